@@ -1,0 +1,42 @@
+"""The `pullwright` command. A subcommand's module loads only when it runs, so `--help` is quick."""
+
+import importlib
+
+import click
+
+# name: (module in bot.cli, summary). Each module has a click command called `command`.
+COMMANDS = {
+    "demo": ("demo", "Play the whole lifecycle against a local GitHub."),
+    "serve": ("serve", "Run the bot."),
+    "init": ("init", "Write a first rule file."),
+    "check": ("check", "Validate rule, server or mirror files."),
+    "plan": ("plan", "Show what the bot would do for a change, and why."),
+    "deliveries": ("deliveries", "List stored webhook deliveries."),
+    "cla": ("cla", "List and revoke signatures."),
+    "jobs": ("jobs", "Run or render a test job."),
+    "mirror": ("mirror", "Sync a public and an internal repository."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"bot.cli.{COMMANDS[cmd_name][0]}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pullwright", prog_name="pullwright")
+def main() -> None:
+    """Carry pull requests from opened to landed.
+
+    Exit status: 0 done or nothing to do, 1 refused or failed, 2 bad usage or a bad file.
+    """

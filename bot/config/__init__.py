@@ -1,0 +1,1 @@
+"""YAML files read into typed rules and settings."""

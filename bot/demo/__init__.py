@@ -1,0 +1,1 @@
+"""A local GitHub over real bare repositories, and the demo's story."""

@@ -1,0 +1,166 @@
+"""A bare repository, driven through the `git` program with the machine's settings shut out."""
+
+import base64
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+TIMEOUT_SECONDS = 900
+
+# What git needs to find programs, certificates, proxies and an SSH agent. Nothing else is passed on.
+_INHERITED = (
+    "PATH", "HOME", "TMPDIR", "SSH_AUTH_SOCK", "GIT_EXEC_PATH", "GIT_SSL_CAINFO", "SSL_CERT_FILE",
+    "SSL_CERT_DIR", "http_proxy", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY",
+)  # fmt: skip
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.attributesFile": os.devnull,
+    "core.fsmonitor": "false",
+    "fetch.recurseSubmodules": "false",
+    "gc.autoDetach": "false",
+    "http.followRedirects": "false",
+}
+_BOT_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Pullwright"), ("EMAIL", "pullwright@invalid"))
+}
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+class GitError(Exception):
+    """Git failed. The message may name private hosts and paths, so it is for the operator alone."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    """Where to fetch from or push to. A token travels in the environment, never in an argument."""
+
+    url: str
+    token: str | None = field(default=None, repr=False)
+    username: str = "x-access-token"
+    ssh_command: str | None = None
+
+    def settings(self) -> dict[str, str]:
+        settings = {}
+        if self.token:
+            pair = base64.b64encode(f"{self.username}:{self.token}".encode()).decode()
+            settings["http.extraHeader"] = f"Authorization: Basic {pair}"
+        if self.ssh_command:
+            settings["core.sshCommand"] = self.ssh_command
+        return settings
+
+
+def environment(settings: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The environment in which git runs no hook, filter or helper that the machine or a tree names."""
+    env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _BOT_IDENTITY
+    env |= {
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_LITERAL_PATHSPECS": "1",
+        "GIT_ALLOW_PROTOCOL": "file:http:https:ssh",
+        "LC_ALL": "C",
+    }
+    merged = {**_SETTINGS, **(settings or {})}
+    env["GIT_CONFIG_COUNT"] = str(len(merged))
+    for index, (key, value) in enumerate(merged.items()):
+        env[f"GIT_CONFIG_KEY_{index}"] = key
+        env[f"GIT_CONFIG_VALUE_{index}"] = value
+    return env
+
+
+class Repository:
+    """Calls block, so asynchronous code runs them in a thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def create(cls, path: Path) -> Self:
+        """Open the bare repository at `path`, making it first if need be."""
+        repository = cls(path)
+        if not (path / "HEAD").exists():
+            path.mkdir(parents=True, exist_ok=True)
+            repository.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
+        return repository
+
+    def attempt(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        remote: Remote | None = None,
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run git and return whatever came of it."""
+        try:
+            return subprocess.run(
+                ["git", "-C", str(self.path), *args],
+                input=stdin,
+                capture_output=True,
+                env=environment(remote.settings() if remote else None) | dict(env or {}),
+                timeout=TIMEOUT_SECONDS,
+                check=False,
+            )
+        except FileNotFoundError:
+            raise GitError("git is not installed; Pullwright needs git 2.39 or newer") from None
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git {args[0]} took more than {TIMEOUT_SECONDS} seconds") from None
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        remote: Remote | None = None,
+    ) -> bytes:
+        """Run git and return its output, or raise GitError."""
+        done = self.attempt(*args, stdin=stdin, env=env, remote=remote)
+        if done.returncode:
+            detail = _URL_CREDENTIALS.sub("", done.stderr.decode(errors="replace").strip())
+            raise GitError(f"git {args[0]} failed: {detail}")
+        return done.stdout
+
+    def line(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return self.run(*args, stdin=stdin, env=env).decode(errors="replace").strip()
+
+    def resolve(self, revision: str) -> str | None:
+        """The full id of the commit that `revision` names, if there is one."""
+        done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return done.stdout.decode().strip() if done.returncode == 0 else None
+
+    def fetch(self, remote: Remote, *refspecs: str) -> None:
+        self.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote.url, *refspecs,
+                 remote=remote)  # fmt: skip
+
+    def fetch_commits(self, remote: Remote, *commits: str) -> None:
+        """Fetch commits by their full ids, so that a branch that has moved on changes nothing."""
+        missing = [commit for commit in commits if not self.resolve(f"refs/commits/{commit}")]
+        if missing:
+            self.fetch(remote, *(f"+{commit}:refs/commits/{commit}" for commit in dict.fromkeys(missing)))
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        """A file's bytes at a commit, or None where there is no such file."""
+        done = self.attempt("cat-file", "blob", f"{commit}:{path}")
+        return done.stdout if done.returncode == 0 else None
+
+    def merge_base(self, first: str, second: str) -> str | None:
+        done = self.attempt("merge-base", first, second)
+        if done.returncode > 1:
+            raise GitError(f"git merge-base failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout.decode().strip() or None
+
+    def merge_tree(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """Merge two commits without a work tree. Returns the tree and the paths that conflict."""
+        done = self.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+        if done.returncode > 1 or not done.stdout:
+            raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
+        tree, *paths = (os.fsdecode(part) for part in done.stdout.split(b"\0") if part)
+        # A clash of folder renames fails the merge without naming a file.
+        return tree, paths or (["."] if done.returncode else [])

@@ -1,0 +1,1 @@
+"""GitHub's API: App tokens, reading a snapshot, writing a plan."""

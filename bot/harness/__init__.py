@@ -1,0 +1,1 @@
+"""What runs inside a job. Imports nothing else of Pullwright's."""

@@ -1,0 +1,1 @@
+"""Test jobs: workspaces, runners and reports."""

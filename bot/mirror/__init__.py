@@ -1,0 +1,1 @@
+"""The two-way sync between a public and an internal git repository."""

@@ -1,0 +1,1 @@
+"""The pure decision: a snapshot and the rules in, a plan out."""

@@ -1,0 +1,1 @@
+"""The database: tables, migrations, the work queue and the records."""

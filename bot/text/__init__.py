@@ -1,0 +1,1 @@
+"""The wording of comments and checks, and the escaping of users' text."""

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import network
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["TPU_SKIP_MDS_QUERY"] = "1"
+for name in [name for name in os.environ if name.startswith("PULLWRIGHT_") and "_TEST_" not in name]:
+    del os.environ[name]
+network.allow_loopback_only()
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI installs every program that a test can need, so a skip there hides a failure."""
+    report = yield
+    if report.skipped and os.environ.get("PULLWRIGHT_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped where nothing may be: {report.longrepr}"
+    return report
