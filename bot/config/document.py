@@ -1,0 +1,181 @@
+"""YAML read into a tree that remembers where each value stood.
+
+Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` mean what they say.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from bot.model.problems import InvalidFile, Place, Problem
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 50_000
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_SYNTAX_HINTS = {
+    "'\\t'": "indent with spaces, not tabs",
+    "cannot start any token": "put the value in quotes",
+    "while scanning an alias": "put a value that starts with * in quotes",
+    "mapping values are not allowed": "check the indentation, or put text that holds ': ' in quotes",
+    "while parsing a block": "check this line's indentation",
+    "while parsing a flow": "a bracket or a comma may be missing",
+    "while scanning a quoted": "a closing quote may be missing",
+    "unknown escape": "use single quotes around text with backslashes",
+    "could not find expected ':'": "write `key: value`, with a space after the colon",
+}
+
+Steps = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A value and its place. `key` is the place of the key that it stands under."""
+
+    value: "Mapping[str, Node] | tuple[Node, ...] | str | None"
+    place: Place
+    key: Place | None = None
+
+    def child(self, step: str | int) -> "Node | None":
+        if isinstance(self.value, Mapping):
+            return self.value.get(str(step))
+        if isinstance(self.value, tuple) and isinstance(step, int) and step < len(self.value):
+            return self.value[step]
+        return None
+
+    def nearest(self, steps: Steps) -> "Node":
+        """The node at a path, or the deepest one on the way there."""
+        node = self
+        for step in steps:
+            node = node.child(step) or node
+        return node
+
+    def plain(self) -> object:
+        """Dictionaries, lists and text. A key with no value counts as left out."""
+        if isinstance(self.value, Mapping):
+            return {key: node.plain() for key, node in self.value.items() if node.value is not None}
+        if isinstance(self.value, tuple):
+            return [node.plain() for node in self.value]
+        return self.value
+
+
+class _Composer:
+    def __init__(self, events: Iterator[yaml.Event], name: str) -> None:
+        self._events = events
+        self._name = name
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._values = 0
+        self._deepest = 0
+        self.problems: list[Problem] = []
+
+    def document(self) -> Node:
+        root = Node(None, Place(self._name))
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                node = self._node(event, 0)
+                if root.value is None:
+                    root = node
+                elif node.value is not None:
+                    raise self._refusal(node.place, "a second YAML document starts here; remove the `---`")
+        return root
+
+    def _refusal(self, place: Place, message: str) -> InvalidFile:
+        return InvalidFile([*self.problems, Problem(place, message)])
+
+    def _count(self, place: Place, values: int, depth: int) -> None:
+        self._values += values
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self._refusal(place, f"nested more than {MAX_DEPTH} levels deep; flatten it")
+        if self._values > MAX_VALUES:
+            raise self._refusal(place, f"more than {MAX_VALUES:,} values once aliases are expanded")
+
+    def _node(self, event: yaml.Event, depth: int) -> Node:
+        assert event.start_mark is not None and isinstance(event, yaml.NodeEvent)
+        place = Place(self._name, event.start_mark.line + 1, event.start_mark.column + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                hint = "define it earlier, or put a value that starts with * in quotes"
+                raise self._refusal(place, f"unknown alias *{event.anchor}; {hint}")
+            node, values, height = self._anchors[event.anchor]
+            self._count(place, values, depth + height)
+            return node
+        tag = getattr(event, "tag", None)
+        if tag and not tag.startswith("tag:yaml.org"):
+            self.problems.append(Problem(place, "YAML takes a leading ! as a tag; put the value in quotes"))
+        values_before, deepest_before, self._deepest = self._values, self._deepest, 0
+        # Long text is weighed too, or a few aliases of it would fill the memory.
+        self._count(place, 1 + len(getattr(event, "value", "")) // 100, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(None if not event.style and event.value in _NULLS else event.value, place)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Node(tuple(self._children(depth)), place)
+        else:
+            node = Node(self._mapping(list(self._children(depth))), place)
+        if event.anchor:
+            self._anchors[event.anchor] = (node, self._values - values_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return node
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield self._node(event, depth + 1)
+
+    def _mapping(self, children: list[Node]) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key, node in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(key.value, str):
+                self.problems.append(Problem(key.place, "a key must be text; put it in quotes"))
+            elif key.value == "<<":
+                for source in node.value if isinstance(node.value, tuple) else (node,):
+                    if isinstance(source.value, Mapping):
+                        merged = {**source.value, **merged}
+                    else:
+                        self.problems.append(Problem(key.place, "`<<` takes a mapping, as in `<<: *name`"))
+            elif first := own.get(key.value):
+                line = (first.key or first.place).line
+                message = f"duplicate key `{key.value}`, first on line {line}; keep one, or join the two"
+                self.problems.append(Problem(key.place, message))
+            else:
+                own[key.value] = Node(node.value, node.place, key.place)
+        return merged | own
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file's tree, with the problems that did not stop the reading."""
+
+    root: Node
+    problems: tuple[Problem, ...] = ()
+
+
+def parse(content: bytes, name: str) -> Document:
+    """Read YAML in UTF-8, or UTF-16 with a byte-order mark. Raises InvalidFile if it is not YAML."""
+    if len(content) > MAX_BYTES:
+        raise InvalidFile([Problem(Place(name), f"the file is larger than {MAX_BYTES // 1024} KiB")])
+    try:
+        composer = _Composer(yaml.parse(content, Loader=yaml.SafeLoader), name)
+        return Document(composer.document(), tuple(composer.problems))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        place = Place(name, mark.line + 1, mark.column + 1) if mark else Place(name)
+        said = f"{error.context} {error.problem}"
+        hint = next((f"; {hint}" for sign, hint in _SYNTAX_HINTS.items() if sign in said), "")
+        raise InvalidFile([Problem(place, f"not valid YAML: {error.problem}{hint}")]) from None
+    except yaml.reader.ReaderError as error:
+        place = Place(name, content[: error.position].count(b"\n") + 1)
+        message = f"the file is not plain text ({error.reason}); save it as UTF-8"
+        raise InvalidFile([Problem(place, message)]) from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """Enough of a file to read it, or to know that it is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidFile([Problem(Place(str(path)), f"cannot read the file: {error.strerror}")]) from None

@@ -1,0 +1,84 @@
+"""Field types that the rule, server and mirror files share."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, ValidationInfo, WithJsonSchema
+
+from bot.config.patterns import check_glob, regex
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SPAN = re.compile(
+    r"(\d{1,6}(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) *"
+)
+_LONGEST = timedelta(days=3650)
+
+
+def _duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    text = str(value).strip().lower()
+    if text != "0" and (not text or _SPAN.sub("", text)):
+        raise ValueError(f"`{value}` is not a duration; give a unit, as in 90s, 45m, 1h30m or 14d")
+    seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(text))
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"`{value}` is longer than ten years")
+    return timedelta(seconds=seconds)
+
+
+def _version(value: int) -> int:
+    if value != 1:
+        raise ValueError(f"this Pullwright reads version 1, not {value}; write `version: 1`, or upgrade")
+    return value
+
+
+def _regex(pattern: str) -> str:
+    regex(pattern)
+    return pattern
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path | None = (info.context or {}).get("folder")
+    return folder / path.expanduser() if folder else path
+
+
+def _label(name: str) -> str:
+    # An empty name or a dot in a URL's path would address all of a pull request's labels.
+    if name.strip(". ") == "" or name != name.strip() or len(name) > 50 or not name.isprintable():
+        raise ValueError("a label's name has 1 to 50 printable characters, and no space at either end")
+    return name
+
+
+def _team(name: str) -> str:
+    if not re.fullmatch(r"@?[\w-]+/[\w-][\w.-]*", name, re.ASCII):
+        raise ValueError(f"`{name}` is not a team; write it as organisation/team-slug")
+    return name.removeprefix("@").lower()
+
+
+def _login(name: str) -> str:
+    if not re.fullmatch(r"@?[\w-]+(\[bot\])?", name, re.ASCII):
+        raise ValueError(f"`{name}` is not a GitHub login; an App's ends in [bot]")
+    return name.removeprefix("@")
+
+
+Item = TypeVar("Item")
+# A list, for which one bare value will also do.
+Many = Annotated[
+    tuple[Item, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+Version = Annotated[int, AfterValidator(_version), WithJsonSchema({"const": 1})]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_duration),
+    PlainSerializer(lambda span: f"{span.total_seconds():.0f}s", when_used="json"),
+    WithJsonSchema({"type": ["string", "integer"], "format": "duration-with-unit"}),
+]
+Glob = Annotated[str, AfterValidator(check_glob)]
+Regex = Annotated[str, AfterValidator(_regex)]
+LocalPath = Annotated[Path, AfterValidator(_beside_file)]
+LabelName = Annotated[str, AfterValidator(_label)]
+Team = Annotated[str, AfterValidator(_team)]
+Login = Annotated[str, AfterValidator(_login)]

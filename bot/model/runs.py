@@ -1,0 +1,63 @@
+"""A run: one job on one commit."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
+RunState = Literal["queued", "running", "done"]
+
+
+@dataclass(frozen=True)
+class FailedTest:
+    name: str
+    message: str
+    path: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """Stored as JSON, so a new field needs a default. All of its text may be shown in public."""
+
+    conclusion: Conclusion
+    reason: str = ""
+    """Why it did not pass, in a sentence."""
+    ran_on: Literal["cpu", "gpu", "tpu"] | None = None
+    """None if the job never started."""
+    virtual_devices: int = 0
+    """How many CPU devices stood in for an accelerator's."""
+    sandboxed: bool = True
+    seconds: float = 0
+    tests: int = 0
+    failures: int = 0
+    failed_tests: tuple[FailedTest, ...] = ()
+    log_tail: str = ""
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """`id` follows from the repository, pull request, job, commit and cause, so asking twice makes one run."""
+
+    id: str
+    job: str
+    accelerator: str
+    commit: str
+    base: str
+    base_commit: str
+    definition: str
+    """The job's rule as JSON, fixed when the run was asked for."""
+    trusted: bool
+    """Whether the code's author is trusted, rather than only granted this commit."""
+
+
+@dataclass(frozen=True)
+class Run:
+    request: RunRequest
+    repo_id: int
+    pull: int | None
+    state: RunState
+    created_at: datetime
+    cancelled: str | None = None
+    """Why the run should stop, once that has been asked for."""
+    result: RunResult | None = None

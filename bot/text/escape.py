@@ -1,0 +1,42 @@
+"""Users' text made inert for GitHub's Markdown: no markup, mention, link or command gets through."""
+
+import re
+
+# Control characters, and the invisible ones that reorder what a reader sees.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def _fence_for(text: str, shortest: int) -> str:
+    return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Plain text on one line, for places that show no Markdown, such as a check's title."""
+    text = _INVISIBLE.sub("\ufffd", " ".join(text.split()))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def code(text: str, limit: int = 200) -> str:
+    """A code span. Its bars are swapped for a look-alike, because a bar would end a table's cell."""
+    text = one_line(text, limit).replace("|", "¦") or " "
+    fence = _fence_for(text, 1)
+    pad = " " if "`" in text else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def block(text: str, limit: int = 20_000) -> str:
+    """A code block that holds the text's end. Lines are indented, as some bots obey a slash even in a fence."""
+    text = _INVISIBLE.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+    text = re.sub("`{10,}", "`" * 9, re.sub(r"(?m)^/", " /", text))
+    text = text.encode()[-limit:].decode(errors="ignore").strip("\n")
+    fence = _fence_for(text, 3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def fit(markdown: str, limit: int = 60_000) -> str:
+    """Cut at a line's end to stay under GitHub's limit, which counts bytes."""
+    raw = markdown.encode()
+    if len(raw) <= limit:
+        return markdown
+    return raw[:limit].decode(errors="ignore").rpartition("\n")[0] + "\n\n(Cut short to fit.)"
