@@ -9,9 +9,12 @@ from pydantic import Field
 
 from bot.config.document import Steps
 from bot.config.fields import Duration, LocalPath, Many, Version
+from bot.config.job_fields import Name
 from bot.config.patterns import name_matches
 from bot.config.pools import Pool
-from bot.config.validation import Section, load
+from bot.config.provisions import Cache, CustomAccelerator, Endpoint, Identity, Image, Network, Secret
+from bot.config.validation import Section, did_you_mean, load
+from bot.model.accelerators import CUSTOM
 from bot.model.cla import Agreement
 
 
@@ -27,7 +30,19 @@ class AgreementSettings(Section):
 class ServerConfig(Section):
     version: Version
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
-    pools: dict[str, Pool] = Field(default_factory=dict)
+    pools: dict[Name, Pool] = Field(default_factory=dict)
+    """Where jobs run. A job goes to the first pool that can take it."""
+    images: dict[Name, Image] = Field(default_factory=dict)
+    networks: dict[Name, Network] = Field(default_factory=dict)
+    caches: dict[Name, Cache] = Field(default_factory=dict)
+    secrets: dict[Name, Secret] = Field(default_factory=dict)
+    identities: dict[Name, Identity] = Field(default_factory=dict)
+    endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
+    """Outside CI systems that jobs may be sent to."""
+    accelerators: dict[Name, CustomAccelerator] = Field(default_factory=dict)
+    """Additions to the catalogue."""
+    keep_runs: Duration = Field(timedelta(days=30), ge=timedelta(hours=1))
+    """How long logs, artifacts and unused caches are kept."""
     mirrors: dict[str, LocalPath] = Field(default_factory=dict)
     """For each `owner/name`, its mirror file."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))
@@ -51,7 +66,19 @@ class ServerConfig(Section):
         return agreements
 
 
+def _check_pools(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
+    added = [CUSTOM + name.lower() for name in config.accelerators]
+    for name, pool in config.pools.items():
+        for steps, message in pool.problems():
+            yield ("pools", name, *steps), message
+        for index, taken in enumerate(pool.accelerators):
+            if taken.startswith(CUSTOM) and taken not in added:
+                message = f"`accelerators` does not define `{taken}`; {did_you_mean(taken, added)}"
+                yield ("pools", name, "accelerators", index), message
+
+
 def _cross_check(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
+    yield from _check_pools(config)
     for name, agreement in config.agreements.items():
         if not agreement.text.is_file():
             yield ("agreements", name, "text"), f"there is no file {agreement.text}"

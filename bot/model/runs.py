@@ -6,6 +6,7 @@ from typing import Literal
 
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
+Trigger = Literal["pull_request", "landed", "schedule"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class RunResult:
     failures: int = 0
     failed_tests: tuple[FailedTest, ...] = ()
     log_tail: str = ""
+    log_is_private: bool = False
+    """The log is for members, so nothing that the job printed or reported is quoted here."""
+    infrastructure: bool = False
+    """The machines failed, not the code, so another run may well pass."""
+    preemptions: int = 0
+    withheld: tuple[str, ...] = ()
+    """The secrets and identity that the job named, but ran without because its author is not trusted."""
+    details_url: str | None = None
+    """The run's page in the outside system that ran it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,20 @@ class RunRequest:
     """The job's rule as JSON, fixed when the run was asked for."""
     trusted: bool
     """Whether the code's author is trusted, rather than only granted this commit."""
+    trigger: Trigger = "pull_request"
+    needs: tuple[tuple[str, str], ...] = ()
+    """For each job in the rule's `needs`, its check name and the id of its run that passed."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a job runs, known before it starts."""
+
+    pool: str
+    runs_on: Literal["cpu", "gpu", "tpu"] | None = None
+    """None in an outside system, whose hardware we cannot see."""
+    virtual_devices: int = 0
+    sandboxed: bool = True
 
 
 @dataclass(frozen=True)
@@ -61,3 +85,5 @@ class Run:
     cancelled: str | None = None
     """Why the run should stop, once that has been asked for."""
     result: RunResult | None = None
+    placement: Placement | None = None
+    """From `Runners.placement`. The check of a running job needs it to say that no TPU is in use."""

@@ -1,0 +1,101 @@
+"""The wording of a job's check."""
+
+from urllib.parse import quote
+
+from bot.model.accelerators import CUSTOM
+from bot.model.runs import Run, RunResult
+from bot.text.escape import block, code, fit, one_line
+
+_SHOWN_FAILURES = 10
+_VERDICTS = {"success": "Passed", "failure": "Failed", "timed_out": "Timed out", "cancelled": "Cancelled"}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _span(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def _caveats(run: Run) -> list[tuple[str, str]]:
+    """What a reader must not miss, as words for the title and a sentence for the summary."""
+    where = run.result if run.result and run.result.ran_on else run.placement
+    if where is None or run.state == "queued" or (run.result and not run.result.ran_on):
+        return []
+    asked, caveats = run.request.accelerator, []
+    if where.virtual_devices:
+        chip = "GPU" if asked == "gpu" else "TPU or GPU" if asked.startswith(CUSTOM) else "TPU"
+        devices = _count(where.virtual_devices, "virtual CPU device")
+        caveats.append(
+            (f"no {chip} was used", f"**No {chip} was used.** {devices} stood in for {code(asked)}.")
+        )
+    if not where.sandboxed:
+        caveats.append(("unsandboxed", "**Run unsandboxed**, as the operator chose for this pool."))
+    return caveats
+
+
+def _headline(run: Run, result: RunResult) -> str:
+    verdict = _VERDICTS[result.conclusion]
+    if result.conclusion == "success":
+        return f"{verdict}: {_count(result.tests, 'test')}" if result.tests else verdict
+    if result.conclusion == "failure" and result.failures:
+        return f"{verdict}: {result.failures:,} of {_count(result.tests, 'test')}"
+    reason = _reason(run, result)
+    return f"{verdict}: {reason.rstrip('.')}" if reason else verdict
+
+
+def _reason(run: Run, result: RunResult) -> str:
+    return (run.cancelled if result.conclusion == "cancelled" else None) or result.reason
+
+
+def _failed_tests(result: RunResult) -> list[str]:
+    shown = result.failed_tests[:_SHOWN_FAILURES]
+    parts = ["### Failed tests"] if shown else []
+    for test in shown:
+        place = f" at {code(f'{test.path}:{test.line or 1}')}" if test.path else ""
+        parts += [code(test.name) + place, block(test.message, 2000) if test.message else ""]
+    if shown and result.failures > len(shown):
+        parts.append(f"And {result.failures - len(shown):,} more.")
+    return parts
+
+
+def _details(run: Run, result: RunResult) -> list[str]:
+    parts = []
+    if reason := _reason(run, result):
+        parts.append(f"Why: {code(reason, 600)}")
+    if result.infrastructure:
+        parts.append("This says nothing about the change. Comment `/retest` to try again.")
+    if result.preemptions:
+        parts.append(f"Its machines were taken away {_count(result.preemptions, 'time')}.")
+    if result.withheld:
+        parts.append(f"It ran without {', '.join(map(code, result.withheld))}: the author is not trusted.")
+    if result.details_url:
+        parts.append(f"[See the run]({quote(result.details_url, safe=':/?&=#%')})")
+    parts += _failed_tests(result)
+    if result.log_is_private:
+        parts.append("This job's log is for members only, so it is not quoted here.")
+    elif result.log_tail.strip():
+        parts += ["### End of the log", block(result.log_tail, 8000)]
+    return parts
+
+
+def describe(run: Run) -> tuple[str, str]:
+    """The check's title, which is plain text, and its summary in Markdown."""
+    request, result = run.request, run.result
+    subject = f"{code(request.job)} for {code(request.accelerator)}, at commit {code(request.commit[:12])}"
+    details = []
+    if result:
+        title, details = _headline(run, result), _details(run, result)
+        took = f" after {_span(result.seconds)}" if result.seconds else ""
+        opening = f"{_VERDICTS[result.conclusion]}{took}: {subject}."
+    elif run.state == "queued":
+        title, opening = f"Queued for {request.accelerator}", f"Waiting for a machine: {subject}."
+    else:
+        title, opening = "Running", f"Running: {subject}."
+    if run.cancelled and not result:
+        title, details = "Stopping", [f"It is being stopped: {code(run.cancelled, 600)}"]
+    caveats = _caveats(run)
+    title = one_line(title, 140) + (f" ({'; '.join(words for words, _ in caveats)})" if caveats else "")
+    return title, fit("\n\n".join(filter(None, [opening, *(said for _, said in caveats), *details])))
