@@ -1,0 +1,52 @@
+"""CODEOWNERS, matched as GitHub matches it, which is not quite as git matches .gitignore."""
+
+import re
+from functools import lru_cache
+
+import re2
+
+from bot.config.patterns import search
+
+LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+MAX_BYTES = 3 * 1024 * 1024
+
+_OWNER = re.compile(r"@[\w-]+(/[\w-][\w.-]*)?|[^@\s]+@[^@\s]+", re.ASCII)
+_WORD = re.compile(r"(?:\\.|[^\s\\])+")
+_PIECE = re.compile(r"\\.|.", re.DOTALL)
+
+
+def _segment(segment: str) -> str:
+    wild = {"*": "[^/]*", "?": "[^/]"}
+    return "".join(wild.get(piece) or re2.escape(piece[-1]) for piece in _PIECE.findall(segment))
+
+
+def _expression(pattern: str) -> str | None:
+    unescaped = re.sub(r"\\.", "", pattern)
+    if pattern.startswith(("!", "\\#")) or "[" in unescaped or "***" in unescaped or pattern == "/":
+        return None
+    *folders, last = pattern.strip("/").split("/")
+    start = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
+    middle = "".join("(?:.*/)?" if folder == "**" else _segment(folder) + "/" for folder in folders)
+    if last == "**":
+        end = ".+"
+    elif pattern.endswith("/"):
+        end = _segment(last) + "/.+"
+    else:
+        # `docs/*` takes a folder's own files; any other name takes all that lies below it too.
+        end = _segment(last) + ("" if last == "*" else "(?:/.+)?")
+    return f"(?s)^{start}{middle}{end}$"
+
+
+@lru_cache(maxsize=32)
+def _lines(text: str) -> list[tuple[str, tuple[str, ...]]]:
+    lines = []
+    for line in text.removeprefix("\ufeff").splitlines():
+        words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
+        if words and all(map(_OWNER.fullmatch, words[1:])) and (expression := _expression(words[0])):
+            lines.append((expression, tuple(words[1:])))
+    return lines
+
+
+def owners_of(text: str, path: str) -> tuple[str, ...]:
+    """The owners on the last line that matches, as they are written. Invalid lines are skipped."""
+    return next((owners for expression, owners in reversed(_lines(text)) if search(expression, path)), ())

@@ -1,0 +1,94 @@
+"""What should be true of a pull request, and why."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from bot.model.cla import Signature
+from bot.model.problems import Place, Problem
+from bot.model.pulls import CheckStatus
+from bot.model.records import Errand, Grant, Hold, Landing, Ruling
+from bot.model.runs import RunRequest
+from bot.model.snapshot import Question
+
+GateState = Literal["passed", "waiting", "failed"]
+
+
+@dataclass(frozen=True)
+class Gate:
+    """One condition for landing. `summary` and `next_step` are Markdown."""
+
+    name: str
+    state: GateState
+    summary: str
+    next_step: str = ""
+    """Who can clear it, and how."""
+    since: datetime | None = None
+    place: Place | None = None
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Label:
+    """The wanted state of a label that the rules own."""
+
+    name: str
+    present: bool
+    reason: str
+    place: Place | None = None
+    color: str = "ededed"
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: CheckStatus
+    conclusion: str | None
+    title: str
+    summary: str
+    annotations: tuple[Problem, ...] = ()
+    details_url: str | None = None
+
+
+@dataclass(frozen=True)
+class Size:
+    lines: int
+    label: str | None
+
+
+@dataclass(frozen=True)
+class Entries:
+    """What a pass adds to the records. Stored in one transaction, before anything is written to GitHub."""
+
+    rulings: tuple[Ruling, ...] = ()
+    grants: tuple[Grant, ...] = ()
+    revoked: tuple[str, ...] = ()
+    holds: tuple[Hold, ...] = ()
+    lifted: tuple[str, ...] = ()
+    signatures: tuple[Signature, ...] = ()
+    errands: tuple[Errand, ...] = ()
+    runs: tuple[RunRequest, ...] = ()
+    cancels: tuple[tuple[str, str], ...] = ()
+    """Each run's id, and why it stops."""
+    landing: Landing | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    size: Size | None = None
+    labels: tuple[Label, ...] = ()
+    jobs: tuple[str, ...] = ()
+    """Those whose conditions hold, whoever may start them."""
+    owners: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    gates: tuple[Gate, ...] = ()
+    ready: bool = False
+    """Every gate holds for the head."""
+    checks: tuple[Check, ...] = ()
+    status: str | None = None
+    """The status comment."""
+    column: str | None = None
+    entries: Entries = Entries()
+    questions: tuple[Question, ...] = ()
+    """What had no answer in the snapshot. Whatever depends on these is left as it is, or pending."""
+    wake_at: datetime | None = None

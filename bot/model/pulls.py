@@ -1,0 +1,133 @@
+"""A pull request as GitHub shows it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from bot.model.people import Account
+
+EventKind = Literal[
+    "comment", "review", "labeled", "unlabeled", "force_pushed", "base_changed",
+    "review_requested", "ready", "reopened", "rerun",
+]  # fmt: skip
+CheckStatus = Literal["queued", "in_progress", "completed"]
+
+
+@dataclass(frozen=True)
+class Repo:
+    id: int
+    name: str
+    """owner/name"""
+    url: str = ""
+    private: bool = False
+    archived: bool = False
+    default_commit: str = ""
+    """The tip of the default branch."""
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    lines: int
+    """Added plus deleted."""
+    previous_path: str | None = None
+    generated: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.path, self.previous_path) if self.previous_path else (self.path,)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """An author or co-author as a commit names them, and the account that has that address."""
+
+    name: str
+    email: str
+    account: Account | None = None
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    authors: tuple[Identity, ...]
+
+
+@dataclass(frozen=True)
+class Event:
+    """An entry of the timeline, or a press of a re-run button."""
+
+    id: str
+    kind: EventKind
+    at: datetime
+    actor: Account | None = None
+    text: str = ""
+    """A comment's or review's body, a label's name, or the check to re-run."""
+    edited: bool = False
+    verdict: str = ""
+    """A review's state, in lower case."""
+    commit: str | None = None
+    """What was reviewed, force-pushed or re-run."""
+    comment_id: int = 0
+
+
+@dataclass(frozen=True)
+class ReportedCheck:
+    """A check run or commit status that is on a commit now."""
+
+    name: str
+    status: CheckStatus
+    conclusion: str | None = None
+    app: str = ""
+    ours: bool = False
+    id: int = 0
+    external_id: str = ""
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A list that is None could not be read whole."""
+
+    number: int
+    author: Account | None
+    base: str
+    base_commit: str
+    """The tip of the base branch."""
+    head: str
+    created_at: datetime
+    updated_at: datetime
+    state: Literal["open", "closed", "merged"] = "open"
+    node_id: str = ""
+    url: str = ""
+    title: str = ""
+    body: str = ""
+    draft: bool = False
+    head_branch: str = ""
+    head_owner: str = ""
+    borrowed_head: bool = False
+    """The branch is in another person's fork, so the opener does not control it."""
+    labels: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+    """Requested logins and organisation/team names."""
+    file_count: int = 0
+    files: tuple[ChangedFile, ...] | None = ()
+    commit_count: int = 1
+    commits: tuple[Commit, ...] | None = ()
+    timeline: tuple[Event, ...] = ()
+    checks: tuple[ReportedCheck, ...] = ()
+
+    def touches(self, path: str) -> bool:
+        return any(path in file.names for file in self.files or ())
+
+    def people(self) -> set[Account]:
+        """The opener, and every author and co-author who has an account."""
+        authors = {author.account for commit in self.commits or () for author in commit.authors}
+        return {account for account in (self.author, *authors) if account}
+
+    def last(self, *kinds: EventKind) -> Event | None:
+        return next((event for event in reversed(self.timeline) if event.kind in kinds), None)

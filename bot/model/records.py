@@ -1,0 +1,93 @@
+"""What Pullwright itself remembers about a pull request."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from bot.model.cla import Signature
+from bot.model.people import Account
+from bot.model.runs import Run
+
+GrantKind = Literal["test", "approve", "land", "override"]
+LandingState = Literal["wanted", "withdrawn", "in_review", "imported", "landed", "failed"]
+ErrandKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A permission that one account gave for one commit on one base branch."""
+
+    kind: GrantKind
+    account: Account
+    commit: str
+    base: str
+    at: datetime
+    act: str
+    """The id of the comment, review or label event that gave it."""
+    right: str
+    """The command whose right the account needed."""
+    source: Literal["act", "trust", "rebase"] = "act"
+    subject: str = ""
+    """The one job or check that it covers, if not all."""
+    reason: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.act}:{self.kind}:{self.commit}:{self.subject}"
+
+
+@dataclass(frozen=True)
+class Hold:
+    act: str
+    account: Account
+    at: datetime
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Something decided once and never again: an act, an author's trust, a rebase."""
+
+    id: str
+    outcome: str
+    at: datetime
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A one-time write, stored with its ruling and carried out until it has succeeded."""
+
+    id: str
+    kind: ErrandKind
+    text: str = ""
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Landing:
+    commit: str
+    base: str
+    state: LandingState
+    at: datetime
+    reason: str = ""
+    """Safe to show in public."""
+
+
+@dataclass(frozen=True)
+class Records:
+    live_since: datetime
+    """When the bot went live on the repository. Earlier acts do nothing."""
+    head_seen_at: datetime
+    grants: tuple[Grant, ...] = ()
+    holds: tuple[Hold, ...] = ()
+    rulings: tuple[Ruling, ...] = ()
+    errands: tuple[Errand, ...] = ()
+    """Those not yet carried out."""
+    runs: tuple[Run, ...] = ()
+    """Oldest first."""
+    landings: tuple[Landing, ...] = ()
+    signatures: tuple[Signature, ...] = ()
+    """The standing signatures of this pull request's people."""
+    column: str | None = None
+    """Where the bot last put the card on the board."""

@@ -1,0 +1,97 @@
+"""Everything that a decision may depend on."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from bot.model.cla import Agreement
+from bot.model.people import Account
+from bot.model.problems import Problem
+from bot.model.pulls import Pull, Repo, ReportedCheck
+from bot.model.records import Records
+
+Answer = int | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Question:
+    """A fact that is read only when a decision turns on it.
+
+    role: the account's Role. member: 1 if the account is in the team `subject`. load: how many open
+    pull requests the login `subject` has on hand. labels: the repository's labels. rebase: the paths
+    in which the head differs from the commit `subject` merged onto the new merge base.
+    """
+
+    kind: Literal["role", "member", "load", "labels", "rebase"]
+    subject: str = ""
+    account: Account | None = None
+    fresh: bool = True
+    """False where an answer from a few minutes ago will do."""
+
+    @property
+    def key(self) -> str:
+        who = self.account.id if self.account else ""
+        return f"{self.kind}:{self.subject}:{who}:{'fresh' if self.fresh else 'recent'}"
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What a change of rules would do to one open pull request."""
+
+    number: int
+    title: str
+    labels_gained: tuple[str, ...] = ()
+    labels_lost: tuple[str, ...] = ()
+    jobs_gained: tuple[str, ...] = ()
+    jobs_lost: tuple[str, ...] = ()
+    ready: bool | None = None
+    """Its new readiness to land, if that changes."""
+    uncertain: bool = False
+    """The new rules ask for facts that were not read, such as a team's members."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The rule file as this pull request would leave it."""
+
+    problems: tuple[Problem, ...] = ()
+    impacts: tuple[Impact, ...] = ()
+    compared: int = 0
+    open_pulls: int = 0
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    """The commit that GitHub's merge queue made for this pull request."""
+
+    commit: str
+    checks: tuple[ReportedCheck, ...]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: datetime
+    bot_login: str
+    repo: Repo
+    pull: Pull
+    records: Records
+    codeowners: str | None = ""
+    """The base branch's CODEOWNERS text; None if it could not be read."""
+    agreements: tuple[Agreement, ...] = ()
+    """Those that the operator allows this repository."""
+    public_url: str | None = None
+    rule_problems: tuple[Problem, ...] = ()
+    """What is wrong with the default branch's rule file. If anything is, the rules are the last good ones."""
+    proposal: Proposal | None = None
+    queue_entry: QueueEntry | None = None
+    final: bool = False
+    """This is the look just before landing, in which every right is read again."""
+    answers: dict[str, Answer] = field(default_factory=dict)
+
+    @property
+    def head_moved_at(self) -> datetime:
+        pushed = self.pull.last("force_pushed")
+        return max(self.records.head_seen_at, pushed.at) if pushed else self.records.head_seen_at
+
+    def is_bot(self, account: Account | None) -> bool:
+        return account is not None and account.login == self.bot_login

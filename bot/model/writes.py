@@ -1,0 +1,46 @@
+"""The difference between a plan and what GitHub shows. Each write is safe to repeat."""
+
+from dataclasses import dataclass
+
+from bot.model.plan import Check, Label
+from bot.model.records import Errand
+
+
+@dataclass(frozen=True)
+class AddLabels:
+    labels: tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class RemoveLabel:
+    name: str
+
+
+@dataclass(frozen=True)
+class PutCheck:
+    check: Check
+    commit: str
+    external_id: str
+    replaces: int | None
+    """The check run to update, or None to create one."""
+
+
+@dataclass(frozen=True)
+class PutComment:
+    body: str
+    replaces: int | None = None
+
+
+@dataclass(frozen=True)
+class DeleteComment:
+    id: int
+
+
+@dataclass(frozen=True)
+class MoveCard:
+    project: int
+    field: str
+    column: str
+
+
+Write = AddLabels | RemoveLabel | PutCheck | PutComment | DeleteComment | MoveCard | Errand
