@@ -1,0 +1,38 @@
+"""Check suites, and the events about them and their runs."""
+
+from typing import Any
+
+from bot.demo.github.access import grants
+from bot.demo.github.hub import Hub
+from bot.demo.github.objects import Commit
+from bot.demo.github.records import Account, App, CheckRun, CheckSuite, Repo
+
+
+def suite_for(hub: Hub, repo: Repo, app: App, commit: Commit, branch: str | None = None) -> CheckSuite:
+    suites = repo.suites.setdefault(commit.oid, [])
+    if not any(suite.app is app for suite in suites):
+        suites.append(CheckSuite(hub.world.new_id(), app, commit, branch, hub.world.now()))
+    return next(suite for suite in suites if suite.app is app)
+
+
+def request_suites(hub: Hub, repo: Repo, commit: Commit, branch: str, actor: Account) -> None:
+    """A push to the repository itself, not to a fork, opens a suite for each App that writes checks."""
+    opened = {suite.app for suite in repo.suites.get(commit.oid, [])}
+    for installation in hub.world.installations_on(repo):
+        if grants(installation.permissions, "checks=write") and installation.app not in opened:
+            announce_suite(
+                hub, repo, suite_for(hub, repo, installation.app, commit, branch), "requested", actor
+            )
+
+
+def announce_suite(hub: Hub, repo: Repo, suite: CheckSuite, action: str, sender: Account) -> None:
+    payload = {"action": action, "check_suite": hub.shapes.suite(repo, suite)}
+    hub.outbox.announce("check_suite", repo, sender, payload, None if action == "completed" else suite.app)
+
+
+def announce_run(
+    hub: Hub, repo: Repo, suite: CheckSuite, run: CheckRun, action: str, sender: Account, **extra: Any
+) -> None:
+    shape = hub.shapes.check_run(repo, suite, run) | {"check_suite": hub.shapes.suite(repo, suite)}
+    only = None if action in ("created", "completed") else suite.app
+    hub.outbox.announce("check_run", repo, sender, {"action": action, "check_run": shape, **extra}, only)

@@ -1,0 +1,172 @@
+"""Ways to make the server misbehave."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from bot.demo.github.access import Caller, Credentials
+from bot.demo.github.errors import Refusal
+from bot.demo.github.webhooks import Outbox, Tampering
+
+
+@dataclass(eq=False)
+class Fault:
+    """`hits` counts the requests that it has met."""
+
+    method: str | None
+    path: str
+    times: int | None
+    body_contains: str | None
+    caller: str | None
+    after_effect: bool = False
+    seconds: float = 0
+    refusal: Callable[[], Refusal] | None = None
+    hits: int = 0
+    lifted: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def meets(self, method: str, path: str, body: bytes, caller: Caller) -> bool:
+        login = caller.account and caller.account.login
+        return (
+            self.hits != self.times
+            and self.method in (None, "*", method)
+            and re.search(self.path, path) is not None
+            and (self.body_contains or "").encode() in body
+            and (login == self.caller if self.caller else not caller.scripted)
+        )
+
+    async def wait(self) -> None:
+        if self.seconds:
+            try:
+                await asyncio.wait_for(self.lifted.wait(), self.seconds)
+            except TimeoutError:
+                return
+
+
+class Faults:
+    """Paths are searched for the pattern, decoded, without `/api/v3` or the query. GraphQL's is
+    `/graphql`, and git's are `/OWNER/NAME.git/...`. A Person is spared unless `caller` names them.
+    `times=None` lasts until `clear()`.
+    """
+
+    def __init__(self, outbox: Outbox, credentials: Credentials) -> None:
+        self._outbox = outbox
+        self._credentials = credentials
+        self._faults: list[Fault] = []
+        self.hourly_limit = 5000
+        self.unknown_mergeable = False
+
+    def fail(
+        self,
+        method: str | None,
+        path_regex: str,
+        status: int = 502,
+        times: int | None = 1,
+        after_effect: bool = False,
+        body_contains: str | None = None,
+        headers: dict[str, str] | None = None,
+        message: str | None = None,
+        caller: str | None = None,
+    ) -> Fault:
+        """Answer with an error; with `after_effect`, only after doing what was asked."""
+        text = message or next((known.phrase for known in HTTPStatus if known == status), "Server Error")
+        fault = Fault(method, path_regex, times, body_contains, caller, after_effect)
+        fault.refusal = lambda: Refusal(status, text, headers=headers)
+        self._faults.append(fault)
+        return fault
+
+    def delay(
+        self,
+        seconds: float,
+        method: str | None = None,
+        path_regex: str = "",
+        times: int | None = 1,
+        after_effect: bool = False,
+        body_contains: str | None = None,
+        caller: str | None = None,
+    ) -> Fault:
+        """Wait before acting; with `after_effect`, before a reply that is then stale."""
+        self._faults.append(Fault(method, path_regex, times, body_contains, caller, after_effect, seconds))
+        return self._faults[-1]
+
+    def primary_rate_limit(
+        self,
+        method: str | None = None,
+        path_regex: str = "",
+        reset_in: int = 1,
+        status: int = 403,
+        times: int | None = 1,
+    ) -> Fault:
+        """Say that the hour's budget is spent. GraphQL says so with status 200."""
+        fault = self.fail(method, path_regex, times=times)
+        fault.refusal = lambda: BudgetSpent(status, self.hourly_limit, int(time.time()) + reset_in)
+        return fault
+
+    def secondary_rate_limit(
+        self,
+        method: str | None = None,
+        path_regex: str = "",
+        retry_after: int | None = 1,
+        status: int = 403,
+        times: int | None = 1,
+    ) -> Fault:
+        headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
+        message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
+        return self.fail(method, path_regex, status, times, headers=headers, message=message)
+
+    def expire_tokens(self) -> None:
+        """End every installation token that was minted through the API."""
+        self._credentials.expire()
+
+    def drop_webhooks(
+        self, event: str | None = None, action: str | None = None, times: int | None = None
+    ) -> None:
+        self._outbox.tamperings.append(Tampering(event, action, times, copies=0))
+
+    def repeat_webhooks(
+        self, event: str | None = None, action: str | None = None, times: int | None = None, copies: int = 2
+    ) -> None:
+        self._outbox.tamperings.append(Tampering(event, action, times, copies))
+
+    def hold_webhooks(self) -> None:
+        self._outbox.hold()
+
+    def release_webhooks(self, reverse: bool = False) -> None:
+        self._outbox.release(reverse)
+
+    def clear(self) -> None:
+        """Behave again: delayed requests go on, and held webhooks are sent."""
+        for fault in self._faults:
+            fault.lifted.set()
+        self._faults.clear()
+        self._outbox.tamperings.clear()
+        self._outbox.release(reverse=False)
+        self.unknown_mergeable = False
+
+    def take(self, method: str, path: str, body: bytes, caller: Caller) -> list[Fault]:
+        """The faults that a request meets: every delay, and the first failure."""
+        met = [fault for fault in self._faults if fault.meets(method, path, body, caller)]
+        met = [fault for fault in met if not fault.refusal] + [fault for fault in met if fault.refusal][:1]
+        for fault in met:
+            fault.hits += 1
+        return met
+
+
+async def suffer(faults: list[Fault], after_effect: bool) -> None:
+    for fault in faults:
+        if fault.after_effect == after_effect:
+            await fault.wait()
+            if fault.refusal:
+                raise fault.refusal()
+
+
+class BudgetSpent(Refusal):
+    def __init__(self, status: int, limit: int, reset: int) -> None:
+        super().__init__(status, "API rate limit exceeded", headers=budget_headers(limit, limit, reset))
+
+
+def budget_headers(limit: int, used: int, reset: int) -> dict[str, str]:
+    figures = {"Limit": limit, "Used": used, "Remaining": max(limit - used, 0), "Reset": reset}
+    return {f"X-RateLimit-{name}": str(figure) for name, figure in figures.items()}

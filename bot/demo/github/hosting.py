@@ -1,0 +1,103 @@
+"""Makes, forks and deletes repositories, and reads and writes their refs."""
+
+import asyncio
+import re
+
+from bot.demo.github.hub import Hub
+from bot.demo.github.objects import ZERO, Objects, Signature
+from bot.demo.github.records import Account, Installation, Repo
+from bot.demo.github.worktree import Files, commit_files
+from bot.git import Repository
+
+# Collecting garbage in one repository would take objects from under its forks.
+_CONFIG = """\
+[gc]
+auto = 0
+[receive]
+autogc = false
+hideRefs = refs/pull
+denyDeleteCurrent = true
+[uploadpack]
+allowAnySHA1InWant = true
+allowFilter = true
+"""
+
+
+async def create(
+    hub: Hub, owner: Account, name: str, private: bool, files: Files, parent: Repo | None
+) -> Repo:
+    world = hub.world
+    if not re.fullmatch(r"[\w.-]+", name) or world.repo(f"{owner.login}/{name}"):
+        raise ValueError(f"{owner.login}/{name} is taken, or is not a name for a repository")
+    number = world.new_id()
+    path = world.root / "repositories" / f"{name}-{number}.git"
+    objects, lock = (parent.objects, parent.lock) if parent else (Objects(path), asyncio.Lock())
+    repo = Repo(number, owner, name, private, path, world.url, world.now(), objects, lock, parent)
+    await asyncio.to_thread(_initialise, repo, files)
+    if parent:
+        await write_refs(
+            repo, {ref: oid for ref, oid in parent.refs.items() if not ref.startswith("refs/pull/")}
+        )
+    world.repos.append(repo)
+    for installation in world.installations_on(repo):
+        announce_repositories(hub, installation, added=[repo], removed=[])
+    return repo
+
+
+def _initialise(repo: Repo, files: Files) -> None:
+    git = Repository.create(repo.path)
+    with (repo.path / "config").open("a") as config:
+        config.write(_CONFIG)
+    if repo.parent:
+        for folder in ("objects/info", "objects/pack", "objects"):
+            (repo.path / folder).rmdir()
+        (repo.path / "objects").symlink_to((repo.parent.path / "objects").resolve())
+    if files:
+        who = Signature(repo.owner.login, repo.owner.email, repo.created_at)
+        repo.refs["refs/heads/main"] = commit_files(
+            git, "refs/heads/main", [], files, "Initial commit", who, who
+        )
+
+
+def delete(hub: Hub, repo: Repo) -> None:
+    """Its folder stays, for the objects that the rest of its network needs."""
+    repo.deleted = True
+    hub.world.repos.remove(repo)
+    for installation in hub.world.installations_on(repo):
+        if installation.repos is not None:
+            installation.repos.remove(repo)
+        announce_repositories(hub, installation, added=[], removed=[repo])
+
+
+def announce_repositories(
+    hub: Hub, installation: Installation, added: list[Repo], removed: list[Repo]
+) -> None:
+    shape = hub.shapes.installation(installation)
+    payload = {
+        "action": "added" if added else "removed",
+        "installation": shape,
+        "repository_selection": shape["repository_selection"],
+        "repositories_added": [hub.shapes.repo_name(repo) for repo in added],
+        "repositories_removed": [hub.shapes.repo_name(repo) for repo in removed],
+        "requester": None,
+        "sender": shape["account"],
+    }
+    hub.outbox.send(installation.app, "installation_repositories", payload)
+
+
+async def read_refs(repo: Repo) -> dict[str, str]:
+    listing = await asyncio.to_thread(
+        Repository(repo.path).line, "for-each-ref", "--format=%(refname) %(objectname)"
+    )
+    return dict(line.rsplit(" ", 1) for line in listing.split("\n") if line)
+
+
+async def write_refs(repo: Repo, targets: dict[str, str]) -> None:
+    """Move refs; an id of zeros deletes one. Nobody is told."""
+    script = "".join(f"update {ref} {oid}\n" for ref, oid in targets.items())
+    await asyncio.to_thread(Repository(repo.path).run, "update-ref", "--stdin", stdin=script.encode())
+    repo.refs = {ref: oid for ref, oid in (repo.refs | targets).items() if oid != ZERO}
+
+
+async def resolve(repo: Repo, revision: str) -> str | None:
+    return await repo.objects.resolve(repo.refs, repo.default_branch if revision == "HEAD" else revision)
