@@ -47,7 +47,7 @@ class RunResult:
 
 @dataclass(frozen=True)
 class RunRequest:
-    """`id` follows from the repository, pull request, job, commit and cause, so asking twice makes one run."""
+    """`id` follows from the repository, pull request, job, commit and cause: asking twice makes one run."""
 
     id: str
     job: str

@@ -1,0 +1,105 @@
+"""`pullwright jobs`: run a job here, or print what a cluster would be sent."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+import structlog
+
+from bot.cli.output import BadInput, Refused, json_flag, print_json, reporting_bad_files
+from bot.config.inheritance import load_rules
+from bot.config.jobs import JobRule, check_names, expand, with_needs
+from bot.config.validation import did_you_mean
+from bot.git import GitError
+from bot.jobs.work import Unrunnable
+from bot.jobs.workbench import OPERATORS_KEYS, Workbench
+from bot.model.runs import Run, RunResult
+from bot.text.escape import one_line
+from bot.text.runs import describe
+
+RULES = Path(".github/pullwright.yaml")
+
+
+@click.group()
+def command() -> None:
+    """Run or render a test job."""
+
+
+def _checks(rules: Path, name: str) -> tuple[dict[str, JobRule], list[str]]:
+    """All of a rule file's checks, and those that a job's or a check's name stands for."""
+    with reporting_bad_files():
+        jobs = load_rules(rules).jobs
+    checks = expand(jobs)
+    if name not in jobs and name not in checks:
+        raise BadInput(f"{rules}: no job is called `{name}`; {did_you_mean(name, {*jobs, *checks})}")
+    return checks, check_names(name, jobs[name]) if name in jobs else [name]
+
+
+async def _run_all(
+    bench: Workbench, checks: dict[str, JobRule], names: list[str], as_json: bool, keep: Path | None
+) -> dict[str, RunResult]:
+    results: dict[str, RunResult] = {}
+    for name in with_needs(checks, names):
+        rule = checks[name]
+        if failed := [need for need in rule.needs if results[need].conclusion != "success"]:
+            results[name] = RunResult("failure", f"It needs {failed[0]}, which did not pass.")
+            click.echo(f"{name}: {results[name].reason}", err=as_json)
+            continue
+        if lacking := [key for key in OPERATORS_KEYS if key != "network" and getattr(rule, key)]:
+            click.echo(f"{name} runs here without its {', '.join(lacking)}.", err=True)
+        if rule.network and not bench.has_network:
+            click.echo(f"{name} asks for a network, and has none here without --network.", err=True)
+        run, folder = await bench.run(name, rule, lambda data: click.echo(data, nl=False, err=as_json))
+        results[name] = _report(run, as_json)
+        if keep and folder.artifacts.exists():
+            shutil.copytree(folder.artifacts, keep, dirs_exist_ok=True)
+    return results
+
+
+def _report(run: Run, as_json: bool) -> RunResult:
+    assert run.result
+    title = describe(run)[0]
+    click.echo(f"{run.request.job}: {title}", err=as_json)
+    if run.result.reason.rstrip(".") not in title:
+        click.echo(f"  {run.result.reason}", err=as_json)
+    for test in run.result.failed_tests:
+        place = f"{test.path}:{test.line or 1}: " if test.path else ""
+        click.echo("  " + one_line(f"{place}{test.name}: {test.message}"), err=as_json)
+    return run.result
+
+
+@command.command("run")
+@click.argument("name")
+@click.option("--rules", type=click.Path(path_type=Path), help=f"The rule file. Default: {RULES} in --repo.")
+@click.option("--repo", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".",
+              help="The folder to test, with its uncommitted changes. The job gets a copy.")  # fmt: skip
+@click.option("--no-sandbox", is_flag=True, help="Run without bubblewrap. Only for code that you trust.")
+@click.option("--network", is_flag=True, help="Let the job use this machine's network.")
+@click.option("--artifacts", type=click.Path(file_okay=False, path_type=Path), help="Copy artifacts here.")
+@json_flag
+def run(
+    name: str, rules: Path | None, repo: Path, no_sandbox: bool, network: bool, artifacts: Path | None,
+    as_json: bool,
+) -> None:  # fmt: skip
+    """Run the job NAME, after those it needs, on this machine's CPUs and in this Python environment."""
+    checks, names = _checks(rules or repo / RULES, name)
+    structlog.configure(
+        processors=[lambda _, __, event: f"{event.get('cause') or event['event']}"],
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )
+    with tempfile.TemporaryDirectory(prefix="pullwright-") as scratch:
+        try:
+            bench = Workbench(repo.resolve(), Path(scratch), sandbox=not no_sandbox, network=network)
+            results = asyncio.run(_run_all(bench, checks, names, as_json, artifacts))
+        except (GitError, Unrunnable, OSError) as error:
+            raise Refused(str(error)) from None
+    result = next((each for each in results.values() if each.conclusion != "success"), results[names[-1]])
+    if "bubblewrap" in result.reason and result.infrastructure:
+        click.echo("To run code that you trust without a sandbox, add --no-sandbox.", err=True)
+    if as_json:
+        print_json(asdict(result) | {"checks": {check: each.conclusion for check, each in results.items()}})
+    sys.exit(0 if result.conclusion == "success" else 1)

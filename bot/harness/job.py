@@ -1,0 +1,92 @@
+"""One job from start to end: check out, run the script, and gather what it left."""
+
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from . import frames, outputs, processes
+from .workspace import Workspace
+
+
+@dataclass
+class Ending:
+    status: int = 0
+    problem: str = ""
+    """A fixed code, never the job's own text, because the verdict may be public when the log is not."""
+    files: list[outputs.Output] = field(default_factory=list)
+
+    def stream(self) -> Iterator[bytes]:
+        for file in self.files:
+            yield from frames.of_file(*file)
+        yield frames.header("end", status=self.status, problem=self.problem)
+
+
+def _run_script(workspace: Workspace) -> Ending:
+    plan, root = workspace.plan, workspace.root
+    marker = root / "setup-done"
+    between = f": > {shlex.quote(str(marker))}; cd {shlex.quote(str(workspace.checkout))}"
+    (root / "job.sh").write_bytes(f"{plan['setup']}\n\n{between}\n{plan['run']}\n".encode())
+    shell = subprocess.Popen(
+        [shutil.which("bash") or "bash", "--noprofile", "--norc", "-eo", "pipefail", str(root / "job.sh")],
+        cwd=workspace.checkout,
+        env=workspace.environment(),
+        stdin=subprocess.DEVNULL,
+        stdout=workspace.log,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    try:
+        status = processes.wait_for(shell.pid, plan["timeout"])
+    finally:
+        processes.end_all(shell.pid)
+        shell.returncode = 0
+    if status is None:
+        return Ending(1, "timeout")
+    return Ending(status) if marker.exists() else Ending(status, "setup")
+
+
+def _gather(workspace: Workspace, ending: Ending, committed: outputs.Committed) -> None:
+    try:
+        ending.files += outputs.reports(workspace, committed)
+        has_report = outputs.has_named_report(workspace, ending.files)
+        artifacts = outputs.artifacts(workspace)
+        ending.files += artifacts
+        # On a slice of several VMs it is usual for only the first to write files.
+        if ending.status or ending.problem or workspace.plan["worker"]:
+            return
+        if not has_report:
+            raise outputs.BadOutput("no-report", "No new file matches `reports`.")
+        if workspace.plan["artifacts"] and not artifacts:
+            raise outputs.BadOutput("no-artifact", "No file matches `artifacts`.")
+        ending.files += outputs.caches(workspace)
+    except outputs.BadOutput as error:
+        workspace.say(error.args[1])
+        ending.problem = ending.problem or error.args[0]
+
+
+def _disk_is_full(workspace: Workspace) -> bool:
+    try:
+        return shutil.disk_usage(workspace.root).free < 1 << 16
+    except OSError:
+        return False
+
+
+def perform(workspace: Workspace) -> Ending:
+    """Run the job whose input the workspace has received."""
+    if missing := [name for name in ("git", "bash") if not shutil.which(name)]:
+        workspace.say(f"This machine or image lacks {' and '.join(missing)}.")
+        return Ending(1, "tools")
+    try:
+        workspace.check_out()
+        workspace.restore_caches()
+        committed = outputs.committed_reports(workspace)
+        ending = _run_script(workspace)
+    except (OSError, subprocess.CalledProcessError) as error:
+        workspace.say(f"The workspace could not be prepared: {error}")
+        return Ending(1, "disk" if _disk_is_full(workspace) else "checkout")
+    if ending.status and _disk_is_full(workspace):
+        ending.problem = "disk"
+    _gather(workspace, ending, committed)
+    return ending

@@ -1,0 +1,95 @@
+"""A job's folders, laid out as Kokoro's scripts expect, and filled from the bot's stream."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+from typing import IO, Any
+
+from . import frames
+
+
+class Workspace:
+    def __init__(self, root: Path, log: IO[bytes]) -> None:
+        self.root = root.resolve()
+        self.log = log
+        self.source = self.root / "src"
+        self.plan: dict[str, Any] = {}
+
+    @property
+    def checkout(self) -> Path:
+        return self.source / "github" / str(self.plan["name"])
+
+    def say(self, text: str) -> None:
+        self.log.write(f"[pullwright] {text}\n".encode(errors="replace"))
+        self.log.flush()
+
+    def receive(self, stream: IO[bytes]) -> None:
+        self.plan = frames.read_header(stream)
+        caches = [f"caches/{name}" for name in self.plan["caches"]]
+        self.checkout.mkdir(parents=True, exist_ok=True)
+        for folder in ("gfile", "keystore", "home", "tmp", "bin", *caches):
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+        for name, value in self.plan["secrets"].items():
+            (self.root / "keystore" / name).touch(mode=0o600)
+            (self.root / "keystore" / name).write_bytes(value.encode())
+        while (header := frames.read_header(stream))["kind"] != "end":
+            path = self.root / header["name"]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(frames.chunks(stream, header["size"]))
+            path.chmod(0o755 if header.get("executable") else 0o644)
+
+    def check_out(self) -> None:
+        def git(*args: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> None:
+            env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+            subprocess.run(["git", *args], cwd=self.checkout, env=env, check=True,
+                           stdin=stdin, stdout=subprocess.DEVNULL, stderr=self.log)  # fmt: skip
+
+        pack = self.root / "source.pack"
+        git("init", "--quiet", "--template=", "--initial-branch=pullwright")
+        with pack.open("rb") as file:
+            git("index-pack", "--stdin", stdin=file)
+        pack.unlink()
+        for ref, commit in self.plan["refs"].items():
+            git("update-ref", ref, commit)
+        git("checkout", "--quiet", "--detach", self.plan["head"])
+
+    def restore_caches(self) -> None:
+        for name in self.plan["caches"]:
+            archive, folder = self.root / "caches" / f"{name}.tar~", self.root / "caches" / name
+            if not archive.exists():
+                continue
+            try:
+                with tarfile.open(archive) as tar:
+                    if hasattr(tarfile, "tar_filter"):
+                        tar.extraction_filter = tarfile.tar_filter
+                    tar.extractall(folder)
+            except (OSError, EOFError, tarfile.TarError) as error:
+                self.say(f"The cache {name} could not be restored ({error}), so it starts empty.")
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(exist_ok=True)
+            archive.unlink()
+
+    def offer_this_python(self) -> None:
+        """A script, not a link: Python finds its virtual environment from the path that started it."""
+        for name in ("python", "python3"):
+            (self.root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+            (self.root / "bin" / name).chmod(0o755)
+
+    def environment(self) -> dict[str, str]:
+        """The image's variables stay, because GKE describes the slice in them."""
+        root = self.root
+        ours = {
+            "PATH": f"{root}/bin:{root}/home/.local/bin:{os.environ.get('PATH', os.defpath)}",
+            "HOME": root / "home",
+            "TMPDIR": root / "tmp",
+            "KOKORO_ARTIFACTS_DIR": self.source,
+            "KOKORO_GFILE_DIR": root / "gfile",
+            "KOKORO_KEYSTORE_DIR": root / "keystore",
+            **{cache["env"]: root / "caches" / name for name, cache in self.plan["caches"].items()},
+        }
+        return {**os.environ, **{name: str(value) for name, value in ours.items()}, **self.plan["env"]}

@@ -1,0 +1,101 @@
+"""A job's rule held against the server file: which pool takes it, and what it is given there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bot.config.jobs import JobRule
+from bot.config.pools import Pool
+from bot.config.provisions import Cache, Identity, Network, Provision, Secret
+from bot.config.server import ServerConfig
+from bot.config.sizes import GIB, spelled
+from bot.jobs.work import Unrunnable
+from bot.model.accelerators import CUSTOM, Accelerator, lookup
+from bot.model.runs import Placement
+
+LOCAL_MEMORY = 8 * GIB
+LOCAL_DISK = 4 * GIB
+MOST_VIRTUAL_DEVICES = 512
+
+Provided = TypeVar("Provided", bound=Provision)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    rule: JobRule
+    pool_name: str
+    pool: Pool
+    accelerator: Accelerator
+    image: str | None
+    network: Network | None
+    identity: Identity | None
+    caches: Mapping[str, Cache]
+    secrets: Mapping[str, Secret]
+    withheld: tuple[str, ...]
+
+    @property
+    def placement(self) -> Placement:
+        if self.pool.runner != "local":
+            return Placement(self.pool_name, self.accelerator.kind)
+        stand_ins = 0 if self.accelerator.kind == "cpu" else self.accelerator.devices
+        return Placement(self.pool_name, "cpu", stand_ins, self.pool.sandbox)
+
+
+def provided(kind: str, defined: Mapping[str, Provided], name: str, repo: str) -> Provided:
+    """The message is the same whether the name is undefined or another repository's, to give nothing away."""
+    if name not in defined or not defined[name].allows(repo):
+        raise Unrunnable(f"The operator has given this repository no {kind} called {name}.")
+    return defined[name]
+
+
+def _accelerator(config: ServerConfig, name: str, repo: str) -> Accelerator:
+    if not name.startswith(CUSTOM):
+        return lookup(name)
+    added = {CUSTOM + key.lower(): value for key, value in config.accelerators.items()}
+    return provided("accelerator", added, name, repo).named(name.removeprefix(CUSTOM))
+
+
+def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Network | None) -> str | None:
+    local = pool.runner == "local"
+    memory = pool.memory or (LOCAL_MEMORY if local else None)
+    if local and (rule.image or rule.identity):
+        return "runs no containers, so it has no `image` or `identity`"
+    if local and network and not network.share_host:
+        return f"cannot offer the network profile {rule.network}"
+    if local and accelerator.devices > MOST_VIRTUAL_DEVICES:
+        return f"stands in for at most {MOST_VIRTUAL_DEVICES} devices"
+    if pool.chips and accelerator.chips > pool.chips:
+        return "has too few chips"
+    if memory and rule.memory and rule.memory > memory:
+        return f"gives a job at most {spelled(memory)} of memory"
+    if pool.cpu and rule.cpu and rule.cpu > pool.cpu:
+        return f"gives a job at most {pool.cpu:g} cores"
+    if rule.timeout > pool.max_timeout:
+        return f"allows a timeout of at most {pool.max_timeout.total_seconds() / 60:g} minutes"
+    return None
+
+
+def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Assignment:
+    """Raises Unrunnable if the rule names something that this repository may not have."""
+    accelerator = _accelerator(config, rule.accelerator, repo)
+    image = provided("image", config.images, rule.image, repo).image if rule.image else None
+    network = provided("network profile", config.networks, rule.network, repo) if rule.network else None
+    identity = provided("identity", config.identities, rule.identity, repo) if rule.identity else None
+    caches = {name: provided("cache", config.caches, name, repo) for name in rule.caches}
+    named = {name: provided("secret", config.secrets, name, repo) for name in rule.secrets}
+    secrets = {name: secret for name, secret in named.items() if trusted or secret.untrusted}
+    withheld = [name for name in named if name not in secrets]
+    if rule.identity and identity and not (trusted or identity.untrusted):
+        identity, withheld = None, [*withheld, rule.identity]
+
+    why_not = None
+    for name, pool in config.pools.items():
+        if pool.allows(repo) and pool.takes(accelerator):
+            if misfit := _misfit(pool, rule, accelerator, network):
+                why_not = why_not or f"This repository's pool for {accelerator.name} {misfit}."
+                continue
+            return Assignment(
+                rule, name, pool, accelerator.on_vms_of(pool.chips_per_vm), image or pool.image,
+                network, identity, caches, secrets, tuple(withheld),
+            )  # fmt: skip
+    raise Unrunnable(why_not or f"The operator has given this repository no pool for {accelerator.name}.")

@@ -1,0 +1,178 @@
+"""All that a job is sent: the harness, its plan, its source, and files from other runs. Calls block."""
+
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import resources
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from bot.jobs import source
+from bot.jobs.assignment import Assignment
+from bot.jobs.files import JobFiles, RunFolder, run_key
+from bot.jobs.masking import Masker
+from bot.jobs.source import Source
+from bot.jobs.work import Unavailable, Unrunnable, Work
+
+CHUNK = 1 << 20
+MOST_FILES = 10_000
+MOST_REPORT_BYTES = 64 << 20
+
+
+@cache
+def harness(entry: str) -> bytes:
+    """`bot/harness` as a zip for Python to run, with a workspace's path as its argument."""
+    main = (
+        f"import pathlib, sys\nfrom pullwright_harness.{entry} import main\nmain(pathlib.Path(sys.argv[1]))\n"
+    )
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("__main__.py", main)
+        for module in (resources.files("bot") / "harness").iterdir():
+            if module.name.endswith(".py"):
+                archive.writestr(f"pullwright_harness/{module.name}", module.read_bytes())
+    return buffer.getvalue()
+
+
+def kokoro_variables(work: Work) -> dict[str, str]:
+    request = work.request
+    presubmit = request.trigger == "pull_request"
+    kind = "PRESUBMIT_GITHUB" if presubmit else "CONTINUOUS_GITHUB" if request.trigger == "landed" else None
+    values = {
+        "BUILD_ID": request.id,
+        "JOB_NAME": f"{work.full_name}/{request.job}",
+        "JOB_TYPE": kind or "CONTINUOUS_INTEGRATION",
+        "ROOT_JOB_TYPE": kind or "CONTINUOUS_INTEGRATION",
+        "GIT_COMMIT": request.commit,
+        "GITHUB_COMMIT": request.commit,
+        "GITHUB_COMMIT_URL": f"{work.web_url}/commit/{request.commit}",
+    }
+    if presubmit and work.pull is not None:
+        values |= {
+            "GITHUB_PULL_REQUEST_NUMBER": str(work.pull),
+            "GITHUB_PULL_REQUEST_COMMIT": request.commit,
+            "GITHUB_PULL_REQUEST_URL": f"{work.web_url}/pull/{work.pull}",
+            "GITHUB_PULL_REQUEST_TARGET_BRANCH": request.base,
+        }
+    return {f"KOKORO_{name}": value for name, value in values.items()}
+
+
+def _regexes(globs: tuple[str, ...]) -> list[tuple[str, bool]]:
+    """The harness has no pathspec, so it gets the patterns as regular expressions."""
+    patterns = GitIgnoreSpec.from_lines(globs, backend="simple").patterns
+    return [
+        (each.regex.pattern, each.include) for each in patterns if each.regex and each.include is not None
+    ]
+
+
+def _file(name: str, path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        header = {"kind": "file", "name": name, "size": status.st_size, "executable": status.st_mode & 0o100}
+        yield json.dumps(header).encode() + b"\n"
+        while chunk := file.read(CHUNK):
+            yield chunk
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run that has a pool, with its secrets read."""
+
+    work: Work
+    assignment: Assignment
+    files: JobFiles
+    secrets: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def with_secrets(cls, work: Work, assignment: Assignment, files: JobFiles) -> "Job":
+        secrets = {}
+        for name, secret in assignment.secrets.items():
+            try:
+                secrets[name] = secret.read()
+            except (OSError, ValueError) as error:
+                raise Unavailable(f"The secret {name} could not be read.") from error
+        return cls(work, assignment, files, secrets)
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.files.run(self.work.request.id)
+
+    @property
+    def checkout_name(self) -> str:
+        return self.work.full_name.rpartition("/")[2]
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(self.secrets.values())
+
+    def prepare(self) -> Source:
+        for check, run_id in self.work.request.needs:
+            if not self.files.run(run_id).path.exists():
+                raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")
+        prepared = source.prepare(self.work, self.files.source(self.work.repo_id), self.folder.scratch)
+        if self.assignment.withheld:
+            self.folder.note(f"Withheld from an untrusted author: {', '.join(self.assignment.withheld)}")
+        return prepared
+
+    def _environment(self, worker: int) -> dict[str, str]:
+        assignment, accelerator = self.assignment, self.assignment.accelerator
+        env = {
+            "CI": "true",
+            "PYTHONUNBUFFERED": "1",
+            "KOKORO_BUILD_NUMBER": str(self.files.build_number(self.work)),
+            "PULLWRIGHT_ACCELERATOR": accelerator.name,
+            "PULLWRIGHT_DEVICES": str(accelerator.devices),
+            "PULLWRIGHT_WORKER": str(worker),
+            **kokoro_variables(self.work),
+        }
+        if accelerator.kind == "tpu":
+            env["JAX_PLATFORMS"] = "tpu,cpu"  # Named, so that JAX fails rather than falling back to the CPU.
+        env |= assignment.network.env if assignment.network else {}
+        env |= assignment.rule.env
+        env |= {secret.env: self.secrets[name] for name, secret in assignment.secrets.items() if secret.env}
+        if assignment.placement.runs_on == "cpu":
+            env |= {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
+        if assignment.placement.virtual_devices:
+            env["JAX_NUM_CPU_DEVICES"] = str(accelerator.devices)
+        return env
+
+    def stream(
+        self, source: Source, worker: int = 0, rlimits: Mapping[str, int] | None = None
+    ) -> Iterator[bytes]:
+        rule, caches = self.assignment.rule, self.assignment.caches
+        plan = {
+            "name": self.checkout_name,
+            "head": source.head,
+            "refs": source.refs,
+            "worker": worker,
+            "setup": rule.setup,
+            "run": rule.run,
+            "timeout": rule.timeout.total_seconds(),
+            "env": self._environment(worker),
+            "secrets": dict(self.secrets),
+            "caches": {name: {"env": each.env, "max_size": each.max_size} for name, each in caches.items()},
+            "reports": _regexes(rule.reports),
+            "artifacts": _regexes(rule.artifacts),
+            "limits": {
+                "report": MOST_REPORT_BYTES,
+                "artifact": self.assignment.pool.max_artifacts,
+                "files": MOST_FILES,
+            },
+            "rlimits": dict(rlimits or {}),
+        }  # fmt: skip
+        yield json.dumps(plan).encode() + b"\n"
+        yield from _file("source.pack", Path(source.pack))
+        for check, run_id in self.work.request.needs:
+            folder = check.replace("/", "_") if check.strip(".") else run_key(check)
+            for name, path in self.files.run(run_id).artifact_files().items():
+                yield from _file(f"gfile/{folder}/{name}", path)
+        for name in caches:
+            if archive := next((path for path in self.files.caches(self.work, name) if path.exists()), None):
+                os.utime(archive)
+                yield from _file(f"caches/{name}.tar~", archive)
+        yield b'{"kind": "end"}\n'

@@ -1,0 +1,135 @@
+"""What a job sends back. The job's code can forge all of it, so nothing here is taken on trust."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Annotated, Literal
+
+import msgspec
+
+from bot.jobs.inputs import CHUNK, MOST_FILES, MOST_REPORT_BYTES, Job
+from bot.jobs.reports import BrokenReport, Tally, read_report
+
+_LONGEST_HEADER = 16 * 1024
+
+
+@dataclass
+class Ending:
+    """How one VM's part of a job ended. `problem` is a key of `verdict.PROBLEMS`."""
+
+    status: int = 0
+    problem: str = ""
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def passed(self) -> bool:
+        return not (self.status or self.problem or self.tally.failures)
+
+
+@dataclass(frozen=True)
+class _Header:
+    kind: Literal["report", "artifact", "cache", "end"]
+    name: str = ""
+    size: Annotated[int, msgspec.Meta(ge=0)] = 0
+    executable: bool = False
+    status: Annotated[int, msgspec.Meta(ge=0, le=255)] = 0
+    problem: str = ""
+
+
+class _Refused(Exception):
+    """Its argument is the problem."""
+
+
+async def spool(job: Job, read: Callable[[int], Awaitable[bytes]], path: Path) -> bool:
+    """Copy a job's stream to a file. False if it was longer than all of its limits together."""
+    caches = sum(cache.max_size for cache in job.assignment.caches.values())
+    room = job.assignment.pool.max_artifacts + MOST_REPORT_BYTES + caches + 2 * MOST_FILES * 1024
+    with await asyncio.to_thread(path.open, "wb") as file:
+        while chunk := await read(CHUNK):
+            if (room := room - len(chunk)) < 0:
+                return False
+            await asyncio.to_thread(file.write, chunk)
+    return True
+
+
+def _body(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    # Small pieces, because the XML parser holds up other threads while it works on one.
+    for start in range(0, size, 65536):
+        wanted = min(65536, size - start)
+        if len(chunk := stream.read(wanted)) < wanted:
+            raise _Refused("lost")
+        yield chunk
+
+
+def _artifact_path(job: Job, worker: int, name: str) -> Path:
+    parts = name.split("/")
+    if {"", ".", ".."} & set(parts):
+        raise _Refused("escape")
+    if len(parts) > 32 or not name.isprintable() or job.masker.mask_text(name) != name:
+        raise _Refused("artifact-name")
+    return job.folder.artifacts.joinpath(f"worker-{worker}" if worker else "", *parts)
+
+
+def _store(path: Path, body: Iterator[bytes], executable: bool) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("wb")
+    except OSError:
+        raise _Refused("artifact-name") from None
+    with file:
+        file.writelines(body)
+    path.chmod(0o755 if executable else 0o644)
+
+
+def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: Ending) -> None:
+    room = {"report": MOST_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
+    for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 1):
+        try:
+            header = msgspec.json.decode(stream.readline(_LONGEST_HEADER), type=_Header)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise _Refused("lost") from None
+        end, body = stream.tell() + header.size, _body(stream, header.size)
+        if header.kind == "end":
+            ending.status, ending.problem = header.status, header.problem or ending.problem
+            return
+        if header.kind == "cache":
+            cache = job.assignment.caches.get(header.name)
+            if cache is None or header.size > cache.max_size or worker:
+                raise _Refused("lost")
+            _store(job.folder.scratch / "caches" / header.name, body, False)
+            continue
+        room[header.kind] -= header.size
+        if room[header.kind] < 0:
+            raise _Refused(f"large-{header.kind}")
+        if header.kind == "artifact":
+            _store(_artifact_path(job, worker, header.name), body, header.executable)
+            continue
+        try:
+            read_report(body, ending.tally, job.checkout_name, job.masker)
+        except BrokenReport as error:
+            job.folder.note(f"The report {job.masker.mask_text(header.name)[:300]} is not JUnit XML: {error}")
+            ending.problem = "broken-report"
+            stream.seek(end)
+    raise _Refused("large-artifact")
+
+
+def unpack(job: Job, worker: int, path: Path) -> Ending:
+    """Read a spooled stream, keep its artifacts and set its caches aside. It blocks."""
+    ending = Ending()
+    try:
+        with path.open("rb") as stream:
+            _read_frames(job, worker, stream, ending)
+    except _Refused as refusal:
+        ending.problem = refusal.args[0]
+    finally:
+        path.unlink(missing_ok=True)
+    return ending
+
+
+def keep_caches(job: Job) -> None:
+    """For a run that passed. It blocks."""
+    for archive in job.folder.scratch.glob("caches/*"):
+        target = job.files.caches(job.work, archive.name)[0]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        archive.replace(target)

@@ -1,0 +1,83 @@
+"""The commit to test, merged into its base and packed for the job. Calls block."""
+
+import re
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.git import GitError, Remote, Repository
+from bot.jobs.work import Unavailable, Unrunnable, Work
+
+_FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+
+
+@dataclass(frozen=True)
+class Source:
+    head: str
+    refs: dict[str, str]
+    pack: str
+
+
+def _merged(repository: Repository, commit: str, base_commit: str, base: str) -> str:
+    ancestor = repository.merge_base(base_commit, commit)
+    if ancestor is None:
+        raise Unrunnable(f"The commit shares no history with {base}, so it cannot be merged and tested.")
+    if ancestor == base_commit:
+        return commit
+    tree, conflicts = repository.merge_tree(base_commit, commit)
+    if conflicts:
+        names = ", ".join(path.encode(errors="replace").decode()[:100] for path in conflicts[:5])
+        more = f" and {len(conflicts) - 5} more" if len(conflicts) > 5 else ""
+        raise Unrunnable(f"Merge conflict with {base} in {names}{more}. Merge or rebase, and push again.")
+    # The base's date, so that the same two commits always give the same merge.
+    date = "@" + repository.line("show", "--no-patch", "--format=%ct", base_commit) + " +0000"
+    return repository.line(
+        "commit-tree", tree, "-p", base_commit, "-p", commit, "-m", f"Merge {commit} into {base_commit}",
+        env={"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date},
+    )  # fmt: skip
+
+
+def prepare(work: Work, cache: Path, folder: Path) -> Source:
+    """The pack holds only this commit's history, though the cached repository holds other pull requests."""
+    request = work.request
+    merging = request.trigger == "pull_request" and request.base_commit
+    base_commit = request.base_commit if merging else request.commit
+    if not all(re.fullmatch("[0-9a-f]{40}", commit) for commit in (request.commit, base_commit)):
+        raise Unrunnable("A run needs full commit ids.")
+    try:
+        with _FETCHING[cache]:
+            repository = Repository.create(cache)
+            repository.fetch_commits(work.remote, request.commit, base_commit)
+            head = _merged(repository, request.commit, base_commit, request.base)
+        name = repository.line("pack-objects", "--quiet", "--revs", "--delta-base-offset",
+                               str(folder / "source"), stdin=f"{head}\n".encode())  # fmt: skip
+    except GitError as error:
+        raise Unavailable("The commit could not be fetched.") from error
+    refs = {f"refs/remotes/origin/{request.base}": base_commit} if request.base else {}
+    return Source(head, refs, str(folder / f"source-{name}.pack"))
+
+
+def snapshot(folder: Path, into: Path) -> str:
+    """Commit a folder as it stands, less what git ignores, in a repository of ours. It is left untouched."""
+    repository, parents = Repository.create(into), []
+    try:
+        repository.fetch(Remote(str(folder)), "HEAD:refs/heads/theirs")
+    except GitError:
+        pass  # Not a repository, or one with no commit yet: its files are enough.
+    else:
+        parents = [head] if (head := repository.resolve("refs/heads/theirs")) else []
+    if parents and (folder / "objects").is_dir() and (folder / "HEAD").is_file():
+        return parents[0]
+    excludes = f"core.excludesFile={folder / '.git' / 'info' / 'exclude'}"
+    work_tree = ("-c", excludes, f"--git-dir={into}", f"--work-tree={folder}")
+    repository.run("read-tree", *(parents or ["--empty"]))
+    repository.run(*work_tree, "add", "--all", "--no-warn-embedded-repo")
+    tree = repository.line("write-tree")
+    if parents and tree == repository.line("rev-parse", f"{parents[0]}^{{tree}}"):
+        return parents[0]
+    commit = repository.line(
+        "commit-tree", tree, *(f"-p{each}" for each in parents), "-m", "Work in progress"
+    )
+    repository.run("update-ref", "refs/heads/main", commit)
+    return commit

@@ -1,0 +1,49 @@
+"""What the runners are given, and the ways in which a run can be turned down."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bot.git import Remote
+from bot.model.runs import RunRequest
+
+Started = Callable[[], Awaitable[None]]
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Work:
+    request: RunRequest
+    repo_id: int
+    full_name: str
+    web_url: str
+    pull: int | None
+    remote: Remote
+    """Where the commits are fetched from, by id. Its token never reaches the job."""
+
+
+class Unrunnable(Exception):
+    """The job cannot be run as it stands. The message is safe to show in public."""
+
+
+class Unavailable(Exception):
+    """Something of the operator's has failed. The message is safe to show in public; its cause is not."""
+
+
+class Stopped(Exception):
+    """The run was asked to stop."""
+
+
+async def unless_stopped(stop: asyncio.Event, awaitable: Awaitable[Value]) -> Value:
+    """Raises Stopped, once the work has been cancelled and has tidied up, if `stop` is set first."""
+    task, stopping = asyncio.ensure_future(awaitable), asyncio.ensure_future(stop.wait())
+    try:
+        await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        task.cancel()
+        stopping.cancel()
+        await asyncio.gather(task, stopping, return_exceptions=True)
+    if task.cancelled():
+        raise Stopped
+    return task.result()

@@ -1,0 +1,67 @@
+"""A job run on a contributor's own machine, from a folder, with no server file and no GitHub."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+
+from bot.config.jobs import JobRule
+from bot.config.pools import Pool
+from bot.config.provisions import Network
+from bot.config.server import ServerConfig
+from bot.git import Remote
+from bot.jobs.dispatch import Runners
+from bot.jobs.files import RunFolder, digest
+from bot.jobs.source import snapshot
+from bot.jobs.work import Unrunnable, Work
+from bot.model.accelerators import CUSTOM
+from bot.model.runs import Run, RunRequest
+
+# What only a server can give a job.
+OPERATORS_KEYS = ("image", "identity", "secrets", "caches", "network")
+
+
+class Workbench:
+    def __init__(self, folder: Path, scratch: Path, *, sandbox: bool, network: bool) -> None:
+        """Takes the folder's files as they are now. Raises GitError if they cannot be read."""
+        self._scratch, self._sandbox, self._network = scratch, sandbox, network
+        self._name = "local/" + (re.sub(r"[^\w.-]", "-", folder.name) or "repo")
+        self._url = folder.as_uri()
+        self.has_network = network or not sandbox
+        self._commit = snapshot(folder, scratch / "snapshot.git")
+
+    def _runners(self, rule: JobRule) -> Runners:
+        memory = psutil.virtual_memory().total >> 20 << 20
+        pool = Pool(
+            runner="local", accelerators=(rule.accelerator,), repos=("*",), sandbox=self._sandbox,
+            memory=max(memory, rule.memory or 0), disk=memory // 2, max_timeout=rule.timeout,
+        )  # fmt: skip
+        networks = {"host": Network(repos=("*",), share_host=True)}
+        return Runners(ServerConfig(version=1, pools={"here": pool}, networks=networks), self._scratch, None)
+
+    async def run(self, check: str, rule: JobRule, show: Callable[[bytes], None]) -> tuple[Run, RunFolder]:
+        """Run one expanded check, after those that it needs, and pass its log to `show` as it grows."""
+        if not rule.run or rule.accelerator.startswith(CUSTOM):
+            raise Unrunnable(
+                f"Only a server can run {check}: it is for an outside system or a custom accelerator."
+            )
+        here = {key: JobRule.model_fields[key].default for key in (*OPERATORS_KEYS, "logs")}
+        rule = rule.model_copy(update=here | {"network": "host" if self._network else None})
+        request = RunRequest(
+            digest(check), check, rule.accelerator, self._commit, "", self._commit,
+            rule.model_dump_json(by_alias=True, exclude_defaults=True), trusted=True,
+            needs=tuple((need, digest(need)) for need in rule.needs),
+        )  # fmt: skip
+        work = Work(request, 0, self._name, self._url, None, Remote(str(self._scratch / "snapshot.git")))
+        runners, began, shown = self._runners(rule), datetime.now(UTC), 0
+        folder = runners.files.run(request.id)
+        running = asyncio.create_task(runners.execute(work, asyncio.Event(), lambda: asyncio.sleep(0)))
+        while not running.done():
+            await asyncio.wait([running], timeout=0.1)
+            while chunk := folder.read_log(shown):
+                show(chunk)
+                shown += len(chunk)
+        return Run(request, 0, None, "done", began, result=running.result()), folder
