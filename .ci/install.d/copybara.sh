@@ -1,0 +1,1 @@
+conda_forge copybara copybara=20260525

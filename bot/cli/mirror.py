@@ -1,0 +1,235 @@
+"""`pullwright mirror`: the sync between two git repositories, with no GitHub and no database."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from bot.cli.output import Refused, json_flag, print_json, reporting_bad_files
+from bot.config.mirror import load_mirror
+from bot.config.patterns import check_glob
+from bot.mirror import Mirror, MirrorError, default_cache_dir
+from bot.model.mirror import (
+    Difference,
+    Exported,
+    Imported,
+    ImportState,
+    PendingState,
+    PullChange,
+    Refusal,
+)
+
+
+@dataclass(frozen=True)
+class _Report:
+    fields: dict[str, Any]
+    lines: list[str]
+    failure: str | None = None
+
+
+def _say(lines: Iterable[str], to_stderr: bool) -> None:
+    """Subjects and file names are other people's text, so they get no control over the terminal."""
+    for line in lines:
+        click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=to_stderr)
+
+
+def _export_lines(exported: Exported) -> list[str]:
+    return [
+        *(
+            f"exported {c.internal_commit[:12]} as {c.public_commit[:12]}: {c.subject}"
+            for c in exported.commits
+        ),
+        *(
+            f"pull request #{pull.number} landed at {pull.head[:12]}"
+            + ("" if pull.merged else ", without its edits to public-only files, which no longer apply")
+            for pull in exported.landed
+        ),
+        *(f"pull request #{r.number} was reverted by {r.public_commit[:12]}" for r in exported.reverts),
+    ]
+
+
+def _difference_lines(differences: Iterable[Difference]) -> list[str]:
+    return [f"{difference.kind.replace('_', ' '):<14}{difference.path}" for difference in differences]
+
+
+def _refusal(error: MirrorError) -> _Report:
+    about = {"kind": error.kind, "message": str(error), "public_reason": error.public_reason}
+    fields = {"error": about | {"retryable": error.retryable}, **asdict(error.exported)}
+    fields["differences"] = [asdict(difference) for difference in error.differences]
+    return _Report(fields, _export_lines(error.exported) + _difference_lines(error.differences), str(error))
+
+
+@click.group()
+def command() -> None:
+    """Sync a public repository and a folder of an internal one, as a mirror FILE describes."""
+
+
+def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
+    """Adds what all of them share: the file, the common options, and how results are shown."""
+
+    def decorate(action: Callable[..., _Report]) -> click.Command:
+        @command.command(name)
+        @click.argument("file", type=click.Path(path_type=Path))
+        @click.option("--branch", metavar="NAME", help="Which mirrored branch, by its public name.")
+        @click.option(
+            "--cache-dir", type=click.Path(file_okay=False, path_type=Path), help="Where to keep copies."
+        )
+        @click.option("--dry-run", is_flag=True, help="Check everything, and push nothing.")
+        @json_flag
+        @functools.wraps(action)
+        def run(
+            file: Path,
+            branch: str | None,
+            cache_dir: Path | None,
+            dry_run: bool,
+            as_json: bool,
+            **options: Any,
+        ) -> None:
+            with reporting_bad_files():
+                config = load_mirror(file)
+            if branch and branch not in config.public_branches:
+                raise click.BadParameter(
+                    f"choose from {', '.join(config.public_branches)}", param_hint="--branch"
+                )
+            mirror = Mirror(config, cache_dir or default_cache_dir(), branch=branch, dry_run=dry_run)
+            try:
+                report = action(mirror, **options)
+            except MirrorError as error:
+                report = _refusal(error)
+            _say([*report.lines, *["dry run: nothing was pushed"] * dry_run], to_stderr=as_json)
+            if as_json:
+                print_json({"ok": report.failure is None, "dry_run": dry_run, **report.fields})
+            if report.failure:
+                raise Refused(report.failure)
+
+        return run
+
+    return decorate
+
+
+@_subcommand("export")
+@click.option("--init", is_flag=True, help="Make the first export, as one commit onto an empty branch.")
+def export(mirror: Mirror, init: bool) -> _Report:
+    """Publish new internal commits."""
+    exported = mirror.export(init=init)
+    return _Report(asdict(exported), _export_lines(exported) or ["nothing to export"])
+
+
+def _imported(imported: Imported, what: str) -> _Report:
+    commit = (imported.internal_commit or imported.public_commit or "")[:12]
+    line = {
+        ImportState.IMPORTED: f"imported {what} as {commit}; the next export lands it",
+        ImportState.IN_REVIEW: f"{what} waits for review on {imported.review_branch}, at {commit}",
+        ImportState.PUBLIC_ONLY: f"{what} changes only public-only files, and was merged as {commit}",
+        ImportState.ALREADY_DONE: "nothing to import",
+    }[imported.state]
+    return _Report(asdict(imported), [line])
+
+
+def _ref(_context: click.Context, _parameter: click.Parameter, ref: str) -> str:
+    if not re.fullmatch(r"[^\x00-\x20~^:?*\[\\+-][^\x00-\x20~^:?*\[\\]*", ref) or ".." in ref:
+        raise click.BadParameter("give a branch or a full ref, such as refs/pull/12/head")
+    return ref
+
+
+def _sha(_context: click.Context, _parameter: click.Parameter, sha: str | None) -> str | None:
+    if sha is not None and not re.fullmatch(r"[0-9a-fA-F]{40}", sha):
+        raise click.BadParameter("give all 40 digits of the commit id; a short one can be forged")
+    return sha and sha.lower()
+
+
+@_subcommand("import")
+@click.option("--ref", required=True, callback=_ref, help="The pull request's ref in the public repository.")
+@click.option("--pr", "number", required=True, type=click.IntRange(1, 10**10), help="Its number.")
+@click.option("--sha", callback=_sha, help="Refuse unless REF is at this commit.")
+@click.option("--title", default="", help="Its title. Without one, the message comes from its commits.")
+@click.option("--body", default="", help="Its description, used with --title.")
+@click.option(
+    "--origin", default="", metavar="OWNER:BRANCH", help="Where it comes from, for the merge's subject."
+)
+def import_(
+    mirror: Mirror, ref: str, number: int, sha: str | None, title: str, body: str, origin: str
+) -> _Report:
+    """Bring a pull request into the internal repository."""
+    commit = mirror.resolve(ref)
+    if commit is None or (sha and sha != commit):
+        detail = f"{ref} is at {commit}, not {sha}" if commit else f"the public repository has no ref {ref}"
+        raise MirrorError(Refusal.WRONG_COMMIT, detail, "The pull request is not at the approved commit.")
+    imported = mirror.import_pull(PullChange(number, commit, ref, title, body, origin))
+    return _imported(imported, f"pull request #{number}")
+
+
+@_subcommand("absorb")
+def absorb(mirror: Mirror) -> _Report:
+    """Bring in public commits that bypassed the mirror."""
+    return _imported(mirror.absorb(), "the drift")
+
+
+@_subcommand("follow")
+def follow(mirror: Mirror) -> _Report:
+    """Update the internal copy of a public source of truth."""
+    commits = mirror.follow()
+    lines = [f"imported {c.public_commit[:12]} as {c.internal_commit[:12]}: {c.subject}" for c in commits]
+    return _Report({"commits": [asdict(commit) for commit in commits]}, lines or ["nothing to import"])
+
+
+def _globs(_context: click.Context, _parameter: click.Parameter, globs: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return tuple(map(check_glob, globs))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@_subcommand("adopt")
+@click.option(
+    "--prefer", type=click.Choice(["internal", "public"]), help="The side that wins where they differ."
+)
+@click.option(
+    "--take-public", multiple=True, callback=_globs, metavar="GLOB", help="Public wins at these paths."
+)
+@click.option(
+    "--take-internal", multiple=True, callback=_globs, metavar="GLOB", help="Internal wins at these."
+)
+def adopt(
+    mirror: Mirror,
+    prefer: Literal["internal", "public"] | None,
+    take_public: tuple[str, ...],
+    take_internal: tuple[str, ...],
+) -> _Report:
+    """Start mirroring two repositories that both exist."""
+    adopted = mirror.adopt(prefer, take_public, take_internal)
+    if adopted.review_branch:
+        outcome = f"land {adopted.review_branch}, then run this command again"
+    elif commit := adopted.public_commit or adopted.internal_commit:
+        outcome = f"recorded a baseline in {commit[:12]}"
+    else:
+        outcome = "the mirror has a baseline already; nothing to adopt"
+    return _Report(asdict(adopted), [*_difference_lines(adopted.differences), outcome])
+
+
+@_subcommand("verify")
+def verify(mirror: Mirror) -> _Report:
+    """Say whether the two sides agree, file by file."""
+    verified = mirror.verify()
+    lines = _difference_lines(verified.differences)
+    failure = f"the two sides differ in {len(lines)} file{'s' * (len(lines) > 1)}" if lines else None
+    return _Report(asdict(verified), lines or ["the two sides agree"], failure)
+
+
+@_subcommand("pending")
+@click.option("--prune", is_flag=True, help="Delete the branches of changes that landed or were abandoned.")
+def pending(mirror: Mirror, prune: bool) -> _Report:
+    """Push pending internal changes to test_NUMBER branches."""
+    changes = mirror.sync_pending()
+    for change in changes if prune else ():
+        if change.state in (PendingState.LANDED, PendingState.ABANDONED):
+            mirror.remove_pending(change.number)
+    lines = [f"{change.branch} {change.state}: {change.problem or change.title}" for change in changes]
+    failure = "some changes were not pushed" if any(change.problem for change in changes) else None
+    return _Report(
+        {"pending": [asdict(change) for change in changes]}, lines or ["nothing is pending"], failure
+    )

@@ -1,0 +1,137 @@
+"""Compares, edits and merges trees, opening only the folders that differ."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from bot.git.objects import EMPTY_TREE, Objects, Person, Signature, TooLarge, decode, encode
+
+FOLDER, SYMLINK, SUBMODULE = "40000", "120000", "160000"
+MAX_DEPTH = 200
+
+_ENTRY = re.compile(rb"0*([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
+_NOBODY = Signature(Person("Pullwright", "pullwright@invalid"))
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+class Change(NamedTuple):
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+class PathClash(Exception):
+    """A path would be both a file and a folder. The argument is the path."""
+
+
+def _leaf(entry: Entry | None) -> Entry | None:
+    return None if entry is None or entry.mode == FOLDER else entry
+
+
+def _subtree(entry: Entry | None) -> str:
+    return entry.id if entry and entry.mode == FOLDER else EMPTY_TREE
+
+
+class Trees:
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self._entries = lru_cache(maxsize=256)(self._parse)
+
+    def _parse(self, tree: str) -> Mapping[str, Entry]:
+        raw = b"" if tree == EMPTY_TREE else self._objects.read("tree", tree)
+        return {decode(name): Entry(mode.decode(), oid.hex()) for mode, name, oid in _ENTRY.findall(raw)}
+
+    def _at(self, tree: str, path: str) -> Entry | None:
+        entry: Entry | None = Entry(FOLDER, tree)
+        for name in path.split("/") if path else ():
+            entry = self._entries(_subtree(entry)).get(name)
+        return entry
+
+    def leaf(self, tree: str, path: str) -> Entry | None:
+        """The file, link or submodule at a path."""
+        return _leaf(self._at(tree, path))
+
+    def folder(self, tree: str, path: str) -> str:
+        """The tree at a path, which is the empty tree if there is no such folder."""
+        return _subtree(self._at(tree, path))
+
+    def diff(self, old: str, new: str, prefix: str = "") -> Iterator[Change]:
+        if old == new:
+            return
+        if prefix.count("/") > MAX_DEPTH:
+            raise TooLarge(f"folders are nested more than {MAX_DEPTH} deep")
+        before, after = self._entries(old), self._entries(new)
+        for name in sorted({name for name, _ in before.items() ^ after.items()}):
+            was, now = before.get(name), after.get(name)
+            if _leaf(was) != _leaf(now):
+                yield Change(prefix + name, _leaf(was), _leaf(now))
+            yield from self.diff(_subtree(was), _subtree(now), f"{prefix}{name}/")
+
+    def edit(self, tree: str, edits: Mapping[str, Entry | None], prefix: str = "") -> str:
+        """The tree with these paths set, or removed where the entry is None. Empty folders go."""
+        if not edits:
+            return tree
+        entries = dict(self._entries(tree))
+        here: dict[str, Entry] = {}
+        below: dict[str, dict[str, Entry | None]] = {}
+        for path, entry in edits.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                below.setdefault(name, {})[rest] = entry
+            elif entry:
+                here[name] = entry
+            elif _leaf(entries.get(name)):
+                del entries[name]
+        for name, inner in below.items():
+            subtree = self.edit(_subtree(entries.get(name)), inner, f"{prefix}{name}/")
+            if subtree != EMPTY_TREE:
+                self._put(entries, name, Entry(FOLDER, subtree), prefix)
+            elif not _leaf(entries.get(name)):
+                entries.pop(name, None)
+        for name, entry in here.items():
+            self._put(entries, name, entry, prefix)
+        rows = sorted(
+            (encode(name) + b"/" * (mode == FOLDER), encode(f"{mode} {name}\0") + bytes.fromhex(oid))
+            for name, (mode, oid) in entries.items()
+        )
+        return self._objects.write("tree", b"".join(row for _, row in rows))
+
+    @staticmethod
+    def _put(entries: dict[str, Entry], name: str, entry: Entry, prefix: str) -> None:
+        if name in entries and (entries[name].mode == FOLDER) != (entry.mode == FOLDER):
+            raise PathClash(prefix + name)
+        entries[name] = entry
+
+    def stand_in(self, tree: str, *parents: str) -> str:
+        """A throwaway commit, which tells a merge where a tree's history lies."""
+        return self._objects.write_commit(tree, parents, _NOBODY, _NOBODY, "stand-in").id
+
+    def merge_commits(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The merged tree and the paths that conflict."""
+        self._objects.flush()
+        return self._objects.repository.merge_tree(ours, theirs)
+
+    def merge(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The same for three trees."""
+        if base in (ours, theirs) or ours == theirs:
+            return (theirs if base == ours else ours), []
+        root = self.stand_in(base)
+        return self.merge_commits(self.stand_in(ours, root), self.stand_in(theirs, root))
+
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        """For each file that git takes to be renamed, its new path and its old one."""
+        self._objects.flush()
+        listing = self._objects.repository.run(
+            "diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new
+        )
+        fields = decode(listing).split("\0")
+        return dict(zip(fields[2::3], fields[1::3], strict=True))

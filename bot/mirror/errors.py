@@ -1,0 +1,31 @@
+"""Refusals, each with one text for the operator and another that is safe in public."""
+
+from collections.abc import Sequence
+
+from bot.model.mirror import Difference, Exported, Refusal
+
+_OPERATOR = "The mirror is waiting for its operator. There is nothing for you to change."
+_AGAIN = "The mirror could not finish and will try again. There is nothing for you to change."
+_RETRYABLE = {Refusal.UNREACHABLE, Refusal.REJECTED, Refusal.RACE, Refusal.HOOK, Refusal.GIT}
+
+
+class MirrorError(Exception):
+    """`str(error)` may name internal paths, hosts and text. Only `public_reason` may be shown in public."""
+
+    def __init__(
+        self, kind: Refusal, detail: str, public_reason: str | None = None, *, retryable: bool = False
+    ) -> None:
+        super().__init__(detail)
+        self.kind = kind
+        self.retryable = retryable or kind in _RETRYABLE
+        self.public_reason = public_reason or (_AGAIN if kind in _RETRYABLE else _OPERATOR)
+        self.exported = Exported()
+        """What an export pushed before it reached the commit that it refused."""
+        self.differences: tuple[Difference, ...] = ()
+        """The files for which `adopt` needs a side."""
+
+
+def listing(names: Sequence[str], limit: int = 10) -> str:
+    """Names for a message, with control characters and stray bytes spelled out."""
+    shown = [name if name.isprintable() else ascii(name) for name in names[:limit]]
+    return ", ".join(shown) + (f" and {len(names) - limit} more" if len(names) > limit else "")

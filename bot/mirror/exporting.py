@@ -1,0 +1,225 @@
+"""Export: one public commit for each internal commit that shows, pushed together."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
+from bot.mirror.drafts import Draft, drafts_of, landing_note
+from bot.mirror.errors import MirrorError
+from bot.mirror.link import Link
+from bot.mirror.messages import credits, people_in, with_trailers
+from bot.mirror.position import Position, Step, find_baseline, locate, refuse_drift
+from bot.mirror.records import PULL, REVERTS, Claim, Note, Record, read_notes
+from bot.mirror.reverts import reverts_in
+from bot.mirror.review import with_unmarked_landings
+from bot.mirror.translation import Pair
+from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
+
+
+def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: Commit) -> str | None:
+    """`tree` with a pull request's edits to public-only files, or None if they no longer apply."""
+    if not link.config.public_only:
+        return tree
+    trees, is_public_only = link.public.trees, link.layout.is_public_only
+    merged, conflicts = trees.merge_commits(trees.stand_in(tree, *parents), head.id)
+    if any(map(is_public_only, conflicts)):
+        return None
+    return trees.edit(tree, {c.path: c.new for c in trees.diff(tree, merged) if is_public_only(c.path)})
+
+
+def waiting_heads(link: Link, steps: Iterable[Step], tip: Commit) -> list[tuple[Record, Commit]]:
+    """The imported heads that the public repository has, but its branch does not hold yet."""
+    public, heads = link.public, {}
+    for record in (record for step in steps for record in step.imports):
+        head = public.fetch_commit(record.commit, f"refs/pull/{record.pull}/head")
+        if (
+            head
+            and public.repository.merge_base(link.public.tip.id, head.id)
+            and not public.contains(tip.id, head.id)
+        ):
+            heads[head.id] = (record, head)
+    return list(heads.values())
+
+
+def merge_subject(link: Link, number: int, origin: str) -> str:
+    subject = f"Merge pull request #{number} from {origin}"
+    usable = origin and origin.isprintable() and link.wording.is_inert(subject)
+    return subject if usable else f"Merge pull request #{number}"
+
+
+def summarise(commits: Sequence[Commit]) -> Exported:
+    notes = [(commit, note) for commit in commits for note in read_notes(commit.message)]
+    return Exported(
+        tuple(Synced(c.id, claim.origin, c.subject) for c in commits if (claim := Claim.of(c))),
+        tuple(Landed(n.number, n.commit, c.id, n.commit in c.parents) for c, n in notes if n.kind == PULL),
+        tuple(Revert(n.number, n.commit, c.id) for c, n in notes if n.kind == REVERTS),
+    )
+
+
+class Landing:
+    """A public commit in the making: a checked tree, and the pull requests that it merges."""
+
+    def __init__(self, link: Link, parent: Commit, tree: str, steps: Sequence[Step]) -> None:
+        self._link = link
+        self.tree = tree
+        self.parents: tuple[str, ...] = (parent.id,)
+        self.notes: list[Note] = []
+        self.people: list[Person] = []
+        self._subjects: list[str] = []
+        published = [parent.tree]
+        for record, head in waiting_heads(link, steps, parent):
+            self.notes.append(Note(PULL, record.pull, head.id))
+            self.people += people_in(link.public.commits(f"{parent.id}..{head.id}"))
+            published.append(head.tree)
+            if carried := carry_public_only(link, self.tree, self.parents, head):
+                self.tree = carried
+                self.parents += (head.id,)
+                self._subjects.append(merge_subject(link, record.pull, record.origin))
+        link.forbidden.check_tree(self.tree, published)
+
+    def commit(self, origin: Commit, author: Signature, text: str) -> Commit:
+        text = "\n\n".join([*self._subjects, text])
+        return self._link.public_commit(origin, self.tree, self.parents, author, text, self.notes)
+
+
+class _Export:
+    def __init__(self, link: Link, position: Position) -> None:
+        self._link, self._position = link, position
+        self._tip = link.public.tip
+        self._pair, self._stale = position.start, position.baseline.stale
+        self._held: list[Step] = []
+        self._drafts = [draft for draft in drafts_of(link) if not draft.has_landed(link)]
+        self.commits: list[Commit] = []
+        self.landed_drafts: list[tuple[Draft, Commit]] = []
+        self.refusal: MirrorError | None = None
+
+    def run(self) -> None:
+        link, position = self._link, self._position
+        backlog = with_unmarked_landings(link, position.backlog)
+        # Until the commit that took drift in, an export would undo the drift.
+        absorbing = [
+            i for i, s in enumerate(backlog) if position.accepted.id in (r.commit for r in s.absorbs)
+        ]
+        first = max(absorbing, default=0) if position.accepted != position.baseline.public else 0
+        self._held = list(backlog[:first])
+        for step in backlog[first:]:
+            if not self._take(step):
+                return
+        if self._stale and not self._held:
+            self._take(Step(link.internal.tip), "Apply new mirror settings")
+
+    def _take(self, step: Step, text: str | None = None) -> bool:
+        """False if the export cannot go past this commit, whatever later ones do."""
+        link, translator = self._link, self._link.translator
+        self._held.append(step)
+        folder = link.folder(step.commit)
+        try:
+            if folder == EMPTY_TREE:
+                raise MirrorError(Refusal.SETTINGS, f"there is no folder {link.path or '.'} to export")
+            if self._stale and not (text or self._held[1:] or step.imports or self._shows(step)):
+                self._held.clear()
+                return True
+            pair = translator.advance(
+                translator.blank(self._pair.tree) if self._stale else self._pair, folder
+            )
+            landing = Landing(link, self._tip, pair.tree, self._held)
+        except MirrorError as error:
+            if error.retryable:
+                raise
+            self._refuse(step, error, "a later commit that mends this goes out folded into it")
+            return True
+        self.refusal = None
+        if landing.tree != self._tip.tree or landing.notes:
+            try:
+                self._emit(landing, text)
+            except MirrorError as error:
+                self._refuse(step, error, "later commits wait behind it")
+                return False
+        self._pair, self._stale, self._held = Pair(folder, landing.tree), False, []
+        return True
+
+    def _refuse(self, step: Step, error: MirrorError, outlook: str) -> None:
+        # While one fault persists, the commit to name is the one that brought it.
+        if self.refusal is None or str(error) not in str(self.refusal):
+            self.refusal = MirrorError(error.kind, f"internal commit {step.commit.id}: {error} ({outlook})")
+
+    def _shows(self, step: Step) -> bool:
+        """Whether a commit changes anything public by itself. If not, its message stays private."""
+        link, translator = self._link, self._link.translator
+        before, after = link.folder_before(step.commit), link.folder(step.commit)
+        paths = translator.touched(before, after)
+        try:
+            return translator.export_paths(before, EMPTY_TREE, paths) != translator.export_paths(
+                after, EMPTY_TREE, paths
+            )
+        except MirrorError:
+            return True
+
+    def _wording(self, landing: Landing) -> tuple[Signature, str]:
+        wording, people = self._link.wording, landing.people
+        *earlier, last = self._held
+        shown = [step.commit for step in earlier if step.imports or self._shows(step)]
+        texts = [wording.outgoing(last.commit, people)]
+        authors = [Signature(wording.author(last.commit, people), last.commit.author.when)]
+        for commit in shown:
+            try:
+                text, person = wording.outgoing(commit, people), wording.author(commit, people)
+            except MirrorError:
+                continue
+            texts.insert(-1, text)
+            authors.insert(-1, Signature(person, commit.author.when))
+        text = "\n\n".join(dict.fromkeys(texts))
+        return authors[0], with_trailers(text, *credits((a.person for a in authors), authors[0].person, text))
+
+    def _emit(self, landing: Landing, text: str | None) -> None:
+        link, origin = self._link, self._held[-1].commit
+        author, text = (
+            (Signature(link.committer, origin.committer.when), text) if text else self._wording(landing)
+        )
+        for step in self._held:
+            landing.notes += [
+                n for n in reverts_in(link, step, self._tip, landing.tree) if n not in landing.notes
+            ]
+        landed = [d for d in self._drafts if d.lands_in(link, self._held, self._tip.tree, landing.tree)]
+        landing.notes += [landing_note(link, draft) for draft in landed]
+        self._tip = landing.commit(origin, author, text)
+        self.commits.append(self._tip)
+        self.landed_drafts += [(draft, self._tip) for draft in landed]
+        self._drafts = [draft for draft in self._drafts if draft not in landed]
+
+
+def _first_export(link: Link) -> Exported:
+    origin, parent = link.internal.tip, link.public.head()
+    tree = parent.tree if parent else EMPTY_TREE
+    if link.translator.shared_changes(EMPTY_TREE, tree):
+        detail = f"the public branch {link.public.branch} is not empty; use `mirror adopt` instead of --init"
+        raise MirrorError(Refusal.NOT_STARTED, detail)
+    if link.folder(origin) == EMPTY_TREE:
+        raise MirrorError(Refusal.SETTINGS, f"the internal branch has no folder {link.path or '.'}")
+    exported = link.translator.advance(Pair(EMPTY_TREE, tree), link.folder(origin)).tree
+    link.forbidden.check_tree(exported, [tree])
+    author = replace(origin.committer, person=link.committer)
+    commit = link.public_commit(
+        origin, exported, (parent.id,) if parent else (), author, "Initial export", []
+    )
+    link.public.push(commit.id)
+    return summarise([commit])
+
+
+def export(link: Link, init: bool) -> Exported:
+    if init and not (link.public.head() and find_baseline(link)):
+        return _first_export(link)
+    position = locate(link)
+    refuse_drift(link, position)
+    run = _Export(link, position)
+    run.run()
+    # GitHub shows a pull request as merged only if its head is what arrives on the base branch.
+    for draft, commit in run.landed_drafts:
+        if draft.head.id != commit.id:
+            link.public.push(commit.id, draft.branch, replacing=True)
+    if run.commits:
+        link.public.push(run.commits[-1].id)
+    if run.refusal:
+        run.refusal.exported = summarise(run.commits)
+        raise run.refusal
+    return summarise(run.commits)

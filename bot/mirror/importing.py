@@ -1,0 +1,206 @@
+"""Import: a three-way merge of a pull request's own change onto the internal branch."""
+
+from dataclasses import replace
+
+from bot.git.objects import Commit, Person, Signature, is_full_id
+from bot.mirror.errors import MirrorError, listing
+from bot.mirror.exporting import carry_public_only, merge_subject, waiting_heads
+from bot.mirror.leaks import check_hidden_unicode
+from bot.mirror.link import Link
+from bot.mirror.messages import credits, people_in, with_trailers
+from bot.mirror.position import Position, export_of, locate
+from bot.mirror.records import BASE, IMPORT, PULL, Note, Record
+from bot.mirror.review import OpenReview, review_of, run_hook, with_unmarked_landings
+from bot.mirror.translation import Pair
+from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
+
+_UPDATE = "Merge or rebase onto the newest base branch; if that shows no conflict, try after the next export."
+
+
+def _conflict(paths: list[str], own_paths: set[str]) -> MirrorError:
+    # A path that the pull request does not touch may be a new internal name that is not public yet.
+    named = [path for path in paths if path in own_paths]
+    where = f" in {listing(named)}" if named else ""
+    return MirrorError(
+        Refusal.CONFLICT,
+        f"the pull request conflicts with newer work in {listing(paths)}",
+        f"This change conflicts with newer work{where}. {_UPDATE}",
+    )
+
+
+def progress(link: Link, position: Position, number: int, commit: str) -> tuple[Stage, str | None]:
+    """How far a commit of a pull request has come, and the internal commit that holds it."""
+    public = link.public
+    if public.contains(public.tip.id, commit):
+        return Stage.LANDED, None
+    for step in with_unmarked_landings(link, position.backlog):
+        if any(record.commit == commit for record in step.imports):
+            return Stage.IMPORTED, step.commit.id
+    since = [f"^{commit}"] if public.objects.find_commit(commit) else []
+    if any(note.commit == commit for _, note in link.noted(PULL, public.tip.id, *since)):
+        return Stage.PARTLY_LANDED, None
+    review = review_of(link, number)
+    if review and review.record.commit == commit:
+        return Stage.IN_REVIEW, review.tip.id
+    return Stage.NOT_IMPORTED, None
+
+
+class _Import:
+    def __init__(self, link: Link, position: Position, pull: PullChange, head: Commit) -> None:
+        self._link, self._position, self._pull, self._head = link, position, pull, head
+        public = link.public
+        fork = public.repository.merge_base(public.tip.id, head.id)
+        if fork is None:
+            reason = "This pull request shares no history with the base branch. Rebase it onto that branch."
+            raise MirrorError(Refusal.CONFLICT, reason, reason)
+        changes = list(public.trees.diff(public.objects.commit(fork).tree, head.tree))
+        check_hidden_unicode(public, changes, link.config.allow_hidden_unicode)
+        self._paths = {change.path for change in changes}
+        self._files = tuple(sorted(self._paths))
+        self._waiting = waiting_heads(link, with_unmarked_landings(link, position.backlog), public.tip)
+        known = [f"^{commit.id}" for commit in (public.tip, *(head for _, head in self._waiting))]
+        commits = public.commits("--reverse", "--topo-order", head.id, *known)
+        self._commits = [commit for commit in commits if len(commit.parents) < 2] or [head]
+
+    def run(self) -> Imported:
+        link = self._link
+        if all(map(link.layout.is_public_only, self._paths)):
+            return self._merge_in_public()
+        if link.config.import_to == "review":
+            return self._put_up_for_review()
+        commit = self._commit()
+        link.internal.push(commit.id)
+        return Imported(ImportState.IMPORTED, commit.id, files=self._files)
+
+    def _author(self) -> Signature:
+        wanted = self._pull.author.lower()
+        address = (Person.parse(wanted) or Person("", wanted)).email
+        for commit in self._commits if wanted else ():
+            name, email = commit.author.person.name.lower(), commit.author.person.email.lower()
+            if address in (name, email, email.partition("@")[0].rpartition("+")[2]):
+                return commit.author
+        return self._commits[0].author
+
+    def _text(self) -> str:
+        if title := " ".join(self._pull.title.split()):
+            return f"{title}\n\n{self._pull.body}"
+        return "\n\n".join(commit.message for commit in self._commits)
+
+    def _co_authors(self) -> list[str]:
+        people = [
+            person for person in people_in(self._commits) if not self._link.wording.has_marker(str(person))
+        ]
+        return credits(people, self._author().person)
+
+    def _merge_in_public(self) -> Imported:
+        link, pull, public, tip = self._link, self._pull, self._link.public, self._link.public.tip
+        tree, conflicts = public.trees.merge_commits(tip.id, self._head.id)
+        conflicts += [change.path for change in link.translator.shared_changes(tip.tree, tree)]
+        if conflicts:
+            raise _conflict(conflicts, self._paths)
+        text = link.wording.disarmed(self._text(), f"Pull request #{pull.number}")
+        text = with_trailers(
+            f"{merge_subject(link, pull.number, pull.origin)}\n\n{text}", *self._co_authors()
+        )
+        parents = (tip.id, self._head.id)
+        commit = link.public_commit(
+            self._position.baseline.origin, tree, parents, self._author(), text,
+            [Note(PULL, pull.number, self._head.id)], BASE,
+        )  # fmt: skip
+        public.push(commit.id)
+        return Imported(ImportState.PUBLIC_ONLY, public_commit=commit.id, files=self._files)
+
+    def _folder_with(self, head: Commit, onto: Commit) -> str:
+        link, trees = self._link, self._link.public.trees
+        try:
+            folder, tree = export_of(link, self._position, onto)
+        except MirrorError as error:
+            detail = f"the internal branch cannot be exported, so no round trip can be proved: {error}"
+            raise MirrorError(error.kind, detail, retryable=True) from None
+        # Heads that are imported but not exported count as merged, or their changes would apply twice.
+        parents = [link.public.tip.id]
+        for _, waiting in self._waiting if onto.id == link.internal.tip.id else ():
+            tree = carry_public_only(link, tree, parents, waiting) or tree
+            parents.append(waiting.id)
+        merged, conflicts = trees.merge_commits(trees.stand_in(tree, *parents), head.id)
+        if conflicts:
+            raise _conflict(conflicts, self._paths)
+        try:
+            return link.translator.bring_in(Pair(folder, tree), merged)
+        except MirrorError as error:
+            if any(listing([path]) in error.public_reason for path in self._paths):
+                raise
+            reason = f"This change cannot be applied to newer internal work. {_UPDATE}"
+            raise MirrorError(error.kind, str(error), reason) from None
+
+    def _record(self, revision: int) -> Record:
+        pull, link = self._pull, self._link
+        return Record(IMPORT, pull.commit, link.public.branch, link.path, pull.number, pull.origin, revision)
+
+    def _commit(self, revision: int = 0) -> Commit:
+        link, pull, tip = self._link, self._pull, self._link.internal.tip
+        source = [f"Pullwright-Source: {''.join(pull.url.split())}"] if pull.url else []
+        message = link.wording.incoming(
+            self._text(), f"Pull request #{pull.number}", self._co_authors(), *source, self._record(revision)
+        )
+        return link.internal_commit(tip, self._folder_with(self._head, tip), self._author(), message)
+
+    def _keeping_reviewers_work(self, review: OpenReview, fresh: Commit) -> Commit:
+        """Reviewers' work is whatever the branch holds beyond a plain import of the earlier head."""
+        link, internal = self._link, self._link.internal
+        earlier = link.public.fetch_commit(review.record.commit)
+        folder = self._folder_with(earlier, review.fork) if earlier else link.folder(review.fork)
+        plain = link.internal_commit(review.fork, folder, fresh.author, "stand-in")
+        untouched = review.tip.committer.person == link.committer and review.tip.parents == plain.parents
+        if untouched and review.tip.tree == plain.tree:
+            return fresh
+        tree, conflicts = internal.trees.merge(plain.tree, review.tip.tree, fresh.tree)
+        if conflicts:
+            raise MirrorError(
+                Refusal.CONFLICT,
+                f"the new commit conflicts with work on the review branch in {listing(conflicts)}",
+                "The new commit conflicts with edits made in the internal review. "
+                "Ask a maintainer to settle it.",
+            )
+        parents = (review.tip.id, fresh.id)
+        return internal.objects.write_commit(tree, parents, fresh.author, link.now(), fresh.message)
+
+    def _put_up_for_review(self) -> Imported:
+        link, internal, number = self._link, self._link.internal, self._pull.number
+        branch, review = link.review_branch(f"pr-{number}"), review_of(link, number)
+        present = internal.head(branch)
+        if present and not review and not internal.contains(internal.tip.id, present.id):
+            detail = (
+                f"the review branch {branch} has lost its {IMPORT} line; restore it, or delete the branch"
+            )
+            raise MirrorError(Refusal.CONFLICT, detail)
+        commit = self._commit(review.record.revision + 1 if review else 0)
+        if review:
+            commit = self._keeping_reviewers_work(review, commit)
+        internal.push(commit.id, branch, replacing=True)
+        return replace(_in_review(link, self._pull, commit.id), files=self._files)
+
+
+def _in_review(link: Link, pull: PullChange, internal_commit: str | None) -> Imported:
+    branch = link.review_branch(f"pr-{pull.number}")
+    facts = {"PULL_NUMBER": str(pull.number), "PUBLIC_COMMIT": pull.commit, "PULL_URL": pull.url}
+    facts |= {"PULL_TITLE": pull.title, "PULL_BODY": pull.body, "PULL_AUTHOR": pull.author}
+    run_hook(link, branch, facts)
+    return Imported(ImportState.IN_REVIEW, internal_commit, branch)
+
+
+def import_pull(link: Link, pull: PullChange) -> Imported:
+    head = link.public.fetch_commit(pull.commit, pull.ref) if is_full_id(pull.commit) else None
+    if head is None:
+        raise MirrorError(
+            Refusal.WRONG_COMMIT,
+            f"the public repository has no commit with the full id {listing([pull.commit])}",
+            "The approved commit is no longer in the repository. Ask for the newest commit to be approved.",
+        )
+    position = locate(link)
+    stage, internal_commit = progress(link, position, pull.number, head.id)
+    if stage == Stage.IN_REVIEW:
+        return _in_review(link, pull, internal_commit)
+    if stage != Stage.NOT_IMPORTED:
+        return Imported(ImportState.ALREADY_DONE, internal_commit)
+    return _Import(link, position, pull, head).run()

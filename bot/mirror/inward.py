@@ -1,0 +1,132 @@
+"""Brings in public commits that are not pull requests: drift, or a public source of truth."""
+
+import re
+
+from bot.git.objects import EMPTY_TREE, Commit
+from bot.mirror.errors import MirrorError, listing
+from bot.mirror.leaks import check_hidden_unicode
+from bot.mirror.link import Link
+from bot.mirror.messages import credits, people_in
+from bot.mirror.position import drifted_commits, locate
+from bot.mirror.records import ABSORB, FOLLOW, Record
+from bot.mirror.review import run_hook
+from bot.mirror.translation import Pair
+from bot.model.mirror import Imported, ImportState, Refusal, Synced
+
+
+def _folder_with(link: Link, folder: str, old: str, new: str) -> str:
+    """An internal folder with the change between two public trees merged in."""
+    translator, trees = link.translator, link.public.trees
+    changes = translator.shared_changes(old, new)
+    ours = translator.export_paths(folder, old, [change.path for change in changes])
+    merged, conflicts = trees.merge(old, ours, trees.edit(old, {c.path: c.new for c in changes}))
+    if conflicts:
+        raise MirrorError(
+            Refusal.CONFLICT,
+            f"the public and the internal side both changed {listing(conflicts)}; "
+            "choose a side for each with `mirror adopt`",
+        )
+    return translator.bring_in(Pair(folder, ours), merged)
+
+
+def deliver(link: Link, commit: Commit, name: str) -> tuple[str, str | None]:
+    """Push to the internal branch or a review branch. Returns the commit there, and that review branch."""
+    if link.config.import_to == "branch":
+        link.internal.push(commit.id)
+        return commit.id, None
+    # The name holds the public commit, so a branch that exists is this same work, perhaps edited.
+    branch = link.review_branch(f"{name}-{link.public.tip.id[:12]}")
+    present = link.internal.head(branch)
+    if present is None:
+        link.internal.push(commit.id, branch)
+    run_hook(link, branch, {"PUBLIC_COMMIT": link.public.tip.id, "PULL_TITLE": commit.subject})
+    return (present or commit).id, branch
+
+
+def absorb(link: Link) -> Imported:
+    position = locate(link)
+    if not position.drift:
+        return Imported(ImportState.ALREADY_DONE)
+    tip, onto = link.public.tip, link.internal.tip
+    check_hidden_unicode(link.public, position.drift, link.config.allow_hidden_unicode)
+    folder = _folder_with(link, link.folder(onto), position.accepted.tree, tip.tree)
+    commits = drifted_commits(link, position)
+    author = commits[0].author
+    message = link.wording.incoming(
+        "\n\n".join(commit.message for commit in commits),
+        "Bring in public changes",
+        credits(people_in(commits), author.person),
+        Record(ABSORB, tip.id, link.public.branch, link.path),
+    )
+    commit, branch = deliver(link, link.internal_commit(onto, folder, author, message), "drift")
+    state = ImportState.IN_REVIEW if branch else ImportState.IMPORTED
+    return Imported(state, commit, branch, files=tuple(change.path for change in position.drift))
+
+
+def follow_trailers(link: Link, commit: Commit) -> tuple[object, ...]:
+    record = Record(FOLLOW, commit.id, link.public.branch, link.path, settings=link.layout.fingerprint[:12])
+    return record, f"{link.config.trailer}: {commit.id}"
+
+
+def last_followed(link: Link) -> Commit | None:
+    """The public commit that the internal folder was last brought up to, under today's settings."""
+    internal, public = link.internal, link.public
+    for limit in ("20", "-1"):
+        for found in internal.revisions(
+            "--first-parent", f"--max-count={limit}", f"--grep={FOLLOW}: ", internal.tip.id
+        ):
+            for record in link.records(internal.objects.commit(found), FOLLOW):
+                usable = record.settings == link.layout.fingerprint[:12]
+                usable = usable and public.contains(public.tip.id, record.commit)
+                return public.objects.commit(record.commit) if usable else None
+    # Copybara's trailer, believed only if the trees bear it out.
+    grep, paths = f"--grep=^{link.config.trailer}: ", filter(None, [link.path])
+    for commit in internal.commits("--first-parent", "--max-count=1", grep, internal.tip.id, "--", *paths):
+        for named in re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})$", commit.message, re.MULTILINE)[
+            -1:
+        ]:
+            if public.contains(public.tip.id, named):
+                origin = public.objects.commit(named)
+                if (
+                    link.translator.advance(link.translator.blank(origin.tree), link.folder(commit)).tree
+                    == origin.tree
+                ):
+                    return origin
+    return None
+
+
+def follow(link: Link) -> tuple[Synced, ...]:
+    public, onto = link.public, link.internal.tip
+    if last := last_followed(link):
+        previous = last.tree
+        commits = public.commits("--first-parent", "--reverse", f"{last.id}..{public.tip.id}")
+        if commits and commits[0].parents[:1] != (last.id,):
+            commits = [commit for commit in commits if public.contains(commit.id, last.id)]
+    elif link.translator.touched(EMPTY_TREE, link.folder(onto)):
+        raise MirrorError(
+            Refusal.NOT_STARTED,
+            "the internal folder has not followed this public history under these settings; "
+            "`mirror adopt` compares the two sides and records a baseline",
+        )
+    else:
+        previous, commits = EMPTY_TREE, [public.tip]
+    made, refusal = [], None
+    for commit in commits:
+        try:
+            folder = _folder_with(link, link.folder(onto), previous, commit.tree)
+        except MirrorError as error:
+            # A later public commit may mend it, and then the two come in as one.
+            refusal = refusal or MirrorError(error.kind, f"public commit {commit.id}: {error}")
+            continue
+        refusal, previous = None, commit.tree
+        if folder != link.folder(onto):
+            co_authors = credits(people_in([commit]), commit.author.person)
+            trailers = follow_trailers(link, commit)
+            message = link.wording.incoming(commit.message, "Public change", co_authors, *trailers)
+            onto = link.internal_commit(onto, folder, commit.author, message)
+            made.append(Synced(commit.id, onto.id, onto.subject))
+    if made:
+        link.internal.push(onto.id)
+    if refusal:
+        raise refusal
+    return tuple(made)

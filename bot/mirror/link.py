@@ -1,0 +1,93 @@
+"""Everything that one operation works with: both sides, and the settings that join them."""
+
+import time
+from pathlib import Path
+
+from bot.config.mirror import MirrorConfig
+from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
+from bot.git.trees import FOLDER, Entry
+from bot.mirror import records
+from bot.mirror.layout import Layout
+from bot.mirror.leaks import Forbidden
+from bot.mirror.messages import Wording, with_trailers
+from bot.mirror.records import Claim, Note, Record
+from bot.mirror.sides import Side
+from bot.mirror.translation import Translator
+
+
+class Link:
+    def __init__(
+        self, config: MirrorConfig, public: Side, internal: Side, cache: Path, dry_run: bool
+    ) -> None:
+        self.config, self.public, self.internal = config, public, internal
+        self.cache, self.dry_run = cache, dry_run
+        self.path = config.internal.path
+        self.layout = Layout(config)
+        self.translator = Translator(self.layout, public, internal)
+        self.forbidden = Forbidden(config.forbid, public)
+        self.wording = Wording(config, self.forbidden)
+        self.committer = Person.parse(config.committer) or Person("", "")
+
+    def folder(self, commit: Commit) -> str:
+        return self.internal.trees.folder(commit.tree, self.path)
+
+    def folder_before(self, commit: Commit) -> str:
+        return self.folder(self.internal.objects.commit(commit.parents[0])) if commit.parents else EMPTY_TREE
+
+    def records(self, commit: Commit, kind: str) -> list[Record]:
+        found = records.read_records(commit.message, self.public.branch, self.path)
+        return [record for record in found if record.kind == kind]
+
+    def now(self) -> Signature:
+        return Signature(self.committer, f"{int(time.time())} +0000")
+
+    def internal_commit(self, parent: Commit, folder: str, author: Signature, message: str) -> Commit:
+        trees = self.internal.trees
+        if not self.path:
+            tree = folder
+        elif folder == EMPTY_TREE:
+            gone = trees.diff(self.folder(parent), folder, f"{self.path}/")
+            tree = trees.edit(parent.tree, dict.fromkeys(change.path for change in gone))
+        else:
+            tree = trees.edit(parent.tree, {self.path: Entry(FOLDER, folder)})
+        return self.internal.objects.write_commit(tree, (parent.id,), author, self.now(), message)
+
+    def public_commit(
+        self,
+        origin: Commit,
+        tree: str,
+        parents: tuple[str, ...],
+        author: Signature,
+        text: str,
+        notes: list[Note],
+        trailer: str | None = None,
+    ) -> Commit:
+        """A sealed commit. It is dated by its origin, so two processes that race make the same one."""
+        self.forbidden.check_text(str(self.committer), "the committer", "change `committer`")
+        seal = records.seal(
+            origin, self.layout.fingerprint, tree, parents, notes, trailer or self.config.trailer
+        )
+        committer = Signature(self.committer, origin.committer.when)
+        return self.public.objects.write_commit(tree, parents, author, committer, with_trailers(text, seal))
+
+    def sealed(self, commit: Commit) -> tuple[Claim, Commit] | None:
+        """The claim and the origin of a public commit that this mirror made."""
+        claim = Claim.of(commit)
+        origin = self.internal.objects.find_commit(claim.origin) if claim else None
+        return (claim, origin) if claim and origin and claim.holds(commit, origin) else None
+
+    def noted(self, kind: str, *revisions: str) -> list[tuple[Commit, Note]]:
+        """The true notes of one kind along the public branch, newest first."""
+        commits = self.public.commits("--first-parent", f"--grep=^{kind}: ", *revisions)
+        return [
+            (commit, note)
+            for commit in commits
+            if self.sealed(commit)
+            for note in records.read_notes(commit.message)
+            if note.kind == kind
+        ]
+
+    def review_branch(self, name: str) -> str:
+        place = "-".join(filter(None, [*self.path.split("/"), *self.public.branch.split("/")]))
+        safe = "".join(char if char.isalnum() or char in "_-" else "_" for char in place)
+        return f"{self.config.review.branch_prefix}{safe}/{name}"

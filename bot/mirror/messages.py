@@ -1,0 +1,156 @@
+"""Commit messages and authors, scrubbed on the way out and disarmed on the way in."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from bot.config.mirror import Markers, MirrorConfig
+from bot.git.objects import Commit, Person, decode, encode
+from bot.mirror.content import Stripper, Unbalanced, bytes_pattern
+from bot.mirror.errors import MirrorError
+from bot.mirror.leaks import Forbidden
+from bot.mirror.records import COPYBARA_IMPORT
+from bot.model.mirror import Refusal
+
+MAX_IMPORTED_CHARACTERS = 65_536
+
+_USUAL_MARKERS = Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL")
+_TRAILER = re.compile(r"([A-Za-z][\w-]*|Differential Revision):[ \t]|([A-Z][A-Z0-9_]*)=")
+# These are internal wherever they stand, such as in the middle of a squashed message.
+_ALWAYS_INTERNAL = re.compile(r"[ \t*]*(Change-Id|Reviewed-on|Reviewed-by|Internal-[\w-]+): ", re.IGNORECASE)
+_CREDIT = re.compile(
+    r"^([ \t]*[A-Za-z-]+-by:[ \t]*)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
+)
+_CO_AUTHOR = re.compile(r"^[ \t]*co-authored-by:(.*)$", re.IGNORECASE | re.MULTILINE)
+
+
+def people_in(commits: Iterable[Commit]) -> list[Person]:
+    """The authors and co-authors of some commits, once for each address."""
+    people: dict[str, Person] = {}
+    for commit in commits:
+        for person in (commit.author.person, *map(Person.parse, _CO_AUTHOR.findall(commit.message))):
+            if person:
+                people.setdefault(person.email.lower(), person)
+    return list(people.values())
+
+
+def credits(people: Iterable[Person], author: Person, message: str = "") -> list[str]:
+    lines = (f"Co-authored-by: {person}" for person in people if person.email.lower() != author.email.lower())
+    return [line for line in dict.fromkeys(lines) if line not in message]
+
+
+def with_trailers(text: str, *trailers: object) -> str:
+    """Joins the trailers to those that `text` ends with, since git reads only the last paragraph."""
+    _, gap, last = text.rpartition("\n\n")
+    joined = gap and all(_TRAILER.match(line) for line in last.split("\n"))
+    return (text + ("\n" if joined else "\n\n") + "\n".join(map(str, trailers))).strip()
+
+
+def _tidy(lines: Iterable[str]) -> str:
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip()
+
+
+class Wording:
+    def __init__(self, config: MirrorConfig, forbidden: Forbidden) -> None:
+        self._settings = config.messages
+        self._authors = config.authors
+        self._map = {address.lower(): person for address, person in config.authors.map.items()}
+        self._forbidden = forbidden
+        marks: list[Markers] = [item.strip for item in config.transforms if item.strip]
+        self._strippers = [Stripper(markers) for markers in (*marks, _USUAL_MARKERS)]
+        self._scrub = [bytes_pattern(f"(?m){pattern}") for pattern in config.messages.scrub]
+        self._kept = {name.lower() for name in config.messages.keep_trailers}
+        names = f"Pullwright-[a-z]+|(Git|Piper)Origin-RevId|{config.trailer}|(FUTURE_)?{COPYBARA_IMPORT}"
+        self._state = re.compile(rf"\W*({names})\s*[:=]", re.IGNORECASE)
+
+    def person(self, person: Person, public_people: Collection[Person] = ()) -> Person:
+        if person in public_people:
+            return person
+        return Person.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
+
+    def _without_internal_trailers(self, text: str) -> str:
+        paragraphs = text.split("\n\n")
+        for index in range(len(paragraphs) - 1, 0, -1):
+            kept, dropping, prose = [], False, False
+            for line in paragraphs[index].split("\n"):
+                if found := _TRAILER.match(line):
+                    dropping = (found[1] or found[2]).lower() not in self._kept
+                elif not line.startswith((" ", "\t")):
+                    dropping, prose = False, prose or not line.startswith("(cherry picked from")
+                if not dropping:
+                    kept.append(line)
+            # Beside prose, `Word: text` is a sentence, unless the paragraph ends the message with it.
+            if prose and (index < len(paragraphs) - 1 or not dropping):
+                break
+            paragraphs[index] = "\n".join(kept)
+            if prose:
+                break
+        return "\n\n".join(paragraphs)
+
+    def _scrubbed(self, message: str) -> str:
+        raw = encode(message.replace("\0", ""))
+        for stripper in self._strippers:
+            raw = stripper.forward(raw)
+        if only := self._settings.only:
+            inner = b"\n".join(Stripper(only).split(raw)[1].values())
+            between = re.escape(only.begin.encode()) + b"(.*?)" + re.escape(only.end.encode())
+            parts = re.findall(between, inner, re.DOTALL)
+            raw = b"\n\n".join(part.strip() for part in parts)
+        for pattern in self._scrub:
+            raw = pattern.sub(b"", raw)
+        lines = decode(raw).split("\n")
+        text = _tidy(
+            line for line in lines if not self._state.match(line) and not _ALWAYS_INTERNAL.match(line)
+        )
+        return _tidy(self._without_internal_trailers(text).split("\n"))
+
+    def outgoing(self, commit: Commit, public_people: Collection[Person] = ()) -> str:
+        """An internal commit's public message. `public_people` wrote the pull requests that it lands."""
+        remedy = f"give another under `messages.replace`, as `{commit.id}: TEXT`"
+        replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
+        try:
+            text = next(replaced, "").strip() or self._scrubbed(commit.message) or self._settings.fallback
+        except Unbalanced as error:
+            raise MirrorError(Refusal.LEAK, f"the message, {error}; {remedy}") from None
+
+        def mapped(found: re.Match[str]) -> str:
+            return f"{found[1]}{self.person(Person.parse(found[2]) or Person('', ''), public_people)}"
+
+        text = _CREDIT.sub(mapped, text)
+        unknown = _CREDIT.sub(lambda found: "" if Person.parse(found[2]) in public_people else found[0], text)
+        self._forbidden.check_text(unknown, "the message", remedy)
+        return text
+
+    def author(self, commit: Commit, public_people: Collection[Person] = ()) -> Person:
+        person = self.person(commit.author.person, public_people)
+        if person not in public_people:
+            remedy = f"map {commit.author.person.email} under `authors.map`, or set `authors.default`"
+            self._forbidden.check_text(str(person), "the author", remedy)
+        return person
+
+    def has_marker(self, line: str) -> bool:
+        only = self._settings.only
+        strippers = [*self._strippers, Stripper(only)] if only else self._strippers
+        return any(stripper.is_marked(encode(line)) for stripper in strippers)
+
+    def is_inert(self, line: str) -> bool:
+        """Whether a line of public text can neither steer the mirror nor stop a later export."""
+        return not (
+            self._state.match(line)
+            or _CO_AUTHOR.match(line)
+            or _ALWAYS_INTERNAL.match(line)
+            or self.has_marker(line)
+            or self._forbidden.found_in(line)
+        )
+
+    def disarmed(self, text: str, fallback: str) -> str:
+        text = text[:MAX_IMPORTED_CHARACTERS].replace("\0", "").encode(errors="replace").decode()
+        text = _tidy(line for line in map(str.rstrip, text.splitlines()) if self.is_inert(line))
+        return fallback if not text or self._forbidden.found_in(text) else text
+
+    def incoming(self, text: str, fallback: str, co_authors: list[str], *records: object) -> str:
+        """The message of an internal commit that brings public work in."""
+        text = with_trailers(self.disarmed(text, fallback), *co_authors)
+        if only := self._settings.only:
+            subject = text.partition("\n")[0]
+            text = f"{subject}\n\n{only.begin}\n{text}\n{only.end}"
+        return with_trailers(text, *records)

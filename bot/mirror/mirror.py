@@ -1,0 +1,193 @@
+"""The mirror's one door. Every call fetches both sides, acts, and is safe to repeat."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from bot.config.mirror import MirrorConfig
+from bot.git import GitError
+from bot.git.objects import TooLarge, is_full_id
+from bot.git.trees import PathClash
+from bot.mirror import adopting, exporting, importing, inward, pending
+from bot.mirror.drafts import DRAFT_REFS
+from bot.mirror.errors import MirrorError, listing
+from bot.mirror.layout import takes_in
+from bot.mirror.link import Link
+from bot.mirror.position import locate
+from bot.mirror.records import PULL, REVERTS, Claim
+from bot.mirror.sides import LostRace, Side, remote_for
+from bot.model.mirror import (
+    Adopted,
+    Exported,
+    Imported,
+    Landed,
+    Pending,
+    PullChange,
+    Refusal,
+    Revert,
+    Stage,
+    Synced,
+    Verified,
+)
+
+ATTEMPTS = 5
+
+Result = TypeVar("Result")
+
+
+def default_cache_dir() -> Path:
+    if data := os.environ.get("PULLWRIGHT_DATA_DIR"):
+        return Path(data) / "mirrors"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pullwright" / "mirrors"
+
+
+class Mirror:
+    """One pair of branches. Calls block, and raise MirrorError when they refuse or fail.
+
+    The cache only saves time: it can be deleted between calls, and shared between processes.
+    """
+
+    def __init__(
+        self,
+        config: MirrorConfig,
+        cache_dir: Path,
+        public_token: str | None = None,
+        branch: str | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> None:
+        self.config = config
+        self.branch = branch or config.public.branch
+        if self.branch not in config.branch_pairs:
+            raise MirrorError(
+                Refusal.SETTINGS,
+                f"{self.branch} is not mirrored; the mirrored branches are {listing(config.public_branches)}",
+                "The base branch of this pull request is not mirrored. Choose another base branch.",
+            )
+        urls = os.fsencode(f"{config.public.url}\n{config.internal.url}")
+        self._cache = cache_dir.absolute() / hashlib.sha256(urls).hexdigest()[:16]
+        self._public_token, self._dry_run = public_token, dry_run
+
+    def import_pull(self, pull: PullChange) -> Imported:
+        """Bring exactly `pull.commit` in. One that changes only public-only files is merged at once."""
+        return self._run(lambda link: importing.import_pull(link, pull), "internal")
+
+    def export(self, *, init: bool = False) -> Exported:
+        """Push what is new. If a commit is refused, those before it still go: see the error's `exported`."""
+        return self._run(lambda link: exporting.export(link, init), "internal")
+
+    def follow(self) -> tuple[Synced, ...]:
+        """With `source_of_truth: public`, bring the internal folder up to the public branch."""
+        return self._run(inward.follow, "public")
+
+    def absorb(self) -> Imported:
+        """Bring drift inward, so that exports can go on."""
+        return self._run(inward.absorb, "internal")
+
+    def adopt(
+        self,
+        prefer: Literal["internal", "public"] | None = None,
+        take_public: Sequence[str] = (),
+        take_internal: Sequence[str] = (),
+    ) -> Adopted:
+        """Record a baseline. Each file that differs needs a side: by a glob, or else by `prefer`."""
+
+        def choose(path: str) -> Literal["internal", "public"] | None:
+            public, internal = takes_in(take_public, path), takes_in(take_internal, path)
+            if public == internal:
+                return None if public else prefer
+            return "public" if public else "internal"
+
+        return self._run(lambda link: adopting.adopt(link, choose))
+
+    def verify(self) -> Verified:
+        return self._run(adopting.verify)
+
+    def sync_pending(self) -> tuple[Pending, ...]:
+        """Bring the `test_NUMBER` branches in line with the refs that match `export_pending`."""
+        return self._run(pending.sync_pending) if self.config.export_pending else ()
+
+    def remove_pending(self, number: int) -> bool:
+        """Delete `test_NUMBER`. False if there is no such branch of the mirror's making."""
+        return self._run(lambda link: pending.remove_pending(link, number), drafts=True)
+
+    def stage(self, number: int, commit: str) -> Stage:
+        if not is_full_id(commit):
+            return Stage.NOT_IMPORTED
+        return self._run(lambda link: importing.progress(link, locate(link), number, commit)[0], "internal")
+
+    def recent_landings(self, limit: int = 100) -> tuple[Landed, ...]:
+        """The pull requests that landed last, newest first."""
+        found = self._run(lambda link: link.noted(PULL, f"--max-count={limit}", link.public.tip.id))
+        return tuple(Landed(n.number, n.commit, c.id, n.commit in c.parents) for c, n in found)
+
+    def recent_reverts(self, limit: int = 100) -> tuple[Revert, ...]:
+        """The pull requests that were reverted last, newest first."""
+        found = self._run(lambda link: link.noted(REVERTS, f"--max-count={limit}", link.public.tip.id))
+        return tuple(Revert(note.number, note.commit, commit.id) for commit, note in found)
+
+    def resolve(self, ref: str) -> str | None:
+        """The commit that a ref of the public repository names now."""
+        return self._run(lambda link: link.public.fetch_ref(ref), refresh=False)
+
+    def _open(self, stack: ExitStack) -> Link:
+        config, cache, dry_run = self.config, self._cache, self._dry_run
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        fcntl.flock(stack.enter_context((cache / "lock").open("w")), fcntl.LOCK_EX)
+        public = Side("public", cache, remote_for(config.public, self._public_token), self.branch, dry_run)
+        internal = Side(
+            "internal", cache, remote_for(config.internal), config.branch_pairs[self.branch], dry_run
+        )
+        stack.callback(public.objects.close)
+        stack.callback(internal.objects.close)
+        return Link(config, public, internal, cache, dry_run)
+
+    def _refresh(self, link: Link, drafts: bool) -> None:
+        config, inner = self.config, []
+        if config.export_pending:
+            inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
+        if config.import_to == "review":
+            inner.append(f"refs/heads/{link.review_branch('*')}")
+        with ThreadPoolExecutor(1) as pool:
+            fetching = pool.submit(link.internal.refresh, *inner)
+            link.public.refresh(*([DRAFT_REFS] if drafts or config.export_pending else []))
+            fetching.result()
+        # Another exporter may have pushed between the two fetches, from a commit that we lack.
+        tip = link.public.head()
+        if tip and (claim := Claim.of(tip)) and not link.internal.objects.find_commit(claim.origin):
+            link.internal.refresh(*inner)
+
+    def _run(
+        self,
+        action: Callable[[Link], Result],
+        truth: str | None = None,
+        drafts: bool = False,
+        refresh: bool = True,
+    ) -> Result:
+        if truth and truth != self.config.source_of_truth:
+            other = "`mirror follow`" if truth == "internal" else "`mirror export` and `mirror import`"
+            detail = f"with `source_of_truth: {self.config.source_of_truth}`, use {other}"
+            raise MirrorError(Refusal.SETTINGS, detail)
+        try:
+            with ExitStack() as stack:
+                link = self._open(stack)
+                for _ in range(ATTEMPTS):
+                    if refresh:
+                        self._refresh(link, drafts)
+                    try:
+                        return action(link)
+                    except LostRace:
+                        continue
+        except TooLarge as error:
+            raise MirrorError(Refusal.UNSUPPORTED, str(error)) from None
+        except PathClash as clash:
+            detail = f"{listing(clash.args)} would be both a file and a folder"
+            raise MirrorError(Refusal.CONFLICT, detail) from None
+        except (GitError, OSError) as error:
+            raise MirrorError(Refusal.GIT, f"{error} (the cache is {self._cache})") from None
+        raise MirrorError(Refusal.RACE, f"a branch moved during each of {ATTEMPTS} attempts; try again")

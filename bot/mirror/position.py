@@ -1,0 +1,191 @@
+"""Where the two sides stand: the last export, the internal commits since, and any drift."""
+
+import re
+from dataclasses import dataclass
+
+from bot.git.objects import EMPTY_TREE, Commit
+from bot.git.trees import Change
+from bot.mirror.errors import MirrorError, listing
+from bot.mirror.link import Link
+from bot.mirror.records import (
+    ABSORB,
+    BASE,
+    COPYBARA_IMPORT,
+    IMPORT,
+    SEAL,
+    Record,
+    read_copybara_imports,
+    settings_mark,
+)
+from bot.mirror.translation import Pair
+from bot.model.mirror import Refusal
+
+# Each costs an export of the whole tree.
+_UNSEALED_CANDIDATES = 5
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A public commit whose tree is the export of an internal commit."""
+
+    public: Commit
+    origin: Commit
+    stale: bool = False
+    """It was made under other settings."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A commit on the internal branch, with the public work that it brought in."""
+
+    commit: Commit
+    imports: tuple[Record, ...] = ()
+    absorbs: tuple[Record, ...] = ()
+    merged: tuple[str, ...] = ()
+    """The commits that came with it, if it is a merge."""
+
+
+@dataclass(frozen=True)
+class Position:
+    baseline: Baseline
+    backlog: tuple[Step, ...]
+    accepted: Commit
+    """The newest public commit whose changes the internal side has."""
+    drift: tuple[Change, ...]
+    start: Pair
+    """The baseline's export, with today's public-only files."""
+
+
+def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
+    sealed = link.sealed(commit)
+    if sealed is None or sealed[0].trailer == BASE:
+        return None
+    claim, origin = sealed
+    return Baseline(commit, origin, claim.settings != settings_mark(origin, link.layout.fingerprint))
+
+
+def _compared_baseline(link: Link, commit: Commit, older: Baseline | None) -> Baseline | None:
+    """Another tool's export, or ours rebased. Its trailer is believed only if the trees bear it out."""
+    named = re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})\s*$", commit.message, re.MULTILINE)
+    origin = link.internal.objects.find_commit(named[-1]) if named else None
+    if origin is None or not link.internal.contains(link.internal.tip.id, origin.id):
+        return None
+    if older and link.internal.contains(older.origin.id, origin.id):
+        return None
+    try:
+        expected = link.translator.advance(link.translator.blank(commit.tree), link.folder(origin))
+    except MirrorError:
+        return None
+    return None if link.translator.shared_changes(expected.tree, commit.tree) else Baseline(commit, origin)
+
+
+def find_baseline(link: Link) -> Baseline | None:
+    public, tip = link.public, link.public.tip
+    if found := _sealed_baseline(link, tip):
+        return found
+    # Nearly always the first candidate holds, so the whole history is listed only if none does.
+    for limit in ("20", "-1"):
+        candidates = public.revisions("--first-parent", f"--max-count={limit}", f"--grep=^{SEAL}: ", tip.id)
+        sealed = next(
+            filter(None, (_sealed_baseline(link, public.objects.commit(c)) for c in candidates)), None
+        )
+        if sealed or len(candidates) < 20:
+            break
+    since = f"{sealed.public.id}..{tip.id}" if sealed else tip.id
+    others = public.commits(
+        "--first-parent", f"--max-count={_UNSEALED_CANDIDATES}", f"--grep=^{link.config.trailer}: ", since
+    )
+    return next(filter(None, (_compared_baseline(link, commit, sealed) for commit in others)), sealed)
+
+
+def newest_imports(link: Link, commits: list[Commit]) -> tuple[Record, ...]:
+    """For each pull request in some commits, its last revision."""
+    found = [record for commit in commits for record in link.records(commit, IMPORT)]
+    return tuple({record.pull: record for record in sorted(found, key=lambda r: r.revision)}.values())
+
+
+def _step(link: Link, commit: Commit) -> Step:
+    merged = link.internal.commits(f"{commit.parents[0]}..{commit.id}") if commit.parents[1:] else [commit]
+    imports = newest_imports(link, merged)
+    # Copybara's line names no folder or branch, so it counts only where it may be ours.
+    by_copybara = not imports and len(link.config.branch_pairs) == 1 and COPYBARA_IMPORT in commit.message
+    if by_copybara and link.folder(commit) != link.folder_before(commit):
+        imports = tuple(read_copybara_imports(commit.message, link.public.branch, link.path))
+    absorbs = tuple(record for each in merged for record in link.records(each, ABSORB))
+    return Step(commit, imports, absorbs, tuple(each.id for each in merged))
+
+
+def steps_since(link: Link, origin: Commit) -> tuple[Step, ...]:
+    """The commits on the internal branch that touch the folder or bring public work in, oldest first."""
+    internal, tip = link.internal, link.internal.tip
+    if tip.id == origin.id:
+        return ()
+    if tip.parents == (origin.id,):
+        return (_step(link, tip),)
+    span = f"{origin.id}..{tip.id}"
+    chain = internal.revisions("--first-parent", "--reverse", span)
+    if not chain or internal.objects.commit(chain[0]).parents[:1] != (origin.id,):
+        # The last export came in through a merge's second parent, or is gone from the branch.
+        descendants = set(internal.revisions("--ancestry-path", span))
+        chain = [commit for commit in chain if commit in descendants]
+        if not chain:
+            raise MirrorError(
+                Refusal.REWRITTEN,
+                f"the internal branch no longer holds {origin.id}, which was exported last; "
+                "`mirror adopt` sets a new baseline",
+            )
+    wanted = {chain[0], *internal.revisions("--first-parent", span, "--", *filter(None, [link.path]))}
+    recorded = set(internal.revisions("-E", f"--grep=({IMPORT}|{ABSORB}): ", span))
+    if recorded.difference(chain):
+        wanted.update(internal.revisions("--first-parent", "--merges", span))
+    wanted |= recorded
+    return tuple(_step(link, internal.objects.commit(commit)) for commit in chain if commit in wanted)
+
+
+def locate(link: Link) -> Position:
+    public, tip = link.public, link.public.tip
+    link.internal.tip  # noqa: B018  A missing internal branch is the clearer error.
+    baseline = find_baseline(link)
+    if baseline is None:
+        raise MirrorError(
+            Refusal.NOT_STARTED,
+            f"no commit on the public branch {public.branch} is an export of the internal folder; "
+            "`mirror adopt` compares the two sides and records a baseline",
+        )
+    backlog = steps_since(link, baseline.origin)
+    accepted = baseline.public
+    for record in (record for step in backlog for record in step.absorbs):
+        if public.contains(tip.id, record.commit) and public.contains(record.commit, accepted.id):
+            accepted = public.objects.commit(record.commit)
+    undone = {
+        change.path: change.old for change in link.translator.shared_changes(baseline.public.tree, tip.tree)
+    }
+    start = Pair(link.folder(baseline.origin), public.trees.edit(tip.tree, undone))
+    drift = tuple(link.translator.shared_changes(accepted.tree, tip.tree))
+    return Position(baseline, backlog, accepted, drift, start)
+
+
+def export_of(link: Link, position: Position, commit: Commit) -> Pair:
+    """What an internal commit looks like in public. Not checked for leaks, so not to be pushed as it is."""
+    start = link.translator.blank(position.start.tree) if position.baseline.stale else position.start
+    return link.translator.advance(start, link.folder(commit))
+
+
+def drifted_commits(link: Link, position: Position) -> list[Commit]:
+    public = link.public
+    commits = public.commits("--first-parent", "--reverse", f"{position.accepted.id}..{public.tip.id}")
+    trees = [public.objects.commit(c.parents[0]).tree if c.parents else EMPTY_TREE for c in commits]
+    return [c for c, tree in zip(commits, trees, strict=True) if link.translator.shared_changes(tree, c.tree)]
+
+
+def refuse_drift(link: Link, position: Position) -> None:
+    if position.drift:
+        commits = drifted_commits(link, position)
+        raise MirrorError(
+            Refusal.DRIFT,
+            f"drift: {listing([f'{c.id} ({c.subject[:60]})' for c in commits])} on the public branch "
+            f"bypassed the mirror, and changed {listing([change.path for change in position.drift])}; "
+            "`mirror absorb` brings it inward, and `mirror adopt --prefer internal` undoes it",
+            f"The mirror is paused, because {listing([c.id[:12] for c in commits])} reached the public branch "
+            "by another way. A maintainer has to bring that in. There is nothing for you to change.",
+        )

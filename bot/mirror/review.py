@@ -1,0 +1,91 @@
+"""Imports that wait on an internal branch for someone to land them."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bot.git.objects import Commit
+from bot.mirror.errors import MirrorError
+from bot.mirror.link import Link
+from bot.mirror.position import Step, newest_imports
+from bot.mirror.records import Record
+from bot.model.mirror import Refusal
+
+
+@dataclass(frozen=True)
+class OpenReview:
+    tip: Commit
+    fork: Commit
+    """Where the review branch leaves the internal branch."""
+    record: Record
+
+
+def review_of(link: Link, number: int) -> OpenReview | None:
+    internal = link.internal
+    tip = internal.head(link.review_branch(f"pr-{number}")) if link.config.import_to == "review" else None
+    fork = internal.repository.merge_base(internal.tip.id, tip.id) if tip else None
+    if tip and fork:
+        for record in newest_imports(link, internal.commits(f"{internal.tip.id}..{tip.id}")):
+            if record.pull == number:
+                return OpenReview(tip, internal.objects.commit(fork), record)
+    return None
+
+
+def with_unmarked_landings(link: Link, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Recognises a review that was squashed under a new message, by its being the very same change."""
+    if link.config.import_to != "review" or all(step.imports for step in steps):
+        return steps
+    trees = link.internal.trees
+    names = link.internal.matching(f"refs/heads/{link.review_branch('pr-*')}")
+    marked = list(steps)
+    for review in filter(None, (review_of(link, int(name)) for name in names if name.isdecimal())):
+        base, theirs = link.folder(review.fork), link.folder(review.tip)
+        paths = {change.path for change in trees.diff(base, theirs)}
+        for index, step in enumerate(marked):
+            before, after = link.folder_before(step.commit), link.folder(step.commit)
+            overlaps = not paths.isdisjoint(change.path for change in trees.diff(before, after))
+            if overlaps and not step.imports and trees.merge(base, before, theirs) == (after, []):
+                marked[index] = replace(step, imports=(review.record,))
+                break
+    return tuple(marked)
+
+
+def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
+    """Runs at least once for each public commit that is put up for review."""
+    settings = link.config.review
+    done = link.cache / "hooks" / branch.replace("/", "%")
+    if not settings.hook or link.dry_run or (done.exists() and done.read_text() == facts["PUBLIC_COMMIT"]):
+        return
+    tip = link.internal.head(branch)
+    facts = {**facts, "REVIEW_BRANCH": branch, "TARGET_BRANCH": link.internal.branch}
+    facts["INTERNAL_COMMIT"] = tip.id if tip else ""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PULLWRIGHT_")}
+    for name, value in facts.items():
+        env[f"PULLWRIGHT_{name}"] = (
+            value.replace("\0", "").encode(errors="replace")[:65_536].decode(errors="ignore")
+        )
+    with tempfile.TemporaryFile() as output:
+        try:
+            hook = subprocess.Popen(
+                settings.hook, cwd=settings.hook_folder, env=env, start_new_session=True,
+                stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+            )  # fmt: skip
+        except OSError as error:
+            raise MirrorError(Refusal.HOOK, f"the review hook did not start: {error}") from None
+        try:
+            status = hook.wait(settings.hook_timeout.total_seconds())
+        except subprocess.TimeoutExpired:
+            with suppress(ProcessLookupError):
+                os.killpg(hook.pid, signal.SIGKILL)
+            hook.wait()
+            raise MirrorError(Refusal.HOOK, "the review hook ran past `review.hook_timeout`") from None
+        if status:
+            output.seek(max(output.seek(0, os.SEEK_END) - 2000, 0))
+            tail = output.read().decode(errors="replace").strip()
+            raise MirrorError(Refusal.HOOK, f"the review hook exited with {status}: {tail}")
+    done.parent.mkdir(exist_ok=True)
+    done.write_text(facts["PUBLIC_COMMIT"])

@@ -1,0 +1,163 @@
+"""One side of the mirror: a remote repository and our cached copy of it.
+
+Each side has an object store of its own. Internal history is never in the store that is pushed in
+public, and internal commit ids are never offered to the public host during a fetch.
+"""
+
+import shlex
+import shutil
+from pathlib import Path
+
+from bot.config.mirror import Endpoint
+from bot.git import GitError, Remote, Repository
+from bot.git.objects import Commit, Objects, decode
+from bot.git.trees import Trees
+from bot.mirror.errors import MirrorError
+from bot.model.mirror import Refusal
+
+_SEEN = "refs/seen/"
+_NOT_THERE = ("couldn't find remote ref", "not our ref", "unadvertised object")
+
+
+class LostRace(Exception):
+    """A branch moved between our fetch and our push. The whole step starts again."""
+
+
+def remote_for(endpoint: Endpoint, token: str | None = None) -> Remote:
+    ssh = ["ssh", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes", "-o", "ConnectTimeout=30"]
+    if endpoint.ssh_key:
+        ssh += ["-o", "IdentitiesOnly=yes", "-i", str(endpoint.ssh_key)]
+    if endpoint.known_hosts:
+        ssh += ["-o", f'UserKnownHostsFile="{endpoint.known_hosts}"', "-o", "GlobalKnownHostsFile=none"]
+    if token:
+        return Remote(endpoint.url, token, ssh_command=shlex.join(ssh))
+    try:
+        token = endpoint.token.read() if endpoint.token else None
+    except ValueError as error:
+        raise MirrorError(Refusal.SETTINGS, f"no token for {endpoint.url}: {error}") from None
+    return Remote(endpoint.url, token, endpoint.username, shlex.join(ssh))
+
+
+def _open_cache(path: Path) -> Repository:
+    """Needs the cache's lock. Clears what a killed process may have left."""
+    if not path.exists():
+        unfinished = path.with_suffix(".new")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        Repository.create(unfinished)
+        unfinished.rename(path)
+    for stale in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):
+        stale.unlink(missing_ok=True)
+    return Repository(path)
+
+
+class Side:
+    def __init__(self, name: str, cache: Path, remote: Remote, branch: str, dry_run: bool) -> None:
+        self.name = name
+        self.branch = branch
+        self.repository = _open_cache(cache / f"{name}.git")
+        self.objects = Objects(self.repository)
+        self.trees = Trees(self.objects)
+        self._remote = remote
+        self._dry_run = dry_run
+        self._refs: dict[str, str] = {}
+
+    def _fetch(self, *refspecs: str) -> bool:
+        """False if the remote answered, but lacks something that was asked for."""
+        try:
+            self.repository.run(
+                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--prune",
+                "--", self._remote.url, *refspecs, remote=self._remote,
+            )  # fmt: skip
+        except GitError as error:
+            if any(sign in str(error) for sign in _NOT_THERE):
+                return False
+            raise MirrorError(
+                Refusal.UNREACHABLE, f"cannot read the {self.name} repository: {error}"
+            ) from None
+        return True
+
+    def refresh(self, *more: str) -> None:
+        """Fetch the mirrored branch, and the refs or patterns in `more`, in one consistent view."""
+        wanted = list(dict.fromkeys([f"refs/heads/{self.branch}", *more]))
+        if not self._fetch(*(f"+{ref}:{_SEEN}{ref}" for ref in wanted)):
+            for ref in wanted:
+                if not self._fetch(f"+{ref}:{_SEEN}{ref}"):
+                    self.repository.run("update-ref", "-d", _SEEN + ref)
+        rows = decode(self.repository.run("for-each-ref", "--format=%(refname) %(objectname)", _SEEN))
+        self._refs = dict(row.removeprefix(_SEEN).split(" ") for row in rows.split("\n") if row)
+
+    def head(self, branch: str | None = None) -> Commit | None:
+        found = self._refs.get(f"refs/heads/{branch or self.branch}")
+        return self.objects.commit(found) if found else None
+
+    @property
+    def tip(self) -> Commit:
+        if tip := self.head():
+            return tip
+        if self.name == "public":
+            detail = f"the public branch {self.branch} does not exist; start it with `mirror export --init`"
+            raise MirrorError(Refusal.NOT_STARTED, detail)
+        raise MirrorError(Refusal.SETTINGS, f"the internal repository has no branch {self.branch}")
+
+    def matching(self, pattern: str) -> dict[str, Commit]:
+        """The fetched commits that a pattern takes in, by the text that its * stands for."""
+        prefix, _, suffix = pattern.partition("*")
+        return {
+            ref[len(prefix) : len(ref) - len(suffix)]: commit
+            for ref, found in self._refs.items()
+            if ref.startswith(prefix) and ref.endswith(suffix) and (commit := self.objects.find_commit(found))
+        }
+
+    def fetch_ref(self, ref: str) -> str | None:
+        return self.repository.resolve("refs/asked") if self._fetch(f"+{ref}:refs/asked") else None
+
+    def fetch_commit(self, commit: str, ref: str = "") -> Commit | None:
+        """A commit that the remote has or once had. `ref` helps where it won't serve one by id."""
+        kept = f"refs/commits/{commit}"
+        if not self.repository.resolve(kept) and not self._fetch(f"+{commit}:{kept}"):
+            if not (ref and self.fetch_ref(ref) and self.objects.find_commit(commit)):
+                return None
+            self.repository.run("update-ref", kept, commit)
+        return self.objects.find_commit(commit)
+
+    def revisions(self, *arguments: str) -> list[str]:
+        self.objects.flush()
+        return self.repository.line("rev-list", *arguments).split()
+
+    def commits(self, *arguments: str) -> list[Commit]:
+        return [self.objects.commit(found) for found in self.revisions(*arguments)]
+
+    def contains(self, descendant: str, ancestor: str) -> bool:
+        if descendant == ancestor:
+            return True
+        self.objects.flush()
+        return self.repository.attempt("merge-base", "--is-ancestor", ancestor, descendant).returncode == 0
+
+    def push(self, commit: str | None, branch: str | None = None, *, replacing: bool = False) -> None:
+        """Move a branch forward, or with `replacing` swap or delete exactly what we last saw there."""
+        ref = f"refs/heads/{branch or self.branch}"
+        seen = self._refs.get(ref)
+        self.objects.flush()
+        if not self._dry_run:
+            lease = [f"--force-with-lease={ref}:{seen or ''}"] if replacing else []
+            try:
+                self.repository.run(
+                    "push", "--quiet", *lease, "--", self._remote.url, f"{commit or ''}:{ref}",
+                    remote=self._remote,
+                )  # fmt: skip
+            except GitError as error:
+                self.refresh(ref)
+                now = self._refs.get(ref)
+                # The push may have arrived although its answer was lost.
+                if now == commit:
+                    return
+                if now != seen:
+                    raise LostRace from None
+                raise MirrorError(
+                    Refusal.REJECTED, f"the {self.name} repository refused a push to {ref}: {error}"
+                ) from None
+            self.repository.run("update-ref", *((_SEEN + ref, commit) if commit else ("-d", _SEEN + ref)))
+        if commit:
+            self._refs[ref] = commit
+        else:
+            self._refs.pop(ref, None)

@@ -1,0 +1,145 @@
+"""What the mirror is asked to do, and what came of it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class PullChange:
+    """A pull request at the commit that may land."""
+
+    number: int
+    commit: str
+    ref: str = ""
+    """Where the public repository keeps the commit, for a host that does not serve commits by id."""
+    title: str = ""
+    """Without a title, the message is taken from the commits."""
+    body: str = ""
+    origin: str = ""
+    """`owner:branch`."""
+    url: str = ""
+    author: str = ""
+    """The opener, as a login or `Name <address>`: chooses among several authors of the commits."""
+
+
+class ImportState(StrEnum):
+    IMPORTED = "imported"
+    IN_REVIEW = "in_review"
+    PUBLIC_ONLY = "public_only"
+    """Nothing to import, so it was merged on the public branch at once."""
+    ALREADY_DONE = "already_done"
+
+
+@dataclass(frozen=True)
+class Imported:
+    state: ImportState
+    internal_commit: str | None = None
+    review_branch: str | None = None
+    public_commit: str | None = None
+    files: tuple[str, ...] = ()
+    """The public paths that changed."""
+
+
+class Stage(StrEnum):
+    NOT_IMPORTED = "not_imported"
+    IN_REVIEW = "in_review"
+    IMPORTED = "imported"
+    LANDED = "landed"
+    PARTLY_LANDED = "partly_landed"
+    """Exported, but not as a merge: its edits to public-only files no longer applied."""
+
+
+@dataclass(frozen=True)
+class Landed:
+    number: int
+    head: str
+    public_commit: str
+    merged: bool = True
+    """False at the stage PARTLY_LANDED."""
+
+
+@dataclass(frozen=True)
+class Revert:
+    number: int
+    head: str
+    public_commit: str
+    """The commit that reverts the pull request."""
+
+
+@dataclass(frozen=True)
+class Synced:
+    public_commit: str
+    internal_commit: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Exported:
+    commits: tuple[Synced, ...] = ()
+    landed: tuple[Landed, ...] = ()
+    reverts: tuple[Revert, ...] = ()
+
+
+class PendingState(StrEnum):
+    OPEN = "open"
+    LANDED = "landed"
+    ABANDONED = "abandoned"
+    REFUSED = "refused"
+    """There is no branch of the mirror's making, so there is nothing to open or close."""
+
+
+@dataclass(frozen=True)
+class Pending:
+    """An internal change that is shown in public before it lands."""
+
+    number: int
+    branch: str
+    state: PendingState
+    head: str | None = None
+    title: str = ""
+    body: str = ""
+    problem: str | None = None
+    """Why the newest revision was not pushed. For the operator alone."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: str
+    """The public path."""
+    kind: str
+    """`content`, `mode`, `only_public` or `only_internal`."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    public_commit: str | None
+    internal_commit: str
+    differences: tuple[Difference, ...]
+
+
+@dataclass(frozen=True)
+class Adopted:
+    differences: tuple[Difference, ...] = ()
+    public_commit: str | None = None
+    internal_commit: str | None = None
+    review_branch: str | None = None
+    """Where the public side's files wait. Once they have landed, adopt again."""
+
+
+class Refusal(StrEnum):
+    CONFLICT = "conflict"
+    DRIFT = "drift"
+    LEAK = "leak"
+    ROUND_TRIP = "round_trip"
+    HIDDEN_UNICODE = "hidden_unicode"
+    UNSUPPORTED = "unsupported"
+    WRONG_COMMIT = "wrong_commit"
+    NOT_STARTED = "not_started"
+    REWRITTEN = "rewritten"
+    UNDECIDED = "undecided"
+    SETTINGS = "settings"
+    UNREACHABLE = "unreachable"
+    REJECTED = "rejected"
+    RACE = "race"
+    HOOK = "hook"
+    GIT = "git"
