@@ -42,11 +42,23 @@ def graphql_schema():
 @functools.cache
 def _description():
     description = _load("openapi.json")
-    schemas = description["components"]["schemas"]
-    # Where the description is known to be wrong: an installation's account is a user or an enterprise,
-    # not both, and a deleted fork is null.
+    _correct(description["components"]["schemas"])
+    return description
+
+
+def _correct(schemas):
+    """Mend the places where the description is known to be wrong."""
+    # An installation's account is a user or an enterprise, not both.
     account = schemas["installation"]["properties"]["account"]
     account["anyOf"] = account.pop("allOf")
+    # A label's description is null here as it is everywhere else.
+    schemas["pull-request-simple"]["properties"]["labels"]["items"]["properties"]["description"][
+        "nullable"
+    ] = True
+    # One list of an App's events is older than the merge queue.
+    suite = schemas["webhook-check-suite-rerequested"]["properties"]["check_suite"]
+    suite["properties"]["app"]["properties"]["events"]["items"]["enum"].append("merge_group")
+    # A deleted fork is null.
     for name in ("pull-request", "pull-request-simple"):
         head = schemas[name]["properties"]["head"]["properties"]
         head["repo"] = {"allOf": [head["repo"]], "nullable": True}
@@ -56,7 +68,6 @@ def _description():
                 pull = variant["properties"].get("pull_request", variant)
                 if "properties" in pull:
                     pull["properties"]["head"]["properties"]["repo"]["nullable"] = True
-    return description
 
 
 def _follow(node):
@@ -108,26 +119,36 @@ def _translate(schema, closed):
             )
     if parts:
         result["allOf"] = parts
+    if len(schema.get("properties", ())) > 10:
+        result = {"remembered": result}
     if schema.get("nullable"):
         return {"if": {"type": "null"}, "else": result}
     return result
 
 
+_passed = set()
+
+
+def _remembered(validator, schema, value, _):
+    """The same user or repository recurs in nearly every message, so judge it once."""
+    key = (id(schema), hash(repr(value)))
+    if key not in _passed:
+        errors = list(validator.descend(value, schema))
+        if not errors:
+            _passed.add(key)
+        yield from errors
+
+
+_Validator = jsonschema.validators.extend(jsonschema.Draft7Validator, {"remembered": _remembered})
 _validators = {}
-_judged = {}
 
 
 def _violations(schema, value, closed=False):
     key = (id(schema), closed)
     if key not in _validators:
-        _validators[key] = (schema, jsonschema.Draft7Validator(_translate(schema, closed)))
-    seen = (key, hash(json.dumps(value)))
-    if seen not in _judged:
-        errors = (
-            jsonschema.exceptions.best_match([error]) for error in _validators[key][1].iter_errors(value)
-        )
-        _judged[seen] = [f"{error.json_path}: {error.message[-300:]}" for error in errors]
-    return _judged[seen]
+        _validators[key] = _Validator(_translate(schema, closed))
+    errors = (jsonschema.exceptions.best_match([error]) for error in _validators[key].iter_errors(value))
+    return [f"{error.json_path}: {error.message[-300:]}" for error in errors]
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """Git's smart HTTP protocol, served by git itself."""
 
-import asyncio
 import re
 
 from aiohttp import web
@@ -11,6 +10,7 @@ from bot.demo.github.errors import Refusal, not_found
 from bot.demo.github.hub import Hub
 from bot.demo.github.objects import ZERO
 from bot.demo.github.records import Repo
+from bot.demo.github.threads import in_thread
 from bot.git import Repository
 
 PATH = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)")
@@ -48,7 +48,7 @@ async def serve(
 
 async def _run(repo: Repo, service: str, protocol: str, body: bytes, *flags: str) -> bytes:
     # When git refuses, it says why in its output, which is what the client shows.
-    done = await asyncio.to_thread(
+    done = await in_thread(
         Repository(repo.path).attempt,
         *(service.removeprefix("git-"), "--stateless-rpc", *flags, "."),
         stdin=body,

@@ -6,6 +6,7 @@ import re
 from bot.demo.github.hub import Hub
 from bot.demo.github.objects import ZERO, Objects, Signature
 from bot.demo.github.records import Account, Installation, Repo
+from bot.demo.github.threads import in_thread
 from bot.demo.github.worktree import Files, commit_files
 from bot.git import Repository
 
@@ -33,7 +34,7 @@ async def create(
     path = world.root / "repositories" / f"{name}-{number}.git"
     objects, lock = (parent.objects, parent.lock) if parent else (Objects(path), asyncio.Lock())
     repo = Repo(number, owner, name, private, path, world.url, world.now(), objects, lock, parent)
-    await asyncio.to_thread(_initialise, repo, files)
+    await in_thread(_initialise, repo, files)
     if parent:
         await write_refs(
             repo, {ref: oid for ref, oid in parent.refs.items() if not ref.startswith("refs/pull/")}
@@ -86,16 +87,14 @@ def announce_repositories(
 
 
 async def read_refs(repo: Repo) -> dict[str, str]:
-    listing = await asyncio.to_thread(
-        Repository(repo.path).line, "for-each-ref", "--format=%(refname) %(objectname)"
-    )
+    listing = await in_thread(Repository(repo.path).line, "for-each-ref", "--format=%(refname) %(objectname)")
     return dict(line.rsplit(" ", 1) for line in listing.split("\n") if line)
 
 
 async def write_refs(repo: Repo, targets: dict[str, str]) -> None:
     """Move refs; an id of zeros deletes one. Nobody is told."""
     script = "".join(f"update {ref} {oid}\n" for ref, oid in targets.items())
-    await asyncio.to_thread(Repository(repo.path).run, "update-ref", "--stdin", stdin=script.encode())
+    await in_thread(Repository(repo.path).run, "update-ref", "--stdin", stdin=script.encode())
     repo.refs = {ref: oid for ref, oid in (repo.refs | targets).items() if oid != ZERO}
 
 

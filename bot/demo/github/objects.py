@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.demo.github.threads import in_thread
 from bot.git import Repository
 
 ZERO = "0" * 40
@@ -76,7 +77,7 @@ class Objects:
         self._entries: dict[str, Entry | None] = {}
 
     async def _run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-        output = await asyncio.to_thread(self._git.run, *args, stdin=stdin, env=env)
+        output = await in_thread(self._git.run, *args, stdin=stdin, env=env)
         return output.decode(errors="replace")
 
     async def log(self, *revisions: str) -> list[Commit]:
@@ -104,13 +105,13 @@ class Objects:
         start = start or name
         if not steps and await self.find_commit(start):
             return start
-        return await asyncio.to_thread(self._git.resolve, start + steps)
+        return await in_thread(self._git.resolve, start + steps)
 
     async def entry(self, name: str) -> Entry | None:
         """The object called `OID` or `COMMIT:PATH`."""
         if name in self._entries or "\n" in name or "\0" in name:
             return self._entries.get(name)
-        done = await asyncio.to_thread(self._git.attempt, "cat-file", "--batch", stdin=f"{name}\n".encode())
+        done = await in_thread(self._git.attempt, "cat-file", "--batch", stdin=f"{name}\n".encode())
         header, _, data = done.stdout.partition(b"\n")
         match = re.fullmatch(r"([0-9a-f]{40}) (\w+) \d+", header.decode(errors="replace"))
         entry = Entry(match[1], match[2], data[:-1]) if match else None
@@ -126,12 +127,12 @@ class Objects:
         return [(mode, oid, name, int(size.replace("-", "0"))) for mode, _, oid, size, name in fields]
 
     async def reaches(self, tip: str, commit: str) -> bool:
-        return await asyncio.to_thread(self._git.merge_base, tip, commit) == commit
+        return await in_thread(self._git.merge_base, tip, commit) == commit
 
     async def compare(self, base: str, head: str) -> Comparison | None:
         """What `head` adds to `base`, or None if they have no history in common."""
         if (base, head) not in self._comparisons:
-            fork = await asyncio.to_thread(self._git.merge_base, base, head)
+            fork = await in_thread(self._git.merge_base, base, head)
             comparison = None
             if fork:
                 commits, files = await asyncio.gather(self.log(f"{base}..{head}"), self.diff(fork, head))
@@ -159,7 +160,7 @@ class Objects:
     async def merged_tree(self, ours: str, theirs: str) -> str | None:
         """The tree that merging gives, or None for a conflict."""
         if (ours, theirs) not in self._merges:
-            tree, conflicts = await asyncio.to_thread(self._git.merge_tree, ours, theirs)
+            tree, conflicts = await in_thread(self._git.merge_tree, ours, theirs)
             self._merges[ours, theirs] = None if conflicts else tree
         return self._merges[ours, theirs]
 

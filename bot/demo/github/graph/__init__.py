@@ -53,6 +53,8 @@ async def execute(hub: Hub, caller: Caller, request: Any) -> Json:
     if inspect.isawaitable(result):
         result = await result
     errors = [_describe(error) for error in result.errors or []]
+    if result.errors and not result.errors[0].path:
+        return {"errors": errors}
     return {"data": result.data} | ({"errors": errors} if errors else {})
 
 
