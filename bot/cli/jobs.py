@@ -9,12 +9,15 @@ from pathlib import Path
 
 import click
 import structlog
+import yaml
 
 from bot.cli.output import BadInput, Refused, json_flag, print_json, reporting_bad_files
 from bot.config.inheritance import load_rules
 from bot.config.jobs import JobRule, check_names, expand, with_needs
+from bot.config.server import load_server
 from bot.config.validation import did_you_mean
 from bot.git import GitError
+from bot.jobs.kubernetes.preview import plain_server, preview
 from bot.jobs.work import Unrunnable
 from bot.jobs.workbench import OPERATORS_KEYS, Workbench
 from bot.model.runs import Run, RunResult
@@ -103,3 +106,46 @@ def run(
     if as_json:
         print_json(asdict(result) | {"checks": {check: each.conclusion for check, each in results.items()}})
     sys.exit(0 if result.conclusion == "success" else 1)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--rules", type=click.Path(path_type=Path), default=RULES, show_default=True, help="The rule file."
+)
+@click.option("--server", type=click.Path(path_type=Path), envvar="PULLWRIGHT_CONFIG",
+              help="The server file. Without one: a plain pool of 4-chip VMs.")  # fmt: skip
+@click.option(
+    "--for", "repo", metavar="OWNER/NAME", help="The repository, if the server file serves several."
+)
+@click.option("--untrusted", is_flag=True, help="As for an author who is not trusted.")
+@json_flag
+def render(
+    name: str, rules: Path, server: Path | None, repo: str | None, untrusted: bool, as_json: bool
+) -> None:
+    """Print the Kubernetes objects for the job NAME. Its pods fetch the script from the bot."""
+    checks, names = _checks(rules, name)
+    with reporting_bad_files():
+        config = load_server(server) if server else None
+    try:
+        objects = [
+            each
+            for check in names
+            for each in preview(
+                config or plain_server(checks[check]), repo, check, checks[check], not untrusted
+            )
+        ]
+    except Unrunnable as error:
+        raise Refused(str(error)) from None
+    if as_json:
+        print_json(objects)
+    else:
+        click.echo(yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False), nl=False)

@@ -13,7 +13,7 @@ from bot.model import accelerators
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
-def _name(name: str) -> str:
+def operator_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise ValueError(f"`{name[:70]}` is not a name; use up to 63 letters, digits, and - _ . between them")
     return name
@@ -35,7 +35,7 @@ def _script(text: str) -> str:
 def accelerator_name(name: str) -> str:
     """The usual spelling. Whether a custom one exists is known only to the server."""
     if name.lower().startswith(accelerators.CUSTOM):
-        return accelerators.CUSTOM + _name(name[len(accelerators.CUSTOM) :]).lower()
+        return accelerators.CUSTOM + operator_name(name[len(accelerators.CUSTOM) :]).lower()
     return accelerators.lookup(name).name
 
 
@@ -56,7 +56,7 @@ def _cron(text: str) -> str:
     return text
 
 
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(operator_name)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Text = Annotated[str, AfterValidator(_script)]
 WorkspaceGlob = Annotated[Glob, AfterValidator(_inside)]

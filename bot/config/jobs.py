@@ -1,7 +1,7 @@
 """The `jobs` section of a rule file."""
 
 import graphlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from bot.config.conditions import Condition
 from bot.config.document import Steps
 from bot.config.fields import Duration, Many
-from bot.config.job_fields import Cron, Name, Text, Variable, WorkspaceGlob, accelerator_name
+from bot.config.job_fields import Cron, Name, Text, Variable, WorkspaceGlob, accelerator_name, operator_name
 from bot.config.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder
 from bot.config.sizes import Size
 from bot.config.validation import Section, did_you_mean
@@ -24,13 +24,17 @@ _SCRIPT_ONLY = (
     "reports",
 )  # fmt: skip
 
-_AcceleratorName = Annotated[
-    str, AfterValidator(lambda name: name if has_placeholder(name) else accelerator_name(name))
-]
+
+def _once_filled(check: Callable[[str], str]) -> AfterValidator:
+    """A value with a placeholder is checked for each combination, when it has been filled in."""
+    return AfterValidator(lambda text: text if has_placeholder(text) else check(text))
+
+
+_Name = Annotated[str, _once_filled(operator_name)]
 
 
 class JobRule(Section):
-    accelerator: _AcceleratorName = "cpu"
+    accelerator: Annotated[str, _once_filled(accelerator_name)] = "cpu"
     """A TPU slice such as `v6e-8`, or `cpu` or `gpu`, or `custom/NAME` for one that the operator added."""
     run: Text = ""
     """The bash script to run in the checkout. The job fails if it fails, or reports a failed test."""
@@ -48,11 +52,11 @@ class JobRule(Section):
     """How many CPU cores each VM needs."""
     memory: Size | None = None
     """How much memory each VM needs, such as `16Gi`."""
-    image: str | None = None
+    image: _Name | None = None
     """The operator's name for a container image. Without it, the pool's."""
     network: Name | None = None
     """The operator's name for a network profile. Without it, no network."""
-    caches: Many[str] = ()
+    caches: Many[_Name] = ()
     """The operator's names for folders that are kept between runs."""
     secrets: Many[Name] = ()
     """The operator's names for secrets."""

@@ -18,7 +18,7 @@ _ONLY_FOR = {
     "kubernetes": (
         "namespace", "image", "chips", "chips_per_vm", "cpu", "spot", "reservation", "queue",
         "placement_policy", "node_selector", "kubeconfig", "context", "bot_url", "capacity_timeout",
-        "preemption_retries",
+        "preemption_retries", "user",
     ),
 }  # fmt: skip
 
@@ -62,6 +62,8 @@ class Pool(Provision):
     """Kubernetes: 8 where `v5e-8` and `v6e-8` are one VM, not two."""
     cpu: float | None = Field(None, ge=0.001, le=1024)
     """Kubernetes: the most cores that a job may have on each VM, and what it gets unless it asks."""
+    user: int = Field(1000, ge=0, lt=1 << 31)
+    """Kubernetes: the user id that jobs run as. With 0 they are root, though with no capabilities."""
     spot: bool = False
     """Kubernetes: run on Spot VMs."""
     reservation: str | None = None

@@ -1,10 +1,13 @@
 """One job from start to end: check out, run the script, and gather what it left."""
 
+import os
 import shlex
 import shutil
 import subprocess
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import IO
 
 from . import frames, outputs, processes
 from .workspace import Workspace
@@ -23,6 +26,13 @@ class Ending:
         yield frames.header("end", status=self.status, problem=self.problem)
 
 
+def _copy(pipe: IO[bytes], log: IO[bytes]) -> None:
+    with pipe:
+        while chunk := os.read(pipe.fileno(), 1 << 16):
+            log.write(chunk)
+            log.flush()
+
+
 def _run_script(workspace: Workspace) -> Ending:
     plan, root = workspace.plan, workspace.root
     marker = root / "setup-done"
@@ -33,15 +43,19 @@ def _run_script(workspace: Workspace) -> Ending:
         cwd=workspace.checkout,
         env=workspace.environment(),
         stdin=subprocess.DEVNULL,
-        stdout=workspace.log,
+        stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
     )
+    # A pipe of the job's own, because scripts open it again as /dev/stdout.
+    copying = threading.Thread(target=_copy, args=[shell.stdout, workspace.log], daemon=True)
+    copying.start()
     try:
         status = processes.wait_for(shell.pid, plan["timeout"])
     finally:
         processes.end_all(shell.pid)
         shell.returncode = 0
+        copying.join(10)
     if status is None:
         return Ending(1, "timeout")
     return Ending(status) if marker.exists() else Ending(status, "setup")

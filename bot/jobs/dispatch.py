@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 from pydantic import ValidationError
@@ -11,13 +12,19 @@ from pydantic import ValidationError
 from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
 from bot.jobs.assignment import assign
-from bot.jobs.files import JobFiles
+from bot.jobs.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
+from bot.jobs.files import RESULT, JobFiles, RunFolder
 from bot.jobs.inputs import Job
 from bot.jobs.local import LocalRunner
-from bot.jobs.work import Started, Unavailable, Unrunnable, Work
+from bot.jobs.outside import Actions
+from bot.jobs.transfer import STATE, Attempt, Busy, Transfer
+from bot.jobs.work import Patience, Started, Stopped, Unavailable, Unrunnable, Work
 from bot.model.runs import Placement, RunResult
 
-__all__ = ["Runners", "Unrunnable", "Work"]
+if TYPE_CHECKING:
+    from bot.jobs.kubernetes.runner import KubernetesRunner
+
+__all__ = ["Actions", "Runners", "Unrunnable", "Work"]
 
 log = structlog.get_logger()
 
@@ -32,38 +39,82 @@ def _private_paths(config: ServerConfig) -> list[Path]:
 
 class Runners:
     def __init__(
-        self, config: ServerConfig, data_dir: Path, public_url: str | None, *, private: Iterable[Path] = ()
+        self,
+        config: ServerConfig,
+        data_dir: Path,
+        public_url: str | None,
+        *,
+        actions: Actions | None = None,
+        private: Iterable[Path] = (),
+        patience: Patience | None = None,
     ) -> None:
         """`private` names more files that no local job may see, even if they lie under /usr."""
+        patience = patience or Patience()
         self._config = config
         self._running: set[str] = set()
-        self.files = JobFiles(data_dir)
+        self._transfers: dict[str, Transfer] = {}
+        self._files = JobFiles(data_dir)
         self._local = LocalRunner([data_dir, *private, *_private_paths(config)])
+        self._external = ExternalRunner(config, self._files, actions, patience.outside_poll)
+        self._kubernetes: KubernetesRunner | None = None
+        if any(pool.runner == "kubernetes" for pool in config.pools.values()):
+            # Its client's models are large, so a server with no cluster does without them.
+            from bot.jobs.kubernetes import runner
+
+            self._kubernetes = runner.KubernetesRunner(public_url, self._transfers, patience)
 
     def placement(self, repo_full_name: str, rule: JobRule) -> Placement:
         """Where the job would run, for `Run.placement`. Raises Unrunnable."""
+        if not rule.run:
+            return Placement(self._external.pool_for(repo_full_name, rule))
         return assign(self._config, repo_full_name, rule, trusted=True).placement
 
     def pool_for(self, repo_full_name: str, rule: JobRule) -> str:
         return self.placement(repo_full_name, rule).pool
 
     def slots(self, pool: str) -> int:
-        settings = self._config.pools[pool]
-        if settings.runner == "local":
-            return settings.slots or 2
-        return settings.slots or (max(1, settings.chips // 4) if settings.chips else 16)
+        """A pool that is no longer defined has one, so that its queued runs still get their verdicts."""
+        if settings := self._config.pools.get(pool):
+            in_cluster = max(1, settings.chips // 4) if settings.chips else 16
+            return settings.slots or (2 if settings.runner == "local" else in_cluster)
+        if endpoint := self._config.endpoints.get(pool.removeprefix(ENDPOINT_POOL)):
+            return endpoint.slots
+        return 16 if pool == ACTIONS_POOL else 1
+
+    def folder(self, run_id: str) -> RunFolder:
+        """The run's log and artifacts. The caller must first honour the rule's `logs`."""
+        return self._files.run(run_id)
+
+    async def read_log(self, run_id: str, offset: int = 0) -> bytes:
+        """Up to 1 MiB of the masked log, live or not. The caller must first honour the rule's `logs`."""
+        return await asyncio.to_thread(self.folder(run_id).read_log, offset)
+
+    async def transfer(self, key: str, token: str) -> Transfer | None:
+        """The live attempt that a pod's token is for. Raises Busy for one that is yet to be adopted."""
+        if transfer := self._transfers.get(key):
+            return transfer if transfer.accepts(token) else None
+        stored = await asyncio.to_thread(self.folder(key).load, STATE, Attempt)
+        if stored and stored.has_token(token):
+            raise Busy
+        return None
 
     async def _execute(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        if finished := await asyncio.to_thread(self.folder(work.request.id).load, RESULT, RunResult):
+            return finished
         try:
             rule = JobRule.model_validate_json(work.request.definition)
         except ValidationError:
             raise Unrunnable("This version of Pullwright cannot read the job's definition.") from None
+        if not rule.run:
+            return await self._external.run(work, rule, stop, started)
         assignment = assign(self._config, work.full_name, rule, work.request.trusted)
-        job = await asyncio.to_thread(Job.with_secrets, work, assignment, self.files)
-        return await self._local.run(job, stop, started)
+        job = await asyncio.to_thread(Job.with_secrets, work, assignment, self._files)
+        runner = self._local if assignment.pool.runner == "local" else self._kubernetes
+        assert runner is not None
+        return await runner.run(job, stop, started)
 
     async def execute(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
-        """Run a job to its end. Call it again with the same work after a restart.
+        """Run a job to its end. After a restart call it again with the same work: `started` is called again.
 
         Setting `stop` cancels the run. Cancelling the task means that the server is going down.
         """
@@ -71,6 +122,8 @@ class Runners:
         self._running.add(run_id)
         try:
             result = await self._execute(work, stop, started)
+        except Stopped:
+            result = RunResult("cancelled", "The run was stopped.")
         except Unrunnable as error:
             result = RunResult("failure", str(error))
         except (Unavailable, OSError) as error:
@@ -83,9 +136,20 @@ class Runners:
             result = RunResult("failure", said, infrastructure=True)
         finally:
             self._running.discard(run_id)
-        await asyncio.to_thread(self.files.run(run_id).tidy)
+        await asyncio.to_thread(self.folder(run_id).tidy)
         return result
 
     async def reap(self, live_run_ids: Collection[str]) -> None:
-        """Remove what runs that are no longer wanted have left behind, and logs that are past keeping."""
-        await asyncio.to_thread(self.files.prune, {*live_run_ids, *self._running}, self._config.keep_runs)
+        """Remove what runs that are no longer wanted have left behind, and logs that are past keeping.
+
+        `live_run_ids` must hold every run that is not done, including those that wait to be adopted.
+        """
+
+        def live() -> set[str]:
+            return {*live_run_ids, *self._running}
+
+        for pool in self._config.pools.values():
+            if self._kubernetes and pool.runner == "kubernetes":
+                await self._kubernetes.reap(pool, live)
+        await self._external.reap(live)
+        await asyncio.to_thread(self._files.prune, live(), self._config.keep_runs)

@@ -18,6 +18,7 @@ from bot.jobs.work import Work
 
 State = TypeVar("State")
 MOST_READ = 1 << 20
+RESULT = "result"
 _NUMBERING = threading.Lock()
 
 
@@ -79,18 +80,21 @@ class RunFolder:
         files = sorted(path for path in self.artifacts.rglob("*") if path.is_file())
         return {path.relative_to(self.artifacts).as_posix(): path for path in files}
 
-    def save(self, state: object) -> None:
+    def save(self, name: str, state: object) -> None:
         """Store what a runner needs to pick the run up again after a restart."""
-        draft = self.path / "state.draft"
+        draft = self.path / f"{name}.draft"
         with draft.open("wb") as file:
             file.write(msgspec.json.encode(state))
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(self.path / "state.json")
+        draft.replace(self.path / f"{name}.json")
 
-    def load(self, kind: type[State]) -> State | None:
+    def forget(self, name: str) -> None:
+        (self.path / f"{name}.json").unlink(missing_ok=True)
+
+    def load(self, name: str, kind: type[State]) -> State | None:
         try:
-            return msgspec.json.decode((self.path / "state.json").read_bytes(), type=kind)
+            return msgspec.json.decode((self.path / f"{name}.json").read_bytes(), type=kind)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
@@ -101,6 +105,9 @@ class JobFiles:
 
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.root / "runs" / run_key(run_id))
+
+    def runs_with(self, state: str) -> list[RunFolder]:
+        return [RunFolder(path.parent) for path in self.root.glob(f"runs/*/{state}.json")]
 
     def source(self, repo_id: int) -> Path:
         return self.root / "sources" / f"{repo_id}.git"
@@ -136,7 +143,8 @@ class JobFiles:
             with suppress(FileNotFoundError):
                 if path.name not in live and path.stat().st_mtime < oldest:
                     shutil.rmtree(path)
-                elif path.name not in live:
+                # A run that began after the list was made is not in it, so fresh folders are spared.
+                elif path.name not in live and (path / "scratch").stat().st_mtime < time.time() - 3600:
                     RunFolder(path).tidy()
         for path in self.root.glob("caches/*/*/*.tar"):
             with suppress(OSError):

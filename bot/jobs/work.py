@@ -23,6 +23,22 @@ class Work:
     """Where the commits are fetched from, by id. Its token never reaches the job."""
 
 
+@dataclass(frozen=True)
+class Patience:
+    """How long to wait for clusters and outside systems, in seconds."""
+
+    outside_poll: float = 15
+    poll: float = 5
+    startup: float = 900
+    """For pods to appear, and for pods that have nodes to pull their image and call in."""
+    settle: float = 180
+    """After one pod fails, for the others to end. A lost node is reported some time after its peers crash."""
+    linger: float = 15
+    """For the other VMs' reports, before a failed pod is let go."""
+    overrun: float = 600
+    """Past the timeout, which the pod enforces itself, for the checkout and the upload."""
+
+
 class Unrunnable(Exception):
     """The job cannot be run as it stands. The message is safe to show in public."""
 
@@ -39,7 +55,8 @@ async def unless_stopped(stop: asyncio.Event, awaitable: Awaitable[Value]) -> Va
     """Raises Stopped, once the work has been cancelled and has tidied up, if `stop` is set first."""
     task, stopping = asyncio.ensure_future(awaitable), asyncio.ensure_future(stop.wait())
     try:
-        await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if not stop.is_set():
+            await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
     finally:
         task.cancel()
         stopping.cancel()

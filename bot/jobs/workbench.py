@@ -57,7 +57,7 @@ class Workbench:
         )  # fmt: skip
         work = Work(request, 0, self._name, self._url, None, Remote(str(self._scratch / "snapshot.git")))
         runners, began, shown = self._runners(rule), datetime.now(UTC), 0
-        folder = runners.files.run(request.id)
+        folder = runners.folder(request.id)
         running = asyncio.create_task(runners.execute(work, asyncio.Event(), lambda: asyncio.sleep(0)))
         while not running.done():
             await asyncio.wait([running], timeout=0.1)

@@ -76,6 +76,15 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class WorkflowRun:
+    """A GitHub Actions run that a job was handed to, in GitHub's own words."""
+
+    status: str
+    conclusion: str | None
+    url: str
+
+
+@dataclass(frozen=True)
 class Run:
     request: RunRequest
     repo_id: int

@@ -1,0 +1,154 @@
+"""Hands a run to an outside system, follows it there, and cancels it when it is no longer wanted."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+
+import structlog
+
+from bot.config.jobs import JobRule
+from bot.config.server import ServerConfig
+from bot.jobs.assignment import provided
+from bot.jobs.files import RESULT, JobFiles, RunFolder
+from bot.jobs.outside import Actions, EndpointSystem, Status, System, Ticket, WorkflowSystem
+from bot.jobs.work import Started, Stopped, Unavailable, Unrunnable, Work, unless_stopped
+from bot.model.runs import RunResult
+
+log = structlog.get_logger()
+
+ACTIONS_POOL = "github:actions"
+ENDPOINT_POOL = "endpoint:"
+_TICKET = "ticket"
+_LONGEST_QUEUE = timedelta(hours=6)
+# In polls. A system that fails for so long has lost the run, or we have lost it.
+_MOST_SILENCE = 60
+_SECONDS_TO_KEEP_CANCELLING = 86400
+
+
+def _ended(status: Status, rule: JobRule) -> RunResult | None:
+    if status.state == "queued" or status.state == "running":
+        return None
+    said = status.summary if status.summary and rule.logs == "public" else None
+    reason = said or f"The outside system reported {status.state}."
+    return RunResult(status.state, "" if status.state == "success" else reason[:500])
+
+
+class _Following:
+    def __init__(
+        self, system: System, ticket: Ticket, folder: RunFolder, queue: timedelta, poll: float
+    ) -> None:
+        self._system, self._ticket, self._folder, self._queue, self._poll = (
+            system,
+            ticket,
+            folder,
+            queue,
+            poll,
+        )
+        self.url: str | None = None
+        self.has_ended = False
+
+    async def _ask(self, work: Work, rule: JobRule) -> Status | None:
+        before = replace(self._ticket)
+        if not before.accepted and before.asked_at is None:
+            # So that after a crash in mid-call the run is looked for before it is asked for again.
+            await asyncio.to_thread(self._folder.save, _TICKET, replace(before, asked_at=time.time()))
+        try:
+            return await self._system.advance(self._ticket, work, rule)
+        except (Unrunnable, Unavailable):
+            raise
+        except Exception as error:
+            log.warning("an outside system did not answer", run=work.request.id, cause=repr(error))
+            return None
+        finally:
+            if self._ticket != before:
+                await asyncio.to_thread(self._folder.save, _TICKET, self._ticket)
+
+    async def result(self, work: Work, rule: JobRule, started: Started) -> RunResult:
+        ticket, silence, announced = self._ticket, 0, False
+        while True:
+            status = await self._ask(work, rule)
+            silence = 0 if status else silence + 1
+            self.url = (status and status.url) or self.url
+            if status and status.state != "queued" and not announced:
+                ticket.started_at, announced = ticket.started_at or time.time(), True
+                await asyncio.to_thread(self._folder.save, _TICKET, ticket)
+                await started()
+            if status and (result := _ended(status, rule)):
+                self.has_ended = True
+                return result
+            if silence > _MOST_SILENCE:
+                raise Unavailable("The outside system stopped answering.")
+            if (
+                status
+                and ticket.started_at
+                and time.time() - ticket.started_at > rule.timeout.total_seconds()
+            ):
+                return RunResult("timed_out", "The job ran past its timeout.")
+            if not ticket.started_at and time.time() - ticket.opened_at > self._queue.total_seconds():
+                raise Unavailable("The outside system never started the job.")
+            await asyncio.sleep(self._poll)
+
+
+class ExternalRunner:
+    def __init__(self, config: ServerConfig, files: JobFiles, actions: Actions | None, poll: float) -> None:
+        self._config, self._files, self._actions, self._poll = config, files, actions, poll
+
+    def _system(self, repo: str, endpoint: str | None) -> System:
+        if endpoint:
+            return EndpointSystem(provided("endpoint", self._config.endpoints, endpoint, repo))
+        if self._actions is None:
+            raise Unrunnable("This server cannot dispatch workflows.")
+        return WorkflowSystem(self._actions)
+
+    def pool_for(self, repo: str, rule: JobRule) -> str:
+        self._system(repo, rule.endpoint)
+        return ENDPOINT_POOL + rule.endpoint if rule.endpoint else ACTIONS_POOL
+
+    async def _cancel(self, folder: RunFolder, ticket: Ticket) -> None:
+        """The ticket stays if that fails, and the next sweep tries again."""
+        try:
+            async with asyncio.timeout(15):
+                await self._system(ticket.repo, ticket.endpoint).cancel(ticket)
+        except Exception as error:
+            log.warning("an outside run could not be cancelled", run=ticket.run_id, cause=repr(error))
+            if time.time() - (ticket.started_at or ticket.opened_at) < _SECONDS_TO_KEEP_CANCELLING:
+                return
+        await asyncio.to_thread(folder.forget, _TICKET)
+
+    async def run(self, work: Work, rule: JobRule, stop: asyncio.Event, started: Started) -> RunResult:
+        system, folder = self._system(work.full_name, rule.endpoint), self._files.run(work.request.id)
+        await asyncio.to_thread(folder.create, afresh=False)
+        ticket = await asyncio.to_thread(folder.load, _TICKET, Ticket) or Ticket(
+            work.request.id, work.repo_id, work.full_name, rule.workflow, rule.endpoint, time.time()
+        )
+        queue = self._config.endpoints[rule.endpoint].capacity_timeout if rule.endpoint else _LONGEST_QUEUE
+        following = _Following(system, ticket, folder, queue, self._poll)
+        try:
+            result = await unless_stopped(stop, following.result(work, rule, started))
+        except Stopped:
+            result = RunResult("cancelled", "The run was stopped.")
+        except (Unrunnable, Unavailable) as error:
+            log.warning(
+                "an outside run failed", run=ticket.run_id, why=str(error), cause=str(error.__cause__)
+            )
+            result = RunResult("failure", str(error), infrastructure=isinstance(error, Unavailable))
+        public = rule.logs == "public" and (following.url or "").startswith(("https://", "http://"))
+        result = replace(
+            result, details_url=following.url if public and len(following.url or "") < 2000 else None,
+            seconds=round(time.time() - ticket.started_at, 1) if ticket.started_at else 0,
+            log_is_private=rule.logs != "public",
+        )  # fmt: skip
+        await asyncio.to_thread(folder.save, RESULT, result)
+        if following.has_ended:
+            await asyncio.to_thread(folder.forget, _TICKET)
+        else:
+            await self._cancel(folder, ticket)
+        return result
+
+    async def reap(self, live_run_ids: Callable[[], set[str]]) -> None:
+        for folder in await asyncio.to_thread(self._files.runs_with, _TICKET):
+            ticket = await asyncio.to_thread(folder.load, _TICKET, Ticket)
+            if ticket and ticket.run_id not in live_run_ids():
+                await self._cancel(folder, ticket)

@@ -1,0 +1,1 @@
+"""Runs jobs as Kubernetes Jobs, shaped as GKE needs them for TPUs."""

@@ -1,0 +1,159 @@
+"""The few calls that we make to a cluster, and what we need from its answers."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+import yaml
+from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
+from lightkube.resources.batch_v1 import Job
+from lightkube.resources.core_v1 import Pod, Secret, Service
+from lightkube.resources.networking_v1 import NetworkPolicy
+from lightkube.types import CascadeType
+
+from bot.config.pools import Pool
+from bot.jobs.kubernetes.manifests import ATTEMPT_LABEL, OWNER_LABEL, RUN_LABEL, Manifest
+from bot.jobs.work import Unavailable
+
+_KINDS: dict[str, Any] = {"Job": Job, "Secret": Secret, "Service": Service, "NetworkPolicy": NetworkPolicy}
+# A node that is going down, or that turns a pod away, does not always set DisruptionTarget.
+_NODE_FAULTS = ("Terminated", "NodeShutdown", "Shutdown", "NodeAffinity", "UnexpectedAdmissionError", "OutOf")
+
+
+class Unreachable(Exception):
+    """The cluster did not answer, or is busy. It is worth asking again."""
+
+
+@dataclass(frozen=True)
+class PodView:
+    worker: int
+    scheduled: bool
+    ended: bool
+    failed: bool
+    deleted: bool
+    disrupted: bool
+    reasons: tuple[str, ...]
+    """Why the pod or its container is waiting or has ended, in Kubernetes' words."""
+
+
+@dataclass(frozen=True)
+class JobView:
+    suspended: bool
+    failure: str | None
+
+
+def _pod_view(pod: Manifest, gone: bool) -> PodView:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    states = [
+        state for each in status.get("containerStatuses", ()) for state in each.get("state", {}).values()
+    ]
+    conditions = {each["type"] for each in status.get("conditions", ()) if each["status"] == "True"}
+    return PodView(
+        worker=int(metadata.get("annotations", {}).get("batch.kubernetes.io/job-completion-index", 0)),
+        scheduled=bool(pod["spec"].get("nodeName")),
+        ended=gone or status.get("phase") in ("Succeeded", "Failed"),
+        failed=status.get("phase") == "Failed",
+        deleted=gone or "deletionTimestamp" in metadata,
+        disrupted="DisruptionTarget" in conditions or status.get("reason", "").startswith(_NODE_FAULTS),
+        reasons=tuple(each["reason"] for each in (status, *states) if each.get("reason")),
+    )
+
+
+@contextmanager
+def _asking(*expected: int) -> Iterator[None]:
+    try:
+        yield
+    except httpx2.HTTPStatusError as error:
+        code = error.status.code if isinstance(error, ApiError) else error.response.status_code
+        if code in expected:
+            return
+        if code is None or code >= 500 or code in (408, 410, 429):
+            raise Unreachable(str(error)) from error
+        raise Unavailable(f"The cluster refused the job (HTTP {code}).") from error
+    except (httpx2.HTTPError, ConfigError, OSError) as error:
+        raise Unreachable(repr(error)) from error
+
+
+class Cluster:
+    """One pool's namespace."""
+
+    def __init__(self, pool: Pool) -> None:
+        try:
+            config = KubeConfig.from_file(pool.kubeconfig) if pool.kubeconfig else KubeConfig.from_env()
+            self._client = AsyncClient(config.get(pool.context), namespace=pool.namespace)
+        except (
+            ConfigError,
+            OSError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            ValueError,
+            yaml.YAMLError,
+        ) as error:
+            raise Unavailable("The bot has no usable credentials for the cluster.") from error
+
+    async def submit(self, objects: list[Manifest]) -> None:
+        """Safe to repeat. The Job owns the rest, so that deleting it deletes them."""
+        job, *owned = objects
+        with _asking(409):
+            await self._client.create(_KINDS["Job"].from_dict(job))
+        with _asking():
+            stored = (await self._client.get(Job, job["metadata"]["name"])).to_dict()["metadata"]
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": stored["name"], "uid": stored["uid"]}
+        for each in owned:
+            metadata = each["metadata"] | {"ownerReferences": [owner]}
+            with _asking(409):
+                await self._client.create(_KINDS[each["kind"]].from_dict(each | {"metadata": metadata}))
+
+    async def job(self, name: str) -> JobView | None:
+        with _asking(404):
+            job = (await self._client.get(Job, name)).to_dict()
+            conditions = [
+                each for each in job.get("status", {}).get("conditions", ()) if each["status"] == "True"
+            ]
+            failures = (each for each in conditions if each["type"] in ("FailureTarget", "Failed"))
+            failure = next((each.get("reason", "Failed") for each in failures), None)
+            return JobView(job["spec"].get("suspend", False), failure)
+        return None
+
+    async def delete(self, name: str) -> None:
+        with _asking(404):
+            # Without a propagation policy the pods would run on.
+            await self._client.delete(Job, name, cascade=CascadeType.BACKGROUND)
+
+    async def jobs_of(self, owner: str) -> dict[str, str]:
+        """Each Job's name and its run label."""
+        with _asking():
+            jobs = [
+                job.to_dict()["metadata"] async for job in self._client.list(Job, labels={OWNER_LABEL: owner})
+            ]
+        return {job["name"]: job["labels"].get(RUN_LABEL, "") for job in jobs}
+
+    async def pods(self, name: str) -> AsyncIterator[tuple[bool, dict[str, PodView]]]:
+        """An attempt's pods by uid: first all of them, marked True, and then each as it changes."""
+        labels: Any = {ATTEMPT_LABEL: name}
+        with _asking():
+            listing = self._client.list(Pod, labels=labels)
+            found = [pod.to_dict() async for pod in listing]
+            yield True, {pod["metadata"]["uid"]: _pod_view(pod, False) for pod in found}
+            version = listing.resourceVersion
+            async for event, each in self._client.watch(
+                Pod, labels=labels, resource_version=version, server_timeout=300
+            ):
+                pod = each.to_dict()
+                yield False, {pod["metadata"]["uid"]: _pod_view(pod, event == "DELETED")}
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+@asynccontextmanager
+async def connect(pool: Pool) -> AsyncIterator[Cluster]:
+    cluster = await asyncio.to_thread(Cluster, pool)
+    try:
+        yield cluster
+    finally:
+        await cluster.close()

@@ -1,0 +1,217 @@
+"""The Kubernetes objects for one attempt at a run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bot.config.sizes import spelled
+from bot.jobs.assignment import Assignment
+from bot.jobs.files import digest, run_key
+
+Manifest = dict[str, Any]
+
+OWNER_LABEL = "pullwright/owner"
+RUN_LABEL = "pullwright/run"
+ATTEMPT_LABEL = "pullwright/attempt"
+MULTI_HOST_LABEL = "pullwright/multi-host"
+NETWORK_LABEL = "pullwright/network"
+WORKSPACE = "/tmpfs"
+_GKE = "cloud.google.com/"
+_DAY = 86400
+
+# The image needs nothing of ours: this fetches the harness from the bot, and becomes it.
+_BOOTSTRAP = """\
+import os, signal, sys, time, urllib.request
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+url = os.environ["PULLWRIGHT_RUN_URL"] + "/harness"
+headers = {"Authorization": "Bearer " + os.environ["PULLWRIGHT_RUN_TOKEN"]}
+while True:
+    try:
+        harness = urllib.request.urlopen(urllib.request.Request(url, None, headers), timeout=60).read()
+        break
+    except Exception as error:
+        print("pullwright: cannot reach the bot:", error, flush=True)
+        if getattr(error, "code", 0) == 401:
+            sys.exit(1)
+        time.sleep(2)
+with open("harness.pyz", "wb") as file:
+    file.write(harness)
+os.execv(sys.executable, [sys.executable, "-I", "harness.pyz", os.getcwd()])
+"""
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    run_id: str
+    title: str
+    owner: str
+    """Tells this bot's Jobs from those of another that shares the namespace."""
+    bot_url: str
+    token: str = field(repr=False)
+
+
+def _node_selector(assignment: Assignment) -> dict[str, str]:
+    pool, accelerator = assignment.pool, assignment.accelerator
+    tpu = accelerator.kind == "tpu"
+    wanted = {
+        "gke-tpu-accelerator" if tpu else "gke-accelerator": accelerator.gke_label,
+        "gke-tpu-topology": accelerator.topology,
+        "gke-spot": "true" if pool.spot else None,
+        "reservation-name": pool.reservation,
+        "placement-policy-name": pool.placement_policy if accelerator.vms > 1 else None,
+    }
+    return {_GKE + label: value for label, value in wanted.items() if value} | pool.node_selector
+
+
+def _chip_resource(assignment: Assignment) -> dict[str, str]:
+    name = {"tpu": "google.com/tpu", "gpu": "nvidia.com/gpu"}.get(assignment.accelerator.kind)
+    return {name: str(assignment.accelerator.chips_per_vm)} if name else {}
+
+
+def _container(assignment: Assignment, submission: Submission) -> Manifest:
+    pool, rule = assignment.pool, assignment.rule
+    sizes = {"memory": rule.memory or pool.memory, "ephemeral-storage": pool.disk}
+    resources = _chip_resource(assignment) | {name: spelled(size) for name, size in sizes.items() if size}
+    resources |= {"cpu": f"{cores:g}"} if (cores := rule.cpu or pool.cpu) else {}
+    container = {
+        "name": "job",
+        "image": assignment.image,
+        "command": ["python3", "-I", "-c", _BOOTSTRAP],
+        "workingDir": WORKSPACE,
+        "env": [
+            {
+                "name": "PULLWRIGHT_RUN_URL",
+                "value": f"{submission.bot_url}/transfer/{run_key(submission.run_id)}",
+            },
+            {
+                "name": "PULLWRIGHT_RUN_TOKEN",
+                "valueFrom": {"secretKeyRef": {"name": submission.name, "key": "token"}},
+            },
+        ],
+        "resources": {"requests": resources, "limits": dict(resources)},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "workspace", "mountPath": WORKSPACE},
+            {"name": "shm", "mountPath": "/dev/shm"},
+        ],
+    }
+    return container | ({"ports": [{"containerPort": 8471}]} if assignment.accelerator.vms > 1 else {})
+
+
+def _whole_node_pool(name: str) -> Manifest:
+    """A slice has a node pool to itself. Otherwise two could each hold half of one, for ever."""
+    ours = {"matchLabels": {ATTEMPT_LABEL: name}}
+    others = {
+        "matchExpressions": [
+            {"key": MULTI_HOST_LABEL, "operator": "Exists"},
+            {"key": ATTEMPT_LABEL, "operator": "NotIn", "values": [name]},
+        ]
+    }
+    required, pool = "requiredDuringSchedulingIgnoredDuringExecution", {"topologyKey": f"{_GKE}gke-nodepool"}
+    return {
+        "podAffinity": {required: [{"labelSelector": ours, **pool}]},
+        "podAntiAffinity": {required: [{"labelSelector": others, "namespaceSelector": {}, **pool}]},
+    }
+
+
+def _pod(assignment: Assignment, submission: Submission) -> Manifest:
+    pool = assignment.pool
+    taints = [*_chip_resource(assignment), *([f"{_GKE}gke-spot"] if pool.spot else [])]
+    pod = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        # Only for a pod whose bot has gone for good. A deadline on the Job would count the wait for capacity.
+        "activeDeadlineSeconds": int((pool.capacity_timeout + assignment.rule.timeout).total_seconds())
+        + 3600,
+        "terminationGracePeriodSeconds": 15,
+        "securityContext": {
+            "runAsNonRoot": pool.user != 0,
+            "runAsUser": pool.user,
+            "runAsGroup": pool.user,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "nodeSelector": _node_selector(assignment),
+        "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in taints],
+        "containers": [_container(assignment, submission)],
+        "volumes": [{"name": "workspace", "emptyDir": {}}, {"name": "shm", "emptyDir": {"medium": "Memory"}}],
+    }
+    if assignment.identity:
+        pod["serviceAccountName"] = assignment.identity.service_account
+    if assignment.accelerator.vms > 1:
+        pod |= {"subdomain": submission.name, "affinity": _whole_node_pool(submission.name)}
+    return pod
+
+
+def manifests(assignment: Assignment, submission: Submission) -> list[Manifest]:
+    """The Job first, and then the objects that it is to own."""
+    pool, vms = assignment.pool, assignment.accelerator.vms
+    labels = {
+        OWNER_LABEL: submission.owner,
+        RUN_LABEL: digest(submission.run_id),
+        ATTEMPT_LABEL: submission.name,
+    }
+
+    def metadata(**more: Any) -> Manifest:
+        return {"name": submission.name, "namespace": pool.namespace, "labels": dict(labels), **more}
+
+    pod_labels = labels | ({MULTI_HOST_LABEL: "true"} if vms > 1 else {})
+    pod_labels |= {NETWORK_LABEL: assignment.rule.network} if assignment.rule.network else {}
+    disrupted = {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    job = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": metadata(
+            labels=labels | ({"kueue.x-k8s.io/queue-name": pool.queue} if pool.queue else {}),
+            annotations={"pullwright/run-id": submission.run_id, "pullwright/job": submission.title},
+        ),
+        "spec": {
+            "completions": vms,
+            "parallelism": vms,
+            "completionMode": "Indexed",
+            # A JAX process dies with any of its peers, so the bot retries the whole slice, never one pod.
+            "backoffLimit": 0,
+            "podFailurePolicy": {"rules": [disrupted]},
+            "ttlSecondsAfterFinished": _DAY,
+            **({"suspend": True} if pool.queue else {}),
+            "template": {
+                "metadata": {
+                    "labels": pod_labels,
+                    "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+                },
+                "spec": _pod(assignment, submission),
+            },
+        },
+    }
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata(),
+        "stringData": {"token": submission.token},
+    }
+    peers = {
+        "clusterIP": "None",
+        "selector": {ATTEMPT_LABEL: submission.name},
+        "publishNotReadyAddresses": True,
+    }
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": metadata(), "spec": peers}
+    return [job, secret, *([service, _peers_only(metadata(), submission.name)] if vms > 1 else [])]
+
+
+def _peers_only(metadata: Manifest, name: str) -> Manifest:
+    """Lets one slice's pods reach each other. A standing policy could not tell one slice from the next."""
+
+    def peers() -> Manifest:
+        return {"podSelector": {"matchLabels": {ATTEMPT_LABEL: name}}}
+
+    rules = {
+        "policyTypes": ["Ingress", "Egress"],
+        "ingress": [{"from": [peers()]}],
+        "egress": [{"to": [peers()]}],
+    }
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": metadata,
+        "spec": peers() | rules,
+    }

@@ -1,0 +1,101 @@
+"""Reads an attempt's pods, its Job and what the pods sent, and says whether it is over. No I/O."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bot.jobs.kubernetes.cluster import JobView, PodView
+from bot.jobs.outputs import Ending
+from bot.jobs.transfer import Transfer
+from bot.jobs.work import Patience
+
+_OVER_A_LIMIT = {"OOMKilled": "memory", "Evicted": "disk", "DeadlineExceeded": "timeout"}
+_NO_IMAGE = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}
+
+
+@dataclass(frozen=True)
+class Preempted:
+    pass
+
+
+@dataclass(frozen=True)
+class Broken:
+    """The cluster never ran the job."""
+
+    reason: str
+
+
+Outcome = list[Ending] | Preempted | Broken
+
+
+class Referee:
+    def __init__(self, transfer: Transfer, patience: Patience) -> None:
+        self._transfer, self._patience = transfer, patience
+        self._since: dict[str, float] = {}
+
+    def _lasted(self, what: str, holds: bool, now: float) -> float:
+        if not holds:
+            self._since.pop(what, None)
+        return now - self._since.setdefault(what, now) if holds else -1
+
+    def decide(self, job: JobView | None, pods: Collection[PodView], now: float) -> Outcome | None:
+        attempt = self._transfer.attempt
+        endings = list(attempt.endings.values())
+        if len(endings) == self._transfer.workers and all(ending.passed for ending in endings):
+            return endings
+        if self._transfer.log_is_full:
+            return [Ending(1, "log"), *endings]
+        passed = {worker for worker, ending in attempt.endings.items() if ending.passed}
+        unfinished = [pod for pod in pods if pod.worker not in passed]
+        # The condition can be withdrawn, so it counts only on a pod that is really going.
+        if any(pod.disrupted and (pod.ended or pod.deleted) for pod in unfinished):
+            return Preempted()
+        # Kueue takes a slice back by suspending its Job.
+        if job is None or job.failure == "PodFailurePolicy" or (job.suspended and attempt.started_at):
+            return Preempted()
+        if (
+            job.failure
+            or len(passed) < len(endings)
+            or any(pod.ended for pod in unfinished if not pod.deleted)
+        ):
+            return self._after_failure(pods, endings, now)
+        if attempt.started_at is None:
+            return self._before_start(job, [pod for pod in pods if not pod.deleted], now)
+        overdue = now > attempt.started_at + self._transfer.job.assignment.rule.timeout.total_seconds()
+        late = self._lasted("overdue", overdue, now) > self._patience.overrun
+        return [Ending(1, "timeout"), *endings] if late else None
+
+    def _after_failure(self, pods: Collection[PodView], endings: list[Ending], now: float) -> Outcome | None:
+        """A peer's crash may be seen before the preemption that caused it, so every pod is heard first."""
+        running = [pod for pod in pods if not pod.ended]
+        if self._lasted("failing", True, now) <= self._patience.settle and running:
+            return None
+        if any(pod.deleted and pod.worker not in self._transfer.attempt.endings for pod in running):
+            return Preempted()  # It was told to stop long ago, so its node is not answering.
+        for reason, problem in _OVER_A_LIMIT.items():
+            if any(reason in pod.reasons for pod in pods):
+                return [Ending(1, problem), *endings]
+        if not all(ending.passed for ending in endings):
+            return endings
+        if all(pod.deleted or pod.worker in self._transfer.attempt.endings for pod in pods):
+            return Preempted()  # Nothing failed by itself: someone deleted a pod.
+        if self._transfer.attempt.started_at is None:
+            return Broken("The pod ended before the job began. Its image needs Python 3.10 or newer.")
+        return [Ending(1, "lost"), *endings]
+
+    def _before_start(self, job: JobView, pods: list[PodView], now: float) -> Broken | None:
+        reasons = {reason for pod in pods for reason in pod.reasons}
+        placed = sum(pod.scheduled for pod in pods) == self._transfer.workers
+        stuck = self._lasted("placed", placed, now) > self._patience.startup
+        if "InvalidImageName" in reasons or (stuck and reasons & _NO_IMAGE):
+            return Broken("The cluster could not pull the job's image.")
+        if stuck:
+            return Broken("The job's pods had machines, but did not reach the bot.")
+        if self._lasted("podless", not pods and not job.suspended, now) > self._patience.startup:
+            return Broken("The cluster made no pod for the job. A quota or a policy may forbid it.")
+        assignment = self._transfer.job.assignment
+        waited = now - self._transfer.attempt.submitted_at
+        if not placed and waited > assignment.pool.capacity_timeout.total_seconds():
+            return Broken(
+                f"No capacity for {assignment.accelerator.name} came free in {waited / 60:.0f} min."
+            )
+        return None

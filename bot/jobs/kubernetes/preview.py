@@ -1,0 +1,46 @@
+"""The objects that a job would be sent to a cluster as, made with no cluster and no run."""
+
+from bot.config.jobs import JobRule
+from bot.config.server import ServerConfig
+from bot.jobs.assignment import assign
+from bot.jobs.files import digest
+from bot.jobs.kubernetes.manifests import Manifest, Submission, manifests
+from bot.jobs.work import Unrunnable
+from bot.model.accelerators import CUSTOM
+
+
+def plain_server(rule: JobRule) -> ServerConfig:
+    """A server file that takes this job, and defines each name in it as itself."""
+    if rule.accelerator.startswith(CUSTOM):
+        raise Unrunnable(f"Only the server file says what {rule.accelerator} is; name it with --server.")
+    anyone = {"repos": ["*"]}
+    pool = {"runner": "kubernetes", "accelerators": [rule.accelerator], "image": "python:3.12", **anyone}
+    return ServerConfig.model_validate(
+        {
+            "version": 1,
+            "pools": {"plain": pool | {"max_timeout": rule.timeout}},
+            "images": {rule.image: {"image": rule.image, **anyone}} if rule.image else {},
+            "networks": {rule.network: anyone} if rule.network else {},
+            "identities": {rule.identity: {"service_account": rule.identity, **anyone}}
+            if rule.identity
+            else {},
+            "caches": {name: {"env": "CACHE", **anyone} for name in rule.caches},
+            "secrets": {name: {"from_env": "SECRET", **anyone} for name in rule.secrets},
+        }
+    )
+
+
+def preview(
+    config: ServerConfig, repo: str | None, check: str, rule: JobRule, trusted: bool
+) -> list[Manifest]:
+    """Without `repo`, it is the first that a Kubernetes pool lists."""
+    if not rule.run:
+        raise Unrunnable(f"{check} runs in an outside system, so it has no Kubernetes objects.")
+    pools = {name: pool for name, pool in config.pools.items() if pool.runner == "kubernetes"}
+    if not pools:
+        raise Unrunnable("The server file has no Kubernetes pool.")
+    repo = repo or next((name for pool in pools.values() for name in pool.repos), "")
+    assignment = assign(config.model_copy(update={"pools": pools}), repo, rule, trusted)
+    url = assignment.pool.bot_url or "https://pullwright.invalid"
+    name = f"pullwright-{digest(check)[:12]}-preview"
+    return manifests(assignment, Submission(name, "preview", check, "preview", url, "made-for-each-run"))
