@@ -1,1 +1,1 @@
-conda_forge gitea gitea
+conda_forge gitea gitea=1.25.5

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from bot.config.document import Steps
 from bot.config.fields import Duration, Glob, LocalPath, Many, Regex, Version
+from bot.config.patterns import search
 from bot.config.validation import Section, load
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
@@ -71,6 +72,12 @@ def _commit(text: str) -> str:
     if not re.fullmatch(r"[0-9a-fA-F]{12,40}", text):
         raise ValueError(f"`{text}` is not a commit id; give at least 12 of its digits")
     return text.lower()
+
+
+def _selective(pattern: str) -> str:
+    if search(pattern, "") and search(pattern, "\0"):
+        raise ValueError(f"`{pattern}` matches everything, so nothing could be exported")
+    return pattern
 
 
 Text = Annotated[str, Field(min_length=1)]
@@ -214,7 +221,7 @@ class MirrorConfig(Section):
     """More branches to mirror: for each public name, the internal one."""
     source_of_truth: Literal["internal", "public"] = "internal"
     import_to: Literal["branch", "review"] = "branch"
-    review: Review = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    review: Review = Field(default_factory=dict, validate_default=True)
     internal_only: Many[Glob] = ()
     """Never exported, and never written by an import. Relative to `internal.path`."""
     public_only: Many[Glob] = ()
@@ -223,7 +230,7 @@ class MirrorConfig(Section):
     """The internal refs that go out as pull requests."""
     transforms: tuple[Transform, ...] = ()
     """In export order; an import runs them backwards."""
-    forbid: Many[Regex] = ()
+    forbid: Many[Annotated[Regex, AfterValidator(_selective)]] = ()
     """What nothing exported may match."""
     allow_hidden_unicode: Many[Glob] = ()
     """Public paths at which a pull request may add bidirectional control characters."""

@@ -17,8 +17,8 @@ _CHANGE_ID = re.compile(r"^\s*(?:Change-Id|PiperOrigin-RevId): (\S+)\s*$", re.MU
 
 def pending_refs(link: Link) -> dict[int, Commit]:
     """The pending internal changes by number. A name that is not a number stays private behind one."""
-    numbered = {}
-    for name, commit in link.internal.matching(link.config.export_pending or "").items():
+    numbered, pattern = {}, link.config.export_pending
+    for name, commit in link.internal.matching(pattern).items() if pattern else ():
         digest = int.from_bytes(hashlib.sha256(encode(name)).digest()[:8])
         numbered[int(name) if re.fullmatch(r"[1-9][0-9]{0,17}", name) else 10**11 + digest % (9 * 10**11)] = (
             commit
@@ -36,53 +36,53 @@ class Draft:
     """The public branch that it is meant for."""
     final: bool
     """The head is the exported commit, and no longer a preview."""
+    newest: Commit | None
+    """What the internal ref names now, or else the revision if we still have it."""
 
     @property
     def branch(self) -> str:
         return f"test_{self.number}"
 
     def has_landed(self, link: Link) -> bool:
-        return link.public.contains(link.public.tip.id, self.head.id)
+        return self.final and link.public.contains(link.public.tip.id, self.head.id)
 
     def lands_in(self, link: Link, steps: Sequence[Step], before: str, after: str) -> bool:
         """Whether these internal commits, which turn one public tree into another, land this change."""
-        newest = pending_refs(link).get(self.number) or link.internal.objects.find_commit(self.revision)
-        revision = newest.id if newest else self.revision
+        newest, trees = self.newest, link.public.trees
         names = {str(self.number), *_CHANGE_ID.findall(newest.message if newest else "")}
         for step in steps:
-            if revision in step.merged or names.intersection(_CHANGE_ID.findall(step.commit.message)):
+            if newest and newest.id in step.merged:
                 return True
-        if newest and link.internal.contains(link.internal.tip.id, newest.id):
-            return False
-        trees = link.public.trees
+            if names.intersection(_CHANGE_ID.findall(step.commit.message)):
+                return True
         base = link.public.objects.commit(self.head.parents[0]).tree
         paths = {change.path for change in trees.diff(base, self.head.tree)}
         if paths.isdisjoint(change.path for change in trees.diff(before, after)):
             return False
+        # If the ref itself is further along the branch, that later commit is the one that lands it.
+        if newest and link.internal.contains(link.internal.tip.id, newest.id):
+            return False
         # Amended as it landed, it is still the same commit: its author, date and subject are kept.
-        if newest and any(
-            (s.commit.author, s.commit.subject) == (newest.author, newest.subject) for s in steps
-        ):
+        if newest and (newest.author, newest.subject) in ((s.commit.author, s.commit.subject) for s in steps):
             return True
         return trees.merge(base, before, self.head.tree) == (after, [])
 
-
-def own_draft(link: Link, number: int) -> Draft | None:
-    """The branch of this number, if its tip is a commit that the mirror sealed for it."""
-    head = link.public.head(f"test_{number}")
-    sealed = link.sealed(head) if head else None
-    for note in read_notes(head.message) if head and sealed else ():
-        if head and sealed and (note.kind, note.number) == (PENDING, number):
-            return Draft(number, head, note.commit, note.branch, sealed[0].trailer != BASE)
-    return None
+    def landing_note(self, link: Link) -> Note:
+        """Names the revision that is done with, so that a ref left behind is not shown again."""
+        landed_as_is = link.internal.contains(link.internal.tip.id, self.revision)
+        revision = self.newest.id if self.newest and not landed_as_is else self.revision
+        return Note(PENDING, self.number, revision, self.target)
 
 
-def drafts_of(link: Link) -> list[Draft]:
-    names = link.public.matching(DRAFT_REFS) if link.config.export_pending else {}
-    drafts = (own_draft(link, int(name)) for name in names if re.fullmatch(r"[1-9][0-9]{0,17}", name))
-    return [draft for draft in drafts if draft and draft.target == link.public.branch]
-
-
-def landing_note(link: Link, draft: Draft) -> Note:
-    newest = pending_refs(link).get(draft.number)
-    return Note(PENDING, draft.number, newest.id if newest else draft.revision, link.public.branch)
+def own_drafts(link: Link) -> list[Draft]:
+    """The branches for this mirrored branch whose tips are commits that the mirror sealed for them."""
+    revisions, drafts = pending_refs(link), []
+    for name, head in link.public.matching(DRAFT_REFS).items():
+        if not (sealed := link.sealed(head)):
+            continue
+        for note in read_notes(head.message):
+            if (note.kind, str(note.number), note.branch) == (PENDING, name, link.public.branch):
+                newest = revisions.get(note.number) or link.internal.objects.find_commit(note.commit)
+                final = sealed[0].trailer != BASE
+                drafts.append(Draft(note.number, head, note.commit, note.branch, final, newest))
+    return drafts

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
-from bot.mirror.drafts import Draft, drafts_of, landing_note
+from bot.mirror.drafts import Draft, own_drafts
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
@@ -67,6 +67,9 @@ class Landing:
         self.people: list[Person] = []
         self._subjects: list[str] = []
         published = [parent.tree]
+        for record in (record for step in steps for record in step.absorbs):
+            if link.public.contains(parent.id, record.commit):
+                self.people += people_in(link.public.commits("--max-count=1000", record.commit))
         for record, head in waiting_heads(link, steps, parent):
             self.notes.append(Note(PULL, record.pull, head.id))
             self.people += people_in(link.public.commits(f"{parent.id}..{head.id}"))
@@ -88,7 +91,9 @@ class _Export:
         self._tip = link.public.tip
         self._pair, self._stale = position.start, position.baseline.stale
         self._held: list[Step] = []
-        self._drafts = [draft for draft in drafts_of(link) if not draft.has_landed(link)]
+        self._drafts = (
+            [d for d in own_drafts(link) if not d.has_landed(link)] if link.config.export_pending else []
+        )
         self.commits: list[Commit] = []
         self.landed_drafts: list[tuple[Draft, Commit]] = []
         self.refusal: MirrorError | None = None
@@ -116,7 +121,7 @@ class _Export:
         try:
             if folder == EMPTY_TREE:
                 raise MirrorError(Refusal.SETTINGS, f"there is no folder {link.path or '.'} to export")
-            if self._stale and not (text or self._held[1:] or step.imports or self._shows(step)):
+            if self._stale and not (text or self._held[1:] or step.imports or self._link.shows(step.commit)):
                 self._held.clear()
                 return True
             pair = translator.advance(
@@ -143,22 +148,10 @@ class _Export:
         if self.refusal is None or str(error) not in str(self.refusal):
             self.refusal = MirrorError(error.kind, f"internal commit {step.commit.id}: {error} ({outlook})")
 
-    def _shows(self, step: Step) -> bool:
-        """Whether a commit changes anything public by itself. If not, its message stays private."""
-        link, translator = self._link, self._link.translator
-        before, after = link.folder_before(step.commit), link.folder(step.commit)
-        paths = translator.touched(before, after)
-        try:
-            return translator.export_paths(before, EMPTY_TREE, paths) != translator.export_paths(
-                after, EMPTY_TREE, paths
-            )
-        except MirrorError:
-            return True
-
     def _wording(self, landing: Landing) -> tuple[Signature, str]:
         wording, people = self._link.wording, landing.people
         *earlier, last = self._held
-        shown = [step.commit for step in earlier if step.imports or self._shows(step)]
+        shown = [step.commit for step in earlier if step.imports or self._link.shows(step.commit)]
         texts = [wording.outgoing(last.commit, people)]
         authors = [Signature(wording.author(last.commit, people), last.commit.author.when)]
         for commit in shown:
@@ -181,7 +174,7 @@ class _Export:
                 n for n in reverts_in(link, step, self._tip, landing.tree) if n not in landing.notes
             ]
         landed = [d for d in self._drafts if d.lands_in(link, self._held, self._tip.tree, landing.tree)]
-        landing.notes += [landing_note(link, draft) for draft in landed]
+        landing.notes += [draft.landing_note(link) for draft in landed]
         self._tip = landing.commit(origin, author, text)
         self.commits.append(self._tip)
         self.landed_drafts += [(draft, self._tip) for draft in landed]

@@ -128,7 +128,7 @@ class _Import:
         try:
             return link.translator.bring_in(Pair(folder, tree), merged)
         except MirrorError as error:
-            if any(listing([path]) in error.public_reason for path in self._paths):
+            if self._paths.issuperset(change.path for change in trees.diff(tree, merged)):
                 raise
             reason = f"This change cannot be applied to newer internal work. {_UPDATE}"
             raise MirrorError(error.kind, str(error), reason) from None
@@ -148,6 +148,12 @@ class _Import:
     def _keeping_reviewers_work(self, review: OpenReview, fresh: Commit) -> Commit:
         """Reviewers' work is whatever the branch holds beyond a plain import of the earlier head."""
         link, internal = self._link, self._link.internal
+        # With the new import first, a fast-forward keeps withdrawn revisions off the exported line.
+        parents = (fresh.id, review.tip.id)
+        text = with_trailers("Keep the edits made in review", *link.records(fresh, IMPORT))
+        if progress(link, self._position, review.record.pull, review.record.commit)[0] != Stage.IN_REVIEW:
+            # That review has landed, so the internal branch holds its work.
+            return internal.objects.write_commit(fresh.tree, parents, link.now(), link.now(), text)
         earlier = link.public.fetch_commit(review.record.commit)
         folder = self._folder_with(earlier, review.fork) if earlier else link.folder(review.fork)
         plain = link.internal_commit(review.fork, folder, fresh.author, "stand-in")
@@ -162,8 +168,7 @@ class _Import:
                 "The new commit conflicts with edits made in the internal review. "
                 "Ask a maintainer to settle it.",
             )
-        parents = (review.tip.id, fresh.id)
-        return internal.objects.write_commit(tree, parents, fresh.author, link.now(), fresh.message)
+        return internal.objects.write_commit(tree, parents, link.now(), link.now(), text)
 
     def _put_up_for_review(self) -> Imported:
         link, internal, number = self._link, self._link.internal, self._pull.number

@@ -7,7 +7,7 @@ from bot.mirror.errors import MirrorError, listing
 from bot.mirror.leaks import check_hidden_unicode
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in
-from bot.mirror.position import drifted_commits, locate
+from bot.mirror.position import agrees, drifted_commits, locate
 from bot.mirror.records import ABSORB, FOLLOW, Record
 from bot.mirror.review import run_hook
 from bot.mirror.translation import Pair
@@ -85,13 +85,8 @@ def last_followed(link: Link) -> Commit | None:
         for named in re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})$", commit.message, re.MULTILINE)[
             -1:
         ]:
-            if public.contains(public.tip.id, named):
-                origin = public.objects.commit(named)
-                if (
-                    link.translator.advance(link.translator.blank(origin.tree), link.folder(commit)).tree
-                    == origin.tree
-                ):
-                    return origin
+            if public.contains(public.tip.id, named) and agrees(link, public.objects.commit(named), commit):
+                return public.objects.commit(named)
     return None
 
 

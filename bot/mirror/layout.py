@@ -45,22 +45,27 @@ class Layout:
     def is_public_only(self, public_path: str) -> bool:
         return takes_in(self._config.public_only, public_path)
 
-    def public_path(self, path: str) -> str | None:
-        """Where an internal file goes, if it goes out."""
-        if takes_in(self._config.internal_only, path):
-            return None
+    def is_internal_only(self, path: str) -> bool:
+        return takes_in(self._config.internal_only, path)
+
+    def _after_moves(self, path: str) -> str:
         for move in self._moves:
             path = _moved(path, move.internal, move.public)
-        return None if self.is_public_only(path) else path
+        return path
+
+    def public_path(self, path: str) -> str | None:
+        """Where an internal file goes, if it goes out."""
+        moved = self._after_moves(path)
+        return None if self.is_internal_only(path) or self.is_public_only(moved) else moved
 
     def internal_paths(self, public_path: str) -> list[str]:
-        """Every internal path that would go out as this one, the most moved first."""
+        """Every internal path that the moves take to this one. The first is where a new file belongs."""
         paths = [public_path]
         for move in reversed(self._moves):
             paths = [
                 *dict.fromkeys(p for path in paths for p in (_moved(path, move.public, move.internal), path))
             ]
-        return [path for path in paths if self.public_path(path) == public_path]
+        return [path for path in paths if self._after_moves(path) == public_path]
 
     def _steps_for(self, path: str) -> list[Step]:
         steps = []

@@ -7,6 +7,7 @@ from bot.config.mirror import MirrorConfig
 from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
 from bot.git.trees import FOLDER, Entry
 from bot.mirror import records
+from bot.mirror.errors import MirrorError
 from bot.mirror.layout import Layout
 from bot.mirror.leaks import Forbidden
 from bot.mirror.messages import Wording, with_trailers
@@ -33,6 +34,15 @@ class Link:
 
     def folder_before(self, commit: Commit) -> str:
         return self.folder(self.internal.objects.commit(commit.parents[0])) if commit.parents else EMPTY_TREE
+
+    def shows(self, commit: Commit) -> bool:
+        """Whether an internal commit changes anything public. If not, its message stays private."""
+        folders = self.folder_before(commit), self.folder(commit)
+        paths = self.translator.touched(*folders)
+        try:
+            return len({self.translator.export_paths(folder, EMPTY_TREE, paths) for folder in folders}) > 1
+        except MirrorError:
+            return True
 
     def records(self, commit: Commit, kind: str) -> list[Record]:
         found = records.read_records(commit.message, self.public.branch, self.path)

@@ -16,10 +16,15 @@ MAX_IMPORTED_CHARACTERS = 65_536
 _USUAL_MARKERS = Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL")
 _TRAILER = re.compile(r"([A-Za-z][\w-]*|Differential Revision):[ \t]|([A-Z][A-Z0-9_]*)=")
 # These are internal wherever they stand, such as in the middle of a squashed message.
-_ALWAYS_INTERNAL = re.compile(r"[ \t*]*(Change-Id|Reviewed-on|Reviewed-by|Internal-[\w-]+): ", re.IGNORECASE)
+_ALWAYS_INTERNAL = re.compile(
+    r"[ \t*]*(?:((?i:Change-Id|Reviewed-on|Reviewed-by|Bug|Internal-[\w-]+)): |(BUG|R|TBR)=)"
+)
+_PICKED = re.compile(r"\(cherry picked from commit [0-9a-f]+\)")
 _CREDIT = re.compile(
     r"^([ \t]*[A-Za-z-]+-by:[ \t]*)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
 )
+# Typed by a contributor, these would speak for an internal reviewer or join another review.
+_REVIEW_VERDICT = re.compile(r"\W*(Change-Id|Reviewed-on|Reviewed-by|Approved-by):", re.IGNORECASE)
 _CO_AUTHOR = re.compile(r"^[ \t]*co-authored-by:(.*)$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -67,24 +72,19 @@ class Wording:
             return person
         return Person.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
 
+    def _is_internal(self, line: str, pattern: re.Pattern[str]) -> bool:
+        found = pattern.match(line)
+        return found is not None and (found[1] or found[2]).lower() not in self._kept
+
     def _without_internal_trailers(self, text: str) -> str:
-        paragraphs = text.split("\n\n")
-        for index in range(len(paragraphs) - 1, 0, -1):
-            kept, dropping, prose = [], False, False
-            for line in paragraphs[index].split("\n"):
-                if found := _TRAILER.match(line):
-                    dropping = (found[1] or found[2]).lower() not in self._kept
-                elif not line.startswith((" ", "\t")):
-                    dropping, prose = False, prose or not line.startswith("(cherry picked from")
-                if not dropping:
-                    kept.append(line)
-            # Beside prose, `Word: text` is a sentence, unless the paragraph ends the message with it.
-            if prose and (index < len(paragraphs) - 1 or not dropping):
-                break
-            paragraphs[index] = "\n".join(kept)
-            if prose:
-                break
-        return "\n\n".join(paragraphs)
+        """Trailers are the run of `Key: value` lines, with their indented rest, that ends a message."""
+        items = re.split(r"\n(?![ \t])", text)
+        start = len(items)
+        while start > 1 and (not items[start - 1] or _TRAILER.match(items[start - 1])):
+            start -= 1
+        kept = [item for item in items[start:] if not self._is_internal(item, _TRAILER)]
+        subject, *lines = "\n".join(items[:start] + kept).split("\n")
+        return _tidy([subject, *(line for line in lines if not self._is_internal(line, _ALWAYS_INTERNAL))])
 
     def _scrubbed(self, message: str) -> str:
         raw = encode(message.replace("\0", ""))
@@ -98,10 +98,8 @@ class Wording:
         for pattern in self._scrub:
             raw = pattern.sub(b"", raw)
         lines = decode(raw).split("\n")
-        text = _tidy(
-            line for line in lines if not self._state.match(line) and not _ALWAYS_INTERNAL.match(line)
-        )
-        return _tidy(self._without_internal_trailers(text).split("\n"))
+        text = _tidy(line for line in lines if not self._state.match(line) and not _PICKED.match(line))
+        return self._without_internal_trailers(text)
 
     def outgoing(self, commit: Commit, public_people: Collection[Person] = ()) -> str:
         """An internal commit's public message. `public_people` wrote the pull requests that it lands."""
@@ -137,7 +135,7 @@ class Wording:
         return not (
             self._state.match(line)
             or _CO_AUTHOR.match(line)
-            or _ALWAYS_INTERNAL.match(line)
+            or _REVIEW_VERDICT.match(line)
             or self.has_marker(line)
             or self._forbidden.found_in(line)
         )

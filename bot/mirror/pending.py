@@ -1,7 +1,7 @@
 """Shows pending internal changes on public branches, so that public tests can run on them."""
 
 from bot.git.objects import Commit, Signature
-from bot.mirror.drafts import Draft, drafts_of, own_draft, pending_refs
+from bot.mirror.drafts import Draft, own_drafts, pending_refs
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.link import Link
 from bot.mirror.position import Position, export_of, locate
@@ -26,6 +26,17 @@ def _is_for_this_branch(link: Link, revision: Commit) -> bool:
     return min(ahead, key=ahead.__getitem__) == link.public.branch
 
 
+def _was_squashed(link: Link, number: int, revision: Commit) -> bool:
+    """A ref can outlive the squash that landed it. That cannot be much older than the revision."""
+    since = max(int(revision.committer.when.split()[0]) - 30 * 86400, 1)
+    grep = f"--grep=^{PENDING}: {number} {revision.id}"
+    return any(
+        map(
+            link.sealed, link.public.commits("--first-parent", f"--max-age={since}", grep, link.public.tip.id)
+        )
+    )
+
+
 def _preview(link: Link, position: Position, number: int, revision: Commit) -> Commit | None:
     """The change alone on top of the public branch, or None if nothing of it shows."""
     internal, tip = link.internal, link.public.tip
@@ -41,7 +52,7 @@ def _preview(link: Link, position: Position, number: int, revision: Commit) -> C
         return None
     link.forbidden.check_tree(tree, [tip.tree])
     own = internal.commits("--reverse", "--no-merges", f"{fork}..{revision.id}")
-    first = next((c for c in own if link.translator.touched(link.folder_before(c), link.folder(c))), revision)
+    first = next((c for c in own if link.shows(c)), revision)
     author = Signature(link.wording.author(first), first.author.when)
     note = Note(PENDING, number, revision.id, link.public.branch)
     text = link.wording.outgoing(first)
@@ -67,11 +78,7 @@ def _sync(
         return _described(link, number, draft.head, state) if draft else None
     if draft and draft.revision == revision.id:
         return _described(link, number, draft.head, PendingState.OPEN)
-    # A ref can outlive the squash that landed it.
-    landed = link.public.commits(
-        "--first-parent", f"--grep=^{PENDING}: {number} {revision.id}", link.public.tip.id
-    )
-    if not draft and (any(map(link.sealed, landed)) or not _is_for_this_branch(link, revision)):
+    if not draft and (_was_squashed(link, number, revision) or not _is_for_this_branch(link, revision)):
         return None
     if not draft and link.public.head(branch):
         raise MirrorError(
@@ -86,7 +93,7 @@ def _sync(
 
 def sync_pending(link: Link) -> tuple[Pending, ...]:
     position = locate(link)
-    revisions, drafts = pending_refs(link), {draft.number: draft for draft in drafts_of(link)}
+    revisions, drafts = pending_refs(link), {draft.number: draft for draft in own_drafts(link)}
     results = []
     for number in sorted(revisions.keys() | drafts.keys()):
         draft = drafts.get(number)
@@ -103,7 +110,7 @@ def sync_pending(link: Link) -> tuple[Pending, ...]:
 
 
 def remove_pending(link: Link, number: int) -> bool:
-    draft = own_draft(link, number)
+    draft = next((draft for draft in own_drafts(link) if draft.number == number), None)
     if draft:
         link.public.push(None, draft.branch, replacing=True)
     return draft is not None

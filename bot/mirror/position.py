@@ -56,12 +56,29 @@ class Position:
     """The baseline's export, with today's public-only files."""
 
 
+def agrees(link: Link, public: Commit, internal: Commit) -> bool:
+    """Whether a public tree is the export of an internal one. It reads every file, so a yes is remembered."""
+    folder = link.folder(internal)
+    memo = link.cache / "agreed" / f"{public.tree}-{folder}-{link.layout.fingerprint}"
+    if not memo.exists():
+        try:
+            expected = link.translator.advance(link.translator.blank(public.tree), folder)
+        except MirrorError:
+            return False
+        if link.translator.shared_changes(expected.tree, public.tree):
+            return False
+        memo.parent.mkdir(exist_ok=True)
+        memo.touch()
+    return True
+
+
 def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
     sealed = link.sealed(commit)
     if sealed is None or sealed[0].trailer == BASE:
         return None
     claim, origin = sealed
-    return Baseline(commit, origin, claim.settings != settings_mark(origin, link.layout.fingerprint))
+    same_settings = claim.settings == settings_mark(origin, link.layout.fingerprint)
+    return Baseline(commit, origin, stale=not (same_settings or agrees(link, commit, origin)))
 
 
 def _compared_baseline(link: Link, commit: Commit, older: Baseline | None) -> Baseline | None:
@@ -72,11 +89,7 @@ def _compared_baseline(link: Link, commit: Commit, older: Baseline | None) -> Ba
         return None
     if older and link.internal.contains(older.origin.id, origin.id):
         return None
-    try:
-        expected = link.translator.advance(link.translator.blank(commit.tree), link.folder(origin))
-    except MirrorError:
-        return None
-    return None if link.translator.shared_changes(expected.tree, commit.tree) else Baseline(commit, origin)
+    return Baseline(commit, origin) if agrees(link, commit, origin) else None
 
 
 def find_baseline(link: Link) -> Baseline | None:
@@ -115,9 +128,9 @@ def _step(link: Link, commit: Commit) -> Step:
     return Step(commit, imports, absorbs, tuple(each.id for each in merged))
 
 
-def steps_since(link: Link, origin: Commit) -> tuple[Step, ...]:
+def _steps(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
     """The commits on the internal branch that touch the folder or bring public work in, oldest first."""
-    internal, tip = link.internal, link.internal.tip
+    internal = link.internal
     if tip.id == origin.id:
         return ()
     if tip.parents == (origin.id,):
@@ -143,8 +156,7 @@ def steps_since(link: Link, origin: Commit) -> tuple[Step, ...]:
 
 
 def locate(link: Link) -> Position:
-    public, tip = link.public, link.public.tip
-    link.internal.tip  # noqa: B018  A missing internal branch is the clearer error.
+    public, internal_tip, tip = link.public, link.internal.tip, link.public.tip
     baseline = find_baseline(link)
     if baseline is None:
         raise MirrorError(
@@ -152,7 +164,7 @@ def locate(link: Link) -> Position:
             f"no commit on the public branch {public.branch} is an export of the internal folder; "
             "`mirror adopt` compares the two sides and records a baseline",
         )
-    backlog = steps_since(link, baseline.origin)
+    backlog = _steps(link, baseline.origin, internal_tip)
     accepted = baseline.public
     for record in (record for step in backlog for record in step.absorbs):
         if public.contains(tip.id, record.commit) and public.contains(record.commit, accepted.id):
@@ -181,11 +193,12 @@ def drifted_commits(link: Link, position: Position) -> list[Commit]:
 def refuse_drift(link: Link, position: Position) -> None:
     if position.drift:
         commits = drifted_commits(link, position)
+        named = listing([f"{commit.id} ({commit.subject[:60]})" for commit in commits])
         raise MirrorError(
             Refusal.DRIFT,
-            f"drift: {listing([f'{c.id} ({c.subject[:60]})' for c in commits])} on the public branch "
-            f"bypassed the mirror, and changed {listing([change.path for change in position.drift])}; "
+            f"drift: {named} on the public branch bypassed the mirror, "
+            f"and changed {listing([change.path for change in position.drift])}; "
             "`mirror absorb` brings it inward, and `mirror adopt --prefer internal` undoes it",
-            f"The mirror is paused, because {listing([c.id[:12] for c in commits])} reached the public branch "
-            "by another way. A maintainer has to bring that in. There is nothing for you to change.",
+            f"The mirror is paused, because {listing([c.id[:12] for c in commits])} bypassed it. "
+            "A maintainer has to bring that in. There is nothing for you to change.",
         )

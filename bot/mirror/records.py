@@ -61,7 +61,8 @@ def read_records(message: str, branch: str, folder: str) -> list[Record]:
 
 
 def read_copybara_imports(message: str, branch: str, folder: str) -> list[Record]:
-    found = _COPYBARA.findall(message)
+    # Copybara adds its own line last; any before it came from the description.
+    found = _COPYBARA.findall(message)[-1:]
     return [Record(IMPORT, commit, branch, folder, int(pull), origin) for pull, origin, commit in found]
 
 

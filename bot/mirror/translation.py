@@ -44,7 +44,10 @@ class Translator:
     def source(self, folder: str, public_path: str) -> tuple[str, Entry] | None:
         """The internal file that goes out at a public path."""
         paths = self._layout.internal_paths(public_path)
-        found = [(path, entry) for path in paths if (entry := self._internal.trees.leaf(folder, path))]
+        present = ((path, self._internal.trees.leaf(folder, path)) for path in paths)
+        found = [
+            (path, entry) for path, entry in present if entry and not self._layout.is_internal_only(path)
+        ]
         if len(found) > 1:
             names = listing([path for path, _ in found])
             raise MirrorError(Refusal.SETTINGS, f"{names} would all go out as {listing([public_path])}")
@@ -116,7 +119,7 @@ class Translator:
                 raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
             present = self.source(folder, change.path)
             places = [present[0]] if present else self._layout.internal_paths(change.path)
-            if not places:
+            if not places or self._layout.is_internal_only(places[0]):
                 raise _no_round_trip(change.path, "its internal path is internal-only, or moves elsewhere")
             source = self.source(folder, renames[change.path]) if change.path in renames else present
             old = self._text(source[1] if source else None)

@@ -1,0 +1,103 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from bot.cli.main import main
+from tests.mirror.world import FILES, World
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+    world = World(tmp_path)
+    world.internal.commit(FILES)
+    return world
+
+
+def run(world, status, name, *options):
+    result = CliRunner().invoke(main, ["mirror", name, str(world.file), *options], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout) if "--json" in options else result.output
+
+
+def test_init_import_export_and_verify(world):
+    assert "--init" in run(world, 1, "export")
+    assert "nothing was pushed" in run(world, 0, "export", "--init", "--dry-run")
+    assert world.public.refs() == {}
+    assert run(world, 0, "export", "--init", "--json")["commits"][0]["public_commit"] == world.public.tip()
+    assert (world.root / "xdg" / "pullwright" / "mirrors").is_dir()
+
+    pull = world.pull(3, {"a": "a\n"}, "From the \x1b[31mcommit")
+    guarded = ("--ref", pull.ref, "--pr", "3", "--sha", pull.commit)
+    assert run(world, 0, "import", *guarded, "--json")["internal_commit"] == world.internal.tip()
+    assert world.internal.show("%s") == "From the \x1b[31mcommit"
+    assert run(world, 0, "import", *guarded, "--json")["state"] == "already_done"
+    assert run(world, 1, "verify", "--json")["differences"] == [{"path": "a", "kind": "only_internal"}]
+    assert "pull request #3 landed" in run(world, 0, "export")
+    assert run(world, 0, "export") == "nothing to export\n"
+    assert run(world, 0, "verify") == "the two sides agree\n"
+
+    world.internal.commit({"b": "b\n"}, "Red \x1b[31m")
+    assert r"Red \x1b[31m" in run(world, 0, "export")
+
+
+def test_a_ref_that_moved_or_is_missing_is_refused(world):
+    run(world, 0, "export", "--init")
+    approved, internal = world.pull(3, {"a": "a\n"}), world.internal.tip()
+    world.pull(3, {"b": "b\n"}, on=approved.commit)
+    refused = run(world, 1, "import", "--ref", approved.ref, "--pr", "3", "--sha", approved.commit, "--json")
+    assert (refused["ok"], refused["error"]["kind"]) == (False, "wrong_commit")
+    assert "no ref absent" in run(world, 1, "import", "--ref", "absent", "--pr", "3")
+    assert world.internal.tip() == internal
+
+
+def test_adopt_lists_the_differences_and_asks_for_a_side(world):
+    world.public.commit({"README.md": "Other\n"})
+    output = run(world, 1, "adopt")
+    assert "content       README.md\nonly internal src/core.py\n" in output
+    assert "--prefer" in output
+    run(world, 0, "adopt", "--prefer", "internal", "--take-public", "*.md")
+    assert world.internal.files()["README.md"] == "Other\n"
+    world.public.commit({"direct": "d\n"})
+    assert "mirror absorb" in run(world, 1, "export")
+    assert run(world, 0, "absorb", "--json")["files"] == ["direct"]
+    run(world, 0, "verify")
+
+
+def test_pending_changes_are_pushed_and_pruned(world):
+    world.configure(export_pending="refs/pending/*")
+    run(world, 0, "export", "--init")
+    world.internal.commit({"a": "a\n"}, "Add a", ref="refs/pending/5", on="main")
+    assert run(world, 0, "pending", "--prune") == "test_5 open: Add a\n"
+    world.internal.git("update-ref", "-d", "refs/pending/5")
+    assert run(world, 0, "pending", "--prune", "--json")["pending"][0]["state"] == "abandoned"
+    assert list(world.public.refs()) == ["refs/heads/main"]
+
+
+def test_follow(world):
+    world.configure(source_of_truth="public", internal={"url": "internal.git", "path": "copy"})
+    world.public.commit({"a": "a\n"})
+    assert run(world, 0, "follow", "--json")["commits"][0]["internal_commit"] == world.internal.tip()
+    assert "mirror follow" in run(world, 1, "export")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("import", "--ref", "a:refs/heads/b", "--pr", "1"),
+        ("import", "--ref", "a", "--pr", "0"),
+        ("import", "--ref", "a", "--pr", "1", "--sha", "main"),
+        ("export", "--branch", "other"),
+        ("adopt", "--take-public", ""),
+    ],
+)
+def test_bad_usage_exits_2(world, arguments):
+    assert "Invalid value" in run(world, 2, *arguments)
+
+
+def test_a_bad_or_missing_file_exits_2(world):
+    world.file.write_text("version: 1\npublik: {}\n")
+    assert f"{world.file}:2:1: unknown key `publik`" in run(world, 2, "export")
+    world.file.unlink()
+    assert str(world.file) in run(world, 2, "verify")

@@ -1,0 +1,151 @@
+import pytest
+
+from bot.mirror import ImportState, MirrorError, Refusal, Stage
+
+BRANCH = "pullwright/third_party-widgets-main/pr-1"
+REF = f"refs/heads/{BRANCH}"
+RECORDING = [
+    "sh",
+    "-c",
+    'echo "$PULLWRIGHT_REVIEW_BRANCH|$PULLWRIGHT_PULL_TITLE|$PULLWRIGHT_APP_ID" >>hook.log',
+]
+
+
+@pytest.fixture
+def world(world):
+    world.configure(import_to="review", review={"hook": RECORDING})
+    return world
+
+
+def hook_runs(world):
+    return (world.root / "hook.log").read_text().splitlines()
+
+
+def test_the_change_waits_on_a_branch_and_the_hook_runs_once(world, monkeypatch):
+    monkeypatch.setenv("PULLWRIGHT_APP_ID", "not for hooks")
+    main, pull = world.internal.tip(), world.pull(1, {"a": "a\n"}, title="$(touch x); `y`")
+    for _ in range(2):
+        imported = world.mirror.import_pull(pull)
+        assert (imported.state, imported.review_branch) == (ImportState.IN_REVIEW, BRANCH)
+    assert (world.internal.tip(), world.internal.tip(BRANCH)) == (main, imported.internal_commit)
+    assert hook_runs(world) == [f"{BRANCH}|$(touch x); `y`|"]
+    assert world.mirror.stage(1, pull.commit) == Stage.IN_REVIEW
+    assert world.mirror.export().commits == ()
+
+
+@pytest.mark.parametrize(
+    ("review", "detail"),
+    [
+        ({"hook": "sh -c 'echo tracker down; exit 3'"}, "exited with 3: tracker down"),
+        ({"hook": "./missing"}, "did not start"),
+        ({"hook": "sleep 30", "hook_timeout": "0.1s"}, "ran past"),
+    ],
+)
+def test_a_failed_hook_is_run_again(world, review, detail):
+    pull = world.pull(1, {"a": "a\n"})
+    world.configure(import_to="review", review=review)
+    with pytest.raises(MirrorError, match=detail) as caught:
+        world.mirror.import_pull(pull)
+    assert (caught.value.kind, caught.value.retryable) == (Refusal.HOOK, True)
+    pushed = world.internal.tip(BRANCH)
+    world.configure(import_to="review", review={"hook": RECORDING})
+    assert world.mirror.import_pull(pull).internal_commit == pushed
+    assert len(hook_runs(world)) == 1
+
+
+@pytest.mark.parametrize("how", ["fast-forward", "merge", "squash", "amend", "new message"])
+def test_a_review_is_recognised_however_it_lands(world, how):
+    pull, internal = world.pull(1, {"a": "a\n"}), world.internal
+    world.mirror.import_pull(pull)
+    message, text = internal.show("%B", BRANCH), "amended\n" if how == "amend" else "a\n"
+    if how == "fast-forward":
+        internal.git("update-ref", "refs/heads/main", BRANCH)
+    else:
+        internal.commit({"other": "other\n"})
+        squashed = "Squashed:\n\n" + "".join(f"    {line}\n" for line in message.splitlines())
+        message = {"squash": squashed, "amend": message}.get(how, "Land it")
+        internal.commit({"a": text}, message, merge=BRANCH if how == "merge" else None)
+    if how != "new message":
+        internal.git("update-ref", "-d", REF)
+    internal.commit({"later": "later\n"})
+    assert world.mirror.stage(1, pull.commit) == Stage.IMPORTED
+    assert [landed.head for landed in world.open("cold").export().landed] == [pull.commit]
+    assert world.public.files()["a"] == text
+    assert world.mirror.import_pull(pull).state == ImportState.ALREADY_DONE
+
+
+def test_an_untouched_review_stays_one_commit(world):
+    world.mirror.import_pull(world.pull(1, {"a": "a\n", "dropped": "x\n"}))
+    world.internal.commit({"other": "other\n"})
+    world.mirror.import_pull(world.pull(1, {"a": "b\n"}))
+    assert world.internal.tip(f"{BRANCH}^") == world.internal.tip()
+    assert world.internal.git("diff", "--name-only", "main", BRANCH) == "third_party/widgets/a"
+    assert len(hook_runs(world)) == 2
+
+
+@pytest.mark.parametrize("amended", [False, True])
+def test_a_new_commit_keeps_the_reviewers_work(world, amended):
+    internal = world.internal
+    world.mirror.import_pull(world.pull(1, {"a": "a\n", "dropped": "x\n"}))
+    work = {"corp/BUILD": "rule\n", "/other/caller": "caller\n"}
+    if amended:
+        theirs = internal.commit(
+            internal.files(BRANCH) | work, internal.show("%B", BRANCH), ref=REF, on="main"
+        )
+    else:
+        theirs = internal.commit(work, ref=REF)
+    for text in ("b\n", "c\n"):
+        internal.commit({"moving": text})
+        pull = world.pull(1, {"a": text})
+        world.mirror.import_pull(pull)
+        files = internal.files(BRANCH)
+        assert (files["a"], files["moving"], files["corp/BUILD"], "dropped" in files) == (
+            text,
+            text,
+            "rule\n",
+            False,
+        )
+    assert internal.git("merge-base", theirs, BRANCH) == theirs
+    assert internal.git("show", f"{BRANCH}:other/caller") == "caller"
+    internal.git("update-ref", "refs/heads/main", BRANCH)
+    assert [landed.head for landed in world.mirror.export().landed] == [pull.commit]
+    for commit in world.public.git("rev-list", "--first-parent", "main").split():
+        assert "dropped" not in world.public.files(commit)
+
+
+def test_a_new_commit_that_conflicts_with_the_reviewers_work_is_refused(world):
+    world.mirror.import_pull(world.pull(1, {"a": "a\n"}))
+    world.internal.commit({"a": "reviewer\n"}, ref=REF)
+    world.refused(Refusal.CONFLICT, world.mirror.import_pull, world.pull(1, {"a": "b\n"}))
+
+
+def test_a_second_round_can_follow_a_squashed_first(world):
+    first = world.pull(1, {"a": "a\n"})
+    world.mirror.import_pull(first)
+    world.internal.commit({"a": "a\n"}, world.internal.show("%B", BRANCH))
+    world.mirror.export()
+    world.mirror.import_pull(world.pull(1, {"a": "b\n"}, on=first.commit))
+    assert world.internal.files(BRANCH)["a"] == "b\n"
+
+
+def test_somebody_elses_branch_of_that_name_is_left_alone(world):
+    world.internal.commit({"theirs": "x\n"}, ref=REF, on="main")
+    world.refused(Refusal.CONFLICT, world.mirror.import_pull, world.pull(1, {"a": "a\n"}))
+
+
+def test_drift_goes_through_review_too(world):
+    world.public.commit({"hotfix": "fix\n"})
+    branch = world.mirror.absorb().review_branch
+    assert world.mirror.absorb().review_branch == branch
+    world.refused(Refusal.DRIFT, world.mirror.export)
+    world.internal.git("update-ref", "refs/heads/main", branch)
+    assert world.mirror.export().commits == ()
+    assert len(hook_runs(world)) == 1
+
+
+def test_adopt_waits_for_the_review_of_what_it_takes(world):
+    direct = world.public.commit({"hotfix": "fix\n"})
+    branch = world.mirror.adopt("public").review_branch
+    assert world.public.tip() == direct
+    world.internal.git("update-ref", "refs/heads/main", branch)
+    assert world.mirror.adopt("public").public_commit == world.public.tip()
