@@ -30,7 +30,7 @@ def header(kind: str, **fields: object) -> bytes:
 
 
 def of_file(kind: str, name: str, path: Path) -> Iterator[bytes]:
-    status = path.stat()
+    status, name = path.stat(), name.encode(errors="replace").decode()
     yield header(kind, name=name, size=status.st_size, executable=bool(status.st_mode & 0o100))
     with path.open("rb") as file:
         yield from chunks(file, status.st_size)

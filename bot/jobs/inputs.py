@@ -1,10 +1,12 @@
-"""All that a job is sent: the harness, its plan, its source, and files from other runs. Calls block."""
+"""All that a job is sent: the harness, its plan, its source, and files from other runs."""
 
+import asyncio
 import io
 import json
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import resources
@@ -22,6 +24,8 @@ from bot.jobs.work import Unavailable, Unrunnable, Work
 CHUNK = 1 << 20
 MOST_FILES = 10_000
 MOST_REPORT_BYTES = 64 << 20
+# Slow fetches must not take the threads that watch limits and write logs.
+_FETCHERS = ThreadPoolExecutor(8, "job-source")
 
 
 @cache
@@ -110,7 +114,10 @@ class Job:
     def masker(self) -> Masker:
         return Masker(self.secrets.values())
 
-    def prepare(self) -> Source:
+    async def prepare(self) -> Source:
+        return await asyncio.get_running_loop().run_in_executor(_FETCHERS, self._prepare)
+
+    def _prepare(self) -> Source:
         for check, run_id in self.work.request.needs:
             if not self.files.run(run_id).path.exists():
                 raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")

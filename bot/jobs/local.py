@@ -21,7 +21,7 @@ from bot.model.runs import RunResult
 
 _POLL_SECONDS = 0.1
 # The harness times the script itself, and then still sends its reports. This is for one that does not.
-_GRACE_SECONDS = 20
+_GRACE_SECONDS = 60
 # The kernel's limit sits above ours, so that a job which forks for ever is seen to be over.
 _SPARE_TASKS = 32
 
@@ -158,7 +158,7 @@ class LocalRunner:
         began = None
         try:
             command = await asyncio.to_thread(self._command, job, Path(temporary.name))
-            source = await unless_stopped(stop, asyncio.to_thread(job.prepare))
+            source = await unless_stopped(stop, job.prepare())
             await started()
             began = time.monotonic()
             ending = await unless_stopped(stop, self._perform(job, command, source, Path(temporary.name)))

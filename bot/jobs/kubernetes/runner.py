@@ -146,9 +146,7 @@ class KubernetesRunner:
         if adopted := await asyncio.to_thread(job.folder.load, STATE, Attempt):
             return adopted
         await asyncio.to_thread(job.folder.create, afresh=True)
-        attempt = Attempt.new(
-            job.work.request.id, await unless_stopped(stop, asyncio.to_thread(job.prepare)), 0
-        )
+        attempt = Attempt.new(job.work.request.id, await unless_stopped(stop, job.prepare()), 0)
         await asyncio.to_thread(job.folder.save, STATE, attempt)
         return attempt
 

@@ -1,0 +1,71 @@
+"""What GKE needs of a TPU Job, which a plain API server does not check."""
+
+import pytest
+
+from bot.config.jobs import JobRule
+from bot.jobs.kubernetes.preview import preview
+from tests.jobs.project import server
+
+GKE = "cloud.google.com/"
+ADDED = {
+    "next": {"gke_label": "tpu8t", "topology": "2x2x4", "chips_per_vm": 8},
+    "l4": {"kind": "gpu", "gke_label": "nvidia-l4", "chips_per_vm": 2},
+}
+
+
+def render(accelerator, pool=None, trusted=True, **keys):
+    pool = {"runner": "kubernetes", "image": "ci:1", "accelerators": [accelerator], **(pool or {})}
+    config = server(
+        pool, accelerators=ADDED, images={"jax": {"image": "jax:2"}}, networks={"pypi": {}},
+        identities={"data": {"service_account": "reader"}},
+    )  # fmt: skip
+    rule = JobRule.model_validate({"accelerator": accelerator, "run": "true", **keys})
+    objects = {each["kind"]: each for each in preview(config, "acme/widgets", "tests", rule, trusted)}
+    return objects, objects["Job"]["spec"]["template"]["spec"]
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "pool", "pods", "limits", "selectors"),
+    [
+        ("cpu", {}, 1, {}, []),
+        ("gpu", {}, 1, {"nvidia.com/gpu": "1"}, []),
+        ("custom/l4", {}, 1, {"nvidia.com/gpu": "2"}, ["nvidia-l4"]),
+        ("v5e-1", {}, 1, {"google.com/tpu": "1"}, ["tpu-v5-lite-podslice", "1x1"]),
+        ("v6e-8", {"chips_per_vm": 8}, 1, {"google.com/tpu": "8"}, ["tpu-v6e-slice", "2x4"]),
+        ("v6e-8", {}, 2, {"google.com/tpu": "4"}, ["tpu-v6e-slice", "2x4"]),
+        ("tpu7x-32", {"placement_policy": "box"}, 4, {"google.com/tpu": "4"}, ["tpu7x", "2x2x4", "box"]),
+        ("custom/next", {}, 2, {"google.com/tpu": "8"}, ["tpu8t", "2x2x4"]),
+    ],
+)
+def test_each_vm_is_a_pod_that_takes_all_of_its_chips(accelerator, pool, pods, limits, selectors):
+    objects, pod = render(accelerator, pool)
+    job = objects["Job"]["spec"]
+    assert (job["completions"], job["parallelism"], job["completionMode"]) == (pods, pods, "Indexed")
+    assert pod["containers"][0]["resources"] == {"requests": limits, "limits": limits}
+    assert list(pod["nodeSelector"].values()) == selectors
+    assert ("Service" in objects) == ("subdomain" in pod) == ("NetworkPolicy" in objects) == (pods > 1)
+
+
+def test_the_pods_of_a_slice_find_each_other_through_a_headless_service():
+    objects, pod = render("v4-16")
+    service, labels = objects["Service"], objects["Job"]["spec"]["template"]["metadata"]["labels"]
+    assert (service["metadata"]["name"], service["spec"]["clusterIP"]) == (pod["subdomain"], "None")
+    assert service["spec"]["selector"].items() <= labels.items()
+
+
+def test_spot_and_reservations_are_pool_settings():
+    pod = render("v6e-4", {"spot": True})[1]
+    assert pod["nodeSelector"][f"{GKE}gke-spot"] == "true"
+    assert [each["key"] for each in pod["tolerations"]] == ["google.com/tpu", f"{GKE}gke-spot"]
+    assert render("v6e-4", {"reservation": "ours"})[1]["nodeSelector"][f"{GKE}reservation-name"] == "ours"
+
+
+@pytest.mark.parametrize(("trusted", "account"), [(True, "reader"), (False, None)])
+def test_the_operators_names_are_resolved_and_only_trusted_code_gets_an_identity(trusted, account):
+    objects, pod = render(
+        "cpu", {}, trusted, image="jax", network="pypi", identity="data", cpu=0.5, memory="3Gi"
+    )
+    assert (pod.get("serviceAccountName"), pod["automountServiceAccountToken"]) == (account, False)
+    assert pod["containers"][0]["image"] == "jax:2"
+    assert pod["containers"][0]["resources"]["limits"] == {"cpu": "0.5", "memory": "3Gi"}
+    assert objects["Job"]["spec"]["template"]["metadata"]["labels"]["pullwright/network"] == "pypi"
