@@ -49,6 +49,8 @@ class ServerConfig(Section):
     """How often to look for changes that no webhook announced."""
     workers: int = Field(8, ge=1, le=64)
     """How many pull requests are worked on at once."""
+    writes_a_minute: int = Field(70, ge=10)
+    """The most writes to GitHub for one installation. github.com allows 80."""
 
     def mirror_file(self, repo: str) -> Path | None:
         return next((path for name, path in self.mirrors.items() if name.lower() == repo.lower()), None)
