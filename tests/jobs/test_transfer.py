@@ -1,0 +1,36 @@
+"""A pod's log as the bot receives it: in pieces, some of them twice."""
+
+from bot.config.jobs import JobRule
+from bot.jobs.assignment import assign
+from bot.jobs.files import JobFiles
+from bot.jobs.inputs import Job
+from bot.jobs.source import Source
+from bot.jobs.transfer import STATE, Attempt, Transfer
+from tests.jobs.project import server
+
+
+def transfer_for(project, tmp_path, accelerator):
+    rule = JobRule(run="true", accelerator=accelerator)
+    job = Job(
+        project.work(rule), assign(server(), "acme/widgets", rule, True), JobFiles(tmp_path), {"s": "hunter2"}
+    )
+    job.folder.create(afresh=True)
+    return Transfer(job, Attempt.new("run", Source("", {}, ""), 0), linger=0)
+
+
+async def test_half_a_secret_is_left_with_the_pod_even_across_a_restart(project, tmp_path):
+    before = transfer_for(project, tmp_path, "cpu")
+    assert await before.log(0, 0, b"key: hunt", False) == 5
+    after = Transfer(before.job, before.job.folder.load(STATE, Attempt), linger=0)
+    assert await after.log(0, 0, b"key: hunter2 and hun", False) == 17
+    assert await after.log(0, 99, b"from a gap", False) == 17
+    assert await after.log(0, 17, b"hun", True) == 20
+    assert after.job.folder.read_log() == b"key: *** and hun"
+
+
+async def test_the_lines_of_several_vms_are_not_mixed(project, tmp_path):
+    transfer = transfer_for(project, tmp_path, "v6e-8")
+    offset = await transfer.log(0, 0, b"one\ntw", False)
+    await transfer.log(1, 0, b"other\n", False)
+    await transfer.log(0, offset, b"two", True)
+    assert transfer.job.folder.read_log() == b"[worker 0] one\n[worker 1] other\n[worker 0] two\n"
