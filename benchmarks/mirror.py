@@ -46,7 +46,11 @@ def pullwright(world: World, name: str, *options: str) -> tuple[float, float]:
     """Seconds, and the megabytes of the largest process."""
     command = [Path(sys.executable).with_name("pullwright"), "mirror", name, world.file, *options]
     command += ["--cache-dir", world.root / "cache"]
-    seconds, peak = subprocess.check_output([sys.executable, "-S", "-c", _MEASURED, *command]).split()
+    # Python's bytecode is one of the warm caches, as it is in an installed package.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(world.root.parent / "pyc")}
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-S", "-c", _MEASURED, *command], env=env
+    ).split()
     return float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
 
 
@@ -105,10 +109,8 @@ def main() -> int:
             print(f"| {what} | {ours:.2f} s | {theirs:.1f} s | {theirs / ours:.1f} | {target} |", flush=True)
         print("\n| Import into | Time | Memory | Cold time | Cold memory |\n|---|---|---|---|---|")
         costs = [import_cost(Path(tempfile.mkdtemp(dir=scratch)), files, runs) for files in MONOREPOS]
-    for files, (seconds, peak, cold_seconds, cold_peak) in zip(MONOREPOS, costs, strict=True):
-        print(
-            f"| {files:,} files | {seconds:.2f} s | {peak:.0f} MB | {cold_seconds:.1f} s | {cold_peak:.0f} MB |"
-        )
+    for files, cost in zip(MONOREPOS, costs, strict=True):
+        print("| {:,} files | {:.2f} s | {:.0f} MB | {:.1f} s | {:.0f} MB |".format(files, *cost))
     ratio = costs[1][0] / costs[0][0]
     print(f"\nThe larger import takes {ratio:.2f} times as long. The target is at most 2, in under 300 MB.")
     return 0 if all(met) and ratio <= 2 and costs[1][1] < 300 else 1

@@ -23,8 +23,6 @@ def _url(url: str, info: ValidationInfo) -> str:
     if scheme := re.match(r"([\w+.-]+)(://|::)", url):
         if scheme[0] not in ("https://", "http://", "ssh://", "file://"):
             raise ValueError("use an https://, http://, ssh:// or file:// URL, or a path")
-        if re.match(r"\w+://[^/@]*:[^/@]*@", url):
-            raise ValueError("a password in a URL shows in the list of processes; use `token` instead")
         return url
     if re.match(r"[^/-][^/]*:", url):
         return url

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
+from bot.git.trees import PathClash
 from bot.mirror.drafts import Draft, own_drafts
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
@@ -20,11 +21,21 @@ def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: Commi
     """`tree` with a pull request's edits to public-only files, or None if they no longer apply."""
     if not link.config.public_only:
         return tree
-    trees, is_public_only = link.public.trees, link.layout.is_public_only
-    merged, conflicts = trees.merge_commits(trees.stand_in(tree, *parents), head.id)
-    if any(map(is_public_only, conflicts)):
+    public, trees = link.public, link.public.trees
+    public.objects.flush()
+    base = public.objects.commit(public.repository.line("merge-base", head.id, *parents)).tree
+    edits = {c.path: c.new for c in trees.diff(base, head.tree) if link.layout.is_public_only(c.path)}
+    if not edits:
+        return tree
+    # Other files are kept out of this merge, or a move across the border would look like a conflict.
+    before, ours = (
+        trees.edit(EMPTY_TREE, {path: trees.leaf(side, path) for path in edits}) for side in (base, tree)
+    )
+    merged, conflicts = trees.merge(before, ours, trees.edit(EMPTY_TREE, edits))
+    try:
+        return None if conflicts else trees.edit(tree, {c.path: c.new for c in trees.diff(ours, merged)})
+    except PathClash:
         return None
-    return trees.edit(tree, {c.path: c.new for c in trees.diff(tree, merged) if is_public_only(c.path)})
 
 
 def waiting_heads(link: Link, steps: Iterable[Step], tip: Commit) -> list[tuple[Record, Commit]]:

@@ -36,8 +36,8 @@ def progress(link: Link, position: Position, number: int, commit: str) -> tuple[
     for step in with_unmarked_landings(link, position.backlog):
         if any(record.commit == commit for record in step.imports):
             return Stage.IMPORTED, step.commit.id
-    since = [f"^{commit}"] if public.objects.find_commit(commit) else []
-    if any(note.commit == commit for _, note in link.noted(PULL, public.tip.id, *since)):
+    noted = link.noted(PULL, f"{commit}..{public.tip.id}") if public.fetch_commit(commit) else []
+    if any(note.commit == commit for _, note in noted):
         return Stage.PARTLY_LANDED, None
     review = review_of(link, number)
     if review and review.record.commit == commit:

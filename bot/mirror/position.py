@@ -81,13 +81,13 @@ def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
     return Baseline(commit, origin, stale=not (same_settings or agrees(link, commit, origin)))
 
 
-def _compared_baseline(link: Link, commit: Commit, older: Baseline | None) -> Baseline | None:
+def _compared_baseline(link: Link, commit: Commit, rival: Baseline | None) -> Baseline | None:
     """Another tool's export, or ours rebased. Its trailer is believed only if the trees bear it out."""
     named = re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})\s*$", commit.message, re.MULTILINE)
     origin = link.internal.objects.find_commit(named[-1]) if named else None
     if origin is None or not link.internal.contains(link.internal.tip.id, origin.id):
         return None
-    if older and link.internal.contains(older.origin.id, origin.id):
+    if rival and link.internal.contains(rival.origin.id, origin.id):
         return None
     return Baseline(commit, origin) if agrees(link, commit, origin) else None
 
@@ -108,7 +108,11 @@ def find_baseline(link: Link) -> Baseline | None:
     others = public.commits(
         "--first-parent", f"--max-count={_UNSEALED_CANDIDATES}", f"--grep=^{link.config.trailer}: ", since
     )
-    return next(filter(None, (_compared_baseline(link, commit, sealed) for commit in others)), sealed)
+    # The newest origin wins, wherever it stands: a copy of an old export on top of newer ones is drift.
+    best = sealed
+    for commit in others:
+        best = _compared_baseline(link, commit, best) or best
+    return best
 
 
 def newest_imports(link: Link, commits: list[Commit]) -> tuple[Record, ...]:

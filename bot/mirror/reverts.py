@@ -7,6 +7,7 @@ from bot.mirror.link import Link
 from bot.mirror.position import Step
 from bot.mirror.records import IMPORT, PULL, REVERTS, Claim, Note
 
+_LANDINGS_SEARCHED = 5000
 _NAMES_COMMIT = re.compile(
     r"\b(?:reverts|rollback of|rolls back)(?: commit)? ([0-9a-f]{7,40})\b", re.IGNORECASE
 )
@@ -30,7 +31,7 @@ def reverts_in(link: Link, step: Step, parent: Commit, tree: str) -> list[Note]:
     trees = link.public.trees
     now = {change.path: change.new for change in trees.diff(parent.tree, tree)}
     notes = []
-    for landing, note in link.noted(PULL, parent.id):
+    for landing, note in link.noted(PULL, f"--max-count={_LANDINGS_SEARCHED}", parent.id):
         claim = Claim.of(landing)
         names = (landing.id, note.commit, claim.origin if claim else "")
         if note.number in numbers or note.commit in heads or any(name.startswith(ids) for name in names):

@@ -4,9 +4,11 @@ Each side has an object store of its own. Internal history is never in the store
 public, and internal commit ids are never offered to the public host during a fetch.
 """
 
+import re
 import shlex
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 from bot.config.mirror import Endpoint
 from bot.git import GitError, Remote, Repository
@@ -29,13 +31,17 @@ def remote_for(endpoint: Endpoint, token: str | None = None) -> Remote:
         ssh += ["-o", "IdentitiesOnly=yes", "-i", str(endpoint.ssh_key)]
     if endpoint.known_hosts:
         ssh += ["-o", f'UserKnownHostsFile="{endpoint.known_hosts}"', "-o", "GlobalKnownHostsFile=none"]
+    url, username, password = endpoint.url, endpoint.username, None
+    # Left in the URL, a password would show in the list of processes.
+    if found := re.fullmatch(r"(https?://)([^/@:]*):([^/]*)@(.*)", url):
+        url, username, password = found[1] + found[4], unquote(found[2]), unquote(found[3])
     if token:
-        return Remote(endpoint.url, token, ssh_command=shlex.join(ssh))
+        return Remote(url, token, ssh_command=shlex.join(ssh))
     try:
-        token = endpoint.token.read() if endpoint.token else None
+        token = endpoint.token.read() if endpoint.token else password
     except ValueError as error:
-        raise MirrorError(Refusal.SETTINGS, f"no token for {endpoint.url}: {error}") from None
-    return Remote(endpoint.url, token, endpoint.username, shlex.join(ssh))
+        raise MirrorError(Refusal.SETTINGS, f"no token for {url}: {error}") from None
+    return Remote(url, token, username, shlex.join(ssh))
 
 
 def _open_cache(path: Path) -> Repository:

@@ -159,6 +159,15 @@ def test_sides_that_agree_are_adopted_without_a_choice(empty):
     assert empty.internal.tip() == internal
 
 
+def test_a_copy_of_an_older_copybara_export_is_drift(empty):
+    messages = []
+    for text in ("one\n", "two\n"):
+        messages.append(f"Export\n\nGitOrigin-RevId: {empty.internal.commit({'a': text})}")
+        empty.public.commit({"a": text}, messages[-1])
+    picked = empty.public.commit({"a": "one\n"}, messages[0])
+    assert picked in str(empty.refused(Refusal.DRIFT, empty.mirror.export))
+
+
 def test_copybaras_trailers_are_taken_over_with_its_import_in_flight(empty):
     origin = empty.internal.commit(FILES)
     empty.public.commit(

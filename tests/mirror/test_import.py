@@ -229,6 +229,23 @@ def test_two_imports_before_one_export_both_merge(world):
     assert world.internal.files().keys() == FILES.keys()
 
 
+def test_a_file_can_move_into_and_out_of_the_public_only_paths(world):
+    assert world.land(world.pull(1, {"README.md": None, ".github/README.md": "Widgets\n"})).landed[0].merged
+    assert world.public.files().keys() == {".github/README.md", "src/core.py"}
+    assert "README.md" not in world.internal.files()
+    assert world.land(world.pull(2, {"README.md": "Widgets\n", ".github/README.md": None})).landed[0].merged
+    assert world.public.files().keys() == {"README.md", "src/core.py"}
+    assert world.internal.files() == FILES
+
+
+def test_edits_to_one_public_only_file_are_merged_line_by_line(world):
+    world.public.commit({".github/ci": PUBLIC_CORE})
+    world.mirror.import_pull(world.pull(1, {"a": "a\n", ".github/ci": PUBLIC_CORE + "theirs\n"}))
+    world.public.commit({".github/ci": "ours\n" + PUBLIC_CORE})
+    world.mirror.export()
+    assert world.public.files()[".github/ci"] == f"ours\n{PUBLIC_CORE}theirs\n"
+
+
 def test_a_public_only_pull_request_lands_without_an_internal_commit(world):
     internal = world.internal.tip()
     pull = world.pull(1, {".github/pullwright.yaml": "version: 1\n"})

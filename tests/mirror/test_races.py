@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bot.git import Repository
-from bot.mirror import ImportState, Refusal
+from bot.mirror import ImportState, MirrorError, Refusal
 from tests.mirror.world import World
 
 
@@ -97,7 +97,7 @@ def test_two_replicas_import_and_export_once(world, monkeypatch):
 def test_a_direct_push_during_an_export_is_not_overwritten(world, monkeypatch):
     world.internal.commit({"a": "a\n"})
     before_push(monkeypatch, lambda: world.public.commit({"direct": "d\n"}, "Direct"))
-    with pytest.raises(Exception, match="drift"):
+    with pytest.raises(MirrorError, match="drift"):
         world.mirror.export()
     assert world.public.subjects()[-1] == "Direct"
 
@@ -105,7 +105,7 @@ def test_a_direct_push_during_an_export_is_not_overwritten(world, monkeypatch):
 def test_a_branch_that_never_rests_is_a_retryable_error(world, monkeypatch):
     pull, counter = world.pull(1, {"a": "a\n"}), itertools.count()
     before_push(monkeypatch, lambda: world.internal.commit({"/busy": str(next(counter))}), times=5)
-    with pytest.raises(Exception, match="5 attempts") as caught:
+    with pytest.raises(MirrorError, match="5 attempts") as caught:
         world.mirror.import_pull(pull)
     assert (caught.value.kind, caught.value.retryable) == (Refusal.RACE, True)
 

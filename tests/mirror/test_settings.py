@@ -5,6 +5,7 @@ import pytest
 
 from bot.config.mirror import MirrorConfig, Replace, load_mirror
 from bot.mirror.content import Irreversible, Replacer
+from bot.mirror.sides import remote_for
 from bot.model.problems import InvalidFile
 
 SIDES = "version: 1\npublic: {url: public.git}\ninternal: {url: 'git@host.test:mono.git', path: ./a/b/}\n"
@@ -51,11 +52,18 @@ def test_a_mistake_is_reported_at_its_line(tmp_path, line, message):
         load(tmp_path, SIDES + line)
 
 
-@pytest.mark.parametrize("url", ["ext::sh -c id", "git://host.test/a", "https://me:hunter2@host.test/a"])
-def test_unsafe_urls_are_refused_without_showing_a_password(tmp_path, url):
-    with pytest.raises(InvalidFile, match=r"public\.url") as caught:
+@pytest.mark.parametrize("url", ["ext::sh -c id", "git://host.test/a"])
+def test_unsafe_urls_are_refused(tmp_path, url):
+    with pytest.raises(InvalidFile, match=r"public\.url"):
         load(tmp_path, SIDES.replace("public.git", f"'{url}'"))
-    assert "hunter2" not in str(caught.value)
+
+
+def test_a_password_leaves_the_url_and_an_installation_token_overrides_it(tmp_path):
+    endpoint = load(tmp_path, SIDES.replace("public.git", "'https://me:hunter%402@host.test/a'")).public
+    remote = remote_for(endpoint)
+    assert (remote.url, remote.username, remote.token) == ("https://host.test/a", "me", "hunter@2")
+    remote = remote_for(endpoint, "installation")
+    assert (remote.username, remote.token) == ("x-access-token", "installation")
 
 
 def test_the_manuals_example_loads_and_every_key_is_described(tmp_path):
