@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -37,3 +38,20 @@ def reporting_bad_files() -> Iterator[None]:
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
+
+
+def _copies(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
+    pairs = [value.partition("=") for value in values]
+    if not all(reference and file for reference, _, file in pairs):
+        raise click.BadParameter("write it as owner/repo:path=FILE")
+    return {reference: Path(file) for reference, _, file in pairs}
+
+
+extends_option = click.option(
+    "--extends",
+    "extended",
+    multiple=True,
+    metavar="OWNER/REPO:PATH=FILE",
+    callback=_copies,
+    help="A local copy of a file in another repository that the rules extend.",
+)

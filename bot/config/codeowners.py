@@ -1,6 +1,7 @@
 """CODEOWNERS, matched as GitHub matches it, which is not quite as git matches .gitignore."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 import re2
@@ -50,3 +51,9 @@ def _lines(text: str) -> list[tuple[str, tuple[str, ...]]]:
 def owners_of(text: str, path: str) -> tuple[str, ...]:
     """The owners on the last line that matches, as they are written. Invalid lines are skipped."""
     return next((owners for expression, owners in reversed(_lines(text)) if search(expression, path)), ())
+
+
+def choose(files: Mapping[str, bytes | None]) -> str:
+    """The text of the file that GitHub would use: the first that exists, unless it is too large."""
+    content = next((content for path in LOCATIONS if (content := files[path]) is not None), b"")
+    return content.decode(errors="replace") if len(content) <= MAX_BYTES else ""

@@ -5,7 +5,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, ValidationInfo, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    GetJsonSchemaHandler,
+    PlainSerializer,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from bot.config.patterns import check_glob, regex
 
@@ -26,6 +33,12 @@ def _duration(value: Any) -> timedelta:
     if seconds > _LONGEST.total_seconds():
         raise ValueError(f"`{value}` is longer than ten years")
     return timedelta(seconds=seconds)
+
+
+def _spelled(span: timedelta) -> str:
+    seconds = round(span.total_seconds())
+    unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
+    return f"{seconds // _SECONDS[unit]}{unit}"
 
 
 def _version(value: int) -> int:
@@ -63,18 +76,27 @@ def _login(name: str) -> str:
     return name.removeprefix("@")
 
 
+class _TakesOne:
+    """Marks a list in the JSON Schema, for `bot.config.reference`."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {**handler(schema), "takes_one": True}
+
+
 Item = TypeVar("Item")
 # A list, for which one bare value will also do.
 Many = Annotated[
-    tuple[Item, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+    tuple[Item, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    _TakesOne(),
 ]
 
 Version = Annotated[int, AfterValidator(_version), WithJsonSchema({"const": 1})]
 Duration = Annotated[
     timedelta,
     BeforeValidator(_duration),
-    PlainSerializer(lambda span: f"{span.total_seconds():.0f}s", when_used="json"),
-    WithJsonSchema({"type": ["string", "integer"], "format": "duration-with-unit"}),
+    PlainSerializer(_spelled, when_used="json"),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"const": 0}]}),
 ]
 Glob = Annotated[str, AfterValidator(check_glob)]
 Regex = Annotated[str, AfterValidator(_regex)]

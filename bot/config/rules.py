@@ -230,8 +230,8 @@ class Rules(Section):
 
     def place(self, *steps: str | int) -> Place | None:
         """Where a rule is written, in whichever file it came from."""
-        node = self._root and self._root.nearest(steps)
-        return node and (node.key or node.place)
+        node = self._root.nearest(steps) if self._root else None
+        return (node.key or node.place) if node else None
 
     def who_may(self, command: str) -> tuple[str, ...]:
         return self.commands.get(command, COMMANDS[command].who)

@@ -21,6 +21,7 @@ class Repo:
     url: str = ""
     private: bool = False
     archived: bool = False
+    default_branch: str = ""
     default_commit: str = ""
     """The tip of the default branch."""
 

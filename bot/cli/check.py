@@ -1,0 +1,57 @@
+"""`pullwright check`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from bot.cli.output import extends_option, json_flag, print_json
+from bot.model.problems import InvalidFile, Problem
+
+
+def _loader(kind: str, extended: dict[str, Path]) -> Callable[[Path], object]:
+    if kind == "server":
+        from bot.config.server import load_server
+
+        return load_server
+    if kind == "mirror":
+        from bot.config.mirror import load_mirror
+
+        return load_mirror
+    from bot.config.inheritance import load_rules
+
+    return lambda path: load_rules(path, extended)
+
+
+def _print_schema(ctx: click.Context, _param: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from bot.config.reference import json_schema
+
+        click.echo(json.dumps(json_schema(), indent=2))
+        ctx.exit()
+
+
+@click.command()
+@click.option("--kind", type=click.Choice(["rules", "server", "mirror"]), default="rules", show_default=True)
+@extends_option
+@click.option("--schema", is_flag=True, is_eager=True, expose_value=False, callback=_print_schema,
+              help="Print the rule file's JSON Schema, for editors, and exit.")  # fmt: skip
+@json_flag
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.pass_context
+def command(
+    ctx: click.Context, kind: str, extended: dict[str, Path], as_json: bool, files: tuple[Path, ...]
+) -> None:
+    """Validate rule, server or mirror files. Prints FILE:LINE:COLUMN: message for each error."""
+    load, problems = _loader(kind, extended), list[Problem]()
+    for path in files:
+        try:
+            load(path)
+            click.echo(f"{path}: valid", err=as_json)
+        except InvalidFile as invalid:
+            click.echo(str(invalid), err=as_json)
+            problems += invalid.problems
+    if as_json:
+        print_json([{**vars(problem.place), "message": problem.message} for problem in problems])
+    ctx.exit(2 if problems else 0)

@@ -1,0 +1,103 @@
+"""The App's identity: its JWT, its installations, and their tokens."""
+
+import asyncio
+import time
+from collections import defaultdict
+from datetime import datetime
+
+import aiohttp
+import cachetools
+from gidgethub.apps import get_jwt
+
+from bot.github.client import Client
+from bot.github.errors import Gone, Refused
+
+# A token is dropped this long before it expires, so that a slow push does not outlive it.
+_TOKEN_MARGIN = 10 * 60
+_JWT_SECONDS = 9 * 60
+
+
+def repo_parts(name: str) -> dict[str, str]:
+    """The variables of a URL template or a query for `owner/name`."""
+    owner, _, repo = name.partition("/")
+    return {"owner": owner, "repo": repo}
+
+
+class App:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        api_url: str,
+        app_id: str,
+        private_key: str,
+        writes_a_minute: int,
+    ) -> None:
+        self._session = session
+        self._api_url = api_url
+        self._credentials = (app_id, private_key)
+        self._writes_a_minute = writes_a_minute
+        self._jwts: cachetools.TTLCache[str, str] = cachetools.TTLCache(1, _JWT_SECONDS - 180)
+        self._tokens: cachetools.TLRUCache[int, tuple[str, float]] = cachetools.TLRUCache(
+            10_000, lambda _key, token, _now: token[1] - _TOKEN_MARGIN, time.time
+        )
+        self._minting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._clients: cachetools.LRUCache[int, Client] = cachetools.LRUCache(10_000)
+        self._as_app = Client(session, api_url, self._jwt, 10_000)
+        self.id: int | None = None
+        self.login: str | None = None
+
+    async def _jwt(self, renew: bool) -> str:
+        if renew or not (jwt := self._jwts.get("jwt")):
+            app_id, key = self._credentials
+            jwt = self._jwts["jwt"] = get_jwt(app_id=app_id, private_key=key, expiration=_JWT_SECONDS)
+        return f"Bearer {jwt}"
+
+    async def identify(self) -> tuple[int, str]:
+        """The App's numeric id, and the login under which it acts."""
+        async with self._minting[0]:
+            if self.id is None or self.login is None:
+                app = await self._as_app.getitem("app")
+                self.id, self.login = app["id"], f"{app['slug']}[bot]"
+            assert self.id is not None
+            return self.id, self.login
+
+    async def token(self, installation: int, renew: bool = False) -> str:
+        async with self._minting[installation]:
+            if renew or not (token := self._tokens.get(installation)):
+                try:
+                    minted = await self._as_app.post(
+                        f"app/installations/{installation}/access_tokens", data=b""
+                    )
+                except Refused as refusal:
+                    raise Gone(f"installation {installation} is suspended or removed: {refusal}") from None
+                expires = datetime.fromisoformat(minted["expires_at"]).timestamp()
+                token = self._tokens[installation] = (minted["token"], expires)
+            return token[0]
+
+    def client(self, installation: int) -> Client:
+        async def authorize(renew: bool) -> str:
+            return f"Bearer {await self.token(installation, renew)}"
+
+        if installation not in self._clients:
+            self._clients[installation] = Client(
+                self._session, self._api_url, authorize, self._writes_a_minute
+            )
+        return self._clients[installation]
+
+    async def installations(self) -> list[int]:
+        listed = self._as_app.getiter("app/installations?per_page=100")
+        return [one["id"] async for one in listed if not one.get("suspended_at")]
+
+    async def installation_of(self, repo: str) -> int:
+        try:
+            found = await self._as_app.getitem("repos/{owner}/{repo}/installation", repo_parts(repo))
+        except Refused:
+            raise Gone(f"the App is not installed on {repo}") from None
+        return int(found["id"])
+
+    async def repositories(self, installation: int) -> dict[int, str]:
+        """The names of an installation's repositories by id, less the archived ones."""
+        listed = self.client(installation).getiter(
+            "installation/repositories?per_page=100", iterable_key="repositories"
+        )
+        return {repo["id"]: repo["full_name"] async for repo in listed if not repo.get("archived")}

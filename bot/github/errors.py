@@ -1,0 +1,28 @@
+"""How a call to GitHub can fail, sorted by what the caller should do next."""
+
+
+class GitHubError(Exception):
+    pass
+
+
+class Unavailable(GitHubError):
+    """Try again later. A write may or may not have taken effect."""
+
+
+class RateLimited(Unavailable):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"at a rate limit for {seconds:.0f} more seconds")
+        self.seconds = seconds
+
+
+class Refused(GitHubError):
+    """The same request would be refused again."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"GitHub answered {status}: {message}")
+        self.status = status
+        self.message = message
+
+
+class Gone(GitHubError):
+    """The repository or pull request does not exist, or the App can no longer see it."""

@@ -1,0 +1,98 @@
+"""One use of a command, whether typed, or made with a label, a review or a button."""
+
+import difflib
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from bot.config.commands import COMMANDS
+from bot.model.people import Account
+from bot.model.pulls import Event
+from bot.model.records import Grant, GrantKind
+from bot.policy import trust
+from bot.policy.inquiry import known
+from bot.policy.ledger import Ledger
+from bot.text import replies
+
+_FULL_ID = re.compile("[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
+_SHORT_ID = re.compile("[0-9a-fA-F]{7,39}")
+
+
+class Refusal(Exception):
+    """The call does nothing; the message is the reason to give."""
+
+
+@dataclass
+class Call:
+    ledger: Ledger
+    act: Event
+    actor: Account
+    name: str
+    args: tuple[str, ...] = ()
+    rest: str = ""
+    """The arguments as they were typed."""
+    cancel: bool = False
+    answers: list[str] = field(default_factory=list)
+
+    def may(self, command: str) -> bool:
+        return known(trust.may(self.ledger, self.actor, command))
+
+    def require_right(self) -> None:
+        if not self.may(self.name):
+            raise Refusal(replies.not_allowed(self.ledger.rules.who_may(self.name)))
+
+    def take_commit(self) -> str | None:
+        """Take a full commit id out of the arguments."""
+        named = {arg.lower() for arg in self.args if _FULL_ID.fullmatch(arg)}
+        if len(named) > 1:
+            raise Refusal(replies.MANY_COMMITS)
+        self.args = tuple(arg for arg in self.args if arg.lower() not in named)
+        return min(named, default=None)
+
+    def refuse_short_id(self, argument: str) -> None:
+        if _SHORT_ID.fullmatch(argument):
+            raise Refusal(replies.abbreviated(self.ledger.pull.head))
+
+    def refuse_arguments(self) -> None:
+        if self.args:
+            self.refuse_short_id(self.args[0])
+            raise Refusal(replies.unexpected(self.args[0], self.name, COMMANDS[self.name].arguments))
+
+    def require_head(self, named: str | None) -> None:
+        if named not in (None, self.ledger.pull.head):
+            raise Refusal(replies.not_the_head(named, self.ledger.pull.head))
+
+    def grant(
+        self, kind: GrantKind, named: str | None, *, right: str = "", subject: str = "", reason: str = ""
+    ) -> None:
+        """Store a grant for the head, unless the act may have meant another commit."""
+        ledger, pull = self.ledger, self.ledger.pull
+        again = " ".join([self.name, *(f'"{arg}"' if " " in arg else arg for arg in self.args)])
+        if doubt := trust.doubt_about_commit(ledger, self.act, named, kind, again):
+            raise Refusal(doubt)
+        ledger.grant(
+            Grant(
+                kind, self.actor, pull.head, pull.base, self.act.at, self.act.id, right or self.name,
+                subject=subject, reason=reason,
+            )
+        )  # fmt: skip
+
+    def take_name(self, kind: str, choices: Collection[str]) -> str:
+        """Take the longest run of leading arguments that is one of the choices, in any letter case."""
+        by_lower = {choice.lower(): choice for choice in choices}
+        for length in range(min(len(self.args), 30), 0, -1):
+            typed = " ".join(self.args[:length]).lower()
+            if name := by_lower.get(typed) or by_lower.get(typed.rstrip(",")):
+                self.args = self.args[length:]
+                return name
+        typed = self.args[0].rstrip(",")
+        if kind == "job":
+            self.refuse_short_id(typed)
+        nearest = difflib.get_close_matches(typed, choices, n=1)
+        raise Refusal(replies.unknown(kind, typed, nearest, sorted(choices)))
+
+    def take_names(self, kind: str, choices: Collection[str]) -> list[str]:
+        names = []
+        while self.args:
+            names.append(self.take_name(kind, choices))
+        return list(dict.fromkeys(names))

@@ -1,0 +1,256 @@
+"""What each command does. The caller has checked the right to use it."""
+
+import re
+from collections.abc import Callable
+
+from bot.config.commands import COMMANDS
+from bot.config.consistency import label_owners, steers_gates
+from bot.config.jobs import check_names
+from bot.config.rules import Rules
+from bot.model.cla import Signature
+from bot.model.people import Role
+from bot.model.records import ErrandKind, Hold
+from bot.policy import cla, jobs
+from bot.policy.call import Call, Refusal
+from bot.policy.inquiry import known
+from bot.text import gates, replies
+
+MAX_NAMES = 10
+# Runs of one job on one commit, after which only someone who may grant tests can ask for another.
+MAX_AUTHOR_RUNS = 3
+_LOGIN = re.compile(r"[\w-]{1,39}(/[\w-][\w.-]*)?", re.ASCII)
+
+
+def help_table(rules: Rules) -> str:
+    return replies.help_table(
+        (f"/{name} {spec.arguments}".strip(), spec.summary, who, (*spec.aliases, *spec.cancel_aliases))
+        for name, spec in COMMANDS.items()
+        if (who := rules.who_may(name))
+    )
+
+
+def _help(call: Call) -> None:
+    call.answers.append(help_table(call.ledger.rules))
+
+
+def _why(call: Call) -> None:
+    if call.act.id not in call.ledger.why_asked:
+        call.ledger.why_asked.append(call.act.id)
+
+
+def _take_jobs(call: Call) -> list[str]:
+    """The checks that the arguments name; none for all of them."""
+    rules = call.ledger.rules
+    checks = jobs.pull_request_jobs(rules)
+    if not checks:
+        raise Refusal(replies.NO_JOBS)
+    groups = {name: [name] for name in checks}
+    groups |= {
+        name: check_names(name, rule) for name, rule in rules.jobs.items() if rule.runs_on("pull_request")
+    }
+    args = call.args
+    names = call.take_names("job", [*groups, "all"])
+    call.args = args
+    return [] if "all" in names else [check for name in names for check in groups[name]]
+
+
+def _ok_to_test(call: Call) -> None:
+    if call.cancel:
+        call.ledger.revoke(lambda grant: grant.kind == "test")
+        return
+    named = call.take_commit()
+    call.refuse_arguments()
+    call.grant("test", named)
+
+
+def _test(call: Call) -> None:
+    named = call.take_commit()
+    names = _take_jobs(call)
+    for name in names or [""]:
+        call.grant("test", named, subject=name)
+    for name in names or jobs.pull_request_jobs(call.ledger.rules):
+        call.ledger.reruns[name] = call.act.id
+
+
+def _retest(call: Call) -> None:
+    ledger = call.ledger
+    named = call.take_commit()
+    call.require_head(named)
+    # Only a re-run button names a job, which it may run again whatever its result.
+    pressed = _take_jobs(call) if call.act.kind == "rerun" else []
+    if not pressed:
+        call.refuse_arguments()
+    if not ledger.granted("test"):
+        if not call.may("test"):
+            raise Refusal(replies.needs_test_grant(ledger.rules.who_may("test"), ledger.pull.head))
+        call.grant("test", named, right="test")
+    elif not pressed and not jobs.failed(ledger):
+        raise Refusal(replies.NOTHING_FAILED)
+    names = pressed or jobs.failed(ledger)
+    if any(len(ledger.head_runs(name)) >= MAX_AUTHOR_RUNS for name in names) and not call.may("test"):
+        raise Refusal(replies.retests_used_up(MAX_AUTHOR_RUNS, ledger.rules.who_may("test")))
+    ledger.reruns |= dict.fromkeys(names, call.act.id)
+
+
+def _cancel(call: Call) -> None:
+    ledger = call.ledger
+    names = _take_jobs(call) or list(jobs.pull_request_jobs(ledger.rules))
+    live = [run.request.id for name in names for run in ledger.head_runs(name) if run.state != "done"]
+    asked = [ledger.reruns.pop(name) for name in names if name in ledger.reruns]
+    if not live and not asked:
+        raise Refusal(replies.NOTHING_RUNS)
+    for id in live:
+        ledger.rule(jobs.cancel_ruling_id(id), "cancelled")
+        ledger.cancels[id] = gates.cancelled_by(call.actor)
+
+
+def _approve(call: Call) -> None:
+    ledger = call.ledger
+    if call.cancel:
+        if not ledger.revoke(lambda grant: grant.kind == "approve" and grant.account.id == call.actor.id):
+            raise Refusal(replies.NOTHING_TO_WITHDRAW)
+        return
+    if ledger.is_author(call.actor):
+        raise Refusal(replies.OWN_APPROVAL)
+    named = call.take_commit()
+    call.refuse_arguments()
+    call.grant("approve", named)
+    if ledger.rules.trust.test_on_approval and call.may("test"):
+        call.grant("test", named, right="test")
+
+
+def _hold(call: Call) -> None:
+    if call.cancel:
+        _unhold(call)
+        return
+    ledger = call.ledger
+    ledger.holds = {act: hold for act, hold in ledger.holds.items() if hold.account.id != call.actor.id}
+    ledger.holds[call.act.id] = Hold(call.act.id, call.actor, call.act.at, call.rest[:200])
+
+
+def _unhold(call: Call) -> None:
+    ledger = call.ledger
+    if not ledger.holds:
+        raise Refusal(replies.NO_HOLD)
+    others = {act: hold for act, hold in ledger.holds.items() if hold.account.id != call.actor.id}
+    if others and ledger.is_author(call.actor):
+        lifts_all = known(ledger.ask.has_role(call.actor, Role.ADMIN))
+    else:
+        lifters = [entry for entry in ledger.rules.who_may("unhold") if entry not in ("anyone", "author")]
+        lifts_all = not others or known(ledger.ask.is_one_of(call.actor, lifters or ["write"]))
+    if not lifts_all and len(others) == len(ledger.holds):
+        raise Refusal(replies.held_by_others(hold.account for hold in others.values()))
+    ledger.holds = {} if lifts_all else others
+
+
+def _change_labels(call: Call) -> None:
+    ledger, rules = call.ledger, call.ledger.rules
+    if not call.args:
+        raise Refusal(replies.NEEDS_LABEL)
+    owned = [name for name, _ in label_owners(rules)]
+    existing = {*known(ledger.ask.repo_labels()), *rules.labels, *owned}
+    names = call.take_names("label", existing)
+    if len(names) > MAX_NAMES:
+        raise Refusal(replies.too_many_names(MAX_NAMES))
+    by_hand = {name.lower() for name, rule in rules.labels.items() if rule.keep or not rule.when}
+    guarded = {name.lower() for name, steps in label_owners(rules) if steps[0] != "labels"}
+    guarded |= {name.lower() for name in owned} - by_hand
+    for name in names:
+        if name.lower() in guarded or steers_gates(rules, name):
+            raise Refusal(replies.label_is_guarded(name))
+    ledger.send(call.act.id, "label" if call.name == "label" else "unlabel", names=tuple(names))
+
+
+def _change_people(call: Call) -> None:
+    typed = [word.removeprefix("@") for arg in call.args for word in arg.split(",") if word]
+    names = tuple(dict.fromkeys(typed or [call.actor.login]))
+    if len(names) > MAX_NAMES:
+        raise Refusal(replies.too_many_names(MAX_NAMES))
+    kind: ErrandKind = "assign" if call.name == "assign" else "unassign"
+    if call.name == "cc":
+        kind = "uncc" if call.cancel else "cc"
+    author = call.ledger.pull.author
+    for name in names:
+        if not _LOGIN.fullmatch(name) or ("/" in name and call.name != "cc"):
+            raise Refusal(replies.not_a_login(name))
+        if kind == "cc" and author and name.lower() == author.login.lower():
+            raise Refusal(replies.own_review(author))
+    call.ledger.send(call.act.id, kind, names=names)
+
+
+def _cla(call: Call) -> None:
+    ledger = call.ledger
+    agreement = cla.agreement(ledger)
+    if agreement is None:
+        raise Refusal(replies.NO_AGREEMENT)
+    words = [arg.lower() for arg in call.args]
+    if words in ([], ["check"]):
+        return
+    if words != ["sign"]:
+        raise Refusal(replies.unexpected(call.rest, "cla", COMMANDS["cla"].arguments))
+    if not cla.shown_by(ledger, agreement, call.act.at):
+        raise Refusal(replies.read_agreement_first(ledger.rules.cla.check))
+    evidence = f"{call.act.kind} {call.act.id} on {ledger.pull.url}"
+    ledger.signatures.append(
+        Signature(agreement.id, agreement.version, agreement.sha256, call.actor, call.act.at, evidence)
+    )
+
+
+def _sync(call: Call) -> None:
+    call.require_head(call.take_commit())
+    call.refuse_arguments()
+    landing = call.ledger.head_landing()
+    if landing is None or landing.state != "failed":
+        raise Refusal(replies.NO_FAILED_LANDING)
+    call.ledger.retry_landing = True
+
+
+def _merge(call: Call) -> None:
+    ledger = call.ledger
+    if not ledger.rules.wants_landing:
+        raise Refusal(replies.NO_LANDING)
+    if call.cancel:
+        if not ledger.revoke(lambda grant: grant.kind == "land"):
+            raise Refusal(replies.NOTHING_TO_WITHDRAW)
+        return
+    named = call.take_commit()
+    call.refuse_arguments()
+    call.grant("land", named)
+    ledger.retry_landing = True
+
+
+def _override(call: Call) -> None:
+    rules = call.ledger.rules
+    named = call.take_commit()
+    args = call.args
+    if not args:
+        raise Refusal(replies.NEEDS_REASON)
+    checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
+    check = call.take_name("check", [*checks, *([rules.cla.check] if rules.cla.agreement else [])])
+    if not (reason := " ".join(call.args)):
+        raise Refusal(replies.NEEDS_REASON)
+    call.args = args
+    call.grant("override", named, subject=check, reason=reason[:200])
+
+
+HANDLERS: dict[str, Callable[[Call], None]] = {
+    "help": _help,
+    "why": _why,
+    "ok-to-test": _ok_to_test,
+    "test": _test,
+    "retest": _retest,
+    "cancel": _cancel,
+    "lgtm": _approve,
+    "approve": _approve,
+    "hold": _hold,
+    "unhold": _unhold,
+    "label": _change_labels,
+    "remove-label": _change_labels,
+    "assign": _change_people,
+    "unassign": _change_people,
+    "cc": _change_people,
+    "cla": _cla,
+    "sync": _sync,
+    "merge": _merge,
+    "override": _override,
+}

@@ -1,0 +1,116 @@
+"""Whether a rule's `when` holds: yes, no, or None for not known."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bot.config.conditions import Condition
+from bot.config.patterns import matches, name_matches, search
+from bot.model.pulls import Pull, ReportedCheck
+from bot.policy.inquiry import all_of, any_of, negated
+from bot.policy.ledger import Ledger
+from bot.text.escape import code
+from bot.text.phrases import codes, span
+
+PASSING = ("success", "neutral", "skipped")
+
+
+def outside_checks(pull: Pull, name: str, app: str | None = None) -> list[ReportedCheck]:
+    slug = app and app.lower().removesuffix("[bot]")
+    return [
+        check for check in pull.checks if check.name == name and not check.ours and slug in (None, check.app)
+    ]
+
+
+@dataclass
+class Facts:
+    """What conditions see. `labels` are in lower case, as the plan so far would leave them."""
+
+    ledger: Ledger
+    lines: int | None
+    labels: frozenset[str]
+    wake_times: list[datetime] = field(default_factory=list)
+
+    def holds(self, when: Condition) -> bool | None:
+        return all_of(self._parts(when))
+
+    def _changed_paths(self, when: Condition) -> list[str] | None:
+        files = self.ledger.pull.files
+        if files is None:
+            return None
+        return [name for file in files for name in file.names if not matches(when.exclude_paths, name)]
+
+    def _parts(self, when: Condition) -> Iterator[bool | None]:
+        """Cheap facts come first, so that a question is asked only when it matters."""
+        yield from self._plain_parts(when)
+        if when.paths is not None or when.only_paths is not None:
+            paths = self._changed_paths(when)
+            if when.paths is not None:
+                yield None if paths is None else any(matches(when.paths, path) for path in paths)
+            if when.only_paths is not None:
+                yield (
+                    None if paths is None else bool(paths) and all(matches(when.only_paths, p) for p in paths)
+                )
+        if size := when.size:
+            lines = self.lines
+            yield None if lines is None else size.min <= lines and (size.max is None or lines <= size.max)
+        if when.age is not None:
+            self.wake_times.append(due := self.ledger.pull.created_at + when.age)
+            yield self.ledger.snapshot.now >= due
+        yield from map(self.holds, when.all)
+        if when.any is not None:
+            yield any_of(map(self.holds, when.any))
+        if when.not_:
+            yield negated(self.holds(when.not_))
+        if when.team is not None:
+            author, ask = self.ledger.pull.author, self.ledger.ask
+            yield author is not None and any_of(ask.in_team(author, team, fresh=False) for team in when.team)
+
+    def _plain_parts(self, when: Condition) -> Iterator[bool]:
+        pull = self.ledger.pull
+        if when.draft is not None:
+            yield pull.draft == when.draft
+        if when.author is not None:
+            yield pull.author is not None and pull.author.login.lower() in map(str.lower, when.author)
+        for wildcards, branch in ((when.base, pull.base), (when.head, pull.head_branch)):
+            if wildcards is not None:
+                yield name_matches(wildcards, branch)
+        for pattern, text in ((when.title, pull.title), (when.body, pull.body)):
+            if pattern is not None:
+                yield search(pattern, text)
+        if when.labels is not None:
+            yield any(name_matches([name.lower() for name in when.labels], label) for label in self.labels)
+        for name in when.checks or ():
+            reports = outside_checks(pull, name)
+            yield bool(reports) and all(report.conclusion in PASSING for report in reports)
+
+
+def describe(when: Condition) -> str:
+    """A condition in words, as Markdown."""
+    lists = {
+        "a changed file matches": when.paths,
+        "all changed files match": when.only_paths,
+        "overlooking": when.exclude_paths or None,
+        "the author is": when.author,
+        "the author is in": when.team,
+        "it has the label": when.labels,
+        "the base is": when.base,
+        "the branch is": when.head,
+    }
+    parts = [f"{words} {codes(names, 'or')}" for words, names in lists.items() if names is not None]
+    texts = {"title": when.title, "description": when.body}
+    parts += [f"the {what} matches {code(pattern)}" for what, pattern in texts.items() if pattern is not None]
+    if size := when.size:
+        parts.append(f"{size.min} {'or more' if size.max is None else f'to {size.max}'} lines change")
+    if when.draft is not None:
+        parts.append("it is a draft" if when.draft else "it is not a draft")
+    if when.checks:
+        parts.append(f"{codes(when.checks)} passed")
+    if when.age is not None:
+        parts.append(f"it is {span(when.age)} old")
+    parts += map(describe, when.all)
+    if when.any is not None:
+        parts.append(f"({' or '.join(map(describe, when.any))})")
+    if when.not_:
+        parts.append(f"not ({describe(when.not_)})")
+    return ", ".join(parts) or "always"

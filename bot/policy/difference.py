@@ -1,0 +1,81 @@
+"""The writes that would make GitHub show a plan, and no others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from bot.config.rules import Rules
+from bot.model.plan import Check, Label, Plan
+from bot.model.pulls import ReportedCheck
+from bot.model.records import Errand
+from bot.model.snapshot import Snapshot
+from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
+from bot.policy.labels import styled
+from bot.policy.ledger import digest
+from bot.text.escape import fit, one_line
+from bot.text.status import STATUS_MARK, errand_mark
+
+
+def check_writes(
+    checks: Sequence[Check], number: int, commit: str, reported: Sequence[ReportedCheck]
+) -> Iterator[PutCheck]:
+    """A check run's external id holds its pull request and a digest of its text, so nothing is read back."""
+    mine = [one for one in reported if one.ours and one.external_id.startswith(f"{number}:")]
+    latest = {one.name: one for one in sorted(mine, key=lambda one: one.id)}
+    for check in checks:
+        check = replace(check, title=one_line(check.title), summary=fit(check.summary))
+        external_id, current = f"{number}:{digest(check)}", latest.get(check.name)
+        if current is None or current.external_id != external_id:
+            # A completed run cannot be reopened, and annotations only ever add up.
+            reusable = current is not None and current.status != "completed" and not check.annotations
+            yield PutCheck(check, commit, external_id, current.id if current and reusable else None)
+
+
+def _queue_writes(snapshot: Snapshot, plan: Plan) -> Iterator[PutCheck]:
+    if entry := snapshot.queue_entry:
+        note = f"This is the verdict on the pull request's head, {snapshot.pull.head}. Nothing ran on the queue's commit."
+        carried = [
+            replace(check, summary=f"{note}\n\n{check.summary}", annotations=()) for check in plan.checks
+        ]
+        yield from check_writes(carried, snapshot.pull.number, entry.commit, entry.checks)
+
+
+def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
+    timeline = snapshot.pull.timeline
+    ours = [
+        e
+        for e in timeline
+        if e.kind == "comment" and snapshot.is_bot(e.actor) and e.text.startswith(STATUS_MARK)
+    ]
+    if plan.status and (not ours or ours[0].text.split() != plan.status.split()):
+        yield PutComment(plan.status, ours[0].comment_id if ours else None)
+    yield from (DeleteComment(duplicate.comment_id) for duplicate in ours[1:])
+
+
+def is_done(snapshot: Snapshot, errand: Errand) -> bool:
+    """Whether a comment is there although the reply to posting it was lost."""
+    ours = (event.text for event in snapshot.pull.timeline if snapshot.is_bot(event.actor))
+    return errand.kind == "comment" and any(text.startswith(errand_mark(errand.id)) for text in ours)
+
+
+def errand_write(errand: Errand, rules: Rules) -> Write:
+    if errand.kind == "comment":
+        return PutComment(fit(f"{errand_mark(errand.id)}\n{errand.text}"))
+    if errand.kind == "label":
+        return AddLabels(tuple(styled(Label(name, True, ""), rules) for name in errand.names))
+    return errand
+
+
+def state_writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> list[Write]:
+    """Checks come first, as they are what blocks a merge. Labels change one by one, never as a set."""
+    pull = snapshot.pull
+    writes: list[Write] = [*check_writes(plan.checks, pull.number, pull.head, pull.checks)]
+    writes += _queue_writes(snapshot, plan)
+    present = {name.lower(): name for name in pull.labels}
+    if added := tuple(label for label in plan.labels if label.present and label.name.lower() not in present):
+        writes.append(AddLabels(added))
+    unwanted = [label.name.lower() for label in plan.labels if not label.present]
+    writes += [RemoveLabel(present[name]) for name in unwanted if name in present]
+    writes += _comment_writes(snapshot, plan)
+    if rules.board.project and plan.column and plan.column != snapshot.records.column:
+        writes.append(MoveCard(rules.board.project, rules.board.field, plan.column))
+    return writes

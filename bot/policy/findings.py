@@ -1,0 +1,43 @@
+"""What one concern contributes to a plan."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.problems import Place
+from bot.model.pulls import CheckStatus
+from bot.text.gates import Words
+from bot.text.phrases import plain
+
+
+@dataclass
+class Findings:
+    gates: list[Gate] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def extend(self, other: "Findings") -> None:
+        self.gates += other.gates
+        self.checks += other.checks
+        self.labels += other.labels
+        self.notes += other.notes
+
+
+def gate(
+    name: str, state: GateState, words: Words, place: Place | None, since: datetime | None = None
+) -> Gate:
+    return Gate(name, state, words[0], words[1], since, place)
+
+
+def check_of(gate: Gate, name: str = "", title: str = "", details: str = "") -> Check:
+    """A gate as a check run. One that waits stays queued, because `neutral` would count as a pass."""
+    conclusion = {"passed": "success", "failed": "failure", "waiting": None}[gate.state]
+    summary = "\n\n".join(filter(None, (f"{gate.summary}. {gate.next_step}".strip(), details)))
+    status: CheckStatus = "completed" if conclusion else "queued"
+    return Check(name or gate.name, status, conclusion, title or plain(gate.summary), summary)
+
+
+def all_passed(gates: Iterable[Gate]) -> bool:
+    return all(gate.state == "passed" for gate in gates if gate.required)

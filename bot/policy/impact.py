@@ -1,0 +1,28 @@
+"""What a change of rules would do to a pull request: `decide`, once under each."""
+
+from dataclasses import replace
+
+from bot.config.rules import Rules
+from bot.model.snapshot import Impact, Snapshot
+from bot.policy.decide import decide
+from bot.policy.labels import after
+
+
+def impact(snapshot: Snapshot, old: Rules, new: Rules) -> Impact | None:
+    snapshot = replace(snapshot, rule_problems=())
+    present = frozenset(name.lower() for name in snapshot.pull.labels)
+    before, later = decide(snapshot, old), decide(snapshot, new)
+    names = {name.lower(): name for name in snapshot.pull.labels}
+    names |= {label.name.lower(): label.name for label in (*before.labels, *later.labels)}
+    had, has = after(present, before.labels), after(after(present, before.labels), later.labels)
+    found = Impact(
+        snapshot.pull.number,
+        snapshot.pull.title,
+        labels_gained=tuple(sorted(names[name] for name in has - had)),
+        labels_lost=tuple(sorted(names[name] for name in had - has)),
+        jobs_gained=tuple(job for job in later.jobs if job not in before.jobs),
+        jobs_lost=tuple(job for job in before.jobs if job not in later.jobs),
+        ready=None if before.ready == later.ready else later.ready,
+        uncertain=any(one.kind == "member" and one not in before.questions for one in later.questions),
+    )
+    return None if found == Impact(snapshot.pull.number, snapshot.pull.title) else found

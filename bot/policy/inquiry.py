@@ -1,0 +1,93 @@
+"""The facts that are read on demand.
+
+`decide` cannot call GitHub. It looks for an answer in the snapshot, and notes the question if there is
+none; its caller reads the answers and decides again. None always means "not known".
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from bot.model.people import Account, Role
+from bot.model.snapshot import Answer, Question, Snapshot
+
+Fact = TypeVar("Fact")
+
+
+class Unanswered(Exception):
+    """An act cannot be judged yet. It stays unhandled, with the other new acts."""
+
+
+def known(fact: Fact | None) -> Fact:
+    if fact is None:
+        raise Unanswered
+    return fact
+
+
+def any_of(facts: Iterable[bool | None]) -> bool | None:
+    """Stops at the first yes, so that later questions are not asked."""
+    result: bool | None = False
+    for fact in facts:
+        if fact:
+            return True
+        if fact is None:
+            result = None
+    return result
+
+
+def negated(fact: bool | None) -> bool | None:
+    return None if fact is None else not fact
+
+
+def all_of(facts: Iterable[bool | None]) -> bool | None:
+    return negated(any_of(map(negated, facts)))
+
+
+class Inquiry:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self.open: dict[Question, None] = {}
+
+    def _answer(self, question: Question) -> Answer | None:
+        answer = self._snapshot.answers.get(question.key)
+        if answer is None:
+            self.open[question] = None
+        return answer
+
+    def _number(self, question: Question) -> int | None:
+        return answer if isinstance(answer := self._answer(question), int) else None
+
+    def _names(self, question: Question) -> tuple[str, ...] | None:
+        return answer if isinstance(answer := self._answer(question), tuple) else None
+
+    def has_role(self, account: Account, role: Role) -> bool | None:
+        answer = self._number(Question("role", account=account))
+        return None if answer is None else answer >= role
+
+    def in_team(self, account: Account, team: str, fresh: bool = True) -> bool | None:
+        answer = self._number(Question("member", team, account, fresh or self._snapshot.final))
+        return None if answer is None else bool(answer)
+
+    def is_one_of(self, account: Account, who: Sequence[str]) -> bool | None:
+        """Whether the account is among the roles and teams that a rule names."""
+        author = self._snapshot.pull.author
+        if "anyone" in who or ("author" in who and author and author.id == account.id):
+            return True
+        for entry in who:
+            if entry not in ("anyone", "author"):
+                fits = (
+                    self.in_team(account, entry)
+                    if "/" in entry
+                    else self.has_role(account, Role[entry.upper()])
+                )
+                if fits is not False:
+                    return fits
+        return False
+
+    def load(self, login: str) -> int | None:
+        return self._number(Question("load", login.lower()))
+
+    def repo_labels(self) -> tuple[str, ...] | None:
+        return self._names(Question("labels"))
+
+    def changed_since(self, commit: str) -> tuple[str, ...] | None:
+        return self._names(Question("rebase", commit))

@@ -1,0 +1,182 @@
+"""Which jobs run on the head, which runs stop, and what their checks say."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from bot.config.jobs import JobRule, check_names, with_needs
+from bot.config.rules import Rules
+from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.problems import Place
+from bot.model.runs import Run, RunRequest
+from bot.policy import trust
+from bot.policy.conditions import Facts
+from bot.policy.findings import Findings, check_of, gate
+from bot.policy.ledger import Ledger, digest
+from bot.text import gates
+from bot.text.escape import code
+from bot.text.runs import describe
+
+
+@dataclass
+class Jobs:
+    findings: Findings = field(default_factory=Findings)
+    needed: list[str] = field(default_factory=list)
+    start: list[RunRequest] = field(default_factory=list)
+    current: dict[str, Run] = field(default_factory=dict)
+    """For each job, the run whose result counts."""
+
+
+def pull_request_jobs(rules: Rules) -> dict[str, JobRule]:
+    """The jobs that can run for a pull request, each after those that it needs."""
+    checks = rules.all_jobs
+    names = with_needs(checks, [name for name, rule in checks.items() if rule.runs_on("pull_request")])
+    return {name: checks[name] for name in names}
+
+
+def cancel_ruling_id(run_id: str) -> str:
+    return f"cancel:{run_id}"
+
+
+def _passed(run: Run | None) -> bool:
+    return run is not None and run.result is not None and run.result.conclusion == "success"
+
+
+def failed(ledger: Ledger) -> list[str]:
+    latest = {name: runs[-1] for name in pull_request_jobs(ledger.rules) if (runs := ledger.head_runs(name))}
+    return [name for name, run in latest.items() if not _passed(run) and (run.result or run.cancelled)]
+
+
+def run_check(run: Run) -> Check:
+    title, summary = describe(run)
+    if run.result:
+        return Check(run.request.job, "completed", run.result.conclusion, title, summary)
+    return Check(run.request.job, "queued" if run.state == "queued" else "in_progress", None, title, summary)
+
+
+def _place(rules: Rules, check: str) -> Place | None:
+    return rules.place(
+        "jobs", next(name for name, rule in rules.jobs.items() if check in check_names(name, rule))
+    )
+
+
+def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], ...]) -> str | None:
+    runs = ledger.head_runs(name)
+    if not runs:
+        return "first"
+    last = runs[-1]
+    id = last.request.id
+    stopped = (last.cancelled is not None and not _passed(last)) or id in ledger.cancels
+    # The bot stops a run when the head moves or the pull request closes. If that is undone, the run is owed.
+    owed = stopped and cancel_ruling_id(id) not in ledger.rulings
+    asked = name in ledger.reruns and (stopped or last.state == "done")
+    return f"after {id}" if owed or asked or last.request.needs != needs else None
+
+
+def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, str], ...], cause: str) -> Run:
+    snapshot, pull = ledger.snapshot, ledger.pull
+    request = RunRequest(
+        id=digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause),
+        job=name,
+        accelerator=rule.accelerator,
+        commit=pull.head,
+        base=pull.base,
+        base_commit=pull.base_commit,
+        definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
+        trusted=trust.author_trusted(ledger),
+        needs=needs,
+    )
+    return Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)
+
+
+def _run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gate:
+    state: GateState = "waiting" if run.result is None else "passed" if _passed(run) else "failed"
+    words = (code(check.title), "")
+    if state == "failed":
+        words = gates.job_failed(check.title, ledger.rules.who_may("retest"))
+    return gate(check.name, state, words, place, run.created_at)
+
+
+def _waiting_for_grant(ledger: Ledger) -> gates.Words:
+    rules, pull = ledger.rules, ledger.pull
+    summary, step = gates.needs_test_grant(
+        rules.who_may("test"), rules.trust.force_run_label, pull.head, pull.draft
+    )
+    return ". ".join([summary, *trust.lapses(ledger, "test")[:1]]), step
+
+
+def _button_labels(rules: Rules, waiting: bool, may_start: bool) -> list[Label]:
+    buttons = {"force_run_label": rules.trust.force_run_label, "run_label": rules.trust.run_label}
+    reason = "a button: it is taken off once it has been acted on"
+    labels = [
+        Label(name, False, reason, rules.place("trust", key)) for key, name in buttons.items() if may_start
+    ]
+    if name := rules.trust.needs_grant_label:
+        reason = "jobs wait for permission to test this commit" if waiting else "no job waits for permission"
+        place = rules.place("trust", "needs_grant_label")
+        labels.append(
+            Label(name, waiting, reason, place, "b60205", "A maintainer must let this commit be tested")
+        )
+    return labels
+
+
+def judge(facts: Facts, may_start: bool) -> Jobs:
+    """`may_start` is False while the rules are broken or an act is unjudged: then no new run is asked for."""
+    ledger, rules, jobs = facts.ledger, facts.ledger.rules, Jobs()
+    if not (checks := pull_request_jobs(rules)):
+        return jobs
+    applies = {name: rule.runs_on("pull_request") and facts.holds(rule.when) for name, rule in checks.items()}
+    jobs.needed = with_needs(checks, [name for name in checks if applies[name]])
+    unknown = with_needs(checks, [name for name in checks if applies[name] is None])
+    grants = ledger.granted("test")
+    named = with_needs(checks, [grant.subject for grant in grants if grant.subject in checks])
+    general = [grant for grant in grants if not grant.subject]
+    startable = any(grant.source == "act" or not ledger.pull.draft for grant in general)
+    ungranted = False
+    for name, rule in checks.items():
+        place, since = _place(rules, name), ledger.snapshot.head_moved_at
+        wanted = name in jobs.needed or name in named
+        override = ledger.override(name)
+        blocked = [need for need in rule.needs if not _passed(jobs.current.get(need))]
+        run = (
+            next(reversed(ledger.head_runs(name)), None)
+            if (wanted or name in unknown) and not blocked
+            else None
+        )
+        if run and not run.result and not (general or name in named):
+            run = None
+        if wanted and (startable or name in named) and not blocked and not override:
+            needs = tuple((need, jobs.current[need].request.id) for need in rule.needs)
+            if may_start and (cause := _cause_for_new_run(ledger, name, needs)):
+                run = _request(ledger, name, rule, needs, cause)
+                jobs.start.append(run.request)
+        check = None
+        if run:
+            jobs.current[name] = run
+        if override:
+            found = gate(name, "passed", gates.overridden(override), place)
+        elif run:
+            found = _run_gate(ledger, run, check := run_check(run), place)
+        elif not wanted and name not in unknown:
+            skipped = check_of(gate(name, "passed", gates.NOT_NEEDED, place))
+            jobs.findings.checks.append(replace(skipped, conclusion="skipped"))
+            continue
+        else:
+            words = gates.needs_jobs(blocked) if blocked else gates.FACTS_UNKNOWN
+            if wanted and not (startable or name in named):
+                words, ungranted = _waiting_for_grant(ledger), True
+            found = gate(name, "waiting", words, place, since)
+        required = rule.required and (name in jobs.needed or name in unknown)
+        jobs.findings.gates.append(replace(found, required=required))
+        jobs.findings.checks.append(check or check_of(found))
+    jobs.findings.labels = _button_labels(rules, ungranted and not general, may_start)
+    return jobs
+
+
+def stop_others(ledger: Ledger, current: Iterable[Run]) -> None:
+    """Cancel every live run whose result would no longer count."""
+    pull, keep = ledger.pull, {run.request.id for run in current}
+    for run in ledger.snapshot.records.runs:
+        if run.state != "done" and run.cancelled is None and run.request.id not in keep:
+            moved = (run.request.commit, run.request.base) != (pull.head, pull.base)
+            reason = gates.superseded(pull.head) if moved else gates.RUN_NOT_WANTED
+            ledger.cancels.setdefault(run.request.id, reason if pull.state == "open" else gates.PULL_CLOSED)

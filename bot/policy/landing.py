@@ -1,0 +1,136 @@
+"""The remaining gates, the ready label, and the decision to land."""
+
+from dataclasses import dataclass
+
+from bot.config.rules import IMPORT_CHECK, OutsideCheck
+from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.records import Landing
+from bot.policy import trust
+from bot.policy.conditions import PASSING, Facts, describe, outside_checks
+from bot.policy.findings import Findings, all_passed, check_of, gate
+from bot.policy.ledger import Ledger
+from bot.text import gates, status
+
+
+@dataclass(frozen=True)
+class Readiness:
+    findings: Findings
+    labelled: bool
+    """Only tests and outside checks can still be waited for."""
+    ready: bool
+    landing: Landing | None
+    """The record to store, if it changes."""
+
+
+def outside_gates(ledger: Ledger) -> list[Gate]:
+    def one(index: int, wanted: OutsideCheck) -> Gate:
+        place = ledger.rules.place("land", "checks", index)
+        if override := ledger.override(wanted.name):
+            return gate(wanted.name, "passed", gates.overridden(override), place)
+        reports = outside_checks(ledger.pull, wanted.name, wanted.app)
+        bad = [report.conclusion for report in reports if report.conclusion not in PASSING]
+        if reports and not bad:
+            return gate(wanted.name, "passed", ("Passed", ""), place)
+        conclusion = next(filter(None, bad), None)
+        words = gates.outside_check(conclusion, bool(reports))
+        return gate(
+            wanted.name, "failed" if conclusion else "waiting", words, place, ledger.snapshot.head_moved_at
+        )
+
+    return [one(index, wanted) for index, wanted in enumerate(ledger.rules.land.checks)]
+
+
+def _go_ahead_gate(ledger: Ledger) -> list[Gate]:
+    """Nothing lands without a stored grant, even where the rules ask for no approvals."""
+    rules, land = ledger.rules, ledger.rules.land
+    if not rules.wants_landing or (land.auto and rules.review.approvals):
+        return []
+    place = rules.place("land", "auto")
+    if grants := ledger.granted("land") + (ledger.granted("approve") if land.auto else []):
+        return [gate("go-ahead", "passed", gates.go_ahead(grants[0]), place)]
+    summary, step = gates.needs_go_ahead(rules.who_may("merge"), land.label, ledger.pull.head, land.auto)
+    lapses = trust.lapses(ledger, "land") + (trust.lapses(ledger, "approve") if land.auto else [])
+    words = (". ".join([summary, *lapses]), step)
+    return [gate("go-ahead", "waiting", words, place, ledger.snapshot.head_moved_at)]
+
+
+def people_gates(facts: Facts) -> Findings:
+    """The gates, besides the review and the CLA, that only a person can clear."""
+    ledger, rules, pull, found = facts.ledger, facts.ledger.rules, facts.ledger.pull, Findings()
+    land = rules.land
+    if pull.draft and rules.wants_landing:
+        found.gates.append(gate("draft", "waiting", gates.DRAFT, None))
+    if holds := list(ledger.holds.values()):
+        words = gates.held(holds, rules.who_may("unhold"))
+        found.gates.append(gate("hold", "waiting", words, None, min(hold.at for hold in holds)))
+    if name := rules.review.hold_label:
+        reason = "it is on hold" if holds else "there is no hold"
+        place = rules.place("review", "hold_label")
+        found.labels.append(Label(name, bool(holds), reason, place, "e11d21", "Must not land yet"))
+    if land.one_commit:
+        waived = land.one_commit_unless is not None and land.one_commit_unless.lower() in facts.labels
+        fine = pull.commit_count == 1 or waived
+        words = gates.ONE_COMMIT if fine else gates.many_commits(pull.commit_count, land.one_commit_unless)
+        found.gates.append(
+            gate("commits", "passed" if fine else "failed", words, rules.place("land", "one_commit"))
+        )
+    if land.when:
+        holds_now = facts.holds(land.when)
+        outcomes = {True: gates.CONDITION_HOLDS, False: gates.condition_fails(describe(land.when))}
+        words = gates.FACTS_UNKNOWN if holds_now is None else outcomes[holds_now]
+        state: GateState = "passed" if holds_now else "waiting"
+        found.gates.append(gate("condition", state, words, rules.place("land", "when")))
+    found.gates += _go_ahead_gate(ledger)
+    return found
+
+
+def landing_findings(ledger: Ledger, record: Landing) -> Findings:
+    rules = ledger.rules
+    states: dict[str, GateState] = {"failed": "failed", "landed": "passed"}
+    words = gates.landing(record, rules.land.via == "mirror", rules.who_may("sync"))
+    found = gate("landing", states.get(record.state, "waiting"), words, rules.place("land", "via"), record.at)
+    if rules.land.via != "mirror":
+        return Findings([found])
+    # The check is about the import, which has succeeded once the change is on the internal branch.
+    imported = gate(IMPORT_CHECK, "passed", words, None) if record.state == "imported" else found
+    return Findings([found], [check_of(imported, IMPORT_CHECK)])
+
+
+def _overall_check(ledger: Ledger, name: str, all_gates: list[Gate]) -> Check:
+    ready, title = all_passed(all_gates), status.headline(ledger.pull, all_gates)
+    table = status.gate_table(all_gates)
+    return (
+        Check(name, "completed", "success", title, table)
+        if ready
+        else Check(name, "queued", None, title, table)
+    )
+
+
+def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
+    rules, pull, found = ledger.rules, ledger.pull, Findings()
+    ready = rules.wants_landing and all_passed([*human, *machine])
+    labelled = all_passed(human) and not any(gate.state == "failed" and gate.required for gate in machine)
+    if name := rules.land.label:
+        reason = (
+            "only tests can still hold it back" if labelled else "a gate has failed, or waits for a person"
+        )
+        found.labels.append(
+            Label(name, labelled, reason, rules.place("land", "label"), "0e8a16", "Cleared to land")
+        )
+    if rules.land.check:
+        found.checks.append(_overall_check(ledger, rules.land.check, [*human, *machine]))
+    record, change = ledger.head_landing(), None
+    if ready and rules.land.via != "none":
+        if (
+            record is None
+            or record.state == "withdrawn"
+            or (record.state == "failed" and ledger.retry_landing)
+        ):
+            record = change = Landing(pull.head, pull.base, "wanted", ledger.snapshot.now)
+    elif record and record.state == "wanted":
+        record = change = Landing(pull.head, pull.base, "withdrawn", ledger.snapshot.now)
+    if record and record.state != "withdrawn":
+        found.extend(landing_findings(ledger, record))
+    earlier = [one for one in ledger.snapshot.records.landings if one.commit != pull.head]
+    found.notes += [gates.landed_in_part(one) for one in earlier if one.state in ("imported", "landed")][-1:]
+    return Readiness(found, labelled and rules.wants_landing, ready, change)

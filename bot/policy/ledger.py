@@ -1,0 +1,110 @@
+"""The records of one pull request as a decision goes along: those stored, and those that it adds."""
+
+import copy
+import hashlib
+from collections.abc import Callable
+from typing import Self
+
+from bot.config.rules import Rules
+from bot.model.cla import Signature
+from bot.model.people import Account
+from bot.model.plan import Entries
+from bot.model.pulls import Event
+from bot.model.records import Errand, ErrandKind, Grant, GrantKind, Landing, Ruling
+from bot.model.runs import Run, RunRequest
+from bot.model.snapshot import Snapshot
+from bot.policy.inquiry import Inquiry
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+class Ledger:
+    def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
+        self.snapshot = snapshot
+        self.pull = snapshot.pull
+        self.rules = rules
+        self.ask = Inquiry(snapshot)
+        records = snapshot.records
+        self.rulings = {ruling.id: ruling for ruling in records.rulings}
+        self.grants = {grant.id: grant for grant in records.grants}
+        self.holds = {hold.act: hold for hold in records.holds}
+        self.signatures: list[Signature] = []
+        self.errands: list[Errand] = []
+        self.runs: list[RunRequest] = []
+        self.cancels: dict[str, str] = {}
+        self.landing: Landing | None = None
+        # The jobs that an act asked to run again, each with that act's id.
+        self.reruns: dict[str, str] = {}
+        self.retry_landing = False
+        self.why_asked: list[str] = []
+        self.base_change: Event | None = self.pull.last("base_changed")
+
+    def draft(self) -> Self:
+        """A copy to try acts on, so that those which cannot be finished leave no trace."""
+        other = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, list | dict):
+                setattr(other, name, value.copy())
+        return other
+
+    def rule(self, id: str, outcome: str, details: tuple[str, ...] = ()) -> Ruling:
+        return self.rulings.setdefault(id, Ruling(id, outcome, self.snapshot.now, details))
+
+    def send(self, cause: str, kind: ErrandKind, text: str = "", names: tuple[str, ...] = ()) -> None:
+        id = digest(self.snapshot.repo.id, self.pull.number, cause, kind, names, len(self.errands))
+        self.errands.append(Errand(id, kind, text, names))
+
+    def grant(self, grant: Grant) -> None:
+        self.grants.setdefault(grant.id, grant)
+
+    def revoke(self, which: Callable[[Grant], bool]) -> bool:
+        before = len(self.grants)
+        self.grants = {id: grant for id, grant in self.grants.items() if not which(grant)}
+        return len(self.grants) < before
+
+    def on_this_base(self, grant: Grant) -> bool:
+        """A change of base voids a grant for good, even if the base is changed back."""
+        return grant.base == self.pull.base and not (self.base_change and self.base_change.at >= grant.at)
+
+    def granted(self, kind: GrantKind) -> list[Grant]:
+        """The grants that hold for the head."""
+        return [
+            grant
+            for grant in self.grants.values()
+            if grant.kind == kind and grant.commit == self.pull.head and self.on_this_base(grant)
+        ]
+
+    def override(self, check: str) -> Grant | None:
+        return next((grant for grant in self.granted("override") if grant.subject == check), None)
+
+    def is_author(self, account: Account) -> bool:
+        return self.pull.author is not None and self.pull.author.id == account.id
+
+    def head_runs(self, job: str) -> list[Run]:
+        wanted = (job, self.pull.head, self.pull.base)
+        runs = self.snapshot.records.runs
+        return [run for run in runs if (run.request.job, run.request.commit, run.request.base) == wanted]
+
+    def head_landing(self) -> Landing | None:
+        wanted = (self.pull.head, self.pull.base)
+        return next((one for one in self.snapshot.records.landings if (one.commit, one.base) == wanted), None)
+
+    def entries(self) -> Entries:
+        stored = self.snapshot.records
+        rulings = {ruling.id for ruling in stored.rulings}
+        grants = {grant.id for grant in stored.grants}
+        holds = {hold.act for hold in stored.holds}
+        return Entries(
+            rulings=tuple(ruling for id, ruling in self.rulings.items() if id not in rulings),
+            grants=tuple(grant for id, grant in self.grants.items() if id not in grants),
+            revoked=tuple(sorted(grants - self.grants.keys())),
+            holds=tuple(hold for act, hold in self.holds.items() if act not in holds),
+            lifted=tuple(sorted(holds - self.holds.keys())),
+            signatures=tuple(self.signatures),
+            errands=tuple(self.errands),
+            runs=tuple(self.runs),
+            cancels=tuple(self.cancels.items()),
+            landing=self.landing,
+        )

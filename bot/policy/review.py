@@ -1,0 +1,117 @@
+"""Approvals, objections and code owners."""
+
+from dataclasses import dataclass
+
+from bot.config.codeowners import owners_of
+from bot.model.people import Account
+from bot.model.plan import Gate, GateState, Label
+from bot.model.pulls import Event
+from bot.policy import trust
+from bot.policy.findings import Findings, all_passed, gate
+from bot.policy.inquiry import any_of
+from bot.policy.ledger import Ledger
+from bot.text import gates
+
+
+@dataclass(frozen=True)
+class Review:
+    findings: Findings
+    objected: bool
+    approved: bool
+    """Someone has approved, and no more approvals are needed."""
+
+
+def withdraw_dismissed(ledger: Ledger) -> None:
+    """Dismissing a review rewrites its state, and takes back what its writer had approved by then."""
+    dismissed = {
+        event.actor.id: event.at
+        for event in ledger.pull.timeline
+        if event.verdict == "dismissed" and event.actor
+    }
+    ledger.revoke(
+        lambda grant: (
+            grant.kind == "approve"
+            and grant.account.id in dismissed
+            and grant.at <= dismissed[grant.account.id]
+        )
+    )
+
+
+def owners(ledger: Ledger) -> dict[str, tuple[str, ...]]:
+    text = ledger.snapshot.codeowners
+    names = (name for file in ledger.pull.files or () for name in file.names)
+    return {name: owners_of(text or "", name) for name in names}
+
+
+def _objections(ledger: Ledger) -> list[Event]:
+    """The requests for changes that stand. They outlast pushes, until their writer approves."""
+    verdicts = {
+        event.actor.id: event
+        for event in ledger.pull.timeline
+        if event.actor and event.verdict in ("approved", "changes_requested", "dismissed")
+    }
+    approvals = [grant for grant in ledger.grants.values() if grant.kind == "approve"]
+    return [
+        event
+        for id, event in verdicts.items()
+        if event.verdict == "changes_requested"
+        if (ruling := ledger.rulings.get(event.id)) and ruling.outcome == "objection"
+        if not any(grant.account.id == id and grant.at >= event.at for grant in approvals)
+    ]
+
+
+def _is_owner(ledger: Ledger, account: Account, owner: str) -> bool | None:
+    """An owner given as an e-mail address matches nobody: an address proves nothing."""
+    name = owner.removeprefix("@").lower()
+    if "/" in name and owner.startswith("@"):
+        return not account.is_app and ledger.ask.in_team(account, name, fresh=False)
+    return owner.startswith("@") and name == account.login.lower()
+
+
+def _owners_gate(ledger: Ledger, owned: dict[str, tuple[str, ...]], approvers: list[Account]) -> Gate:
+    place, since = ledger.rules.place("review", "code_owners"), ledger.snapshot.head_moved_at
+    if ledger.pull.files is None or ledger.snapshot.codeowners is None:
+        return gate("code owners", "waiting", gates.FILES_UNKNOWN, place)
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for path, names in owned.items():
+        if names:
+            groups.setdefault(names, []).append(path)
+    missing = {
+        names: paths
+        for names, paths in groups.items()
+        if not any_of(_is_owner(ledger, account, owner) for owner in names for account in approvers)
+    }
+    if missing:
+        return gate("code owners", "waiting", gates.owners_missing(missing), place, since)
+    return gate("code owners", "passed", gates.OWNERS_APPROVED, place)
+
+
+def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> Review:
+    rules, pull = ledger.rules, ledger.pull
+    approvers = list({grant.account.id: grant.account for grant in ledger.granted("approve")}.values())
+    objections = _objections(ledger)
+    needed, found = rules.review.approvals, Findings()
+    if needed or objections:
+        state: GateState = "passed"
+        summary, step, since = gates.approvals(approvers, needed), "", ledger.snapshot.head_moved_at
+        if objections:
+            said, step = gates.changes_requested([event.actor for event in objections if event.actor])
+            state, summary, since = "failed", f"{summary}; {said}", objections[0].at
+        elif len(approvers) < needed:
+            state, step = "waiting", gates.ask_for_approval(rules.who_may("approve"), pull.reviewers)
+            summary = ". ".join([summary, *trust.lapses(ledger, "approve")])
+        found.gates.append(gate("review", state, (summary, step), rules.place("review", "approvals"), since))
+    if rules.review.code_owners:
+        found.gates.append(_owners_gate(ledger, owned, approvers))
+    approved = bool(approvers) and all_passed(found.gates)
+    if name := rules.review.awaiting_label:
+        asked = pull.last("review_requested")
+        # After a request for changes it is the author's turn, until they push or ask again.
+        turn = max(ledger.snapshot.head_moved_at, asked.at) if asked else ledger.snapshot.head_moved_at
+        waits = not all_passed(found.gates) if rules.wants_review else not approved
+        requested = bool(pull.reviewers or objections or (asked and pull.last("review")))
+        awaiting = waits and requested and not pull.draft and all(event.at < turn for event in objections)
+        reason = "a requested review is missing" if awaiting else "no reviewer is being waited for"
+        place = rules.place("review", "awaiting_label")
+        found.labels.append(Label(name, awaiting, reason, place, "fbca04", "Waits for a reviewer"))
+    return Review(found, bool(objections), approved)

@@ -1,0 +1,53 @@
+"""Reminding, and then closing, a pull request on which nothing happens."""
+
+from datetime import datetime
+
+from bot.model.plan import Label
+from bot.policy.conditions import Facts
+from bot.policy.ledger import Ledger
+from bot.text import replies
+from bot.text.phrases import moment
+
+
+def _last_activity(ledger: Ledger) -> datetime:
+    """A push or a person's act. The head's first sight counts, so a backlog is not stale on day one."""
+    acts = (event.at for event in ledger.pull.timeline if event.actor and not event.actor.is_app)
+    return max([ledger.snapshot.head_moved_at, *acts])
+
+
+def _is_stale(facts: Facts) -> bool | None:
+    ledger, rule = facts.ledger, facts.ledger.rules.stale
+    if rule.after is None or ledger.holds:
+        return False
+    if not (applies := facts.holds(rule.when)):
+        return applies
+    facts.wake_times.append(due := _last_activity(ledger) + rule.after)
+    return ledger.snapshot.now >= due
+
+
+def stale_label(facts: Facts) -> list[Label]:
+    rules = facts.ledger.rules
+    if rules.stale.after is None or (stale := _is_stale(facts)) is None:
+        return []
+    reason = f"last active {moment(_last_activity(facts.ledger))}"
+    return [
+        Label(
+            rules.stale.label, stale, reason, rules.place("stale"), "795548", "Nothing has happened for long"
+        )
+    ]
+
+
+def remind_and_close(facts: Facts) -> None:
+    ledger, rule = facts.ledger, facts.ledger.rules.stale
+    if rule.after is None or not _is_stale(facts):
+        return
+    id = f"stale:{_last_activity(ledger).timestamp():.0f}"
+    if id not in ledger.rulings:
+        ledger.send(id, "comment", replies.stale_reminder(ledger.pull.author, rule.after, rule.close_after))
+    reminded_at = ledger.rule(id, "reminded").at
+    if rule.close_after is not None and f"{id}:close" not in ledger.rulings:
+        facts.wake_times.append(due := reminded_at + rule.close_after)
+        if ledger.snapshot.now >= due:
+            ledger.rule(f"{id}:close", "closed")
+            ledger.send(f"{id}:close", "comment", replies.stale_closing(rule.close_after))
+            ledger.send(f"{id}:close", "close")

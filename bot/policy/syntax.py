@@ -1,0 +1,85 @@
+"""Finding commands in a comment: lines of a top-level paragraph that start with a slash."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from markdown_it import MarkdownIt
+
+from bot.config.commands import ALIASES, COMMANDS
+
+_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+_COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39})(?:\s+(.*))?")
+_OPENER = re.compile(r"\\.|<!--|`+")
+_ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
+# Other bots' commands that are only a slip of the finger away from ours.
+_OTHERS = ("reset", "hook", "tests", "unlock", "assist")
+
+
+@dataclass(frozen=True)
+class Command:
+    typed: str
+    """In lower case, without the slash."""
+    rest: str
+
+    @property
+    def name(self) -> str | None:
+        """The command that this is, or None if it is not one of ours."""
+        return self.typed if self.typed in COMMANDS else ALIASES.get(self.typed)
+
+    @property
+    def args(self) -> tuple[str, ...]:
+        """Words, where double quotes hold one that has spaces."""
+        return tuple(quoted or bare for quoted, bare in _ARGUMENT.findall(self.rest))
+
+    @property
+    def near_miss(self) -> str | None:
+        if self.name or len(self.typed) < 3 or self.typed in _OTHERS:
+            return None
+        alike = [name for name in (*COMMANDS, *ALIASES) if abs(len(name) - len(self.typed)) <= 2 < len(name)]
+        close = difflib.get_close_matches(self.typed, alike, n=1, cutoff=0.8)
+        return next(iter(close or [name for name in alike if sorted(name) == sorted(self.typed)]), None)
+
+
+def _visible_lines(paragraph: str) -> list[str]:
+    """A paragraph's lines, less HTML comments. A line that starts inside one, or in a code span, is blank."""
+    shown, position = [], 0
+    ticks: dict[int, list[int]] = {}
+    for run in reversed(list(re.finditer("`+", paragraph))):
+        ticks.setdefault(len(run[0]), []).append(run.end())
+    while match := _OPENER.search(paragraph, position):
+        shown.append(paragraph[position : match.start()])
+        position = match.end()
+        if match[0] == "<!--":
+            close = paragraph.find("-->", match.start() + 2)
+            position = len(paragraph) if close < 0 else close + 3
+            shown.append(" " + "\n " * paragraph.count("\n", match.start(), position))
+            continue
+        if match[0].startswith("`"):
+            ends = ticks.get(len(match[0]), [])
+            while ends and ends[-1] <= position:
+                ends.pop()
+            position = ends[-1] if ends else position
+        shown.append(paragraph[match.start() : position].replace("\n", "\n "))
+    return "".join([*shown, paragraph[position:]]).split("\n")
+
+
+@lru_cache(maxsize=1024)
+def _commands(text: str) -> tuple[Command, ...]:
+    lines, found, hidden = text.split("\n"), [], False
+    for token in _BLOCKS.parse(text):
+        if token.type == "html_block" and ("<!--" in token.content or "-->" in token.content):
+            # A comment opened inside another tag runs on through the blocks that follow.
+            hidden = token.content.rfind("<!--") > token.content.rfind("-->")
+        elif token.type == "paragraph_open" and token.level == 0 and token.map and not hidden:
+            for line in _visible_lines("\n".join(lines[token.map[0] : token.map[1]])):
+                if match := _COMMAND.fullmatch(line.rstrip()):
+                    found.append(Command(match[1].lower(), match[2] or ""))
+    return tuple(found)
+
+
+def find_commands(body: str) -> tuple[Command, ...]:
+    """Every command in order, ours or not."""
+    text = body.replace("\r\n", "\n").replace("\r", "\n")
+    return _commands(text) if text.startswith("/") or "\n/" in text else ()

@@ -1,0 +1,150 @@
+"""Who may grant what, which commit an act applies to, and what becomes of a grant when the head moves."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from bot.config.commands import COMMANDS
+from bot.model.people import Account, Role
+from bot.model.pulls import Event
+from bot.model.records import Grant, GrantKind
+from bot.policy.inquiry import any_of, known
+from bot.policy.ledger import Ledger, digest
+from bot.text import gates, replies
+
+# Comparing an old commit with the head costs a fetch, so only the newest few are tried.
+MAX_REBASE_PROOFS = 5
+_TICK = timedelta(seconds=1)
+
+
+def app_rights(ledger: Ledger, account: Account) -> tuple[str, ...]:
+    apps = ledger.rules.trust.apps
+    return next((kinds for app, kinds in apps.items() if app.lower() == account.login.lower()), ())
+
+
+def may(ledger: Ledger, account: Account, command: str) -> bool | None:
+    if account.is_app:
+        return COMMANDS[command].grants in app_rights(ledger, account)
+    return ledger.ask.is_one_of(account, ledger.rules.who_may(command))
+
+
+def _author_can_write(ledger: Ledger) -> bool | None:
+    author = ledger.pull.author
+    if author is None or author.is_app or ledger.pull.borrowed_head:
+        return False
+    return ledger.ask.has_role(author, Role.WRITE)
+
+
+def _author_is_trusted(ledger: Ledger) -> bool | None:
+    author = ledger.pull.author
+    if author is None or ledger.pull.borrowed_head:
+        return False
+    if author.is_app:
+        return "test" in app_rights(ledger, author)
+    return ledger.ask.is_one_of(author, ("write", *ledger.rules.trust.teams))
+
+
+def doubt_about_commit(
+    ledger: Ledger, act: Event, named: str | None, kind: GrantKind, again: str
+) -> str | None:
+    """Why an act cannot be taken to mean the head, if it cannot. `again` is the command to offer."""
+    head, base_change = ledger.pull.head, ledger.base_change
+    if named is not None and named != head:
+        return replies.not_the_head(named, head)
+    if base_change and base_change.at >= act.at:
+        return replies.base_changed(again, head)
+    if named:
+        return None
+    # GitHub's times are whole seconds, so a push in the act's own second may have come after it.
+    moved_at = ledger.snapshot.head_moved_at
+    if moved_at >= act.at or (act.kind == "review" and act.commit != head):
+        return replies.head_moved_after(again, head)
+    settle = ledger.rules.trust.settle
+    if act.at - moved_at < settle:
+        doubt = replies.head_not_settled(settle, again, head)
+    elif base_change and act.at - base_change.at < settle:
+        doubt = replies.base_changed(again, head)
+    else:
+        return None
+    return None if known((_author_is_trusted if kind == "test" else _author_can_write)(ledger)) else doubt
+
+
+def _trust_ruling_id(ledger: Ledger) -> str:
+    trust, base_change = ledger.rules.trust, ledger.base_change
+    inputs = digest(ledger.pull.base, base_change and base_change.id, trust.teams, trust.apps)
+    return f"trust:{ledger.pull.head}:{inputs}"
+
+
+def author_trusted(ledger: Ledger) -> bool:
+    ruling = ledger.rulings.get(_trust_ruling_id(ledger))
+    return ruling is not None and ruling.outcome == "trusted"
+
+
+def grant_trusted_author(ledger: Ledger) -> None:
+    """Read the author's rights once for each head, and let a trusted author's commit be tested."""
+    id, pull = _trust_ruling_id(ledger), ledger.pull
+    if id in ledger.rulings or not ledger.rules.jobs or (trusted := _author_is_trusted(ledger)) is None:
+        return
+    ledger.rule(id, "trusted" if trusted else "untrusted")
+    if trusted and pull.author:
+        now = ledger.snapshot.now
+        at = max(now, ledger.base_change.at + _TICK) if ledger.base_change else now
+        ledger.grant(Grant("test", pull.author, pull.head, pull.base, at, id, "test", source="trust"))
+
+
+def _left_behind(ledger: Ledger) -> list[Grant]:
+    """People's grants for earlier commits that have no counterpart on the head, newest first."""
+    grants = [
+        grant
+        for grant in ledger.grants.values()
+        if grant.source == "act"
+        and grant.kind != "override"
+        and (
+            not ledger.on_this_base(grant) or replace(grant, commit=ledger.pull.head).id not in ledger.grants
+        )
+    ]
+    return sorted(grants, key=lambda grant: grant.at, reverse=True)
+
+
+def _rebase_ruling_id(ledger: Ledger, commit: str) -> str:
+    return f"rebase:{commit}:{ledger.pull.head}:{digest(ledger.pull.base)}"
+
+
+def carry_over_rebase(ledger: Ledger) -> None:
+    """Derive a grant for the head from one for an earlier commit, if the change is exactly the same."""
+    behind = [grant for grant in _left_behind(ledger) if ledger.on_this_base(grant)]
+    for commit in list(dict.fromkeys(grant.commit for grant in behind))[:MAX_REBASE_PROOFS]:
+        id = _rebase_ruling_id(ledger, commit)
+        if id not in ledger.rulings and (paths := ledger.ask.changed_since(commit)) is not None:
+            ledger.rule(id, "changed" if paths else "same", paths[:50])
+    for grant in behind:
+        ruling = ledger.rulings.get(_rebase_ruling_id(ledger, grant.commit))
+        if ruling and ruling.outcome == "same" and _keeps_right(ledger, grant):
+            ledger.grant(replace(grant, commit=ledger.pull.head, source="rebase"))
+
+
+def _keeps_right(ledger: Ledger, grant: Grant) -> bool | None:
+    """Read the giver's right again, and revoke the grant if it is gone."""
+    allowed = may(ledger, grant.account, grant.right)
+    if allowed is False:
+        ledger.revoke(lambda other: (other.act, other.kind) == (grant.act, grant.kind))
+    return allowed
+
+
+def confirm_rights(ledger: Ledger) -> bool:
+    """Before landing: False if some giver's right could not be read."""
+    kinds: tuple[GrantKind, ...] = ("approve", "land", "override")
+    grants = [grant for kind in kinds for grant in ledger.granted(kind)]
+    return not any_of([_keeps_right(ledger, grant) is None for grant in grants])
+
+
+def lapses(ledger: Ledger, kind: GrantKind) -> list[str]:
+    """What became of the grants of people who have given none for the head."""
+    seen = {grant.account.id for grant in ledger.granted(kind)}
+    notes = []
+    for grant in _left_behind(ledger):
+        if grant.kind == kind and grant.account.id not in seen:
+            seen.add(grant.account.id)
+            ruling = ledger.rulings.get(_rebase_ruling_id(ledger, grant.commit))
+            paths = ruling.details if ruling else ()
+            notes.append(gates.lapsed(grant, paths if ledger.on_this_base(grant) else None))
+    return notes[:3]

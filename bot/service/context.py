@@ -1,0 +1,128 @@
+"""What every loop needs: the settings, the database, the App, and the caches."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import aiohttp
+import cachetools
+
+from bot.config.environment import Settings
+from bot.config.server import ServerConfig
+from bot.git import Remote, Repository
+from bot.github.app import App
+from bot.github.client import Client
+from bot.github.reader import Reader
+from bot.model.pulls import Repo
+from bot.model.snapshot import Proposal
+from bot.store.database import Database
+from bot.store.repos import KnownRepo
+
+Result = TypeVar("Result")
+RECENT_SECONDS = 300
+_CACHED_FILE_BYTES = 16 * 1024 * 1024
+
+
+class Service:
+    def __init__(
+        self,
+        settings: Settings,
+        config: ServerConfig,
+        database: Database,
+        session: aiohttp.ClientSession,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.settings = settings
+        self.config = config
+        self.db = database
+        self.app = App(
+            session, settings.api_url, settings.app_id, settings.private_key, config.writes_a_minute
+        )
+        self.agreements = config.read_agreements()
+        self._clock = clock
+        self._listeners: list[asyncio.Event] = []
+        self.clone_locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # Files are keyed by commit, so they never go stale. The rest is good for a few minutes.
+        self.files: cachetools.LRUCache[tuple[int, str], bytes | None] = cachetools.LRUCache(
+            _CACHED_FILE_BYTES, lambda content: 300 + len(content or b"")
+        )
+        self.others_files: cachetools.TTLCache[tuple[int, bool, str], bytes | None] = cachetools.TTLCache(
+            1000, RECENT_SECONDS
+        )
+        self.members: cachetools.TTLCache[tuple[int, str, int], bool] = cachetools.TTLCache(
+            20_000, RECENT_SECONDS
+        )
+        self.labels: cachetools.TTLCache[int, set[str]] = cachetools.TTLCache(1000, RECENT_SECONDS)
+        self.proposals: cachetools.LRUCache[tuple[int, int, str, str, str], Proposal] = cachetools.LRUCache(
+            200
+        )
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._clock(), UTC)
+
+    def listen(self) -> asyncio.Event:
+        """An event that `stir` sets."""
+        self._listeners.append(event := asyncio.Event())
+        return event
+
+    def stir(self) -> None:
+        """Tell the loops that the database has new work, so that they need not wait for their next poll."""
+        for event in self._listeners:
+            event.set()
+
+    async def visit(self, known: KnownRepo) -> "Visit":
+        app_id, login = await self.app.identify()
+        client = self.app.client(known.installation)
+        return Visit(self, known, client, Reader(client, known.name, app_id), app_id, login)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """The service, at work on one repository."""
+
+    service: Service
+    known: KnownRepo
+    client: Client
+    reader: Reader
+    app_id: int
+    bot_login: str
+
+    async def files(self, commit: str, *paths: str) -> dict[str, bytes | None]:
+        cache, keys = self.service.files, {path: (self.known.id, f"{commit}:{path}") for path in paths}
+        found = {path: cache[key] for path, key in keys.items() if key in cache}
+        fetched = await self.reader.blobs([key[1] for path, key in keys.items() if path not in found])
+        for path, key in keys.items():
+            if path not in found:
+                found[path] = cache[key] = fetched[key[1]]
+        return found
+
+    async def remote(self, repo: Repo) -> Remote:
+        return Remote(f"{repo.url}.git", await self.service.app.token(self.known.installation))
+
+    async def with_commits(
+        self, repo: Repo, commits: list[str], action: Callable[[Repository], Result]
+    ) -> Result:
+        """Run git on our own clone of the repository, once these commits are in it."""
+        remote = await self.remote(repo)
+
+        def work() -> Result:
+            clone = Repository.create(self.service.settings.data_dir / "clones" / f"{repo.id}.git")
+            clone.fetch_commits(remote, *commits)
+            return action(clone)
+
+        async with self.service.clone_locks[repo.id]:
+            return await asyncio.to_thread(work)
+
+
+async def pause(event: asyncio.Event, seconds: float) -> None:
+    """Wait until the event is set or the time has passed, and clear it."""
+    try:
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    except TimeoutError:
+        pass
+    event.clear()

@@ -1,0 +1,181 @@
+"""One look at a pull request: read a snapshot, decide, and read whatever else the decision asks for.
+
+A look writes nothing, to GitHub or to the database.
+"""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from bot.config import codeowners
+from bot.config.attributes import attribute_paths, mark_generated
+from bot.config.rules import RULE_FILE
+from bot.git import GitError
+from bot.git.changes import changed_files
+from bot.github.errors import GitHubError, Gone, RateLimited
+from bot.github.reader import MAX_LISTED_FILES
+from bot.model.deliveries import Delivery
+from bot.model.people import Account
+from bot.model.plan import Plan
+from bot.model.pulls import ChangedFile, Event, Pull, Repo
+from bot.model.records import Records
+from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
+from bot.policy.decide import decide
+from bot.policy.impact import impact
+from bot.service.answers import answer
+from bot.service.context import Visit
+from bot.service.rulebook import Rulebook, rules_at, rules_in_force
+from bot.store import deliveries, pulls, records
+from bot.store.repos import KnownRepo
+
+MAX_PREVIEWED_PULLS = 500
+MAX_ATTRIBUTE_FILES = 2000
+
+
+@dataclass(frozen=True)
+class Look:
+    snapshot: Snapshot
+    book: Rulebook
+    plan: Plan
+    seen: pulls.Seen | None
+    unread: tuple[str, ...]
+    """What could not be read, and is worth another try."""
+
+
+def _head_seen_at(pull: Pull, seen: pulls.Seen | None, sightings: list[datetime], now: datetime) -> datetime:
+    """When we first saw this head. A sight from before the branch was forced elsewhere does not count."""
+    away = [event.at for event in pull.timeline if event.kind == "force_pushed" and event.commit != pull.head]
+    earliest = max(away) + timedelta(seconds=1) if away else None
+    if seen and seen.head == pull.head:
+        sightings = [*sightings, seen.head_seen_at]
+    valid = [at for at in sightings if earliest is None or at >= earliest]
+    return min(valid) if valid else max(now, earliest or now)
+
+
+def _rerun(delivery: Delivery) -> Event:
+    sender = Account(delivery.sender_id, delivery.sender) if delivery.sender_id and delivery.sender else None
+    text = delivery.subject or ""
+    return Event(f"rerun:{delivery.id}", "rerun", delivery.received_at, sender, text, commit=delivery.commit)
+
+
+def _recall(
+    connection: Connection, known: KnownRepo, pull: Pull, app_id: int, now: datetime
+) -> tuple[pulls.Seen | None, Records, list[Event], str | None]:
+    """Our own side of a snapshot: the records, presses of re-run buttons, and the merge queue's commit."""
+    seen = pulls.find(connection, known.id, pull.number)
+    told = deliveries.about_commit(connection, known.id, pull.head)
+    sightings = [one.received_at for one in told if one.pull == pull.number]
+    seen_at = _head_seen_at(pull, seen, sightings, now)
+    reruns = [
+        _rerun(one)
+        for one in told
+        if one.is_rerun and one.app_id == app_id and one.pull in (None, pull.number)
+    ]
+    group = deliveries.last_merge_group(connection, known.id, pull.number)
+    queued = (
+        group.commit
+        if group and group.action == "checks_requested" and group.received_at >= seen_at
+        else None
+    )
+    return (
+        seen,
+        records.load(connection, known, pull, seen_at, seen.board_column if seen else None),
+        reruns,
+        queued,
+    )
+
+
+async def _files(visit: Visit, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
+    files = pull.files
+    if files is None and pull.file_count > MAX_LISTED_FILES:
+        commits = [pull.base_commit, pull.head]
+        try:
+            changes = await visit.with_commits(repo, commits, lambda git: changed_files(git, *commits))
+        except GitError:
+            return None
+        files = tuple(ChangedFile(*change) for change in changes)
+    return files
+
+
+async def _with_base_files(visit: Visit, repo: Repo, pull: Pull) -> tuple[Pull, str]:
+    """The pull request with its generated files marked, and the CODEOWNERS text; both by the base branch."""
+    files = await _files(visit, repo, pull)
+    attributes = sorted(attribute_paths(files or ()), key=lambda path: path.count("/"))[:MAX_ATTRIBUTE_FILES]
+    found = await visit.files(pull.base_commit, *codeowners.LOCATIONS, RULE_FILE, *attributes)
+    return replace(pull, files=None if files is None else mark_generated(files, found)), codeowners.choose(
+        found
+    )
+
+
+async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Proposal | None:
+    if pull.state != "open" or not pull.touches(RULE_FILE):
+        return None
+    service, proposed = visit.service, await rules_at(visit, repo, pull.head)
+    if proposed.problems:
+        return Proposal(proposed.problems)
+    key = (repo.id, pull.number, pull.head, proposed.files.digest, book.files.digest)
+    if (proposal := service.proposals.get(key)) is None:
+        # The snapshots are the stored ones, so that nobody can spend the API budget by editing the rules.
+        others, total = await service.db.run(pulls.last_snapshots, repo.id, pull.number, MAX_PREVIEWED_PULLS)
+        impacts = await asyncio.to_thread(
+            lambda: [impact(other, book.rules, proposed.rules) for other in others]
+        )
+        proposal = service.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(others), total)
+    return proposal
+
+
+async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, Rulebook, pulls.Seen | None]:
+    service = visit.service
+    repo, pull = await visit.reader.pull(number)
+    now = service.now()
+    if repo.id != visit.known.id or repo.archived:
+        raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
+    owners = ""
+    if pull.state == "open":
+        pull, owners = await _with_base_files(visit, repo, pull)
+    book = await rules_in_force(visit, repo)
+    seen, recalled, reruns, queued = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
+    allowed = (
+        one for one in service.agreements.values() if service.config.allows_agreement(one.id, repo.name)
+    )
+    snapshot = Snapshot(
+        now=now,
+        bot_login=visit.bot_login,
+        repo=repo,
+        pull=replace(pull, timeline=tuple(sorted([*pull.timeline, *reruns], key=lambda event: event.at))),
+        records=recalled,
+        codeowners=owners,
+        agreements=tuple(allowed),
+        public_url=service.settings.public_url,
+        rule_problems=book.problems,
+        proposal=await _proposal(visit, repo, pull, book),
+        queue_entry=QueueEntry(queued, await visit.reader.checks(queued))
+        if queued and pull.state == "open"
+        else None,
+        final=final,
+    )
+    return snapshot, book, seen
+
+
+async def look(visit: Visit, number: int, final: bool = False) -> Look:
+    snapshot, book, seen = await _snapshot(visit, number, final)
+    pull, failed = snapshot.pull, dict[Question, str]()
+    while True:
+        plan = decide(snapshot, book.rules)
+        if not (questions := [question for question in plan.questions if question not in failed]):
+            break
+        answers = dict(snapshot.answers)
+        for question in questions:
+            try:
+                answers[question.key] = await answer(visit, snapshot, question)
+            except RateLimited:
+                raise
+            except (GitHubError, GitError) as error:
+                failed[question] = f"{question.kind} {question.subject}: {error}"
+        snapshot = replace(snapshot, answers=answers)
+    unread = list(failed.values())
+    if pull.state == "open" and (pull.files is None or (pull.commits is None and pull.commit_count <= 250)):
+        unread.append("the changed files" if pull.files is None else "the commits")
+    return Look(snapshot, book, plan, seen, tuple(unread))

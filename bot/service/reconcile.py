@@ -1,0 +1,141 @@
+"""One pass over a pull request: look, store what was decided, and write the difference."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+import structlog
+
+from bot.github.errors import GitHubError, Gone, RateLimited, Refused
+from bot.github.writer import Writer
+from bot.model.records import Errand
+from bot.model.writes import AddLabels, MoveCard, Write
+from bot.policy import difference
+from bot.policy.jobs import run_check
+from bot.service import metrics
+from bot.service.context import Service, Visit
+from bot.service.look import Look, look
+from bot.service.workers import TryAgain
+from bot.store import landings, pulls, queue, records, repos, runs
+from bot.store.queue import Key
+from bot.text.replies import github_refused
+
+log = structlog.get_logger()
+MAX_WRITES_AN_HOUR = 300
+# GitHub's update time has whole seconds, so a look within this of it may have missed a change.
+_SAME_MOMENT = timedelta(seconds=2)
+
+
+class _Pass:
+    def __init__(self, visit: Visit, seen: Look) -> None:
+        self._visit = visit
+        self._db = visit.service.db
+        self._look = seen
+        self._snapshot = seen.snapshot
+        self._key = (seen.snapshot.repo.id, seen.snapshot.pull.number)
+        self._writer = Writer(visit.client, seen.snapshot.repo, seen.snapshot.pull)
+        self._allowance = MAX_WRITES_AN_HOUR - (
+            seen.seen.recent_writes(seen.snapshot.now) if seen.seen else 0
+        )
+        self.written = 0
+        self.failures = list(seen.unread)
+
+    async def _create_missing(self, write: AddLabels) -> None:
+        """Adding an unknown label would create it too, but grey and with no description."""
+        cache, repo_id = self._visit.service.labels, self._snapshot.repo.id
+        if (existing := cache.get(repo_id)) is None:
+            existing = cache[repo_id] = {name.lower() for name in await self._visit.reader.label_names()}
+        for label in write.labels:
+            if label.name.lower() not in existing:
+                await self._writer.create_label(label)
+                existing.add(label.name.lower())
+
+    async def _write(self, write: Write) -> None:
+        if self.written >= self._allowance:
+            log.warning("this pull request has had its writes for the hour", limit=MAX_WRITES_AN_HOUR)
+            since = self._look.seen and self._look.seen.writes_since
+            spent = self._snapshot.now - since if since else timedelta()
+            raise RateLimited(max(60, (pulls.WRITE_WINDOW - spent).total_seconds()))
+        if isinstance(write, AddLabels):
+            await self._create_missing(write)
+        await self._writer.write(write)
+        self.written += 1
+        metrics.WRITES.labels(type(write).__name__).inc()
+        if isinstance(write, MoveCard):
+            await self._db.run(pulls.change, *self._key, board_column=write.column)
+
+    async def write_all(self, writes: Iterable[Write]) -> bool:
+        """One write that fails does not keep the others from being tried. True if all succeeded."""
+        before = len(self.failures)
+        for write in writes:
+            try:
+                await self._write(write)
+            except RateLimited:
+                raise
+            except GitHubError as error:
+                self.failures.append(f"{type(write).__name__}: {error}")
+        return len(self.failures) == before
+
+    async def run_errands(self) -> None:
+        """In order: a failure that may pass stops them, and one that will not is reported and dropped."""
+        for errand in (*self._snapshot.records.errands, *self._look.plan.entries.errands):
+            try:
+                if not difference.is_done(self._snapshot, errand):
+                    await self._write(difference.errand_write(errand, self._look.book.rules))
+            except (Refused, Gone) as refusal:
+                log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
+                if errand.kind in ("assign", "cc", "label"):
+                    note = Errand(
+                        f"{errand.id}-refused", "comment", github_refused(errand.kind, errand.names)
+                    )
+                    await self._db.run(records.add_errands, *self._key, [note])
+                    await self._db.run(queue.make_due, Key("pull", *self._key))
+            await self._db.run(records.finish_errand, *self._key, errand.id)
+
+    async def close_superseded_checks(self) -> None:
+        """A run on an earlier head has a check there, which the plan for this head does not cover."""
+        pull = self._snapshot.pull
+        if not self._snapshot.records.runs or not (ended := await self._db.run(runs.unreported, *self._key)):
+            return
+        for commit in {run.request.commit for run in ended} - {pull.head}:
+            reported = await self._visit.reader.checks(commit)
+            live = {check.name for check in reported if check.ours and check.status != "completed"}
+            last = {run.request.job: run for run in ended if run.request.commit == commit}
+            checks = [run_check(run) for job, run in last.items() if job in live]
+            if not await self.write_all(difference.check_writes(checks, pull.number, commit, reported)):
+                return
+        await self._db.run(runs.mark_reported, [run.request.id for run in ended])
+
+
+async def reconcile(service: Service, key: Key) -> float | None:
+    db = service.db
+    if (known := await db.run(repos.find, key.repo_id)) is None:
+        return None
+    visit = await service.visit(known)
+    try:
+        seen = await look(visit, key.pull)
+    except Gone:
+        await db.run(pulls.forget, key.repo_id, key.pull)
+        raise
+    snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
+    if pull.state != "open" and seen.seen is None:
+        return None
+    if not seen.book.problems and seen.book.stored != known.good_rules:
+        await db.run(repos.set_good_rules, known.id, seen.book.stored)
+    await db.run(records.enter, snapshot, plan.entries)
+    service.stir()
+    work = _Pass(visit, seen)
+    try:
+        await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan))
+        # Only now, since a branch's rules may require the checks that were just written.
+        if plan.entries.landing:
+            await db.run(landings.request, known.id, pull.number, plan.entries.landing)
+        await work.run_errands()
+        await work.close_superseded_checks()
+    finally:
+        if work.written:
+            await db.run(pulls.count_writes, known.id, pull.number, work.written, snapshot.now)
+    if work.failures:
+        raise TryAgain("; ".join(work.failures))
+    settled_at = pull.updated_at if snapshot.now - pull.updated_at > _SAME_MOMENT else None
+    await db.run(pulls.change, known.id, pull.number, open=pull.state == "open", settled_at=settled_at)
+    return None if plan.wake_at is None else max(0, (plan.wake_at - service.now()).total_seconds())

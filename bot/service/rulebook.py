@@ -1,0 +1,74 @@
+"""Finding a repository's rules: on its default branch, else its owner's default, else the preset."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from bot.config.inheritance import NO_RULE_FILE, NeedsFile, RuleFiles, build_rules
+from bot.config.rules import RULE_FILE, Rules
+from bot.github.errors import Gone, Refused
+from bot.github.reader import Reader
+from bot.model.problems import InvalidFile, Problem
+from bot.model.pulls import Repo
+from bot.service.context import Visit
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    """If `files` have problems, the rules in force are the last good ones."""
+
+    rules: Rules
+    files: RuleFiles
+    files_in_force: RuleFiles
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def stored(self) -> str:
+        return msgspec.json.encode(self.files).decode()
+
+
+async def _others_file(visit: Visit, repo: Repo, reference: str) -> bytes | None:
+    """Errors quote the file, so a private one is read only for its owner's private repositories."""
+    cache, key = visit.service.others_files, (visit.known.installation, repo.private, reference)
+    name, _, path = reference.partition(":")
+    shared = repo.private and name.lower() == f"{repo.owner}/.github".lower()
+    try:
+        return cache[key]
+    except KeyError:
+        pass
+    reader, content = Reader(visit.client, name, visit.app_id), None
+    try:
+        other = await reader.repo()
+        if other.default_commit and (shared or not other.private):
+            [content] = (await reader.blobs([f"{other.default_commit}:{path}"])).values()
+    except (Gone, Refused):
+        pass
+    cache[key] = content
+    return content
+
+
+async def rules_at(visit: Visit, repo: Repo, commit: str) -> Rulebook:
+    """The rules as a commit has them. If they are broken, the preset stands in."""
+    name, content = RULE_FILE, (await visit.files(commit, RULE_FILE))[RULE_FILE] if commit else None
+    if content is None and repo.name.partition("/")[2] != ".github":
+        name = f"{repo.owner}/.github:{RULE_FILE}"
+        content = await _others_file(visit, repo, name)
+    files = NO_RULE_FILE if content is None else RuleFiles(name, content)
+    while True:
+        try:
+            return Rulebook(await asyncio.to_thread(build_rules, files), files, files)
+        except NeedsFile as needed:
+            files = files.with_file(needed.reference, await _others_file(visit, repo, needed.reference))
+        except InvalidFile as invalid:
+            return Rulebook(build_rules(NO_RULE_FILE), files, NO_RULE_FILE, invalid.problems)
+
+
+async def rules_in_force(visit: Visit, repo: Repo) -> Rulebook:
+    book = await rules_at(visit, repo, repo.default_commit)
+    if book.problems and visit.known.good_rules:
+        good = msgspec.json.decode(visit.known.good_rules, type=RuleFiles)
+        with suppress(InvalidFile):
+            return Rulebook(build_rules(good), book.files, good, book.problems)
+    return book

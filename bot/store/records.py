@@ -1,0 +1,119 @@
+"""A pull request's records: read for a snapshot, and added to by a plan."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, Table, delete, select, update
+
+from bot.model.people import Account
+from bot.model.plan import Entries
+from bot.model.pulls import Pull
+from bot.model.records import Errand, Grant, Hold, Records, Ruling
+from bot.model.snapshot import Snapshot
+from bot.store import landings, pulls, queue, runs, signatures, tables
+from bot.store.database import insert
+from bot.store.pulls import of_pull
+from bot.store.repos import KnownRepo
+
+_GRANT_TEXTS = ("kind", "commit", "base", "act", "right", "source", "subject", "reason")
+
+
+def _account(row: Row[Any]) -> Account:
+    return Account(row.account_id, row.login)
+
+
+def _who(account: Account) -> dict[str, Any]:
+    return {"account_id": account.id, "login": account.login}
+
+
+def load(
+    connection: Connection, repo: KnownRepo, pull: Pull, head_seen_at: datetime, column: str | None
+) -> Records:
+    def rows(table: Table) -> Sequence[Row[Any]]:
+        query = select(table).where(of_pull(table, repo.id, pull.number)).order_by(table.c.serial)
+        return connection.execute(query).all()
+
+    return Records(
+        live_since=repo.live_since,
+        head_seen_at=head_seen_at,
+        grants=tuple(
+            Grant(account=_account(row), at=row.at, **{name: getattr(row, name) for name in _GRANT_TEXTS})
+            for row in rows(tables.grants)
+            if row.revoked_at is None
+        ),
+        holds=tuple(
+            Hold(row.id, _account(row), row.at, row.reason) for row in rows(tables.holds) if not row.lifted_at
+        ),
+        rulings=tuple(Ruling(row.id, row.outcome, row.at, row.details) for row in rows(tables.rulings)),
+        errands=tuple(row.errand for row in rows(tables.errands)),
+        runs=runs.for_pull(connection, repo.id, pull.number),
+        landings=landings.for_pull(connection, repo.id, pull.number),
+        signatures=signatures.standing(connection, pull.people()),
+        column=column,
+    )
+
+
+def _add(connection: Connection, table: Table, repo_id: int, pull: int, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        key = {"repo_id": repo_id, "pull": pull}
+        connection.execute(insert(connection, table).on_conflict_do_nothing(), [key | row for row in rows])
+
+
+def _stamp(
+    connection: Connection, table: Table, repo_id: int, pull: int, ids: Collection[str], **when: datetime
+) -> None:
+    if ids:
+        connection.execute(
+            update(table).where(of_pull(table, repo_id, pull), table.c.id.in_(ids)).values(when)
+        )
+
+
+def revoke(connection: Connection, repo_id: int, pull: int, ids: Collection[str], now: datetime) -> None:
+    _stamp(connection, tables.grants, repo_id, pull, ids, revoked_at=now)
+
+
+def add_errands(connection: Connection, repo_id: int, pull: int, errands: Sequence[Errand]) -> None:
+    _add(
+        connection, tables.errands, repo_id, pull, [{"id": errand.id, "errand": errand} for errand in errands]
+    )
+
+
+def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> None:
+    connection.execute(
+        delete(tables.errands).where(of_pull(tables.errands, repo_id, pull), tables.errands.c.id == id)
+    )
+
+
+def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
+    """Store all that a pass decided, but for its landing, which waits until the checks are written."""
+    repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
+    asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
+    pulls.save(connection, snapshot, asked)
+    # A signature made since the snapshot could not know that this pull request waits for it.
+    if signatures.standing(connection, snapshot.pull.people()) != snapshot.records.signatures:
+        queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    _add(connection, tables.rulings, repo_id, pull, [vars(ruling) for ruling in entries.rulings])
+    grants = [
+        {
+            "id": grant.id,
+            "at": grant.at,
+            **_who(grant.account),
+            **{name: getattr(grant, name) for name in _GRANT_TEXTS},
+        }
+        for grant in entries.grants
+    ]
+    _add(connection, tables.grants, repo_id, pull, grants)
+    revoke(connection, repo_id, pull, entries.revoked, now)
+    holds = [
+        {"id": hold.act, "at": hold.at, "reason": hold.reason, **_who(hold.account)} for hold in entries.holds
+    ]
+    _add(connection, tables.holds, repo_id, pull, holds)
+    _stamp(connection, tables.holds, repo_id, pull, entries.lifted, lifted_at=now)
+    add_errands(connection, repo_id, pull, entries.errands)
+    for signature in entries.signatures:
+        signatures.sign(connection, signature)
+    for id, reason in entries.cancels:
+        runs.cancel(connection, id, reason)
+    for request in entries.runs:
+        runs.add(connection, request, repo_id, pull, now)

@@ -1,0 +1,58 @@
+"""The repositories on which the App is installed."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+from sqlalchemy import Connection, case, select, update
+
+from bot.store.database import insert
+from bot.store.tables import repos
+
+
+@dataclass(frozen=True)
+class KnownRepo:
+    id: int
+    name: str
+    installation: int
+    live_since: datetime
+    swept_rules: str | None = None
+    """The digest of the rules under which every open pull request was last made due."""
+    good_rules: str | None = None
+    """The last rule files that were valid."""
+
+
+_ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
+
+
+def remember(connection: Connection, id: int, name: str, installation: int, now: datetime) -> None:
+    """The bot goes live on a repository when it first learns of it, and anew after being uninstalled."""
+    values = {"name": name, "installation": installation, "active": True}
+    new = insert(connection, repos).values(id=id, live_since=now.replace(microsecond=0), **values)
+    live_since = case((repos.c.active, repos.c.live_since), else_=new.excluded.live_since)
+    connection.execute(
+        new.on_conflict_do_update(index_elements=["id"], set_=values | {"live_since": live_since})
+    )
+
+
+def retire_others(connection: Connection, installed: Collection[int], listed_at: datetime) -> None:
+    for repo in active(connection):
+        if repo.id not in installed and repo.live_since < listed_at.replace(microsecond=0):
+            connection.execute(update(repos).where(repos.c.id == repo.id).values(active=False))
+
+
+def active(connection: Connection) -> list[KnownRepo]:
+    return [KnownRepo(*row) for row in connection.execute(_ACTIVE)]
+
+
+def find(connection: Connection, id: int) -> KnownRepo | None:
+    row = connection.execute(_ACTIVE.where(repos.c.id == id)).first()
+    return KnownRepo(*row) if row else None
+
+
+def set_good_rules(connection: Connection, id: int, files: str) -> None:
+    connection.execute(update(repos).where(repos.c.id == id).values(good_rules=files))
+
+
+def set_swept_rules(connection: Connection, id: int, digest: str) -> None:
+    connection.execute(update(repos).where(repos.c.id == id).values(swept_rules=digest))

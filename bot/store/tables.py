@@ -1,0 +1,202 @@
+"""The tables as they are now. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+from bot.model.records import Errand
+from bot.model.runs import Placement, RunRequest, RunResult
+
+
+class Time(TypeDecorator[datetime]):
+    """Seconds since 1970, which mean the same in every database and time zone."""
+
+    impl = Double
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> float | None:
+        return value.timestamp() if value else None
+
+    def process_result_value(self, value: float | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else datetime.fromtimestamp(value, UTC)
+
+
+class Json(TypeDecorator[Any]):
+    """One of our frozen values, as JSON text."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else msgspec.json.decode(value, type=self.kind)
+
+
+metadata = MetaData()
+
+
+def _serial() -> Column[int]:
+    return Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _of_pull(name: str, *columns: Any) -> Table:
+    """A table of rows that belong to one pull request, in the order of their making."""
+    keys = (_required("repo_id", BigInteger), _required("pull", Integer), _required("id"))
+    return Table(name, metadata, _serial(), *keys, *columns, UniqueConstraint("repo_id", "pull", "id"))
+
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    _required("event"),
+    _required("received_at", Time),
+    Column("action", Text),
+    Column("installation", BigInteger),
+    Column("repo_id", BigInteger),
+    Column("repo", Text),
+    Column("pull", Integer),
+    Column("commit", Text),
+    Column("sender_id", BigInteger),
+    Column("sender", Text),
+    Column("subject", Text),
+    Column("app_id", BigInteger),
+    Index("deliveries_by_pull", "repo_id", "pull"),
+    Index("deliveries_by_commit", "repo_id", "commit"),
+)
+
+work = Table(
+    "work",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    _required("generation", BigInteger),
+    _required("due_at", Double),
+    Column("owner", Text),
+    _required("leased_until", Double),
+    _required("failures", Integer),
+    Column("error", Text),
+    Index("work_by_due", "kind", "due_at"),
+)
+
+repos = Table(
+    "repos",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    _required("name"),
+    _required("installation", BigInteger),
+    _required("active", Boolean),
+    _required("live_since", Time),
+    Column("swept_rules", Text),
+    Column("good_rules", Text),
+)
+
+pulls = Table(
+    "pulls",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    _required("open", Boolean),
+    _required("head"),
+    _required("head_seen_at", Time),
+    Column("settled_at", Time),
+    Column("board_column", Text),
+    Column("writes_since", Time),
+    Column("writes", Integer),
+    Column("snapshot", LargeBinary),
+    Index("pulls_by_head", "repo_id", "head"),
+)
+
+people = Table(
+    "people",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Index("people_by_person", "part", "person"),
+)
+
+rulings = _of_pull(
+    "rulings", _required("outcome"), _required("at", Time), _required("details", Json(tuple[str, ...]))
+)
+
+grants = _of_pull(
+    "grants",
+    *map(_required, ("kind", "login", "commit", "base", "act", "right", "source", "subject", "reason")),
+    _required("account_id", BigInteger),
+    _required("at", Time),
+    Column("revoked_at", Time),
+)
+
+holds = _of_pull(
+    "holds",
+    _required("account_id", BigInteger),
+    _required("login"),
+    _required("at", Time),
+    _required("reason"),
+    Column("lifted_at", Time),
+)
+
+errands = _of_pull("errands", _required("errand", Json(Errand)))
+
+landings = _of_pull("landings", *map(_required, ("commit", "base", "state", "reason")), _required("at", Time))
+
+runs = Table(
+    "runs",
+    metadata,
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    _required("repo_id", BigInteger),
+    Column("pull", Integer),
+    _required("request", Json(RunRequest)),
+    _required("state"),
+    _required("created_at", Time),
+    Column("started_at", Time),
+    Column("ended_at", Time),
+    Column("cancelled", Text),
+    Column("placement", Json(Placement)),
+    Column("result", Json(RunResult)),
+    _required("reported", Boolean),
+    Index("runs_by_pull", "repo_id", "pull"),
+    Index("runs_by_state", "state"),
+)
+
+# Append-only: a revocation is a row of its own, and the newest row for an account and agreement counts.
+signatures = Table(
+    "signatures",
+    metadata,
+    _serial(),
+    *map(_required, ("agreement", "action", "version", "sha256", "login", "evidence")),
+    Column("account_id", BigInteger),
+    Column("at", Time),
+    Index("signatures_by_account", "account_id"),
+)

@@ -1,0 +1,149 @@
+"""What each gate says: where it stands, then who can clear it and how."""
+
+from collections.abc import Mapping, Sequence
+
+from bot.model.people import Account
+from bot.model.records import Grant, Hold, Landing
+from bot.text.escape import code
+from bot.text.phrases import codes, count, joined, person, sentence, short, who
+
+Words = tuple[str, str]
+
+_RETRYING = "Pullwright keeps trying."
+DRAFT: Words = ("This is a draft", "The author marks it ready for review.")
+FILES_UNKNOWN: Words = ("The changed files could not all be read", _RETRYING)
+FACTS_UNKNOWN: Words = ("GitHub has not answered a question that this depends on", _RETRYING)
+ACTS_PENDING: Words = ("A command, label or review cannot be judged until GitHub answers", _RETRYING)
+RULES_BROKEN: Words = (
+    "The default branch's rule file is broken, so commands wait and nothing is granted or landed",
+    "A maintainer mends it; the `pullwright/rules` check has the line.",
+)
+PROPOSAL_BROKEN: Words = (
+    "This change would break the rule file",
+    "The author mends it; the `pullwright/rules` check has the line.",
+)
+CONDITION_HOLDS: Words = ("The rules' condition for landing holds", "")
+ONE_COMMIT: Words = ("One commit, or the rule is waived", "")
+NOT_NEEDED: Words = ("Not needed for this change", "")
+NOT_LANDED = "Closed before this could finish"
+
+
+def condition_fails(description: str) -> Words:
+    return f"Landing needs: {description}", "The author or a maintainer brings that about."
+
+
+def held(holds: Sequence[Hold], entries: Sequence[str]) -> Words:
+    parts = [person(hold.account) + (f" ({code(hold.reason)})" if hold.reason else "") for hold in holds]
+    others = who([entry for entry in entries if entry not in ("author", "anyone")] or ["write"])
+    return f"Held by {joined(parts)}", f"The holder, or {others}, comments `/unhold`."
+
+
+def many_commits(commits: int, waiver: str | None) -> Words:
+    other_way = f", or a maintainer adds the label {code(waiver)}" if waiver else ""
+    return f"{count(commits, 'commit')}, and the rules ask for one", f"The author squashes them{other_way}."
+
+
+def overridden(grant: Grant) -> Words:
+    return f"Overridden by {person(grant.account)}: {code(grant.reason)}", ""
+
+
+def outside_check(conclusion: str | None, reported: bool) -> Words:
+    if conclusion is None:
+        return ("Running" if reported else "Has not reported on this commit"), "Wait for it."
+    return sentence(code(conclusion)), "The author mends it, or runs it again."
+
+
+def approvals(approvers: Sequence[Account], needed: int) -> str:
+    by = f" ({joined([person(account) for account in approvers])})" if approvers else ""
+    return f"{len(approvers)} of {needed} approvals{by}"
+
+
+def ask_for_approval(entries: Sequence[str], requested: Sequence[str]) -> str:
+    asked = f" Asked: {codes(f'@{name}' for name in requested)}." if requested else ""
+    return f"{sentence(who(entries))}, other than the author, approves.{asked}"
+
+
+def changes_requested(reviewers: Sequence[Account]) -> Words:
+    names = joined([person(account) for account in reviewers])
+    return (
+        f"changes requested by {names}",
+        f"The author answers; then {names} approves, or the review is dismissed.",
+    )
+
+
+def lapsed(grant: Grant, paths: Sequence[str] | None) -> str:
+    """`paths` is None where the base changed, and empty where the commits could not be compared yet."""
+    what = {"approve": "approval", "test": "permission to test"}.get(grant.kind, "go-ahead")
+    start = f"The {what} that {person(grant.account)} gave {short(grant.commit)}"
+    if paths is None:
+        return f"{start} lapsed when the base branch changed"
+    return (
+        f"{start} lapsed: the new head changes {codes(paths)}" if paths else f"{start} is for an older commit"
+    )
+
+
+def owners_missing(missing: Mapping[tuple[str, ...], Sequence[str]]) -> Words:
+    parts = [f"{codes(owners, 'or')} for {codes(paths[:3])}" for owners, paths in missing.items()]
+    files = sum(map(len, missing.values()))
+    return f"No owner has approved {count(files, 'file')}", f"An approval is needed from {joined(parts)}."
+
+
+OWNERS_APPROVED: Words = ("Every owned file has an owner's approval", "")
+
+
+def go_ahead(grant: Grant) -> Words:
+    return f"Given by {person(grant.account)}", ""
+
+
+def needs_go_ahead(entries: Sequence[str], label: str | None, head: str, approval_will_do: bool) -> Words:
+    ways = ["approves"] if approval_will_do else []
+    ways += [f"adds the label {code(label)}"] if label else []
+    ways.append(f"comments {code(f'/merge {head}')}")
+    return "Nobody has asked for this commit to land", f"{sentence(who(entries))} {joined(ways, 'or')}."
+
+
+def needs_test_grant(entries: Sequence[str], label: str, head: str, draft: bool) -> Words:
+    how = f"adds the label {code(label)} or comments {code(f'/test {head}')}"
+    summary = "A draft is tested only when asked" if draft else "Waiting for permission to test this commit"
+    return summary, f"{sentence(who(entries))} {how}."
+
+
+def needs_jobs(names: Sequence[str]) -> Words:
+    return f"Waiting for {codes(names)} to pass", ""
+
+
+def job_failed(title: str, entries: Sequence[str]) -> Words:
+    return code(title), f"The author pushes a fix, or {who(entries)} comments `/retest`."
+
+
+def superseded(head: str) -> str:
+    return f"The commit or its base was replaced; the head is now {head[:7]}."
+
+
+def cancelled_by(account: Account) -> str:
+    return f"{account.login} cancelled it."
+
+
+RUN_NOT_WANTED = "The job is no longer needed, or no longer permitted."
+PULL_CLOSED = "The pull request was closed."
+
+
+def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
+    if record.state == "failed":
+        again = f"{sentence(who(entries))} can try again with `/sync`."
+        return f"{'The import' if mirror else 'The merge'} failed: {code(record.reason, 600)}", again
+    stage = {
+        "in_review": "In internal review; it lands when that is done",
+        "imported": "Imported; it shows as merged after the next export",
+        "landed": f"Landed {short(record.commit)}",
+    }.get(record.state, "Being imported" if mirror else "Being merged")
+    return stage + (f". {code(record.reason, 600)}" if record.reason else ""), ""
+
+
+def landed_in_part(record: Landing) -> str:
+    verb = "has landed" if record.state == "landed" else "was imported"
+    return f"{short(record.commit)} {verb}. What was pushed after it is not part of that, and goes through the gates anew."
+
+
+def label_fight(name: str) -> str:
+    return f"Another App keeps undoing the label {code(name)}, so Pullwright leaves it alone until the next push."

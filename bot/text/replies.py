@@ -1,0 +1,146 @@
+"""Answers to commands. No line starts with a slash, so no bot can take one for a command."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from bot.model.people import Account
+from bot.text.escape import code
+from bot.text.phrases import codes, count, person, short, span, who
+
+BASE_CHANGED = "the base branch changed around the time of it, so it may not be the change that was read."
+OWN_APPROVAL = "a pull request's author cannot approve it."
+NOTHING_FAILED = "no job has failed on this commit."
+NOTHING_RUNS = "no such job is queued or running."
+NO_JOBS = "the rules define no jobs for pull requests."
+NO_HOLD = "there is no hold to lift."
+NOTHING_TO_WITHDRAW = "there is nothing of yours to withdraw."
+NO_AGREEMENT = "this repository asks for no contributor agreement."
+NO_FAILED_LANDING = "no import or merge has failed for this commit."
+NO_LANDING = "the rules do not land pull requests here."
+NEEDS_LABEL = "name a label, as in `/label bug`."
+NEEDS_REASON = "name a check and give a reason, as in `/override lint the linter is down`."
+MANY_COMMITS = "name one commit only."
+
+
+def refusal(account: Account, what: str, reason: str) -> str:
+    return f"@{account.login}: {what} did not take effect: {reason}"
+
+
+def command(name: str) -> str:
+    return code(f"/{name}")
+
+
+def label_act(name: str, added: bool) -> str:
+    return f"{'adding' if added else 'removing'} the label {code(name)}"
+
+
+def near_miss(account: Account, typed: str, meant: str) -> str:
+    return f"@{account.login}: there is no {command(typed)}. Did you mean {command(meant)}?"
+
+
+def too_many(account: Account, limit: int) -> str:
+    return f"@{account.login}: only the first {limit} commands of a comment are run."
+
+
+def not_allowed(entries: Sequence[str]) -> str:
+    return f"it takes {who(entries)}."
+
+
+def _offer(again: str, head: str) -> str:
+    return f"If you have read {short(head)}, comment {code(f'/{again} {head}', 400)}."
+
+
+def head_moved_after(again: str, head: str) -> str:
+    return f"the commit now at the head cannot be shown to have been there before it. {_offer(again, head)}"
+
+
+def head_not_settled(settle: timedelta, again: str, head: str) -> str:
+    moved = f"the head had moved less than {span(settle)} before, so it may not be the commit that was read."
+    return f"{moved} {_offer(again, head)}"
+
+
+def base_changed(again: str, head: str) -> str:
+    return f"{BASE_CHANGED} {_offer(again, head)}"
+
+
+def not_the_head(named: str, head: str) -> str:
+    return f"{short(named)} is not the head; that is now {code(head)}."
+
+
+def abbreviated(head: str) -> str:
+    return f"a short commit id can be forged, so give all of it. The head is {code(head)}."
+
+
+def unexpected(argument: str, name: str, usage: str) -> str:
+    return f"{code(argument)} is not understood. Write {code(f'/{name} {usage}'.strip())}."
+
+
+def unknown(kind: str, name: str, nearest: Sequence[str], known: Sequence[str]) -> str:
+    if nearest:
+        return f"there is no {kind} {code(name)}. Did you mean {code(nearest[0])}?"
+    return f"there is no {kind} {code(name)}." + (f" There are {codes(known)}." if known else "")
+
+
+def needs_test_grant(entries: Sequence[str], head: str) -> str:
+    return (
+        f"this commit may not be tested yet. That takes {who(entries)}, with {code(f'/ok-to-test {head}')}."
+    )
+
+
+def retests_used_up(limit: int, entries: Sequence[str]) -> str:
+    return f"the job has had {count(limit, 'run')} on this commit. Another takes {who(entries)}."
+
+
+def held_by_others(holders: Iterable[Account]) -> str:
+    return f"the hold is {codes(f'@{account.login}' for account in holders)}'s, and an author cannot lift it."
+
+
+def label_is_guarded(name: str) -> str:
+    return f"the rules set {code(name)} or act on it, so a command cannot change it."
+
+
+def not_a_login(name: str) -> str:
+    return f"{code(name)} is not a login."
+
+
+def own_review(account: Account) -> str:
+    return f"{person(account)} is the author, and cannot review it."
+
+
+def too_many_names(limit: int) -> str:
+    return f"name at most {limit} at a time."
+
+
+def read_agreement_first(check: str) -> str:
+    return f"the agreement had not been shown here yet. Read it in the {code(check)} check, then sign again."
+
+
+def github_refused(kind: str, names: Sequence[str]) -> str:
+    if kind == "assign":
+        return (
+            f"GitHub would not assign {codes(names)}: an assignee needs access here, or must have commented."
+        )
+    if kind == "cc":
+        return f"GitHub would not request a review from {codes(names)}: a reviewer must be a collaborator."
+    return f"GitHub would not add {codes(names)}: the label may be archived."
+
+
+def help_table(rows: Iterable[tuple[str, str, Sequence[str], Sequence[str]]]) -> str:
+    """Each row is a usage, a summary, who may use it, and its other names."""
+    lines = ["| Command | What it does | Who may use it |", "|---|---|---|"]
+    for usage, summary, entries, aliases in rows:
+        also = f" Also {codes(f'/{alias}' for alias in aliases)}." if aliases else ""
+        lines.append(f"| {code(usage)} | {summary}{also} | {who(entries)} |")
+    return "\n".join(lines)
+
+
+def stale_reminder(author: Account | None, after: timedelta, close_after: timedelta | None) -> str:
+    greeting = f"@{author.login}: nothing" if author else "Nothing"
+    closing = f" It will be closed in {span(close_after)} otherwise." if close_after is not None else ""
+    return f"{greeting} has happened here for {span(after)}. Comment or push to keep it going.{closing}"
+
+
+def stale_closing(close_after: timedelta) -> str:
+    return (
+        f"Closed, as nothing has happened in the {span(close_after)} since the reminder. Reopen it to go on."
+    )

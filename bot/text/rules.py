@@ -1,0 +1,48 @@
+"""The wording of the rule file's check: its errors, and what a change to it would do."""
+
+from collections.abc import Sequence
+
+from bot.model.problems import Problem
+from bot.model.snapshot import Impact, Proposal
+from bot.text.escape import block, code
+from bot.text.phrases import codes, count
+
+VALID = ("The rule file is valid", "The default branch's rule file is valid.")
+
+
+def problems(found: Sequence[Problem], proposed: bool) -> tuple[str, str]:
+    where = "This change's" if proposed else "The default branch's"
+    meaning = (
+        "The rules in force are still the default branch's."
+        if proposed
+        else "Nothing is granted or landed until it is mended. A pull request that mends it is judged by the "
+        "last good rules."
+    )
+    listing = block("\n".join(str(problem)[:300] for problem in found[:50]))
+    return f"{where} rule file has {count(len(found), 'error')}", f"{listing}\n\n{meaning}"
+
+
+def _changes(gained: Sequence[str], lost: Sequence[str]) -> str:
+    parts = (f"{verb} {codes(names)}" for verb, names in (("gains", gained), ("loses", lost)) if names)
+    return "; ".join(parts)
+
+
+def _row(impact: Impact) -> str:
+    readiness = {None: "", True: "becomes ready", False: "is no longer ready"}[impact.ready]
+    if impact.uncertain:
+        readiness += " (may change more: the new rules ask for facts not yet read)"
+    labels = _changes(impact.labels_gained, impact.labels_lost)
+    jobs = _changes(impact.jobs_gained, impact.jobs_lost)
+    # The number is in code as well: a bare one would post a cross-reference on that pull request.
+    return f"| {code(f'#{impact.number} {impact.title}', 70)} | {labels} | {jobs} | {readiness.strip()} |"
+
+
+def impact_report(proposal: Proposal) -> tuple[str, str]:
+    title = f"Valid; changes {len(proposal.impacts):,} of {count(proposal.compared, 'open pull request')}"
+    lines = ["The new rules take effect when this lands on the default branch."]
+    if proposal.compared < proposal.open_pulls:
+        lines.append(f"Only the {proposal.compared:,} newest of {proposal.open_pulls:,} were compared.")
+    if proposal.impacts:
+        lines += ["", "| Pull request | Labels | Jobs | Landing |", "|---|---|---|---|"]
+        lines += map(_row, proposal.impacts)
+    return title, "\n".join(lines)

@@ -1,0 +1,27 @@
+"""The HTTP server with the bot's loops behind it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from bot.service.context import Service
+from bot.service.loops import working
+from bot.web import agreements, health, mirror_hooks, run_transfer, webhook
+
+
+@asynccontextmanager
+async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
+    """Yields the port. On the way out, requests in flight are answered before the loops stop."""
+    async with working(service) as runners:
+        app = web.Application()
+        app.add_routes([*webhook.routes(service), *health.routes(service), *agreements.routes(service)])
+        app.add_routes([*run_transfer.routes(runners), *mirror_hooks.routes(service)])
+        # The signature covers the bytes as sent, and inflating them would get round the size limit.
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=10, auto_decompress=False)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, host, port).start()
+            yield runner.addresses[0][1]
+        finally:
+            await runner.cleanup()

@@ -1,0 +1,53 @@
+"""POST /webhook: verify, store, and only then answer."""
+
+import re
+
+import structlog
+from aiohttp import web
+
+from bot.github.webhooks import MAX_BODY_BYTES, BadPayload, is_signed, read_delivery
+from bot.service import metrics
+from bot.service.context import Service
+from bot.service.inbox import Inbox
+from bot.store.database import StoreError
+
+log = structlog.get_logger()
+_HEADER_VALUE = re.compile(r"[!-~]{1,200}")
+
+
+def _answer(status: int, text: str) -> web.Response:
+    metrics.WEBHOOKS.labels(status).inc()
+    return web.Response(status=status, text=text + "\n")
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    inbox = Inbox(service)
+
+    async def receive(request: web.Request) -> web.Response:
+        too_large = f"A delivery may have at most {MAX_BODY_BYTES:,} bytes."
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            return _answer(413, too_large)
+        try:
+            body = await request.clone(client_max_size=MAX_BODY_BYTES + 1).read()
+        except web.HTTPRequestEntityTooLarge:
+            return _answer(413, too_large)
+        if not is_signed(
+            body, request.headers.get("X-Hub-Signature-256", ""), service.settings.webhook_secret
+        ):
+            return _answer(401, "X-Hub-Signature-256 is missing, or does not match the body and the secret.")
+        id, event = (request.headers.get(name, "") for name in ("X-GitHub-Delivery", "X-GitHub-Event"))
+        if not (_HEADER_VALUE.fullmatch(id) and _HEADER_VALUE.fullmatch(event)):
+            return _answer(
+                400, "X-GitHub-Delivery and X-GitHub-Event must each be 1 to 200 ASCII characters."
+            )
+        is_form = request.content_type == "application/x-www-form-urlencoded"
+        try:
+            await inbox.accept(read_delivery(id, event, body, is_form, service.now()))
+        except BadPayload as error:
+            return _answer(400, f"Bad delivery: {error}.")
+        except StoreError as error:
+            log.error("cannot store a delivery", delivery=id, error=str(error))
+            return _answer(503, "The delivery could not be stored.")
+        return _answer(202, "Stored.")
+
+    return [web.post("/webhook", receive)]
