@@ -29,9 +29,7 @@ def command(limit: int, as_json: bool) -> None:
     for one in found:
         event = ".".join(filter(None, (one.event, one.action)))
         where = (one.repo or "") + (f"#{one.pull}" if one.pull else "")
-        click.echo(
-            f"{one.received_at:%Y-%m-%d %H:%M:%S}Z  {one.id}  {one_line(event):32}  {one_line(where)}".rstrip()
-        )
+        click.echo(f"{one.received_at:%F %T}Z  {one.id}  {one_line(event):32}  {one_line(where)}".rstrip())
     if not found:
         click.echo(
             "No deliveries are stored. PULLWRIGHT_DATA_DIR or _DATABASE_URL says where to look.", err=True

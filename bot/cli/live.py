@@ -29,7 +29,7 @@ async def _case(settings: Settings, config: ServerConfig, name: str, number: int
 
 
 def live_case(name: str, number: int) -> Case:
-    """With no database at hand there are no grants, runs or signatures, as if the bot had just been installed."""
+    """With no database at hand there are no grants, runs or signatures, as on a new installation."""
     settings, config = app_settings(for_webhooks=False)
     with tempfile.TemporaryDirectory() as scratch, reporting_store_errors():
         if not database_exists(settings):

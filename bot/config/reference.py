@@ -1,5 +1,6 @@
 """The JSON Schema and the reference pages, made from the models and the command table."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ def _allow_bare_values(schema: Any) -> Any:
         return [_allow_bare_values(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
+    if isinstance(default := schema.get("default"), str) and re.fullmatch(r"P(\d+D|T\d+[HMS])", default):
+        schema = {**schema, "default": default.lstrip("PT").lower()}  # pydantic writes durations in ISO 8601
     schema = {key: _allow_bare_values(part) for key, part in schema.items()}
     if schema.pop("takes_one", False):
         notes = {key: schema.pop(key) for key in ("title", "description", "default") if key in schema}

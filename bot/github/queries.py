@@ -30,7 +30,9 @@ timelineItems(first: 100, after: $after, itemTypes: [
 _COMMITS = f"""
 commits(first: 100, after: $after) {{
   totalCount {_MORE}
-  nodes {{ commit {{ oid authors(first: 100) {{ totalCount nodes {{ name email user {{ databaseId login }} }} }} }} }}
+  nodes {{
+    commit {{ oid authors(first: 100) {{ totalCount nodes {{ name email user {{ databaseId login }} }} }} }}
+  }}
 }}"""
 
 _CHECKS = f"""
@@ -40,7 +42,9 @@ statusCheckRollup {{
     {_MORE}
     nodes {{
       __typename
-      ... on CheckRun {{ databaseId name status conclusion externalId checkSuite {{ app {{ databaseId slug }} }} }}
+      ... on CheckRun {{
+        databaseId name status conclusion externalId checkSuite {{ app {{ databaseId slug }} }}
+      }}
       ... on StatusContext {{ context state creator {{ __typename login }} }}
     }}
   }}
@@ -82,7 +86,8 @@ CHECKS = _in_repo(
 REPO = _in_repo("", _REPO)
 OPEN_PULLS = _in_repo(
     "$after: String",
-    f"{_REPO} pullRequests(states: OPEN, first: 100, after: $after) {{ {_MORE} nodes {{ number updatedAt headRefOid }} }}",
+    f"{_REPO} pullRequests(states: OPEN, first: 100, after: $after) "
+    f"{{ {_MORE} nodes {{ number updatedAt headRefOid }} }}",
 )
 
 

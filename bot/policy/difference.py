@@ -12,7 +12,7 @@ from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutCo
 from bot.policy.labels import styled
 from bot.policy.ledger import digest
 from bot.text.escape import fit, one_line
-from bot.text.status import STATUS_MARK, errand_mark
+from bot.text.status import STATUS_MARK, carried_to_queue, errand_mark
 
 
 def check_writes(
@@ -32,7 +32,7 @@ def check_writes(
 
 def _queue_writes(snapshot: Snapshot, plan: Plan) -> Iterator[PutCheck]:
     if entry := snapshot.queue_entry:
-        note = f"This is the verdict on the pull request's head, {snapshot.pull.head}. Nothing ran on the queue's commit."
+        note = carried_to_queue(snapshot.pull.head)
         carried = [
             replace(check, summary=f"{note}\n\n{check.summary}", annotations=()) for check in plan.checks
         ]

@@ -66,6 +66,10 @@ def title(people: int) -> str:
     return f"{count(people, 'contributor')} must sign"
 
 
+def _wrote(commits: Sequence[str]) -> str:
+    return f"wrote {joined([short(commit) for commit in commits], most=4)}"
+
+
 def details(
     unsigned: Mapping[Account, Sequence[str]],
     unlinked: Mapping[Identity, Sequence[str]],
@@ -77,15 +81,15 @@ def details(
     rows = ["| Who | Why | Way out |", "|---|---|---|"]
     for account, commits in list(unsigned.items())[:40]:
         why = ["opened the pull request"] if account == opener else []
-        why += [f"wrote {joined([short(commit) for commit in commits], most=4)}"] if commits else []
+        why += [_wrote(commits)] if commits else []
         amend = "" if account == opener else "; or, if that is the wrong author, amend the commit"
         rows.append(f"| {person(account)} | {' and '.join(why)} | They comment `/cla sign`{amend} |")
     for identity, commits in list(unlinked.items())[:40]:
         rows.append(
             f"| {code(f'{identity.name} <{identity.email}>', 120)} "
-            f"| wrote {joined([short(commit) for commit in commits], most=4)}, and no account has this address "
-            "| Add the address to your account's e-mail settings and comment `/cla check`; or amend the commit "
-            "(`git commit --amend --reset-author`, or mend its `Co-authored-by` line) and push |"
+            f"| {_wrote(commits)}, and no account has this address "
+            "| Add the address to your account's e-mail settings and comment `/cla check`; or amend the "
+            "commit (`git commit --amend --reset-author`, or mend its `Co-authored-by` line) and push |"
         )
     return "\n".join(rows)
 

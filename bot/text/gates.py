@@ -142,8 +142,10 @@ def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
 
 def landed_in_part(record: Landing) -> str:
     verb = "has landed" if record.state == "landed" else "was imported"
-    return f"{short(record.commit)} {verb}. What was pushed after it is not part of that, and goes through the gates anew."
+    return (
+        f"{short(record.commit)} {verb}. What was pushed after it has not, and goes through the gates anew."
+    )
 
 
 def label_fight(name: str) -> str:
-    return f"Another App keeps undoing the label {code(name)}, so Pullwright leaves it alone until the next push."
+    return f"Another App keeps undoing the label {code(name)}, so it is left alone until the next push."

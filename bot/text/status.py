@@ -56,3 +56,7 @@ def why(pull: Pull, gates: Sequence[Gate], labels: Sequence[Label]) -> str:
             rows.append(f"| {code(label.name)} | {wanted} | {label.reason} | {place(label.place)} |")
         parts.append("\n".join(rows))
     return "\n\n".join(parts)
+
+
+def carried_to_queue(head: str) -> str:
+    return f"This is the verdict on the pull request's head, {short(head)}. Nothing ran on this commit."

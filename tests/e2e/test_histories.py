@@ -122,7 +122,7 @@ async def test_an_approved_change_that_stays_open_says_what_it_waits_for(stage):
     [job] = [line for line in status.splitlines() if "`trillium`" in line]
     assert "Waiting for permission to test this commit (since 20" in job
     assert (
-        f"Someone with write access adds the label `kokoro:force-run` or comments `/test {await stage.head(number)}`"
+        f"write access adds the label `kokoro:force-run` or comments `/test {await stage.head(number)}`"
         in job
     )
     assert "`integration` | Has not reported on this commit (since 20" in status

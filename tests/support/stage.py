@@ -57,7 +57,7 @@ class Stage:
         self._branches = {}
 
     async def set_up(self, rules="", files=FILES, server=None, mirror=None, private=False, start=True):
-        """`rules` is the rule file after its version line, or None for no file. `mirror` adds to the mirror file."""
+        """`rules` follow the version line; None is no rule file. `mirror` adds to the mirror file."""
         github = self.github
         rule_file = {} if rules is None else {RULE_FILE: "version: 1\n" + dedent(rules)}
         self.repo = await github.add_repo(
