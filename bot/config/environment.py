@@ -23,11 +23,28 @@ class Settings:
     webhook_secret: str = field(default="", repr=False)
     public_url: str | None = None
     config: Path | None = None
+    client_id: str = ""
+    client_secret: str = field(default="", repr=False)
+
+    @property
+    def web_url(self) -> str:
+        """GitHub's pages: Enterprise Server has its API under /api/v3, and the others at `api.HOST`."""
+        if self.api_url.endswith("/api/v3"):
+            return self.api_url.removesuffix("/api/v3")
+        return self.api_url.replace("://api.", "://", 1)
+
+    @property
+    def offers_sign_in(self) -> bool:
+        return bool(self.client_id and self.client_secret and self.public_url)
 
     def missing(self, *, for_webhooks: bool) -> list[str]:
         wanted = {"APP_ID": self.app_id, "PRIVATE_KEY (or _FILE)": self.private_key}
         if for_webhooks:
             wanted["WEBHOOK_SECRET"] = self.webhook_secret
+            if self.client_id or self.client_secret:
+                wanted["CLIENT_ID (for sign-in)"] = self.client_id
+                wanted["CLIENT_SECRET (for sign-in)"] = self.client_secret
+                wanted["PUBLIC_URL (for sign-in)"] = self.public_url or ""
         return [_PREFIX + name for name, value in wanted.items() if not value]
 
 
@@ -79,4 +96,6 @@ def read_settings(environ: Mapping[str, str], *, with_key: bool = True) -> Setti
         webhook_secret=get("WEBHOOK_SECRET"),
         public_url=_address("PUBLIC_URL", get("PUBLIC_URL")) if get("PUBLIC_URL") else None,
         config=Path(get("CONFIG")) if get("CONFIG") else None,
+        client_id=get("CLIENT_ID"),
+        client_secret=get("CLIENT_SECRET"),
     )

@@ -57,7 +57,7 @@ class Api:
         git = git_http.PATH.fullmatch(request.path)
         raw_path = request.path if git else self._api_path(request.rel_url.raw_path)
         if raw_path is None:
-            return web.Response(status=404, text="This local GitHub serves an API and git, but no pages.\n")
+            return web.Response(status=404, text="This local GitHub has no such page.\n")
         headers = {name.lower(): value for name, value in request.headers.items()}
         authorization = headers.pop("authorization", None)
         call = Call(request.method, unquote(raw_path), dict(request.query), raw_path, headers)

@@ -1,6 +1,7 @@
 """What GitHub remembers. Times are whole seconds since the epoch."""
 
 import asyncio
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,8 @@ class App:
     webhook_secret: str = field(repr=False)
     private_key: str = field(repr=False)
     public_key: str = field(repr=False)
+    callback_url: str | None = None
+    client_secret: str = field(default_factory=lambda: secrets.token_hex(20), repr=False)
 
     @property
     def client_id(self) -> str:

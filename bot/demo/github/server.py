@@ -18,6 +18,7 @@ from bot.demo.github import checks, hosting, merging
 from bot.demo.github.access import Caller
 from bot.demo.github.api import Api
 from bot.demo.github.hub import Hub
+from bot.demo.github.oauth import OAuth
 from bot.demo.github.person import Person
 from bot.demo.github.records import ROLES, Account, App, Installation, Project, Protection, Repo, Team
 from bot.demo.github.webhooks import EVENTS, Delivery
@@ -58,6 +59,7 @@ class LocalGitHub:
 
     async def __aenter__(self) -> Self:
         application = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        application.add_routes(OAuth(self._hub).routes())
         application.router.add_route("*", "/{path:(?s:.*)}", self._api.handle)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=5)
         async with contextlib.AsyncExitStack() as stack:

@@ -1,0 +1,1 @@
+debian chromium fonts-dejavu-core

@@ -1,0 +1,57 @@
+"""Signed cookies. Nothing is stored, so they hold across restarts and between replicas."""
+
+import hmac
+from dataclasses import dataclass
+from typing import Any
+
+import jwt
+from aiohttp import web
+
+from bot.service.context import Service
+
+
+@dataclass(frozen=True)
+class SignedCookie:
+    service: Service
+    purpose: str
+    seconds: int
+
+    @property
+    def _secure(self) -> bool:
+        return (self.service.settings.public_url or "").startswith("https://")
+
+    @property
+    def _name(self) -> str:
+        """With this prefix, browsers let no neighbouring subdomain set the cookie."""
+        return f"{'__Host-' if self._secure else ''}pullwright-{self.purpose}"
+
+    @property
+    def _key(self) -> bytes:
+        """Changing the client secret or the App's key signs everyone out."""
+        settings = self.service.settings
+        about = f"{self.purpose}\n{settings.public_url}\n{settings.private_key}"
+        return hmac.digest(settings.client_secret.encode(), about.encode(), "sha256")
+
+    def read(self, request: web.Request) -> dict[str, Any] | None:
+        """None if the cookie is missing, altered or old."""
+        text = request.cookies.get(self._name, "")
+        if not (self.service.settings.offers_sign_in and text.isascii()):
+            return None
+        try:
+            values = jwt.decode(text, self._key, ["HS256"])
+        except jwt.PyJWTError:
+            return None
+        return values if self.service.now().timestamp() < values["until"] else None
+
+    def write(self, response: web.StreamResponse, **values: str | int) -> None:
+        until = int(self.service.now().timestamp()) + self.seconds
+        self._set(response, jwt.encode(values | {"until": until}, self._key, "HS256"), self.seconds)
+
+    def clear(self, response: web.StreamResponse) -> None:
+        self._set(response, "", 0)
+
+    def _set(self, response: web.StreamResponse, text: str, seconds: int) -> None:
+        # Not Strict: the way back from GitHub, and a link in a check, both start on another site.
+        response.set_cookie(
+            self._name, text, max_age=seconds, httponly=True, samesite="Lax", secure=self._secure
+        )

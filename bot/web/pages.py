@@ -1,0 +1,123 @@
+"""What every page shares: the templates, the headers, who is signed in, and the guard on forms."""
+
+import hmac
+import secrets
+from importlib import resources
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import jinja2
+from aiohttp import web
+
+from bot.model.people import Account
+from bot.service.context import Service
+from bot.web.cookies import SignedCookie
+
+SESSION_SECONDS = 3600
+MAX_FORM_BYTES = 64 * 1024
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("bot.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+class Pages:
+    """Holds no state, so each module of routes makes its own."""
+
+    def __init__(self, service: Service) -> None:
+        self._settings = service.settings
+        self._session = SignedCookie(service, "session", SESSION_SECONDS)
+        # Behind a proxy the public URL may have a path, which every link needs.
+        self._root = urlsplit(service.settings.public_url or "").path
+
+    def visitor(self, request: web.Request) -> Account | None:
+        """Who is signed in. It says nothing of their rights, which must be read from GitHub."""
+        session = self._session.read(request)
+        return Account(session["id"], session["login"]) if session else None
+
+    def require_visitor(self, request: web.Request) -> Account:
+        """Raises a redirect to GitHub's sign-in and back, if nobody is signed in."""
+        if visitor := self.visitor(request):
+            return visitor
+        raise self.redirect(self._sign_in_path(request))
+
+    def sign_in(self, response: web.StreamResponse, account: Account) -> None:
+        self._session.write(response, id=account.id, login=account.login, csrf=secrets.token_urlsafe(24))
+
+    def sign_out(self, response: web.StreamResponse) -> None:
+        self._session.clear(response)
+
+    def csrf_token(self, request: web.Request) -> str:
+        """For a form's hidden field `csrf`. Empty if nobody is signed in."""
+        return str((self._session.read(request) or {}).get("csrf", ""))
+
+    async def form(self, request: web.Request) -> dict[str, str]:
+        """A posted form's fields. Raises a 403 page unless one of our pages sent it for who is signed in."""
+        posted: dict[str, str] = {}
+        if request.content_type == "application/x-www-form-urlencoded":
+            try:
+                fields = await request.clone(client_max_size=MAX_FORM_BYTES).post()
+            except (ValueError, LookupError):
+                raise web.HTTPBadRequest(text="The form is not readable text.\n") from None
+            posted = {name: str(value) for name, value in fields.items()}
+        given, expected = posted.pop("csrf", ""), self.csrf_token(request)
+        if not (expected and given.isascii() and hmac.compare_digest(given, expected)):
+            said = "Nothing was changed. Go back, load the page again, and repeat what you did."
+            text = self._html(request, "message.html", title="The form has expired", message=said)
+            raise web.HTTPForbidden(text=text, content_type="text/html", headers=HEADERS)
+        return posted
+
+    def redirect(self, path: str) -> web.HTTPSeeOther:
+        """To one of our own paths. Whatever `path` holds, it cannot lead to another site."""
+        fine = path.startswith("/") and path.isascii() and path.isprintable() and len(path) <= 1000
+        safe = fine and not path.startswith("//") and "\\" not in path
+        location = (self._settings.public_url or "") + (path if safe else "/signin")
+        response = web.HTTPSeeOther("/", headers=HEADERS)
+        response.headers["Location"] = location
+        return response
+
+    def _sign_in_path(self, request: web.Request) -> str:
+        if request.path.startswith(("/signin", "/signout")):
+            return "/signin/start"
+        return f"/signin/start?{urlencode({'next': request.rel_url.raw_path_qs})}"
+
+    def _html(self, request: web.Request, template: str, /, **values: Any) -> str:
+        return _TEMPLATES.get_template(template).render(
+            root=self._root,
+            visitor=self.visitor(request),
+            csrf=self.csrf_token(request),
+            sign_in_url=self._root + self._sign_in_path(request) if self._settings.offers_sign_in else None,
+            **values,
+        )
+
+    def render(
+        self, request: web.Request, template: str, status: int = 200, /, **values: Any
+    ) -> web.Response:
+        """Templates extend `base.html`, and also get `root`, `visitor`, `csrf` and `sign_in_url`."""
+        body = self._html(request, template, **values).encode(errors="replace")
+        return web.Response(
+            body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS
+        )
+
+    def message(self, request: web.Request, status: int, title: str, message: str) -> web.Response:
+        return self.render(request, "message.html", status, title=title, message=message)
+
+
+def routes() -> list[web.RouteDef]:
+    style = resources.files("bot.web").joinpath("templates", "style.css").read_text("utf-8")
+
+    async def stylesheet(_request: web.Request) -> web.Response:
+        headers = HEADERS | {"Cache-Control": "max-age=600"}
+        return web.Response(text=style, content_type="text/css", headers=headers)
+
+    return [web.get("/static/style.css", stylesheet)]
