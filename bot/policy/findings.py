@@ -36,7 +36,9 @@ def check_of(gate: Gate, name: str = "", title: str = "", details: str = "") -> 
     conclusion = {"passed": "success", "failed": "failure", "waiting": None}[gate.state]
     summary = "\n\n".join(filter(None, (f"{gate.summary}. {gate.next_step}".strip(), details)))
     status: CheckStatus = "completed" if conclusion else "queued"
-    return Check(name or gate.name, status, conclusion, title or plain(gate.summary), summary)
+    return Check(
+        name or gate.name, status, conclusion, title or plain(gate.summary.partition(". ")[0]), summary
+    )
 
 
 def all_passed(gates: Iterable[Gate]) -> bool:

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from bot.config.environment import read_settings
 from bot.config.mirror import load_mirror
 from bot.config.server import load_server
-from bot.git import Repository
+from bot.git import Remote, Repository
 from bot.mirror import Mirror
 from bot.service.loops import open_service
 from bot.store import queue, runs, tables
@@ -199,6 +199,13 @@ class Stage:
     async def push(self, number, files, **how):
         author, fork, branch = self._branches[number]
         return await author.push(fork, branch, files, **how)
+
+    async def force(self, number, commit):
+        """Point a pull request's branch at a commit that it once had."""
+        author, fork, branch = self._branches[number]
+        remote = Remote(fork.clone_url, author.token)
+        push = ("push", "--force", remote.url, f"{commit}:refs/heads/{branch}")
+        await asyncio.to_thread(Repository(self.repo.path).run, *push, remote=remote)
 
     async def say(self, person, number, body, **how):
         """Comment, and return the bot's answer in words, if it gave one."""

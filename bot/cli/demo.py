@@ -1,0 +1,72 @@
+"""`pullwright demo`."""
+
+import asyncio
+import importlib.util
+import shutil
+import signal
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+from bot.cli.output import BadInput, Refused, json_flag, print_json
+from bot.demo.by_hand import instructions
+from bot.demo.scene import DemoFailed, set_scene
+from bot.demo.story import Story
+from bot.git import GitError
+
+_MARK = ".made-by-the-demo"
+
+
+def _fresh_folder(parent: Path) -> Path:
+    """Only what an earlier demo made is ever removed."""
+    folder = parent.absolute() / "pullwright-demo"
+    try:
+        if (folder / _MARK).exists():
+            shutil.rmtree(folder)
+        folder.mkdir(mode=0o700, parents=True)
+    except OSError as error:
+        raise BadInput(f"cannot make {folder}: {error.strerror}") from None
+    (folder / _MARK).touch()
+    return folder
+
+
+async def _play(folder: Path, keep: bool, as_json: bool) -> None:
+    playing, told = asyncio.current_task(), False
+    assert playing
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, playing.cancel)
+    try:
+        async with set_scene(folder) as scene:
+            story = Story(scene, Console(stderr=as_json, highlight=False))
+            await story.tell()
+            outcome, told = await story.outcome(), True
+            if as_json:
+                print_json(outcome)
+            if keep:
+                click.echo(instructions(scene, len(outcome["pulls"]) + 1), err=as_json)
+                await scene.server.wait()
+    except asyncio.CancelledError:
+        if not told:
+            raise click.Abort from None
+
+
+@click.command()
+@click.option("--keep", is_flag=True, help="Keep running afterwards, and print how to go on by hand.")
+@click.option(
+    "--dir", "parent", type=click.Path(path_type=Path, file_okay=False), help="Leave the files in here."
+)
+@json_flag
+def command(keep: bool, parent: Path | None, as_json: bool) -> None:
+    """Play a pull request's whole life on the real server, against a local GitHub. Uses no network."""
+    if missing := [name for name in ("jax", "pytest") if not importlib.util.find_spec(name)]:
+        needs = f"The demo runs real JAX tests, and {' and '.join(missing)} cannot be found"
+        raise Refused(f"{needs}. Install Pullwright with its `demo` extra, or run: pip install jax pytest")
+    with ExitStack() as stack:
+        parent = parent or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        try:
+            asyncio.run(_play(_fresh_folder(parent), keep, as_json))
+        except (DemoFailed, GitError) as error:
+            raise Refused(f"The demo failed: {error}") from None

@@ -1,0 +1,39 @@
+"""What `demo --keep` prints: how to go on by hand."""
+
+import shlex
+
+from bot.demo.scene import Scene
+
+
+def instructions(scene: Scene, next_number: int) -> str:
+    folder, host = shlex.quote(str(scene.folder)), scene.github.url.removeprefix("http://")
+    name = scene.repo.full_name.partition("/")[2]
+    return f"""
+The local GitHub and the server keep running until you press Ctrl-C. In another terminal:
+
+  . {folder}/env.sh
+  API={scene.github.api_url}/repos/{scene.repo.full_name}
+  outsider() {{ curl -sS -H 'Authorization: Bearer {scene.outsider.token}' "$@"; }}
+  maintainer() {{ curl -sS -H 'Authorization: Bearer {scene.maintainer.token}' "$@"; }}
+
+  # Push a branch to the outsider's fork, and open a pull request
+  git clone -q {scene.repo.clone_url} {folder}/by-hand && cd {folder}/by-hand
+  git config user.name outsider && git config user.email {scene.outsider.email}
+  echo '# by hand' >> {name}/__init__.py && git commit -qam 'Try it by hand'
+  git push -q http://outsider:{scene.outsider.token}@{host}/outsider/{name}.git HEAD:refs/heads/by-hand
+  outsider $API/pulls -d '{{"title": "Try it by hand", "head": "outsider:by-hand", "base": "main"}}'
+
+  # Read it for a few seconds, then label, comment and approve
+  sleep 3
+  maintainer $API/issues/{next_number}/labels -d '{{"labels": ["kokoro:force-run"]}}'
+  outsider $API/issues/{next_number}/comments -d '{{"body": "/why"}}'
+  maintainer $API/pulls/{next_number}/reviews -d '{{"event": "APPROVE"}}'
+
+  # See what the bot has made of it
+  outsider $API/issues/{next_number}/comments
+  outsider $API/commits/$(git rev-parse HEAD)/check-runs
+  pullwright plan {scene.repo.full_name}#{next_number}
+  pullwright deliveries --limit 10
+
+The server's log is {scene.folder}/server.log.
+"""

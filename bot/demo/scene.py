@@ -1,0 +1,184 @@
+"""Setting the demo's scene: the local GitHub, an internal repository, and the real server as a process."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import aiohttp
+import yaml
+
+from bot.demo import sample
+from bot.demo.github import LocalGitHub, Person
+from bot.demo.github.objects import Signature
+from bot.demo.github.records import App, Repo
+from bot.demo.github.worktree import commit_files
+from bot.git import Repository
+
+Value = TypeVar("Value")
+PATIENCE_SECONDS = 180
+_PULLWRIGHT = (sys.executable, "-m", "bot")
+
+
+class DemoFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Scene:
+    folder: Path
+    github: LocalGitHub
+    repo: Repo
+    internal: Repository
+    outsider: Person
+    maintainer: Person
+    server: asyncio.subprocess.Process
+    server_url: str
+    sandboxed: bool
+
+    async def until(self, what: str, condition: Callable[[], Awaitable[Value | None]]) -> Value:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (value := await condition()):
+            if self.server.returncode is not None or time.monotonic() > deadline:
+                tail = (self.folder / "server.log").read_text(errors="replace")[-3000:]
+                raise DemoFailed(f"gave up waiting for {what}. The server's log ends:\n{tail}")
+            await asyncio.sleep(0.1)
+        return value
+
+
+def commit_inside(internal: Repository, branch: str, files: Mapping[str, str], message: str) -> str:
+    """A commit on top of the internal main branch, by someone who works there."""
+    insider, tip = Signature("insider", "insider@acme.example", int(time.time())), internal.resolve("main")
+    placed = {f"{sample.FOLDER}/{path}": text for path, text in files.items()}
+    return commit_files(
+        internal, f"refs/heads/{branch}", [tip] if tip else [], placed, message, insider, insider
+    )
+
+
+def _sandbox_works() -> bool:
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    return (
+        bool(shutil.which("bwrap"))
+        and subprocess.run(trial, capture_output=True, check=False).returncode == 0
+    )
+
+
+def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool) -> None:
+    pool = {
+        "runner": "local",
+        "accelerators": ["cpu", "v6e"],
+        "repos": [repo.full_name],
+        "sandbox": sandboxed,
+    }
+    server = {
+        "version": 1,
+        "agreements": {"acme": {"version": "1", "text": "agreement.txt"}},
+        "pools": {"this-machine": pool},
+        "mirrors": {repo.full_name: "mirror.yaml"},
+    }
+    mirror = {
+        "version": 1,
+        "public": {"url": repo.clone_url, "token": {"file": "maintainer.token"}},
+        "internal": {"url": "internal.git", "path": sample.FOLDER},
+        "internal_only": ["corp/**"],
+        "public_only": [".github/**"],
+        "export_pending": "refs/heads/public/*",
+        "transforms": [{"strip": {"begin": "BEGIN-INTERNAL", "end": "END-INTERNAL"}}],
+        "forbid": [r"corp\.example"],
+        "poll_every": "1s",
+    }
+    (folder / "server.yaml").write_text(yaml.safe_dump(server, sort_keys=False))
+    (folder / "mirror.yaml").write_text(yaml.safe_dump(mirror, sort_keys=False))
+    (folder / "agreement.txt").write_text(sample.AGREEMENT)
+    (folder / "app.pem").write_text(app.private_key)
+
+
+def _environment(folder: Path, github: LocalGitHub, app: App, url: str) -> dict[str, str]:
+    """The caller's own settings are left out, so that the demo can never touch a real installation."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PULLWRIGHT_")}
+    return inherited | {
+        "PULLWRIGHT_APP_ID": str(app.id),
+        "PULLWRIGHT_PRIVATE_KEY_FILE": str(folder / "app.pem"),
+        "PULLWRIGHT_WEBHOOK_SECRET": app.webhook_secret,
+        "PULLWRIGHT_GITHUB_API_URL": github.api_url,
+        "PULLWRIGHT_PUBLIC_URL": url,
+        "PULLWRIGHT_DATA_DIR": str(folder / "data"),
+        "PULLWRIGHT_CONFIG": str(folder / "server.yaml"),
+        "JAX_PLATFORMS": "cpu",
+        "no_proxy": "127.0.0.1",
+        "NO_PROXY": "127.0.0.1",
+    }
+
+
+async def _first_export(folder: Path, environment: Mapping[str, str]) -> None:
+    command = (*_PULLWRIGHT, "mirror", "export", "mirror.yaml", "--init")
+    done = await asyncio.to_thread(
+        subprocess.run, command, cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise DemoFailed(f"the first export failed:\n{done.stderr}")
+
+
+async def _is_ready(url: str) -> bool:
+    with suppress(aiohttp.ClientError):
+        async with aiohttp.request("GET", f"{url}/readyz") as reply:
+            return reply.ok
+    return False
+
+
+@asynccontextmanager
+async def set_scene(folder: Path) -> AsyncIterator[Scene]:
+    async with LocalGitHub(folder / "github") as github:
+        github.add_org("acme")
+        outsider, maintainer = github.add_user("outsider"), github.add_user("maintainer")
+        repo = await github.add_repo("acme/tinyops")
+        github.set_role(repo, maintainer, "write")
+        app = github.add_app("pullwright")
+        github.install(app, "acme")
+        internal = Repository.create(folder / "internal.git")
+        commit_inside(internal, "main", sample.INTERNAL_FILES, "Start tinyops")
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        url, sandboxed = f"http://127.0.0.1:{port}", _sandbox_works()
+        environment = _environment(folder, github, app, url)
+        _write_settings(folder, repo, app, sandboxed)
+        (folder / "maintainer.token").write_text(maintainer.token)
+        ours = (
+            f"export {name}='{value}'\n"
+            for name, value in environment.items()
+            if name.startswith("PULLWRIGHT_")
+        )
+        (folder / "env.sh").write_text("".join(ours))
+        await _first_export(folder, environment)
+        await maintainer.push(
+            repo, "main", {".github/pullwright.yaml": sample.RULES}, "Add Pullwright's rules"
+        )
+        with (folder / "server.log").open("wb") as log:
+            server = await asyncio.create_subprocess_exec(
+                *_PULLWRIGHT,
+                "serve",
+                "--port",
+                str(port),
+                cwd=folder,
+                env=environment,
+                stdout=log,
+                stderr=log,
+            )
+        try:
+            scene = Scene(folder, github, repo, internal, outsider, maintainer, server, url, sandboxed)
+            await scene.until("the server to start", lambda: _is_ready(url))
+            app.webhook_url = f"{url}/webhook"
+            yield scene
+        finally:
+            with suppress(ProcessLookupError):
+                server.terminate()
+            await server.wait()

@@ -1,0 +1,199 @@
+from tests.support.stage import FILES
+
+DAY = 86400
+
+
+async def reviewers(stage, number):
+    return sorted(user["login"] for user in (await stage.pull(number))["requested_reviewers"])
+
+
+async def test_reviewers_are_chosen_once_by_load_and_never_the_author(stage):
+    await stage.set_up("reviewers: {all: {users: [admin, maintainer, colleague]}}")
+    first, second = [await stage.open(author=stage.colleague) for _ in range(2)]
+    assert sorted(await reviewers(stage, first) + await reviewers(stage, second)) == ["admin", "maintainer"]
+    [asked] = await reviewers(stage, first)
+    await stage.say(stage.admin, first, f"/uncc {asked}")
+    assert await reviewers(stage, first) == []
+
+
+async def test_owners_are_asked_when_a_draft_is_ready_and_a_teams_member_can_approve(stage):
+    stage.github.add_team("acme/core", [stage.colleague])
+    owners = {".github/CODEOWNERS": "* @admin\n/core/ @acme/core\n", "CODEOWNERS": "* @maintainer\n"}
+    await stage.set_up(
+        "review: {code_owners: true, request_owners: true}\nland: {via: merge}", FILES | owners
+    )
+    number = await stage.open({"core/a.py": "a\n", "b.py": "b\n"}, draft=True)
+    assert await reviewers(stage, number) == []
+    await stage.outsider.mark_ready(stage.repo, number)
+    await stage.settle()
+    assert await reviewers(stage, number) == ["admin"]
+    assert [team["slug"] for team in (await stage.pull(number))["requested_teams"]] == ["core"]
+    for approver in (stage.maintainer, stage.admin):
+        await stage.approve(number, approver)
+        assert not await stage.merged(number)
+    await stage.approve(number, stage.colleague)
+    assert await stage.merged(number)
+
+
+async def test_a_request_for_changes_blocks_across_pushes_until_it_is_dismissed(stage):
+    await stage.set_up("extends: tensorflow\nland: {via: merge}")
+    number = await stage.open({"a.py": "a\n"})
+    await stage.outsider.comment(stage.repo, number, "/cc colleague")
+    await stage.wait()
+    assert "awaiting review" in await stage.labels(number)
+    await stage.triager.review(stage.repo, number, "REQUEST_CHANGES")
+    objection = await stage.colleague.review(stage.repo, number, "REQUEST_CHANGES")
+    await stage.wait()
+    assert "awaiting review" not in await stage.labels(number)
+    await stage.push(number, {"a.py": "b\n"})
+    await stage.wait()
+    assert "awaiting review" in await stage.labels(number)
+    await stage.approve(number)
+    assert "1 of 1 approvals (`@maintainer`); changes requested by `@colleague` (since" in await stage.status(
+        number
+    )
+    assert not await stage.merged(number)
+    await stage.admin.dismiss(stage.repo, number, objection)
+    await stage.settle()
+    assert await stage.merged(number)
+    assert "awaiting review" not in await stage.labels(number)
+
+
+async def test_a_dismissed_approval_no_longer_counts(stage):
+    await stage.set_up("extends: tensorflow")
+    number = await stage.open()
+    review = await stage.approve(number)
+    assert "ready to pull" in await stage.labels(number)
+    await stage.admin.dismiss(stage.repo, number, review)
+    await stage.settle()
+    assert "ready to pull" not in await stage.labels(number)
+
+
+async def test_under_jaxs_rules_the_label_starts_tests_and_lands_one_commit(stage):
+    await stage.set_up('extends: jax\njobs: {tests: {run: "true"}}\nland: {via: rebase}')
+    number = await stage.open()
+    await stage.push(number, {"second.py": "x\n"})
+    await stage.wait()
+    await stage.approve(number, stage.colleague)
+    assert await stage.labels(number) == set()
+    assert await stage.runs(number) == ()
+    await stage.maintainer.label(stage.repo, number, "pull ready")
+    await stage.settle()
+    assert await stage.states(number) == {"tests": "success"}
+    assert "2 commits, and the rules ask for one" in await stage.status(number)
+    assert await stage.labels(number) == set()
+    await stage.maintainer.label(stage.repo, number, "skip-squash-check")
+    await stage.settle()
+    assert await stage.merged(number)
+    assert await stage.labels(number) == {"pull ready", "skip-squash-check"}
+
+
+async def test_taking_the_ready_label_off_withdraws_what_adding_it_granted(stage):
+    await stage.set_up("extends: jax\nland: {via: merge, checks: [outside]}")
+    number = await stage.open()
+    await stage.maintainer.label(stage.repo, number, "pull ready")
+    await stage.wait()
+    await stage.colleague.unlabel(stage.repo, number, "pull ready")
+    await stage.admin.set_status(stage.repo, await stage.head(number), "outside")
+    await stage.settle()
+    assert not await stage.merged(number)
+    assert await stage.labels(number) == set()
+
+
+async def test_under_prows_rules_the_labels_follow_the_facts(stage):
+    await stage.set_up('extends: prow\njobs: {tests: {run: "true"}}\nland: {via: squash}')
+    number = await stage.open(title="WIP: a change")
+    assert await stage.labels(number) == {"size/S", "needs-ok-to-test", "do-not-merge/work-in-progress"}
+    await stage.maintainer.label(stage.repo, number, "do-not-merge/hold")
+    await stage.say(stage.maintainer, number, "/ok-to-test\n/lgtm")
+    await stage.outsider.edit_pull(stage.repo, number, title="A change")
+    await stage.settle()
+    assert await stage.labels(number) == {"size/S", "do-not-merge/hold"}
+    await stage.triager.unlabel(stage.repo, number, "do-not-merge/hold")
+    await stage.settle()
+    assert await stage.labels(number) == {"size/S", "do-not-merge/hold"}
+    await stage.maintainer.unlabel(stage.repo, number, "do-not-merge/hold")
+    await stage.settle()
+    assert await stage.labels(number) == {"size/S", "approved"}
+    assert await stage.merged(number)
+
+
+async def test_an_outside_check_counts_only_from_its_own_app(stage):
+    await stage.set_up("land: {via: merge, checks: [{name: build, app: builder}]}")
+    builder, impostor = (
+        stage.github.as_app(stage.github.add_app(slug), "acme") for slug in ("builder", "other")
+    )
+    number = await stage.open()
+    head = await stage.head(number)
+    await stage.admin.set_status(stage.repo, head, "build")
+    await impostor.set_check(stage.repo, head, "build")
+    await stage.approve(number)
+    assert "Has not reported" in await stage.status(number)
+    await builder.set_check(stage.repo, head, "build", "failure")
+    await stage.settle()
+    assert "Blocked by 1 gate" in await stage.status(number)
+    await builder.set_check(stage.repo, head, "build")
+    await stage.settle()
+    assert await stage.merged(number)
+
+
+async def test_a_one_time_comment_is_posted_once_when_its_condition_first_holds(stage):
+    await stage.set_up(
+        "comments: {big: {when: {size: {min: 3}}, text: 'Consider splitting this, {author}.'}}"
+    )
+    number = await stage.open({"a.py": "a\n"})
+    assert await stage.replies(number) == []
+    for count in (5, 1, 6):
+        await stage.push(number, {"a.py": "a\n" * count})
+        await stage.settle()
+    [comment] = await stage.replies(number)
+    assert comment.endswith("\nConsider splitting this, @outsider.")
+
+
+async def test_a_silent_pull_request_is_reminded_then_closed_and_a_reply_resets_the_clock(stage):
+    board = stage.github.add_project("acme", "PR Queue", ["Assigned Reviewer", "Closed/Rejected"])
+    await stage.set_up(f"extends: tensorflow\nboard: {{project: {board.number}}}")
+    number = await stage.open()
+    await stage.maintainer.label(stage.repo, number, "stat:awaiting response")
+
+    async def after(days):
+        await stage.wait(days * DAY)
+        await stage.look_again("pull", number)
+        return "stale" in await stage.labels(number), (await stage.pull(number))["state"]
+
+    assert await after(13) == (False, "open")
+    assert await after(2) == (True, "open")
+    await stage.say(stage.outsider, number, "Still on it.")
+    assert await after(13) == (False, "open")
+    assert await after(30) == (True, "open")
+    assert await after(13) == (True, "open")
+    assert await after(2) == (True, "closed")
+    assert ["It will be closed in 14 days" in reply for reply in await stage.replies(number)] == [
+        True,
+        True,
+        False,
+    ]
+    assert board.column(stage.repo, number) == "Closed/Rejected"
+
+
+async def test_the_bots_checks_answer_the_merge_queue(stage):
+    await stage.set_up("""
+        cla: {agreement: acme}
+        jobs: {docs: {run: "true", when: {paths: [docs/]}}}
+        land: {check: pullwright/ready}
+    """)
+    number = await stage.open()
+    queued = await stage.github.enqueue(stage.repo, number)
+    await stage.settle()
+    assert await stage.states(number, queued) == {
+        "cla/pullwright": "failure",
+        "docs": "skipped",
+        "pullwright/ready": "queued",
+    }
+    await stage.say(stage.outsider, number, "/cla sign")
+    await stage.approve(number)
+    assert await stage.states(number, queued) == {
+        "cla/pullwright": "success",
+        "docs": "skipped",
+        "pullwright/ready": "success",
+    }
