@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import network
 
+pytest_plugins = ["tests.support.fixtures"]
+
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 for name in [name for name in os.environ if name.startswith("PULLWRIGHT_") and "_TEST_" not in name]:

@@ -1,3 +1,5 @@
+"""Fixtures for every folder of tests."""
+
 import pytest
 
 from bot.demo.github import LocalGitHub
