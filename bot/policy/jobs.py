@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from bot.config.jobs import JobRule, check_names, with_needs
 from bot.config.rules import Rules
 from bot.model.plan import Check, Gate, GateState, Label
-from bot.model.problems import Place
-from bot.model.runs import Run, RunRequest
+from bot.model.problems import Place, Problem
+from bot.model.pulls import CheckStatus
+from bot.model.runs import Run, RunRequest, RunResult
 from bot.policy import trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
@@ -37,20 +38,32 @@ def cancel_ruling_id(run_id: str) -> str:
     return f"cancel:{run_id}"
 
 
-def _passed(run: Run | None) -> bool:
+def passed(run: Run | None) -> bool:
     return run is not None and run.result is not None and run.result.conclusion == "success"
 
 
 def failed(ledger: Ledger) -> list[str]:
     latest = {name: runs[-1] for name in pull_request_jobs(ledger.rules) if (runs := ledger.head_runs(name))}
-    return [name for name, run in latest.items() if not _passed(run) and (run.result or run.cancelled)]
+    return [name for name, run in latest.items() if not passed(run) and (run.result or run.cancelled)]
 
 
-def run_check(run: Run) -> Check:
-    title, summary = describe(run)
-    if run.result:
-        return Check(run.request.job, "completed", run.result.conclusion, title, summary)
-    return Check(run.request.job, "queued" if run.state == "queued" else "in_progress", None, title, summary)
+def _annotations(result: RunResult) -> tuple[Problem, ...]:
+    """None for a members-only log, since a check is as public as its repository."""
+    return tuple(
+        Problem(Place(test.path, max(1, test.line or 1)), f"{test.name}\n{test.message}".strip())
+        for test in result.failed_tests
+        if test.path and not result.log_is_private
+    )
+
+
+def run_check(run: Run, public_url: str | None = None) -> Check:
+    (title, summary), name, result = describe(run), run.request.job, run.result
+    page = f"{public_url}/runs/{run.request.id}" if public_url else None
+    if result is None:
+        status: CheckStatus = "queued" if run.state == "queued" else "in_progress"
+        return Check(name, status, None, title, summary, details_url=page)
+    link = result.details_url or page
+    return Check(name, "completed", result.conclusion, title, summary, _annotations(result), link)
 
 
 def _place(rules: Rules, check: str) -> Place | None:
@@ -65,7 +78,7 @@ def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], 
         return "first"
     last = runs[-1]
     id = last.request.id
-    stopped = (last.cancelled is not None and not _passed(last)) or id in ledger.cancels
+    stopped = (last.cancelled is not None and not passed(last)) or id in ledger.cancels
     # The bot stops a run when the head moves or the pull request closes. If that is undone, the run is owed.
     owed = stopped and cancel_ruling_id(id) not in ledger.rulings
     asked = name in ledger.reruns and (stopped or last.state == "done")
@@ -89,7 +102,7 @@ def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, s
 
 
 def _run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gate:
-    state: GateState = "waiting" if run.result is None else "passed" if _passed(run) else "failed"
+    state: GateState = "waiting" if run.result is None else "passed" if passed(run) else "failed"
     words = (code(check.title), "")
     if state == "failed":
         words = gates.job_failed(check.title, ledger.rules.who_may("retest"))
@@ -136,7 +149,7 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
         place, since = _place(rules, name), ledger.snapshot.head_moved_at
         wanted = name in jobs.needed or name in named
         override = ledger.override(name)
-        blocked = [need for need in rule.needs if not _passed(jobs.current.get(need))]
+        blocked = [need for need in rule.needs if not passed(jobs.current.get(need))]
         run = (
             next(reversed(ledger.head_runs(name)), None)
             if (wanted or name in unknown) and not blocked
@@ -155,7 +168,7 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
         if override:
             found = gate(name, "passed", gates.overridden(override), place)
         elif run:
-            found = _run_gate(ledger, run, check := run_check(run), place)
+            found = _run_gate(ledger, run, check := run_check(run, ledger.snapshot.public_url), place)
         elif not wanted and name not in unknown:
             skipped = check_of(gate(name, "passed", gates.NOT_NEEDED, place))
             jobs.findings.checks.append(replace(skipped, conclusion="skipped"))

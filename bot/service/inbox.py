@@ -35,9 +35,9 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
     if delivery.pull and (event in _PULL_EVENTS or delivery.is_rerun):
         return [Key("pull", repo_id, delivery.pull)]
     if event in _CHECK_EVENTS and delivery.commit and (event != "check_suite" or delivery.is_rerun):
-        return [
-            Key("pull", repo_id, number) for number in pulls.with_head(connection, repo_id, delivery.commit)
-        ]
+        numbers = pulls.with_head(connection, repo_id, delivery.commit)
+        branch = [Key("branch", repo_id)] if delivery.is_rerun else []
+        return [*(Key("pull", repo_id, number) for number in numbers), *branch]
     return [Key("pushed", repo_id)] if event == "push" else []
 
 

@@ -11,6 +11,8 @@ from bot.config.environment import Settings
 from bot.config.server import ServerConfig
 from bot.jobs.dispatch import Runners
 from bot.service import landing, sweep
+from bot.service.actions import GitHubActions
+from bot.service.branch import tend_branch
 from bot.service.context import Service
 from bot.service.reconcile import reconcile
 from bot.service.runs import RunLoop
@@ -31,7 +33,8 @@ async def open_service(
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[Runners]:
     """Each kind of work has its own slots, so a slow mirror or a sweep never delays a label."""
-    runners = Runners(service.config, service.settings.data_dir, service.settings.public_url)
+    settings = service.settings
+    runners = Runners(service.config, settings.data_dir, settings.public_url, actions=GitHubActions(service))
     sweeps = Workers(
         service,
         {"installations": sweep.sweep_installations, "sweep": sweep.sweep_repo, "pushed": sweep.after_push},
@@ -40,6 +43,7 @@ async def working(service: Service) -> AsyncIterator[Runners]:
     all_workers = (
         Workers(service, {"pull": reconcile}, service.config.workers),
         sweeps,
+        Workers(service, {"branch": tend_branch}, 2),
         Workers(service, {"land": landing.land}, 4),
         Workers(service, {"runs": RunLoop(service, runners)}, 1),
     )

@@ -11,6 +11,7 @@ from bot.config.jobs import JobRule
 from bot.github.errors import GitHubError, Gone
 from bot.jobs.dispatch import Runners, Unrunnable, Work
 from bot.model.runs import Placement, Run, RunResult
+from bot.policy.jobs import passed
 from bot.service import metrics
 from bot.service.context import Service, pause
 from bot.service.workers import POLL_SECONDS
@@ -18,6 +19,7 @@ from bot.store import repos, runs
 from bot.store.database import StoreError
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
+from bot.text.phrases import joined
 
 log = structlog.get_logger()
 REAP_SECONDS = 600
@@ -33,8 +35,9 @@ class _Active:
     task: asyncio.Task[None]
 
 
-def _job(run: Run) -> tuple[int, int | None, str]:
-    return run.repo_id, run.pull, run.request.job
+def _job(run: Run) -> tuple[int, int | str, str]:
+    """Runs that share this never overlap. Those of two landed commits may."""
+    return run.repo_id, run.pull or run.request.commit, run.request.job
 
 
 class RunLoop:
@@ -70,14 +73,27 @@ class RunLoop:
     async def _step(self) -> None:
         self._active = {id: active for id, active in self._active.items() if not active.task.done()}
         # Runs that were going before a restart come first, as they already hold their machines.
-        for run in sorted(await self._service.db.run(runs.live), key=lambda run: run.state != "running"):
+        live = sorted(await self._service.db.run(runs.live), key=lambda run: run.state != "running")
+        live_ids = {run.request.id for run in live}
+        for run in live:
             if active := self._active.get(run.request.id):
                 if run.cancelled:
                     active.stop.set()
             elif run.cancelled and run.state == "queued":
                 await self._finish(run, RunResult("cancelled", run.cancelled))
+            elif any(id in live_ids for _, id in run.request.needs):
+                continue
+            elif failed := await self._failed_needs(run):
+                await self._finish(run, RunResult("cancelled", f"It needs {joined(failed)} to pass."))
             elif not any(_job(active.run) == _job(run) for active in self._active.values()):
                 await self._start_if_room(run)
+
+    async def _failed_needs(self, run: Run) -> list[str]:
+        """A pull request's run is asked for once its needs have passed; a branch's, together with them."""
+        if run.pull is not None or not run.request.needs:
+            return []
+        needed = await self._service.db.run(runs.by_id, [id for _, id in run.request.needs])
+        return [name for name, id in run.request.needs if not passed(needed.get(id))]
 
     async def _start_if_room(self, run: Run) -> None:
         if (known := await self._service.db.run(repos.find, run.repo_id)) is None:

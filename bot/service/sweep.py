@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.rules import Rules
 from bot.github.errors import GitHubError, Gone
 from bot.model.pulls import Repo
 from bot.policy.ledger import digest
 from bot.service.context import Service, Visit
 from bot.service.rulebook import rules_in_force
 from bot.service.workers import TryAgain
-from bot.store import deliveries, pulls, queue, repos
+from bot.store import branch_records, deliveries, pulls, queue, repos
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -27,8 +28,18 @@ def _make_due_paced(connection: Connection, repo_id: int, numbers: Collection[in
         queue.make_due(connection, Key("pull", repo_id, number), max(0, position - UNPACED) * PACE_SECONDS)
 
 
+def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
+    """Also when the last schedule has gone, so that its mark is dropped and cannot start a run later."""
+    wanted = any(rule.runs_on("landed") or rule.runs_on("schedule") for rule in rules.jobs.values())
+    if wanted or branch_records.marks(connection, repo_id):
+        queue.make_due(connection, Key("branch", repo_id))
+
+
 async def _follow_rules(service: Service, visit: Visit, repo: Repo) -> None:
-    """If the rules or the agreements have changed, every open pull request is due."""
+    """If the rules or the agreements have changed, every open pull request is due.
+
+    The default branch is due whenever it has jobs, as its tip may have moved.
+    """
     book, known = await rules_in_force(visit, repo), visit.known
     allowed = [
         one for one in service.agreements.values() if service.config.allows_agreement(one.id, repo.name)
@@ -43,6 +54,7 @@ async def _follow_rules(service: Service, visit: Visit, repo: Repo) -> None:
 
     if now != known.swept_rules:
         await service.db.run(store)
+    await service.db.run(_wake_branch, known.id, book.rules)
 
 
 def _compare(connection: Connection, repo_id: int, listed: Mapping[int, tuple[datetime, str]]) -> None:

@@ -25,7 +25,7 @@ from sqlalchemy import (
 from bot.store.database import insert
 from bot.store.tables import work
 
-Kind = Literal["pull", "pushed", "sweep", "installations", "land", "runs"]
+Kind = Literal["pull", "pushed", "branch", "sweep", "installations", "land", "runs"]
 LEASE_SECONDS = 30
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, Text, select, type_coerce, update
 
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.store import queue
@@ -13,9 +13,14 @@ from bot.store.pulls import of_pull
 from bot.store.tables import runs
 
 _LIVE = runs.c.state.in_(("queued", "running"))
+# A quiet repository's tip gathers scheduled runs without end.
+MAX_ON_A_COMMIT = 2000
 
 
-def _where(connection: Connection, *conditions: ColumnElement[Any]) -> tuple[Run, ...]:
+def _where(
+    connection: Connection, *conditions: ColumnElement[Any], newest: int | None = None
+) -> tuple[Run, ...]:
+    rows = connection.execute(select(runs).where(*conditions).order_by(runs.c.serial.desc()).limit(newest))
     return tuple(
         Run(
             row.request,
@@ -27,12 +32,33 @@ def _where(connection: Connection, *conditions: ColumnElement[Any]) -> tuple[Run
             row.result,
             row.placement,
         )
-        for row in connection.execute(select(runs).where(*conditions).order_by(runs.c.serial))
+        for row in reversed(rows.all())
     )
 
 
 def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:
     return _where(connection, of_pull(runs, repo_id, pull))
+
+
+def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
+    return {run.request.id: run for run in _where(connection, runs.c.id.in_(ids))}
+
+
+def _of_branch(repo_id: int) -> ColumnElement[bool]:
+    return (runs.c.repo_id == repo_id) & runs.c.pull.is_(None)
+
+
+def on_branch_commit(connection: Connection, repo_id: int, commit: str) -> tuple[Run, ...]:
+    """The newest runs on a commit that belong to no pull request, oldest first."""
+    # The commit is inside the request's JSON. The text narrows the search, and the value decides.
+    named = type_coerce(runs.c.request, Text).contains(commit, autoescape=True)
+    found = _where(connection, _of_branch(repo_id), named, newest=MAX_ON_A_COMMIT)
+    return tuple(run for run in found if run.request.commit == commit)
+
+
+def unreported_on_branch(connection: Connection, repo_id: int) -> tuple[Run, ...]:
+    """Runs of no pull request that are live, or whose check may still say so."""
+    return _where(connection, _of_branch(repo_id), ~runs.c.reported)
 
 
 def live(connection: Connection) -> tuple[Run, ...]:
@@ -63,8 +89,8 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
 
 def _advance(connection: Connection, run: Run, **values: Any) -> None:
     connection.execute(update(runs).where(runs.c.id == run.request.id, _LIVE).values(values))
-    if run.pull is not None:
-        queue.make_due(connection, queue.Key("pull", run.repo_id, run.pull))
+    key = queue.Key("pull", run.repo_id, run.pull) if run.pull else queue.Key("branch", run.repo_id)
+    queue.make_due(connection, key)
 
 
 def start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:

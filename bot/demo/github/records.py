@@ -201,6 +201,22 @@ class Status:
     created_at: int
 
 
+@dataclass(eq=False)
+class WorkflowRun:
+    """Nothing runs it: whoever sets the scene changes `status` and `conclusion`."""
+
+    id: int
+    workflow: str
+    title: str
+    branch: str
+    commit: Commit
+    inputs: dict[str, Any]
+    actor: Account
+    created_at: int
+    status: str = "queued"
+    conclusion: str | None = None
+
+
 @dataclass(frozen=True)
 class Protection:
     required_checks: tuple[str, ...]
@@ -230,6 +246,7 @@ class Repo:
     suites: dict[str, list[CheckSuite]] = field(default_factory=dict)
     statuses: dict[str, list[Status]] = field(default_factory=dict)
     protections: dict[str, Protection] = field(default_factory=dict)
+    workflow_runs: list[WorkflowRun] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"<Repo {self.full_name}>"

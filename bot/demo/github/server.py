@@ -27,7 +27,16 @@ from bot.demo.github.world import World, iso
 
 MAX_REQUEST_BYTES = 512 * 1024 * 1024
 PERMISSIONS = {"members": "read", "merge_queues": "write", "metadata": "read"} | dict.fromkeys(
-    ("checks", "contents", "issues", "organization_projects", "pull_requests", "statuses", "workflows"),
+    (
+        "actions",
+        "checks",
+        "contents",
+        "issues",
+        "organization_projects",
+        "pull_requests",
+        "statuses",
+        "workflows",
+    ),
     "write",
 )
 

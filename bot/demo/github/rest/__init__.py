@@ -1,9 +1,21 @@
 """The REST API. Importing a module here adds its routes to the table."""
 
-from bot.demo.github.rest import apps, checks, comments, labels, people, pulls, repos, reviews, statuses
+from bot.demo.github.rest import (
+    actions,
+    apps,
+    checks,
+    comments,
+    labels,
+    people,
+    pulls,
+    repos,
+    reviews,
+    statuses,
+)
 from bot.demo.github.rest.routing import dispatch
 
 __all__ = [
+    "actions",
     "apps",
     "checks",
     "comments",

@@ -63,6 +63,19 @@ async def check_membership(request: Request) -> None:
         raise not_found()
 
 
+@route("GET", "/orgs/{org}/memberships/{login}")
+async def get_org_membership(request: Request) -> Json:
+    org, account = _org(request), found(request.world.account(request.args["login"]))
+    if not request.world.is_member(org, account):
+        raise not_found()
+    organization = request.shapes.organization(org)
+    return {
+        "url": request.world.api_url + request.path, "state": "active", "role": "member",
+        "organization_url": organization["url"], "organization": organization,
+        "user": request.shapes.user(account),
+    }  # fmt: skip
+
+
 @route("GET", "/orgs/{org}/teams/{slug}/members")
 async def list_members(request: Request) -> Reply:
     return request.page(_team(request).members, request.shapes.user)

@@ -1,0 +1,126 @@
+"""One pass over a default branch: ask for its runs after landing and on schedule, and report them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.config.rules import Rules
+from bot.github.errors import GitHubError, RateLimited, Refused
+from bot.github.writer import Writer
+from bot.model.deliveries import Delivery
+from bot.model.people import Account, Role
+from bot.model.pulls import Pull, Repo
+from bot.model.runs import Run, RunRequest
+from bot.policy.difference import check_writes
+from bot.service import branch_plan, metrics
+from bot.service.context import Service, Visit
+from bot.service.rulebook import rules_in_force
+from bot.service.workers import TryAgain
+from bot.store import branch_records, repos, runs
+from bot.store.branch_records import NO_PULL
+from bot.store.queue import Key
+from bot.store.repos import KnownRepo
+
+log = structlog.get_logger()
+
+
+def _add(connection: Connection, requests: Iterable[RunRequest], repo_id: int, now: datetime) -> None:
+    for request in requests:
+        runs.add(connection, request, repo_id, None, now)
+
+
+def _ask_for_runs(
+    connection: Connection, known: KnownRepo, repo: Repo, rules: Rules, now: datetime
+) -> datetime | None:
+    """A slot's runs and its mark go in one transaction, so no crash repeats or loses it. Gives the next."""
+    jobs, stored = rules.all_jobs, branch_records.marks(connection, repo.id)
+    marks = {id: max(at, known.live_since) for id, at in stored.items()}
+    live = [run for run in runs.unreported_on_branch(connection, repo.id) if run.state != "done"]
+    timetable = branch_plan.on_schedule(repo, jobs, marks, live, now)
+    on_tip = runs.on_branch_commit(connection, repo.id, repo.default_commit)
+    _add(connection, [*branch_plan.after_landing(repo, jobs, on_tip), *timetable.requests], repo.id, now)
+    if timetable.marks != stored:
+        branch_records.set_marks(connection, repo.id, timetable.marks)
+    return timetable.next_slot
+
+
+async def _may_test(visit: Visit, rules: Rules, press: Delivery) -> bool:
+    if not (press.sender_id and press.sender):
+        return False
+    account = Account(press.sender_id, press.sender)
+    if account.is_app:
+        apps = {login.lower(): rights for login, rights in rules.trust.apps.items()}
+        return "test" in apps.get(account.login.lower(), ())
+    for entry in rules.who_may("test"):
+        if "/" in entry:
+            if await visit.reader.is_member(account, entry):
+                return True
+        elif await visit.reader.role(account) >= Role[entry.upper()]:
+            return True
+    return False
+
+
+def _take_press(connection: Connection, repo_id: int, press: Delivery, allowed: bool, now: datetime) -> None:
+    if branch_records.rule_on_press(connection, repo_id, press, "accepted" if allowed else "refused"):
+        on_commit = (
+            runs.on_branch_commit(connection, repo_id, press.commit) if allowed and press.commit else ()
+        )
+        _add(connection, branch_plan.again(on_commit, press.subject, press.id), repo_id, now)
+
+
+async def _report_commit(visit: Visit, repo: Repo, commit: str, changed: list[Run]) -> None:
+    service, now = visit.service, visit.service.now()
+    on_commit = await service.db.run(runs.on_branch_commit, repo.id, commit)
+    names = {branch_plan.check_name(run) for run in changed}
+    checks = branch_plan.checks(on_commit, names, service.settings.public_url)
+    # Writing a check uses nothing of the pull request.
+    writer = Writer(visit.client, repo, Pull(NO_PULL, None, repo.default_branch, commit, commit, now, now))
+    for write in check_writes(checks, NO_PULL, commit, await visit.reader.checks(commit)):
+        try:
+            await writer.write(write)
+        except Refused as refusal:
+            # The commit is gone for good, as after a force-push; the run's page still has the result.
+            if refusal.status != 422:
+                raise
+            log.warning("GitHub refused a check", commit=commit, error=str(refusal))
+        metrics.WRITES.labels(type(write).__name__).inc()
+    await service.db.run(runs.mark_reported, [run.request.id for run in changed if run.state == "done"])
+
+
+async def _report(visit: Visit, repo: Repo) -> list[str]:
+    """One commit's trouble does not keep the others from being reported. Gives what failed."""
+    by_commit: dict[str, list[Run]] = {}
+    for run in await visit.service.db.run(runs.unreported_on_branch, repo.id):
+        by_commit.setdefault(run.request.commit, []).append(run)
+    failures = []
+    for commit, changed in by_commit.items():
+        try:
+            await _report_commit(visit, repo, commit, changed)
+        except RateLimited:
+            raise
+        except GitHubError as error:
+            failures.append(f"checks on {commit[:12]}: {error}")
+    return failures
+
+
+async def tend_branch(service: Service, key: Key) -> float | None:
+    db = service.db
+    if (known := await db.run(repos.find, key.repo_id)) is None:
+        return None
+    visit = await service.visit(known)
+    repo = await visit.reader.repo()
+    if repo.id != known.id or repo.archived or not repo.default_commit:
+        return None
+    book, next_slot = await rules_in_force(visit, repo), None
+    if not book.problems:
+        next_slot = await db.run(_ask_for_runs, known, repo, book.rules, service.now())
+    for press in await db.run(branch_records.new_presses, repo.id, visit.app_id):
+        counts = not book.problems and press.received_at >= known.live_since
+        allowed = counts and await _may_test(visit, book.rules, press)
+        await db.run(_take_press, repo.id, press, allowed, service.now())
+    service.stir()
+    if failures := await _report(visit, repo):
+        raise TryAgain("; ".join(failures))
+    return None if next_slot is None else max(0, (next_slot - service.now()).total_seconds())
