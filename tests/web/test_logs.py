@@ -3,12 +3,10 @@
 import pytest
 from yarl import URL
 
-from tests.e2e.conftest import stage  # noqa: F401
 from tests.support.browser import chromium, fetch, start_with_sign_in, visiting
 from tests.support.jobs import FAILING_TESTS, Latch, reaches, rules
 from tests.support.waiting import until
 
-# ruff: noqa: F811
 MARKUP = "<script>document.title = 1</script>"
 JOB = {"run": f"echo '{MARKUP}' | tee page.html; {FAILING_TESTS}", "artifacts": "page.html"}
 PARTS = ("", "/log", "/artifacts/page.html")

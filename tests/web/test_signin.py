@@ -6,10 +6,8 @@ import pytest
 from yarl import URL
 
 from bot.config.environment import read_settings
-from tests.e2e.conftest import stage  # noqa: F401
 from tests.support.browser import chromium, fetch, start_with_sign_in, visiting
 
-# ruff: noqa: F811
 SESSION = "pullwright-session"
 
 
