@@ -106,6 +106,8 @@ class _Composer:
         tag = getattr(event, "tag", None)
         if tag and not tag.startswith("tag:yaml.org"):
             self.problems.append(Problem(place, "YAML takes a leading ! as a tag; put the value in quotes"))
+            if isinstance(event, yaml.ScalarEvent):
+                return Node(f"{tag} {event.value}".strip(), place)
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
         # Long text is weighed too, or a few aliases of it would fill the memory.
         self._count(place, 1 + len(getattr(event, "value", "")) // 100, depth)

@@ -6,7 +6,20 @@ from datetime import datetime, timedelta
 from bot.config.rules import Rules
 from bot.model.plan import Check, Label, Plan, Size
 from bot.model.snapshot import Snapshot
-from bot.policy import acts, cla, jobs, labels, landing, people, review, rule_file, stale, trust
+from bot.policy import (
+    acts,
+    cla,
+    exports,
+    feedback,
+    jobs,
+    labels,
+    landing,
+    people,
+    review,
+    rule_file,
+    stale,
+    trust,
+)
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, gate
 from bot.policy.ledger import Ledger
@@ -43,7 +56,7 @@ def _round(facts: Facts, fixed: Findings, may_start: bool) -> _Round:
 
 def _settle_labels(ledger: Ledger, size: Size | None, fixed: Findings, may_start: bool) -> _Round:
     """Conditions see the labels that the plan itself sets. Rules have no cycles, so this comes to rest."""
-    start = labels.after(labels.starting_labels(ledger), fixed.labels)
+    start = labels.after(frozenset(name.lower() for name in ledger.pull.labels), fixed.labels)
     current = start
     for _ in range(len(ledger.rules.labels) + 5):
         result = _round(Facts(ledger, size.lines if size else None, current), fixed, may_start)
@@ -77,17 +90,19 @@ def _take_acts_and_grants(ledger: Ledger) -> tuple[Ledger, bool]:
     trust.grant_trusted_author(ledger)
     trust.carry_over_rebase(ledger)
     ledger, judged = acts.take_acts(ledger)
+    ledger.foresee_errands()
     review.withdraw_dismissed(ledger)
     return ledger, judged and (not ledger.snapshot.final or trust.confirm_rights(ledger))
 
 
 def _decide_open(ledger: Ledger) -> Plan:
-    snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
+    snapshot, rules = ledger.snapshot, ledger.rules
     fixed, frozen, judged = rule_file.judge(snapshot), rule_file.is_frozen(snapshot), False
     if not frozen:
         ledger, judged = _take_acts_and_grants(ledger)
         if not judged:
             fixed.gates.append(gate("commands", "waiting", gates.ACTS_PENDING, None))
+    pull = ledger.pull
     if pull.files is None and rules.wants_landing:
         fixed.gates.append(gate("files", "waiting", gates.FILES_UNKNOWN, None))
     size, owners = measure(pull, rules), review.owners(ledger)
@@ -95,21 +110,27 @@ def _decide_open(ledger: Ledger) -> Plan:
     fixed.labels += size_labels(size, pull, rules)
     fixed.extend(cla.judge(ledger))
     fixed.extend(reviewed.findings)
+    fixed.extend(exports.judge(snapshot))
+    fixed.checks += feedback.checks(snapshot)
 
     result = _settle_labels(ledger, size, fixed, judged)
-    found = result.findings
-    ledger.runs, ledger.landing = result.jobs.start, result.readiness.landing
-    jobs.stop_others(ledger, result.jobs.current.values())
+    landing.tell_what_landed(ledger)
     if judged:
         people.choose_people(result.facts, owners)
         people.post_comments(result.facts)
         stale.remind_and_close(result.facts)
+        if ledger.foresee_errands():
+            return _decide(ledger)
+    found = result.findings
+    ledger.runs, ledger.landing = result.jobs.start, result.readiness.landing
+    jobs.stop_others(ledger, result.jobs.current.values())
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)
     notes = found.notes + [gates.label_fight(label.name) for label in fought]
     for act in ledger.why_asked:
         ledger.send(act, "comment", status.why(pull, found.gates, wanted))
+    labels.drop_overruled_errands(ledger, wanted)
     states = {
         "draft": pull.draft,
         "changes": reviewed.objected,
@@ -136,11 +157,12 @@ def _decide_open(ledger: Ledger) -> Plan:
 
 def _decide_closed(ledger: Ledger) -> Plan:
     """Nothing is left running, pending or waiting on a pull request that is over."""
-    snapshot, rules, pull, found = ledger.snapshot, ledger.rules, ledger.pull, Findings()
+    snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
     acts.pass_over_acts(ledger)
     jobs.stop_others(ledger, ())
-    if (record := ledger.head_landing()) and record.state not in ("wanted", "withdrawn", "failed"):
-        found = landing.landing_findings(ledger, record)
+    found = landing.closed_findings(ledger)
+    found.extend(exports.judge(snapshot))
+    found.checks += feedback.checks(snapshot)
     reported = {check.name for check in found.checks}
     for check in pull.checks:
         if check.ours and check.status != "completed" and check.name not in reported:
@@ -153,12 +175,17 @@ def _decide_closed(ledger: Ledger) -> Plan:
         labels=tuple(Label(name, False, f"the pull request is {pull.state}") for name in over if name),
         gates=tuple(found.gates),
         checks=tuple(found.checks),
-        status=status.status_comment(pull, found.gates, ()) if _has_status(snapshot) else None,
+        status=status.status_comment(pull, found.gates, found.notes) if _has_status(snapshot) else None,
         column=_column(rules, pull.state),
         entries=ledger.entries(),
     )
 
 
+def _decide(ledger: Ledger) -> Plan:
+    return _decide_open(ledger) if ledger.pull.state == "open" else _decide_closed(ledger)
+
+
 def decide(snapshot: Snapshot, rules: Rules) -> Plan:
     ledger = Ledger(snapshot, rules)
-    return _decide_open(ledger) if snapshot.pull.state == "open" else _decide_closed(ledger)
+    ledger.foresee_errands()
+    return _decide(ledger)

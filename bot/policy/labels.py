@@ -32,14 +32,20 @@ def styled(label: Label, rules: Rules) -> Label:
     return replace(label, color=rule.color or label.color, description=rule.description or label.description)
 
 
-def starting_labels(ledger: Ledger) -> frozenset[str]:
-    """The labels in lower case, once the commands' own changes are made."""
-    labels = {name.lower() for name in ledger.pull.labels}
-    for errand in (*ledger.snapshot.records.errands, *ledger.errands):
+def drop_overruled_errands(ledger: Ledger, wanted: Iterable[Label]) -> None:
+    """A command's change to a label is not made if a rule would undo it at once."""
+    states = {label.name.lower(): label.present for label in wanted}
+    kept = []
+    for errand in ledger.errands:
         if errand.kind in ("label", "unlabel"):
-            names = {name.lower() for name in errand.names}
-            labels = labels | names if errand.kind == "label" else labels - names
-    return frozenset(labels)
+            adding = errand.kind == "label"
+            if not (
+                names := tuple(name for name in errand.names if states.get(name.lower(), adding) == adding)
+            ):
+                continue
+            errand = replace(errand, names=names)
+        kept.append(errand)
+    ledger.errands = kept
 
 
 def after(labels: frozenset[str], wanted: Iterable[Label]) -> frozenset[str]:

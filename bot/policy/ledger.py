@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 from bot.config.rules import Rules
@@ -18,6 +19,12 @@ from bot.policy.inquiry import Inquiry
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tuple[str, ...]:
+    if add:
+        return (*names, *(name for name in changed if name.lower() not in map(str.lower, names)))
+    return tuple(name for name in names if name.lower() not in map(str.lower, changed))
 
 
 class Ledger:
@@ -55,6 +62,19 @@ class Ledger:
     def send(self, cause: str, kind: ErrandKind, text: str = "", names: tuple[str, ...] = ()) -> None:
         id = digest(self.snapshot.repo.id, self.pull.number, cause, kind, names, len(self.errands))
         self.errands.append(Errand(id, kind, text, names))
+
+    def foresee_errands(self) -> bool:
+        """Take the pull request as it will be once its errands are done. True if that changes the view."""
+        before, pull = self.pull, self.snapshot.pull
+        for errand in (*self.snapshot.records.errands, *self.errands):
+            if errand.kind in ("label", "unlabel"):
+                pull = replace(pull, labels=_edited(pull.labels, errand.names, errand.kind == "label"))
+            elif errand.kind in ("cc", "uncc"):
+                pull = replace(pull, reviewers=_edited(pull.reviewers, errand.names, errand.kind == "cc"))
+            elif errand.kind == "close" and pull.state == "open":
+                pull = replace(pull, state="closed")
+        self.pull = pull
+        return pull != before
 
     def grant(self, grant: Grant) -> None:
         self.grants.setdefault(grant.id, grant)

@@ -88,7 +88,8 @@ class _Pass:
                         f"{errand.id}-refused", "comment", github_refused(errand.kind, errand.names)
                     )
                     await self._db.run(records.add_errands, *self._key, [note])
-                    await self._db.run(queue.make_due, Key("pull", *self._key))
+                # The plan took the errand for done, so it must be made again.
+                await self._db.run(queue.make_due, Key("pull", *self._key))
             await self._db.run(records.finish_errand, *self._key, errand.id)
 
     async def close_superseded_checks(self) -> None:

@@ -28,7 +28,7 @@ def routes(service: Service) -> list[web.RouteDef]:
         if (request.content_length or 0) > MAX_BODY_BYTES:
             return _answer(413, too_large)
         try:
-            body = await request.clone(client_max_size=MAX_BODY_BYTES + 1).read()
+            body = await request.clone(client_max_size=MAX_BODY_BYTES).read()
         except web.HTTPRequestEntityTooLarge:
             return _answer(413, too_large)
         if not is_signed(

@@ -1,0 +1,118 @@
+import aiohttp
+import pytest
+
+from bot.demo.github import LocalGitHub
+from bot.github.app import App
+from bot.github.client import graphql_url
+from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
+from bot.github.reader import Reader
+from bot.model.people import Account, Role
+
+LABELS = "repos/acme/library/labels"
+
+
+class Connected:
+    async def open(self, github, session, writes_a_minute=70):
+        github.add_org("acme")
+        self.github, self.repo = github, await github.add_repo("acme/library", {"a": "a"})
+        registered = github.add_app("pullwright")
+        self.installation = github.install(registered, "acme")
+        self.app = App(session, github.api_url, str(registered.id), registered.private_key, writes_a_minute)
+        self.client = self.app.client(self.installation.id)
+        self.reader = Reader(self.client, "acme/library", registered.id)
+        return self
+
+    def mints(self):
+        return sum(call.path.endswith("/access_tokens") for call in self.github.calls)
+
+
+@pytest.fixture
+async def it(tmp_path):
+    async with LocalGitHub(tmp_path) as github, aiohttp.ClientSession() as session:
+        yield await Connected().open(github, session, writes_a_minute=3)
+
+
+@pytest.mark.parametrize(
+    ("api", "graphql"),
+    [
+        ("https://api.github.com", "https://api.github.com/graphql"),
+        ("https://git.example/api/v3", "https://git.example/api/graphql"),
+        ("https://api.acme.ghe.com", "https://api.acme.ghe.com/graphql"),
+    ],
+)
+def test_graphql_is_found_beside_each_kind_of_api_address(api, graphql):
+    assert graphql_url(api) == graphql
+
+
+async def test_a_token_is_minted_once_and_again_when_github_drops_it(it):
+    await it.reader.repo()
+    await it.client.getitem(LABELS)
+    assert it.mints() == 1
+    it.github.faults.expire_tokens()
+    await it.reader.repo()
+    assert it.mints() == 2
+
+
+async def test_an_unchanged_list_is_answered_from_the_etag_cache(it):
+    assert await it.reader.label_names() == await it.reader.label_names()
+    assert it.github.calls[-1].status == 304
+
+
+@pytest.mark.parametrize("limit", ["primary", "secondary"])
+@pytest.mark.parametrize("api", ["rest", "graphql"])
+async def test_at_a_rate_limit_no_further_call_is_made(it, limit, api):
+    call = it.reader.repo if api == "graphql" else it.reader.label_names
+    await call()
+    if limit == "primary":
+        it.github.faults.primary_rate_limit(reset_in=120)
+    else:
+        it.github.faults.secondary_rate_limit(retry_after=120)
+    with pytest.raises(RateLimited) as raised:
+        await call()
+    assert 100 < raised.value.seconds <= 121
+    calls = len(it.github.calls)
+    with pytest.raises(RateLimited):
+        await call()
+    assert len(it.github.calls) == calls
+
+
+async def test_writes_are_paced_and_reads_are_not(it):
+    for name in "abc":
+        await it.client.post(LABELS, data={"name": name})
+    with pytest.raises(RateLimited):
+        await it.client.post(LABELS, data={"name": "d"})
+    assert await it.reader.label_names() == ("a", "b", "c")
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(502, Unavailable), (520, Unavailable), (301, Unavailable), (422, Refused)]
+)
+async def test_failures_are_sorted_by_whether_to_try_again(it, status, error):
+    it.github.faults.fail("POST", "/labels", status, headers={"Location": f"{it.github.api_url}/{LABELS}"})
+    with pytest.raises(error):
+        await it.client.post(LABELS, data={"name": "a"})
+
+
+async def test_a_token_never_goes_to_another_origin(it, tmp_path):
+    async with LocalGitHub(tmp_path / "other") as other:
+        with pytest.raises(GitHubError, match="not sending a token"):
+            await it.client.getitem(f"{other.api_url}/{LABELS}")
+        assert other.calls == []
+
+
+async def test_a_suspended_installation_is_gone(it):
+    it.github.suspend(it.installation)
+    with pytest.raises(Gone):
+        await it.reader.repo()
+
+
+async def test_rights_belong_to_the_id_and_not_to_whoever_has_the_login_now(it):
+    person = it.github.add_user("taken")
+    it.github.set_role(it.repo, person, "maintain")
+    it.github.add_team("acme/core", [person])
+    for account, role in [
+        (Account(person.id, "taken"), Role.MAINTAIN),
+        (Account(person.id + 1000, "taken"), Role.NONE),
+    ]:
+        assert await it.reader.role(account) == role
+        assert await it.reader.is_member(account, "acme/core") == bool(role)
