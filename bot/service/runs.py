@@ -53,7 +53,11 @@ class RunLoop:
         reaping = asyncio.create_task(self._reap())
         try:
             while True:
-                await self._step()
+                try:
+                    await self._step()
+                except StoreError as error:
+                    # Giving up the loop would interrupt every job that is running.
+                    log.warning("cannot read the runs", error=str(error))
                 await pause(self._stirred, POLL_SECONDS)
         finally:
             tasks = [reaping, *(active.task for active in self._active.values())]

@@ -1,7 +1,10 @@
 """A pull request's jobs, from a webhook to a check."""
 
+from bot.store import runs
+from bot.store.database import StoreError
 from tests.support.jobs import FAILING_TESTS, Latch, counts, reaches, rules, summary
 from tests.support.programs import program
+from tests.support.waiting import until
 
 PASS, FAIL = {"run": "true"}, {"run": "false"}
 
@@ -184,3 +187,24 @@ async def test_a_run_that_a_restart_interrupts_ends_as_the_same_run(stage):
     after = (await stage.checks(number))["test"]
     assert (after["id"], after["conclusion"]) == (before, "success")
     assert await counts(stage, number) == {"test": 1}
+
+
+async def test_a_database_hiccup_does_not_interrupt_a_job(stage, monkeypatch):
+    latch, starts = Latch(stage), stage.folder / "starts"
+    await stage.set_up(rules({"test": {"run": f"echo started >> {starts}; {latch.script}"}}))
+    number = await stage.open(author=stage.colleague, settle=False)
+    await until(starts.exists, "the job to start")
+    live, failures = runs.live, [StoreError("the database is locked")]
+
+    def flaky(connection):
+        if failures:
+            raise failures.pop()
+        return live(connection)
+
+    monkeypatch.setattr(runs, "live", flaky)
+    await until(lambda: not failures, "the run loop to meet the failure")
+    await stage.look_again("pull", number, runs=False)
+    assert [run.state for run in await stage.runs(number)] == ["running"]
+    latch.open()
+    await stage.settle()
+    assert starts.read_text() == "started\n"

@@ -24,6 +24,7 @@ async def test_a_pull_requests_job_runs_on_a_slice_and_outlives_a_restart(
     pool = {"runner": "kubernetes", "accelerators": ["v6e"], "image": "ci:1", "repos": ["acme/*"]}
     latch = Latch(stage)
     job = {"accelerator": "v6e-8", "run": f"{latch.script}; cp core/new.py out.txt", "artifacts": "out.txt"}
+    job["probe"] = False  # These nodes are only labelled as TPUs.
     server = {"pools": {"tpu": pool | {"kubeconfig": str(credentials / "bot.yaml")}}}
     await stage.set_up(rules({"tpu-tests": job}), server=server)
     number = await stage.open({"core/new.py": "from the fork\n"})
