@@ -9,7 +9,11 @@ from bot.model.people import Account
 from bot.model.runs import Run
 
 GrantKind = Literal["test", "approve", "land", "override"]
-LandingState = Literal["wanted", "withdrawn", "in_review", "imported", "landed", "failed"]
+# `started` is stored before the push or the merge, so that what may have happened is never withdrawn unseen.
+LandingState = Literal[
+    "wanted", "started", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
+]
+FeedbackState = Literal["pending", "success", "failure"]
 ErrandKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
 
 
@@ -75,6 +79,40 @@ class Landing:
 
 
 @dataclass(frozen=True)
+class ExportPull:
+    """A `test_NUMBER` branch that the mirror pushed, and the pull request that shows it."""
+
+    number: int
+    """The pending change's number, not the pull request's."""
+    branch: str
+    base: str
+    head: str
+    """The newest commit that the mirror is known to have put there."""
+    state: Literal["open", "landed", "abandoned"]
+    at: datetime
+    """When it entered this state."""
+    pull: int | None = None
+    described: str = ""
+    """The head whose title and description the pull request was last given."""
+    foreign: str = ""
+    """A head that was found not to be the mirror's."""
+    held_back: bool = False
+    """A newer revision was refused."""
+    finished: bool = False
+    """The pull request is over, and the branch is removed."""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """The internal system's verdict on one commit. It holds only what may be shown in public."""
+
+    commit: str
+    state: FeedbackState
+    summary: str = ""
+    url: str = ""
+
+
+@dataclass(frozen=True)
 class Records:
     live_since: datetime
     """When the bot went live on the repository. Earlier acts do nothing."""
@@ -91,3 +129,7 @@ class Records:
     """The standing signatures of this pull request's people."""
     column: str | None = None
     """Where the bot last put the card on the board."""
+    export: ExportPull | None = None
+    """The record of a branch with the head branch's name. A name proves nothing: see `Snapshot.origin`."""
+    feedback: Feedback | None = None
+    """The report on the head."""

@@ -8,7 +8,7 @@ from bot.model.cla import Agreement
 from bot.model.people import Account
 from bot.model.problems import Problem
 from bot.model.pulls import Pull, Repo, ReportedCheck
-from bot.model.records import Records
+from bot.model.records import ExportPull, Records
 
 Answer = int | tuple[str, ...]
 
@@ -92,6 +92,24 @@ class Snapshot:
     def head_moved_at(self) -> datetime:
         pushed = self.pull.last("force_pushed")
         return max(self.records.head_seen_at, pushed.at) if pushed else self.records.head_seen_at
+
+    @property
+    def export(self) -> ExportPull | None:
+        """Our record of this very pull request, if the bot opened it for a pending internal change."""
+        record, pull = self.records.export, self.pull
+        ours = self.is_bot(pull.author) and pull.head_owner.lower() == self.repo.owner.lower()
+        return record if ours and record and record.pull in (None, pull.number) else None
+
+    @property
+    def origin(self) -> Literal["contributor", "mirror", "unchecked", "foreign"]:
+        """Whose the head is. GitHub announces a push before the mirror has recorded it, hence `unchecked`."""
+        if not self.is_bot(self.pull.author):
+            return "contributor"
+        if (record := self.export) and record.head == self.pull.head:
+            return "mirror"
+        return (
+            "unchecked" if record and not record.finished and record.foreign != self.pull.head else "foreign"
+        )
 
     def is_bot(self, account: Account | None) -> bool:
         return account is not None and account.login == self.bot_login

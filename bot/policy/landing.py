@@ -1,15 +1,17 @@
 """The remaining gates, the ready label, and the decision to land."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from bot.config.rules import IMPORT_CHECK, OutsideCheck
 from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.pulls import Pull
 from bot.model.records import Landing
 from bot.policy import trust
 from bot.policy.conditions import PASSING, Facts, describe, outside_checks
 from bot.policy.findings import Findings, all_passed, check_of, gate
 from bot.policy.ledger import Ledger
-from bot.text import gates, status
+from bot.text import gates, mirror, status
 
 
 @dataclass(frozen=True)
@@ -86,18 +88,46 @@ def people_gates(facts: Facts) -> Findings:
 
 def landing_findings(ledger: Ledger, record: Landing) -> Findings:
     rules = ledger.rules
-    states: dict[str, GateState] = {"failed": "failed", "landed": "passed"}
+    states: dict[str, GateState] = {"failed": "failed", "partly_landed": "failed", "landed": "passed"}
     words = gates.landing(record, rules.land.via == "mirror", rules.who_may("sync"))
     found = gate("landing", states.get(record.state, "waiting"), words, rules.place("land", "via"), record.at)
     if rules.land.via != "mirror":
         return Findings([found])
     # The check is about the import, which has succeeded once the change is on the internal branch.
-    imported = gate(IMPORT_CHECK, "passed", words, None) if record.state == "imported" else found
+    imported = replace(found, state="passed") if record.state in ("imported", "partly_landed") else found
     return Findings([found], [check_of(imported, IMPORT_CHECK)])
 
 
-def _overall_check(ledger: Ledger, name: str, all_gates: list[Gate]) -> Check:
-    ready, title = all_passed(all_gates), status.headline(ledger.pull, all_gates)
+def closed_findings(ledger: Ledger) -> Findings:
+    """What is left to say of a landing once its pull request is over."""
+    record, merged = ledger.head_landing(), ledger.pull.state == "merged"
+    if record is None or record.state in ("wanted", "withdrawn", "failed"):
+        return Findings()
+    if merged and record.state != "partly_landed":
+        # GitHub can announce the merge before the row is written.
+        record = replace(record, state="landed", reason="")
+    if record.state in ("started", "in_review"):
+        return Findings(notes=[mirror.CLOSED_IN_REVIEW] if record.state == "in_review" else [])
+    if record.state == "imported":
+        return Findings(checks=landing_findings(ledger, record).checks, notes=[mirror.CLOSED_AFTER_IMPORT])
+    return landing_findings(ledger, record)
+
+
+def tell_what_landed(ledger: Ledger) -> None:
+    """An edit of the status notifies nobody, so a landing that leaves work behind gets a comment, once."""
+    pull = ledger.pull
+    for record in ledger.snapshot.records.landings:
+        moved = record.state == "landed" and record.commit != pull.head and ledger.rules.land.via == "mirror"
+        id = f"landed-in-part:{record.commit}"
+        if (moved or record.state == "partly_landed") and id not in ledger.rulings:
+            listed = [commit.id for commit in pull.commits or ()]
+            left = listed[listed.index(record.commit) + 1 :] if record.commit in listed else listed
+            ledger.rule(id, "told")
+            ledger.send(id, "comment", mirror.what_landed(record, pull.head, left))
+
+
+def overall_check(pull: Pull, name: str, all_gates: Sequence[Gate]) -> Check:
+    ready, title = all_passed(all_gates), status.headline(pull, all_gates)
     table = status.gate_table(all_gates)
     return (
         Check(name, "completed", "success", title, table)
@@ -118,7 +148,7 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
             Label(name, labelled, reason, rules.place("land", "label"), "0e8a16", "Cleared to land")
         )
     if rules.land.check:
-        found.checks.append(_overall_check(ledger, rules.land.check, [*human, *machine]))
+        found.checks.append(overall_check(pull, rules.land.check, [*human, *machine]))
     record, change = ledger.head_landing(), None
     if ready and rules.land.via != "none":
         if (
@@ -132,5 +162,8 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
     if record and record.state != "withdrawn":
         found.extend(landing_findings(ledger, record))
     earlier = [one for one in ledger.snapshot.records.landings if one.commit != pull.head]
-    found.notes += [gates.landed_in_part(one) for one in earlier if one.state in ("imported", "landed")][-1:]
+    under_way = ("in_review", "imported", "landed", "partly_landed")
+    found.notes += [gates.earlier_landing(one) for one in earlier if one.state in under_way][-1:]
+    if record and record.state in ("in_review", "imported") and not all_passed(human):
+        found.notes.append(mirror.PAST_RECALL if record.state == "in_review" else mirror.PAST_STOPPING)
     return Readiness(found, labelled and rules.wants_landing, ready, change)

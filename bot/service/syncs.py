@@ -1,46 +1,37 @@
 """Driving the mirror. Only a refusal's `public_reason` is stored for GitHub; its detail goes to the log."""
 
-import asyncio
+import random
 from dataclasses import replace
 
 import structlog
 
-from bot.config.mirror import MirrorConfig, load_mirror
-from bot.mirror import ImportState, Mirror, MirrorError, PullChange, Stage
-from bot.model.problems import InvalidFile
+from bot.mirror import Exported, ImportState, Mirror, MirrorError, PullChange, Stage
+from bot.model.pulls import Pull
 from bot.model.records import Landing, LandingState
-from bot.service.context import Visit
-from bot.service.look import Look
-from bot.service.workers import TryAgain
+from bot.service import arrivals, export_pulls
+from bot.service.mirrors import Mirrored
+from bot.service.troubles import Troubles
 from bot.store import landings
+from bot.text import mirror as text
 
 log = structlog.get_logger()
-_NO_MIRROR = "The operator has set up no mirror for this repository."
+# Each costs a fetch of both sides. A review that lands is noticed at once anyway, from the export.
+REVIEWS_CHECKED_A_PASS = 10
+SOON = 5.0
 _STATES: dict[Stage, LandingState] = {
     Stage.IN_REVIEW: "in_review",
     Stage.IMPORTED: "imported",
     Stage.LANDED: "landed",
-    Stage.PARTLY_LANDED: "landed",
+    Stage.PARTLY_LANDED: "partly_landed",
 }
 
 
-async def _config(visit: Visit) -> MirrorConfig | None:
-    path = visit.service.config.mirror_file(visit.known.name)
-    try:
-        return await asyncio.to_thread(load_mirror, path) if path else None
-    except InvalidFile as invalid:
-        raise TryAgain(f"the mirror file is broken: {invalid}") from None
+async def state_of(mirrored: Mirrored, number: int, landing: Landing) -> LandingState | None:
+    """How far the repositories themselves say that a commit has come; None if it is not imported."""
+    return _STATES.get(await mirrored.run(landing.base, lambda mirror: mirror.stage(number, landing.commit)))
 
 
-async def _mirror(visit: Visit, config: MirrorConfig, branch: str) -> Mirror:
-    token = await visit.service.app.token(visit.known.installation)
-    return Mirror(config, visit.service.settings.data_dir / "mirrors", token, branch)
-
-
-async def import_pull(visit: Visit, seen: Look, wanted: Landing) -> Landing:
-    if (config := await _config(visit)) is None:
-        return replace(wanted, state="failed", reason=_NO_MIRROR)
-    pull = seen.snapshot.pull
+async def import_pull(mirrored: Mirrored, pull: Pull, wanted: Landing) -> LandingState:
     change = PullChange(
         number=pull.number,
         commit=wanted.commit,
@@ -51,41 +42,68 @@ async def import_pull(visit: Visit, seen: Look, wanted: Landing) -> Landing:
         url=pull.url,
         author=pull.author.login if pull.author else "",
     )
-    try:
-        mirror = await _mirror(visit, config, wanted.base)
-        imported = await asyncio.to_thread(mirror.import_pull, change)
-    except MirrorError as error:
-        if error.retryable:
-            raise TryAgain(str(error)) from None
-        log.warning("import refused", pull=pull.number, kind=error.kind.value, detail=str(error))
-        return replace(wanted, state="failed", reason=error.public_reason)
-    return replace(wanted, state="in_review" if imported.state == ImportState.IN_REVIEW else "imported")
+    imported = await mirrored.run(wanted.base, lambda mirror: mirror.import_pull(change))
+    states: dict[ImportState, LandingState] = {
+        ImportState.IN_REVIEW: "in_review",
+        ImportState.PUBLIC_ONLY: "landed",
+    }
+    return states.get(imported.state, "imported")
 
 
-async def export(visit: Visit) -> float | None:
-    """Export every mirrored branch, and bring the landings that wait for it up to date."""
-    if (config := await _config(visit)) is None:
-        return None
-    service, failures = visit.service, []
-    for branch in config.public_branches:
-        mirror, reason = await _mirror(visit, config, branch), ""
+async def _check_waiting(mirrored: Mirrored, branch: str, export_trouble: str, troubles: Troubles) -> None:
+    """Bring up to date the landings that the export has not finished."""
+    service, repo_id = mirrored.visit.service, mirrored.repo.id
+    waiting = await service.db.run(landings.in_state, repo_id, ["in_review", "imported"])
+    reviews = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "in_review")]
+    imported = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "imported")]
+    if export_trouble:
+        for number, landing in imported:
+            await service.db.run(landings.note_trouble, repo_id, number, landing, export_trouble)
+        imported = []
+    for number, landing in imported + random.sample(reviews, min(len(reviews), REVIEWS_CHECKED_A_PASS)):
+        with troubles.step("reading a stage", pull=number) as step:
+            state = await state_of(mirrored, number, landing)
+        if step.reason:
+            return
+        reason = export_trouble if state == "imported" else ""
+        if state is None:
+            state, reason = (
+                "failed",
+                text.REVIEW_DROPPED if landing.state == "in_review" else text.IMPORT_LOST,
+            )
+        if (state, reason) != (landing.state, landing.reason):
+            now = replace(landing, state=state, reason=reason, at=service.now())
+            await service.db.run(landings.report, repo_id, number, now)
+
+
+async def _export(mirrored: Mirrored, branch: str, troubles: Troubles) -> bool:
+    """False if something is worth another look soon."""
+    exported = Exported()
+    with troubles.step("export", branch=branch) as export:
+        await arrivals.pass_over_old_reverts(mirrored, branch)
         try:
-            await asyncio.to_thread(mirror.export)
+            exported = await mirrored.run(branch, Mirror.export)
         except MirrorError as error:
-            failures.append(str(error))
-            reason = error.public_reason
-        for number, landing in await service.db.run(
-            landings.in_state, visit.known.id, ["in_review", "imported"]
-        ):
-            if landing.base == branch:
-                state = _STATES.get(
-                    await asyncio.to_thread(mirror.stage, number, landing.commit), landing.state
-                )
-                now = replace(landing, state=state, reason=reason if state == "imported" else "")
-                if now != landing:
-                    await service.db.run(
-                        landings.report, visit.known.id, number, replace(now, at=service.now())
-                    )
-    if failures:
-        raise TryAgain("; ".join(failures))
-    return config.poll_every.total_seconds()
+            exported = error.exported
+            raise
+    with troubles.step("reading the public branch", branch=branch):
+        await arrivals.read(mirrored, branch, exported)
+    await _check_waiting(mirrored, branch, export.reason, troubles)
+    with troubles.step("export of pending changes", branch=branch):
+        return await export_pulls.sync(mirrored, branch, troubles)
+    return True
+
+
+async def sync(mirrored: Mirrored, troubles: Troubles) -> float:
+    """Bring every mirrored branch in step. Returns the seconds until the next look."""
+    service, again_in = mirrored.visit.service, mirrored.config.poll_every.total_seconds()
+    for branch in mirrored.config.public_branches:
+        if not mirrored.imports:
+            with troubles.step("following the public branch", branch=branch):
+                await mirrored.run(branch, Mirror.follow)
+        elif not await _export(mirrored, branch, troubles):
+            again_in = min(again_in, SOON)
+        service.stir()
+    if numbers := await service.db.run(landings.called_off, mirrored.repo.id):
+        log.warning("closed or held while in internal review; close the review to stop it", pulls=numbers)
+    return again_in

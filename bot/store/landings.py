@@ -1,15 +1,17 @@
 """Landings: one row for each commit that was cleared to land."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, exists, select, update
 
+from bot.model.mirror import Landed
 from bot.model.records import Landing, LandingState
 from bot.store import queue
 from bot.store.database import insert
 from bot.store.pulls import of_pull
-from bot.store.tables import landings
+from bot.store.tables import holds, landings, pulls
 
 
 def _where(connection: Connection, *conditions: ColumnElement[Any]) -> list[tuple[int, Landing]]:
@@ -48,5 +50,56 @@ def request(connection: Connection, repo_id: int, pull: int, landing: Landing) -
 
 def report(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
     """Store what came of a landing, and make its pull request due."""
+    if landing.state == "in_review":
+        # A pull request has one review branch for each base, so this commit has replaced any other there.
+        replaced = (of_pull(landings, repo_id, pull), landings.c.base == landing.base)
+        connection.execute(
+            update(landings).where(*replaced, landings.c.state == "in_review").values(state="withdrawn")
+        )
     _put(connection, repo_id, pull, landing, None)
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
+
+
+def start(connection: Connection, repo_id: int, pull: int, landing: Landing) -> bool:
+    """Mark a landing as under way. False if it has been withdrawn since it was read."""
+    row = (
+        of_pull(landings, repo_id, pull),
+        landings.c.commit == landing.commit,
+        landings.c.base == landing.base,
+    )
+    mark = update(landings).where(*row, landings.c.state.in_(["wanted", "started"])).values(state="started")
+    return connection.execute(mark).rowcount == 1
+
+
+def note_trouble(connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str) -> None:
+    """Say why a landing waits, or with no reason that it no longer does. Its state stays."""
+    row = (
+        of_pull(landings, repo_id, pull),
+        landings.c.commit == landing.commit,
+        landings.c.base == landing.base,
+    )
+    waits = landings.c.state.in_(["wanted", "started", "in_review", "imported"])
+    if connection.execute(
+        update(landings).where(*row, waits, landings.c.reason != reason).values(reason=reason)
+    ).rowcount:
+        queue.make_due(connection, queue.Key("pull", repo_id, pull))
+
+
+def arrived(
+    connection: Connection, repo_id: int, base: str, landed: Collection[Landed], now: datetime
+) -> None:
+    """What the public branch holds has landed, whatever its row says: reviewers can land an old commit."""
+    for one in landed:
+        for landing in for_pull(connection, repo_id, one.number):
+            if (landing.commit, landing.base) == (one.head, base) and not landing.state.endswith("landed"):
+                state: LandingState = "landed" if one.merged else "partly_landed"
+                report(connection, repo_id, one.number, Landing(one.head, base, state, now))
+
+
+def called_off(connection: Connection, repo_id: int) -> list[int]:
+    """The pull requests that were closed or put on hold after they went into internal review."""
+    same = {table: (table.c.repo_id == repo_id, table.c.pull == landings.c.pull) for table in (pulls, holds)}
+    closed = exists().where(*same[pulls], ~pulls.c.open)
+    held = exists().where(*same[holds], holds.c.lifted_at.is_(None))
+    found = _where(connection, landings.c.repo_id == repo_id, landings.c.state == "in_review", closed | held)
+    return [number for number, _ in found]

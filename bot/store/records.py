@@ -11,7 +11,7 @@ from bot.model.plan import Entries
 from bot.model.pulls import Pull
 from bot.model.records import Errand, Grant, Hold, Records, Ruling
 from bot.model.snapshot import Snapshot
-from bot.store import landings, pulls, queue, runs, signatures, tables
+from bot.store import export_pulls, feedback, landings, pulls, queue, runs, signatures, tables
 from bot.store.database import insert
 from bot.store.pulls import of_pull
 from bot.store.repos import KnownRepo
@@ -51,6 +51,8 @@ def load(
         landings=landings.for_pull(connection, repo.id, pull.number),
         signatures=signatures.standing(connection, pull.people()),
         column=column,
+        export=export_pulls.find(connection, repo.id, pull.head_branch),
+        feedback=feedback.find(connection, repo.id, pull.number, pull.head),
     )
 
 
@@ -79,6 +81,25 @@ def add_errands(connection: Connection, repo_id: int, pull: int, errands: Sequen
     )
 
 
+def has_ruling(connection: Connection, repo_id: int, pull: int, id: str) -> bool:
+    query = select(tables.rulings.c.id).where(
+        of_pull(tables.rulings, repo_id, pull), tables.rulings.c.id == id
+    )
+    return connection.scalar(query) is not None
+
+
+def add_ruling(connection: Connection, repo_id: int, pull: int, ruling: Ruling) -> None:
+    _add(connection, tables.rulings, repo_id, pull, [vars(ruling)])
+
+
+def send(connection: Connection, repo_id: int, pull: int, head: str, errand: Errand, now: datetime) -> None:
+    """Have the pull request's own pass run an errand, even if it was closed before the bot went live."""
+    row = {"repo_id": repo_id, "pull": pull, "open": True, "head": head, "head_seen_at": now}
+    connection.execute(insert(connection, tables.pulls).values(row).on_conflict_do_nothing())
+    add_errands(connection, repo_id, pull, [errand])
+    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+
+
 def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> None:
     connection.execute(
         delete(tables.errands).where(of_pull(tables.errands, repo_id, pull), tables.errands.c.id == id)
@@ -93,6 +114,8 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     # A signature made since the snapshot could not know that this pull request waits for it.
     if signatures.standing(connection, snapshot.pull.people()) != snapshot.records.signatures:
         queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
+        queue.make_due(connection, queue.Key("land", repo_id))
     _add(connection, tables.rulings, repo_id, pull, [vars(ruling) for ruling in entries.rulings])
     grants = [
         {

@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from bot.model.records import Errand
+from bot.model.records import Errand, ExportPull, Feedback
 from bot.model.runs import Placement, RunRequest, RunResult
 
 
@@ -169,6 +169,36 @@ holds = _of_pull(
 errands = _of_pull("errands", _required("errand", Json(Errand)))
 
 landings = _of_pull("landings", *map(_required, ("commit", "base", "state", "reason")), _required("at", Time))
+
+feedback = _of_pull("feedback", _required("report", Json(Feedback)))
+
+export_pulls = Table(
+    "export_pulls",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("branch", Text, primary_key=True),
+    _required("finished", Boolean),
+    _required("record", Json(ExportPull)),
+)
+
+# The server file names repositories, and a name can pass to another one.
+mirror_owners = Table(
+    "mirror_owners",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("file", Text, primary_key=True),
+    _required("repo_id", BigInteger),
+)
+
+# How far each public branch has been searched for landings and reverts.
+mirror_branches = Table(
+    "mirror_branches",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("branch", Text, primary_key=True),
+    _required("tip"),
+    _required("live_since", Time),
+)
 
 runs = Table(
     "runs",

@@ -132,19 +132,28 @@ def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
     if record.state == "failed":
         again = f"{sentence(who(entries))} can try again with `/sync`."
         return f"{'The import' if mirror else 'The merge'} failed: {code(record.reason, 600)}", again
+    if record.state == "partly_landed":
+        return (
+            f"Landed {short(record.commit)}, except for its edits to files that exist only in public, "
+            "which no longer applied",
+            "The author merges the base branch in and settles the conflict; the rest then lands anew.",
+        )
     stage = {
         "in_review": "In internal review; it lands when that is done",
         "imported": "Imported; it shows as merged after the next export",
         "landed": f"Landed {short(record.commit)}",
     }.get(record.state, "Being imported" if mirror else "Being merged")
-    return stage + (f". {code(record.reason, 600)}" if record.reason else ""), ""
+    return (f"{stage}. Delayed: {code(record.reason, 600)}", _RETRYING) if record.reason else (stage, "")
 
 
-def landed_in_part(record: Landing) -> str:
-    verb = "has landed" if record.state == "landed" else "was imported"
-    return (
-        f"{short(record.commit)} {verb}. What was pushed after it has not, and goes through the gates anew."
-    )
+def earlier_landing(record: Landing) -> str:
+    if record.state == "in_review":
+        return (
+            f"{short(record.commit)} is in internal review. The head replaces it there once every gate holds."
+        )
+    verb = {"landed": "has landed", "partly_landed": "has landed in part"}.get(record.state, "was imported")
+    rest = "What was pushed after it has not landed, and goes through the gates anew."
+    return f"{short(record.commit)} {verb}. {rest}"
 
 
 def label_fight(name: str) -> str:

@@ -40,6 +40,24 @@ def upgrade() -> None:
         sa.UniqueConstraint("repo_id", "pull", "id"),
     )
     op.create_table(
+        "export_pulls",
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.Column("record", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("repo_id", "branch"),
+    )
+    op.create_table(
+        "feedback",
+        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("pull", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("serial"),
+        sa.UniqueConstraint("repo_id", "pull", "id"),
+    )
+    op.create_table(
         "grants",
         sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repo_id", sa.BigInteger(), nullable=False),
@@ -87,6 +105,21 @@ def upgrade() -> None:
         sa.Column("at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("serial"),
         sa.UniqueConstraint("repo_id", "pull", "id"),
+    )
+    op.create_table(
+        "mirror_branches",
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("tip", sa.Text(), nullable=False),
+        sa.Column("live_since", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("repo_id", "branch"),
+    )
+    op.create_table(
+        "mirror_owners",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "file"),
     )
     op.create_table(
         "people",

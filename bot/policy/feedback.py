@@ -1,0 +1,17 @@
+"""The internal system's test report, as a check. It informs, and is no gate: it comes after the import."""
+
+from bot.model.plan import Check
+from bot.model.snapshot import Snapshot
+from bot.text import mirror
+
+FEEDBACK_CHECK = "feedback/pullwright"
+
+
+def checks(snapshot: Snapshot) -> list[Check]:
+    if (report := snapshot.records.feedback) is None:
+        return []
+    (title, summary), url = mirror.feedback(report), report.url or None
+    if report.state != "pending":
+        return [Check(FEEDBACK_CHECK, "completed", report.state, title, summary, details_url=url)]
+    running = Check(FEEDBACK_CHECK, "in_progress", None, title, summary, details_url=url)
+    return [running] if snapshot.pull.state == "open" else []

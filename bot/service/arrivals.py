@@ -1,0 +1,63 @@
+"""Reading landings and reverts off the public branch, which still has them after a crash."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection
+
+from bot.mirror import Exported, Mirror, Revert
+from bot.model.records import Errand, Ruling
+from bot.policy.ledger import digest
+from bot.service.mirrors import Mirrored
+from bot.store import landings, mirrors, records
+from bot.text import mirror as text
+
+
+def _ruling_id(revert: Revert) -> str:
+    return f"reverted:{revert.public_commit}"
+
+
+async def pass_over_old_reverts(mirrored: Mirrored, branch: str) -> None:
+    """Before the first export: what was reverted before the bot went live is no news."""
+    service, known = mirrored.visit.service, mirrored.visit.known
+    if await service.db.run(mirrors.read_up_to, known, branch) is not None:
+        return
+    old = await mirrored.run(branch, Mirror.recent_reverts)
+
+    def store(connection: Connection) -> None:
+        for revert in old:
+            ruling = Ruling(_ruling_id(revert), "old", service.now())
+            records.add_ruling(connection, known.id, revert.number, ruling)
+        mirrors.set_read_up_to(connection, known, branch, "")
+
+    await service.db.run(store)
+
+
+async def _tell_of_revert(mirrored: Mirrored, revert: Revert) -> None:
+    service, key, id = mirrored.visit.service, (mirrored.repo.id, revert.number), _ruling_id(revert)
+    if await service.db.run(records.has_ruling, *key, id):
+        return
+    words = text.reverted(revert.head, revert.public_commit, await mirrored.desk.reopen(revert.number))
+
+    def store(connection: Connection) -> None:
+        now = service.now()
+        records.add_ruling(connection, *key, Ruling(id, "told", now))
+        records.send(connection, *key, revert.head, Errand(digest(*key, id), "comment", words), now)
+
+    await service.db.run(store)
+
+
+async def read(mirrored: Mirrored, branch: str, exported: Exported) -> None:
+    """`exported` is what this pass pushed, which may be more than the branch is searched for."""
+    service, known = mirrored.visit.service, mirrored.visit.known
+    await service.db.run(landings.arrived, known.id, branch, exported.landed, service.now())
+    service.stir()
+    read_up_to = await service.db.run(mirrors.read_up_to, known, branch)
+    tip = await mirrored.run(branch, lambda mirror: mirror.resolve(f"refs/heads/{branch}"))
+    if read_up_to is None or tip is None or tip == read_up_to:
+        return
+    landed = await mirrored.run(branch, Mirror.recent_landings)
+    await service.db.run(landings.arrived, known.id, branch, landed, service.now())
+    reverts: Iterable[Revert] = reversed(await mirrored.run(branch, Mirror.recent_reverts))
+    for revert in dict.fromkeys([*exported.reverts, *reverts]):
+        await _tell_of_revert(mirrored, revert)
+    await service.db.run(mirrors.set_read_up_to, known, branch, tip)

@@ -1,0 +1,85 @@
+"""Finding a repository's mirror, and making sure that it is this repository's."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from bot.config.mirror import MirrorConfig, load_mirror
+from bot.github.errors import Gone
+from bot.github.pull_desk import PullDesk
+from bot.mirror import Mirror, MirrorError, Refusal
+from bot.model.problems import InvalidFile
+from bot.model.pulls import Repo
+from bot.service.context import Visit
+from bot.store import mirrors
+from bot.text import mirror as text
+
+Result = TypeVar("Result")
+
+
+def is_address_of(url: str, repo: Repo) -> bool:
+    """Whether a git URL is exactly the repository's own address on GitHub, scheme and port included."""
+
+    def place(address: str) -> tuple[object, ...]:
+        parts = urlsplit(address.lower())
+        path = parts.path.removesuffix("/").removesuffix(".git")
+        return parts.scheme, parts.netloc.rpartition("@")[2], path, parts.query, parts.fragment
+
+    try:
+        return place(url) == place(repo.url)
+    except ValueError:
+        return False
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    """A repository with its mirror."""
+
+    visit: Visit
+    repo: Repo
+    config: MirrorConfig
+
+    @property
+    def desk(self) -> PullDesk:
+        return PullDesk(self.visit.client, self.repo, self.visit.bot_login)
+
+    @property
+    def imports(self) -> bool:
+        return self.config.source_of_truth == "internal"
+
+    async def run(self, branch: str, action: Callable[[Mirror], Result]) -> Result:
+        """The App's token opens the whole installation, so it goes to this repository's address alone."""
+        service, token = self.visit.service, None
+        if is_address_of(self.config.public.url, self.repo):
+            token = await service.app.token(self.visit.known.installation)
+        mirror = Mirror(self.config, service.settings.data_dir / "mirrors", token, branch)
+        return await asyncio.to_thread(action, mirror)
+
+
+async def find_mirror(visit: Visit) -> Mirrored | None:
+    """None if the repository has no mirror. Raises MirrorError if it has one that must not be used."""
+    service, known = visit.service, visit.known
+    names = await service.db.run(mirrors.names_of, known.id)
+    wanted_as = next((name for name in (known.name, *names) if service.config.mirror_file(name)), None)
+    if wanted_as is None:
+        return None
+    # The stored name may be an old one, which GitHub follows to this repository or has given to another.
+    repo = await visit.reader.repo()
+    if repo.id != known.id or repo.archived:
+        raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
+    if (path := service.config.mirror_file(repo.name)) is None:
+        detail = f"{wanted_as} is now {repo.name}; change the name under `mirrors`, and the mirror file's URL"
+        raise MirrorError(Refusal.SETTINGS, detail, text.RENAMED)
+    if (owner := await service.db.run(mirrors.claim, repo.name, path.name, repo.id)) != repo.id:
+        detail = (
+            f"{path.name} was in use for repository {owner}, and {repo.name} is now repository {repo.id}; "
+            "if the new one is to take over, give the mirror file another name"
+        )
+        raise MirrorError(Refusal.SETTINGS, detail, text.NAME_TAKEN)
+    try:
+        return Mirrored(visit, repo, await asyncio.to_thread(load_mirror, path))
+    except InvalidFile as invalid:
+        detail = f"the mirror file is broken: {invalid}"
+        raise MirrorError(Refusal.SETTINGS, detail, text.MIRROR_FILE_BROKEN, retryable=True) from None

@@ -1,0 +1,49 @@
+"""Which repository each mirror belongs to, and how far its branches have been read."""
+
+from sqlalchemy import Connection, select
+
+from bot.store.database import insert
+from bot.store.repos import KnownRepo
+from bot.store.tables import mirror_branches, mirror_owners, work
+
+
+def owner(connection: Connection, name: str, file: str) -> int | None:
+    row = (mirror_owners.c.name == name.lower(), mirror_owners.c.file == file)
+    found: int | None = connection.scalar(select(mirror_owners.c.repo_id).where(*row))
+    return found
+
+
+def claim(connection: Connection, name: str, file: str, repo_id: int) -> int | None:
+    """The id of the repository that first used this mirror file under this name."""
+    new = insert(connection, mirror_owners).values(name=name.lower(), file=file, repo_id=repo_id)
+    connection.execute(new.on_conflict_do_nothing())
+    return owner(connection, name, file)
+
+
+def names_of(connection: Connection, repo_id: int) -> list[str]:
+    """The names under which a repository has been mirrored."""
+    return list(connection.scalars(select(mirror_owners.c.name).where(mirror_owners.c.repo_id == repo_id)))
+
+
+def read_up_to(connection: Connection, repo: KnownRepo, branch: str) -> str | None:
+    """None if the branch has not been read since the bot last went live."""
+    row = connection.execute(
+        select(mirror_branches).where(
+            mirror_branches.c.repo_id == repo.id, mirror_branches.c.branch == branch
+        )
+    ).first()
+    return row.tip if row and row.live_since == repo.live_since else None
+
+
+def set_read_up_to(connection: Connection, repo: KnownRepo, branch: str, tip: str) -> None:
+    key, values = {"repo_id": repo.id, "branch": branch}, {"tip": tip, "live_since": repo.live_since}
+    new = insert(connection, mirror_branches).values(**key, **values)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+
+
+def failed_passes(connection: Connection, repo_id: int) -> int:
+    """How many of the repository's landing passes in a row have failed."""
+    return (
+        connection.scalar(select(work.c.failures).where(work.c.kind == "land", work.c.repo_id == repo_id))
+        or 0
+    )
