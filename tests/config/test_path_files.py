@@ -33,7 +33,8 @@ def test_codeowners_patterns_match_as_github_documents(pattern, owned, not_owned
 
 
 def test_the_last_valid_line_wins_and_one_with_no_owner_clears():
-    text = "\ufeff* @all # note\r\n/a/ @one @acme/team x@example.com\r\n/a/free\r\n/a/ not-an-owner\r\n# /b @no\r\n"
+    text = "\ufeff* @all # note\r\n/a/ @one @acme/team x@example.com\r\n"
+    text += "/a/free\r\n/a/ not-an-owner\r\n# /b @no\r\n"
     found = [codeowners.owners_of(text, path) for path in ("b", "a/x", "a/free")]
     assert found == [("@all",), ("@one", "@acme/team", "x@example.com"), ()]
 
@@ -46,7 +47,8 @@ def test_the_first_codeowners_file_counts_even_if_it_is_too_large():
 
 def test_generated_files_are_those_that_git_itself_finds(tmp_path):
     attributes = {
-        ".gitattributes": b"*.pb linguist-generated\nvendor linguist-generated\ngen/** linguist-generated=true\n"
+        ".gitattributes": b"*.pb linguist-generated\nvendor linguist-generated\n"
+        b"gen/** linguist-generated=true\n"
         b'gen/keep.* -linguist-generated\n"a b/*" text linguist-generated\n/top[0-9] linguist-generated\n'
         b"# x linguist-generated\n**/out/*.js linguist-generated\n",
         "sub/.gitattributes": b"*.pb linguist-generated=false\n/only linguist-generated\n",

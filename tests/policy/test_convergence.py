@@ -15,7 +15,7 @@ from bot.model.runs import Run, RunResult
 from bot.model.writes import AddLabels, MoveCard, PutCheck, PutComment, RemoveLabel
 from bot.policy.decide import decide
 from bot.policy.difference import errand_write, state_writes
-from tests.policy.cases import AUTHOR, BOT, HEAD, START, rules_of, snapshot_of
+from tests.policy.cases import AUTHOR, BOT, HEAD, rules_of, snapshot_of
 
 WRITER, TRIAGER = Account(2, "writer"), Account(3, "triager")
 ROLES = {AUTHOR: Role.READ, WRITER: Role.ADMIN, TRIAGER: Role.TRIAGE}

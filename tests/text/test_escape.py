@@ -1,4 +1,4 @@
-"""Whatever a user writes comes out of a Markdown renderer as code, and out of the command reader as nothing."""
+"""Whatever a user writes is code to a Markdown renderer, and nothing to the command reader."""
 
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,0 +1,31 @@
+"""Writes the files that are made from the code: `make reference`."""
+
+import json
+import re
+from pathlib import Path
+
+from bot.config.inheritance import NO_RULE_FILE, build_rules
+from bot.config.reference import json_schema, key_table
+from bot.policy.commands import help_table
+
+ROOT = Path(__file__).parents[2]
+
+
+def generated_files():
+    tables = {
+        "commands": help_table(build_rules(NO_RULE_FILE)),
+        "keys": key_table(),
+        "conditions": key_table("Condition"),
+    }
+
+    def filled(match):
+        return f"<!-- generated: {match[1]} -->\n{tables[match[1]]}\n<!-- end -->"
+
+    yield ROOT / "rules/schema.json", json.dumps(json_schema(), indent=2) + "\n"
+    for page in (ROOT / "docs/commands.md", ROOT / "docs/rule-reference.md"):
+        yield page, re.sub(r"(?s)<!-- generated: (\w+) -->.*?<!-- end -->", filled, page.read_text())
+
+
+if __name__ == "__main__":
+    for path, text in list(generated_files()):
+        path.write_text(text)

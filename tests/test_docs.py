@@ -1,0 +1,39 @@
+import re
+
+import pytest
+
+from bot.config.inheritance import RuleFiles, build_rules
+from bot.config.reference import key_table
+from tests.support.pages import ROOT, generated_files
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def test_the_reference_pages_and_the_schema_are_those_that_the_code_makes():
+    assert [path.name for path, text in generated_files() if path.read_text() != text] == [], (
+        "run `make reference`"
+    )
+
+
+def test_every_key_is_explained():
+    assert [
+        row for row in f"{key_table()}\n{key_table('Condition')}".splitlines() if row.endswith("|  |")
+    ] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/rules.md", "docs/commands.md"])
+def test_the_example_rule_files_are_valid(page):
+    examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / page).read_text())
+    assert [build_rules(RuleFiles(page, example.encode())).version for example in examples] == [1]
+
+
+def test_every_link_between_pages_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor and target.is_file() else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
