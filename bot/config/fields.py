@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     GetJsonSchemaHandler,
     PlainSerializer,
     ValidationInfo,
@@ -104,3 +105,4 @@ LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 LabelName = Annotated[str, AfterValidator(_label)]
 Team = Annotated[str, AfterValidator(_team)]
 Login = Annotated[str, AfterValidator(_login)]
+CheckName = Annotated[str, Field(min_length=1, max_length=100)]

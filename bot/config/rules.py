@@ -15,10 +15,11 @@ from pydantic import (
     field_validator,
 )
 
+from bot.config.cla import ClaRules
 from bot.config.commands import COMMANDS
 from bot.config.conditions import Condition
 from bot.config.document import Node
-from bot.config.fields import Duration, Glob, LabelName, Login, Many, Team, Version
+from bot.config.fields import CheckName, Duration, Glob, LabelName, Login, Many, Team, Version
 from bot.config.jobs import JobRule, expand
 from bot.config.validation import Section, did_you_mean
 from bot.model.problems import Place
@@ -46,9 +47,6 @@ def _color(color: str) -> str:
 
 def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
-
-
-CheckName = Annotated[str, Field(min_length=1, max_length=100)]
 
 
 class SizeRules(Section):
@@ -97,15 +95,6 @@ class CommentRule(Section):
     """The comment is posted once, the first time that this holds."""
     text: str = Field(min_length=1, max_length=20_000)
     """Markdown. `{author}` mentions the opener."""
-
-
-class ClaRules(Section):
-    agreement: str | None = None
-    """An agreement that the operator has defined. Without one there is no CLA gate."""
-    exempt: Many[str] = ()
-    """Exact logins, or exact e-mail addresses, that need not sign."""
-    check: CheckName = "cla/pullwright"
-    """The check's name."""
 
 
 class TrustRules(Section):

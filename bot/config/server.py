@@ -7,8 +7,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from bot.config.cla import AgreementSettings
 from bot.config.document import Steps
-from bot.config.fields import Duration, LocalPath, Many, Version
+from bot.config.fields import Duration, LocalPath, Version
 from bot.config.job_fields import Name
 from bot.config.patterns import name_matches
 from bot.config.pools import Pool
@@ -16,15 +17,6 @@ from bot.config.provisions import Cache, CustomAccelerator, Endpoint, Identity, 
 from bot.config.validation import Section, did_you_mean, load
 from bot.model.accelerators import CUSTOM
 from bot.model.cla import Agreement
-
-
-class AgreementSettings(Section):
-    version: str
-    """The version that people must have signed. Changing it asks everyone to sign again."""
-    text: LocalPath
-    """The file that holds the agreement's text."""
-    repos: Many[str] = ("*",)
-    """The repositories whose rules may name this agreement."""
 
 
 class ServerConfig(Section):

@@ -25,8 +25,8 @@ def check_writes(
         check = replace(check, title=one_line(check.title), summary=fit(check.summary))
         external_id, current = f"{number}:{digest(check)}", latest.get(check.name)
         if current is None or current.external_id != external_id:
-            # A completed run cannot be reopened, and annotations only ever add up.
-            reusable = current is not None and current.status != "completed" and not check.annotations
+            # A completed run cannot be reopened. Only a completed one has annotations, so none is doubled.
+            reusable = current is not None and current.status != "completed"
             yield PutCheck(check, commit, external_id, current.id if current and reusable else None)
 
 

@@ -101,7 +101,7 @@ class _Pass:
             reported = await self._visit.reader.checks(commit)
             live = {check.name for check in reported if check.ours and check.status != "completed"}
             last = {run.request.job: run for run in ended if run.request.commit == commit}
-            checks = [run_check(run) for job, run in last.items() if job in live]
+            checks = [run_check(run, self._snapshot.public_url) for job, run in last.items() if job in live]
             if not await self.write_all(difference.check_writes(checks, pull.number, commit, reported)):
                 return
         await self._db.run(runs.mark_reported, [run.request.id for run in ended])
