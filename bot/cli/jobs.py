@@ -22,7 +22,7 @@ from bot.jobs.work import Unrunnable
 from bot.jobs.workbench import OPERATORS_KEYS, Workbench
 from bot.model.runs import Run, RunResult
 from bot.text.escape import one_line
-from bot.text.runs import describe
+from bot.text.runs import describe, spell_benchmark
 
 RULES = Path(".github/pullwright.yaml")
 
@@ -69,6 +69,10 @@ def _report(run: Run, as_json: bool) -> RunResult:
     click.echo(f"{run.request.job}: {title}", err=as_json)
     if run.result.reason.rstrip(".") not in title:
         click.echo(f"  {run.result.reason}", err=as_json)
+    if run.result.rehearsal and run.result.rehearsal.fault:
+        click.echo("  " + one_line(run.result.rehearsal.fault, 600), err=as_json)
+    for benchmark in run.result.benchmarks:
+        click.echo("  " + spell_benchmark(benchmark), err=as_json)
     for test in run.result.failed_tests:
         place = f"{test.path}:{test.line or 1}: " if test.path else ""
         click.echo("  " + one_line(f"{place}{test.name}: {test.message}"), err=as_json)
@@ -83,10 +87,12 @@ def _report(run: Run, as_json: bool) -> RunResult:
 @click.option("--no-sandbox", is_flag=True, help="Run without bubblewrap. Only for code that you trust.")
 @click.option("--network", is_flag=True, help="Let the job use this machine's network.")
 @click.option("--artifacts", type=click.Path(file_okay=False, path_type=Path), help="Copy artifacts here.")
+@click.option("--base", metavar="REF",
+              help="Merge with this, and time against it. Default: the commit before.")  # fmt: skip
 @json_flag
 def run(
     name: str, rules: Path | None, repo: Path, no_sandbox: bool, network: bool, artifacts: Path | None,
-    as_json: bool,
+    base: str | None, as_json: bool,
 ) -> None:  # fmt: skip
     """Run the job NAME, after those it needs, on this machine's CPUs and in this Python environment."""
     checks, names = _checks(rules or repo / RULES, name)
@@ -96,7 +102,9 @@ def run(
     )
     with tempfile.TemporaryDirectory(prefix="pullwright-") as scratch:
         try:
-            bench = Workbench(repo.resolve(), Path(scratch), sandbox=not no_sandbox, network=network)
+            bench = Workbench(
+                repo.resolve(), Path(scratch), sandbox=not no_sandbox, network=network, base=base
+            )
             results = asyncio.run(_run_all(bench, checks, names, as_json, artifacts))
         except (GitError, Unrunnable, OSError) as error:
             raise Refused(str(error)) from None

@@ -1,12 +1,13 @@
 """The `jobs` section of a rule file."""
 
 import graphlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from cronsim import CronSim
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from bot.config.conditions import Condition
 from bot.config.document import Steps
@@ -18,10 +19,12 @@ from bot.config.validation import Section, did_you_mean
 from bot.model.runs import Trigger
 
 MAX_NAME = 100
+MOST_FUNCTIONS = 32
+MOST_ROUNDS = 500
 _FILLED = ("accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports")
 _SCRIPT_ONLY = (
     "setup", "env", "cpu", "memory", "image", "network", "caches", "secrets", "identity", "artifacts",
-    "reports",
+    "reports", "probe", "rehearse",
 )  # fmt: skip
 
 
@@ -31,6 +34,39 @@ def _once_filled(check: Callable[[str], str]) -> AfterValidator:
 
 
 _Name = Annotated[str, _once_filled(operator_name)]
+
+
+def _function(text: str) -> str:
+    if len(text) > 200 or not re.fullmatch(r"(\w[\w.-]*/)*\w[\w-]*\.py:[A-Za-z_]\w*", text, re.ASCII):
+        raise ValueError(
+            f"`{text[:70]}` is not a file in the repository and a name, as in `bench/dot.py:bf16`"
+        )
+    return text
+
+
+def _percentage(text: object) -> str:
+    if not (isinstance(text, str) and re.fullmatch(r"\d{1,4}(\.\d{1,4})? ?%", text, re.ASCII)):
+        raise ValueError("expected a percentage, such as `5%`")
+    return text
+
+
+class Benchmarks(Section):
+    functions: Many[Annotated[str, AfterValidator(_function)]]
+    """Each is `FILE:NAME`. It takes no arguments, and returns arrays or else the function to time."""
+    rounds: int = Field(80, ge=10, le=MOST_ROUNDS)
+    """How many turns the base and the head each get. Four times as many halve the interval."""
+    max_slowdown: Annotated[str, BeforeValidator(_percentage)] | None = None
+    """The job fails if a function is surely slower by more than this, such as `5%`."""
+
+    @model_validator(mode="after")
+    def _names_each_once(self) -> Self:
+        if not 0 < len(set(self.functions)) == len(self.functions) <= MOST_FUNCTIONS:
+            raise ValueError(f"`functions` takes 1 to {MOST_FUNCTIONS} functions, each named once")
+        return self
+
+    @property
+    def allowed_slowdown(self) -> float | None:
+        return float(self.max_slowdown.removesuffix("%")) / 100 if self.max_slowdown else None
 
 
 class JobRule(Section):
@@ -76,6 +112,12 @@ class JobRule(Section):
     """When to run on the default branch, as five cron fields in UTC."""
     logs: Literal["public", "members"] = "public"
     """Who may read the log and the artifacts."""
+    probe: bool | None = None
+    """Whether to check JAX's devices after `setup`. Without it: yes, unless the accelerator is `cpu`."""
+    rehearse: bool = False
+    """Run first on CPUs that stand in for the slice, and take chips only if that passes."""
+    benchmarks: Benchmarks | None = None
+    """JAX functions to time on the base and the head, after `run`."""
     workflow: Annotated[str, Field(pattern=r"^[\w-][\w.-]*\.ya?ml$")] | None = None
     """In place of `run`: the file name of a GitHub Actions workflow to dispatch."""
     endpoint: Name | None = None
@@ -85,15 +127,23 @@ class JobRule(Section):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if sum(map(bool, (self.run.strip(), self.workflow, self.endpoint))) != 1:
-            raise ValueError("a job needs `run`, or else one of `workflow` and `endpoint`")
-        if not self.run and (stray := next((key for key in _SCRIPT_ONLY if getattr(self, key)), None)):
+        if sum(map(bool, (self.run.strip() or self.benchmarks, self.workflow, self.endpoint))) != 1:
+            raise ValueError("a job needs `run`, or else `benchmarks`, or one of `workflow` and `endpoint`")
+        if self.is_external and (stray := next((key for key in _SCRIPT_ONLY if getattr(self, key)), None)):
             raise ValueError(f"`{stray}` does nothing for a job that runs elsewhere; pass `inputs`")
-        if self.run and self.inputs:
+        if not self.is_external and self.inputs:
             raise ValueError("`inputs` are for a `workflow` or an `endpoint`; a script takes `env`")
         if "schedule" in self.triggers and not self.schedule:
             raise ValueError("the trigger `schedule` needs the key `schedule`, as in `17 3 * * *`")
+        if self.rehearse and not self.run.strip():
+            raise ValueError("`rehearse` needs `run`; benchmarks are not rehearsed")
+        if self.rehearse and self.accelerator == "cpu" and not self.matrix:
+            raise ValueError("`rehearse` does nothing on `cpu`; name the `accelerator` to stand in for")
         return self
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.workflow or self.endpoint)
 
     def runs_on(self, trigger: Trigger) -> bool:
         if trigger == "schedule":
@@ -126,6 +176,8 @@ def _for_cell(rule: JobRule, cell: Cell) -> JobRule:
     data |= {key: _filled(data[key], cell) for key in _FILLED if key in data}
     if "accelerator" in cell:
         data["accelerator"] = accelerator_name(cell["accelerator"])
+    if accelerator_name(data.get("accelerator", "cpu")) == "cpu":
+        data.pop("rehearse", None)
     return JobRule.model_validate(data)
 
 

@@ -1,7 +1,6 @@
 """One job from start to end: check out, run the script, and gather what it left."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import threading
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from . import frames, outputs, processes
+from .script import Script
 from .workspace import Workspace
 
 
@@ -34,12 +34,9 @@ def _copy(pipe: IO[bytes], log: IO[bytes]) -> None:
 
 
 def _run_script(workspace: Workspace) -> Ending:
-    plan, root = workspace.plan, workspace.root
-    marker = root / "setup-done"
-    between = f": > {shlex.quote(str(marker))}; cd {shlex.quote(str(workspace.checkout))}"
-    (root / "job.sh").write_bytes(f"{plan['setup']}\n\n{between}\n{plan['run']}\n".encode())
+    script = Script(workspace)
     shell = subprocess.Popen(
-        [shutil.which("bash") or "bash", "--noprofile", "--norc", "-eo", "pipefail", str(root / "job.sh")],
+        [shutil.which("bash") or "bash", "--noprofile", "--norc", "-eo", "pipefail", str(script.write())],
         cwd=workspace.checkout,
         env=workspace.environment(),
         stdin=subprocess.DEVNULL,
@@ -51,14 +48,15 @@ def _run_script(workspace: Workspace) -> Ending:
     copying = threading.Thread(target=_copy, args=[shell.stdout, workspace.log], daemon=True)
     copying.start()
     try:
-        status = processes.wait_for(shell.pid, plan["timeout"])
+        status = processes.wait_for(shell.pid, workspace.plan["timeout"])
     finally:
         processes.end_all(shell.pid)
         shell.returncode = 0
         copying.join(10)
-    if status is None:
-        return Ending(1, "timeout")
-    return Ending(status) if marker.exists() else Ending(status, "setup")
+    ending = Ending(1 if status is None else status, script.problem(status))
+    if findings := script.findings():
+        ending.files.append(("findings", "", findings))
+    return ending
 
 
 def _gather(workspace: Workspace, ending: Ending, committed: outputs.Committed) -> None:
@@ -67,8 +65,8 @@ def _gather(workspace: Workspace, ending: Ending, committed: outputs.Committed) 
         has_report = outputs.has_named_report(workspace, ending.files)
         artifacts = outputs.artifacts(workspace)
         ending.files += artifacts
-        # On a slice of several VMs it is usual for only the first to write files.
-        if ending.status or ending.problem or workspace.plan["worker"]:
+        # On a slice of several VMs it is usual for only the first to write files. A rehearsal may do less.
+        if ending.status or ending.problem or workspace.plan["worker"] or workspace.plan["rehearsal"]:
             return
         if not has_report:
             raise outputs.BadOutput("no-report", "No new file matches `reports`.")

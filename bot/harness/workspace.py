@@ -43,13 +43,24 @@ class Workspace:
                 file.writelines(frames.chunks(stream, header["size"]))
             path.chmod(0o755 if header.get("executable") else 0o644)
 
-    def check_out(self) -> None:
-        def git(*args: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> None:
-            env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-            subprocess.run(["git", *args], cwd=self.checkout, env=env, check=True,
-                           stdin=stdin, stdout=subprocess.DEVNULL, stderr=self.log)  # fmt: skip
+    def _git(self, *args: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> str:
+        env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        done = subprocess.run(["git", *args], cwd=self.checkout, env=env, check=True,
+                              stdin=stdin, stdout=subprocess.PIPE, stderr=self.log)  # fmt: skip
+        return done.stdout.decode(errors="replace")
 
-        pack = self.root / "source.pack"
+    def check_out_base(self) -> Path | None:
+        """A second tree, for benchmarks: the base, or else the commit before. A first commit has neither."""
+        bases = self.plan["base"] or self._git("log", "-1", "--format=%P")
+        if not bases.strip():
+            return None
+        tree = self.root / "base" / str(self.plan["name"])
+        self._git("clone", "--quiet", "--shared", "--no-checkout", "--template=", ".", str(tree))
+        self._git("-C", str(tree), "checkout", "--quiet", "--detach", bases.split()[0])
+        return tree
+
+    def check_out(self) -> None:
+        git, pack = self._git, self.root / "source.pack"
         git("init", "--quiet", "--template=", "--initial-branch=pullwright")
         with pack.open("rb") as file:
             git("index-pack", "--stdin", stdin=file)

@@ -1,7 +1,7 @@
 """A job's rule held against the server file: which pool takes it, and what it is given there."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bot.config.jobs import JobRule
@@ -32,9 +32,19 @@ class Assignment:
     caches: Mapping[str, Cache]
     secrets: Mapping[str, Secret]
     withheld: tuple[str, ...]
+    rehearsing: Accelerator | None = None
+    """The slice that this run on CPUs is the rehearsal for."""
+
+    @property
+    def asked_for(self) -> Accelerator:
+        return self.rehearsing or self.accelerator
 
     @property
     def placement(self) -> Placement:
+        if self.rehearsing:
+            return Placement(
+                self.pool_name, "cpu", self.rehearsing.devices, self.pool.sandbox, rehearsal=True
+            )
         if self.pool.runner != "local":
             return Placement(self.pool_name, self.accelerator.kind)
         stand_ins = 0 if self.accelerator.kind == "cpu" else self.accelerator.devices
@@ -99,3 +109,24 @@ def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Ass
                 network, identity, caches, secrets, tuple(withheld),
             )  # fmt: skip
     raise Unrunnable(why_not or f"The operator has given this repository no pool for {accelerator.name}.")
+
+
+def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assignment:
+    """A `cpu` pool, for choice of the same kind as the job's own, so that it has the same image."""
+    slice_, cpu = real.accelerator, lookup("cpu")
+    if slice_.devices > MOST_VIRTUAL_DEVICES:
+        raise Unrunnable(f"A rehearsal stands in for at most {MOST_VIRTUAL_DEVICES} devices.")
+    # What the job asks of a TPU's VM says little about one process for each, so the pool's limits hold.
+    rule = real.rule.model_copy(update={"cpu": None, "memory": None, "benchmarks": None})
+    pools = [(name, pool) for name, pool in config.pools.items() if pool.allows(repo) and pool.takes(cpu)]
+    pools += [(real.pool_name, real.pool)] if real.pool.runner == "local" else []
+    why_not = None
+    for name, pool in sorted(pools, key=lambda named: named[1].runner != real.pool.runner):
+        if misfit := _misfit(pool, rule, cpu, real.network):
+            why_not = why_not or f"This repository's pool for the rehearsal {misfit}."
+            continue
+        image = real.image or pool.image
+        return replace(
+            real, rule=rule, pool_name=name, pool=pool, accelerator=cpu, image=image, rehearsing=slice_
+        )
+    raise Unrunnable(why_not or "The operator has given this repository no `cpu` pool to rehearse in.")

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,15 +12,15 @@ from pydantic import ValidationError
 
 from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
-from bot.jobs.assignment import assign
+from bot.jobs.assignment import Assignment, assign, assign_rehearsal
 from bot.jobs.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
-from bot.jobs.files import RESULT, JobFiles, RunFolder
+from bot.jobs.files import RESULT, JobFiles, RunFolder, rehearsal_id
 from bot.jobs.inputs import Job
 from bot.jobs.local import LocalRunner
 from bot.jobs.outside import Actions
 from bot.jobs.transfer import STATE, Attempt, Busy, Transfer
-from bot.jobs.work import Patience, Started, Stopped, Unavailable, Unrunnable, Work
-from bot.model.runs import Placement, RunResult
+from bot.jobs.work import Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
+from bot.model.runs import Placement, Rehearsal, RunResult
 
 if TYPE_CHECKING:
     from bot.jobs.kubernetes.runner import KubernetesRunner
@@ -35,6 +36,18 @@ def _private_paths(config: ServerConfig) -> list[Path]:
     files += [endpoint.token.file for endpoint in config.endpoints.values() if endpoint.token]
     files += [pool.kubeconfig for pool in config.pools.values()]
     return [Path(path) for path in (*named, *files, *config.mirrors.values()) if path]
+
+
+def _rule(work: Work) -> JobRule:
+    try:
+        return JobRule.model_validate_json(work.request.definition)
+    except ValidationError:
+        raise Unrunnable("This version of Pullwright cannot read the job's definition.") from None
+
+
+def _as_rehearsal(result: RunResult) -> RunResult:
+    """One that never reached its verdict, for want of a pool say, has not passed either."""
+    return replace(result, rehearsal=replace(result.rehearsal or Rehearsal(False), seconds=result.seconds))
 
 
 class Runners:
@@ -65,9 +78,16 @@ class Runners:
 
     def placement(self, repo_full_name: str, rule: JobRule) -> Placement:
         """Where the job would run, for `Run.placement`. Raises Unrunnable."""
-        if not rule.run:
+        if rule.is_external:
             return Placement(self._external.pool_for(repo_full_name, rule))
         return assign(self._config, repo_full_name, rule, trusted=True).placement
+
+    def rehearsal_placement(self, repo_full_name: str, rule: JobRule) -> Placement | None:
+        """Where the job's rehearsal would run, or None if it has none. Raises Unrunnable."""
+        if not rule.rehearse:
+            return None
+        real = assign(self._config, repo_full_name, rule, trusted=True)
+        return assign_rehearsal(self._config, repo_full_name, real).placement
 
     def pool_for(self, repo_full_name: str, rule: JobRule) -> str:
         return self.placement(repo_full_name, rule).pool
@@ -82,8 +102,9 @@ class Runners:
         return 16 if pool == ACTIONS_POOL else 1
 
     def folder(self, run_id: str) -> RunFolder:
-        """The run's log and artifacts. The caller must first honour the rule's `logs`."""
-        return self._files.run(run_id)
+        """The run's log and artifacts, or its rehearsal's until it starts. First honour the rule's `logs`."""
+        own, rehearsal = self._files.run(run_id), self._files.run(rehearsal_id(run_id))
+        return rehearsal if rehearsal.path.exists() and not own.log.exists() else own
 
     async def read_log(self, run_id: str, offset: int = 0) -> bytes:
         """Up to 1 MiB of the masked log, live or not. The caller must first honour the rule's `logs`."""
@@ -93,35 +114,70 @@ class Runners:
         """The live attempt that a pod's token is for. Raises Busy for one that is yet to be adopted."""
         if transfer := self._transfers.get(key):
             return transfer if transfer.accepts(token) else None
-        stored = await asyncio.to_thread(self.folder(key).load, STATE, Attempt)
+        stored = await asyncio.to_thread(self._files.run(key).load, STATE, Attempt)
         if stored and stored.has_token(token):
             raise Busy
         return None
 
-    async def _execute(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
-        if finished := await asyncio.to_thread(self.folder(work.request.id).load, RESULT, RunResult):
-            return finished
-        try:
-            rule = JobRule.model_validate_json(work.request.definition)
-        except ValidationError:
-            raise Unrunnable("This version of Pullwright cannot read the job's definition.") from None
-        if not rule.run:
-            return await self._external.run(work, rule, stop, started)
-        assignment = assign(self._config, work.full_name, rule, work.request.trusted)
+    async def _stored(self, run_id: str) -> RunResult | None:
+        return await asyncio.to_thread(self._files.run(run_id).load, RESULT, RunResult)
+
+    async def _run(
+        self, work: Work, assignment: Assignment, stop: asyncio.Event, started: Started
+    ) -> RunResult:
         job = await asyncio.to_thread(Job.with_secrets, work, assignment, self._files)
         runner = self._local if assignment.pool.runner == "local" else self._kubernetes
         assert runner is not None
         return await runner.run(job, stop, started)
 
+    async def rehearsed(self, run_id: str) -> RunResult | None:
+        """What `rehearse` returned for this run, if it has ended. It outlives a restart."""
+        stored = await self._stored(rehearsal_id(run_id))
+        return stored and _as_rehearsal(stored)
+
+    async def rehearse(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        """Run the rehearsal in the pool that `rehearsal_placement` names, on the same terms as `execute`.
+
+        Unless the conclusion is `success`, it is the run's result. It is stored for `execute` to find.
+        """
+        if stored := await self.rehearsed(work.request.id):
+            return stored
+        own = replace(work, request=replace(work.request, id=rehearsal_id(work.request.id)))
+
+        async def attempt() -> RunResult:
+            real = assign(self._config, work.full_name, _rule(work), work.request.trusted)
+            result = await self._run(own, assign_rehearsal(self._config, work.full_name, real), stop, started)
+            if result.conclusion != "cancelled":
+                await asyncio.to_thread(self._files.run(own.request.id).save, RESULT, result)
+            return result
+
+        return _as_rehearsal(await self._to_the_end(own.request.id, attempt()))
+
+    async def _execute(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        rule = _rule(work)
+        rehearsal = await self.rehearse(work, stop, started) if rule.rehearse else None
+        if rehearsal and rehearsal.conclusion != "success":
+            return rehearsal
+        result = await self._stored(work.request.id)
+        if rule.is_external:
+            return result or await self._external.run(work, rule, stop, started)
+        if result is None:
+            assignment = assign(self._config, work.full_name, rule, work.request.trusted)
+            result = await self._run(work, assignment, stop, started)
+        return replace(result, rehearsal=rehearsal.rehearsal) if rehearsal else result
+
     async def execute(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
         """Run a job to its end. After a restart call it again with the same work: `started` is called again.
 
         Setting `stop` cancels the run. Cancelling the task means that the server is going down.
+        A rehearsal that is still to be done comes first, and then `started` is called when that starts.
         """
-        run_id = work.request.id
+        return await self._to_the_end(work.request.id, self._execute(work, stop, once(started)))
+
+    async def _to_the_end(self, run_id: str, running: Awaitable[RunResult]) -> RunResult:
         self._running.add(run_id)
         try:
-            result = await self._execute(work, stop, started)
+            result = await running
         except Stopped:
             result = RunResult("cancelled", "The run was stopped.")
         except Unrunnable as error:
@@ -136,7 +192,7 @@ class Runners:
             result = RunResult("failure", said, infrastructure=True)
         finally:
             self._running.discard(run_id)
-        await asyncio.to_thread(self.folder(run_id).tidy)
+        await asyncio.to_thread(self._files.run(run_id).tidy)
         return result
 
     async def reap(self, live_run_ids: Collection[str]) -> None:
@@ -146,7 +202,7 @@ class Runners:
         """
 
         def live() -> set[str]:
-            return {*live_run_ids, *self._running}
+            return {id for run_id in (*live_run_ids, *self._running) for id in (run_id, rehearsal_id(run_id))}
 
         for pool in self._config.pools.values():
             if self._kubernetes and pool.runner == "kubernetes":

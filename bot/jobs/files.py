@@ -31,6 +31,11 @@ def run_key(run_id: str) -> str:
     return run_id if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", run_id) else digest(run_id)
 
 
+def rehearsal_id(run_id: str) -> str:
+    """A rehearsal is a run of its own to the runners, with its own folder and its own Job."""
+    return f"{run_id}-rehearsal"
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,8 @@ from pathspec import GitIgnoreSpec
 
 from bot.jobs import source
 from bot.jobs.assignment import Assignment
-from bot.jobs.files import JobFiles, RunFolder, run_key
+from bot.jobs.files import JobFiles, RunFolder, rehearsal_id, run_key
+from bot.jobs.jax_plan import jax_plan
 from bot.jobs.masking import Masker
 from bot.jobs.source import Source
 from bot.jobs.work import Unavailable, Unrunnable, Work
@@ -118,6 +120,10 @@ class Job:
         return await asyncio.get_running_loop().run_in_executor(_FETCHERS, self._prepare)
 
     def _prepare(self) -> Source:
+        # A reader who has followed the rehearsal's log carries on in this one from the same offset.
+        if (rehearsed := self.files.run(rehearsal_id(self.work.request.id)).log).exists():
+            shutil.copyfile(rehearsed, self.folder.log)
+            self.folder.note("The rehearsal passed. The job itself starts here.")
         for check, run_id in self.work.request.needs:
             if not self.files.run(run_id).path.exists():
                 raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")
@@ -127,7 +133,7 @@ class Job:
         return prepared
 
     def _environment(self, worker: int) -> dict[str, str]:
-        assignment, accelerator = self.assignment, self.assignment.accelerator
+        assignment, accelerator = self.assignment, self.assignment.asked_for
         env = {
             "CI": "true",
             "PYTHONUNBUFFERED": "1",
@@ -137,8 +143,11 @@ class Job:
             "PULLWRIGHT_WORKER": str(worker),
             **kokoro_variables(self.work),
         }
-        if accelerator.kind == "tpu":
-            env["JAX_PLATFORMS"] = "tpu,cpu"  # Named, so that JAX fails rather than falling back to the CPU.
+        if accelerator.kind != "cpu":
+            # Named, so that JAX fails rather than falling back to the CPU.
+            env["JAX_PLATFORMS"] = "tpu,cpu" if accelerator.kind == "tpu" else "cuda,cpu"
+        if assignment.rehearsing:
+            env["PULLWRIGHT_REHEARSAL"] = "1"
         env |= assignment.network.env if assignment.network else {}
         env |= assignment.rule.env
         env |= {secret.env: self.secrets[name] for name, secret in assignment.secrets.items() if secret.env}
@@ -155,6 +164,7 @@ class Job:
         plan = {
             "name": self.checkout_name,
             "head": source.head,
+            "base": source.base,
             "refs": source.refs,
             "worker": worker,
             "setup": rule.setup,
@@ -171,6 +181,7 @@ class Job:
                 "files": MOST_FILES,
             },
             "rlimits": dict(rlimits or {}),
+            **jax_plan(self.assignment),
         }  # fmt: skip
         yield json.dumps(plan).encode() + b"\n"
         yield from _file("source.pack", Path(source.pack))

@@ -8,6 +8,8 @@ from typing import IO, Annotated, Literal
 
 import msgspec
 
+from bot.jobs import findings
+from bot.jobs.findings import Findings
 from bot.jobs.inputs import CHUNK, MOST_FILES, MOST_REPORT_BYTES, Job
 from bot.jobs.reports import BrokenReport, Tally, read_report
 
@@ -21,6 +23,7 @@ class Ending:
     status: int = 0
     problem: str = ""
     tally: Tally = field(default_factory=Tally)
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def passed(self) -> bool:
@@ -29,7 +32,7 @@ class Ending:
 
 @dataclass(frozen=True)
 class _Header:
-    kind: Literal["report", "artifact", "cache", "end"]
+    kind: Literal["report", "artifact", "cache", "findings", "end"]
     name: str = ""
     size: Annotated[int, msgspec.Meta(ge=0)] = 0
     executable: bool = False
@@ -82,9 +85,18 @@ def _store(path: Path, body: Iterator[bytes], executable: bool) -> None:
     path.chmod(0o755 if executable else 0o644)
 
 
+def _findings(job: Job, body: Iterator[bytes], size: int, ending: Ending) -> Findings:
+    # Only once, as the statistics take time.
+    if size > findings.MOST_BYTES or ending.findings != Findings():
+        raise _Refused("lost")
+    if (found := findings.read_findings(job, b"".join(body))) is None:
+        raise _Refused("lost")
+    return found
+
+
 def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: Ending) -> None:
     room = {"report": MOST_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
-    for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 1):
+    for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 2):
         try:
             header = msgspec.json.decode(stream.readline(_LONGEST_HEADER), type=_Header)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -98,6 +110,9 @@ def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: Ending) -> No
             if cache is None or header.size > cache.max_size or worker:
                 raise _Refused("lost")
             _store(job.folder.scratch / "caches" / header.name, body, False)
+            continue
+        if header.kind == "findings":
+            ending.findings = _findings(job, body, header.size, ending)
             continue
         room[header.kind] -= header.size
         if room[header.kind] < 0:

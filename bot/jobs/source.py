@@ -1,12 +1,14 @@
 """The commit to test, merged into its base and packed for the job. Calls block."""
 
 import re
+import subprocess
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.git import GitError, Remote, Repository
+from bot.git.repository import environment
 from bot.jobs.work import Unavailable, Unrunnable, Work
 
 _FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
@@ -17,6 +19,8 @@ class Source:
     head: str
     refs: dict[str, str]
     pack: str
+    base: str = ""
+    """What the head was merged into, if anything."""
 
 
 def _merged(repository: Repository, commit: str, base_commit: str, base: str) -> str:
@@ -55,7 +59,17 @@ def prepare(work: Work, cache: Path, folder: Path) -> Source:
     except GitError as error:
         raise Unavailable("The commit could not be fetched.") from error
     refs = {f"refs/remotes/origin/{request.base}": base_commit} if request.base else {}
-    return Source(head, refs, str(folder / f"source-{name}.pack"))
+    return Source(head, refs, str(folder / f"source-{name}.pack"), "" if base_commit == head else base_commit)
+
+
+def copy_commit(folder: Path, revision: str, into: Path) -> str:
+    """Bring a commit of the folder's repository into our snapshot of it."""
+    resolve = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    found = subprocess.run(["git", "-C", folder, *resolve], env=environment(), capture_output=True, text=True)
+    if found.returncode:
+        raise Unrunnable(f"{folder} has no commit called {revision}.")
+    Repository(into).fetch_commits(Remote(str(folder)), found.stdout.strip())
+    return found.stdout.strip()
 
 
 def snapshot(folder: Path, into: Path) -> str:

@@ -51,6 +51,16 @@ class Stopped(Exception):
     """The run was asked to stop."""
 
 
+def once(started: Started) -> Started:
+    calls = [started]
+
+    async def first_call_only() -> None:
+        if calls:
+            await calls.pop()()
+
+    return first_call_only
+
+
 async def unless_stopped(stop: asyncio.Event, awaitable: Awaitable[Value]) -> Value:
     """Raises Stopped, once the work has been cancelled and has tidied up, if `stop` is set first."""
     task, stopping = asyncio.ensure_future(awaitable), asyncio.ensure_future(stop.wait())

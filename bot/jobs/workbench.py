@@ -14,8 +14,8 @@ from bot.config.provisions import Network
 from bot.config.server import ServerConfig
 from bot.git import Remote
 from bot.jobs.dispatch import Runners
-from bot.jobs.files import RunFolder, digest
-from bot.jobs.source import snapshot
+from bot.jobs.files import JobFiles, RunFolder, digest
+from bot.jobs.source import copy_commit, snapshot
 from bot.jobs.work import Unrunnable, Work
 from bot.model.accelerators import CUSTOM
 from bot.model.runs import Run, RunRequest
@@ -25,13 +25,16 @@ OPERATORS_KEYS = ("image", "identity", "secrets", "caches", "network")
 
 
 class Workbench:
-    def __init__(self, folder: Path, scratch: Path, *, sandbox: bool, network: bool) -> None:
+    def __init__(
+        self, folder: Path, scratch: Path, *, sandbox: bool, network: bool, base: str | None = None
+    ) -> None:
         """Takes the folder's files as they are now. Raises GitError if they cannot be read."""
         self._scratch, self._sandbox, self._network = scratch, sandbox, network
         self._name = "local/" + (re.sub(r"[^\w.-]", "-", folder.name) or "repo")
         self._url = folder.as_uri()
         self.has_network = network or not sandbox
         self._commit = snapshot(folder, scratch / "snapshot.git")
+        self._base = copy_commit(folder, base, scratch / "snapshot.git") if base else self._commit
 
     def _runners(self, rule: JobRule) -> Runners:
         memory = psutil.virtual_memory().total >> 20 << 20
@@ -44,24 +47,32 @@ class Workbench:
 
     async def run(self, check: str, rule: JobRule, show: Callable[[bytes], None]) -> tuple[Run, RunFolder]:
         """Run one expanded check, after those that it needs, and pass its log to `show` as it grows."""
-        if not rule.run or rule.accelerator.startswith(CUSTOM):
+        if rule.is_external or rule.accelerator.startswith(CUSTOM):
             raise Unrunnable(
                 f"Only a server can run {check}: it is for an outside system or a custom accelerator."
             )
         here = {key: JobRule.model_fields[key].default for key in (*OPERATORS_KEYS, "logs")}
         rule = rule.model_copy(update=here | {"network": "host" if self._network else None})
+        base = "" if self._base == self._commit else "base"
         request = RunRequest(
-            digest(check), check, rule.accelerator, self._commit, "", self._commit,
+            digest(check), check, rule.accelerator, self._commit, base, self._base,
             rule.model_dump_json(by_alias=True, exclude_defaults=True), trusted=True,
             needs=tuple((need, digest(need)) for need in rule.needs),
         )  # fmt: skip
         work = Work(request, 0, self._name, self._url, None, Remote(str(self._scratch / "snapshot.git")))
         runners, began, shown = self._runners(rule), datetime.now(UTC), 0
-        folder = runners.folder(request.id)
-        running = asyncio.create_task(runners.execute(work, asyncio.Event(), lambda: asyncio.sleep(0)))
+        # There is no chip to go on to, so a rehearsal is enough unless the job has more to give.
+        carry_out = (
+            runners.rehearse if rule.rehearse and not (rule.artifacts or rule.benchmarks) else runners.execute
+        )
+        running = asyncio.create_task(carry_out(work, asyncio.Event(), lambda: asyncio.sleep(0)))
         while not running.done():
             await asyncio.wait([running], timeout=0.1)
-            while chunk := folder.read_log(shown):
+            while chunk := runners.folder(request.id).read_log(shown):
                 show(chunk)
                 shown += len(chunk)
-        return Run(request, 0, None, "done", began, result=running.result()), folder
+        if (result := running.result()).conclusion == "success":
+            JobFiles(self._scratch).run(request.id).create(
+                afresh=False
+            )  # Jobs that need this one look for it.
+        return Run(request, 0, None, "done", began, result=result), runners.folder(request.id)

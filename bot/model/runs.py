@@ -7,6 +7,10 @@ from typing import Literal
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
 Trigger = Literal["pull_request", "landed", "schedule"]
+Phase = Literal["setup", "lowering", "interpreting", "run"]
+
+CONFIDENCE = 0.99
+"""Of a benchmark's interval."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,39 @@ class FailedTest:
     message: str
     path: str | None = None
     line: int | None = None
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A run on CPUs that stood in for the slice, before any chip was taken."""
+
+    passed: bool
+    devices: int = 0
+    processes: int = 0
+    seconds: float = 0
+    kernels: int = 0
+    """How many Pallas kernels were lowered for the TPU."""
+    phase: Phase | None = None
+    """Where it failed, if the fault was the job's."""
+    fault: str = ""
+    """What JAX said of the kernel that failed."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """One function's times. `change`, `low` and `high` are fractions of the base's: 0.05 is 5% slower."""
+
+    function: str
+    verdict: Literal["faster", "slower", "unchanged", "new", "broken_on_base", "broken"]
+    base_seconds: float | None = None
+    head_seconds: float | None = None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    rounds: int = 0
+    regressed: bool = False
+    """The whole interval lies above the rule's `max_slowdown`."""
+    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,6 +80,9 @@ class RunResult:
     """The secrets and identity that the job named, but ran without because its author is not trusted."""
     details_url: str | None = None
     """The run's page in the outside system that ran it."""
+    rehearsal: Rehearsal | None = None
+    """If it did not pass, no chip was taken, and the rest of this result is the rehearsal's."""
+    benchmarks: tuple[Benchmark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,6 +113,7 @@ class Placement:
     """None in an outside system, whose hardware we cannot see."""
     virtual_devices: int = 0
     sandboxed: bool = True
+    rehearsal: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,28 @@
 """The wording of a job's check."""
 
+from collections import Counter
 from urllib.parse import quote
 
 from bot.model.accelerators import CUSTOM
-from bot.model.runs import Run, RunResult
+from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
 from bot.text.escape import block, code, fit, one_line
 
 _SHOWN_FAILURES = 10
 _VERDICTS = {"success": "Passed", "failure": "Failed", "timed_out": "Timed out", "cancelled": "Cancelled"}
+_PHASES = {
+    "setup": "during setup",
+    "lowering": "while lowering a Pallas kernel for the TPU",
+    "interpreting": "while interpreting a Pallas kernel",
+    "run": "while running the script",
+}
+_TIMED = {
+    "faster": "faster",
+    "slower": "slower",
+    "unchanged": "no clear change",
+    "new": "new: not on the base",
+    "broken_on_base": "broken on the base",
+    "broken": "broken",
+}
 
 
 def _count(number: int, noun: str) -> str:
@@ -36,8 +51,84 @@ def _caveats(run: Run) -> list[tuple[str, str]]:
     return caveats
 
 
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    unit, size = (
+        ("us", seconds * 1e6) if seconds < 0.01 else ("ms", seconds * 1e3) if seconds < 10 else ("s", seconds)
+    )
+    return f"{size:.{0 if size >= 1000 else 1 if size >= 100 else 2}f} {unit}"
+
+
+def _figures(timed: Benchmark) -> tuple[str, str, str, str, str]:
+    """The base's time, the head's, the change, its interval and the verdict."""
+    change, interval = "-", "-"
+    if timed.change is not None:
+        change, interval = f"{timed.change:+.1%}", f"{timed.low:+.1%} to {timed.high:+.1%}"
+    verdict = "slower than allowed" if timed.regressed else _TIMED[timed.verdict]
+    return _time(timed.base_seconds), _time(timed.head_seconds), change, interval, verdict
+
+
+def spell_benchmark(timed: Benchmark) -> str:
+    """One line of plain text."""
+    base, head, change, interval, verdict = _figures(timed)
+    if timed.change is not None:
+        return (
+            f"{timed.function}: {base} -> {head}, {change} ({CONFIDENCE:.0%} interval {interval}): {verdict}"
+        )
+    parts = (timed.function, head if timed.head_seconds else "", verdict, one_line(timed.error))
+    return ": ".join(filter(None, parts))
+
+
+def _benchmarks(result: RunResult) -> list[str]:
+    if not result.benchmarks:
+        return []
+    rows = [
+        f"| Function | Base | Head | Change | {CONFIDENCE:.0%} interval | Verdict |",
+        "|---|--:|--:|--:|--:|---|",
+    ]
+    rows += [f"| {code(timed.function)} | {' | '.join(_figures(timed))} |" for timed in result.benchmarks]
+    parts = ["### Benchmarks", "\n".join(rows)]
+    if rounds := max(timed.rounds for timed in result.benchmarks):
+        where = (result.ran_on or "machine").upper()
+        parts.append(
+            f"Each time is the median of {rounds} interleaved rounds on the {where}, after compilation."
+        )
+    return parts + [
+        f"{code(timed.function)}: {code(timed.error, 600)}" for timed in result.benchmarks if timed.error
+    ]
+
+
+def _benchmark_tally(timed: tuple[Benchmark, ...]) -> str:
+    if len(timed) == 1 and timed[0].verdict in ("faster", "slower"):
+        return f"{timed[0].function} is {abs(timed[0].change or 0):.1%} {timed[0].verdict}"
+    counts = Counter(each.verdict.replace("_on_", " on the ") for each in timed)
+    return ", ".join(f"{_count(count, 'benchmark')} {verdict}" for verdict, count in counts.items())
+
+
+def _rehearsal(rehearsal: Rehearsal | None) -> list[str]:
+    if rehearsal is None:
+        return []
+    processes = f"{rehearsal.processes} process{'' if rehearsal.processes == 1 else 'es'}"
+    on = f"{_count(rehearsal.devices, 'virtual CPU device')} in {processes}"
+    if rehearsal.passed:
+        kernels = f", with {_count(rehearsal.kernels, 'Pallas kernel')} lowered" if rehearsal.kernels else ""
+        return [f"The rehearsal passed in {_span(rehearsal.seconds)} on {on}{kernels}."]
+    how = f"failed {_PHASES[rehearsal.phase]}, on {on}" if rehearsal.phase else "did not finish"
+    return [
+        f"**No chips were used.** The rehearsal {how}.",
+        block(rehearsal.fault) if rehearsal.fault else "",
+    ]
+
+
 def _headline(run: Run, result: RunResult) -> str:
     verdict = _VERDICTS[result.conclusion]
+    if result.rehearsal and not result.rehearsal.passed:
+        verdict += " in rehearsal"
+        if result.rehearsal.phase in ("lowering", "interpreting"):
+            return f"{verdict}: {result.reason.rstrip('.')}"
+    if result.conclusion == "success" and result.benchmarks:
+        return f"{verdict}: {_benchmark_tally(result.benchmarks)}"
     if result.conclusion == "success":
         return f"{verdict}: {_count(result.tests, 'test')}" if result.tests else verdict
     if result.conclusion == "failure" and result.failures:
@@ -62,7 +153,7 @@ def _failed_tests(result: RunResult) -> list[str]:
 
 
 def _details(run: Run, result: RunResult) -> list[str]:
-    parts = []
+    parts = _rehearsal(result.rehearsal)
     if reason := _reason(run, result):
         parts.append(f"Why: {code(reason, 600)}")
     if result.infrastructure:
@@ -73,7 +164,7 @@ def _details(run: Run, result: RunResult) -> list[str]:
         parts.append(f"It ran without {', '.join(map(code, result.withheld))}: the author is not trusted.")
     if result.details_url:
         parts.append(f"[See the run]({quote(result.details_url, safe=':/?&=#%')})")
-    parts += _failed_tests(result)
+    parts += _benchmarks(result) + _failed_tests(result)
     if result.log_is_private:
         parts.append("This job's log is for members only, so it is not quoted here.")
     elif result.log_tail.strip():
@@ -92,6 +183,8 @@ def describe(run: Run) -> tuple[str, str]:
         opening = f"{_VERDICTS[result.conclusion]}{took}: {subject}."
     elif run.state == "queued":
         title, opening = f"Queued for {request.accelerator}", f"Waiting for a machine: {subject}."
+    elif run.placement and run.placement.rehearsal:
+        title, opening = "Rehearsing", f"Rehearsing on the CPU, before any chip is taken: {subject}."
     else:
         title, opening = "Running", f"Running: {subject}."
     if run.cancelled and not result:

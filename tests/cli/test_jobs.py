@@ -15,7 +15,11 @@ jobs:
   fail: {run: exit 3}
   after: {run: echo never, needs: fail}
   pack: {matrix: {n: [1, 2]}, run: 'touch ${{ matrix.n }}.whl', artifacts: '*.whl'}
-  tpu: {accelerator: v6e-16, run: 'true', image: jax, identity: data}
+  kernel: {accelerator: v6e-4, rehearse: true, run: python kernel.py}
+  twice: {accelerator: v6e-4, rehearse: true, probe: false, run: echo ran}
+  then: {needs: twice, run: 'true'}
+  speed: {benchmarks: {functions: 'bench.py:f', rounds: 10}}
+  tpu: {accelerator: v6e-16, run: 'true', probe: false, image: jax, identity: data}
   away: {workflow: tpu.yml}
 """
 
@@ -100,3 +104,34 @@ def test_render_holds_the_job_to_a_server_file(jobs, tmp_path):
     assert "namespace: ci" in jobs("render", "fail", "--server", tmp_path / "server.yaml").stdout
     refused = jobs("render", "fail", "--server", tmp_path / "server.yaml", "--for", "other/widgets")
     assert refused.exit_code == 1 and "no pool for cpu" in refused.stderr
+
+
+KERNEL = """
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+def double(x, out):
+    out[...] = 2 * x[...]
+x, block = jnp.ones((8, 200)), pl.BlockSpec((8, 100), lambda i: (0, i))
+pl.pallas_call(double, x, grid=(2,), in_specs=[block], out_specs=block)(x)
+"""
+
+
+def test_run_refuses_a_kernel_that_a_tpu_would(jobs, project):
+    (project.path / "kernel.py").write_text(KERNEL)
+    done = jobs("run", "kernel", "--json")
+    assert (done.exit_code, json.loads(done.stdout)["rehearsal"]["phase"]) == (1, "lowering")
+    assert "kernel: Failed in rehearsal: A Pallas kernel does not lower for v6e-4" in done.stderr
+    assert "  double at kernel.py:4: ValueError" in done.stderr
+
+
+def test_a_rehearsal_that_passes_is_the_whole_run_here(jobs):
+    done = jobs("run", "then")
+    assert (done.exit_code, done.stdout.count("ran\n")) == (0, 1)
+
+
+def test_run_times_the_folder_against_the_base_that_is_named(jobs, project):
+    project.commit({"bench.py": "def f():\n    return 1.0\n"}, onto="main")
+    project.commit({"README": "later\n"})
+    assert ": new: not on the base" in jobs("run", "speed", "--base", "main").stdout
+    refused = jobs("run", "speed", "--base", "nowhere")
+    assert refused.exit_code == 1 and "no commit called nowhere" in refused.stderr

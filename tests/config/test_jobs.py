@@ -114,3 +114,35 @@ def test_a_mistake_is_named_at_its_line(jobs, job, message):
 
 def test_an_accelerator_that_the_operator_adds_passes_without_the_server_file(jobs):
     assert jobs("  a: {run: x, accelerator: Custom/TPU8t-16}")["a"].accelerator == "custom/tpu8t-16"
+
+
+def test_a_matrix_rehearses_only_its_accelerators(jobs):
+    checks = expand(jobs("  t: {run: x, rehearse: true, matrix: {accelerator: [cpu, v6e-8]}}"))
+    assert [rule.rehearse for rule in checks.values()] == [False, True]
+
+
+def test_benchmarks_need_no_script_and_survive_being_stored(jobs):
+    [rule] = jobs("  t: {benchmarks: {functions: 'bench/dot.py:bf16', max_slowdown: 2.5%}}").values()
+    assert (rule.is_external, rule.benchmarks.allowed_slowdown) == (False, 0.025)
+    assert JobRule.model_validate_json(rule.model_dump_json(by_alias=True, exclude_defaults=True)) == rule
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ("run: x, rehearse: true", "does nothing on `cpu`"),
+        ("accelerator: v6e-8, rehearse: true, benchmarks: {functions: 'b.py:f'}", "needs `run`"),
+        ("workflow: a.yml, probe: true", "`probe` does nothing"),
+        ("workflow: a.yml, benchmarks: {functions: 'b.py:f'}", "or one of"),
+        ("benchmarks: {functions: []}", "1 to 32"),
+        ("benchmarks: {functions: ['b.py:f', 'b.py:f']}", "named once"),
+        ("benchmarks: {functions: '../b.py:f'}", "not a file in the repository"),
+        ("benchmarks: {functions: bench.dot}", "bench/dot.py:bf16"),
+        ("benchmarks: {functions: 'b.py:f', max_slowdown: 0.05}", "such as `5%`"),
+        ("benchmarks: {functions: 'b.py:f', rounds: 3}", "10"),
+    ],
+)
+def test_a_jax_key_that_cannot_work_is_an_error(jobs, keys, said):
+    with pytest.raises(InvalidFile) as raised:
+        jobs(f"  t: {{{keys}}}")
+    assert said in str(raised.value)

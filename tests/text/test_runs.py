@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
-from bot.model.runs import FailedTest, Placement, Run, RunRequest, RunResult
+from bot.model.runs import Benchmark, FailedTest, Placement, Rehearsal, Run, RunRequest, RunResult
 from bot.text.runs import describe
 
 STAND_IN = {"ran_on": "cpu", "virtual_devices": 8, "sandboxed": False}
@@ -63,3 +63,32 @@ def test_what_a_job_prints_stays_text():
     assert {child.type for child in inline} == {"text", "code_inline"}
     assert not any("@maintainer" in child.content for child in inline if child.type == "text")
     assert "\n/test" not in summary and "And 80 more." in summary and "End of the log" in summary
+
+
+def test_a_failed_rehearsal_names_its_phase_and_says_that_no_chips_were_used():
+    rehearsal = Rehearsal(False, 8, 2, phase="lowering", fault="block (8, 100)")
+    result = RunResult("failure", "It does not lower.", tests=3, failures=1, rehearsal=rehearsal, **STAND_IN)
+    title, summary = describe(run("done", result))
+    assert title.startswith("Failed in rehearsal: It does not lower (no TPU was used")
+    assert "**No chips were used.** The rehearsal failed while lowering" in summary and "(8, 100)" in summary
+
+
+def test_a_failure_on_the_chips_is_not_blamed_on_the_rehearsal():
+    result = RunResult("failure", "It broke.", "tpu", rehearsal=Rehearsal(True, 8, 2, 12, kernels=3))
+    title, summary = describe(run("done", result))
+    assert title == "Failed: It broke" and "No chips" not in summary
+    assert "passed in 12 s on 8 virtual CPU devices in 2 processes, with 3 Pallas kernels" in summary
+    rehearsing = run("running", placement=Placement("cpu", "cpu", 8, rehearsal=True))
+    assert describe(rehearsing)[0].startswith("Rehearsing")
+
+
+def test_benchmarks_show_both_times_the_change_and_its_interval():
+    benchmarks = (
+        Benchmark("b.py:dot", "faster", 7943e-6, 7643e-6, -0.038, -0.055, -0.02, 80),
+        Benchmark("b.py:added", "new", None, 0.25, rounds=80),
+        Benchmark("b.py:old", "broken_on_base", None, 12.0, rounds=80, error="@everyone <b>"),
+    )
+    title, summary = describe(run("done", RunResult("success", ran_on="tpu", benchmarks=benchmarks)))
+    assert title == "Passed: 1 benchmark faster, 1 benchmark new, 1 benchmark broken on the base"
+    assert "| `b.py:dot` | 7943 us | 7643 us | -3.8% | -5.5% to -2.0% | faster |" in summary
+    assert "| - | 250.0 ms | - | - | new: not on the base |" in summary and "`@everyone <b>`" in summary

@@ -34,7 +34,7 @@ def preview(
     config: ServerConfig, repo: str | None, check: str, rule: JobRule, trusted: bool
 ) -> list[Manifest]:
     """Without `repo`, it is the first that a Kubernetes pool lists."""
-    if not rule.run:
+    if rule.is_external:
         raise Unrunnable(f"{check} runs in an outside system, so it has no Kubernetes objects.")
     pools = {name: pool for name, pool in config.pools.items() if pool.runner == "kubernetes"}
     if not pools:

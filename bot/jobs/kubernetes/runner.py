@@ -17,7 +17,7 @@ from bot.jobs.kubernetes.cluster import Cluster, PodView, Unreachable, connect
 from bot.jobs.kubernetes.manifests import Submission, manifests
 from bot.jobs.kubernetes.outcome import Broken, Outcome, Preempted, Referee
 from bot.jobs.transfer import STATE, Attempt, Transfer
-from bot.jobs.work import Patience, Started, Stopped, Unavailable, unless_stopped
+from bot.jobs.work import Patience, Started, Stopped, Unavailable, once, unless_stopped
 from bot.model.runs import RunResult
 
 log = structlog.get_logger()
@@ -155,7 +155,7 @@ class KubernetesRunner:
         if not (bot_url := pool.bot_url or self._public_url):
             raise Unavailable("Pods cannot reach the bot. The operator must set the pool's `bot_url`.")
         async with connect(pool) as cluster:
-            attempt, started = await self._first_attempt(job, stop), _once(started)
+            attempt, started = await self._first_attempt(job, stop), once(started)
             while True:
                 transfer = Transfer(job, attempt, self._patience.linger)
                 result = await self._follow(cluster, transfer, bot_url, stop, started)
@@ -196,13 +196,3 @@ class KubernetesRunner:
             log.warning(
                 "could not look for orphaned Jobs", namespace=pool.namespace, cause=str(error.__cause__)
             )
-
-
-def _once(started: Started) -> Started:
-    calls = [started]
-
-    async def first_call_only() -> None:
-        if calls:
-            await calls.pop()()
-
-    return first_call_only

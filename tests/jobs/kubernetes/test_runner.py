@@ -18,7 +18,8 @@ pytestmark = pytest.mark.xdist_group("kubernetes")
 
 
 def on(accelerator, script, **keys):
-    return {"accelerator": accelerator, "run": script, **keys}
+    # With the probe, JAX would look for a TPU.
+    return {"accelerator": accelerator, "run": script, "probe": False, **keys}
 
 
 @pytest.fixture
@@ -61,6 +62,30 @@ async def test_a_multi_host_job_passes_and_leaves_nothing_behind(bot, kubelet, p
     assert kept == {"out.txt": "0\n", "worker-1/out.txt": "1\n"}
     assert "a-secret-value" not in kubelet.printed()
     await until(lambda: kubelet.has_no(Job, Pod, Secret, Service), "the objects to go")
+
+
+async def test_a_tpu_job_that_falls_back_to_the_cpu_is_an_infrastructure_failure(bot, kubelet, project):
+    await kubelet.add_nodes("slice", "v6e-4")
+    on_the_cpu = {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1", "JAX_NUM_CPU_DEVICES": "4"}
+    rule = {"accelerator": "v6e-4", "run": "echo tests ran", "env": on_the_cpu}
+    result = await Running(await bot.start(), project.work(rule))
+    assert (result.conclusion, result.infrastructure) == ("failure", True)
+    assert "not using v6e-4" in result.reason and "tests ran" not in result.log_tail
+
+
+@pytest.mark.parametrize("passes", [True, False])
+async def test_a_slice_is_asked_for_only_after_its_rehearsal_on_a_cpu_node(bot, kubelet, project, passes):
+    await kubelet.add_nodes("plain")
+    runners, script = await bot.start(), f'echo "rehearsal=$PULLWRIGHT_REHEARSAL"; {str(passes).lower()}'
+    work = project.work(on("v6e-8", script, rehearse=True))
+    running = Running(runners, work)
+    rehearsed = await until(lambda: runners.rehearsed(work.request.id))
+    assert (rehearsed.rehearsal.passed, rehearsed.ran_on) == (passes, "cpu")
+    if passes:
+        await kubelet.add_nodes("slice", "v6e-8")
+    result = await running
+    assert (result.ran_on, result.rehearsal.passed) == ("tpu" if passes else "cpu", passes)
+    assert (running.log.count("rehearsal=1\n"), running.log.count("rehearsal=\n")) == (2, 2 * passes)
 
 
 async def test_a_failure_on_one_vm_fails_the_job_and_is_not_retried(bot, kubelet, project):

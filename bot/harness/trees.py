@@ -1,0 +1,98 @@
+"""Two checkouts of one project in one process, because only one process at a time can hold a TPU."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+class Missing(Exception):
+    """The tree has no such file or function."""
+
+
+def _places(module: object) -> list[str]:
+    # Not by attribute: a lazy module would import things in answer.
+    fields = getattr(module, "__dict__", {})
+    spec = fields.get("__spec__")
+    places = (
+        [fields["__file__"]] if fields.get("__file__") else getattr(spec, "submodule_search_locations", None)
+    )
+    return [place for place in places or () if isinstance(place, str)]
+
+
+class Tree:
+    """A checkout with its own modules, import path and JAX settings, which hold while it is entered."""
+
+    def __init__(self, root: Path, checkout: Path, config: Any) -> None:
+        """`checkout` is the tree that `setup` ran in, and so the one that the import path may name."""
+        self.root, self._checkout, self._config = root, checkout, config
+        self._modules: dict[str, ModuleType] = {}
+        self._shared = set(sys.modules)
+        self._settings = dict(config.values)
+        self._path = [str(root), str(root / "src"), *(self._twin(entry) or entry for entry in sys.path)]
+
+    def _twin(self, place: str) -> str | None:
+        """This tree's copy of something in the checkout. A virtual environment made there has none."""
+        if not Path(place).is_relative_to(self._checkout):
+            return None
+        twin = self.root / Path(place).relative_to(self._checkout)
+        return str(twin) if twin.exists() and "site-packages" not in twin.parts else None
+
+    def _owns(self, module: object) -> bool:
+        return any(
+            Path(place).is_relative_to(self.root) and "site-packages" not in Path(place).parts
+            for place in _places(module)
+        )
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        outside = sys.path[:]
+        sys.path[:] = self._path
+        sys.modules.update(self._modules)
+        os.chdir(self.root)
+        for name, value in self._config.values.items():
+            if self._settings.get(name, value) != value:
+                self._config.update(name, self._settings[name])
+        try:
+            yield
+        finally:
+            for name in sys.modules.keys() - self._shared - self._modules.keys():
+                if self._owns(sys.modules[name]):
+                    self._modules[name] = sys.modules[name]
+                else:
+                    self._shared.add(name)
+            for name in self._modules:
+                sys.modules.pop(name, None)
+            self._settings, self._path = dict(self._config.values), sys.path[:]
+            sys.path[:] = outside
+
+    def check_is_apart(self) -> None:
+        """Comparing the head with itself would hide any change."""
+        if self.root != self._checkout:
+            for name, module in list(sys.modules.items()):
+                if any(place.endswith(".py") and self._twin(place) for place in _places(module)):
+                    raise ImportError(f"{name} was imported from the head. Put its folder on PYTHONPATH.")
+
+    def function(self, target: str) -> Any:
+        """`target` is FILE:NAME. The tree must have been entered."""
+        file, _, name = target.partition(":")
+        path, module_name = self.root / file, file.removesuffix(".py").replace("/", ".")
+        if not path.is_file():
+            raise Missing(f"There is no file {file}.")
+        if getattr(sys.modules.get(module_name), "__file__", None) != str(path):
+            sys.path.append(str(path.parent))
+            spec = importlib.util.spec_from_file_location(module_name, path)
+            assert spec and spec.loader
+            module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except BaseException:
+                del sys.modules[module_name]
+                raise
+        if not hasattr(sys.modules[module_name], name):
+            raise Missing(f"{file} has no function {name}.")
+        return getattr(sys.modules[module_name], name)
