@@ -13,6 +13,9 @@ GrantKind = Literal["test", "approve", "land", "override"]
 LandingState = Literal[
     "wanted", "started", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
 ]
+# The states in which the change is on the branch that is the source of truth.
+ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
+ExportState = Literal["open", "landed", "abandoned"]
 FeedbackState = Literal["pending", "success", "failure"]
 ErrandKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
 
@@ -88,7 +91,7 @@ class ExportPull:
     base: str
     head: str
     """The newest commit that the mirror is known to have put there."""
-    state: Literal["open", "landed", "abandoned"]
+    state: ExportState
     at: datetime
     """When it entered this state."""
     pull: int | None = None

@@ -186,6 +186,10 @@ def _decide(ledger: Ledger) -> Plan:
 
 
 def decide(snapshot: Snapshot, rules: Rules) -> Plan:
-    ledger = Ledger(snapshot, rules)
+    ledger = Ledger(snapshot, exports.rules_for(snapshot, rules))
+    if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
+        # The mirror is asked whose commit this is, and its answer makes the pull request due again.
+        jobs.stop_others(ledger, ())
+        return Plan(entries=ledger.entries())
     ledger.foresee_errands()
-    return _decide(ledger)
+    return exports.with_required_checks(snapshot, rules, _decide(ledger))

@@ -48,7 +48,7 @@ def judge(snapshot: Snapshot) -> Findings:
 
 def with_required_checks(snapshot: Snapshot, rules: Rules, plan: Plan) -> Plan:
     """A branch's rules may require the CLA check and the overall one, so they report here too."""
-    if snapshot.origin == "contributor":
+    if snapshot.origin == "contributor" or snapshot.pull.state != "open":
         return plan
     checks = list(plan.checks)
     if rules.cla.agreement:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from bot.config.rules import IMPORT_CHECK, OutsideCheck
 from bot.model.plan import Check, Gate, GateState, Label
-from bot.model.pulls import Pull
-from bot.model.records import Landing
+from bot.model.pulls import Pull, ReportedCheck
+from bot.model.records import ON_THE_BRANCH, Landing
 from bot.policy import trust
 from bot.policy.conditions import PASSING, Facts, describe, outside_checks
 from bot.policy.findings import Findings, all_passed, check_of, gate
@@ -94,7 +94,7 @@ def landing_findings(ledger: Ledger, record: Landing) -> Findings:
     if rules.land.via != "mirror":
         return Findings([found])
     # The check is about the import, which has succeeded once the change is on the internal branch.
-    imported = replace(found, state="passed") if record.state in ("imported", "partly_landed") else found
+    imported = replace(found, state="passed") if record.state in ON_THE_BRANCH else found
     return Findings([found], [check_of(imported, IMPORT_CHECK)])
 
 
@@ -111,6 +111,23 @@ def closed_findings(ledger: Ledger) -> Findings:
     if record.state == "imported":
         return Findings(checks=landing_findings(ledger, record).checks, notes=[mirror.CLOSED_AFTER_IMPORT])
     return landing_findings(ledger, record)
+
+
+def former_head_checks(
+    pull: Pull, reported: Sequence[ReportedCheck], records: Sequence[Landing]
+) -> list[Check]:
+    """How our checks end on a commit that is no longer the head. `records` are that commit's landings."""
+    ours = [check for check in reported if check.ours and check.external_id.startswith(f"{pull.number}:")]
+    checks = {
+        check.name: Check(check.name, "completed", "cancelled", gates.REPLACED, gates.superseded(pull.head))
+        for check in ours
+        if check.status != "completed"
+    }
+    if any(check.name == IMPORT_CHECK and check.conclusion != "success" for check in ours):
+        for record in (record for record in records if record.state in ON_THE_BRANCH):
+            summary = gates.earlier_landing(record)
+            checks[IMPORT_CHECK] = Check(IMPORT_CHECK, "completed", "success", gates.IMPORTED, summary)
+    return list(checks.values())
 
 
 def tell_what_landed(ledger: Ledger) -> None:
@@ -162,7 +179,7 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
     if record and record.state != "withdrawn":
         found.extend(landing_findings(ledger, record))
     earlier = [one for one in ledger.snapshot.records.landings if one.commit != pull.head]
-    under_way = ("in_review", "imported", "landed", "partly_landed")
+    under_way = ("in_review", *ON_THE_BRANCH)
     found.notes += [gates.earlier_landing(one) for one in earlier if one.state in under_way][-1:]
     if record and record.state in ("in_review", "imported") and not all_passed(human):
         found.notes.append(mirror.PAST_RECALL if record.state == "in_review" else mirror.PAST_STOPPING)

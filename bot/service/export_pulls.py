@@ -6,7 +6,7 @@ from datetime import timedelta
 import structlog
 
 from bot.mirror import Mirror, Pending, PendingState
-from bot.model.records import ExportPull
+from bot.model.records import ExportPull, ExportState
 from bot.service.mirrors import Mirrored
 from bot.service.troubles import Troubles
 from bot.store import export_pulls
@@ -15,6 +15,11 @@ from bot.text import mirror as text
 log = structlog.get_logger()
 # GitHub marks a pull request as merged some time after the push. Removing the branch first would close it.
 MERGE_PATIENCE = timedelta(minutes=5)
+_STATES: dict[PendingState, ExportState] = {
+    PendingState.OPEN: "open",
+    PendingState.LANDED: "landed",
+    PendingState.ABANDONED: "abandoned",
+}
 
 
 class _Change:
@@ -69,13 +74,13 @@ async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: Expor
         if stored:
             await _Change(mirrored, stored, stored).disown()
         return True
-    now = mirrored.visit.service.now()
+    now, state = mirrored.visit.service.now(), _STATES[pending.state]
     record = stored or ExportPull(pending.number, pending.branch, base, "", "open", now)
     record = replace(
         record,
         head=pending.head or record.head,
-        state=pending.state.value,
-        at=record.at if record.state == pending.state.value else now,
+        state=state,
+        at=record.at if record.state == state else now,
         held_back=bool(pending.problem),
     )
     if pending.state != PendingState.OPEN:

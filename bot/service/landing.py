@@ -7,7 +7,7 @@ import structlog
 from bot.github.errors import Gone, Refused, Unavailable
 from bot.github.writer import Writer
 from bot.model.records import Landing, LandingState
-from bot.service import syncs
+from bot.service import former_heads, syncs
 from bot.service.context import Service, Visit
 from bot.service.look import Look, look
 from bot.service.mirrors import Mirrored, find_mirror
@@ -100,6 +100,7 @@ async def land(service: Service, key: Key) -> float | None:
         for number, waiting in await service.db.run(landings.in_state, known.id, ["imported"]):
             await service.db.run(landings.note_trouble, known.id, number, waiting, finding.reason)
     again_in = await syncs.sync(mirrored, troubles) if mirrored else None
+    await former_heads.finish_checks(visit, troubles)
     # Backing off for longer than a poll would let one stuck step slow down all the others.
     if troubles.to_retry and (
         again_in is None or back_off(await service.db.run(mirrors.failed_passes, known.id)) < again_in

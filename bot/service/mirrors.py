@@ -61,7 +61,11 @@ class Mirrored:
 async def find_mirror(visit: Visit) -> Mirrored | None:
     """None if the repository has no mirror. Raises MirrorError if it has one that must not be used."""
     service, known = visit.service, visit.known
-    names = await service.db.run(mirrors.names_of, known.id)
+    names = [
+        name
+        for file, name in (await service.db.run(mirrors.names_of, known.id)).items()
+        if (listed := service.config.mirror_file(name)) and listed.name == file
+    ]
     wanted_as = next((name for name in (known.name, *names) if service.config.mirror_file(name)), None)
     if wanted_as is None:
         return None

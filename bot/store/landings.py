@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, select, update
 
 from bot.model.mirror import Landed
-from bot.model.records import Landing, LandingState
-from bot.store import queue
+from bot.model.records import ON_THE_BRANCH, Landing, LandingState
+from bot.store import former_heads, queue
 from bot.store.database import insert
 from bot.store.pulls import of_pull
 from bot.store.tables import holds, landings, pulls
@@ -57,6 +57,9 @@ def report(connection: Connection, repo_id: int, pull: int, landing: Landing) ->
             update(landings).where(*replaced, landings.c.state == "in_review").values(state="withdrawn")
         )
     _put(connection, repo_id, pull, landing, None)
+    head = connection.scalar(select(pulls.c.head).where(of_pull(pulls, repo_id, pull)))
+    if landing.state in ON_THE_BRANCH and landing.commit != head:
+        former_heads.add(connection, repo_id, pull, landing.commit)
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 

@@ -20,9 +20,10 @@ def claim(connection: Connection, name: str, file: str, repo_id: int) -> int | N
     return owner(connection, name, file)
 
 
-def names_of(connection: Connection, repo_id: int) -> list[str]:
-    """The names under which a repository has been mirrored."""
-    return list(connection.scalars(select(mirror_owners.c.name).where(mirror_owners.c.repo_id == repo_id)))
+def names_of(connection: Connection, repo_id: int) -> dict[str, str]:
+    """The names under which a repository has been mirrored, by mirror file."""
+    rows = connection.execute(select(mirror_owners).where(mirror_owners.c.repo_id == repo_id))
+    return {row.file: row.name for row in rows}
 
 
 def read_up_to(connection: Connection, repo: KnownRepo, branch: str) -> str | None:

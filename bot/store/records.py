@@ -11,7 +11,7 @@ from bot.model.plan import Entries
 from bot.model.pulls import Pull
 from bot.model.records import Errand, Grant, Hold, Records, Ruling
 from bot.model.snapshot import Snapshot
-from bot.store import export_pulls, feedback, landings, pulls, queue, runs, signatures, tables
+from bot.store import export_pulls, feedback, former_heads, landings, pulls, queue, runs, signatures, tables
 from bot.store.database import insert
 from bot.store.pulls import of_pull
 from bot.store.repos import KnownRepo
@@ -106,10 +106,19 @@ def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> N
     )
 
 
+def _note_former_head(connection: Connection, snapshot: Snapshot) -> None:
+    key = (snapshot.repo.id, snapshot.pull.number)
+    if (seen := pulls.find(connection, *key)) and seen.head != snapshot.pull.head:
+        cleared = any(landing.commit == seen.head for landing in snapshot.records.landings)
+        if cleared or snapshot.export or feedback.find(connection, *key, seen.head):
+            former_heads.add(connection, *key, seen.head)
+
+
 def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     """Store all that a pass decided, but for its landing, which waits until the checks are written."""
     repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
     asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
+    _note_former_head(connection, snapshot)
     pulls.save(connection, snapshot, asked)
     # A signature made since the snapshot could not know that this pull request waits for it.
     if signatures.standing(connection, snapshot.pull.people()) != snapshot.records.signatures:

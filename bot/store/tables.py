@@ -172,6 +172,8 @@ landings = _of_pull("landings", *map(_required, ("commit", "base", "state", "rea
 
 feedback = _of_pull("feedback", _required("report", Json(Feedback)))
 
+former_heads = _of_pull("former_heads")
+
 export_pulls = Table(
     "export_pulls",
     metadata,

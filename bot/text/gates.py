@@ -25,6 +25,8 @@ PROPOSAL_BROKEN: Words = (
 CONDITION_HOLDS: Words = ("The rules' condition for landing holds", "")
 ONE_COMMIT: Words = ("One commit, or the rule is waived", "")
 NOT_NEEDED: Words = ("Not needed for this change", "")
+REPLACED = "No longer the head"
+IMPORTED = "Imported"
 NOT_LANDED = "Closed before this could finish"
 
 

@@ -70,14 +70,17 @@ async def test_an_abandoned_change_is_closed_and_can_come_back(scene):
     stage = await scene(RULES.replace("test -f core/matmul.py", "sleep 60"), PENDING)
     revise(stage, 12)
     await export(stage, runs=False)
-    [pull] = await own_pulls(stage)
+    first = await stage.head(1)
+    revise(stage, 14)
+    await export(stage, runs=False)
 
     drop_ref(stage, "public/7")
     await export(stage)
     [pull] = await own_pulls(stage)
     assert (pull["state"], pull["merged_at"], branches(stage)) == ("closed", None, ["main"])
     assert "no longer pending" in await stage.status(pull["number"])
-    assert set((await stage.states(pull["number"])).values()) == {"success", "cancelled"}
+    for commit in (first, pull["head"]["sha"]):
+        assert set((await stage.states(1, commit)).values()) == {"success", "cancelled"}
 
     revise(stage, 13)
     await export(stage, runs=False)

@@ -58,6 +58,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("repo_id", "pull", "id"),
     )
     op.create_table(
+        "former_heads",
+        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("pull", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("serial"),
+        sa.UniqueConstraint("repo_id", "pull", "id"),
+    )
+    op.create_table(
         "grants",
         sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repo_id", sa.BigInteger(), nullable=False),

@@ -1,0 +1,142 @@
+"""Imports that wait for an internal review."""
+
+from structlog.testing import capture_logs
+
+from tests.support.mirror_scene import SECRET, drop_ref, export, internal, public, scene
+from tests.support.stage import FOLDER, lines
+from tests.support.waiting import until
+
+__all__ = ["scene"]
+
+REVIEW = {"import_to": "review"}
+BRANCH = "pullwright/third_party-library-main/pr-1"
+IMPORT = "import/pullwright"
+
+
+async def in_review(scene, settings=REVIEW):
+    stage = await scene(settings=settings)
+    await stage.approve(await stage.open())
+    assert "In internal review" in await stage.status(1)
+    assert (await stage.states(1))[IMPORT] == "queued"
+    return stage
+
+
+async def land_review(stage):
+    internal(stage, "update-ref", "refs/heads/main", BRANCH)
+    await export(stage)
+
+
+async def test_a_review_takes_only_approved_commits_and_is_recognised_when_squashed(scene):
+    stage = await in_review(scene)
+    first = await stage.head(1)
+    await stage.push(1, {"core/new.py": lines(20)})
+    await stage.wait()
+    assert f"`{first[:7]}` is in internal review" in await stage.status(1)
+    assert internal(stage, "show", f"{BRANCH}:{FOLDER}/core/new.py") == lines(12).strip()
+
+    await stage.approve(1)
+    assert internal(stage, "show", f"{BRANCH}:{FOLDER}/core/new.py") == lines(20).strip()
+    assert first[:7] not in await stage.status(1)
+    assert (await stage.states(1, first))[IMPORT] == "cancelled"
+
+    stage.commit_internally({f"{FOLDER}/core/new.py": lines(20)}, "Squashed under a new message")
+    await export(stage)
+    assert await stage.merged(1)
+    assert (await stage.states(1))[IMPORT] == "success"
+    assert await stage.replies(1) == []
+
+
+async def test_a_hold_cannot_recall_a_review_and_both_sides_are_told(scene):
+    stage = await in_review(scene)
+    await stage.say(stage.maintainer, 1, "/hold")
+    assert "cannot call off" in await stage.status(1)
+    with capture_logs() as logs:
+        await export(stage)
+    assert [entry["pulls"] for entry in logs if "closed or held" in entry["event"]] == [[1]]
+
+
+async def test_a_pull_request_closed_in_review_has_no_waiting_check_and_hears_that_it_landed(scene):
+    stage = await in_review(scene)
+    await stage.outsider.edit_pull(stage.repo, 1, state="closed")
+    await stage.settle()
+    assert (await stage.states(1))[IMPORT] == "cancelled"
+    assert "does not withdraw the change" in await stage.status(1)
+
+    await land_review(stage)
+    assert "Landed" in await stage.status(1)
+    assert (await stage.states(1))[IMPORT] == "success"
+
+
+async def test_a_review_that_is_dropped_says_so_and_sync_opens_it_again(scene):
+    stage = await in_review(scene)
+    drop_ref(stage, BRANCH)
+    await export(stage)
+    assert "ended without this commit landing" in await stage.status(1)
+    assert (await stage.states(1))[IMPORT] == "failure"
+    await stage.say(stage.maintainer, 1, "/sync")
+    await land_review(stage)
+    assert await stage.merged(1)
+
+
+async def test_a_failing_hook_is_run_again_and_its_output_stays_private(scene):
+    hook = ["sh", "-c", f"echo {SECRET}; test -e up && echo $PULLWRIGHT_PULL_NUMBER >> opened"]
+    stage = await scene(settings=REVIEW | {"review": {"hook": hook}})
+    await stage.approve(await stage.open(), failing=True)
+
+    async def delayed():
+        return "will try again" in await stage.status(1)
+
+    await until(delayed)
+    (stage.folder / "up").touch()
+    await export(stage)
+    assert "In internal review; it lands when that is done (since" in await stage.status(1)
+    assert (stage.folder / "opened").read_text() == "1\n"
+
+
+async def test_a_moved_head_is_told_what_landed_and_the_rest_lands_later(scene):
+    stage = await in_review(scene)
+    first = await stage.head(1)
+    later = await stage.push(1, {"core/more.py": lines(3)})
+    await land_review(stage)
+    await export(stage)
+    [told] = await stage.replies(1)
+    assert f"{first} has landed on `main`" in told
+    assert f"has not landed: `{later[:7]}`." in told
+    assert not await stage.merged(1)
+    assert (await stage.states(1, first))[IMPORT] == "success"
+    assert "more.py" not in public(stage, "ls-tree", "-r", "main")
+
+    await stage.wait()
+    await stage.approve(1)
+    await land_review(stage)
+    assert await stage.merged(1)
+    assert await stage.replies(1) == [told]
+
+
+async def test_public_only_edits_that_no_longer_apply_are_explained_and_can_follow(scene):
+    stage = await scene(settings=REVIEW)
+    await stage.approve(await stage.open({"core/new.py": lines(12), ".github/ci": "theirs\n"}))
+    await stage.admin.push(stage.repo, "main", {".github/ci": "ours\n"})
+    await land_review(stage)
+    assert not await stage.merged(1)
+    assert "except for its edits to files that exist only in public" in await stage.status(1)
+    [told] = await stage.replies(1)
+    assert "settle the conflict" in told
+
+    await stage.push(1, {".github/ci": "both\n"}, merge="upstream/main")
+    await stage.wait()
+    await stage.approve(1)
+    assert await stage.merged(1)
+    assert public(stage, "show", "main:.github/ci") == "both"
+
+
+async def test_a_revert_reopens_a_pull_request_that_was_closed_and_not_merged(scene):
+    stage = await in_review(scene)
+    await stage.push(1, {"core/more.py": lines(3)})
+    await land_review(stage)
+    await stage.maintainer.edit_pull(stage.repo, 1, state="closed")
+    stage.commit_internally({f"{FOLDER}/core/new.py": None}, "Rollback of PR #1")
+    await export(stage)
+    assert (await stage.pull(1))["state"] == "open"
+    assert "was reverted by" in (await stage.replies(1))[-1]
+    assert "new.py" not in internal(stage, "ls-tree", "-r", "main")
