@@ -97,8 +97,8 @@ def main(kit: Path) -> None:
         notes.add(kit, "probe", problem="no-jax")
         raise
     checkout = Path(wanted["head"])
-    head_tree = Tree(checkout, checkout, jax.config)
-    base_tree = Tree(Path(wanted["base"]), checkout, jax.config) if wanted["base"] else None
+    head_tree = Tree(checkout, checkout, kit.parent, jax.config)
+    base_tree = Tree(Path(wanted["base"]), checkout, kit.parent, jax.config) if wanted["base"] else None
     for target in wanted["functions"]:
         notes.say(f"Timing {target}")
         # The head is first, so that what cannot be loaded twice counts against the base.

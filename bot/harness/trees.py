@@ -1,5 +1,6 @@
 """Two checkouts of one project in one process, because only one process at a time can hold a TPU."""
 
+import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -24,12 +25,24 @@ def _places(module: object) -> list[str]:
     return [place for place in places or () if isinstance(place, str)]
 
 
+def _installed_from(workspace: Path) -> set[Path]:
+    """The modules of what `setup` installed from the checkout, or from the wheel of a job that it needs."""
+    return {
+        Path(str(file.locate()))
+        for package in importlib.metadata.distributions()
+        if f'"{workspace.as_uri()}/' in (package.read_text("direct_url.json") or "")
+        for file in package.files or ()
+        if not file.name.startswith(("__editable__", "_editable"))
+    }
+
+
 class Tree:
     """A checkout with its own modules, import path and JAX settings, which hold while it is entered."""
 
-    def __init__(self, root: Path, checkout: Path, config: Any) -> None:
+    def __init__(self, root: Path, checkout: Path, workspace: Path, config: Any) -> None:
         """`checkout` is the tree that `setup` ran in, and so the one that the import path may name."""
         self.root, self._checkout, self._config = root, checkout, config
+        self._workspace = workspace
         self._modules: dict[str, ModuleType] = {}
         self._shared = set(sys.modules)
         self._settings = dict(config.values)
@@ -72,9 +85,12 @@ class Tree:
 
     def check_is_apart(self) -> None:
         """Comparing the head with itself would hide any change."""
-        if self.root != self._checkout:
-            for name, module in list(sys.modules.items()):
-                if any(place.endswith(".py") and self._twin(place) for place in _places(module)):
+        if self.root == self._checkout:
+            return
+        installed = _installed_from(self._workspace)
+        for name, module in list(sys.modules.items()):
+            for place in _places(module):
+                if Path(place) in installed or (place.endswith(".py") and self._twin(place)):
                     raise ImportError(f"{name} was imported from the head. Put its folder on PYTHONPATH.")
 
     def function(self, target: str) -> Any:

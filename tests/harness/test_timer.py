@@ -59,11 +59,19 @@ async def test_each_side_is_timed_with_its_own_code_and_settings(launch, project
     assert result.reason == "The benchmark bench/it.py:returns_nothing does not run."
 
 
-async def test_a_base_that_would_run_the_heads_code_is_not_compared(launch, project):
-    bench = "import os, sys\nsys.path.insert(0, os.environ['LIB'])\nimport thing\ndef f():\n    return 1.0\n"
+AS_PIP_WOULD = """
+mkdir -p ~/site/thing-1.dist-info; cp lib/thing.py ~/site; export PYTHONPATH=~/site
+cd ~/site/thing-1.dist-info; echo thing.py,, > RECORD
+echo "{\\"url\\": \\"file://$OLDPWD\\"}" > direct_url.json
+"""
+
+
+@pytest.mark.parametrize("setup", ["export LIB=$PWD/lib", AS_PIP_WOULD], ids=["on the path", "installed"])
+async def test_a_base_that_would_run_the_heads_code_is_not_compared(launch, project, setup):
+    bench = "import os, sys\nsys.path.append(os.getenv('LIB', ''))\nimport thing\ndef f():\n    return 1.0\n"
     project.base = project.commit({"bench.py": bench, "lib/thing.py": ""})
     project.commit({"lib/thing.py": "# changed\n"})
-    rule = {"setup": "export LIB=$PWD/lib", "benchmarks": {"functions": "bench.py:f", "rounds": 10}}
+    rule = {"setup": setup, "benchmarks": {"functions": "bench.py:f", "rounds": 10}}
     [timed] = (await launch(rule)).benchmarks
     assert timed.verdict == "broken_on_base" and "imported from the head" in timed.error
 
