@@ -39,18 +39,23 @@ def _expression(pattern: str) -> str | None:
 
 
 @lru_cache(maxsize=32)
-def _lines(text: str) -> list[tuple[str, tuple[str, ...]]]:
+def _lines(text: str) -> list[tuple[str, str, tuple[str, ...]]]:
+    """For each valid line, last first: text that a matching path must hold, its expression and its owners."""
     lines = []
-    for line in text.removeprefix("\ufeff").splitlines():
+    for line in reversed(text.removeprefix("\ufeff").splitlines()):
         words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
         if words and all(map(_OWNER.fullmatch, words[1:])) and (expression := _expression(words[0])):
-            lines.append((expression, tuple(words[1:])))
+            literal = max((part.strip("/") for part in re.split(r"[*?\\]", words[0])), key=len)
+            lines.append((literal, expression, tuple(words[1:])))
     return lines
 
 
 def owners_of(text: str, path: str) -> tuple[str, ...]:
     """The owners on the last line that matches, as they are written. Invalid lines are skipped."""
-    return next((owners for expression, owners in reversed(_lines(text)) if search(expression, path)), ())
+    lines = _lines(text)
+    return next(
+        (owners for literal, expression, owners in lines if literal in path and search(expression, path)), ()
+    )
 
 
 def choose(files: Mapping[str, bytes | None]) -> str:

@@ -44,7 +44,8 @@ class Condition(Section):
     draft: bool | None = None
     """The pull request is, or is not, a draft."""
     checks: Many[str] | None = None
-    """All of these checks or commit statuses, from outside Pullwright, have passed on the head."""
+    """All of these checks or commit statuses, from outside Pullwright, have passed on the head. A job or a
+    gate waits until they have finished."""
     age: Duration | None = None
     """The pull request was opened at least this long ago."""
     all: tuple["Condition", ...] = ()

@@ -11,6 +11,7 @@ from bot.config.patterns import name_matches
 from bot.config.rules import IMPORT_CHECK, RULES_CHECK, Rules
 from bot.config.validation import did_you_mean
 
+MAX_LABEL_CHAIN = 8
 Findings = Iterator[tuple[Steps, str]]
 
 
@@ -85,11 +86,17 @@ def _cycles(rules: Rules) -> Findings:
         if patterns
     }
     try:
-        TopologicalSorter(graph).prepare()
+        order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         cycle = error.args[1]
         steps = next(steps for name, steps in label_owners(rules) if name.lower() in cycle)
         yield steps, f"labels depend on each other in a cycle: {' -> '.join(cycle)}; drop one condition"
+        return
+    depths: dict[str, int] = {}
+    for label in order:
+        depths[label] = 1 + max((depths[other] for other in graph.get(label, ())), default=0)
+    if max(depths.values(), default=0) > MAX_LABEL_CHAIN:
+        yield ("labels",), f"labels depend on each other more than {MAX_LABEL_CHAIN} deep; shorten the chain"
 
 
 def _rights(rules: Rules) -> Findings:
@@ -100,6 +107,9 @@ def _rights(rules: Rules) -> Findings:
         elif COMMANDS[name].grants and (open_to := {"anyone", "author"}.intersection(who)):
             message = f"`/{name}` grants a permission, so it cannot be open to `{min(open_to)}`"
             yield ("commands", name), f"{message}; name a role or a team"
+    approvers = [*rules.who_may("approve"), *rules.who_may("lgtm"), *rules.trust.apps]
+    if rules.wants_review and not approvers:
+        yield ("commands",), "the rules ask for approvals, and nobody may give one; give `approve` a role"
     for app in rules.trust.apps:
         if not app.endswith("[bot]"):
             yield ("trust", "apps", app), f'an App\'s login ends in [bot]; write "{app}[bot]"'

@@ -3,6 +3,7 @@
 Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` mean what they say.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,6 +104,8 @@ class _Composer:
             node, values, height = self._anchors[event.anchor]
             self._count(place, values, depth + height)
             return node
+        if isinstance(event, yaml.ScalarEvent) and re.search("[\0\ud800-\udfff]", event.value):
+            raise self._refusal(place, "an escape here names no character; write the character itself")
         tag = getattr(event, "tag", None)
         if tag and not tag.startswith("tag:yaml.org"):
             self.problems.append(Problem(place, "YAML takes a leading ! as a tag; put the value in quotes"))
@@ -168,6 +171,8 @@ def parse(content: bytes, name: str) -> Document:
         said = f"{error.context} {error.problem}"
         hint = next((f"; {hint}" for sign, hint in _SYNTAX_HINTS.items() if sign in said), "")
         raise InvalidFile([Problem(place, f"not valid YAML: {error.problem}{hint}")]) from None
+    except (OverflowError, ValueError):
+        raise InvalidFile([Problem(Place(name), "a \\U escape names no character; mend it")]) from None
     except yaml.reader.ReaderError as error:
         place = Place(name, content[: error.position].count(b"\n") + 1)
         message = f"the file is not plain text ({error.reason}); save it as UTF-8"

@@ -50,9 +50,18 @@ def check_glob(glob: str) -> str:
     return glob
 
 
+def _fits(wildcard: str, name: str) -> bool:
+    if "*" not in wildcard:
+        return wildcard == name
+    first, *middle, last = wildcard.split("*")
+    position = len(first)
+    for piece in middle:
+        if (position := name.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return name.startswith(first) and name[position:].endswith(last)
+
+
 def name_matches(wildcards: Sequence[str], name: str) -> bool:
     """Whether a branch, label or repository name fits any of the patterns, in which * is any text."""
-    return any(
-        search("(?s)^" + ".*".join(map(re2.escape, wildcard.split("*"))) + "$", name)
-        for wildcard in wildcards
-    )
+    return any(_fits(wildcard, name) for wildcard in wildcards)

@@ -27,6 +27,7 @@ from bot.model.problems import Place
 RULE_FILE = ".github/pullwright.yaml"
 RULES_CHECK = "pullwright/rules"
 IMPORT_CHECK = "import/pullwright"
+_TWINS = {"lgtm": "approve", "approve": "lgtm", "test": "ok-to-test", "ok-to-test": "test"}
 _ROLES = ("anyone", "author", "triage", "write", "maintain", "admin")
 
 
@@ -100,6 +101,8 @@ class CommentRule(Section):
 class TrustRules(Section):
     teams: Many[Team] = ()
     """Their pull requests are tested without a grant, like those of anyone with write access."""
+    forks: Many[Login] = ()
+    """Organisations whose forks a trusted author may open pull requests from, and stay trusted."""
     apps: dict[Login, Many[Literal["test", "approve", "land"]]] = Field(default_factory=dict)
     """Other Apps, as `name[bot]`, and what each may grant."""
     settle: Duration = timedelta(minutes=2)
@@ -124,7 +127,7 @@ class ReviewRules(Section):
     awaiting_label: LabelName | None = None
     """The label that is there while the pull request waits for a reviewer."""
     hold_label: LabelName | None = None
-    """The label that shows a hold. Adding or removing it is the same as `/hold` or `/unhold`."""
+    """The label that shows a hold. Adding it holds, whoever does; removing it is `/unhold`."""
 
 
 class OutsideCheck(Section):
@@ -186,8 +189,8 @@ class Rules(Section):
     """A preset (`default`, `tensorflow`, `jax`, `prow`), or `owner/repo:path`."""
     size: SizeRules = SizeRules()
     """The size label."""
-    labels: dict[LabelName, LabelRule] = Field(default_factory=dict)
-    """Labels by name, with their conditions and looks."""
+    labels: dict[LabelName, LabelRule] = Field(default_factory=dict, max_length=500)
+    """Up to 500 labels by name, with their conditions and looks."""
     assign: dict[str, PeopleRule] = Field(default_factory=dict)
     """Named rules that choose assignees."""
     reviewers: dict[str, ReviewerRule] = Field(default_factory=dict)
@@ -223,7 +226,9 @@ class Rules(Section):
         return (node.key or node.place) if node else None
 
     def who_may(self, command: str) -> tuple[str, ...]:
-        return self.commands.get(command, COMMANDS[command].who)
+        """A rule for a command also binds its twin, or the twin would be a way round it."""
+        twin = self.commands.get(_TWINS.get(command, ""))
+        return self.commands.get(command, twin or COMMANDS[command].who)
 
     @cached_property
     def all_jobs(self) -> dict[str, JobRule]:

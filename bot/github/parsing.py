@@ -20,6 +20,7 @@ _KINDS: dict[str, EventKind] = {
     "AutomaticBaseChangeSucceededEvent": "base_changed",
     "ReviewRequestedEvent": "review_requested",
     "ReadyForReviewEvent": "ready",
+    "ClosedEvent": "closed",
     "ReopenedEvent": "reopened",
 }
 _STATUSES: dict[str, CheckStatus] = {"COMPLETED": "completed", "IN_PROGRESS": "in_progress"}
@@ -108,11 +109,23 @@ def _check(node: Json, own_app: int) -> ReportedCheck:
 
 
 def checks(listed: Iterable[Json], own_app: int) -> tuple[ReportedCheck, ...]:
-    """The newest report of each name from each App; of ours, the newest for each pull request."""
-    found = sorted((_check(node, own_app) for node in listed), key=lambda check: check.id)
+    """The newest report of each name in each suite; of ours, the newest for each pull request.
+
+    All workflows are one App, with a suite each, so one's success must not hide another's failure.
+    """
+    newest: dict[tuple[str, str, str], ReportedCheck] = {}
+    for node in sorted(listed, key=lambda node: node.get("databaseId") or 0):
+        check = _check(node, own_app)
+        suite = (
+            check.external_id.partition(":")[0] if check.ours else node.get("checkSuite", {}).get("id", "")
+        )
+        newest[check.app, check.name, suite] = check
+    last = {
+        (check.app, check.name): check.id for check in sorted(newest.values(), key=lambda check: check.id)
+    }
     return tuple(
-        {
-            (one.app, one.name, bool(one.id), one.ours and one.external_id.partition(":")[0]): one
-            for one in found
-        }.values()
+        check
+        for check in newest.values()
+        # A workflow run that a later one cancelled says nothing.
+        if check.ours or check.conclusion != "cancelled" or check.id == last[check.app, check.name]
     )

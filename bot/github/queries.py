@@ -9,7 +9,7 @@ _TIMELINE = f"""
 timelineItems(first: 100, after: $after, itemTypes: [
   ISSUE_COMMENT, PULL_REQUEST_REVIEW, LABELED_EVENT, UNLABELED_EVENT, HEAD_REF_FORCE_PUSHED_EVENT,
   BASE_REF_CHANGED_EVENT, AUTOMATIC_BASE_CHANGE_SUCCEEDED_EVENT, REVIEW_REQUESTED_EVENT,
-  READY_FOR_REVIEW_EVENT, REOPENED_EVENT
+  READY_FOR_REVIEW_EVENT, CLOSED_EVENT, REOPENED_EVENT
 ]) {{
   {_MORE}
   nodes {{
@@ -23,6 +23,7 @@ timelineItems(first: 100, after: $after, itemTypes: [
     ... on AutomaticBaseChangeSucceededEvent {{ {_DONE_BY} }}
     ... on ReviewRequestedEvent {{ {_DONE_BY} }}
     ... on ReadyForReviewEvent {{ {_DONE_BY} }}
+    ... on ClosedEvent {{ {_DONE_BY} }}
     ... on ReopenedEvent {{ {_DONE_BY} }}
   }}
 }}"""
@@ -43,7 +44,7 @@ statusCheckRollup {{
     nodes {{
       __typename
       ... on CheckRun {{
-        databaseId name status conclusion externalId checkSuite {{ app {{ databaseId slug }} }}
+        databaseId name status conclusion externalId checkSuite {{ id app {{ databaseId slug }} }}
       }}
       ... on StatusContext {{ context state creator {{ __typename login }} }}
     }}
@@ -67,7 +68,7 @@ PULL = _in_pull(
     f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
     baseRefName baseRefOid baseRef {{ target {{ oid }} }}
-    headRefName isCrossRepository headRepositoryOwner {{ __typename login }}
+    headRefName isCrossRepository headRepositoryOwner {{ login }}
     labels(first: 100) {{ nodes {{ name }} }}
     assignees(first: 100) {{ nodes {{ login }} }}
     reviewRequests(first: 100) {{

@@ -106,7 +106,7 @@ class Reader:
         if not pull:
             raise Gone(f"{self._name} has no pull request {number}")
         head, author = pull["headRefOid"], parsing.account(pull["author"])
-        owner = pull["headRepositoryOwner"] or {"__typename": "User", "login": ""}
+        owner = pull["headRepositoryOwner"] or {"login": ""}
         tip = next((node["commit"] for node in nodes(pull["tip"]) if node["commit"]["oid"] == head), None)
         reviewers = (node["requestedReviewer"] or {} for node in nodes(pull["reviewRequests"]))
         commit_count = pull["commits"]["totalCount"]
@@ -130,7 +130,6 @@ class Reader:
             head_branch=pull["headRefName"],
             head_owner=owner["login"],
             borrowed_head=pull["isCrossRepository"]
-            and owner["__typename"] == "User"
             and (author is None or owner["login"].lower() != author.login.lower()),
             labels=tuple(node["name"] for node in nodes(pull["labels"])),
             assignees=tuple(node["login"] for node in nodes(pull["assignees"])),

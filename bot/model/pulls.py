@@ -8,7 +8,7 @@ from bot.model.people import Account
 
 EventKind = Literal[
     "comment", "review", "labeled", "unlabeled", "force_pushed", "base_changed",
-    "review_requested", "ready", "reopened", "rerun",
+    "review_requested", "ready", "closed", "reopened", "rerun",
 ]  # fmt: skip
 CheckStatus = Literal["queued", "in_progress", "completed"]
 
@@ -110,7 +110,7 @@ class Pull:
     head_branch: str = ""
     head_owner: str = ""
     borrowed_head: bool = False
-    """The branch is in another person's fork, so the opener does not control it."""
+    """The branch is in a fork that is not the opener's own."""
     labels: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()

@@ -23,6 +23,8 @@ class PutCheck:
     external_id: str
     replaces: int | None
     """The check run to update, or None to create one."""
+    withdraws_pass: bool = False
+    """GitHub shows a pass that no longer holds, so no cap may keep this write back."""
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,19 @@ from datetime import timedelta
 from bot.config.commands import COMMANDS
 from bot.model.people import Account
 from bot.model.pulls import Event
+from bot.model.records import Hold
 from bot.policy import jobs, trust
 from bot.policy.call import Call, Refusal
-from bot.policy.commands import HANDLERS
+from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
 from bot.policy.ledger import Ledger
-from bot.policy.syntax import Command, find_commands
+from bot.policy.syntax import Command, TooIntricate, find_commands, may_hold_commands
 from bot.text import replies
 
 MAX_COMMANDS = 20
-MAX_REPLIES_AN_HOUR = 20
-_REPLIED = ("replied",)
+# Acts that get a reaction or a reply in an hour, so that nobody can spend GitHub's budget by talking.
+MAX_ANSWERS_FOR_ONE = 20
+MAX_ANSWERS_FOR_ALL = 60
 
 
 def _attempt(call: Call, what: str, handler: Callable[[Call], None] | None = None) -> bool:
@@ -43,13 +45,19 @@ def _call_for(ledger: Ledger, act: Event, actor: Account, command: Command, name
     return Call(ledger, act, actor, name, args[1:] if said_cancel else args, command.rest, cancel)
 
 
-def _run_commands(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> list[bool]:
-    """Whether each command of ours in the text was accepted."""
+def _run_commands(ledger: Ledger, act: Event, actor: Account, answers: list[str], closed: bool) -> list[bool]:
+    """Whether each command of ours in the text was accepted. While closed, only a hold is taken."""
     results = []
+    try:
+        found = () if act.edited else find_commands(act.text)
+    except TooIntricate:
+        answers.append(replies.too_intricate(actor))
+        return [False]
     commands = [
         command
-        for command in (() if act.edited else find_commands(act.text))
-        if (name := command.name or command.near_miss) and ledger.rules.who_may(name)
+        for command in found
+        if (name := command.name or command.near_miss) and ledger.rules.who_may(name.split()[0])
+        if not closed or command.typed == "hold"
     ]
     for command in commands[:MAX_COMMANDS]:
         if command.name:
@@ -66,9 +74,11 @@ def _run_commands(ledger: Ledger, act: Event, actor: Account, answers: list[str]
 def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
     """A review by someone without the right is an opinion: it neither counts nor gets a refusal."""
     rules = ledger.rules
-    if not (rules.wants_review or rules.wants_landing or rules.trust.test_on_approval):
-        return ""
-    if act.verdict not in ("approved", "changes_requested") or ledger.is_author(actor):
+    approves = act.verdict == "approved" and (
+        rules.wants_review or rules.wants_landing or rules.trust.test_on_approval
+    )
+    # An objection is judged whatever the rules are, as it must still stand under later ones.
+    if not (approves or act.verdict == "changes_requested") or ledger.is_author(actor):
         return ""
     if not known(trust.may(ledger, actor, "approve")):
         return "opinion"
@@ -81,16 +91,18 @@ def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str
 
 
 def _ready_label_added(call: Call) -> None:
+    rights = {"approve": not call.ledger.is_author(call.actor), "test": bool(call.ledger.rules.jobs)}
+    also = [right for right, applies in rights.items() if applies and call.may(right)]
+    call.also_offer = tuple("ok-to-test" if right == "test" else right for right in also)
     HANDLERS["merge"](call)
-    if not call.ledger.is_author(call.actor) and call.may("approve"):
-        call.grant("approve", None, right="approve")
-    if call.may("test"):
-        call.grant("test", None, right="test")
+    for right in also:
+        call.grant("test" if right == "test" else "approve", None, right=right)
 
 
 def _ready_label_removed(call: Call) -> None:
     acts = {grant.act for grant in call.ledger.grants.values() if grant.kind == "land"}
     call.ledger.revoke(lambda grant: grant.kind != "test" and grant.act in acts)
+    warn_if_still_landing(call)
 
 
 def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
@@ -107,7 +119,6 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> st
         ("labeled", rules.trust.run_label if has_jobs else None, "ok-to-test", None),
         ("labeled", rules.land.label, "merge", _ready_label_added),
         ("unlabeled", rules.land.label, "merge", _ready_label_removed),
-        ("labeled", rules.review.hold_label, "hold", None),
         ("unlabeled", rules.review.hold_label if ledger.holds else None, "unhold", None),
     ]
     for kind, label, name, handler in buttons:
@@ -118,58 +129,74 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> st
     return ""
 
 
-def _may_reply(ledger: Ledger) -> bool:
+def _may_answer(ledger: Ledger, actor: Account) -> bool:
     since = ledger.snapshot.now - timedelta(hours=1)
-    recent = sum(ruling.details == _REPLIED and ruling.at > since for ruling in ledger.rulings.values())
-    return recent < MAX_REPLIES_AN_HOUR
+    recent = [
+        one.details[1]
+        for one in ledger.rulings.values()
+        if one.details[:1] == ("answered",) and one.at > since
+    ]
+    return len(recent) < MAX_ANSWERS_FOR_ALL and recent.count(str(actor.id)) < MAX_ANSWERS_FOR_ONE
 
 
-def _judge(ledger: Ledger, act: Event, actor: Account) -> None:
+def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool) -> None:
     answers: list[str] = []
-    unnamed_app = actor.is_app and not trust.app_rights(ledger, actor)
-    if act.at < ledger.snapshot.records.live_since:
-        # An old objection still stands, since ignoring it would let more through, not less.
-        outcome = _count_verdict(ledger, act, actor, answers) if act.verdict == "changes_requested" else ""
-    elif act.kind in ("comment", "review"):
-        results = [] if unnamed_app else _run_commands(ledger, act, actor, answers)
-        outcome = _count_verdict(ledger, act, actor, answers)
-        if results:
-            ledger.send(act.id, "react", act.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
-            outcome = outcome or ("accepted" if all(results) else "refused")
-    else:
-        outcome = _press(ledger, act, actor, answers)
-    # Answering another App could start a conversation that never ends.
-    replying = (bool(answers) or act.id in ledger.why_asked) and not unnamed_app and _may_reply(ledger)
-    if not replying:
+    results: list[bool] = []
+    # Answering an App that the rules do not name could start a conversation that never ends.
+    stranger = actor.is_app and not trust.app_rights(ledger, actor)
+    live = act.at >= ledger.snapshot.records.live_since
+    if live and not stranger and act.kind in ("comment", "review"):
+        results = _run_commands(ledger, act, actor, answers, closed)
+    outcome = "" if not results else "accepted" if all(results) else "refused"
+    # An objection stands whenever it was made, since ignoring it would let more through, not less.
+    if act.verdict == "changes_requested" or (live and not closed):
+        outcome = (_count_verdict if act.kind == "review" else _press)(ledger, act, actor, answers) or outcome
+    answering = bool(results or answers) and not stranger and _may_answer(ledger, actor)
+    if not answering:
         ledger.why_asked = [id for id in ledger.why_asked if id != act.id]
-    elif answers:
+    if answering and results:
+        ledger.send(act.id, "react", act.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
+    if answering and answers:
         ledger.send(act.id, "comment", "\n\n".join(dict.fromkeys(answers)))
     # An act that meant nothing is ruled on too, so that a later change of rules cannot give it a meaning.
-    ledger.rule(act.id, outcome or "nothing", _REPLIED if replying else ())
+    ledger.rule(act.id, outcome or "nothing", ("answered", str(actor.id)) if answering else ())
 
 
 def _is_act(ledger: Ledger, event: Event) -> bool:
-    if event.id in ledger.rulings or event.actor is None or ledger.snapshot.is_bot(event.actor):
+    if event.id in ledger.rulings or ledger.snapshot.is_bot(event.actor):
         return False
     if event.kind == "comment":
-        return bool(find_commands(event.text))
+        return may_hold_commands(event.text)
     return event.kind in ("review", "labeled", "unlabeled", "rerun")
+
+
+def _hold_by_label(ledger: Ledger) -> Event | None:
+    """The event in which someone put the hold label on, unless it has been taken off or counted since.
+
+    It holds whoever did it and whenever, even before the bot went live: a hold grants nothing.
+    """
+    label = (ledger.rules.review.hold_label or "").lower()
+    changes = [
+        event
+        for event in ledger.pull.timeline
+        if event.kind in ("labeled", "unlabeled") and event.text.lower() == label
+        if not ledger.snapshot.is_bot(event.actor)
+    ]
+    last = changes[-1] if changes else None
+    return last if last and last.kind == "labeled" and f"hold:{last.id}" not in ledger.rulings else None
 
 
 def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
     """The ledger after all new acts; or as it was, and False, if one of them cannot be judged yet."""
-    trial = ledger.draft()
+    trial, closed, holding = ledger.draft(), False, _hold_by_label(ledger)
     try:
         for event in ledger.pull.timeline:
-            if _is_act(trial, event) and event.actor:
-                _judge(trial, event, event.actor)
+            closed = event.kind == "closed" or (closed and event.kind != "reopened")
+            if event is holding:
+                trial.rule(f"hold:{event.id}", "held")
+                trial.holds[event.id] = Hold(event.id, event.actor or Account(0, "ghost"), event.at)
+            if event.actor and _is_act(trial, event):
+                _judge(trial, event, event.actor, closed)
     except Unanswered:
         return ledger, False
     return trial, True
-
-
-def pass_over_acts(ledger: Ledger) -> None:
-    """What is said on a closed pull request must not take effect when it is reopened."""
-    for event in ledger.pull.timeline:
-        if _is_act(ledger, event) and event.verdict != "changes_requested":
-            ledger.rule(event.id, "closed")

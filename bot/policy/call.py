@@ -33,12 +33,16 @@ class Call:
     """The arguments as they were typed."""
     cancel: bool = False
     answers: list[str] = field(default_factory=list)
+    also_offer: tuple[str, ...] = ()
+    """Further commands that it would take to do all that this act does."""
 
     def may(self, command: str) -> bool:
         return known(trust.may(self.ledger, self.actor, command))
 
     def require_right(self) -> None:
-        if not self.may(self.name):
+        lifting = self.name == "unhold" or (self.name == "hold" and self.cancel)
+        holder = any(hold.account.id == self.actor.id for hold in self.ledger.holds.values())
+        if not (lifting and holder) and not self.may(self.name):
             raise Refusal(replies.not_allowed(self.ledger.rules.who_may(self.name)))
 
     def take_commit(self) -> str | None:
@@ -68,7 +72,7 @@ class Call:
         """Store a grant for the head, unless the act may have meant another commit."""
         ledger, pull = self.ledger, self.ledger.pull
         again = " ".join([self.name, *(f'"{arg}"' if " " in arg else arg for arg in self.args)])
-        if doubt := trust.doubt_about_commit(ledger, self.act, named, kind, again):
+        if doubt := trust.doubt_about_commit(ledger, self.act, named, kind, (*self.also_offer, again)):
             raise Refusal(doubt)
         ledger.grant(
             Grant(

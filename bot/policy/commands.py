@@ -10,7 +10,7 @@ from bot.config.rules import Rules
 from bot.model.cla import Signature
 from bot.model.people import Role
 from bot.model.records import ErrandKind, Hold
-from bot.policy import cla, jobs
+from bot.policy import cla, jobs, review
 from bot.policy.call import Call, Refusal
 from bot.policy.inquiry import known
 from bot.text import gates, replies
@@ -205,12 +205,19 @@ def _sync(call: Call) -> None:
     call.ledger.retry_landing = True
 
 
+def warn_if_still_landing(call: Call) -> None:
+    if call.ledger.rules.land.auto and call.ledger.granted("approve") and not call.ledger.holds:
+        call.answers.append(replies.still_landing(call.actor))
+
+
 def _merge(call: Call) -> None:
     ledger = call.ledger
     if not ledger.rules.wants_landing:
         raise Refusal(replies.NO_LANDING)
     if call.cancel:
-        if not ledger.revoke(lambda grant: grant.kind == "land"):
+        withdrawn = ledger.revoke(lambda grant: grant.kind == "land")
+        warn_if_still_landing(call)
+        if not withdrawn:
             raise Refusal(replies.NOTHING_TO_WITHDRAW)
         return
     named = call.take_commit()
@@ -226,6 +233,7 @@ def _override(call: Call) -> None:
     if not args:
         raise Refusal(replies.NEEDS_REASON)
     checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
+    checks += [review.OWNERS_GATE] if rules.review.code_owners else []
     check = call.take_name("check", [*checks, *([rules.cla.check] if rules.cla.agreement else [])])
     if not (reason := " ".join(call.args)):
         raise Refusal(replies.NEEDS_REASON)

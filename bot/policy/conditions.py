@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from bot.config.conditions import Condition
 from bot.config.patterns import matches, name_matches, search
@@ -12,6 +12,8 @@ from bot.policy.ledger import Ledger
 from bot.text.escape import code
 from bot.text.phrases import codes, span
 
+# An outside check's result does not mark a pull request as updated, so the sweep cannot notice it.
+OUTSIDE_CHECK_POLL = timedelta(minutes=15)
 PASSING = ("success", "neutral", "skipped")
 
 
@@ -30,6 +32,9 @@ class Facts:
     lines: int | None
     labels: frozenset[str]
     wake_times: list[datetime] = field(default_factory=list)
+    for_show: bool = False
+    """For a label, an unfinished check has not passed. For a job or a gate it is not known yet."""
+    _undecided: dict[str, bool] = field(default_factory=dict, init=False)
 
     def holds(self, when: Condition) -> bool | None:
         return all_of(self._parts(when))
@@ -43,6 +48,9 @@ class Facts:
     def _parts(self, when: Condition) -> Iterator[bool | None]:
         """Cheap facts come first, so that a question is asked only when it matters."""
         yield from self._plain_parts(when)
+        if when.labels is not None:
+            yield self._has_label([name.lower() for name in when.labels])
+        yield from map(self._has_passed, when.checks or ())
         if when.paths is not None or when.only_paths is not None:
             paths = self._changed_paths(when)
             if when.paths is not None:
@@ -78,11 +86,30 @@ class Facts:
         for pattern, text in ((when.title, pull.title), (when.body, pull.body)):
             if pattern is not None:
                 yield search(pattern, text)
-        if when.labels is not None:
-            yield any(name_matches([name.lower() for name in when.labels], label) for label in self.labels)
-        for name in when.checks or ():
-            reports = outside_checks(pull, name)
-            yield bool(reports) and all(report.conclusion in PASSING for report in reports)
+
+    def _is_undecided(self, name: str) -> bool:
+        if name not in self._undecided:
+            when = self.ledger.rules.labels[name].when
+            self._undecided[name] = not self.for_show and when is not None and self.holds(when) is None
+        return self._undecided[name]
+
+    def _has_label(self, patterns: list[str]) -> bool | None:
+        """A label whose own condition is not known may be left over, or still to come."""
+        ruled = [name for name in self.ledger.rules.labels if name_matches(patterns, name.lower())]
+        undecided = {name.lower() for name in ruled if self._is_undecided(name)}
+        if any(name_matches(patterns, label) for label in self.labels - undecided):
+            return True
+        return None if undecided else False
+
+    def _has_passed(self, name: str) -> bool | None:
+        reports = outside_checks(self.ledger.pull, name)
+        passed = all_of(None if one.conclusion is None else one.conclusion in PASSING for one in reports)
+        if reports and passed is not None:
+            return passed
+        snapshot = self.ledger.snapshot
+        if snapshot.now - snapshot.head_moved_at < timedelta(days=1):
+            self.wake_times.append(snapshot.now + OUTSIDE_CHECK_POLL)
+        return False if self.for_show else None
 
 
 def describe(when: Condition) -> str:

@@ -1,7 +1,7 @@
 """`decide`: what should be true of a pull request. No I/O, no clock, no randomness."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from bot.config.rules import Rules
 from bot.model.plan import Check, Label, Plan, Size
@@ -20,14 +20,11 @@ from bot.policy import (
     stale,
     trust,
 )
-from bot.policy.conditions import Facts
+from bot.policy.conditions import OUTSIDE_CHECK_POLL, Facts
 from bot.policy.findings import Findings, gate
 from bot.policy.ledger import Ledger
 from bot.policy.size import measure, size_labels
 from bot.text import gates, status
-
-# An outside check's result does not mark a pull request as updated, so the sweep cannot notice it.
-OUTSIDE_CHECK_POLL = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -158,7 +155,6 @@ def _decide_open(ledger: Ledger) -> Plan:
 def _decide_closed(ledger: Ledger) -> Plan:
     """Nothing is left running, pending or waiting on a pull request that is over."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
-    acts.pass_over_acts(ledger)
     jobs.stop_others(ledger, ())
     found = landing.closed_findings(ledger)
     found.extend(exports.judge(snapshot))

@@ -9,6 +9,7 @@ from bot.model.pulls import ReportedCheck
 from bot.model.records import Errand
 from bot.model.snapshot import Snapshot
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
+from bot.policy.conditions import PASSING
 from bot.policy.labels import styled
 from bot.policy.ledger import digest
 from bot.text.escape import fit, one_line
@@ -27,7 +28,12 @@ def check_writes(
         if current is None or current.external_id != external_id:
             # A completed run cannot be reopened. Only a completed one has annotations, so none is doubled.
             reusable = current is not None and current.status != "completed"
-            yield PutCheck(check, commit, external_id, current.id if current and reusable else None)
+            withdraws = (
+                current is not None and current.conclusion in PASSING and check.conclusion not in PASSING
+            )
+            yield PutCheck(
+                check, commit, external_id, current.id if current and reusable else None, withdraws
+            )
 
 
 def _queue_writes(snapshot: Snapshot, plan: Plan) -> Iterator[PutCheck]:
@@ -68,8 +74,8 @@ def errand_write(errand: Errand, rules: Rules) -> Write:
 def state_writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> list[Write]:
     """Checks come first, as they are what blocks a merge. Labels change one by one, never as a set."""
     pull = snapshot.pull
-    writes: list[Write] = [*check_writes(plan.checks, pull.number, pull.head, pull.checks)]
-    writes += _queue_writes(snapshot, plan)
+    checks = [*check_writes(plan.checks, pull.number, pull.head, pull.checks), *_queue_writes(snapshot, plan)]
+    writes: list[Write] = [*sorted(checks, key=lambda write: not write.withdraws_pass)]
     present = {name.lower(): name for name in pull.labels}
     if added := tuple(label for label in plan.labels if label.present and label.name.lower() not in present):
         writes.append(AddLabels(added))

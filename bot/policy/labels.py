@@ -13,7 +13,7 @@ MAX_UNDONE = 5
 
 
 def rule_labels(facts: Facts) -> list[Label]:
-    rules, labels = facts.ledger.rules, []
+    facts, rules, labels = replace(facts, for_show=True), facts.ledger.rules, []
     for name, rule in rules.labels.items():
         place = rules.place("labels", name)
         if rule.when and (holds := facts.holds(rule.when)) is not None and (holds or not rule.keep):

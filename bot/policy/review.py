@@ -12,6 +12,8 @@ from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger
 from bot.text import gates
 
+OWNERS_GATE = "code owners"
+
 
 @dataclass(frozen=True)
 class Review:
@@ -60,6 +62,18 @@ def _objections(ledger: Ledger) -> list[Event]:
     ]
 
 
+def _too_early(ledger: Ledger) -> list[str]:
+    """Approvals that GitHub shows, but that were given when they could not count."""
+    counted = {grant.account.id for grant in ledger.grants.values() if grant.kind == "approve"}
+    early = {
+        event.actor
+        for event in ledger.pull.timeline
+        if event.verdict == "approved" and event.actor and event.actor.id not in counted
+        if (ruling := ledger.rulings.get(event.id)) and ruling.outcome == "nothing"
+    }
+    return [gates.approved_too_early(sorted(early, key=lambda account: account.id))] if early else []
+
+
 def _is_owner(ledger: Ledger, account: Account, owner: str) -> bool | None:
     """An owner given as an e-mail address matches nobody: an address proves nothing."""
     name = owner.removeprefix("@").lower()
@@ -70,8 +84,10 @@ def _is_owner(ledger: Ledger, account: Account, owner: str) -> bool | None:
 
 def _owners_gate(ledger: Ledger, owned: dict[str, tuple[str, ...]], approvers: list[Account]) -> Gate:
     place, since = ledger.rules.place("review", "code_owners"), ledger.snapshot.head_moved_at
+    if override := ledger.override(OWNERS_GATE):
+        return gate(OWNERS_GATE, "passed", gates.overridden(override), place)
     if ledger.pull.files is None or ledger.snapshot.codeowners is None:
-        return gate("code owners", "waiting", gates.FILES_UNKNOWN, place)
+        return gate(OWNERS_GATE, "waiting", gates.FILES_UNKNOWN, place)
     groups: dict[tuple[str, ...], list[str]] = {}
     for path, names in owned.items():
         if names:
@@ -82,14 +98,14 @@ def _owners_gate(ledger: Ledger, owned: dict[str, tuple[str, ...]], approvers: l
         if not any_of(_is_owner(ledger, account, owner) for owner in names for account in approvers)
     }
     if missing:
-        return gate("code owners", "waiting", gates.owners_missing(missing), place, since)
-    return gate("code owners", "passed", gates.OWNERS_APPROVED, place)
+        return gate(OWNERS_GATE, "waiting", gates.owners_missing(missing, ledger.pull.author), place, since)
+    return gate(OWNERS_GATE, "passed", gates.OWNERS_APPROVED, place)
 
 
 def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> Review:
     rules, pull = ledger.rules, ledger.pull
     approvers = list({grant.account.id: grant.account for grant in ledger.granted("approve")}.values())
-    objections = _objections(ledger)
+    objections = _objections(ledger) if rules.wants_review or rules.wants_landing else []
     needed, found = rules.review.approvals, Findings()
     if needed or objections:
         state: GateState = "passed"
@@ -99,7 +115,7 @@ def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> Review:
             state, summary, since = "failed", f"{summary}; {said}", objections[0].at
         elif len(approvers) < needed:
             state, step = "waiting", gates.ask_for_approval(rules.who_may("approve"), pull.reviewers)
-            summary = ". ".join([summary, *trust.lapses(ledger, "approve")])
+            summary = ". ".join([summary, *trust.lapses(ledger, "approve"), *_too_early(ledger)])
         found.gates.append(gate("review", state, (summary, step), rules.place("review", "approvals"), since))
     if rules.review.code_owners:
         found.gates.append(_owners_gate(ledger, owned, approvers))

@@ -6,15 +6,39 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 
 from bot.config.commands import ALIASES, COMMANDS
 
-_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
-_COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39})(?:\s+(.*))?")
+# Nested quotes can take the parser quadratic time. The longest ordinary comment needs a third of this.
+MAX_PARSER_STEPS = 30_000
+
+_COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
+_FOLD = re.compile(r"<(/?)(?:blockquote|details)\b", re.IGNORECASE)
 _OPENER = re.compile(r"\\.|<!--|`+")
 _ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
 # Other bots' commands that are only a slip of the finger away from ours.
 _OTHERS = ("reset", "hook", "tests", "unlock", "assist")
+
+
+_UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}
+
+
+class TooIntricate(Exception):
+    """The text nests so much that its commands, if it has any, cannot be found."""
+
+
+def _count_step(state: StateBlock, _start: int, _end: int, _silent: bool) -> bool:
+    state.env["steps"] += 1
+    if state.env["steps"] > MAX_PARSER_STEPS:
+        raise TooIntricate
+    return False
+
+
+_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+_BLOCKS.block.ruler.before(
+    "table", "steps", _count_step, {"alt": ["paragraph", "reference", "blockquote", "list"]}
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +61,8 @@ class Command:
     def near_miss(self) -> str | None:
         if self.name or len(self.typed) < 3 or self.typed in _OTHERS:
             return None
+        if self.typed.startswith("un") and self.typed[2:] in (*COMMANDS, *ALIASES):
+            return _UNDO.get(self.typed[2:])
         alike = [name for name in (*COMMANDS, *ALIASES) if abs(len(name) - len(self.typed)) <= 2 < len(name)]
         close = difflib.get_close_matches(self.typed, alike, n=1, cutoff=0.8)
         return next(iter(close or [name for name in alike if sorted(name) == sorted(self.typed)]), None)
@@ -67,19 +93,27 @@ def _visible_lines(paragraph: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _commands(text: str) -> tuple[Command, ...]:
-    lines, found, hidden = text.split("\n"), [], False
-    for token in _BLOCKS.parse(text):
-        if token.type == "html_block" and ("<!--" in token.content or "-->" in token.content):
-            # A comment opened inside another tag runs on through the blocks that follow.
-            hidden = token.content.rfind("<!--") > token.content.rfind("-->")
-        elif token.type == "paragraph_open" and token.level == 0 and token.map and not hidden:
+    lines, found, hidden, folds = text.split("\n"), [], False, 0
+    for token in _BLOCKS.parse(text, {"steps": 0}):
+        if token.type == "html_block":
+            # A comment or a quote that is opened in HTML runs on through the blocks that follow.
+            if "<!--" in token.content or "-->" in token.content:
+                hidden = token.content.rfind("<!--") > token.content.rfind("-->")
+            for closing in _FOLD.findall(token.content):
+                folds = max(0, folds + (-1 if closing else 1))
+        elif token.type == "paragraph_open" and token.level == 0 and token.map and not hidden and not folds:
             for line in _visible_lines("\n".join(lines[token.map[0] : token.map[1]])):
                 if match := _COMMAND.fullmatch(line.rstrip()):
-                    found.append(Command(match[1].lower(), match[2] or ""))
+                    # Other commands with a comma are only near misses, but a hold must never be missed.
+                    typed = "hold" if match[1].lower().rstrip(",.:;!") == "hold" else match[1].lower()
+                    found.append(Command(typed, match[2] or ""))
     return tuple(found)
 
 
+def may_hold_commands(body: str) -> bool:
+    return body.startswith("/") or "\n/" in body or "\r/" in body
+
+
 def find_commands(body: str) -> tuple[Command, ...]:
-    """Every command in order, ours or not."""
-    text = body.replace("\r\n", "\n").replace("\r", "\n")
-    return _commands(text) if text.startswith("/") or "\n/" in text else ()
+    """Every command in order, ours or not. Raises TooIntricate."""
+    return _commands(body.replace("\r\n", "\n").replace("\r", "\n")) if may_hold_commands(body) else ()

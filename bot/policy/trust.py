@@ -1,5 +1,6 @@
 """Who may grant what, which commit an act applies to, and what becomes of a grant when the head moves."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,6 +14,8 @@ from bot.text import gates, replies
 
 # Comparing an old commit with the head costs a fetch, so only the newest few are tried.
 MAX_REBASE_PROOFS = 5
+# Each rebase that keeps a permission to test starts the jobs again, at the author's will.
+MAX_TESTED_REBASES = 5
 _TICK = timedelta(seconds=1)
 
 
@@ -27,16 +30,22 @@ def may(ledger: Ledger, account: Account, command: str) -> bool | None:
     return ledger.ask.is_one_of(account, ledger.rules.who_may(command))
 
 
+def _head_is_borrowed(ledger: Ledger) -> bool:
+    """Others can push to a fork that is not the author's own, so the author's standing does not cover it."""
+    trusted_forks = map(str.lower, ledger.rules.trust.forks)
+    return ledger.pull.borrowed_head and ledger.pull.head_owner.lower() not in trusted_forks
+
+
 def _author_can_write(ledger: Ledger) -> bool | None:
     author = ledger.pull.author
-    if author is None or author.is_app or ledger.pull.borrowed_head:
+    if author is None or author.is_app or _head_is_borrowed(ledger):
         return False
     return ledger.ask.has_role(author, Role.WRITE)
 
 
 def _author_is_trusted(ledger: Ledger) -> bool | None:
     author = ledger.pull.author
-    if author is None or ledger.pull.borrowed_head:
+    if author is None or _head_is_borrowed(ledger):
         return False
     if author.is_app:
         return "test" in app_rights(ledger, author)
@@ -44,9 +53,9 @@ def _author_is_trusted(ledger: Ledger) -> bool | None:
 
 
 def doubt_about_commit(
-    ledger: Ledger, act: Event, named: str | None, kind: GrantKind, again: str
+    ledger: Ledger, act: Event, named: str | None, kind: GrantKind, again: Sequence[str]
 ) -> str | None:
-    """Why an act cannot be taken to mean the head, if it cannot. `again` is the command to offer."""
+    """Why an act cannot be taken to mean the head, if it cannot. `again` are the commands to offer."""
     head, base_change = ledger.pull.head, ledger.base_change
     if named is not None and named != head:
         return replies.not_the_head(named, head)
@@ -118,7 +127,11 @@ def carry_over_rebase(ledger: Ledger) -> None:
             ledger.rule(id, "changed" if paths else "same", paths[:50])
     for grant in behind:
         ruling = ledger.rulings.get(_rebase_ruling_id(ledger, grant.commit))
-        if ruling and ruling.outcome == "same" and _keeps_right(ledger, grant):
+        commits = {
+            other.commit for other in ledger.grants.values() if (other.act, other.kind) == (grant.act, "test")
+        }
+        used_up = grant.kind == "test" and len(commits - {ledger.pull.head}) > MAX_TESTED_REBASES
+        if ruling and ruling.outcome == "same" and not used_up and _keeps_right(ledger, grant):
             ledger.grant(replace(grant, commit=ledger.pull.head, source="rebase"))
 
 

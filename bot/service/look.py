@@ -4,6 +4,7 @@ A look writes nothing, to GitHub or to the database.
 """
 
 import asyncio
+import time
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -31,6 +32,7 @@ from bot.store import deliveries, pulls, records
 from bot.store.repos import KnownRepo
 
 MAX_PREVIEWED_PULLS = 500
+MAX_PREVIEW_SECONDS = 20
 MAX_ATTRIBUTE_FILES = 2000
 
 
@@ -119,10 +121,13 @@ async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pro
     if (proposal := service.proposals.get(key)) is None:
         # The snapshots are the stored ones, so that nobody can spend the API budget by editing the rules.
         others, total = await service.db.run(pulls.last_snapshots, repo.id, pull.number, MAX_PREVIEWED_PULLS)
+        deadline = time.monotonic() + MAX_PREVIEW_SECONDS
         impacts = await asyncio.to_thread(
-            lambda: [impact(other, book.rules, proposed.rules) for other in others]
+            lambda: [
+                impact(other, book.rules, proposed.rules) for other in others if time.monotonic() < deadline
+            ]
         )
-        proposal = service.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(others), total)
+        proposal = service.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(impacts), total)
     return proposal
 
 
@@ -163,7 +168,7 @@ async def look(visit: Visit, number: int, final: bool = False) -> Look:
     snapshot, book, seen = await _snapshot(visit, number, final)
     pull, failed = snapshot.pull, dict[Question, str]()
     while True:
-        plan = decide(snapshot, book.rules)
+        plan = await asyncio.to_thread(decide, snapshot, book.rules)
         if not (questions := [question for question in plan.questions if question not in failed]):
             break
         answers = dict(snapshot.answers)

@@ -1,14 +1,18 @@
 """One pass over a pull request: look, store what was decided, and write the difference."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 
 import structlog
+from sqlalchemy import Connection
 
 from bot.github.errors import GitHubError, Gone, RateLimited, Refused
 from bot.github.writer import Writer
+from bot.model.plan import Entries
 from bot.model.records import Errand
-from bot.model.writes import AddLabels, MoveCard, Write
+from bot.model.snapshot import Snapshot
+from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
 from bot.policy import difference
 from bot.policy.jobs import run_check
 from bot.service import metrics
@@ -50,7 +54,7 @@ class _Pass:
                 existing.add(label.name.lower())
 
     async def _write(self, write: Write) -> None:
-        if self.written >= self._allowance:
+        if self.written >= self._allowance and not (isinstance(write, PutCheck) and write.withdraws_pass):
             log.warning("this pull request has had its writes for the hour", limit=MAX_WRITES_AN_HOUR)
             since = self._look.seen and self._look.seen.writes_since
             spent = self._snapshot.now - since if since else timedelta()
@@ -107,6 +111,14 @@ class _Pass:
         await self._db.run(runs.mark_reported, [run.request.id for run in ended])
 
 
+def _enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
+    records.enter(connection, snapshot, entries)
+    if entries.landing:
+        # If this pass ends early, the next asks for the landing again, even one that had failed before.
+        waiting = replace(entries.landing, state="withdrawn")
+        landings.request(connection, snapshot.repo.id, snapshot.pull.number, waiting)
+
+
 async def reconcile(service: Service, key: Key) -> float | None:
     db = service.db
     if (known := await db.run(repos.find, key.repo_id)) is None:
@@ -122,13 +134,13 @@ async def reconcile(service: Service, key: Key) -> float | None:
         return None
     if not seen.book.problems and seen.book.stored != known.good_rules:
         await db.run(repos.set_good_rules, known.id, seen.book.stored)
-    await db.run(records.enter, snapshot, plan.entries)
+    await db.run(_enter, snapshot, plan.entries)
     service.stir()
     work = _Pass(visit, seen)
     try:
         await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan))
         # Only now, since a branch's rules may require the checks that were just written.
-        if plan.entries.landing:
+        if plan.entries.landing and plan.entries.landing.state == "wanted":
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
         await work.close_superseded_checks()

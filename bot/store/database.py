@@ -73,7 +73,7 @@ class Database:
             raise StoreError(
                 "PostgreSQL needs its driver: install Pullwright with the `postgres` extra"
             ) from None
-        except exc.ArgumentError:
+        except (exc.ArgumentError, ValueError):
             raise StoreError("the database URL cannot be read") from None
         except OSError as error:
             raise StoreError(f"cannot make the database's folder: {error}") from None

@@ -12,7 +12,10 @@ Words = tuple[str, str]
 _RETRYING = "Pullwright keeps trying."
 DRAFT: Words = ("This is a draft", "The author marks it ready for review.")
 FILES_UNKNOWN: Words = ("The changed files could not all be read", _RETRYING)
-FACTS_UNKNOWN: Words = ("GitHub has not answered a question that this depends on", _RETRYING)
+FACTS_UNKNOWN: Words = (
+    "Its condition waits for a check to finish, or for an answer from GitHub",
+    "Wait for it.",
+)
 ACTS_PENDING: Words = ("A command, label or review cannot be judged until GitHub answers", _RETRYING)
 RULES_BROKEN: Words = (
     "The default branch's rule file is broken, so commands wait and nothing is granted or landed",
@@ -84,10 +87,26 @@ def lapsed(grant: Grant, paths: Sequence[str] | None) -> str:
     )
 
 
-def owners_missing(missing: Mapping[tuple[str, ...], Sequence[str]]) -> Words:
-    parts = [f"{codes(owners, 'or')} for {codes(paths[:3])}" for owners, paths in missing.items()]
-    files = sum(map(len, missing.values()))
-    return f"No owner has approved {count(files, 'file')}", f"An approval is needed from {joined(parts)}."
+def approved_too_early(approvers: Sequence[Account]) -> str:
+    names = joined([person(account) for account in approvers])
+    return f"{names} approved before these rules applied, and would have to approve again"
+
+
+def owners_missing(missing: Mapping[tuple[str, ...], Sequence[str]], author: Account | None) -> Words:
+    own = f"@{author.login}".lower() if author else ""
+    asked, stuck = [], list[str]()
+    for owners, paths in missing.items():
+        if able := [owner for owner in owners if owner.startswith("@") and owner.lower() != own]:
+            asked.append(f"{codes(able, 'or')} for {codes(paths[:3])}")
+        else:
+            stuck += paths
+    steps = [f"An approval is needed from {joined(asked)}."] if asked else []
+    if stuck:
+        steps.append(
+            f"Only the author or an e-mail address owns {codes(stuck[:3])}, and neither can approve: "
+            "add an owner to CODEOWNERS, or an admin comments `/override code owners REASON`."
+        )
+    return f"No owner has approved {count(sum(map(len, missing.values())), 'file')}", " ".join(steps)
 
 
 OWNERS_APPROVED: Words = ("Every owned file has an owner's approval", "")
@@ -115,7 +134,7 @@ def needs_jobs(names: Sequence[str]) -> Words:
 
 
 def job_failed(title: str, entries: Sequence[str]) -> Words:
-    return code(title), f"The author pushes a fix, or {who(entries)} comments `/retest`."
+    return code(title), f"The author pushes a fix. To run it again, {who(entries)} comments `/retest`."
 
 
 def superseded(head: str) -> str:

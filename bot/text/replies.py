@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from bot.model.people import Account
 from bot.text.escape import code
-from bot.text.phrases import codes, count, person, short, span, who
+from bot.text.phrases import codes, count, joined, person, short, span, who
 
 BASE_CHANGED = "the base branch changed around the time of it, so it may not be the change that was read."
 OWN_APPROVAL = "a pull request's author cannot approve it."
@@ -42,24 +42,37 @@ def too_many(account: Account, limit: int) -> str:
     return f"@{account.login}: only the first {limit} commands of a comment are run."
 
 
+def too_intricate(account: Account) -> str:
+    return (
+        f"@{account.login}: that comment nests too much to be searched for commands. Send them on their own."
+    )
+
+
+def still_landing(account: Account) -> str:
+    return (
+        f"@{account.login}: these rules land a pull request on approval alone. To stop that, comment `/hold`."
+    )
+
+
 def not_allowed(entries: Sequence[str]) -> str:
     return f"it takes {who(entries)}."
 
 
-def _offer(again: str, head: str) -> str:
-    return f"If you have read {short(head)}, comment {code(f'/{again} {head}', 400)}."
+def _offer(again: Sequence[str], head: str) -> str:
+    commands = joined([code(f"/{one} {head}", 400) for one in again])
+    return f"If you have read {short(head)}, comment {commands}{', each on its own line' * (len(again) > 1)}."
 
 
-def head_moved_after(again: str, head: str) -> str:
+def head_moved_after(again: Sequence[str], head: str) -> str:
     return f"the commit now at the head cannot be shown to have been there before it. {_offer(again, head)}"
 
 
-def head_not_settled(settle: timedelta, again: str, head: str) -> str:
+def head_not_settled(settle: timedelta, again: Sequence[str], head: str) -> str:
     moved = f"the head had moved less than {span(settle)} before, so it may not be the commit that was read."
     return f"{moved} {_offer(again, head)}"
 
 
-def base_changed(again: str, head: str) -> str:
+def base_changed(again: Sequence[str], head: str) -> str:
     return f"{BASE_CHANGED} {_offer(again, head)}"
 
 

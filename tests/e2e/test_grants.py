@@ -1,5 +1,7 @@
 """The trust rules: who can grant, to which commit, and for how long."""
 
+import re
+
 import pytest
 
 from tests.support.stage import lines
@@ -242,3 +244,46 @@ async def test_rules_that_ask_for_no_approval_still_land_nothing_without_a_grant
     assert not await stage.merged(number)
     await stage.say(stage.maintainer, number, "/merge")
     assert await stage.merged(number)
+
+
+async def test_restricting_a_command_restricts_its_twin(stage):
+    await stage.set_up(JOB + HELD + "commands: {approve: [admin], test: [admin]}")
+    number = await stage.open()
+    assert (await stage.say(stage.maintainer, number, "/lgtm\n/ok-to-test")).count("admin access") == 2
+
+
+async def test_one_permission_to_test_does_not_buy_endless_runs(stage, monkeypatch):
+    monkeypatch.setattr("bot.policy.trust.MAX_TESTED_REBASES", 2)
+    await stage.set_up('jobs: {tests: {run: "false"}}')
+    number = await stage.open()
+    await stage.say(stage.maintainer, number, "/test")
+    for _ in range(4):
+        await stage.push(number, {})
+        await stage.settle()
+    assert len(await stage.runs(number)) == 3
+
+
+async def test_the_commands_offered_for_a_refused_ready_label_do_all_that_it_would_have(stage):
+    await stage.set_up("extends: jax\n" + JOB + "land: {via: merge}")
+    number = await stage.open(settle=False)
+    await stage.wait(5)
+    await stage.maintainer.label(stage.repo, number, "pull ready")
+    await stage.settle()
+    await stage.say(
+        stage.maintainer, number, "\n".join(re.findall("`(/.*?)`", (await stage.replies(number))[0]))
+    )
+    assert await stage.merged(number)
+
+
+async def test_acts_around_a_close_are_judged_by_when_they_were_made(stage):
+    await stage.set_up(HELD)
+    number = await stage.open()
+    await stage.stop()
+    await stage.colleague.comment(stage.repo, number, "/hold not like this")
+    await stage.outsider.edit_pull(stage.repo, number, state="closed")
+    await stage.maintainer.comment(stage.repo, number, "/lgtm")
+    await stage.start()
+    await stage.outsider.edit_pull(stage.repo, number, state="open")
+    await stage.settle()
+    assert "Held by `@colleague`" in await stage.status(number)
+    assert "0 of 1" in await stage.status(number)

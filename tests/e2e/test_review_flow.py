@@ -197,3 +197,61 @@ async def test_the_bots_checks_answer_the_merge_queue(stage):
         "docs": "skipped",
         "pullwright/ready": "success",
     }
+
+
+async def test_an_objection_and_a_hold_label_from_before_the_rules_still_stand(stage):
+    await stage.set_up(None)
+    number = await stage.open()
+    await stage.colleague.review(stage.repo, number, "REQUEST_CHANGES")
+    await stage.triager.label(stage.repo, number, "do-not-merge/hold")
+    await stage.approve(number)
+    await stage.set_rules("extends: prow\nland: {via: merge}")
+    status = await stage.status(number)
+    assert "changes requested by `@colleague`" in status
+    assert "Held by `@triager`" in status
+    await stage.approve(number, stage.colleague)
+    assert not await stage.merged(number)
+    await stage.triager.unlabel(stage.repo, number, "do-not-merge/hold")
+    await stage.settle()
+    assert await stage.merged(number)
+
+
+async def test_an_approval_from_before_the_rules_is_explained(stage):
+    await stage.set_up(None)
+    number = await stage.open()
+    await stage.approve(number)
+    await stage.set_rules("review: {approvals: 1}")
+    assert "`@maintainer` approved before these rules applied" in await stage.status(number)
+
+
+async def test_files_that_only_the_author_owns_say_so_and_an_admin_can_pass_them(stage):
+    await stage.set_up(
+        "review: {code_owners: true}\nland: {via: merge}", FILES | {"CODEOWNERS": "* @colleague"}
+    )
+    number = await stage.open(author=stage.colleague)
+    await stage.approve(number)
+    assert "Only the author or an e-mail address owns `core/new.py`" in await stage.status(number)
+    await stage.say(stage.admin, number, "/override code owners the only owner wrote it")
+    assert await stage.merged(number)
+
+
+async def test_withdrawing_a_go_ahead_says_when_an_approval_will_still_land_it(stage):
+    await stage.set_up("land: {via: merge, checks: [outside]}")
+    number = await stage.open()
+    await stage.say(stage.maintainer, number, "/lgtm\n/merge")
+    assert "comment `/hold`" in await stage.say(stage.maintainer, number, "/merge cancel")
+
+
+async def test_talk_cannot_spend_the_writes_and_no_cap_keeps_a_pass_that_no_longer_holds(stage, monkeypatch):
+    await stage.set_up("land: {check: all gates}")
+    number = await stage.open()
+    await stage.approve(number)
+    calls = len(stage.github.calls)
+    for _ in range(25):
+        await stage.outsider.comment(stage.repo, number, "/help")
+    await stage.settle()
+    assert len(stage.writes(calls)) == 40
+    assert await stage.states(number) == {"all gates": "success"}
+    monkeypatch.setattr("bot.service.reconcile.MAX_WRITES_AN_HOUR", 1)
+    await stage.say(stage.maintainer, number, "/hold")
+    assert await stage.states(number) == {"all gates": "queued"}

@@ -59,6 +59,27 @@ def test_a_kept_label_is_never_taken_off_and_remove_when_never_adds():
     assert [decided.opinion(name) for name in ("kept", "gone", "size/L")] == [None, False, False]
 
 
+@pytest.mark.parametrize("when", [{"checks": "lint"}, {"not": {"checks": "lint"}}, {"labels": "linted"}])
+@pytest.mark.parametrize("reported", [(), (RUNNING,)])
+def test_a_job_or_gate_waits_for_a_check_that_has_not_finished_even_through_a_label(when, reported):
+    settings = {
+        "labels": {"linted": {"when": {"checks": "lint"}}},
+        "jobs": {"tests": {"run": "true", "when": when}},
+        "land": {"when": when},
+    }
+    plan = plan_for(settings, checks=reported).plan
+    assert {gate.name: gate.state for gate in plan.gates} == {"tests": "waiting", "condition": "waiting"}
+    assert [check.conclusion for check in plan.checks] == [None]
+
+
+@pytest.mark.parametrize(("forks", "tested"), [([], False), (["Partner-Org"], True)])
+def test_a_trusted_author_is_tested_from_an_organisations_fork_only_if_the_rules_name_it(forks, tested):
+    settings = {"jobs": {"tests": {"run": "true"}}, "trust": {"forks": forks}}
+    writer = {Question("role", account=AUTHOR).key: 3}
+    plan = plan_for(settings, answers=writer, borrowed_head=True, head_owner="partner-org").plan
+    assert bool(plan.entries.runs) == tested
+
+
 def test_the_plan_wakes_when_an_age_is_reached():
     assert plan_for({"labels": {"old": {"when": {"age": "3d"}}}}).plan.wake_at == START + timedelta(days=3)
 

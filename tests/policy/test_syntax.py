@@ -2,7 +2,7 @@ import pytest
 
 from bot.config.commands import COMMANDS
 from bot.policy.commands import HANDLERS
-from bot.policy.syntax import Command, find_commands
+from bot.policy.syntax import Command, TooIntricate, find_commands
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,9 @@ from bot.policy.syntax import Command, find_commands
         (" /test", []),
         ("    /test", []),
         ("/usr/bin/test", []),
-        ("/test.", []),
+        ("/hold, wait for the release", [("hold", ("wait", "for", "the", "release"))]),
+        ("<blockquote>\n\n/test\n\n</blockquote>\n\n/why", [("why", ())]),
+        ("<details>\n\n/test\n\n</details>", []),
         ("```\n/test\n```", []),
         ("~~~\n/test", []),
         ("> /test", []),
@@ -47,6 +49,10 @@ def test_only_a_line_of_a_top_level_paragraph_is_a_command(body, found):
     ("typed", "meant"),
     [
         ("tset", "test"),
+        ("lgtm!", "lgtm"),
+        ("unapprove", "approve cancel"),
+        ("unlabel", "remove-label"),
+        ("untest", None),
         ("lgmt", "lgtm"),
         ("aprove", "approve"),
         ("ok-to-tes", "ok-to-test"),
@@ -63,3 +69,9 @@ def test_a_slip_is_recognised_and_another_bots_command_is_not(typed, meant):
 
 def test_every_command_in_the_table_has_a_handler():
     assert HANDLERS.keys() == COMMANDS.keys()
+
+
+def test_a_comment_that_would_take_minutes_to_parse_is_refused_and_a_long_plain_one_is_not():
+    with pytest.raises(TooIntricate):
+        find_commands("/hold\n\n" + ">#\nb\n" * 13_000)
+    assert len(find_commands("> quoted line\n" * 2000 + "\n" + "a plain line\n" * 2800 + "/retest")) == 1
