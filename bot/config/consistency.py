@@ -8,7 +8,7 @@ from bot.config.commands import ALIASES, COMMANDS
 from bot.config.conditions import Condition
 from bot.config.document import Steps
 from bot.config.patterns import name_matches
-from bot.config.rules import IMPORT_CHECK, RULES_CHECK, Rules
+from bot.config.rules import FEEDBACK_CHECK, IMPORT_CHECK, RULES_CHECK, Rules
 from bot.config.validation import did_you_mean
 
 MAX_LABEL_CHAIN = 8
@@ -144,7 +144,7 @@ def _never_true(rules: Rules) -> Findings:
 
 def _check_names(rules: Rules) -> Findings:
     """Two of the bot's checks cannot share a name, and an outside check cannot be one of them."""
-    named: list[tuple[str | None, Steps]] = [(RULES_CHECK, ()), (IMPORT_CHECK, ())]
+    named: list[tuple[str | None, Steps]] = [(RULES_CHECK, ()), (IMPORT_CHECK, ()), (FEEDBACK_CHECK, ())]
     named += [(rules.cla.check, ("cla", "check")), (rules.land.check, ("land", "check"))]
     named += [(name, ("jobs", name)) for name in rules.jobs]
     ours: set[str] = set()

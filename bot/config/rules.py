@@ -27,6 +27,7 @@ from bot.model.problems import Place
 RULE_FILE = ".github/pullwright.yaml"
 RULES_CHECK = "pullwright/rules"
 IMPORT_CHECK = "import/pullwright"
+FEEDBACK_CHECK = "feedback/pullwright"
 _TWINS = {"lgtm": "approve", "approve": "lgtm", "test": "ok-to-test", "ok-to-test": "test"}
 _ROLES = ("anyone", "author", "triage", "write", "maintain", "admin")
 

@@ -1,10 +1,9 @@
 """The internal system's test report, as a check. It informs, and is no gate: it comes after the import."""
 
+from bot.config.rules import FEEDBACK_CHECK
 from bot.model.plan import Check
 from bot.model.snapshot import Snapshot
 from bot.text import mirror
-
-FEEDBACK_CHECK = "feedback/pullwright"
 
 
 def checks(snapshot: Snapshot) -> list[Check]:

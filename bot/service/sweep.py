@@ -79,6 +79,8 @@ async def after_push(service: Service, key: Key) -> None:
     """A push may have changed this repository's rules, or a file that others' rules extend."""
     if (known := await service.db.run(repos.find, key.repo_id)) is None:
         return
+    if service.config.mirror_file(known.name):
+        await service.db.run(queue.make_due, Key("land", known.id))
     prefix = f"{known.name.lower()}:"
     if stale := [entry for entry in service.others_files if entry[2].lower().startswith(prefix)]:
         for entry in stale:
