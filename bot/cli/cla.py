@@ -1,23 +1,94 @@
 """`pullwright cla`: the signatures on record. It needs the database, but not GitHub or a running server."""
 
+import os
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import click
+import msgspec
+from sqlalchemy import Connection
 
-from bot.cli.output import Refused, json_flag, print_json
-from bot.cli.settings import existing_database
-from bot.store import signatures
+from bot.cli.output import BadInput, Refused, json_flag, print_json, reporting_bad_files
+from bot.cli.settings import existing_database, operator_settings, reporting_store_errors
+from bot.config.dates import Order
+from bot.config.server import load_server
+from bot.config.signature_files import Wanted, read_signatures
+from bot.config.validation import did_you_mean
+from bot.model.cla import Archive, Entry, Signer
+from bot.store import agreement_texts, companies, signatures
+from bot.store.database import Database
+from bot.text import signers as text
+from bot.text.phrases import count
 
-agreement_option = click.option("--agreement", help="Only this agreement.")
-
-
-def _iso(at: datetime | None) -> str | None:
-    return at.isoformat(timespec="seconds").replace("+00:00", "Z") if at else None
+MAX_NOTES = 20
+agreement_option = click.option("--agreement", metavar="ID", help="Only this agreement.")
 
 
 @click.group()
 def command() -> None:
-    """List and revoke signatures."""
+    """Import, list, export, revoke and erase signatures."""
+
+
+def _usual_version(agreement: str | None) -> str:
+    """The server file's version; failing that, the one that a server last offered."""
+    if agreement is None:
+        return ""
+    if not agreement.strip() or not agreement.isprintable():
+        raise BadInput("--agreement needs the agreement's name in the server file")
+    with reporting_bad_files():
+        defined = load_server(operator_settings(with_key=False).config).agreements
+    if agreement in defined:
+        return defined[agreement].version
+    if defined:
+        raise BadInput(f"The server file has no agreement `{agreement}`; {did_you_mean(agreement, defined)}")
+    with existing_database() as database:
+        return database.call(agreement_texts.last_version, agreement) or ""
+
+
+def _store(connection: Connection, archive: Archive) -> tuple[list[Entry], int]:
+    agreement_texts.add_imported(connection, archive.texts)
+    changes = companies.add_imported(connection, archive.list_changes)
+    return signatures.add_imported(connection, archive.entries), changes
+
+
+@command.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--agreement", metavar="ID", help="What they signed. Only a JSON export needs none.")
+@click.option("--version", help="The version that they signed, if not the current one.")
+@click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2024.")
+@json_flag
+def import_file(
+    file: Path, agreement: str | None, version: str | None, dates: Order | None, as_json: bool
+) -> None:
+    """Add the signatures in another tool's export, a list of logins, or a Pullwright export.
+
+    The whole file is imported or none of it, and importing it again changes nothing.
+    """
+    wanted = Wanted(agreement, datetime.now(UTC), version, _usual_version(agreement), dates)
+    with reporting_bad_files():
+        found = read_signatures(file, wanted)
+    url = operator_settings(with_key=False).database_url
+    with reporting_store_errors(), closing(Database.open(url)) as database:
+        new, list_changes = database.call(_store, found.archive)
+    for note in found.notes[:MAX_NOTES]:
+        click.echo(note, err=True)
+    if len(found.notes) > MAX_NOTES:
+        click.echo(f"{file}: left out {len(found.notes) - MAX_NOTES:,} more rows", err=True)
+    signed, revoked = (sum(one.action == action for one in new) for action in ("sign", "revoke"))
+    known = len(found.archive.entries) - len(new)
+    if as_json:
+        counts = {"signatures": signed, "revocations": revoked, "list_changes": list_changes}
+        print_json({"format": found.kind, **counts, "already_there": known, "left_out": len(found.notes)})
+        return
+    click.echo(
+        f"Imported {count(signed, 'signature')} and {count(revoked, 'revocation')} from {found.kind}; "
+        f"{known:,} already on record."
+    )
+    if any(not one.version for one in new):
+        click.echo("No version was given, so they count for the first that a server offers.")
+    if any(one.claim and one.claim.state == "pending" for one in new):
+        click.echo("The server matches logins to accounts as soon as it can ask GitHub.")
 
 
 @command.command("list")
@@ -26,27 +97,61 @@ def command() -> None:
 def list_signers(agreement: str | None, as_json: bool) -> None:
     """List who has signed, with a row for each person and agreement."""
     with existing_database() as database:
-        found = database.call(signatures.signers)
-    rows = [
-        {
-            "login": signer.signature.account.login,
-            "id": signer.signature.account.id,
-            "agreement": signer.signature.agreement,
-            "version": signer.signature.version,
-            "signed_at": _iso(signer.signature.at),
-            "revoked_at": _iso(signer.revoked_at),
-        }
-        for signer in found
-        if agreement in (None, signer.signature.agreement)
-    ]
+        found = database.call(signatures.signers, agreement)
     if as_json:
-        print_json(rows)
+        print_json([text.row(signer) for signer in found])
+    else:
+        click.echo("\n".join(map(text.line, found)) or "Nobody has signed.", err=not found)
+
+
+def _archive(connection: Connection, agreement: str | None) -> Archive:
+    entries = signatures.with_details(connection, signatures.entries(connection))
+    changes = companies.history(connection)
+    return Archive(
+        entries=tuple(one for one in entries if agreement in (None, one.agreement)),
+        list_changes=tuple(one for one in changes if agreement in (None, one.listing.agreement)),
+        texts=tuple(one for one in agreement_texts.served(connection) if agreement in (None, one.agreement)),
+    )
+
+
+@command.command()
+@agreement_option
+@click.option(
+    "--format", "kind", type=click.Choice(["csv", "json"]), help="By default CSV, or by FILE's ending."
+)
+@click.option("--output", "-o", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
+@json_flag
+def export(agreement: str | None, kind: str | None, output: Path | None, as_json: bool) -> None:
+    """Write a row for each signer as CSV, or the whole record as JSON. Both hold personal details."""
+    if as_json and kind == "csv":
+        raise click.UsageError("give one of --json and --format csv")
+    as_json = as_json or kind == "json" or (not kind and output is not None and output.suffix == ".json")
+    with existing_database() as database:
+        if as_json:
+            content = msgspec.json.format(msgspec.json.encode(database.call(_archive, agreement))) + b"\n"
+        else:
+            # Without the byte-order mark, Excel takes a file for the machine's own encoding.
+            table = text.as_csv(database.call(signatures.signers, agreement, details=True))
+            content = table.encode("utf-8-sig" if output else "utf-8")
+    if output is None:
+        click.echo(content, nl=False)
         return
-    for row in rows:
-        revoked = f"  revoked {row['revoked_at']}" if row["revoked_at"] else ""
-        click.echo(
-            f"{row['login']} ({row['id']})  {row['agreement']} {row['version']}  {row['signed_at']}{revoked}"
-        )
+    try:
+        with open(output, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(content)
+    except OSError as error:
+        raise Refused(f"cannot write {output}: {error.strerror}") from None
+
+
+def _find(database: Database, person: str, agreement: str | None) -> list[Signer]:
+    """One person's rows. `@123` is a login, and `123` an id if anyone has it."""
+    everyone, login = database.call(signatures.signers, agreement), person.removeprefix("@").lower()
+    if by_id := [one for one in everyone if one.id and str(one.id) == person]:
+        return by_id
+    named = [one for one in everyone if login and login in (entry.login.lower() for entry in one.entries)]
+    if len(ids := {one.id for one in named if one.id}) > 1:
+        raise Refused(f"several accounts have signed as {person}; give one id of {sorted(ids)}")
+    return [one for one in everyone if one.id in ids] + [one for one in named if not one.id]
 
 
 @command.command()
@@ -56,16 +161,22 @@ def list_signers(agreement: str | None, as_json: bool) -> None:
 def revoke(person: str, agreement: str | None, reason: str) -> None:
     """Revoke a person's signatures. PERSON is the login that they signed under, or their numeric id."""
     with existing_database() as database:
-        found = [
-            signer.signature
-            for signer in database.call(signatures.signers)
-            if signer.revoked_at is None and agreement in (None, signer.signature.agreement)
-            if person.removeprefix("@").lower()
-            in (signer.signature.account.login.lower(), str(signer.signature.account.id))
-        ]
-        if len(ids := {signature.account.id for signature in found}) != 1:
-            several = f"several accounts have signed as {person}; give one id of {sorted(ids)}"
-            raise Refused(several if ids else f"{person} has no standing signature")
-        for signature in found:
-            database.call(signatures.revoke, signature, datetime.now(UTC), reason)
-            click.echo(f"Revoked {signature.account.login}'s signature of {signature.agreement}.")
+        if not (found := [one for one in _find(database, person, agreement) if one.revoked_at is None]):
+            raise Refused(f"{person} has no standing signature")
+        for signer in found:
+            database.call(signatures.revoke_signer, signer, datetime.now(UTC), reason)
+            click.echo(f"Revoked {signer.login or signer.id}'s signature of {signer.newest.agreement}.")
+
+
+@command.command()
+@click.argument("person")
+@agreement_option
+@click.option("--reason", default="", help="Kept with the record of the erasure.")
+def erase(person: str, agreement: str | None, reason: str) -> None:
+    """Delete the personal details that came with a person's signatures. The signatures stay."""
+    with existing_database() as database:
+        if not (found := _find(database, person, agreement)):
+            raise Refused(f"{person} has not signed")
+        erased = sum(database.call(signatures.erase, one, datetime.now(UTC), reason) for one in found)
+        database.call(signatures.drop_old_pages)
+    click.echo(f"Erased the details of {count(erased, 'signature')}. The fact of signing stays on record.")

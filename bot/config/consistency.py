@@ -26,6 +26,8 @@ def label_owners(rules: Rules) -> Iterator[tuple[str, Steps]]:
         ("review", "awaiting_label"): rules.review.awaiting_label,
         ("review", "hold_label"): rules.review.hold_label,
         ("land", "label"): rules.land.label,
+        ("cla", "signed_label"): rules.cla.signed_label if rules.cla.is_on else None,
+        ("cla", "unsigned_label"): rules.cla.unsigned_label if rules.cla.is_on else None,
         ("stale", "label"): rules.stale.label if rules.stale.after is not None else None,
     }
     yield from ((label, steps) for steps, label in special.items() if label)

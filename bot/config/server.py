@@ -1,6 +1,5 @@
 """The server file: what the operator has defined, and which repositories may use it."""
 
-import hashlib
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -52,12 +51,7 @@ class ServerConfig(Section):
         return settings is not None and name_matches([r.lower() for r in settings.repos], repo.lower())
 
     def read_agreements(self) -> dict[str, Agreement]:
-        agreements = {}
-        for name, settings in self.agreements.items():
-            text = settings.text.read_bytes()
-            digest = hashlib.sha256(text).hexdigest()
-            agreements[name] = Agreement(name, settings.version, text.decode("utf-8-sig", "replace"), digest)
-        return agreements
+        return {name: settings.read(name) for name, settings in self.agreements.items()}
 
 
 def _check_pools(config: ServerConfig) -> Iterator[tuple[Steps, str]]:

@@ -1,9 +1,15 @@
-"""Agreements and the signatures under them."""
+"""Agreements, the signatures under them, and companies' lists."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 from bot.model.people import Account
+
+Action = Literal["sign", "revoke", "erase"]
+ClaimState = Literal["pending", "bound", "no_account", "newer_account"]
+ListingKind = Literal["account", "team", "domain"]
 
 
 @dataclass(frozen=True)
@@ -12,6 +18,21 @@ class Agreement:
     version: str
     text: str
     sha256: str
+    also_accepts: tuple[str, ...] = ()
+    companies: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
+    """Those that have signed an accepted version, each with the domains that it is limited to."""
+    by_comment: bool = True
+    on_page: bool = False
+    """The server offers sign-in, so the agreement's page has a form."""
+
+    def accepts(self, version: str) -> bool:
+        return version == self.version or version in self.also_accepts
+
+    def honours(self, listing: "Listing") -> bool:
+        if listing.agreement != self.id or listing.company not in self.companies:
+            return False
+        domains = self.companies[listing.company]
+        return listing.kind != "domain" or domains is None or listing.name in domains
 
 
 @dataclass(frozen=True)
@@ -20,5 +41,108 @@ class Signature:
     version: str
     sha256: str
     account: Account
-    at: datetime
+    at: datetime | None
+    """An imported signature may have no time."""
     evidence: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The search for the account behind an imported entry that has only a login."""
+
+    made_by: datetime
+    """The latest moment at which the entry can have been made. A younger account is a stranger's."""
+    state: ClaimState = "pending"
+    account_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of the append-only record. Text that is not known is empty."""
+
+    id: str
+    agreement: str
+    action: Action
+    login: str
+    account_id: int | None
+    at: datetime | None
+    version: str = ""
+    sha256: str = ""
+    evidence: str = ""
+    imported_at: datetime | None = None
+    claim: Claim | None = None
+    details: dict[str, str] = field(default_factory=dict)
+    """Personal, so stored apart and read only for an export."""
+
+    @property
+    def owner(self) -> int | None:
+        return self.claim.account_id if self.claim else self.account_id
+
+
+@dataclass(frozen=True)
+class Signer:
+    """One person under one agreement, with their newest signature."""
+
+    newest: Entry
+    id: int | None
+    login: str | None
+    revoked_at: datetime | None
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An entry of a company's list."""
+
+    agreement: str
+    company: str
+    kind: ListingKind
+    name: str
+    """The login when it was listed, organisation/team, or the domain."""
+    github_id: int | None = None
+    """The account's id, or that of the team's organisation."""
+
+    @property
+    def subject(self) -> str:
+        return str(self.github_id) if self.kind == "account" else self.name
+
+
+@dataclass(frozen=True)
+class ListChange:
+    id: str
+    action: Literal["add", "remove"]
+    listing: Listing
+    by: Account
+    at: datetime
+
+
+@dataclass(frozen=True)
+class ServedText:
+    """An agreement's text as a server once offered it."""
+
+    agreement: str
+    version: str
+    sha256: str
+    text: str
+    first_served: datetime
+    last_served: datetime
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The whole record, in the shape of the JSON export."""
+
+    pullwright_cla: Literal[1] = 1
+    entries: tuple[Entry, ...] = ()
+    list_changes: tuple[ListChange, ...] = ()
+    texts: tuple[ServedText, ...] = ()
+
+
+def entry_id(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def mail_domain(address: str) -> str | None:
+    """Only ASCII, as lowering other letters can turn a look-alike into the real thing."""
+    local, _, domain = address.partition("@")
+    return domain.lower() if local and domain and domain.isascii() and "@" not in domain else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from bot.model.cla import Signature
+from bot.model.cla import Listing, Signature
 from bot.model.people import Account
 from bot.model.runs import Run
 
@@ -130,6 +130,10 @@ class Records:
     landings: tuple[Landing, ...] = ()
     signatures: tuple[Signature, ...] = ()
     """The standing signatures of this pull request's people."""
+    unbound: tuple[tuple[str, str], ...] = ()
+    """The agreement and login of each imported entry that may be theirs, and has no account yet."""
+    listings: tuple[Listing, ...] = ()
+    """What on companies' lists may cover them."""
     column: str | None = None
     """Where the bot last put the card on the board."""
     export: ExportPull | None = None

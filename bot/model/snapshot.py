@@ -19,10 +19,11 @@ class Question:
 
     role: the account's Role. member: 1 if the account is in the team `subject`. load: how many open
     pull requests the login `subject` has on hand. labels: the repository's labels. rebase: the paths
-    in which the head differs from the commit `subject` merged onto the new merge base.
+    in which the head differs from the commit `subject` merged onto the new merge base. listed: as
+    member, for a team on a company's list; `subject` is the team, a space, and its organisation's id.
     """
 
-    kind: Literal["role", "member", "load", "labels", "rebase"]
+    kind: Literal["role", "member", "listed", "load", "labels", "rebase"]
     subject: str = ""
     account: Account | None = None
     fresh: bool = True

@@ -1,15 +1,40 @@
-"""The contributor agreement: the opener, every author and every co-author must have signed."""
+"""The contributor agreement: the opener, every author and every co-author must be covered."""
 
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
-from bot.model.cla import Agreement
+from bot.config.cla import OutsideVerdict
+from bot.model.cla import Agreement, mail_domain
 from bot.model.people import Account
-from bot.model.plan import GateState
+from bot.model.plan import GateState, Label
 from bot.model.pulls import Identity
+from bot.policy.conditions import outside_checks
 from bot.policy.findings import Findings, check_of, gate
+from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger, digest
 from bot.text import cla as text
 from bot.text import gates
+
+# For this long after someone asks for a new check, teams are read afresh.
+_JUST_ASKED = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    state: GateState
+    words: gates.Words
+    title: str = ""
+    details: str = ""
+
+
+@dataclass
+class _People:
+    """Everyone who is not exempt, each with their commits."""
+
+    accounts: dict[Account, list[str]] = field(default_factory=dict)
+    unlinked: dict[Identity, list[str]] = field(default_factory=dict)
+    domains: set[tuple[int, str | None]] = field(default_factory=set)
+    """Each account's id, with the domain of each commit address that GitHub links to it."""
 
 
 def agreement(ledger: Ledger) -> Agreement | None:
@@ -26,64 +51,127 @@ def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
     return ruling is not None and ruling.at.replace(microsecond=0) <= at
 
 
-def _missing(
-    ledger: Ledger, agreement: Agreement
-) -> tuple[dict[Account, list[str]], dict[Identity, list[str]]]:
-    """The accounts that have not signed and the identities that have no account, each with its commits."""
+def page_only(ledger: Ledger, agreement: Agreement) -> str:
+    return text.page_only(agreement, ledger.snapshot.public_url)
+
+
+def _people(ledger: Ledger) -> _People:
     exempt = {entry.lower().removeprefix("@") for entry in ledger.rules.cla.exempt}
-    signed = {
-        signature.account.id
-        for signature in (*ledger.snapshot.records.signatures, *ledger.signatures)
-        if (signature.agreement, signature.version) == (agreement.id, agreement.version)
-    }
-    accounts: dict[int, Account] = {}
-    unsigned: dict[Account, list[str]] = {}
-    unlinked: dict[Identity, list[str]] = {}
+    found, by_id = _People(), dict[int, Account]()
 
     def require(account: Account, *commits: str) -> None:
-        account = accounts.setdefault(account.id, account)
-        if account.id not in signed and account.login.lower() not in exempt:
-            unsigned.setdefault(account, []).extend(commits)
+        account = by_id.setdefault(account.id, account)
+        if account.login.lower() not in exempt:
+            found.accounts.setdefault(account, []).extend(commits)
 
     if opener := ledger.pull.author:
         require(opener)
     for commit in ledger.pull.commits or ():
         for identity in dict.fromkeys(commit.authors):
-            if "@" in identity.email and identity.email.lower() in exempt:
+            if "@" in identity.email and identity.email.isascii() and identity.email.lower() in exempt:
                 continue
             if identity.account:
                 require(identity.account, commit.id)
+                found.domains.add((identity.account.id, mail_domain(identity.email)))
             else:
-                unlinked.setdefault(identity, []).append(commit.id)
-    return unsigned, unlinked
+                found.unlinked.setdefault(identity, []).append(commit.id)
+    return found
+
+
+def _just_asked(ledger: Ledger) -> bool:
+    snapshot = ledger.snapshot
+    return any(
+        snapshot.now - event.at < _JUST_ASKED and not snapshot.is_bot(event.actor)
+        for event in ledger.pull.timeline
+        if event.kind == "rerun" or "/cla" in event.text.lower() or "/check-cla" in event.text.lower()
+    )
+
+
+def _versions_signed(ledger: Ledger, agreement: Agreement, account: Account) -> list[str]:
+    held = (*ledger.snapshot.records.signatures, *ledger.signatures)
+    return [one.version for one in held if (one.agreement, one.account.id) == (agreement.id, account.id)]
+
+
+def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: _People) -> bool | None:
+    """Teams come last, as only they cost a call to GitHub."""
+    records = ledger.snapshot.records
+    if any(map(agreement.accepts, _versions_signed(ledger, agreement, account))):
+        return True
+    listings = list(filter(agreement.honours, records.listings))
+    if any(
+        (one.kind == "account" and one.github_id == account.id)
+        or (one.kind == "domain" and (account.id, one.name) in people.domains)
+        for one in listings
+    ):
+        return True
+    if (agreement.id, account.login.lower()) in records.unbound:
+        return None
+    teams = (one for one in listings if one.kind == "team")
+    return any_of(ledger.ask.in_listed_team(account, team, _just_asked(ledger)) for team in teams)
+
+
+def _own_verdict(ledger: Ledger, name: str) -> _Verdict:
+    pull, url, check = ledger.pull, ledger.snapshot.public_url, ledger.rules.cla.check
+    if (current := agreement(ledger)) is None:
+        return _Verdict("failed", text.undefined(name))
+    if not text.can_show(current, url):
+        return _Verdict("failed", text.too_long(current))
+    ledger.rule(_shown_ruling_id(current), "shown")
+    people = _people(ledger)
+    covered = {account: _is_covered(ledger, current, account, people) for account in people.accounts}
+    unsigned = {account: commits for account, commits in people.accounts.items() if covered[account] is False}
+    outdated = {account for account in unsigned if _versions_signed(ledger, current, account)}
+    table = text.details(unsigned, people.unlinked, outdated, pull.author, current, url)
+    details = "\n\n".join(filter(None, (table, text.agreement_section(current, url))))
+    if unsigned or people.unlinked:
+        words = text.missing(list(unsigned), list(people.unlinked), current, check, url)
+        return _Verdict("failed", words, text.title(len(unsigned) + len(people.unlinked)), details)
+    if unknown := [account for account, answer in covered.items() if answer is None]:
+        return _Verdict("waiting", text.looking_up(unknown, current, check, url), details=details)
+    if pull.commits is None:
+        return _Verdict("waiting", text.unreadable(pull.commit_count), details=details)
+    if pull.author is None:
+        return _Verdict("failed", text.DELETED_OPENER, details=details)
+    return _Verdict("passed", text.SIGNED, details=details)
+
+
+def _outside_verdict(ledger: Ledger, outside: OutsideVerdict) -> _Verdict:
+    pull, people = ledger.pull, _people(ledger)
+    if pull.author and pull.commits is not None and not (people.accounts or people.unlinked):
+        return _Verdict("passed", text.EXEMPT)
+    said = [report.conclusion for report in outside_checks(pull, outside.name, outside.app)]
+    if refusal := next((one for one in said if one not in (None, "success")), None):
+        return _Verdict("failed", text.outside_refused(outside.name, outside.app, refusal))
+    if not said or None in said:
+        return _Verdict("waiting", text.outside_pending(outside.name, outside.app, bool(said)))
+    return _Verdict("passed", text.outside_passed(outside.name, outside.app))
+
+
+def _labels(ledger: Ledger, state: GateState) -> list[Label]:
+    """While the verdict is not known, neither is on."""
+    rules, reason = ledger.rules.cla, text.LABEL_REASONS[state]
+    wanted = (
+        (rules.signed_label, "signed_label", "passed", "0e8a16"),
+        (rules.unsigned_label, "unsigned_label", "failed", "b60205"),
+    )
+    return [
+        Label(name, state == when, reason, ledger.rules.place("cla", key), color)
+        for name, key, when, color in wanted
+        if name
+    ]
 
 
 def judge(ledger: Ledger) -> Findings:
-    rules, pull, url = ledger.rules.cla, ledger.pull, ledger.snapshot.public_url
-    if rules.agreement is None:
+    rules = ledger.rules.cla
+    if not rules.is_on:
         return Findings()
-    state: GateState = "failed"
-    title, details = "", []
     if override := ledger.override(rules.check):
-        state, words = "passed", gates.overridden(override)
-    elif (current := agreement(ledger)) is None:
-        words = text.undefined(rules.agreement)
-    elif not text.can_show(current, url):
-        words = text.too_long(current)
+        verdict = _Verdict("passed", gates.overridden(override))
+    elif rules.outside:
+        verdict = _outside_verdict(ledger, rules.outside)
     else:
-        ledger.rule(_shown_ruling_id(current), "shown")
-        unsigned, unlinked = _missing(ledger, current)
-        details = [text.details(unsigned, unlinked, pull.author), text.agreement_section(current, url)]
-        if unsigned or unlinked:
-            words = text.missing(list(unsigned), list(unlinked), current, rules.check, url)
-            title = text.title(len(unsigned) + len(unlinked))
-        elif pull.commits is None:
-            state, words = "waiting", text.unreadable(pull.commit_count)
-        elif pull.author is None:
-            words = text.DELETED_OPENER
-        else:
-            state, words = "passed", text.SIGNED
-    found = gate(
-        rules.check, state, words, ledger.rules.place("cla", "agreement"), ledger.snapshot.head_moved_at
-    )
-    return Findings([found], [check_of(found, title=title, details="\n\n".join(filter(None, details)))])
+        verdict = _own_verdict(ledger, rules.agreement or "")
+    place = ledger.rules.place("cla", "outside" if rules.outside else "agreement")
+    found = gate(rules.check, verdict.state, verdict.words, place, ledger.snapshot.head_moved_at)
+    check = check_of(found, title=verdict.title, details=verdict.details)
+    return Findings([found], [check], _labels(ledger, verdict.state))

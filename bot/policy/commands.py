@@ -188,6 +188,8 @@ def _cla(call: Call) -> None:
         return
     if words != ["sign"]:
         raise Refusal(replies.unexpected(call.rest, "cla", COMMANDS["cla"].arguments))
+    if not agreement.by_comment:
+        raise Refusal(cla.page_only(ledger, agreement))
     if not cla.shown_by(ledger, agreement, call.act.at):
         raise Refusal(replies.read_agreement_first(ledger.rules.cla.check))
     evidence = f"{call.act.kind} {call.act.id} on {ledger.pull.url}"
@@ -234,7 +236,7 @@ def _override(call: Call) -> None:
         raise Refusal(replies.NEEDS_REASON)
     checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
     checks += [review.OWNERS_GATE] if rules.review.code_owners else []
-    check = call.take_name("check", [*checks, *([rules.cla.check] if rules.cla.agreement else [])])
+    check = call.take_name("check", [*checks, *([rules.cla.check] if rules.cla.is_on else [])])
     if not (reason := " ".join(call.args)):
         raise Refusal(replies.NEEDS_REASON)
     call.args = args

@@ -77,7 +77,8 @@ def _wake_at(result: _Round) -> datetime | None:
     now = ledger.snapshot.now
     times = [at for at in result.facts.wake_times if at > now]
     waiting = {gate.name for gate in result.findings.gates if gate.required and gate.state != "passed"}
-    if waiting and waiting <= {check.name for check in ledger.rules.land.checks}:
+    outside_cla = {ledger.rules.cla.check} if ledger.rules.cla.outside else set()
+    if waiting & outside_cla or (waiting and waiting <= {check.name for check in ledger.rules.land.checks}):
         times.append(now + OUTSIDE_CHECK_POLL)
     return min(times, default=None)
 

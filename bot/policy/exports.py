@@ -51,7 +51,7 @@ def with_required_checks(snapshot: Snapshot, rules: Rules, plan: Plan) -> Plan:
     if snapshot.origin == "contributor" or snapshot.pull.state != "open":
         return plan
     checks = list(plan.checks)
-    if rules.cla.agreement:
+    if rules.cla.is_on:
         checks.append(check_of(_gate(snapshot), rules.cla.check))
     if rules.land.check:
         checks.append(overall_check(snapshot.pull, rules.land.check, plan.gates))

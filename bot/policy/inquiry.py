@@ -7,6 +7,7 @@ none; its caller reads the answers and decides again. None always means "not kno
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from bot.model.cla import Listing
 from bot.model.people import Account, Role
 from bot.model.snapshot import Answer, Question, Snapshot
 
@@ -65,6 +66,11 @@ class Inquiry:
 
     def in_team(self, account: Account, team: str, fresh: bool = True) -> bool | None:
         answer = self._number(Question("member", team, account, fresh or self._snapshot.final))
+        return None if answer is None else bool(answer)
+
+    def in_listed_team(self, account: Account, team: Listing, fresh: bool) -> bool | None:
+        subject = f"{team.name} {team.github_id}"
+        answer = self._number(Question("listed", subject, account, fresh or self._snapshot.final))
         return None if answer is None else bool(answer)
 
     def is_one_of(self, account: Account, who: Sequence[str]) -> bool | None:

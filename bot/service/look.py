@@ -25,7 +25,9 @@ from bot.model.records import Records
 from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
 from bot.policy.decide import decide
 from bot.policy.impact import impact
+from bot.service.agreements import offered
 from bot.service.answers import answer
+from bot.service.authorship import with_all_commits
 from bot.service.context import Visit
 from bot.service.rulebook import Rulebook, rules_at, rules_in_force
 from bot.store import deliveries, pulls, records
@@ -141,10 +143,9 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
     if pull.state == "open":
         pull, owners = await _with_base_files(visit, repo, pull)
     book = await rules_in_force(visit, repo)
+    if pull.state == "open" and pull.commits is None and book.rules.cla.agreement:
+        pull = await with_all_commits(visit, repo, pull)
     seen, recalled, reruns, queued = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
-    allowed = (
-        one for one in service.agreements.values() if service.config.allows_agreement(one.id, repo.name)
-    )
     snapshot = Snapshot(
         now=now,
         bot_login=visit.bot_login,
@@ -152,7 +153,7 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
         pull=replace(pull, timeline=tuple(sorted([*pull.timeline, *reruns], key=lambda event: event.at))),
         records=recalled,
         codeowners=owners,
-        agreements=tuple(allowed),
+        agreements=offered(service, repo.name),
         public_url=service.settings.public_url,
         rule_problems=book.problems,
         proposal=await _proposal(visit, repo, pull, book),
@@ -181,6 +182,7 @@ async def look(visit: Visit, number: int, final: bool = False) -> Look:
                 failed[question] = f"{question.kind} {question.subject}: {error}"
         snapshot = replace(snapshot, answers=answers)
     unread = list(failed.values())
-    if pull.state == "open" and (pull.files is None or (pull.commits is None and pull.commit_count <= 250)):
+    lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
+    if pull.state == "open" and (pull.files is None or lacks_commits):
         unread.append("the changed files" if pull.files is None else "the commits")
     return Look(snapshot, book, plan, seen, tuple(unread))

@@ -10,10 +10,12 @@ from bot.config.rules import Rules
 from bot.github.errors import GitHubError, Gone
 from bot.model.pulls import Repo
 from bot.policy.ledger import digest
+from bot.service.agreements import offered
+from bot.service.binding import bind_logins
 from bot.service.context import Service, Visit
 from bot.service.rulebook import rules_in_force
 from bot.service.workers import TryAgain
-from bot.store import branch_records, deliveries, pulls, queue, repos
+from bot.store import branch_records, claims, deliveries, pulls, queue, repos
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -41,10 +43,7 @@ async def _follow_rules(service: Service, visit: Visit, repo: Repo) -> None:
     The default branch is due whenever it has jobs, as its tip may have moved.
     """
     book, known = await rules_in_force(visit, repo), visit.known
-    allowed = [
-        one for one in service.agreements.values() if service.config.allows_agreement(one.id, repo.name)
-    ]
-    now = digest(book.files.digest, [(one.id, one.version, one.sha256) for one in allowed])
+    now = digest(book.files.digest, offered(service, repo.name))
 
     def store(connection: Connection) -> None:
         if not book.problems:
@@ -65,14 +64,17 @@ def _compare(connection: Connection, repo_id: int, listed: Mapping[int, tuple[da
     _make_due_paced(connection, repo_id, changed)
 
 
-async def sweep_repo(service: Service, key: Key) -> None:
+async def sweep_repo(service: Service, key: Key) -> float | None:
+    if key == claims.BINDING:
+        return await bind_logins(service)
     if (known := await service.db.run(repos.find, key.repo_id)) is None:
-        return
+        return None
     visit = await service.visit(known)
     repo, listed = await visit.reader.open_pulls()
     if repo.id == known.id:
         await _follow_rules(service, visit, repo)
         await service.db.run(_compare, known.id, listed)
+    return None
 
 
 async def after_push(service: Service, key: Key) -> None:
@@ -111,6 +113,7 @@ async def sweep_installations(service: Service, _key: Key) -> float:
                 queue.make_due(connection, Key("land", id))
         if not failures:
             repos.retire_others(connection, installed, started)
+        claims.make_due_if_pending(connection)
         deliveries.prune(connection, started - KEEP_DELIVERIES)
 
     await service.db.run(store)

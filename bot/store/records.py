@@ -11,7 +11,20 @@ from bot.model.plan import Entries
 from bot.model.pulls import Pull
 from bot.model.records import Errand, Grant, Hold, Records, Ruling
 from bot.model.snapshot import Snapshot
-from bot.store import export_pulls, feedback, former_heads, landings, pulls, queue, runs, signatures, tables
+from bot.store import (
+    claims,
+    companies,
+    export_pulls,
+    feedback,
+    former_heads,
+    landings,
+    pulls,
+    queue,
+    runs,
+    signatures,
+    tables,
+    waiting,
+)
 from bot.store.database import insert
 from bot.store.pulls import of_pull
 from bot.store.repos import KnownRepo
@@ -50,6 +63,8 @@ def load(
         runs=runs.for_pull(connection, repo.id, pull.number),
         landings=landings.for_pull(connection, repo.id, pull.number),
         signatures=signatures.standing(connection, pull.people()),
+        unbound=claims.pending_for(connection, pull.people()),
+        listings=companies.concerning(connection, pull),
         column=column,
         export=export_pulls.find(connection, repo.id, pull.head_branch),
         feedback=feedback.find(connection, repo.id, pull.number, pull.head),
@@ -114,15 +129,28 @@ def _note_former_head(connection: Connection, snapshot: Snapshot) -> None:
             former_heads.add(connection, *key, seen.head)
 
 
+def _watch_signers(connection: Connection, snapshot: Snapshot) -> None:
+    pull, seen = snapshot.pull, snapshot.records
+    if snapshot.agreements and pull.state == "open":
+        waiting.note(connection, snapshot.repo.id, pull)
+    if seen.unbound:
+        queue.make_due(connection, claims.BINDING)
+    # What changed since the snapshot could not know that this pull request waits for it.
+    if (
+        signatures.standing(connection, pull.people()) != seen.signatures
+        or claims.pending_for(connection, pull.people()) != seen.unbound
+        or companies.concerning(connection, pull) != seen.listings
+    ):
+        queue.make_due(connection, queue.Key("pull", snapshot.repo.id, pull.number))
+
+
 def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     """Store all that a pass decided, but for its landing, which waits until the checks are written."""
     repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
     asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
     _note_former_head(connection, snapshot)
     pulls.save(connection, snapshot, asked)
-    # A signature made since the snapshot could not know that this pull request waits for it.
-    if signatures.standing(connection, snapshot.pull.people()) != snapshot.records.signatures:
-        queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    _watch_signers(connection, snapshot)
     if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
         queue.make_due(connection, queue.Key("land", repo_id))
     _add(connection, tables.rulings, repo_id, pull, [vars(ruling) for ruling in entries.rulings])

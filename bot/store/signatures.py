@@ -1,67 +1,200 @@
-"""The append-only record of who has signed what."""
+"""The append-only record of who has signed what.
 
-from collections.abc import Collection
-from dataclasses import dataclass
+Entries count in the order of their times, not of their storing, so that importing an old file undoes
+no revocation.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, delete, select
 
-from bot.model.cla import Signature
+from bot.model.cla import Action, Claim, Entry, Signature, Signer
 from bot.model.people import Account
-from bot.store import pulls, queue
-from bot.store.tables import signatures
+from bot.store import agreement_texts, claims, tables, waiting
+from bot.store.tables import signatures, signer_details
+
+_STORED = ("id", "agreement", "action", "login", "account_id", "at", "version", "sha256", "evidence",
+           "imported_at")  # fmt: skip
+_BATCH = 5000
 
 
-@dataclass(frozen=True)
-class Signer:
-    """An account's newest signature under one agreement."""
-
-    signature: Signature
-    revoked_at: datetime | None = None
-
-
-def _append(connection: Connection, action: str, signature: Signature, at: datetime, evidence: str) -> None:
-    account = signature.account
-    connection.execute(
-        signatures.insert().values(
-            action=action,
-            agreement=signature.agreement,
-            version=signature.version,
-            sha256=signature.sha256,
-            account_id=account.id,
-            login=account.login,
-            at=at,
-            evidence=evidence,
+def _append(connection: Connection, new: Sequence[Entry]) -> None:
+    for start in range(0, len(new), _BATCH):
+        batch = new[start : start + _BATCH]
+        connection.execute(
+            signatures.insert(), [{key: getattr(one, key) for key in _STORED} for one in batch]
         )
+        claims.add(connection, batch)
+        if personal := [{"entry": one.id, "details": one.details} for one in batch if one.details]:
+            connection.execute(signer_details.insert(), personal)
+
+
+def entries(connection: Connection, *conditions: ColumnElement[Any]) -> list[Entry]:
+    """In the order of their storing, without personal details."""
+    claim = tables.claims.c
+    query = select(*(signatures.c[name] for name in _STORED), claim.made_by, claim.state, claim.account_id)
+    query = query.outerjoin(tables.claims, claim.entry == signatures.c.id)
+    rows = connection.execute(query.where(*conditions).order_by(signatures.c.serial))
+    return [Entry(*row[:-3], claim=Claim(*row[-3:]) if row[-2] else None) for row in rows]  # type: ignore[misc]
+
+
+def with_details(connection: Connection, found: Iterable[Entry]) -> list[Entry]:
+    personal = {row.entry: row.details for row in connection.execute(select(signer_details))}
+    return [replace(one, details=personal[one.id]) if one.id in personal else one for one in found]
+
+
+def _in_time(history: Iterable[Entry]) -> list[Entry]:
+    """An undated signature comes first, and in a tie an imported one comes before a revocation."""
+    return sorted(
+        history,
+        key=lambda one: (one.at.timestamp() if one.at else 0, not (one.imported_at and one.action == "sign")),
     )
-    for key in pulls.signed_by(connection, account.id):
-        queue.make_due(connection, key)
 
 
-def sign(connection: Connection, signature: Signature) -> None:
-    """Every open pull request that waits for this account is made due."""
-    _append(connection, "sign", signature, signature.at, signature.evidence)
+def _with_versions(connection: Connection, found: list[Entry]) -> list[Entry]:
+    """What was imported before any version was known counts for the first that a server offered."""
+    if all(one.version for one in found) or not (first := agreement_texts.first_versions(connection)):
+        return found
+    return [one if one.version else replace(one, version=first.get(one.agreement, "")) for one in found]
 
 
-def revoke(connection: Connection, signature: Signature, at: datetime, reason: str) -> None:
-    _append(connection, "revoke", signature, at, reason)
+def _people(found: Sequence[Entry]) -> Iterable[list[Entry]]:
+    ids: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
+    for one in found:
+        if one.owner:
+            ids[one.agreement, one.login.lower()].add(one.owner)
+    people: defaultdict[tuple[str, int | str], list[Entry]] = defaultdict(list)
+    for one in found:
+        person: int | str = one.owner or one.login.lower()
+        namesakes = ids.get((one.agreement, person), ()) if isinstance(person, str) else ()
+        # Two tools' files can hold one person, once by id and once by login.
+        if len(namesakes) == 1 and one.claim and one.claim.state != "newer_account":
+            person = min(namesakes)
+        people[one.agreement, person].append(one)
+    return people.values()
 
 
-def signers(connection: Connection, *conditions: ColumnElement[Any]) -> list[Signer]:
-    found: dict[tuple[str, int], Signer] = {}
-    for row in connection.execute(select(signatures).where(*conditions).order_by(signatures.c.serial)):
-        key = (row.agreement, row.account_id)
-        if row.action == "sign":
-            account = Account(row.account_id, row.login)
-            found[key] = Signer(
-                Signature(row.agreement, row.version, row.sha256, account, row.at, row.evidence)
-            )
-        elif key in found:
-            found[key] = Signer(found[key].signature, row.at)
-    return list(found.values())
+def signers(connection: Connection, agreement: str | None = None, details: bool = False) -> list[Signer]:
+    found = entries(connection, *([signatures.c.agreement == agreement] if agreement else []))
+    found = _with_versions(connection, with_details(connection, found) if details else found)
+    listed = []
+    for history in map(_in_time, _people(found)):
+        newest, revoked_at, id, login = None, None, None, None
+        for one in history:
+            id, login = one.owner or id, one.login or login
+            if one.action == "sign":
+                newest, revoked_at = one, None
+            elif one.action == "revoke":
+                revoked_at = revoked_at or one.at
+        if newest:
+            listed.append(Signer(newest, id, login, revoked_at, tuple(history)))
+    return listed
 
 
 def standing(connection: Connection, accounts: Collection[Account]) -> tuple[Signature, ...]:
-    listed = signers(connection, signatures.c.account_id.in_(sorted({account.id for account in accounts})))
-    return tuple(signer.signature for signer in listed if signer.revoked_at is None)
+    """The accounts' signatures that no revocation has ended: the newest of each version."""
+    ids = sorted({account.id for account in accounts})
+    theirs = select(signatures.c.id).where(signatures.c.account_id.in_(ids))
+    bound = select(tables.claims.c.entry).where(tables.claims.c.account_id.in_(ids))
+    found = _with_versions(connection, entries(connection, signatures.c.id.in_(theirs.union_all(bound))))
+    held: defaultdict[tuple[str, int], dict[str, Signature]] = defaultdict(dict)
+    for one in _in_time(found):
+        assert one.owner
+        versions, account = held[one.agreement, one.owner], Account(one.owner, one.login)
+        if one.action == "revoke":
+            versions.clear()
+        elif one.action == "sign":
+            versions[one.version] = Signature(
+                one.agreement, one.version, one.sha256, account, one.at, one.evidence
+            )
+    return tuple(signature for versions in held.values() for signature in versions.values())
+
+
+def _entry(action: Action, signature: Signature, at: datetime | None, evidence: str) -> Entry:
+    account = signature.account
+    return Entry(
+        secrets.token_hex(16), signature.agreement, action, account.login, account.id, at,
+        signature.version, signature.sha256, evidence,
+    )  # fmt: skip
+
+
+def _not_before(at: datetime, signed_at: datetime | None) -> datetime:
+    """In whole seconds, like GitHub's times, and after the signature even if clocks differ."""
+    return max(at.replace(microsecond=0), signed_at or at.replace(microsecond=0))
+
+
+def sign(connection: Connection, signature: Signature, details: Mapping[str, str] | None = None) -> None:
+    """Every open pull request that waits for this account is made due."""
+    entry = _entry("sign", signature, signature.at, signature.evidence)
+    _append(connection, [replace(entry, details=dict(details or {}))])
+    waiting.wake_for(connection, [signature.account.id])
+
+
+def revoke(connection: Connection, signature: Signature, at: datetime, reason: str) -> None:
+    _append(connection, [_entry("revoke", signature, _not_before(at, signature.at), reason)])
+    waiting.wake_for(connection, [signature.account.id])
+
+
+def _follow_up(signer: Signer, action: Action, at: datetime, reason: str) -> list[Entry]:
+    """One entry for the person's account, and one for their login if that is not bound to it."""
+    at = _not_before(at, signer.newest.at)
+    return [
+        replace(
+            one, id=secrets.token_hex(16), action=action, at=at, evidence=reason, imported_at=None, details={}
+        )
+        for one in {one.owner: one for one in signer.entries}.values()
+    ]
+
+
+def revoke_signer(connection: Connection, signer: Signer, at: datetime, reason: str) -> None:
+    if signer.id:
+        last = signer.newest
+        account = Account(signer.id, signer.login or "")
+        revoke(
+            connection, Signature(last.agreement, last.version, last.sha256, account, last.at, ""), at, reason
+        )
+    _append(connection, [one for one in _follow_up(signer, "revoke", at, reason) if not one.owner])
+
+
+def erase(connection: Connection, signer: Signer, at: datetime, reason: str) -> int:
+    """Delete a person's details, and record that. Gives the number of signatures that had any."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA secure_delete=ON")
+    theirs = signer_details.c.entry.in_([one.id for one in signer.entries])
+    _append(connection, _follow_up(signer, "erase", at, reason))
+    return connection.execute(delete(signer_details).where(theirs)).rowcount
+
+
+def drop_old_pages(connection: Connection) -> None:
+    """SQLite's log keeps earlier copies of a page until it is cut back, which no transaction may do."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("COMMIT")
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def add_imported(connection: Connection, found: Sequence[Entry]) -> list[Entry]:
+    """Store, and return, the entries that are new. Details that were erased do not come back."""
+    known = set(connection.scalars(select(signatures.c.id)))
+    erased = {
+        (one.agreement, person)
+        for one in entries(connection, signatures.c.action == "erase")
+        for person in (one.owner, one.login.lower())
+        if person
+    }
+    new = [
+        replace(one, details={})
+        if erased and {(one.agreement, one.owner), (one.agreement, one.login.lower())} & erased
+        else one
+        for one in {one.id: one for one in found if one.id not in known}.values()
+    ]
+    _append(connection, new)
+    claims.follow_signatures(connection)
+    claims.make_due_if_pending(connection)
+    if new:
+        waiting.wake_all(connection)
+    return new

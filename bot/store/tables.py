@@ -20,6 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from bot.model.cla import ListChange
 from bot.model.records import Errand, ExportPull, Feedback
 from bot.model.runs import Placement, RunRequest, RunResult
 
@@ -230,5 +231,47 @@ signatures = Table(
     *map(_required, ("agreement", "action", "version", "sha256", "login", "evidence")),
     Column("account_id", BigInteger),
     Column("at", Time),
+    Column("id", Text, nullable=False, unique=True),
+    Column("imported_at", Time),
     Index("signatures_by_account", "account_id"),
+)
+
+# Apart from the signatures, so that they can be erased.
+signer_details = Table(
+    "signer_details",
+    metadata,
+    Column("entry", Text, primary_key=True),
+    _required("details", Json(dict[str, str])),
+)
+
+# For each signature or revocation that came with only a login, the account that it was bound to.
+claims = Table(
+    "claims",
+    metadata,
+    Column("entry", Text, primary_key=True),
+    _required("login"),
+    _required("made_by", Time),
+    _required("state"),
+    Column("account_id", BigInteger),
+    Index("claims_by_login", "state", "login"),
+    Index("claims_by_account", "account_id"),
+)
+
+list_changes = Table(
+    "list_changes",
+    metadata,
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    *map(_required, ("agreement", "company", "kind", "subject")),
+    _required("change", Json(ListChange)),
+    Index("list_changes_by_subject", "kind", "subject"),
+)
+
+agreement_texts = Table(
+    "agreement_texts",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("agreement", "version", "sha256")),
+    _required("text"),
+    _required("first_served", Time),
+    _required("last_served", Time),
 )

@@ -1,6 +1,6 @@
-"""The CLA check's wording."""
+"""The CLA check's wording. It is public, so it names no employer and nothing from the signing form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import quote
 
 from bot.model.cla import Agreement
@@ -11,8 +11,16 @@ from bot.text.gates import Words
 from bot.text.phrases import codes, count, joined, person, short
 
 _INLINE_BYTES = 40_000
+_MOST_ROWS = 40
 SIGNED: Words = ("Everyone has signed", "")
+EXEMPT: Words = ("Everyone is exempt", "")
 DELETED_OPENER: Words = ("The opener's account is deleted", "An admin can use `/override`.")
+LABEL_REASONS = {
+    "passed": "the CLA check passes",
+    "failed": "the CLA check fails",
+    "waiting": "the CLA check has no verdict yet",
+}
+_NO_SIGN_IN = "The agreement is signed on its page, so the operator must set up sign-in."
 
 
 def undefined(name: str) -> Words:
@@ -23,8 +31,8 @@ def undefined(name: str) -> Words:
 
 def unreadable(commits: int) -> Words:
     if commits > 250:
-        return f"GitHub lists 250 of these {commits:,} commits, so not all authors are known", (
-            "The author squashes or splits the pull request."
+        return f"The authors of these {commits:,} commits could not all be read", (
+            "Pullwright keeps trying. If this stays, split the pull request, or ask an admin for `/override`."
         )
     return "The commits' authors could not all be read", "Pullwright keeps trying."
 
@@ -39,8 +47,22 @@ def too_long(agreement: Agreement) -> Words:
     )
 
 
-def _link(agreement: Agreement, public_url: str) -> str:
+def _link(agreement: Agreement, public_url: str | None) -> str:
     return f"[the agreement]({public_url}/cla/{quote(agreement.id, safe='')})"
+
+
+def _how_to_sign(agreement: Agreement, check: str, url: str | None) -> str:
+    if agreement.on_page:
+        return f"Sign {_link(agreement, url)}{', or read it and comment `/cla sign`' * agreement.by_comment}."
+    if not agreement.by_comment:
+        return _NO_SIGN_IN
+    where = _link(agreement, url) if url else f"the agreement in the {code(check)} check"
+    return f"Read {where}, then comment `/cla sign`."
+
+
+def page_only(agreement: Agreement, url: str | None) -> str:
+    step = f"Sign {_link(agreement, url)} on its page." if agreement.on_page else _NO_SIGN_IN
+    return f"this agreement asks for details that do not belong in a comment. {step}"
 
 
 def missing(
@@ -52,14 +74,39 @@ def missing(
 ) -> Words:
     summary, steps = [], []
     if unsigned:
-        names = joined([person(account) for account in unsigned])
-        summary.append(f"Not signed by {names}")
-        where = _link(agreement, url) if url else f"the agreement in the {code(check)} check"
-        steps.append(f"Read {where}, then comment `/cla sign`.")
+        summary.append(f"Not signed by {joined([person(account) for account in unsigned])}")
+        steps.append(_how_to_sign(agreement, check, url))
     if unlinked:
         summary.append(f"No account has the address {codes(identity.email for identity in unlinked)}")
         steps.append("Link the address to a GitHub account and comment `/cla check`, or amend the commit.")
     return ". ".join(summary), " ".join(steps)
+
+
+def looking_up(accounts: Sequence[Account], agreement: Agreement, check: str, url: str | None) -> Words:
+    names = joined([person(account) for account in accounts])
+    return f"Asking GitHub whether an imported signature or a company's team covers {names}", (
+        f"Pullwright keeps trying. Signing ends the wait too: {_how_to_sign(agreement, check, url)}"
+    )
+
+
+def _reporter(name: str, app: str) -> str:
+    return f"{code(name)} from {code(app)}"
+
+
+def outside_passed(name: str, app: str) -> Words:
+    return f"{_reporter(name, app)} has passed", ""
+
+
+def outside_pending(name: str, app: str, started: bool) -> Words:
+    return f"{_reporter(name, app)} has not {'finished' if started else 'reported'} on this commit", (
+        "Wait for it, or have that service check again. Only that App's report counts."
+    )
+
+
+def outside_refused(name: str, app: str, conclusion: str) -> Words:
+    return f"{_reporter(name, app)} says {code(conclusion)}", (
+        "Follow the steps in that check. Only `success` passes."
+    )
 
 
 def title(people: int) -> str:
@@ -67,37 +114,57 @@ def title(people: int) -> str:
 
 
 def _wrote(commits: Sequence[str]) -> str:
-    return f"wrote {joined([short(commit) for commit in commits], most=4)}"
+    return f"wrote {joined([short(commit) for commit in dict.fromkeys(commits)], most=4)}"
+
+
+def _way_out(account: Account, is_opener: bool, agreement: Agreement, url: str | None) -> str:
+    if account.is_app:
+        return f"An App cannot sign: a maintainer adds {code(account.login)} to `cla.exempt`"
+    ways = ["comment `/cla sign`"] if agreement.by_comment else []
+    ways += [f"sign {_link(agreement, url)} on its page"] if agreement.on_page or not ways else []
+    ways += ["have their employer list them, if it has signed"] if agreement.companies else []
+    amend = "" if is_opener else "; or, if that is the wrong author, amend the commit"
+    return f"They {', or '.join(ways)}{amend}"
+
+
+def _unlinked_row(identity: Identity, commits: Sequence[str]) -> str:
+    domain = identity.email.lower().rpartition("@")[2]
+    can_link = "." in domain and not domain.startswith("users.noreply.") and not domain.endswith(".local")
+    link = "Add the address to your account's e-mail settings and comment `/cla check`; or amend"
+    return (
+        f"| {code(f'{identity.name} <{identity.email}>', 120)} "
+        f"| {_wrote(commits)}, and no account has this address "
+        f"| {link if can_link else 'This address cannot be linked. Set `user.email`, amend'} the commit "
+        "(`git commit --amend --reset-author`, or mend its `Co-authored-by` line) and push |"
+    )
 
 
 def details(
     unsigned: Mapping[Account, Sequence[str]],
     unlinked: Mapping[Identity, Sequence[str]],
+    outdated: Collection[Account],
     opener: Account | None,
+    agreement: Agreement,
+    url: str | None,
 ) -> str:
     """A row for each person who is missing, with the commits that name them."""
-    if not unsigned and not unlinked:
-        return ""
-    rows = ["| Who | Why | Way out |", "|---|---|---|"]
-    for account, commits in list(unsigned.items())[:40]:
+    rows = []
+    for account, commits in unsigned.items():
         why = ["opened the pull request"] if account == opener else []
         why += [_wrote(commits)] if commits else []
-        amend = "" if account == opener else "; or, if that is the wrong author, amend the commit"
-        rows.append(f"| {person(account)} | {' and '.join(why)} | They comment `/cla sign`{amend} |")
-    for identity, commits in list(unlinked.items())[:40]:
-        rows.append(
-            f"| {code(f'{identity.name} <{identity.email}>', 120)} "
-            f"| {_wrote(commits)}, and no account has this address "
-            "| Add the address to your account's e-mail settings and comment `/cla check`; or amend the "
-            "commit (`git commit --amend --reset-author`, or mend its `Co-authored-by` line) and push |"
-        )
-    return "\n".join(rows)
+        why += ["signed only an earlier version"] if account in outdated else []
+        way_out = _way_out(account, account == opener, agreement, url)
+        rows.append(f"| {person(account)} | {' and '.join(why)} | {way_out} |")
+    rows += [_unlinked_row(identity, commits) for identity, commits in unlinked.items()]
+    if len(rows) > _MOST_ROWS:
+        rows[_MOST_ROWS:] = [f"| {len(rows) - _MOST_ROWS:,} more | | They show as those above are cleared |"]
+    return "\n".join(["| Who | Why | Way out |", "|---|---|---|", *rows]) if rows else ""
 
 
 def agreement_section(agreement: Agreement, public_url: str | None) -> str:
     heading = (
-        f"Commenting `/cla sign` accepts {code(agreement.id)}, version {code(agreement.version)} "
-        f"(SHA-256 {code(agreement.sha256[:16])})"
+        f"{'Commenting `/cla sign`' if agreement.by_comment else 'Signing'} accepts {code(agreement.id)}, "
+        f"version {code(agreement.version)} (SHA-256 {code(agreement.sha256[:16])})"
     )
     if public_url:
         return f"{heading}. Read {_link(agreement, public_url)} first."

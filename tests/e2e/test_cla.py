@@ -55,19 +55,51 @@ async def test_a_signature_follows_the_account_and_not_the_login(stage):
     assert (await verdict(stage, number))[0] == "failure"
 
 
-async def test_past_githubs_250_commits_the_check_does_not_pass(stage):
+async def test_past_githubs_250_commits_every_author_is_still_found(stage):
     await stage.set_up(RULES)
     number = await stage.open()
     await stage.say(stage.outsider, number, "/cla sign")
     author, fork, branch = stage._branches[number]
-    await author.push_many(fork, branch, [("Count", {"n": f"{index}\n"}) for index in range(130)])
-    await stage.settle()
-    assert (await verdict(stage, number))[0] == "success"
-    await author.push_many(fork, branch, [("Count on", {"n": f"{index}\n"}) for index in range(125)])
-    await stage.settle()
+    stage.github.faults.fail("POST", "/graphql", times=None, body_contains="$c0")
+    await author.push_many(fork, branch, [("Count", {"n": f"{index}\n"}) for index in range(255)])
+    await stage.settle(failing=True)
     state, summary = await verdict(stage, number)
     assert state == "queued"
-    assert "250 of these 256 commits" in summary
+    assert "these 256 commits could not all be read" in summary
+    stage.github.faults.clear()
+    await stage.settle()
+    assert (await verdict(stage, number))[0] == "success"
+
+    trailer = f"Co-authored-by: Someone <{stage.triager.noreply}>"
+    shared = await stage.push(number, {"a": "a"}, message=f"Share\n\n{trailer}")
+    await stage.push(number, {"b": "b"}, message=f"Quote\n\n{trailer}\n\nThat was no trailer.")
+    await stage.settle()
+    assert f"| `@triager` | wrote `{shared[:7]}` |" in (await verdict(stage, number))[1]
+    await stage.say(stage.triager, number, "/cla sign")
+    assert (await verdict(stage, number))[0] == "success"
+
+
+async def test_the_last_of_over_a_hundred_co_authors_must_sign_too(stage):
+    tools = [f"tool{index}@example.com" for index in range(101)]
+    await stage.set_up(f"cla: {{agreement: acme, exempt: {['outsider', *tools]}}}")
+    trailers = "".join(f"Co-authored-by: A <{address}>\n" for address in [*tools, stage.triager.email])
+    number = await stage.open(message=f"Change\n\n{trailers}")
+    assert "Not signed by `@triager`." in (await verdict(stage, number))[1]
+
+
+async def test_one_signature_serves_every_repository_and_an_event_still_costs_one_read(stage):
+    await stage.set_up(RULES)
+    other = await stage.github.add_repo("acme/other", {".github/pullwright.yaml": f"version: 1\n{RULES}"})
+    fork = await stage.outsider.fork(other)
+    head = await stage.outsider.push(fork, "fix", {"a": "a"})
+    await stage.outsider.open_pull(other, fork, "fix", "Fix")
+    number = await stage.open()
+    assert (await stage.admin.checks(other, head))[CLA]["conclusion"] == "failure"
+    await stage.say(stage.outsider, number, "/cla sign")
+    assert (await stage.admin.checks(other, head))[CLA]["conclusion"] == "success"
+    before = len(stage.github.calls)
+    await stage.say(stage.outsider, number, "Thanks.")
+    assert len(stage.calls(before)) == 1
 
 
 async def test_rules_can_name_only_an_agreement_that_the_operator_allows_them(stage):

@@ -35,7 +35,8 @@ class CommitNodes:
         if not account or account.deleted:
             return None
         login = account.login.removesuffix("[bot]")
-        return node(account.type, "U", account.id) | {"login": login, "url": f"{self.world.url}/{login}"}
+        facts = {"login": login, "url": f"{self.world.url}/{login}", "createdAt": iso(account.created_at)}
+        return node(account.type, "U", account.id) | facts
 
     def user(self, account: Account | None) -> Json | None:
         """Where the schema allows only a User, a bot passes for one, and keeps its suffix."""

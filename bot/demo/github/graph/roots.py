@@ -42,6 +42,7 @@ class Roots(Nodes):
             "repository": self._repository,
             "organization": partial(self._account, "Organization"),
             "user": partial(self._account, "User"),
+            "repositoryOwner": self._any_owner,
             "viewer": lambda: self.user(self.caller.account),
             "node": self._node,
             "nodes": lambda ids: [self._node_or_failure(each) for each in ids],
@@ -58,6 +59,10 @@ class Roots(Nodes):
         if not account or account.type != kind:
             raise _unresolved(f"{'a' if kind == 'User' else 'an'} {kind} with the login of '{login}'")
         return self.owner(account)
+
+    def _any_owner(self, login: str) -> Json | None:
+        account = self.world.account(login)
+        return self.owner(account) if account and account.type != "Bot" else None
 
     def _everything(self) -> Iterator[tuple[str, Any, partial[Any]]]:
         """Each record that the caller can name by id: the id's prefix, the record, and how to show it."""

@@ -208,9 +208,52 @@ def upgrade() -> None:
         sa.Column("evidence", sa.Text(), nullable=False),
         sa.Column("account_id", sa.BigInteger(), nullable=True),
         sa.Column("at", sa.Double(), nullable=True),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("imported_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("serial"),
+        sa.UniqueConstraint("id"),
     )
     op.create_index("signatures_by_account", "signatures", ["account_id"], unique=False)
+    op.create_table(
+        "signer_details",
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.Column("details", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("entry"),
+    )
+    op.create_table(
+        "claims",
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.Column("login", sa.Text(), nullable=False),
+        sa.Column("made_by", sa.Double(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("account_id", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("entry"),
+    )
+    op.create_index("claims_by_login", "claims", ["state", "login"], unique=False)
+    op.create_index("claims_by_account", "claims", ["account_id"], unique=False)
+    op.create_table(
+        "list_changes",
+        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("agreement", sa.Text(), nullable=False),
+        sa.Column("company", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("change", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("serial"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("list_changes_by_subject", "list_changes", ["kind", "subject"], unique=False)
+    op.create_table(
+        "agreement_texts",
+        sa.Column("agreement", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("first_served", sa.Double(), nullable=False),
+        sa.Column("last_served", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("agreement", "version", "sha256"),
+    )
     op.create_table(
         "work",
         sa.Column("kind", sa.Text(), nullable=False),

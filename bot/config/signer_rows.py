@@ -1,0 +1,156 @@
+"""Finding the rows in another tool's list of signers, however a spreadsheet has saved it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+MAX_TITLE_ROWS = 20
+_DELIMITERS = ",;\t|"
+# Headers, in lower case and with letters only. A file with `GitHub ID` alone is EasyCLA's.
+_COLUMNS = {
+    "login": ("login", "logins", "username", "usernames", "user", "github", "githublogin", "githubusername",
+              "githubuser", "githubhandle", "handle"),
+    "id": ("id", "userid", "accountid"),
+    "either": ("githubid",),
+    "signed": ("signedat", "datesigned", "createdat", "signed", "signedon", "date"),
+    "revoked": ("revokedat", "daterevoked", "revoked", "revokedon"),
+    "version": ("version",),
+    "agreement": ("agreement",),
+    "evidence": ("repositoryowner", "repositoryname", "clatitle", "gisturl", "gistversion", "evidence",
+                 "signedfororganization", "sha", "commentid", "repoid", "pullrequestno", "binding"),
+}  # fmt: skip
+_MEANINGS = {header: meaning for meaning, headers in _COLUMNS.items() for header in headers}
+_NOTHING = {"", "-", "null", "none", "undefined", "n/a", "na"}
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f")) | {0xA0: " ", 0x202F: " "}
+
+
+@dataclass
+class Row:
+    """`line` is the entry's number in a JSON list."""
+
+    line: int
+    login: str = ""
+    id: str = ""
+    signed: str = ""
+    revoked: str = ""
+    version: str = ""
+    agreement: str = ""
+    evidence: list[str] = field(default_factory=list)
+    details: dict[str, str] = field(default_factory=dict)
+    broken: str = ""
+    skipped: str = ""
+
+
+def _letters(header: str) -> str:
+    return re.sub("[^a-z]", "", header.lower())
+
+
+def _row(line: int, columns: list[tuple[str, str | None]], cells: list[str]) -> Row:
+    row = Row(line)
+    for (header, meaning), cell in zip(columns, cells, strict=False):
+        # Spreadsheets, and our own export, mark text with an apostrophe.
+        cell = cell[1:] if cell[:1] == "'" and (meaning or cell[1:2] in "=+-@") else cell
+        if not cell or (meaning in ("signed", "revoked", "id") and cell.lower() in _NOTHING):
+            continue
+        if meaning is None:
+            row.details[header.removeprefix("field:")] = cell
+        elif meaning == "evidence":
+            row.evidence.append(f"{header}: {cell}")
+        elif meaning == "either":
+            setattr(row, "id" if re.fullmatch(r"[\d,]+(\.0+)?", cell) else "login", cell)
+        else:
+            setattr(row, meaning, cell)
+    return row
+
+
+def contributor_assistant(signers: list[Any]) -> Iterator[Row]:
+    meanings = _MEANINGS | {"name": "login", "body": "evidence"}
+    for number, signer in enumerate(signers, 1):
+        if not isinstance(signer, dict) or any(isinstance(value, dict | list) for value in signer.values()):
+            yield Row(number, broken="expected an object with `name`, `id` and `created_at`")
+            continue
+        cells = ["" if value is None else str(value).replace("\0", "").strip() for value in signer.values()]
+        yield _row(number, [(key, meanings.get(_letters(key))) for key in signer], cells)
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something, each with the line on which it starts."""
+    source = io.StringIO(text, newline=None)
+    reader, start = csv.reader(source, delimiter=delimiter, skipinitialspace=True), 1
+    for raw in reader:
+        cells = [cell.strip() for cell in raw]
+        if any(cells):
+            yield start, cells
+        start = reader.line_num + 1
+
+
+def _find_header(text: str) -> tuple[str, int, list[str]] | None:
+    """The delimiter, the line and the cells of the likeliest header."""
+    found = []
+    for delimiter in _DELIMITERS:
+        for position, (line, cells) in enumerate(islice(_lines(text[:50_000], delimiter), MAX_TITLE_ROWS)):
+            meanings = [_MEANINGS.get(_letters(cell)) for cell in cells]
+            if {"login", "either"}.intersection(meanings):
+                known = len(meanings) - meanings.count(None)
+                # In a plain list, `github` or `user2` is somebody's login.
+                alone = sum(map(bool, cells)) == 1
+                if not alone or (not re.search(r"[\d@-]", "".join(cells)) and _all_titles(text, position)):
+                    found.append((-known, line, delimiter, cells))
+    if not found:
+        return None
+    _, line, delimiter, cells = min(found, key=lambda one: one[:2])
+    return delimiter, line, cells
+
+
+def _all_titles(text: str, count: int) -> bool:
+    return all(" " in "".join(cells) for _, cells in islice(_lines(text[:50_000], ","), count))
+
+
+def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> Iterator[Row]:
+    names = [_letters(name) for name in header]
+    columns: list[tuple[str, str | None]] = []
+    for position, name in enumerate(header):
+        meaning = None if name.startswith("field:") else _MEANINGS.get(names[position])
+        taken = meaning != "evidence" and meaning in (earlier for _, earlier in columns)
+        columns.append((name or f"column {position + 1}", None if taken else meaning))
+    width = max(position for position, name in enumerate(header, 1) if name)
+    needed = max(at for at, (_, meaning) in enumerate(columns, 1) if meaning in ("login", "either", "signed"))
+    for line, cells in _lines(text, delimiter):
+        if line <= header_line or cells == header or cells[0].startswith("#"):
+            continue
+        extra = max(position for position, cell in enumerate(cells, 1) if cell) - width
+        if extra > 0 and "lfid" in names and "name" in names:
+            # EasyCLA does not quote a name, so a comma in one splits it.
+            at = names.index("name")
+            cells[at : at + extra + 1], extra = [", ".join(cells[at : at + extra + 1])], 0
+        row = _row(line, columns, cells)
+        if extra > 0 or len(cells) < needed:
+            row.broken = f"the row has {len(cells)} cells, and the header has {width}"
+        elif any("\n" in cell and cell.count(delimiter) >= needed - 1 > 0 for cell in cells):
+            row.broken = "a quotation mark is left open, so a cell runs on into the next rows"
+        elif "lfid" in names and not (row.login or row.id) and cells[names.index("lfid")]:
+            row.skipped = "this signer has no GitHub account"
+        yield row
+
+
+def _plain_list(text: str) -> Iterator[Row]:
+    first = True
+    for number, line in enumerate(text.splitlines(), 1):
+        if login := re.sub(r"(^|\s)#.*|^[-*] ", "", line).strip(_DELIMITERS + " \"'"):
+            is_title = first and " " in login and not re.search(r"[,;\t@]", login)
+            yield Row(number, login, skipped="taken for a title" if is_title else "")
+            first = False
+
+
+def table_or_list(text: str) -> tuple[str, Iterator[Row]]:
+    """What kind of file this is, and its rows. Raises csv.Error."""
+    text = text if text.isascii() else text.translate(_INVISIBLE)
+    if (found := _find_header(text)) is None:
+        return "a list of logins", _plain_list(text)
+    names = set(map(_letters, found[2]))
+    kind = "EasyCLA" if "lfid" in names else "cla-assistant" if "gisturl" in names else "a table"
+    return kind, _table(text, *found)

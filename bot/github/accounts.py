@@ -1,0 +1,94 @@
+"""Finding accounts and teams by name, and the accounts behind commits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.github import parsing
+from bot.github.app import repo_parts
+from bot.github.client import Client
+from bot.github.errors import Refused, Unavailable
+from bot.github.parsing import Json, nodes
+from bot.model.people import Account
+from bot.model.pulls import Commit
+
+LOGINS_A_QUERY = 100
+_COMMITS_A_QUERY = 50
+_AUTHORS = (
+    "{ ... on Commit { oid authors(first: 100, after: $after) "
+    "{ totalCount pageInfo { hasNextPage endCursor } nodes { name email user { databaseId login } } } } }"
+)
+
+
+@dataclass(frozen=True)
+class Profile:
+    account: Account
+    created_at: datetime
+    is_organisation: bool = False
+
+
+async def _unless_missing(client: Client, url: str, **variables: str) -> Json | None:
+    try:
+        return dict(await client.getitem(url, dict(variables)))
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return None
+
+
+async def profile(client: Client, login: str) -> Profile | None:
+    if (found := await _unless_missing(client, "users/{login}", login=login)) is None:
+        return None
+    created = datetime.fromisoformat(found["created_at"])
+    return Profile(Account(found["id"], found["login"]), created, found["type"] == "Organization")
+
+
+async def profiles(client: Client, logins: Sequence[str]) -> dict[str, Profile | None]:
+    """People only. `repositoryOwner` answers null for a free login, where `user` would fail the query."""
+    found = {login: await profile(client, login) for login in logins if login.endswith("[bot]")}
+    if names := {f"l{index}": login for index, login in enumerate(logins) if login not in found}:
+        declared = ", ".join(f"${alias}: String!" for alias in names)
+        user = "{ login ... on User { databaseId createdAt } }"
+        fields = " ".join(f"{alias}: repositoryOwner(login: ${alias}) {user}" for alias in names)
+        data = await client.query(f"query({declared}) {{ {fields} }}", **names)
+        for alias, login in names.items():
+            account = parsing.account(data[alias])
+            found[login] = account and Profile(account, datetime.fromisoformat(data[alias]["createdAt"]))
+    return found
+
+
+async def team_exists(client: Client, team: str) -> bool:
+    org, _, slug = team.partition("/")
+    try:
+        await client.getitem("orgs/{org}/teams/{slug}/members?per_page=1", {"org": org, "slug": slug})
+    except Refused:
+        return False
+    return True
+
+
+async def _author_pages(client: Client, repo: str, commits: Sequence[str], after: str | None) -> list[Json]:
+    ids = {f"c{index}": commit for index, commit in enumerate(commits)}
+    declared = "$owner: String!, $repo: String!, $after: String, " + ", ".join(
+        f"${a}: GitObjectID!" for a in ids
+    )
+    fields = " ".join(f"{alias}: object(oid: ${alias}) {_AUTHORS}" for alias in ids)
+    text = f"query({declared}) {{ repository(owner: $owner, name: $repo) {{ {fields} }} }}"
+    data = (await client.query(text, **repo_parts(repo), after=after, **ids))["repository"] or {}
+    if not all(data.get(alias) for alias in ids):
+        raise Unavailable("GitHub does not show all of the commits yet")
+    return [data[alias] for alias in ids]
+
+
+async def commits_with_authors(client: Client, repo: str, ids: Sequence[str]) -> tuple[Commit, ...]:
+    listed: list[Json] = []
+    for start in range(0, len(ids), _COMMITS_A_QUERY):
+        for commit in await _author_pages(client, repo, ids[start : start + _COMMITS_A_QUERY], None):
+            page = commit["authors"]
+            while page["pageInfo"]["hasNextPage"]:
+                [more] = await _author_pages(client, repo, [commit["oid"]], page["pageInfo"]["endCursor"])
+                page = more["authors"]
+                commit["authors"]["nodes"] += nodes(page)
+            listed.append({"commit": commit})
+    if (commits := parsing.commits(listed, len(ids))) is None:
+        raise Unavailable("GitHub left out some of a commit's authors")
+    return commits

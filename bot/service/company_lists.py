@@ -1,0 +1,90 @@
+"""What a company's list needs from GitHub: checking a new entry, and reading a listed team."""
+
+import re
+
+from bot.config.cla import Company, company_domain
+from bot.github.accounts import profile, team_exists
+from bot.github.errors import Gone, Refused
+from bot.github.members import belongs
+from bot.model.cla import Listing, ListingKind
+from bot.model.people import Account
+from bot.service.context import Service, Visit
+from bot.store import repos
+
+_LOGIN = re.compile(r"[A-Za-z0-9][\w-]{0,38}(\[bot\])?", re.ASCII)
+_TEAM = re.compile(r"[\w-]{1,39}/[\w-][\w.-]{0,99}", re.ASCII)
+
+
+class NotListable(Exception):
+    """The message is for the manager."""
+
+
+async def _visit(service: Service, owner: str | None) -> Visit | None:
+    """Only an organisation's own installation can read its teams."""
+    for known in await service.db.run(repos.active):
+        if owner in (None, known.name.partition("/")[0].lower()):
+            try:
+                await service.app.token(known.installation)
+            except Gone:
+                continue
+            return await service.visit(known)
+    return None
+
+
+async def in_listed_team(service: Service, account: Account, team: str, org_id: int) -> bool:
+    org = team.partition("/")[0]
+    try:
+        if (visit := await _visit(service, org)) is None or not await visit.reader.is_member(account, team):
+            return False
+    except Refused:
+        return False
+    # The organisation's name may have passed to a stranger since the team was listed.
+    found = await profile(visit.client, org)
+    return found is not None and found.account.id == org_id
+
+
+async def _account(service: Service, login: str) -> tuple[str, int]:
+    if not _LOGIN.fullmatch(login):
+        raise NotListable("Write a GitHub login, such as octocat.")
+    if (visit := await _visit(service, None)) is None:
+        raise NotListable("The App is not installed anywhere yet, so it cannot look up accounts.")
+    if (found := await profile(visit.client, login)) is None:
+        raise NotListable(f"GitHub has no account called {login}.")
+    if found.is_organisation:
+        raise NotListable(f"{login} is an organisation. List one of its teams instead.")
+    return found.account.login, found.account.id
+
+
+async def _team(service: Service, team: str, manager: Account) -> tuple[str, int]:
+    if not _TEAM.fullmatch(team):
+        raise NotListable("Write a team as organisation/team-slug.")
+    org = team.partition("/")[0]
+    visit = await _visit(service, org)
+    # Otherwise a manager could learn of another organisation's teams, and who is in them.
+    if visit is None or not await belongs(visit.client, org, manager):
+        raise NotListable(f"To list a team, you must belong to {org}, and this App must be installed there.")
+    if (found := await profile(visit.client, org)) is None or not await team_exists(visit.client, team):
+        raise NotListable(f"GitHub shows no team called {team}.")
+    return team, found.account.id
+
+
+def _domain(company: Company, typed: str) -> str:
+    try:
+        domain = company_domain(typed)
+    except ValueError as error:
+        raise NotListable(f"That domain cannot be listed: {error}.") from None
+    if company.domains is not None and domain not in company.domains:
+        raise NotListable(f"The operator allows these domains only: {', '.join(company.domains) or 'none'}.")
+    return domain
+
+
+async def listing_for(
+    service: Service, agreement: str, company: str, kind: ListingKind, typed: str, manager: Account
+) -> Listing:
+    """Raises NotListable, or GitHubError."""
+    name = typed.strip().removeprefix("@")
+    if kind == "domain":
+        settings = service.config.agreements[agreement].companies[company]
+        return Listing(agreement, company, kind, _domain(settings, name))
+    found = await (_account(service, name) if kind == "account" else _team(service, name.lower(), manager))
+    return Listing(agreement, company, kind, *found)
