@@ -67,6 +67,7 @@ def main():
         found = asyncio.run(measure(Path(folder), jobs))
     for name in NAMES:
         report(name, [each for each in found if each.function.endswith(f":{name}")])
+    print(f"{sum(each.low > 0 or each.high < 0 for each in found)} intervals exclude zero")
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[1]:.1f}")
     sys.exit(report("all", found) > 0.05)
 

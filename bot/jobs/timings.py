@@ -8,6 +8,9 @@ from itertools import combinations_with_replacement
 
 from bot.model.runs import CONFIDENCE, Benchmark
 
+# Two copies of equal code differ by up to about this much in every round, from where they lie in memory.
+SMALLEST_CHANGE = 0.02
+
 
 def _interval(differences: Sequence[float]) -> tuple[float, float, float]:
     """The Hodges-Lehmann estimate, between the limits that invert Wilcoxon's signed-rank test.
@@ -29,8 +32,9 @@ def compare(
     """The two times of a round are held against each other, so what slows both cancels out."""
     ratios = [math.log(after / before) for before, after in zip(base, head, strict=True)]
     low, change, high = map(math.expm1, _interval(ratios))
+    clear = (low > 0 or high < 0) and abs(change) >= SMALLEST_CHANGE
     compared = Benchmark(
-        function, "slower" if low > 0 else "faster" if high < 0 else "unchanged",
+        function, "unchanged" if not clear else "slower" if change > 0 else "faster",
         statistics.median(base), statistics.median(head), change, low, high, len(ratios),
     )  # fmt: skip
-    return replace(compared, regressed=max_slowdown is not None and low > max_slowdown)
+    return replace(compared, regressed=clear and max_slowdown is not None and low > max_slowdown)

@@ -46,5 +46,10 @@ def test_only_a_slowdown_that_is_surely_over_the_limit_is_a_regression():
 
 def test_a_machine_that_drifts_does_not_hide_a_change():
     base = [1 + index for index in range(ROUNDS)]
-    compared = compare("f", base, [time * 1.01 for time in base])
-    assert (compared.verdict, compared.change) == ("slower", pytest.approx(0.01))
+    compared = compare("f", base, [time * 1.03 for time in base])
+    assert (compared.verdict, compared.change) == ("slower", pytest.approx(0.03))
+
+
+def test_a_steady_difference_too_small_to_blame_on_the_code_is_shown_but_not_flagged():
+    compared = compare("f", [1.0] * ROUNDS, [1.01] * ROUNDS, max_slowdown=0)
+    assert (compared.verdict, compared.regressed, compared.low) == ("unchanged", False, pytest.approx(0.01))
