@@ -26,7 +26,7 @@ jobs:
   tpu-tests:
     accelerator: v6e-8
     run: python -m pytest -q --tb=line tests --junitxml="$KOKORO_ARTIFACTS_DIR/sponge_log.xml"
-    when: {paths: ["tinyops/**", "tests/**"]}
+    when: {paths: [tinyops/__init__.py, "tests/**"]}
     timeout: 5m
 
 land:
@@ -58,7 +58,25 @@ QUOTA_SERVICE = "quota.corp.example"
 # END-INTERNAL
 """
 
+_SMOOTHING = """\
+def smooth(rows, weights):
+    return {product}
+"""
+
 INTERNAL_FILES = {
+    "tinyops/smoothing.py": _SMOOTHING.format(product="(rows @ rows.T) @ weights"),
+    "bench.py": """\
+import jax
+import jax.numpy as jnp
+
+from tinyops import smoothing
+
+
+def smooth():
+    rows, weights = jnp.ones((512, 256)), jnp.ones(512)
+    compiled = jax.jit(smoothing.smooth)
+    return lambda: compiled(rows, weights)
+""",
     "README.md": "# tinyops\n\nA few sharded operations for JAX.\n",
     "tinyops/__init__.py": _ROWS.replace("PartitionSpec\n", "PartitionSpec" + _INTERNAL_BLOCK, 1),
     "tests/test_project.py": """\
@@ -100,4 +118,12 @@ def test_long_sums_stay_exact():
 }
 FIX = {"tinyops/__init__.py": _ROWS + _BFLOAT16.format(accumulate=", preferred_element_type=jnp.float32")}
 
-INSIDERS_CHANGE = {"README.md": INTERNAL_FILES["README.md"] + "\nSums of bfloat16 are kept in float32.\n"}
+RULES_WITH_BENCHMARK = RULES.replace(
+    "jobs:\n",
+    """jobs:
+  speed:
+    benchmarks: {functions: ["bench.py:smooth"], rounds: 30, max_slowdown: 5%}
+    when: {paths: [tinyops/smoothing.py]}
+""",
+)
+INSIDERS_CHANGE = {"tinyops/smoothing.py": _SMOOTHING.format(product="rows @ (rows.T @ weights)")}

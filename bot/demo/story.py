@@ -13,7 +13,7 @@ from bot.demo import sample
 from bot.demo.scene import DemoFailed, Scene, commit_inside
 from bot.git import Repository
 
-_CLA, _TESTS = "cla/pullwright", "tpu-tests"
+_CLA, _TESTS, _SPEED = "cla/pullwright", "tpu-tests", "speed"
 _COLOURS = {"success": "green", "failure": "red"}
 # The sample's `trust.settle`, and one more second because GitHub's times are rounded down.
 _READING_SECONDS = 2.2
@@ -44,7 +44,7 @@ class Story:
 
         async def reached() -> dict[str, Any] | None:
             run = (await self._watcher.checks(self._repo, head)).get(name)
-            if run and name == _TESTS and run["conclusion"] not in (None, *states):
+            if run and name in (_TESTS, _SPEED) and run["conclusion"] not in (None, *states):
                 raise DemoFailed(f"{name} ended in {run['conclusion']}:\n{run['output']['summary']}")
             return run if run and (run["conclusion"] or run["status"]) in states else None
 
@@ -130,15 +130,20 @@ class Story:
 
     async def _insiders_change(self) -> None:
         scene = self._scene
-        self._step("Someone inside proposes a change. It comes out as a pull request, for the public checks.")
-        commit = commit_inside(scene.internal, "public/704", sample.INSIDERS_CHANGE, "Say how sums are kept")
+        self._step("The rules gain a benchmark. A speed-up made inside comes out as a pull request.")
+        rules = {".github/pullwright.yaml": sample.RULES_WITH_BENCHMARK}
+        await scene.maintainer.push(self._repo, "main", rules, "Time the smoothing")
+        commit = commit_inside(
+            scene.internal, "public/704", sample.INSIDERS_CHANGE, "Multiply the small side first"
+        )
 
         async def opened() -> list[dict[str, Any]]:
             return await self._watcher.pages(f"/repos/{self._repo.full_name}/pulls")
 
         [pull] = await scene.until("the export pull request", opened)
         self._show(f"#{pull['number']} {pull['title']}, on {pull['head']['ref']}, by {pull['user']['login']}")
-        await self._check(pull["head"]["sha"], _CLA, "success")
+        for check in (_CLA, _SPEED):
+            await self._check(pull["head"]["sha"], check, "success")
 
         self._step("It lands inside, and the export carries it out.")
         scene.internal.run("update-ref", "refs/heads/main", commit)

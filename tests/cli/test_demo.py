@@ -20,6 +20,7 @@ def test_with_only_python_and_git_the_demo_plays_and_says_that_it_has_no_sandbox
     done = run("demo", "--json", "--dir", "out", cwd=tmp_path, env={"PATH": str(tools), "COLUMNS": "200"})
     assert "run unsandboxed" in done.stderr
     assert "assert 256.0 == 257" in done.stderr
+    assert re.search(r"bench.py:smooth is [\d.]+% faster", done.stderr)
     outcome = json.loads(done.stdout)
     outsiders, insiders = outcome["pulls"]
     assert (outsiders["merged"], insiders["merged"]) == (True, True)
@@ -28,7 +29,7 @@ def test_with_only_python_and_git_the_demo_plays_and_says_that_it_has_no_sandbox
         ("cla/pullwright", "tpu-tests", "import/pullwright"), "success"
     )
     public, internal = (Repository(Path(outcome[side])) for side in ("public", "internal"))
-    assert public.resolve("main~1^2") == outsiders["head"]
+    assert public.resolve("main~2^2") == outsiders["head"]
     inside = internal.read("main", "third_party/tinyops/tinyops/__init__.py")
     assert b"preferred_element_type" in inside
     assert b"corp.example" in inside

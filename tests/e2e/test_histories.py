@@ -18,7 +18,7 @@ async def test_a_partners_change_goes_from_opened_to_merged(stage):
         cla: {{agreement: acme}}
         trust: {{apps: {{"queue-keeper[bot]": [test]}}}}
         jobs:
-          tpu-tests: {{accelerator: v6e-8, run: test -f core/bfloat16.py}}
+          tpu-tests: {{accelerator: v6e-8, probe: false, run: test -f core/bfloat16.py}}
         land: {{via: mirror}}
         board: {{project: {board.number}}}
     """
@@ -63,7 +63,7 @@ async def test_a_draft_that_is_force_pushed_twenty_times_costs_nothing_unless_as
     await stage.set_up(f"""
         review: {{approvals: 1}}
         jobs:
-          tpu-tests: {{accelerator: v6e-8, run: 'until test -e {gate}; do sleep 0.05; done'}}
+          tpu-tests: {{accelerator: v6e-8, probe: false, run: 'until test -e {gate}; do sleep 0.05; done'}}
         land: {{via: merge}}
     """)
     author, asked = stage.colleague, []
