@@ -14,6 +14,7 @@ COMMANDS = {
     "deliveries": ("deliveries", "List stored webhook deliveries."),
     "cla": ("cla", "List and revoke signatures."),
     "jobs": ("jobs", "Run or render a test job."),
+    "runs": ("runs", "List, cancel and prioritise runs."),
     "mirror": ("mirror", "Sync a public and an internal repository."),
 }
 

@@ -24,7 +24,7 @@ MOST_ROUNDS = 500
 _FILLED = ("accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports")
 _SCRIPT_ONLY = (
     "setup", "env", "cpu", "memory", "image", "network", "caches", "secrets", "identity", "artifacts",
-    "reports", "probe", "rehearse",
+    "reports", "probe", "rehearse", "reuse",
 )  # fmt: skip
 
 
@@ -116,6 +116,8 @@ class JobRule(Section):
     """Whether to check JAX's devices after `setup`. Without it: yes, unless the accelerator is `cpu`."""
     rehearse: bool = False
     """Run first on CPUs that stand in for the slice, and take chips only if that passes."""
+    reuse: bool | None = None
+    """Whether an identical run's pass will do. Without it: only with no network, secret or identity."""
     benchmarks: Benchmarks | None = None
     """JAX functions to time on the base and the head, after `run`."""
     workflow: Annotated[str, Field(pattern=r"^[\w-][\w.-]*\.ya?ml$")] | None = None

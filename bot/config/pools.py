@@ -16,7 +16,7 @@ from bot.model.accelerators import Accelerator, family
 _ONLY_FOR = {
     "local": ("sandbox", "processes"),
     "kubernetes": (
-        "namespace", "image", "chips", "chips_per_vm", "cpu", "spot", "reservation", "queue",
+        "namespace", "image", "chips_per_vm", "cpu", "spot", "reservation", "queue",
         "placement_policy", "node_selector", "kubeconfig", "context", "bot_url", "capacity_timeout",
         "preemption_retries", "user",
     ),
@@ -35,7 +35,9 @@ class Pool(Provision):
     accelerators: Many[Annotated[str, AfterValidator(lambda name: family(name) or accelerator_name(name))]]
     """What it takes: generations such as `v6e`, single slices, `cpu`, `gpu` or `custom/NAME`."""
     slots: int | None = Field(None, ge=1)
-    """How many runs at once. Without it: 2 in a local pool; in a cluster one for every 4 `chips`, or 16."""
+    """How many runs at once. Without it: 2 in a local pool; in a cluster 16, or `chips` if that is more."""
+    chips: int | None = Field(None, ge=1)
+    """How many chips its runs may hold at once. A local pool with it counts those that it stands in for."""
     memory: Size | None = None
     """The most memory that a job may have on each VM, and what it gets unless it asks. Local: 8Gi."""
     disk: Size | None = None
@@ -56,8 +58,6 @@ class Pool(Provision):
     """Kubernetes: where the Jobs go."""
     image: str | None = None
     """Kubernetes: the image for jobs that name none. It needs python3, git and bash."""
-    chips: int | None = Field(None, ge=1)
-    """Kubernetes: how many chips the pool has. It takes no larger slice."""
     chips_per_vm: Annotated[int, AfterValidator(_vm_size)] = 4
     """Kubernetes: 8 where `v5e-8` and `v6e-8` are one VM, not two."""
     cpu: float | None = Field(None, ge=0.001, le=1024)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from bot.config.budgets import Budget
 from bot.config.cla import AgreementSettings
 from bot.config.document import Steps
 from bot.config.fields import Duration, LocalPath, Version
@@ -23,6 +24,10 @@ class ServerConfig(Section):
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
     pools: dict[Name, Pool] = Field(default_factory=dict)
     """Where jobs run. A job goes to the first pool that can take it."""
+    budgets: dict[Name, Budget] = Field(default_factory=dict)
+    """Limits on chip-hours. A run must fit every one that covers it."""
+    reuse_for: Duration = timedelta(hours=24)
+    """How long a pass may stand in for an identical run. With 0, never."""
     images: dict[Name, Image] = Field(default_factory=dict)
     networks: dict[Name, Network] = Field(default_factory=dict)
     caches: dict[Name, Cache] = Field(default_factory=dict)
@@ -65,8 +70,17 @@ def _check_pools(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
                 yield ("pools", name, "accelerators", index), message
 
 
+def _check_budgets(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
+    for name, budget in config.budgets.items():
+        for index, pool in enumerate(budget.pools):
+            if pool not in config.pools:
+                message = f"`pools` does not define `{pool}`; {did_you_mean(pool, config.pools)}"
+                yield ("budgets", name, "pools", index), message
+
+
 def _cross_check(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
     yield from _check_pools(config)
+    yield from _check_budgets(config)
     for name, agreement in config.agreements.items():
         if not agreement.text.is_file():
             yield ("agreements", name, "text"), f"there is no file {agreement.text}"

@@ -40,6 +40,11 @@ class Assignment:
         return self.rehearsing or self.accelerator
 
     @property
+    def chips(self) -> int:
+        """What it holds and is charged for. Stand-ins count only where the operator has given a number."""
+        return self.accelerator.chips if self.pool.runner != "local" or self.pool.chips else 0
+
+    @property
     def placement(self) -> Placement:
         if self.rehearsing:
             return Placement(

@@ -12,15 +12,19 @@ from pydantic import ValidationError
 
 from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
+from bot.git import GitError
+from bot.jobs import source, trials
 from bot.jobs.assignment import Assignment, assign, assign_rehearsal
 from bot.jobs.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
 from bot.jobs.files import RESULT, JobFiles, RunFolder, rehearsal_id
-from bot.jobs.inputs import Job
+from bot.jobs.inputs import FETCHERS, Job
 from bot.jobs.local import LocalRunner
 from bot.jobs.outside import Actions
+from bot.jobs.tickets import Capacity
 from bot.jobs.transfer import STATE, Attempt, Busy, Transfer
 from bot.jobs.work import Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
 from bot.model.runs import Placement, Rehearsal, RunResult
+from bot.model.scheduling import Trial
 
 if TYPE_CHECKING:
     from bot.jobs.kubernetes.runner import KubernetesRunner
@@ -95,11 +99,51 @@ class Runners:
     def slots(self, pool: str) -> int:
         """A pool that is no longer defined has one, so that its queued runs still get their verdicts."""
         if settings := self._config.pools.get(pool):
-            in_cluster = max(1, settings.chips // 4) if settings.chips else 16
+            in_cluster = max(16, settings.chips or 0)
             return settings.slots or (2 if settings.runner == "local" else in_cluster)
         if endpoint := self._config.endpoints.get(pool.removeprefix(ENDPOINT_POOL)):
             return endpoint.slots
         return 16 if pool == ACTIONS_POOL else 1
+
+    def capacity(self, pool: str) -> Capacity:
+        settings = self._config.pools.get(pool)
+        return Capacity(self.slots(pool), settings.chips if settings else None)
+
+    def chips(self, repo_full_name: str, rule: JobRule) -> int:
+        """An outside system's hardware is its own affair. Raises Unrunnable."""
+        return 0 if rule.is_external else assign(self._config, repo_full_name, rule, trusted=True).chips
+
+    def may_reuse(self, repo_full_name: str, rule: JobRule) -> bool:
+        """Whether a pass of this job could ever stand in for a run. Raises Unrunnable."""
+        if rule.is_external or not self._config.reuse_for:
+            return False
+        return trials.is_repeatable(assign(self._config, repo_full_name, rule, trusted=True))
+
+    def _trial(self, work: Work) -> Trial | None:
+        if (rule := _rule(work)).is_external:
+            return None
+        assignment = assign(self._config, work.full_name, rule, work.request.trusted)
+        tree = source.tested_tree(work, self._files.source(work.repo_id))
+        inputs = trials.input_digests(work.request, self._files) if trials.is_repeatable(assignment) else None
+        return trials.trial_of(work.request, assignment, tree, inputs)
+
+    async def trial(self, work: Work) -> Trial | None:
+        """What the run would test. None if that cannot be told; `execute` then reports any fault."""
+        try:
+            return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._trial, work)
+        except (Unrunnable, GitError, OSError):
+            return None
+
+    async def inherit(self, source_id: str, run_id: str) -> bool:
+        """Give a run the artifacts of the pass that it reuses. False if that cannot be done."""
+        note = f"Nothing ran: the pass of run {source_id} is reused, with its artifacts."
+        try:
+            return await asyncio.to_thread(
+                trials.inherit_files, self._files.run(source_id), self._files.run(run_id), note
+            )
+        except OSError as error:
+            log.warning("cannot pass on a run's artifacts", run=source_id, error=str(error))
+            return False
 
     def folder(self, run_id: str) -> RunFolder:
         """The run's log and artifacts, or its rehearsal's until it starts. First honour the rule's `logs`."""

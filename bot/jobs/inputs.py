@@ -27,7 +27,7 @@ CHUNK = 1 << 20
 MOST_FILES = 10_000
 MOST_REPORT_BYTES = 64 << 20
 # Slow fetches must not take the threads that watch limits and write logs.
-_FETCHERS = ThreadPoolExecutor(8, "job-source")
+FETCHERS = ThreadPoolExecutor(8, "job-source")
 
 
 @cache
@@ -117,7 +117,7 @@ class Job:
         return Masker(self.secrets.values())
 
     async def prepare(self) -> Source:
-        return await asyncio.get_running_loop().run_in_executor(_FETCHERS, self._prepare)
+        return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._prepare)
 
     def _prepare(self) -> Source:
         # A reader who has followed the rehearsal's log carries on in this one from the same offset.

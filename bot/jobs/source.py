@@ -42,18 +42,30 @@ def _merged(repository: Repository, commit: str, base_commit: str, base: str) ->
     )  # fmt: skip
 
 
-def prepare(work: Work, cache: Path, folder: Path) -> Source:
-    """The pack holds only this commit's history, though the cached repository holds other pull requests."""
+def _tested(work: Work, cache: Path) -> tuple[Repository, str, str]:
+    """The cached repository, the commit to test, and the base's commit."""
     request = work.request
     merging = request.trigger == "pull_request" and request.base_commit
     base_commit = request.base_commit if merging else request.commit
     if not all(re.fullmatch("[0-9a-f]{40}", commit) for commit in (request.commit, base_commit)):
         raise Unrunnable("A run needs full commit ids.")
+    with _FETCHING[cache]:
+        repository = Repository.create(cache)
+        repository.fetch_commits(work.remote, request.commit, base_commit)
+        return repository, _merged(repository, request.commit, base_commit, request.base), base_commit
+
+
+def tested_tree(work: Work, cache: Path) -> str:
+    """The tree that `prepare` packs. Raises GitError or Unrunnable."""
+    repository, head, _ = _tested(work, cache)
+    return repository.line("rev-parse", f"{head}^{{tree}}")
+
+
+def prepare(work: Work, cache: Path, folder: Path) -> Source:
+    """The pack holds only this commit's history, though the cached repository holds other pull requests."""
+    request = work.request
     try:
-        with _FETCHING[cache]:
-            repository = Repository.create(cache)
-            repository.fetch_commits(work.remote, request.commit, base_commit)
-            head = _merged(repository, request.commit, base_commit, request.base)
+        repository, head, base_commit = _tested(work, cache)
         name = repository.line("pack-objects", "--quiet", "--revs", "--delta-base-offset",
                                str(folder / "source"), stdin=f"{head}\n".encode())  # fmt: skip
     except GitError as error:

@@ -1,8 +1,11 @@
 """A run: one job on one commit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
+
+from bot.model.people import Account
+from bot.model.scheduling import Booking, Precedent
 
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
@@ -83,6 +86,13 @@ class RunResult:
     rehearsal: Rehearsal | None = None
     """If it did not pass, no chip was taken, and the rest of this result is the rehearsal's."""
     benchmarks: tuple[Benchmark, ...] = ()
+    chip_hours: float = 0
+    """What it was charged."""
+    reused: Precedent | None = None
+    """Nothing ran: the rest of this result is that pass's."""
+    flaky: Precedent | None = None
+    """A run on the same tree that went the other way."""
+    fails_on_base: Precedent | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +112,10 @@ class RunRequest:
     trigger: Trigger = "pull_request"
     needs: tuple[tuple[str, str], ...] = ()
     """For each job in the rule's `needs`, its check name and the id of its run that passed."""
+    author: Account | None = None
+    """The pull request's, whose turn and budget the run uses."""
+    reusable: bool = False
+    """Whether an earlier pass may stand in for it: nobody asked to have it run afresh."""
 
 
 @dataclass(frozen=True)
@@ -137,3 +151,14 @@ class Run:
     result: RunResult | None = None
     placement: Placement | None = None
     """From `Runners.placement`. The check of a running job needs it to say that no TPU is in use."""
+    ended_at: datetime | None = None
+    booking: Booking = field(default_factory=Booking)
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.state == "running" or self.booking.admitted_at is not None
+
+    @property
+    def is_rehearsed(self) -> bool:
+        """No rehearsal lies ahead. After one, a run is queued again with that placement."""
+        return self.placement is not None and not (self.placement.rehearsal and self.state == "running")

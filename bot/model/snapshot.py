@@ -49,6 +49,8 @@ class Impact:
     """Its new readiness to land, if that changes."""
     uncertain: bool = False
     """The new rules ask for facts that were not read, such as a team's members."""
+    chip_hours: float = 0
+    """The change in what its jobs may take for one commit."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,20 @@
 from dataclasses import replace
 
 from bot.config.rules import Rules
+from bot.model.accelerators import CUSTOM, lookup
+from bot.model.scheduling import chip_hours
 from bot.model.snapshot import Impact, Snapshot
 from bot.policy.decide import decide
 from bot.policy.labels import after
+
+
+def _most_chip_hours(rules: Rules, jobs: tuple[str, ...]) -> float:
+    """Only the operator knows a custom accelerator's chips, and only an outside system its own."""
+    checks = rules.all_jobs
+    known = (rule for rule in map(checks.__getitem__, jobs) if not rule.accelerator.startswith(CUSTOM))
+    return sum(
+        chip_hours(lookup(rule.accelerator).chips, rule.timeout) for rule in known if not rule.is_external
+    )
 
 
 def impact(snapshot: Snapshot, old: Rules, new: Rules) -> Impact | None:
@@ -24,5 +35,6 @@ def impact(snapshot: Snapshot, old: Rules, new: Rules) -> Impact | None:
         jobs_lost=tuple(job for job in before.jobs if job not in later.jobs),
         ready=None if before.ready == later.ready else later.ready,
         uncertain=any(one.kind == "member" and one not in before.questions for one in later.questions),
+        chip_hours=round(_most_chip_hours(new, later.jobs) - _most_chip_hours(old, before.jobs), 2),
     )
     return None if found == Impact(snapshot.pull.number, snapshot.pull.title) else found

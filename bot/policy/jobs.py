@@ -9,6 +9,7 @@ from bot.model.plan import Check, Gate, GateState, Label
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.runs import Run, RunRequest, RunResult
+from bot.model.scheduling import Booking
 from bot.policy import trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
@@ -60,7 +61,8 @@ def run_check(run: Run, public_url: str | None = None) -> Check:
     (title, summary), name, result = describe(run), run.request.job, run.result
     page = f"{public_url}/runs/{run.request.id}" if public_url else None
     if result is None:
-        status: CheckStatus = "queued" if run.state == "queued" else "in_progress"
+        # A check that has been in progress for a rehearsal does not go back.
+        status: CheckStatus = "queued" if run.state == "queued" and not run.placement else "in_progress"
         return Check(name, status, None, title, summary, details_url=page)
     link = result.details_url or page
     return Check(name, "completed", result.conclusion, title, summary, _annotations(result), link)
@@ -85,6 +87,10 @@ def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], 
     return f"after {id}" if owed or asked or last.request.needs != needs else None
 
 
+def _afresh_ruling_id(ledger: Ledger, name: str) -> str:
+    return f"afresh:{ledger.pull.head}:{digest(name)}"
+
+
 def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, str], ...], cause: str) -> Run:
     snapshot, pull = ledger.snapshot, ledger.pull
     request = RunRequest(
@@ -97,13 +103,17 @@ def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, s
         definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
         trusted=trust.author_trusted(ledger),
         needs=needs,
+        author=pull.author,
+        reusable=cause == "first" and _afresh_ruling_id(ledger, name) not in ledger.rulings,
     )
     return Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)
 
 
 def _run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gate:
     state: GateState = "waiting" if run.result is None else "passed" if passed(run) else "failed"
-    words = (code(check.title), "")
+    # The position is left to the check, so that the status comment is not rewritten as the line moves.
+    in_line = run.booking.shown and run.booking.shown.position
+    words = (code(describe(replace(run, booking=Booking()))[0] if in_line else check.title), "")
     if state == "failed":
         words = gates.job_failed(check.title, ledger.rules.who_may("retest"))
     return gate(check.name, state, words, place, run.created_at)
@@ -137,6 +147,9 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
     ledger, rules, jobs = facts.ledger, facts.ledger.rules, Jobs()
     if not (checks := pull_request_jobs(rules)):
         return jobs
+    for name in ledger.reruns:
+        # Stored, as a job that waits for its needs is asked for only in a later pass.
+        ledger.rule(_afresh_ruling_id(ledger, name), "asked")
     applies = {name: rule.runs_on("pull_request") and facts.holds(rule.when) for name, rule in checks.items()}
     jobs.needed = with_needs(checks, [name for name in checks if applies[name]])
     unknown = with_needs(checks, [name for name in checks if applies[name] is None])

@@ -55,6 +55,7 @@ def _requests(
                 trusted=True,
                 trigger=trigger,
                 needs=tuple((need, ids[need]) for need in rule.needs),
+                reusable=trigger == "landed",
             )
             requests.append(request)
     return requests
@@ -109,7 +110,12 @@ def again(on_commit: Sequence[Run], check: str | None, cause: str) -> list[RunRe
         return digest("again", id, cause) if id in ids else id
 
     return [
-        replace(request, id=successor(request.id), needs=tuple((n, successor(id)) for n, id in request.needs))
+        replace(
+            request,
+            id=successor(request.id),
+            needs=tuple((n, successor(id)) for n, id in request.needs),
+            reusable=False,
+        )
         for request in (run.request for run in on_commit)
         if request.id in ids
     ]

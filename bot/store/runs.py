@@ -1,18 +1,23 @@
 """Runs: queued, running, done."""
 
 from collections.abc import Collection
+from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, select, type_coerce, update
 
 from bot.model.runs import Placement, Run, RunRequest, RunResult
+from bot.model.scheduling import Booking
 from bot.store import queue
 from bot.store.database import insert
 from bot.store.pulls import of_pull
-from bot.store.tables import runs
+from bot.store.schedule_tables import bookings
+from bot.store.tables import repos, runs
 
 _LIVE = runs.c.state.in_(("queued", "running"))
+_BOOKED = [bookings.c[field.name] for field in fields(Booking)]
+_WITH_BOOKING = select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id)
 # A quiet repository's tip gathers scheduled runs without end.
 MAX_ON_A_COMMIT = 2000
 
@@ -20,7 +25,7 @@ MAX_ON_A_COMMIT = 2000
 def _where(
     connection: Connection, *conditions: ColumnElement[Any], newest: int | None = None
 ) -> tuple[Run, ...]:
-    rows = connection.execute(select(runs).where(*conditions).order_by(runs.c.serial.desc()).limit(newest))
+    rows = connection.execute(_WITH_BOOKING.where(*conditions).order_by(runs.c.serial.desc()).limit(newest))
     return tuple(
         Run(
             row.request,
@@ -31,6 +36,8 @@ def _where(
             row.cancelled,
             row.result,
             row.placement,
+            row.ended_at,
+            Booking() if row.chips is None else Booking(*row[-len(_BOOKED) :]),
         )
         for row in reversed(rows.all())
     )
@@ -65,6 +72,15 @@ def live(connection: Connection) -> tuple[Run, ...]:
     return _where(connection, _LIVE)
 
 
+def ended(connection: Connection, repo_ids: Collection[int], newest: int) -> tuple[Run, ...]:
+    return _where(connection, runs.c.state == "done", runs.c.repo_id.in_(repo_ids), newest=newest)
+
+
+def repo_names(connection: Connection) -> dict[int, str]:
+    """Also of those that the App has left, whose runs remain."""
+    return {row.id: row.name for row in connection.execute(select(repos.c.id, repos.c.name))}
+
+
 def unreported(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:
     """Ended runs whose check may still show them as live."""
     return _where(connection, of_pull(runs, repo_id, pull), runs.c.state == "done", ~runs.c.reported)
@@ -87,10 +103,19 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
     )
 
 
-def _advance(connection: Connection, run: Run, **values: Any) -> None:
-    connection.execute(update(runs).where(runs.c.id == run.request.id, _LIVE).values(values))
+def report(connection: Connection, run: Run) -> None:
+    """Have its check brought up to date."""
     key = queue.Key("pull", run.repo_id, run.pull) if run.pull else queue.Key("branch", run.repo_id)
     queue.make_due(connection, key)
+
+
+def _advance(connection: Connection, run: Run, **values: Any) -> None:
+    connection.execute(update(runs).where(runs.c.id == run.request.id, _LIVE).values(values))
+    report(connection, run)
+
+
+def requeue(connection: Connection, run: Run, rehearsal: Placement) -> None:
+    _advance(connection, run, state="queued", placement=rehearsal)
 
 
 def start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:

@@ -6,6 +6,7 @@ from bot.model.problems import Problem
 from bot.model.snapshot import Impact, Proposal
 from bot.text.escape import block, code
 from bot.text.phrases import codes, count
+from bot.text.scheduling import hours
 
 VALID = ("The rule file is valid", "The default branch's rule file is valid.")
 
@@ -33,8 +34,10 @@ def _row(impact: Impact) -> str:
         readiness += " (may change more: the new rules ask for facts not yet read)"
     labels = _changes(impact.labels_gained, impact.labels_lost)
     jobs = _changes(impact.jobs_gained, impact.jobs_lost)
+    cost = f"{impact.chip_hours:+,g}" if impact.chip_hours else ""
     # The number is in code as well: a bare one would post a cross-reference on that pull request.
-    return f"| {code(f'#{impact.number} {impact.title}', 70)} | {labels} | {jobs} | {readiness.strip()} |"
+    pull = code(f"#{impact.number} {impact.title}", 70)
+    return f"| {pull} | {labels} | {jobs} | {readiness.strip()} | {cost} |"
 
 
 def impact_report(proposal: Proposal) -> tuple[str, str]:
@@ -43,6 +46,10 @@ def impact_report(proposal: Proposal) -> tuple[str, str]:
     if proposal.compared < proposal.open_pulls:
         lines.append(f"Only the {proposal.compared:,} newest of {proposal.open_pulls:,} were compared.")
     if proposal.impacts:
-        lines += ["", "| Pull request | Labels | Jobs | Landing |", "|---|---|---|---|"]
+        lines += ["", "| Pull request | Labels | Jobs | Landing | Chip-hours |", "|---|---|---|---|--:|"]
         lines += map(_row, proposal.impacts)
+    if any(impact.chip_hours for impact in proposal.impacts):
+        total = sum(impact.chip_hours for impact in proposal.impacts)
+        change = f"{hours(abs(total))} {'less' if total < 0 else 'more'}"
+        lines += ["", f"Testing each of them once may take {change}, counting every job until its timeout."]
     return title, "\n".join(lines)

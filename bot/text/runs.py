@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from bot.model.accelerators import CUSTOM
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
+from bot.text import scheduling
 from bot.text.escape import block, code, fit, one_line
 
 _SHOWN_FAILURES = 10
@@ -60,7 +61,7 @@ def _time(seconds: float | None) -> str:
     return f"{size:.{0 if size >= 1000 else 1 if size >= 100 else 2}f} {unit}"
 
 
-def _figures(timed: Benchmark) -> tuple[str, str, str, str, str]:
+def figures(timed: Benchmark) -> tuple[str, str, str, str, str]:
     """The base's time, the head's, the change, its interval and the verdict."""
     change, interval = "-", "-"
     if timed.change is not None:
@@ -71,7 +72,7 @@ def _figures(timed: Benchmark) -> tuple[str, str, str, str, str]:
 
 def spell_benchmark(timed: Benchmark) -> str:
     """One line of plain text."""
-    base, head, change, interval, verdict = _figures(timed)
+    base, head, change, interval, verdict = figures(timed)
     if timed.change is not None:
         return (
             f"{timed.function}: {base} -> {head}, {change} ({CONFIDENCE:.0%} interval {interval}): {verdict}"
@@ -87,7 +88,7 @@ def _benchmarks(result: RunResult) -> list[str]:
         f"| Function | Base | Head | Change | {CONFIDENCE:.0%} interval | Verdict |",
         "|---|--:|--:|--:|--:|---|",
     ]
-    rows += [f"| {code(timed.function)} | {' | '.join(_figures(timed))} |" for timed in result.benchmarks]
+    rows += [f"| {code(timed.function)} | {' | '.join(figures(timed))} |" for timed in result.benchmarks]
     parts = ["### Benchmarks", "\n".join(rows)]
     if rounds := max(timed.rounds for timed in result.benchmarks):
         where = (result.ran_on or "machine").upper()
@@ -106,7 +107,7 @@ def _benchmark_tally(timed: tuple[Benchmark, ...]) -> str:
     return ", ".join(f"{_count(count, 'benchmark')} {verdict}" for verdict, count in counts.items())
 
 
-def _rehearsal(rehearsal: Rehearsal | None) -> list[str]:
+def about_rehearsal(rehearsal: Rehearsal | None) -> list[str]:
     if rehearsal is None:
         return []
     processes = f"{rehearsal.processes} process{'' if rehearsal.processes == 1 else 'es'}"
@@ -153,11 +154,16 @@ def _failed_tests(result: RunResult) -> list[str]:
 
 
 def _details(run: Run, result: RunResult) -> list[str]:
-    parts = _rehearsal(result.rehearsal)
+    button = "Press the check's re-run button"
+    afresh = f"{button if run.pull is None else 'A maintainer can comment `/test`'} to run it anyway."
+    parts = scheduling.remarks(result, afresh) + about_rehearsal(result.rehearsal)
     if reason := _reason(run, result):
         parts.append(f"Why: {code(reason, 600)}")
     if result.infrastructure:
-        parts.append("This says nothing about the change. Comment `/retest` to try again.")
+        retry = button if run.pull is None else "Comment `/retest`"
+        parts.append(f"This says nothing about the change. {retry} to try again.")
+    if result.chip_hours:
+        parts.append(f"It took {scheduling.hours(result.chip_hours)}.")
     if result.preemptions:
         parts.append(f"Its machines were taken away {_count(result.preemptions, 'time')}.")
     if result.withheld:
@@ -183,6 +189,10 @@ def describe(run: Run) -> tuple[str, str]:
         opening = f"{_VERDICTS[result.conclusion]}{took}: {subject}."
     elif run.state == "queued":
         title, opening = f"Queued for {request.accelerator}", f"Waiting for a machine: {subject}."
+        details = ["The rehearsal passed." if run.is_rehearsed else ""]
+        if wait := run.booking.shown:
+            title, why = scheduling.waiting(wait, request.accelerator)
+            details.append(why)
     elif run.placement and run.placement.rehearsal:
         title, opening = "Rehearsing", f"Rehearsing on the CPU, before any chip is taken: {subject}."
     else:
@@ -190,5 +200,6 @@ def describe(run: Run) -> tuple[str, str]:
     if run.cancelled and not result:
         title, details = "Stopping", [f"It is being stopped: {code(run.cancelled, 600)}"]
     caveats = _caveats(run)
-    title = one_line(title, 140) + (f" ({'; '.join(words for words, _ in caveats)})" if caveats else "")
+    tags = [*(scheduling.tags(result) if result else ()), *(words for words, _ in caveats)]
+    title = one_line(title, 140) + (f" ({'; '.join(tags)})" if tags else "")
     return title, fit("\n\n".join(filter(None, [opening, *(said for _, said in caveats), *details])))

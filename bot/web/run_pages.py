@@ -16,13 +16,14 @@ from bot.github.errors import GitHubError
 from bot.jobs.dispatch import Runners
 from bot.jobs.files import RunFolder
 from bot.model.pulls import Repo
-from bot.model.runs import Run
+from bot.model.runs import CONFIDENCE, Run
 from bot.service.audience import Audience
 from bot.service.context import Service
 from bot.store import runs
 from bot.store.database import StoreError
+from bot.text import scheduling
 from bot.text.phrases import moment
-from bot.text.runs import describe
+from bot.text.runs import about_rehearsal, describe, figures
 from bot.web.pages import HEADERS, Pages
 
 log = structlog.get_logger()
@@ -64,6 +65,18 @@ def _on_disk(shown: _Shown) -> dict[str, object]:
         "log_is_cut": size > SHOWN_BYTES or tail.count("\n") >= SHOWN_LINES,
         "artifacts": [(name, quote(name, errors="replace"), size) for name, size in listed],
         "more_artifacts": len(files) - len(listed),
+    }
+
+
+def _findings(run: Run) -> dict[str, object]:
+    result, wait = run.result, run.booking.wait if run.state == "queued" else None
+    rehearsal = about_rehearsal(result.rehearsal) if result else []
+    return {
+        "waiting": wait and scheduling.exactly(wait),
+        "cost": result and result.chip_hours and scheduling.hours(result.chip_hours),
+        "rehearsal": rehearsal[0].replace("**", "") if rehearsal else "",
+        "benchmarks": [(timed, figures(timed)) for timed in result.benchmarks] if result else [],
+        "confidence": f"{CONFIDENCE:.0%}",
     }
 
 
@@ -127,6 +140,7 @@ class _RunPages:
             verdict=describe(run)[0],
             asked_at=moment(run.created_at),
             members_only=shown.members_only,
+            **_findings(run),
             **await asyncio.to_thread(_on_disk, shown),
         )
         if run.state != "done":

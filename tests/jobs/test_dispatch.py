@@ -75,7 +75,7 @@ def test_a_job_gets_only_what_the_operator_allows_its_repository(runners, keys, 
 
 def test_slots_follow_the_pool(runners):
     pools = ("here", "small", "large", "endpoint:ci", "github:actions", "since-removed")
-    assert [runners.slots(pool) for pool in pools] == [2, 2, 3, 5, 16, 1]
+    assert [runners.slots(pool) for pool in pools] == [2, 16, 3, 5, 16, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,145 @@
+"""`pullwright runs`: the operator's view of the queue. It needs the database, but not GitHub."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+from sqlalchemy import Connection
+
+from bot.cli.output import Refused, json_flag, print_json
+from bot.cli.settings import existing_database
+from bot.model.runs import Run
+from bot.service import run_desk
+from bot.store import runs
+from bot.text.escape import one_line
+from bot.text.scheduling import REASONS, hours
+
+ids_argument = click.argument("ids", metavar="RUN...", nargs=-1, required=True)
+
+
+def _row(run: Run, repo: str) -> dict[str, Any]:
+    request, booking, result = run.request, run.booking, run.result
+    wait = booking.wait if run.state == "queued" else None
+    times = {"created_at": run.created_at, "ended_at": run.ended_at}
+    return {
+        "id": request.id,
+        "repo": repo,
+        "pull": run.pull,
+        "trigger": request.trigger,
+        "job": request.job,
+        "commit": request.commit,
+        "author": request.author and request.author.login,
+        "author_id": request.author and request.author.id,
+        "accelerator": request.accelerator,
+        "pool": booking.pool,
+        "chips": booking.chips,
+        "state": run.state,
+        "rehearsing": run.state == "running" and not run.is_rehearsed,
+        "position": wait and wait.position,
+        "waits_for": wait and wait.reason,
+        "prioritised": booking.prioritised_at is not None,
+        "cancelled": run.cancelled,
+        "conclusion": result and result.conclusion,
+        "chip_hours": result and result.chip_hours,
+        "reused": result.reused.run_id if result and result.reused else None,
+        **{name: at and at.isoformat(timespec="seconds") for name, at in times.items()},
+    }
+
+
+def _state(row: dict[str, Any]) -> str:
+    if row["conclusion"]:
+        return f"{row['conclusion']}, {'reused' if row['reused'] else hours(row['chip_hours'])}"
+    state = "stopping" if row["cancelled"] else "rehearsing" if row["rehearsing"] else row["state"]
+    parts = (
+        state,
+        row["prioritised"] and "prioritised",
+        row["position"] and f"position {row['position']}",
+        REASONS.get(row["waits_for"]),
+    )
+    return ", ".join(filter(None, parts))
+
+
+def _show(action: Callable[[Connection], Sequence[Run]], as_json: bool) -> None:
+    try:
+        with existing_database() as database:
+            found, names = database.call(action), database.call(runs.repo_names)
+    except run_desk.NoSuchRun as error:
+        raise Refused(str(error)) from None
+    rows = [_row(run, names.get(run.repo_id, "")) for run in found]
+    if as_json:
+        print_json(rows)
+        return
+    if not rows:
+        click.echo("No such runs. PULLWRIGHT_DATA_DIR or _DATABASE_URL says where to look.", err=True)
+        return
+    table = [("RUN", "FOR", "JOB", "AUTHOR", "ON", "POOL", "STATE")]
+    for row in rows:
+        where = row["repo"] + (f"#{row['pull']}" if row["pull"] else f" {row['trigger']}")
+        who, pool = row["author"] or "-", row["pool"] or "-"
+        table.append(
+            (row["id"][:12], where, one_line(row["job"]), who, row["accelerator"], pool, _state(row))
+        )
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for line in table:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _in_turn(run: Run) -> tuple[bool, str, float]:
+    wait = run.booking.wait
+    return not run.is_admitted, run.booking.pool or "", (wait and wait.position) or float("inf")
+
+
+@click.group()
+def command() -> None:
+    """List, cancel and prioritise runs. RUN is an id from `runs list`, or its first 6 or more characters."""
+
+
+@command.command("list")
+@click.option("--repo", metavar="OWNER/NAME", help="Only this repository's.")
+@click.option(
+    "--ended",
+    type=click.IntRange(0, 100_000),
+    default=0,
+    metavar="N",
+    help="Also the newest N that have ended.",
+)
+@json_flag
+def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
+    """List the runs under way, and then those that wait, in each pool's order."""
+
+    def read(connection: Connection) -> list[Run]:
+        names = runs.repo_names(connection)
+        ids = [id for id, name in names.items() if repo is None or name.lower() == repo.lower()]
+        if repo is not None and not ids:
+            raise Refused(f"Pullwright knows no repository called {one_line(repo)}")
+        live = sorted((run for run in runs.live(connection) if run.repo_id in ids), key=_in_turn)
+        return [*live, *reversed(runs.ended(connection, ids, ended))]
+
+    _show(read, as_json)
+
+
+@command.command()
+@ids_argument
+@click.option("--reason", default="", help="Shown in the check, so in public.")
+@json_flag
+def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
+    """Stop runs. They stay cancelled until someone asks for them again."""
+    _show(lambda connection: run_desk.cancel(connection, ids, reason, datetime.now(UTC)), as_json)
+
+
+@command.command()
+@ids_argument
+@click.option("--undo", is_flag=True, help="Take the priority away again.")
+@json_flag
+def prioritise(ids: tuple[str, ...], undo: bool, as_json: bool) -> None:
+    """Put runs first in line, and past any budget. Nothing that is under way is stopped for them."""
+    at = None if undo else datetime.now(UTC)
+    _show(lambda connection: run_desk.prioritise(connection, ids, at), as_json)
+
+
+command.add_command(
+    click.Command(
+        "prioritize", callback=prioritise.callback, params=prioritise.params, help="The same as `prioritise`."
+    )
+)

@@ -1,0 +1,98 @@
+"""What the scheduler knows of a run: why it waits, what it holds, and what it tested."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+Period = Literal["day", "week", "month"]
+Reason = Literal["slots", "chips", "behind", "budget_in_use", "budget_spent", "over_budget"]
+
+
+def chip_hours(chips: int, span: timedelta) -> float:
+    return chips * span.total_seconds() / 3600
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A budget as one run meets it. It has no name, as the operator's names are not public."""
+
+    each: Literal["repository", "author"]
+    chip_hours: float
+    per: Period
+    renews_at: datetime
+    needed: float
+    """The chip-hours that the run takes if it lasts until its timeout."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Why a run does not start.
+
+    slots, chips: its pool has too few free. behind: it would fit, but delay a larger slice that is ahead.
+    budget_in_use: what is left is set aside for runs under way. over_budget: no period could pay for it.
+    """
+
+    reason: Reason
+    position: int | None = None
+    """In its pool's line, from 1. A run that a budget holds back is not in line."""
+    allowance: Allowance | None = None
+
+
+def band(position: int) -> tuple[int, int]:
+    """The positions that a check does not tell apart: 1, 2, 3 to 5, 6 to 10, 11 to 20, 21 to 40 and so on."""
+    low, high = (position, position) if position < 3 else (3, 5)
+    while position > high:
+        low, high = high + 1, high * 2
+    return low, high
+
+
+@dataclass(frozen=True)
+class Booking:
+    """A run's dealings with its pool."""
+
+    pool: str | None = None
+    chips: int = 0
+    prioritised_at: datetime | None = None
+    admitted_at: datetime | None = None
+    """Since when it holds a slot and its chips. A cluster may find the machines much later."""
+    wait: Wait | None = None
+    shown: Wait | None = None
+    """The wait that its check tells of, which lags behind to spare GitHub."""
+    shown_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one author's ended runs, or a default branch's, took of one pool for one repository."""
+
+    pool: str
+    repo_id: int
+    repo: str
+    author_id: int | None
+    chip_hours: float
+    share: float
+    """The same, but a run without chips counts as one, so that pools of CPUs are shared fairly too."""
+    last_admitted: datetime
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a run puts to the test."""
+
+    tree: str
+    """That of the commit merged into its base."""
+    setting: str
+    """A digest of the job's name and definition, and of what the operator gives it."""
+    reuse_key: str | None = None
+    """A digest of both and of the input files. None if those do not settle the result."""
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """An earlier run that bears on a result."""
+
+    run_id: str
+    commit: str
+    ended_at: datetime
+    tests: tuple[str, ...] = ()
+    """The tests concerned. None are named if either run's log is for members."""

@@ -1,0 +1,56 @@
+"""What the operator does to runs. It needs only the database, which the server reads every second."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from bot.model.records import Ruling
+from bot.model.runs import Run
+from bot.policy.jobs import cancel_ruling_id
+from bot.store import bookings, records, runs
+from bot.text.escape import one_line
+
+SHORTEST_PREFIX = 6
+
+
+class NoSuchRun(Exception):
+    """An id names no live run, or several. Raising it undoes the whole transaction."""
+
+
+def _live(connection: Connection, typed: tuple[str, ...]) -> list[Run]:
+    live, found = runs.live(connection), {}
+    for id in typed:
+        matches = [run for run in live if run.request.id.startswith(id) and len(id) >= SHORTEST_PREFIX]
+        if len(matches) > 1:
+            raise NoSuchRun(f"{len(matches)} runs start with {one_line(id)}; give more of the id")
+        if not matches:
+            raise NoSuchRun(
+                f"no queued or running run has the id {one_line(id)}; "
+                f"give at least {SHORTEST_PREFIX} characters of one from `pullwright runs list`"
+            )
+        found[matches[0].request.id] = matches[0]
+    return list(found.values())
+
+
+def cancel(connection: Connection, typed: tuple[str, ...], reason: str, now: datetime) -> list[Run]:
+    said = (
+        f"The operator cancelled it: {one_line(reason)}" if reason.strip() else "The operator cancelled it."
+    )
+    chosen = _live(connection, typed)
+    for run in chosen:
+        runs.cancel(connection, run.request.id, said)
+        if run.pull is not None:
+            # Without the ruling, the pull request would be owed the run again.
+            ruling = Ruling(cancel_ruling_id(run.request.id), "cancelled", now)
+            records.add_ruling(connection, run.repo_id, run.pull, ruling)
+        runs.report(connection, run)
+    return list(runs.by_id(connection, [run.request.id for run in chosen]).values())
+
+
+def prioritise(connection: Connection, typed: tuple[str, ...], at: datetime | None) -> list[Run]:
+    """With None, take the priority away. A branch's run passes it on to the live runs that it needs."""
+    chosen, live = _live(connection, typed), {run.request.id: run for run in runs.live(connection)}
+    for run in chosen:
+        bookings.prioritise(connection, run, at and (run.booking.prioritised_at or at))
+        chosen += [live[id] for _, id in run.request.needs if id in live and live[id] not in chosen]
+    return list(runs.by_id(connection, [run.request.id for run in chosen]).values())

@@ -1,0 +1,120 @@
+"""One run's steps: look for a pass to reuse, rehearse, run, and store the result with its cost."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.github.errors import GitHubError, Gone
+from bot.jobs import precedents
+from bot.jobs.dispatch import Runners, Work
+from bot.jobs.work import Stopped, unless_stopped
+from bot.model.runs import Placement, Run, RunResult
+from bot.model.scheduling import Trial
+from bot.service import metrics
+from bot.service.context import Service
+from bot.store import bookings, runs, trials
+from bot.store.database import StoreError
+from bot.store.repos import KnownRepo
+
+log = structlog.get_logger()
+RETRY_SECONDS = 5
+UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
+
+
+def _start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:
+    runs.start(connection, run, placement, now)
+    if not placement.rehearsal:
+        bookings.begin(connection, run, now)
+
+
+def _back_in_line(connection: Connection, run: Run, placement: Placement) -> None:
+    runs.requeue(connection, run, placement)
+    bookings.release(connection, run)
+
+
+def _finish(connection: Connection, run: Run, result: RunResult, trial: Trial | None, now: datetime) -> None:
+    if trial and not result.reused:
+        earlier = trials.on_tree(connection, run, trial.tree)
+        on_branch = trials.on_branch(connection, run) if result.conclusion != "success" else []
+        result = precedents.in_the_light_of(run, trial, result, earlier, on_branch)
+    spent = bookings.settle(connection, run, 1 + result.preemptions, now)
+    runs.finish(connection, run, replace(result, chip_hours=spent), now)
+
+
+async def finish(service: Service, run: Run, result: RunResult, trial: Trial | None = None) -> None:
+    await service.db.run(_finish, run, result, trial, service.now())
+    metrics.RUNS.labels(result.conclusion).inc()
+    log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
+    service.stir()
+
+
+class RunWork:
+    def __init__(self, service: Service, runners: Runners, run: Run, known: KnownRepo) -> None:
+        self._service, self._runners, self._run, self._known = service, runners, run, known
+        self._trial: Trial | None = None
+        self.stop = asyncio.Event()
+
+    async def _work(self) -> Work:
+        visit = await self._service.visit(self._known)
+        repo, run = await visit.reader.repo(), self._run
+        if repo.id != self._known.id:
+            raise Gone(f"the name {self._known.name} has passed to another repository")
+        return Work(run.request, repo.id, repo.name, repo.url, run.pull, await visit.remote(repo))
+
+    async def _reuse(self, work: Work) -> RunResult | None:
+        """Note what the run tests, and give the result of an earlier pass if that will do."""
+        service, run = self._service, self._run
+        with suppress(Stopped):
+            self._trial = await unless_stopped(self.stop, self._runners.trial(work))
+        if (trial := self._trial) is None:
+            return None
+        await service.db.run(trials.record, run, trial, run.is_admitted)
+        if run.is_admitted or not (trial.reuse_key and run.request.reusable):
+            return None
+        earlier = await service.db.run(trials.on_tree, run, trial.tree)
+        source = precedents.pass_to_reuse(run, trial, earlier, service.config.reuse_for, service.now())
+        if source and await self._runners.inherit(source.request.id, run.request.id):
+            return precedents.reused(source)
+        return None
+
+    async def try_reuse(self) -> None:
+        """Before the run gets in line. If this fails, the run only waits its turn, and then looks again."""
+        try:
+            if result := await self._reuse(await self._work()):
+                await finish(self._service, self._run, result)
+        except (GitHubError, StoreError) as error:
+            log.warning("cannot look for a pass to reuse", run=self._run.request.id, error=str(error))
+
+    async def _execute(self, placement: Placement) -> RunResult:
+        async def started() -> None:
+            await self._service.db.run(_start, self._run, placement, self._service.now())
+            self._service.stir()
+
+        try:
+            work = await self._work()
+        except Gone:
+            return UNINSTALLED
+        step = self._runners.rehearse if placement.rehearsal else self._runners.execute
+        return await self._reuse(work) or await step(work, self.stop, started)
+
+    async def carry_out(self, placement: Placement) -> None:
+        """After a rehearsal that passes, the run gets in line again, now for its chips."""
+        run, result = self._run, None
+        structlog.contextvars.bind_contextvars(repo_id=run.repo_id, pull=run.pull)
+        while True:
+            try:
+                result = result or await self._execute(placement)
+                if placement.rehearsal and result.conclusion == "success" and not result.reused:
+                    return await self._service.db.run(_back_in_line, run, placement)
+                return await finish(self._service, run, result, self._trial)
+            except (GitHubError, StoreError) as error:
+                log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
+                await asyncio.sleep(getattr(error, "seconds", RETRY_SECONDS))
+            except Exception:
+                log.exception("a runner failed", run=run.request.id)
+                result = RunResult("failure", "Pullwright failed while running the job.", infrastructure=True)
+                self._trial = None

@@ -1,0 +1,47 @@
+"""What each run tested, for finding the runs that tested the same."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection, select
+
+from bot.model.runs import Run
+from bot.model.scheduling import Trial
+from bot.store import runs, tables
+from bot.store.database import insert
+from bot.store.schedule_tables import trials
+
+MOST_RECALLED = 100
+_OF_JOB = (
+    select(trials)
+    .join(tables.runs, tables.runs.c.id == trials.c.run_id)
+    .where(tables.runs.c.state == "done")
+    .order_by(tables.runs.c.serial.desc())
+    .limit(MOST_RECALLED)
+)
+
+
+def record(connection: Connection, run: Run, trial: Trial, resumed: bool) -> None:
+    """A run that began under other settings, before a restart, has tested neither kind for sure."""
+    if resumed:
+        stored = connection.scalar(select(trials.c.reuse_key).where(trials.c.run_id == run.request.id))
+        trial = trial if stored == trial.reuse_key else replace(trial, reuse_key=None)
+    keys = {"run_id": run.request.id, "repo_id": run.repo_id, "job": run.request.job}
+    new = insert(connection, trials).values(keys | vars(trial))
+    connection.execute(new.on_conflict_do_update(index_elements=["run_id"], set_=vars(trial)))
+
+
+def on_tree(connection: Connection, run: Run, tree: str) -> list[tuple[Trial, Run]]:
+    """The same job's ended runs on a tree, oldest first."""
+    query = _OF_JOB.where(
+        trials.c.repo_id == run.repo_id, trials.c.job == run.request.job, trials.c.tree == tree
+    )
+    found = {row.run_id: Trial(row.tree, row.setting, row.reuse_key) for row in connection.execute(query)}
+    return [(found[id], other) for id, other in runs.by_id(connection, found).items()]
+
+
+def on_branch(connection: Connection, run: Run) -> list[Run]:
+    """The same job's ended runs on the default branch, oldest first."""
+    query = _OF_JOB.where(
+        trials.c.repo_id == run.repo_id, trials.c.job == run.request.job, tables.runs.c.pull.is_(None)
+    )
+    return list(runs.by_id(connection, [row.run_id for row in connection.execute(query)]).values())
