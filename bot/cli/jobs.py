@@ -107,12 +107,17 @@ def run(
             )
             results = asyncio.run(_run_all(bench, checks, names, as_json, artifacts))
         except (GitError, Unrunnable, OSError) as error:
+            if as_json:
+                print_json(asdict(RunResult("failure", str(error), ran_on="cpu")) | {"checks": {}})
             raise Refused(str(error)) from None
     result = next((each for each in results.values() if each.conclusion != "success"), results[names[-1]])
     if "bubblewrap" in result.reason and result.infrastructure:
         click.echo("To run code that you trust without a sandbox, add --no-sandbox.", err=True)
     if as_json:
-        print_json(asdict(result) | {"checks": {check: each.conclusion for check, each in results.items()}})
+        print_json(
+            asdict(result)
+            | {"ran_on": "cpu", "checks": {check: each.conclusion for check, each in results.items()}}
+        )
     sys.exit(0 if result.conclusion == "success" else 1)
 
 

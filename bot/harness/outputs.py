@@ -69,7 +69,9 @@ def reports(workspace: Workspace, committed: Committed) -> list[Output]:
     found = []
     for name, path in sorted(_files(workspace)):
         fresh = _is_report(workspace, name) and committed.get(path) != path.lstat().st_mtime_ns
-        if fresh and (file := _regular_file(workspace, name, path)):
+        if fresh and not path.is_dir():
+            if not (file := _regular_file(workspace, name, path)):
+                raise BadOutput("broken-report", f"{name} cannot be read.")
             found.append(("report", name, file))
     _check_size(workspace, "report", found)
     # A link and its target are one report.

@@ -33,7 +33,8 @@ class Script:
         return self._at(file)
 
     def _enter(self, phase: str) -> str:
-        return f"echo {phase} >| {self._at('phase')}; cd {quote(str(self._workspace.checkout))}"
+        """`setup` may have relaxed the shell, and a failure would then go unnoticed."""
+        return f"set -eo pipefail; echo {phase} >| {self._at('phase')}; cd {quote(str(self._workspace.checkout))}"
 
     def _become_the_slice(self) -> list[str]:
         self._entry("stand_in", "site/sitecustomize.py")

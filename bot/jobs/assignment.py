@@ -55,6 +55,16 @@ class Assignment:
         stand_ins = 0 if self.accelerator.kind == "cpu" else self.accelerator.devices
         return Placement(self.pool_name, "cpu", stand_ins, self.pool.sandbox)
 
+    @property
+    def takes_placement_policy(self) -> bool:
+        """Other generations' nodes do not carry the policy's label, so asking for it would match none."""
+        custom = self.accelerator.name.startswith(CUSTOM)
+        return _is_tpu7x_slice(self.accelerator) or (custom and self.accelerator.vms > 1)
+
+
+def _is_tpu7x_slice(accelerator: Accelerator) -> bool:
+    return accelerator.gke_label == "tpu7x" and accelerator.vms > 1
+
 
 def provided(kind: str, defined: Mapping[str, Provided], name: str, repo: str) -> Provided:
     """The message is the same whether the name is undefined or another repository's, to give nothing away."""
@@ -79,6 +89,8 @@ def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Networ
         return f"cannot offer the network profile {rule.network}"
     if local and accelerator.devices > MOST_VIRTUAL_DEVICES:
         return f"stands in for at most {MOST_VIRTUAL_DEVICES} devices"
+    if not local and _is_tpu7x_slice(accelerator) and not pool.placement_policy:
+        return "has no `placement_policy`, which tpu7x needs on several VMs"
     if pool.chips and accelerator.chips > pool.chips:
         return "has too few chips"
     if memory and rule.memory and rule.memory > memory:

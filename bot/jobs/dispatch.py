@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import structlog
 from pydantic import ValidationError
 
 from bot.config.jobs import JobRule
+from bot.config.mirror import load_mirror
 from bot.config.server import ServerConfig
 from bot.git import GitError
 from bot.jobs import source, trials
@@ -23,6 +25,7 @@ from bot.jobs.outside import Actions
 from bot.jobs.tickets import Capacity
 from bot.jobs.transfer import STATE, Attempt, Busy, Transfer
 from bot.jobs.work import Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
+from bot.model.problems import InvalidFile
 from bot.model.runs import Placement, Rehearsal, RunResult
 from bot.model.scheduling import Trial
 
@@ -39,7 +42,16 @@ def _private_paths(config: ServerConfig) -> list[Path]:
     files = [secret.file for secret in config.secrets.values()]
     files += [endpoint.token.file for endpoint in config.endpoints.values() if endpoint.token]
     files += [pool.kubeconfig for pool in config.pools.values()]
-    return [Path(path) for path in (*named, *files, *config.mirrors.values()) if path]
+    for path in config.mirrors.values():
+        with suppress(InvalidFile):
+            mirror = load_mirror(path)
+            for side in (mirror.public, mirror.internal):
+                files += [side.ssh_key, side.known_hosts, side.token.file if side.token else None]
+            files += [mirror.hook_secret.file if mirror.hook_secret else None, Path(mirror.internal.url)]
+    database = os.environ.get("PULLWRIGHT_DATABASE_URL", "").partition("sqlite:///")[2]
+    others = [database + ending for ending in ("", "-wal") if database]
+    others += os.environ.get("KUBECONFIG", "").split(os.pathsep)
+    return [Path(path) for path in (*named, *files, *others, *config.mirrors.values()) if path]
 
 
 def _rule(work: Work) -> JobRule:

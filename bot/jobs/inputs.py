@@ -146,6 +146,9 @@ class Job:
         if accelerator.kind != "cpu":
             # Named, so that JAX fails rather than falling back to the CPU.
             env["JAX_PLATFORMS"] = "tpu,cpu" if accelerator.kind == "tpu" else "cuda,cpu"
+        if assignment.placement.runs_on == "tpu" and accelerator.vms > 1:
+            # Empty means one slice. Unset, JAX would ask the metadata server, which jobs cannot reach.
+            env |= {f"MEGASCALE_{name}": "" for name in ("COORDINATOR_ADDRESS", "NUM_SLICES", "SLICE_ID")}
         if assignment.rehearsing:
             env["PULLWRIGHT_REHEARSAL"] = "1"
         env |= assignment.network.env if assignment.network else {}
@@ -190,7 +193,9 @@ class Job:
             for name, path in self.files.run(run_id).artifact_files().items():
                 yield from _file(f"gfile/{folder}/{name}", path)
         for name in caches:
-            if archive := next((path for path in self.files.caches(self.work, name) if path.exists()), None):
+            # A branch's run had what is withheld from this one, and may have left it in its cache.
+            readable = self.files.caches(self.work, name)[: 1 if self.assignment.withheld else None]
+            if archive := next((path for path in readable if path.exists()), None):
                 os.utime(archive)
                 yield from _file(f"caches/{name}.tar~", archive)
         yield b'{"kind": "end"}\n'

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 _MASK = b"***"
 _SHORTEST_LINE = 6
@@ -14,7 +14,11 @@ def _forms(secret: str) -> set[bytes]:
     """Each line alone, because programs indent and prefix lines; and the usual encodings of the whole."""
     lines = [line.strip().encode() for line in secret.strip().splitlines()]
     raw = secret.encode()
-    encoded = [base64.b64encode(raw[: len(raw) // 3 * 3]), quote(secret, safe="").encode()]
+    # Base64 gives other letters for each of three alignments, and `base64` wraps its lines at 76.
+    aligned = [base64.b64encode(raw[skip:][: (len(raw) - skip) // 3 * 3]) for skip in range(3)]
+    wrapped = [aligned[0][start : start + 76] for start in range(0, len(aligned[0]), 76)]
+    in_urls = (quote(secret, safe=""), quote(secret), quote_plus(secret))
+    encoded = [*aligned, *wrapped, *(form.encode() for form in in_urls)]
     return {secret.strip().encode(), *(form for form in lines + encoded if len(form) >= _SHORTEST_LINE)}
 
 

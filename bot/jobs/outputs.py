@@ -96,6 +96,7 @@ def _findings(job: Job, body: Iterator[bytes], size: int, ending: Ending) -> Fin
 
 def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: Ending) -> None:
     room = {"report": MOST_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
+    folders: set[Path] = set()
     for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 2):
         try:
             header = msgspec.json.decode(stream.readline(_LONGEST_HEADER), type=_Header)
@@ -118,7 +119,12 @@ def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: Ending) -> No
         if room[header.kind] < 0:
             raise _Refused(f"large-{header.kind}")
         if header.kind == "artifact":
-            _store(_artifact_path(job, worker, header.name), body, header.executable)
+            path = _artifact_path(job, worker, header.name)
+            # Empty files in deep folders have no size, but they cost disk and make every listing slow.
+            folders.update(path.relative_to(job.folder.artifacts).parents)
+            if len(folders) > MOST_FILES:
+                raise _Refused("large-artifact")
+            _store(path, body, header.executable)
             continue
         try:
             read_report(body, ending.tally, job.checkout_name, job.masker)

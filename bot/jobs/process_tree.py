@@ -33,6 +33,7 @@ class ProcessTree:
                 resident += member.memory_info().rss
         if threads > tasks:
             return "processes"
+        memory -= _in_memory_files(members)
         # Forked workers share pages. The exact figure is slow to get, so it only confirms.
         return "memory" if resident > memory and sum(map(_own_memory, members)) > memory else None
 
@@ -76,6 +77,19 @@ def _own_memory(process: psutil.Process) -> int:
             return int(process.memory_full_info().pss)
         return int(process.memory_info().rss)
     return 0
+
+
+def _in_memory_files(processes: list[psutil.Process]) -> int:
+    """The bytes in files made by memfd_create, which belong to no folder and need be mapped by nobody."""
+    sizes = {}
+    for process in processes:
+        with suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    if str(Path(entry.path).readlink()).startswith("/memfd:"):
+                        status = entry.stat()
+                        sizes[status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
 
 
 def disk_used(folder: Path) -> int:

@@ -19,6 +19,8 @@ _SYSTEM = (
     "/etc/localtime", "/etc/os-release", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust",
     "/sys/devices/system/cpu",
 )  # fmt: skip
+# Where servers are commonly installed with their settings and keys.
+_SETTINGS_FOLDERS = ("/usr/local/etc", "/usr/etc", "/usr/src")
 # Only these parts of an environment are shown: its folder may be a project's, or someone's home.
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _ETC = {
@@ -132,6 +134,7 @@ def find(kit: Path, private: Sequence[Path]) -> Sandbox:
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise NoSandbox("bubblewrap (bwrap) is not installed")
+    private = [*private, *map(Path, _SETTINGS_FOLDERS)]
     with suppress(RuntimeError):
         private = [*private, Path.home()]
     complaints = []

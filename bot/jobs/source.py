@@ -99,6 +99,10 @@ def snapshot(folder: Path, into: Path) -> str:
     work_tree = ("-c", excludes, f"--git-dir={into}", f"--work-tree={folder}")
     repository.run("read-tree", *(parents or ["--empty"]))
     repository.run(*work_tree, "add", "--all", "--no-warn-embedded-repo")
+    if not parents:
+        # A shallow clone gives us no commit, but what it tracks counts even where git would ignore it.
+        tracked = Repository(folder).attempt("ls-files", "-z").stdout
+        repository.run(*work_tree, "update-index", "--add", "--remove", "-z", "--stdin", stdin=tracked)
     tree = repository.line("write-tree")
     if parents and tree == repository.line("rev-parse", f"{parents[0]}^{{tree}}"):
         return parents[0]

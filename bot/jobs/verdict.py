@@ -26,7 +26,7 @@ PROBLEMS = {
     "large-report": f"The test reports are over {spelled(MOST_REPORT_BYTES)}, or {MOST_FILES:,} files.",
     "no-artifact": "The job left no file that matches `artifacts`.",
     "no-report": "The job wrote no file that matches `reports`.",
-    "broken-report": "A test report is not valid JUnit XML.",
+    "broken-report": "A test report cannot be read, or is not valid JUnit XML.",
     "lost": "The job ended without reporting a result.",
     "no-jax": "The job's Python has no JAX. Install it in `setup`, or set `probe: false` if it uses none.",
     "probe": "The probe could not start JAX on {accelerator}.",
@@ -74,6 +74,9 @@ def _against_benchmarks(job: Job, timed: Sequence[Benchmark]) -> str:
         return "The job ended without timing every benchmark."
     if broken := next((each for each in timed if each.verdict == "broken"), None):
         return f"The benchmark {broken.function} does not run."
+    uncompared = next((each for each in timed if each.verdict == "broken_on_base"), None)
+    if uncompared and rule.max_slowdown:
+        return f"The benchmark {uncompared.function} does not run on the base, so no limit can be checked."
     if slow := next((each for each in timed if each.regressed), None):
         return f"{slow.function} is {slow.change:.1%} slower, and the limit is {rule.max_slowdown}."
     return ""

@@ -71,8 +71,10 @@ async def test_a_base_that_would_run_the_heads_code_is_not_compared(launch, proj
     bench = "import os, sys\nsys.path.append(os.getenv('LIB', ''))\nimport thing\ndef f():\n    return 1.0\n"
     project.base = project.commit({"bench.py": bench, "lib/thing.py": ""})
     project.commit({"lib/thing.py": "# changed\n"})
-    rule = {"setup": setup, "benchmarks": {"functions": "bench.py:f", "rounds": 10}}
-    [timed] = (await launch(rule)).benchmarks
+    rule = {"setup": setup, "benchmarks": {"functions": "bench.py:f", "rounds": 10, "max_slowdown": "5%"}}
+    result = await launch(rule)
+    [timed] = result.benchmarks
+    assert (result.conclusion, "no limit can be checked" in result.reason) == ("failure", True)
     assert timed.verdict == "broken_on_base" and "imported from the head" in timed.error
 
 

@@ -1,4 +1,5 @@
 import base64
+from urllib.parse import quote, quote_plus
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,3 +34,10 @@ def test_a_key_is_masked_line_by_line_and_in_common_encodings():
 def test_what_is_held_back_is_bounded():
     endless = b"a" * 300_000
     assert Masker(["aaaaaaaa"]).safe_length(endless, len(endless)) == len(endless)
+
+
+def test_a_secret_is_masked_inside_basic_credentials_wrapped_base64_and_queries():
+    secret = "".join(f"{number:x}/ " for number in range(40)).strip()
+    printed = [base64.b64encode(f"{user}:{secret}".encode()) for user in ("a", "ab", "abc")]
+    printed += [base64.encodebytes(secret.encode()), quote(secret).encode(), quote_plus(secret).encode()]
+    assert max(len(Masker([secret]).mask(text)) for text in printed) < 20

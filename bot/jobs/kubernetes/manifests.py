@@ -58,7 +58,7 @@ def _node_selector(assignment: Assignment) -> dict[str, str]:
         "gke-tpu-topology": accelerator.topology,
         "gke-spot": "true" if pool.spot else None,
         "reservation-name": pool.reservation,
-        "placement-policy-name": pool.placement_policy if accelerator.vms > 1 else None,
+        "placement-policy-name": pool.placement_policy if assignment.takes_placement_policy else None,
     }
     return {_GKE + label: value for label, value in wanted.items() if value} | pool.node_selector
 

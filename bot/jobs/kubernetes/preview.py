@@ -18,7 +18,9 @@ def plain_server(rule: JobRule) -> ServerConfig:
     return ServerConfig.model_validate(
         {
             "version": 1,
-            "pools": {"plain": pool | {"max_timeout": rule.timeout}},
+            "pools": {
+                "plain": pool | {"max_timeout": rule.timeout, "placement_policy": "your-placement-policy"}
+            },
             "images": {rule.image: {"image": rule.image, **anyone}} if rule.image else {},
             "networks": {rule.network: anyone} if rule.network else {},
             "identities": {rule.identity: {"service_account": rule.identity, **anyone}}

@@ -4,6 +4,7 @@ import pytest
 
 from bot.config.jobs import JobRule
 from bot.jobs.kubernetes.preview import preview
+from bot.jobs.work import Unrunnable
 from tests.jobs.project import server
 
 GKE = "cloud.google.com/"
@@ -34,6 +35,8 @@ def render(accelerator, pool=None, trusted=True, **keys):
         ("v6e-8", {"chips_per_vm": 8}, 1, {"google.com/tpu": "8"}, ["tpu-v6e-slice", "2x4"]),
         ("v6e-8", {}, 2, {"google.com/tpu": "4"}, ["tpu-v6e-slice", "2x4"]),
         ("tpu7x-32", {"placement_policy": "box"}, 4, {"google.com/tpu": "4"}, ["tpu7x", "2x2x4", "box"]),
+        ("v6e-8", {"placement_policy": "box"}, 2, {"google.com/tpu": "4"}, ["tpu-v6e-slice", "2x4"]),
+        ("custom/next", {"placement_policy": "box"}, 2, {"google.com/tpu": "8"}, ["tpu8t", "2x2x4", "box"]),
         ("custom/next", {}, 2, {"google.com/tpu": "8"}, ["tpu8t", "2x2x4"]),
     ],
 )
@@ -44,6 +47,11 @@ def test_each_vm_is_a_pod_that_takes_all_of_its_chips(accelerator, pool, pods, l
     assert pod["containers"][0]["resources"] == {"requests": limits, "limits": limits}
     assert list(pod["nodeSelector"].values()) == selectors
     assert ("Service" in objects) == ("subdomain" in pod) == ("NetworkPolicy" in objects) == (pods > 1)
+
+
+def test_tpu7x_on_several_vms_is_refused_without_a_placement_policy():
+    with pytest.raises(Unrunnable, match="placement_policy"):
+        render("tpu7x-16")
 
 
 def test_the_pods_of_a_slice_find_each_other_through_a_headless_service():
