@@ -91,9 +91,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small"), Path(scratch, "large")
         time_import(small, 10)
-        first, again = time_import(large, COUNT), time_import(large, COUNT)
+        before = os.times()
+        first = time_import(large, COUNT)
+        after = os.times()
+        again = time_import(large, COUNT)
         few, many = time_checks(small, large)
     print(f"Importing {COUNT:,} signatures: {first:.1f} s (target {IMPORT_SECONDS} s); again: {again:.1f} s")
+    busy = after.children_user + after.children_system - before.children_user - before.children_system
+    print(f"The first import used {busy:.1f} s of processor time; the load was {os.getloadavg()[0]:.1f}")
     print(f"A check's reads: {few * 1000:.2f} ms with 10 on record, {many * 1000:.2f} ms with {COUNT:,}")
     return int(first > IMPORT_SECONDS or many > few * SLOWDOWN)
 

@@ -1,5 +1,6 @@
 """`pullwright cla`: the signatures on record. It needs the database, but not GitHub or a running server."""
 
+import gc
 import os
 from contextlib import closing
 from datetime import UTC, datetime
@@ -26,8 +27,12 @@ agreement_option = click.option("--agreement", metavar="ID", help="Only this agr
 
 
 @click.group()
-def command() -> None:
+@click.pass_context
+def command(context: click.Context) -> None:
     """Import, list, export, revoke and erase signatures."""
+    # A large record is many small values and no cycles, and searching them takes a quarter of the time.
+    gc.disable()
+    context.call_on_close(gc.enable)
 
 
 def _usual_version(agreement: str | None) -> str:

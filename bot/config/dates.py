@@ -11,6 +11,7 @@ from dateutil import parser
 
 Order = Literal["day-first", "month-first"]
 
+_ISO_START = re.compile(r"\d{4}-|\d{8}($|T)")
 _NUMERIC = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d:]),?(.*)", re.ASCII)
 _SPELLED_OUT = re.compile(r"\d{4}[/.-]\d{1,2}[/.-]\d|.*[A-Za-z]{3}", re.ASCII)
 _YEAR = re.compile(r"(?<![\d:+])\d{4}(?!\d)|^\d{1,2}[ -][A-Za-z]{3,}[ -]\d\d\b")
@@ -70,22 +71,29 @@ def _in_words(text: str) -> datetime:
     return one
 
 
+def _in_iso(text: str) -> Moment:
+    at = datetime.fromisoformat(text)
+    return Moment(at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC), len(text) <= 10)
+
+
 @lru_cache(maxsize=8192)
 def read_moment(text: str, order: Order | None) -> Moment:
     """Raises ValueError, or AmbiguousDate where day and month could be either way round."""
     if len(text) > 80:
         raise ValueError("too long")
-    if match := _SPREADSHEET_DAYS.fullmatch(text):
-        seconds = round(float(text.replace(",", ".")) * 86400)
-        return Moment(_SPREADSHEET_START + timedelta(seconds=seconds), not match[1])
-    if _UNIX.fullmatch(text):
-        return Moment(datetime.fromtimestamp(int(text[:10]), UTC), False)
-    if match := _NUMERIC.fullmatch(text):
-        text = _year_first(match, order)
     try:
         with suppress(ValueError):
-            at = datetime.fromisoformat(text)
-            return Moment(at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC), len(text) <= 10)
+            if _ISO_START.match(text):
+                return _in_iso(text)
+        if match := _SPREADSHEET_DAYS.fullmatch(text):
+            seconds = round(float(text.replace(",", ".")) * 86400)
+            return Moment(_SPREADSHEET_START + timedelta(seconds=seconds), not match[1])
+        if _UNIX.fullmatch(text):
+            return Moment(datetime.fromtimestamp(int(text[:10]), UTC), False)
+        if match := _NUMERIC.fullmatch(text):
+            text = _year_first(match, order)
+            with suppress(ValueError):
+                return _in_iso(text)
         return Moment(_in_words(text).astimezone(UTC), ":" not in text)
     except OverflowError as error:
         raise ValueError(str(error)) from None

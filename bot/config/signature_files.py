@@ -34,7 +34,7 @@ class Wanted:
     now: datetime
     version: str | None = None
     usual_version: str = ""
-    """For rows that name none. It is no part of an entry's id, so importing again never renews a signature."""
+    """For rows that name none. It is left out of an entry's id, so importing again renews nothing."""
     order: Order | None = None
 
 
@@ -166,6 +166,9 @@ def _own_export(path: Path, data: object, wanted: Wanted) -> SignatureFile:
     for number, entry in enumerate(archive.entries, 1):
         if flaw := _flaw(entry):
             raise _refuse(path, f"entry {number}: {flaw}")
+    for number, change in enumerate(archive.list_changes, 1):
+        if change.at.tzinfo is None or (change.listing.kind != "domain" and not change.listing.github_id):
+            raise _refuse(path, f"list change {number}: it needs a `github_id`, and a time with a zone")
     if wanted.version:
         raise _refuse(path, "a Pullwright export names its own versions; leave out --version")
     held = {one.agreement for one in archive.entries} | {

@@ -16,8 +16,8 @@ _COLUMNS = {
               "githubuser", "githubhandle", "handle"),
     "id": ("id", "userid", "accountid"),
     "either": ("githubid",),
-    "signed": ("signedat", "datesigned", "createdat", "signed", "signedon", "date"),
-    "revoked": ("revokedat", "daterevoked", "revoked", "revokedon"),
+    "signed": ("signedat", "datesigned", "createdat", "signed", "signedon", "signeddate", "date"),
+    "revoked": ("revokedat", "daterevoked", "revoked", "revokedon", "revokeddate", "revocationdate"),
     "version": ("version",),
     "agreement": ("agreement",),
     "evidence": ("repositoryowner", "repositoryname", "clatitle", "gisturl", "gistversion", "evidence",
@@ -52,17 +52,18 @@ def _letters(header: str) -> str:
 def _row(line: int, columns: list[tuple[str, str | None]], cells: list[str]) -> Row:
     row = Row(line)
     for (header, meaning), cell in zip(columns, cells, strict=False):
-        # Spreadsheets, and our own export, mark text with an apostrophe.
-        cell = cell[1:] if cell[:1] == "'" and (meaning or cell[1:2] in "=+-@") else cell
-        if not cell or (meaning in ("signed", "revoked", "id") and cell.lower() in _NOTHING):
+        if not cell:
             continue
+        # Spreadsheets, and our own export, mark text with an apostrophe.
+        if cell[0] == "'" and (meaning or cell[1:2] in "=+-@"):
+            cell = cell[1:]
         if meaning is None:
             row.details[header.removeprefix("field:")] = cell
         elif meaning == "evidence":
             row.evidence.append(f"{header}: {cell}")
         elif meaning == "either":
             setattr(row, "id" if re.fullmatch(r"[\d,]+(\.0+)?", cell) else "login", cell)
-        else:
+        elif meaning == "login" or cell.lower() not in _NOTHING:
             setattr(row, meaning, cell)
     return row
 
@@ -82,7 +83,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     source = io.StringIO(text, newline=None)
     reader, start = csv.reader(source, delimiter=delimiter, skipinitialspace=True), 1
     for raw in reader:
-        cells = [cell.strip() for cell in raw]
+        cells = list(map(str.strip, raw))
         if any(cells):
             yield start, cells
         start = reader.line_num + 1
@@ -110,6 +111,10 @@ def _all_titles(text: str, count: int) -> bool:
     return all(" " in "".join(cells) for _, cells in islice(_lines(text[:50_000], ","), count))
 
 
+def _holds_a_row(cell: str, delimiter: str, width: int) -> bool:
+    return "\n" in cell and cell.count(delimiter) >= width - 1 > 0
+
+
 def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> Iterator[Row]:
     names = [_letters(name) for name in header]
     columns: list[tuple[str, str | None]] = []
@@ -122,7 +127,7 @@ def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> It
     for line, cells in _lines(text, delimiter):
         if line <= header_line or cells == header or cells[0].startswith("#"):
             continue
-        extra = max(position for position, cell in enumerate(cells, 1) if cell) - width
+        extra = max(at for at, cell in enumerate(cells[width:], 1) if cell) if any(cells[width:]) else 0
         if extra > 0 and "lfid" in names and "name" in names:
             # EasyCLA does not quote a name, so a comma in one splits it.
             at = names.index("name")
@@ -130,7 +135,7 @@ def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> It
         row = _row(line, columns, cells)
         if extra > 0 or len(cells) < needed:
             row.broken = f"the row has {len(cells)} cells, and the header has {width}"
-        elif any("\n" in cell and cell.count(delimiter) >= needed - 1 > 0 for cell in cells):
+        elif "\n" in "".join(cells) and any(_holds_a_row(cell, delimiter, needed) for cell in cells):
             row.broken = "a quotation mark is left open, so a cell runs on into the next rows"
         elif "lfid" in names and not (row.login or row.id) and cells[names.index("lfid")]:
             row.skipped = "this signer has no GitHub account"

@@ -7,7 +7,7 @@ from datetime import datetime
 from bot.github import parsing
 from bot.github.app import repo_parts
 from bot.github.client import Client
-from bot.github.errors import Refused, Unavailable
+from bot.github.errors import Gone, Refused, Unavailable
 from bot.github.parsing import Json, nodes
 from bot.model.people import Account
 from bot.model.pulls import Commit
@@ -44,16 +44,22 @@ async def profile(client: Client, login: str) -> Profile | None:
 
 
 async def profiles(client: Client, logins: Sequence[str]) -> dict[str, Profile | None]:
-    """People only. `repositoryOwner` answers null for a free login, where `user` would fail the query."""
+    """`repositoryOwner` answers null for a free login, where `user` would fail the query."""
     found = {login: await profile(client, login) for login in logins if login.endswith("[bot]")}
     if names := {f"l{index}": login for index, login in enumerate(logins) if login not in found}:
         declared = ", ".join(f"${alias}: String!" for alias in names)
         user = "{ login ... on User { databaseId createdAt } }"
         fields = " ".join(f"{alias}: repositoryOwner(login: ${alias}) {user}" for alias in names)
-        data = await client.query(f"query({declared}) {{ {fields} }}", **names)
+        try:
+            data = await client.query(f"query({declared}) {{ {fields} }}", **names)
+        except Gone:
+            # GitHub does not promise that null, and one free login must not hold up the rest.
+            return {login: await profile(client, login) for login in logins}
         for alias, login in names.items():
             account = parsing.account(data[alias])
-            found[login] = account and Profile(account, datetime.fromisoformat(data[alias]["createdAt"]))
+            found[login] = (
+                Profile(account, datetime.fromisoformat(data[alias]["createdAt"])) if account else None
+            )
     return found
 
 

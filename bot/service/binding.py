@@ -18,7 +18,10 @@ async def bind_logins(service: Service) -> float | None:
             found = await profiles(service.app.client(installation), logins)
         except Gone:
             continue
-        holders = {login: one and (one.account.id, one.created_at) for login, one in found.items()}
+        holders = {
+            login: (one.account.id, one.created_at) if one and not one.is_organisation else None
+            for login, one in found.items()
+        }
         await service.db.run(claims.settle, holders)
         return PACE_SECONDS if len(logins) == LOGINS_A_QUERY else None
     return None

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, func, select, update
 from bot.model.cla import Entry
 from bot.model.people import Account
 from bot.store import queue, waiting
+from bot.store.bulk import insert_rows
 from bot.store.tables import claims, people, signatures
 
 # A sweep of no repository.
@@ -18,10 +19,12 @@ _SETTLE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.acco
 
 
 def add(connection: Connection, entries: Iterable[Entry]) -> None:
-    if rows := [
-        {"entry": one.id, "login": one.login.lower(), **vars(one.claim)} for one in entries if one.claim
-    ]:
-        connection.execute(claims.insert(), rows)
+    rows = [
+        (one.id, one.login.lower(), claim.made_by.timestamp(), claim.state, claim.account_id)
+        for one in entries
+        if (claim := one.claim)
+    ]
+    insert_rows(connection, claims, ("entry", "login", "made_by", "state", "account_id"), rows)
 
 
 def make_due_if_pending(connection: Connection) -> None:

@@ -11,27 +11,31 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from sqlalchemy import ColumnElement, Connection, delete, select
 
 from bot.model.cla import Action, Claim, Entry, Signature, Signer
 from bot.model.people import Account
 from bot.store import agreement_texts, claims, tables, waiting
+from bot.store.bulk import insert_rows
 from bot.store.tables import signatures, signer_details
 
 _STORED = ("id", "agreement", "action", "login", "account_id", "at", "version", "sha256", "evidence",
            "imported_at")  # fmt: skip
-_BATCH = 5000
+_IMPORT_CACHE_KIB = 64 * 1024
+
+
+def _stored(one: Entry) -> tuple[object, ...]:
+    at, imported_at = one.at and one.at.timestamp(), one.imported_at and one.imported_at.timestamp()
+    return (one.id, one.agreement, one.action, one.login, one.account_id, at, one.version, one.sha256,
+            one.evidence, imported_at)  # fmt: skip
 
 
 def _append(connection: Connection, new: Sequence[Entry]) -> None:
-    for start in range(0, len(new), _BATCH):
-        batch = new[start : start + _BATCH]
-        connection.execute(
-            signatures.insert(), [{key: getattr(one, key) for key in _STORED} for one in batch]
-        )
-        claims.add(connection, batch)
-        if personal := [{"entry": one.id, "details": one.details} for one in batch if one.details]:
-            connection.execute(signer_details.insert(), personal)
+    insert_rows(connection, signatures, _STORED, list(map(_stored, new)))
+    claims.add(connection, new)
+    personal = [(one.id, msgspec.json.encode(one.details).decode()) for one in new if one.details]
+    insert_rows(connection, signer_details, ("entry", "details"), personal)
 
 
 def entries(connection: Connection, *conditions: ColumnElement[Any]) -> list[Entry]:
@@ -179,6 +183,8 @@ def drop_old_pages(connection: Connection) -> None:
 
 def add_imported(connection: Connection, found: Sequence[Entry]) -> list[Entry]:
     """Store, and return, the entries that are new. Details that were erased do not come back."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"PRAGMA cache_size=-{_IMPORT_CACHE_KIB}")
     known = set(connection.scalars(select(signatures.c.id)))
     erased = {
         (one.agreement, person)

@@ -3,6 +3,7 @@
 import asyncio
 import html
 import re
+import subprocess
 
 from tests.support.browser import chromium, fetch, start_with_sign_in, visiting
 from tests.support.cla import CLA, agreement, restart_with, state, summary
@@ -110,18 +111,17 @@ async def test_personal_details_stay_private_and_can_be_erased_while_the_signatu
     assert "home.example" not in page + sent + "".join(capfd.readouterr())
 
     def on_disk():
-        return any(b"home.example" in file.read_bytes() for file in (stage.folder / "data").glob("*.*"))
+        """By another process, as closing the file in this one would drop the server's lock on it."""
+        found = subprocess.run(["grep", "-rqa", "home.example", stage.folder / "data"], check=False)
+        return found.returncode == 0
 
     table = await asyncio.to_thread(run, "cla", "export", env=stage.environment)
-    assert ",'=Private Näme,private@home.example" in table.stdout
-    assert await asyncio.to_thread(on_disk)
-    await stage.stop()
-    await stage.start()
+    assert ",private@home.example,'=Private Näme" in table.stdout
+    assert on_disk()
     await asyncio.to_thread(run, "cla", "erase", "outsider", env=stage.environment)
+    assert not on_disk()
     await stage.look_again("pull", number)
     assert await state(stage, number) == "success"
-    await stage.stop()
-    assert not on_disk()
 
 
 async def test_a_domain_covers_only_an_address_that_github_links_to_that_account(stage):

@@ -1,0 +1,60 @@
+"""The CLA's record, on both databases."""
+
+# ruff: noqa: F811
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from bot.model.cla import Agreement, Claim, Entry, ListChange, Listing, Signature
+from bot.model.people import Account
+from bot.model.plan import Entries
+from bot.store import agreement_texts, claims, companies, records, signatures
+from bot.store.queue import Key
+from tests.policy.cases import AUTHOR, START, snapshot_of
+from tests.store.test_store import claim, db, server, url  # noqa: F401
+
+pytestmark = pytest.mark.xdist_group("postgres")
+DAY, LOGIN = timedelta(days=1), AUTHOR.login.lower()
+AGREEMENT = Agreement("acme", "1", "Text", "0" * 64)
+
+
+def imported(login, action="sign", at=START, **more):
+    return Entry(
+        f"{login}-{action}", "acme", action, login, None, at, imported_at=START, claim=Claim(START), **more
+    )
+
+
+def test_an_awaited_login_is_looked_up_first_and_bound_only_once(db):
+    db.call(records.enter, replace(snapshot_of(), agreements=(AGREEMENT,)), Entries())
+    db.call(signatures.add_imported, [imported("0-first"), imported(LOGIN, details={"name": "Private"})])
+    assert db.call(claims.next_logins, 1) == [LOGIN]
+    assert db.call(signatures.standing, [AUTHOR]) == ()
+    db.call(claims.settle, {LOGIN: (AUTHOR.id, START), "0-first": (5, START + timedelta(seconds=1))})
+    db.call(claims.settle, {LOGIN: (999, START - DAY), "0-first": (6, START - DAY)})
+    assert [one.id for one in db.call(signatures.signers)] == [None, AUTHOR.id]
+
+    for days, version in enumerate("12"):
+        db.call(agreement_texts.serve, [replace(AGREEMENT, version=version)], START + days * DAY)
+    assert [one.version for one in db.call(signatures.standing, [AUTHOR, Account(999, LOGIN)])] == ["1"]
+    assert db.call(signatures.erase, db.call(signatures.signers)[1], START, "asked") == 1
+    db.call(signatures.drop_old_pages)
+    assert len(db.call(signatures.standing, [AUTHOR])) == 1
+    db.call(signatures.add_imported, [imported(LOGIN, "revoke", START + DAY)])
+    assert db.call(signatures.standing, [AUTHOR]) == ()
+
+
+def test_signing_again_within_the_second_of_a_revocation_counts(db):
+    signature = Signature("acme", "1", "0" * 64, AUTHOR, START, "a comment")
+    db.call(signatures.sign, signature)
+    db.call(signatures.revoke, signature, START + timedelta(milliseconds=500), "")
+    db.call(signatures.sign, signature)
+    assert db.call(signatures.standing, [AUTHOR]) == (signature,)
+
+
+def test_a_listing_made_during_a_pass_is_not_missed(db):
+    listing = Listing("acme", "partner", "account", AUTHOR.login, AUTHOR.id)
+    db.call(companies.record, ListChange("a", "add", listing, Account(9, "manager"), START))
+    db.call(records.enter, snapshot_of(), Entries())
+    assert [one.key for one in claim(db)] == [Key("pull", 1, 7)]
