@@ -10,7 +10,7 @@ from typing import Any, Literal
 import click
 
 from bot.cli.output import Refused, json_flag, print_json, reporting_bad_files
-from bot.config.mirror import load_mirror
+from bot.config.mirror import is_ref_name, load_mirror
 from bot.config.patterns import check_glob
 from bot.mirror import Mirror, MirrorError, default_cache_dir
 from bot.model.mirror import (
@@ -131,7 +131,7 @@ def _imported(imported: Imported, what: str) -> _Report:
 
 
 def _ref(_context: click.Context, _parameter: click.Parameter, ref: str) -> str:
-    if not re.fullmatch(r"[^\x00-\x20~^:?*\[\\+-][^\x00-\x20~^:?*\[\\]*", ref) or ".." in ref:
+    if ref.startswith("+") or not is_ref_name(ref):
         raise click.BadParameter("give a branch or a full ref, such as refs/pull/12/head")
     return ref
 

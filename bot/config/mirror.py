@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from bot.config.document import Steps
 from bot.config.fields import Duration, Glob, LocalPath, Many, Regex, Version
-from bot.config.patterns import search
+from bot.config.patterns import regex, search
 from bot.config.validation import Section, load
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
@@ -26,11 +26,18 @@ def _url(url: str, info: ValidationInfo) -> str:
         return url
     if re.match(r"[^/-][^/]*:", url):
         return url
-    return str((((info.context or {}).get("folder") or Path()) / Path(url).expanduser()).resolve())
+    try:
+        return str((((info.context or {}).get("folder") or Path()) / Path(url).expanduser()).resolve())
+    except RuntimeError:
+        raise ValueError(f"`{url}` names an unknown user's home folder, or a loop of links") from None
+
+
+def is_ref_name(name: str) -> bool:
+    return not _BAD_REF.search(name)
 
 
 def _branch(name: str) -> str:
-    if _BAD_REF.search(name):
+    if not is_ref_name(name):
         raise ValueError(f"`{name}` is not a name that git allows for a branch")
     return name.removeprefix("refs/heads/")
 
@@ -47,7 +54,7 @@ def _ref_pattern(pattern: str) -> str:
 
 def _inner_path(path: str) -> str:
     parts = [part for part in path.split("/") if part not in ("", ".")]
-    if ".." in parts or ".git" in parts or "\\" in path or not path.isprintable():
+    if ".." in parts or ".git" in map(str.lower, parts) or "\\" in path or not path.isprintable():
         raise ValueError(f"`{path}` is not a path inside the repository; separate folders with /")
     return "/".join(parts)
 
@@ -155,6 +162,8 @@ class Replace(Section):
 
     @model_validator(mode="after")
     def _reversible(self) -> Self:
+        for pattern in self.groups.values():
+            regex(f"({pattern})")
         for text in (self.internal, self.public) if self.groups else ():
             if sorted(PLACEHOLDER.findall(text)) != sorted(self.groups):
                 raise ValueError("`internal` and `public` must each use every group once, as ${name}")

@@ -79,20 +79,26 @@ class Commit:
         return self.message.strip().partition("\n")[0]
 
 
-def _parse_commit(commit_id: str, raw: bytes) -> Commit:
+def _in_encoding(text: str, encoding: str) -> str:
+    """The header that names an encoding is ASCII, so an encoding that cannot read ASCII is misnamed."""
     try:
-        named = re.search(rb"^encoding (\S+)$", raw.partition(b"\n\n")[0], re.MULTILINE)
-        text = raw.decode(named[1].decode()) if named else decode(raw)
+        if encoding and b"tree".decode(encoding) == "tree":
+            return encode(text).decode(encoding).encode().decode()
     except (LookupError, ValueError):
-        text = decode(raw)
-    head, _, message = text.partition("\n\n")
+        pass
+    return text
+
+
+def _parse_commit(commit_id: str, raw: bytes) -> Commit:
+    head, _, message = decode(raw).partition("\n\n")
     fields: dict[str, list[str]] = {}
     for line in head.split("\n"):
         key, _, value = line.partition(" ")
         fields.setdefault(key, []).append(value)
-    author, committer = (Signature.parse(fields.get(role, [""])[0]) for role in ("author", "committer"))
-    parents = tuple(fields.get("parent", ()))
-    return Commit(commit_id, fields["tree"][0], parents, author, committer, message, raw)
+    author, committer, encoding = (fields.get(key, [""])[0] for key in ("author", "committer", "encoding"))
+    author, committer, message = (_in_encoding(text, encoding) for text in (author, committer, message))
+    signatures = Signature.parse(author), Signature.parse(committer)
+    return Commit(commit_id, fields["tree"][0], tuple(fields.get("parent", ())), *signatures, message, raw)
 
 
 def _packed(kind: str, content: bytes) -> bytes:

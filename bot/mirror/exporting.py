@@ -9,8 +9,9 @@ from bot.mirror.drafts import Draft, own_drafts
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
+from bot.mirror.new_settings import exposure
 from bot.mirror.position import Position, Step, find_baseline, locate, refuse_drift
-from bot.mirror.records import PULL, REVERTS, Claim, Note, Record, read_notes
+from bot.mirror.records import IMPORT, PULL, REVERTS, Claim, Note, Record, read_notes
 from bot.mirror.reverts import reverts_in
 from bot.mirror.review import with_unmarked_landings
 from bot.mirror.translation import Pair
@@ -102,6 +103,7 @@ class _Export:
         self._tip = link.public.tip
         self._pair, self._stale = position.start, position.baseline.stale
         self._held: list[Step] = []
+        self._private: frozenset[str] = frozenset()
         self._drafts = (
             [d for d in own_drafts(link) if not d.has_landed(link)] if link.config.export_pending else []
         )
@@ -117,14 +119,19 @@ class _Export:
             i for i, s in enumerate(backlog) if position.accepted.id in (r.commit for r in s.absorbs)
         ]
         first = max(absorbing, default=0) if position.accepted != position.baseline.public else 0
+        if self._stale and not backlog:
+            backlog, self._private = (Step(link.internal.tip),), frozenset([link.internal.tip.id])
+        elif position.baseline.other_settings:
+            private, doubtful = exposure(link, position.start.tree, backlog)
+            # New settings speak for today's tree alone: earlier ones may hold what was cleaned out since.
+            if self._stale or doubtful:
+                first, self._private = len(backlog) - 1, private
         self._held = list(backlog[:first])
         for step in backlog[first:]:
             if not self._take(step):
                 return
-        if self._stale and not self._held:
-            self._take(Step(link.internal.tip), "Apply new mirror settings")
 
-    def _take(self, step: Step, text: str | None = None) -> bool:
+    def _take(self, step: Step) -> bool:
         """False if the export cannot go past this commit, whatever later ones do."""
         link, translator = self._link, self._link.translator
         self._held.append(step)
@@ -132,9 +139,6 @@ class _Export:
         try:
             if folder == EMPTY_TREE:
                 raise MirrorError(Refusal.SETTINGS, f"there is no folder {link.path or '.'} to export")
-            if self._stale and not (text or self._held[1:] or step.imports or self._link.shows(step.commit)):
-                self._held.clear()
-                return True
             pair = translator.advance(
                 translator.blank(self._pair.tree) if self._stale else self._pair, folder
             )
@@ -147,7 +151,7 @@ class _Export:
         self.refusal = None
         if landing.tree != self._tip.tree or landing.notes:
             try:
-                self._emit(landing, text)
+                self._emit(landing)
             except MirrorError as error:
                 self._refuse(step, error, "later commits wait behind it")
                 return False
@@ -159,12 +163,25 @@ class _Export:
         if self.refusal is None or str(error) not in str(self.refusal):
             self.refusal = MirrorError(error.kind, f"internal commit {step.commit.id}: {error} ({outlook})")
 
+    def _speaker(self, step: Step) -> Commit:
+        """The commit whose words and author go out. A review's merge may have no words of its own."""
+        link = self._link
+        if step.imports and step.commit.parents[1:] and not link.wording.has_text(step.commit):
+            for commit in map(link.internal.objects.commit, reversed(step.merged)):
+                if set(link.records(commit, IMPORT)).intersection(step.imports):
+                    return commit
+        return step.commit
+
     def _wording(self, landing: Landing) -> tuple[Signature, str]:
-        wording, people = self._link.wording, landing.people
-        *earlier, last = self._held
-        shown = [step.commit for step in earlier if step.imports or self._link.shows(step.commit)]
-        texts = [wording.outgoing(last.commit, people)]
-        authors = [Signature(wording.author(last.commit, people), last.commit.author.when)]
+        link, wording, people = self._link, self._link.wording, landing.people
+        spoken = [step for step in self._held if step.commit.id not in self._private]
+        if not spoken:
+            when = self._held[-1].commit.committer.when
+            return Signature(link.committer, when), "Apply new mirror settings"
+        shown = [self._speaker(step) for step in spoken[:-1] if step.imports or link.shows(step.commit)]
+        last = self._speaker(spoken[-1])
+        texts = [wording.outgoing(last, people)]
+        authors = [Signature(wording.author(last, people), last.author.when)]
         for commit in shown:
             try:
                 text, person = wording.outgoing(commit, people), wording.author(commit, people)
@@ -175,11 +192,9 @@ class _Export:
         text = "\n\n".join(dict.fromkeys(texts))
         return authors[0], with_trailers(text, *credits((a.person for a in authors), authors[0].person, text))
 
-    def _emit(self, landing: Landing, text: str | None) -> None:
+    def _emit(self, landing: Landing) -> None:
         link, origin = self._link, self._held[-1].commit
-        author, text = (
-            (Signature(link.committer, origin.committer.when), text) if text else self._wording(landing)
-        )
+        author, text = self._wording(landing)
         for step in self._held:
             landing.notes += [
                 n for n in reverts_in(link, step, self._tip, landing.tree) if n not in landing.notes

@@ -10,8 +10,8 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
 from bot.mirror.position import Position, export_of, locate
 from bot.mirror.records import BASE, IMPORT, PULL, Note, Record
-from bot.mirror.review import OpenReview, review_of, run_hook, with_unmarked_landings
-from bot.mirror.translation import Pair
+from bot.mirror.review import OpenReview, forget_hook, review_of, run_hook, with_unmarked_landings
+from bot.mirror.translation import Pair, refuse_unsafe_names
 from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
 
 _UPDATE = "Merge or rebase onto the newest base branch; if that shows no conflict, try after the next export."
@@ -55,6 +55,7 @@ class _Import:
             raise MirrorError(Refusal.CONFLICT, reason, reason)
         changes = list(public.trees.diff(public.objects.commit(fork).tree, head.tree))
         check_hidden_unicode(public, changes, link.config.allow_hidden_unicode)
+        refuse_unsafe_names(changes)
         self._paths = {change.path for change in changes}
         self._files = tuple(sorted(self._paths))
         self._waiting = waiting_heads(link, with_unmarked_landings(link, position.backlog), public.tip)
@@ -64,13 +65,26 @@ class _Import:
 
     def run(self) -> Imported:
         link = self._link
-        if all(map(link.layout.is_public_only, self._paths)):
+        if all(map(link.layout.is_public_only, self._paths)) and not self._takes_back_an_import():
             return self._merge_in_public()
         if link.config.import_to == "review":
             return self._put_up_for_review()
         commit = self._commit()
         link.internal.push(commit.id)
         return Imported(ImportState.IMPORTED, commit.id, files=self._files)
+
+    def _takes_back_an_import(self) -> bool:
+        """Such a head shows no change against the public branch, but is one for the internal side."""
+        link, public = self._link, self._link.public
+        shared = (public.repository.merge_base(head.id, self._head.id) for _, head in self._waiting)
+        if any(commit and not public.contains(public.tip.id, commit) for commit in shared):
+            return True
+        review = review_of(link, self._pull.number)
+        return review is not None and self._is_open(review)
+
+    def _is_open(self, review: OpenReview) -> bool:
+        record = review.record
+        return progress(self._link, self._position, record.pull, record.commit)[0] == Stage.IN_REVIEW
 
     def _author(self) -> Signature:
         wanted = self._pull.author.lower()
@@ -87,10 +101,7 @@ class _Import:
         return "\n\n".join(commit.message for commit in self._commits)
 
     def _co_authors(self) -> list[str]:
-        people = [
-            person for person in people_in(self._commits) if not self._link.wording.has_marker(str(person))
-        ]
-        return credits(people, self._author().person)
+        return credits(people_in(self._commits), self._author().person)
 
     def _merge_in_public(self) -> Imported:
         link, pull, public, tip = self._link, self._pull, self._link.public, self._link.public.tip
@@ -135,7 +146,11 @@ class _Import:
 
     def _record(self, revision: int) -> Record:
         pull, link = self._pull, self._link
-        return Record(IMPORT, pull.commit, link.public.branch, link.path, pull.number, pull.origin, revision)
+        record = Record(
+            IMPORT, pull.commit, link.public.branch, link.path, pull.number, pull.origin, revision
+        )
+        # A contributor names the branch, and an unpaired marker in this message would stop every export.
+        return replace(record, origin="") if link.wording.has_marker(str(record)) else record
 
     def _commit(self, revision: int = 0) -> Commit:
         link, pull, tip = self._link, self._pull, self._link.internal.tip
@@ -151,7 +166,7 @@ class _Import:
         # With the new import first, a fast-forward keeps withdrawn revisions off the exported line.
         parents = (fresh.id, review.tip.id)
         text = with_trailers("Keep the edits made in review", *link.records(fresh, IMPORT))
-        if progress(link, self._position, review.record.pull, review.record.commit)[0] != Stage.IN_REVIEW:
+        if not self._is_open(review):
             # That review has landed, so the internal branch holds its work.
             return internal.objects.write_commit(fresh.tree, parents, link.now(), link.now(), text)
         earlier = link.public.fetch_commit(review.record.commit)
@@ -182,6 +197,7 @@ class _Import:
         commit = self._commit(review.record.revision + 1 if review else 0)
         if review:
             commit = self._keeping_reviewers_work(review, commit)
+        forget_hook(link, branch)
         internal.push(commit.id, branch, replacing=True)
         return replace(_in_review(link, self._pull, commit.id), files=self._files)
 
@@ -189,7 +205,13 @@ class _Import:
 def _in_review(link: Link, pull: PullChange, internal_commit: str | None) -> Imported:
     branch = link.review_branch(f"pr-{pull.number}")
     facts = {"PULL_NUMBER": str(pull.number), "PUBLIC_COMMIT": pull.commit, "PULL_URL": pull.url}
-    facts |= {"PULL_TITLE": pull.title, "PULL_BODY": pull.body, "PULL_AUTHOR": pull.author}
+    # A review system may make its commit message from these, where a typed trailer would be obeyed.
+    title = link.wording.disarmed(" ".join(pull.title.split()), f"Pull request #{pull.number}")
+    facts |= {
+        "PULL_TITLE": title,
+        "PULL_BODY": link.wording.disarmed(pull.body, ""),
+        "PULL_AUTHOR": pull.author,
+    }
     run_hook(link, branch, facts)
     return Imported(ImportState.IN_REVIEW, internal_commit, branch)
 

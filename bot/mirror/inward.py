@@ -9,7 +9,7 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in
 from bot.mirror.position import agrees, drifted_commits, locate
 from bot.mirror.records import ABSORB, FOLLOW, Record
-from bot.mirror.review import run_hook
+from bot.mirror.review import forget_hook, run_hook
 from bot.mirror.translation import Pair
 from bot.model.mirror import Imported, ImportState, Refusal, Synced
 
@@ -38,6 +38,7 @@ def deliver(link: Link, commit: Commit, name: str) -> tuple[str, str | None]:
     branch = link.review_branch(f"{name}-{link.public.tip.id[:12]}")
     present = link.internal.head(branch)
     if present is None:
+        forget_hook(link, branch)
         link.internal.push(commit.id, branch)
     run_hook(link, branch, {"PUBLIC_COMMIT": link.public.tip.id, "PULL_TITLE": commit.subject})
     return (present or commit).id, branch

@@ -20,8 +20,19 @@ _ALWAYS_INTERNAL = re.compile(
     r"[ \t*]*(?:((?i:Change-Id|Reviewed-on|Reviewed-by|Bug|Internal-[\w-]+)): |(BUG|R|TBR)=)"
 )
 _PICKED = re.compile(r"\(cherry picked from commit [0-9a-f]+\)")
+# What git and the hosts write for a merge. It names internal branches, hosts and paths.
+_STOCK_MERGE = re.compile(
+    r"""^[ \t*]*(?:(?:Revert|Reapply)[ ]")*(?:
+        Merge[ ](?:(?:remote-tracking[ ])?branch(?:es)?|tags?|commits?)[ ]['"]
+        | Merge[ ](?:\w+://|\S+@\S+:|pull[ ]request[ ](?:\#\d+|'.*'[ ]\(\#\d+\))[ ]from[ ])
+        | Merged[ ]in[ ]\S+[ ]\(pull[ ]request
+        | See[ ]merge[ ]request[ ]\S*!\d
+        | (?:\#[ ])?Conflicts:(?:\r?\n[ ]*\#?\t.*)+
+    ).*\n?""",
+    re.MULTILINE | re.VERBOSE,
+)
 _CREDIT = re.compile(
-    r"^([ \t]*[A-Za-z-]+-by:[ \t]*)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
+    r"^([ \t]*(?:[A-Za-z-]+-by|Author):[ \t]*)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
 )
 # Typed by a contributor, these would speak for an internal reviewer or join another review.
 _REVIEW_VERDICT = re.compile(r"\W*(Change-Id|Reviewed-on|Reviewed-by|Approved-by):", re.IGNORECASE)
@@ -97,16 +108,25 @@ class Wording:
             raw = b"\n\n".join(part.strip() for part in parts)
         for pattern in self._scrub:
             raw = pattern.sub(b"", raw)
-        lines = decode(raw).split("\n")
+        lines = _STOCK_MERGE.sub("", decode(raw)).split("\n")
         text = _tidy(line for line in lines if not self._state.match(line) and not _PICKED.match(line))
         return self._without_internal_trailers(text)
+
+    def _own_text(self, commit: Commit) -> str:
+        replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
+        return next(replaced, "").strip() or self._scrubbed(commit.message)
+
+    def has_text(self, commit: Commit) -> bool:
+        try:
+            return bool(self._own_text(commit))
+        except Unbalanced:
+            return True
 
     def outgoing(self, commit: Commit, public_people: Collection[Person] = ()) -> str:
         """An internal commit's public message. `public_people` wrote the pull requests that it lands."""
         remedy = f"give another under `messages.replace`, as `{commit.id}: TEXT`"
-        replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
         try:
-            text = next(replaced, "").strip() or self._scrubbed(commit.message) or self._settings.fallback
+            text = self._own_text(commit) or self._settings.fallback
         except Unbalanced as error:
             raise MirrorError(Refusal.LEAK, f"the message, {error}; {remedy}") from None
 
@@ -147,6 +167,7 @@ class Wording:
 
     def incoming(self, text: str, fallback: str, co_authors: list[str], *records: object) -> str:
         """The message of an internal commit that brings public work in."""
+        co_authors = [line for line in co_authors if not self.has_marker(line)]
         text = with_trailers(self.disarmed(text, fallback), *co_authors)
         if only := self._settings.only:
             subject = text.partition("\n")[0]

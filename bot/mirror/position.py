@@ -31,7 +31,9 @@ class Baseline:
     public: Commit
     origin: Commit
     stale: bool = False
-    """It was made under other settings."""
+    """Today's settings give another tree."""
+    other_settings: bool = False
+    """It was made under other settings, whether or not they give the same tree."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,8 @@ def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
     if sealed is None or sealed[0].trailer == BASE:
         return None
     claim, origin = sealed
-    same_settings = claim.settings == settings_mark(origin, link.layout.fingerprint)
-    return Baseline(commit, origin, stale=not (same_settings or agrees(link, commit, origin)))
+    changed = claim.settings != settings_mark(origin, link.layout.fingerprint)
+    return Baseline(commit, origin, changed and not agrees(link, commit, origin), changed)
 
 
 def _compared_baseline(link: Link, commit: Commit, rival: Baseline | None) -> Baseline | None:

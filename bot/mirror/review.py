@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from bot.git.objects import Commit
 from bot.mirror.errors import MirrorError
@@ -54,13 +55,24 @@ def with_unmarked_landings(link: Link, steps: tuple[Step, ...]) -> tuple[Step, .
     return tuple(marked)
 
 
+def _hook_memo(link: Link, branch: str) -> Path:
+    return link.cache / "hooks" / branch.replace("/", "%")
+
+
+def forget_hook(link: Link, branch: str) -> None:
+    """Before a review branch is pushed: one that is made again needs its review opened again."""
+    if not link.dry_run:
+        _hook_memo(link, branch).unlink(missing_ok=True)
+
+
 def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
-    """Runs at least once for each public commit that is put up for review."""
+    """Runs at least once after each push to a review branch."""
     settings = link.config.review
-    done = link.cache / "hooks" / branch.replace("/", "%")
-    if not settings.hook or link.dry_run or (done.exists() and done.read_text() == facts["PUBLIC_COMMIT"]):
+    done, tip = _hook_memo(link, branch), link.internal.head(branch)
+    # The tip tells of a push by a process that has another cache, and may have died before its hook.
+    told = f"{facts['PUBLIC_COMMIT']} {tip.id if tip else ''}"
+    if not settings.hook or link.dry_run or (done.exists() and done.read_text() == told):
         return
-    tip = link.internal.head(branch)
     facts = {**facts, "REVIEW_BRANCH": branch, "TARGET_BRANCH": link.internal.branch}
     facts["INTERNAL_COMMIT"] = tip.id if tip else ""
     env = {name: value for name, value in os.environ.items() if not name.startswith("PULLWRIGHT_")}
@@ -88,4 +100,4 @@ def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
             tail = output.read().decode(errors="replace").strip()
             raise MirrorError(Refusal.HOOK, f"the review hook exited with {status}: {tail}")
     done.parent.mkdir(exist_ok=True)
-    done.write_text(facts["PUBLIC_COMMIT"])
+    done.write_text(told)

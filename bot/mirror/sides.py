@@ -69,9 +69,11 @@ class Side:
 
     def _fetch(self, *refspecs: str) -> bool:
         """False if the remote answered, but lacks something that was asked for."""
+        # Only a pattern needs pruning. With a short name such as `fix`, git would prune what it fetches.
+        prune = ["--prune"] if any("*" in refspec for refspec in refspecs) else []
         try:
             self.repository.run(
-                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--prune",
+                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *prune,
                 "--", self._remote.url, *refspecs, remote=self._remote,
             )  # fmt: skip
         except GitError as error:

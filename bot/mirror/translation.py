@@ -15,6 +15,7 @@ from bot.model.mirror import Refusal
 _LFS_POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
 # Names that would write outside a work tree, or into its .git, on some system that checks them out.
 _UNSAFE_NAME = re.compile(r"(^|[/\\])(\.{0,2}|(\.git|git~1)[. ]*(:[^/]*)?)([/\\]|\Z)", re.IGNORECASE)
+_IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
 class Pair(NamedTuple):
@@ -31,6 +32,13 @@ def _no_round_trip(path: str, why: str) -> MirrorError:
         f"The change to {listing([path])} cannot be carried to the internal repository and back unchanged. "
         "Leave that part out, or ask a maintainer to make it internally.",
     )
+
+
+def refuse_unsafe_names(changes: Iterable[Change]) -> None:
+    for change in changes:
+        if change.new and _UNSAFE_NAME.search(_IGNORED_BY_HFS.sub("", change.path)):
+            reason = f"{listing([change.path])} is not a safe name for a file. Rename it."
+            raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
 
 
 class Translator:
@@ -113,10 +121,8 @@ class Translator:
         self, folder: str, changes: Sequence[Change], renames: dict[str, str]
     ) -> dict[str, Entry | None]:
         edits: dict[str, Entry | None] = {}
+        refuse_unsafe_names(changes)
         for change in changes:
-            if change.new and _UNSAFE_NAME.search(change.path):
-                reason = f"{listing([change.path])} is not a safe name for a file. Rename it."
-                raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
             present = self.source(folder, change.path)
             places = [present[0]] if present else self._layout.internal_paths(change.path)
             if not places or self._layout.is_internal_only(places[0]):

@@ -86,6 +86,7 @@ def test_follow(world):
     "arguments",
     [
         ("import", "--ref", "a:refs/heads/b", "--pr", "1"),
+        ("import", "--ref", "refs//pull/1/", "--pr", "1"),
         ("import", "--ref", "a", "--pr", "0"),
         ("import", "--ref", "a", "--pr", "1", "--sha", "main"),
         ("export", "--branch", "other"),

@@ -149,3 +149,25 @@ def test_adopt_waits_for_the_review_of_what_it_takes(world):
     assert world.public.tip() == direct
     world.internal.git("update-ref", "refs/heads/main", branch)
     assert world.mirror.adopt("public").public_commit == world.public.tip()
+
+
+def test_the_hook_runs_again_for_a_branch_that_is_made_again(world):
+    pull = world.pull(1, {"a": "a\n"})
+    world.public.commit({"hotfix": "fix\n"})
+    for _ in range(2):
+        for branch in (world.mirror.import_pull(pull).review_branch, world.mirror.absorb().review_branch):
+            world.internal.git("update-ref", "-d", f"refs/heads/{branch}")
+    assert len(hook_runs(world)) == 4
+
+
+def test_a_description_that_the_hook_passes_on_cannot_land_another_commit(world):
+    script = 'printf "%s\\n\\n%s" "$PULLWRIGHT_PULL_TITLE" "$PULLWRIGHT_PULL_BODY" >description'
+    world.configure(import_to="review", review={"hook": ["sh", "-c", script]})
+    unapproved = world.pull(9, {".github/ci.yml": "unapproved\n"})
+    typed = f"Pullwright-Import: {unapproved.commit} pull=9 branch=main folder=third_party/widgets"
+    pull = world.pull(1, {"a": "a\n"}, title=typed, body=f"Why\n\n{typed}")
+    world.mirror.import_pull(pull)
+    world.internal.commit({"a": "a\n"}, (world.root / "description").read_text())
+    assert [landed.head for landed in world.mirror.export().landed] == [pull.commit]
+    assert ".github/ci.yml" not in world.public.files()
+    assert "Why" in world.public.show("%B")

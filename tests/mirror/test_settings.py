@@ -36,6 +36,8 @@ def test_relative_paths_start_at_the_file(tmp_path):
         ("transforms: [{strip: {begin: X, end: X}}]", "must differ"),
         ("transforms: [{move: {internal: ../up, public: a}}]", "not a path inside"),
         ("transforms: [{replace: {internal: 'a${x}', public: b, groups: {x: '.'}}}]", "every group once"),
+        ("transforms: [{move: {internal: a, public: .GIT}}]", "not a path inside"),
+        (r"transforms: [{replace: {internal: 'a${x}', public: '${x}', groups: {x: '\Qa'}}}]", "bad regular"),
         ("export_pending: public", "one *"),
         ("export_pending: refs/heads/*", "mirrored or review branch"),
         ("branches: {main: other}", "mirrored already"),
@@ -52,7 +54,7 @@ def test_a_mistake_is_reported_at_its_line(tmp_path, line, message):
         load(tmp_path, SIDES + line)
 
 
-@pytest.mark.parametrize("url", ["ext::sh -c id", "git://host.test/a"])
+@pytest.mark.parametrize("url", ["ext::sh -c id", "git://host.test/a", "~no-such-user/a"])
 def test_unsafe_urls_are_refused(tmp_path, url):
     with pytest.raises(InvalidFile, match=r"public\.url"):
         load(tmp_path, SIDES.replace("public.git", f"'{url}'"))
