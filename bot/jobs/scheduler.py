@@ -152,12 +152,17 @@ def schedule(
     return decision
 
 
-def worth_showing(booking: Booking, wait: Wait, now: datetime) -> bool:
-    """Whether the check should change. A move within a band of positions is not worth a write to GitHub."""
+def worth_showing(booking: Booking, wait: Wait, now: datetime, siblings: int = 1) -> bool:
+    """Whether the check should change. A move within a band of positions is not worth a write to GitHub.
+
+    `siblings` is how many runs of its pull request wait. They share its hourly writes, which results need.
+    """
 
     def coarse(wait: Wait) -> Wait:
-        return replace(wait, position=wait.position and band(wait.position)[0])
+        # These two alternate whenever chips come free, so a check has one sentence for both.
+        reason = "chips" if wait.reason == "behind" else wait.reason
+        return replace(wait, reason=reason, position=wait.position and band(wait.position)[0])
 
     if booking.shown is None or booking.shown_at is None:
         return True
-    return coarse(booking.shown) != coarse(wait) and now - booking.shown_at >= QUIET
+    return coarse(booking.shown) != coarse(wait) and now - booking.shown_at >= QUIET * siblings

@@ -1,6 +1,7 @@
 """Starting the runs that the scheduler admits, and stopping cancelled ones."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -101,11 +102,12 @@ def _decide(
     decision = scheduler.schedule(tickets, capacities, recent, Purse(budgets, spent, now), now)
     for id in decision.start:
         _admit(connection, claims[id], now)
+    siblings = Counter((claims[id].run.repo_id, claims[id].run.pull) for id in decision.waits)
     for id, wait in decision.waits.items():
         run, ticket = claims[id].run, claims[id].ticket
-        shown_at = now if scheduler.worth_showing(run.booking, wait, now) else None
-        if shown_at or wait != run.booking.wait:
-            bookings.keep_waiting(connection, run, ticket.pool, ticket.chips, wait, shown_at)
+        shows = scheduler.worth_showing(run.booking, wait, now, siblings[run.repo_id, run.pull])
+        if shows or wait != run.booking.wait:
+            bookings.keep_waiting(connection, run, ticket.pool, ticket.chips, wait, now if shows else None)
     return decision
 
 

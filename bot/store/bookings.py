@@ -13,6 +13,9 @@ from bot.store.database import insert
 from bot.store.schedule_tables import bookings
 from bot.store.tables import repos
 
+# A run that starts this soon after it is admitted needs one write to its check, not two.
+_USUAL_START_SECONDS = 30
+
 
 def _put(connection: Connection, run: Run, **values: Any) -> None:
     author = run.request.author
@@ -47,7 +50,7 @@ def admit(connection: Connection, run: Run, pool: str, chips: int, timeout: floa
         shown=None,
     )
     if run.booking.shown:
-        runs.report(connection, run)
+        runs.report(connection, run, _USUAL_START_SECONDS)
 
 
 def release(connection: Connection, run: Run) -> None:

@@ -103,10 +103,10 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
     )
 
 
-def report(connection: Connection, run: Run) -> None:
+def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
     """Have its check brought up to date."""
     key = queue.Key("pull", run.repo_id, run.pull) if run.pull else queue.Key("branch", run.repo_id)
-    queue.make_due(connection, key)
+    queue.make_due(connection, key, after_seconds)
 
 
 def _advance(connection: Connection, run: Run, **values: Any) -> None:

@@ -49,9 +49,12 @@ def waiting(wait: Wait, accelerator: str) -> tuple[str, str]:
         return f"Waiting for {_whose(wait.allowance)} chip-hour budget", f"{about_budget(wait)} {ways}"
     low, high = band(wait.position or 1)
     position = f"position {low}" if low == high else f"position {low} to {high}"
+    reason = REASONS[wait.reason]
+    if low > 1 and wait.reason != "slots":
+        reason = f"{REASONS['chips']}, or they are kept for a run that is ahead"
     return (
         f"Queued for {accelerator}: {position}",
-        f"It is at {position} in line, and {REASONS[wait.reason]}. Authors take turns, so that can change.",
+        f"It is at {position} in line, and {reason}. Authors take turns, so that can change.",
     )
 
 

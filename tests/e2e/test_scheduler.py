@@ -1,6 +1,7 @@
 """The line, budgets, the operator's commands and flaky tests, through the server."""
 
 import json
+from functools import partial
 
 from click.testing import CliRunner
 
@@ -266,3 +267,29 @@ async def test_a_runs_page_shows_benchmarks_and_a_refused_kernel_as_text(stage, 
     assert "No chips were used. The rehearsal failed while lowering" in pages["refused"]
     assert "&lt;b&gt;bad block" in pages["refused"]
     assert "re-run button to try again" in summary(checks["unlucky / landed"])
+
+
+async def test_a_run_that_awaits_its_machines_keeps_its_chips_across_a_restart(stage, monkeypatch):
+    submitted = []
+
+    async def await_machines(_runners, work, stop, _started):
+        submitted.append(work.pull)
+        await stop.wait()
+        return RunResult("cancelled")
+
+    monkeypatch.setattr(Runners, "execute", await_machines)
+    await stage.set_up(rules({"test": on_chips("true")}), server={"pools": POOLS})
+    first = await stage.open(author=stage.colleague, settle=False)
+    await until(lambda: submitted, "the first run to be admitted")
+    second = await stage.open(author=stage.maintainer, settle=False)
+    await titled(stage, second, "position 1")
+    operator(stage, "prioritise", (await stage.runs(second))[0].request.id)
+    await stage.stop()
+    monkeypatch.setattr(stage, "settle", partial(stage.settle, runs=False))
+    await stage.start()
+    await until(lambda: len(submitted) > 1, "a run to be taken up")
+    assert submitted == [first, first]
+
+    await stage.say(stage.colleague, first, "/cancel")
+    await until(lambda: submitted == [first, first, second], "the chips to pass on")
+    assert (await stage.runs(first))[0].result.chip_hours == 0

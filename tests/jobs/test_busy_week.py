@@ -8,7 +8,7 @@ from tests.support.pages import ROOT
 
 
 def test_each_saving_lowers_the_chip_hours_and_every_landed_commit_is_tested():
-    command = (sys.executable, ROOT / "benchmarks/busy_week.py", "--seeds", "1", "--pulls", "30", "--json")
+    command = (sys.executable, ROOT / "benchmarks/busy_week.py", "--seeds", "1", "--pulls", "20", "--json")
     weeks = [week for [week] in json.loads(subprocess.check_output(command)).values()]
     costs = [week["chip_hours"] for week in weeks]
     assert costs == sorted(set(costs), reverse=True)

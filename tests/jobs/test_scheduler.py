@@ -153,4 +153,10 @@ def test_a_run_that_moves_up_from_100_changes_its_check_eight_times():
             booking = Booking(shown=wait, shown_at=now)
             shown.append(band(position))
     assert shown == [(81, 160), (41, 80), (21, 40), (11, 20), (6, 10), (3, 5), (2, 2), (1, 1)]
-    assert not worth_showing(booking, Wait("behind", 50), booking.shown_at + QUIET / 2)
+
+
+def test_a_check_is_left_alone_for_a_while_and_longer_in_a_large_matrix():
+    booking, moved = Booking(shown=Wait("chips", 50), shown_at=NOW), Wait("chips", 2)
+    assert not worth_showing(booking, Wait("behind", 50), NOW + 99 * QUIET)
+    assert not worth_showing(booking, moved, NOW + QUIET / 2)
+    assert [worth_showing(booking, moved, NOW + n * QUIET, siblings=20) for n in (19, 20)] == [False, True]
