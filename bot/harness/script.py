@@ -34,7 +34,8 @@ class Script:
 
     def _enter(self, phase: str) -> str:
         """`setup` may have relaxed the shell, and a failure would then go unnoticed."""
-        return f"set -eo pipefail; echo {phase} >| {self._at('phase')}; cd {quote(str(self._workspace.checkout))}"
+        checkout = quote(str(self._workspace.checkout))
+        return f"set -eo pipefail; echo {phase} >| {self._at('phase')}; cd {checkout}"
 
     def _become_the_slice(self) -> list[str]:
         self._entry("stand_in", "site/sitecustomize.py")
