@@ -12,7 +12,7 @@ COMMANDS = {
     "check": ("check", "Validate rule, server or mirror files."),
     "plan": ("plan", "Show what the bot would do for a change, and why."),
     "deliveries": ("deliveries", "List stored webhook deliveries."),
-    "cla": ("cla", "List and revoke signatures."),
+    "cla": ("cla", "Import, list, export, revoke and erase signatures."),
     "jobs": ("jobs", "Run or render a test job."),
     "runs": ("runs", "List, cancel and prioritise runs."),
     "mirror": ("mirror", "Sync a public and an internal repository."),

@@ -21,35 +21,84 @@ class CommandSpec:
 _ANYONE, _WRITE = ("anyone",), ("write",)
 _AUTHOR_OR_TRIAGE, _AUTHOR_OR_WRITE = ("author", "triage"), ("author", "write")
 
-# fmt: off
-COMMANDS = {spec.name: spec for spec in (
-    CommandSpec("help", "", "List the commands and who may use them.", _ANYONE),
-    CommandSpec("why", "", "Explain every gate and label, with its rule's file and line.", _ANYONE),
-    CommandSpec("ok-to-test", "[SHA or cancel]", "Let this commit be tested, and start the jobs that have not run.",
-                _WRITE, "test"),
-    CommandSpec("test", "[JOB... or all] [SHA]", "Let this commit be tested, and run the jobs even if they have run.",
-                _WRITE, "test", aliases=("gcbrun",)),
-    CommandSpec("retest", "[SHA]", "Run the failed jobs again, on a commit that may be tested.", _AUTHOR_OR_WRITE),
-    CommandSpec("cancel", "[JOB...]", "Stop queued and running jobs.", _AUTHOR_OR_WRITE),
-    CommandSpec("lgtm", "[SHA or cancel]", "Approve this commit.", _WRITE, "approve", cancel_aliases=("remove-lgtm",)),
-    CommandSpec("approve", "[SHA or cancel]", "Approve this commit. The same right makes a review count.",
-                _WRITE, "approve", cancel_aliases=("remove-approve",)),
-    CommandSpec("hold", "[REASON or cancel]", "Keep the pull request from landing.", _AUTHOR_OR_WRITE,
-                cancel_aliases=("remove-hold",)),
-    CommandSpec("unhold", "", "Lift the holds. An author can lift only their own.", _AUTHOR_OR_WRITE),
-    CommandSpec("label", "LABEL[, LABEL...]", "Add labels that exist and that grant nothing.", ("triage",)),
-    CommandSpec("remove-label", "LABEL[, LABEL...]", "Remove such labels.", ("triage",)),
-    CommandSpec("assign", "[@LOGIN...]", "Assign people, or yourself.", _AUTHOR_OR_TRIAGE),
-    CommandSpec("unassign", "[@LOGIN...]", "Unassign people, or yourself.", _AUTHOR_OR_TRIAGE),
-    CommandSpec("cc", "[cancel] [@LOGIN or @ORG/TEAM...]", "Request reviews, or withdraw the requests.",
-                _AUTHOR_OR_TRIAGE, cancel_aliases=("uncc",)),
-    CommandSpec("cla", "[sign or check]", "Sign the contributor agreement, or check it again.", _ANYONE,
-                aliases=("check-cla",)),
-    CommandSpec("sync", "[SHA]", "Try a failed import or merge again.", _WRITE),
-    CommandSpec("merge", "[SHA or cancel]", "Land this commit once every gate holds.", _WRITE, "land"),
-    CommandSpec("override", "CHECK REASON [SHA]", "Pass one check on this commit, with the reason on record.",
-                ("admin",), "override"),
-)}
-# fmt: on
+COMMANDS = {
+    spec.name: spec
+    for spec in (
+        CommandSpec("help", "", "List the commands and who may use them.", _ANYONE),
+        CommandSpec("why", "", "Explain every gate and label, with its rule's file and line.", _ANYONE),
+        CommandSpec(
+            "ok-to-test",
+            "[SHA or cancel]",
+            "Let this commit be tested, and start the jobs that have not run.",
+            _WRITE,
+            "test",
+        ),
+        CommandSpec(
+            "test",
+            "[JOB... or all] [SHA]",
+            "Let this commit be tested, and run the jobs even if they have run.",
+            _WRITE,
+            "test",
+            aliases=("gcbrun",),
+        ),
+        CommandSpec(
+            "retest", "[SHA]", "Run the failed jobs again, on a commit that may be tested.", _AUTHOR_OR_WRITE
+        ),
+        CommandSpec("cancel", "[JOB...]", "Stop queued and running jobs.", _AUTHOR_OR_WRITE),
+        CommandSpec(
+            "lgtm",
+            "[SHA or cancel]",
+            "Approve this commit.",
+            _WRITE,
+            "approve",
+            cancel_aliases=("remove-lgtm",),
+        ),
+        CommandSpec(
+            "approve",
+            "[SHA or cancel]",
+            "Approve this commit. The same right makes a review count.",
+            _WRITE,
+            "approve",
+            cancel_aliases=("remove-approve",),
+        ),
+        CommandSpec(
+            "hold",
+            "[REASON or cancel]",
+            "Keep the pull request from landing.",
+            _AUTHOR_OR_WRITE,
+            cancel_aliases=("remove-hold",),
+        ),
+        CommandSpec("unhold", "", "Lift the holds. An author can lift only their own.", _AUTHOR_OR_WRITE),
+        CommandSpec(
+            "label", "LABEL[, LABEL...]", "Add labels that exist and that grant nothing.", ("triage",)
+        ),
+        CommandSpec("remove-label", "LABEL[, LABEL...]", "Remove such labels.", ("triage",)),
+        CommandSpec("assign", "[@LOGIN...]", "Assign people, or yourself.", _AUTHOR_OR_TRIAGE),
+        CommandSpec("unassign", "[@LOGIN...]", "Unassign people, or yourself.", _AUTHOR_OR_TRIAGE),
+        CommandSpec(
+            "cc",
+            "[cancel] [@LOGIN or @ORG/TEAM...]",
+            "Request reviews, or withdraw the requests.",
+            _AUTHOR_OR_TRIAGE,
+            cancel_aliases=("uncc",),
+        ),
+        CommandSpec(
+            "cla",
+            "[sign or check]",
+            "Sign the contributor agreement, or check it again.",
+            _ANYONE,
+            aliases=("check-cla",),
+        ),
+        CommandSpec("sync", "[SHA]", "Try a failed import or merge again.", _WRITE),
+        CommandSpec("merge", "[SHA or cancel]", "Land this commit once every gate holds.", _WRITE, "land"),
+        CommandSpec(
+            "override",
+            "CHECK REASON [SHA]",
+            "Pass one check on this commit, with the reason on record.",
+            ("admin",),
+            "override",
+        ),
+    )
+}
 
 ALIASES = {alias: spec.name for spec in COMMANDS.values() for alias in (*spec.aliases, *spec.cancel_aliases)}

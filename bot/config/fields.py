@@ -55,7 +55,10 @@ def _regex(pattern: str) -> str:
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path | None = (info.context or {}).get("folder")
-    return folder / path.expanduser() if folder else path
+    try:
+        return folder / path.expanduser() if folder else path
+    except RuntimeError:
+        raise ValueError(f"`{path.parts[0]}` is nobody's home folder; give the whole path") from None
 
 
 def _label(name: str) -> str:

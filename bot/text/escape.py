@@ -26,7 +26,7 @@ def code(text: str, limit: int = 200) -> str:
 
 
 def block(text: str, limit: int = 20_000) -> str:
-    """A code block that holds the text's end. Lines are indented, as some bots obey a slash even in a fence."""
+    """A code block that holds the text's end. No line starts with a slash, which some bots would obey."""
     text = _INVISIBLE.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
     text = re.sub("`{10,}", "`" * 9, re.sub(r"(?m)^/", " /", text))
     text = text.encode()[-limit:].decode(errors="ignore").strip("\n")

@@ -110,3 +110,11 @@ def test_init_writes_a_valid_file_with_the_labelers_rules_and_replaces_none(tmp_
     before = written.read_text()
     assert "--force" in pullwright("init", "--repo", tmp_path, status=1).stderr
     assert written.read_text() == before
+
+
+def test_a_path_in_nobodys_home_is_an_error_at_its_line(tmp_path):
+    (tmp_path / "server.yaml").write_text("version: 1\nmirrors: {acme/a: ~no-such-user/mirror.yaml}\n")
+    assert (
+        "nobody's home folder"
+        in pullwright("check", "--kind", "server", tmp_path / "server.yaml", status=2).stdout
+    )
