@@ -76,6 +76,8 @@ def import_file(
     url = operator_settings(with_key=False).database_url
     with reporting_store_errors(), closing(Database.open(url)) as database:
         new, list_changes = database.call(_store, found.archive)
+        if any(one.action == "erase" for one in new):
+            database.call(signatures.drop_old_pages)
     for note in found.notes[:MAX_NOTES]:
         click.echo(note, err=True)
     if len(found.notes) > MAX_NOTES:

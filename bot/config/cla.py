@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -29,6 +30,19 @@ def company_domain(typed: str) -> str:
     return domain
 
 
+def _legible(file: Path) -> Path:
+    """People must be shown the very words whose hash they sign."""
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except OSError:
+        return file  # named with the server file's other missing paths
+    except UnicodeDecodeError:
+        text = ""
+    if not text.strip() or "\0" in text:
+        raise ValueError(f"{file.name} is empty or in another encoding; save the agreement as text in UTF-8")
+    return file
+
+
 Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]
 
 
@@ -51,7 +65,7 @@ class Company(Section):
 class AgreementSettings(Section):
     version: str = Field(min_length=1)
     """The version that people sign. Changing it asks everyone to sign again."""
-    text: LocalPath
+    text: Annotated[LocalPath, AfterValidator(_legible)]
     """The file that holds the agreement's text."""
     title: str = "Contributor License Agreement"
     also_accepts: Many[str] = ()

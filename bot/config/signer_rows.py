@@ -25,6 +25,11 @@ _COLUMNS = {
 }  # fmt: skip
 _MEANINGS = {header: meaning for meaning, headers in _COLUMNS.items() for header in headers}
 _NOTHING = {"", "-", "null", "none", "undefined", "n/a", "na"}
+# What a spreadsheet leaves of a cell that it took for a formula, such as `@login`.
+_SPOILT = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|N/A)")
+_ONE_WORD_TITLE = re.compile(
+    r"(cla-?)?(signers|signatories|signatures|contributors|users|names?|accounts|handles):?", re.IGNORECASE
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f")) | {0xA0: " ", 0x202F: " "}
 
 
@@ -60,6 +65,8 @@ def _row(line: int, columns: list[tuple[str, str | None]], cells: list[str]) -> 
         if meaning is None:
             row.details[header.removeprefix("field:")] = cell
         elif meaning == "evidence":
+            if header == "binding" and cell in ("no_account", "newer_account"):
+                row.skipped = "it counted for nobody where it was exported"
             row.evidence.append(f"{header}: {cell}")
         elif meaning == "either":
             setattr(row, "id" if re.fullmatch(r"[\d,]+(\.0+)?", cell) else "login", cell)
@@ -115,17 +122,28 @@ def _holds_a_row(cell: str, delimiter: str, width: int) -> bool:
     return "\n" in cell and cell.count(delimiter) >= width - 1 > 0
 
 
+def _is_comment(cells: list[str]) -> bool:
+    return not (_SPOILT.fullmatch(cells[0]) or (cells[0][1:].isdigit() and any(cells[1:])))
+
+
 def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> Iterator[Row]:
     names = [_letters(name) for name in header]
     columns: list[tuple[str, str | None]] = []
+    # After this column cla-assistant puts what signers typed, under whatever headers the project chose.
+    fixed = names.index("signedfororganization") + 1 if "signedfororganization" in names else 0
+    if not {"username", "signedat", "revokedat"} <= set(names[:fixed]):
+        fixed = 0
     for position, name in enumerate(header):
-        meaning = None if name.startswith("field:") else _MEANINGS.get(names[position])
+        custom = name.startswith("field:") or 0 < fixed <= position
+        meaning = None if custom else _MEANINGS.get(names[position])
         taken = meaning != "evidence" and meaning in (earlier for _, earlier in columns)
         columns.append((name or f"column {position + 1}", None if taken else meaning))
     width = max(position for position, name in enumerate(header, 1) if name)
     needed = max(at for at, (_, meaning) in enumerate(columns, 1) if meaning in ("login", "either", "signed"))
+    # A row that stops short may have lost its revocation.
+    needed = max(needed, fixed)
     for line, cells in _lines(text, delimiter):
-        if line <= header_line or cells == header or cells[0].startswith("#"):
+        if line <= header_line or cells == header or (cells[0][:1] == "#" and _is_comment(cells)):
             continue
         extra = max(at for at, cell in enumerate(cells[width:], 1) if cell) if any(cells[width:]) else 0
         if extra > 0 and "lfid" in names and "name" in names:
@@ -145,9 +163,10 @@ def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> It
 def _plain_list(text: str) -> Iterator[Row]:
     first = True
     for number, line in enumerate(text.splitlines(), 1):
-        if login := re.sub(r"(^|\s)#.*|^[-*] ", "", line).strip(_DELIMITERS + " \"'"):
-            is_title = first and " " in login and not re.search(r"[,;\t@]", login)
-            yield Row(number, login, skipped="taken for a title" if is_title else "")
+        kept = line if _SPOILT.match(line) else re.sub(r"(^|\s)#.*|^[-*] ", "", line)
+        if login := kept.strip(_DELIMITERS + " \"'"):
+            is_title = (" " in login and not re.search(r"[,;\t@]", login)) or _ONE_WORD_TITLE.fullmatch(login)
+            yield Row(number, login, skipped="taken for a title" if first and is_title else "")
             first = False
 
 

@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from bot.config.cla import OutsideVerdict
 from bot.model.cla import Agreement, mail_domain
 from bot.model.people import Account
-from bot.model.plan import GateState, Label
+from bot.model.plan import Check, GateState, Label
 from bot.model.pulls import Identity
 from bot.policy.conditions import outside_checks
+from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger, digest
@@ -48,7 +49,20 @@ def _shown_ruling_id(agreement: Agreement) -> str:
 def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
     """Whether this very text had been shown here, so that nobody signs what they could not have read."""
     ruling = ledger.rulings.get(_shown_ruling_id(agreement))
-    return ruling is not None and ruling.at.replace(microsecond=0) <= at
+    if ruling is None or ruling.at.replace(microsecond=0) > at:
+        return False
+    # A ruling is stored before its check is written, and that write may have failed.
+    pull, name = ledger.pull, ledger.rules.cla.check
+    written = [one.external_id for one in pull.checks if one.ours and one.name == name]
+    if not written:
+        return ruling.details != (pull.head,)
+    return any(f"{ruling.id}:{external_id}" in ledger.rulings for external_id in written)
+
+
+def _note_shown(ledger: Ledger, agreement: Agreement, check: Check) -> None:
+    ruling = ledger.rule(_shown_ruling_id(agreement), "shown", (ledger.pull.head,))
+    [write] = check_writes([check], ledger.pull.number, ledger.pull.head, ())
+    ledger.rule(f"{ruling.id}:{write.external_id}", "shown")
 
 
 def page_only(ledger: Ledger, agreement: Agreement) -> str:
@@ -60,9 +74,9 @@ def _people(ledger: Ledger) -> _People:
     found, by_id = _People(), dict[int, Account]()
 
     def require(account: Account, *commits: str) -> None:
-        account = by_id.setdefault(account.id, account)
+        # An App's address may pair any id with an exempt name, which must not rub off on that id.
         if account.login.lower() not in exempt:
-            found.accounts.setdefault(account, []).extend(commits)
+            found.accounts.setdefault(by_id.setdefault(account.id, account), []).extend(commits)
 
     if opener := ledger.pull.author:
         require(opener)
@@ -116,7 +130,6 @@ def _own_verdict(ledger: Ledger, name: str) -> _Verdict:
         return _Verdict("failed", text.undefined(name))
     if not text.can_show(current, url):
         return _Verdict("failed", text.too_long(current))
-    ledger.rule(_shown_ruling_id(current), "shown")
     people = _people(ledger)
     covered = {account: _is_covered(ledger, current, account, people) for account in people.accounts}
     unsigned = {account: commits for account, commits in people.accounts.items() if covered[account] is False}
@@ -174,4 +187,7 @@ def judge(ledger: Ledger) -> Findings:
     place = ledger.rules.place("cla", "outside" if rules.outside else "agreement")
     found = gate(rules.check, verdict.state, verdict.words, place, ledger.snapshot.head_moved_at)
     check = check_of(found, title=verdict.title, details=verdict.details)
+    # Only a verdict that offers the agreement has details.
+    if verdict.details and (offered := agreement(ledger)):
+        _note_shown(ledger, offered, check)
     return Findings([found], [check], _labels(ledger, verdict.state))

@@ -1,10 +1,11 @@
 """Imported entries that have only a login, and the one time that each is matched to an account."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from bot.model.cla import Entry
 from bot.model.people import Account
@@ -16,6 +17,13 @@ from bot.store.tables import claims, people, signatures
 BINDING = queue.Key("sweep")
 _PENDING = claims.c.state == "pending"
 _SETTLE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.account_id.is_(None))
+_JOINED = signatures.outerjoin(claims, claims.c.entry == signatures.c.id)
+_OWNER = func.coalesce(signatures.c.account_id, claims.c.account_id)
+# A spreadsheet may drop a signature's time of day, or its zone.
+_SAME_SIGNATURE = timedelta(days=1)
+# The id and the creation time of the account that has a login now.
+Holder = tuple[int, datetime]
+_Row = Row[*tuple[Any, ...]]
 
 
 def add(connection: Connection, entries: Iterable[Entry]) -> None:
@@ -48,30 +56,58 @@ def next_logins(connection: Connection, limit: int) -> list[str]:
     return list(dict.fromkeys(logins))[:limit]
 
 
-def settle(connection: Connection, holders: Mapping[str, tuple[int, datetime] | None]) -> None:
-    """`holders` has, for each login, the id and the creation time of the account that has it now."""
-    outcomes = []
-    for row in connection.execute(select(claims).where(_PENDING, claims.c.login.in_(list(holders)))):
-        holder = holders[row.login]
-        id = holder[0] if holder and holder[1] <= row.made_by else None
-        state = "bound" if id else "newer_account" if holder else "no_account"
-        outcomes.append({"key": row.entry, "state": state, "account_id": id})
+def _twins(claim: _Row, signed: Sequence[_Row]) -> list[_Row]:
+    """The signatures under its login that may be this very one, from another file or for another version."""
+    if any(one.at is None and one.made_by == claim.made_by for one in signed):
+        return list(signed)
+    return [one for one in signed if one.at and abs(one.at - claim.made_by) <= _SAME_SIGNATURE]
+
+
+def _outcome(claim: _Row, twins: Sequence[_Row], holder: Holder | None) -> tuple[str, int | None]:
+    """What is known of a twin goes before who has the login today."""
+    owners, made_by = {one.owner for one in twins if one.owner}, claim.made_by
+    if not owners:
+        if refusal := next((one.state for one in twins if one.state != "pending"), None):
+            return refusal, None
+        made_by = min([made_by, *(one.made_by for one in twins)])
+    elif holder is None or holder[0] not in owners:
+        return ("bound", owners.pop()) if len(owners) == 1 else ("no_account", None)
+    if holder is None:
+        return "no_account", None
+    return ("bound", holder[0]) if holder[1] <= made_by else ("newer_account", None)
+
+
+def settle(connection: Connection, holders: Mapping[str, Holder | None]) -> None:
+    login = func.lower(signatures.c.login)
+    facts = (signatures.c.agreement, signatures.c.action, signatures.c.at, claims.c.made_by, claims.c.state)
+    query = select(signatures.c.id, login.label("login"), _OWNER.label("owner"), *facts).select_from(_JOINED)
+    rows = connection.execute(query.where(login.in_(list(holders)))).all()
+    signed = defaultdict(list)
+    for row in rows:
+        if row.action == "sign":
+            signed[row.agreement, row.login].append(row)
+    outcomes = {
+        row.id: _outcome(row, _twins(row, signed[row.agreement, row.login]), holders[row.login])
+        for row in rows
+        if row.state == "pending"
+    }
     if outcomes:
-        connection.execute(_SETTLE.where(_PENDING), outcomes)
-    waiting.wake_for(connection, [holder[0] for holder in holders.values() if holder], list(holders))
+        values = [{"key": key, "state": state, "account_id": id} for key, (state, id) in outcomes.items()]
+        connection.execute(_SETTLE.where(_PENDING), values)
+    waiting.wake_for(connection, {id for _, id in outcomes.values() if id}, list(holders))
 
 
 def follow_signatures(connection: Connection) -> None:
     """A revocation by login belongs to whoever signed under that login, whatever they are called now."""
-    joined = signatures.outerjoin(claims, claims.c.entry == signatures.c.id)
-    owner = func.coalesce(signatures.c.account_id, claims.c.account_id)
-    query = select(signatures.c.id, signatures.c.agreement, signatures.c.login, signatures.c.at, owner)
-    query = query.select_from(joined)
-    if not (loose := connection.execute(query.where(signatures.c.action == "revoke", owner.is_(None))).all()):
+    query = select(signatures.c.id, signatures.c.agreement, signatures.c.login, signatures.c.at, _OWNER)
+    query = query.select_from(_JOINED)
+    if not (
+        loose := connection.execute(query.where(signatures.c.action == "revoke", _OWNER.is_(None))).all()
+    ):
         return
     signed = defaultdict(list)
     for _, agreement, login, at, id in connection.execute(
-        query.where(signatures.c.action == "sign", owner.is_not(None))
+        query.where(signatures.c.action == "sign", _OWNER.is_not(None))
     ):
         signed[agreement, login.lower()].append((at.timestamp() if at else 0, id))
     outcomes = [

@@ -32,6 +32,9 @@ def _stored(one: Entry) -> tuple[object, ...]:
 
 
 def _append(connection: Connection, new: Sequence[Entry]) -> None:
+    if connection.dialect.name == "sqlite":
+        # Before details are first written too, as a page that splits leaves a copy of its rows behind.
+        connection.exec_driver_sql("PRAGMA secure_delete=ON")
     insert_rows(connection, signatures, _STORED, list(map(_stored, new)))
     claims.add(connection, new)
     personal = [(one.id, msgspec.json.encode(one.details).decode()) for one in new if one.details]
@@ -167,8 +170,6 @@ def revoke_signer(connection: Connection, signer: Signer, at: datetime, reason: 
 
 def erase(connection: Connection, signer: Signer, at: datetime, reason: str) -> int:
     """Delete a person's details, and record that. Gives the number of signatures that had any."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("PRAGMA secure_delete=ON")
     theirs = signer_details.c.entry.in_([one.id for one in signer.entries])
     _append(connection, _follow_up(signer, "erase", at, reason))
     return connection.execute(delete(signer_details).where(theirs)).rowcount
@@ -179,6 +180,14 @@ def drop_old_pages(connection: Connection) -> None:
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("COMMIT")
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _follow_erasures(connection: Connection, found: Sequence[Entry], new: Sequence[Entry]) -> None:
+    """An erasure in another record's export deletes here what it deleted there."""
+    if erased := {(one.agreement, one.owner or one.login.lower()) for one in new if one.action == "erase"}:
+        for one in found:
+            if not one.details and (one.agreement, one.owner or one.login.lower()) in erased:
+                connection.execute(delete(signer_details).where(signer_details.c.entry == one.id))
 
 
 def add_imported(connection: Connection, found: Sequence[Entry]) -> list[Entry]:
@@ -199,6 +208,7 @@ def add_imported(connection: Connection, found: Sequence[Entry]) -> list[Entry]:
         for one in {one.id: one for one in found if one.id not in known}.values()
     ]
     _append(connection, new)
+    _follow_erasures(connection, found, new)
     claims.follow_signatures(connection)
     claims.make_due_if_pending(connection)
     if new:

@@ -11,7 +11,8 @@ from bot.text.gates import Words
 from bot.text.phrases import codes, count, joined, person, short
 
 _INLINE_BYTES = 40_000
-_MOST_ROWS = 40
+# Few enough that the longest rows leave room in a check for a whole quoted agreement.
+_MOST_ROWS = 20
 SIGNED: Words = ("Everyone has signed", "")
 EXEMPT: Words = ("Everyone is exempt", "")
 DELETED_OPENER: Words = ("The opener's account is deleted", "An admin can use `/override`.")

@@ -176,3 +176,62 @@ def test_exports_import_back_and_the_csv_holds_no_formula(cla, tmp_path):
         assert target("export", "--json").stdout == whole
     from_csv.load(table)
     assert from_csv.listed() == cla.listed()
+
+
+@pytest.mark.parametrize("header", ["ID", "GitHub ID", "Version", "Agreement", "Evidence"])
+def test_what_a_signer_typed_in_a_custom_field_is_only_a_personal_detail(cla, header):
+    cla.load(ASSISTANT.replace("Full name", header).replace("Zoë Signer", "90417").replace("=1+1", "5"))
+    assert cla.listed() == LISTED
+    assert cla.listed(["version"]) == [(None,), (None,)]
+    cla("erase", "first")
+    assert '90417"' not in cla("export", "--json").stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (ASSISTANT.rpartition(",2024-05-06")[0], "in:4:1: the row has 7 cells"),
+        (ASSISTANT.replace("\nsecond", "\n#NAME?"), "in:4:1: '#NAME?' is not a GitHub login"),
+        ("first\n#NAME?\n", "in:2:1: '#NAME?' is not a GitHub login"),
+    ],
+    ids=["cut-before-the-revocation", "spoilt-cell", "spoilt-line"],
+)
+def test_a_row_that_was_cut_short_or_spoilt_by_a_spreadsheet_is_not_passed_over(cla, content, said):
+    assert said in cla.load(content, status=2).stderr
+    assert cla.listed() == []
+
+
+def test_a_row_may_start_with_a_pull_requests_number_and_a_comment_is_still_skipped(cla):
+    cla.load("pull,login\n# checked, twice\n#12,first\n")
+    assert cla.listed(["login"]) == [("first",)]
+
+
+def test_a_title_of_one_word_is_not_taken_for_a_signer(cla):
+    assert "in:1: left out: taken for a title" in cla.load("Contributors\nfirst\nsigners\n").stderr
+    assert cla.listed(["login"]) == [("first",), ("signers",)]
+
+
+def test_a_row_that_counted_for_nobody_gets_no_second_chance_through_the_csv(cla):
+    done = cla.load("login,id,signed_at,binding\nfirst,,,no_account\nsecond,,,pending\n")
+    assert "in:2: left out: it counted for nobody" in done.stderr
+    assert cla.listed(["login"]) == [("second",)]
+
+
+def test_an_erasure_in_an_export_erases_here_too(cla, tmp_path):
+    cla.load(ASSISTANT)
+    copy = Terminal(tmp_path / "copy")
+    copy.load(cla("export", "--json").stdout)
+    cla("erase", "first")
+    copy.load(after := cla("export", "--json").stdout)
+    assert copy("export", "--json").stdout == after
+    assert not any("Zoë".encode() in file.read_bytes() for file in (copy.folder / "data").iterdir())
+
+
+@pytest.mark.parametrize("text", [b" \n", "Terms".encode("utf-16"), "“Terms”".encode("cp1252")])
+def test_an_agreement_that_could_not_be_shown_as_written_is_refused(cla, text):
+    (cla.folder / "cla.md").write_bytes(text)
+    (server := cla.folder / "server.yaml").write_text(
+        "version: 1\nagreements: {acme: {version: b, text: cla.md}}"
+    )
+    cla.env["PULLWRIGHT_CONFIG"] = str(server)
+    assert "as text in UTF-8" in cla.load("first\n", status=2).stderr

@@ -1,3 +1,7 @@
+from dataclasses import replace
+
+import pytest
+
 CLA, RULES = "cla/pullwright", "cla: {agreement: acme, exempt: ['helper[bot]', tool@example.com]}"
 
 
@@ -109,3 +113,26 @@ async def test_rules_can_name_only_an_agreement_that_the_operator_allows_them(st
     state, summary = await verdict(stage, await stage.open())
     assert state == "failure"
     assert "has not given this repository an agreement" in summary
+
+
+@pytest.mark.parametrize("new_version", [False, True])
+async def test_a_comment_signs_nothing_while_the_check_that_offers_the_text_is_unwritten(stage, new_version):
+    await stage.set_up(RULES)
+    number = await stage.open()
+    stage.github.faults.fail(None, "/check-runs", times=None, body_contains=CLA)
+    if new_version:
+        stage.service.agreements["acme"] = replace(stage.service.agreements["acme"], version="next")
+        await stage.outsider.comment(stage.repo, number, "/cla check")
+    else:
+        fork = await stage.colleague.fork(stage.repo)
+        await stage.colleague.push(fork, "fix", {"a": "a"})
+        number = await stage.colleague.open_pull(stage.repo, fork, "fix", "Fix")
+    signer = stage.outsider if new_version else stage.colleague
+    await stage.settle(failing=True)
+    await signer.comment(stage.repo, number, "/cla sign")
+    await stage.settle(failing=True)
+    stage.github.faults.clear()
+    await stage.settle()
+    assert (await verdict(stage, number))[0] == "failure"
+    await stage.say(signer, number, "/cla sign")
+    assert (await verdict(stage, number))[0] == "success"

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
@@ -11,6 +12,7 @@ from bot.model.cla import Agreement, Claim, Entry, ListChange, Listing, Signatur
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.store import agreement_texts, claims, companies, records, signatures
+from bot.store.database import Database
 from bot.store.queue import Key
 from tests.policy.cases import AUTHOR, START, snapshot_of
 from tests.store.test_store import claim, db, server, url  # noqa: F401
@@ -58,3 +60,43 @@ def test_a_listing_made_during_a_pass_is_not_missed(db):
     db.call(companies.record, ListChange("a", "add", listing, Account(9, "manager"), START))
     db.call(records.enter, snapshot_of(), Entries())
     assert [one.key for one in claim(db)] == [Key("pull", 1, 7)]
+
+
+@pytest.mark.parametrize("at", [None, START], ids=["undated", "dated"])
+@pytest.mark.parametrize("first", ["bound", "nobody", "by id"])
+def test_importing_a_signature_again_does_not_give_it_to_the_logins_next_holder(db, at, first):
+    original, stranger = imported(LOGIN, at=at, version="1"), Account(999, LOGIN)
+    known = replace(original, claim=None, account_id=AUTHOR.id)
+    db.call(signatures.add_imported, [known if first == "by id" else original])
+    db.call(claims.settle, {LOGIN: (AUTHOR.id, START - DAY) if first == "bound" else None})
+    again = replace(original, id="again", version="2", claim=Claim(at or START + 30 * DAY))
+    db.call(signatures.add_imported, [again])
+    db.call(claims.settle, {LOGIN: (stranger.id, START - DAY)})
+    assert db.call(signatures.standing, [stranger]) == ()
+    versions = [one.version for one in db.call(signatures.standing, [AUTHOR])]
+    assert versions == ([] if first == "nobody" else ["1", "2"])
+
+
+def test_an_undated_list_does_not_give_a_dated_signature_to_a_younger_account(db):
+    undated = replace(imported(LOGIN, at=None), id="undated", claim=Claim(START + 30 * DAY))
+    db.call(signatures.add_imported, [undated, imported(LOGIN), imported(LOGIN, "revoke", START + DAY)])
+    db.call(claims.settle, {LOGIN: (999, START + 9 * DAY)})
+    assert db.call(signatures.standing, [Account(999, LOGIN)]) == ()
+
+
+def test_a_logins_next_holder_keeps_a_later_signature_of_their_own(db):
+    later = replace(imported(LOGIN, at=START + 30 * DAY), id="later", claim=Claim(START + 30 * DAY))
+    db.call(signatures.add_imported, [replace(imported(LOGIN), claim=None, account_id=AUTHOR.id), later])
+    db.call(claims.settle, {LOGIN: (999, START + 9 * DAY)})
+    assert [one.at for one in db.call(signatures.standing, [Account(999, LOGIN)])] == [later.at]
+
+
+def test_erased_details_leave_no_copy_where_sqlite_was_built_not_to_overwrite(tmp_path):
+    people = [imported(f"u{n}", details={"name": f"Private {n} " * 9}) for n in range(200)]
+    with closing(Database.open(f"sqlite:///{tmp_path}/record")) as database:
+        database.call(lambda connection: connection.exec_driver_sql("PRAGMA secure_delete=OFF").close())
+        database.call(signatures.add_imported, people)
+        database.call(signatures.erase, database.call(signatures.signers)[5], START, "asked")
+        database.call(signatures.drop_old_pages)
+        stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert b"Private 6 " in stored and b"Private 5 " not in stored
