@@ -47,10 +47,12 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
     }
 
 
-def _state(row: dict[str, Any]) -> str:
+def _state(run: Run, row: dict[str, Any]) -> str:
     if row["conclusion"]:
         return f"{row['conclusion']}, {'reused' if row['reused'] else hours(row['chip_hours'])}"
     state = "stopping" if row["cancelled"] else "rehearsing" if row["rehearsing"] else row["state"]
+    if state == "queued" and run.is_admitted:
+        state = "admitted, waiting for its machines"
     parts = (
         state,
         row["prioritised"] and "prioritised",
@@ -74,11 +76,11 @@ def _show(action: Callable[[Connection], Sequence[Run]], as_json: bool) -> None:
         click.echo("No such runs. PULLWRIGHT_DATA_DIR or _DATABASE_URL says where to look.", err=True)
         return
     table = [("RUN", "FOR", "JOB", "AUTHOR", "ON", "POOL", "STATE")]
-    for row in rows:
+    for run, row in zip(found, rows, strict=True):
         where = row["repo"] + (f"#{row['pull']}" if row["pull"] else f" {row['trigger']}")
         who, pool = row["author"] or "-", row["pool"] or "-"
         table.append(
-            (row["id"][:12], where, one_line(row["job"]), who, row["accelerator"], pool, _state(row))
+            (row["id"][:12], where, one_line(row["job"]), who, row["accelerator"], pool, _state(run, row))
         )
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:

@@ -19,6 +19,8 @@ MEMORY = timedelta(hours=24)
 """How long a run that has ended counts against its author's share."""
 PATIENCE = timedelta(hours=1)
 """An author who has waited this long with no run admitted goes ahead of those who have had less."""
+OVERDUE = 2 * PATIENCE
+"""A run that has waited this long for chips is no longer passed by its own author's later runs."""
 QUIET = timedelta(minutes=1)
 """The least time between two changes of what a check says about the wait."""
 
@@ -47,24 +49,25 @@ class _Line:
         self._now = now
         self._waiting = sorted((t for t in tickets if not t.admitted_at), key=lambda t: t.since)
         self._shares: defaultdict[_Party, float] = defaultdict(float)
-        self._served: dict[_Party, datetime] = {}
+        # A run without chips is no turn at the chips, nor the other way round.
+        self._served: dict[tuple[_Party, bool], datetime] = {}
         for usage in recent:
-            self._count(_party(usage), usage.share, usage.last_admitted)
+            self._count(_party(usage), usage.chip_hours > 0, usage.share, usage.last_admitted)
         for ticket in tickets:
             if ticket.admitted_at:
-                self._count(_party(ticket), _weight(ticket), ticket.admitted_at)
+                self._count(_party(ticket), ticket.chips > 0, _weight(ticket), ticket.admitted_at)
 
-    def _count(self, party: _Party, share: float, at: datetime) -> None:
+    def _count(self, party: _Party, with_chips: bool, share: float, at: datetime) -> None:
         self._shares[party] += share
-        self._served[party] = max(at, self._served.get(party, at))
+        self._served[party, with_chips] = max(at, self._served.get((party, with_chips), at))
 
     def take_turn(self, ticket: Ticket) -> None:
         """Call it before asking for the next ticket. A run that a budget holds back uses up no turn."""
-        self._count(_party(ticket), _weight(ticket), self._now)
+        self._count(_party(ticket), ticket.chips > 0, _weight(ticket), self._now)
 
     def _rank(self, ticket: Ticket) -> tuple[int, float, datetime, _Party]:
         party = _party(ticket)
-        passed_over_since = max(ticket.since, self._served.get(party, ticket.since))
+        passed_over_since = max(ticket.since, self._served.get((party, ticket.chips > 0), ticket.since))
         if self._now - passed_over_since >= PATIENCE:
             return 0, 0, passed_over_since, party
         return 1, self._shares[party], ticket.since, party
@@ -92,6 +95,7 @@ class _Room:
         self._held = [(t.admitted_at + t.timeout, t.chips) for t in tickets if t.admitted_at]
         self._kept_until: datetime | None = None
         self._spare = 0
+        self._overdue: set[_Party] = set()
 
     def _keep_for(self, ticket: Ticket, free: int) -> None:
         """Find when it fits at the latest, going by the timeouts, and how many chips it then leaves over."""
@@ -104,6 +108,13 @@ class _Room:
 
     def admit(self, ticket: Ticket) -> Reason | None:
         """None if the run now holds its place; otherwise why it cannot."""
+        reason = self._take(ticket)
+        # Each later run of its author that slipped past it would start the author's wait anew, for ever.
+        if reason in ("chips", "behind") and self._now - ticket.since >= OVERDUE:
+            self._overdue.add(_party(ticket))
+        return reason
+
+    def _take(self, ticket: Ticket) -> Reason | None:
         full = len(self._held) >= self._capacity.slots
         if self._capacity.chips is not None and ticket.chips:
             free = self._capacity.chips - sum(chips for _, chips in self._held)
@@ -111,6 +122,8 @@ class _Room:
                 if self._kept_until is None:
                     self._keep_for(ticket, free)
                 return "chips"
+            if not full and _party(ticket) in self._overdue and not ticket.prioritised_at:
+                return "behind"
             if not full and self._kept_until and self._now + ticket.timeout > self._kept_until:
                 if ticket.chips > self._spare:
                     return "behind"

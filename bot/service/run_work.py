@@ -23,6 +23,7 @@ from bot.store.repos import KnownRepo
 log = structlog.get_logger()
 RETRY_SECONDS = 5
 UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
+STOPPED = RunResult("cancelled", "The run was stopped.")
 
 
 def _start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:
@@ -56,7 +57,10 @@ class RunWork:
     def __init__(self, service: Service, runners: Runners, run: Run, known: KnownRepo) -> None:
         self._service, self._runners, self._run, self._known = service, runners, run, known
         self._trial: Trial | None = None
+        self._handed_over = run.is_admitted
         self.stop = asyncio.Event()
+        self.has_given_way = False
+        """It could not begin, and no longer holds the place that it was admitted to."""
 
     async def _work(self) -> Work:
         visit = await self._service.visit(self._known)
@@ -71,6 +75,7 @@ class RunWork:
         with suppress(Stopped):
             self._trial = await unless_stopped(self.stop, self._runners.trial(work))
         if (trial := self._trial) is None:
+            await service.db.run(trials.forget, run)
             return None
         await service.db.run(trials.record, run, trial, run.is_admitted)
         if run.is_admitted or not (trial.reuse_key and run.request.reusable):
@@ -98,8 +103,18 @@ class RunWork:
             work = await self._work()
         except Gone:
             return UNINSTALLED
+        self._handed_over = True
         step = self._runners.rehearse if placement.rehearsal else self._runners.execute
         return await self._reuse(work) or await step(work, self.stop, started)
+
+    async def _give_way(self) -> None:
+        await self._service.db.run(bookings.release, self._run)
+        self.has_given_way = True
+        self._service.stir()
+
+    async def _rest(self, seconds: float) -> None:
+        with suppress(Stopped):
+            await unless_stopped(self.stop, asyncio.sleep(seconds))
 
     async def carry_out(self, placement: Placement) -> None:
         """After a rehearsal that passes, the run gets in line again, now for its chips."""
@@ -111,9 +126,20 @@ class RunWork:
                 if placement.rehearsal and result.conclusion == "success" and not result.reused:
                     return await self._service.db.run(_back_in_line, run, placement)
                 return await finish(self._service, run, result, self._trial)
-            except (GitHubError, StoreError) as error:
+            except GitHubError as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
-                await asyncio.sleep(getattr(error, "seconds", RETRY_SECONDS))
+                if self.stop.is_set():
+                    result = STOPPED
+                elif not self._handed_over:
+                    # One installation's trouble must not keep a shared pool's chips from the others.
+                    with suppress(StoreError):
+                        await self._give_way()
+                await self._rest(getattr(error, "seconds", RETRY_SECONDS))
+                if self.has_given_way:
+                    return None
+            except StoreError as error:
+                log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
+                await asyncio.sleep(RETRY_SECONDS)
             except Exception:
                 log.exception("a runner failed", run=run.request.id)
                 result = RunResult("failure", "Pullwright failed while running the job.", infrastructure=True)

@@ -57,13 +57,18 @@ class _Active:
     run: Run
     ticket: Ticket | None
     """None while it only looks for a pass to reuse, which takes nothing of a pool."""
-    stop: asyncio.Event
+    work: RunWork
     task: asyncio.Task[None]
 
 
 def _job(run: Run) -> tuple[int, int | str, str]:
     """Runs that share this never overlap. Those of two landed commits may."""
     return run.repo_id, run.pull or run.request.commit, run.request.job
+
+
+def _precedence(run: Run) -> tuple[bool, bool]:
+    """Runs that were admitted before a restart come first, as they may already hold their machines."""
+    return not run.is_admitted, run.booking.prioritised_at is None
 
 
 def _claim(run: Run, known: KnownRepo, route: _Route) -> _Claim:
@@ -149,15 +154,14 @@ class RunLoop:
 
     async def _step(self) -> None:
         self._active = {id: active for id, active in self._active.items() if not active.task.done()}
-        # Runs that were admitted before a restart come first, as they may already hold their machines.
-        live = sorted(await self._service.db.run(runs.live), key=lambda run: not run.is_admitted)
+        live = sorted(await self._service.db.run(runs.live), key=_precedence)
         live_ids = {run.request.id for run in live}
         self._looked_for_reuse &= live_ids
         busy, ready = {_job(active.run) for active in self._active.values()}, []
         for run in live:
             if active := self._active.get(run.request.id):
                 if run.cancelled:
-                    active.stop.set()
+                    active.work.stop.set()
             elif run.cancelled and not run.is_admitted:
                 await finish(self._service, run, RunResult("cancelled", run.cancelled))
             elif any(id in live_ids for _, id in run.request.needs):
@@ -169,6 +173,8 @@ class RunLoop:
             elif _job(run) not in busy:
                 busy.add(_job(run))
                 ready.append(run)
+            elif run.booking.wait:
+                await self._service.db.run(bookings.leave_line, run)
         if ready:
             installed = {known.id: known for known in await self._service.db.run(repos.active)}
             claims = [await self._get_in_line(run, installed.get(run.repo_id)) for run in ready]
@@ -214,7 +220,7 @@ class RunLoop:
         elif route.repeatable and run.request.reusable and run.request.id not in self._looked_for_reuse:
             self._looked_for_reuse.add(run.request.id)
             work = RunWork(self._service, self._runners, run, known)
-            self._follow(run, None, work.stop, work.try_reuse())
+            self._follow(run, None, work, work.try_reuse())
         else:
             return claim
         return None
@@ -224,7 +230,7 @@ class RunLoop:
             return
         service, now = self._service, self._service.now()
         # One that has just ended is in the usage, or soon will be. Counting it twice errs on the safe side.
-        held = [active.ticket for active in self._active.values() if active.ticket]
+        held = [one.ticket for one in self._active.values() if one.ticket and not one.work.has_given_way]
         pools = {ticket.pool for ticket in (*held, *(claim.ticket for claim in claims.values()))}
         capacities = {pool: self._runners.capacity(pool) for pool in pools}
         budgets = list(service.config.budgets.values())
@@ -239,11 +245,11 @@ class RunLoop:
         if claim.run.cancelled:
             work.stop.set()
         ticket = replace(claim.ticket, admitted_at=admitted_at)
-        self._follow(claim.run, ticket, work.stop, work.carry_out(claim.placement))
+        self._follow(claim.run, ticket, work, work.carry_out(claim.placement))
 
     def _follow(
-        self, run: Run, ticket: Ticket | None, stop: asyncio.Event, steps: Coroutine[None, None, None]
+        self, run: Run, ticket: Ticket | None, work: RunWork, steps: Coroutine[None, None, None]
     ) -> None:
         task = asyncio.create_task(steps)
         task.add_done_callback(lambda _: self._stirred.set())
-        self._active[run.request.id] = _Active(run, ticket, stop, task)
+        self._active[run.request.id] = _Active(run, ticket, work, task)

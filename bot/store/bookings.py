@@ -38,6 +38,12 @@ def keep_waiting(
         runs.report(connection, run)
 
 
+def leave_line(connection: Connection, run: Run) -> None:
+    """Another run of the same job has taken its place."""
+    _put(connection, run, wait=None, shown=None)
+    runs.report(connection, run)
+
+
 def admit(connection: Connection, run: Run, pool: str, chips: int, timeout: float, now: datetime) -> None:
     _put(
         connection,
@@ -54,7 +60,7 @@ def admit(connection: Connection, run: Run, pool: str, chips: int, timeout: floa
 
 
 def release(connection: Connection, run: Run) -> None:
-    """After a rehearsal, which costs nothing."""
+    """Give up its place with nothing to pay: after a rehearsal, or if it could not begin."""
     _put(connection, run, pool=None, admitted_at=None)
 
 
@@ -75,7 +81,7 @@ def settle(connection: Connection, run: Run, attempts: int, now: datetime) -> fl
 
 
 def usage(connection: Connection, since: datetime) -> list[Usage]:
-    """Of the runs that have ended since then."""
+    """Of the runs that have ended since then. Those that held chips are summed apart from the others."""
     own = bookings.c
     groups = (own.pool, own.repo_id, repos.c.name, own.author_id)
     sums = (
@@ -84,5 +90,6 @@ def usage(connection: Connection, since: datetime) -> list[Usage]:
         func.max(own.admitted_at),
     )
     query = select(*groups, *sums).join_from(bookings, repos, repos.c.id == own.repo_id)
-    rows: Iterable[Sequence[Any]] = connection.execute(query.where(own.ended_at >= since).group_by(*groups))
+    query = query.where(own.ended_at >= since).group_by(*groups, own.chips > 0)
+    rows: Iterable[Sequence[Any]] = connection.execute(query)
     return [Usage(*row) for row in rows]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from bot.model.runs import Run
 from bot.model.scheduling import Trial
@@ -11,11 +11,13 @@ from bot.store.database import insert
 from bot.store.schedule_tables import trials
 
 MOST_RECALLED = 100
+MOST_SEARCHED_ON_BRANCH = 2000
+# Asked for `state` or ordered by `serial`, SQLite reads every run that has ever ended.
 _OF_JOB = (
     select(trials)
     .join(tables.runs, tables.runs.c.id == trials.c.run_id)
-    .where(tables.runs.c.state == "done")
-    .order_by(tables.runs.c.serial.desc())
+    .where(tables.runs.c.ended_at.is_not(None))
+    .order_by(tables.runs.c.ended_at.desc(), tables.runs.c.serial.desc())
     .limit(MOST_RECALLED)
 )
 
@@ -30,6 +32,11 @@ def record(connection: Connection, run: Run, trial: Trial, resumed: bool) -> Non
     connection.execute(new.on_conflict_do_update(index_elements=["run_id"], set_=vars(trial)))
 
 
+def forget(connection: Connection, run: Run) -> None:
+    """It is about to run, and what it tests cannot be told. What was noted earlier may be out of date."""
+    connection.execute(delete(trials).where(trials.c.run_id == run.request.id))
+
+
 def on_tree(connection: Connection, run: Run, tree: str) -> list[tuple[Trial, Run]]:
     """The same job's ended runs on a tree, oldest first."""
     query = _OF_JOB.where(
@@ -40,8 +47,9 @@ def on_tree(connection: Connection, run: Run, tree: str) -> list[tuple[Trial, Ru
 
 
 def on_branch(connection: Connection, run: Run) -> list[Run]:
-    """The same job's ended runs on the default branch, oldest first."""
-    query = _OF_JOB.where(
-        trials.c.repo_id == run.repo_id, trials.c.job == run.request.job, tables.runs.c.pull.is_(None)
-    )
+    """The same job's ended runs among the default branch's newest, oldest first."""
+    branch = tables.runs.alias()
+    newest = select(branch.c.id).where(branch.c.repo_id == run.repo_id, branch.c.pull.is_(None))
+    newest = newest.order_by(branch.c.serial.desc()).limit(MOST_SEARCHED_ON_BRANCH)
+    query = _OF_JOB.where(trials.c.run_id.in_(newest), trials.c.job == run.request.job)
     return list(runs.by_id(connection, [row.run_id for row in connection.execute(query)]).values())

@@ -6,8 +6,11 @@ from functools import partial
 from click.testing import CliRunner
 
 from bot.cli.main import main
+from bot.github.errors import RateLimited
 from bot.jobs.dispatch import Runners
 from bot.model.runs import Benchmark, Rehearsal, RunResult
+from bot.model.scheduling import Trial
+from bot.service.run_work import RunWork
 from tests.support.browser import fetch, visiting
 from tests.support.jobs import FAILING_TESTS, Latch, branch_runs, counts, reaches, rules, summary
 from tests.support.stage import RULE_FILE
@@ -289,7 +292,89 @@ async def test_a_run_that_awaits_its_machines_keeps_its_chips_across_a_restart(s
     await stage.start()
     await until(lambda: len(submitted) > 1, "a run to be taken up")
     assert submitted == [first, first]
+    assert "waiting for its machines" in typed(stage, "list").stdout.splitlines()[1]
 
     await stage.say(stage.colleague, first, "/cancel")
     await until(lambda: submitted == [first, first, second], "the chips to pass on")
     assert (await stage.runs(first))[0].result.chip_hours == 0
+
+
+def turn_away(monkeypatch, pull):
+    """GitHub stops answering one pull request's runs, as if its installation alone were at a rate limit."""
+    tries, work = [], RunWork._work
+
+    async def limited(self):
+        if self._run.pull != pull:
+            return await work(self)
+        tries.append(pull)
+        raise RateLimited(3600)
+
+    monkeypatch.setattr(RunWork, "_work", limited)
+    return tries
+
+
+async def test_a_run_that_github_keeps_from_starting_holds_no_chips_and_can_be_cancelled(stage, monkeypatch):
+    await stage.set_up(rules({"test": on_chips("true")}), server={"pools": POOLS})
+    stuck = await stage.open(author=stage.colleague, draft=True)
+    tries = turn_away(monkeypatch, stuck)
+    await stage.maintainer.label(stage.repo, stuck, "kokoro:run")
+    await until(lambda: tries, "the run to be admitted")
+    await reaches(stage, await stage.open(author=stage.maintainer, settle=False), "test", "success")
+    [row] = operator(stage, "list")
+    operator(stage, "cancel", row["id"])
+    await reaches(stage, stuck, "test", "cancelled")
+    assert len(tries) == 1
+
+
+async def test_a_run_that_github_keeps_from_resuming_keeps_its_chips_until_cancelled(stage, monkeypatch):
+    latch = Latch(stage)
+    await stage.set_up(rules({"test": on_chips(latch.script)}), server={"pools": POOLS})
+    stuck = await stage.open(author=stage.colleague, settle=False)
+    await reaches(stage, stuck, "test", "in_progress")
+    await stage.stop()
+    latch.open()
+    tries = turn_away(monkeypatch, stuck)
+    monkeypatch.setattr(stage, "settle", partial(stage.settle, runs=False))
+    await stage.start()
+    await until(lambda: tries, "the run to be taken up")
+    other = await stage.open(author=stage.maintainer, settle=False)
+    await titled(stage, other, "position 1")
+    operator(stage, "cancel", (await stage.runs(stuck))[0].request.id)
+    await reaches(stage, stuck, "test", "cancelled")
+    await reaches(stage, other, "test", "success")
+
+
+async def test_a_pass_is_not_reused_if_what_it_tested_could_not_be_told_when_it_ran(stage, monkeypatch):
+    # A run looks before it gets in line and again when admitted, and the image may have changed in between.
+    trial = Trial("tree", "setting", "key")
+    answers = iter([trial, None])
+
+    async def look(_runners, _work):
+        return next(answers, trial)
+
+    monkeypatch.setattr(Runners, "may_reuse", lambda *_: True)
+    monkeypatch.setattr(Runners, "trial", look)
+    await stage.set_up(rules({"test": on_chips("true")}), server={"pools": POOLS})
+    numbers = [await stage.open(author=stage.colleague, message=f"Change {n}") for n in range(3)]
+    results = [run.result for number in numbers for run in await stage.runs(number)]
+    assert [bool(result.reused) for result in results] == [False, False, True]
+
+
+async def test_a_prioritised_run_passes_a_waiting_run_of_the_same_job_and_commit(stage):
+    await stage.set_up(None, server={"pools": POOLS})
+    holder = on_chips(Latch(stage).script, triggers=["landed"])
+    job = on_chips("true", triggers=["landed"], schedule="0 * * * *")
+    await stage.set_rules(rules({"holder": holder, "test": job}), runs=False)
+    await stage.wait(3600, runs=False)
+    await stage.look_again("branch", runs=False)
+    [scheduled] = (row["id"] for row in operator(stage, "list") if row["trigger"] == "schedule")
+    operator(stage, "prioritise", scheduled)
+
+    async def positions():
+        waits = {run.request.id: run.booking.wait for run in await branch_runs(stage)}
+        return {id: wait.position for id, wait in waits.items() if wait}
+
+    async def is_first():
+        return await positions() == {scheduled: 1}
+
+    await until(is_first, "the prioritised run to take the other's place")

@@ -93,6 +93,30 @@ def test_a_whole_pool_slice_starts_despite_an_endless_stream_of_new_authors(seed
     pytest.fail("the large slice starved")
 
 
+@pytest.mark.parametrize("own_chips", [4, 0])
+def test_an_authors_own_later_runs_do_not_starve_their_large_slice(own_chips):
+    tickets, usage = {"large": ticket("large", 32, waited=-30)}, [used(500)]
+    for minute in range(0, 600, 5):
+        now = NOW + minute * MINUTE
+        arrivals = [ticket(f"own-{minute}", own_chips, minutes=10, waited=-minute)]
+        if minute % 20 == 0:
+            arrivals.append(ticket(f"other-{minute}", author=100 + minute, minutes=45, waited=-minute))
+        tickets |= {one.id: one for one in arrivals}
+        for one in list(tickets.values()):
+            if one.admitted_at and one.admitted_at + one.timeout <= now:
+                del tickets[one.id]
+                ended = used(1, one.author_id, last_admitted=one.admitted_at)
+                usage.append(ended if one.chips else replace(ended, chip_hours=0))
+        present = [one for one in tickets.values() if one.since <= now]
+        started = decided(*present, chips=32, usage=usage, now=now).start
+        tickets |= {id: replace(tickets[id], admitted_at=now) for id in started}
+        assert own_chips or f"own-{minute}" in started
+        if "large" in started:
+            assert minute <= 30 + 120 + 60 + 45
+            return
+    pytest.fail("the large slice starved")
+
+
 def test_a_prioritised_run_goes_first_and_past_the_budget():
     urgent = ticket("urgent", 16, prioritised_at=NOW)
     decision = decided(ticket("old", author=2, waited=300), urgent, usage=[used(99)], budgets=[budget()])
