@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export JAX_PLATFORMS := cpu
+# The demo and the tests start many processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint reference constraints
 
@@ -14,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/pullwright demo $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
