@@ -11,7 +11,6 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, sel
 
 from bot.model.snapshot import Snapshot
 from bot.store.database import insert
-from bot.store.queue import Key
 from bot.store.tables import people, pulls
 
 WRITE_WINDOW = timedelta(hours=1)
@@ -98,14 +97,6 @@ def load_of(connection: Connection, login: str) -> int:
     """The open pull requests, in all repositories, that a person is assigned to or asked to review."""
     query = select(func.count()).where(people.c.part == "on hand", people.c.person == login.lower())
     return connection.scalar(query) or 0
-
-
-def signed_by(connection: Connection, account_id: int) -> list[Key]:
-    """The open pull requests that need an account's signature."""
-    query = select(people.c.repo_id, people.c.pull).where(
-        people.c.part == "signer", people.c.person == str(account_id)
-    )
-    return [Key("pull", *row) for row in connection.execute(query)]
 
 
 def last_snapshots(

@@ -7,6 +7,7 @@ from bot.model.accelerators import CUSTOM
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
 from bot.text import scheduling
 from bot.text.escape import block, code, fit, one_line
+from bot.text.phrases import count
 
 _SHOWN_FAILURES = 10
 _VERDICTS = {"success": "Passed", "failure": "Failed", "timed_out": "Timed out", "cancelled": "Cancelled"}
@@ -26,10 +27,6 @@ _TIMED = {
 }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _span(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
@@ -43,7 +40,7 @@ def _caveats(run: Run) -> list[tuple[str, str]]:
     asked, caveats = run.request.accelerator, []
     if where.virtual_devices:
         chip = "GPU" if asked == "gpu" else "TPU or GPU" if asked.startswith(CUSTOM) else "TPU"
-        devices = _count(where.virtual_devices, "virtual CPU device")
+        devices = count(where.virtual_devices, "virtual CPU device")
         caveats.append(
             (f"no {chip} was used", f"**No {chip} was used.** {devices} stood in for {code(asked)}.")
         )
@@ -104,16 +101,16 @@ def _benchmark_tally(timed: tuple[Benchmark, ...]) -> str:
     if len(timed) == 1 and timed[0].verdict in ("faster", "slower"):
         return f"{timed[0].function} is {abs(timed[0].change or 0):.1%} {timed[0].verdict}"
     counts = Counter(each.verdict.replace("_on_", " on the ") for each in timed)
-    return ", ".join(f"{_count(count, 'benchmark')} {verdict}" for verdict, count in counts.items())
+    return ", ".join(f"{count(number, 'benchmark')} {verdict}" for verdict, number in counts.items())
 
 
 def about_rehearsal(rehearsal: Rehearsal | None) -> list[str]:
     if rehearsal is None:
         return []
     processes = f"{rehearsal.processes} process{'' if rehearsal.processes == 1 else 'es'}"
-    on = f"{_count(rehearsal.devices, 'virtual CPU device')} in {processes}"
+    on = f"{count(rehearsal.devices, 'virtual CPU device')} in {processes}"
     if rehearsal.passed:
-        kernels = f", with {_count(rehearsal.kernels, 'Pallas kernel')} lowered" if rehearsal.kernels else ""
+        kernels = f", with {count(rehearsal.kernels, 'Pallas kernel')} lowered" if rehearsal.kernels else ""
         return [f"The rehearsal passed in {_span(rehearsal.seconds)} on {on}{kernels}."]
     how = f"failed {_PHASES[rehearsal.phase]}, on {on}" if rehearsal.phase else "did not finish"
     return [
@@ -131,9 +128,9 @@ def _headline(run: Run, result: RunResult) -> str:
     if result.conclusion == "success" and result.benchmarks:
         return f"{verdict}: {_benchmark_tally(result.benchmarks)}"
     if result.conclusion == "success":
-        return f"{verdict}: {_count(result.tests, 'test')}" if result.tests else verdict
+        return f"{verdict}: {count(result.tests, 'test')}" if result.tests else verdict
     if result.conclusion == "failure" and result.failures:
-        return f"{verdict}: {result.failures:,} of {_count(result.tests, 'test')}"
+        return f"{verdict}: {result.failures:,} of {count(result.tests, 'test')}"
     reason = _reason(run, result)
     return f"{verdict}: {reason.rstrip('.')}" if reason else verdict
 
@@ -165,7 +162,7 @@ def _details(run: Run, result: RunResult) -> list[str]:
     if result.chip_hours:
         parts.append(f"It took {scheduling.hours(result.chip_hours)}.")
     if result.preemptions:
-        parts.append(f"Its machines were taken away {_count(result.preemptions, 'time')}.")
+        parts.append(f"Its machines were taken away {count(result.preemptions, 'time')}.")
     if result.withheld:
         parts.append(f"It ran without {', '.join(map(code, result.withheld))}: the author is not trusted.")
     if result.details_url:
