@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 
 import click
 import structlog
@@ -13,23 +12,9 @@ from bot.cli.settings import app_settings, reporting_store_errors
 from bot.config.environment import Settings
 from bot.config.mirror import load_mirror
 from bot.config.server import ServerConfig
+from bot.service.logs import configure_logs
 from bot.service.loops import open_service
 from bot.web.server import serving
-
-
-def _configure_logs() -> None:
-    """Readable lines on a terminal, and JSON anywhere else. Tracebacks show no variables, so no secrets."""
-    processors = structlog.processors
-    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
-    structlog.configure(
-        processors=[
-            structlog.contextvars.merge_contextvars,
-            processors.add_log_level,
-            processors.TimeStamper("iso"),
-            *([plain] if sys.stderr.isatty() else [processors.format_exc_info, processors.JSONRenderer()]),
-        ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )
 
 
 async def _serve(settings: Settings, config: ServerConfig, host: str, port: int) -> None:
@@ -59,7 +44,7 @@ def command(host: str, port: int) -> None:
     with reporting_bad_files():
         for path in config.mirrors.values():
             load_mirror(path)
-    _configure_logs()
+    configure_logs()
     try:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with reporting_store_errors():

@@ -10,12 +10,9 @@ import aiohttp
 from bot.config.environment import Settings
 from bot.config.server import ServerConfig
 from bot.jobs.dispatch import Runners
-from bot.service import landing, sweep
 from bot.service.actions import GitHubActions
-from bot.service.branch import tend_branch
 from bot.service.context import Service
-from bot.service.reconcile import reconcile
-from bot.service.runs import RunLoop
+from bot.service.duties import DUE_AT_START, duties
 from bot.service.workers import Workers
 from bot.store import queue
 from bot.store.database import Database
@@ -32,22 +29,10 @@ async def open_service(
 
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[Runners]:
-    """Each kind of work has its own slots, so a slow mirror or a sweep never delays a label."""
     settings = service.settings
     runners = Runners(service.config, settings.data_dir, settings.public_url, actions=GitHubActions(service))
-    sweeps = Workers(
-        service,
-        {"installations": sweep.sweep_installations, "sweep": sweep.sweep_repo, "pushed": sweep.after_push},
-        3,
-    )
-    all_workers = (
-        Workers(service, {"pull": reconcile}, service.config.workers),
-        sweeps,
-        Workers(service, {"branch": tend_branch}, 2),
-        Workers(service, {"land": landing.land}, 4),
-        Workers(service, {"runs": RunLoop(service, runners)}, 1),
-    )
-    for key in (queue.Key("installations"), queue.Key("runs")):
+    all_workers = [Workers(service, duty.handlers, duty.slots) for duty in duties(service, runners)]
+    for key in DUE_AT_START:
         await service.db.run(queue.make_due, key)
     tasks = [asyncio.create_task(workers.run()) for workers in all_workers]
     try:

@@ -25,7 +25,9 @@ from sqlalchemy import (
 from bot.store.database import insert
 from bot.store.tables import work
 
-Kind = Literal["pull", "pushed", "branch", "sweep", "installations", "land", "runs"]
+Kind = Literal[
+    "pull", "pushed", "branch", "sweep", "installations", "land", "runs", "catch_up", "notify", "prune"
+]
 LEASE_SECONDS = 30
 
 

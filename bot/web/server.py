@@ -8,17 +8,7 @@ from aiohttp import web
 from bot.service.context import Service
 from bot.service.loops import working
 from bot.store import agreement_texts
-from bot.web import (
-    agreements,
-    companies,
-    health,
-    mirror_hooks,
-    pages,
-    run_pages,
-    run_transfer,
-    signin,
-    webhook,
-)
+from bot.web.routes import routes
 
 
 @asynccontextmanager
@@ -27,10 +17,7 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     await service.db.run(agreement_texts.serve, service.agreements.values(), service.now())
     async with working(service) as runners:
         app = web.Application()
-        app.add_routes([*webhook.routes(service), *health.routes(service), *agreements.routes(service)])
-        app.add_routes([*run_transfer.routes(runners), *mirror_hooks.routes(service)])
-        app.add_routes([*pages.routes(), *signin.routes(service), *run_pages.routes(service, runners)])
-        app.add_routes(companies.routes(service))
+        app.add_routes(routes(service, runners))
         # The signature covers the bytes as sent, and inflating them would get round the size limit.
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=10, auto_decompress=False)
         await runner.setup()

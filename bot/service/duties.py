@@ -1,0 +1,40 @@
+"""Every kind of work, with its handler and its slots."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bot.jobs.dispatch import Runners
+from bot.service import landing, sweep
+from bot.service.branch import tend_branch
+from bot.service.context import Service
+from bot.service.reconcile import reconcile
+from bot.service.runs import RunLoop
+from bot.service.workers import Handler
+from bot.store.queue import Key, Kind
+
+# What no event starts. Each says itself when it is due again.
+DUE_AT_START = (Key("installations"), Key("runs"))
+
+
+@dataclass(frozen=True)
+class Duty:
+    handlers: Mapping[Kind, Handler]
+    slots: int
+
+
+def duties(service: Service, runners: Runners) -> list[Duty]:
+    """Each has its own slots, so a slow mirror or a sweep never delays a label."""
+    return [
+        Duty({"pull": reconcile}, service.config.workers),
+        Duty(
+            {
+                "installations": sweep.sweep_installations,
+                "sweep": sweep.sweep_repo,
+                "pushed": sweep.after_push,
+            },
+            3,
+        ),
+        Duty({"branch": tend_branch}, 2),
+        Duty({"land": landing.land}, 4),
+        Duty({"runs": RunLoop(service, runners)}, 1),
+    ]
