@@ -1,0 +1,55 @@
+"""How a mirror stood when the bot last looked."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    """A `Refusal`, such as `drift` or `leak`; or `github`, or `error`."""
+    public: str
+    """The only part that may be shown in public."""
+    detail: str
+    since: datetime
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One direction of a mirrored branch."""
+
+    behind: int = 0
+    """Commits that wait to cross. On the way out, the number and their age are internal."""
+    behind_since: datetime | None = None
+    ok_at: datetime | None = None
+    """The last pass that ended with nothing refused."""
+    carried_at: datetime | None = None
+    """When a commit last crossed."""
+    fault: Fault | None = None
+
+    def lag_seconds(self, now: datetime) -> float:
+        return max(0, (now - self.behind_since).total_seconds()) if self.behind_since else 0
+
+
+@dataclass(frozen=True)
+class MirrorStatus:
+    repo_id: int
+    branch: str
+    """The public branch. Empty if the mirror's settings could not be used at all."""
+    checked_at: datetime
+    outward: Flow = Flow()
+    inward: Flow = Flow()
+    pending: Fault | None = None
+    """Why a pending internal change is not shown as a pull request."""
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(filter(None, (self.outward.fault, self.inward.fault, self.pending)))
+
+    @property
+    def drift(self) -> Fault | None:
+        return next((fault for fault in self.faults if fault.kind == "drift"), None)
+
+    @property
+    def leak(self) -> Fault | None:
+        return next((fault for fault in self.faults if fault.kind == "leak"), None)
