@@ -47,6 +47,10 @@ class Unavailable(Exception):
     """Something of the operator's has failed. The message is safe to show in public; its cause is not."""
 
 
+class Outage(Exception):
+    """The storage or the database does not answer. Nothing is lost, and it is worth trying again."""
+
+
 class Stopped(Exception):
     """The run was asked to stop."""
 

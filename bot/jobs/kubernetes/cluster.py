@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 import yaml
 from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
+from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.batch_v1 import Job
 from lightkube.resources.core_v1 import Pod, Secret, Service
 from lightkube.resources.networking_v1 import NetworkPolicy
@@ -21,6 +22,13 @@ from bot.jobs.work import Unavailable
 _KINDS: dict[str, Any] = {"Job": Job, "Secret": Secret, "Service": Service, "NetworkPolicy": NetworkPolicy}
 # A node that is going down, or that turns a pod away, does not always set DisruptionTarget.
 _NODE_FAULTS = ("Terminated", "NodeShutdown", "Shutdown", "NodeAffinity", "UnexpectedAdmissionError", "OutOf")
+_RIGHTS = {
+    ("batch", "jobs"): ("create", "get", "list", "delete"),
+    ("", "pods"): ("list", "watch"),
+    ("", "secrets"): ("create",),
+    ("", "services"): ("create",),
+    ("networking.k8s.io", "networkpolicies"): ("create",),
+}
 
 
 class Unreachable(Exception):
@@ -145,6 +153,17 @@ class Cluster:
             ):
                 pod = each.to_dict()
                 yield False, {pod["metadata"]["uid"]: _pod_view(pod, event == "DELETED")}
+
+    async def lacking_rights(self) -> list[str]:
+        lacking = []
+        for (group, resource), verbs in _RIGHTS.items():
+            for verb in verbs:
+                asked = {"namespace": self._client.namespace, "group": group, "resource": resource}
+                review = {"spec": {"resourceAttributes": asked | {"verb": verb}}}
+                with _asking():
+                    answer = await self._client.create(SelfSubjectAccessReview.from_dict(review))
+                lacking += [] if answer.to_dict()["status"]["allowed"] else [f"{verb} {resource}"]
+        return lacking
 
     async def close(self) -> None:
         await self._client.close()
