@@ -13,6 +13,7 @@ import gidgethub
 import gidgethub.abc
 from yarl import URL
 
+from bot.github import guards
 from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
 
 API_VERSION = "2022-11-28"
@@ -106,6 +107,8 @@ class Client(gidgethub.abc.GitHubAPI):
             raise RateLimited(wait)
         is_graphql = url == self._graphql_url
         if method != "GET" and not is_graphql:
+            if not url.endswith("/access_tokens"):
+                await guards.ask(f"{method} {URL(url).path}")
             self._pace_write()
         status, reply_headers, reply = await self._send(method, url, headers, body, renew=False)
         if status == 401:
@@ -133,6 +136,7 @@ class Client(gidgethub.abc.GitHubAPI):
     async def query(self, text: str, **variables: Any) -> Any:
         """A GraphQL query or mutation. Any error fails it whole, since a part could pass for all."""
         if text.lstrip().startswith("mutation"):
+            await guards.ask("POST /graphql")
             self._pace_write()
         try:
             return await self.graphql(text, endpoint=self._graphql_url, **variables)

@@ -40,23 +40,13 @@ async def open_pull(
     author: Account, title: str, body: str | None, draft: bool,
 ) -> Pull:  # fmt: skip
     change = await _propose(repo, base_ref, head_repo, head_ref)
-    number, now = len(repo.pulls) + 1, hub.world.now()
+    number, now = repo.next_number, hub.world.now()
     await hosting.write_refs(repo, {f"refs/pull/{number}/head": change.head})
     pull = repo.pulls[number] = Pull(
-        hub.world.new_id(),
-        number,
-        repo,
-        author,
-        title,
-        body,
-        draft,
-        base_ref,
-        head_repo,
-        head_ref,
-        change,
-        now,
-        now,
-    )
+        id=hub.world.new_id(), number=number, repo=repo, author=author, title=title, body=body, draft=draft,
+        base_ref=base_ref, head_repo=head_repo, head_ref=head_ref, change=change, created_at=now,
+        updated_at=now,
+    )  # fmt: skip
     hub.announce_pull(pull, "opened", author)
     return pull
 

@@ -105,29 +105,19 @@ class Event:
     detail: dict[str, Any]
 
 
-@dataclass(eq=False)
-class Pull:
+@dataclass(eq=False, kw_only=True)
+class Issue:
     id: int
     number: int
     repo: "Repo" = field(repr=False)
     author: Account
     title: str
     body: str | None
-    draft: bool
-    base_ref: str
-    head_repo: "Repo" = field(repr=False)
-    head_ref: str
-    # As on GitHub, this is taken anew when the head moves, and not when the base does.
-    change: Comparison = field(repr=False)
     created_at: int
     updated_at: int
     closed_at: int | None = None
-    merge_commit: str | None = None
-    merged_by: Account | None = None
-    queue_ref: str | None = None
     labels: list[Label] = field(default_factory=list)
     assignees: list[Account] = field(default_factory=list)
-    requested: list[Account | Team] = field(default_factory=list)
     timeline: list[Comment | Review | Event] = field(default_factory=list, repr=False)
 
     @property
@@ -137,6 +127,20 @@ class Pull:
     @property
     def comments(self) -> list[Comment]:
         return [item for item in self.timeline if isinstance(item, Comment)]
+
+
+@dataclass(eq=False, kw_only=True)
+class Pull(Issue):
+    draft: bool
+    base_ref: str
+    head_repo: "Repo" = field(repr=False)
+    head_ref: str
+    # As on GitHub, this is taken anew when the head moves, and not when the base does.
+    change: Comparison = field(repr=False)
+    merge_commit: str | None = None
+    merged_by: Account | None = None
+    queue_ref: str | None = None
+    requested: list[Account | Team] = field(default_factory=list)
 
     @property
     def reviews(self) -> list[Review]:
@@ -243,6 +247,9 @@ class Repo:
     roles: dict[Account, str] = field(default_factory=dict)
     labels: list[Label] = field(default_factory=list)
     pulls: dict[int, Pull] = field(default_factory=dict)
+    # Plain issues. They and the pull requests draw their numbers from one series.
+    issues: dict[int, Issue] = field(default_factory=dict)
+    has_issues: bool = True
     suites: dict[str, list[CheckSuite]] = field(default_factory=dict)
     statuses: dict[str, list[Status]] = field(default_factory=dict)
     protections: dict[str, Protection] = field(default_factory=dict)
@@ -262,6 +269,14 @@ class Repo:
     @property
     def clone_url(self) -> str:
         return f"{self.url}.git"
+
+    @property
+    def next_number(self) -> int:
+        return len(self.pulls) + len(self.issues) + 1
+
+    @property
+    def threads(self) -> list[Issue]:
+        return [*self.issues.values(), *self.pulls.values()]
 
     def tip(self, branch: str) -> str | None:
         return self.refs.get(f"refs/heads/{branch}")

@@ -13,6 +13,7 @@ from bot.demo.github.records import (
     CheckSuite,
     Comment,
     Installation,
+    Issue,
     Label,
     Pull,
     Reaction,
@@ -50,7 +51,7 @@ _REPO_COUNTS = (
 )  # fmt: skip
 _REPO_CONSTANTS: Json = {
     **dict.fromkeys(("description", "homepage", "language", "license", "mirror_url")),
-    **dict.fromkeys(("has_issues", "has_projects", "has_downloads"), True),
+    **dict.fromkeys(("has_projects", "has_downloads"), True),
     **dict.fromkeys(("has_wiki", "has_pages", "has_discussions", "disabled"), False),
     **dict.fromkeys(_REPO_COUNTS, 0),
 }
@@ -58,6 +59,10 @@ _REPO_CONSTANTS: Json = {
 
 def node_id(prefix: str, key: int | str) -> str:
     return f"{prefix}_{base64.urlsafe_b64encode(str(key).encode()).decode().rstrip('=')}"
+
+
+def _page(issue: Issue) -> str:
+    return f"{issue.repo.url}/{'pull' if isinstance(issue, Pull) else 'issues'}/{issue.number}"
 
 
 class Shapes:
@@ -124,13 +129,14 @@ class Shapes:
 
     def repo(self, repo: Repo) -> Json:
         url, created = self.api(repo), iso(repo.created_at)
-        opened = sum(pull.open for pull in repo.pulls.values())
+        opened = sum(thread.open for thread in repo.threads)
         return self.repo_name(repo) | _REPO_CONSTANTS | {
             "owner": self.user(repo.owner), "fork": bool(repo.parent), "url": url, "html_url": repo.url,
             "clone_url": repo.clone_url, "git_url": repo.clone_url, "ssh_url": repo.clone_url,
             "svn_url": repo.url, "default_branch": repo.default_branch, "archived": repo.archived,
             "visibility": "private" if repo.private else "public", "topics": [], "open_issues": opened,
             "open_issues_count": opened, "created_at": created, "updated_at": created, "pushed_at": created,
+            "has_issues": repo.has_issues,
         } | {f"{name}_url": f"{url}/{path}" for name, path in _REPO_LINKS.items()}  # fmt: skip
 
     def label(self, repo: Repo, label: Label) -> Json:
@@ -140,17 +146,18 @@ class Shapes:
             "url": f"{self.api(repo)}/labels/{quote(label.name, safe='')}",
         }  # fmt: skip
 
-    def _thread(self, pull: Pull) -> Json:
+    def _thread(self, pull: Issue) -> Json:
         """What a pull request has in common with its issue."""
         assignees = [self.user(account) for account in pull.assignees]
+        node = node_id("PR" if isinstance(pull, Pull) else "I", pull.id)
         return {
-            "id": pull.id, "node_id": node_id("PR", pull.id), "number": pull.number, "title": pull.title,
+            "id": pull.id, "node_id": node, "number": pull.number, "title": pull.title,
             "body": pull.body, "user": self.user(pull.author), "state": "open" if pull.open else "closed",
-            "draft": pull.draft, "locked": False, "active_lock_reason": None, "milestone": None,
+            "locked": False, "active_lock_reason": None, "milestone": None,
             "labels": [self.label(pull.repo, label) for label in pull.labels],
             "assignee": assignees[0] if assignees else None, "assignees": assignees,
             "created_at": iso(pull.created_at), "updated_at": iso(pull.updated_at),
-            "closed_at": iso(pull.closed_at), "html_url": f"{pull.repo.url}/pull/{pull.number}",
+            "closed_at": iso(pull.closed_at), "html_url": _page(pull),
             "comments_url": f"{self.api(pull.repo)}/issues/{pull.number}/comments",
             "author_association": self._world.association(pull.repo, pull.author),
         }  # fmt: skip
@@ -162,13 +169,16 @@ class Shapes:
             "patch_url": f"{page}.patch", "merged_at": iso(pull.closed_at) if pull.merge_commit else None,
         }  # fmt: skip
 
-    def issue(self, pull: Pull) -> Json:
-        url = f"{self.api(pull.repo)}/issues/{pull.number}"
-        return self._thread(pull) | {
-            "url": url, "repository_url": self.api(pull.repo), "labels_url": f"{url}/labels{{/name}}",
-            "events_url": f"{url}/events", "comments": len(pull.comments),
-            "reactions": _reaction_totals(url, []), "pull_request": self._pull_links(pull),
+    def issue(self, issue: Issue) -> Json:
+        url = f"{self.api(issue.repo)}/issues/{issue.number}"
+        shape = self._thread(issue) | {
+            "url": url, "repository_url": self.api(issue.repo), "labels_url": f"{url}/labels{{/name}}",
+            "events_url": f"{url}/events", "comments": len(issue.comments),
+            "reactions": _reaction_totals(url, []),
         }  # fmt: skip
+        if isinstance(issue, Pull):
+            shape |= {"draft": issue.draft, "pull_request": self._pull_links(issue)}
+        return shape
 
     def _side(self, repo: Repo, ref: str, sha: str) -> Json:
         return {
@@ -190,7 +200,7 @@ class Shapes:
             "head": self._side(pull.head_repo, pull.head_ref, pull.change.head),
             "requested_reviewers": [self.user(each) for each in pull.requested if isinstance(each, Account)],
             "requested_teams": [self.team(each) for each in pull.requested if isinstance(each, Team)],
-            "merge_commit_sha": pull.merge_commit, "auto_merge": None,
+            "merge_commit_sha": pull.merge_commit, "auto_merge": None, "draft": pull.draft,
         }  # fmt: skip
 
     def pull(self, pull: Pull) -> Json:
@@ -203,12 +213,12 @@ class Shapes:
             "deletions": sum(file.deletions for file in files), "changed_files": len(files),
         }  # fmt: skip
 
-    def comment(self, pull: Pull, comment: Comment) -> Json:
+    def comment(self, pull: Issue, comment: Comment) -> Json:
         url = f"{self.api(pull.repo)}/issues/comments/{comment.id}"
         app = next((app for app in self._world.apps if app.bot is comment.author), None)
         return {
             "id": comment.id, "node_id": node_id("IC", comment.id), "url": url, "body": comment.body,
-            "html_url": f"{pull.repo.url}/pull/{pull.number}#issuecomment-{comment.id}",
+            "html_url": f"{_page(pull)}#issuecomment-{comment.id}",
             "issue_url": f"{self.api(pull.repo)}/issues/{pull.number}", "user": self.user(comment.author),
             "created_at": iso(comment.created_at), "updated_at": iso(comment.edited_at or comment.created_at),
             "author_association": self._world.association(pull.repo, comment.author),

@@ -93,8 +93,13 @@ async def list_repositories(request: Request) -> Reply:
 
 
 def _attempts(request: Request) -> list[Delivery]:
-    sent = request.hub.outbox.deliveries
-    return [each for each in reversed(sent) if each.app is request.caller.app and each.status is not None]
+    world = request.world
+    oldest = world.now() - (7 if world.enterprise else 3) * 24 * 3600
+    return [
+        each
+        for each in reversed(request.hub.outbox.deliveries)
+        if each.app is request.caller.app and each.status is not None and each.created_at >= oldest
+    ]
 
 
 @route("GET", "/app/hook/deliveries", JWT)
@@ -117,6 +122,17 @@ def _attempt(delivery: Delivery) -> Json:
         "status_code": code, "installation_id": delivery.payload.get("installation", {}).get("id"),
         "repository_id": delivery.payload.get("repository", {}).get("id"),
     }  # fmt: skip
+
+
+@route("GET", "/app/hook/deliveries/{id}", JWT)
+async def get_delivery(request: Request) -> Json:
+    delivery = request.by_id(_attempts(request))
+    headers = {"X-GitHub-Event": delivery.event, "X-GitHub-Delivery": delivery.guid}
+    return _attempt(delivery) | {
+        "url": delivery.app.webhook_url or "",
+        "request": {"headers": headers, "payload": delivery.payload},
+        "response": {"headers": None, "payload": None},
+    }
 
 
 @route("POST", "/app/hook/deliveries/{id}/attempts", JWT, status=202)

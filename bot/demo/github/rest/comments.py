@@ -1,9 +1,9 @@
-"""A pull request as an issue: its comments, their reactions, and its assignees."""
+"""Comments on issues and pull requests, their reactions, and a pull request's assignees."""
 
 from typing import Any
 
 from bot.demo.github.errors import Json, Refusal, invalid, not_found
-from bot.demo.github.records import Account, Comment, Pull, Reaction, Review
+from bot.demo.github.records import Account, Comment, Issue, Pull, Reaction, Review
 from bot.demo.github.rest.routing import READ_THREAD, REPO, WRITE_THREAD, Reply, Request, route
 from bot.demo.github.shapes import REACTIONS
 from bot.demo.github.world import World, iso
@@ -36,8 +36,8 @@ def _text(request: Request) -> str:
     return body
 
 
-def _comment(request: Request, to_change: bool = False) -> tuple[Pull, Comment]:
-    for pull in request.repo.pulls.values():
+def _comment(request: Request, to_change: bool = False) -> tuple[Issue, Comment]:
+    for pull in request.repo.threads:
         for comment in pull.comments:
             if comment.id == int(request.args["id"]):
                 if to_change and comment.author is not request.actor:
@@ -46,7 +46,7 @@ def _comment(request: Request, to_change: bool = False) -> tuple[Pull, Comment]:
     raise not_found()
 
 
-def _announce(request: Request, pull: Pull, comment: Comment, action: str, **extra: Any) -> Json:
+def _announce(request: Request, pull: Issue, comment: Comment, action: str, **extra: Any) -> Json:
     pull.updated_at = request.world.now()
     shape = request.shapes.comment(pull, comment)
     payload = {"action": action, "issue": request.shapes.issue(pull), "comment": shape, **extra}
@@ -54,21 +54,16 @@ def _announce(request: Request, pull: Pull, comment: Comment, action: str, **ext
     return shape
 
 
-@route("GET", _ISSUE, READ_THREAD)
-async def get_issue(request: Request) -> Json:
-    return request.shapes.issue(request.pull)
-
-
 @route("GET", f"{_ISSUE}/comments", READ_THREAD)
 async def list_comments(request: Request) -> Reply:
-    pull, since = request.pull, request.query.get("since", "")
+    pull, since = request.issue, request.query.get("since", "")
     comments = [each for each in pull.comments if (iso(each.edited_at or each.created_at) or "") >= since]
     return request.page(comments, lambda comment: request.shapes.comment(pull, comment))
 
 
 @route("POST", f"{_ISSUE}/comments", WRITE_THREAD, status=201)
 async def create_comment(request: Request) -> Json:
-    pull = request.pull
+    pull = request.issue
     comment = Comment(request.world.new_id(), request.actor, _text(request), request.world.now())
     pull.timeline.append(comment)
     return _announce(request, pull, comment, "created")

@@ -63,7 +63,7 @@ async def update_label(request: Request) -> Json:
 async def delete_label(request: Request) -> None:
     label = found(request.repo.label(request.args["name"]))
     request.repo.labels.remove(label)
-    for pull in request.repo.pulls.values():
+    for pull in request.repo.threads:
         pull.labels = [each for each in pull.labels if each is not label]
 
 
@@ -72,7 +72,7 @@ async def list_on_issue(request: Request) -> Reply:
     return request.page(request.pull.labels, lambda label: request.shapes.label(request.repo, label))
 
 
-def _named(request: Request, kept: list[Label]) -> list[Label]:
+def named(request: Request, kept: list[Label]) -> list[Label]:
     """The labels that the body names, made if they are new, after those `kept`."""
     repo = request.repo
     given = request.json if isinstance(request.json, list) else request.body.get("labels", list) or []
@@ -101,12 +101,12 @@ def _become(request: Request, labels: list[Label]) -> list[Json]:
 
 @route("POST", _ON_ISSUE, WRITE_THREAD, "triage")
 async def add_to_issue(request: Request) -> list[Json]:
-    return _become(request, _named(request, request.pull.labels))
+    return _become(request, named(request, request.pull.labels))
 
 
 @route("PUT", _ON_ISSUE, WRITE_THREAD, "triage")
 async def set_on_issue(request: Request) -> list[Json]:
-    return _become(request, _named(request, []))
+    return _become(request, named(request, []))
 
 
 @route("DELETE", _ON_ISSUE, WRITE_THREAD, "triage", 204)

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlencode
 from bot.demo.github.access import Caller
 from bot.demo.github.errors import Refusal, not_found
 from bot.demo.github.hub import Hub
-from bot.demo.github.records import Account, Pull, Repo
+from bot.demo.github.records import Account, Issue, Pull, Repo
 from bot.demo.github.rest.fields import Fields
 from bot.demo.github.shapes import Shapes
 from bot.demo.github.world import World
@@ -40,6 +40,7 @@ class Reply:
 class Request:
     hub: Hub
     caller: Caller
+    method: str
     path: str
     args: dict[str, str]
     query: dict[str, str]
@@ -69,6 +70,14 @@ class Request:
     @property
     def pull(self) -> Pull:
         return found(self.repo.pulls.get(int(self.args["number"])))
+
+    @property
+    def issue(self) -> Issue:
+        """A plain issue, or a pull request as one. Each takes the permission of its own kind."""
+        if (issue := self.repo.issues.get(int(self.args["number"]))) is None:
+            return self.pull
+        self.caller.require(issue.repo, "issues=read" if self.method == "GET" else "issues=write")
+        return issue
 
     def by_id(self, candidates: Iterable[Numbered]) -> Numbered:
         return found(next((each for each in candidates if each.id == int(self.args["id"])), None))
@@ -142,7 +151,7 @@ async def dispatch(
     matches = ((each, each.pattern.fullmatch(path)) for each in ROUTES if each.method == method)
     chosen, match = found(next(((each, match) for each, match in matches if match), None))
     args = {name: unquote(value) for name, value in match.groupdict().items()}
-    request = Request(hub, caller, path, args, query, json, accept)
+    request = Request(hub, caller, method, path, args, query, json, accept)
     by_jwt = bool(caller.app and not caller.installation)
     if chosen.needs == JWT:
         if not by_jwt:
