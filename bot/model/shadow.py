@@ -1,0 +1,69 @@
+"""What the bot would have done on a pull request, beside what happened. No text here is escaped."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from bot.model.modes import Feature
+from bot.model.records import Grant, Hold, Ruling
+
+Outcome = Literal["agrees", "differs", "unknown"]
+StepKind = Literal[
+    "add label", "remove label", "check", "status comment", "comment", "react", "assign", "unassign",
+    "request review", "withdraw review request", "close", "move card", "run", "land", "grant", "hold",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Comparison:
+    feature: Feature
+    subject: str
+    would: str
+    happened: str
+    outcome: Outcome
+    """`unknown` where there is nothing yet to compare with."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that the bot would do."""
+
+    feature: Feature
+    kind: StepKind
+    subject: str = ""
+
+
+@dataclass(frozen=True)
+class Deed:
+    """A step that the bot would have taken once, at that time."""
+
+    id: str
+    at: datetime
+    step: Step
+
+
+@dataclass(frozen=True)
+class Observation:
+    number: int
+    """0 for the default branch."""
+    title: str
+    url: str
+    head: str
+    state: Literal["open", "closed", "merged"]
+    seen_at: datetime
+    comparisons: tuple[Comparison, ...] = ()
+    deeds: tuple[Deed, ...] = ()
+    first_steps: tuple[Step, ...] = ()
+    """What the bot would do at once if the features in `previewed` went live."""
+    previewed: tuple[Feature, ...] = ()
+    left_behind: tuple[Step, ...] = ()
+    """The grants and holds that exist only in shadow."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The shadow's own records of a pull request. Nothing that is live ever reads them."""
+
+    rulings: tuple[Ruling, ...] = ()
+    grants: tuple[Grant, ...] = ()
+    holds: tuple[Hold, ...] = ()

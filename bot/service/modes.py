@@ -1,0 +1,127 @@
+"""Keeping to the operator's modes. Less freedom holds at once; more waits for `shadow go-live`."""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.config.modes import RepoModes, entry_for
+from bot.github.guards import before_writes
+from bot.model.controls import AuditEntry
+from bot.model.modes import FEATURES, Feature, Mode, Standing
+from bot.service.context import Service
+from bot.service.workers import Handler, TryAgain
+from bot.store import audit, observations, queue, repos, runs, standings
+from bot.store.queue import Key
+from bot.store.repos import KnownRepo
+
+log = structlog.get_logger()
+KEEP_OBSERVATIONS = timedelta(days=90)
+JOBS_NOT_LIVE = "The operator has stopped jobs for this repository"
+
+
+class NotLive(TryAgain):
+    """A write was kept back. The next pass decides anew, under the modes as they are then."""
+
+
+def following(stored: Standing, entry: RepoModes, now: datetime) -> Standing:
+    """What is in force once the server file says `entry`."""
+    pending = tuple(one for one in FEATURES if entry.of(one) == "live" and not stored.is_live(one))
+    modes: dict[Feature, Mode] = {one: "shadow" if one in pending else entry.of(one) for one in FEATURES}
+    return replace(
+        stored,
+        held={feature: mode for feature, mode in modes.items() if mode != "live"},
+        pending=pending,
+        shadow_since=(stored.shadow_since or now.replace(microsecond=0))
+        if "shadow" in modes.values()
+        else None,
+        previewed_at=stored.previewed_at if pending == stored.pending else None,
+    )
+
+
+def look_at_all_again(connection: Connection, repo_id: int) -> None:
+    """The sweep then takes the rules for changed, and makes every open pull request due at its pace."""
+    repos.set_swept_rules(connection, repo_id, "")
+    queue.make_due(connection, Key("sweep", repo_id))
+
+
+def change(connection: Connection, repo_id: int, before: Standing, after: Standing) -> None:
+    """After `standings.lock`."""
+    standings.put(connection, repo_id, after)
+    if before.shadow_since != after.shadow_since:
+        observations.clear(connection, repo_id)
+    if (before.held, before.trial_rules) != (after.held, after.trial_rules):
+        look_at_all_again(connection, repo_id)
+    if before.is_live("jobs") and not after.is_live("jobs"):
+        for run in runs.live(connection):
+            if run.repo_id == repo_id:
+                runs.cancel(connection, run.request.id, JOBS_NOT_LIVE)
+        queue.make_due(connection, Key("runs"))
+
+
+def in_force(connection: Connection, service: Service, known: KnownRepo) -> Standing:
+    """Brings what is stored in line with the server file."""
+    entry, now = entry_for(service.config.modes, known.name), service.now()
+    if following(stored := standings.find(connection, known.id), entry, now) == stored:
+        return stored
+    stored = standings.lock(connection, known.id)
+    change(connection, known.id, stored, standing := following(stored, entry, now))
+    for mode in ("off", "shadow"):
+        if moved := [one for one in standing.features(mode) if stored.mode(one) != mode]:
+            audit.add(
+                connection, AuditEntry(now, "mode", "", known.id, subject=mode, detail=", ".join(moved))
+            )
+    return standing
+
+
+async def standing_of(service: Service, known: KnownRepo) -> Standing:
+    return await service.db.run(in_force, service, known)
+
+
+def live_on(connection: Connection, service: Service, repo_id: int, *features: Feature) -> bool:
+    """Whether any of the features may write now. It also takes a repository that the App has left."""
+    known = repos.find(connection, repo_id)
+    standing = in_force(connection, service, known) if known else standings.find(connection, repo_id)
+    return any(map(standing.is_live, features))
+
+
+def only_if_live(service: Service, repo_id: int, *features: Feature) -> AbstractContextManager[None]:
+    """Inside, a write to GitHub's API raises NotLive unless one of the features is live at that moment."""
+
+    async def guard(write: str) -> None:
+        if not await service.db.run(live_on, service, repo_id, *features):
+            raise NotLive(f"{write} was not sent, as it is for a feature that is not live")
+
+    return before_writes(guard)
+
+
+def _before_work(connection: Connection, service: Service, key: Key) -> bool:
+    if (known := repos.find(connection, key.repo_id)) is None:
+        return True
+    standing = in_force(connection, service, known)
+    if key.kind == "sweep" and standing.shadow_since:
+        observations.prune(connection, known.id, service.now() - KEEP_OBSERVATIONS)
+    if key.kind == "sweep" and standing.pending:
+        log.warning(
+            "set to live, and still in shadow",
+            repo=known.name,
+            features=", ".join(standing.pending),
+            next_step=f"pullwright shadow preview {known.name}",
+        )
+    return not standing.is_off
+
+
+def within_modes(handler: Handler) -> Handler:
+    """For all work on a repository: none where all is off, and no write where nothing is live."""
+
+    async def kept(service: Service, key: Key) -> float | None:
+        if not key.repo_id:
+            return await handler(service, key)
+        if not await service.db.run(_before_work, service, key):
+            return None
+        with only_if_live(service, key.repo_id, *FEATURES):
+            return await handler(service, key)
+
+    return kept
