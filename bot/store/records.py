@@ -12,6 +12,7 @@ from bot.model.pulls import Pull
 from bot.model.records import Errand, Grant, Hold, Records, Ruling
 from bot.model.snapshot import Snapshot
 from bot.store import (
+    audit,
     claims,
     companies,
     export_pulls,
@@ -88,6 +89,7 @@ def _stamp(
 
 def revoke(connection: Connection, repo_id: int, pull: int, ids: Collection[str], now: datetime) -> None:
     _stamp(connection, tables.grants, repo_id, pull, ids, revoked_at=now)
+    audit.revoked(connection, repo_id, pull, ids, now)
 
 
 def add_errands(connection: Connection, repo_id: int, pull: int, errands: Sequence[Errand]) -> None:
@@ -164,6 +166,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
         for grant in entries.grants
     ]
     _add(connection, tables.grants, repo_id, pull, grants)
+    audit.granted(connection, repo_id, pull, entries.grants)
     revoke(connection, repo_id, pull, entries.revoked, now)
     holds = [
         {"id": hold.act, "at": hold.at, "reason": hold.reason, **_who(hold.account)} for hold in entries.holds

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from bot.model.people import Account
 from bot.model.records import Grant, Hold, Landing
 from bot.text.escape import code
+from bot.text.pauses import is_pause
 from bot.text.phrases import codes, count, joined, person, sentence, short, who
 
 Words = tuple[str, str]
@@ -164,6 +165,9 @@ def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
         "imported": "Imported; it shows as merged after the next export",
         "landed": f"Landed {short(record.commit)}",
     }.get(record.state, "Being imported" if mirror else "Being merged")
+    if is_pause(record.reason):
+        waits = "Imported, and not yet exported" if record.state == "imported" else "Cleared to land"
+        return f"{waits}. {code(record.reason, 600)}", "It goes on by itself when the operator resumes."
     return (f"{stage}. Delayed: {code(record.reason, 600)}", _RETRYING) if record.reason else (stage, "")
 
 
