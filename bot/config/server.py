@@ -1,6 +1,6 @@
 """The server file: what the operator has defined, and which repositories may use it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from bot.config.cla import AgreementSettings
 from bot.config.document import Steps
 from bot.config.fields import Duration, LocalPath, Version
 from bot.config.job_fields import Name
+from bot.config.modes import Feature, Mode, Modes, entry_for, with_default
+from bot.config.modes import problems as mode_problems
 from bot.config.patterns import name_matches
 from bot.config.pools import Pool
 from bot.config.provisions import Cache, CustomAccelerator, Endpoint, Identity, Image, Network, Secret
@@ -21,6 +23,8 @@ from bot.model.cla import Agreement
 
 class ServerConfig(Section):
     version: Version
+    modes: Modes = Field(default_factory=dict)
+    """For each `owner/name`, in which * is any text: `off`, `shadow` or `live`. The first that fits counts."""
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
     pools: dict[Name, Pool] = Field(default_factory=dict)
     """Where jobs run. A job goes to the first pool that can take it."""
@@ -45,8 +49,19 @@ class ServerConfig(Section):
     """How often to look for changes that no webhook announced."""
     workers: int = Field(8, ge=1, le=64)
     """How many pull requests are worked on at once."""
+    lease_for: Duration = Field(timedelta(seconds=30), ge=timedelta(seconds=2), le=timedelta(minutes=10))
+    """How long a replica that has gone silent keeps its work."""
+    drain_for: Duration = Field(timedelta(seconds=20), le=timedelta(hours=24))
+    """How long work that is under way may take to finish after SIGTERM."""
     writes_a_minute: int = Field(70, ge=10)
     """The most writes to GitHub for one installation. github.com allows 80."""
+
+    def mode(self, repo: str, feature: Feature) -> Mode:
+        """What the operator asks for. `service.modes` has what is in force."""
+        return entry_for(self.modes, repo).of(feature)
+
+    def with_default_mode(self, mode: Mode, features: Collection[Feature] | None = None) -> "ServerConfig":
+        return self.model_copy(update={"modes": with_default(self.modes, mode, features)})
 
     def mirror_file(self, repo: str) -> Path | None:
         return next((path for name, path in self.mirrors.items() if name.lower() == repo.lower()), None)
@@ -79,6 +94,7 @@ def _check_budgets(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
 
 
 def _cross_check(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
+    yield from mode_problems(config.modes, config.mirrors)
     yield from _check_pools(config)
     yield from _check_budgets(config)
     for name, agreement in config.agreements.items():
