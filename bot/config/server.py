@@ -24,7 +24,7 @@ from bot.model.cla import Agreement
 class ServerConfig(Section):
     version: Version
     modes: Modes = Field(default_factory=dict)
-    """For each `owner/name`, in which * is any text: `off`, `shadow` or `live`. The first that fits counts."""
+    """For each `owner/name`, where * is any text: `off`, `shadow` or `live`. The first fit counts."""
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
     pools: dict[Name, Pool] = Field(default_factory=dict)
     """Where jobs run. A job goes to the first pool that can take it."""

@@ -1,12 +1,13 @@
 """Every kind of work, with its handler and its slots."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.jobs.dispatch import Runners
 from bot.service import landing, sweep
 from bot.service.branch import tend_branch
 from bot.service.context import Service
+from bot.service.modes import within_modes
 from bot.service.reconcile import reconcile
 from bot.service.runs import RunLoop
 from bot.service.workers import Handler
@@ -22,7 +23,7 @@ class Duty:
     slots: int
 
 
-def duties(service: Service, runners: Runners) -> list[Duty]:
+def _duties(service: Service, runners: Runners) -> list[Duty]:
     """Each has its own slots, so a slow mirror or a sweep never delays a label."""
     return [
         Duty({"pull": reconcile}, service.config.workers),
@@ -37,4 +38,11 @@ def duties(service: Service, runners: Runners) -> list[Duty]:
         Duty({"branch": tend_branch}, 2),
         Duty({"land": landing.land}, 4),
         Duty({"runs": RunLoop(service, runners)}, 1),
+    ]
+
+
+def duties(service: Service, runners: Runners) -> list[Duty]:
+    return [
+        replace(duty, handlers={kind: within_modes(handler) for kind, handler in duty.handlers.items()})
+        for duty in _duties(service, runners)
     ]
