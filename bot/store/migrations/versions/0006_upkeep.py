@@ -1,8 +1,15 @@
 """Upkeep."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0006"
 down_revision = "0005"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "restores",
+        sa.Column("restored_at", sa.Double(), primary_key=True),
+        sa.Column("taken_at", sa.Double(), nullable=False),
+    )

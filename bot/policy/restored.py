@@ -1,0 +1,206 @@
+"""After a restore from a backup: what is not to be done a second time.
+
+The timeline and the checks outlive the database. A finished check of ours stands in for its run. An act
+with no ruling may have been obeyed, refused or never seen, so it can take away, but never give.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from bot.config.rules import IMPORT_CHECK, Rules
+from bot.model.people import Account
+from bot.model.plan import Check, Plan
+from bot.model.pulls import Event, ReportedCheck
+from bot.model.records import Hold, Landing
+from bot.model.restores import STAND_IN, Restore, result_of
+from bot.model.runs import Run, RunRequest, RunResult
+from bot.model.snapshot import Snapshot
+from bot.policy import jobs
+from bot.policy.difference import check_writes
+from bot.policy.ledger import Ledger, digest
+from bot.text import restores as text
+
+Decide = Callable[[Snapshot, Rules], Plan]
+_FORGOTTEN = "forgotten"
+
+
+def _pending(snapshot: Snapshot) -> Restore | None:
+    """The restore since which this pull request has yet to be compared with GitHub."""
+    restore = snapshot.records.restore
+    if restore is None or snapshot.pull.created_at > restore.restored_at:
+        return None
+    return None if any(one.id == restore.ruling for one in snapshot.records.rulings) else restore
+
+
+def finished(reported: Iterable[ReportedCheck], number: int, name: str) -> ReportedCheck | None:
+    ours = [one for one in reported if one.ours and one.external_id.startswith(f"{number}:")]
+    last = max((one for one in ours if one.name == name), key=lambda one: one.id, default=None)
+    return last if last and last.status == "completed" else None
+
+
+def shows_any(reported: ReportedCheck, checks: Sequence[Check], number: int) -> bool:
+    """Whether GitHub's check is word for word one of these, and so tells of nothing since the backup."""
+    return any(not list(check_writes([check], number, "", [reported])) for check in checks)
+
+
+def _base_in_doubt(ledger: Ledger, restore: Restore) -> bool:
+    change = ledger.base_change
+    return change is not None and change.at >= restore.taken_at.replace(microsecond=0)
+
+
+def _news(
+    ledger: Ledger, restore: Restore, name: str, needs: tuple[tuple[str, str], ...]
+) -> RunResult | None:
+    """The result of a run that the job's check tells of, if the records do not."""
+    snapshot, pull = ledger.snapshot, ledger.pull
+    check = finished(pull.checks, pull.number, name)
+    if not check or ledger.override(name) or not (result := result_of(check.conclusion, text.FROM_CHECK)):
+        return None
+    ended = [run for run in snapshot.records.runs if run.request.job == name and run.result]
+    if shows_any(check, [jobs.run_check(run, snapshot.public_url) for run in ended], pull.number):
+        return None
+    if _base_in_doubt(ledger, restore):
+        result = RunResult("cancelled", text.BASE_IN_DOUBT, infrastructure=True)
+    last = next(reversed(ledger.head_runs(name)), None)
+    known = (
+        last and last.result and (last.result.conclusion, last.request.needs) == (result.conclusion, needs)
+    )
+    return None if known else result
+
+
+def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
+    snapshot, pull, found = ledger.snapshot, ledger.pull, []
+    newest: dict[str, str] = {}
+    for name, rule in jobs.pull_request_jobs(ledger.rules).items():
+        earlier = ledger.head_runs(name)
+        newest[name] = earlier[-1].request.id if earlier else ""
+        needs = tuple((need, newest[need]) for need in rule.needs)
+        if result := _news(ledger, restore, name, needs):
+            # An id of its own, so that the runs which follow it meet no files of the forgotten ones.
+            cause = (restore.ruling, newest[name])
+            newest[name] = STAND_IN + digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause)
+            request = RunRequest(
+                id=newest[name],
+                job=name,
+                accelerator=rule.accelerator,
+                commit=pull.head,
+                base=pull.base,
+                base_commit=pull.base_commit,
+                definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
+                trusted=False,
+                needs=needs,
+                author=pull.author,
+            )
+            found.append(Run(request, snapshot.repo.id, pull.number, "done", snapshot.now, result=result))
+    return found
+
+
+def _landing(ledger: Ledger, restore: Restore) -> Landing | None:
+    """An import that failed, or whose review was dropped, leaves no trailer. Only its check tells of it."""
+    pull, record = ledger.pull, ledger.head_landing()
+    check = finished(pull.checks, pull.number, IMPORT_CHECK)
+    if pull.state != "open" or not check or _base_in_doubt(ledger, restore):
+        return None
+    before = record.state if record else "withdrawn"
+    if check.conclusion == "success" and before in ("withdrawn", "failed"):
+        return Landing(pull.head, pull.base, "imported", ledger.snapshot.now)
+    if check.conclusion == "failure" and before == "withdrawn":
+        return Landing(pull.head, pull.base, "failed", ledger.snapshot.now, text.IMPORT_FAILED)
+    return None
+
+
+def with_stand_ins(decide: Decide) -> Decide:
+    """Decide as if the records held the runs and the import that the head's checks tell of."""
+
+    @functools.wraps(decide)
+    def deciding(snapshot: Snapshot, rules: Rules) -> Plan:
+        if (restore := _pending(snapshot)) is None:
+            return decide(snapshot, rules)
+        ledger, records = Ledger(snapshot, rules), snapshot.records
+        runs, landing = tuple(_stand_ins(ledger, restore)), _landing(ledger, restore)
+        records = replace(records, runs=(*records.runs, *runs))
+        if landing:
+            others = [one for one in records.landings if one is not ledger.head_landing()]
+            records = replace(records, landings=(*others, landing))
+        plan = decide(replace(snapshot, records=records), rules)
+        return replace(plan, entries=replace(plan.entries, stand_ins=runs, found_landing=landing))
+
+    return deciding
+
+
+def is_forgotten(ledger: Ledger, act: Event) -> bool:
+    """For an act with no ruling. The backup may not even know that the bot went live on the repository."""
+    records = ledger.snapshot.records
+    restore = records.restore
+    return restore is not None and min(records.live_since, restore.taken_at) <= act.at <= restore.restored_at
+
+
+def take_forgotten(ledger: Ledger, act: Event, judge: Callable[[Ledger, Event], None]) -> None:
+    """Judge the act on the side, and keep only the holds, and what it withdrew or stopped."""
+    trial, records = ledger.draft(), ledger.snapshot.records
+    trial.snapshot = replace(ledger.snapshot, records=replace(records, live_since=act.at))
+    # It may have been obeyed before it was edited.
+    judge(trial, replace(act, edited=False))
+    outcome = trial.rulings[act.id].outcome
+    gave = trial.grants.keys() - ledger.grants.keys() or trial.reruns or trial.signatures
+    if outcome != "objection" and (gave or trial.retry_landing or outcome in ("approval", "refused")):
+        outcome = _FORGOTTEN
+    ledger.holds = ledger.holds | trial.holds if act.edited else trial.holds
+    ledger.revoke(lambda grant: grant.id not in trial.grants)
+    for id, reason in trial.cancels.items():
+        ledger.cancels[id] = reason
+        ledger.rule(jobs.cancel_ruling_id(id), "cancelled")
+    ledger.rule(act.id, outcome)
+
+
+def _own_events(ledger: Ledger) -> list[Event]:
+    return [event for event in ledger.pull.timeline if ledger.snapshot.is_bot(event.actor)]
+
+
+def hold_by_own_label(ledger: Ledger, act: Event) -> None:
+    """The bot put the hold label on for a comment, which may since have been deleted."""
+    restore, label = _pending(ledger.snapshot), (ledger.rules.review.hold_label or "").lower()
+    if not restore or ledger.holds or not ledger.snapshot.is_bot(act.actor) or act.kind != "labeled":
+        return
+    changes = [
+        event
+        for event in ledger.pull.timeline
+        if event.kind in ("labeled", "unlabeled") and event.text.lower() == label
+    ]
+    since_backup = restore.taken_at.replace(microsecond=0) <= act.at
+    if since_backup and changes and changes[-1] is act:
+        ledger.holds[act.id] = Hold(act.id, act.actor or Account(0, "ghost"), act.at, text.HELD_BY_LABEL)
+
+
+def drop_repeats(ledger: Ledger, commanded: int) -> None:
+    """The errands after the first `commanded` come from rules that act once, and may have done so."""
+    if (restore := _pending(ledger.snapshot)) is None:
+        return
+    since = [event for event in _own_events(ledger) if event.at >= restore.taken_at.replace(microsecond=0)]
+
+    def said(words: str) -> bool:
+        return any(event.kind == "comment" and event.text.endswith(words.strip()) for event in since)
+
+    # People may have been taken off again since, and the timeline does not say who was chosen.
+    ledger.errands[commanded:] = [
+        errand
+        for errand in ledger.errands[commanded:]
+        if not (said(errand.text) if errand.kind == "comment" else since and errand.kind in ("assign", "cc"))
+    ]
+    author = ledger.pull.author
+    for name, rule in ledger.rules.comments.items():
+        if said(rule.text.replace("{author}", f"@{author.login}" if author else "there")):
+            ledger.rule(f"comment:{digest(name)}", "posted")
+    ledger.rule(restore.ruling, "compared")
+
+
+def notes(ledger: Ledger) -> list[str]:
+    """Until someone has given a permission again, or the head has moved on."""
+    restore = ledger.snapshot.records.restore
+    if restore is None or not any(ruling.outcome == _FORGOTTEN for ruling in ledger.rulings.values()):
+        return []
+    compared = ledger.rulings.get(restore.ruling)
+    renewed = any(one.source == "act" and one.at > restore.restored_at for one in ledger.grants.values())
+    moved_on = compared is not None and ledger.snapshot.head_moved_at > compared.at
+    return [] if renewed or moved_on else [text.not_obeyed_again(restore)]
