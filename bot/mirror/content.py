@@ -11,7 +11,7 @@ from bot.config.mirror import PLACEHOLDER, Markers, Replace
 
 
 class Unbalanced(ValueError):
-    """A marker lacks its partner."""
+    """A marker lacks its partner, or stands where it cannot be stripped."""
 
 
 class Irreversible(ValueError):
@@ -75,9 +75,24 @@ class Stripper:
     def _unclosed(self, line: int) -> Unbalanced:
         return Unbalanced(f"line {line}: {self._begin.decode()} is not closed by {self._end.decode()}")
 
+    def without_blocks(self, content: bytes) -> bytes:
+        return b"".join(self.split(content)[0])
+
+    def _refuse_bare_returns(self, content: bytes) -> None:
+        """An editor shows several lines where git sees one, so what the author meant to hide is unclear."""
+        for number, line in enumerate(lines_of(content) if b"\r" in content else (), 1):
+            if b"\r" in line.strip() and self.is_marked(line):
+                raise Unbalanced(
+                    f"line {number}: a strip marker among lines that end in a carriage return alone; "
+                    "end them with LF or CRLF"
+                )
+
     def forward(self, content: bytes) -> bytes:
         if not is_binary(content):
-            return b"".join(self.split(content)[0]) if self.is_marked(content) else content
+            if not self.is_marked(content):
+                return content
+            self._refuse_bare_returns(content)
+            return self.without_blocks(content)
         if self.is_marked(content.replace(b"\0", b"")):
             raise Unbalanced("a strip marker in a binary or UTF-16 file, which cannot be stripped")
         return content

@@ -20,7 +20,7 @@ class MirrorError(Exception):
         self.retryable = retryable or kind in _RETRYABLE
         self.public_reason = public_reason or (_AGAIN if kind in _RETRYABLE else _OPERATOR)
         self.exported = Exported()
-        """What an export pushed before it reached the commit that it refused."""
+        """What an export or `follow` pushed before it reached the commit that it refused."""
         self.differences: tuple[Difference, ...] = ()
         """The files for which `adopt` needs a side."""
 

@@ -175,20 +175,25 @@ class _Export:
     def _wording(self, landing: Landing) -> tuple[Signature, str]:
         link, wording, people = self._link, self._link.wording, landing.people
         spoken = [step for step in self._held if step.commit.id not in self._private]
+        unsigned = Signature(link.committer, self._held[-1].commit.committer.when)
         if not spoken:
-            when = self._held[-1].commit.committer.when
-            return Signature(link.committer, when), "Apply new mirror settings"
+            return unsigned, "Apply new mirror settings"
         shown = [self._speaker(step) for step in spoken[:-1] if step.imports or link.shows(step.commit)]
-        last = self._speaker(spoken[-1])
-        texts = [wording.outgoing(last, people)]
-        authors = [Signature(wording.author(last, people), last.author.when)]
+        texts, authors = [], []
         for commit in shown:
             try:
                 text, person = wording.outgoing(commit, people), wording.author(commit, people)
             except MirrorError:
                 continue
-            texts.insert(-1, text)
-            authors.insert(-1, Signature(person, commit.author.when))
+            texts.append(text)
+            authors.append(Signature(person, commit.author.when))
+        # The commit that ends a fold may do no more than close a marker.
+        if len(self._held) == 1 or spoken[-1].imports or link.shows(spoken[-1].commit) is not None:
+            last = self._speaker(spoken[-1])
+            texts.append(wording.outgoing(last, people))
+            authors.append(Signature(wording.author(last, people), last.author.when))
+        if not texts:
+            return unsigned, link.config.messages.fallback
         text = "\n\n".join(dict.fromkeys(texts))
         return authors[0], with_trailers(text, *credits((a.person for a in authors), authors[0].person, text))
 

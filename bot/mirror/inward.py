@@ -11,7 +11,7 @@ from bot.mirror.position import agrees, drifted_commits, locate
 from bot.mirror.records import ABSORB, FOLLOW, Record
 from bot.mirror.review import forget_hook, run_hook
 from bot.mirror.translation import Pair
-from bot.model.mirror import Imported, ImportState, Refusal, Synced
+from bot.model.mirror import Exported, Imported, ImportState, Refusal, Synced
 
 
 def _folder_with(link: Link, folder: str, old: str, new: str) -> str:
@@ -124,5 +124,6 @@ def follow(link: Link) -> tuple[Synced, ...]:
     if made:
         link.internal.push(onto.id)
     if refusal:
+        refusal.exported = Exported(tuple(made))
         raise refusal
     return tuple(made)

@@ -35,14 +35,20 @@ class Link:
     def folder_before(self, commit: Commit) -> str:
         return self.folder(self.internal.objects.commit(commit.parents[0])) if commit.parents else EMPTY_TREE
 
-    def shows(self, commit: Commit) -> bool:
-        """Whether an internal commit changes anything public. If not, its message stays private."""
+    def shows(self, commit: Commit) -> bool | None:
+        """Whether an internal commit changes anything public. Unless it surely does, its message is private.
+
+        None if that turns on a file that cannot be exported, such as one with an unclosed marker.
+        """
         folders = self.folder_before(commit), self.folder(commit)
-        paths = self.translator.touched(*folders)
-        try:
-            return len({self.translator.export_paths(folder, EMPTY_TREE, paths) for folder in folders}) > 1
-        except MirrorError:
-            return True
+        verdict: bool | None = False
+        for path in self.translator.touched(*folders):
+            try:
+                if len({self.translator.export_paths(folder, EMPTY_TREE, [path]) for folder in folders}) > 1:
+                    return True
+            except MirrorError:
+                verdict = None
+        return verdict
 
     def records(self, commit: Commit, kind: str) -> list[Record]:
         found = records.read_records(commit.message, self.public.branch, self.path)

@@ -100,7 +100,7 @@ class Wording:
     def _scrubbed(self, message: str) -> str:
         raw = encode(message.replace("\0", ""))
         for stripper in self._strippers:
-            raw = stripper.forward(raw)
+            raw = stripper.without_blocks(raw)
         if only := self._settings.only:
             inner = b"\n".join(Stripper(only).split(raw)[1].values())
             between = re.escape(only.begin.encode()) + b"(.*?)" + re.escape(only.end.encode())

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -13,18 +14,19 @@ from bot.config.mirror import MirrorConfig
 from bot.git import GitError
 from bot.git.objects import TooLarge, is_full_id
 from bot.git.trees import PathClash
-from bot.mirror import adopting, exporting, importing, inward, pending
+from bot.mirror import adopting, exporting, history, importing, inward, pending
 from bot.mirror.drafts import DRAFT_REFS
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import takes_in
 from bot.mirror.link import Link
 from bot.mirror.position import locate
-from bot.mirror.records import PULL, REVERTS, Claim
-from bot.mirror.sides import LostRace, Side, remote_for
+from bot.mirror.records import Claim
+from bot.mirror.sides import Guard, LostRace, Side, remote_for
 from bot.model.mirror import (
     Adopted,
     Exported,
     Imported,
+    Lag,
     Landed,
     Pending,
     PullChange,
@@ -46,6 +48,12 @@ def default_cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pullwright" / "mirrors"
 
 
+def _as_last_fetched(link: Link) -> Link:
+    link.public.recall()
+    link.internal.recall()
+    return link
+
+
 class Mirror:
     """One pair of branches. Calls block, and raise MirrorError when they refuse or fail.
 
@@ -60,6 +68,7 @@ class Mirror:
         branch: str | None = None,
         *,
         dry_run: bool = False,
+        guard: Guard = lambda _side: None,
     ) -> None:
         self.config = config
         self.branch = branch or config.public.branch
@@ -71,7 +80,7 @@ class Mirror:
             )
         urls = os.fsencode(f"{config.public.url}\n{config.internal.url}")
         self._cache = cache_dir.absolute() / hashlib.sha256(urls).hexdigest()[:16]
-        self._public_token, self._dry_run = public_token, dry_run
+        self._public_token, self._dry_run, self._guard = public_token, dry_run, guard
 
     def import_pull(self, pull: PullChange) -> Imported:
         """Bring exactly `pull.commit` in. One that changes only public-only files is merged at once."""
@@ -123,25 +132,41 @@ class Mirror:
 
     def recent_landings(self, limit: int = 100) -> tuple[Landed, ...]:
         """The pull requests that landed last, newest first."""
-        found = self._run(lambda link: link.noted(PULL, f"--max-count={limit}", link.public.tip.id))
-        return tuple(Landed(n.number, n.commit, c.id, n.commit in c.parents) for c, n in found)
+        return self._run(lambda link: history.landings(link, limit))
 
     def recent_reverts(self, limit: int = 100) -> tuple[Revert, ...]:
         """The pull requests that were reverted last, newest first."""
-        found = self._run(lambda link: link.noted(REVERTS, f"--max-count={limit}", link.public.tip.id))
-        return tuple(Revert(note.number, note.commit, commit.id) for commit, note in found)
+        return self._run(lambda link: history.reverts(link, limit))
+
+    def recent(self, since: str, limit: int = 100) -> Exported:
+        """Both of those, with the exports that came after the public commit `since`, oldest first."""
+        return self._run(
+            lambda link: Exported(
+                history.exports(link, since), history.landings(link, limit), history.reverts(link, limit)
+            )
+        )
+
+    def followed_since(self, when: datetime) -> tuple[Synced, ...]:
+        """What `follow` has brought in, oldest first. It fetches nothing, so call it after `follow`."""
+        return self._run(lambda link: history.follows(_as_last_fetched(link), when), refresh=False)
+
+    def lag(self) -> tuple[Lag, Lag]:
+        """What waits to go out, and to come in. It fetches nothing, so call it after a sync."""
+        return self._run(lambda link: history.lag(_as_last_fetched(link)), refresh=False)
 
     def resolve(self, ref: str) -> str | None:
         """The commit that a ref of the public repository names now."""
         return self._run(lambda link: link.public.fetch_ref(ref), refresh=False)
 
     def _open(self, stack: ExitStack) -> Link:
-        config, cache, dry_run = self.config, self._cache, self._dry_run
+        config, cache, dry_run, guard = self.config, self._cache, self._dry_run, self._guard
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         fcntl.flock(stack.enter_context((cache / "lock").open("w")), fcntl.LOCK_EX)
-        public = Side("public", cache, remote_for(config.public, self._public_token), self.branch, dry_run)
+        public = Side(
+            "public", cache, remote_for(config.public, self._public_token), self.branch, dry_run, guard
+        )
         internal = Side(
-            "internal", cache, remote_for(config.internal), config.branch_pairs[self.branch], dry_run
+            "internal", cache, remote_for(config.internal), config.branch_pairs[self.branch], dry_run, guard
         )
         stack.callback(public.objects.close)
         stack.callback(internal.objects.close)

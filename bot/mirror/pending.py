@@ -1,5 +1,7 @@
 """Shows pending internal changes on public branches, so that public tests can run on them."""
 
+from dataclasses import replace
+
 from bot.git.objects import Commit, Signature
 from bot.mirror.drafts import Draft, own_drafts, pending_refs
 from bot.mirror.errors import MirrorError, listing
@@ -9,12 +11,10 @@ from bot.mirror.records import BASE, PENDING, Note
 from bot.model.mirror import Pending, PendingState, Refusal
 
 
-def _described(
-    link: Link, number: int, head: Commit, state: PendingState, problem: str | None = None
-) -> Pending:
+def _described(link: Link, number: int, head: Commit, state: PendingState) -> Pending:
     title, _, body = head.message[: head.message.index("\nPullwright-")].strip().partition("\n")
     title, body = (text.encode(errors="replace").decode() for text in (title, body))
-    return Pending(number, f"test_{number}", state, head.id, title[:256], body.strip()[:60_000], problem)
+    return Pending(number, f"test_{number}", state, head.id, title[:256], body.strip()[:60_000])
 
 
 def _is_for_this_branch(link: Link, revision: Commit) -> bool:
@@ -102,10 +102,9 @@ def sync_pending(link: Link) -> tuple[Pending, ...]:
         except MirrorError as error:
             if error.kind == Refusal.UNREACHABLE:
                 raise
-            refused = Pending(number, f"test_{number}", PendingState.REFUSED, problem=str(error))
-            results.append(
-                _described(link, number, draft.head, PendingState.OPEN, str(error)) if draft else refused
-            )
+            refused = Pending(number, f"test_{number}", PendingState.REFUSED)
+            shown = _described(link, number, draft.head, PendingState.OPEN) if draft else refused
+            results.append(replace(shown, problem=str(error), refusal=error.kind))
     return tuple(filter(None, results))
 
 

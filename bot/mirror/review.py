@@ -73,6 +73,7 @@ def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
     told = f"{facts['PUBLIC_COMMIT']} {tip.id if tip else ''}"
     if not settings.hook or link.dry_run or (done.exists() and done.read_text() == told):
         return
+    link.internal.ask_to_write()
     facts = {**facts, "REVIEW_BRANCH": branch, "TARGET_BRANCH": link.internal.branch}
     facts["INTERNAL_COMMIT"] = tip.id if tip else ""
     env = {name: value for name, value in os.environ.items() if not name.startswith("PULLWRIGHT_")}

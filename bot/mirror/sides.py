@@ -7,7 +7,9 @@ public, and internal commit ids are never offered to the public host during a fe
 import re
 import shlex
 import shutil
+from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote
 
 from bot.config.mirror import Endpoint
@@ -17,6 +19,9 @@ from bot.git.trees import Trees
 from bot.mirror.errors import MirrorError
 from bot.model.mirror import Refusal
 
+SideName = Literal["public", "internal"]
+# Called just before each write to a side. Whatever it raises stops the write, and comes out of the call.
+Guard = Callable[[SideName], None]
 _SEEN = "refs/seen/"
 _NOT_THERE = ("couldn't find remote ref", "not our ref", "unadvertised object")
 
@@ -57,7 +62,9 @@ def _open_cache(path: Path) -> Repository:
 
 
 class Side:
-    def __init__(self, name: str, cache: Path, remote: Remote, branch: str, dry_run: bool) -> None:
+    def __init__(
+        self, name: SideName, cache: Path, remote: Remote, branch: str, dry_run: bool, guard: Guard
+    ) -> None:
         self.name = name
         self.branch = branch
         self.repository = _open_cache(cache / f"{name}.git")
@@ -65,6 +72,7 @@ class Side:
         self.trees = Trees(self.objects)
         self._remote = remote
         self._dry_run = dry_run
+        self._guard = guard
         self._refs: dict[str, str] = {}
 
     def _fetch(self, *refspecs: str) -> bool:
@@ -91,6 +99,10 @@ class Side:
             for ref in wanted:
                 if not self._fetch(f"+{ref}:{_SEEN}{ref}"):
                     self.repository.run("update-ref", "-d", _SEEN + ref)
+        self.recall()
+
+    def recall(self) -> None:
+        """Take the refs as they were last fetched or pushed."""
         rows = decode(self.repository.run("for-each-ref", "--format=%(refname) %(objectname)", _SEEN))
         self._refs = dict(row.removeprefix(_SEEN).split(" ") for row in rows.split("\n") if row)
 
@@ -141,12 +153,16 @@ class Side:
         self.objects.flush()
         return self.repository.attempt("merge-base", "--is-ancestor", ancestor, descendant).returncode == 0
 
+    def ask_to_write(self) -> None:
+        self._guard(self.name)
+
     def push(self, commit: str | None, branch: str | None = None, *, replacing: bool = False) -> None:
         """Move a branch forward, or with `replacing` swap or delete exactly what we last saw there."""
         ref = f"refs/heads/{branch or self.branch}"
         seen = self._refs.get(ref)
         self.objects.flush()
         if not self._dry_run:
+            self.ask_to_write()
             lease = [f"--force-with-lease={ref}:{seen or ''}"] if replacing else []
             try:
                 self.repository.run(

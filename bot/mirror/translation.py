@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bot.git.objects import EMPTY_TREE, TooLarge
-from bot.git.trees import SUBMODULE, Change, Entry, PathClash
+from bot.git.trees import SUBMODULE, SYMLINK, Change, Entry, PathClash
 from bot.mirror.content import Irreversible, Unbalanced
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
@@ -15,6 +15,10 @@ from bot.model.mirror import Refusal
 _LFS_POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
 # Names that would write outside a work tree, or into its .git, on some system that checks them out.
 _UNSAFE_NAME = re.compile(r"(^|[/\\])(\.{0,2}|(\.git|git~1)[. ]*(:[^/]*)?)([/\\]|\Z)", re.IGNORECASE)
+# With its short names on NTFS. Git refuses to check out such a link, and hosts refuse the push.
+_GITMODULES = re.compile(
+    r"(^|[/\\])(\.gitmodules|gitmod~[1-4]|gi7eba~[1-9])[. ]*(:[^/]*)?([/\\]|\Z)", re.IGNORECASE
+)
 _IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
@@ -34,8 +38,15 @@ def _no_round_trip(path: str, why: str) -> MirrorError:
     )
 
 
+def _is_gitmodules_link(path: str, entry: Entry) -> bool:
+    return entry.mode == SYMLINK and _GITMODULES.search(_IGNORED_BY_HFS.sub("", path)) is not None
+
+
 def refuse_unsafe_names(changes: Iterable[Change]) -> None:
     for change in changes:
+        if change.new and _is_gitmodules_link(change.path, change.new):
+            reason = f"{listing([change.path])} is a symbolic link, which git forbids. Make it a plain file."
+            raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
         if change.new and _UNSAFE_NAME.search(_IGNORED_BY_HFS.sub("", change.path)):
             reason = f"{listing([change.path])} is not a safe name for a file. Rename it."
             raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
@@ -66,6 +77,9 @@ class Translator:
         if source is None or source[1].mode == SUBMODULE:
             return source[1] if source else None
         path, entry = source
+        if _is_gitmodules_link(public_path, entry):
+            detail = f"{listing([path])} would go out as a symbolic link named .gitmodules, which git forbids"
+            raise MirrorError(Refusal.UNSUPPORTED, detail)
         try:
             content = self._internal.objects.read("blob", entry.id)
             if entry.is_file:

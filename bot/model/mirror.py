@@ -1,6 +1,7 @@
 """What the mirror is asked to do, and what came of it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 
@@ -80,6 +81,15 @@ class Exported:
     reverts: tuple[Revert, ...] = ()
 
 
+@dataclass(frozen=True)
+class Lag:
+    """The commits on one side that the other lacks."""
+
+    commits: int = 0
+    since: datetime | None = None
+    """The date of the oldest."""
+
+
 class PendingState(StrEnum):
     OPEN = "open"
     LANDED = "landed"
@@ -100,6 +110,8 @@ class Pending:
     body: str = ""
     problem: str | None = None
     """Why the newest revision was not pushed. For the operator alone."""
+    refusal: "Refusal | None" = None
+    """The kind of that problem."""
 
 
 @dataclass(frozen=True)

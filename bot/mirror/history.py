@@ -1,0 +1,70 @@
+"""What has crossed the mirror, and what has yet to. All of it is read off the two branches."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from bot.git.objects import EMPTY_TREE, Commit
+from bot.mirror.inward import last_followed
+from bot.mirror.link import Link
+from bot.mirror.position import drifted_commits, locate
+from bot.mirror.records import FOLLOW, PULL, REVERTS
+from bot.model.mirror import Lag, Landed, Revert, Synced
+
+MAX_LISTED = 1000
+
+
+def landings(link: Link, limit: int) -> tuple[Landed, ...]:
+    found = link.noted(PULL, f"--max-count={limit}", link.public.tip.id)
+    return tuple(Landed(note.number, note.commit, c.id, note.commit in c.parents) for c, note in found)
+
+
+def reverts(link: Link, limit: int) -> tuple[Revert, ...]:
+    found = link.noted(REVERTS, f"--max-count={limit}", link.public.tip.id)
+    return tuple(Revert(note.number, note.commit, commit.id) for commit, note in found)
+
+
+def exports(link: Link, since: str) -> tuple[Synced, ...]:
+    public = link.public
+    if not since or not public.objects.find_commit(since):
+        return ()
+    new = public.commits(
+        "--first-parent", "--reverse", f"--max-count={MAX_LISTED}", f"{since}..{public.tip.id}"
+    )
+    sealed = ((commit, link.sealed(commit)) for commit in new)
+    return tuple(Synced(commit.id, seal[1].id, commit.subject) for commit, seal in sealed if seal)
+
+
+def follows(link: Link, when: datetime) -> tuple[Synced, ...]:
+    limits = (f"--max-age={int(when.timestamp())}", f"--max-count={MAX_LISTED}", f"--grep={FOLLOW}: ")
+    new = link.internal.commits("--first-parent", "--reverse", *limits, link.internal.tip.id)
+    return tuple(
+        Synced(r.commit, commit.id, commit.subject) for commit in new for r in link.records(commit, FOLLOW)
+    )
+
+
+def _lag_of(commits: Sequence[Commit]) -> Lag:
+    """A commit's date is its maker's word, so one that is unreadable or in the future counts as now."""
+    now = datetime.now(UTC).timestamp()
+    dates = (commit.committer.when.partition(" ")[0] for commit in commits)
+    oldest = min(
+        [now, *(int(date) for date in dates if date.isascii() and date.isdigit() and len(date) < 12)]
+    )
+    return Lag(len(commits), datetime.fromtimestamp(oldest, UTC) if commits else None)
+
+
+def _not_followed(link: Link) -> list[Commit]:
+    public, last = link.public, last_followed(link)
+    if last is None:
+        return [public.tip]
+    new = public.commits("--first-parent", f"{last.id}..{public.tip.id}")
+    trees = [public.objects.commit(c.parents[0]).tree if c.parents else EMPTY_TREE for c in new]
+    return [c for c, tree in zip(new, trees, strict=True) if link.translator.shared_changes(tree, c.tree)]
+
+
+def lag(link: Link) -> tuple[Lag, Lag]:
+    """Outward and inward. A commit that changes nothing on the other side does not count."""
+    if link.config.source_of_truth == "public":
+        return Lag(), _lag_of(_not_followed(link))
+    position = locate(link)
+    waiting = [s.commit for s in position.backlog if s.imports or link.shows(s.commit) is not False]
+    return _lag_of(waiting), _lag_of(drifted_commits(link, position) if position.drift else [])
