@@ -8,7 +8,7 @@ from bot.model.cla import Signature
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.records import Errand, Grant, Hold, Landing, Ruling
-from bot.model.runs import RunRequest
+from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Question
 
 GateState = Literal["passed", "waiting", "failed"]
@@ -71,6 +71,10 @@ class Entries:
     runs: tuple[RunRequest, ...] = ()
     cancels: tuple[tuple[str, str], ...] = ()
     """Each run's id, and why it stops."""
+    stand_ins: tuple[Run, ...] = ()
+    """After a restore, the runs that are known only from their checks."""
+    found_landing: Landing | None = None
+    """Likewise for the import."""
     landing: Landing | None = None
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from bot.model.cla import Listing, Signature
 from bot.model.people import Account
+from bot.model.restores import Restore
 from bot.model.runs import Run
 
 GrantKind = Literal["test", "approve", "land", "override"]
@@ -140,3 +141,5 @@ class Records:
     """The record of a branch with the head branch's name. A name proves nothing: see `Snapshot.origin`."""
     feedback: Feedback | None = None
     """The report on the head."""
+    restore: Restore | None = None
+    """The last restore from a backup."""

@@ -6,12 +6,13 @@ Each is judged once, in order, and its ruling is stored under its id.
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from bot.config.commands import COMMANDS
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import jobs, trust
+from bot.policy import jobs, restored, trust
 from bot.policy.call import Call, Refusal
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
@@ -195,8 +196,12 @@ def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
             if event is holding:
                 trial.rule(f"hold:{event.id}", "held")
                 trial.holds[event.id] = Hold(event.id, event.actor or Account(0, "ghost"), event.at)
+            restored.hold_by_own_label(trial, event)
             if event.actor and _is_act(trial, event):
-                _judge(trial, event, event.actor, closed)
+                if restored.is_forgotten(trial, event):
+                    restored.take_forgotten(trial, event, partial(_judge, actor=event.actor, closed=closed))
+                else:
+                    _judge(trial, event, event.actor, closed)
     except Unanswered:
         return ledger, False
     return trial, True

@@ -15,6 +15,7 @@ from bot.policy import (
     labels,
     landing,
     people,
+    restored,
     review,
     rule_file,
     stale,
@@ -112,11 +113,13 @@ def _decide_open(ledger: Ledger) -> Plan:
     fixed.checks += feedback.checks(snapshot)
 
     result = _settle_labels(ledger, size, fixed, judged)
+    commanded = len(ledger.errands)
     landing.tell_what_landed(ledger)
     if judged:
         people.choose_people(result.facts, owners)
         people.post_comments(result.facts)
         stale.remind_and_close(result.facts)
+        restored.drop_repeats(ledger, commanded)
         if ledger.foresee_errands():
             return _decide(ledger)
     found = result.findings
@@ -125,7 +128,7 @@ def _decide_open(ledger: Ledger) -> Plan:
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)
-    notes = found.notes + [gates.label_fight(label.name) for label in fought]
+    notes = found.notes + restored.notes(ledger) + [gates.label_fight(label.name) for label in fought]
     for act in ledger.why_asked:
         ledger.send(act, "comment", status.why(pull, found.gates, wanted))
     labels.drop_overruled_errands(ledger, wanted)
@@ -182,6 +185,7 @@ def _decide(ledger: Ledger) -> Plan:
     return _decide_open(ledger) if ledger.pull.state == "open" else _decide_closed(ledger)
 
 
+@restored.with_stand_ins
 def decide(snapshot: Snapshot, rules: Rules) -> Plan:
     ledger = Ledger(snapshot, exports.rules_for(snapshot, rules))
     if snapshot.origin == "unchecked" and snapshot.pull.state == "open":

@@ -7,6 +7,7 @@ from bot.config.rules import Rules
 from bot.model.plan import Check, Label, Plan
 from bot.model.pulls import ReportedCheck
 from bot.model.records import Errand
+from bot.model.restores import is_stand_in
 from bot.model.snapshot import Snapshot
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 from bot.policy.conditions import PASSING
@@ -71,10 +72,26 @@ def errand_write(errand: Errand, rules: Rules) -> Write:
     return errand
 
 
+def _news(snapshot: Snapshot, plan: Plan) -> list[Check]:
+    """The check that a stand-in was made from says more than the stand-in could, so it stays."""
+    pull, runs = snapshot.pull, (*snapshot.records.runs, *plan.entries.stand_ins)
+    newest = {run.request.job: run for run in runs if run.request.commit == pull.head}
+    kept = {
+        (one.name, one.conclusion)
+        for one in pull.checks
+        if one.ours and one.conclusion and one.external_id.startswith(f"{pull.number}:")
+        if one.name in newest and is_stand_in(newest[one.name])
+    }
+    return [check for check in plan.checks if (check.name, check.conclusion) not in kept]
+
+
 def state_writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> list[Write]:
     """Checks come first, as they are what blocks a merge. Labels change one by one, never as a set."""
     pull = snapshot.pull
-    checks = [*check_writes(plan.checks, pull.number, pull.head, pull.checks), *_queue_writes(snapshot, plan)]
+    checks = [
+        *check_writes(_news(snapshot, plan), pull.number, pull.head, pull.checks),
+        *_queue_writes(snapshot, plan),
+    ]
     writes: list[Write] = [*sorted(checks, key=lambda write: not write.withdraws_pass)]
     present = {name.lower(): name for name in pull.labels}
     if added := tuple(label for label in plan.labels if label.present and label.name.lower() not in present):

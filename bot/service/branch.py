@@ -14,7 +14,7 @@ from bot.model.people import Account, Role
 from bot.model.pulls import Pull, Repo
 from bot.model.runs import Run, RunRequest
 from bot.policy.difference import check_writes
-from bot.service import branch_plan, metrics
+from bot.service import branch_plan, metrics, restored_branch
 from bot.service.context import Service, Visit
 from bot.service.rulebook import rules_in_force
 from bot.service.workers import TryAgain
@@ -115,6 +115,7 @@ async def tend_branch(service: Service, key: Key) -> float | None:
         return None
     book, next_slot = await rules_in_force(visit, repo), None
     if not book.problems:
+        await restored_branch.compare(visit, repo, book.rules)
         next_slot = await db.run(_ask_for_runs, known, repo, book.rules, service.now())
     for press in await db.run(branch_records.new_presses, repo.id, visit.app_id):
         counts = not book.problems and press.received_at >= known.live_since

@@ -21,6 +21,7 @@ from bot.store import (
     landings,
     pulls,
     queue,
+    restores,
     runs,
     signatures,
     tables,
@@ -67,6 +68,7 @@ def load(
         unbound=claims.pending_for(connection, pull.people()),
         listings=companies.concerning(connection, pull),
         column=column,
+        restore=restores.last(connection),
         export=export_pulls.find(connection, repo.id, pull.head_branch),
         feedback=feedback.find(connection, repo.id, pull.number, pull.head),
     )
@@ -176,6 +178,9 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     add_errands(connection, repo_id, pull, entries.errands)
     for signature in entries.signatures:
         signatures.sign(connection, signature)
+    restores.stand_in(connection, entries.stand_ins, now)
+    if entries.found_landing:
+        landings.request(connection, repo_id, pull, entries.found_landing)
     for id, reason in entries.cancels:
         runs.cancel(connection, id, reason)
     for request in entries.runs:
