@@ -2,17 +2,24 @@
 
 import hmac
 import secrets
+from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import jinja2
+import structlog
 from aiohttp import web
 
+from bot.github.errors import GitHubError
 from bot.model.people import Account
 from bot.service.context import Service
+from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
+from bot.web.filters import FILTERS
 
+log = structlog.get_logger()
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 SESSION_SECONDS = 3600
 MAX_FORM_BYTES = 64 * 1024
 HEADERS = {
@@ -28,14 +35,24 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
 )
+_TEMPLATES.filters.update(FILTERS)
+_SECTIONS = [("Repositories", "/"), ("Queue", "/queue"), ("Pools", "/pools"), ("Mirrors", "/mirrors")]
+
+
+def render_alone(template: str, status: int = 200, /, **values: Any) -> web.Response:
+    """A page with no navigation and no visitor, unless `values` has them. It needs no service."""
+    alone = {"root": "", "visitor": None, "csrf": "", "sign_in_url": None, "sections": []}
+    body = _TEMPLATES.get_template(template).render(alone | values).encode(errors="replace")
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
 
 
 class Pages:
     """Holds no state, so each module of routes makes its own."""
 
     def __init__(self, service: Service) -> None:
-        self._settings = service.settings
+        self._settings, self._now = service.settings, service.now
         self._session = SignedCookie(service, "session", SESSION_SECONDS)
         # Behind a proxy the public URL may have a path, which every link needs.
         self._root = urlsplit(service.settings.public_url or "").path
@@ -51,8 +68,10 @@ class Pages:
             return visitor
         raise self.redirect(self._sign_in_path(request))
 
-    def sign_in(self, response: web.StreamResponse, account: Account) -> None:
-        self._session.write(response, id=account.id, login=account.login, csrf=secrets.token_urlsafe(24))
+    def sign_in(self, response: web.StreamResponse, account: Account, admin: bool = False) -> None:
+        """`admin` only shows a link in the navigation. It admits to nothing."""
+        csrf = secrets.token_urlsafe(24)
+        self._session.write(response, id=account.id, login=account.login, csrf=csrf, admin=admin)
 
     def sign_out(self, response: web.StreamResponse) -> None:
         self._session.clear(response)
@@ -73,7 +92,7 @@ class Pages:
         given, expected = posted.pop("csrf", ""), self.csrf_token(request)
         if not (expected and given.isascii() and hmac.compare_digest(given, expected)):
             said = "Nothing was changed. Go back, load the page again, and repeat what you did."
-            text = self._html(request, "message.html", title="The form has expired", message=said)
+            text = self.message(request, 403, "The form has expired", said).text
             raise web.HTTPForbidden(text=text, content_type="text/html", headers=HEADERS)
         return posted
 
@@ -91,23 +110,40 @@ class Pages:
             return "/signin/start"
         return f"/signin/start?{urlencode({'next': request.rel_url.raw_path_qs})}"
 
-    def _html(self, request: web.Request, template: str, /, **values: Any) -> str:
-        return _TEMPLATES.get_template(template).render(
-            root=self._root,
-            visitor=self.visitor(request),
-            csrf=self.csrf_token(request),
-            sign_in_url=self._root + self._sign_in_path(request) if self._settings.offers_sign_in else None,
-            **values,
-        )
-
     def render(
         self, request: web.Request, template: str, status: int = 200, /, **values: Any
     ) -> web.Response:
-        """Templates extend `base.html`, and also get `root`, `visitor`, `csrf` and `sign_in_url`."""
-        body = self._html(request, template, **values).encode(errors="replace")
-        return web.Response(
-            body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS
-        )
+        """Templates extend `base.html`, and also get `root`, `now`, `visitor`, `csrf` and `sign_in_url`."""
+        admin = (self._session.read(request) or {}).get("admin")
+        shared = {
+            "root": self._root,
+            "now": self._now(),
+            "visitor": self.visitor(request),
+            "csrf": self.csrf_token(request),
+            "sign_in_url": self._root + self._sign_in_path(request)
+            if self._settings.offers_sign_in
+            else None,
+            "sections": _SECTIONS + ([("Admin", "/admin")] if admin else []),
+        }
+        return render_alone(template, status, **shared | values)
+
+    def not_found(self, request: web.Request) -> web.HTTPNotFound:
+        """To raise both for what does not exist and for what this visitor may not read."""
+        text = self.render(request, "not_found.html").text
+        return web.HTTPNotFound(text=text, content_type="text/html", headers=HEADERS)
+
+    def guarded(self, handler: Handler) -> Handler:
+        """Answers 503, with no detail, while GitHub or the database does not."""
+
+        async def handle(request: web.Request) -> web.StreamResponse:
+            try:
+                return await handler(request)
+            except (GitHubError, StoreError) as error:
+                log.warning("cannot serve a page", error=str(error))
+                said = "Pullwright cannot read this just now, or cannot tell whether you may. Try again soon."
+                return self.message(request, 503, "Not available", said)
+
+        return handle
 
     def message(self, request: web.Request, status: int, title: str, message: str) -> web.Response:
         return self.render(request, "message.html", status, title=title, message=message)

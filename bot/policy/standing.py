@@ -1,0 +1,138 @@
+"""A plan summed up: which stage the pull request is at, who it waits for, and since when."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from bot.model.plan import Gate, Plan
+from bot.model.snapshot import Snapshot
+from bot.model.standing import Happening, Reasons, Stage, Standing
+from bot.policy.review import OWNERS_GATE
+from bot.text.escape import code
+
+MAX_HAPPENINGS, MAX_PEOPLE = 100, 30
+_BY_NAME: dict[str, Stage] = {
+    "draft": "draft",
+    "hold": "held",
+    "landing": "landing",
+    "go-ahead": "maintainer",
+    "condition": "maintainer",
+    "export": "maintainer",
+}
+# With several gates open, the first of these stages is the one that holds the pull request up.
+_FIRST: tuple[Stage, ...] = ("landing", "draft", "held", "author", "review", "maintainer", "testing")
+
+
+def _stage_of(gate: Gate, snapshot: Snapshot) -> Stage:
+    failed = gate.state == "failed"
+    if (gate.name == "landing" and failed) or (gate.name == "rules" and snapshot.rule_problems):
+        return "maintainer"
+    if gate.name in _BY_NAME:
+        return _BY_NAME[gate.name]
+    if gate.name in ("review", OWNERS_GATE):
+        asked = snapshot.pull.last("review_requested")
+        turn = max(snapshot.head_moved_at, asked.at) if asked else snapshot.head_moved_at
+        return "author" if failed and any(at >= turn for at in _objectors(snapshot).values()) else "review"
+    if failed:
+        return "author"
+    return "maintainer" if code(f"/test {snapshot.pull.head}") in gate.next_step else "testing"
+
+
+def _objectors(snapshot: Snapshot) -> dict[str, datetime]:
+    counted = {ruling.id for ruling in snapshot.records.rulings if ruling.outcome != "objection"}
+    last = {
+        event.actor.login: event
+        for event in snapshot.pull.timeline
+        if event.actor and event.verdict in ("approved", "changes_requested", "dismissed")
+    }
+    return {
+        login: event.at
+        for login, event in last.items()
+        if event.verdict == "changes_requested" and event.id not in counted
+    }
+
+
+def _people(stage: Stage, gates: list[Gate], snapshot: Snapshot, plan: Plan) -> Iterable[str]:
+    pull = snapshot.pull
+    author = pull.author.login if pull.author else ""
+    if stage in ("author", "draft"):
+        return [author]
+    if stage == "held":
+        holds = (*snapshot.records.holds, *plan.entries.holds)
+        return [hold.account.login for hold in holds if hold.act not in plan.entries.lifted]
+    errands = (*snapshot.records.errands, *plan.entries.errands)
+
+    def asked(kind: str) -> list[str]:
+        return [name for errand in errands if errand.kind == kind for name in errand.names]
+
+    names = [*pull.assignees, *asked("assign")] if stage in ("review", "maintainer") else []
+    if stage == "review":
+        steps = " ".join(gate.next_step for gate in gates if gate.name == OWNERS_GATE)
+        owners = [owner[1:] for group in set(plan.owners.values()) for owner in group if code(owner) in steps]
+        names = [*pull.reviewers, *asked("cc"), *_objectors(snapshot), *sorted(owners)] or names
+    return [name for name in names if name.lower() != author.lower()]
+
+
+def _first_seen_since(stage: Stage, gates: list[Gate], snapshot: Snapshot) -> datetime:
+    """A backlog is older than our first sight of its heads, so GitHub's own times stand in."""
+    pull = snapshot.pull
+    if stage in ("merged", "closed"):
+        return pull.updated_at
+    last = pull.last("force_pushed", "review_requested", "review", "ready", "reopened")
+    known = [gate.since for gate in gates if gate.since and gate.since != snapshot.records.head_seen_at]
+    return max([*known, last.at if last else pull.created_at])
+
+
+def standing(snapshot: Snapshot, plan: Plan, before: Standing | None, shadow: bool) -> Standing:
+    pull = snapshot.pull
+    by_stage: dict[Stage, list[Gate]] = {}
+    for gate in plan.gates:
+        if gate.required and gate.state != "passed" and pull.state == "open":
+            by_stage.setdefault(_stage_of(gate, snapshot), []).append(gate)
+    unbarred: Stage = "draft" if pull.draft else "review" if pull.reviewers and not plan.gates else "clear"
+    stage = next((one for one in _FIRST if one in by_stage), unbarred) if pull.state == "open" else pull.state
+    gates = by_stage.get(stage, [])
+    if before is None:
+        since = _first_seen_since(stage, gates, snapshot)
+    else:
+        since = before.since if before.stage == stage else snapshot.now
+    people = {name.lower(): name for name in _people(stage, gates, snapshot, plan) if name}
+    return Standing(
+        snapshot.repo.id,
+        pull.number,
+        pull.title,
+        pull.author.login if pull.author else "",
+        stage,
+        since,
+        tuple(people.values())[:MAX_PEOPLE],
+        f"{code(gates[0].name)} {gates[0].summary}" if gates else "",
+        shadow,
+    )
+
+
+def _events(snapshot: Snapshot) -> Iterable[Happening]:
+    """Of a comment only the command is kept, so that what its writer deletes is gone here too."""
+    for event in snapshot.pull.timeline:
+        subject = event.verdict or event.text
+        if event.kind == "comment":
+            subject = "".join(event.text.split(maxsplit=1)[:1])
+            if not subject.startswith("/") or snapshot.is_bot(event.actor):
+                continue
+        elif event.kind == "review" and not event.verdict:
+            continue
+        yield Happening(event.kind, event.at, event.actor.login if event.actor else "", subject[:100])
+
+
+def reasons(snapshot: Snapshot, plan: Plan, now: Standing, before: Reasons | None) -> Reasons:
+    """A closed pull request keeps the gates and labels that it last had."""
+    pull, changes = snapshot.pull, list(before.changes if before else ())
+    if before and before.head != pull.head:
+        changes.append(Happening("head", snapshot.head_moved_at, subject=pull.head))
+    if now.stage != next((one.subject for one in reversed(changes) if one.kind == "stage"), None):
+        changes.append(Happening("stage", snapshot.now if before else now.since, subject=now.stage))
+    gates, labels = plan.gates, plan.labels
+    if before and pull.state != "open":
+        gates = (*(gate for gate in before.gates if gate.name not in ("landing", "export")), *gates)
+        labels = tuple({label.name: label for label in (*before.labels, *labels)}.values())
+    events = tuple(_events(snapshot))[-MAX_HAPPENINGS:]
+    kept = tuple(changes[-MAX_HAPPENINGS:])
+    return Reasons(pull.head, pull.base, pull.created_at, gates, labels, events, kept)

@@ -1,0 +1,63 @@
+"""How templates show times, numbers and our own Markdown."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from bot.text.escape import one_line
+from bot.text.phrases import count, moment
+
+_CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+_LINK = re.compile(r"\[([^\]\[]+)\]\((https?://[^\s)]+)\)")
+_BOLD = re.compile(r"\*\*([^*]+)\*\*")
+
+
+def age(span: timedelta) -> str:
+    seconds = max(0, int(span.total_seconds()))
+    for unit, size, least in (("day", 86400, 2), ("hour", 3600, 1), ("minute", 60, 1)):
+        if seconds >= size * least:
+            return count(seconds // size, unit)
+    return count(seconds, "second")
+
+
+def figure(value: float) -> str:
+    """Three significant digits or more, and no exponent."""
+    digits = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2 if abs(value) >= 0.1 else 3
+    return f"{value:,.{digits}f}".rstrip("0").rstrip(".") if digits else f"{value:,.0f}"
+
+
+def stack_ticks(series: Iterable[Sequence[float]]) -> list[float]:
+    """Round values for an axis, from zero to at least the tallest stack."""
+    tallest = max(map(sum, zip(*series, strict=True)), default=0) or 1
+    unit = 10.0 ** max(-3, math.floor(math.log10(tallest / 4)))
+    step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * 4 >= tallest)
+    return [step * index for index in range(math.ceil(tallest / step) + 1)]
+
+
+def _prose(text: str) -> Markup:
+    linked = _LINK.sub(r'<a href="\2">\1</a>', str(escape(text)))
+    return Markup(_BOLD.sub(r"<strong>\1</strong>", linked))
+
+
+def words(markdown: str) -> Markup:
+    """One of our own sentences. Users' text is in its code spans, where nothing is interpreted."""
+    parts, end = [], 0
+    for span in _CODE_SPAN.finditer(markdown):
+        parts += [_prose(markdown[end : span.start()]), Markup("<code>{}</code>").format(span[2].strip())]
+        end = span.end()
+    return Markup().join([*parts, _prose(markdown[end:])])
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "age": age,
+    "count": count,
+    "figure": figure,
+    "moment": moment,
+    "one_line": one_line,
+    "stack_ticks": stack_ticks,
+    "words": words,
+}
