@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from bot.config.admins import Admins
 from bot.config.budgets import Budget
 from bot.config.cla import AgreementSettings
 from bot.config.document import Steps
@@ -23,6 +24,8 @@ from bot.model.cla import Agreement
 
 class ServerConfig(Section):
     version: Version
+    admins: Admins = ()
+    """Who may see and steer everything in the dashboard: accounts' numeric ids, and teams."""
     modes: Modes = Field(default_factory=dict)
     """For each `owner/name`, where * is any text: `off`, `shadow` or `live`. The first fit counts."""
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
