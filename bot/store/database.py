@@ -1,19 +1,38 @@
-"""The connection, its one thread, and the migrations."""
+"""Transactions, the threads that run them, and the migrations."""
 
 import asyncio
+import os
+import random
+import socket
+import time
+import weakref
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy
 from alembic import command, config, util
-from sqlalchemy import Connection, Engine, Table, event, exc
+from sqlalchemy import Connection, Engine, Table, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
+
+from bot.store import engines
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
+Item = TypeVar("Item")
+# GitHub waits 10 seconds for an answer.
+PROMPT_SECONDS = 8.0
 _MIGRATION_LOCK = 0x70756C6C
+_ATTEMPTS = 5
+_DEADLOCK_OR_CONFLICT = ("40P01", "40001")
+_PROMPT_THREADS = 2
+
+FENCE: ContextVar[Callable[[Connection], None] | None] = ContextVar("fence", default=None)
+"""Begins each transaction of the task that set it, and of that task's children. It raises to forbid one."""
 
 
 class StoreError(Exception):
@@ -25,28 +44,39 @@ def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
     return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
 
 
-def _engine(address: str) -> Engine:
+def take_turn(connection: Connection, subject: str, *, shared: bool = False) -> None:
+    """Wait for other transactions that named this subject, and keep later ones waiting until this one ends.
+
+    For a write that depends on a read. Those that say `shared` do not wait for each other. SQLite has one
+    writer at a time anyway.
+    """
+    if connection.dialect.name == "postgresql":
+        lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        connection.execute(select(lock(_MIGRATION_LOCK, zlib.crc32(subject.encode()) >> 1)))
+
+
+def at_commit(connection: Connection, write: Callable[[Connection, list[Item]], None], item: Item) -> None:
+    """Have `write` called once, with all its items, as the transaction's last step."""
+    if (postponed := connection.info.get("postponed")) is None:
+        write(connection, [item])
+    else:
+        postponed.setdefault(write, []).append(item)
+
+
+def _engine(address: str, stall_seconds: float | None = None) -> Engine:
     url = sqlalchemy.make_url(address)
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return sqlalchemy.create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+        return engines.postgresql(url, stall_seconds)
     if url.drivername != "sqlite" or not url.database:
         raise StoreError("the database URL must start with sqlite:/// or postgresql://")
-    Path(url.database).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    engine = sqlalchemy.create_engine(url, connect_args={"timeout": 8, "isolation_level": None})
-
-    @event.listens_for(engine, "connect")
-    def durable(connection: Any, _record: object) -> None:
-        connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=FULL")
-
-    # Taking the write lock at the start lets a second process wait its turn, instead of failing midway.
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
-    return engine
+    return engines.sqlite(url)
 
 
 def _migrate(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
-        connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option(
         "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
@@ -57,18 +87,45 @@ def _migrate(connection: Connection) -> None:
         raise StoreError(f"a newer Pullwright wrote this database; upgrade to it ({error})") from None
 
 
+def _transact(connection: Connection, work: Callable[[Connection], Result]) -> Result:
+    info = connection.info
+    postponed = info["postponed"] = dict[Callable[[Connection, list[Any]], None], list[Any]]()
+    try:
+        if fence := FENCE.get():
+            fence(connection)
+        result = work(connection)
+    finally:
+        info.pop("postponed", None)
+    for write in sorted(postponed, key=lambda write: (write.__module__, write.__name__)):
+        write(connection, postponed[write])
+    return result
+
+
 class Database:
-    """Every function of the store takes a connection first, and runs here as one transaction."""
+    """Every function of the store takes a connection first, and runs here as one transaction.
+
+    On PostgreSQL several run at once, and one that meets a deadlock or loses its connection before the
+    commit is run again. So a function must change nothing but the database.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._thread = ThreadPoolExecutor(1, "store")
+        self.is_shared = engine.dialect.name == "postgresql"
+        """Whether other replicas may be using it."""
+        self._closed = False
+        self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
+        if self.is_shared:
+            self._threads = ThreadPoolExecutor(engines.CONNECTIONS - _PROMPT_THREADS, "store")
+            self._prompt_threads = ThreadPoolExecutor(_PROMPT_THREADS, "store-prompt")
+            event.listen(engine, "connect", lambda one, _: self._connections.add(one), insert=True)
+        else:
+            self._threads = self._prompt_threads = ThreadPoolExecutor(1, "store")
 
     @classmethod
-    def open(cls, url: str) -> Self:
-        """Connect, and bring the tables up to date."""
+    def open(cls, url: str, stall_seconds: float | None = None) -> Self:
+        """Connect, and bring the tables up to date. A server gives `stall_seconds`: see `engines`."""
         try:
-            database = cls(_engine(url))
+            database = cls(_engine(url, stall_seconds))
         except ImportError:
             raise StoreError(
                 "PostgreSQL needs its driver: install Pullwright with the `postgres` extra"
@@ -86,11 +143,25 @@ class Database:
         *args: Params.args,
         **kwargs: Params.kwargs,
     ) -> Result:
-        try:
-            with self._engine.begin() as connection:
-                return function(connection, *args, **kwargs)
-        except exc.DBAPIError as error:
-            raise StoreError(f"the database failed: {error.orig}") from error
+        attempt = 0
+        while True:
+            attempt, committing = attempt + 1, False
+            try:
+                with self._engine.begin() as connection:
+                    result = _transact(connection, lambda one: function(one, *args, **kwargs))
+                    committing = True
+                return result
+            except exc.DBAPIError as error:
+                # A commit whose answer was lost may have taken effect.
+                undone = getattr(error.orig, "sqlstate", None) in _DEADLOCK_OR_CONFLICT or (
+                    error.connection_invalidated and not committing
+                )
+                if not undone or attempt == _ATTEMPTS or self._closed:
+                    raise StoreError(f"the database failed: {error.orig}") from error
+            time.sleep(random.uniform(0, 0.02 * attempt))
+
+    async def _in(self, threads: ThreadPoolExecutor, call: Callable[[], Result]) -> Result:
+        return await asyncio.wrap_future(threads.submit(copy_context().run, call))
 
     async def run(
         self,
@@ -98,8 +169,33 @@ class Database:
         *args: Params.args,
         **kwargs: Params.kwargs,
     ) -> Result:
-        return await asyncio.wrap_future(self._thread.submit(lambda: self.call(function, *args, **kwargs)))
+        return await self._in(self._threads, lambda: self.call(function, *args, **kwargs))
+
+    async def run_promptly(
+        self,
+        function: Callable[Concatenate[Connection, Params], Result],
+        *args: Params.args,
+        **kwargs: Params.kwargs,
+    ) -> Result:
+        """For deliveries, leases and probes, which must not wait behind passes or for a hung database.
+
+        The transaction may still take effect after the time is up.
+        """
+        try:
+            async with asyncio.timeout(PROMPT_SECONDS):
+                return await self._in(self._prompt_threads, lambda: self.call(function, *args, **kwargs))
+        except TimeoutError:
+            raise StoreError(f"the database did not answer in {PROMPT_SECONDS:g} seconds") from None
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._closed = True
+        for threads in (self._threads, self._prompt_threads):
+            threads.shutdown(wait=False, cancel_futures=True)
+        self._engine.dispose()
+        # What is still open is in use. A thread that waits for a hung database would keep the process alive.
+        for connection in list(self._connections):
+            with suppress(Exception), socket.socket(fileno=os.dup(connection.fileno())) as line:
+                line.shutdown(socket.SHUT_RDWR)
+        for threads in (self._threads, self._prompt_threads):
+            threads.shutdown()
         self._engine.dispose()

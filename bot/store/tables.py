@@ -105,7 +105,11 @@ work = Table(
     _required("leased_until", Double),
     _required("failures", Integer),
     Column("error", Text),
+    Column("installation", BigInteger, nullable=False, server_default="0"),
+    Column("cause", Text),
+    Column("failing_since", Double),
     Index("work_by_due", "kind", "due_at"),
+    Index("work_by_installation", "kind", "installation", "due_at"),
 )
 
 repos = Table(

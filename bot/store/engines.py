@@ -1,0 +1,56 @@
+"""Opening SQLite or PostgreSQL with the settings that the store relies on."""
+
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import URL, Engine, event
+
+SERVER_NAME = "pullwright serve"
+CONNECTIONS = 6
+STATEMENT_SECONDS = 30
+# The URL may set any of these otherwise. Without them, a lost network holds a connection for hours.
+_NETWORK = {
+    "connect_timeout": "4",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
+
+
+def postgresql(url: URL, stall_seconds: float | None) -> Engine:
+    """With `stall_seconds`, PostgreSQL ends a transaction whose process has been silent for so long."""
+    named = {"application_name": SERVER_NAME if stall_seconds else "pullwright"}
+    url = url.set(drivername="postgresql+psycopg", query=_NETWORK | named | dict(url.query))
+    engine = sqlalchemy.create_engine(
+        url, pool_pre_ping=True, pool_size=CONNECTIONS, isolation_level="READ COMMITTED"
+    )
+
+    @event.listens_for(engine, "connect")
+    def bounded(connection: Any, _record: object) -> None:
+        # A 202 promises that the delivery is on disk, whatever the database's default.
+        connection.execute(
+            "SELECT set_config('synchronous_commit', 'on', false)"
+            " WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        if stall_seconds:
+            connection.execute(f"SET idle_in_transaction_session_timeout = {round(stall_seconds * 1000)}")
+            connection.execute(f"SET statement_timeout = {STATEMENT_SECONDS * 1000}")
+        connection.commit()
+
+    return engine
+
+
+def sqlite(url: URL) -> Engine:
+    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    engine = sqlalchemy.create_engine(url, connect_args={"timeout": 8, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def durable(connection: Any, _record: object) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")
+
+    # Taking the write lock at the start lets a second process wait its turn, instead of failing midway.
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine

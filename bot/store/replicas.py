@@ -1,0 +1,82 @@
+"""The servers that share the database: which are alive, and their common pace of writes."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, delete, select, text
+
+from bot.store import clock, engines
+from bot.store.clock import NOW
+from bot.store.database import insert, take_turn
+from bot.store.replica_tables import replicas, write_counts
+
+# PostgreSQL's own timeouts miss a client that went silent halfway through sending or reading a statement.
+_END_STALLED = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE datname = current_database() AND usename = current_user AND application_name = :name"
+    " AND state = 'active' AND wait_event_type = 'Client'"
+    " AND state_change < clock_timestamp() - make_interval(secs => :seconds)"
+)
+
+
+@dataclass(frozen=True)
+class LiveReplica:
+    id: str
+    name: str
+    """Its host and process id."""
+    version: str
+    started_at: datetime
+    seen_at: datetime
+    draining: bool
+
+
+def beat(connection: Connection, id: str, name: str, version: str, seconds: float, draining: bool) -> None:
+    """Say that a replica is alive for `seconds` more."""
+    news = {"seen_at": NOW, "live_until": NOW + seconds, "draining": draining}
+    new = insert(connection, replicas).values(id=id, name=name, version=version, started_at=NOW, **news)
+    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=news))
+    dead = select(replicas.c.id).where(replicas.c.live_until < NOW - 3600).with_for_update(skip_locked=True)
+    connection.execute(delete(replicas).where(replicas.c.id.in_(dead)))
+
+
+def leave(connection: Connection, id: str) -> None:
+    connection.execute(delete(replicas).where(replicas.c.id == id))
+
+
+def live(connection: Connection) -> list[LiveReplica]:
+    """Oldest first."""
+    rows = connection.execute(select(replicas).where(replicas.c.live_until > NOW).order_by("started_at"))
+    return [
+        LiveReplica(
+            row.id,
+            row.name,
+            row.version,
+            datetime.fromtimestamp(row.started_at, UTC),
+            datetime.fromtimestamp(row.seen_at, UTC),
+            row.draining,
+        )
+        for row in rows
+    ]
+
+
+def end_stalled(connection: Connection, seconds: float) -> None:
+    """Roll back what a paused replica has left half said, so that its locks are freed."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(_END_STALLED, {"name": engines.SERVER_NAME, "seconds": seconds})
+
+
+def count_write(connection: Connection, installation: int, most_a_minute: int) -> float:
+    """Count one write to GitHub and give 0, or give the seconds until there is room for it."""
+    take_turn(connection, f"writes {installation}")
+    now, counts = clock.read(connection), write_counts.c
+    own = counts.installation == installation
+    seconds = dict(connection.execute(select(counts.second, counts.writes).where(own)).tuples().all())
+    recent = {second: writes for second, writes in seconds.items() if second + 61 > now}
+    if sum(recent.values()) >= most_a_minute:
+        return float(min(recent) + 61 - now)
+    if len(recent) < len(seconds):
+        connection.execute(delete(write_counts).where(own, counts.second.in_(seconds.keys() - recent.keys())))
+    new = insert(connection, write_counts).values(installation=installation, second=int(now), writes=1)
+    more = {"writes": counts.writes + 1}
+    connection.execute(new.on_conflict_do_update(index_elements=list(write_counts.primary_key), set_=more))
+    return 0
