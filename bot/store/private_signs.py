@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, select
 
 from bot.store.database import insert
-from bot.store.standing_tables import private_signs
+from bot.store.progress_tables import private_signs
 
 
 def add(connection: Connection, repo_id: int) -> None:

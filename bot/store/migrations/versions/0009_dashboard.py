@@ -9,7 +9,7 @@ down_revision = "0008"
 
 def upgrade() -> None:
     op.create_table(
-        "standings",
+        "progress",
         sa.Column("repo_id", sa.BigInteger(), primary_key=True),
         sa.Column("pull", sa.Integer(), primary_key=True),
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("title", "author", "stage")),
@@ -18,15 +18,15 @@ def upgrade() -> None:
         sa.Column("shadow", sa.Boolean(), nullable=False),
         sa.Column("reasons", sa.Text(), nullable=False),
     )
-    op.create_index("standings_by_stage", "standings", ["stage", "repo_id", "since", "shadow", "pull"])
+    op.create_index("progress_by_stage", "progress", ["stage", "repo_id", "since", "shadow", "pull"])
     op.create_table(
-        "standing_people",
+        "progress_people",
         sa.Column("repo_id", sa.BigInteger(), primary_key=True),
         sa.Column("pull", sa.Integer(), primary_key=True),
         sa.Column("part", sa.Text(), primary_key=True),
         sa.Column("person", sa.Text(), primary_key=True),
     )
-    op.create_index("standing_people_by_person", "standing_people", ["part", "person"])
+    op.create_index("progress_people_by_person", "progress_people", ["part", "person"])
     op.create_table(
         "private_signs",
         sa.Column("repo_id", sa.BigInteger(), primary_key=True, autoincrement=False),

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from bot.model.plan import Gate, Plan
+from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
-from bot.model.standing import Happening, Reasons, Stage, Standing
 from bot.policy.review import OWNERS_GATE
-from bot.text.escape import code
+from bot.text.escape import code, one_line
 
 MAX_HAPPENINGS, MAX_PEOPLE = 100, 30
 _BY_NAME: dict[str, Stage] = {
@@ -82,7 +82,7 @@ def _first_seen_since(stage: Stage, gates: list[Gate], snapshot: Snapshot) -> da
     return max([*known, last.at if last else pull.created_at])
 
 
-def standing(snapshot: Snapshot, plan: Plan, before: Standing | None, shadow: bool) -> Standing:
+def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool) -> Progress:
     pull = snapshot.pull
     by_stage: dict[Stage, list[Gate]] = {}
     for gate in plan.gates:
@@ -96,10 +96,10 @@ def standing(snapshot: Snapshot, plan: Plan, before: Standing | None, shadow: bo
     else:
         since = before.since if before.stage == stage else snapshot.now
     people = {name.lower(): name for name in _people(stage, gates, snapshot, plan) if name}
-    return Standing(
+    return Progress(
         snapshot.repo.id,
         pull.number,
-        pull.title,
+        one_line(pull.title, 300),
         pull.author.login if pull.author else "",
         stage,
         since,
@@ -122,7 +122,7 @@ def _events(snapshot: Snapshot) -> Iterable[Happening]:
         yield Happening(event.kind, event.at, event.actor.login if event.actor else "", subject[:100])
 
 
-def reasons(snapshot: Snapshot, plan: Plan, now: Standing, before: Reasons | None) -> Reasons:
+def reasons(snapshot: Snapshot, plan: Plan, now: Progress, before: Reasons | None) -> Reasons:
     """A closed pull request keeps the gates and labels that it last had."""
     pull, changes = snapshot.pull, list(before.changes if before else ())
     if before and before.head != pull.head:

@@ -2,11 +2,11 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
-from bot.model.standing import Reasons
+from bot.model.progress import Reasons
 from bot.store.tables import Json, Time, metadata
 
-standings = Table(
-    "standings",
+progress = Table(
+    "progress",
     metadata,
     Column("repo_id", BigInteger, primary_key=True),
     Column("pull", Integer, primary_key=True),
@@ -19,18 +19,18 @@ standings = Table(
     Column("shadow", Boolean, nullable=False),
     Column("reasons", Json(Reasons), nullable=False),
     # It covers the queue's counts and its order, so neither reads a row that is not shown.
-    Index("standings_by_stage", "stage", "repo_id", "since", "shadow", "pull"),
+    Index("progress_by_stage", "stage", "repo_id", "since", "shadow", "pull"),
 )
 
 # For open pull requests only: who each waits for and who wrote it, in lower case.
-standing_people = Table(
-    "standing_people",
+progress_people = Table(
+    "progress_people",
     metadata,
     Column("repo_id", BigInteger, primary_key=True),
     Column("pull", Integer, primary_key=True),
     Column("part", Text, primary_key=True),
     Column("person", Text, primary_key=True),
-    Index("standing_people_by_person", "part", "person"),
+    Index("progress_people_by_person", "part", "person"),
 )
 
 # Counts each time that a pass or a webhook gave cause to think a repository private.

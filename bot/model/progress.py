@@ -22,7 +22,7 @@ OPEN_STAGES: tuple[Stage, ...] = (
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     """One line of the queue."""
 
     repo_id: int

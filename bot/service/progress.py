@@ -4,8 +4,8 @@ from sqlalchemy import Connection
 
 from bot.model.plan import Plan
 from bot.model.snapshot import Snapshot
-from bot.policy.standing import reasons, standing
-from bot.store import private_signs, standings
+from bot.policy.progress import reasons, sum_up
+from bot.store import private_signs, progress
 
 
 def note(connection: Connection, snapshot: Snapshot, plan: Plan, shadow: bool = False) -> None:
@@ -15,8 +15,8 @@ def note(connection: Connection, snapshot: Snapshot, plan: Plan, shadow: bool = 
         private_signs.add(connection, snapshot.repo.id)
     if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
         return
-    stored = standings.find(connection, snapshot.repo.id, snapshot.pull.number)
+    stored = progress.find(connection, snapshot.repo.id, snapshot.pull.number)
     line, why = stored if stored and stored[0].shadow == shadow else (None, None)
-    now = standing(snapshot, plan, line, shadow)
+    now = sum_up(snapshot, plan, line, shadow)
     if (new := (now, reasons(snapshot, plan, now, why))) != stored:
-        standings.save(connection, *new)
+        progress.save(connection, *new)

@@ -1,0 +1,98 @@
+"""Where each pull request stands, and the queue that they make."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, tuple_
+
+from bot.model.progress import OPEN_STAGES, Progress, Reasons, Stage
+from bot.store.database import insert
+from bot.store.progress_tables import progress, progress_people
+from bot.store.pulls import of_pull
+
+_LINE = [progress.c[field.name] for field in fields(Progress)]
+_KEY = (progress.c.repo_id, progress.c.pull)
+
+
+@dataclass(frozen=True)
+class Selection:
+    repo_ids: Collection[int]
+    with_shadow: Collection[int] = ()
+    """Those of them whose results from shadow mode may be shown too."""
+    waiting_for: str = ""
+    author: str = ""
+
+    def conditions(self) -> list[ColumnElement[Any]]:
+        own, people = progress.c, progress_people.c
+        found = [
+            own.repo_id.in_(list(self.repo_ids)),
+            or_(~own.shadow, own.repo_id.in_(list(self.with_shadow))),
+        ]
+        for part, person in (("awaited", self.waiting_for), ("author", self.author)):
+            if person:
+                theirs = and_(people.part == part, people.person == person.lower())
+                found.append(tuple_(*_KEY).in_(select(people.repo_id, people.pull).where(theirs)))
+        return found
+
+
+def find(connection: Connection, repo_id: int, pull: int) -> tuple[Progress, Reasons] | None:
+    query = select(*_LINE, progress.c.reasons).where(of_pull(progress, repo_id, pull))
+    row = connection.execute(query).first()
+    return (Progress(*row[:-1]), row.reasons) if row else None
+
+
+def save(connection: Connection, line: Progress, reasons: Reasons) -> None:
+    key = {"repo_id": line.repo_id, "pull": line.pull}
+    values = vars(line) | {"reasons": reasons}
+    new = insert(connection, progress).values(values)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+    connection.execute(delete(progress_people).where(of_pull(progress_people, line.repo_id, line.pull)))
+    if line.stage in OPEN_STAGES:
+        parts = [("author", line.author), *(("awaited", name) for name in line.waits_for)]
+        rows = [key | {"part": part, "person": name.lower()} for part, name in parts]
+        connection.execute(progress_people.insert(), rows)
+
+
+def forget(connection: Connection, repo_id: int, pull: int) -> None:
+    """For a pull request that GitHub no longer shows, such as spam that it has removed."""
+    for table in (progress, progress_people):
+        connection.execute(delete(table).where(of_pull(table, repo_id, pull)))
+
+
+def tally(connection: Connection, chosen: Selection) -> dict[int, Counter[Stage]]:
+    """For each repository, how many open pull requests are at each stage."""
+    groups = (progress.c.stage, progress.c.repo_id)
+    query = select(*groups, func.count()).where(progress.c.stage.in_(OPEN_STAGES), *chosen.conditions())
+    found: dict[int, Counter[Stage]] = {}
+    for stage, repo_id, count in connection.execute(query.group_by(*groups)):
+        found.setdefault(repo_id, Counter())[stage] = count
+    return found
+
+
+def page(
+    connection: Connection, chosen: Selection, counts: Mapping[Stage, int], skip: int, most: int
+) -> list[Progress]:
+    """Stage by stage in the order of `counts`, and within each the longest wait first."""
+    found: list[Progress] = []
+    for stage, count in counts.items():
+        if skip < count and len(found) < most:
+            order = (progress.c.since, *_KEY)
+            keys = select(*_KEY).where(progress.c.stage == stage, *chosen.conditions()).order_by(*order)
+            wanted = keys.offset(skip).limit(most - len(found)).subquery()
+            lines = select(*_LINE).join(wanted, and_(*(column == wanted.c[column.name] for column in _KEY)))
+            found += [Progress(*row) for row in connection.execute(lines.order_by(*order))]
+        skip = max(0, skip - count)
+    return found
+
+
+def lately_over(connection: Connection, chosen: Selection, most: int) -> list[Progress]:
+    """Quick for one repository, whose rows the index holds in this order."""
+    found = []
+    for stage in ("merged", "closed"):
+        query = select(*_LINE).where(progress.c.stage == stage, *chosen.conditions())
+        found += [
+            Progress(*row) for row in connection.execute(query.order_by(progress.c.since.desc()).limit(most))
+        ]
+    return sorted(found, key=lambda one: one.since, reverse=True)[:most]
