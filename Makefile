@@ -4,7 +4,7 @@ export JAX_PLATFORMS := cpu
 # The demo and the tests start many processes, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint reference constraints
+.PHONY: demo test bench fuzz lint reference constraints
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pullwright needs Python 3.11 or newer; set PYTHON=")'
@@ -30,3 +30,10 @@ reference: .venv/installed
 constraints: .venv/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		pyproject.toml -o constraints.txt
+
+bench: .venv/installed
+	benchmarks/server/install
+	$(BIN)/python -m benchmarks.server $(ARGS)
+
+fuzz: .venv/installed
+	$(BIN)/pytest -n 2 tests/fuzz --hypothesis-profile long $(ARGS)

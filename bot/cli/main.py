@@ -15,6 +15,7 @@ COMMANDS = {
     "cla": ("cla", "Import, list, export, revoke and erase signatures."),
     "jobs": ("jobs", "Run or render a test job."),
     "runs": ("runs", "List, cancel and prioritise runs."),
+    "db": ("db", "Back up, restore or move the database."),
     "mirror": ("mirror", "Sync a public and an internal repository."),
 }
 

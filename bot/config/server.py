@@ -46,6 +46,12 @@ class ServerConfig(Section):
     """Additions to the catalogue."""
     keep_runs: Duration = Field(timedelta(days=30), ge=timedelta(hours=1))
     """How long logs, artifacts and unused caches are kept."""
+    keep_deliveries: Duration = Field(timedelta(days=30), ge=timedelta(days=4))
+    """How long deliveries are kept. GitHub lists them for 3 days, and those we lack count as missed."""
+    keep_clones: Duration = Field(timedelta(days=14), ge=timedelta(hours=1))
+    """How long a replica keeps a clone that it has not used."""
+    keep_history: Duration | None = Field(None, ge=timedelta(days=32))
+    """How long ended runs and closed pull requests' pages are kept. Unset, for ever."""
     mirrors: dict[str, LocalPath] = Field(default_factory=dict)
     """For each `owner/name`, its mirror file."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))

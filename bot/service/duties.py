@@ -8,13 +8,14 @@ from bot.service import landing, sweep
 from bot.service.branch import tend_branch
 from bot.service.context import Service
 from bot.service.modes import within_modes
+from bot.service.pruning import prune
 from bot.service.reconcile import reconcile
 from bot.service.runs import RunLoop
 from bot.service.workers import Handler
 from bot.store.queue import Key, Kind
 
 # What no event starts. Each says itself when it is due again.
-DUE_AT_START = (Key("installations"), Key("runs"))
+DUE_AT_START = (Key("installations"), Key("runs"), Key("prune"))
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ def _duties(service: Service, runners: Runners) -> list[Duty]:
             3,
         ),
         Duty({"branch": tend_branch}, 2),
+        Duty({"prune": prune}, 1),
         Duty({"land": landing.land}, 4),
         Duty({"runs": RunLoop(service, runners)}, 1),
     ]
