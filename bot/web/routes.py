@@ -14,6 +14,7 @@ from bot.web import (
     run_transfer,
     signin,
     webhook,
+    welcome,
 )
 
 
@@ -23,6 +24,7 @@ def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
         *health.routes(service),
         *pages.routes(),
         *signin.routes(service),
+        *welcome.routes(service),
         *agreements.routes(service),
         *companies.routes(service),
         *mirror_hooks.routes(service),
