@@ -154,7 +154,7 @@ class Wording:
         """Whether a line of public text can neither steer the mirror nor stop a later export."""
         return not (
             self._state.match(line)
-            or _CO_AUTHOR.match(line)
+            or _CO_AUTHOR.match(line.strip())
             or _REVIEW_VERDICT.match(line)
             or self.has_marker(line)
             or self._forbidden.found_in(line)

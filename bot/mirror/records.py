@@ -20,7 +20,7 @@ COPYBARA_IMPORT = "COPYBARA_INTEGRATE_REVIEW"
 # A squash indents the messages that it gathers, or makes a list of them.
 _RECORD = re.compile(rf"^[ \t*]*({IMPORT}|{ABSORB}|{FOLLOW}): ([0-9a-f]{{40}})((?: \w+=\S*)*)[ \t\r]*$", re.M)
 _COPYBARA = re.compile(rf"^{COPYBARA_IMPORT}=\S+/pull/(\d{{1,10}}) from (\S+) ([0-9a-f]{{40}})$", re.M)
-_NOTE = re.compile(rf"^({PULL}|{REVERTS}|{PENDING}): (\d{{1,18}}) ([0-9a-f]{{40}})(?: (\S+))?$", re.M)
+_NOTE = re.compile(rf"^({PULL}|{REVERTS}|{PENDING}): (\d{{1,18}}) ([0-9a-f]{{40}})(?: ([^ \t\r\n]+))?$", re.M)
 _SEALED = re.compile(rf"^{SEAL}: ([0-9a-f]{{24}})-([0-9a-f]{{8}})\n([\w-]+): ([0-9a-f]{{40}})$", re.M)
 
 
@@ -52,7 +52,9 @@ def read_records(message: str, branch: str, folder: str) -> list[Record]:
     """The records that are meant for this mirror, and not for another branch or folder."""
     records = []
     for kind, commit, rest in _RECORD.findall(message):
-        fields = {key: unquote(value) for key, value in re.findall(r"(\w+)=(\S*)", rest)}
+        fields = {
+            key: unquote(value, errors="surrogateescape") for key, value in re.findall(r"(\w+)=(\S*)", rest)
+        }
         if (fields.get("branch"), fields.get("folder", "")) == (branch, folder):
             pull, revision = _number(fields.get("pull", "")), _number(fields.get("revision", ""))
             origin, settings = fields.get("origin", ""), fields.get("settings", "")
@@ -74,7 +76,7 @@ class Note:
     branch: str = ""
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.number} {self.commit} {self.branch}".rstrip()
+        return f"{self.kind}: {self.number} {self.commit} {self.branch}".rstrip(" ")
 
 
 def read_notes(message: str) -> list[Note]:

@@ -4,16 +4,32 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
-from bot.mirror import Exported, Mirror, Revert
+from bot.mirror import Exported, Mirror, Revert, Synced
+from bot.model.controls import AuditEntry
 from bot.model.records import Errand, Ruling
 from bot.policy.ledger import digest
 from bot.service.mirrors import Mirrored
-from bot.store import landings, mirrors, records
+from bot.store import audit, landings, mirrors, records
 from bot.text import mirror as text
 
 
 def _ruling_id(revert: Revert) -> str:
     return f"reverted:{revert.public_commit}"
+
+
+def enter_syncs(
+    connection: Connection, mirrored: Mirrored, action: str, branch: str, commits: Iterable[Synced]
+) -> None:
+    now, repo_id = mirrored.visit.service.now(), mirrored.repo.id
+    for one in commits:
+        detail = f"internal commit {one.internal_commit}: {one.subject}"
+        entry = AuditEntry(now, action, "", repo_id, None, one.public_commit, branch, detail)
+        audit.add(connection, entry, f"{action}:{repo_id}:{branch}:{one.public_commit}")
+
+
+def _enter(connection: Connection, mirrored: Mirrored, branch: str, exported: Exported) -> None:
+    enter_syncs(connection, mirrored, "export", branch, exported.commits)
+    landings.arrived(connection, mirrored.repo.id, branch, exported.landed, mirrored.visit.service.now())
 
 
 async def pass_over_old_reverts(mirrored: Mirrored, branch: str) -> None:
@@ -49,15 +65,14 @@ async def _tell_of_revert(mirrored: Mirrored, revert: Revert) -> None:
 async def read(mirrored: Mirrored, branch: str, exported: Exported) -> None:
     """`exported` is what this pass pushed, which may be more than the branch is searched for."""
     service, known = mirrored.visit.service, mirrored.visit.known
-    await service.db.run(landings.arrived, known.id, branch, exported.landed, service.now())
+    await service.db.run(_enter, mirrored, branch, exported)
     service.stir()
     read_up_to = await service.db.run(mirrors.read_up_to, known, branch)
     tip = await mirrored.run(branch, lambda mirror: mirror.resolve(f"refs/heads/{branch}"))
     if read_up_to is None or tip is None or tip == read_up_to:
         return
-    landed = await mirrored.run(branch, Mirror.recent_landings)
-    await service.db.run(landings.arrived, known.id, branch, landed, service.now())
-    reverts: Iterable[Revert] = reversed(await mirrored.run(branch, Mirror.recent_reverts))
-    for revert in dict.fromkeys([*exported.reverts, *reverts]):
+    recent = await mirrored.run(branch, lambda mirror: mirror.recent(read_up_to))
+    await service.db.run(_enter, mirrored, branch, recent)
+    for revert in dict.fromkeys([*exported.reverts, *reversed(recent.reverts)]):
         await _tell_of_revert(mirrored, revert)
     await service.db.run(mirrors.set_read_up_to, known, branch, tip)

@@ -1,15 +1,17 @@
 """Keeping one pull request for each pending internal change. Each record is stored before what it allows."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 
 import structlog
 
-from bot.mirror import Mirror, Pending, PendingState
+from bot.mirror import Mirror, Pending, PendingState, Refusal
+from bot.model.controls import AuditEntry
 from bot.model.records import ExportPull, ExportState
 from bot.service.mirrors import Mirrored
-from bot.service.troubles import Troubles
-from bot.store import export_pulls
+from bot.service.troubles import Step, Troubles
+from bot.store import audit, export_pulls
 from bot.text import mirror as text
 
 log = structlog.get_logger()
@@ -85,12 +87,28 @@ async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: Expor
     )
     if pending.state != PendingState.OPEN:
         return await _Change(mirrored, record, stored).end()
+    if stored is None or stored.head != record.head:
+        entry = AuditEntry(
+            now, "export", "", mirrored.repo.id, record.pull, record.head, record.branch, pending.title
+        )
+        once = f"export:{mirrored.repo.id}:{record.branch}:{record.head}"
+        await mirrored.visit.service.db.run(audit.add, entry, once)
     await _Change(mirrored, record, stored).show(pending)
     return True
 
 
-async def sync(mirrored: Mirrored, base: str, troubles: Troubles) -> bool:
-    """False if something is worth another look soon."""
+def _held_back(found: Iterable[Pending]) -> Step:
+    """The first leak, or else the first problem."""
+    for pending in sorted(found, key=lambda pending: pending.refusal != Refusal.LEAK):
+        if pending.refusal:
+            return Step(
+                text.PENDING_REFUSED, True, pending.refusal.value, f"{pending.branch}: {pending.problem}"
+            )
+    return Step()
+
+
+async def sync(mirrored: Mirrored, base: str, troubles: Troubles) -> tuple[bool, Step]:
+    """False if something is worth another look soon; and why a change is held back, if one is."""
     db, settled = mirrored.visit.service.db, True
     stored = {one.number: one for one in await db.run(export_pulls.unfinished, mirrored.repo.id, base)}
     found = {one.number: one for one in await mirrored.run(base, Mirror.sync_pending)}
@@ -101,4 +119,4 @@ async def sync(mirrored: Mirrored, base: str, troubles: Troubles) -> bool:
     for number, pending in found.items():
         with troubles.step("export pull request", branch=pending.branch):
             settled &= await _follow(mirrored, base, pending, stored.get(number))
-    return settled
+    return settled, _held_back(found.values())

@@ -1,24 +1,37 @@
 """Landing a repository's ready pull requests, one at a time: by GitHub's merge, or through the mirror."""
 
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 import structlog
+from sqlalchemy import Connection
 
 from bot.github.errors import Gone, Refused, Unavailable
 from bot.github.writer import Writer
+from bot.model.controls import AuditEntry
 from bot.model.records import Landing, LandingState
-from bot.service import former_heads, syncs
+from bot.service import former_heads, mirror_health, syncs
 from bot.service.context import Service, Visit
 from bot.service.look import Look, look
+from bot.service.mirror_health import Crossing
 from bot.service.mirrors import Mirrored, find_mirror
+from bot.service.modes import only_if_live, standing_of
+from bot.service.paused_work import stop_if_paused, unless_paused
 from bot.service.troubles import Step, Troubles
 from bot.service.workers import TryAgain, back_off
-from bot.store import landings, mirrors, records, repos
+from bot.store import audit, landings, mirror_status, mirrors, records, repos
 from bot.store.queue import Key
 from bot.text import mirror as text
 
 log = structlog.get_logger()
-Outcome = tuple[LandingState, str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: LandingState
+    reason: str = ""
+    act: str = ""
+    """`merge` or `import`, if the bot has done that."""
 
 
 async def _merge(visit: Visit, seen: Look, method: str, commit: str) -> Outcome:
@@ -28,8 +41,8 @@ async def _merge(visit: Visit, seen: Look, method: str, commit: str) -> Outcome:
         # The head has moved, or another merge got in between GitHub's own two steps.
         if refusal.status == 409 or "base branch was modified" in refusal.message.lower():
             raise
-        return "failed", f"GitHub said: {refusal.message}"
-    return "landed", ""
+        return Outcome("failed", f"GitHub said: {refusal.message}")
+    return Outcome("landed", act="merge")
 
 
 async def _decide_again(visit: Visit, number: int, wanted: Landing) -> Look | Outcome:
@@ -37,39 +50,50 @@ async def _decide_again(visit: Visit, number: int, wanted: Landing) -> Look | Ou
     try:
         seen = await look(visit, number, final=True)
     except Gone:
-        return "withdrawn", ""
+        return Outcome("withdrawn")
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
-        return "landed", ""
+        return Outcome("landed", act="merge" if wanted.state == "started" else "")
     if same_change and seen.unread and not seen.plan.ready:
         raise Unavailable("; ".join(seen.unread))
     await visit.service.db.run(records.revoke, visit.known.id, number, entries.revoked, visit.service.now())
     # A grant that this look found is not stored yet. The pull request's own pass stores it and asks again.
     if not (same_change and seen.plan.ready) or entries.grants or seen.book.rules.land.via == "none":
-        return "withdrawn", ""
+        return Outcome("withdrawn")
     return seen
 
 
 async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: Landing) -> Outcome:
     exported = mirrored is not None and mirrored.imports and wanted.base in mirrored.config.branch_pairs
+    await stop_if_paused(
+        visit.service, visit.known.id, *(("landing", "import") if exported else ("landing",))
+    )
     # This finds an import that a crash left unrecorded. It also does the slow fetch before the decision.
     state = await syncs.state_of(mirrored, number, wanted) if mirrored and exported else None
     # For one in review, the hook may be still to run.
     if state and state != "in_review":
-        return state, ""
+        return Outcome(state, act="import" if wanted.state == "started" else "")
     if not isinstance(seen := await _decide_again(visit, number, wanted), Look):
         return seen
     via = seen.book.rules.land.via
     if via == "mirror" and mirrored is None:
-        return "failed", text.NO_MIRROR
+        return Outcome("failed", text.NO_MIRROR)
     if via != "mirror" and exported:
-        return "failed", text.WOULD_DRIFT
+        return Outcome("failed", text.WOULD_DRIFT)
     if not await visit.service.db.run(landings.start, visit.known.id, number, wanted):
-        return "withdrawn", ""
+        return Outcome("withdrawn")
     if via == "mirror" and mirrored and mirrored.imports:
-        return await syncs.import_pull(mirrored, seen.snapshot.pull, wanted), ""
+        return Outcome(await syncs.import_pull(mirrored, seen.snapshot.pull, wanted), act="import")
     return await _merge(visit, seen, "merge" if via == "mirror" else via, wanted.commit)
+
+
+def _report(connection: Connection, repo_id: int, number: int, landing: Landing, act: str) -> None:
+    landings.report(connection, repo_id, number, landing)
+    if act:
+        detail = "to internal review" if landing.state == "in_review" else ""
+        entry = AuditEntry(landing.at, act, "", repo_id, number, landing.commit, landing.base, detail)
+        audit.add(connection, entry)
 
 
 async def _record(visit: Visit, number: int, wanted: Landing, step: Step, outcome: Outcome | None) -> None:
@@ -77,30 +101,73 @@ async def _record(visit: Visit, number: int, wanted: Landing, step: Step, outcom
     if outcome is None and not step.refused:
         await service.db.run(landings.note_trouble, visit.known.id, number, wanted, step.reason)
     else:
-        state, reason = outcome or ("failed", step.reason)
-        log.info("landing", pull=number, commit=wanted.commit, state=state)
-        now = replace(wanted, state=state, reason=reason, at=service.now())
-        await service.db.run(landings.report, visit.known.id, number, now)
+        outcome = outcome or Outcome("failed", step.reason)
+        log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
+        now = replace(wanted, state=outcome.state, reason=outcome.reason, at=service.now())
+        await service.db.run(_report, visit.known.id, number, now, outcome.act)
     service.stir()
+
+
+async def _land_all(
+    visit: Visit, mirrored: Mirrored | None, finding: Step, troubles: Troubles
+) -> dict[str, Crossing]:
+    """Gives what the imports came to, by base branch. A refusal is its pull request's matter alone."""
+    service, repo_id = visit.service, visit.known.id
+    imports = defaultdict[str, Crossing](Crossing)
+    for number, wanted in await service.db.run(landings.in_state, repo_id, ["wanted", "started"]):
+        step, outcome = finding, None
+        if not finding.reason:
+            with troubles.step("landing", pull=number) as step, unless_paused(service, repo_id, "landing"):
+                outcome = await _land(visit, mirrored, number, wanted)
+        await _record(visit, number, wanted, step, outcome)
+        if outcome and outcome.act == "import":
+            imports[wanted.base].carried = imports[wanted.base].tried = True
+        elif step.kind and not step.refused:
+            imports[wanted.base].step = step
+    if finding.reason:
+        for number, waiting in await service.db.run(landings.in_state, repo_id, ["imported"]):
+            await service.db.run(landings.note_trouble, repo_id, number, waiting, finding.reason)
+    return imports
+
+
+async def _find(visit: Visit, troubles: Troubles) -> tuple[Mirrored | None, Step]:
+    service, repo_id, mirrored = visit.service, visit.known.id, None
+    with troubles.step("finding the mirror", repo=visit.known.name) as finding:
+        mirrored = await find_mirror(visit)
+    if finding.reason:
+        await service.db.run(mirror_health.note_unusable, repo_id, finding, service.now())
+    else:
+        await service.db.run(
+            mirror_status.keep_only, repo_id, mirrored.config.public_branches if mirrored else ()
+        )
+    return mirrored, finding
 
 
 async def land(service: Service, key: Key) -> float | None:
     if (known := await service.db.run(repos.find, key.repo_id)) is None:
         return None
-    visit, troubles, mirrored = await service.visit(known), Troubles(), None
-    with troubles.step("finding the mirror", repo=known.name) as finding:
-        mirrored = await find_mirror(visit)
-    for number, wanted in await service.db.run(landings.in_state, known.id, ["wanted", "started"]):
-        step, outcome = finding, None
-        if not finding.reason:
-            with troubles.step("landing", pull=number) as step:
-                outcome = await _land(visit, mirrored, number, wanted)
-        await _record(visit, number, wanted, step, outcome)
-    if finding.reason:
-        for number, waiting in await service.db.run(landings.in_state, known.id, ["imported"]):
-            await service.db.run(landings.note_trouble, known.id, number, waiting, finding.reason)
-    again_in = await syncs.sync(mirrored, troubles) if mirrored else None
-    await former_heads.finish_checks(visit, troubles)
+    standing = await standing_of(service, known)
+    if standing.mode("mirror") == "off" and not standing.is_live("landing"):
+        await service.db.run(mirror_status.keep_only, known.id, ())
+        return None
+    visit, troubles = await service.visit(known), Troubles()
+    mirrored, finding = await _find(visit, troubles)
+    imports, again_in = dict[str, Crossing](), None
+    # Without its mirror, a merge would be drift and an import would never come out.
+    if standing.is_live("landing") and (standing.is_live("mirror") or not (mirrored or finding.reason)):
+        with only_if_live(service, known.id, "landing"):
+            imports = await _land_all(visit, mirrored, finding, troubles)
+    if mirrored and standing.is_live("mirror"):
+        # What was reverted while the mirror was not live is no news.
+        since = replace(known, live_since=standing.since("mirror", known.live_since))
+        with only_if_live(service, known.id, "mirror"):
+            again_in = await syncs.sync(
+                replace(mirrored, visit=replace(visit, known=since)), imports, troubles
+            )
+    elif mirrored and standing.mode("mirror") == "shadow":
+        again_in = await syncs.watch(mirrored, troubles)
+    if standing.is_live("landing") or standing.is_live("mirror"):
+        await former_heads.finish_checks(visit, troubles)
     # Backing off for longer than a poll would let one stuck step slow down all the others.
     if troubles.to_retry and (
         again_in is None or back_off(await service.db.run(mirrors.failed_passes, known.id)) < again_in

@@ -1,22 +1,28 @@
 """Finding a repository's mirror, and making sure that it is this repository's."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from bot.config.mirror import MirrorConfig, load_mirror
+from bot.github import guards
 from bot.github.errors import Gone
 from bot.github.pull_desk import PullDesk
 from bot.mirror import Mirror, MirrorError, Refusal
+from bot.mirror.sides import SideName
 from bot.model.problems import InvalidFile
 from bot.model.pulls import Repo
 from bot.service.context import Visit
+from bot.service.paused_work import stop_if_paused
+from bot.service.workers import TryAgain
 from bot.store import mirrors
 from bot.text import mirror as text
 
 Result = TypeVar("Result")
+GUARD_SECONDS = 30
 
 
 def is_address_of(url: str, repo: Repo) -> bool:
@@ -49,13 +55,32 @@ class Mirrored:
     def imports(self) -> bool:
         return self.config.source_of_truth == "internal"
 
-    async def run(self, branch: str, action: Callable[[Mirror], Result]) -> Result:
+    async def _may_write(self, side: SideName) -> None:
+        """A push passes the same guards as a write to the API, the lease's among them."""
+        await stop_if_paused(self.visit.service, self.repo.id, "export" if side == "public" else "import")
+        await guards.ask(f"a push to the {side} repository")
+
+    async def run(self, branch: str, action: Callable[[Mirror], Result], *, dry_run: bool = False) -> Result:
         """The App's token opens the whole installation, so it goes to this repository's address alone."""
         service, token = self.visit.service, None
         if is_address_of(self.config.public.url, self.repo):
             token = await service.app.token(self.visit.known.installation)
-        mirror = Mirror(self.config, service.settings.data_dir / "mirrors", token, branch)
-        return await asyncio.to_thread(action, mirror)
+        loop, given_up = asyncio.get_running_loop(), threading.Event()
+
+        def guard(side: SideName) -> None:
+            # Git's thread cannot be cancelled, and so outlives a pass that was.
+            if not given_up.is_set():
+                asyncio.run_coroutine_threadsafe(self._may_write(side), loop).result(GUARD_SECONDS)
+            if given_up.is_set():
+                raise TryAgain("the pass was stopped before this push")
+
+        cache = service.settings.data_dir / "mirrors"
+        try:
+            return await asyncio.to_thread(
+                action, Mirror(self.config, cache, token, branch, dry_run=dry_run, guard=guard)
+            )
+        finally:
+            given_up.set()
 
 
 async def find_mirror(visit: Visit) -> Mirrored | None:

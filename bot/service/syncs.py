@@ -1,18 +1,23 @@
 """Driving the mirror. Only a refusal's `public_reason` is stored for GitHub; its detail goes to the log."""
 
 import random
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import structlog
 
-from bot.mirror import Exported, ImportState, Mirror, MirrorError, PullChange, Stage
+from bot.mirror import Exported, ImportState, Mirror, MirrorError, PullChange, Stage, Synced
 from bot.model.pulls import Pull
 from bot.model.records import Landing, LandingState
-from bot.service import arrivals, export_pulls
+from bot.service import arrivals, export_pulls, mirror_health
+from bot.service.mirror_health import Crossing
 from bot.service.mirrors import Mirrored
+from bot.service.paused_work import unless_paused
 from bot.service.troubles import Troubles
-from bot.store import landings
+from bot.store import landings, pauses
 from bot.text import mirror as text
+from bot.text.pauses import plain
 
 log = structlog.get_logger()
 # Each costs a fetch of both sides. A review that lands is noticed at once anyway, from the export.
@@ -76,32 +81,87 @@ async def _check_waiting(mirrored: Mirrored, branch: str, export_trouble: str, t
             await service.db.run(landings.report, repo_id, number, now)
 
 
-async def _export(mirrored: Mirrored, branch: str, troubles: Troubles) -> bool:
-    """False if something is worth another look soon."""
+async def _rehearse(mirrored: Mirrored, branch: str, troubles: Troubles) -> Crossing:
+    """With nothing pushed, the operator still learns of drift and leaks, and of their mending."""
+    with troubles.step("trial sync", branch=branch) as step:
+        await mirrored.run(branch, Mirror.export if mirrored.imports else Mirror.follow, dry_run=True)
+    return Crossing(step)
+
+
+async def _push_exports(mirrored: Mirrored, branch: str, troubles: Troubles) -> tuple[Crossing, Exported]:
     exported = Exported()
-    with troubles.step("export", branch=branch) as export:
+    with troubles.step("export", branch=branch) as step:
         await arrivals.pass_over_old_reverts(mirrored, branch)
         try:
             exported = await mirrored.run(branch, Mirror.export)
         except MirrorError as error:
             exported = error.exported
             raise
+    return Crossing(step, bool(exported.commits), tried=True), exported
+
+
+async def _export(mirrored: Mirrored, branch: str, imports: Crossing, troubles: Troubles) -> bool:
+    """False if something is worth another look soon."""
+    service, settled, held_back = mirrored.visit.service, True, None
+    if pause := await service.db.run(pauses.stopping, mirrored.repo.id, "export"):
+        outward, exported = await _rehearse(mirrored, branch, troubles), Exported()
+    else:
+        outward, exported = await _push_exports(mirrored, branch, troubles)
     with troubles.step("reading the public branch", branch=branch):
         await arrivals.read(mirrored, branch, exported)
-    await _check_waiting(mirrored, branch, export.reason, troubles)
-    with troubles.step("export of pending changes", branch=branch):
-        return await export_pulls.sync(mirrored, branch, troubles)
-    return True
+    await _check_waiting(mirrored, branch, plain(pause) if pause else outward.step.reason, troubles)
+    if not pause:
+        with (
+            troubles.step("export of pending changes", branch=branch),
+            unless_paused(service, mirrored.repo.id, "export"),
+        ):
+            settled, held_back = await export_pulls.sync(mirrored, branch, troubles)
+    await mirror_health.record(mirrored, branch, outward, imports, held_back)
+    return settled
 
 
-async def sync(mirrored: Mirrored, troubles: Troubles) -> float:
-    """Bring every mirrored branch in step. Returns the seconds until the next look."""
+async def _follow(mirrored: Mirrored, branch: str, troubles: Troubles) -> Crossing:
+    service, made = mirrored.visit.service, Exported().commits
+    if await service.db.run(pauses.stopping, mirrored.repo.id, "import"):
+        return await _rehearse(mirrored, branch, troubles)
+    before = await service.db.run(
+        mirror_health.stored, mirrored.repo.id, branch, mirrored.visit.known.live_since
+    )
+    with troubles.step("following the public branch", branch=branch) as step:
+        try:
+            made = await mirrored.run(branch, Mirror.follow)
+        except MirrorError as error:
+            made = error.exported.commits
+            raise
+    unrecorded: tuple[Synced, ...] = ()
+    # A pass that died after its push left no status either.
+    with suppress(MirrorError):
+        unrecorded = await mirrored.run(branch, lambda mirror: mirror.followed_since(before.checked_at))
+    await service.db.run(arrivals.enter_syncs, mirrored, "import", branch, [*unrecorded, *made])
+    return Crossing(step, bool(made), tried=True)
+
+
+async def watch(mirrored: Mirrored, troubles: Troubles) -> float:
+    """A mirror in shadow: its status is kept, and nothing is written to either side or to GitHub."""
+    for branch in mirrored.config.public_branches:
+        trial = await _rehearse(mirrored, branch, troubles)
+        outward, inward = (trial, Crossing()) if mirrored.imports else (Crossing(), trial)
+        await mirror_health.record(mirrored, branch, outward, inward)
+    return mirrored.config.poll_every.total_seconds()
+
+
+async def sync(mirrored: Mirrored, imports: Mapping[str, Crossing], troubles: Troubles) -> float:
+    """Bring every mirrored branch in step. Returns the seconds until the next look.
+
+    `imports` is what this pass's landings came to, by base branch.
+    """
     service, again_in = mirrored.visit.service, mirrored.config.poll_every.total_seconds()
     for branch in mirrored.config.public_branches:
         if not mirrored.imports:
-            with troubles.step("following the public branch", branch=branch):
-                await mirrored.run(branch, Mirror.follow)
-        elif not await _export(mirrored, branch, troubles):
+            await mirror_health.record(
+                mirrored, branch, Crossing(), await _follow(mirrored, branch, troubles)
+            )
+        elif not await _export(mirrored, branch, imports.get(branch, Crossing()), troubles):
             again_in = min(again_in, SOON)
         service.stir()
     if numbers := await service.db.run(landings.called_off, mirrored.repo.id):

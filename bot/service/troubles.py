@@ -9,6 +9,8 @@ from prometheus_client import Counter
 
 from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.mirror import MirrorError
+from bot.service.paused_work import Paused
+from bot.service.workers import TryAgain
 from bot.store.database import StoreError
 from bot.text import mirror
 
@@ -22,10 +24,14 @@ class Step:
     """Why it did not finish, in words that are safe in public."""
     refused: bool = False
     """The same step would fail again until someone acts."""
+    kind: str = ""
+    """What went wrong: a `Refusal`, `github` or `error`. Empty for a pause, which is no fault."""
+    detail: str = ""
+    """For the operator alone."""
 
 
 class Troubles:
-    """Details go to the log alone, since the queue's own record of a failure is shown elsewhere."""
+    """Details go to the log and the mirror's status, never into the queue's own record of a failure."""
 
     def __init__(self) -> None:
         self.to_retry: list[str] = []
@@ -35,17 +41,22 @@ class Troubles:
         step = Step()
         try:
             yield step
-        except (RateLimited, Gone, StoreError):
+        except (RateLimited, Gone, StoreError, TryAgain):
             raise
+        except Paused as paused:
+            if paused.pause.target.part == "repo":
+                raise
+            step.reason = str(paused)
         except MirrorError as error:
             REFUSALS.labels(error.kind.value).inc()
             log.warning(f"{name} failed", kind=error.kind.value, detail=str(error), **about)
             step.reason, step.refused = error.public_reason, not error.retryable
+            step.kind, step.detail = error.kind.value, str(error)
         except GitHubError as error:
             log.warning(f"{name} failed", detail=str(error), **about)
-            step.reason = mirror.GITHUB_TROUBLE
-        except Exception:
+            step.reason, step.kind, step.detail = mirror.GITHUB_TROUBLE, "github", str(error)
+        except Exception as error:
             log.exception(f"{name} failed", **about)
-            step.reason = mirror.OWN_TROUBLE
-        if step.reason and not step.refused:
+            step.reason, step.kind, step.detail = mirror.OWN_TROUBLE, "error", type(error).__name__
+        if step.kind and not step.refused:
             self.to_retry.append(name)

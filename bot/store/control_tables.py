@@ -1,9 +1,10 @@
 """The tables of pauses, the audit trail, mirrors' status and notifications."""
 
-from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 from bot.model.mirror_status import MirrorStatus
-from bot.store.tables import Json, Time, metadata
+from bot.model.notices import Message, Notice, Verdict
+from bot.store.tables import Json, Time, metadata, runs
 
 pauses = Table(
     "pauses",
@@ -40,4 +41,48 @@ mirror_status = Table(
     Column("repo_id", BigInteger, primary_key=True),
     Column("branch", Text, primary_key=True),
     Column("status", Json(MirrorStatus), nullable=False),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("failing", Boolean, nullable=False),
+    Column("verdict", Json(Verdict), nullable=False),
+    Index("verdicts_by_state", "failing"),
+)
+
+# One row: the time up to which ended runs have been read into `verdicts`.
+verdicts_read = Table(
+    "verdicts_read",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("up_to", Time, nullable=False),
+)
+Index("branch_runs_by_end", runs.c.pull, runs.c.ended_at)
+
+# The failures that each destination knows of, or will once its news has gone out.
+told = Table(
+    "told",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("topic", Text, primary_key=True),
+    Column("notice", Json(Notice), nullable=False),
+)
+
+news = Table(
+    "news",
+    metadata,
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("destination", Text, nullable=False),
+    Column("notice", Json(Notice), nullable=False),
+    Index("news_by_destination", "destination", "serial"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("message", Json(Message), nullable=False),
 )

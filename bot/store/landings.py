@@ -88,6 +88,12 @@ def note_trouble(connection: Connection, repo_id: int, pull: int, landing: Landi
         queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 
+def hold_all(connection: Connection, repo_id: int, reason: str) -> None:
+    """Give one reason for every landing that waits for the bot."""
+    for pull, landing in in_state(connection, repo_id, ["wanted", "started", "imported"]):
+        note_trouble(connection, repo_id, pull, landing, reason)
+
+
 def arrived(
     connection: Connection, repo_id: int, base: str, landed: Collection[Landed], now: datetime
 ) -> None:

@@ -38,6 +38,7 @@ FOREIGN_EXPORT: Words = (
     "A maintainer deletes the branch, and the mirror opens it anew. Other work needs its own pull request.",
 )
 HELD_BACK = "A newer revision of this change could not be published. The mirror's operator has the reason."
+PENDING_REFUSED = "A pending change could not be published. The mirror's operator has the reason."
 _EXPORT_FOOTER = (
     "<sub>Pullwright opened this for a pending internal change, and force-pushes each revision. "
     "Please do not merge it or push to it.</sub>"

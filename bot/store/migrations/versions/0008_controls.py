@@ -57,3 +57,39 @@ def upgrade() -> None:
         sa.Column("branch", sa.Text(), primary_key=True),
         sa.Column("status", sa.Text(), nullable=False),
     )
+    _notifications()
+
+
+def _notifications() -> None:
+    op.create_table(
+        "verdicts",
+        sa.Column("topic", sa.Text(), primary_key=True),
+        sa.Column("failing", sa.Boolean(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+    )
+    op.create_index("verdicts_by_state", "verdicts", ["failing"])
+    op.create_table(
+        "verdicts_read",
+        sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("up_to", sa.Double(), nullable=False),
+    )
+    op.create_index("branch_runs_by_end", "runs", ["pull", "ended_at"])
+    op.create_table(
+        "told",
+        sa.Column("destination", sa.Text(), primary_key=True),
+        sa.Column("topic", sa.Text(), primary_key=True),
+        sa.Column("notice", sa.Text(), nullable=False),
+    )
+    op.create_table(
+        "news",
+        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("notice", sa.Text(), nullable=False),
+    )
+    op.create_index("news_by_destination", "news", ["destination", "serial"])
+    op.create_table(
+        "outbox",
+        sa.Column("destination", sa.Text(), primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+    )

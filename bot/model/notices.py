@@ -1,0 +1,53 @@
+"""Failures and recoveries that have no pull request to speak on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, get_args
+
+Kind = Literal["scheduled", "landed", "drift", "leak", "mirror", "parked"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """The state of one thing that is watched. It is stored as JSON, and none of its text is escaped."""
+
+    kind: Kind
+    failing: bool
+    repo_id: int = 0
+    subject: str = ""
+    """A job or a public branch."""
+    summary: str = ""
+    """As public as its repository is."""
+    detail: str = ""
+    """Internal."""
+    page: str = ""
+    """A path on the bot's own site."""
+    repo: str = ""
+    in_shadow: bool = False
+
+    @property
+    def topic(self) -> str:
+        return f"{self.kind}:{self.repo_id}:{self.subject}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The newest run that passed or failed, of one job after landing or on its schedule."""
+
+    notice: Notice
+    commit: str
+    asked_at: datetime
+
+
+@dataclass(frozen=True)
+class Message:
+    """Notices that go to one destination together. Every attempt has the same id and the same notices."""
+
+    id: str
+    notices: tuple[Notice, ...]
+    made_at: datetime
+    attempts: int = 0
+    retry_at: datetime | None = None
+    error: str = ""
+    """Why the last attempt failed. It never holds a webhook's URL."""

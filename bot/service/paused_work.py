@@ -1,0 +1,77 @@
+"""Keeping to a pause. Its work stays in the queue, put off, so that resuming needs no event."""
+
+from contextlib import AbstractContextManager
+
+from bot.github.guards import before_writes
+from bot.github.writer import Writer
+from bot.model.controls import Part, Pause
+from bot.model.writes import PutComment
+from bot.service.context import Service
+from bot.service.modes import standing_of
+from bot.service.workers import Handler
+from bot.store import landings, pauses, repos
+from bot.store.queue import Key
+from bot.text import pauses as text
+from bot.text.escape import fit
+from bot.text.status import STATUS_MARK
+
+# Resuming makes the work due at once. This is only for a pause that was removed in another way.
+PUT_OFF_SECONDS = 3600.0
+
+
+class Paused(Exception):
+    def __init__(self, pause: Pause) -> None:
+        super().__init__(text.plain(pause))
+        self.pause = pause
+
+
+async def stop_if_paused(service: Service, repo_id: int, *parts: Part) -> None:
+    if pause := await service.db.run(pauses.stopping, repo_id, *parts):
+        raise Paused(pause)
+
+
+def unless_paused(service: Service, repo_id: int, *parts: Part) -> AbstractContextManager[None]:
+    """Inside, each write to GitHub and each push raises Paused if the repository or one of these parts is."""
+    return before_writes(lambda _write: stop_if_paused(service, repo_id, *parts))
+
+
+async def _show_notice(service: Service, key: Key, pause: Pause) -> None:
+    """The one write that a paused repository gets. The first pass after the pause takes it away."""
+    known = await service.db.run(repos.find, key.repo_id)
+    if known is None or not (await standing_of(service, known)).is_live("status"):
+        return
+    visit = await service.visit(known)
+    repo, pull = await visit.reader.pull(key.pull)
+    if repo.id != known.id or repo.archived or pull.state != "open":
+        return
+    ours = (e for e in pull.timeline if e.kind == "comment" and e.actor and e.actor.login == visit.bot_login)
+    status = next((event for event in ours if event.text.startswith(STATUS_MARK)), None)
+    body = fit(text.with_notice(status.text if status else "", STATUS_MARK, pause))
+    if status is None or status.text.split() != body.split():
+        await Writer(visit.client, repo, pull).write(PutComment(body, status.comment_id if status else None))
+
+
+async def _put_off(service: Service, key: Key, pause: Pause) -> float:
+    if key.kind == "pull":
+        await _show_notice(service, key, pause)
+    elif key.kind == "land":
+        await service.db.run(landings.hold_all, key.repo_id, text.plain(pause))
+        service.stir()
+    return PUT_OFF_SECONDS
+
+
+def within_pauses(handler: Handler) -> Handler:
+    """For all work on a repository: none starts while it is paused, and a pass stops at its next write."""
+
+    async def kept(service: Service, key: Key) -> float | None:
+        if not key.repo_id:
+            return await handler(service, key)
+        try:
+            await stop_if_paused(service, key.repo_id)
+            with unless_paused(service, key.repo_id):
+                return await handler(service, key)
+        except Paused as paused:
+            pause = paused.pause
+        return await _put_off(service, key, pause)
+
+    return kept

@@ -1,0 +1,76 @@
+"""The wording of notifications. Users' text goes through the destination's own `quote`."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from bot.model.notices import Kind, Notice
+from bot.model.runs import RunResult
+from bot.text.escape import one_line
+from bot.text.phrases import count
+
+Quote = Callable[[str, int], str]
+MAX_LISTED = 10
+# Google Chat and Slack both cut or split a text at about 4,000 characters.
+MAX_CHARACTERS = 3500
+TEST = "This is a test message from Pullwright. Nothing has failed."
+_EVENTS: dict[Kind, tuple[str, str]] = {
+    "scheduled": ("a scheduled run failed", "the scheduled run passes again"),
+    "landed": ("a run after landing failed", "the run after landing passes again"),
+    "drift": ("the mirror has drifted, and exports have stopped", "the mirror's drift is mended"),
+    "leak": ("the mirror refused to publish a change", "the mirror's refusal is mended"),
+    "mirror": ("the mirror is stuck", "the mirror works again"),
+    "parked": ("work keeps failing, and is parked", "no work is parked any more"),
+}
+_LOOK_ALIKES = str.maketrans("<>`@&", "\u2039\u203a\u02cb\uff20\uff06")
+
+
+def about_run(commit: str, result: RunResult) -> str:
+    tests = ", ".join(test.name for test in result.failed_tests[:3])
+    return one_line(f"Commit {commit[:12]}. {result.reason} {f'Failed: {tests}' if tests else ''}", 500)
+
+
+def parked_work(kind: str, repo: str | None, pull: int, error: str) -> str:
+    where = (repo or "") + (f"#{pull}" if pull and kind == "pull" else "")
+    return one_line(f"{kind} {where}".strip() + f": {error}", 120)
+
+
+def parked_detail(total: int, examples: Sequence[str]) -> str:
+    return f"{total:,} parked so far: {'; '.join(examples)}"
+
+
+def chat_quote(text: str, limit: int) -> str:
+    """Chats find mentions and links even in code, so the characters that make them are taken apart."""
+    text = one_line(text, limit).translate(_LOOK_ALIKES)
+    return "`" + (re.sub(r"(?<=[^\s.])[.:](?=[^\s\d])", "\\g<0>\u200b", text) or " ") + "`"
+
+
+def headline(notice: Notice, quote: Quote) -> str:
+    """A notice of a repository that has no name is of a private one."""
+    where = (
+        quote(notice.repo, 150) if notice.repo else "A private repository" if notice.repo_id else "Pullwright"
+    )
+    where += f" {quote(notice.subject, 100)}" if notice.subject else ""
+    event = _EVENTS[notice.kind][not notice.failing]
+    return f"{'❌' if notice.failing else '✅'} {where}: {event}{' (in shadow)' if notice.in_shadow else ''}."
+
+
+def message(notices: Sequence[Notice], quote: Quote, site: str | None) -> str:
+    parts: list[str] = []
+    for notice in notices[:MAX_LISTED]:
+        lines = [headline(notice, quote)]
+        lines += [quote(words, 700) for words in (notice.summary, notice.detail) if words]
+        lines += [site + notice.page] if site and notice.page else []
+        if parts and sum(map(len, [*parts, *lines])) > MAX_CHARACTERS:
+            break
+        parts.append("\n".join(lines))
+    if rest := notices[len(parts) :]:
+        failures = sum(notice.failing for notice in rest)
+        parts.append(
+            f"And {len(rest):,} more: {count(failures, 'failure')}, {len(rest) - failures:,} recovered."
+        )
+    return "\n\n".join(parts)
+
+
+def mark(message_id: str) -> str:
+    """Opens a comment, so that a retry can see that it is already there."""
+    return f"<!-- pullwright:notice:{message_id} -->"
