@@ -16,6 +16,10 @@ COMMANDS = {
     "jobs": ("jobs", "Run or render a test job."),
     "runs": ("runs", "List, cancel and prioritise runs."),
     "db": ("db", "Back up, restore or move the database."),
+    "pause": ("pause", "Stop a repository, landing, a mirror or a pool; list what is paused."),
+    "resume": ("resume", "End a pause."),
+    "audit": ("audit", "List grants, overrides, syncs and operators' acts."),
+    "notify": ("notify", "List and test the destinations of notifications."),
     "mirror": ("mirror", "Sync a public and an internal repository."),
 }
 

@@ -14,6 +14,7 @@ from bot.config.fields import Duration, LocalPath, Version
 from bot.config.job_fields import Name
 from bot.config.modes import Feature, Mode, Modes, entry_for, with_default
 from bot.config.modes import problems as mode_problems
+from bot.config.notifications import Destination
 from bot.config.patterns import name_matches
 from bot.config.pools import Pool
 from bot.config.provisions import Cache, CustomAccelerator, Endpoint, Identity, Image, Network, Secret
@@ -52,6 +53,8 @@ class ServerConfig(Section):
     """How long a replica keeps a clone that it has not used."""
     keep_history: Duration | None = Field(None, ge=timedelta(days=32))
     """How long ended runs and closed pull requests' pages are kept. Unset, for ever."""
+    notifications: dict[Name, Destination] = Field(default_factory=dict)
+    """Where to tell of failures that have no pull request."""
     mirrors: dict[str, LocalPath] = Field(default_factory=dict)
     """For each `owner/name`, its mirror file."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))

@@ -8,6 +8,8 @@ from bot.service import landing, sweep
 from bot.service.branch import tend_branch
 from bot.service.context import Service
 from bot.service.modes import within_modes
+from bot.service.notify import notify
+from bot.service.paused_work import within_pauses
 from bot.service.pruning import prune
 from bot.service.reconcile import reconcile
 from bot.service.runs import RunLoop
@@ -15,7 +17,7 @@ from bot.service.workers import Handler
 from bot.store.queue import Key, Kind
 
 # What no event starts. Each says itself when it is due again.
-DUE_AT_START = (Key("installations"), Key("runs"), Key("prune"))
+DUE_AT_START = (Key("installations"), Key("runs"), Key("notify"), Key("prune"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ def _duties(service: Service, runners: Runners) -> list[Duty]:
         ),
         Duty({"branch": tend_branch}, 2),
         Duty({"prune": prune}, 1),
+        Duty({"notify": notify}, 1),
         Duty({"land": landing.land}, 4),
         Duty({"runs": RunLoop(service, runners)}, 1),
     ]
@@ -45,6 +48,8 @@ def _duties(service: Service, runners: Runners) -> list[Duty]:
 
 def duties(service: Service, runners: Runners) -> list[Duty]:
     return [
-        replace(duty, handlers={kind: within_modes(handler) for kind, handler in duty.handlers.items()})
+        replace(
+            duty, handlers={kind: within_modes(within_pauses(one)) for kind, one in duty.handlers.items()}
+        )
         for duty in _duties(service, runners)
     ]
