@@ -11,12 +11,12 @@ import structlog
 from bot.github import visibility
 from bot.github.errors import GitHubError, Gone, Refused, Unavailable
 from bot.github.members import belongs
-from bot.model.modes import FEATURES
+from bot.model.modes import FEATURES, Standing
 from bot.model.people import Account, Role
 from bot.model.pulls import Repo
 from bot.service.access_memory import AccessMemory, Freshness, Listing
 from bot.service.context import Service
-from bot.store import private_signs, repos
+from bot.store import overview, private_signs, repos, standings
 from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
@@ -120,7 +120,7 @@ class Audience:
 
     async def _in_team(self, team: str, account: Account, freshness: Freshness) -> bool:
         prefix = team.partition("/")[0] + "/"
-        active = await self._service.db.run(repos.active)
+        active = await self._service.db.run(overview.known_repos)
         if (known := next((one for one in active if one.name.lower().startswith(prefix)), None)) is None:
             return False
 
@@ -138,7 +138,7 @@ class Audience:
 
     async def is_admin(self, visitor: Account | None, freshness: Freshness = Freshness.RECENT) -> bool:
         """An admin who is named by id needs no answer from GitHub."""
-        admins = getattr(self._service.config, "admins", ())
+        admins = (*self._service.config.admins, *self._service.settings.admins)
         if visitor is None or visitor.id in admins:
             return visitor is not None
         for team in admins:
@@ -146,9 +146,12 @@ class Audience:
                 return True
         return False
 
-    def is_public_work(self, name: str) -> bool:
+    def _is_closed(self, repo: Repo, standing: Standing | None) -> bool:
         """Where no feature is live, even the bot's presence is not public."""
-        return any(self._service.config.mode(name, feature) == "live" for feature in FEATURES)
+        in_force = standing.features("live") if standing else FEATURES
+        return repo.private or not any(
+            self._service.config.mode(repo.name, one) == "live" for one in in_force
+        )
 
     async def admit(
         self, repo_id: int, visitor: Account | None, members_only: bool, freshness: Freshness = Freshness.NOW
@@ -171,13 +174,10 @@ class Audience:
         freshness: Freshness = Freshness.RECENT,
     ) -> Access | None:
         """As `admit`, for `owner/name`. Names can be guessed, so to a stranger a failure is None too."""
-        active = await self._service.db.run(repos.active)
-        # A deleted repository can linger here under a name that a newer one has taken.
-        same = [one for one in active if one.name.lower() == name.lower()]
-        if (known := max(same, key=lambda one: one.id, default=None)) is None:
+        if (known := await self._service.db.run(overview.repo_named, name)) is None:
             return None
         repo, role = (await self._faces([known]))[known.id], Role.NONE
-        closed = repo.private or members_only or not self.is_public_work(known.name)
+        closed = members_only or self._is_closed(repo, await self._service.db.run(standings.find, known.id))
         if await self.is_admin(visitor, freshness if freshness is Freshness.NOW else Freshness.FOR_LISTS):
             return Access(repo, True, True, True)
         try:
@@ -189,11 +189,12 @@ class Audience:
         return Access(repo, bool(role), role == Role.ADMIN) if role or not closed else None
 
     async def view(self, visitor: Account | None) -> View:
-        active = await self._service.db.run(repos.active)
+        active = await self._service.db.run(overview.known_repos)
         faces = await self._faces(active)
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
             return View(True, faces, faces.keys())
-        closed = [one for one in active if faces[one.id].private or not self.is_public_work(one.name)]
+        modes = await self._service.db.run(standings.every)
+        closed = [one for one in active if self._is_closed(faces[one.id], modes.get(one.id))]
         member_of, turns = set(), asyncio.Semaphore(_AT_ONCE)
 
         async def check(known: KnownRepo, account: Account) -> None:

@@ -2,13 +2,17 @@
 
 import hmac
 import secrets
+from contextlib import suppress
 
 import structlog
 from aiohttp import web
 
 from bot.github.errors import GitHubError, Refused
 from bot.github.oauth import OAuth
+from bot.service.access_memory import Freshness
+from bot.service.audience import Audience
 from bot.service.context import Service
+from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.pages import HEADERS, Pages
 
@@ -20,7 +24,7 @@ _FAILED = "You were not signed in"
 class _SignIn:
     def __init__(self, service: Service) -> None:
         settings = self._settings = service.settings
-        self._pages = Pages(service)
+        self._pages, self._audience = Pages(service), Audience(service)
         self._attempt = SignedCookie(service, "signin", ATTEMPT_SECONDS)
         self._oauth = OAuth(
             settings.web_url,
@@ -66,9 +70,12 @@ class _SignIn:
         except GitHubError as error:
             log.warning("cannot finish a sign-in", error=str(error))
             return self._pages.message(request, 503, _FAILED, "GitHub did not answer. Try again soon.")
+        admin = False
+        with suppress(StoreError):
+            admin = await self._audience.is_admin(account, Freshness.FOR_LISTS)
         response = self._pages.redirect(attempt["next"])
         self._attempt.clear(response)
-        self._pages.sign_in(response, account)
+        self._pages.sign_in(response, account, admin)
         raise response
 
     async def leave(self, request: web.Request) -> web.Response:

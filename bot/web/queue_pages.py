@@ -1,0 +1,162 @@
+"""The repositories, the queue of pull requests, and one pull request."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from bot.config.rules import RULE_FILE
+from bot.model.controls import Part, Pause
+from bot.model.progress import OPEN_STAGES, Stage
+from bot.service.audience import Access, Audience
+from bot.service.context import Service
+from bot.store import landings, overview, pauses, progress, runs, standings
+from bot.store.progress import Selection
+from bot.text import pauses as pause_words
+from bot.text import timeline
+from bot.text.runs import describe
+from bot.web.listing import Address, Paging
+from bot.web.pages import Pages
+
+REPOS_A_PAGE, PULLS_A_PAGE, LATELY_OVER = 30, 50, 10
+SHOWN_RUNS, SHOWN_ENTRIES = 50, 300
+REPO_PATH = "/repos/{owner}/{repo}"
+_PARTS: tuple[Part, ...] = ("landing", "import", "export")
+
+
+def repo_name(request: web.Request) -> str:
+    return f"{request.match_info['owner']}/{request.match_info['repo']}"
+
+
+def repo_heading(connection: Connection, access: Access) -> dict[str, Any]:
+    """What `repo_head.html` shows."""
+    paused, id = pauses.read(connection), access.repo.id
+    stops: list[Pause | None] = [paused.stopping(id, part) for part in _PARTS]
+    return {
+        "access": access,
+        "notices": [(pause_words.plain(pause), pause.since) for pause in dict.fromkeys(stops) if pause],
+        "in_shadow": access.member and bool(standings.find(connection, id).features("shadow")),
+    }
+
+
+def _total(tally: Mapping[int, Counter[Stage]]) -> dict[Stage, int]:
+    return {stage: sum(counts[stage] for counts in tally.values()) for stage in OPEN_STAGES}
+
+
+def _queue(
+    connection: Connection, address: Address, repo_ids: Collection[int], member_of: Collection[int]
+) -> dict[str, Any]:
+    people = (address[name].removeprefix("@") for name in ("waiting_for", "author"))
+    chosen = Selection(repo_ids, member_of, *people)
+    counts = _total(progress.tally(connection, chosen))
+    listed = {stage: count for stage, count in counts.items() if stage == address["stage"]} or counts
+    paging = Paging.of(address, sum(listed.values()), PULLS_A_PAGE)
+    lines = progress.page(connection, chosen, listed, paging.skip, paging.size)
+    return {"counts": counts, "lines": lines, "paging": paging, "address": address}
+
+
+def _pull(connection: Connection, access: Access, number: int) -> dict[str, Any] | None:
+    key = (access.repo.id, number)
+    found = progress.find(connection, *key)
+    if found is None or (found[0].shadow and not access.member):
+        return None
+    grants, ran = overview.grants_of(connection, *key), runs.for_pull(connection, *key)
+    records = (grants[::-1], overview.holds_of(connection, *key), ran, landings.for_pull(connection, *key))
+    return repo_heading(connection, access) | {
+        "line": found[0],
+        "reasons": found[1],
+        "grants": grants,
+        "runs": [(run, *timeline.run_state(run), describe(run)[0]) for run in ran[::-1][:SHOWN_RUNS]],
+        "entries": timeline.timeline(*found, *records)[:SHOWN_ENTRIES],
+    }
+
+
+class _QueuePages:
+    def __init__(self, service: Service) -> None:
+        self._db, self._pages, self._audience = service.db, Pages(service), Audience(service)
+
+    def _render(self, request: web.Request, template: str, **values: Any) -> web.Response:
+        return self._pages.render(request, template, stages=timeline.STAGES, **values)
+
+    async def _access(self, request: web.Request) -> Access:
+        if access := await self._audience.named(repo_name(request), self._pages.visitor(request)):
+            return access
+        raise self._pages.not_found(request)
+
+    async def home(self, request: web.Request) -> web.Response:
+        visitor, address = self._pages.visitor(request), Address(request, "name", "page")
+        view = await self._audience.view(visitor)
+
+        def read(connection: Connection) -> dict[str, Any]:
+            mine = visitor and progress.tally(
+                connection, Selection(view.repos, view.member_of, visitor.login)
+            )
+            return {
+                "tally": progress.tally(connection, Selection(view.repos, view.member_of)),
+                "mine": sum(_total(mine or {}).values()),
+                "paused": pauses.read(connection),
+                "modes": standings.every(connection),
+            }
+
+        values = await self._db.run(read)
+        tally = values["tally"]
+        named = [repo for repo in view.repos.values() if address["name"].lower() in repo.name.lower()]
+        named.sort(key=lambda repo: (-tally.get(repo.id, Counter()).total(), repo.name.lower()))
+        paging = Paging.of(address, len(named), REPOS_A_PAGE)
+        listed = named[paging.skip :][: paging.size]
+        return self._render(
+            request,
+            "home.html",
+            view=view,
+            listed=listed,
+            paging=paging,
+            address=address,
+            counts=_total(tally),
+            **values,
+        )
+
+    async def queue(self, request: web.Request) -> web.Response:
+        view = await self._audience.view(self._pages.visitor(request))
+        address = Address(request, "stage", "waiting_for", "author", "page")
+        values = await self._db.run(_queue, address, view.repos, view.member_of)
+        return self._render(request, "queue.html", repos=view.repos, access=None, over=[], **values)
+
+    async def repo(self, request: web.Request) -> web.Response:
+        access, address = (
+            await self._access(request),
+            Address(request, "stage", "waiting_for", "author", "page"),
+        )
+        repos = {access.repo.id: access.repo}
+        member_of = repos if access.member else {}
+
+        def read(connection: Connection) -> dict[str, Any]:
+            filtered = any(address[name] for name in ("stage", "waiting_for", "author", "page"))
+            over = (
+                [] if filtered else progress.lately_over(connection, Selection(repos, member_of), LATELY_OVER)
+            )
+            return (
+                _queue(connection, address, repos, member_of)
+                | repo_heading(connection, access)
+                | {"over": over}
+            )
+
+        return self._render(request, "queue.html", repos=repos, **await self._db.run(read))
+
+    async def pull(self, request: web.Request) -> web.Response:
+        values = await self._db.run(_pull, await self._access(request), int(request.match_info["number"]))
+        if values is None:
+            raise self._pages.not_found(request)
+        words = {"grant_names": timeline.GRANTS, "grant_sources": timeline.SOURCES}
+        return self._render(request, "pull.html", rule_file=RULE_FILE, **words, **values)
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    pages, guarded = _QueuePages(service), Pages(service).guarded
+    return [
+        web.get("/", guarded(pages.home)),
+        web.get("/queue", guarded(pages.queue)),
+        web.get(REPO_PATH, guarded(pages.repo)),
+        web.get(REPO_PATH + "/pulls/{number:[0-9]{1,9}}", guarded(pages.pull)),
+    ]
