@@ -19,8 +19,11 @@ from bot.github.client import Client
 from bot.github.reader import Reader
 from bot.model.pulls import Repo
 from bot.model.snapshot import Proposal
+from bot.service.replica import Replica, pause
 from bot.store.database import Database
 from bot.store.repos import KnownRepo
+
+__all__ = ["RECENT_SECONDS", "Service", "Visit", "pause"]
 
 Result = TypeVar("Result")
 RECENT_SECONDS = 300
@@ -43,6 +46,7 @@ class Service:
             session, settings.api_url, settings.app_id, settings.private_key, config.writes_a_minute
         )
         self.agreements = config.read_agreements()
+        self.replica = Replica(database, config, self.stir)
         self._clock = clock
         self._listeners: list[asyncio.Event] = []
         self.clone_locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -116,13 +120,3 @@ class Visit:
 
         async with self.service.clone_locks[repo.id]:
             return await asyncio.to_thread(work)
-
-
-async def pause(event: asyncio.Event, seconds: float) -> None:
-    """Wait until the event is set or the time has passed, and clear it."""
-    try:
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    except TimeoutError:
-        pass
-    event.clear()

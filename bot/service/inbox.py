@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextvars import Context
+from datetime import datetime
 
 from sqlalchemy import Connection
 
 from bot.github.app import App
 from bot.model.deliveries import Delivery
 from bot.service.context import Service
-from bot.store import deliveries, pulls, queue, repos
+from bot.service.news import push_to
+from bot.store import changes, deliveries, private_signs, pulls, queue, repos
+from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Key
 
 # Events come in bursts: opening a pull request with ten labels sends eleven.
@@ -42,26 +46,24 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
 
 
 def _store(connection: Connection, batch: Sequence[Delivery], app: App) -> None:
-    due: set[Key] = set()
-    seen_repos: set[int] = set()
+    due: dict[Key, str] = {}
+    named: dict[int, tuple[str, int, datetime]] = {}
     for delivery in deliveries.add(connection, batch):
         if delivery.installation is None or _is_echo(delivery, app):
             continue
+        if delivery.repo_id and (delivery.event, delivery.action) == ("repository", "privatized"):
+            private_signs.add(connection, delivery.repo_id)
         keys = _points_at(connection, delivery)
-        if (
-            delivery.repo_id
-            and delivery.repo
-            and delivery.repo_id not in seen_repos
-            and keys
-            and keys[0].repo_id
-        ):
-            seen_repos.add(delivery.repo_id)
-            repos.remember(
-                connection, delivery.repo_id, delivery.repo, delivery.installation, delivery.received_at
-            )
-        due.update(keys)
-    for key in due:
-        queue.make_due(connection, key, BURST_SECONDS)
+        if delivery.repo_id and delivery.repo and keys and keys[0].repo_id:
+            named.setdefault(delivery.repo_id, (delivery.repo, delivery.installation, delivery.received_at))
+        if delivery.event == "push" and delivery.repo:
+            changes.announce(connection, push_to(delivery.repo))
+        due |= dict.fromkeys(keys, delivery.id)
+    # In order, so that two replicas never wait for each other's rows.
+    for repo_id in sorted(named):
+        repos.remember(connection, repo_id, *named[repo_id])
+    for key, cause in due.items():
+        queue.make_due(connection, key, BURST_SECONDS, cause)
 
 
 class Inbox:
@@ -70,18 +72,28 @@ class Inbox:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._waiting: list[Delivery] = []
-        self._next_commit: asyncio.Task[None] | None = None
+        self._next_commit: asyncio.Task[StoreError | None] | None = None
         self._committing = asyncio.Lock()
 
     async def accept(self, delivery: Delivery) -> None:
-        """Returns once the delivery is on disk, or raises StoreError."""
+        """Returns once the delivery is on disk, or raises StoreError before GitHub stops waiting."""
         self._waiting.append(delivery)
         if self._next_commit is None:
-            self._next_commit = asyncio.create_task(self._commit())
-        await asyncio.shield(self._next_commit)
+            self._next_commit = asyncio.create_task(self._commit(), context=Context())
+        if error := await asyncio.shield(self._next_commit):
+            raise StoreError(str(error))
 
-    async def _commit(self) -> None:
+    async def _commit(self) -> StoreError | None:
+        # The commit before this one began earlier, so it has let go of the lock by this deadline.
+        deadline = asyncio.get_running_loop().time() + PROMPT_SECONDS
         async with self._committing:
             batch, self._waiting, self._next_commit = self._waiting, [], None
-            await self._service.db.run(_store, batch, self._service.app)
+            try:
+                async with asyncio.timeout_at(deadline):
+                    await self._service.db.run_promptly(_store, batch, self._service.app)
+            except TimeoutError:
+                return StoreError("the database did not answer in time")
+            except StoreError as error:
+                return error
         self._service.stir()
+        return None

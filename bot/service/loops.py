@@ -13,6 +13,8 @@ from bot.jobs.dispatch import Runners
 from bot.service.actions import GitHubActions
 from bot.service.context import Service
 from bot.service.duties import DUE_AT_START, duties
+from bot.service.pruning import tend_disk
+from bot.service.replica import stall_seconds
 from bot.service.workers import Workers
 from bot.store import queue
 from bot.store.database import Database
@@ -22,7 +24,9 @@ from bot.store.database import Database
 async def open_service(
     settings: Settings, config: ServerConfig, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Service]:
-    with closing(await asyncio.to_thread(Database.open, settings.database_url)) as database:
+    with closing(
+        await asyncio.to_thread(Database.open, settings.database_url, stall_seconds(config))
+    ) as database:
         async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=True) as session:
             yield Service(settings, config, database, session, clock)
 
@@ -31,13 +35,14 @@ async def open_service(
 async def working(service: Service) -> AsyncIterator[Runners]:
     settings = service.settings
     runners = Runners(service.config, settings.data_dir, settings.public_url, actions=GitHubActions(service))
-    all_workers = [Workers(service, duty.handlers, duty.slots) for duty in duties(service, runners)]
+    workers = Workers(service, [(duty.handlers, duty.slots) for duty in duties(service, runners)])
     for key in DUE_AT_START:
         await service.db.run(queue.make_due, key)
-    tasks = [asyncio.create_task(workers.run()) for workers in all_workers]
-    try:
-        yield runners
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async with service.replica.registered():
+        tasks = [asyncio.create_task(workers.run()), asyncio.create_task(tend_disk(service))]
+        try:
+            yield runners
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,25 +1,34 @@
-"""Taking due work from the queue: one holder for each key, a lease kept alive, and back-off on failure."""
+"""Taking due work from the queue: one holder for each key, turns for installations, back-off on failure."""
 
 import asyncio
+import itertools
 import random
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 import structlog
+from sqlalchemy import Connection
 
 from bot.git import GitError
 from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.service import metrics
 from bot.service.context import Service, pause
-from bot.store import queue
-from bot.store.database import StoreError
-from bot.store.queue import Claim, Key, Kind
+from bot.service.leases import Lease, LeaseLost
+from bot.service.news import News, NewsReader
+from bot.store import audit, queue
+from bot.store.database import PROMPT_SECONDS, StoreError
+from bot.store.queue import Claim, Key, Kind, Turns
 
 log = structlog.get_logger()
 # Does the work, and says in how many seconds it is due again, if ever.
 Handler = Callable[[Service, Key], Awaitable[float | None]]
 POLL_SECONDS = 1.0
 LONGEST_BACK_OFF = 1800
+_RETRY_SECONDS = 0.5
 
 
 class TryAgain(Exception):
@@ -30,77 +39,196 @@ def back_off(failures: int) -> float:
     return min(0.5 * 2.0 ** min(failures, 20), LONGEST_BACK_OFF) * random.uniform(0.75, 1)
 
 
+@dataclass(frozen=True)
+class _Ending:
+    how: Literal["done", "failed", "put back", "lost"]
+    again_in: float | None = 0
+    error: str | None = None
+
+    def store(self, connection: Connection, claim: Claim) -> None:
+        if self.how in ("done", "failed"):
+            queue.release(connection, claim, self.again_in, self.error)
+        else:
+            queue.put_back(connection, claim, self.again_in or 0)
+
+
+@dataclass
+class _Crew:
+    """The slots of some kinds of work."""
+
+    handlers: Mapping[Kind, Handler]
+    slots: int
+    busy: dict[asyncio.Task[None], Claim] = field(default_factory=dict)
+    last_served: dict[int, float] = field(default_factory=dict)
+
+    def room(self) -> tuple[int, Turns]:
+        """A slow installation may fill the slots, so half as many again are kept for those that have none."""
+        free = self.slots - len(self.busy)
+        spare = max(0, max(1, self.slots // 2) + min(0, free))
+        held = Counter(claim.installation for claim in self.busy.values())
+        return max(0, free), Turns(held, self.last_served, spare)
+
+
+@dataclass(frozen=True)
+class _Round:
+    news: News
+    leases: list[tuple[_Crew, Lease]]
+    wait: float
+
+
 class Workers:
-    def __init__(self, service: Service, handlers: Mapping[Kind, Handler], slots: int) -> None:
+    def __init__(self, service: Service, crews: Iterable[tuple[Mapping[Kind, Handler], int]]) -> None:
+        """Each crew is some handlers, and how many of their passes may be under way at once."""
         self._service = service
-        self._handlers = handlers
-        self._slots = slots
-        self._busy: set[asyncio.Task[None]] = set()
+        self._crews = [_Crew(*crew) for crew in crews]
+        self._news = NewsReader(service)
+        self._turn = itertools.count(1)
+        self._afterthoughts: set[asyncio.Task[None]] = set()
         self._stirred = service.listen()
 
     async def run(self) -> None:
+        """When cancelled, it stops all passes and makes their work due again at once."""
+        starting = None
         try:
             while True:
-                await pause(self._stirred, min(await self._start_due() or POLL_SECONDS, POLL_SECONDS))
+                starting = asyncio.create_task(self._start_due())
+                await pause(self._stirred, await asyncio.shield(starting))
         finally:
-            for task in self._busy:
+            if starting:
+                # A claim that nobody hears of would keep its work waiting until the lease ends.
+                await asyncio.wait([starting], timeout=2)
+                starting.cancel()
+            tasks = [*self._afterthoughts, *(task for crew in self._crews for task in crew.busy)]
+            for task in tasks:
                 task.cancel()
-            await asyncio.gather(*self._busy, return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _start_due(self) -> float | None:
-        if not (free := self._slots - len(self._busy)):
-            return None
+    def _claim(self, connection: Connection, rooms: Sequence[tuple[_Crew, int, Turns]]) -> _Round:
+        seconds, waits = self._service.config.lease_for.total_seconds(), queue.waits(connection)
+        leases, next_in = list[tuple[_Crew, Lease]](), [POLL_SECONDS]
+        for crew, free, turns in rooms:
+            next_in += [waits[kind] for kind in crew.handlers if waits.get(kind, 0) > 0]
+            if (due := [kind for kind in crew.handlers if waits.get(kind, 1) <= 0]) and free + turns.spare:
+                owner, asked_at = f"{self._service.replica.id}:{secrets.token_hex(6)}", time.monotonic()
+                claims, wait = queue.claim(connection, due, owner, free, seconds, turns)
+                leases += [(crew, Lease(claim, seconds, asked_at)) for claim in claims]
+                next_in += [wait] if wait else []
+        # Last, so that a change which was stored together with this work is among the news.
+        return _Round(self._news.read(connection), leases, min(next_in))
+
+    async def _start_due(self) -> float:
+        """Gives the seconds until it is worth looking again."""
+        service = self._service
+        if service.replica.draining:
+            if not any(crew.busy for crew in self._crews):
+                service.replica.drained.set()
+            return POLL_SECONDS
         try:
-            claims, wait = await self._service.db.run(
-                queue.claim, list(self._handlers), secrets.token_hex(8), free
+            found = await service.db.run(self._claim, [(crew, *crew.room()) for crew in self._crews])
+            self._news.heed(found.news)
+            for crew, lease in found.leases:
+                self._start(crew, lease)
+            await self._news.follow_up()
+        except Exception as error:
+            log.error(
+                "cannot read the work queue", error=str(error), exc_info=not isinstance(error, StoreError)
             )
-        except StoreError as error:
-            log.error("cannot read the work queue", error=str(error))
-            return None
-        for claim in claims:
-            self._busy.add(task := asyncio.create_task(self._hold(claim)))
-            task.add_done_callback(self._done)
-        return wait
+            return POLL_SECONDS
+        return found.wait
 
-    def _done(self, task: asyncio.Task[None]) -> None:
-        self._busy.discard(task)
-        self._service.stir()
+    def _start(self, crew: _Crew, lease: Lease) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            del crew.busy[task]
+            self._service.stir()
 
-    async def _hold(self, claim: Claim) -> None:
-        """Do the work while the lease lasts. If the server stops, the work is due again at once."""
-        db, key = self._service.db, claim.key
-        structlog.contextvars.bind_contextvars(work=key.kind, repo_id=key.repo_id, pull=key.pull)
-        working = asyncio.create_task(self._attempt(claim))
-        outcome: tuple[float | None, str | None] = (0, None)
+        claim = lease.claim
+        task = asyncio.create_task(self._hold(lease, crew.handlers[claim.key.kind]))
+        crew.busy[task], crew.last_served[claim.installation] = claim, next(self._turn)
+        task.add_done_callback(done)
+
+    async def _hold(self, lease: Lease, handler: Handler) -> None:
+        """Do the work while the lease lasts."""
+        db, claim, key = self._service.db, lease.claim, lease.claim.key
+        cause = {"delivery": claim.cause} if claim.cause else {}
+        structlog.contextvars.bind_contextvars(work=key.kind, repo_id=key.repo_id, pull=key.pull, **cause)
+        working, ending = asyncio.create_task(self._attempt(lease, handler)), _Ending("put back")
         try:
+            await lease.keep(db, working)
+            ending = working.result() if working.done() else _Ending("lost")
+            if ending.how == "lost" or not lease.left:
+                log.warning("the lease ran out; stopping this work")
+                lease.end()
+                self._afterthoughts.add(task := asyncio.create_task(self._look_again(lease)))
+                task.add_done_callback(self._afterthoughts.discard)
+            await _stop(working)
+            await self._release(lease, ending)
+        except asyncio.CancelledError:
+            await _stop(working)
+            lease.end()
             try:
-                while not (await asyncio.wait([working], timeout=queue.LEASE_SECONDS / 3))[0]:
-                    if not await db.run(queue.renew, claim):
-                        log.warning("the lease has passed to another process; stopping")
-                        return
-                outcome = working.result()
-            finally:
-                working.cancel()
-                await asyncio.wait([working])
-                await db.run(queue.release, claim, *outcome)
-        except StoreError as error:
-            log.error("cannot keep the lease; the work is due again when it ends", error=str(error))
+                await db.run_promptly(ending.store, claim)
+            except StoreError as error:
+                log.error("cannot give back a lease; the work is due again when it ends", error=str(error))
+            raise
 
-    async def _attempt(self, claim: Claim) -> tuple[float | None, str | None]:
-        kind = claim.key.kind
+    async def _release(self, lease: Lease, ending: _Ending) -> None:
+        """Threads that the pass left behind must stop writing before anyone else has the work."""
+        lease.end()
+        while True:
+            try:
+                return await self._service.db.run(ending.store, lease.claim)
+            except StoreError as error:
+                if time.monotonic() > lease.deadline:
+                    log.error("cannot store the end of a pass; it will be repeated", error=str(error))
+                    return None
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _look_again(self, lease: Lease) -> None:
+        """A write that was on its way when the process paused may arrive after the next holder's last look.
+
+        Its echo starts no pass, so ask for one, when GitHub has had time to take the write.
+        """
+        while True:
+            await asyncio.sleep(min(10, lease.seconds / 3))
+            try:
+                return await self._service.db.run(queue.make_due, lease.claim.key)
+            except StoreError as error:
+                log.warning("cannot ask for another pass yet", error=str(error))
+
+    async def _attempt(self, lease: Lease, handler: Handler) -> _Ending:
+        claim = lease.claim
         try:
-            again_in = await self._handlers[kind](self._service, claim.key)
+            with lease.in_force():
+                again_in = await handler(self._service, claim.key)
+        except LeaseLost:
+            return _Ending("lost")
         except Gone as error:
             log.info("dropping work", why=str(error))
             again_in = None
         except RateLimited as limit:
             log.info("waiting for the rate limit", seconds=round(limit.seconds))
-            again_in = limit.seconds + random.random()
+            metrics.PASSES.labels(claim.key.kind, "done").inc()
+            return _Ending("put back", limit.seconds + random.random())
         except Exception as error:
-            expected = isinstance(error, GitHubError | GitError | StoreError | TryAgain)
-            wait = back_off(claim.failures)
-            log.warning("pass failed", error=str(error), again_in=round(wait, 1), exc_info=not expected)
-            metrics.PASSES.labels(kind, "failed").inc()
-            return wait, str(error)[:500].replace("\0", "") or type(error).__name__
-        metrics.PASSES.labels(kind, "done").inc()
-        return again_in, None
+            return self._failed(claim, error)
+        metrics.PASSES.labels(claim.key.kind, "done").inc()
+        return _Ending("done", again_in)
+
+    def _failed(self, claim: Claim, error: Exception) -> _Ending:
+        """Parked work is still probed now and then, so that it comes back by itself after an outage."""
+        wait, failures = back_off(claim.failures), claim.failures + 1
+        if parked := failures >= queue.PARK_AFTER:
+            # The server's own work includes the sweep, which is what wakes the rest.
+            sweep = min(LONGEST_BACK_OFF, self._service.config.sweep_every.total_seconds())
+            wait = (LONGEST_BACK_OFF if claim.key.repo_id else sweep) * random.uniform(0.75, 1)
+        expected = isinstance(error, GitHubError | GitError | StoreError | TryAgain)
+        facts = {"failures": failures, "parked": parked, "again_in": round(wait, 1)}
+        log.warning("pass failed", error=str(error), **facts, exc_info=not expected)
+        metrics.PASSES.labels(claim.key.kind, "failed").inc()
+        return _Ending("failed", wait, audit.storable(str(error), 500) or type(error).__name__)
+
+
+async def _stop(task: asyncio.Task[_Ending]) -> None:
+    """Its tidying up may itself wait for a hung database, so it is cancelled until it ends."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=PROMPT_SECONDS + 4)

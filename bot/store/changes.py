@@ -22,7 +22,7 @@ def announce(connection: Connection, subject: str) -> None:
 
 def recent(connection: Connection, seconds: float) -> dict[str, float]:
     """When each subject last changed."""
-    return dict(connection.execute(_RECENT, {"seconds": seconds}).tuples().all())
+    return {row.subject: row.at for row in connection.execute(_RECENT, {"seconds": seconds})}
 
 
 def prune(connection: Connection) -> None:

@@ -72,7 +72,7 @@ def _engine(address: str, stall_seconds: float | None = None) -> Engine:
     return engines.sqlite(url)
 
 
-def _migrate(connection: Connection) -> None:
+def migrate(connection: Connection, revision: str = "head") -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
@@ -82,7 +82,7 @@ def _migrate(connection: Connection) -> None:
         "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
     )
     try:
-        command.upgrade(settings, "head")
+        command.upgrade(settings, revision)
     except util.CommandError as error:
         raise StoreError(f"a newer Pullwright wrote this database; upgrade to it ({error})") from None
 
@@ -134,7 +134,7 @@ class Database:
             raise StoreError("the database URL cannot be read") from None
         except OSError as error:
             raise StoreError(f"cannot make the database's folder: {error}") from None
-        database.call(_migrate)
+        database.call(migrate)
         return database
 
     def call(

@@ -1,6 +1,6 @@
 """What replicas know of each other. All times here are the database's, and no row matters for long."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Table, Text
+from sqlalchemy import Boolean, Column, Double, Index, Table, Text
 
 from bot.store.tables import metadata
 
@@ -14,15 +14,6 @@ replicas = Table(
     Column("seen_at", Double, nullable=False),
     Column("live_until", Double, nullable=False),
     Column("draining", Boolean, nullable=False),
-)
-
-# How many writes went to GitHub in each of the last sixty seconds.
-write_counts = Table(
-    "write_counts",
-    metadata,
-    Column("installation", BigInteger, primary_key=True),
-    Column("second", BigInteger, primary_key=True),
-    Column("writes", BigInteger, nullable=False),
 )
 
 # What has changed lately that a replica may have cached.

@@ -1,15 +1,16 @@
-"""The servers that share the database: which are alive, and their common pace of writes."""
+"""The servers that share the database: which are alive."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, delete, select, text
+from sqlalchemy import Connection, delete, func, select, text
 
-from bot.store import clock, engines
+from bot.store import engines
 from bot.store.clock import NOW
-from bot.store.database import insert, take_turn
-from bot.store.replica_tables import replicas, write_counts
+from bot.store.database import insert
+from bot.store.replica_tables import replicas
 
+_COUNT = select(func.count()).where(replicas.c.live_until > NOW)
 # PostgreSQL's own timeouts miss a client that went silent halfway through sending or reading a statement.
 _END_STALLED = text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
@@ -43,6 +44,10 @@ def leave(connection: Connection, id: str) -> None:
     connection.execute(delete(replicas).where(replicas.c.id == id))
 
 
+def count(connection: Connection) -> int:
+    return connection.execute(_COUNT).scalar_one()
+
+
 def live(connection: Connection) -> list[LiveReplica]:
     """Oldest first."""
     rows = connection.execute(select(replicas).where(replicas.c.live_until > NOW).order_by("started_at"))
@@ -63,20 +68,3 @@ def end_stalled(connection: Connection, seconds: float) -> None:
     """Roll back what a paused replica has left half said, so that its locks are freed."""
     if connection.dialect.name == "postgresql":
         connection.execute(_END_STALLED, {"name": engines.SERVER_NAME, "seconds": seconds})
-
-
-def count_write(connection: Connection, installation: int, most_a_minute: int) -> float:
-    """Count one write to GitHub and give 0, or give the seconds until there is room for it."""
-    take_turn(connection, f"writes {installation}")
-    now, counts = clock.read(connection), write_counts.c
-    own = counts.installation == installation
-    seconds = dict(connection.execute(select(counts.second, counts.writes).where(own)).tuples().all())
-    recent = {second: writes for second, writes in seconds.items() if second + 61 > now}
-    if sum(recent.values()) >= most_a_minute:
-        return float(min(recent) + 61 - now)
-    if len(recent) < len(seconds):
-        connection.execute(delete(write_counts).where(own, counts.second.in_(seconds.keys() - recent.keys())))
-    new = insert(connection, write_counts).values(installation=installation, second=int(now), writes=1)
-    more = {"writes": counts.writes + 1}
-    connection.execute(new.on_conflict_do_update(index_elements=list(write_counts.primary_key), set_=more))
-    return 0

@@ -225,6 +225,10 @@ runs = Table(
     _required("reported", Boolean),
     Index("runs_by_pull", "repo_id", "pull"),
     Index("runs_by_state", "state"),
+    Column("commit", Text),
+    Index("runs_by_commit", "repo_id", "commit"),
+    Index("runs_by_report", "repo_id", "pull", "reported"),
+    Index("runs_by_end", "ended_at"),
 )
 
 # Append-only: a revocation is a row of its own, and the newest row for an account and agreement counts.

@@ -27,12 +27,6 @@ def upgrade() -> None:
         sa.Column("draining", sa.Boolean(), nullable=False),
     )
     op.create_table(
-        "write_counts",
-        sa.Column("installation", sa.BigInteger(), primary_key=True),
-        sa.Column("second", sa.BigInteger(), primary_key=True),
-        sa.Column("writes", sa.BigInteger(), nullable=False),
-    )
-    op.create_table(
         "changes",
         sa.Column("subject", sa.Text(), primary_key=True),
         sa.Column("at", sa.Double(), nullable=False),

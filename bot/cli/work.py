@@ -1,0 +1,116 @@
+"""`pullwright work`: what keeps failing, and the replicas that do the work. It needs the database alone."""
+
+import re
+from datetime import UTC, datetime
+
+import click
+from sqlalchemy import Connection
+
+from bot.cli.operator import actor
+from bot.cli.output import BadInput, Refused, json_flag, print_json
+from bot.cli.settings import existing_database
+from bot.service import parked
+from bot.store import queue, replicas
+from bot.store.queue import Stuck
+from bot.text.escape import one_line
+
+_NAME = re.compile(rf"({'|'.join(queue.KINDS)})(:[^\s#]+(#[0-9]+)?)?", re.IGNORECASE)
+
+
+def _name(one: Stuck) -> str:
+    key = one.key
+    return (
+        key.kind
+        + (f":{one.repo or key.repo_id}" if key.repo_id else "")
+        + (f"#{key.pull}" if key.pull else "")
+    )
+
+
+def _fields(one: Stuck) -> dict[str, object]:
+    return {
+        "name": _name(one),
+        "kind": one.key.kind,
+        "repo": one.repo,
+        "pull": one.key.pull or None,
+        "parked": one.parked,
+        "failures": one.failures,
+        "since": one.since.isoformat(),
+        "next_try": one.next_try.isoformat(),
+        "error": one.error,
+        "delivery": one.cause,
+    }
+
+
+@click.group()
+def command() -> None:
+    """List and retry work that keeps failing, and list the replicas."""
+
+
+@command.command("list")
+@click.option("--parked", "only_parked", is_flag=True, help="Leave out what has failed only a few times.")
+@json_flag
+def list_failing(only_parked: bool, as_json: bool) -> None:
+    """List work whose last pass failed, the worst first."""
+    with existing_database() as database:
+        found = [one for one in database.call(queue.failing) if one.parked or not only_parked]
+    if as_json:
+        print_json([_fields(one) for one in found])
+        return
+    for one in found:
+        click.echo(
+            f"{one_line(_name(one))}  {'parked' if one.parked else 'failing'} since {one.since:%F %T}Z, "
+            f"failures: {one.failures}, next try {one.next_try:%F %T}Z\n  {one_line(one.error)}"
+        )
+    if not found:
+        click.echo("Nothing is parked." if only_parked else "Nothing is failing.", err=True)
+
+
+def _retry(connection: Connection, names: tuple[str, ...]) -> list[Stuck]:
+    failing = {_name(one).lower(): one for one in queue.failing(connection)}
+    if unknown := [name for name in names if name.lower() not in failing]:
+        raise Refused(f"{one_line(unknown[0])} is not failing; `pullwright work list` shows what is.")
+    chosen = {failing[name.lower()] for name in names} if names else failing.values()
+    now, ordered = datetime.now(UTC), sorted(chosen, key=lambda one: one.key)
+    return [one for one in ordered if parked.retry(connection, one.key, actor=actor(), now=now)]
+
+
+@command.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--all", "everything", is_flag=True, help="Retry all that is failing.")
+@json_flag
+def retry(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """Try failing work again now. A NAME is as `list` gives it, such as pull:acme/widgets#7."""
+    if bool(names) == everything:
+        raise BadInput("Give either the names of some work or --all.")
+    if bad := [name for name in names if not _NAME.fullmatch(name)]:
+        raise BadInput(f"`{one_line(bad[0])}` names no work. Write it like pull:acme/widgets#7.")
+    with existing_database() as database:
+        retried = database.call(_retry, names)
+    if as_json:
+        print_json([_fields(one) for one in retried])
+        return
+    for one in retried:
+        click.echo(f"{one_line(_name(one))} is due again.")
+    if not retried:
+        click.echo("Nothing is failing.", err=True)
+
+
+@command.command("replicas")
+@json_flag
+def list_replicas(as_json: bool) -> None:
+    """List the servers that are running on this database."""
+    with existing_database() as database:
+        found = database.call(replicas.live)
+    if as_json:
+        print_json(
+            [
+                vars(one) | {"started_at": one.started_at.isoformat(), "seen_at": one.seen_at.isoformat()}
+                for one in found
+            ]
+        )
+        return
+    for one in found:
+        state = "draining" if one.draining else "running"
+        click.echo(f"{one_line(one.name)}  {one.version}  started {one.started_at:%F %T}Z  {state}")
+    if not found:
+        click.echo("No server is running on this database.", err=True)

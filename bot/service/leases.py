@@ -1,0 +1,98 @@
+"""A claim while it is held, and the fence that stops all done under it once it is not.
+
+The database checks the claim in each transaction. GitHub and git hosts cannot, so writes to them are refused
+from the first moment at which the lease could have passed on.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.github import guards
+from bot.store import queue
+from bot.store.database import FENCE, Database, StoreError
+from bot.store.queue import Claim
+
+log = structlog.get_logger()
+_RETRY_SECONDS = 0.25
+_CURRENT: ContextVar["Lease | None"] = ContextVar("lease", default=None)
+
+
+class LeaseLost(StoreError):
+    def __init__(self) -> None:
+        super().__init__("the lease has ended, and another replica may have the work")
+
+
+class Lease:
+    def __init__(self, claim: Claim, seconds: float, asked_at: float) -> None:
+        """`asked_at` is by `time.monotonic`, from before the claim, so that it ends here first."""
+        self.claim, self.seconds = claim, seconds
+        self.deadline = asked_at + seconds
+        self._ended = False
+
+    @property
+    def left(self) -> float:
+        return 0 if self._ended else max(0, self.deadline - time.monotonic())
+
+    def end(self) -> None:
+        self._ended = True
+
+    def _fence(self, connection: Connection) -> None:
+        if self._ended or not queue.holds(connection, self.claim):
+            self.end()
+            raise LeaseLost
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """Binds this task, and the tasks and threads that it starts."""
+
+        async def guard(_write: str) -> None:
+            ensure_held()
+
+        current, fence = _CURRENT.set(self), FENCE.set(self._fence)
+        try:
+            with guards.before_writes(guard):
+                yield
+        finally:
+            FENCE.reset(fence)
+            _CURRENT.reset(current)
+
+    async def _renew(self, db: Database) -> None:
+        asked_at = time.monotonic()
+        try:
+            async with asyncio.timeout(self.left):
+                held = await db.run_promptly(queue.renew, self.claim, self.seconds)
+        except (StoreError, TimeoutError) as error:
+            log.warning("cannot renew a lease yet", error=str(error) or "it timed out")
+            return
+        if held:
+            self.deadline = asked_at + self.seconds
+        else:
+            self.end()
+
+    async def keep(self, db: Database, task: asyncio.Task[object]) -> None:
+        """Until the task or the lease ends. The database may be away for two thirds of the lease."""
+        while self.left:
+            wait = min(self.left, max(_RETRY_SECONDS, self.left - self.seconds * 2 / 3))
+            if (await asyncio.wait([task], timeout=wait))[0]:
+                return
+            if self.left:
+                await self._renew(db)
+
+
+def deadline() -> float:
+    """By `time.monotonic`: until then, nobody else has the work that this task does."""
+    lease = _CURRENT.get()
+    return math.inf if lease is None else lease.deadline if lease.left else -math.inf
+
+
+def ensure_held() -> None:
+    """Call it just before a write that the database cannot fence."""
+    if time.monotonic() >= deadline():
+        raise LeaseLost
