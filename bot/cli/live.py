@@ -10,10 +10,11 @@ from bot.cli.settings import app_settings, database_exists, reporting_store_erro
 from bot.config.environment import Settings
 from bot.config.server import ServerConfig
 from bot.github.errors import GitHubError
+from bot.service import shadow
 from bot.service.look import look
 from bot.service.loops import open_service
 from bot.service.offline import Case
-from bot.store import repos
+from bot.store import observations, repos
 from bot.store.repos import KnownRepo
 
 
@@ -24,7 +25,11 @@ async def _case(settings: Settings, config: ServerConfig, name: str, number: int
         known = await service.db.run(repos.find, repo.id) or KnownRepo(
             repo.id, repo.name, installation, service.now()
         )
-        seen = await look(await service.visit(known), number)
+        seen = await look(visit := await service.visit(known), number)
+        if (since := seen.standing.shadow_since) and seen.snapshot.pull.state == "open":
+            last, memory = await service.db.run(observations.find, known.id, number)
+            cast = await shadow.cast(visit, seen, since, memory if last else None)
+            return Case(cast.snapshot, cast.book.files_in_force)
         return Case(seen.snapshot, seen.book.files_in_force)
 
 

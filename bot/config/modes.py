@@ -49,6 +49,15 @@ class RepoModes(Section):
     def of(self, feature: Feature) -> Mode:
         return self.features.get(feature, self.mode)
 
+    def rule_files(self) -> RuleFiles | None:
+        """Read afresh, so that the rules can be worked on with no restart. One that has gone is empty."""
+        if self.rules is None:
+            return None
+        try:
+            return RuleFiles(self.rules.name, read_bytes(self.rules))
+        except InvalidFile:
+            return RuleFiles(f"{self.rules.name} (cannot be read)", b"")
+
 
 def _spelled_out(value: Any) -> Any:
     return {"mode": value} if isinstance(value, str) else value

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.cla import Signature
+from bot.model.modes import Feature
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.records import Errand, Grant, Hold, Landing, Ruling
@@ -26,6 +27,7 @@ class Gate:
     since: datetime | None = None
     place: Place | None = None
     required: bool = True
+    feature: Feature = "status"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.cla import Listing, Signature
+from bot.model.modes import FEATURES, Feature
 from bot.model.people import Account
 from bot.model.restores import Restore
 from bot.model.runs import Run
@@ -70,6 +71,12 @@ class Errand:
     kind: ErrandKind
     text: str = ""
     names: tuple[str, ...] = ()
+    feature: Feature | None = None
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """It is dropped once none of these is live."""
+        return (self.feature,) if self.feature else FEATURES
 
 
 @dataclass(frozen=True)

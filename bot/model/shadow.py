@@ -58,6 +58,8 @@ class Observation:
     previewed: tuple[Feature, ...] = ()
     left_behind: tuple[Step, ...] = ()
     """The grants and holds that exist only in shadow."""
+    problem: str = ""
+    """What is wrong with the rule file that the shadow follows."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.cla import Agreement
+from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Problem
 from bot.model.pulls import Pull, Repo, ReportedCheck
@@ -90,11 +91,20 @@ class Snapshot:
     final: bool = False
     """This is the look just before landing, in which every right is read again."""
     answers: dict[str, Answer] = field(default_factory=dict)
+    dormant: tuple[Feature, ...] = ()
+    """The features that the plan leaves out."""
+    went_live: dict[Feature, datetime] = field(default_factory=dict)
+    """For a feature that was once dormant, when that ended. Earlier acts do nothing for it."""
 
     @property
     def head_moved_at(self) -> datetime:
         pushed = self.pull.last("force_pushed")
         return max(self.records.head_seen_at, pushed.at) if pushed else self.records.head_seen_at
+
+    @property
+    def page(self) -> str | None:
+        """The pull request's page on the dashboard."""
+        return self.public_url and f"{self.public_url}/repos/{self.repo.name}/pulls/{self.pull.number}"
 
     @property
     def export(self) -> ExportPull | None:

@@ -12,7 +12,7 @@ from bot.config.commands import COMMANDS
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import jobs, restored, trust
+from bot.policy import features, jobs, restored, trust
 from bot.policy.call import Call, Refusal
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
@@ -58,6 +58,7 @@ def _run_commands(ledger: Ledger, act: Event, actor: Account, answers: list[str]
         command
         for command in found
         if (name := command.name or command.near_miss) and ledger.rules.who_may(name.split()[0])
+        if ledger.counts(act, features.of_command(name.split()[0]))
         if not closed or command.typed == "hold"
     ]
     for command in commands[:MAX_COMMANDS]:
@@ -75,8 +76,10 @@ def _run_commands(ledger: Ledger, act: Event, actor: Account, answers: list[str]
 def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
     """A review by someone without the right is an opinion: it neither counts nor gets a refusal."""
     rules = ledger.rules
-    approves = act.verdict == "approved" and (
-        rules.wants_review or rules.wants_landing or rules.trust.test_on_approval
+    approves = (
+        act.verdict == "approved"
+        and ledger.counts(act, "review")
+        and (rules.wants_review or rules.wants_landing or rules.trust.test_on_approval)
     )
     # An objection is judged whatever the rules are, as it must still stand under later ones.
     if not (approves or act.verdict == "changes_requested") or ledger.is_author(actor):
@@ -108,7 +111,8 @@ def _ready_label_removed(call: Call) -> None:
 
 def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
     """A label or a button that stands for a command."""
-    rules, has_jobs = ledger.rules, bool(jobs.pull_request_jobs(ledger.rules))
+    rules = ledger.rules
+    has_jobs = ledger.counts(act, "jobs") and bool(jobs.pull_request_jobs(rules))
     if act.kind == "rerun":
         if not has_jobs or (act.text and act.text not in jobs.pull_request_jobs(rules)):
             return ""
@@ -123,7 +127,8 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> st
         ("unlabeled", rules.review.hold_label if ledger.holds else None, "unhold", None),
     ]
     for kind, label, name, handler in buttons:
-        if kind == act.kind and label and label.lower() == act.text.lower():
+        pressed = kind == act.kind and label and label.lower() == act.text.lower()
+        if label and pressed and ledger.counts(act, features.of_command(name)):
             call = Call(ledger, act, actor, name, answers=answers)
             accepted = _attempt(call, replies.label_act(label, kind == "labeled"), handler)
             return "accepted" if accepted else "refused"
@@ -145,7 +150,7 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool) -> None:
     results: list[bool] = []
     # Answering an App that the rules do not name could start a conversation that never ends.
     stranger = actor.is_app and not trust.app_rights(ledger, actor)
-    live = act.at >= ledger.snapshot.records.live_since
+    live = ledger.counts(act, "commands")
     if live and not stranger and act.kind in ("comment", "review"):
         results = _run_commands(ledger, act, actor, answers, closed)
     outcome = "" if not results else "accepted" if all(results) else "refused"
@@ -183,7 +188,7 @@ def _hold_by_label(ledger: Ledger) -> Event | None:
         if event.kind in ("labeled", "unlabeled") and event.text.lower() == label
         if not ledger.snapshot.is_bot(event.actor)
     ]
-    last = changes[-1] if changes else None
+    last = changes[-1] if changes and ledger.has("review") else None
     return last if last and last.kind == "labeled" and f"hold:{last.id}" not in ledger.rulings else None
 
 

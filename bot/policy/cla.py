@@ -1,6 +1,6 @@
 """The contributor agreement: the opener, every author and every co-author must be covered."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from bot.config.cla import OutsideVerdict
@@ -186,7 +186,9 @@ def judge(ledger: Ledger) -> Findings:
         verdict = _own_verdict(ledger, rules.agreement or "")
     place = ledger.rules.place("cla", "outside" if rules.outside else "agreement")
     found = gate(rules.check, verdict.state, verdict.words, place, ledger.snapshot.head_moved_at)
-    check = check_of(found, title=verdict.title, details=verdict.details)
+    check = replace(
+        check_of(found, title=verdict.title, details=verdict.details), details_url=ledger.snapshot.page
+    )
     # Only a verdict that offers the agreement has details.
     if verdict.details and (offered := agreement(ledger)):
         _note_shown(ledger, offered, check)

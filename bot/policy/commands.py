@@ -1,16 +1,17 @@
 """What each command does. The caller has checked the right to use it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from bot.config.commands import COMMANDS
 from bot.config.consistency import label_owners, steers_gates
 from bot.config.jobs import check_names
 from bot.config.rules import Rules
 from bot.model.cla import Signature
+from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import ErrandKind, Hold
-from bot.policy import cla, jobs, review
+from bot.policy import cla, features, jobs, review
 from bot.policy.call import Call, Refusal
 from bot.policy.inquiry import known
 from bot.text import gates, replies
@@ -21,16 +22,16 @@ MAX_AUTHOR_RUNS = 3
 _LOGIN = re.compile(r"[\w-]{1,39}(/[\w-][\w.-]*)?", re.ASCII)
 
 
-def help_table(rules: Rules) -> str:
+def help_table(rules: Rules, dormant: Collection[Feature] = ()) -> str:
     return replies.help_table(
         (f"/{name} {spec.arguments}".strip(), spec.summary, who, (*spec.aliases, *spec.cancel_aliases))
         for name, spec in COMMANDS.items()
-        if (who := rules.who_may(name))
+        if (who := rules.who_may(name)) and features.of_command(name) not in dormant
     )
 
 
 def _help(call: Call) -> None:
-    call.answers.append(help_table(call.ledger.rules))
+    call.answers.append(help_table(call.ledger.rules, call.ledger.snapshot.dormant))
 
 
 def _why(call: Call) -> None:
@@ -236,7 +237,10 @@ def _override(call: Call) -> None:
         raise Refusal(replies.NEEDS_REASON)
     checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
     checks += [review.OWNERS_GATE] if rules.review.code_owners else []
-    check = call.take_name("check", [*checks, *([rules.cla.check] if rules.cla.is_on else [])])
+    checks += [rules.cla.check] if rules.cla.is_on else []
+    check = call.take_name(
+        "check", [name for name in checks if call.ledger.has(features.of_check(rules, name))]
+    )
     if not (reason := " ".join(call.args)):
         raise Refusal(replies.NEEDS_REASON)
     call.args = args

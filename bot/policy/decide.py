@@ -1,15 +1,17 @@
 """`decide`: what should be true of a pull request. No I/O, no clock, no randomness."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bot.config.rules import Rules
+from bot.model.modes import FEATURES
 from bot.model.plan import Check, Label, Plan, Size
 from bot.model.snapshot import Snapshot
 from bot.policy import (
     acts,
     cla,
     exports,
+    features,
     feedback,
     jobs,
     labels,
@@ -22,6 +24,7 @@ from bot.policy import (
     trust,
 )
 from bot.policy.conditions import OUTSIDE_CHECK_POLL, Facts
+from bot.policy.features import part
 from bot.policy.findings import Findings, gate
 from bot.policy.ledger import Ledger
 from bot.policy.size import measure, size_labels
@@ -39,21 +42,26 @@ class _Round:
 
 
 def _round(facts: Facts, fixed: Findings, may_start: bool) -> _Round:
-    human = Findings()
+    ledger, human = facts.ledger, Findings()
     human.extend(fixed)
-    human.extend(landing.people_gates(facts))
+    human.extend(part(ledger, "landing", landing.draft_gate(ledger)))
+    human.extend(part(ledger, "review", landing.hold_gate(ledger)))
+    human.extend(part(ledger, "landing", landing.people_gates(facts)))
     tests = jobs.judge(facts, may_start)
-    machine = Findings(landing.outside_gates(facts.ledger), labels=labels.rule_labels(facts))
-    machine.labels += stale.stale_label(facts)
-    machine.extend(tests.findings)
-    readiness = landing.judge(facts.ledger, human.gates, machine.gates)
+    machine = part(ledger, "landing", Findings(landing.outside_gates(ledger)))
+    machine.labels += [*labels.rule_labels(facts), *stale.stale_label(facts)]
+    machine.extend(part(ledger, "jobs", tests.findings))
+    readiness = landing.judge(ledger, human.gates, machine.gates)
     human.extend(machine)
-    human.extend(readiness.findings)
+    human.extend(part(ledger, "landing", readiness.findings))
     return _Round(facts, human, tests, readiness)
 
 
 def _settle_labels(ledger: Ledger, size: Size | None, fixed: Findings, may_start: bool) -> _Round:
-    """Conditions see the labels that the plan itself sets. Rules have no cycles, so this comes to rest."""
+    """Conditions see the labels that the plan itself sets. Rules have no cycles, so this comes to rest.
+
+    They also see those that a dormant size, labels or CLA feature would set, so its rules still stop a job.
+    """
     start = labels.after(frozenset(name.lower() for name in ledger.pull.labels), fixed.labels)
     current = start
     for _ in range(len(ledger.rules.labels) + 5):
@@ -69,8 +77,25 @@ def _has_status(snapshot: Snapshot) -> bool:
     return any(event.text.startswith(status.STATUS_MARK) for event in comments)
 
 
-def _column(rules: Rules, state: str) -> str | None:
-    return dict[str, str](rules.board.columns.items()).get(state) if rules.board.project else None
+def _status(ledger: Ledger, found: Findings, notes: list[str]) -> str | None:
+    speaks = _has_status(ledger.snapshot) or (ledger.pull.state == "open" and (found.gates or notes))
+    if not (speaks and ledger.has("status")):
+        return None
+    return status.status_comment(
+        ledger.pull, found.gates, notes, ledger.has("commands"), ledger.snapshot.page
+    )
+
+
+def _column(ledger: Ledger, state: str) -> str | None:
+    board = ledger.rules.board
+    return dict[str, str](board.columns.items()).get(state) if board.project and ledger.has("board") else None
+
+
+def _cla(ledger: Ledger) -> Findings:
+    if ledger.has("cla"):
+        return part(ledger, "cla", cla.judge(ledger))
+    # On a draft, so that the agreement is not taken to have been shown.
+    return Findings(labels=cla.judge(ledger.draft()).labels)
 
 
 def _wake_at(result: _Round) -> datetime | None:
@@ -91,6 +116,7 @@ def _take_acts_and_grants(ledger: Ledger) -> tuple[Ledger, bool]:
     ledger, judged = acts.take_acts(ledger)
     ledger.foresee_errands()
     review.withdraw_dismissed(ledger)
+    features.void_grants_across_a_break(ledger)
     return ledger, judged and (not ledger.snapshot.final or trust.confirm_rights(ledger))
 
 
@@ -100,15 +126,18 @@ def _decide_open(ledger: Ledger) -> Plan:
     if not frozen:
         ledger, judged = _take_acts_and_grants(ledger)
         if not judged:
-            fixed.gates.append(gate("commands", "waiting", gates.ACTS_PENDING, None))
+            pending = gate("commands", "waiting", gates.ACTS_PENDING, None)
+            fixed.extend(part(ledger, "commands", Findings([pending])))
     pull = ledger.pull
     if pull.files is None and rules.wants_landing:
-        fixed.gates.append(gate("files", "waiting", gates.FILES_UNKNOWN, None))
+        fixed.extend(part(ledger, "landing", Findings([gate("files", "waiting", gates.FILES_UNKNOWN, None)])))
     size, owners = measure(pull, rules), review.owners(ledger)
-    reviewed = review.judge(ledger, owners)
+    reviewed = (
+        review.judge(ledger, owners) if ledger.has("review") else review.Review(Findings(), False, False)
+    )
     fixed.labels += size_labels(size, pull, rules)
-    fixed.extend(cla.judge(ledger))
-    fixed.extend(reviewed.findings)
+    fixed.extend(_cla(ledger))
+    fixed.extend(part(ledger, "review", reviewed.findings))
     fixed.extend(exports.judge(snapshot))
     fixed.checks += feedback.checks(snapshot)
 
@@ -122,7 +151,7 @@ def _decide_open(ledger: Ledger) -> Plan:
         restored.drop_repeats(ledger, commanded)
         if ledger.foresee_errands():
             return _decide(ledger)
-    found = result.findings
+    found = replace(result.findings, labels=features.shown(ledger, result.findings.labels))
     ledger.runs, ledger.landing = result.jobs.start, result.readiness.landing
     jobs.stop_others(ledger, result.jobs.current.values())
 
@@ -139,7 +168,6 @@ def _decide_open(ledger: Ledger) -> Plan:
         "approved": reviewed.approved,
         "review": True,
     }
-    speaks = bool(found.gates or notes) or _has_status(snapshot)
     return Plan(
         size=size,
         labels=wanted,
@@ -148,8 +176,8 @@ def _decide_open(ledger: Ledger) -> Plan:
         gates=tuple(found.gates),
         ready=result.readiness.ready,
         checks=tuple(found.checks),
-        status=status.status_comment(pull, found.gates, notes) if speaks else None,
-        column=_column(rules, next(state for state, holds in states.items() if holds)),
+        status=_status(ledger, found, notes),
+        column=_column(ledger, next(state for state, holds in states.items() if holds)),
         entries=ledger.entries(),
         questions=tuple(ledger.ask.open),
         wake_at=_wake_at(result),
@@ -160,7 +188,7 @@ def _decide_closed(ledger: Ledger) -> Plan:
     """Nothing is left running, pending or waiting on a pull request that is over."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
     jobs.stop_others(ledger, ())
-    found = landing.closed_findings(ledger)
+    found = part(ledger, "landing", landing.closed_findings(ledger))
     found.extend(exports.judge(snapshot))
     found.checks += feedback.checks(snapshot)
     reported = {check.name for check in found.checks}
@@ -171,12 +199,13 @@ def _decide_closed(ledger: Ledger) -> Plan:
             )
     over = [rules.review.awaiting_label, rules.trust.needs_grant_label]
     over += [rules.land.label] if pull.state == "closed" else []
+    removed = (Label(name, False, f"the pull request is {pull.state}") for name in over if name)
     return Plan(
-        labels=tuple(Label(name, False, f"the pull request is {pull.state}") for name in over if name),
+        labels=tuple(features.shown(ledger, removed)),
         gates=tuple(found.gates),
         checks=tuple(found.checks),
-        status=status.status_comment(pull, found.gates, found.notes) if _has_status(snapshot) else None,
-        column=_column(rules, pull.state),
+        status=_status(ledger, found, found.notes),
+        column=_column(ledger, pull.state),
         entries=ledger.entries(),
     )
 
@@ -188,9 +217,16 @@ def _decide(ledger: Ledger) -> Plan:
 @restored.with_stand_ins
 def decide(snapshot: Snapshot, rules: Rules) -> Plan:
     ledger = Ledger(snapshot, exports.rules_for(snapshot, rules))
-    if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
-        # The mirror is asked whose commit this is, and its answer makes the pull request due again.
+    # For an unchecked head, the mirror is asked whose commit it is, and its answer brings another pass.
+    unchecked = snapshot.origin == "unchecked" and snapshot.pull.state == "open"
+    if unchecked or not any(map(ledger.has, FEATURES)):
         jobs.stop_others(ledger, ())
         return Plan(entries=ledger.entries())
     ledger.foresee_errands()
-    return exports.with_required_checks(snapshot, rules, _decide(ledger))
+    plan = exports.with_required_checks(snapshot, rules, _decide(ledger))
+    checks = tuple(
+        replace(check, details_url=check.details_url or snapshot.page)
+        for check in plan.checks
+        if ledger.has(features.of_check(rules, check.name))
+    )
+    return replace(plan, checks=checks)

@@ -47,7 +47,7 @@ def _queue_writes(snapshot: Snapshot, plan: Plan) -> Iterator[PutCheck]:
 
 
 def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
-    timeline = snapshot.pull.timeline
+    timeline = () if "status" in snapshot.dormant else snapshot.pull.timeline
     ours = [
         e
         for e in timeline

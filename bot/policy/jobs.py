@@ -145,7 +145,7 @@ def _button_labels(rules: Rules, waiting: bool, may_start: bool) -> list[Label]:
 def judge(facts: Facts, may_start: bool) -> Jobs:
     """`may_start` is False while the rules are broken or an act is unjudged: then no new run is asked for."""
     ledger, rules, jobs = facts.ledger, facts.ledger.rules, Jobs()
-    if not (checks := pull_request_jobs(rules)):
+    if not ledger.has("jobs") or not (checks := pull_request_jobs(rules)):
         return jobs
     for name in ledger.reruns:
         # Stored, as a job that waits for its needs is asked for only in a later pass.

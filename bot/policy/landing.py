@@ -56,12 +56,13 @@ def _go_ahead_gate(ledger: Ledger) -> list[Gate]:
     return [gate("go-ahead", "waiting", words, place, ledger.snapshot.head_moved_at)]
 
 
-def people_gates(facts: Facts) -> Findings:
-    """The gates, besides the review and the CLA, that only a person can clear."""
-    ledger, rules, pull, found = facts.ledger, facts.ledger.rules, facts.ledger.pull, Findings()
-    land = rules.land
-    if pull.draft and rules.wants_landing:
-        found.gates.append(gate("draft", "waiting", gates.DRAFT, None))
+def draft_gate(ledger: Ledger) -> Findings:
+    waits = ledger.pull.draft and ledger.rules.wants_landing
+    return Findings([gate("draft", "waiting", gates.DRAFT, None)] if waits else [])
+
+
+def hold_gate(ledger: Ledger) -> Findings:
+    rules, found = ledger.rules, Findings()
     if holds := list(ledger.holds.values()):
         words = gates.held(holds, rules.who_may("unhold"))
         found.gates.append(gate("hold", "waiting", words, None, min(hold.at for hold in holds)))
@@ -69,6 +70,13 @@ def people_gates(facts: Facts) -> Findings:
         reason = "it is on hold" if holds else "there is no hold"
         place = rules.place("review", "hold_label")
         found.labels.append(Label(name, bool(holds), reason, place, "e11d21", "Must not land yet"))
+    return found
+
+
+def people_gates(facts: Facts) -> Findings:
+    """The other gates that only a person can clear."""
+    ledger, rules, pull, found = facts.ledger, facts.ledger.rules, facts.ledger.pull, Findings()
+    land = rules.land
     if land.one_commit:
         waived = land.one_commit_unless is not None and land.one_commit_unless.lower() in facts.labels
         fine = pull.commit_count == 1 or waived
@@ -133,14 +141,14 @@ def former_head_checks(
 def tell_what_landed(ledger: Ledger) -> None:
     """An edit of the status notifies nobody, so a landing that leaves work behind gets a comment, once."""
     pull = ledger.pull
-    for record in ledger.snapshot.records.landings:
+    for record in ledger.snapshot.records.landings if ledger.has("landing") else ():
         moved = record.state == "landed" and record.commit != pull.head and ledger.rules.land.via == "mirror"
         id = f"landed-in-part:{record.commit}"
         if (moved or record.state == "partly_landed") and id not in ledger.rulings:
             listed = [commit.id for commit in pull.commits or ()]
             left = listed[listed.index(record.commit) + 1 :] if record.commit in listed else listed
             ledger.rule(id, "told")
-            ledger.send(id, "comment", mirror.what_landed(record, pull.head, left))
+            ledger.send(id, "comment", mirror.what_landed(record, pull.head, left), feature="landing")
 
 
 def overall_check(pull: Pull, name: str, all_gates: Sequence[Gate]) -> Check:
@@ -155,6 +163,8 @@ def overall_check(pull: Pull, name: str, all_gates: Sequence[Gate]) -> Check:
 
 def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
     rules, pull, found = ledger.rules, ledger.pull, Findings()
+    if not ledger.has("landing"):
+        return Readiness(found, False, False, None)
     ready = rules.wants_landing and all_passed([*human, *machine])
     labelled = all_passed(human) and not any(gate.state == "failed" and gate.required for gate in machine)
     if name := rules.land.label:

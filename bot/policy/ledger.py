@@ -8,6 +8,7 @@ from typing import Self
 
 from bot.config.rules import Rules
 from bot.model.cla import Signature
+from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.model.pulls import Event
@@ -56,12 +57,27 @@ class Ledger:
                 setattr(other, name, value.copy())
         return other
 
+    def has(self, feature: Feature) -> bool:
+        return feature not in self.snapshot.dormant
+
+    def counts(self, act: Event, feature: Feature) -> bool:
+        """Whether the feature was live when the act was made, and has been ever since."""
+        installed = self.snapshot.records.live_since
+        return self.has(feature) and act.at >= max(installed, self.snapshot.went_live.get(feature, installed))
+
     def rule(self, id: str, outcome: str, details: tuple[str, ...] = ()) -> Ruling:
         return self.rulings.setdefault(id, Ruling(id, outcome, self.snapshot.now, details))
 
-    def send(self, cause: str, kind: ErrandKind, text: str = "", names: tuple[str, ...] = ()) -> None:
+    def send(
+        self,
+        cause: str,
+        kind: ErrandKind,
+        text: str = "",
+        names: tuple[str, ...] = (),
+        feature: Feature = "commands",
+    ) -> None:
         id = digest(self.snapshot.repo.id, self.pull.number, cause, kind, names, len(self.errands))
-        self.errands.append(Errand(id, kind, text, names))
+        self.errands.append(Errand(id, kind, text, names, feature))
 
     def foresee_errands(self) -> bool:
         """Take the pull request as it will be once its errands are done. True if that changes the view."""

@@ -48,12 +48,12 @@ def _request_owners(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> None:
         if chosen is not None:
             ledger.rule(id, "requested", tuple(chosen))
         if chosen:
-            ledger.send(id, "cc", names=tuple(chosen))
+            ledger.send(id, "cc", names=tuple(chosen), feature="people")
 
 
 def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
     ledger, rules = facts.ledger, facts.ledger.rules
-    if ledger.pull.draft:
+    if ledger.pull.draft or not ledger.has("people"):
         return
     assigned = {login.lower() for login in ledger.pull.assignees}
     for name, rule in rules.assign.items():
@@ -62,7 +62,7 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
             ledger.rule(id, "assigned", tuple(chosen))
             assigned |= {login.lower() for login in chosen}
             if chosen:
-                ledger.send(id, "assign", names=tuple(chosen))
+                ledger.send(id, "assign", names=tuple(chosen), feature="people")
     for name, reviewers in rules.reviewers.items():
         due = (id := f"reviewers:{digest(name)}") not in ledger.rulings and facts.holds(reviewers.when)
         if (
@@ -72,16 +72,15 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
             chosen += [team for team in reviewers.teams if team not in involved]
             ledger.rule(id, "requested", tuple(chosen))
             if chosen:
-                ledger.send(id, "cc", names=tuple(chosen))
+                ledger.send(id, "cc", names=tuple(chosen), feature="people")
     if rules.review.request_owners:
         _request_owners(ledger, owned)
 
 
 def post_comments(facts: Facts) -> None:
     ledger, author = facts.ledger, facts.ledger.pull.author
-    for name, rule in ledger.rules.comments.items():
+    for name, rule in ledger.rules.comments.items() if ledger.has("comments") else ():
         if (id := f"comment:{digest(name)}") not in ledger.rulings and facts.holds(rule.when):
             ledger.rule(id, "posted")
-            ledger.send(
-                id, "comment", rule.text.replace("{author}", f"@{author.login}" if author else "there")
-            )
+            text = rule.text.replace("{author}", f"@{author.login}" if author else "there")
+            ledger.send(id, "comment", text, feature="comments")

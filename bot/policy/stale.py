@@ -10,9 +10,10 @@ from bot.text.phrases import moment
 
 
 def _last_activity(ledger: Ledger) -> datetime:
-    """A push or a person's act. The head's first sight counts, so a backlog is not stale on day one."""
+    """A push or a person's act. First sight and going live count, so a backlog is not stale on day one."""
     acts = (event.at for event in ledger.pull.timeline if event.actor and not event.actor.is_app)
-    return max([ledger.snapshot.head_moved_at, *acts])
+    moved_at = ledger.snapshot.head_moved_at
+    return max([moved_at, ledger.snapshot.went_live.get("stale", moved_at), *acts])
 
 
 def _is_stale(facts: Facts) -> bool | None:
@@ -27,7 +28,7 @@ def _is_stale(facts: Facts) -> bool | None:
 
 def stale_label(facts: Facts) -> list[Label]:
     rules = facts.ledger.rules
-    if rules.stale.after is None or (stale := _is_stale(facts)) is None:
+    if rules.stale.after is None or not facts.ledger.has("stale") or (stale := _is_stale(facts)) is None:
         return []
     reason = f"last active {moment(_last_activity(facts.ledger))}"
     return [
@@ -39,15 +40,16 @@ def stale_label(facts: Facts) -> list[Label]:
 
 def remind_and_close(facts: Facts) -> None:
     ledger, rule = facts.ledger, facts.ledger.rules.stale
-    if rule.after is None or not _is_stale(facts):
+    if rule.after is None or not ledger.has("stale") or not _is_stale(facts):
         return
     id = f"stale:{_last_activity(ledger).timestamp():.0f}"
     if id not in ledger.rulings:
-        ledger.send(id, "comment", replies.stale_reminder(ledger.pull.author, rule.after, rule.close_after))
+        reminder = replies.stale_reminder(ledger.pull.author, rule.after, rule.close_after)
+        ledger.send(id, "comment", reminder, feature="stale")
     reminded_at = ledger.rule(id, "reminded").at
     if rule.close_after is not None and f"{id}:close" not in ledger.rulings:
         facts.wake_times.append(due := reminded_at + rule.close_after)
         if ledger.snapshot.now >= due:
             ledger.rule(f"{id}:close", "closed")
-            ledger.send(f"{id}:close", "comment", replies.stale_closing(rule.close_after))
-            ledger.send(f"{id}:close", "close")
+            ledger.send(f"{id}:close", "comment", replies.stale_closing(rule.close_after), feature="stale")
+            ledger.send(f"{id}:close", "close", feature="stale")

@@ -91,7 +91,8 @@ def author_trusted(ledger: Ledger) -> bool:
 def grant_trusted_author(ledger: Ledger) -> None:
     """Read the author's rights once for each head, and let a trusted author's commit be tested."""
     id, pull = _trust_ruling_id(ledger), ledger.pull
-    if id in ledger.rulings or not ledger.rules.jobs or (trusted := _author_is_trusted(ledger)) is None:
+    has_jobs = ledger.rules.jobs and ledger.has("jobs")
+    if id in ledger.rulings or not has_jobs or (trusted := _author_is_trusted(ledger)) is None:
         return
     ledger.rule(id, "trusted" if trusted else "untrusted")
     if trusted and pull.author:

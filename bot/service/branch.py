@@ -1,6 +1,7 @@
 """One pass over a default branch: ask for its runs after landing and on schedule, and report them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 import structlog
@@ -14,9 +15,9 @@ from bot.model.people import Account, Role
 from bot.model.pulls import Pull, Repo
 from bot.model.runs import Run, RunRequest
 from bot.policy.difference import check_writes
-from bot.service import branch_plan, metrics, restored_branch
+from bot.service import branch_plan, metrics, modes, restored_branch, shadow_branch
 from bot.service.context import Service, Visit
-from bot.service.rulebook import rules_in_force
+from bot.service.rulebook import Rulebook, rules_in_force
 from bot.service.workers import TryAgain
 from bot.store import branch_records, repos, runs
 from bot.store.branch_records import NO_PULL
@@ -105,15 +106,9 @@ async def _report(visit: Visit, repo: Repo) -> list[str]:
     return failures
 
 
-async def tend_branch(service: Service, key: Key) -> float | None:
-    db = service.db
-    if (known := await db.run(repos.find, key.repo_id)) is None:
-        return None
-    visit = await service.visit(known)
-    repo = await visit.reader.repo()
-    if repo.id != known.id or repo.archived or not repo.default_commit:
-        return None
-    book, next_slot = await rules_in_force(visit, repo), None
+async def _run_and_report(visit: Visit, repo: Repo, book: Rulebook, known: KnownRepo) -> datetime | None:
+    """Gives the next slot of a schedule."""
+    service, db, next_slot = visit.service, visit.service.db, None
     if not book.problems:
         await restored_branch.compare(visit, repo, book.rules)
         next_slot = await db.run(_ask_for_runs, known, repo, book.rules, service.now())
@@ -124,4 +119,23 @@ async def tend_branch(service: Service, key: Key) -> float | None:
     service.stir()
     if failures := await _report(visit, repo):
         raise TryAgain("; ".join(failures))
+    return next_slot
+
+
+async def tend_branch(service: Service, key: Key) -> float | None:
+    if (known := await service.db.run(repos.find, key.repo_id)) is None:
+        return None
+    if (standing := await modes.standing_of(service, known)).mode("jobs") == "off":
+        return None
+    visit = await service.visit(known)
+    repo = await visit.reader.repo()
+    if repo.id != known.id or repo.archived or not repo.default_commit:
+        return None
+    book = await rules_in_force(visit, repo)
+    if standing.is_live("jobs"):
+        known = replace(known, live_since=standing.since("jobs", known.live_since))
+        with modes.only_if_live(service, known.id, "jobs"):
+            next_slot = await _run_and_report(visit, repo, book, known)
+    else:
+        next_slot = await shadow_branch.observe(visit, repo, book, standing)
     return None if next_slot is None else max(0, (next_slot - service.now()).total_seconds())

@@ -12,12 +12,13 @@ from sqlalchemy import Connection
 
 from bot.config import codeowners
 from bot.config.attributes import attribute_paths, mark_generated
-from bot.config.rules import RULE_FILE
+from bot.config.rules import RULE_FILE, Rules
 from bot.git import GitError
 from bot.git.changes import changed_files
 from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.github.reader import MAX_LISTED_FILES
 from bot.model.deliveries import Delivery
+from bot.model.modes import FEATURES, Standing
 from bot.model.people import Account
 from bot.model.plan import Plan
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
@@ -30,7 +31,7 @@ from bot.service.answers import answer
 from bot.service.authorship import with_all_commits
 from bot.service.context import Visit
 from bot.service.rulebook import Rulebook, rules_at, rules_in_force
-from bot.store import deliveries, pulls, records
+from bot.store import deliveries, pulls, records, standings
 from bot.store.repos import KnownRepo
 
 MAX_PREVIEWED_PULLS = 500
@@ -46,6 +47,8 @@ class Look:
     seen: pulls.Seen | None
     unread: tuple[str, ...]
     """What could not be read, and is worth another try."""
+    standing: Standing
+    """The modes under which the plan was made. It holds only what is live."""
 
 
 def _head_seen_at(pull: Pull, seen: pulls.Seen | None, sightings: list[datetime], now: datetime) -> datetime:
@@ -64,10 +67,19 @@ def _rerun(delivery: Delivery) -> Event:
     return Event(f"rerun:{delivery.id}", "rerun", delivery.received_at, sender, text, commit=delivery.commit)
 
 
-def _recall(
-    connection: Connection, known: KnownRepo, pull: Pull, app_id: int, now: datetime
-) -> tuple[pulls.Seen | None, Records, list[Event], str | None]:
-    """Our own side of a snapshot: the records, presses of re-run buttons, and the merge queue's commit."""
+@dataclass(frozen=True)
+class _Recalled:
+    """Our own side of a snapshot."""
+
+    seen: pulls.Seen | None
+    standing: Standing
+    records: Records
+    reruns: list[Event]
+    queued: str | None
+    """The merge queue's commit."""
+
+
+def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, now: datetime) -> _Recalled:
     seen = pulls.find(connection, known.id, pull.number)
     told = deliveries.about_commit(connection, known.id, pull.head)
     sightings = [one.received_at for one in told if one.pull == pull.number]
@@ -83,12 +95,9 @@ def _recall(
         if group and group.action == "checks_requested" and group.received_at >= seen_at
         else None
     )
-    return (
-        seen,
-        records.load(connection, known, pull, seen_at, seen.board_column if seen else None),
-        reruns,
-        queued,
-    )
+    stored = records.load(connection, known, pull, seen_at, seen.board_column if seen else None)
+    # Read after the timeline, so that an act made just after going live is not judged as in shadow.
+    return _Recalled(seen, standings.find(connection, known.id), stored, reruns, queued)
 
 
 async def _files(visit: Visit, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
@@ -113,6 +122,17 @@ async def _with_base_files(visit: Visit, repo: Repo, pull: Pull) -> tuple[Pull, 
     )
 
 
+async def _with_commits(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pull:
+    lacking = pull.state == "open" and pull.commits is None and book.rules.cla.agreement
+    return await with_all_commits(visit, repo, pull) if lacking else pull
+
+
+async def completed(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> tuple[Pull, str]:
+    """An open pull request with all that these rules need of it, and the CODEOWNERS text."""
+    pull, owners = await _with_base_files(visit, repo, pull)
+    return await _with_commits(visit, repo, pull, book), owners
+
+
 async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Proposal | None:
     if pull.state != "open" or not pull.touches(RULE_FILE):
         return None
@@ -133,7 +153,7 @@ async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pro
     return proposal
 
 
-async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, Rulebook, pulls.Seen | None]:
+async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, Rulebook, _Recalled]:
     service = visit.service
     repo, pull = await visit.reader.pull(number)
     now = service.now()
@@ -143,35 +163,37 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
     if pull.state == "open":
         pull, owners = await _with_base_files(visit, repo, pull)
     book = await rules_in_force(visit, repo)
-    if pull.state == "open" and pull.commits is None and book.rules.cla.agreement:
-        pull = await with_all_commits(visit, repo, pull)
-    seen, recalled, reruns, queued = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
+    pull = await _with_commits(visit, repo, pull, book)
+    ours = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
+    queued = ours.queued if pull.state == "open" else None
     snapshot = Snapshot(
         now=now,
         bot_login=visit.bot_login,
         repo=repo,
-        pull=replace(pull, timeline=tuple(sorted([*pull.timeline, *reruns], key=lambda event: event.at))),
-        records=recalled,
+        pull=replace(
+            pull, timeline=tuple(sorted([*pull.timeline, *ours.reruns], key=lambda event: event.at))
+        ),
+        records=ours.records,
         codeowners=owners,
         agreements=offered(service, repo.name),
         public_url=service.settings.public_url,
         rule_problems=book.problems,
         proposal=await _proposal(visit, repo, pull, book),
-        queue_entry=QueueEntry(queued, await visit.reader.checks(queued))
-        if queued and pull.state == "open"
-        else None,
+        queue_entry=QueueEntry(queued, await visit.reader.checks(queued)) if queued else None,
         final=final,
+        dormant=tuple(one for one in FEATURES if not ours.standing.is_live(one)),
+        went_live=ours.standing.went_live,
     )
-    return snapshot, book, seen
+    return snapshot, book, ours
 
 
-async def look(visit: Visit, number: int, final: bool = False) -> Look:
-    snapshot, book, seen = await _snapshot(visit, number, final)
-    pull, failed = snapshot.pull, dict[Question, str]()
+async def settle(visit: Visit, snapshot: Snapshot, rules: Rules) -> tuple[Snapshot, Plan, tuple[str, ...]]:
+    """Decide, reading what the decision asks for. Also gives what could not be read."""
+    failed: dict[Question, str] = {}
     while True:
-        plan = await asyncio.to_thread(decide, snapshot, book.rules)
+        plan = await asyncio.to_thread(decide, snapshot, rules)
         if not (questions := [question for question in plan.questions if question not in failed]):
-            break
+            return snapshot, plan, tuple(failed.values())
         answers = dict(snapshot.answers)
         for question in questions:
             try:
@@ -181,8 +203,13 @@ async def look(visit: Visit, number: int, final: bool = False) -> Look:
             except (GitHubError, GitError) as error:
                 failed[question] = f"{question.kind} {question.subject}: {error}"
         snapshot = replace(snapshot, answers=answers)
-    unread = list(failed.values())
+
+
+async def look(visit: Visit, number: int, final: bool = False) -> Look:
+    snapshot, book, ours = await _snapshot(visit, number, final)
+    snapshot, plan, unread = await settle(visit, snapshot, book.rules)
+    pull = snapshot.pull
     lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
     if pull.state == "open" and (pull.files is None or lacks_commits):
-        unread.append("the changed files" if pull.files is None else "the commits")
-    return Look(snapshot, book, plan, seen, tuple(unread))
+        unread += ("the changed files" if pull.files is None else "the commits",)
+    return Look(snapshot, book, plan, ours.seen, unread, ours.standing)

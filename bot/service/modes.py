@@ -13,7 +13,7 @@ from bot.model.controls import AuditEntry
 from bot.model.modes import FEATURES, Feature, Mode, Standing
 from bot.service.context import Service
 from bot.service.workers import Handler, TryAgain
-from bot.store import audit, observations, queue, repos, runs, standings
+from bot.store import audit, observations, queue, records, repos, runs, standings
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
 
@@ -54,6 +54,8 @@ def change(connection: Connection, repo_id: int, before: Standing, after: Standi
         observations.clear(connection, repo_id)
     if (before.held, before.trial_rules) != (after.held, after.trial_rules):
         look_at_all_again(connection, repo_id)
+    if before.held != after.held:
+        records.drop_errands(connection, repo_id, after.held)
     if before.is_live("jobs") and not after.is_live("jobs"):
         for run in runs.live(connection):
             if run.repo_id == repo_id:
@@ -97,19 +99,29 @@ def only_if_live(service: Service, repo_id: int, *features: Feature) -> Abstract
     return before_writes(guard)
 
 
-def _before_work(connection: Connection, service: Service, key: Key) -> bool:
-    if (known := repos.find(connection, key.repo_id)) is None:
-        return True
-    standing = in_force(connection, service, known)
-    if key.kind == "sweep" and standing.shadow_since:
-        observations.prune(connection, known.id, service.now() - KEEP_OBSERVATIONS)
-    if key.kind == "sweep" and standing.pending:
+def _on_sweep(connection: Connection, service: Service, known: KnownRepo, standing: Standing) -> None:
+    observations.prune(connection, known.id, service.now() - KEEP_OBSERVATIONS)
+    files = entry_for(service.config.modes, known.name).rule_files()
+    if (digest := files.digest if files else "") != standing.trial_rules:
+        stored = standings.lock(connection, known.id)
+        change(connection, known.id, stored, replace(stored, trial_rules=digest))
+    if files:
+        queue.make_due(connection, Key("branch", known.id))
+    if standing.pending:
         log.warning(
             "set to live, and still in shadow",
             repo=known.name,
             features=", ".join(standing.pending),
             next_step=f"pullwright shadow preview {known.name}",
         )
+
+
+def _before_work(connection: Connection, service: Service, key: Key) -> bool:
+    if (known := repos.find(connection, key.repo_id)) is None:
+        return True
+    standing = in_force(connection, service, known)
+    if key.kind == "sweep" and standing.shadow_since:
+        _on_sweep(connection, service, known, standing)
     return not standing.is_off
 
 

@@ -9,17 +9,17 @@ from sqlalchemy import Connection
 
 from bot.github.errors import GitHubError, Gone, RateLimited, Refused
 from bot.github.writer import Writer
-from bot.model.plan import Entries
+from bot.model.modes import FEATURES, Feature
 from bot.model.records import Errand
-from bot.model.snapshot import Snapshot
 from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
-from bot.policy import difference
+from bot.policy import difference, features
 from bot.policy.jobs import run_check
-from bot.service import metrics
+from bot.service import metrics, modes, progress, shadow
 from bot.service.context import Service, Visit
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
-from bot.store import landings, pulls, queue, records, repos, runs
+from bot.store import landings, observations, pulls, queue, records, repos, runs
+from bot.store import progress as stored_progress
 from bot.store.queue import Key
 from bot.text.replies import github_refused
 
@@ -53,15 +53,16 @@ class _Pass:
                 await self._writer.create_label(label)
                 existing.add(label.name.lower())
 
-    async def _write(self, write: Write) -> None:
+    async def _write(self, write: Write, owners: tuple[Feature, ...]) -> None:
         if self.written >= self._allowance and not (isinstance(write, PutCheck) and write.withdraws_pass):
             log.warning("this pull request has had its writes for the hour", limit=MAX_WRITES_AN_HOUR)
             since = self._look.seen and self._look.seen.writes_since
             spent = self._snapshot.now - since if since else timedelta()
             raise RateLimited(max(60, (pulls.WRITE_WINDOW - spent).total_seconds()))
-        if isinstance(write, AddLabels):
-            await self._create_missing(write)
-        await self._writer.write(write)
+        with modes.only_if_live(self._visit.service, self._snapshot.repo.id, *owners):
+            if isinstance(write, AddLabels):
+                await self._create_missing(write)
+            await self._writer.write(write)
         self.written += 1
         metrics.WRITES.labels(type(write).__name__).inc()
         if isinstance(write, MoveCard):
@@ -72,7 +73,7 @@ class _Pass:
         before = len(self.failures)
         for write in writes:
             try:
-                await self._write(write)
+                await self._write(write, features.of_write(self._look.book.rules, write))
             except RateLimited:
                 raise
             except GitHubError as error:
@@ -83,14 +84,14 @@ class _Pass:
         """In order: a failure that may pass stops them, and one that will not is reported and dropped."""
         for errand in (*self._snapshot.records.errands, *self._look.plan.entries.errands):
             try:
-                if not difference.is_done(self._snapshot, errand):
-                    await self._write(difference.errand_write(errand, self._look.book.rules))
+                live = any(map(self._look.standing.is_live, errand.features))
+                if live and not difference.is_done(self._snapshot, errand):
+                    await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
             except (Refused, Gone) as refusal:
                 log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
                 if errand.kind in ("assign", "cc", "label"):
-                    note = Errand(
-                        f"{errand.id}-refused", "comment", github_refused(errand.kind, errand.names)
-                    )
+                    words = github_refused(errand.kind, errand.names)
+                    note = Errand(f"{errand.id}-refused", "comment", words, feature=errand.feature)
                     await self._db.run(records.add_errands, *self._key, [note])
                 # The plan took the errand for done, so it must be made again.
                 await self._db.run(queue.make_due, Key("pull", *self._key))
@@ -99,7 +100,8 @@ class _Pass:
     async def close_superseded_checks(self) -> None:
         """A run on an earlier head has a check there, which the plan for this head does not cover."""
         pull = self._snapshot.pull
-        if not self._snapshot.records.runs or not (ended := await self._db.run(runs.unreported, *self._key)):
+        has_runs = self._snapshot.records.runs and self._look.standing.is_live("jobs")
+        if not has_runs or not (ended := await self._db.run(runs.unreported, *self._key)):
             return
         for commit in {run.request.commit for run in ended} - {pull.head}:
             reported = await self._visit.reader.checks(commit)
@@ -111,8 +113,16 @@ class _Pass:
         await self._db.run(runs.mark_reported, [run.request.id for run in ended])
 
 
-def _enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
+def _forget(connection: Connection, key: Key) -> None:
+    for store in (pulls, stored_progress, observations):
+        store.forget(connection, key.repo_id, key.pull)
+
+
+def _enter(connection: Connection, seen: Look) -> None:
+    snapshot, entries = seen.snapshot, seen.plan.entries
     records.enter(connection, snapshot, entries)
+    if snapshot.dormant != FEATURES:
+        progress.note(connection, snapshot, seen.plan)
     if entries.landing:
         # If this pass ends early, the next asks for the landing again, even one that had failed before.
         waiting = replace(entries.landing, state="withdrawn")
@@ -127,14 +137,14 @@ async def reconcile(service: Service, key: Key) -> float | None:
     try:
         seen = await look(visit, key.pull)
     except Gone:
-        await db.run(pulls.forget, key.repo_id, key.pull)
+        await db.run(_forget, key)
         raise
     snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
     if pull.state != "open" and seen.seen is None:
         return None
     if not seen.book.problems and seen.book.stored != known.good_rules:
         await db.run(repos.set_good_rules, known.id, seen.book.stored)
-    await db.run(_enter, snapshot, plan.entries)
+    await db.run(_enter, seen)
     service.stir()
     work = _Pass(visit, seen)
     try:
@@ -147,8 +157,11 @@ async def reconcile(service: Service, key: Key) -> float | None:
     finally:
         if work.written:
             await db.run(pulls.count_writes, known.id, pull.number, work.written, snapshot.now)
-    if work.failures:
-        raise TryAgain("; ".join(work.failures))
+    # Last, so that no trouble of the shadow's delays what is live.
+    cast = await shadow.observe(visit, seen)
+    if failures := [*work.failures, *(cast.unread if cast else ())]:
+        raise TryAgain("; ".join(failures))
     settled_at = pull.updated_at if snapshot.now - pull.updated_at > _SAME_MOMENT else None
     await db.run(pulls.change, known.id, pull.number, open=pull.state == "open", settled_at=settled_at)
-    return None if plan.wake_at is None else max(0, (plan.wake_at - service.now()).total_seconds())
+    wake_at = min(filter(None, (plan.wake_at, cast and cast.plan.wake_at)), default=None)
+    return None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from bot.config.inheritance import NO_RULE_FILE, NeedsFile, RuleFiles, build_rules
+from bot.config.modes import entry_for
 from bot.config.rules import RULE_FILE, Rules
 from bot.github.errors import Gone, Refused
 from bot.github.reader import Reader
@@ -49,13 +50,8 @@ async def _others_file(visit: Visit, repo: Repo, reference: str) -> bytes | None
     return content
 
 
-async def rules_at(visit: Visit, repo: Repo, commit: str) -> Rulebook:
-    """The rules as a commit has them. If they are broken, the preset stands in."""
-    name, content = RULE_FILE, (await visit.files(commit, RULE_FILE))[RULE_FILE] if commit else None
-    if content is None and repo.name.partition("/")[2] != ".github":
-        name = f"{repo.owner}/.github:{RULE_FILE}"
-        content = await _others_file(visit, repo, name)
-    files = NO_RULE_FILE if content is None else RuleFiles(name, content)
+async def _built(visit: Visit, repo: Repo, files: RuleFiles) -> Rulebook:
+    """If the files are broken, the preset stands in."""
     while True:
         try:
             return Rulebook(await asyncio.to_thread(build_rules, files), files, files)
@@ -63,6 +59,21 @@ async def rules_at(visit: Visit, repo: Repo, commit: str) -> Rulebook:
             files = files.with_file(needed.reference, await _others_file(visit, repo, needed.reference))
         except InvalidFile as invalid:
             return Rulebook(build_rules(NO_RULE_FILE), files, NO_RULE_FILE, invalid.problems)
+
+
+async def rules_at(visit: Visit, repo: Repo, commit: str) -> Rulebook:
+    """The rules as a commit has them."""
+    name, content = RULE_FILE, (await visit.files(commit, RULE_FILE))[RULE_FILE] if commit else None
+    if content is None and repo.name.partition("/")[2] != ".github":
+        name = f"{repo.owner}/.github:{RULE_FILE}"
+        content = await _others_file(visit, repo, name)
+    return await _built(visit, repo, NO_RULE_FILE if content is None else RuleFiles(name, content))
+
+
+async def trial_rules(visit: Visit, repo: Repo) -> Rulebook | None:
+    """The operator's local rule file, if there is one. Only the shadow follows it."""
+    files = await asyncio.to_thread(entry_for(visit.service.config.modes, visit.known.name).rule_files)
+    return files and await _built(visit, repo, files)
 
 
 async def rules_in_force(visit: Visit, repo: Repo) -> Rulebook:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Table, delete, select, update
 
+from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.model.pulls import Pull
@@ -123,6 +124,13 @@ def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> N
     connection.execute(
         delete(tables.errands).where(of_pull(tables.errands, repo_id, pull), tables.errands.c.id == id)
     )
+
+
+def drop_errands(connection: Connection, repo_id: int, dormant: Collection[Feature]) -> None:
+    """Those that features left undone as they stopped being live, so that none is run much later."""
+    for row in connection.execute(select(tables.errands).where(tables.errands.c.repo_id == repo_id)).all():
+        if set(row.errand.features) <= set(dormant):
+            finish_errand(connection, repo_id, row.pull, row.id)
 
 
 def _note_former_head(connection: Connection, snapshot: Snapshot) -> None:

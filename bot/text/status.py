@@ -37,12 +37,18 @@ def gate_table(gates: Sequence[Gate], with_rules: bool = False) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def status_comment(pull: Pull, gates: Sequence[Gate], notes: Sequence[str]) -> str:
+def status_comment(
+    pull: Pull,
+    gates: Sequence[Gate],
+    notes: Sequence[str],
+    takes_commands: bool = True,
+    page: str | None = None,
+) -> str:
     parts = [f"{STATUS_MARK}\n### {headline(pull, gates)}", gate_table(gates) if gates else "", *notes]
     if pull.state == "open":
-        parts.append(
-            f"<sub>For commit {short(pull.head)}. Comment `/why` for the rules behind this, or `/help`.</sub>"
-        )
+        hint = " Comment `/why` for the rules behind this, or `/help`." if takes_commands else ""
+        link = f" [Timeline and reasons]({page})." if page else ""
+        parts.append(f"<sub>For commit {short(pull.head)}.{link}{hint}</sub>")
     return fit("\n\n".join(filter(None, parts)))
 
 
