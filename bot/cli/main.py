@@ -20,6 +20,7 @@ COMMANDS = {
     "resume": ("resume", "End a pause."),
     "audit": ("audit", "List grants, overrides, syncs and operators' acts."),
     "notify": ("notify", "List and test the destinations of notifications."),
+    "work": ("work", "List and retry failing work, and list the replicas."),
     "mirror": ("mirror", "Sync a public and an internal repository."),
 }
 
