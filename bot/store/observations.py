@@ -8,6 +8,7 @@ from bot.model.shadow import Memory, Observation
 from bot.store.database import insert
 from bot.store.pulls import of_pull
 from bot.store.shadow_tables import observations
+from bot.store.tables import work
 
 
 def find(connection: Connection, repo_id: int, pull: int) -> tuple[Observation | None, Memory]:
@@ -29,6 +30,15 @@ def newest(
         observations.c.repo_id == repo_id, observations.c.open == is_open
     )
     return list(connection.scalars(query.order_by(observations.c.seen_at.desc()).limit(limit)))
+
+
+def awaited(connection: Connection, repo_id: int) -> tuple[set[int], bool]:
+    """The pull requests that have a pass to come, and whether a sweep may yet add to them."""
+    query = select(work.c.kind, work.c.pull).where(
+        work.c.kind.in_(("pull", "sweep")), work.c.repo_id == repo_id
+    )
+    rows = connection.execute(query).all()
+    return {row.pull for row in rows if row.kind == "pull"}, any(row.kind == "sweep" for row in rows)
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:

@@ -1,0 +1,73 @@
+"""Plain words for the shadow's report and the preview. They are for the operator, and never go to GitHub."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from bot.model.modes import FEATURES, Mode, Standing
+from bot.model.shadow import Step
+from bot.text.escape import one_line
+from bot.text.phrases import count, moment
+
+HOW_TO_GO_LIVE = (
+    "To go live, set `live` under `modes` in the server file, or in PULLWRIGHT_MODE, and restart the server."
+)
+LEFT_BEHIND = "These were given in shadow and will not count. People must give them again:"
+MIRROR = "A mirror's pushes are not listed. For those, run `pullwright mirror export --dry-run` on its file."
+_IN_MODE: dict[Mode, str] = {"live": "Live", "shadow": "In shadow", "off": "Off"}
+_VERBS = {
+    "check": "report the check",
+    "status comment": "write the status comment",
+    "move card": "move the card to",
+}
+
+
+def named(features: Sequence[str]) -> str:
+    return "everything" if tuple(features) == FEATURES else ", ".join(features)
+
+
+def modes(standing: Standing) -> str:
+    parts = [
+        f"{words}: {named(features)}."
+        for mode, words in _IN_MODE.items()
+        if (features := standing.features(mode))
+    ]
+    since = f" The shadow began on {moment(standing.shadow_since)}." if standing.shadow_since else ""
+    return " ".join(parts) + since
+
+
+def pending(repo: str, standing: Standing) -> str:
+    return (
+        f"Set to live, and still in shadow: {named(standing.pending)}. "
+        f"Run `pullwright shadow preview {repo}`, then `pullwright shadow go-live {repo}`."
+    )
+
+
+def where(number: int) -> str:
+    return f"#{number}" if number else "default branch"
+
+
+def step(one: Step) -> str:
+    return one_line(
+        f"{_VERBS.get(one.kind, one.kind)}{':' if one.kind == 'comment' else ''} {one.subject}", 240
+    )
+
+
+def share(part: float | None) -> str:
+    """Rounded down, so that 100% means all."""
+    return "-" if part is None else f"{math.floor(round(part * 100, 6))}%"
+
+
+def totals(steps: Iterable[Step]) -> str:
+    counts = Counter(one.kind for one in steps)
+    return ", ".join(f"{kind} {number:,}" for kind, number in counts.most_common()) or "no write"
+
+
+def incomplete(unseen: int | None) -> str:
+    if unseen is None:
+        return "Incomplete: the server has not yet listed the open pull requests. Is it running?"
+    return f"Incomplete: the shadow has yet to look at {count(unseen, 'open pull request')}."
+
+
+def went_live(repo: str, features: Sequence[str]) -> str:
+    return f"{repo} is live for {named(features)}. Its open pull requests follow at the sweep's pace."
