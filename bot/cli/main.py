@@ -11,6 +11,7 @@ COMMANDS = {
     "init": ("init", "Write a first rule file."),
     "check": ("check", "Validate rule, server or mirror files."),
     "plan": ("plan", "Show what the bot would do for a change, and why."),
+    "shadow": ("shadow", "Compare the bot in shadow with what happened, and go live."),
     "deliveries": ("deliveries", "List stored webhook deliveries."),
     "cla": ("cla", "Import, list, export, revoke and erase signatures."),
     "jobs": ("jobs", "Run or render a test job."),
