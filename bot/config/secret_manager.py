@@ -48,7 +48,7 @@ def _token(environ: Mapping[str, str]) -> str:
         return str(_get(url, {"Metadata-Flavor": "Google"}, proxies={})["access_token"])
     except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
         raise BadSetting(
-            f"a {_SCHEME} setting needs a Google Cloud machine's service account, and {host} gave none: {error}"
+            f"a {_SCHEME} setting needs a Google Cloud service account, and {host} gave none: {error}"
         ) from None
 
 

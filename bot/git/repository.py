@@ -1,10 +1,12 @@
 """A bare repository, driven through the `git` program with the machine's settings shut out."""
 
 import base64
+import fcntl
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -76,6 +78,17 @@ def environment(settings: Mapping[str, str] | None = None) -> dict[str, str]:
     return env
 
 
+@contextmanager
+def locked(path: Path, how: int) -> Iterator[None]:
+    """Hold a lock on a file or a folder, against other threads and processes."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 class Repository:
     """Calls block, so asynchronous code runs them in a thread."""
 
@@ -84,8 +97,11 @@ class Repository:
 
     @classmethod
     def create(cls, path: Path) -> Self:
-        """Open the bare repository at `path`, making it first if need be."""
+        """Open the bare repository at `path`, making it first if need be. That counts as a use of it."""
         repository = cls(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(path.parent, fcntl.LOCK_SH), suppress(FileNotFoundError):
+            os.utime(path)
         if not (path / "HEAD").exists():
             path.mkdir(parents=True, exist_ok=True)
             repository.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")

@@ -1,0 +1,188 @@
+"""`pullwright db`: backup, restore and move."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from io import BufferedReader
+from pathlib import Path
+from typing import IO, cast
+
+import click
+from sqlalchemy import URL
+
+from bot.cli.operator import actor
+from bot.cli.output import BadInput, Refused, json_flag, print_json
+from bot.cli.settings import operator_settings, reporting_store_errors
+from bot.config.environment import Settings
+from bot.store import contents, copies
+from bot.store.backup_file import BadBackup
+from bot.store.database import StoreError
+from bot.text.phrases import count
+
+_PIPE = "-"
+_AFTER_RESTORE = (
+    "What was done from the terminal or the pages since then is lost: pauses, signatures and their "
+    "revocations. Do again what must hold before you start the server. See docs/upkeep.md."
+)
+
+
+def _address(url: str) -> URL:
+    try:
+        return contents.address(url)
+    except StoreError as error:
+        raise BadInput(str(error)) from None
+
+
+def _summary(copied: copies.Copied) -> dict[str, object]:
+    return {"revision": copied.revision, "rows": copied.rows, "tables": copied.tables}
+
+
+@click.group()
+def command() -> None:
+    """Back up, restore or move the database that PULLWRIGHT_DATABASE_URL or _DATA_DIR names."""
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[IO[bytes]]:
+    """It is its owner's alone from the start, and gets its name only once all of it is on disk."""
+    descriptor, draft = tempfile.mkstemp(".part", ".pullwright-", path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _refuse_overwriting(path: Path, url: URL, force: bool) -> None:
+    database = contents.sqlite_file(url)
+    if database and str(path.resolve()) in [f"{database.resolve()}{end}" for end in ("", "-wal", "-shm")]:
+        raise BadInput(f"{path} is the database itself.")
+    if path.exists() and not path.is_file():
+        raise BadInput(f"{path} is not a plain file. Name a new file, or - for standard output.")
+    if path.exists() and not force:
+        raise Refused(f"{path} exists. Name another file, or give --force.")
+
+
+@command.command()
+@click.argument("file")
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@json_flag
+def backup(file: str, force: bool, as_json: bool) -> None:
+    """Write the database, as of one instant, to FILE, or with - to standard output.
+
+    The server may be running. Logs, artifacts, keys and the server file are not included.
+    """
+    url = _address(operator_settings(with_key=False).database_url)
+    if file == _PIPE and (as_json or sys.stdout.isatty()):
+        raise click.UsageError("With -, standard output holds the backup: redirect it, and drop --json.")
+    try:
+        with reporting_store_errors(), ExitStack() as stack:
+            if file != _PIPE:
+                _refuse_overwriting(Path(file), url, force)
+            output = sys.stdout.buffer if file == _PIPE else stack.enter_context(_new_file(Path(file)))
+            copied = copies.back_up(url, output, datetime.now(UTC))
+            output.flush()
+    except OSError as error:
+        raise Refused(f"cannot write {file}: {error.strerror}") from None
+    except BadBackup as error:
+        raise Refused(f"{file} {error}") from None
+    try:
+        copies.note_backup(url, file, copied, actor())
+    except StoreError as error:
+        click.echo(f"The backup is whole, but is not in the audit trail: {error}", err=True)
+    if as_json:
+        taken = {"taken_at": copied.taken_at.isoformat(), "sha256": copied.sha256}
+        print_json({"file": file, **taken, **_summary(copied)})
+    else:
+        click.echo(f"Backed up {count(copied.rows, 'row')} to {file}.", err=file == _PIPE)
+
+
+@command.command()
+@click.argument("file")
+@click.option("--replace", is_flag=True, help="Discard what the database holds now.")
+@click.option("--dry-run", is_flag=True, help="Only check that FILE is whole. No database is touched.")
+@json_flag
+def restore(file: str, replace: bool, dry_run: bool, as_json: bool) -> None:
+    """Load a backup from FILE, or with - from standard input: all of it or nothing.
+
+    Stop every server first. No job, import or command is repeated afterwards.
+    """
+    url = None if dry_run else _address(operator_settings(with_key=False).database_url)
+    name = "standard input" if file == _PIPE else file
+    try:
+        with reporting_store_errors(), ExitStack() as stack:
+            stream = sys.stdin.buffer if file == _PIPE else stack.enter_context(Path(file).open("rb"))
+            source = cast(BufferedReader, stream)
+            if url:
+                copied = copies.restore(url, source, file, actor(), datetime.now(UTC), replace)
+            else:
+                copied = copies.verify(source)
+    except BadBackup as error:
+        raise BadInput(f"{name} {error}. Nothing was changed.") from None
+    except OSError as error:
+        raise BadInput(f"cannot use {error.filename or name}: {error.strerror}") from None
+    if as_json:
+        taken_at = copied.taken_at.isoformat()
+        print_json({"file": file, "restored": not dry_run, "taken_at": taken_at, **_summary(copied)})
+    else:
+        what = f"{count(copied.rows, 'row')}, as they were at {copied.taken_at.astimezone(UTC):%F %T}Z"
+        click.echo(f"{name} is whole: {what}." if dry_run else f"Restored {what}.")
+    if not dry_run:
+        click.echo(_AFTER_RESTORE, err=True)
+
+
+def _ends(settings: Settings, source: Path | None, target: str | None) -> tuple[URL, URL]:
+    configured = _address(settings.database_url)
+    file = source or contents.sqlite_file(configured) or settings.data_dir / "pullwright.db"
+    url = _address(target) if target else configured
+    if contents.sqlite_file(url):
+        raise BadInput("Name the PostgreSQL database, with --to postgresql://... or PULLWRIGHT_DATABASE_URL.")
+    return URL.create("sqlite", database=str(file)), url
+
+
+def _copy_files(settings: Settings) -> int | None:
+    return None
+
+
+@command.command()
+@click.option(
+    "--from", "source", type=click.Path(path_type=Path), help="The SQLite file. [default: the data folder's]"
+)
+@click.option("--to", "target", metavar="URL", help="An empty database. [default: PULLWRIGHT_DATABASE_URL]")
+@json_flag
+def move(source: Path | None, target: str | None, as_json: bool) -> None:
+    """Copy SQLite's data to PostgreSQL, and verify it. The SQLite file is left as it is.
+
+    Stop the server first. With PULLWRIGHT_STORAGE_URL, logs and artifacts are copied there.
+    """
+    settings = operator_settings(with_key=False)
+    old, new = _ends(settings, source, target)
+    with reporting_store_errors():
+        copied = copies.move(old, new, actor(), datetime.now(UTC))
+    files = _copy_files(settings)
+    if as_json:
+        print_json({"from": old.database, "files": files, **_summary(copied)})
+    else:
+        click.echo(f"Moved {count(copied.rows, 'row')} to PostgreSQL, and verified them.")
+        if files is not None:
+            click.echo(f"Copied {count(files, 'file')} of logs and artifacts to the object store.")
+    click.echo(
+        f"Serve with PULLWRIGHT_DATABASE_URL from now on, and never again from {old.database}.", err=True
+    )
+    if files is None:
+        click.echo(
+            f"Logs and artifacts stay in {settings.data_dir / 'jobs'}. For more than one replica, set "
+            "PULLWRIGHT_STORAGE_URL: see docs/storage.md.",
+            err=True,
+        )

@@ -1,0 +1,97 @@
+"""Backing up, restoring and moving a whole database. Calls block."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from io import BufferedReader
+from typing import IO
+
+from sqlalchemy import URL, Connection, exc
+
+from bot.model.controls import AuditEntry
+from bot.model.restores import Restore
+from bot.store import audit, backup_file, contents, restores
+from bot.store.database import StoreError
+from bot.store.layouts import revision_of, revisions
+
+
+@dataclass(frozen=True)
+class Copied:
+    revision: str
+    """The rows' own, before any migration."""
+    tables: dict[str, int]
+    taken_at: datetime
+    sha256: str = ""
+
+    @property
+    def rows(self) -> int:
+        return sum(self.tables.values())
+
+
+def _existing(url: URL) -> URL:
+    """Connecting to an SQLite file would create it."""
+    if (file := contents.sqlite_file(url)) and not file.is_file():
+        raise StoreError(f"there is no database at {file}; PULLWRIGHT_DATA_DIR or _DATABASE_URL says where")
+    return url
+
+
+def _refuse_filled(connection: Connection, what: str, advice: str) -> None:
+    if filled := contents.filled_tables(connection):
+        raise StoreError(f"{what} holds data (in {', '.join(filled[:5])}), so nothing was changed. {advice}")
+
+
+def back_up(url: URL, file: IO[bytes], now: datetime) -> Copied:
+    """The database is not migrated, so a newer release can back up what an older one is serving."""
+    with contents.transaction(_existing(url), "the database", alone=False) as connection:
+        found = contents.read(connection)
+        counts, checksum = backup_file.write(file, found, now)
+    return Copied(found.revision, counts, now, checksum)
+
+
+def note_backup(url: URL, name: str, copied: Copied, actor: str) -> None:
+    """Once the file is safe. The audit trail of another revision may not be as this release knows it."""
+    with contents.transaction(url, "the database", alone=False) as connection:
+        current = revision_of(connection) == revisions()[0]
+    if current:
+        with contents.transaction(url, "the database", alone=False) as connection:
+            detail = f"{copied.rows} rows, checksum {copied.sha256}"
+            audit.add(connection, AuditEntry(copied.taken_at, "backup", actor, subject=name, detail=detail))
+
+
+def verify(file: BufferedReader) -> Copied:
+    reader = backup_file.Reader(file)
+    counts = {layout.name: sum(1 for _ in rows) for layout, rows in reader.contents.tables}
+    return Copied(reader.contents.revision, counts, reader.taken_at)
+
+
+def restore(url: URL, file: BufferedReader, name: str, actor: str, now: datetime, replace: bool) -> Copied:
+    reader = backup_file.Reader(file)
+    if target := contents.sqlite_file(url):
+        target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with contents.transaction(url, "the database", alone=True) as connection:
+        if not replace:
+            _refuse_filled(connection, "the database", "Back it up, and then give --replace.")
+        try:
+            counts = contents.load(connection, reader.contents)
+        except exc.DBAPIError:
+            # A row that the database refuses is most likely damage, which the checksum will name.
+            reader.check_rest()
+            raise
+        # This machine's clock may be behind the one that made the backup.
+        restores.mark(connection, Restore(reader.taken_at, max(now, reader.taken_at)))
+        detail = f"{sum(counts.values())} rows, as they were at {reader.taken_at.isoformat()}"
+        audit.add(connection, AuditEntry(now, "restore", actor, subject=name, detail=detail))
+    return Copied(reader.contents.revision, counts, reader.taken_at)
+
+
+def move(source: URL, target: URL, actor: str, now: datetime) -> Copied:
+    """The source is locked until the target has committed, so nothing is forgotten and no mark is left."""
+    with (
+        contents.transaction(_existing(source), "the SQLite database", alone=True) as reading,
+        contents.transaction(target, "the PostgreSQL database", alone=True) as writing,
+    ):
+        _refuse_filled(writing, "the PostgreSQL database", "Name an empty one.")
+        found = contents.read(reading)
+        counts = contents.load(writing, found)
+        detail = f"{sum(counts.values())} rows, from SQLite to PostgreSQL"
+        audit.add(writing, AuditEntry(now, "move", actor, subject=source.database or "", detail=detail))
+    return Copied(found.revision, counts, now)

@@ -1,0 +1,5 @@
+# The server file, which kustomization.yaml puts in a ConfigMap: see docs/operating.md and docs/runners.md.
+# A pool in this cluster has `namespace: pullwright-jobs` and `bot_url: http://pullwright.pullwright.svc:8080`.
+version: 1
+# With the pause before it, this must end within the pod's terminationGracePeriodSeconds.
+drain_for: 20s
