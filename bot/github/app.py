@@ -1,20 +1,22 @@
 """The App's identity: its JWT, its installations, and their tokens."""
 
 import asyncio
-import time
 from collections import defaultdict
 from datetime import datetime
 
 import aiohttp
 import cachetools
-from gidgethub.apps import get_jwt
+import jwt
 
 from bot.github.client import Client
+from bot.github.clock import Clock
 from bot.github.errors import Gone, Refused
+from bot.github.limits import Limits, can_wait
 
 # A token is dropped this long before it expires, so that a slow push does not outlive it.
 _TOKEN_MARGIN = 10 * 60
 _JWT_SECONDS = 9 * 60
+_JWT_BACKDATING = 60
 
 
 def repo_parts(name: str) -> dict[str, str]:
@@ -36,21 +38,30 @@ class App:
         self._api_url = api_url
         self._credentials = (app_id, private_key)
         self._writes_a_minute = writes_a_minute
+        self.clock = Clock()
+        self.replicas = 1
+        """How many servers share each installation's pace."""
         self._jwts: cachetools.TTLCache[str, str] = cachetools.TTLCache(1, _JWT_SECONDS - 180)
         self._tokens: cachetools.TLRUCache[int, tuple[str, float]] = cachetools.TLRUCache(
-            10_000, lambda _key, token, _now: token[1] - _TOKEN_MARGIN, time.time
+            10_000, lambda _key, token, _now: token[1] - _TOKEN_MARGIN, self.clock
         )
         self._minting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._clients: cachetools.LRUCache[int, Client] = cachetools.LRUCache(10_000)
-        self._as_app = Client(session, api_url, self._jwt, 10_000)
+        self._as_app = Client(session, api_url, self._jwt, 10_000, self.clock)
         self.id: int | None = None
         self.login: str | None = None
 
+    @property
+    def as_app(self) -> Client:
+        """For the calls that take the App's own JWT."""
+        return self._as_app
+
     async def _jwt(self, renew: bool) -> str:
-        if renew or not (jwt := self._jwts.get("jwt")):
-            app_id, key = self._credentials
-            jwt = self._jwts["jwt"] = get_jwt(app_id=app_id, private_key=key, expiration=_JWT_SECONDS)
-        return f"Bearer {jwt}"
+        if renew or not (signed := self._jwts.get("jwt")):
+            (app_id, key), now = self._credentials, int(self.clock())
+            claims = {"iss": app_id, "iat": now - _JWT_BACKDATING, "exp": now + _JWT_SECONDS}
+            signed = self._jwts["jwt"] = jwt.encode(claims, key, "RS256")
+        return f"Bearer {signed}"
 
     async def identify(self) -> tuple[int, str]:
         """The App's numeric id, and the login under which it acts."""
@@ -64,11 +75,14 @@ class App:
     async def token(self, installation: int, renew: bool = False) -> str:
         async with self._minting[installation]:
             if renew or not (token := self._tokens.get(installation)):
+                self._tokens.pop(installation, None)
+                url = f"app/installations/{installation}/access_tokens"
                 try:
-                    minted = await self._as_app.post(
-                        f"app/installations/{installation}/access_tokens", data=b""
-                    )
+                    with can_wait(False):
+                        minted = await self._as_app.post(url, data=b"")
                 except Refused as refusal:
+                    if refusal.status not in (403, 404):
+                        raise
                     raise Gone(f"installation {installation} is suspended or removed: {refusal}") from None
                 expires = datetime.fromisoformat(minted["expires_at"]).timestamp()
                 token = self._tokens[installation] = (minted["token"], expires)
@@ -80,9 +94,18 @@ class App:
 
         if installation not in self._clients:
             self._clients[installation] = Client(
-                self._session, self._api_url, authorize, self._writes_a_minute
+                self._session,
+                self._api_url,
+                authorize,
+                self._writes_a_minute,
+                self.clock,
+                lambda: self.replicas,
             )
         return self._clients[installation]
+
+    def limits(self) -> list[Limits]:
+        """Those of each installation that this server has called."""
+        return [client.limits for client in self._clients.values()]
 
     async def installations(self) -> list[int]:
         listed = self._as_app.getiter("app/installations?per_page=100")

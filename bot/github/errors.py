@@ -15,6 +15,10 @@ class RateLimited(Unavailable):
         self.seconds = seconds
 
 
+class Deferred(RateLimited):
+    """The call was not made, as it can wait and what is left of a limit is kept for those that cannot."""
+
+
 class Refused(GitHubError):
     """The same request would be refused again."""
 

@@ -43,4 +43,9 @@ class Workflows:
         return WorkflowRun(found["status"] or "queued", found["conclusion"], found["html_url"])
 
     async def cancel(self, run: int) -> None:
-        await self._client.post(f"{_RUN}/cancel", self._names | {"run": str(run)}, data=b"")
+        try:
+            await self._client.post(f"{_RUN}/cancel", self._names | {"run": str(run)}, data=b"")
+        except Refused as refusal:
+            # 409 is also the answer once it has ended, perhaps by a call whose reply was lost.
+            if refusal.status != 409 or (await self.read(run)).status != "completed":
+                raise

@@ -27,9 +27,7 @@ class Writer:
     async def write(self, write: Write) -> None:
         match write:
             case AddLabels(labels):
-                await self._client.post(
-                    _ISSUE + "/labels", self._names, data={"labels": [label.name for label in labels]}
-                )
+                await self._add_labels([label.name for label in labels])
             case RemoveLabel(name):
                 await self._remove_label(name)
             case PutCheck():
@@ -53,7 +51,31 @@ class Writer:
 
     async def merge(self, method: str, commit: str) -> None:
         """GitHub refuses, with 409, unless `commit` is still the head."""
-        await self._client.put(_PULL + "/merge", self._names, data={"sha": commit, "merge_method": method})
+        try:
+            await self._client.put(
+                _PULL + "/merge", self._names, data={"sha": commit, "merge_method": method}
+            )
+        except Refused as refusal:
+            # A PUT whose connection drops is sent again, and then finds its own merge in the way.
+            pull = await self._client.getitem(_PULL, self._names) if refusal.status == 405 else None
+            if not (pull and pull["merged"] and pull["head"]["sha"] == commit):
+                raise
+
+    async def _add_labels(self, names: list[str]) -> None:
+        try:
+            await self._client.post(_ISSUE + "/labels", self._names, data={"labels": names})
+        except Refused as refusal:
+            # One that GitHub will not take, such as an archived one, must not keep the others off.
+            if refusal.status != 422 or len(names) == 1:
+                raise
+            refused = []
+            for name in names:
+                try:
+                    await self._add_labels([name])
+                except Refused as own:
+                    refused.append(f"{name}: {own.message}")
+            if refused:
+                raise Refused(422, "; ".join(refused)) from None
 
     async def _delete(self, url: str, names: dict[str, str]) -> None:
         try:

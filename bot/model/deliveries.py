@@ -26,3 +26,31 @@ class Delivery:
     @property
     def is_rerun(self) -> bool:
         return self.event in ("check_run", "check_suite") and self.action == "rerequested"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One of GitHub's tries at sending a delivery."""
+
+    id: int
+    guid: str
+    """The delivery's id, which every attempt at it shares."""
+    at: datetime
+    arrived: bool
+    event: str
+    action: str | None = None
+    repo_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How far GitHub's record of deliveries has been read. A round reads it from the newest back."""
+
+    floor: datetime
+    """What was sent before this is none of this database's business."""
+    read_to: datetime
+    """All that was sent before this has been dealt with."""
+    cursor: str | None = None
+    """The next page of a round that is under way."""
+    round_began: datetime | None = None
+    """What `read_to` becomes when that round ends."""

@@ -6,7 +6,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection, case, select, update
 
+from bot.store import queue
 from bot.store.database import insert
+from bot.store.queue import Key
 from bot.store.tables import repos
 
 
@@ -25,14 +27,26 @@ class KnownRepo:
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
 
 
-def remember(connection: Connection, id: int, name: str, installation: int, now: datetime) -> None:
-    """The bot goes live on a repository when it first learns of it, and anew after being uninstalled."""
+def remember(
+    connection: Connection, id: int, name: str, installation: int, now: datetime, listed: bool = False
+) -> None:
+    """The bot goes live on a repository when it first learns of it, and anew after being uninstalled.
+
+    A webhook can be older than what is stored, so a change that was not `listed` by GitHub gets checked.
+    """
     values = {"name": name, "installation": installation, "active": True}
+    before = connection.execute(
+        select(*(repos.c[column] for column in values)).where(repos.c.id == id)
+    ).first()
+    if before and before._asdict() == values:
+        return
     new = insert(connection, repos).values(id=id, live_since=now.replace(microsecond=0), **values)
     live_since = case((repos.c.active, repos.c.live_since), else_=new.excluded.live_since)
     connection.execute(
         new.on_conflict_do_update(index_elements=["id"], set_=values | {"live_since": live_since})
     )
+    if before and not listed:
+        queue.make_due(connection, Key("installations"))
 
 
 def retire_others(connection: Connection, installed: Collection[int], listed_at: datetime) -> None:

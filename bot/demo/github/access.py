@@ -3,7 +3,6 @@
 import base64
 import json
 import secrets
-import time
 from dataclasses import dataclass, field
 
 import jwt
@@ -116,7 +115,7 @@ class Credentials:
         if scheme == "bearer" and secret.count(".") == 2 and not secret.startswith("ghs_"):
             return Caller(app=self._verify(secret))
         caller = self._tokens.get(secret) if scheme in ("basic", "bearer", "token") else None
-        if not caller or caller.expires_at <= time.time() or caller.actor.deleted:
+        if not caller or caller.expires_at <= self._world.real_time() or caller.actor.deleted:
             raise Refusal(401, "Bad credentials")
         if caller.installation and caller.installation not in self._world.installations:
             raise Refusal(401, "Bad credentials")
@@ -132,7 +131,7 @@ class Credentials:
             jwt.PyJWS().decode(token, app.public_key, algorithms=["RS256"])
         except (jwt.PyJWTError, ValueError, KeyError, TypeError, StopIteration):
             raise Refusal(401, "A JSON web token could not be decoded") from None
-        issued, expires, now = claims.get("iat"), claims.get("exp"), time.time()
+        issued, expires, now = claims.get("iat"), claims.get("exp"), self._world.real_time()
         if not isinstance(issued, int) or issued > now:
             raise Refusal(401, "'Issued at' claim ('iat') must be an Integer representing a time in the past")
         if not isinstance(expires, int) or expires <= now:

@@ -4,8 +4,8 @@ import hashlib
 import json
 import logging
 import re
-import time
 from dataclasses import dataclass, field
+from email.utils import formatdate
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,8 +14,9 @@ from aiohttp import web
 from bot.demo.github import git_http, graph, rest
 from bot.demo.github.access import Caller
 from bot.demo.github.errors import Refusal, not_found
-from bot.demo.github.faults import BudgetSpent, budget_headers, suffer
+from bot.demo.github.faults import BudgetSpent, HangUp, budget_headers, suffer
 from bot.demo.github.hub import Hub
+from bot.demo.github.records import Installation
 from bot.demo.github.rest.routing import Reply
 
 VERSIONS = ("2022-11-28", "2026-03-10")
@@ -24,7 +25,7 @@ _DROPPED_IN_2026 = ("merge_commit_sha", "assignee")
 
 @dataclass
 class Call:
-    """A request and its reply. `path` is decoded and has no `/api/v3`; `status` is 0 until the reply."""
+    """A request and its reply. `path` is decoded and has no `/api/v3`; `status` is 0 without a reply."""
 
     method: str
     path: str
@@ -72,10 +73,15 @@ class Api:
                 response = await self._api(body, call, caller, authorization)
         except Refusal as refusal:
             response = _git_refusal(refusal) if git else _respond(call, _refusal_reply(call, refusal))
+        except HangUp:
+            if request.transport:
+                request.transport.abort()
+            return web.Response(status=500)
         except Exception:
             logging.getLogger(__name__).exception("the local GitHub failed on %s %s", call.method, call.path)
             response = _respond(call, Reply(500, {"message": "Server Error"}))
         call.status = response.status
+        response.headers["Date"] = formatdate(self._hub.world.real_time(), usegmt=True)
         return response
 
     def _api_path(self, path: str) -> str | None:
@@ -141,13 +147,17 @@ class Api:
         except Refusal as refusal:
             return _refusal_reply(call, refusal)
 
+    def spend(self, installation: Installation, resource: str, left: int, reset_in: int) -> None:
+        reset = int(self._hub.world.real_time()) + reset_in
+        self._budgets[installation, resource] = _Budget(reset, self._hub.faults.hourly_limit - left)
+
     def _budget(self, caller: Caller, resource: str) -> _Budget | None:
         """Enterprise Server counts nothing unless it is told to."""
         if self._hub.world.enterprise:
             return None
         key = (caller.installation or caller.app or caller.account, resource)
-        if key not in self._budgets or self._budgets[key].reset <= time.time():
-            self._budgets[key] = _Budget(int(time.time()) + 3600)
+        if key not in self._budgets or self._budgets[key].reset <= self._hub.world.real_time():
+            self._budgets[key] = _Budget(int(self._hub.world.real_time()) + 3600)
         return self._budgets[key]
 
 

@@ -1,8 +1,8 @@
 """Ways to make the server misbehave."""
 
 import asyncio
+import random
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -10,6 +10,11 @@ from http import HTTPStatus
 from bot.demo.github.access import Caller, Credentials
 from bot.demo.github.errors import Refusal
 from bot.demo.github.webhooks import Outbox, Tampering
+from bot.demo.github.world import World
+
+
+class HangUp(Exception):
+    """The connection is dropped, with no reply."""
 
 
 @dataclass(eq=False)
@@ -23,7 +28,7 @@ class Fault:
     caller: str | None
     after_effect: bool = False
     seconds: float = 0
-    refusal: Callable[[], Refusal] | None = None
+    refusal: Callable[[], Exception] | None = None
     hits: int = 0
     lifted: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -51,7 +56,9 @@ class Faults:
     `times=None` lasts until `clear()`.
     """
 
-    def __init__(self, outbox: Outbox, credentials: Credentials) -> None:
+    def __init__(self, world: World, outbox: Outbox, credentials: Credentials) -> None:
+        self._world = world
+        self._flakiness: tuple[float, random.Random] | None = None
         self._outbox = outbox
         self._credentials = credentials
         self._faults: list[Fault] = []
@@ -91,6 +98,33 @@ class Faults:
         self._faults.append(Fault(method, path_regex, times, body_contains, caller, after_effect, seconds))
         return self._faults[-1]
 
+    def hang_up(
+        self, method: str | None, path_regex: str, times: int | None = 1, after_effect: bool = False
+    ) -> Fault:
+        """Drop the connection, which is also how a timeout ends for the client."""
+        fault = self.fail(method, path_regex, times=times, after_effect=after_effect)
+        fault.refusal = HangUp
+        return fault
+
+    def flaky(self, share: float, seed: int) -> None:
+        """Fail that share of API calls, with a 5xx or a dropped connection; half of them after the effect."""
+        self._flakiness = (share, random.Random(seed))
+
+    def _by_chance(self, path: str, caller: Caller) -> list[Fault]:
+        share, dice = self._flakiness or (0, None)
+        if not dice or caller.scripted or ".git/" in path or dice.random() >= share:
+            return []
+        status, fault = (
+            dice.choice((0, 500, 502, 503, 504)),
+            Fault(None, "", 1, None, None, dice.random() < 0.5),
+        )
+        fault.refusal = (lambda: Refusal(status, "Server Error")) if status else HangUp
+        return [fault]
+
+    def skew_clock(self, seconds: float) -> None:
+        """Put the time of credentials, rate limits and the Date header ahead of this machine's."""
+        self._world.skew = seconds
+
     def primary_rate_limit(
         self,
         method: str | None = None,
@@ -101,7 +135,9 @@ class Faults:
     ) -> Fault:
         """Say that the hour's budget is spent. GraphQL says so with status 200."""
         fault = self.fail(method, path_regex, times=times)
-        fault.refusal = lambda: BudgetSpent(status, self.hourly_limit, int(time.time()) + reset_in)
+        fault.refusal = lambda: BudgetSpent(
+            status, self.hourly_limit, int(self._world.real_time()) + reset_in
+        )
         return fault
 
     def secondary_rate_limit(
@@ -130,6 +166,10 @@ class Faults:
     ) -> None:
         self._outbox.tamperings.append(Tampering(event, action, times, copies))
 
+    def unreliable_webhooks(self, share: float, seed: int) -> None:
+        """Drop, repeat or delay that share of webhooks, a third each. Later ones overtake a delayed one."""
+        self._outbox.unreliability = (share, random.Random(seed))
+
     def hold_webhooks(self) -> None:
         self._outbox.hold()
 
@@ -141,6 +181,7 @@ class Faults:
         for fault in self._faults:
             fault.lifted.set()
         self._faults.clear()
+        self._flakiness = self._outbox.unreliability = None
         self._outbox.tamperings.clear()
         self._outbox.release(reverse=False)
         self.unknown_mergeable = False
@@ -148,6 +189,7 @@ class Faults:
     def take(self, method: str, path: str, body: bytes, caller: Caller) -> list[Fault]:
         """The faults that a request meets: every delay, and the first failure."""
         met = [fault for fault in self._faults if fault.meets(method, path, body, caller)]
+        met += self._by_chance(path, caller)
         met = [fault for fault in met if not fault.refusal] + [fault for fault in met if fault.refusal][:1]
         for fault in met:
             fault.hits += 1

@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+from bot.demo.github.errors import Json
 from bot.demo.github.hub import Hub
 from bot.demo.github.objects import ZERO, Objects, Signature
 from bot.demo.github.records import Account, Installation, Repo
@@ -68,6 +69,31 @@ def delete(hub: Hub, repo: Repo) -> None:
         if installation.repos is not None:
             installation.repos.remove(repo)
         announce_repositories(hub, installation, added=[], removed=[repo])
+
+
+def move(hub: Hub, repo: Repo, owner: Account, name: str) -> None:
+    """Rename or transfer. The old name redirects until a new repository takes it."""
+    world, old_owner, old_name = hub.world, repo.owner, repo.name
+    if world.repo(f"{owner.login}/{name}") not in (None, repo):
+        raise ValueError(f"{owner.login}/{name} is taken")
+    before = world.installations_on(repo)
+    world.former_names[repo.full_name.lower()] = repo
+    repo.owner, repo.name = owner, name
+    if owner is old_owner:
+        changes: Json = {"repository": {"name": {"from": old_name}}}
+        hub.outbox.announce("repository", repo, owner, {"action": "renamed", "changes": changes})
+        return
+    for installation in before:
+        if installation.repos is not None:
+            installation.repos.remove(repo)
+        announce_repositories(hub, installation, added=[], removed=[repo])
+    for installation in world.installations_on(repo):
+        announce_repositories(hub, installation, added=[repo], removed=[])
+    shapes = hub.shapes
+    is_org = old_owner.type == "Organization"
+    giver = {"organization": shapes.organization(old_owner)} if is_org else {"user": shapes.user(old_owner)}
+    changes = {"owner": {"from": giver}}
+    hub.outbox.announce("repository", repo, owner, {"action": "transferred", "changes": changes})
 
 
 def announce_repositories(

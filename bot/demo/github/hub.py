@@ -16,7 +16,7 @@ class Hub:
         self.shapes = Shapes(world)
         self.credentials = Credentials(world)
         self.outbox = Outbox(world, self.shapes)
-        self.faults = Faults(self.outbox, self.credentials)
+        self.faults = Faults(world, self.outbox, self.credentials)
 
     def announce_pull(self, pull: Pull, action: str, sender: Account, **extra: Any) -> None:
         pull.updated_at = self.world.now()

@@ -20,6 +20,9 @@ async def objection(repo: Repo, caller: Caller, ref: str, old: str, new: str) ->
             if file.path.startswith(".github/workflows/"):
                 return f"refusing to let a GitHub App update `{file.path}` without `workflows` permission"
     branch = ref.removeprefix("refs/heads/")
+    binding = (each for each in repo.rulesets if each.branch == branch and caller.actor not in each.bypass)
+    if ZERO not in (old, new) and any({"update", "pull_request"} & set(each.rules) for each in binding):
+        return "push declined due to repository rule violations"
     if branch not in repo.protections or old == ZERO:
         return None
     if new == ZERO or not await repo.objects.reaches(new, old):

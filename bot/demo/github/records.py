@@ -60,6 +60,7 @@ class Label:
     name: str
     color: str = "ededed"
     description: str | None = None
+    archived_at: int | None = None
 
 
 @dataclass(eq=False)
@@ -227,6 +228,15 @@ class Protection:
     bypass: tuple[Account, ...]
 
 
+@dataclass(eq=False)
+class Ruleset:
+    id: int
+    name: str
+    branch: str
+    rules: tuple[str, ...]
+    bypass: tuple[Account, ...]
+
+
 @dataclass(eq=False, repr=False)
 class Repo:
     id: int
@@ -253,6 +263,7 @@ class Repo:
     suites: dict[str, list[CheckSuite]] = field(default_factory=dict)
     statuses: dict[str, list[Status]] = field(default_factory=dict)
     protections: dict[str, Protection] = field(default_factory=dict)
+    rulesets: list[Ruleset] = field(default_factory=list)
     workflow_runs: list[WorkflowRun] = field(default_factory=list)
 
     def __repr__(self) -> str:

@@ -20,7 +20,18 @@ from bot.demo.github.api import Api
 from bot.demo.github.hub import Hub
 from bot.demo.github.oauth import OAuth
 from bot.demo.github.person import Person
-from bot.demo.github.records import ROLES, Account, App, Installation, Project, Protection, Repo, Team
+from bot.demo.github.records import (
+    ROLES,
+    Account,
+    App,
+    Installation,
+    Project,
+    Protection,
+    Repo,
+    Ruleset,
+    Team,
+)
+from bot.demo.github.registration import Registration
 from bot.demo.github.webhooks import EVENTS, Delivery
 from bot.demo.github.worktree import Files
 from bot.demo.github.world import World, iso
@@ -69,6 +80,7 @@ class LocalGitHub:
     async def __aenter__(self) -> Self:
         application = web.Application(client_max_size=MAX_REQUEST_BYTES)
         application.add_routes(OAuth(self._hub).routes())
+        application.add_routes(Registration(self._world, self.add_app, self.install).routes())
         application.router.add_route("*", "/{path:(?s:.*)}", self._api.handle)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=5)
         async with contextlib.AsyncExitStack() as stack:
@@ -157,6 +169,11 @@ class LocalGitHub:
         owner, _, name = full_name.partition("/")
         return await hosting.create(self._hub, self._account(owner), name, private, files or {}, None)
 
+    def move_repo(self, repo: Repo, full_name: str) -> None:
+        """Rename it, or transfer it to another owner. People keep their roles."""
+        owner, _, name = full_name.partition("/")
+        hosting.move(self._hub, repo, self._account(owner), name)
+
     def delete_repo(self, repo: Repo) -> None:
         hosting.delete(self._hub, repo)
 
@@ -178,6 +195,18 @@ class LocalGitHub:
         """Forbid force-pushes and deletion, and require checks of everyone outside `bypass`."""
         exempt = tuple(each.bot if isinstance(each, App) else each.account for each in bypass)
         repo.protections[branch] = Protection(tuple(required_checks), exempt)
+
+    def add_ruleset(
+        self, repo: Repo, name: str, branch: str, rules: Iterable[str], bypass: Iterable[Person | App] = ()
+    ) -> Ruleset:
+        """`rules` are GitHub's types. Only `update` and `pull_request` are enforced, and only on pushes."""
+        exempt = tuple(each.bot if isinstance(each, App) else each.account for each in bypass)
+        repo.rulesets.append(Ruleset(self._world.new_id(), name, branch, tuple(rules), exempt))
+        return repo.rulesets[-1]
+
+    @property
+    def apps(self) -> list[App]:
+        return list(self._world.apps)
 
     async def enqueue(self, repo: Repo, number: int) -> str:
         """Put a pull request in the merge queue, whatever its checks say, and return the commit to test."""
@@ -268,6 +297,12 @@ class LocalGitHub:
     def suspend(self, installation: Installation, suspended: bool = True) -> None:
         installation.suspended_at = self._world.now() if suspended else None
         self._announce(installation, "suspend" if suspended else "unsuspend")
+
+    def spend_budget(
+        self, installation: Installation, resource: str, left: int, reset_in: int = 3600
+    ) -> None:
+        """Leave that many of the hour's requests for `core` or `graphql`."""
+        self._api.spend(installation, resource, left, reset_in)
 
     def _covered(self, installation: Installation) -> list[Repo]:
         return [repo for repo in self._world.repos if installation.covers(repo)]

@@ -142,7 +142,8 @@ class Shapes:
     def label(self, repo: Repo, label: Label) -> Json:
         return {
             "id": label.id, "node_id": node_id("LA", label.id), "name": label.name, "color": label.color,
-            "description": label.description, "default": False, "archived_at": None, "archived_by": None,
+            "description": label.description, "default": False,
+            "archived_at": iso(label.archived_at), "archived_by": None,
             "url": f"{self.api(repo)}/labels/{quote(label.name, safe='')}",
         }  # fmt: skip
 

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import json
+import random
 import uuid
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +27,7 @@ EVENTS = {
     "pull_request": "pull_requests",
     "pull_request_review": "pull_requests",
     "push": "contents",
+    "repository": "metadata",
     "status": "statuses",
 }
 
@@ -64,6 +66,8 @@ class Outbox:
         self._held: list[Delivery] | None = None
         self.deliveries: list[Delivery] = []
         self.tamperings: list[Tampering] = []
+        self.unreliability: tuple[float, random.Random] | None = None
+        self._late: set[asyncio.Task[None]] = set()
 
     def announce(
         self, event: str, repo: Repo, sender: Account, payload: Json, only: App | None = None
@@ -86,7 +90,11 @@ class Outbox:
 
     def send(self, app: App, event: str, payload: Json) -> None:
         delivery = Delivery(self._world.new_id(), app, event, payload, str(uuid.uuid4()), self._world.now())
-        copies = self._copies(delivery)
+        copies, (share, dice) = self._copies(delivery), self.unreliability or (0, None)
+        if dice and app.webhook_url and dice.random() < share and (copies := dice.randrange(3)) == 1:
+            self._late.add(late := asyncio.create_task(self._post_late(delivery, dice.random())))
+            late.add_done_callback(self._late.discard)
+            return
         if not copies:
             delivery.status = 0
         self._post(delivery)
@@ -116,6 +124,11 @@ class Outbox:
             else:
                 self._held.append(delivery)
 
+    async def _post_late(self, delivery: Delivery, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        delivery.id, delivery.created_at = self._world.new_id(), self._world.now()
+        self._post(delivery)
+
     def hold(self) -> None:
         self._held = self._held or []
 
@@ -125,6 +138,8 @@ class Outbox:
             self._queue.put_nowait(delivery)
 
     async def drain(self) -> None:
+        while self._late:
+            await asyncio.wait(self._late)
         await self._queue.join()
 
     async def run(self, session: aiohttp.ClientSession) -> None:

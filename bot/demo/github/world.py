@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -29,6 +30,10 @@ class World:
     installations: list[Installation] = field(default_factory=list)
     repos: list[Repo] = field(default_factory=list)
     projects: list[Project] = field(default_factory=list)
+    # For each code of the manifest flow, what registers its App; that gives None once it is too late.
+    manifest_codes: dict[str, Callable[[], App | None]] = field(default_factory=dict)
+    # How far the time of credentials, rate limits and the Date header is ahead of this machine's.
+    skew: float = 0
     former_names: dict[str, Repo] = field(default_factory=dict)
     _ids: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1_000_001))
 
@@ -38,6 +43,9 @@ class World:
 
     def now(self) -> int:
         return int(self.clock())
+
+    def real_time(self) -> float:
+        return time.time() + self.skew
 
     def new_id(self) -> int:
         return next(self._ids)

@@ -2,7 +2,9 @@
 
 from bot.demo.github.rest import (
     actions,
+    app_settings,
     apps,
+    branch_rules,
     checks,
     comments,
     issues,
@@ -17,7 +19,9 @@ from bot.demo.github.rest.routing import dispatch
 
 __all__ = [
     "actions",
+    "app_settings",
     "apps",
+    "branch_rules",
     "checks",
     "comments",
     "dispatch",

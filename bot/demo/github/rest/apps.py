@@ -1,7 +1,5 @@
 """An App, its installations, their tokens, and its webhook's deliveries."""
 
-import time
-
 from bot.demo.github.access import TOKEN_SECONDS, Caller, grants
 from bot.demo.github.errors import Json, Refusal
 from bot.demo.github.records import Installation
@@ -60,7 +58,7 @@ async def create_token(request: Request) -> Json:
         raise Refusal(422, "There is at least one repository that does not exist or is not accessible.")
     repos = list(dict.fromkeys(known[key] for key in keys)) or None
 
-    app, expires_at = installation.app, int(time.time()) + TOKEN_SECONDS
+    app, expires_at = installation.app, int(request.world.real_time()) + TOKEN_SECONDS
     reply: Json = {
         "token": request.hub.credentials.issue(
             Caller(app.bot, app, installation, permissions, repos, expires_at)

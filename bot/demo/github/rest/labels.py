@@ -81,6 +81,8 @@ def named(request: Request, kept: list[Label]) -> list[Label]:
     ]
     for name in names:
         _check_name(name)
+        if (label := repo.label(name)) and label.archived_at and label not in kept:
+            raise invalid("Label", "name")
     if len({name.lower() for name in names} | {label.name.lower() for label in kept}) > MAX_ON_ISSUE:
         raise invalid("Issue", "labels", "custom", "Issues cannot have more than 100 labels")
     for name in names:

@@ -1,8 +1,18 @@
-"""Faults."""
+"""The mark in GitHub's record of deliveries."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "0005"
 down_revision = "0004"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "catch_up",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("floor", sa.Double, nullable=False),
+        sa.Column("read_to", sa.Double, nullable=False),
+        sa.Column("cursor", sa.Text),
+        sa.Column("round_began", sa.Double),
+    )

@@ -1,0 +1,29 @@
+"""GitHub's time, which judges our JWTs, ends our tokens and dates every act."""
+
+import time
+from email.utils import parsedate_to_datetime
+
+import structlog
+
+log = structlog.get_logger()
+_TOLERANCE = 2.0
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.skew = 0.0
+        """The seconds by which GitHub is ahead of this machine. Zero unless a reply proves otherwise."""
+
+    def __call__(self) -> float:
+        return time.time() + self.skew
+
+    def learn(self, date: str, sent: float, received: float) -> None:
+        """A reply's Date is in whole seconds, and was stamped between two readings of our own clock."""
+        try:
+            stamped = parsedate_to_datetime(date).timestamp()
+        except ValueError:
+            return
+        least, most = stamped - received, stamped + 1 - sent
+        if not least - _TOLERANCE <= self.skew <= most + _TOLERANCE:
+            self.skew = 0.0 if least <= 0 <= most else min(max(self.skew, least), most)
+            log.warning("going by GitHub's clock", seconds_ahead_of_ours=round(self.skew))

@@ -1,0 +1,71 @@
+"""Sorting GitHub's replies by what the caller should do next."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bot.github.errors import GitHubError, Gone, Refused, Unavailable
+
+# "Too quickly" is how a flood of content is sometimes refused: with 422, or in GraphQL with 200.
+_LIMIT = re.compile("rate limit|abuse detection|was submitted too quickly", re.IGNORECASE)
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    @cached_property
+    def _decoded(self) -> dict[str, Any]:
+        try:
+            value = json.loads(self.body)
+        except (ValueError, RecursionError):
+            return {}
+        return value if isinstance(value, dict) else {}
+
+    @property
+    def _errors(self) -> list[dict[str, Any]]:
+        errors = self._decoded.get("errors")
+        listed = errors if isinstance(errors, list) else []
+        return [one if isinstance(one, dict) else {"message": one} for one in listed]
+
+    @property
+    def message(self) -> str:
+        """A 422 says only "Validation Failed", and has the cause in its errors."""
+        parts = [self._decoded.get("message"), *(e.get("message") or e.get("code") for e in self._errors[:3])]
+        return ": ".join(str(part)[:1000] for part in parts if part)
+
+    def is_limit(self, graphql: bool) -> bool:
+        if self.status == 200:
+            # Other errors can quote a name that a user chose, so their words prove nothing.
+            errors = self._errors if graphql and b'"errors"' in self.body else []
+            return any(
+                str(kind := one.get("type")).startswith("RATE_LIMIT")
+                or (kind in (None, "UNPROCESSABLE") and _LIMIT.search(str(one.get("message"))))
+                for one in errors
+            )
+        if self.status == 422:
+            return any(str(one.get("message")).endswith("was submitted too quickly") for one in self._errors)
+        spent = self.headers.get("x-ratelimit-remaining") == "0" or "retry-after" in self.headers
+        return self.status == 429 or (self.status == 403 and (spent or bool(_LIMIT.search(self.message))))
+
+    def moved_to(self, method: str) -> str | None:
+        """After a 301 a write would be sent again as a GET, and would look like a success."""
+        follows = self.status in (307, 308) or (self.status == 301 and method == "GET")
+        return self.headers.get("location") if follows else None
+
+    def failure(self, call: str) -> GitHubError | None:
+        if self.status < 300 or self.status == 304:
+            return None
+        message = self.message
+        if self.status in (401, 408) or not 400 <= self.status < 500:
+            return Unavailable(f"GitHub answered {self.status} to {call} {message}".strip())
+        if self.status == 403 and "installation has been suspended" in message.lower():
+            return Gone(message)
+        if needs := self.status == 403 and self.headers.get("x-accepted-github-permissions"):
+            message += f" (the App needs {needs})"
+        return Refused(self.status, message)

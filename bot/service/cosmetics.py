@@ -1,0 +1,59 @@
+"""The writes that only make a pull request easier to read, and that wait when a rate limit is near."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from bot.config.rules import Rules
+from bot.github.errors import Deferred
+from bot.github.limits import can_wait
+from bot.model.records import Errand
+from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutComment, RemoveLabel, Write
+from bot.service import metrics
+from bot.text.status import STATUS_MARK
+
+log = structlog.get_logger()
+
+
+def _is_decoration(name: str, rules: Rules) -> bool:
+    """A size label, or one that follows a condition. Other tools may act on the labels that show a gate."""
+    by_condition = (one for one, rule in rules.labels.items() if rule.when or rule.remove_when)
+    return name.lower() in {one.lower() for one in (*rules.size.labels, *by_condition)}
+
+
+def is_cosmetic(write: Write, rules: Rules) -> bool:
+    match write:
+        case AddLabels(labels):
+            return all(_is_decoration(label.name, rules) for label in labels)
+        case RemoveLabel(name):
+            return _is_decoration(name, rules)
+        case PutComment(body):
+            return body.startswith(STATUS_MARK)
+        case Errand():
+            return write.kind == "react"
+    return isinstance(write, MoveCard | DeleteComment)
+
+
+class Cosmetics:
+    """For one pass. What it puts off still differs from the plan, so a later pass finds it again."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._waits: list[float] = []
+
+    @contextmanager
+    def unless_put_off(self, write: Write) -> Iterator[None]:
+        """Ends the block at the first call for a cosmetic write that would eat into the reserve."""
+        try:
+            with can_wait(is_cosmetic(write, self._rules)):
+                yield
+        except Deferred as deferred:
+            kind = type(write).__name__
+            log.info("putting off a write", kind=kind, seconds=round(deferred.seconds))
+            metrics.DEFERRED.labels(kind).inc()
+            self._waits.append(deferred.seconds)
+
+    def again_in(self, planned: float | None) -> float | None:
+        """When the pull request is due again, given when its plan would wake it."""
+        return min([*self._waits, *([] if planned is None else [planned])], default=None)
