@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bot.jobs.dispatch import Runners
 from bot.service import landing, sweep
 from bot.service.branch import tend_branch
+from bot.service.catch_up import catch_up_deliveries
 from bot.service.context import Service
 from bot.service.modes import within_modes
 from bot.service.notify import notify
@@ -17,7 +18,7 @@ from bot.service.workers import Handler
 from bot.store.queue import Key, Kind
 
 # What no event starts. Each says itself when it is due again.
-DUE_AT_START = (Key("installations"), Key("runs"), Key("notify"), Key("prune"))
+DUE_AT_START = (Key("installations"), Key("catch_up"), Key("runs"), Key("notify"), Key("prune"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ def _duties(service: Service, runners: Runners) -> list[Duty]:
             },
             3,
         ),
+        Duty({"catch_up": catch_up_deliveries}, 1),
         Duty({"branch": tend_branch}, 2),
         Duty({"prune": prune}, 1),
         Duty({"notify": notify}, 1),
