@@ -29,7 +29,7 @@ def _expression(pattern: str) -> str | None:
     start = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
     middle = "".join("(?:.*/)?" if folder == "**" else _segment(folder) + "/" for folder in folders)
     if last == "**":
-        end = ".+"
+        end = ".+/.+" if pattern.endswith("/") else ".+"
     elif pattern.endswith("/"):
         end = _segment(last) + "/.+"
     else:
@@ -42,7 +42,7 @@ def _expression(pattern: str) -> str | None:
 def _lines(text: str) -> list[tuple[str, str, tuple[str, ...]]]:
     """For each valid line, last first: text that a matching path must hold, its expression and its owners."""
     lines = []
-    for line in reversed(text.removeprefix("\ufeff").splitlines()):
+    for line in reversed(re.split("[\r\n]", text.removeprefix("\ufeff"))):
         words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
         if words and all(map(_OWNER.fullmatch, words[1:])) and (expression := _expression(words[0])):
             literal = max((part.strip("/") for part in re.split(r"[*?\\]", words[0])), key=len)

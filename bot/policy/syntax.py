@@ -5,16 +5,11 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-
 from bot.config.commands import ALIASES, COMMANDS
-
-# Nested quotes can take the parser quadratic time. The longest ordinary comment needs a third of this.
-MAX_PARSER_STEPS = 30_000
+from bot.policy import prose
+from bot.policy.prose import TooIntricate as TooIntricate
 
 _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
-_FOLD = re.compile(r"<(/?)(?:blockquote|details)\b", re.IGNORECASE)
 _OPENER = re.compile(r"\\.|<!--|`+")
 _ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
 # Other bots' commands that are only a slip of the finger away from ours.
@@ -22,23 +17,6 @@ _OTHERS = ("reset", "hook", "tests", "unlock", "assist")
 
 
 _UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}
-
-
-class TooIntricate(Exception):
-    """The text nests so much that its commands, if it has any, cannot be found."""
-
-
-def _count_step(state: StateBlock, _start: int, _end: int, _silent: bool) -> bool:
-    state.env["steps"] += 1
-    if state.env["steps"] > MAX_PARSER_STEPS:
-        raise TooIntricate
-    return False
-
-
-_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
-_BLOCKS.block.ruler.before(
-    "table", "steps", _count_step, {"alt": ["paragraph", "reference", "blockquote", "list"]}
-)
 
 
 @dataclass(frozen=True)
@@ -93,21 +71,15 @@ def _visible_lines(paragraph: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _commands(text: str) -> tuple[Command, ...]:
-    lines, found, hidden, folds = text.split("\n"), [], False, 0
-    for token in _BLOCKS.parse(text, {"steps": 0}):
-        if token.type == "html_block":
-            # A comment or a quote that is opened in HTML runs on through the blocks that follow.
-            if "<!--" in token.content or "-->" in token.content:
-                hidden = token.content.rfind("<!--") > token.content.rfind("-->")
-            for closing in _FOLD.findall(token.content):
-                folds = max(0, folds + (-1 if closing else 1))
-        elif token.type == "paragraph_open" and token.level == 0 and token.map and not hidden and not folds:
-            for line in _visible_lines("\n".join(lines[token.map[0] : token.map[1]])):
-                if match := _COMMAND.fullmatch(line.rstrip()):
-                    # Other commands with a comma are only near misses, but a hold must never be missed.
-                    typed = "hold" if match[1].lower().rstrip(",.:;!") == "hold" else match[1].lower()
-                    found.append(Command(typed, match[2] or ""))
-    return tuple(found)
+    lines, found = text.split("\n"), {}
+    for numbers in prose.paragraphs(lines):
+        visible = _visible_lines("\n".join(lines[numbers.start : numbers.stop]))
+        for number, line in zip(numbers, visible, strict=True):
+            if match := _COMMAND.fullmatch(line.rstrip()):
+                # Other commands with a comma are only near misses, but a hold must never be missed.
+                typed = "hold" if match[1].lower().rstrip(",.:;!") == "hold" else match[1].lower()
+                found[number] = Command(typed, match[2] or "")
+    return tuple(found[number] for number in sorted(prose.shown(lines, found)))
 
 
 def may_hold_commands(body: str) -> bool:
