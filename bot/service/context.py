@@ -66,7 +66,7 @@ class Service:
         )
 
     def now(self) -> datetime:
-        return datetime.fromtimestamp(self._clock(), UTC)
+        return datetime.fromtimestamp(self._clock() + self.app.clock.skew, UTC)
 
     def listen(self) -> asyncio.Event:
         """An event that `stir` sets."""

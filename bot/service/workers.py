@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 import structlog
@@ -19,7 +20,7 @@ from bot.service import metrics
 from bot.service.context import Service, pause
 from bot.service.leases import Lease, LeaseLost
 from bot.service.news import News, NewsReader
-from bot.store import audit, queue
+from bot.store import audit, deliveries, queue
 from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Claim, Key, Kind, Turns
 
@@ -45,11 +46,13 @@ class _Ending:
     again_in: float | None = 0
     error: str | None = None
 
-    def store(self, connection: Connection, claim: Claim) -> None:
+    def store(self, connection: Connection, claim: Claim) -> datetime | None:
+        """Gives when the delivery arrived that the pass has now dealt with, if there was one."""
         if self.how in ("done", "failed"):
             queue.release(connection, claim, self.again_in, self.error)
         else:
             queue.put_back(connection, claim, self.again_in or 0)
+        return deliveries.received_at(connection, claim.cause) if self.how == "done" and claim.cause else None
 
 
 @dataclass
@@ -176,7 +179,11 @@ class Workers:
         lease.end()
         while True:
             try:
-                return await self._service.db.run(ending.store, lease.claim)
+                if asked_at := await self._service.db.run(ending.store, lease.claim):
+                    lag = max(0, (self._service.now() - asked_at).total_seconds())
+                    metrics.LAG.labels(lease.claim.key.kind).observe(lag)
+                    log.info("pass done", lag_seconds=round(lag, 3))
+                return None
             except StoreError as error:
                 if time.monotonic() > lease.deadline:
                     log.error("cannot store the end of a pass; it will be repeated", error=str(error))
@@ -207,7 +214,7 @@ class Workers:
             again_in = None
         except RateLimited as limit:
             log.info("waiting for the rate limit", seconds=round(limit.seconds))
-            metrics.PASSES.labels(claim.key.kind, "done").inc()
+            metrics.PASSES.labels(claim.key.kind, "limited").inc()
             return _Ending("put back", limit.seconds + random.random())
         except Exception as error:
             return self._failed(claim, error)
@@ -216,11 +223,12 @@ class Workers:
 
     def _failed(self, claim: Claim, error: Exception) -> _Ending:
         """Parked work is still probed now and then, so that it comes back by itself after an outage."""
-        wait, failures = back_off(claim.failures), claim.failures + 1
-        if parked := failures >= queue.PARK_AFTER:
-            # The server's own work includes the sweep, which is what wakes the rest.
-            sweep = min(LONGEST_BACK_OFF, self._service.config.sweep_every.total_seconds())
-            wait = (LONGEST_BACK_OFF if claim.key.repo_id else sweep) * random.uniform(0.75, 1)
+        wait, failures, longest = back_off(claim.failures), claim.failures + 1, float(LONGEST_BACK_OFF)
+        if claim.key.kind != "pull":
+            # There are few of these, and many pull requests may be waiting for one.
+            longest = min(longest, self._service.config.sweep_every.total_seconds())
+        if (parked := failures >= queue.PARK_AFTER) or wait > longest:
+            wait = longest * random.uniform(0.75, 1)
         expected = isinstance(error, GitHubError | GitError | StoreError | TryAgain)
         facts = {"failures": failures, "parked": parked, "again_in": round(wait, 1)}
         log.warning("pass failed", error=str(error), **facts, exc_info=not expected)
