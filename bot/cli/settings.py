@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from bot.cli.output import BadInput, Refused, reporting_bad_files
+from bot.config import secret_manager
 from bot.config.environment import BadSetting, Settings, read_settings
 from bot.config.server import ServerConfig, load_server
 from bot.store.database import Database, StoreError
@@ -13,17 +14,32 @@ from bot.store.database import Database, StoreError
 
 def operator_settings(*, with_key: bool) -> Settings:
     try:
+        # Into the environment, where the `env` secrets of the server and mirror files are read too.
+        os.environ.update(secret_manager.fetched(os.environ))
         return read_settings(os.environ, with_key=with_key)
     except BadSetting as error:
         raise BadInput(str(error)) from None
 
 
+def server_config(settings: Settings) -> ServerConfig:
+    """The server file, with the settings' mode for the repositories that it does not name."""
+    with reporting_bad_files():
+        config = load_server(settings.config)
+    if settings.mode == "live" and settings.features is None:
+        return config
+    return config.with_default_mode(settings.mode, settings.features)
+
+
+def require_app(settings: Settings, *, for_webhooks: bool) -> None:
+    if missing := settings.missing(for_webhooks=for_webhooks):
+        said = f"Set {', '.join(missing)}. The values come from the GitHub App's settings page."
+        raise BadInput(said if settings.has_credentials else f"{said} `pullwright serve` can create an App.")
+
+
 def app_settings(*, for_webhooks: bool) -> tuple[Settings, ServerConfig]:
     settings = operator_settings(with_key=True)
-    if missing := settings.missing(for_webhooks=for_webhooks):
-        raise BadInput(f"Set {', '.join(missing)}. The values come from the GitHub App's settings page.")
-    with reporting_bad_files():
-        return settings, load_server(settings.config)
+    require_app(settings, for_webhooks=for_webhooks)
+    return settings, server_config(settings)
 
 
 def database_exists(settings: Settings) -> bool:

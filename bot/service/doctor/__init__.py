@@ -1,0 +1,136 @@
+"""`pullwright doctor`: everything that would keep the bot from working, and how to mend it. It only reads."""
+
+import asyncio
+import re
+import tempfile
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from bot.config.environment import Settings
+from bot.config.mirror import MirrorConfig, load_mirror
+from bot.config.server import ServerConfig
+from bot.github import inspection
+from bot.github.errors import GitHubError
+from bot.model.apps import Profile
+from bot.model.problems import InvalidFile
+from bot.service.doctor import app, machine, mirrors
+from bot.service.doctor.finding import Finding
+from bot.service.doctor.repositories import Survey
+from bot.service.loops import open_service
+from bot.text.escape import one_line
+
+__all__ = ["Finding", "examine", "without_secrets"]
+
+_URL_USER = re.compile(r"(?<=://)[^/\s]*@")
+_PASSWORD = re.compile(r"://[^/:@]*:(.+)@|password=([^&\s]+)")
+
+
+def without_secrets(finding: Finding, settings: Settings | None) -> Finding:
+    """Findings quote other programs' errors and repositories' files, which may hold anything."""
+    secrets = [settings.private_key, settings.webhook_secret, settings.client_secret] if settings else []
+    for found in _PASSWORD.finditer(f"{settings.database_url}\n{settings.storage_url}" if settings else ""):
+        secrets += [found[1] or found[2], unquote(found[1] or found[2])]
+
+    def clean(text: str) -> str:
+        # Hiding a word as short as `a` would only show where it stands.
+        for secret in (one for one in secrets if len(one) > 5):
+            text = text.replace(secret, "***")
+        return one_line(_URL_USER.sub("", text), 1000)
+
+    return replace(
+        finding, subject=clean(finding.subject), message=clean(finding.message), remedy=clean(finding.remedy)
+    )
+
+
+def _settings(settings: Settings) -> Finding:
+    if not (missing := settings.missing(for_webhooks=True)):
+        return Finding("settings", "", "ok", f"complete, and the default mode is {settings.mode}")
+    remedy = (
+        "The values are on the App's settings page. If there is no App yet, `pullwright serve` creates one."
+    )
+    return Finding("settings", "", "problem", f"{', '.join(missing)} must be set", remedy, bad_input=True)
+
+
+def _mirror_files(
+    config: ServerConfig, only: Collection[str]
+) -> tuple[dict[str, MirrorConfig], list[Finding]]:
+    loaded, found = {}, []
+    for name, path in config.mirrors.items():
+        try:
+            if not only or name.lower() in only:
+                loaded[name.lower()] = load_mirror(path)
+        except InvalidFile as invalid:
+            remedy = "Mend it; `pullwright check --kind mirror FILE` lists every mistake."
+            found.append(Finding("mirror", name, "problem", str(invalid), remedy, bad_input=True))
+    return loaded, found
+
+
+async def _installations(survey: Survey, profile: Profile) -> list[Finding]:
+    try:
+        installations = await inspection.installations(survey.service.app.as_app)
+    except GitHubError as error:
+        return [Finding("installation", "", "unknown", str(error), app.TRY_AGAIN)]
+    remedy = f"Install it at {profile.install_url}."
+    if not installations:
+        return [Finding("installation", "", "problem", "the App is not installed anywhere", remedy)]
+    found = [finding for one in installations for finding in await survey.installation(one)]
+    named = survey.only or {*survey.mirror_files, *survey.notified}
+    for name in sorted(set(named) - survey.seen) if survey.complete else ():
+        said = "the App is not installed on it, or it is archived or has another name now"
+        found.append(Finding("installation", name, "problem", said, remedy))
+    return found
+
+
+async def _github(
+    settings: Settings,
+    config: ServerConfig | None,
+    mirror_files: dict[str, MirrorConfig],
+    only: Collection[str],
+) -> tuple[list[Finding], set[str]]:
+    """Also the mirrors whose public side has been tried."""
+    profile, found = await app.identity(settings) if settings.app_id and settings.private_key else (None, [])
+    if not profile:
+        said = "without access to GitHub, the webhook, permissions, events and rule files were not checked"
+        return [*found, Finding("permission", "", "unknown", said, "Mend what else is found.")], set()
+    # The bot's own readers want a service. This one has a database of its own, which nobody else sees.
+    with tempfile.TemporaryDirectory(prefix="pullwright-doctor-") as scratch:
+        apart = replace(
+            settings, data_dir=Path(scratch), database_url=f"sqlite:///{scratch}/empty.db", storage_url=None
+        )
+        async with open_service(apart, config or ServerConfig(version=1)) as service:
+            found += await app.webhook(service.app.as_app, profile, settings)
+            if config is None:
+                said = "what the App needs is not known without the server file"
+                return [*found, Finding("permission", "", "unknown", said, "Mend that file.")], set()
+            survey = Survey(service, profile, mirror_files, only)
+            return [*found, *await _installations(survey, profile)], survey.mirrors_seen
+
+
+async def examine(
+    settings: Settings, config: ServerConfig | None, repos: Collection[str] = (), try_storage: bool = False
+) -> list[Finding]:
+    """`config` is None if the server file is broken. With `repos`, other repositories are left out."""
+    only = {name.lower() for name in repos}
+    mirror_files, broken = _mirror_files(config, only) if config else ({}, [])
+    found = [_settings(settings), *machine.files(settings), machine.git()]
+    found += [
+        await asyncio.to_thread(machine.database, settings),
+        await machine.storage(settings, try_storage),
+    ]
+    found += await asyncio.to_thread(list, machine.held_back(settings))
+    on_github, tried = await _github(settings, config, mirror_files, only)
+    found += [*on_github, *broken]
+    if config is None:
+        return found
+    for name, mirror in mirror_files.items():
+        if (mode := config.mode(name, "mirror")) == "off":
+            continue
+        found.append(await asyncio.to_thread(mirrors.side, name, mirror, "internal", mode == "live"))
+        if name not in tried:
+            said = "it was not tried, as the App cannot see the repository"
+            found.append(
+                Finding("mirror", f"{name}, public side", "unknown", said, "Mend what else is found.")
+            )
+    return [*found, *machine.chat_webhooks(config), *await machine.pools(settings, config)]

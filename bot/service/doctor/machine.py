@@ -1,0 +1,138 @@
+"""The checks that need no GitHub: files, git, the database, storage and pools."""
+
+import asyncio
+import os
+import re
+import shlex
+import stat
+import subprocess
+from collections.abc import Iterator
+
+from bot.config.environment import Settings
+from bot.config.server import ServerConfig
+from bot.jobs import reach
+from bot.jobs.storage import BadStorage, open_storage
+from bot.jobs.work import Outage
+from bot.service.doctor.finding import Finding
+from bot.service.messengers import NotSent, webhook_url
+from bot.store import pauses, revision, standings
+from bot.store.database import StoreError
+
+OLDEST_GIT = (2, 39)
+
+
+def files(settings: Settings) -> Iterator[Finding]:
+    for file in settings.secret_files:
+        try:
+            mode = stat.S_IMODE(file.stat().st_mode)
+        except OSError as error:
+            yield Finding(
+                "key-file", str(file), "unknown", str(error.strerror), "Run this as the server's user."
+            )
+            continue
+        if mode & 0o077:
+            # Kubernetes makes a mounted secret readable by the pod's group.
+            yield Finding(
+                "key-file",
+                str(file),
+                "problem" if mode & 0o007 else "warning",
+                f"{'every user' if mode & 0o007 else 'its group'} has access to it (mode {mode:o})",
+                f"Run `chmod 600 {shlex.quote(str(file))}`. If others may have read it, replace the secret.",
+            )
+        else:
+            yield Finding("key-file", str(file), "ok", "only its owner can read it")
+    folder = settings.data_dir
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+        yield Finding(
+            "data-folder", str(folder), "ok", "it can be written" if nearest == folder else "it can be made"
+        )
+    else:
+        remedy = "Give it to the server's user, or set PULLWRIGHT_DATA_DIR."
+        yield Finding("data-folder", str(folder), "problem", f"{nearest} is not a writable folder", remedy)
+
+
+def git() -> Finding:
+    remedy = "Install git {}.{} or newer.".format(*OLDEST_GIT)
+    try:
+        said = subprocess.run(["git", "--version"], capture_output=True, timeout=30, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Finding("git", "", "problem", f"it does not run: {error}", remedy)
+    if not (version := re.search(rb"(\d+)\.(\d+)[.\d]*", said)):
+        return Finding("git", "", "unknown", "it does not give its version", remedy)
+    if (int(version[1]), int(version[2])) < OLDEST_GIT:
+        return Finding("git", "", "problem", f"version {version[0].decode()} is too old", remedy)
+    return Finding("git", "", "ok", f"version {version[0].decode()}")
+
+
+def database(settings: Settings) -> Finding:
+    kind = "SQLite" if settings.database_url.startswith("sqlite") else "PostgreSQL"
+    try:
+        age, found = revision.age(settings.database_url)
+    except StoreError as error:
+        remedy = "Check PULLWRIGHT_DATABASE_URL, and that the database is up and lets this user in."
+        return Finding("database", "", "problem", str(error), remedy)
+    if age == "newer":
+        said = f"a newer Pullwright wrote it (revision {found})"
+        return Finding("database", kind, "problem", said, "Upgrade Pullwright, or restore an older backup.")
+    if age == "older":
+        said = f"it has the tables of an earlier release (revision {found})"
+        return Finding("database", kind, "warning", said, "Take a backup. The next start updates them.")
+    said = (
+        f"it is at revision {found}, the current one" if found else "it has no tables yet; `serve` makes them"
+    )
+    return Finding("database", kind, "ok", said)
+
+
+def held_back(settings: Settings) -> Iterator[Finding]:
+    """Why a bot that is in good order may yet do nothing."""
+    try:
+        if revision.age(settings.database_url)[0] != "current":
+            return
+        stops = revision.peek(settings.database_url, pauses.read)
+        stored = revision.peek(settings.database_url, standings.every) or {}
+    except StoreError:
+        return  # The database's own finding says so.
+    for pause in stops.all if stops else ():
+        said = f"`{pause.target.part}` is paused since {pause.since:%F %T}Z by {pause.actor}: {pause.reason}"
+        yield Finding("pause", pause.target.pool, "warning", said, "`pullwright resume` ends it.")
+    if waiting := sum(bool(standing.pending) for standing in stored.values()):
+        said = f"on {waiting} of the repositories, features that are set to live are still in shadow"
+        remedy = "Run `pullwright shadow preview OWNER/NAME`, then `pullwright shadow go-live OWNER/NAME`."
+        yield Finding("mode", "", "warning", said, remedy)
+
+
+def chat_webhooks(config: ServerConfig) -> Iterator[Finding]:
+    for name, destination in config.notifications.items():
+        if not destination.webhook:
+            continue
+        try:
+            webhook_url(destination)
+        except NotSent as error:
+            yield Finding("notification", name, "problem", str(error), "Put the chat webhook's URL there.")
+        else:
+            yield Finding("notification", name, "ok", "its URL is set; `pullwright notify test` tries it")
+
+
+def _from_obstacle(check: str, subject: str, obstacle: reach.Obstacle | None, fine: str) -> Finding:
+    if obstacle:
+        return Finding(check, subject, "problem", obstacle.what, obstacle.remedy)
+    return Finding(check, subject, "ok", fine)
+
+
+async def storage(settings: Settings, try_writing: bool) -> Finding:
+    if not (url := settings.storage_url):
+        return Finding("storage", "", "ok", "logs and artifacts stay in the data folder")
+    if try_writing:
+        return _from_obstacle("storage", "", await reach.check_storage(url), "it can be written and read")
+    try:
+        await asyncio.to_thread(lambda: list(open_storage(url).under("checks")))
+    except (BadStorage, Outage) as error:
+        remedy = "Check PULLWRIGHT_STORAGE_URL, that the bucket or folder exists, and the bot's right to it."
+        return Finding("storage", "", "problem", str(error), remedy)
+    return Finding("storage", "", "ok", "it can be listed; --try-storage also tries a write")
+
+
+async def pools(settings: Settings, config: ServerConfig) -> list[Finding]:
+    found = await reach.check_pools(config, settings.public_url)
+    return [_from_obstacle("pool", name, obstacle, "it can be reached") for name, obstacle in found.items()]

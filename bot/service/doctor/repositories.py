@@ -1,0 +1,197 @@
+"""The checks on each installation: its repositories' rules, and what those need the App to be allowed."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from bot.config import permissions
+from bot.config.codeowners import LOCATIONS
+from bot.config.inheritance import NO_RULE_FILE
+from bot.config.mirror import MirrorConfig
+from bot.config.rules import Rules
+from bot.config.server import ServerConfig
+from bot.github import inspection
+from bot.github.errors import GitHubError, Refused
+from bot.jobs.assignment import assign
+from bot.jobs.work import Unrunnable
+from bot.model.apps import Installation, Profile
+from bot.model.modes import FEATURES, Feature, Mode
+from bot.model.pulls import Repo
+from bot.service import rulebook
+from bot.service.context import Service, Visit
+from bot.service.doctor import app as app_checks
+from bot.service.doctor import mirrors
+from bot.service.doctor.finding import Finding
+from bot.service.mirrors import is_address_of
+from bot.store.repos import KnownRepo
+
+_AT_ONCE = 8
+
+
+def _undefined(rules: Rules, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]) -> Iterator[str]:
+    """What the rules name, and the server file does not give this repository."""
+    agreement = rules.cla.agreement
+    if agreement and modes["cla"] != "off" and not config.allows_agreement(agreement, repo):
+        yield f"the agreement `{agreement}`"
+    if rules.land.via == "mirror" and modes["landing"] != "off" and not config.mirror_file(repo):
+        yield "a mirror"
+    for name, job in rules.all_jobs.items() if modes["jobs"] != "off" else ():
+        try:
+            if not job.is_external:
+                assign(config, repo, job, trusted=True)
+        except Unrunnable as error:
+            yield f"a way to run `{name}` ({error})"
+
+
+def _judge_rules(
+    book: rulebook.Rulebook, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]
+) -> Finding:
+    if book.problems:
+        said = "; ".join(map(str, book.problems[:3])) + ("; and more" if book.problems[3:] else "")
+        remedy = "Mend it; `pullwright check FILE` lists every mistake. Till then the last good rules hold."
+        return Finding("rules", repo, "problem", said, remedy)
+    if lacking := list(_undefined(book.rules, config, repo, modes)):
+        said = f"they need {' and '.join(lacking[:3])}, which the server file does not give them"
+        return Finding("rules", repo, "problem", said, "Add that to the server file, or change the rules.")
+    said = (
+        "there is no rule file, so the defaults hold"
+        if book.files == NO_RULE_FILE
+        else f"{book.files.name} is valid"
+    )
+    return Finding("rules", repo, "ok", said)
+
+
+@dataclass
+class Survey:
+    """`only` are the repositories to look at, in lower case; all if it is empty."""
+
+    service: Service
+    app: Profile
+    mirror_files: Mapping[str, MirrorConfig]
+    only: Collection[str]
+    seen: set[str] = field(default_factory=set)
+    """The repositories that the App is installed on."""
+    mirrors_seen: set[str] = field(default_factory=set)
+    """Those whose public side has been tried."""
+    complete: bool = True
+    _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE))
+
+    @property
+    def notified(self) -> set[str]:
+        """The repositories that have an issue for notifications."""
+        issues = (destination.issue for destination in self.service.config.notifications.values())
+        return {issue.partition("#")[0].lower() for issue in issues if issue}
+
+    async def _extras(self, visit: Visit, repo: Repo, rules: Rules) -> set[str]:
+        extras = set(permissions.extras_used(rules))
+        if (rules.review.code_owners or rules.review.request_owners) and repo.default_commit:
+            files = await visit.files(repo.default_commit, *LOCATIONS)
+            if permissions.owners_name_team(next(filter(None, files.values()), b"")):
+                extras.add("teams")
+        if rules.cla.agreement or rules.jobs or rules.land.check:
+            try:
+                in_force = await inspection.branch_rules(visit.client, repo.name, repo.default_branch)
+            except Refused:
+                in_force = {}  # A plan without rulesets has no merge queue either.
+            if any("merge_queue" in types for types in in_force.values()):
+                extras.add("merge queue")
+        return extras
+
+    async def _mirror(
+        self, visit: Visit, repo: Repo, config: MirrorConfig, mode: Mode
+    ) -> tuple[bool, list[Finding]]:
+        """Also whether it is the App that pushes to the public side."""
+        own, pushes = (
+            is_address_of(config.public.url, repo),
+            mode == "live" and config.source_of_truth == "internal",
+        )
+        token = await self.service.app.token(visit.known.installation) if own else None
+        found = [await asyncio.to_thread(mirrors.side, repo.name, config, "public", pushes, token)]
+        self.mirrors_seen.add(repo.name.lower())
+        if pushes and own:
+            for branch in config.public_branches:
+                found += await mirrors.branch_rules(visit, repo.url, branch)
+        elif pushes:
+            said = "the mirror pushes with its own credentials, whose rights are not known here"
+            remedy = (
+                f"Set `public.url` to {repo.url}.git, so that the App pushes, or check those rights by hand."
+            )
+            found.append(Finding("branch-rules", repo.name, "unknown", said, remedy))
+        return pushes and own, found
+
+    async def _repository(self, known: KnownRepo, wanted: permissions.Wanted) -> list[Finding]:
+        config, name = self.service.config, known.name
+        modes = {feature: config.mode(name, feature) for feature in FEATURES}
+        if set(modes.values()) == {"off"}:
+            return [Finding("rules", name, "ok", "the bot is off here")]
+        # These hold whatever the rules turn out to say.
+        wanted.add(permissions.wanted({feature: modes[feature] for feature in ("commands", "status")}))
+        wanted.add(permissions.wanted({permissions.ALWAYS: "shadow"}))
+        found: list[Finding] = []
+        try:
+            async with self._turns:
+                visit = await self.service.visit(known)
+                repo = await visit.reader.repo()
+                book = await rulebook.rules_at(visit, repo, repo.default_commit)
+                books = [(book, modes)]
+                if trial := await rulebook.trial_rules(visit, repo):
+                    books = [
+                        (one, {feature: mode if mode == kept else "off" for feature, mode in modes.items()})
+                        for one, kept in ((book, "live"), (trial, "shadow"))
+                    ]
+                for one, its_modes in books:
+                    found.append(_judge_rules(one, config, name, its_modes))
+                    used = {feature: its_modes[feature] for feature in permissions.features_used(one.rules)}
+                    extras = await self._extras(visit, repo, one.rules)
+                    wanted.add(permissions.wanted(permissions.with_extras(used, extras)))
+                if (mirror := self.mirror_files.get(name.lower())) and modes["mirror"] != "off":
+                    app_pushes, more = await self._mirror(visit, repo, mirror, modes["mirror"])
+                    wanted.add(permissions.wanted({"mirror": "live" if app_pushes else "shadow"}))
+                    found += more
+        except GitHubError as error:
+            said = f"they cannot be read, so what they need is not known: {error}"
+            found.append(
+                Finding("rules", name, "unknown", said, "Mend what else is found, and run this again.")
+            )
+        return found
+
+    async def installation(self, installation: Installation) -> list[Finding]:
+        service, account = self.service, installation.allowance.account
+        if self.only and not any(name.partition("/")[0] == account.lower() for name in self.only):
+            return []
+        if installation.suspended:
+            self.complete = False
+            return [
+                Finding(
+                    "installation",
+                    account,
+                    "problem",
+                    "it is suspended",
+                    f"Unsuspend it at {installation.url}.",
+                )
+            ]
+        try:
+            repos = await service.app.repositories(installation.id)
+        except GitHubError as error:
+            self.complete = False
+            return [Finding("installation", account, "unknown", str(error), app_checks.TRY_AGAIN)]
+        self.seen.update(name.lower() for name in repos.values())
+        if not repos:
+            remedy = f"Choose some at {installation.url}."
+            return [Finding("installation", account, "warning", "it covers no repository", remedy)]
+        notified = any(name.lower() in self.notified for name in repos.values())
+        wanted = permissions.wanted({"issue notifications": "live"} if notified else {})
+        known = [
+            KnownRepo(number, name, installation.id, service.now())
+            for number, name in repos.items()
+            if not self.only or name.lower() in self.only
+        ]
+        found = [
+            one
+            for some in await asyncio.gather(*(self._repository(repo, wanted) for repo in known))
+            for one in some
+        ]
+        allowed = app_checks.allowed(self.app, installation, wanted, service.settings.web_url)
+        # What is needed is only known in full once all rules could be read.
+        unread = any(one.check == "rules" and one.status != "ok" for one in found)
+        return [*found, *(one for one in allowed if one.status != "ok" or (known and not unread))]

@@ -1,0 +1,66 @@
+"""The end of set-up, on the running server: the first admin, and what to do next."""
+
+from importlib import resources
+
+import structlog
+from aiohttp import web
+
+from bot.config import stored_keys
+from bot.service import first_admin
+from bot.service.audience import Audience
+from bot.service.context import Service
+from bot.web.pages import HEADERS, Pages
+
+log = structlog.get_logger()
+
+
+def stylesheet() -> web.RouteDef:
+    style = resources.files("bot.web").joinpath("templates", "setup.css").read_text("utf-8")
+
+    async def serve(_request: web.Request) -> web.Response:
+        return web.Response(text=style, content_type="text/css", headers=HEADERS)
+
+    return web.get("/static/setup.css", serve)
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    pages, audience = Pages(service), Audience(service)
+
+    async def over(request: web.Request) -> web.Response:
+        return pages.message(
+            request, 410, "Set-up is over", "This server has its App, so this link does nothing."
+        )
+
+    async def become_admin(request: web.Request) -> web.Response:
+        key = request.query.get("key", "")
+        if not first_admin.is_open(service.settings.data_dir, key):
+            said = "It works once, for a day. Admins can also be named in the server file."
+            return pages.message(request, 410, "This link is used or too old", said)
+        account = pages.require_visitor(request)
+        try:
+            install_url = first_admin.redeem(service, key, account)
+        except (OSError, ValueError) as error:
+            log.error("cannot store the first admin", error=str(error))
+            return pages.message(request, 507, "You are not an admin yet", "The server's log says why.")
+        log.info("the App's creator is an admin", login=account.login, id=account.id)
+        response = web.HTTPSeeOther(install_url, headers=HEADERS)
+        pages.sign_in(response, account, admin=True)
+        raise response
+
+    async def done(request: web.Request) -> web.Response:
+        """Anyone can open this, with any `installation_id`, so only an admin is told about this server."""
+        settings, admin = service.settings, await audience.is_admin(pages.visitor(request))
+        return pages.render(
+            request,
+            "setup_done.html",
+            mode=settings.mode if admin else None,
+            keys_file=settings.data_dir / stored_keys.FILE_NAME if admin else stored_keys.FILE_NAME,
+        )
+
+    return [
+        web.get("/setup", over),
+        web.get("/setup/created", over),
+        web.get("/setup/admin", become_admin, allow_head=False),
+        web.get("/setup/done", pages.guarded(done)),
+        stylesheet(),
+    ]
