@@ -8,6 +8,7 @@ import click
 COMMANDS = {
     "demo": ("demo", "Play the whole lifecycle against a local GitHub."),
     "serve": ("serve", "Run the bot."),
+    "doctor": ("doctor", "Check credentials, permissions, database, pools and mirrors."),
     "init": ("init", "Write a first rule file."),
     "check": ("check", "Validate rule, server or mirror files."),
     "plan": ("plan", "Show what the bot would do for a change, and why."),
