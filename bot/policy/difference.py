@@ -14,7 +14,7 @@ from bot.policy.conditions import PASSING
 from bot.policy.labels import styled
 from bot.policy.ledger import digest
 from bot.text.escape import fit, one_line
-from bot.text.status import STATUS_MARK, carried_to_queue, errand_mark
+from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, errand_mark
 
 
 def check_writes(
@@ -47,7 +47,7 @@ def _queue_writes(snapshot: Snapshot, plan: Plan) -> Iterator[PutCheck]:
 
 
 def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
-    timeline = () if "status" in snapshot.dormant else snapshot.pull.timeline
+    timeline = snapshot.pull.timeline
     ours = [
         e
         for e in timeline
@@ -56,6 +56,17 @@ def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
     if plan.status and (not ours or ours[0].text.split() != plan.status.split()):
         yield PutComment(plan.status, ours[0].comment_id if ours else None)
     yield from (DeleteComment(duplicate.comment_id) for duplicate in ours[1:])
+
+
+def _doubled_replies(snapshot: Snapshot) -> Iterator[DeleteComment]:
+    """GitHub can take a write after it has answered with an error, and after we have looked again."""
+    marks = set[str]()
+    for event in snapshot.pull.timeline:
+        mark = event.text.partition("\n")[0]
+        if event.kind == "comment" and snapshot.is_bot(event.actor) and mark.startswith(MARK_START):
+            if mark in marks and not mark.startswith(STATUS_MARK):
+                yield DeleteComment(event.comment_id)
+            marks.add(mark)
 
 
 def is_done(snapshot: Snapshot, errand: Errand) -> bool:
@@ -98,7 +109,8 @@ def state_writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> list[Write]:
         writes.append(AddLabels(added))
     unwanted = [label.name.lower() for label in plan.labels if not label.present]
     writes += [RemoveLabel(present[name]) for name in unwanted if name in present]
-    writes += _comment_writes(snapshot, plan)
+    if "status" not in snapshot.dormant:
+        writes += [*_comment_writes(snapshot, plan), *_doubled_replies(snapshot)]
     if rules.board.project and plan.column and plan.column != snapshot.records.column:
         writes.append(MoveCard(rules.board.project, rules.board.field, plan.column))
     return writes

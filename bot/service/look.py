@@ -82,7 +82,7 @@ class _Recalled:
 def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, now: datetime) -> _Recalled:
     seen = pulls.find(connection, known.id, pull.number)
     told = deliveries.about_commit(connection, known.id, pull.head)
-    sightings = [one.received_at for one in told if one.pull == pull.number]
+    sightings = [one.received_at for one in told if one.pull == pull.number and not one.is_rerun]
     seen_at = _head_seen_at(pull, seen, sightings, now)
     reruns = [
         _rerun(one)

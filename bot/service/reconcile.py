@@ -16,9 +16,10 @@ from bot.policy import difference, features
 from bot.policy.jobs import run_check
 from bot.service import metrics, modes, progress, shadow
 from bot.service.context import Service, Visit
+from bot.service.cosmetics import Cosmetics
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
-from bot.store import landings, observations, pulls, queue, records, repos, runs
+from bot.store import landings, observations, pulls, queue, records, repos, runs, standings
 from bot.store import progress as stored_progress
 from bot.store.queue import Key
 from bot.text.replies import github_refused
@@ -41,6 +42,7 @@ class _Pass:
             seen.seen.recent_writes(seen.snapshot.now) if seen.seen else 0
         )
         self.written = 0
+        self.cosmetics = Cosmetics(seen.book.rules)
         self.failures = list(seen.unread)
 
     async def _create_missing(self, write: AddLabels) -> None:
@@ -73,7 +75,8 @@ class _Pass:
         before = len(self.failures)
         for write in writes:
             try:
-                await self._write(write, features.of_write(self._look.book.rules, write))
+                with self.cosmetics.unless_put_off(write):
+                    await self._write(write, features.of_write(self._look.book.rules, write))
             except RateLimited:
                 raise
             except GitHubError as error:
@@ -83,19 +86,23 @@ class _Pass:
     async def run_errands(self) -> None:
         """In order: a failure that may pass stops them, and one that will not is reported and dropped."""
         for errand in (*self._snapshot.records.errands, *self._look.plan.entries.errands):
-            try:
-                live = any(map(self._look.standing.is_live, errand.features))
-                if live and not difference.is_done(self._snapshot, errand):
-                    await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
-            except (Refused, Gone) as refusal:
-                log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
-                if errand.kind in ("assign", "cc", "label"):
-                    words = github_refused(errand.kind, errand.names)
-                    note = Errand(f"{errand.id}-refused", "comment", words, feature=errand.feature)
-                    await self._db.run(records.add_errands, *self._key, [note])
-                # The plan took the errand for done, so it must be made again.
-                await self._db.run(queue.make_due, Key("pull", *self._key))
-            await self._db.run(records.finish_errand, *self._key, errand.id)
+            with self.cosmetics.unless_put_off(errand):
+                await self._run_errand(errand)
+
+    async def _run_errand(self, errand: Errand) -> None:
+        try:
+            live = any(map(self._look.standing.is_live, errand.features))
+            if live and not difference.is_done(self._snapshot, errand):
+                await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
+        except (Refused, Gone) as refusal:
+            log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
+            if errand.kind in ("assign", "cc", "label"):
+                words = github_refused(errand.kind, errand.names)
+                note = Errand(f"{errand.id}-refused", "comment", words, feature=errand.feature)
+                await self._db.run(records.add_errands, *self._key, [note])
+            # The plan took the errand for done, so it must be made again.
+            await self._db.run(queue.make_due, Key("pull", *self._key))
+        await self._db.run(records.finish_errand, *self._key, errand.id)
 
     async def close_superseded_checks(self) -> None:
         """A run on an earlier head has a check there, which the plan for this head does not cover."""
@@ -120,6 +127,8 @@ def _forget(connection: Connection, key: Key) -> None:
 
 def _enter(connection: Connection, seen: Look) -> None:
     snapshot, entries = seen.snapshot, seen.plan.entries
+    if entries.runs and not standings.find(connection, snapshot.repo.id).is_live("jobs"):
+        raise modes.NotLive("jobs stopped being live during the pass")
     records.enter(connection, snapshot, entries)
     if snapshot.dormant != FEATURES:
         progress.note(connection, snapshot, seen.plan)
@@ -163,5 +172,7 @@ async def reconcile(service: Service, key: Key) -> float | None:
         raise TryAgain("; ".join(failures))
     settled_at = pull.updated_at if snapshot.now - pull.updated_at > _SAME_MOMENT else None
     await db.run(pulls.change, known.id, pull.number, open=pull.state == "open", settled_at=settled_at)
-    wake_at = min(filter(None, (plan.wake_at, cast and cast.plan.wake_at)), default=None)
-    return None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())
+    shadow_wakes_at = cast.plan.wake_at if cast and pull.state == "open" else None
+    wake_at = min(filter(None, (plan.wake_at, shadow_wakes_at)), default=None)
+    planned = None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())
+    return work.cosmetics.again_in(planned)

@@ -7,13 +7,14 @@ from bot.model.pulls import Pull
 from bot.text.escape import code, fit
 from bot.text.phrases import count, moment, place, short
 
-STATUS_MARK = "<!-- pullwright:status -->"
+MARK_START = "<!-- pullwright:"
+STATUS_MARK = f"{MARK_START}status -->"
 _SIGNS = {"passed": "✅", "waiting": "⏳", "failed": "❌"}
 
 
 def errand_mark(errand_id: str) -> str:
     """Opens a one-time comment, so that a retry can see that it is already there."""
-    return f"<!-- pullwright:{errand_id} -->"
+    return f"{MARK_START}{errand_id} -->"
 
 
 def headline(pull: Pull, gates: Sequence[Gate]) -> str:

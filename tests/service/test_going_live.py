@@ -1,0 +1,85 @@
+"""The way from shadow to live, in the database alone."""
+
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from bot.config.modes import RepoModes
+from bot.model.modes import FEATURES, Standing
+from bot.model.records import Errand
+from bot.model.shadow import Memory, Observation
+from bot.service import going_live, modes
+from bot.service.going_live import NotReady
+from bot.store import observations, queue, records, repos, standings, tables
+from bot.store.database import Database
+from tests.policy.cases import HEAD, START
+
+LIVE, SHADOW, OFF = (RepoModes(mode=mode) for mode in ("live", "shadow", "off"))
+
+
+@pytest.fixture
+def db():
+    with closing(Database.open("sqlite:///:memory:")) as database:
+        database.call(repos.remember, 1, "acme/library", 1, START)
+        yield database
+
+
+def follow(db, *entries):
+    def step(connection, entry):
+        stored = standings.lock(connection, 1)
+        modes.change(connection, 1, stored, modes.following(stored, entry, START))
+
+    for entry in entries:
+        db.call(step, entry)
+
+
+def preview(db):
+    return db.call(going_live.preview, db.call(repos.find, 1))
+
+
+def confirm(db, now=START):
+    return db.call(going_live.confirm, db.call(repos.find, 1), "terminal:operator", now)
+
+
+def test_what_was_always_live_stays_so_and_what_was_held_falls_no_further_than_shadow():
+    assert modes.following(Standing(), LIVE, START) == Standing()
+    asked = modes.following(modes.following(Standing(), OFF, START), LIVE, START)
+    assert asked.pending == asked.features("shadow") == FEATURES
+
+
+def test_a_preview_says_how_much_of_the_backlog_it_lacks(db):
+    follow(db, OFF, LIVE)
+    assert preview(db).unseen is None
+    db.call(repos.set_swept_rules, 1, "digest")
+    for number, previewed in ((1, FEATURES), (2, ("size",)), (3, None)):
+        db.call(queue.make_due, queue.Key("pull", 1, number), 60)
+        if previewed:
+            seen = Observation(number, "", "", HEAD, "open", START, previewed=previewed)
+            db.call(observations.save, 1, seen, Memory())
+    assert (preview(db).seen, preview(db).unseen) == (1, 2)
+
+
+def test_a_preview_counts_for_a_day_and_only_for_the_features_that_it_showed(db):
+    follow(db, SHADOW, RepoModes(mode="shadow", features={"size": "live"}))
+    db.call(going_live.note_seen, 1, preview(db), START)
+    with pytest.raises(NotReady):
+        confirm(db, START + timedelta(hours=25))
+    assert confirm(db) == ("size",)
+
+    follow(db, RepoModes(mode="shadow", features={"size": "live", "board": "live"}))
+    db.call(going_live.note_seen, 1, preview(db), START)
+    follow(db, LIVE)
+    with pytest.raises(NotReady):
+        confirm(db)
+    assert db.call(standings.find, 1).features("live") == ("size",)
+
+
+def test_errands_left_undone_are_dropped_as_their_feature_stops_being_live(db):
+    db.call(
+        records.add_errands, 1, 7, [Errand(name, "close", feature=name) for name in ("stale", "commands")]
+    )
+    follow(db, RepoModes(mode="live", features={"stale": "off"}))
+    assert db.call(lambda connection: [row.id for row in connection.execute(tables.errands.select())]) == [
+        "commands"
+    ]
