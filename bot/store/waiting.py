@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, and_, or_, select
 from bot.model.cla import mail_domain
 from bot.model.pulls import Pull
 from bot.store import queue
+from bot.store.database import take_turn
 from bot.store.tables import people
 
 LOGIN, _DOMAIN = "signer login", "signer domain"
@@ -20,8 +21,14 @@ def linked_domains(pull: Pull) -> set[str]:
     return {domain for author in authors if (domain := mail_domain(author.email))}
 
 
+def turn_to_wake(connection: Connection) -> None:
+    """Else a change to the record and a pull request that begins to wait could each miss the other."""
+    take_turn(connection, "signers")
+
+
 def note(connection: Connection, repo_id: int, pull: Pull) -> None:
     """Follows `pulls.save`, which clears these rows and notes the people's ids."""
+    take_turn(connection, "signers", shared=True)
     parts = {(LOGIN, account.login.lower()) for account in pull.people()}
     parts |= {(_DOMAIN, domain) for domain in linked_domains(pull)}
     key = {"repo_id": repo_id, "pull": pull.number}
@@ -30,6 +37,7 @@ def note(connection: Connection, repo_id: int, pull: Pull) -> None:
 
 
 def _wake(connection: Connection, which: ColumnElement[bool]) -> None:
+    turn_to_wake(connection)
     query = select(people.c.repo_id, people.c.pull).where(which).distinct().order_by(people.c.pull.desc())
     for position, row in enumerate(connection.execute(query).all()):
         queue.make_due(connection, queue.Key("pull", *row), max(0, position - _UNPACED) * _PACE_SECONDS)
