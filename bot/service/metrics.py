@@ -1,6 +1,6 @@
 """Prometheus metrics of what this process did. No label names a repository, a person or anything internal."""
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Histogram
 
 WEBHOOKS = Counter("pullwright_webhooks", "Webhook requests, by the status answered.", ["status"])
 CAUGHT_UP = Counter("pullwright_deliveries_caught_up", "Lost deliveries that were fetched from GitHub.")
@@ -14,4 +14,3 @@ LAG = Histogram(
 WRITES = Counter("pullwright_writes", "Writes to pull requests.", ["kind"])
 DEFERRED = Counter("pullwright_deferred", "Writes and sweeps that were put off near a rate limit.", ["kind"])
 RUNS = Counter("pullwright_runs", "Ended runs.", ["conclusion"])
-BACKLOG = Gauge("pullwright_backlog", "Work that is due now, or whose last pass failed.", ["kind", "state"])
