@@ -7,6 +7,7 @@ from typing import Any
 import click
 from sqlalchemy import Connection
 
+from bot.cli.operator import actor
 from bot.cli.output import Refused, json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.model.runs import Run
@@ -41,6 +42,7 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
         "prioritised": booking.prioritised_at is not None,
         "cancelled": run.cancelled,
         "conclusion": result and result.conclusion,
+        "interruptions": result and result.interruptions,
         "chip_hours": result and result.chip_hours,
         "reused": result.reused.run_id if result and result.reused else None,
         **{name: at and at.isoformat(timespec="seconds") for name, at in times.items()},
@@ -127,7 +129,7 @@ def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
 @json_flag
 def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
     """Stop runs. They stay cancelled until someone asks for them again."""
-    _show(lambda connection: run_desk.cancel(connection, ids, reason, datetime.now(UTC)), as_json)
+    _show(lambda connection: run_desk.cancel(connection, ids, reason, datetime.now(UTC), actor()), as_json)
 
 
 @command.command()
@@ -137,7 +139,7 @@ def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
 def prioritise(ids: tuple[str, ...], undo: bool, as_json: bool) -> None:
     """Put runs first in line, and past any budget. Nothing that is under way is stopped for them."""
     at = None if undo else datetime.now(UTC)
-    _show(lambda connection: run_desk.prioritise(connection, ids, at), as_json)
+    _show(lambda connection: run_desk.prioritise(connection, ids, at, actor()), as_json)
 
 
 command.add_command(

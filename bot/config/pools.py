@@ -18,7 +18,7 @@ _ONLY_FOR = {
     "kubernetes": (
         "namespace", "image", "chips_per_vm", "cpu", "spot", "reservation", "queue",
         "placement_policy", "node_selector", "kubeconfig", "context", "bot_url", "capacity_timeout",
-        "preemption_retries", "user",
+        "user",
     ),
 }  # fmt: skip
 
@@ -48,6 +48,8 @@ class Pool(Provision):
     """How much a run may keep."""
     max_timeout: Duration = timedelta(hours=24)
     """The longest `timeout` that a job may have."""
+    preemption_retries: int = Field(3, ge=0, le=20)
+    """How many times a run starts again after its machines are taken away, or a local job's server stops."""
 
     sandbox: bool = True
     """Local: with `false`, jobs can do all that the server can. Only for code that you trust."""
@@ -82,8 +84,6 @@ class Pool(Provision):
     """Kubernetes: where pods reach the bot, if not at its public address."""
     capacity_timeout: Duration = Field(timedelta(hours=6), ge=timedelta(seconds=1))
     """Kubernetes: how long a run may wait for its machines."""
-    preemption_retries: int = Field(3, ge=0, le=20)
-    """Kubernetes: how many times a preempted run starts again."""
 
     def takes(self, accelerator: Accelerator) -> bool:
         return accelerator.family in self.accelerators or accelerator.name in self.accelerators

@@ -1,12 +1,15 @@
 """A job on the bot's own machine: input on stdin, the log on stderr, results on stdout."""
 
 import errno
+import math
 import os
 import resource
+import select
 import shutil
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,13 +23,40 @@ def _limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most, most))
 
 
-def _end_with_the_bot(root: Path) -> None:
-    """The bot holds stdin open while it wants the job, so this works even if the bot is killed."""
-    while os.read(0, 4096):
-        pass
-    processes.end_all(None)
-    shutil.rmtree(root, ignore_errors=True)
-    os.kill(os.getpid(), signal.SIGKILL)
+class _Leash:
+    """The job runs only while the bot holds its lease, so that no replica starts it again beside this one.
+
+    After the input, each line on stdin is a time by the machine's monotonic clock until which that is so.
+    A bot that is killed closes stdin, and one that stands still sends no later time.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._until = root, float(sys.stdin.buffer.readline() or 0)
+        self._decided = threading.Lock()
+        if time.monotonic() >= self._until:
+            self._end()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _end(self) -> None:
+        processes.end_all(None)
+        shutil.rmtree(self._root, ignore_errors=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def _watch(self) -> None:
+        while True:
+            if select.select([0], [], [], min(60, max(0, self._until - time.monotonic())))[0]:
+                if not (lines := os.read(0, 1 << 16)):
+                    self._decided.acquire(blocking=False)
+                    self._end()
+                self._until = max(self._until, *map(float, lines.split()))
+            elif time.monotonic() >= self._until:
+                if self._decided.acquire(blocking=False):
+                    self._end()
+                self._until = math.inf
+
+    def let_go(self) -> None:
+        """The job is over, so its result may wait for the bot. If it was cut short, this never returns."""
+        self._decided.acquire()
 
 
 def main(root: Path) -> None:
@@ -38,7 +68,7 @@ def main(root: Path) -> None:
         workspace.say(f"The job's input could not be stored: {error}")
         ending = job.Ending(1, "disk" if error.errno == errno.ENOSPC else "checkout")
     else:
-        threading.Thread(target=_end_with_the_bot, args=[root], daemon=True).start()
+        leash = _Leash(root)
         _limit(resource.RLIMIT_CORE, 0)
         for name, most in workspace.plan["rlimits"].items():
             _limit(getattr(resource, name), most)
@@ -47,5 +77,6 @@ def main(root: Path) -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
         workspace.offer_this_python()
         ending = job.perform(workspace)
+        leash.let_go()
     sys.stdout.buffer.writelines(ending.stream())
     sys.stdout.buffer.flush()

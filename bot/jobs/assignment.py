@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from pydantic import ValidationError
+
 from bot.config.jobs import JobRule
 from bot.config.pools import Pool
 from bot.config.provisions import Cache, Identity, Network, Provision, Secret
 from bot.config.server import ServerConfig
 from bot.config.sizes import GIB, spelled
-from bot.jobs.work import Unrunnable
+from bot.jobs.work import Unrunnable, Work
 from bot.model.accelerators import CUSTOM, Accelerator, lookup
 from bot.model.runs import Placement
 
@@ -147,3 +149,15 @@ def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assig
             real, rule=rule, pool_name=name, pool=pool, accelerator=cpu, image=image, rehearsing=slice_
         )
     raise Unrunnable(why_not or "The operator has given this repository no `cpu` pool to rehearse in.")
+
+
+def rule_of(work: Work) -> JobRule:
+    try:
+        return JobRule.model_validate_json(work.request.definition)
+    except ValidationError:
+        raise Unrunnable("This version of Pullwright cannot read the job's definition.") from None
+
+
+def assignment_for(config: ServerConfig, work: Work, rehearsal: bool = False) -> Assignment:
+    real = assign(config, work.full_name, rule_of(work), work.request.trusted)
+    return assign_rehearsal(config, work.full_name, real) if rehearsal else real

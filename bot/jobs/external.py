@@ -2,25 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import structlog
 
 from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
 from bot.jobs.assignment import provided
-from bot.jobs.files import RESULT, JobFiles, RunFolder
+from bot.jobs.journal import Journal, Name
+from bot.jobs.keeper import Keeper
 from bot.jobs.outside import Actions, EndpointSystem, Status, System, Ticket, WorkflowSystem
-from bot.jobs.work import Started, Stopped, Unavailable, Unrunnable, Work, unless_stopped
+from bot.jobs.work import LiveKeys, Started, Stopped, Unavailable, Unrunnable, Work, unless_stopped
 from bot.model.runs import RunResult
 
 log = structlog.get_logger()
 
 ACTIONS_POOL = "github:actions"
 ENDPOINT_POOL = "endpoint:"
-_TICKET = "ticket"
+_TICKET: Name = "ticket"
 _LONGEST_QUEUE = timedelta(hours=6)
 # In polls. A system that fails for so long has lost the run, or we have lost it.
 _MOST_SILENCE = 60
@@ -37,23 +38,20 @@ def _ended(status: Status, rule: JobRule) -> RunResult | None:
 
 class _Following:
     def __init__(
-        self, system: System, ticket: Ticket, folder: RunFolder, queue: timedelta, poll: float
+        self, system: System, ticket: Ticket, journal: Journal, queue: timedelta, poll: float
     ) -> None:
-        self._system, self._ticket, self._folder, self._queue, self._poll = (
-            system,
-            ticket,
-            folder,
-            queue,
-            poll,
-        )
+        self._system, self._ticket, self._queue, self._poll = system, ticket, queue, poll
+        self._journal = journal
+        self._save = partial(journal.save, _TICKET, ticket.run_id)
         self.url: str | None = None
         self.has_ended = False
 
     async def _ask(self, work: Work, rule: JobRule) -> Status | None:
         before = replace(self._ticket)
-        if not before.accepted and before.asked_at is None:
+        if not before.accepted and not before.may_yet_appear:
             # So that after a crash in mid-call the run is looked for before it is asked for again.
-            await asyncio.to_thread(self._folder.save, _TICKET, replace(before, asked_at=time.time()))
+            await self._save(replace(before, asked_at=time.time()))
+        self._journal.ensure_held()
         try:
             return await self._system.advance(self._ticket, work, rule)
         except (Unrunnable, Unavailable):
@@ -63,7 +61,7 @@ class _Following:
             return None
         finally:
             if self._ticket != before:
-                await asyncio.to_thread(self._folder.save, _TICKET, self._ticket)
+                await self._save(self._ticket)
 
     async def result(self, work: Work, rule: JobRule, started: Started) -> RunResult:
         ticket, silence, announced = self._ticket, 0, False
@@ -73,7 +71,7 @@ class _Following:
             self.url = (status and status.url) or self.url
             if status and status.state != "queued" and not announced:
                 ticket.started_at, announced = ticket.started_at or time.time(), True
-                await asyncio.to_thread(self._folder.save, _TICKET, ticket)
+                await self._save(ticket)
                 await started()
             if status and (result := _ended(status, rule)):
                 self.has_ended = True
@@ -92,8 +90,9 @@ class _Following:
 
 
 class ExternalRunner:
-    def __init__(self, config: ServerConfig, files: JobFiles, actions: Actions | None, poll: float) -> None:
-        self._config, self._files, self._actions, self._poll = config, files, actions, poll
+    def __init__(self, config: ServerConfig, keeper: Keeper, actions: Actions | None, poll: float) -> None:
+        self._config, self._keeper, self._actions, self._poll = config, keeper, actions, poll
+        self._journal = keeper.journal
 
     def _system(self, repo: str, endpoint: str | None) -> System:
         if endpoint:
@@ -106,7 +105,7 @@ class ExternalRunner:
         self._system(repo, rule.endpoint)
         return ENDPOINT_POOL + rule.endpoint if rule.endpoint else ACTIONS_POOL
 
-    async def _cancel(self, folder: RunFolder, ticket: Ticket) -> None:
+    async def _cancel(self, ticket: Ticket) -> None:
         """The ticket stays if that fails, and the next sweep tries again."""
         try:
             async with asyncio.timeout(15):
@@ -115,16 +114,15 @@ class ExternalRunner:
             log.warning("an outside run could not be cancelled", run=ticket.run_id, cause=repr(error))
             if time.time() - (ticket.started_at or ticket.opened_at) < _SECONDS_TO_KEEP_CANCELLING:
                 return
-        await asyncio.to_thread(folder.forget, _TICKET)
+        await self._journal.forget(_TICKET, ticket.run_id)
 
     async def run(self, work: Work, rule: JobRule, stop: asyncio.Event, started: Started) -> RunResult:
-        system, folder = self._system(work.full_name, rule.endpoint), self._files.run(work.request.id)
-        await asyncio.to_thread(folder.create, afresh=False)
-        ticket = await asyncio.to_thread(folder.load, _TICKET, Ticket) or Ticket(
+        system = self._system(work.full_name, rule.endpoint)
+        ticket = await self._journal.load(_TICKET, work.request.id, Ticket) or Ticket(
             work.request.id, work.repo_id, work.full_name, rule.workflow, rule.endpoint, time.time()
         )
         queue = self._config.endpoints[rule.endpoint].capacity_timeout if rule.endpoint else _LONGEST_QUEUE
-        following = _Following(system, ticket, folder, queue, self._poll)
+        following = _Following(system, ticket, self._journal, queue, self._poll)
         try:
             result = await unless_stopped(stop, following.result(work, rule, started))
         except Stopped:
@@ -140,15 +138,15 @@ class ExternalRunner:
             seconds=round(time.time() - ticket.started_at, 1) if ticket.started_at else 0,
             log_is_private=rule.logs != "public",
         )  # fmt: skip
-        await asyncio.to_thread(folder.save, RESULT, result)
+        await self._keeper.record(ticket.run_id, result)
         if following.has_ended:
-            await asyncio.to_thread(folder.forget, _TICKET)
+            await self._journal.forget(_TICKET, ticket.run_id)
         else:
-            await self._cancel(folder, ticket)
+            await self._cancel(ticket)
         return result
 
-    async def reap(self, live_run_ids: Callable[[], set[str]]) -> None:
-        for folder in await asyncio.to_thread(self._files.runs_with, _TICKET):
-            ticket = await asyncio.to_thread(folder.load, _TICKET, Ticket)
-            if ticket and ticket.run_id not in live_run_ids():
-                await self._cancel(folder, ticket)
+    async def reap(self, live_keys: LiveKeys) -> None:
+        """The tickets are read first, so none is taken for an orphan because its run is new."""
+        tickets = await self._journal.every(_TICKET, Ticket)
+        for key in set(tickets) - await live_keys():
+            await self._cancel(tickets[key])

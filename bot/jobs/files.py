@@ -10,7 +10,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Final, TypeVar
 
 import msgspec
 
@@ -18,7 +18,7 @@ from bot.jobs.work import Work
 
 State = TypeVar("State")
 MOST_READ = 1 << 20
-RESULT = "result"
+RESULT: Final = "result"
 _NUMBERING = threading.Lock()
 
 
@@ -45,7 +45,9 @@ class RunFolder:
 
     def create(self, afresh: bool) -> None:
         if afresh:
-            shutil.rmtree(self.path, ignore_errors=True)
+            self.log.unlink(missing_ok=True)
+            for path in (self.artifacts, self.scratch):
+                shutil.rmtree(path, ignore_errors=True)
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.scratch.mkdir(exist_ok=True)
 
@@ -114,14 +116,28 @@ class JobFiles:
     def runs_with(self, state: str) -> list[RunFolder]:
         return [RunFolder(path.parent) for path in self.root.glob(f"runs/*/{state}.json")]
 
+    def ended_runs(self) -> list[RunFolder]:
+        folders = (RunFolder(path) for path in self.root.glob("runs/*"))
+        return [folder for folder in folders if folder.path.is_dir() and not folder.scratch.exists()]
+
     def source(self, repo_id: int) -> Path:
         return self.root / "sources" / f"{repo_id}.git"
+
+    def builds(self, repo_id: int) -> int:
+        with suppress(FileNotFoundError):
+            return (self.root / f"builds-{repo_id}").stat().st_size
+        return 0
+
+    def counted_builds(self) -> dict[int, int]:
+        ids = (path.name.removeprefix("builds-") for path in self.root.glob("builds-*"))
+        return {int(id): self.builds(int(id)) for id in ids if id.isdecimal()}
 
     def build_number(self, work: Work) -> int:
         """Counts a repository's runs. A run keeps its number on every VM and after a restart."""
         own, counter = self.run(work.request.id).path / "number", self.root / f"builds-{work.repo_id}"
         with _NUMBERING:
             if not own.exists():
+                own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 # The counter is a file's length, which no crash can leave half written.
                 with counter.open("ab") as file:
                     file.write(b".")

@@ -1,31 +1,28 @@
-"""All that a job is sent: the harness, its plan, its source, and files from other runs."""
+"""A job's harness, its plan and its source. `feed.py` sends them."""
 
 import asyncio
 import io
-import json
-import os
-import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import resources
-from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from bot.jobs import source
 from bot.jobs.assignment import Assignment
-from bot.jobs.files import JobFiles, RunFolder, rehearsal_id, run_key
+from bot.jobs.files import JobFiles, RunFolder
 from bot.jobs.jax_plan import jax_plan
 from bot.jobs.masking import Masker
 from bot.jobs.source import Source
-from bot.jobs.work import Unavailable, Unrunnable, Work
+from bot.jobs.work import Unavailable, Work
 
-CHUNK = 1 << 20
 MOST_FILES = 10_000
 MOST_REPORT_BYTES = 64 << 20
+# The kernel's limit sits above ours, so that a job which forks for ever is seen to be over.
+_SPARE_TASKS = 32
 # Slow fetches must not take the threads that watch limits and write logs.
 FETCHERS = ThreadPoolExecutor(8, "job-source")
 
@@ -76,15 +73,6 @@ def _regexes(globs: tuple[str, ...]) -> list[tuple[str, bool]]:
     ]
 
 
-def _file(name: str, path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        header = {"kind": "file", "name": name, "size": status.st_size, "executable": status.st_mode & 0o100}
-        yield json.dumps(header).encode() + b"\n"
-        while chunk := file.read(CHUNK):
-            yield chunk
-
-
 @dataclass(frozen=True)
 class Job:
     """A run that has a pool, with its secrets read."""
@@ -93,6 +81,10 @@ class Job:
     assignment: Assignment
     files: JobFiles
     secrets: Mapping[str, str] = field(repr=False)
+    number: int = 0
+    """Its place among its repository's runs."""
+    tray: RunFolder | None = None
+    """Where one VM's files go, if not into the run's own folder."""
 
     @classmethod
     def with_secrets(cls, work: Work, assignment: Assignment, files: JobFiles) -> "Job":
@@ -106,7 +98,7 @@ class Job:
 
     @property
     def folder(self) -> RunFolder:
-        return self.files.run(self.work.request.id)
+        return self.tray or self.files.run(self.work.request.id)
 
     @property
     def checkout_name(self) -> str:
@@ -120,13 +112,6 @@ class Job:
         return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._prepare)
 
     def _prepare(self) -> Source:
-        # A reader who has followed the rehearsal's log carries on in this one from the same offset.
-        if (rehearsed := self.files.run(rehearsal_id(self.work.request.id)).log).exists():
-            shutil.copyfile(rehearsed, self.folder.log)
-            self.folder.note("The rehearsal passed. The job itself starts here.")
-        for check, run_id in self.work.request.needs:
-            if not self.files.run(run_id).path.exists():
-                raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")
         prepared = source.prepare(self.work, self.files.source(self.work.repo_id), self.folder.scratch)
         if self.assignment.withheld:
             self.folder.note(f"Withheld from an untrusted author: {', '.join(self.assignment.withheld)}")
@@ -137,7 +122,7 @@ class Job:
         env = {
             "CI": "true",
             "PYTHONUNBUFFERED": "1",
-            "KOKORO_BUILD_NUMBER": str(self.files.build_number(self.work)),
+            "KOKORO_BUILD_NUMBER": str(self.number),
             "PULLWRIGHT_ACCELERATOR": accelerator.name,
             "PULLWRIGHT_DEVICES": str(accelerator.devices),
             "PULLWRIGHT_WORKER": str(worker),
@@ -160,11 +145,11 @@ class Job:
             env["JAX_NUM_CPU_DEVICES"] = str(accelerator.devices)
         return env
 
-    def stream(
-        self, source: Source, worker: int = 0, rlimits: Mapping[str, int] | None = None
-    ) -> Iterator[bytes]:
+    def plan(self, source: Source, worker: int) -> dict[str, object]:
         rule, caches = self.assignment.rule, self.assignment.caches
-        plan = {
+        pool = self.assignment.pool
+        in_sandbox = pool.runner == "local" and pool.sandbox
+        return {
             "name": self.checkout_name,
             "head": source.head,
             "base": source.base,
@@ -183,19 +168,6 @@ class Job:
                 "artifact": self.assignment.pool.max_artifacts,
                 "files": MOST_FILES,
             },
-            "rlimits": dict(rlimits or {}),
+            "rlimits": {"RLIMIT_NPROC": pool.processes + _SPARE_TASKS} if in_sandbox else {},
             **jax_plan(self.assignment),
         }  # fmt: skip
-        yield json.dumps(plan).encode() + b"\n"
-        yield from _file("source.pack", Path(source.pack))
-        for check, run_id in self.work.request.needs:
-            folder = check.replace("/", "_") if check.strip(".") else run_key(check)
-            for name, path in self.files.run(run_id).artifact_files().items():
-                yield from _file(f"gfile/{folder}/{name}", path)
-        for name in caches:
-            # A branch's run had what is withheld from this one, and may have left it in its cache.
-            readable = self.files.caches(self.work, name)[: 1 if self.assignment.withheld else None]
-            if archive := next((path for path in readable if path.exists()), None):
-                os.utime(archive)
-                yield from _file(f"caches/{name}.tar~", archive)
-        yield b'{"kind": "end"}\n'

@@ -1,46 +1,64 @@
 """Runs a job on the server's own CPUs, inside bubblewrap unless the pool says otherwise."""
 
 import asyncio
+import math
 import secrets
 import site
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bot.jobs import outputs, sandbox, verdict
 from bot.jobs.assignment import LOCAL_DISK, LOCAL_MEMORY
+from bot.jobs.blobs import Blob
+from bot.jobs.feed import feed, needed_files
 from bot.jobs.inputs import Job, harness
+from bot.jobs.keeper import Keeper
 from bot.jobs.outputs import Ending
 from bot.jobs.process_tree import MARK, ProcessTree, disk_used
-from bot.jobs.source import Source
-from bot.jobs.work import Started, Stopped, Unavailable, unless_stopped
+from bot.jobs.work import Outage, Started, Stopped, Unavailable, unless_stopped
 from bot.model.runs import RunResult
 
 _POLL_SECONDS = 0.1
 # The harness times the script itself, and then still sends its reports. This is for one that does not.
 _GRACE_SECONDS = 60
-# The kernel's limit sits above ours, so that a job which forks for ever is seen to be over.
-_SPARE_TASKS = 32
+_SHARE_SECONDS = 1
+_LEASH_SECONDS = 0.25
 
 
 class _Process:
     """One start of the harness, with the pipes that feed it and drain it."""
 
-    def __init__(self, job: Job, process: asyncio.subprocess.Process, mark: str | None) -> None:
-        self._job, self._process = job, process
+    def __init__(
+        self, job: Job, process: asyncio.subprocess.Process, mark: str | None, lease: Callable[[], float]
+    ) -> None:
+        self._job, self._process, self._lease = job, process, lease
         self._tree = ProcessTree(process.pid, mark)
-        self._spooled = job.folder.scratch / "output"
+        self._spooled = job.folder.scratch / f"output-{secrets.token_hex(4)}"
         self._problem: str | None = None
+        self._allowed_until = math.inf
+        self._has_lapsed = False
 
-    async def _feed(self, chunks: Iterator[bytes]) -> None:
-        assert self._process.stdin
+    async def _feed(self, chunks: AsyncIterator[bytes], count_start: Started) -> None:
+        """The harness runs nothing until it is told for how long it may, and then no longer than that."""
+        stdin = self._process.stdin
+        assert stdin
         with suppress(ConnectionError):
-            while chunk := await asyncio.to_thread(next, chunks, b""):
-                self._process.stdin.write(chunk)
-                await self._process.stdin.drain()
+            async for chunk in chunks:
+                stdin.write(chunk)
+                await stdin.drain()
+            await count_start()
+            while True:
+                self._has_lapsed |= time.monotonic() >= self._allowed_until
+                self._allowed_until = self._lease()
+                stdin.write(b"%f\n" % self._allowed_until)
+                await stdin.drain()
+                await asyncio.sleep(_LEASH_SECONDS)
 
     def _write_log(self, data: bytes, final: bool) -> bytes:
         cut = len(data) if final else self._job.masker.safe_length(data, len(data))
@@ -91,18 +109,24 @@ class _Process:
             pipe.cancel()
         await asyncio.gather(*pipes, return_exceptions=True)
 
-    async def follow(self, chunks: Iterator[bytes], on_disk: Path | None) -> Ending:
+    async def follow(
+        self, chunks: AsyncIterator[bytes], count_start: Started, on_disk: Path | None
+    ) -> Ending:
         pipes = [
             asyncio.create_task(each)
-            for each in (self._feed(chunks), self._drain_log(), self._drain_output())
+            for each in (self._feed(chunks, count_start), self._drain_log(), self._drain_output())
         ]
         try:
             await self._watch(pipes, on_disk)
         finally:
             await asyncio.shield(self._end(pipes))
-        if self._problem:
-            return Ending(1, self._problem)
-        return await asyncio.to_thread(outputs.unpack, self._job, 0, self._spooled)
+        ending = Ending(1, self._problem or "")
+        if not self._problem:
+            ending = await asyncio.to_thread(outputs.unpack, self._job, 0, self._spooled)
+        lapsed = self._has_lapsed or time.monotonic() >= self._allowed_until
+        if lapsed and (self._problem or ending.problem == "lost"):
+            raise Outage("the job was ended because this replica's lease ran out")
+        return ending
 
 
 def _remove(folder: tempfile.TemporaryDirectory[str]) -> None:
@@ -111,8 +135,8 @@ def _remove(folder: tempfile.TemporaryDirectory[str]) -> None:
 
 
 class LocalRunner:
-    def __init__(self, private: Sequence[Path]) -> None:
-        self._private = private
+    def __init__(self, private: Sequence[Path], keeper: Keeper) -> None:
+        self._private, self._keeper = private, keeper
         self._sandbox: sandbox.Sandbox | None = None
 
     def _command(self, job: Job, temporary: Path) -> list[str]:
@@ -130,15 +154,24 @@ class LocalRunner:
         jail = self._sandbox.command(kit, pool.disk or LOCAL_DISK, job.assignment.network is not None)
         return [*jail, sys.executable, "-I", f"{sandbox.KIT}/harness.pyz", sandbox.ROOT]
 
-    async def _perform(self, job: Job, command: list[str], source: Source, temporary: Path) -> Ending:
-        pool = job.assignment.pool
+    async def _share_log(self, run_id: str) -> None:
+        while self._keeper.is_shared:
+            with suppress(Outage):
+                await self._keeper.share_log(run_id)
+            await asyncio.sleep(_SHARE_SECONDS)
+
+    async def _perform(
+        self,
+        job: Job,
+        command: list[str],
+        chunks: AsyncIterator[bytes],
+        count_start: Started,
+        temporary: Path,
+    ) -> Ending:
         env = {"PATH": sandbox.search_path(), "LANG": "C.UTF-8"}
         env |= {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
-        if pool.sandbox:
-            mark, on_disk, rlimits = None, None, {"RLIMIT_NPROC": pool.processes + _SPARE_TASKS}
-        else:
-            mark, on_disk, rlimits = secrets.token_hex(16), temporary, {}
-            env[MARK] = mark
+        mark, on_disk = (None, None) if job.assignment.pool.sandbox else (secrets.token_hex(16), temporary)
+        env |= {MARK: mark} if mark else {}
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
             *command,
@@ -150,22 +183,47 @@ class LocalRunner:
             start_new_session=True,
             limit=1 << 18,
         )
-        return await _Process(job, process, mark).follow(job.stream(source, rlimits=rlimits), on_disk)
+        followed = _Process(job, process, mark, self._keeper.journal.deadline)
+        return await followed.follow(chunks, count_start, on_disk)
 
-    async def run(self, job: Job, stop: asyncio.Event, started: Started) -> RunResult:
-        await asyncio.to_thread(job.folder.create, afresh=True)
+    async def _attempt(
+        self, job: Job, stop: asyncio.Event, started: Started, count_start: Started
+    ) -> RunResult:
+        await needed_files(job, self._keeper)
+        await self._keeper.begin(job.work.request.id)
         temporary = tempfile.TemporaryDirectory(prefix="pullwright-job-")
-        began = None
+        sharing, began = asyncio.create_task(self._share_log(job.work.request.id)), None
         try:
             command = await asyncio.to_thread(self._command, job, Path(temporary.name))
             source = await unless_stopped(stop, job.prepare())
+            pack = await asyncio.to_thread(Blob.on_disk, Path(source.pack))
+            assert pack
+            chunks = await feed(job, self._keeper, source, pack)
             await started()
             began = time.monotonic()
-            ending = await unless_stopped(stop, self._perform(job, command, source, Path(temporary.name)))
-            result = verdict.judge(job, [ending])
+            performing = self._perform(job, command, chunks, count_start, Path(temporary.name))
+            result = verdict.judge(job, [await unless_stopped(stop, performing)])
         except Stopped:
             result = RunResult("cancelled", "The run was stopped.")
         finally:
             seconds = None if began is None else time.monotonic() - began
-            await asyncio.to_thread(_remove, temporary)
+            sharing.cancel()
+            await asyncio.gather(sharing, asyncio.to_thread(_remove, temporary), return_exceptions=True)
         return await asyncio.to_thread(verdict.conclude, job, result, seconds)
+
+    async def run(self, job: Job, stop: asyncio.Event, started: Started) -> RunResult:
+        """A job dies with its server, so it may be here for a second time. Each start is counted first."""
+        keeper, run_id = self._keeper, job.work.request.id
+        earlier = await keeper.journal.load("starts", run_id, int) or 0
+        if earlier > job.assignment.pool.preemption_retries:
+            said = "The job was interrupted too often to finish."
+            return RunResult("failure", said, infrastructure=True, interruptions=earlier)
+        count_start = partial(keeper.journal.save, "starts", run_id, earlier + 1)
+        result = replace(await self._attempt(job, stop, started, count_start), interruptions=earlier)
+        if result.conclusion == "cancelled":
+            await keeper.share_log(run_id)
+            return result
+        await keeper.record(run_id, result)
+        if result.conclusion == "success" and not job.assignment.rehearsing:
+            await keeper.keep_caches(job.work)
+        return result

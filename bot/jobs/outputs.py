@@ -9,8 +9,9 @@ from typing import IO, Annotated, Literal
 import msgspec
 
 from bot.jobs import findings
+from bot.jobs.blobs import CHUNK
 from bot.jobs.findings import Findings
-from bot.jobs.inputs import CHUNK, MOST_FILES, MOST_REPORT_BYTES, Job
+from bot.jobs.inputs import MOST_FILES, MOST_REPORT_BYTES, Job
 from bot.jobs.reports import BrokenReport, Tally, read_report
 
 _LONGEST_HEADER = 16 * 1024
@@ -146,11 +147,3 @@ def unpack(job: Job, worker: int, path: Path) -> Ending:
     finally:
         path.unlink(missing_ok=True)
     return ending
-
-
-def keep_caches(job: Job) -> None:
-    """For a run that passed. It blocks."""
-    for archive in job.folder.scratch.glob("caches/*"):
-        target = job.files.caches(job.work, archive.name)[0]
-        target.parent.mkdir(parents=True, exist_ok=True)
-        archive.replace(target)

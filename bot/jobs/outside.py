@@ -34,6 +34,10 @@ class Ticket:
     workflow_run: int | None = None
     started_at: float | None = None
 
+    @property
+    def may_yet_appear(self) -> bool:
+        return time.time() - (self.asked_at or 0) < _SECONDS_TO_APPEAR
+
 
 @dataclass(frozen=True)
 class Status:
@@ -86,7 +90,7 @@ class WorkflowSystem:
             ticket.workflow_run = await self._actions.find(
                 ticket.repo_id, ticket.repo, ticket.workflow, ticket.run_id
             )
-        return bool(ticket.workflow_run) or time.time() - (ticket.asked_at or 0) < _SECONDS_TO_APPEAR
+        return bool(ticket.workflow_run) or ticket.may_yet_appear
 
     async def advance(self, ticket: Ticket, work: Work, rule: JobRule) -> Status:
         assert ticket.workflow

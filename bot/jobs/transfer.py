@@ -1,32 +1,69 @@
-"""The bot's side of what a run's pods fetch and send. `bot/web/run_transfer.py` is its door."""
+"""The bot's side of what a run's pods fetch and send. `bot/web/run_transfer.py` is its door.
+
+With shared storage any replica may answer a pod. All that they must agree on is in the stored `Attempt`.
+"""
 
 import asyncio
 import hmac
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import msgspec
+
+from bot.git import Remote
 from bot.jobs import outputs
+from bot.jobs.feed import feed
 from bot.jobs.files import digest
 from bot.jobs.inputs import Job
+from bot.jobs.journal import Name
+from bot.jobs.keeper import Handed, Keeper
 from bot.jobs.outputs import Ending
 from bot.jobs.source import Source
+from bot.jobs.work import Unrunnable, Work
+from bot.model.runs import RunRequest
 
-STATE = "attempt"
+STATE: Name = "attempt"
 LONGEST_LOG_CHUNK = 512 * 1024
 _LONGEST_LINE = 64 * 1024
+_SECONDS_TO_HOLD = 20
+_UNMASKABLE = (
+    b"[pullwright] A secret was changed during the run, so output that cannot be masked is left out.\n"
+)
 
 
 class Busy(Exception):
     """Ask again soon."""
 
 
+@dataclass(frozen=True)
+class Subject:
+    """What a replica needs to know of a run that it did not start. It holds no credential."""
+
+    request: RunRequest
+    repo_id: int
+    full_name: str
+    web_url: str
+    pull: int | None
+    rehearsal: bool
+    number: int
+
+    @classmethod
+    def of(cls, job: Job) -> "Subject":
+        work, rehearsal = job.work, job.assignment.rehearsing is not None
+        return cls(work.request, work.repo_id, work.full_name, work.web_url, work.pull, rehearsal, job.number)
+
+    @property
+    def work(self) -> Work:
+        return Work(self.request, self.repo_id, self.full_name, self.web_url, self.pull, Remote(""))
+
+
 @dataclass
 class Attempt:
-    """One submission of a run. It is stored, so that a restarted bot can carry on with it."""
+    """One submission of a run. It is stored before its Job is made, so no other is made by mistake."""
 
     name: str
     token: str = field(repr=False)
@@ -38,6 +75,16 @@ class Attempt:
     log_offsets: dict[int, int] = field(default_factory=dict)
     endings: dict[int, Ending] = field(default_factory=dict)
     """By worker, in the order in which they came."""
+    subject: Subject | None = None
+    replaces: str | None = None
+    """The Job of the attempt before, which goes first."""
+    arrived: set[int] = field(default_factory=set)
+    handed: dict[int, Handed] = field(default_factory=dict)
+    logged: int = 0
+    log_is_full: bool = False
+    secrets_mark: str | None = None
+    """Tells whether a replica knows the secrets that the pods were given. Too short to test guesses by."""
+    has_gap: bool = False
 
     @classmethod
     def new(cls, run_id: str, source: Source, preemptions: int) -> "Attempt":
@@ -48,101 +95,186 @@ class Attempt:
         return hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
 
 
+def _unquoted(ending: Ending) -> Ending:
+    timed = tuple(replace(each, error="") for each in ending.findings.benchmarks)
+    findings = replace(ending.findings, fault="", benchmarks=timed)
+    return replace(ending, tally=replace(ending.tally, failed_tests=[]), findings=findings)
+
+
 class Transfer:
-    def __init__(self, job: Job, attempt: Attempt, linger: float) -> None:
+    def __init__(self, job: Job, attempt: Attempt, linger: float, keeper: Keeper | None = None) -> None:
         self.job, self.attempt = job, attempt
         self.workers = job.assignment.accelerator.vms
         self.changed = asyncio.Event()
-        self.log_is_full = False
-        self._linger = linger
+        self.keeper, self._id, self._linger = keeper or Keeper(job.files), job.work.request.id, linger
+        known = msgspec.json.encode(job.secrets, order="sorted")
+        self._mark = hmac.digest(attempt.token.encode(), known, "sha256").hex()[:4]
         self._open = True
-        self._arrived: set[int] = set()
         self._sending: set[int] = set()
-        self._all_arrived, self._all_ended = asyncio.Event(), asyncio.Event()
+        self._news = asyncio.Event()
         self._writing = asyncio.Lock()
+
+    @property
+    def log_is_full(self) -> bool:
+        return self.attempt.log_is_full
+
+    @property
+    def _can_mask(self) -> bool:
+        return self.attempt.secrets_mark in (None, self._mark)
 
     def accepts(self, token: str) -> bool:
         return self._open and self.attempt.has_token(token)
 
-    async def save(self) -> None:
-        async with self._writing:
-            await self._save()
+    def learn(self, stored: Attempt | None) -> None:
+        if stored is None or stored.name != self.attempt.name:
+            self._open = False
+        else:
+            self.attempt = stored
 
-    async def _save(self) -> None:
+    def _announce(self) -> None:
+        self.changed.set()
+        self._news.set()
+        self._news = asyncio.Event()
+
+    async def refresh(self) -> None:
+        """Learn what other replicas have been sent."""
+        if self.keeper.is_shared:
+            async with self._writing:
+                self.learn(await self.keeper.journal.load(STATE, self._id, Attempt))
+
+    async def _change(self, change: Callable[[Attempt], bool], log: bytes = b"") -> None:
+        def if_current(stored: Attempt) -> bool:
+            return stored.name == self.attempt.name and change(stored)
+
         if self._open:
-            await asyncio.to_thread(self.job.folder.save, STATE, self.attempt)
+            self.learn(await self.keeper.add_to_log(self._id, log, Attempt, if_current))
+
+    async def mark_created(self) -> None:
+        def change(stored: Attempt) -> bool:
+            stored.created = True
+            return True
+
+        async with self._writing:
+            await self._change(change)
 
     async def close(self) -> None:
-        """From here on the token is dead, and nothing more is written for this attempt."""
+        """From here on this replica writes nothing more for the attempt."""
         async with self._writing:
             self._open = False
-        self._all_arrived.set()
-        self._all_ended.set()
+        self._announce()
 
-    async def input(self, worker: int) -> Iterator[bytes] | None:
-        """None while other VMs are missing. No VM starts, and no time counts, until the slice is whole."""
-        self._arrived.add(worker)
-        if self.attempt.started_at is None and len(self._arrived) == self.workers:
-            self.attempt.started_at = time.time()
-            await self.save()
-            self._all_arrived.set()
-            self.changed.set()
-        if self.attempt.started_at is None:
+    async def _wait(self, has_happened: Callable[[Attempt], object], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._open and not has_happened(self.attempt) and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._all_arrived.wait(), 20)
-        return (
-            self.job.stream(self.attempt.source, worker) if self.attempt.started_at and self._open else None
-        )
+                await asyncio.wait_for(self._news.wait(), min(1, left))
+            await self.refresh()
 
-    def _write_log(self, worker: int, data: bytes, final: bool) -> int:
-        job, cut = self.job, len(data)
+    async def input(self, worker: int) -> AsyncIterator[bytes] | None:
+        """None while other VMs are missing. No VM starts, and no time counts, until the slice is whole."""
+
+        def arrive(stored: Attempt) -> bool:
+            stored.arrived.add(worker)
+            if stored.started_at is None and len(stored.arrived) == self.workers:
+                stored.started_at = time.time()
+            # If the VMs are given different secrets, no replica knows them all.
+            stored.secrets_mark = self._mark if stored.secrets_mark in (None, self._mark) else "mixed"
+            return True
+
+        async with self._writing:
+            await self._change(arrive)
+        self._announce()
+        await self._wait(lambda attempt: attempt.started_at, _SECONDS_TO_HOLD)
+        if not (self.attempt.started_at and self._open):
+            return None
+        if (pack := await self.keeper.pack(self.attempt.source)) is None:
+            raise Busy
+        try:
+            return await feed(self.job, self.keeper, self.attempt.source, pack, worker)
+        except Unrunnable:
+            raise Busy from None
+
+    def _masked(self, worker: int, data: bytes, final: bool) -> tuple[int, bytes]:
+        """How much of the data can be taken now, and the text for it."""
+        if not self._can_mask:
+            return len(data), b"" if self.attempt.has_gap else _UNMASKABLE
+        masker, cut = self.job.masker, len(data)
         if not final:
             line_end = data.rfind(b"\n") + 1
             whole_lines = self.workers > 1 and len(data) - line_end < _LONGEST_LINE
-            cut = job.masker.safe_length(data, line_end if whole_lines else cut)
-        text = job.masker.mask(data[:cut])
+            cut = masker.safe_length(data, line_end if whole_lines else cut)
+        text = masker.mask(data[:cut])
         if self.workers > 1 and text:
             text = re.sub(rb"(?m)^", b"[worker %d] " % worker, text.removesuffix(b"\n")) + b"\n"
-        self.log_is_full |= job.folder.log_size() + len(text) > job.assignment.pool.max_log
-        if not self.log_is_full:
-            job.folder.append_log(text)
-        return cut
+        return cut, text
+
+    async def _add_to_log(self, worker: int, taken: int, data: bytes, final: bool) -> None:
+        cut, text = await asyncio.to_thread(self._masked, worker, data, final)
+        most = self.job.assignment.pool.max_log
+        full = self.log_is_full or self.attempt.logged + len(text) > most
+        text = b"" if full else text
+
+        def advance(stored: Attempt) -> bool:
+            if stored.log_offsets.get(worker, 0) != taken:
+                return False
+            stored.log_offsets[worker] = taken + cut
+            stored.logged += len(text)
+            stored.log_is_full |= full
+            stored.has_gap |= not self._can_mask
+            return True
+
+        await self._change(advance, text)
+        if not self._open or self.attempt.log_offsets.get(worker, 0) != taken + cut:
+            raise Busy  # The pod sends its last piece only once, unless it is told to ask again.
 
     async def log(self, worker: int, offset: int, data: bytes, final: bool) -> int:
         """Returns where the next piece should start: what may be half a secret is left to be sent again."""
         async with self._writing:
             taken = self.attempt.log_offsets.get(worker, 0)
-            if self._open and offset <= taken < offset + len(data):
-                taken += await asyncio.to_thread(self._write_log, worker, data[taken - offset :], final)
-                self.attempt.log_offsets[worker] = taken
-                await self._save()
+            if offset <= taken < offset + len(data):
+                await self._add_to_log(worker, taken, data[taken - offset :], final)
         if self.log_is_full:
             self.changed.set()
-        return taken
+        return self.attempt.log_offsets.get(worker, 0)
 
-    async def output(self, worker: int, read: Callable[[int], Awaitable[bytes]]) -> None:
-        """Only a worker's first whole answer counts."""
-        if worker in self._sending or self.attempt.started_at is None:
-            raise Busy
-        path = self.job.folder.scratch / f"{self.attempt.name}-{worker}"
-        self._sending.add(worker)
+    async def _receive(self, worker: int, read: Callable[[int], Awaitable[bytes]], job: Job) -> None:
+        path = job.folder.scratch / f"{self.attempt.name}-{worker}"
         try:
-            fits = await outputs.spool(self.job, read, path)
+            await asyncio.to_thread(job.folder.create, afresh=False)
+            fits = await outputs.spool(job, read, path)
             async with self._writing:
                 if not self._open or worker in self.attempt.endings:
                     return
                 ending = Ending(1, "large-artifact")
                 if fits:
-                    ending = await asyncio.to_thread(outputs.unpack, self.job, worker, path)
-                self.attempt.endings[worker] = ending
-                await self._save()
+                    ending = await asyncio.to_thread(outputs.unpack, job, worker, path)
+        finally:
+            await asyncio.to_thread(path.unlink, missing_ok=True)
+        handed, notes = await self.keeper.hand_in(self._id, job.folder)
+
+        def end(stored: Attempt) -> bool:
+            if is_first := worker not in stored.endings:
+                stored.endings[worker] = ending if self._can_mask else _unquoted(ending)
+                stored.handed[worker] = handed
+            return is_first
+
+        async with self._writing:
+            await self._change(end, notes if self._can_mask else b"")
+
+    async def output(self, worker: int, read: Callable[[int], Awaitable[bytes]]) -> None:
+        """Only a worker's first whole answer counts."""
+        if worker in self._sending or self.attempt.started_at is None:
+            raise Busy
+        self._sending.add(worker)
+        tray = self.keeper.tray(self._id)
+        try:
+            await self._receive(worker, read, replace(self.job, tray=tray))
         finally:
             self._sending.discard(worker)
-            await asyncio.to_thread(path.unlink, missing_ok=True)
-        self.changed.set()
-        if len(self.attempt.endings) == self.workers:
-            self._all_ended.set()
-        elif not ending.passed:
+            await self.keeper.clear(tray)
+        self._announce()
+        if (ending := self.attempt.endings.get(worker)) is None:
+            raise Busy
+        if not ending.passed:
             # When this pod exits Kubernetes ends its peers, which may be about to send their reports.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._all_ended.wait(), self._linger)
+            await self._wait(lambda attempt: len(attempt.endings) == self.workers, self._linger)

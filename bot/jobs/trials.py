@@ -4,12 +4,13 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from bot.jobs.assignment import Assignment
-from bot.jobs.files import JobFiles, RunFolder
+from bot.jobs.blobs import Blob
+from bot.jobs.files import RunFolder
 from bot.model.runs import RunRequest
 from bot.model.scheduling import Trial
 
@@ -45,20 +46,8 @@ def trial_of(request: RunRequest, assignment: Assignment, tree: str, inputs: Seq
     return Trial(tree, setting, _digest(tree, setting, inputs, compared_with))
 
 
-def _artifacts_digest(folder: RunFolder) -> str:
-    listing = []
-    for name, path in folder.artifact_files().items():
-        with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-        listing.append((name, path.stat().st_mode & 0o100, content))
-    return _digest(listing)
-
-
-def input_digests(request: RunRequest, files: JobFiles) -> list[str] | None:
-    folders = [files.run(run_id) for _, run_id in request.needs]
-    if not all(folder.path.exists() for folder in folders):
-        return None
-    return [_artifacts_digest(folder) for folder in folders]
+async def digest_of(artifacts: Mapping[str, Blob]) -> str:
+    return _digest([(name, 0o100 * blob.executable, await blob.digest()) for name, blob in artifacts.items()])
 
 
 def inherit_files(source: RunFolder, heir: RunFolder, note: str) -> bool:

@@ -7,7 +7,7 @@ from bot.config.sizes import spelled
 from bot.jobs.assignment import LOCAL_DISK, LOCAL_MEMORY
 from bot.jobs.inputs import MOST_FILES, MOST_REPORT_BYTES, Job
 from bot.jobs.jax_plan import processes
-from bot.jobs.outputs import Ending, keep_caches
+from bot.jobs.outputs import Ending
 from bot.jobs.reports import MOST_FAILED_TESTS
 from bot.model.runs import Benchmark, Conclusion, Phase, Rehearsal, RunResult
 
@@ -117,8 +117,6 @@ def judge(job: Job, endings: Sequence[Ending]) -> RunResult:
 
 def conclude(job: Job, result: RunResult, seconds: float | None) -> RunResult:
     """Add where the job ran and the end of its log. `seconds` is None if it never started. It blocks."""
-    if result.conclusion == "success" and not job.assignment.rehearsing:
-        keep_caches(job)
     if seconds is not None:
         where = job.assignment.placement
         result = replace(

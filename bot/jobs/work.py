@@ -9,6 +9,8 @@ from bot.git import Remote
 from bot.model.runs import RunRequest
 
 Started = Callable[[], Awaitable[None]]
+LiveKeys = Callable[[], Awaitable[set[str]]]
+"""Reads afresh the keys of all the runs that are not done, and of their rehearsals."""
 Value = TypeVar("Value")
 
 

@@ -93,6 +93,8 @@ class RunResult:
     flaky: Precedent | None = None
     """A run on the same tree that went the other way."""
     fails_on_base: Precedent | None = None
+    interruptions: int = 0
+    """How often it was started in vain in a local pool, because its server stopped or lost the lease."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 Period = Literal["day", "week", "month"]
-Reason = Literal["slots", "chips", "behind", "budget_in_use", "budget_spent", "over_budget"]
+Reason = Literal[
+    "slots", "chips", "behind", "budget_in_use", "budget_spent", "over_budget", "paused", "not_live"
+]
 
 
 def chip_hours(chips: int, span: timedelta) -> float:
@@ -30,12 +32,15 @@ class Wait:
 
     slots, chips: its pool has too few free. behind: it would fit, but delay a larger slice that is ahead.
     budget_in_use: what is left is set aside for runs under way. over_budget: no period could pay for it.
+    paused: its pool or its repository is. not_live: jobs are off or in shadow for its repository.
     """
 
     reason: Reason
     position: int | None = None
     """In its pool's line, from 1. A run that a budget holds back is not in line."""
     allowance: Allowance | None = None
+    pause: str = ""
+    """What is paused and why, as plain text that is not yet escaped."""
 
 
 def band(position: int) -> tuple[int, int]:

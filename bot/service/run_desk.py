@@ -1,13 +1,14 @@
 """What the operator does to runs. It needs only the database, which the server reads every second."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from bot.model.controls import AuditEntry
 from bot.model.records import Ruling
 from bot.model.runs import Run
 from bot.policy.jobs import cancel_ruling_id
-from bot.store import bookings, records, runs
+from bot.store import audit, bookings, records, runs
 from bot.text.escape import one_line
 
 SHORTEST_PREFIX = 6
@@ -32,13 +33,24 @@ def _live(connection: Connection, typed: tuple[str, ...]) -> list[Run]:
     return list(found.values())
 
 
-def cancel(connection: Connection, typed: tuple[str, ...], reason: str, now: datetime) -> list[Run]:
+def _note(connection: Connection, action: str, run: Run, actor: str, now: datetime, detail: str) -> None:
+    request = run.request
+    said = ": ".join(filter(None, (request.job, detail)))
+    audit.add(
+        connection, AuditEntry(now, action, actor, run.repo_id, run.pull, request.commit, request.id, said)
+    )
+
+
+def cancel(
+    connection: Connection, typed: tuple[str, ...], reason: str, now: datetime, actor: str = ""
+) -> list[Run]:
     said = (
         f"The operator cancelled it: {one_line(reason)}" if reason.strip() else "The operator cancelled it."
     )
     chosen = _live(connection, typed)
     for run in chosen:
         runs.cancel(connection, run.request.id, said)
+        _note(connection, "cancel", run, actor, now, reason.strip())
         if run.pull is not None:
             # Without the ruling, the pull request would be owed the run again.
             ruling = Ruling(cancel_ruling_id(run.request.id), "cancelled", now)
@@ -47,10 +59,13 @@ def cancel(connection: Connection, typed: tuple[str, ...], reason: str, now: dat
     return list(runs.by_id(connection, [run.request.id for run in chosen]).values())
 
 
-def prioritise(connection: Connection, typed: tuple[str, ...], at: datetime | None) -> list[Run]:
+def prioritise(
+    connection: Connection, typed: tuple[str, ...], at: datetime | None, actor: str = ""
+) -> list[Run]:
     """With None, take the priority away. A branch's run passes it on to the live runs that it needs."""
     chosen, live = _live(connection, typed), {run.request.id: run for run in runs.live(connection)}
     for run in chosen:
         bookings.prioritise(connection, run, at and (run.booking.prioritised_at or at))
+        _note(connection, "prioritise", run, actor, at or datetime.now(UTC), "" if at else "undone")
         chosen += [live[id] for _, id in run.request.needs if id in live and live[id] not in chosen]
     return list(runs.by_id(connection, [run.request.id for run in chosen]).values())

@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 from bot.github.errors import GitHubError, Gone
 from bot.jobs import precedents
 from bot.jobs.dispatch import Runners, Work
-from bot.jobs.work import Stopped, unless_stopped
+from bot.jobs.work import Outage, Stopped, unless_stopped
+from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import Trial
 from bot.service import metrics
@@ -22,6 +23,7 @@ from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
 RETRY_SECONDS = 5
+_FIRST_RETRY_SECONDS = 0.25
 UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
 STOPPED = RunResult("cancelled", "The run was stopped.")
 
@@ -42,7 +44,7 @@ def _finish(connection: Connection, run: Run, result: RunResult, trial: Trial | 
         earlier = trials.on_tree(connection, run, trial.tree)
         on_branch = trials.on_branch(connection, run) if result.conclusion != "success" else []
         result = precedents.in_the_light_of(run, trial, result, earlier, on_branch)
-    spent = bookings.settle(connection, run, 1 + result.preemptions, now)
+    spent = bookings.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
     runs.finish(connection, run, replace(result, chip_hours=spent), now)
 
 
@@ -57,16 +59,20 @@ class RunWork:
     def __init__(self, service: Service, runners: Runners, run: Run, known: KnownRepo) -> None:
         self._service, self._runners, self._run, self._known = service, runners, run, known
         self._trial: Trial | None = None
+        self._repo: Repo | None = None
         self._handed_over = run.is_admitted
         self.stop = asyncio.Event()
         self.has_given_way = False
         """It could not begin, and no longer holds the place that it was admitted to."""
+        self.left_untidy = False
+        """It ended without its runner, which may have left a Job or an outside run behind."""
 
     async def _work(self) -> Work:
         visit = await self._service.visit(self._known)
-        repo, run = await visit.reader.repo(), self._run
+        repo, run = self._repo or await visit.reader.repo(), self._run
         if repo.id != self._known.id:
             raise Gone(f"the name {self._known.name} has passed to another repository")
+        self._repo = repo
         return Work(run.request, repo.id, repo.name, repo.url, run.pull, await visit.remote(repo))
 
     async def _reuse(self, work: Work) -> RunResult | None:
@@ -102,6 +108,7 @@ class RunWork:
         try:
             work = await self._work()
         except Gone:
+            self.left_untidy = True
             return UNINSTALLED
         self._handed_over = True
         step = self._runners.rehearse if placement.rehearsal else self._runners.execute
@@ -118,7 +125,7 @@ class RunWork:
 
     async def carry_out(self, placement: Placement) -> None:
         """After a rehearsal that passes, the run gets in line again, now for its chips."""
-        run, result = self._run, None
+        run, result, wait = self._run, None, _FIRST_RETRY_SECONDS
         structlog.contextvars.bind_contextvars(repo_id=run.repo_id, pull=run.pull)
         while True:
             try:
@@ -129,7 +136,7 @@ class RunWork:
             except GitHubError as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
                 if self.stop.is_set():
-                    result = STOPPED
+                    result, self.left_untidy = STOPPED, True
                 elif not self._handed_over:
                     # One installation's trouble must not keep a shared pool's chips from the others.
                     with suppress(StoreError):
@@ -137,10 +144,13 @@ class RunWork:
                 await self._rest(getattr(error, "seconds", RETRY_SECONDS))
                 if self.has_given_way:
                     return None
-            except StoreError as error:
+            except (StoreError, Outage) as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
-                await asyncio.sleep(RETRY_SECONDS)
+                if self.stop.is_set() and result is None:
+                    result, self.left_untidy = STOPPED, True
+                await asyncio.sleep(wait)
+                wait = min(RETRY_SECONDS, wait * 2)
             except Exception:
                 log.exception("a runner failed", run=run.request.id)
                 result = RunResult("failure", "Pullwright failed while running the job.", infrastructure=True)
-                self._trial = None
+                self._trial, self.left_untidy = None, True

@@ -1,8 +1,8 @@
 """Starting the runs that the scheduler admits, and stopping cancelled ones."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Coroutine, Mapping, Sequence
+import time
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -11,18 +11,18 @@ import structlog
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from bot.config.budgets import Budget
 from bot.config.jobs import JobRule
-from bot.jobs import scheduler
-from bot.jobs.budgets import Purse, period
 from bot.jobs.dispatch import Runners, Unrunnable
-from bot.jobs.tickets import Capacity, Ticket
-from bot.model.runs import Placement, Run, RunResult
+from bot.jobs.tickets import Ticket
+from bot.jobs.work import Outage
+from bot.model.runs import Run, RunResult
 from bot.policy.jobs import passed
 from bot.service.context import Service, pause
+from bot.service.leases import LeaseLost
+from bot.service.run_admission import Claim, Route, Stops, admit, decide
 from bot.service.run_work import UNINSTALLED, RunWork, finish
 from bot.service.workers import POLL_SECONDS
-from bot.store import bookings, repos, runs
+from bot.store import bookings, repos, restores, runs
 from bot.store.database import StoreError
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
@@ -31,25 +31,12 @@ from bot.text.scheduling import about_budget
 
 log = structlog.get_logger()
 REAP_SECONDS = 600
-
-
-@dataclass(frozen=True)
-class _Route:
-    """Where a job goes, which follows from its repository and its definition."""
-
-    placement: Placement
-    rehearsal: Placement | None
-    chips: int
-    timeout: timedelta
-    repeatable: bool
-
-
-@dataclass(frozen=True)
-class _Claim:
-    run: Run
-    known: KnownRepo
-    placement: Placement
-    ticket: Ticket
+# While nothing else changes, only the clock can alter a decision, and it counts in minutes and hours.
+_DECISION_LASTS = timedelta(seconds=10)
+UNSHARED = (
+    "several replicas are live without shared storage: each serves only the logs and artifacts on its own "
+    "disk, and a job may not find those of the jobs that it needs"
+)
 
 
 @dataclass(frozen=True)
@@ -71,49 +58,10 @@ def _precedence(run: Run) -> tuple[bool, bool]:
     return not run.is_admitted, run.booking.prioritised_at is None
 
 
-def _claim(run: Run, known: KnownRepo, route: _Route) -> _Claim:
-    rehearsal = None if run.is_rehearsed else route.rehearsal
-    placement, author = rehearsal or route.placement, run.request.author
-    ticket = Ticket(
-        id=run.request.id,
-        pool=placement.pool,
-        chips=0 if rehearsal else route.chips,
-        timeout=route.timeout,
-        repo_id=run.repo_id,
-        repo=known.name,
-        author_id=author.id if author else None,
-        since=run.created_at,
-        prioritised_at=run.booking.prioritised_at,
-    )
-    return _Claim(run, known, placement, ticket)
-
-
-def _admit(connection: Connection, claim: _Claim, at: datetime) -> None:
-    ticket = claim.ticket
-    bookings.admit(connection, claim.run, ticket.pool, ticket.chips, ticket.timeout.total_seconds(), at)
-
-
-def _decide(
-    connection: Connection,
-    claims: Mapping[str, _Claim],
-    held: Sequence[Ticket],
-    capacities: Mapping[str, Capacity],
-    budgets: Sequence[Budget],
-    now: datetime,
-) -> scheduler.Decision:
-    spent = {per: bookings.usage(connection, period(per, now)[0]) for per in {one.per for one in budgets}}
-    tickets = [*held, *(claim.ticket for claim in claims.values())]
-    recent = bookings.usage(connection, now - scheduler.MEMORY)
-    decision = scheduler.schedule(tickets, capacities, recent, Purse(budgets, spent, now), now)
-    for id in decision.start:
-        _admit(connection, claims[id], now)
-    siblings = Counter((claims[id].run.repo_id, claims[id].run.pull) for id in decision.waits)
-    for id, wait in decision.waits.items():
-        run, ticket = claims[id].run, claims[id].ticket
-        shows = scheduler.worth_showing(run.booking, wait, now, siblings[run.repo_id, run.pull])
-        if shows or wait != run.booking.wait:
-            bookings.keep_waiting(connection, run, ticket.pool, ticket.chips, wait, now if shows else None)
-    return decision
+def _live(connection: Connection) -> tuple[list[Run], set[str]]:
+    """Also the ids of those that a restored backup holds as live, and that may have ended since."""
+    found = sorted(runs.live(connection), key=_precedence)
+    return found, restores.doubted(connection) if found else set()
 
 
 class RunLoop:
@@ -124,37 +72,70 @@ class RunLoop:
         self._runners = runners
         self._active: dict[str, _Active] = {}
         self._looked_for_reuse: set[str] = set()
-        self._routes: cachetools.LRUCache[tuple[str, str], _Route] = cachetools.LRUCache(2000)
+        self._routes: cachetools.LRUCache[tuple[str, str], Route] = cachetools.LRUCache(2000)
         self._stirred = service.listen()
+        self._untidy = asyncio.Event()
+        self._decided: tuple[object, datetime] | None = None
+        self._warn_after = 0.0
 
-    async def __call__(self, _service: Service, _key: Key) -> None:
+    async def __call__(self, _service: Service, _key: Key) -> float:
+        """It returns only when this replica drains. The next one adopts what runs in clusters and outside."""
+        await self._runners.take_over()
         reaping = asyncio.create_task(self._reap())
         try:
             while True:
                 try:
                     await self._step()
+                except LeaseLost:
+                    raise
                 except StoreError as error:
                     # Giving up the loop would interrupt every job that is running.
                     log.warning("cannot read the runs", error=str(error))
+                if self._service.replica.draining and not any(map(self._dies_with_us, self._active.values())):
+                    return 0
+                self._warn_if_unshared()
                 await pause(self._stirred, POLL_SECONDS)
         finally:
             tasks = [reaping, *(active.task for active in self._active.values())]
+            self._active, self._decided = {}, None
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            self._active.clear()
+
+    def _dies_with_us(self, active: _Active) -> bool:
+        pool = self._service.config.pools.get(active.ticket.pool) if active.ticket else None
+        return pool is not None and pool.runner == "local" and not active.task.done()
+
+    def _warn_if_unshared(self) -> None:
+        count = self._service.replica.count
+        if count > 1 and not self._runners.keeper.is_shared and time.monotonic() > self._warn_after:
+            self._warn_after = time.monotonic() + REAP_SECONDS
+            log.warning(UNSHARED, replicas=count, remedy="set PULLWRIGHT_STORAGE_URL; see docs/storage.md")
 
     async def _reap(self) -> None:
+        async def live_ids() -> list[str]:
+            return [run.request.id for run in await self._service.db.run(runs.live)]
+
         while True:
             try:
-                await self._runners.reap([run.request.id for run in await self._service.db.run(runs.live)])
+                await self._runners.reap(live_ids)
+            except (Outage, StoreError) as error:
+                log.warning("cannot yet remove what old runs left behind", error=str(error))
             except Exception:
                 log.exception("cannot remove what old runs left behind")
-            await asyncio.sleep(REAP_SECONDS)
+            await pause(self._untidy, REAP_SECONDS)
+
+    async def _refuse(self, run: Run, result: RunResult) -> None:
+        """One that was admitted may have a Job, in a pool that has since left the server file."""
+        await finish(self._service, run, result)
+        if run.is_admitted:
+            self._untidy.set()
 
     async def _step(self) -> None:
+        if any(active.task.done() and active.work.left_untidy for active in self._active.values()):
+            self._untidy.set()
         self._active = {id: active for id, active in self._active.items() if not active.task.done()}
-        live = sorted(await self._service.db.run(runs.live), key=_precedence)
+        live, doubted = await self._service.db.run(_live)
         live_ids = {run.request.id for run in live}
         self._looked_for_reuse &= live_ids
         busy, ready = {_job(active.run) for active in self._active.values()}, []
@@ -162,6 +143,8 @@ class RunLoop:
             if active := self._active.get(run.request.id):
                 if run.cancelled:
                     active.work.stop.set()
+            elif run.request.id in doubted:
+                continue
             elif run.cancelled and not run.is_admitted:
                 await finish(self._service, run, RunResult("cancelled", run.cancelled))
             elif any(id in live_ids for _, id in run.request.needs):
@@ -175,10 +158,17 @@ class RunLoop:
                 ready.append(run)
             elif run.booking.wait:
                 await self._service.db.run(bookings.leave_line, run)
-        if ready:
-            installed = {known.id: known for known in await self._service.db.run(repos.active)}
-            claims = [await self._get_in_line(run, installed.get(run.repo_id)) for run in ready]
-            await self._schedule({claim.ticket.id: claim for claim in claims if claim})
+        if ready and not self._service.replica.draining:
+            await self._line_up(ready)
+
+    async def _line_up(self, ready: list[Run]) -> None:
+        def read(connection: Connection) -> tuple[dict[int, KnownRepo | None], Stops]:
+            ids = {run.repo_id for run in ready}
+            return {id: repos.find(connection, id) for id in ids}, Stops.read(connection, self._service, ids)
+
+        installed, stops = await self._service.db.run(read)
+        claims = [await self._get_in_line(run, installed[run.repo_id], stops) for run in ready]
+        await self._schedule({claim.ticket.id: claim for claim in claims if claim}, stops)
 
     async def _failed_needs(self, run: Run) -> list[str]:
         """A pull request's run is asked for once its needs have passed; a branch's, together with them."""
@@ -187,13 +177,13 @@ class RunLoop:
         needed = await self._service.db.run(runs.by_id, [id for _, id in run.request.needs])
         return [name for name, id in run.request.needs if not passed(needed.get(id))]
 
-    def _route(self, repo: str, definition: str) -> _Route:
+    def _route(self, repo: str, definition: str) -> Route:
         if (route := self._routes.get((repo, definition))) is None:
             try:
                 rule, runners = JobRule.model_validate_json(definition), self._runners
             except ValidationError:
                 raise Unrunnable("The job's stored definition cannot be read.") from None
-            route = self._routes[repo, definition] = _Route(
+            route = self._routes[repo, definition] = Route(
                 runners.placement(repo, rule),
                 runners.rehearsal_placement(repo, rule),
                 runners.chips(repo, rule),
@@ -202,21 +192,23 @@ class RunLoop:
             )
         return route
 
-    async def _get_in_line(self, run: Run, known: KnownRepo | None) -> _Claim | None:
+    async def _get_in_line(self, run: Run, known: KnownRepo | None, stops: Stops) -> Claim | None:
         """None if the run has no need of the line, at least for now."""
         if known is None:
-            await finish(self._service, run, UNINSTALLED)
+            await self._refuse(run, UNINSTALLED)
             return None
         try:
             route = self._route(known.name, run.request.definition)
         except Unrunnable as refusal:
-            await finish(self._service, run, RunResult("failure", str(refusal)))
+            await self._refuse(run, RunResult("failure", str(refusal)))
             return None
-        claim = _claim(run, known, route)
+        claim = Claim.of(run, known, route)
         if run.is_admitted:
             admitted_at = run.booking.admitted_at or self._service.now()
-            await self._service.db.run(_admit, claim, admitted_at)
+            await self._service.db.run(admit, claim, admitted_at)
             self._start(claim, admitted_at)
+        elif stops.against(run.repo_id):
+            return claim
         elif route.repeatable and run.request.reusable and run.request.id not in self._looked_for_reuse:
             self._looked_for_reuse.add(run.request.id)
             work = RunWork(self._service, self._runners, run, known)
@@ -225,22 +217,25 @@ class RunLoop:
             return claim
         return None
 
-    async def _schedule(self, claims: Mapping[str, _Claim]) -> None:
+    async def _schedule(self, claims: Mapping[str, Claim], stops: Stops) -> None:
         if not claims:
             return
         service, now = self._service, self._service.now()
         # One that has just ended is in the usage, or soon will be. Counting it twice errs on the safe side.
         held = [one.ticket for one in self._active.values() if one.ticket and not one.work.has_given_way]
+        facts, last = (claims, held, stops), self._decided
+        if last and last[0] == facts and timedelta() <= now - last[1] < _DECISION_LASTS:
+            return
         pools = {ticket.pool for ticket in (*held, *(claim.ticket for claim in claims.values()))}
         capacities = {pool: self._runners.capacity(pool) for pool in pools}
-        budgets = list(service.config.budgets.values())
-        decision = await service.db.run(_decide, claims, held, capacities, budgets, now)
+        decision = await service.db.run(decide, service, claims, held, capacities, now)
+        self._decided = None if decision.start or decision.refusals else (facts, now)
         for id in decision.start:
             self._start(claims[id], now)
         for id, wait in decision.refusals.items():
             await finish(service, claims[id].run, RunResult("failure", about_budget(wait)))
 
-    def _start(self, claim: _Claim, admitted_at: datetime) -> None:
+    def _start(self, claim: Claim, admitted_at: datetime) -> None:
         work = RunWork(self._service, self._runners, claim.run, claim.known)
         if claim.run.cancelled:
             work.stop.set()

@@ -5,7 +5,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, select, type_coerce, update
+from sqlalchemy import ColumnElement, Connection, false, select, update
 
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
@@ -16,6 +16,7 @@ from bot.store.schedule_tables import bookings
 from bot.store.tables import repos, runs
 
 _LIVE = runs.c.state.in_(("queued", "running"))
+_UNREPORTED = runs.c.reported == false()
 _BOOKED = [bookings.c[field.name] for field in fields(Booking)]
 _WITH_BOOKING = select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id)
 # A quiet repository's tip gathers scheduled runs without end.
@@ -57,15 +58,12 @@ def _of_branch(repo_id: int) -> ColumnElement[bool]:
 
 def on_branch_commit(connection: Connection, repo_id: int, commit: str) -> tuple[Run, ...]:
     """The newest runs on a commit that belong to no pull request, oldest first."""
-    # The commit is inside the request's JSON. The text narrows the search, and the value decides.
-    named = type_coerce(runs.c.request, Text).contains(commit, autoescape=True)
-    found = _where(connection, _of_branch(repo_id), named, newest=MAX_ON_A_COMMIT)
-    return tuple(run for run in found if run.request.commit == commit)
+    return _where(connection, _of_branch(repo_id), runs.c.commit == commit, newest=MAX_ON_A_COMMIT)
 
 
 def unreported_on_branch(connection: Connection, repo_id: int) -> tuple[Run, ...]:
     """Runs of no pull request that are live, or whose check may still say so."""
-    return _where(connection, _of_branch(repo_id), ~runs.c.reported)
+    return _where(connection, _of_branch(repo_id), _UNREPORTED)
 
 
 def live(connection: Connection) -> tuple[Run, ...]:
@@ -83,7 +81,7 @@ def repo_names(connection: Connection) -> dict[int, str]:
 
 def unreported(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:
     """Ended runs whose check may still show them as live."""
-    return _where(connection, of_pull(runs, repo_id, pull), runs.c.state == "done", ~runs.c.reported)
+    return _where(connection, of_pull(runs, repo_id, pull), runs.c.ended_at.is_not(None), _UNREPORTED)
 
 
 def mark_reported(connection: Connection, ids: Collection[str]) -> None:
@@ -92,9 +90,8 @@ def mark_reported(connection: Connection, ids: Collection[str]) -> None:
 
 def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | None, now: datetime) -> None:
     values = {"id": request.id, "repo_id": repo_id, "pull": pull, "request": request, "created_at": now}
-    connection.execute(
-        insert(connection, runs).values(**values, state="queued", reported=False).on_conflict_do_nothing()
-    )
+    values |= {"commit": request.commit, "state": "queued", "reported": False}
+    connection.execute(insert(connection, runs).values(values).on_conflict_do_nothing())
 
 
 def cancel(connection: Connection, id: str, reason: str) -> None:

@@ -163,6 +163,8 @@ def _details(run: Run, result: RunResult) -> list[str]:
         parts.append(f"It took {scheduling.hours(result.chip_hours)}.")
     if result.preemptions:
         parts.append(f"Its machines were taken away {count(result.preemptions, 'time')}.")
+    if result.interruptions:
+        parts.append(f"Its server stopped {count(result.interruptions, 'time')} while it ran.")
     if result.withheld:
         parts.append(f"It ran without {', '.join(map(code, result.withheld))}: the author is not trusted.")
     if result.details_url:

@@ -12,6 +12,8 @@ REASONS = {
     "budget_in_use": "the rest of the budget is set aside for runs under way",
     "budget_spent": "the budget is spent",
     "over_budget": "it needs more than the whole budget",
+    "paused": "the operator has paused it",
+    "not_live": "jobs are not live for its repository",
 }
 
 
@@ -39,11 +41,15 @@ def about_budget(wait: Wait) -> str:
 
 def exactly(wait: Wait) -> str:
     """Plain text, for a page, where a change costs no write."""
+    if wait.reason in ("paused", "not_live"):
+        return wait.pause or f"{REASONS[wait.reason].capitalize()}."
     return about_budget(wait) if wait.allowance else f"Position {wait.position}: {REASONS[wait.reason]}."
 
 
 def waiting(wait: Wait, accelerator: str) -> tuple[str, str]:
     """A queued check's title, and a paragraph for its summary."""
+    if wait.pause:
+        return "Paused by the operator", f"{code(wait.pause, 600)}\n\nIt starts by itself once that ends."
     if wait.allowance:
         ways = "It will start by itself. The operator can let it through sooner."
         return f"Waiting for {_whose(wait.allowance)} chip-hour budget", f"{about_budget(wait)} {ways}"

@@ -1,10 +1,9 @@
 """A run's page, its log and its artifacts."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
+from importlib import resources
 from urllib.parse import quote
 
 import structlog
@@ -12,138 +11,156 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from bot.config.jobs import JobRule
-from bot.github.errors import GitHubError
+from bot.jobs.blobs import Blob
 from bot.jobs.dispatch import Runners
-from bot.jobs.files import RunFolder
+from bot.jobs.work import Outage
 from bot.model.pulls import Repo
 from bot.model.runs import CONFIDENCE, Run
+from bot.service.access_memory import Freshness
 from bot.service.audience import Audience
 from bot.service.context import Service
 from bot.store import runs
-from bot.store.database import StoreError
 from bot.text import scheduling
-from bot.text.phrases import moment
 from bot.text.runs import about_rehearsal, describe, figures
-from bot.web.pages import HEADERS, Pages
+from bot.web.pages import HEADERS, Handler, Pages
 
 log = structlog.get_logger()
 SHOWN_BYTES, SHOWN_LINES, SHOWN_ARTIFACTS = 200_000, 1000, 500
 REFRESH_SECONDS = 10
-_CHUNK = 256 * 1024
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
-# A job wrote these bytes, so no browser may take them for a page of ours.
+# A job wrote these bytes, so no browser may take them for a page of ours, or for a script.
 _INERT = HEADERS | {"Content-Security-Policy": "default-src 'none'; sandbox"}
+_WITH_SCRIPT = HEADERS["Content-Security-Policy"] + "; script-src 'self'; connect-src 'self'"
+_AXES = (0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
 class _Shown:
     run: Run
     repo: Repo
-    folder: RunFolder
-    members_only: bool
+    rule: JobRule | None
 
 
-def _is_members_only(run: Run) -> bool:
+def _rule(run: Run) -> JobRule | None:
     try:
-        return JobRule.model_validate_json(run.request.definition).logs != "public"
+        return JobRule.model_validate_json(run.request.definition)
     except ValidationError:
-        return True
+        return None
 
 
-def _artifacts(shown: _Shown) -> dict[str, Path]:
-    """None while the run lasts, as they may be half written."""
-    return shown.folder.artifact_files() if shown.run.state == "done" else {}
+def _is_members_only(rule: JobRule | None) -> bool:
+    return rule is None or rule.logs != "public"
 
 
-def _on_disk(shown: _Shown) -> dict[str, object]:
-    tail, files = shown.folder.log_tail(SHOWN_BYTES, SHOWN_LINES), _artifacts(shown)
-    listed = [(name, path.stat().st_size) for name, path in list(files.items())[:SHOWN_ARTIFACTS]]
-    size = shown.folder.log_size()
-    return {
-        "log": _TERMINAL_CODES.sub("", tail),
-        "log_size": size,
-        "log_is_cut": size > SHOWN_BYTES or tail.count("\n") >= SHOWN_LINES,
-        "artifacts": [(name, quote(name, errors="replace"), size) for name, size in listed],
-        "more_artifacts": len(files) - len(listed),
-    }
-
-
-def _findings(run: Run) -> dict[str, object]:
+def _findings(run: Run, rule: JobRule | None) -> dict[str, object]:
     result, wait = run.result, run.booking.wait if run.state == "queued" else None
     rehearsal = about_rehearsal(result.rehearsal) if result else []
+    timed = result.benchmarks if result else ()
+    limit = rule.benchmarks.allowed_slowdown if rule and rule.benchmarks else None
+    widest = max(abs(end or 0) for end in (limit, *(end for each in timed for end in (each.low, each.high))))
     return {
         "waiting": wait and scheduling.exactly(wait),
         "cost": result and result.chip_hours and scheduling.hours(result.chip_hours),
         "rehearsal": rehearsal[0].replace("**", "") if rehearsal else "",
-        "benchmarks": [(timed, figures(timed)) for timed in result.benchmarks] if result else [],
+        "benchmarks": [(each, figures(each)) for each in timed],
+        "limit": limit,
+        "reach": next((reach for reach in _AXES if reach > widest), _AXES[-1]),
         "confidence": f"{CONFIDENCE:.0%}",
     }
 
 
 async def _send(
-    request: web.Request, path: Path, start: int, end: int, headers: dict[str, str]
+    request: web.Request, blob: Blob | None, start: int, headers: dict[str, str]
 ) -> web.StreamResponse:
-    """Not FileResponse, which would serve a job's `NAME.gz` in place of `NAME`."""
+    """The first piece is read before the status is sent, so that a store which is down gives 503."""
+    if blob is None or start >= blob.size:
+        return web.Response(headers=_INERT | headers)
+    chunks = blob.chunks(start)
+    first = await anext(chunks)
     response = web.StreamResponse(headers=_INERT | headers)
-    response.content_length = end - start
+    response.content_length = blob.size - start
     await response.prepare(request)
-    if start < end and request.method != "HEAD":
-        with path.open("rb") as file:
-            file.seek(start)
-            while chunk := await asyncio.to_thread(file.read, min(_CHUNK, end - file.tell())):
+    if request.method != "HEAD":
+        await response.write(first)
+        try:
+            async for chunk in chunks:
                 await response.write(chunk)
-            if file.tell() < end:
-                response.force_close()
+        except Outage as error:
+            log.warning("a download was cut short", error=str(error))
+            response.force_close()
     return response
 
 
 class _RunPages:
     def __init__(self, service: Service, runners: Runners) -> None:
-        self._service, self._runners = service, runners
+        self._service, self._keeper = service, runners.keeper
         self._pages, self._audience = Pages(service), Audience(service)
 
     async def _find(self, request: web.Request) -> _Shown | None:
         id = request.match_info["run"]
         if (run := (await self._service.db.run(runs.by_id, [id])).get(id)) is None:
             return None
-        members_only = _is_members_only(run)
-        repo = await self._audience.admit(run.repo_id, self._pages.visitor(request), members_only)
-        return _Shown(run, repo, self._runners.folder(id), members_only) if repo else None
+        # A page that follows a log asks every two seconds, which GitHub's budget would not bear.
+        is_polled = run.state != "done" and "follow" in request.query and request.path.endswith(f"{id}/log")
+        rule, freshness = _rule(run), Freshness.RECENT if is_polled else Freshness.NOW
+        visitor = self._pages.visitor(request)
+        repo = await self._audience.admit(run.repo_id, visitor, _is_members_only(rule), freshness)
+        return _Shown(run, repo, rule) if repo else None
 
-    def guarded(
-        self, handler: Callable[[web.Request, _Shown], Awaitable[web.StreamResponse]]
-    ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    def guarded(self, handler: Callable[[web.Request, _Shown], Awaitable[web.StreamResponse]]) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            try:
-                shown = await self._find(request)
-            except (GitHubError, StoreError) as error:
-                log.warning("cannot tell who may read a run", error=str(error))
-                said = "Pullwright cannot tell just now whether you may read this. Try again soon."
-                return self._pages.message(request, 503, "Not available", said)
-            if shown is None:
+            if (shown := await self._find(request)) is None:
                 # The same answer whether or not the run exists.
                 return self._pages.render(request, "no_run.html", 404)
             try:
                 return await handler(request, shown)
             except ConnectionError:
                 return web.Response(status=499)
+            except Outage as error:
+                log.warning("cannot read a run's files", error=str(error))
+                said = "Pullwright cannot reach its storage just now. Nothing is lost; try again soon."
+                return self._pages.message(request, 503, "Not available", said)
 
-        return handle
+        return self._pages.guarded(handle)
+
+    async def _artifacts(self, run: Run, owner: str) -> dict[str, Blob]:
+        """None while the run lasts, as they may be half written."""
+        return await self._keeper.artifacts(owner) or {} if run.state == "done" else {}
+
+    async def _files(self, run: Run) -> dict[str, object]:
+        owner, whole = await self._keeper.shown(run.request.id)
+        size, files = whole.size if whole else 0, await self._artifacts(run, owner)
+        end = await whole.part(size - SHOWN_BYTES) if whole else b""
+        lines = end.decode(errors="replace").replace("\0", "\ufffd").splitlines(keepends=True)
+        listed = list(files.items())[:SHOWN_ARTIFACTS]
+        return {
+            "log": _TERMINAL_CODES.sub("", "".join(lines[-SHOWN_LINES:])),
+            "log_size": size,
+            "log_is_cut": size > SHOWN_BYTES or len(lines) > SHOWN_LINES,
+            "artifacts": [(name, quote(name, errors="replace"), blob.size) for name, blob in listed],
+            "more_artifacts": len(files) - len(listed),
+        }
 
     async def page(self, request: web.Request, shown: _Shown) -> web.StreamResponse:
-        run = shown.run
+        run, files = shown.run, None
+        try:
+            files = await self._files(run)
+        except Outage as error:
+            log.warning("cannot read a run's files", error=str(error))
         response = self._pages.render(
             request,
             "run.html",
+            200 if files else 503,
             run=run,
             repo=shown.repo,
             verdict=describe(run)[0],
-            asked_at=moment(run.created_at),
-            members_only=shown.members_only,
-            **_findings(run),
-            **await asyncio.to_thread(_on_disk, shown),
+            members_only=_is_members_only(shown.rule),
+            files=files,
+            refresh=REFRESH_SECONDS,
+            **_findings(run, shown.rule),
         )
-        if run.state != "done":
+        response.headers["Content-Security-Policy"] = _WITH_SCRIPT
+        if run.state == "queued" or not files:
             response.headers["Refresh"] = str(REFRESH_SECONDS)
         return response
 
@@ -151,24 +168,37 @@ class _RunPages:
         if not re.fullmatch("[0-9]{1,15}", offset := request.query.get("offset", "0")):
             raise web.HTTPBadRequest(text="`offset` must be a number of bytes.\n")
         # The state was read first, so with `done` the log is whole.
-        size = await asyncio.to_thread(shown.folder.log_size)
+        _, whole = await self._keeper.shown(shown.run.request.id)
+        size = whole.size if whole else 0
         headers = {
             "Content-Type": "text/plain; charset=utf-8",
             "Pullwright-Next-Offset": str(size),
             "Pullwright-Run-State": shown.run.state,
         }
-        return await _send(request, shown.folder.log, min(int(offset), size), size, headers)
+        start = max(int(offset), size - SHOWN_BYTES if "follow" in request.query else 0)
+        return await _send(request, whole, start, headers)
 
     async def artifact(self, request: web.Request, shown: _Shown) -> web.StreamResponse:
-        path = (await asyncio.to_thread(_artifacts, shown)).get(request.match_info["name"])
-        if path is None:
+        name, (owner, _) = request.match_info["name"], await self._keeper.shown(shown.run.request.id)
+        if (blob := (await self._artifacts(shown.run, owner)).get(name)) is None:
             said = "The run has no artifact of that name, or it is no longer kept."
             return self._pages.message(request, 404, "No such artifact", said)
+        saved_as = quote(name.rpartition("/")[2], errors="replace")
         headers = {
             "Content-Type": "application/octet-stream",
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name, errors='replace')}",
+            "Content-Disposition": f"attachment; filename*=UTF-8''{saved_as}",
         }
-        return await _send(request, path, 0, path.stat().st_size, headers)
+        return await _send(request, blob, 0, headers)
+
+
+def _static(name: str, content_type: str) -> web.RouteDef:
+    text = resources.files("bot.web").joinpath("templates", name).read_text("utf-8")
+
+    async def send(_request: web.Request) -> web.Response:
+        headers = HEADERS | {"Cache-Control": "max-age=600"}
+        return web.Response(text=text, content_type=content_type, headers=headers)
+
+    return web.get(f"/static/{name}", send)
 
 
 def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
@@ -177,4 +207,6 @@ def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
         web.get(run, pages.guarded(pages.page)),
         web.get(f"{run}/log", pages.guarded(pages.log)),
         web.get(f"{run}/artifacts/{{name:(?s:.+)}}", pages.guarded(pages.artifact)),
+        _static("run.css", "text/css"),
+        _static("run.js", "text/javascript"),
     ]

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+import structlog
 from aiohttp import web
 
 from bot.jobs.dispatch import Runners
 from bot.jobs.inputs import harness
 from bot.jobs.transfer import LONGEST_LOG_CHUNK, Busy, Transfer
+from bot.jobs.work import Outage
 
+log = structlog.get_logger()
 _Handler = Callable[[web.Request, Transfer], Awaitable[web.StreamResponse]]
 
 
@@ -28,8 +31,12 @@ async def _input(request: web.Request, transfer: Transfer) -> web.StreamResponse
         return web.Response(status=202, text="The rest of the slice has not started.")
     response = web.StreamResponse(headers={"Cache-Control": "no-store"})
     await response.prepare(request)
-    while chunk := await asyncio.to_thread(next, chunks, b""):
-        await response.write(chunk)
+    try:
+        async for chunk in chunks:
+            await response.write(chunk)
+    except Outage as error:
+        # The pod finds its input cut short, and asks again.
+        log.warning("a pod's input was cut short", error=str(error))
     return response
 
 
@@ -60,7 +67,9 @@ def routes(runners: Runners) -> list[web.RouteDef]:
                 if transfer is None:
                     raise web.HTTPUnauthorized(text="This token is for no live run.")
                 return await handler(request, transfer)
-            except (Busy, ConnectionError):
+            except (Busy, Outage, OSError) as error:
+                if not isinstance(error, Busy | ConnectionError):
+                    log.warning("cannot serve a pod", error=str(error))
                 raise web.HTTPServiceUnavailable(text="Ask again soon.") from None
 
         return handle

@@ -9,8 +9,9 @@ from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
 from bot.jobs.assignment import assign
 from bot.jobs.files import JobFiles
+from bot.jobs.keeper import Keeper
 from bot.jobs.precedents import in_the_light_of, pass_to_reuse, reused
-from bot.jobs.trials import inherit_files, input_digests, trial_of
+from bot.jobs.trials import inherit_files, trial_of
 from bot.model.runs import FailedTest, Rehearsal, Run, RunRequest, RunResult
 from bot.model.scheduling import Trial
 
@@ -92,17 +93,17 @@ def test_a_job_whose_result_may_vary_has_no_key(how):
     assert key(**how) is None
 
 
-def test_inputs_are_compared_by_content_and_a_reused_run_passes_them_on(tmp_path):
+async def test_inputs_are_compared_by_content_and_a_reused_run_passes_them_on(tmp_path):
     files = JobFiles(tmp_path)
     for id, content in {"one": "wheel", "two": "wheel", "three": "other"}.items():
         (files.run(id).artifacts / "dist").mkdir(parents=True)
         (files.run(id).artifacts / "dist/a.whl").write_text(content)
     assert inherit_files(files.run("one"), files.run("heir"), "Reused.")
     assert not inherit_files(files.run("pruned"), files.run("orphan"), "Reused.")
-    one, two, heir, three, orphan = (
-        input_digests(run(needs=(("build", id),)).request, files)
+    one, two, heir, three, orphan = [
+        await Keeper(files).input_digests(run(needs=(("build", id),)).request)
         for id in ("one", "two", "heir", "three", "orphan")
-    )
+    ]
     assert one == two == heir != three
     assert orphan is None
 

@@ -15,7 +15,8 @@ def transfer_for(project, tmp_path, accelerator):
         project.work(rule), assign(server(), "acme/widgets", rule, True), JobFiles(tmp_path), {"s": "hunter2"}
     )
     job.folder.create(afresh=True)
-    return Transfer(job, Attempt.new("run", Source("", {}, ""), 0), linger=0)
+    job.folder.save(STATE, attempt := Attempt.new("run", Source("", {}, ""), 0))
+    return Transfer(job, attempt, linger=0)
 
 
 async def test_half_a_secret_is_left_with_the_pod_even_across_a_restart(project, tmp_path):

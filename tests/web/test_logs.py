@@ -36,12 +36,12 @@ async def test_a_log_is_followed_from_an_offset_while_the_job_runs(stage):
 
         first = await until(first_words)
         assert first.headers["Pullwright-Run-State"] == "running"
-        assert "Refresh" in (await fetch(client, page)).headers
+        assert 'http-equiv="refresh"' in (await fetch(client, page)).page
         latch.open()
         await stage.settle()
         rest = await fetch(client, f"{page}/log?offset={first.headers['Pullwright-Next-Offset']}")
         assert (rest.page, rest.headers["Pullwright-Run-State"]) == ("down\n", "done")
-        assert "Refresh" not in (await fetch(client, page)).headers
+        assert "refresh" not in (await fetch(client, page)).page
         assert (await fetch(client, f"{page}/log?offset=99999")).data == b""
         for offset in ("-1", "x", "", "9" * 40, "٣"):
             assert (await fetch(client, f"{page}/log", params={"offset": offset})).status == 400

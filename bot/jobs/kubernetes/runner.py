@@ -1,37 +1,35 @@
 """Submits a run to a cluster, follows it, and submits it again if its machines are taken away."""
 
 import asyncio
-import shutil
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import structlog
 
-from bot.config.pools import Pool
 from bot.jobs import verdict
-from bot.jobs.files import RESULT, digest, run_key
+from bot.jobs.feed import needed_files
+from bot.jobs.files import run_key
 from bot.jobs.inputs import Job
+from bot.jobs.keeper import Keeper
 from bot.jobs.kubernetes.cluster import Cluster, PodView, Unreachable, connect
 from bot.jobs.kubernetes.manifests import Submission, manifests
 from bot.jobs.kubernetes.outcome import Broken, Outcome, Preempted, Referee
-from bot.jobs.transfer import STATE, Attempt, Transfer
+from bot.jobs.kubernetes.sweep import Site
+from bot.jobs.source import Source
+from bot.jobs.transfer import STATE, Attempt, Subject, Transfer
 from bot.jobs.work import Patience, Started, Stopped, Unavailable, once, unless_stopped
 from bot.model.runs import RunResult
 
 log = structlog.get_logger()
-
-
-def _owner(bot_url: str) -> str:
-    return digest(bot_url)
+_STARTS_AGAIN = b"[pullwright] The machines were taken away, so the job starts again.\n"
 
 
 class _Watch:
     """One attempt, from its submission or adoption to its outcome."""
 
-    def __init__(self, cluster: Cluster, transfer: Transfer, bot_url: str, patience: Patience) -> None:
-        self._cluster, self._transfer, self._bot_url, self._patience = cluster, transfer, bot_url, patience
+    def __init__(self, cluster: Cluster, transfer: Transfer, site: Site, patience: Patience) -> None:
+        self._cluster, self._transfer, self._site, self._patience = cluster, transfer, site, patience
         self._pods: dict[str, PodView] = {}
         self._pods_are_current = False
 
@@ -56,14 +54,16 @@ class _Watch:
         request = job.work.request
         title = f"{job.work.full_name}: {request.job}"
         submission = Submission(
-            attempt.name, request.id, title, _owner(self._bot_url), self._bot_url, attempt.token
+            attempt.name, request.id, title, self._site.owner, self._site.bot_url, attempt.token
         )
+        if attempt.replaces:
+            await self._cluster.delete(attempt.replaces)
+        self._transfer.keeper.journal.ensure_held()
         await self._cluster.submit(manifests(job.assignment, submission))
-        attempt.created = True
-        await self._transfer.save()
+        await self._transfer.mark_created()
 
     async def outcome(self, started: Started) -> Outcome:
-        transfer, attempt = self._transfer, self._transfer.attempt
+        transfer = self._transfer
         referee, answered, announced = Referee(transfer, self._patience), time.monotonic(), False
         # A job that has begun needs nothing of the API server, so an outage may last as long as it does.
         longest_outage = self._patience.startup + transfer.job.assignment.rule.timeout.total_seconds()
@@ -71,6 +71,7 @@ class _Watch:
         try:
             while not watching.done():
                 transfer.changed.clear()
+                attempt = transfer.attempt
                 if attempt.started_at and not announced:
                     announced = True
                     await started()
@@ -78,12 +79,14 @@ class _Watch:
                     if not attempt.created:
                         await self._submit()
                     job = await self._cluster.job(attempt.name)
-                    if self._pods_are_current:
-                        answered = time.monotonic()
-                        if (announced or not attempt.started_at) and (
-                            outcome := referee.decide(job, self._pods.values(), time.time())
-                        ):
-                            return outcome
+                    pods, are_current = list(self._pods.values()), self._pods_are_current
+                    # After the pods: one that has ended has by then told some replica how.
+                    await transfer.refresh()
+                    answered = time.monotonic() if are_current else answered
+                    if transfer.attempt.started_at and not announced:
+                        continue
+                    if are_current and (outcome := referee.decide(job, pods, time.time())):
+                        return outcome
                 except Unreachable as error:
                     log.warning("the cluster did not answer", job=attempt.name, cause=str(error))
                 if time.monotonic() - answered > (
@@ -107,28 +110,22 @@ async def _remove(cluster: Cluster, name: str) -> None:
         log.warning("a Job is left for the next sweep", job=name, cause=str(error.__cause__))
 
 
-def _start_over(job: Job, attempt: Attempt) -> None:
-    shutil.rmtree(job.folder.artifacts, ignore_errors=True)
-    shutil.rmtree(job.folder.scratch / "caches", ignore_errors=True)
-    job.folder.note("The machines were taken away, so the job starts again.")
-    job.folder.save(STATE, attempt)
-
-
 class KubernetesRunner:
-    def __init__(self, public_url: str | None, transfers: dict[str, Transfer], patience: Patience) -> None:
-        self._public_url = public_url.rstrip("/") if public_url else None
-        self._transfers = transfers
-        self._patience = patience
+    def __init__(
+        self, public_url: str | None, keeper: Keeper, transfers: dict[str, Transfer], patience: Patience
+    ) -> None:
+        self._public_url, self._transfers, self._patience = public_url, transfers, patience
+        self._keeper, self._journal = keeper, keeper.journal
 
     async def _follow(
-        self, cluster: Cluster, transfer: Transfer, bot_url: str, stop: asyncio.Event, started: Started
+        self, cluster: Cluster, transfer: Transfer, site: Site, stop: asyncio.Event, started: Started
     ) -> RunResult | None:
         """None if the attempt was preempted."""
         key = run_key(transfer.job.work.request.id)
         self._transfers[key] = transfer
         try:
             outcome = await unless_stopped(
-                stop, _Watch(cluster, transfer, bot_url, self._patience).outcome(started)
+                stop, _Watch(cluster, transfer, site, self._patience).outcome(started)
             )
         except Stopped:
             return RunResult("cancelled", "The run was stopped.")
@@ -142,57 +139,81 @@ class KubernetesRunner:
             return RunResult("failure", outcome.reason, infrastructure=True)
         return None if isinstance(outcome, Preempted) else verdict.judge(transfer.job, outcome)
 
+    async def _source(self, job: Job, stop: asyncio.Event) -> Source:
+        source = await self._keeper.share_source(
+            job.work.request.id, await unless_stopped(stop, job.prepare())
+        )
+        await self._keeper.share_log(job.work.request.id)
+        return source
+
+    async def _adopt(self, job: Job, adopted: Attempt, stop: asyncio.Event) -> Attempt:
+        source = adopted.source
+        if not stop.is_set() and await self._keeper.pack(source) is None:
+            # It lies on another machine's disk. The same commits give the same merge.
+            await asyncio.to_thread(job.folder.create, afresh=False)
+            source = await self._source(job, stop)
+
+        def complete(stored: Attempt) -> bool:
+            stored.source, stored.subject = source, Subject.of(job)
+            return True
+
+        return await self._journal.change(STATE, job.work.request.id, Attempt, complete) or adopted
+
     async def _first_attempt(self, job: Job, stop: asyncio.Event) -> Attempt:
-        if adopted := await asyncio.to_thread(job.folder.load, STATE, Attempt):
-            return adopted
-        await asyncio.to_thread(job.folder.create, afresh=True)
-        attempt = Attempt.new(job.work.request.id, await unless_stopped(stop, job.prepare()), 0)
-        await asyncio.to_thread(job.folder.save, STATE, attempt)
+        run_id = job.work.request.id
+        if adopted := await self._journal.load(STATE, run_id, Attempt):
+            return await self._adopt(job, adopted, stop)
+        await needed_files(job, self._keeper)
+        await self._keeper.begin(run_id)
+        attempt = Attempt.new(run_id, await self._source(job, stop), 0)
+        attempt.subject, attempt.logged = Subject.of(job), await asyncio.to_thread(job.folder.log_size)
+        await self._journal.save(STATE, run_id, attempt)
         return attempt
+
+    async def _next_attempt(self, job: Job, last: Attempt) -> Attempt:
+        """Stored before the last one's Job is deleted, which a replica that lost its lease so never does."""
+        run_id, so_far = job.work.request.id, await self._keeper.log(job.work.request.id)
+        attempt = Attempt.new(run_id, last.source, last.preemptions + 1)
+        attempt = replace(attempt, subject=last.subject, logged=last.logged, replaces=last.name)
+        gap = b"\n" if so_far and await so_far.part(so_far.size - 1) not in (b"", b"\n") else b""
+
+        def succeed(stored: Attempt) -> bool:
+            vars(stored).update(vars(attempt))
+            return True
+
+        await self._keeper.start_over(run_id)
+        await self._keeper.add_to_log(run_id, gap + _STARTS_AGAIN, Attempt, succeed)
+        return attempt
+
+    async def _conclude(self, job: Job, attempt: Attempt, result: RunResult) -> RunResult:
+        run_id, handed = job.work.request.id, [attempt.handed[worker] for worker in sorted(attempt.handed)]
+        seconds = time.time() - attempt.started_at if attempt.started_at else None
+        await self._keeper.gather(run_id, handed)
+        result = await asyncio.to_thread(verdict.conclude, job, result, seconds)
+        await self._keeper.record(run_id, result)
+        await self._journal.forget(STATE, run_id)
+        if result.conclusion == "success" and not job.assignment.rehearsing:
+            await self._keeper.keep_caches(job.work, handed)
+        return result
 
     async def run(self, job: Job, stop: asyncio.Event, started: Started) -> RunResult:
         pool = job.assignment.pool
-        if not (bot_url := pool.bot_url or self._public_url):
+        if (site := Site.of(pool, self._public_url)) is None:
             raise Unavailable("Pods cannot reach the bot. The operator must set the pool's `bot_url`.")
         async with connect(pool) as cluster:
+            await self._journal.save("cluster", site.key, site)
             attempt, started = await self._first_attempt(job, stop), once(started)
             while True:
-                transfer = Transfer(job, attempt, self._patience.linger)
-                result = await self._follow(cluster, transfer, bot_url, stop, started)
+                transfer = Transfer(job, attempt, self._patience.linger, self._keeper)
+                result, attempt = await self._follow(cluster, transfer, site, stop, started), transfer.attempt
                 preemptions = attempt.preemptions + (result is None)
                 if result or preemptions > pool.preemption_retries:
                     break
-                # In this order, a crash between the two finds the Job gone and takes the same step again.
-                await _remove(cluster, attempt.name)
-                attempt = Attempt.new(job.work.request.id, attempt.source, preemptions)
-                await asyncio.to_thread(_start_over, job, attempt)
+                attempt = await self._next_attempt(job, attempt)
             result = result or RunResult(
                 "failure", "The job was preempted too often to finish.", infrastructure=True
             )
-            seconds = time.time() - attempt.started_at if attempt.started_at else None
-            result = await asyncio.to_thread(
-                verdict.conclude, job, replace(result, preemptions=preemptions), seconds
-            )
-            await asyncio.to_thread(job.folder.save, RESULT, result)
-            await asyncio.to_thread(job.folder.forget, STATE)
-            await _remove(cluster, attempt.name)
+            result = await self._conclude(job, attempt, replace(result, preemptions=preemptions))
+            for name in filter(None, (attempt.name, not attempt.created and attempt.replaces)):
+                await _remove(cluster, name)
         return result
-
-    async def reap(self, pool: Pool, live_run_ids: Callable[[], set[str]]) -> None:
-        """Delete this bot's Jobs that belong to no live run, or to an attempt that has been given up."""
-        if not (bot_url := pool.bot_url or self._public_url):
-            return
-        try:
-            async with connect(pool) as cluster:
-                found = await cluster.jobs_of(_owner(bot_url))
-                live = {digest(run_id) for run_id in live_run_ids()}
-                current = {
-                    digest(each.job.work.request.id): each.attempt.name for each in self._transfers.values()
-                }
-                for name, run in found.items():
-                    if run not in live or current.get(run, name) != name:
-                        await cluster.delete(name)
-        except (Unreachable, Unavailable) as error:
-            log.warning(
-                "could not look for orphaned Jobs", namespace=pool.namespace, cause=str(error.__cause__)
-            )
