@@ -150,7 +150,7 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
     if shown.left_behind:
         yield f"\n{text.LEFT_BEHIND}"
     for number, steps in shown.left_behind.items():
-        yield f"  {text.where(number)}: {'; '.join(map(text.step, steps))}"
+        yield f"  {text.where(number)}: {text.given(steps)}"
     if "mirror" in shown.features:
         yield text.MIRROR
     if shown.unseen != 0:

@@ -73,7 +73,7 @@ async def rules_at(visit: Visit, repo: Repo, commit: str) -> Rulebook:
 async def trial_rules(visit: Visit, repo: Repo) -> Rulebook | None:
     """The operator's local rule file, if there is one. Only the shadow follows it."""
     files = await asyncio.to_thread(entry_for(visit.service.config.modes, visit.known.name).rule_files)
-    return files and await _built(visit, repo, files)
+    return await _built(visit, repo, files) if files else None
 
 
 async def rules_in_force(visit: Visit, repo: Repo) -> Rulebook:

@@ -160,6 +160,8 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     """Store all that a pass decided, but for its landing, which waits until the checks are written."""
     repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
     asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
+    if entries.signatures:
+        waiting.turn_to_wake(connection)
     _note_former_head(connection, snapshot)
     pulls.save(connection, snapshot, asked)
     _watch_signers(connection, snapshot)

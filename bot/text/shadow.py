@@ -19,6 +19,12 @@ _VERBS = {
     "check": "report the check",
     "status comment": "write the status comment",
     "move card": "move the card to",
+    "comment": "comment:",
+    "react": "react with",
+    "request review": "request a review from",
+    "withdraw review request": "withdraw the review request to",
+    "grant": "count a permission to",
+    "hold": "count a hold",
 }
 
 
@@ -48,9 +54,12 @@ def where(number: int) -> str:
 
 
 def step(one: Step) -> str:
-    return one_line(
-        f"{_VERBS.get(one.kind, one.kind)}{':' if one.kind == 'comment' else ''} {one.subject}", 240
-    )
+    return one_line(f"{_VERBS.get(one.kind, one.kind)} {one.subject}", 240)
+
+
+def given(steps: Iterable[Step]) -> str:
+    """Grants and holds."""
+    return "; ".join(one_line(f"hold, {one.subject}" if one.kind == "hold" else one.subject) for one in steps)
 
 
 def share(part: float | None) -> str:
