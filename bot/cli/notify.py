@@ -20,6 +20,7 @@ from bot.config.notifications import Destination
 from bot.config.server import ServerConfig
 from bot.config.validation import did_you_mean
 from bot.model.notices import Message
+from bot.service.logs import configure_logs
 from bot.service.loops import open_service
 from bot.service.messengers import NotSent, send
 from bot.store import notices
@@ -89,6 +90,7 @@ def send_test(names: tuple[str, ...], as_json: bool) -> None:
     chosen = {name: destinations[name] for name in names or destinations}
     if any(destination.issue for destination in chosen.values()):
         settings, config = app_settings(for_webhooks=False)
+    configure_logs()
     with reporting_store_errors():
         rows = asyncio.run(_try(settings, config, chosen))
     for row in rows:

@@ -15,6 +15,7 @@ from bot.mirror import Mirror, MirrorError, Refusal
 from bot.mirror.sides import SideName
 from bot.model.problems import InvalidFile
 from bot.model.pulls import Repo
+from bot.service import leases
 from bot.service.context import Visit
 from bot.service.paused_work import stop_if_paused
 from bot.service.workers import TryAgain
@@ -56,7 +57,7 @@ class Mirrored:
         return self.config.source_of_truth == "internal"
 
     async def _may_write(self, side: SideName) -> None:
-        """A push passes the same guards as a write to the API, the lease's among them."""
+        """A push passes the same guards as a write to the API: the pauses' and the modes'."""
         await stop_if_paused(self.visit.service, self.repo.id, "export" if side == "public" else "import")
         await guards.ask(f"a push to the {side} repository")
 
@@ -73,6 +74,7 @@ class Mirrored:
                 asyncio.run_coroutine_threadsafe(self._may_write(side), loop).result(GUARD_SECONDS)
             if given_up.is_set():
                 raise TryAgain("the pass was stopped before this push")
+            leases.ensure_held()
 
         cache = service.settings.data_dir / "mirrors"
         try:

@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 from bot.model.mirror_status import MirrorStatus
 from bot.model.notices import Message, Notice, Verdict
-from bot.store.tables import Json, Time, metadata, runs
+from bot.store.tables import Json, Time, metadata
 
 pauses = Table(
     "pauses",
@@ -59,7 +59,6 @@ verdicts_read = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("up_to", Time, nullable=False),
 )
-Index("branch_runs_by_end", runs.c.pull, runs.c.ended_at)
 
 # The failures that each destination knows of, or will once its news has gone out.
 told = Table(

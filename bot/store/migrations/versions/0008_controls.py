@@ -73,7 +73,6 @@ def _notifications() -> None:
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
         sa.Column("up_to", sa.Double(), nullable=False),
     )
-    op.create_index("branch_runs_by_end", "runs", ["pull", "ended_at"])
     op.create_table(
         "told",
         sa.Column("destination", sa.Text(), primary_key=True),
