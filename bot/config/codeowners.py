@@ -22,8 +22,12 @@ def _segment(segment: str) -> str:
 
 
 def _expression(pattern: str) -> str | None:
-    unescaped = re.sub(r"\\.", "", pattern)
-    if pattern.startswith(("!", "\\#")) or "[" in unescaped or "***" in unescaped or pattern == "/":
+    unescaped = re.sub(r"\\.", "_", pattern)
+    if (
+        pattern.startswith(("!", "\\#"))
+        or pattern == "/"
+        or any(odd in unescaped for odd in ("[", "***", "//"))
+    ):
         return None
     *folders, last = pattern.strip("/").split("/")
     start = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"

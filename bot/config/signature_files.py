@@ -24,6 +24,7 @@ _LOGIN = re.compile(
 )
 _ID = re.compile(r"([1-9]\d{0,14}|[1-9]\d{0,2}(?:[,. ]\d{3}){1,4})(?:[.,]0{1,2})?", re.ASCII)
 _EARLIEST_YEAR = 2000
+_STORABLE_YEARS = range(1970, 9000)
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,8 @@ def _flaw(entry: Entry) -> str | None:
     times = (entry.at, entry.imported_at, entry.claim and entry.claim.made_by)
     if any(at and at.tzinfo is None for at in times):
         return "a time has no zone"
+    if any(at and at.year not in _STORABLE_YEARS for at in times):
+        return "a time is out of range"
     if (entry.account_id is None) == (entry.claim is None) or not (entry.login or entry.account_id):
         return "it needs an `account_id`, or else a `login` and a `claim`"
     if entry.claim and (entry.claim.state == "bound") != (entry.claim.account_id is not None):
@@ -163,11 +166,14 @@ def _own_export(path: Path, data: object, wanted: Wanted) -> SignatureFile:
         archive = msgspec.convert(data, Archive)
     except msgspec.ValidationError as error:
         raise _refuse(path, f"this is not an export that this Pullwright can read: {error}") from None
+    if b"\\u0000" in msgspec.json.encode(archive).replace(b"\\\\", b""):
+        raise _refuse(path, "a text holds the character NUL, which PostgreSQL cannot store")
     for number, entry in enumerate(archive.entries, 1):
         if flaw := _flaw(entry):
             raise _refuse(path, f"entry {number}: {flaw}")
     for number, change in enumerate(archive.list_changes, 1):
-        if change.at.tzinfo is None or (change.listing.kind != "domain" and not change.listing.github_id):
+        timed = change.at.tzinfo is not None and change.at.year in _STORABLE_YEARS
+        if not timed or (change.listing.kind != "domain" and not change.listing.github_id):
             raise _refuse(path, f"list change {number}: it needs a `github_id`, and a time with a zone")
     if wanted.version:
         raise _refuse(path, "a Pullwright export names its own versions; leave out --version")
