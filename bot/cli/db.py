@@ -1,14 +1,14 @@
 """`pullwright db`: backup, restore and move."""
 
+import asyncio
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
-from io import BufferedReader
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import click
 from sqlalchemy import URL
@@ -19,7 +19,7 @@ from bot.cli.settings import operator_settings, reporting_store_errors
 from bot.config.environment import Settings
 from bot.store import contents, copies
 from bot.store.backup_file import BadBackup
-from bot.store.database import StoreError
+from bot.store.database import Database, StoreError
 from bot.text.phrases import count
 
 _PIPE = "-"
@@ -122,8 +122,7 @@ def restore(file: str, replace: bool, dry_run: bool, as_json: bool) -> None:
     name = "standard input" if file == _PIPE else file
     try:
         with reporting_store_errors(), ExitStack() as stack:
-            stream = sys.stdin.buffer if file == _PIPE else stack.enter_context(Path(file).open("rb"))
-            source = cast(BufferedReader, stream)
+            source = sys.stdin.buffer if file == _PIPE else stack.enter_context(Path(file).open("rb"))
             if url:
                 copied = copies.restore(url, source, file, actor(), datetime.now(UTC), replace)
             else:
@@ -142,6 +141,34 @@ def restore(file: str, replace: bool, dry_run: bool, as_json: bool) -> None:
         click.echo(_AFTER_RESTORE, err=True)
 
 
+def _past_time(_ctx: click.Context, _param: click.Parameter, text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        time = None
+    if time is None or time.tzinfo is None or time.year <= 1970 or time > datetime.now(UTC):
+        raise click.BadParameter("give a past time with its zone, as in 2026-01-31T04:00:00Z")
+    return time
+
+
+@command.command("mark-restored")
+@click.argument("time", callback=_past_time)
+@json_flag
+def mark_restored(time: datetime, as_json: bool) -> None:
+    """Say that another tool has put the database back to TIME, so that nothing is repeated.
+
+    For pg_restore, a disk's snapshot or a cloud's own backups. Run it before any server starts.
+    """
+    url, now = _address(operator_settings(with_key=False).database_url), datetime.now(UTC)
+    with reporting_store_errors():
+        copies.mark_restored(url, time, actor(), now)
+    if as_json:
+        print_json({"taken_at": time.isoformat(), "restored_at": now.isoformat()})
+    else:
+        click.echo(f"Marked as restored to {time.astimezone(UTC):%F %T}Z.")
+    click.echo(_AFTER_RESTORE, err=True)
+
+
 def _ends(settings: Settings, source: Path | None, target: str | None) -> tuple[URL, URL]:
     configured = _address(settings.database_url)
     file = source or contents.sqlite_file(configured) or settings.data_dir / "pullwright.db"
@@ -151,8 +178,25 @@ def _ends(settings: Settings, source: Path | None, target: str | None) -> tuple[
     return URL.create("sqlite", database=str(file)), url
 
 
-def _copy_files(settings: Settings) -> int | None:
-    return None
+def _copy_files(settings: Settings, url: URL) -> int:
+    from bot.jobs.work import Outage
+    from bot.service.run_journal import move_files
+
+    try:
+        with closing(Database.open(url.render_as_string(hide_password=False))) as database:
+            return asyncio.run(move_files(database, settings.data_dir, settings.storage_url))
+    except (Outage, StoreError, OSError) as error:
+        raise Refused(
+            f"the rows are in PostgreSQL, but not all of the runs' files are copied: {error}. "
+            "Mend that, and run this again with --files-only."
+        ) from None
+
+
+def _check_storage(url: str) -> None:
+    from bot.jobs.reach import check_storage
+
+    if obstacle := asyncio.run(check_storage(url)):
+        raise Refused(f"nothing was moved: {obstacle.what}. {obstacle.remedy}")
 
 
 @command.command()
@@ -160,29 +204,31 @@ def _copy_files(settings: Settings) -> int | None:
     "--from", "source", type=click.Path(path_type=Path), help="The SQLite file. [default: the data folder's]"
 )
 @click.option("--to", "target", metavar="URL", help="An empty database. [default: PULLWRIGHT_DATABASE_URL]")
+@click.option("--files-only", is_flag=True, help="The rows have been moved: copy only logs and artifacts.")
 @json_flag
-def move(source: Path | None, target: str | None, as_json: bool) -> None:
+def move(source: Path | None, target: str | None, files_only: bool, as_json: bool) -> None:
     """Copy SQLite's data to PostgreSQL, and verify it. The SQLite file is left as it is.
 
     Stop the server first. With PULLWRIGHT_STORAGE_URL, logs and artifacts are copied there.
     """
     settings = operator_settings(with_key=False)
     old, new = _ends(settings, source, target)
+    if settings.storage_url:
+        _check_storage(settings.storage_url)
     with reporting_store_errors():
-        copied = copies.move(old, new, actor(), datetime.now(UTC))
-    files = _copy_files(settings)
+        if files_only:
+            copied = copies.already_moved(new, datetime.now(UTC))
+        else:
+            copied = copies.move(old, new, actor(), datetime.now(UTC))
+    runs = _copy_files(settings, new)
     if as_json:
-        print_json({"from": old.database, "files": files, **_summary(copied)})
-    else:
+        print_json({"from": old.database, "runs_copied": runs, **_summary(copied)})
+    elif not files_only:
         click.echo(f"Moved {count(copied.rows, 'row')} to PostgreSQL, and verified them.")
-        if files is not None:
-            click.echo(f"Copied {count(files, 'file')} of logs and artifacts to the object store.")
-    click.echo(
-        f"Serve with PULLWRIGHT_DATABASE_URL from now on, and never again from {old.database}.", err=True
+    files = (
+        f"Copied the logs and artifacts of {count(runs, 'run')} to the object store."
+        if settings.storage_url
+        else f"Logs and artifacts stay in {settings.data_dir / 'jobs'}, where no other machine has them. "
+        "For more than one replica, set PULLWRIGHT_STORAGE_URL and run this again with --files-only."
     )
-    if files is None:
-        click.echo(
-            f"Logs and artifacts stay in {settings.data_dir / 'jobs'}. For more than one replica, set "
-            "PULLWRIGHT_STORAGE_URL: see docs/storage.md.",
-            err=True,
-        )
+    click.echo(f"{files}\nServe from PostgreSQL from now on, and never again from {old.database}.", err=True)

@@ -9,8 +9,8 @@ import hashlib
 import zlib
 from collections.abc import Iterator
 from datetime import datetime
-from io import BufferedReader
-from typing import IO, Annotated, Any, TypeVar
+from io import BufferedReader, RawIOBase
+from typing import IO, Annotated, Any, TypeVar, cast
 
 import msgspec
 
@@ -76,7 +76,8 @@ def write(file: IO[bytes], contents: Contents, taken_at: datetime) -> tuple[dict
 class Reader:
     """Opening reads the header. The file is known to be whole only when its tables have been walked."""
 
-    def __init__(self, file: BufferedReader) -> None:
+    def __init__(self, source: IO[bytes]) -> None:
+        file = BufferedReader(cast(RawIOBase, source))
         self._file = gzip.GzipFile(fileobj=file) if file.peek(1)[:1] == b"\x1f" else file
         self._checksum, self._number, self._line = hashlib.sha256(), 0, b""
         self._line = self._read(1000)

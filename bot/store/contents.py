@@ -23,7 +23,7 @@ Row = tuple[Any, ...]
 # They tell of the processes that use a database, and mean nothing in another.
 _OF_PROCESSES = ("replicas", "write_counts", "changes")
 # A server that was started once and never heard from GitHub leaves rows in these.
-_OF_AN_IDLE_SERVER = (*_OF_PROCESSES, "work", "known_pools", "agreement_texts")
+_OF_AN_IDLE_SERVER = (*_OF_PROCESSES, "work", "known_pools", "agreement_texts", "catch_up", "verdicts_read")
 _BATCH_ROWS = 1000
 _BATCH_BYTES = 4 << 20
 

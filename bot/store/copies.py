@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from io import BufferedReader
 from typing import IO
 
 from sqlalchemy import URL, Connection, exc
@@ -10,7 +9,7 @@ from sqlalchemy import URL, Connection, exc
 from bot.model.controls import AuditEntry
 from bot.model.restores import Restore
 from bot.store import audit, backup_file, contents, restores
-from bot.store.database import StoreError
+from bot.store.database import StoreError, migrate
 from bot.store.layouts import revision_of, revisions
 
 
@@ -57,13 +56,28 @@ def note_backup(url: URL, name: str, copied: Copied, actor: str) -> None:
             audit.add(connection, AuditEntry(copied.taken_at, "backup", actor, subject=name, detail=detail))
 
 
-def verify(file: BufferedReader) -> Copied:
+def verify(file: IO[bytes]) -> Copied:
     reader = backup_file.Reader(file)
     counts = {layout.name: sum(1 for _ in rows) for layout, rows in reader.contents.tables}
     return Copied(reader.contents.revision, counts, reader.taken_at)
 
 
-def restore(url: URL, file: BufferedReader, name: str, actor: str, now: datetime, replace: bool) -> Copied:
+def _mark(connection: Connection, taken_at: datetime, name: str, actor: str, now: datetime) -> None:
+    # This machine's clock may be behind the one that made the backup.
+    restores.mark(connection, Restore(taken_at, max(now, taken_at)))
+    detail = f"the database as it was at {taken_at.isoformat()}"
+    audit.add(connection, AuditEntry(now, "restore", actor, subject=name, detail=detail))
+
+
+def mark_restored(url: URL, taken_at: datetime, actor: str, now: datetime) -> None:
+    with contents.transaction(_existing(url), "the database", alone=True) as connection:
+        if revision_of(connection) is None:
+            raise StoreError("Pullwright has never written to this database, so nothing was restored to it")
+        migrate(connection)
+        _mark(connection, taken_at, "by another tool", actor, now)
+
+
+def restore(url: URL, file: IO[bytes], name: str, actor: str, now: datetime, replace: bool) -> Copied:
     reader = backup_file.Reader(file)
     if target := contents.sqlite_file(url):
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -76,10 +90,7 @@ def restore(url: URL, file: BufferedReader, name: str, actor: str, now: datetime
             # A row that the database refuses is most likely damage, which the checksum will name.
             reader.check_rest()
             raise
-        # This machine's clock may be behind the one that made the backup.
-        restores.mark(connection, Restore(reader.taken_at, max(now, reader.taken_at)))
-        detail = f"{sum(counts.values())} rows, as they were at {reader.taken_at.isoformat()}"
-        audit.add(connection, AuditEntry(now, "restore", actor, subject=name, detail=detail))
+        _mark(connection, reader.taken_at, name, actor, now)
     return Copied(reader.contents.revision, counts, reader.taken_at)
 
 
@@ -95,3 +106,11 @@ def move(source: URL, target: URL, actor: str, now: datetime) -> Copied:
         detail = f"{sum(counts.values())} rows, from SQLite to PostgreSQL"
         audit.add(writing, AuditEntry(now, "move", actor, subject=source.database or "", detail=detail))
     return Copied(found.revision, counts, now)
+
+
+def already_moved(target: URL, now: datetime) -> Copied:
+    """Files copied into an empty database would keep the rows from following."""
+    with contents.transaction(target, "the PostgreSQL database", alone=False) as connection:
+        if not (revision := revision_of(connection)) or not contents.filled_tables(connection):
+            raise StoreError("the PostgreSQL database is empty; run this without --files-only")
+    return Copied(revision, {}, now)

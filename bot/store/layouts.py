@@ -53,7 +53,7 @@ def layouts(revision: str) -> tuple[Layout, ...]:
         found.reflect(connection)
     engine.dispose()
     return tuple(
-        Layout(table.name, {column.name: column.type.python_type for column in table.columns})
+        Layout(str(table.name), {str(column.name): column.type.python_type for column in table.columns})
         for table in found.sorted_tables
         if table.name != VERSION_TABLE
     )

@@ -11,7 +11,7 @@ import yaml
 
 from tests.deploy.image import ROOT, Image, copied, last, uploads
 from tests.support.google import secret_manager
-from tests.support.postgres import postgres
+from tests.support.postgres import shared_postgres
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("postgres")
@@ -37,39 +37,40 @@ async def start(image, environment):
     )
 
 
-async def test_on_app_engine_it_refuses_sqlite_and_with_postgresql_labels_a_pull_request(image, stage):
+async def test_on_app_engine_it_refuses_sqlite_and_with_postgresql_labels_a_pull_request(
+    image, stage, request
+):
     await stage.set_up(start=False)
-    with postgres() as url:
-        secrets = {
-            "pullwright-private-key": stage.app.private_key,
-            "pullwright-webhook-secret": stage.app.webhook_secret,
-            "pullwright-database-url": url + "postgres",
+    secrets = {
+        "pullwright-private-key": stage.app.private_key,
+        "pullwright-webhook-secret": stage.app.webhook_secret,
+        "pullwright-database-url": shared_postgres(request.config).new_database(),
+    }
+    with secret_manager(secrets) as google:
+        platform = google | {"GAE_INSTANCE": "aef-default-1", "PORT": str(stage.port)}
+        filled_in = {
+            "PULLWRIGHT_APP_ID": str(stage.app.id),
+            "PULLWRIGHT_PUBLIC_URL": stage.url,
+            "PULLWRIGHT_STORAGE_URL": f"file://{image.environment['PULLWRIGHT_DATA_DIR']}",
         }
-        with secret_manager(secrets) as google:
-            platform = google | {"GAE_INSTANCE": "aef-default-1", "PORT": str(stage.port)}
-            filled_in = {
-                "PULLWRIGHT_APP_ID": str(stage.app.id),
-                "PULLWRIGHT_PUBLIC_URL": stage.url,
-                "PULLWRIGHT_STORAGE_URL": f"file://{image.environment['PULLWRIGHT_DATA_DIR']}",
-            }
-            environment = APP["env_variables"] | platform | filled_in
-            environment["PULLWRIGHT_GITHUB_API_URL"] = stage.github.api_url
-            refused = await start(image, environment | {"PULLWRIGHT_DATABASE_URL": ""})
-            assert b"throws its disks away" in (await refused.communicate())[1]
-            assert refused.returncode == 2
+        environment = APP["env_variables"] | platform | filled_in
+        environment["PULLWRIGHT_GITHUB_API_URL"] = stage.github.api_url
+        refused = await start(image, environment | {"PULLWRIGHT_DATABASE_URL": ""})
+        assert b"throws its disks away" in (await refused.communicate())[1]
+        assert refused.returncode == 2
 
-            server = await start(image, environment)
-            try:
-                while b'"listening"' not in (line := await server.stderr.readline()):
-                    assert json.loads(line)["level"] == "info"
-                async with aiohttp.ClientSession(stage.url) as session:
-                    for check in ("liveness_check", "readiness_check"):
-                        assert (await session.get(APP[check]["path"])).status == 200
-                number = await stage.open(settle=False)
-                assert list(await until(lambda: stage.labels(number), "the label")) == ["size:S"]
-            finally:
-                server.terminate()
-                log = (await server.communicate())[1].decode()
+        server = await start(image, environment)
+        try:
+            while b'"listening"' not in (line := await server.stderr.readline()):
+                assert json.loads(line)["level"] == "info"
+            async with aiohttp.ClientSession(stage.url) as session:
+                for check in ("liveness_check", "readiness_check"):
+                    assert (await session.get(APP[check]["path"])).status == 200
+            number = await stage.open(settle=False)
+            assert list(await until(lambda: stage.labels(number), "the label")) == ["size:S"]
+        finally:
+            server.terminate()
+            log = (await server.communicate())[1].decode()
     assert server.returncode == 0
     assert [secret for secret in secrets.values() if secret in log] == []
 

@@ -5,12 +5,14 @@ import io
 import shutil
 import time
 
+import aiohttp
 import pytest
 
 from bot.store import contents, copies, restores, runs
+from tests.support.command import run_json
 from tests.support.jobs import Latch, branch_runs, reaches, rules
 from tests.support.mirror_scene import drop_ref, export, internal, scene
-from tests.support.postgres import postgres
+from tests.support.postgres import shared_postgres
 from tests.support.stage import FOLDER, lines
 from tests.support.waiting import until
 
@@ -22,10 +24,8 @@ HOUR, DAY = 3600, 86400
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.xdist_group("postgres"))])
 def database(request, stage):
     if request.param == "sqlite":
-        yield sqlite(stage)
-    else:
-        with postgres() as url:
-            yield url + "postgres"
+        return sqlite(stage)
+    return shared_postgres(request.config).new_database()
 
 
 def sqlite(stage):
@@ -59,7 +59,7 @@ class Disaster:
 
     async def restore(self):
         self.stage.clock.ahead += 60
-        file, now = io.BufferedReader(io.BytesIO(self._backup.getvalue())), self.stage.service.now()
+        file, now = io.BytesIO(self._backup.getvalue()), self.stage.service.now()
         await asyncio.to_thread(copies.restore, self.url, file, "backup", "terminal:operator", now, True)
         self.stage.clock.ahead += 5
 
@@ -211,3 +211,24 @@ async def test_the_default_branch_is_not_tested_again_for_a_commit_or_a_night(st
     await night()
     await land("Tested after the restore.\n")
     assert disaster.starts[4:] == ["nightly", "landed"]
+
+
+@pytest.mark.xdist_group("postgres")
+async def test_a_move_forgets_nothing_and_takes_the_logs_to_the_object_store(stage, request):
+    disaster, store = Disaster(stage), stage.folder / "store"
+    await stage.set_up(rules({"test": {"run": disaster.script("test")}}))
+    number = await stage.open(author=stage.colleague)
+    [ended] = await stage.runs(number)
+    await stage.stop()
+    stage.environment["PULLWRIGHT_DATABASE_URL"] = shared_postgres(request.config).new_database()
+    stage.environment["PULLWRIGHT_STORAGE_URL"] = store.as_uri()
+    store.mkdir()
+    assert (await run_json("db", "move", env=stage.environment))["runs_copied"] == 1
+
+    await stage.maintainer.comment(stage.repo, number, "/test")
+    shutil.rmtree(stage.folder / "data")
+    await stage.start()
+    await stage.look_again("pull", number)
+    assert disaster.starts == ["test 1", "test 1"]
+    async with aiohttp.request("GET", f"{stage.url}/runs/{ended.request.id}/log") as log:
+        assert (log.status, "up" in (await log.text()).splitlines()) == (200, True)

@@ -4,14 +4,12 @@ import gzip
 import hashlib
 import io
 import json
-import secrets
 import sqlite3
 import stat
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-import psycopg
 import pytest
 from click.testing import CliRunner
 from sqlalchemy import func, select, text
@@ -21,30 +19,20 @@ from bot.model.deliveries import Delivery
 from bot.store import audit, backup_file, contents, deliveries, pulls, queue, records, repos, restores, schema
 from bot.store.database import Database
 from bot.store.layouts import layouts, revisions
-from tests.support.postgres import postgres
+from tests.support.postgres import shared_postgres
 
 pytestmark = pytest.mark.xdist_group("postgres")
-NOW = datetime(2026, 1, 1, tzinfo=UTC)
+NOW = datetime(2020, 1, 1, tzinfo=UTC)
 OLD_DUMP = Path(__file__).with_name("revision_0002.sql")
 AWKWARD = {int: 2**31 - 2, float: 0.1 + 0.2, str: 'it\'s "ü"\n\\🚧%s', bool: True, bytes: bytes(range(256))}
-
-
-@pytest.fixture(scope="module")
-def server():
-    with postgres() as url:
-        yield url
 
 
 @pytest.fixture
 def new_url(request, tmp_path):
     def make(kind):
-        name = f"test_{secrets.token_hex(4)}"
         if kind == "sqlite":
-            return f"sqlite:///{tmp_path}/{name}/store.db"
-        address = request.getfixturevalue("server")
-        with psycopg.connect(address + "postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return address + name
+            return f"sqlite:///{tmp_path}/new/store.db"
+        return shared_postgres(request.config).new_database()
 
     return make
 
@@ -131,7 +119,14 @@ def test_an_older_backup_restores_through_the_migrations(old, new_url, tmp_path,
     assert call(target, deliveries.newest, 1)[0].id == "a new one"
 
 
-def test_a_move_carries_every_table_and_value_and_leaves_the_source(new_url):
+def test_a_restore_by_another_tool_can_be_marked(old):
+    for bad in ("yesterday", "2026-01-01T00:00", "9999-01-01T00:00Z"):
+        assert "a past time with its zone" in db(old, "mark-restored", bad, status=2).stderr
+    db(old, "mark-restored", "2020-01-01T01:00+01:00")
+    assert (call(old, restores.last).taken_at, assert_whole(old)[0]) == (NOW, "restore")
+
+
+def test_a_move_carries_every_table_and_value_and_leaves_the_source(new_url, tmp_path):
     source, target = new_url("sqlite"), new_url("postgresql")
 
     def fill(connection):
@@ -141,7 +136,7 @@ def test_a_move_carries_every_table_and_value_and_leaves_the_source(new_url):
 
     call(source, fill)
     before = rows_of(source)
-    done = db(source, "move", "--to", target, "--json")
+    done = db(source, "move", "--to", target, "--json", DATA_DIR=tmp_path)
     assert json.loads(done.stdout)["tables"].keys() == schema.metadata.tables.keys()
     assert "Logs and artifacts stay" in done.stderr
     after = rows_of(target)
@@ -164,7 +159,12 @@ def test_a_move_refuses_what_is_in_use_or_filled_and_migrates_what_is_old(old, n
     assert "the PostgreSQL database is in use" in db(old, "move", "--to", target, status=1).stderr
     call(target, lambda connection: connection.execute(text("UPDATE work SET leased_until = 0")))
 
+    store = {"DATA_DIR": tmp_path, "STORAGE_URL": (tmp_path / "store").as_uri()}
+    assert "nothing was moved" in db(target, "move", status=1, **store).stderr
+    (tmp_path / "store").mkdir()
+    assert "without --files-only" in db(target, "move", "--files-only", status=1, **store).stderr
     db(target, "move", DATA_DIR=tmp_path)
+    assert "of 0 runs" in db(target, "move", "--files-only", **store).stderr
     assert assert_whole(target)[0] == "move"
     assert "a\ufffd" in [one.subject for one in call(target, deliveries.newest, 100)]
     assert call(target, restores.last) is None
@@ -192,12 +192,9 @@ def resealed(plain):
     return body + b'{"sha256":"%s"}\n' % hashlib.sha256(body).hexdigest().encode()
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
-def test_a_bad_file_is_named_for_what_it_is_and_changes_nothing(old, new_url, tmp_path, kind):
+def test_a_bad_file_is_named_for_what_it_is(old, tmp_path):
     packed = db(old, "backup", "-").stdout_bytes
-    plain, target = gzip.decompress(packed), new_url(kind)
-    call(target, deliver, "precious")
-    before = rows_of(target)
+    plain = gzip.decompress(packed)
     for content, complaint in [
         (b"", "is empty"),
         (b"PK\x03\x04", "is not a Pullwright backup"),
@@ -211,18 +208,23 @@ def test_a_bad_file_is_named_for_what_it_is_and_changes_nothing(old, new_url, tm
         (packed[:-8] + b"\0\0\0\0" + packed[-4:], "is damaged"),
         (plain + plain, "something follows its end"),
         (plain.replace(b'"maintainer"', b'"outsider"'), "its checksum does not match"),
-        (plain.replace(b"\n[2,", b"\n[1,"), "its checksum does not match"),
         (plain.replace(b"\n[1,", b'\n["1",'), "is damaged at line"),
         (resealed(plain.replace(b'"table":"holds"', b'"table":"users"')), "has no such table"),
         (plain.replace(b'"version":1', b'"version":2', 1), "is in format 2"),
         (plain.replace(b'"0002"', b'"9999"', 1), "comes from a newer Pullwright"),
     ]:
-        for flag in ("--replace", "--dry-run"):
-            if flag == "--replace" or kind == "sqlite":
-                assert complaint in db(target, "restore", "-", flag, stdin=content, status=2).stderr, (
-                    complaint
-                )
-    assert "is whole" in db(target, "restore", "-", "--dry-run", stdin=plain).stdout
+        assert complaint in db(old, "restore", "-", "--dry-run", stdin=content, status=2).stderr, complaint
+    assert "is whole" in db(old, "restore", "-", "--dry-run", stdin=plain).stdout
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_restore_that_fails_midway_changes_nothing(old, new_url, kind):
+    packed, target = db(old, "backup", "-").stdout_bytes, new_url(kind)
+    twice_the_same_key = gzip.decompress(packed).replace(b"\n[2,", b"\n[1,")
+    call(target, deliver, "precious")
+    before = rows_of(target)
+    for content, complaint in {packed[:-4]: "is cut short", twice_the_same_key: "checksum"}.items():
+        assert complaint in db(target, "restore", "-", "--replace", stdin=content, status=2).stderr
     assert rows_of(target) == before
 
 
