@@ -10,7 +10,8 @@ from bot.cli.output import BadInput, json_flag, print_json
 from bot.cli.settings import operator_settings, server_config
 from bot.config.environment import Settings
 from bot.config.server import ServerConfig
-from bot.service.doctor import Finding, examine, without_secrets
+from bot.service.doctor import Finding, examine, printable
+from bot.service.logs import configure_logs, hide_secrets
 
 _COLOURS = {"problem": "red", "unknown": "magenta", "warning": "yellow", "ok": "green"}
 
@@ -63,12 +64,14 @@ def command(repos: tuple[str, ...], try_storage: bool, as_json: bool) -> None:
     """
     if wrong := [name for name in repos if name.count("/") != 1]:
         raise click.BadParameter(f"write {wrong[0]!r} as OWNER/NAME", param_hint="--repo")
+    configure_logs()
     settings, found = _settings()
     if settings:
         config, server_file = _server_file(settings)
+        hide_secrets(settings, config or ServerConfig(version=1))
         about_settings, *rest = asyncio.run(examine(settings, config, repos, try_storage))
         found = [*(found or [about_settings]), server_file, *rest]
-    found = [without_secrets(one, settings) for one in found]
+    found = [printable(one) for one in found]
     well = all(one.status in ("ok", "warning") for one in found)
     if as_json:
         keys = ("check", "subject", "status", "message", "remedy")

@@ -22,7 +22,7 @@ from bot.config.environment import Settings
 from bot.config.mirror import load_mirror
 from bot.config.server import ServerConfig, load_server
 from bot.jobs.storage import BadStorage, open_storage
-from bot.service.logs import configure_logs
+from bot.service.logs import configure_logs, hide_secrets
 from bot.service.loops import open_service
 from bot.store.database import Database
 from bot.web.server import serving
@@ -69,6 +69,7 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
             if stop.is_set():
                 return
             settings, config = app_settings(for_webhooks=True)
+            hide_secrets(settings, config)
         async with open_service(settings, config) as service:
             if setup:
                 await site.stop()
@@ -127,6 +128,7 @@ def command(host: str, port: int) -> None:
     config = server_config(settings)
     _check_files(settings, config)
     configure_logs()
+    hide_secrets(settings, config)
     try:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not settings.has_credentials:

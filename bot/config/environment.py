@@ -134,7 +134,8 @@ class _Source:
             return
         # One App's id must never be joined with another's keys.
         if stored and app_id in ("", stored.get(PREFIX + "APP_ID"), stored.get(PREFIX + "CLIENT_ID")):
-            self._layers.append(stored)
+            paths = [name for name in stored if name.endswith(("_FILE", "_CONFIG")) and stored[name]]
+            self._layers.append(stored | {name: str(self.data_dir / stored[name]) for name in paths})
             self.keys_file = file
 
     def get(self, name: str) -> str:

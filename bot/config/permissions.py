@@ -55,7 +55,7 @@ EXTRAS: Mapping[str, Extra] = {
     "workflow changes": Extra(
         "Merging changes to .github/workflows/", Need(writes=("workflows",)), "landing"
     ),
-    "issue notifications": Extra("Notifications as issues", Need(writes=("issues",))),
+    "issue notifications": Extra("Notifications as comments on an issue", Need(writes=("issues",))),
 }
 NEEDS: Mapping[str, Need] = {
     # Every pass reads the rules, the pull request, its reviews and its checks.

@@ -72,6 +72,13 @@ async def test_serve_refuses_bad_settings_by_name(stage, changes, status, words)
     assert words in run("serve", "--port", 0, env=stage.environment | changes, status=status).stderr
 
 
+def test_set_up_is_not_offered_where_the_keys_would_be_lost(tmp_path):
+    refused = run("serve", "--port", 0, cwd=tmp_path, env={"GAE_INSTANCE": "one"}, status=2)
+    assert "would lose the App's keys" in refused.stderr
+    assert "PULLWRIGHT_APP_ID" in refused.stderr
+    assert (refused.stdout, list(tmp_path.iterdir())) == ("", [])
+
+
 def test_listing_where_there_is_no_database_creates_none(tmp_path):
     assert run("deliveries", "--json", cwd=tmp_path).stdout == "[]\n"
     assert list(tmp_path.iterdir()) == []

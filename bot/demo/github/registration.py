@@ -168,7 +168,7 @@ class Registration:
         del self._drafts[draft]
         answer = {"code": secrets.token_hex(20)} | ({} if state is None else {"state": state})
         world.manifest_codes[answer["code"]] = make
-        raise web.HTTPFound(URL(manifest.get("redirect_url", manifest["url"])).update_query(answer))
+        raise web.HTTPFound(URL(manifest.get("redirect_url") or manifest["url"]).update_query(answer))
 
     def _installable(self, request: web.Request) -> tuple[App, list[Account]]:
         """An App from a manifest is private unless that says otherwise: only its owner can install it."""

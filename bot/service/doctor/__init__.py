@@ -1,12 +1,10 @@
 """`pullwright doctor`: everything that would keep the bot from working, and how to mend it. It only reads."""
 
 import asyncio
-import re
 import tempfile
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
 from bot.config.environment import Settings
 from bot.config.mirror import MirrorConfig, load_mirror
@@ -18,30 +16,19 @@ from bot.model.problems import InvalidFile
 from bot.service.doctor import app, machine, mirrors
 from bot.service.doctor.finding import Finding
 from bot.service.doctor.repositories import Survey
+from bot.service.logs import redact
 from bot.service.loops import open_service
 from bot.text.escape import one_line
 
-__all__ = ["Finding", "examine", "without_secrets"]
-
-_URL_USER = re.compile(r"(?<=://)[^/\s]*@")
-_PASSWORD = re.compile(r"://[^/:@]*:(.+)@|password=([^&\s]+)")
+__all__ = ["Finding", "examine", "printable"]
 
 
-def without_secrets(finding: Finding, settings: Settings | None) -> Finding:
+def printable(finding: Finding) -> Finding:
     """Findings quote other programs' errors and repositories' files, which may hold anything."""
-    secrets = [settings.private_key, settings.webhook_secret, settings.client_secret] if settings else []
-    for found in _PASSWORD.finditer(f"{settings.database_url}\n{settings.storage_url}" if settings else ""):
-        secrets += [found[1] or found[2], unquote(found[1] or found[2])]
-
-    def clean(text: str) -> str:
-        # Hiding a word as short as `a` would only show where it stands.
-        for secret in (one for one in secrets if len(one) > 5):
-            text = text.replace(secret, "***")
-        return one_line(_URL_USER.sub("", text), 1000)
-
-    return replace(
-        finding, subject=clean(finding.subject), message=clean(finding.message), remedy=clean(finding.remedy)
+    subject, message, remedy = (
+        one_line(redact(text), 1000) for text in (finding.subject, finding.message, finding.remedy)
     )
+    return replace(finding, subject=subject, message=message, remedy=remedy)
 
 
 def _settings(settings: Settings) -> Finding:
@@ -119,13 +106,15 @@ async def examine(
         await asyncio.to_thread(machine.database, settings),
         await machine.storage(settings, try_storage),
     ]
-    found += await asyncio.to_thread(list, machine.held_back(settings))
+    found += await asyncio.to_thread(list, machine.in_operation(settings))
     on_github, tried = await _github(settings, config, mirror_files, only)
     found += [*on_github, *broken]
     if config is None:
         return found
     for name, mirror in mirror_files.items():
         if (mode := config.mode(name, "mirror")) == "off":
+            remedy = "To use it, add `mirror` to PULLWRIGHT_FEATURES, or to the server file's `modes`."
+            found.append(Finding("mirror", name, "warning", "it has a mirror file, but is off", remedy))
             continue
         found.append(await asyncio.to_thread(mirrors.side, name, mirror, "internal", mode == "live"))
         if name not in tried:

@@ -15,7 +15,8 @@ from bot.jobs.storage import BadStorage, open_storage
 from bot.jobs.work import Outage
 from bot.service.doctor.finding import Finding
 from bot.service.messengers import NotSent, webhook_url
-from bot.store import pauses, revision, standings
+from bot.service.runs import UNSHARED
+from bot.store import pauses, replicas, revision, standings
 from bot.store.database import StoreError
 
 OLDEST_GIT = (2, 39)
@@ -84,15 +85,18 @@ def database(settings: Settings) -> Finding:
     return Finding("database", kind, "ok", said)
 
 
-def held_back(settings: Settings) -> Iterator[Finding]:
-    """Why a bot that is in good order may yet do nothing."""
+def in_operation(settings: Settings) -> Iterator[Finding]:
+    """What the database says of the running bot."""
     try:
         if revision.age(settings.database_url)[0] != "current":
             return
         stops = revision.peek(settings.database_url, pauses.read)
         stored = revision.peek(settings.database_url, standings.every) or {}
+        live = len(revision.peek(settings.database_url, replicas.live) or ())
     except StoreError:
         return  # The database's own finding says so.
+    if live > 1 and not settings.storage_url:
+        yield Finding("storage", "", "problem", UNSHARED, "Set PULLWRIGHT_STORAGE_URL; see docs/storage.md.")
     for pause in stops.all if stops else ():
         said = f"`{pause.target.part}` is paused since {pause.since:%F %T}Z by {pause.actor}: {pause.reason}"
         yield Finding("pause", pause.target.pool, "warning", said, "`pullwright resume` ends it.")
@@ -120,13 +124,20 @@ def _from_obstacle(check: str, subject: str, obstacle: reach.Obstacle | None, fi
     return Finding(check, subject, "ok", fine)
 
 
+def _read_storage(url: str) -> None:
+    """A missing folder shows only in a look-up, and a missing bucket only in a listing."""
+    store = open_storage(url)
+    store.find("checks/none")
+    list(store.under("checks"))
+
+
 async def storage(settings: Settings, try_writing: bool) -> Finding:
     if not (url := settings.storage_url):
         return Finding("storage", "", "ok", "logs and artifacts stay in the data folder")
     if try_writing:
         return _from_obstacle("storage", "", await reach.check_storage(url), "it can be written and read")
     try:
-        await asyncio.to_thread(lambda: list(open_storage(url).under("checks")))
+        await asyncio.to_thread(_read_storage, url)
     except (BadStorage, Outage) as error:
         remedy = "Check PULLWRIGHT_STORAGE_URL, that the bucket or folder exists, and the bot's right to it."
         return Finding("storage", "", "problem", str(error), remedy)
