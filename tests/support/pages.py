@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from bot.config import permissions
 from bot.config.inheritance import NO_RULE_FILE, build_rules
 from bot.config.reference import json_schema, key_table
 from bot.policy.commands import help_table
@@ -15,6 +16,7 @@ def generated_files():
     tables = {
         "commands": help_table(build_rules(NO_RULE_FILE)),
         "keys": key_table(),
+        "permissions": permissions.table(),
         "conditions": key_table("Condition"),
     }
 
@@ -22,7 +24,7 @@ def generated_files():
         return f"<!-- generated: {match[1]} -->\n{tables[match[1]]}\n<!-- end -->"
 
     yield ROOT / "rules/schema.json", json.dumps(json_schema(), indent=2) + "\n"
-    for page in (ROOT / "docs/commands.md", ROOT / "docs/rule-reference.md"):
+    for page in (ROOT / "docs/commands.md", ROOT / "docs/setup.md", ROOT / "docs/rule-reference.md"):
         yield page, re.sub(r"(?s)<!-- generated: (\w+) -->.*?<!-- end -->", filled, page.read_text())
 
 
