@@ -39,7 +39,7 @@ async def _play(folder: Path, keep: bool, as_json: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, playing.cancel)
     try:
-        async with set_scene(folder) as scene:
+        async with set_scene(folder, crowded=keep) as scene:
             story = Story(scene, Console(stderr=as_json, highlight=False))
             await story.tell()
             outcome, told = await story.outcome(), True
@@ -54,7 +54,7 @@ async def _play(folder: Path, keep: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--keep", is_flag=True, help="Keep running afterwards, and print how to go on by hand.")
+@click.option("--keep", is_flag=True, help="Keep running, with a filled dashboard, and print how to go on.")
 @click.option(
     "--dir", "parent", type=click.Path(path_type=Path, file_okay=False), help="Leave the files in here."
 )

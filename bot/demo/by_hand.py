@@ -9,6 +9,9 @@ def instructions(scene: Scene, next_number: int) -> str:
     folder, host = shlex.quote(str(scene.folder)), scene.github.url.removeprefix("http://")
     name = scene.repo.full_name.partition("/")[2]
     return f"""
+The dashboard is at {scene.server_url}/
+Sign in there as `operator` to be an admin, or as `maintainer` or `outsider` to see what they see.
+
 The local GitHub and the server keep running until you press Ctrl-C. In another terminal:
 
   . {folder}/env.sh

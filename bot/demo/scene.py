@@ -17,6 +17,7 @@ import aiohttp
 import yaml
 
 from bot.demo import sample
+from bot.demo.crowd import POOL, Calendar, Crowd
 from bot.demo.github import LocalGitHub, Person
 from bot.demo.github.objects import Signature
 from bot.demo.github.records import App, Repo
@@ -43,6 +44,7 @@ class Scene:
     server: asyncio.subprocess.Process
     server_url: str
     sandboxed: bool
+    crowd: Crowd
 
     async def until(self, what: str, condition: Callable[[], Awaitable[Value | None]]) -> Value:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -71,17 +73,19 @@ def _sandbox_works() -> bool:
     )
 
 
-def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool) -> None:
+def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool, admin: Person) -> None:
     pool = {
         "runner": "local",
         "accelerators": ["cpu", "v6e"],
         "repos": [repo.full_name],
         "sandbox": sandboxed,
+        "chips": 16,
     }
     server = {
         "version": 1,
         "agreements": {"acme": {"version": "1", "text": "agreement.txt"}},
-        "pools": {"this-machine": pool},
+        "admins": [admin.id],
+        "pools": {"this-machine": pool, "small-slices": POOL | {"sandbox": sandboxed}},
         "mirrors": {repo.full_name: "mirror.yaml"},
     }
     mirror = {
@@ -108,6 +112,8 @@ def _environment(folder: Path, github: LocalGitHub, app: App, url: str) -> dict[
         "PULLWRIGHT_APP_ID": str(app.id),
         "PULLWRIGHT_PRIVATE_KEY_FILE": str(folder / "app.pem"),
         "PULLWRIGHT_WEBHOOK_SECRET": app.webhook_secret,
+        "PULLWRIGHT_CLIENT_ID": app.client_id,
+        "PULLWRIGHT_CLIENT_SECRET": app.client_secret,
         "PULLWRIGHT_GITHUB_API_URL": github.api_url,
         "PULLWRIGHT_PUBLIC_URL": url,
         "PULLWRIGHT_DATA_DIR": str(folder / "data"),
@@ -135,12 +141,16 @@ async def _is_ready(url: str) -> bool:
 
 
 @asynccontextmanager
-async def set_scene(folder: Path) -> AsyncIterator[Scene]:
-    async with LocalGitHub(folder / "github") as github:
+async def set_scene(folder: Path, crowded: bool = False) -> AsyncIterator[Scene]:
+    async with LocalGitHub(folder / "github", calendar := Calendar()) as github:
         github.add_org("acme")
         outsider, maintainer = github.add_user("outsider"), github.add_user("maintainer")
         repo = await github.add_repo("acme/tinyops")
         github.set_role(repo, maintainer, "write")
+        operator = github.add_user("operator")
+        crowd = Crowd({person.login: person for person in (outsider, maintainer, operator)})
+        if crowded:
+            await crowd.gather(github, calendar)
         app = github.add_app("pullwright")
         github.install(app, "acme")
         internal = Repository.create(folder / "internal.git")
@@ -150,7 +160,8 @@ async def set_scene(folder: Path) -> AsyncIterator[Scene]:
             port = probe.getsockname()[1]
         url, sandboxed = f"http://127.0.0.1:{port}", _sandbox_works()
         environment = _environment(folder, github, app, url)
-        _write_settings(folder, repo, app, sandboxed)
+        app.callback_url = f"{url}/signin/callback"
+        _write_settings(folder, repo, app, sandboxed, operator)
         (folder / "maintainer.token").write_text(maintainer.token)
         ours = (
             f"export {name}='{value}'\n"
@@ -174,9 +185,11 @@ async def set_scene(folder: Path) -> AsyncIterator[Scene]:
                 stderr=log,
             )
         try:
-            scene = Scene(folder, github, repo, internal, outsider, maintainer, server, url, sandboxed)
+            scene = Scene(folder, github, repo, internal, outsider, maintainer, server, url, sandboxed, crowd)
             await scene.until("the server to start", lambda: _is_ready(url))
             app.webhook_url = f"{url}/webhook"
+            await scene.until("the backlog to be labelled", crowd.has_been_seen)
+            await crowd.act()
             yield scene
         finally:
             with suppress(ProcessLookupError):

@@ -82,6 +82,11 @@ def _first_seen_since(stage: Stage, gates: list[Gate], snapshot: Snapshot) -> da
     return max([*known, last.at if last else pull.created_at])
 
 
+def _why(gate: Gate) -> str:
+    speaks_for_itself = gate.name in (*_BY_NAME, "review", OWNERS_GATE)
+    return gate.summary if speaks_for_itself else f"{code(gate.name)}: {gate.summary}"
+
+
 def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool) -> Progress:
     pull = snapshot.pull
     by_stage: dict[Stage, list[Gate]] = {}
@@ -104,7 +109,7 @@ def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool
         stage,
         since,
         tuple(people.values())[:MAX_PEOPLE],
-        f"{code(gates[0].name)} {gates[0].summary}" if gates else "",
+        _why(gates[0]) if gates else "",
         shadow,
     )
 
@@ -119,7 +124,13 @@ def _events(snapshot: Snapshot) -> Iterable[Happening]:
                 continue
         elif event.kind == "review" and not event.verdict:
             continue
-        yield Happening(event.kind, event.at, event.actor.login if event.actor else "", subject[:100])
+        merged = snapshot.pull.state == "merged" and event is snapshot.pull.last("closed")
+        yield Happening(
+            "merged" if merged else event.kind,
+            event.at,
+            event.actor.login if event.actor else "",
+            subject[:100],
+        )
 
 
 def reasons(snapshot: Snapshot, plan: Plan, now: Progress, before: Reasons | None) -> Reasons:

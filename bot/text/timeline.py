@@ -21,7 +21,7 @@ class StageWords:
 
 STAGES: Mapping[str, StageWords] = {
     "review": StageWords("In review", "accent", "any reviewer"),
-    "maintainer": StageWords("Needs a grant", "wait", "any maintainer"),
+    "maintainer": StageWords("With maintainers", "wait", "any maintainer"),
     "author": StageWords("With the author", "bad", "the author"),
     "testing": StageWords("Testing", "busy", "tests and checks"),
     "landing": StageWords("Landing", "done", "Pullwright"),
@@ -50,6 +50,7 @@ _EVENTS = {
     "review_requested": "asked for a review",
     "ready": "marked it ready for review",
     "closed": "closed it",
+    "merged": "merged it",
     "reopened": "reopened it",
     "rerun": "asked to run {} again",
 }

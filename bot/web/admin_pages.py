@@ -14,6 +14,7 @@ from bot.service import parked, stop_button
 from bot.service.access_memory import Freshness
 from bot.service.audience import Audience
 from bot.service.context import Service
+from bot.service.runs import UNSHARED
 from bot.store import audit, overview, pauses, queue, replicas, runs
 from bot.web.listing import Address
 from bot.web.pages import Handler, Pages
@@ -109,6 +110,8 @@ class _AdminPages:
             }
 
         values, done = await self._service.db.run(read), _DONE.get(request.query.get("done", ""))
+        unshared = len(values["replicas"]) > 1 and not self._service.settings.storage_url
+        values["warning"] = UNSHARED if unshared else ""
         status = 400 if mistake else 200
         return self._pages.render(request, "admin.html", status, done=done, mistake=mistake, **values)
 

@@ -43,11 +43,19 @@ def _prose(text: str) -> Markup:
     return Markup(_BOLD.sub(r"<strong>\1</strong>", linked))
 
 
+def _quoted(text: str) -> Markup:
+    """On GitHub a login or a sentence is in code only to disarm it. Here it can look like what it is."""
+    if re.fullmatch(r"@\S+", text):
+        return Markup('<bdi class="who">{}</bdi>').format(text[1:])
+    is_sentence = not text.startswith("/") and (text.count(" ") > 2 or re.match("[A-Z][a-z]+[ :]", text))
+    return Markup("<bdi>{}</bdi>" if is_sentence else "<code>{}</code>").format(text)
+
+
 def words(markdown: str) -> Markup:
     """One of our own sentences. Users' text is in its code spans, where nothing is interpreted."""
     parts, end = [], 0
     for span in _CODE_SPAN.finditer(markdown):
-        parts += [_prose(markdown[end : span.start()]), Markup("<code>{}</code>").format(span[2].strip())]
+        parts += [_prose(markdown[end : span.start()]), _quoted(span[2].strip())]
         end = span.end()
     return Markup().join([*parts, _prose(markdown[end:])])
 

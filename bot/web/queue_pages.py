@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
@@ -9,8 +10,9 @@ from sqlalchemy import Connection
 
 from bot.config.rules import RULE_FILE
 from bot.model.controls import Part, Pause
+from bot.model.people import Account
 from bot.model.progress import OPEN_STAGES, Stage
-from bot.service.audience import Access, Audience
+from bot.service.audience import Access, Audience, View
 from bot.service.context import Service
 from bot.store import landings, overview, pauses, progress, runs, standings
 from bot.store.progress import Selection
@@ -21,7 +23,7 @@ from bot.web.listing import Address, Paging
 from bot.web.pages import Pages
 
 REPOS_A_PAGE, PULLS_A_PAGE, LATELY_OVER = 30, 50, 10
-SHOWN_RUNS, SHOWN_ENTRIES = 50, 300
+LONGEST_WAITS, SHOWN_RUNS, SHOWN_ENTRIES = 5, 50, 300
 REPO_PATH = "/repos/{owner}/{repo}"
 _PARTS: tuple[Part, ...] = ("landing", "import", "export")
 
@@ -57,6 +59,22 @@ def _queue(
     return {"counts": counts, "lines": lines, "paging": paging, "address": address}
 
 
+def _home(connection: Connection, view: View, visitor: Account | None) -> dict[str, Any]:
+    every = Selection(view.repos, view.member_of)
+    theirs = replace(every, waiting_for=visitor.login) if visitor else None
+    tally = progress.tally(connection, every)
+    counts, mine = _total(tally), _total(progress.tally(connection, theirs) if theirs else {})
+    shown = (theirs, mine) if theirs and any(mine.values()) else (every, counts)
+    return {
+        "tally": tally,
+        "counts": counts,
+        "mine": mine,
+        "longest": progress.page(connection, *shown, 0, LONGEST_WAITS),
+        "paused": pauses.read(connection),
+        "modes": standings.every(connection),
+    }
+
+
 def _pull(connection: Connection, access: Access, number: int) -> dict[str, Any] | None:
     key = (access.repo.id, number)
     found = progress.find(connection, *key)
@@ -89,33 +107,14 @@ class _QueuePages:
         visitor, address = self._pages.visitor(request), Address(request, "name", "page")
         view = await self._audience.view(visitor)
 
-        def read(connection: Connection) -> dict[str, Any]:
-            mine = visitor and progress.tally(
-                connection, Selection(view.repos, view.member_of, visitor.login)
-            )
-            return {
-                "tally": progress.tally(connection, Selection(view.repos, view.member_of)),
-                "mine": sum(_total(mine or {}).values()),
-                "paused": pauses.read(connection),
-                "modes": standings.every(connection),
-            }
-
-        values = await self._db.run(read)
+        values = await self._db.run(_home, view, visitor)
         tally = values["tally"]
         named = [repo for repo in view.repos.values() if address["name"].lower() in repo.name.lower()]
         named.sort(key=lambda repo: (-tally.get(repo.id, Counter()).total(), repo.name.lower()))
         paging = Paging.of(address, len(named), REPOS_A_PAGE)
         listed = named[paging.skip :][: paging.size]
-        return self._render(
-            request,
-            "home.html",
-            view=view,
-            listed=listed,
-            paging=paging,
-            address=address,
-            counts=_total(tally),
-            **values,
-        )
+        values |= {"view": view, "repos": view.repos, "access": None, "address": address}
+        return self._render(request, "home.html", listed=listed, paging=paging, **values)
 
     async def queue(self, request: web.Request) -> web.Response:
         view = await self._audience.view(self._pages.visitor(request))

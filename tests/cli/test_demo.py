@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from bot.git import Repository
+from tests.support.browser import fetch, visiting
 from tests.support.command import COMMAND, run
 from tests.support.programs import program
 from tests.support.waiting import until
@@ -44,10 +46,14 @@ async def test_the_commands_that_keep_prints_work_as_typed(tmp_path):
     try:
         told = (await demo.stdout.readuntil(b"server.log.")).decode()
         assert "unsandboxed" not in told
+        dashboard = SimpleNamespace(url=re.search(r"The dashboard is at (\S+)/", told)[1])
+        async with visiting(dashboard, SimpleNamespace(login="operator")) as admin:
+            assert "On hold" in (await fetch(admin, f"{dashboard.url}/repos/acme/kernels")).page
+            assert "it changes only constants" in (await fetch(admin, f"{dashboard.url}/admin/audit")).page
         script = told.partition("In another terminal:")[2].rpartition("The server's log")[0]
         path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         await asyncio.to_thread(subprocess.run, ["bash", "-ec", script], env=os.environ | path, check=True)
-        [public] = (path for path in tmp_path.glob("pullwright-demo/github/**/*.git") if _has_pulls(path))
+        [public] = filter(_is_the_library, tmp_path.glob("pullwright-demo/github/**/*.git"))
         number = re.search(r"/pulls/(\d+)/reviews", script)[1]
         await until(
             lambda: (
@@ -59,5 +65,7 @@ async def test_the_commands_that_keep_prints_work_as_typed(tmp_path):
     assert await demo.wait() == 0
 
 
-def _has_pulls(path):
-    return Repository(path).resolve("refs/pull/1/head") is not None
+def _is_the_library(path):
+    """The story's repository, not a fork of it, nor one that only fills the dashboard."""
+    git = Repository(path)
+    return git.resolve("refs/pull/1/head") is not None and b"tinyops" in git.run("ls-tree", "main")

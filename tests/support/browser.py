@@ -1,6 +1,8 @@
 """Visitors to the bot's pages: a plain HTTP client with cookies, and real Chromium."""
 
+import re
 from contextlib import asynccontextmanager
+from html import unescape
 
 import aiohttp
 
@@ -52,3 +54,8 @@ async def chromium(**context):
         finally:
             await browser.close()
     assert not [text for text in complaints if "Content Security Policy" in text]
+
+
+def text_of(page):
+    """The words in a page's `main`, on one line."""
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", page.partition("<main")[2].partition(">")[2])).split())

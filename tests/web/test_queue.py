@@ -1,0 +1,171 @@
+"""What the queue says as a pull request moves on, and who sees it as things change on GitHub."""
+
+import hmac
+import json
+
+from bot.service import access_memory
+from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
+from tests.support.jobs import Latch, reaches, rules
+
+REPO = "/repos/acme/library"
+
+
+async def read(client, stage, path):
+    return text_of((await fetch(client, stage.url + path)).page)
+
+
+async def status(client, stage, path=REPO):
+    return (await fetch(client, stage.url + path)).status
+
+
+async def announce_privatized(client, stage):
+    repository = {"id": stage.repo.id, "full_name": stage.repo.full_name}
+    body = json.dumps(
+        {"action": "privatized", "repository": repository, "installation": {"id": stage.installation.id}}
+    )
+    signature = hmac.new(stage.app.webhook_secret.encode(), body.encode(), "sha256").hexdigest()
+    headers = {
+        "X-GitHub-Event": "repository",
+        "X-GitHub-Delivery": "1",
+        "X-Hub-Signature-256": f"sha256={signature}",
+    }
+    headers["Content-Type"] = "application/json"
+    assert (await fetch(client, f"{stage.url}/webhook", "POST", data=body, headers=headers)).status == 202
+
+
+async def test_the_queue_follows_a_pull_request_from_draft_to_merged(stage):
+    latch = Latch(stage)
+    own = rules(
+        {"unit": {"run": latch.script}},
+        cla={"agreement": "acme"},
+        review={"approvals": 1},
+        land={"via": "merge"},
+    )
+    await stage.set_up(own)
+    number = await stage.open(draft=True, title="Add a thing")
+    path, repo = f"{REPO}/pulls/{number}", stage.repo
+    async with visiting(stage) as client:
+
+        async def stands(name, waits_for):
+            page = await read(client, stage, path)
+            assert f"{name} It has waited" in page
+            assert f" for {waits_for}. Gates" in page
+
+        await stands("Draft", "outsider")
+        await stage.outsider.mark_ready(repo, number)
+        await stage.settle()
+        await stands("With the author", "outsider")
+        await stage.say(stage.outsider, number, "/cla sign")
+        await stands("In review", "any reviewer")
+        await stage.wait(3 * 3600)
+        await stage.admin.request_review(repo, number, stage.maintainer)
+        await stage.settle()
+        assert "Waits for Waiting In review · 1 Add a thing" in (
+            mine := await read(client, stage, "/queue?waiting_for=@Maintainer")
+        )
+        assert "0 of 1 approvals maintainer 3 hours" in mine
+        assert "Nothing matches" in await read(client, stage, "/queue?waiting_for=colleague")
+        await stage.maintainer.review(repo, number, "REQUEST_CHANGES")
+        await stage.wait()
+        await stands("With the author", "outsider")
+        await stage.push(number, {"core/new.py": "better\n"})
+        await stage.wait()
+        await stands("In review", "maintainer")
+        await stage.approve(number)
+        await stands("With maintainers", "any maintainer")
+        await stage.say(stage.colleague, number, "/hold one moment, a secret word")
+        await stands("On hold", "colleague")
+        await stage.say(stage.colleague, number, "/unhold")
+        await stage.say(stage.maintainer, number, "/test\nwords that may be deleted", runs=False)
+        await reaches(stage, number, "unit", "in_progress")
+        await stage.settle(runs=False)
+        await stands("Testing", "tests and checks")
+        latch.open()
+        await stage.settle()
+
+        assert await stage.merged(number)
+        assert "The queue is empty" in await read(client, stage, "/queue")
+        assert "Lately merged or closed Pull request Outcome When Add a thing" in await read(
+            client, stage, REPO
+        )
+        page = await read(client, stage, path)
+        for words in (
+            "Passed review 1 of 1 approvals ( maintainer ) Rule: .github/pullwright.yaml:",
+            "changed line counted",
+            "outsider opened it",
+            "maintainer asked for changes",
+            "The head moved to",
+            "The hold by colleague was lifted",
+            "maintainer commented /test",
+            "unit passed",
+            "landed",
+        ):
+            assert words in page
+        assert "may be deleted" not in page
+    assert any(check["details_url"] == stage.url + path for check in (await stage.checks(number)).values())
+
+
+async def test_a_repository_that_turns_private_or_cannot_be_read_leaves_the_public_pages(stage):
+    await start_with_sign_in(stage, server={"admins": [stage.colleague.id]})
+    number = await stage.open(title="Once public")
+    async with visiting(stage) as anyone, visiting(stage, stage.colleague) as admin:
+
+        async def is_shown(client=anyone):
+            listed = "Once public" in await read(client, stage, "/queue")
+            assert await status(client, stage) == (200 if listed else 404)
+            return listed
+
+        async def public_again():
+            stage.repo.private = False
+            stage.github.faults.clear()
+            await stage.wait(31)
+            assert await is_shown()
+
+        assert await is_shown()
+        stage.repo.private = True
+        await stage.look_again("pull", number)
+        assert not await is_shown(), "a pass saw it"
+
+        await public_again()
+        stage.repo.private = True
+        await announce_privatized(anyone, stage)
+        assert not await is_shown(), "a webhook said it"
+
+        await public_again()
+        stage.repo.private = True
+        await stage.wait(31)
+        assert not await is_shown(), "nothing said it"
+
+        await public_again()
+        stage.github.faults.fail("GET", "installation/repositories", times=None)
+        await stage.wait(31)
+        assert (await is_shown(), await is_shown(admin)) == (False, True)
+
+
+async def test_strangers_cannot_spend_the_budget_or_tell_a_failure_from_no_repository(stage, monkeypatch):
+    monkeypatch.setattr(access_memory, "REFUSALS_FOR_A_STRANGER", 4)
+    await start_with_sign_in(stage, private=True)
+    async with visiting(stage, stage.outsider) as stranger, visiting(stage, stage.triager) as member:
+        assert await status(member, stage) == 200
+        stage.github.faults.fail("GET", "permission", times=None)
+        stage.clock.ahead += 31
+        assert (await status(stranger, stage), await status(member, stage)) == (404, 503)
+        stage.github.faults.clear()
+        since = len(stage.github.calls)
+        for _ in range(8):
+            stage.clock.ahead += 31
+            assert [await status(stranger, stage, path) for path in (REPO, "/", REPO)] == [404, 200, 404]
+        assert len([call for call in stage.calls(since) if "permission" in call.path]) == 3
+        assert await status(member, stage) == 200
+
+
+async def test_an_admin_who_leaves_the_team_loses_the_pages_and_a_session_outlives_its_server(stage):
+    stage.github.add_team("acme/operators", [stage.colleague])
+    await start_with_sign_in(stage, server={"admins": "@Acme/Operators"})
+    async with visiting(stage, stage.colleague) as client:
+        await stage.stop()
+        await stage.start()
+        assert await status(client, stage, "/admin") == 200
+        stage.github.add_team("acme/operators", [])
+        assert (await fetch(client, f"{stage.url}/admin/retry", "POST")).status == 404
+        assert await status(client, stage, "/admin") == 404
