@@ -10,11 +10,11 @@ import aiohttp
 from bot.config.environment import Settings
 from bot.config.server import ServerConfig
 from bot.jobs.dispatch import Runners
-from bot.service.actions import GitHubActions
 from bot.service.context import Service
 from bot.service.duties import DUE_AT_START, duties
 from bot.service.pruning import tend_disk
 from bot.service.replica import stall_seconds
+from bot.service.run_journal import open_runners
 from bot.service.workers import Workers
 from bot.store import queue
 from bot.store.database import Database
@@ -33,8 +33,7 @@ async def open_service(
 
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[Runners]:
-    settings = service.settings
-    runners = Runners(service.config, settings.data_dir, settings.public_url, actions=GitHubActions(service))
+    runners = open_runners(service)
     workers = Workers(service, [(duty.handlers, duty.slots) for duty in duties(service, runners)])
     for key in DUE_AT_START:
         await service.db.run(queue.make_due, key)

@@ -19,6 +19,7 @@ from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.service import metrics
 from bot.service.context import Service, pause
 from bot.service.leases import Lease, LeaseLost
+from bot.service.logs import redact
 from bot.service.news import News, NewsReader
 from bot.store import audit, deliveries, queue
 from bot.store.database import PROMPT_SECONDS, StoreError
@@ -183,11 +184,11 @@ class Workers:
                     lag = max(0, (self._service.now() - asked_at).total_seconds())
                     metrics.LAG.labels(lease.claim.key.kind).observe(lag)
                     log.info("pass done", lag_seconds=round(lag, 3))
-                return None
+                return
             except StoreError as error:
                 if time.monotonic() > lease.deadline:
                     log.error("cannot store the end of a pass; it will be repeated", error=str(error))
-                    return None
+                    return
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _look_again(self, lease: Lease) -> None:
@@ -233,7 +234,7 @@ class Workers:
         facts = {"failures": failures, "parked": parked, "again_in": round(wait, 1)}
         log.warning("pass failed", error=str(error), **facts, exc_info=not expected)
         metrics.PASSES.labels(claim.key.kind, "failed").inc()
-        return _Ending("failed", wait, audit.storable(str(error), 500) or type(error).__name__)
+        return _Ending("failed", wait, audit.storable(redact(str(error)), 500) or type(error).__name__)
 
 
 async def _stop(task: asyncio.Task[_Ending]) -> None:
