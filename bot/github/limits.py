@@ -53,12 +53,21 @@ class _Window:
     def __init__(self, seconds: int, most: float) -> None:
         self._seconds, self._most = seconds, most
         self.times: deque[float] = deque()
+        self._end_of_line = 0.0
 
     def wait(self, share: float) -> float:
         now, allowed = time.monotonic(), max(1, round(self._most * share))
         while self.times and self.times[0] <= now - self._seconds:
             self.times.popleft()
         return self.times[-allowed] + self._seconds - now if len(self.times) >= allowed else 0
+
+    def place_in_line(self, share: float) -> float:
+        """A wait of its own for each call, so that one free turn does not wake all who want one."""
+        if not (wait := self.wait(share)):
+            return 0
+        now, gap = time.monotonic(), self._seconds / (self._most * share)
+        self._end_of_line = min(max(now + wait, self._end_of_line + gap), now + LONGEST_WAIT)
+        return self._end_of_line - now
 
 
 def _whole(headers: Mapping[str, str], name: str) -> int | None:
@@ -105,7 +114,9 @@ class Limits:
             self._landed.clear()
             await self._landed.wait()
         if _can_wait.get() and (wait := self.wait(cost, RESERVE)):
-            raise Deferred(wait)
+            places = [window.place_in_line(self._share * (1 - RESERVE)) for window in self._windows(cost)]
+            # Coming back costs a query, which must not come out of the reserve either.
+            raise Deferred(max(wait, *places, self.wait(Cost("graphql"), RESERVE)))
         if wait := self.wait(cost):
             raise RateLimited(wait)
         for window in self._windows(cost):

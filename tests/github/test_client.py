@@ -1,10 +1,16 @@
+import asyncio
+import time
+
 import aiohttp
 import pytest
 
 from bot.demo.github import LocalGitHub
 from bot.github.app import App
 from bot.github.client import graphql_url
-from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
+from bot.github.errors import Deferred, GitHubError, Gone, RateLimited, Refused, Unavailable
+from bot.github.guards import before_writes
+from bot.github.limits import can_wait
+from bot.github.queries import REACT
 from bot.github.reader import Reader
 from bot.model.people import Account, Role
 
@@ -116,3 +122,79 @@ async def test_rights_belong_to_the_id_and_not_to_whoever_has_the_login_now(it):
     ]:
         assert await it.reader.role(account) == role
         assert await it.reader.is_member(account, "acme/core") == bool(role)
+
+
+async def test_calls_refused_together_share_one_new_token(it):
+    await it.reader.repo()
+    it.github.faults.expire_tokens()
+    await asyncio.gather(*(it.reader.repo() for _ in range(5)))
+    assert it.mints() == 2
+
+
+@pytest.mark.parametrize("ending", ["suspend", "uninstall"])
+async def test_an_installation_that_ends_while_its_token_is_cached_is_gone(it, ending):
+    await it.reader.repo()
+    getattr(it.github, ending)(it.installation)
+    with pytest.raises(Gone, match="suspended"):
+        await it.reader.label_names()
+
+
+@pytest.mark.parametrize("skew", [-1800, 1800])
+async def test_with_a_wrong_clock_the_jwt_the_token_and_the_reset_go_by_githubs(it, skew):
+    it.github.faults.skew_clock(skew)
+    await it.reader.repo()
+    assert it.app.clock() == pytest.approx(time.time() + skew, abs=5)
+    mints = it.mints()
+    it.github.faults.primary_rate_limit(reset_in=120)
+    with pytest.raises(RateLimited) as raised:
+        await it.reader.repo()
+    assert (raised.value.seconds, it.mints()) == (pytest.approx(120, abs=10), mints)
+
+
+async def test_a_token_is_replaced_before_it_expires(it):
+    await it.reader.repo()
+    it.github.faults.skew_clock(55 * 60)
+    await it.reader.repo()
+    await it.reader.repo()
+    assert [call.status for call in it.github.calls if call.path == "/graphql"] == [200] * 3
+    assert it.github.calls[-2].path.endswith("/access_tokens")
+
+
+async def test_the_two_budgets_are_apart_and_the_last_fifth_is_not_for_what_can_wait(it):
+    it.github.spend_budget(it.installation, "graphql", left=2)
+    await it.reader.repo()
+    with can_wait():
+        await it.reader.label_names()
+        with pytest.raises(Deferred):
+            await it.reader.repo()
+    await it.reader.repo()
+    with pytest.raises(RateLimited):
+        await it.reader.repo()
+    await it.reader.label_names()
+    assert [call.status for call in it.github.calls if call.path == "/graphql"] == [200, 200]
+
+
+async def test_reads_and_writes_follow_a_renamed_repository_but_not_to_another_origin(it, tmp_path):
+    it.github.move_repo(it.repo, "acme/renamed")
+    await it.client.post(LABELS, data={"name": "a"})
+    assert await it.reader.label_names() == ("a",)
+    assert [call.status for call in it.github.calls[-4:]] == [307, 201, 301, 200]
+    assert await it.app.installation_of("acme/library") == it.installation.id
+    async with LocalGitHub(tmp_path / "other") as other:
+        it.github.faults.fail("GET", "/labels", 301, headers={"Location": f"{other.api_url}/{LABELS}"})
+        with pytest.raises(GitHubError, match="not sending a token"):
+            await it.reader.label_names()
+        assert other.calls == []
+
+
+async def test_a_guard_stops_writes_and_mutations_but_no_read_and_no_token(it):
+    async def forbid(write):
+        raise PermissionError(write)
+
+    with before_writes(forbid):
+        await it.reader.repo()
+        with pytest.raises(PermissionError, match=f"POST /{LABELS}"):
+            await it.client.post(LABELS, data={"name": "a"})
+        with pytest.raises(PermissionError, match="POST /graphql"):
+            await it.client.query(REACT, subject="IC_x", content="EYES")
+    assert len(it.github.calls) == 2

@@ -156,6 +156,8 @@ async def dispatch(
     if chosen.needs == JWT:
         if not by_jwt:
             raise Refusal(401, "A JSON web token could not be decoded")
+        if "repo" in args and (redirect := _redirect(request, method)):
+            return redirect
     elif by_jwt:
         raise Refusal(401, "Bad credentials")
     elif "repo" in args:
