@@ -31,11 +31,22 @@ class _Leash:
     """
 
     def __init__(self, root: Path) -> None:
-        self._root, self._until = root, float(sys.stdin.buffer.readline() or 0)
+        self._root, self._until, self._half_line = root, -math.inf, b""
         self._decided = threading.Lock()
+        # The buffer may have read past the input. It is emptied here, as a thread must not hold it at exit.
+        self._hear(sys.stdin.buffer.read1(1 << 20))  # type: ignore[union-attr]
+        while self._half_line:
+            self._hear(os.read(0, 1 << 16))
         if time.monotonic() >= self._until:
             self._end()
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def _hear(self, data: bytes) -> None:
+        if not data:
+            self._decided.acquire(blocking=False)
+            self._end()
+        *lines, self._half_line = (self._half_line + data).split(b"\n")
+        self._until = max([self._until, *map(float, lines)])
 
     def _end(self) -> None:
         processes.end_all(None)
@@ -45,10 +56,7 @@ class _Leash:
     def _watch(self) -> None:
         while True:
             if select.select([0], [], [], min(60, max(0, self._until - time.monotonic())))[0]:
-                if not (lines := os.read(0, 1 << 16)):
-                    self._decided.acquire(blocking=False)
-                    self._end()
-                self._until = max(self._until, *map(float, lines.split()))
+                self._hear(os.read(0, 1 << 16))
             elif time.monotonic() >= self._until:
                 if self._decided.acquire(blocking=False):
                     self._end()

@@ -143,7 +143,9 @@ class Keeper:
     async def result(self, run_id: str) -> RunResult | None:
         if recorded := await self.journal.load(RESULT, run_id, RunResult):
             return recorded
-        return await asyncio.to_thread(self.files.run(run_id).load, RESULT, RunResult)
+        if recorded := await asyncio.to_thread(self.files.run(run_id).load, RESULT, RunResult):
+            await self.journal.save(RESULT, run_id, recorded)
+        return recorded
 
     async def seal(self, run_id: str) -> None:
         """The run has ended. Once this returns, a job that needs its artifacts can have them."""

@@ -54,9 +54,9 @@ class _Process:
                 await stdin.drain()
             await count_start()
             while True:
-                self._has_lapsed |= time.monotonic() >= self._allowed_until
-                self._allowed_until = self._lease()
+                before, self._allowed_until = self._allowed_until, self._lease()
                 stdin.write(b"%f\n" % self._allowed_until)
+                self._has_lapsed |= time.monotonic() >= before - _LEASH_SECONDS
                 await stdin.drain()
                 await asyncio.sleep(_LEASH_SECONDS)
 

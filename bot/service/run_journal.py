@@ -89,6 +89,7 @@ def open_runners(service: Service) -> Runners:
         settings.data_dir,
         settings.public_url,
         actions=GitHubActions(service),
+        private=[*settings.secret_files, *filter(None, [settings.config])],
         journal=DatabaseJournal(service.db, JobFiles(settings.data_dir)),
         storage=open_storage(settings.storage_url) if settings.storage_url else None,
     )

@@ -1,7 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 from bot.jobs.dispatch import Runners
 from tests.jobs.project import Project, Running, server
+from tests.jobs.replicas import Replicas
 from tests.support.programs import program
 
 
@@ -22,3 +25,10 @@ def launch(project, tmp_path):
         return Running(runners, project.work(rule, **request))
 
     return start
+
+
+@pytest.fixture
+def replicas(tmp_path):
+    (tmp_path / "replicas").mkdir()
+    with closing((made := Replicas(tmp_path / "replicas")).database):
+        yield made

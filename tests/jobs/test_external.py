@@ -8,9 +8,11 @@ from aiohttp.test_utils import TestServer
 
 from bot.jobs import outside
 from bot.jobs.dispatch import Runners, Unrunnable
-from bot.jobs.work import Patience
+from bot.jobs.reach import check_pools
+from bot.jobs.work import Outage, Patience
 from bot.model.runs import WorkflowRun
 from tests.jobs.project import Running, server
+from tests.support.network import free_port
 from tests.support.waiting import until
 
 QUICK = Patience(outside_poll=0.02)
@@ -37,9 +39,8 @@ async def ci(tmp_path, monkeypatch):
     monkeypatch.setenv("CI_TOKEN", "ci-token")
     async with TestServer(app) as listening:
         endpoint = {"url": str(listening.make_url("/runs")), "token": {"from_env": "CI_TOKEN"}}
-        ci.runners = lambda **keys: Runners(
-            server(endpoints={"ci": endpoint | keys}), tmp_path, None, patience=QUICK
-        )
+        ci.config = lambda **keys: server({"sandbox": False}, endpoints={"ci": endpoint | keys})
+        ci.runners = lambda **keys: Runners(ci.config(**keys), tmp_path, None, patience=QUICK)
         yield ci
 
 
@@ -177,3 +178,38 @@ async def test_a_workflow_that_is_refused_or_never_found_says_why(dispatch, monk
     monkeypatch.setattr(outside, "_SECONDS_TO_APPEAR", 0.05)
     result = await dispatch(FakeActions(answer, findable=False))
     assert result.conclusion == "failure" and reason in result.reason
+
+
+async def test_another_replica_follows_the_run_even_one_that_an_older_version_began(ci, project, replicas):
+    one, other = (replicas.runners(name, ci.config(), patience=QUICK) for name in ("one", "other"))
+    old = Running(ci.runners(), project.work(ENDPOINT))
+    first = Running(one, project.work(ENDPOINT))
+    await until(lambda: len(ci.puts) == 2 and ci.reads > 4)
+    await first.shut_down()
+    await old.shut_down()
+    await replicas.runners("..", ci.config()).take_over()  # The folder of a version that kept no journal.
+
+    async def live():
+        return [first.work.request.id, old.work.request.id]
+
+    await one.reap(live)
+    ci.status = {"state": "success"}
+    assert [(await Running(other, each.work)).conclusion for each in (first, old)] == ["success"] * 2
+    assert (len(ci.puts), ci.deletes) == (2, 0)
+
+
+async def test_a_replica_whose_lease_has_run_out_dispatches_nothing(ci, project, replicas):
+    runners = replicas.runners("one", ci.config())
+    runners.keeper.journal.deadline = lambda: 0
+    with pytest.raises(Outage):
+        await Running(runners, project.work(ENDPOINT))
+    assert not ci.puts
+
+
+async def test_an_endpoint_is_checked_without_starting_anything(ci, monkeypatch):
+    assert (await check_pools(ci.config(), None))["endpoint:ci"] is None
+    monkeypatch.setenv("CI_TOKEN", "stale")
+    assert "refuses the token" in (await check_pools(ci.config(), None))["endpoint:ci"].what
+    closed = ci.config(url=f"http://127.0.0.1:{free_port()}")
+    assert "does not answer" in (await check_pools(closed, None))["endpoint:ci"].what
+    assert not ci.puts

@@ -1,11 +1,16 @@
 """A pod's log as the bot receives it: in pieces, some of them twice."""
 
+import asyncio
+from dataclasses import replace
+
+import pytest
+
 from bot.config.jobs import JobRule
 from bot.jobs.assignment import assign
 from bot.jobs.files import JobFiles
 from bot.jobs.inputs import Job
 from bot.jobs.source import Source
-from bot.jobs.transfer import STATE, Attempt, Transfer
+from bot.jobs.transfer import STATE, Attempt, Busy, Transfer
 from tests.jobs.project import server
 
 
@@ -15,7 +20,7 @@ def transfer_for(project, tmp_path, accelerator):
         project.work(rule), assign(server(), "acme/widgets", rule, True), JobFiles(tmp_path), {"s": "hunter2"}
     )
     job.folder.create(afresh=True)
-    job.folder.save(STATE, attempt := Attempt.new("run", Source("", {}, ""), 0))
+    job.folder.save(STATE, attempt := Attempt.new("run", Source("", {}, "no.pack"), 0))
     return Transfer(job, attempt, linger=0)
 
 
@@ -35,3 +40,25 @@ async def test_the_lines_of_several_vms_are_not_mixed(project, tmp_path):
     await transfer.log(1, 0, b"other\n", False)
     await transfer.log(0, offset, b"two", True)
     assert transfer.job.folder.read_log() == b"[worker 0] one\n[worker 1] other\n[worker 0] two\n"
+
+
+async def test_a_replica_that_reads_a_newer_secret_than_the_pod_has_stores_none_of_its_output(
+    project, tmp_path
+):
+    before = transfer_for(project, tmp_path, "cpu")
+    with pytest.raises(Busy):  # It has called in, though there is no source to give it.
+        await before.input(0)
+    after = Transfer(replace(before.job, secrets={"s": "rotated"}), before.attempt, linger=0)
+    assert await after.log(0, 0, b"key: hunter2\n", False) == 13
+    assert await after.log(0, 13, b"hunter2\n", True) == 21
+    [line] = after.job.folder.read_log().splitlines()
+    assert line.startswith(b"[pullwright] A secret was changed")
+
+
+async def test_a_pod_is_not_told_that_a_replica_took_what_it_dropped(project, tmp_path):
+    transfer = transfer_for(project, tmp_path, "cpu")
+    transfer.attempt.started_at = 1
+    await transfer.close()
+    for sending in (transfer.log(0, 0, b"last words", True), transfer.output(0, lambda _: asyncio.sleep(0))):
+        with pytest.raises(Busy):
+            await sending

@@ -40,14 +40,17 @@ class Bot:
         self._kubeconfig, self._data_dir, self._port, self._web = kubeconfig, data_dir, free_port(), None
         self.url = f"http://127.0.0.1:{self._port}"
 
-    async def serve(self, config, **patience):
-        await self.stop()
+    def reachable(self, config):
         reachable = {"kubeconfig": self._kubeconfig, "bot_url": None}
         pools = {name: pool.model_copy(update=reachable) for name, pool in config.pools.items()}
+        return config.model_copy(update={"pools": pools})
+
+    async def serve(self, config, **patience):
         patience = replace(Patience(poll=0.2), **patience)
-        runners = Runners(
-            config.model_copy(update={"pools": pools}), self._data_dir, self.url, patience=patience
-        )
+        return await self.listen(Runners(self.reachable(config), self._data_dir, self.url, patience=patience))
+
+    async def listen(self, runners):
+        await self.stop()
         app = web.Application()
         app.add_routes(routes(runners))
         self._web = web.AppRunner(app, shutdown_timeout=0.1)

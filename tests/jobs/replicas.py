@@ -1,0 +1,40 @@
+"""Runners as replicas have them: one database and one store, and a data folder each."""
+
+from bot.jobs.dispatch import Runners
+from bot.jobs.files import JobFiles
+from bot.jobs.storage import FolderStorage
+from bot.jobs.work import Outage
+from bot.service.run_journal import DatabaseJournal
+from bot.store.database import Database
+
+
+class FallibleJournal(DatabaseJournal):
+    is_down = False
+
+    async def _run(self, *args):
+        if self.is_down:
+            raise Outage("the database is down")
+        return await super()._run(*args)
+
+
+class Replicas:
+    def __init__(self, folder):
+        self.folder, self.database = folder, Database.open(f"sqlite:///{folder}/db")
+        (folder / "store").mkdir()
+        self.storage = FolderStorage(folder / "store")
+
+    def runners(self, name, config, public_url=None, **keys):
+        journal = FallibleJournal(self.database, JobFiles(self.folder / name))
+        return Runners(config, self.folder / name, public_url, journal=journal, storage=self.storage, **keys)
+
+    def stored(self):
+        return [entry.key for part in ("runs", "scratch", "caches") for entry in self.storage.under(part)]
+
+    def holds(self, text):
+        """Whether any file of the database, the store or a replica has the text."""
+        return any(path.is_file() and text.encode() in path.read_bytes() for path in self.folder.rglob("*"))
+
+
+async def artifacts(runners, work):
+    found = await runners.keeper.artifacts(work.request.id)
+    return found and {name: (await blob.part(0)).decode() for name, blob in found.items()}
