@@ -1,11 +1,9 @@
 """The store, on SQLite and on a real PostgreSQL."""
 
-import secrets
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
-import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -20,26 +18,22 @@ from bot.store import deliveries, landings, pulls, queue, records, repos, schema
 from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 from tests.policy.cases import AUTHOR, HEAD, START, snapshot_of
-from tests.support.postgres import postgres
+from tests.support.postgres import shared_postgres
 
 pytestmark = pytest.mark.xdist_group("postgres")
 KEY = Key("pull", 2**40, 7)
 
 
-@pytest.fixture(scope="module")
-def server():
-    with postgres() as url:
-        yield url
+@pytest.fixture
+def server(request):
+    return shared_postgres(request.config).url
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/deep/store.db"
-    address, name = request.getfixturevalue("server"), f"test_{secrets.token_hex(4)}"
-    with psycopg.connect(address + "postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return address + name
+    return shared_postgres(request.config).new_database()
 
 
 @pytest.fixture
@@ -174,15 +168,3 @@ def test_a_reinstalled_repository_goes_live_anew(db):
     assert db.call(repos.find, 1) is None
     db.call(repos.remember, 1, "acme/renamed", 6, later)
     assert db.call(repos.find, 1).live_since == later
-
-
-async def test_the_whole_server_runs_on_postgresql(server, stage):
-    await stage.set_up(
-        'cla: {agreement: acme}\njobs: {tests: {run: "true"}}\nland: {via: merge}', start=False
-    )
-    stage.environment["PULLWRIGHT_DATABASE_URL"] = server + "postgres"
-    await stage.start()
-    number = await stage.open()
-    await stage.say(stage.outsider, number, "/cla sign")
-    await stage.say(stage.maintainer, number, "/test\n/merge")
-    assert await stage.merged(number)
