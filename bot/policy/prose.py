@@ -14,7 +14,7 @@ from markdown_it.rules_inline import StateInline
 MAX_PARSER_STEPS = 30_000
 
 _ASIDE = ("blockquote", "code", "details", "pre")
-_FOOTNOTE = re.compile(r"^ {0,3}\[\^[^\]\s]+\]:")
+_FOOTNOTE = re.compile(r"^\ufeff? {0,3}\[\^[^\]\s]+\]:")
 
 
 class TooIntricate(Exception):
@@ -59,7 +59,7 @@ class _Reader(HTMLParser):
 
 def _source(lines: Sequence[str]) -> str:
     """The parser knows no footnotes. They take in the lines that follow just as a quote does."""
-    return "\n".join(_FOOTNOTE.sub("> note", line) for line in lines)
+    return "\n".join(_FOOTNOTE.sub("> note", line) for line in lines).removeprefix("\ufeff")
 
 
 def paragraphs(lines: Sequence[str]) -> list[range]:
