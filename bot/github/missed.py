@@ -9,6 +9,8 @@ from yarl import URL
 
 from bot.github.client import Client
 from bot.github.errors import Refused, Unavailable
+from bot.github.limits import can_wait
+from bot.github.replies import Reply
 from bot.github.webhooks import BadPayload, read_delivery
 from bot.model.deliveries import Attempt, Delivery
 
@@ -34,12 +36,18 @@ class _Detail(msgspec.Struct):
     request: _Request
 
 
+async def _read(as_app: Client, path: str) -> Reply:
+    """Minting tokens draws on the same budget, and must never find it spent."""
+    with can_wait():
+        return await as_app.read_once(path)
+
+
 async def attempts(as_app: Client, cursor: str | None) -> tuple[list[Attempt], str | None]:
     """A page, newest first, and the next one's cursor.
 
     `status=failure` is not asked for: it picks the codes 400 to 599, and an outage has the code 0.
     """
-    reply = await as_app.read_once(f"{_PATH}?per_page=100" + (f"&cursor={quote(cursor)}" if cursor else ""))
+    reply = await _read(as_app, f"{_PATH}?per_page=100" + (f"&cursor={quote(cursor)}" if cursor else ""))
     try:
         listed = msgspec.json.decode(reply.body, type=list[_Listed])
     except msgspec.DecodeError as error:
@@ -57,7 +65,7 @@ async def attempts(as_app: Client, cursor: str | None) -> tuple[list[Attempt], s
 async def delivery(as_app: Client, attempt: Attempt, received_at: datetime) -> Delivery | None:
     """What the attempt carried; None if GitHub no longer has it. The API vouches for it, not a signature."""
     try:
-        reply = await as_app.read_once(f"{_PATH}/{attempt.id}")
+        reply = await _read(as_app, f"{_PATH}/{attempt.id}")
         payload = msgspec.json.decode(reply.body, type=_Detail).request.payload
         return read_delivery(attempt.guid, attempt.event, bytes(payload), False, received_at)
     except (Refused, BadPayload):

@@ -78,7 +78,8 @@ def _of_runs(connection: Connection, config: ServerConfig, now: datetime) -> Ite
 def _of_mirrors(connection: Connection, now: datetime) -> Iterator[GaugeMetricFamily]:
     every = mirror_status.every(connection)
     # When an internal commit was made is itself internal, so the way out goes by our own last clean pass.
-    out = (one.outward.ok_at or (one.outward.fault and one.outward.fault.since) for one in every)
+    flows = [one.outward for one in every]
+    out = (flow.ok_at or (flow.fault.since if flow.fault else None) for flow in flows)
     lag: Samples = {("in",): _age(now, (one.inward.behind_since for one in every)), ("out",): _age(now, out)}
     yield _gauge("mirror_lag_seconds", "How far the slowest mirror may be behind.", ["direction"], lag)
     states: Samples = {

@@ -7,6 +7,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from structlog.testing import capture_logs
 
 from bot.demo.github.records import Label
 from bot.github.errors import Refused
@@ -124,8 +125,13 @@ async def test_a_merge_that_finds_itself_done_succeeds_and_an_archived_label_kee
 
 
 async def test_the_bot_follows_a_rename_and_a_transfer_and_leaves_the_old_names_heir_alone(stage):
-    await stage.set_up()
+    await stage.set_up(
+        server={"agreements": {"acme": {"version": "1", "text": "cla.md", "repos": "acme/first"}}}
+    )
     github, number = stage.github, await stage.open()
+    with capture_logs() as logged:
+        await sweep_installations(stage)
+    assert [line["repos"] for line in logged if "renamed?" in line["event"]] == [["acme/first"]]
     github.faults.drop_webhooks()
     github.move_repo(stage.repo, "acme/renamed")
     await stage.push(number, {"core/new.py": lines(60)})

@@ -5,6 +5,7 @@ import aiohttp
 import pytest
 
 from bot.demo.github import LocalGitHub
+from bot.github import missed
 from bot.github.app import App
 from bot.github.client import graphql_url
 from bot.github.errors import Deferred, GitHubError, Gone, RateLimited, Refused, Unavailable
@@ -12,6 +13,7 @@ from bot.github.guards import before_writes
 from bot.github.limits import can_wait
 from bot.github.queries import REACT
 from bot.github.reader import Reader
+from bot.github.workflows import Workflows
 from bot.model.people import Account, Role
 
 LABELS = "repos/acme/library/labels"
@@ -198,3 +200,23 @@ async def test_a_guard_stops_writes_and_mutations_but_no_read_and_no_token(it):
         with pytest.raises(PermissionError, match="POST /graphql"):
             await it.client.query(REACT, subject="IC_x", content="EYES")
     assert len(it.github.calls) == 2
+
+
+async def test_catching_up_leaves_the_app_enough_to_mint_tokens(it):
+    it.github.faults.hourly_limit = 5
+    for _ in range(4):
+        assert await missed.attempts(it.app.as_app, None) == ([], None)
+    with pytest.raises(Deferred):
+        await missed.attempts(it.app.as_app, None)
+    await it.reader.repo()
+
+
+async def test_cancelling_a_workflow_again_after_a_lost_reply_succeeds(it):
+    await it.github.add_repo("acme/ci", {".github/workflows/t.yml": "on: {workflow_dispatch: {}}\n"})
+    workflows = Workflows(it.client, "acme/ci")
+    run = await workflows.dispatch("t.yml", "main", {})
+    it.github.faults.fail("POST", "/cancel", after_effect=True)
+    with pytest.raises(Unavailable):
+        await workflows.cancel(run)
+    await workflows.cancel(run)
+    assert it.github.calls[-2].status == 409
