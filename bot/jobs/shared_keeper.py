@@ -10,7 +10,7 @@ import shutil
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -23,18 +23,12 @@ from bot.jobs.files import RESULT, JobFiles, RunFolder, run_key
 from bot.jobs.journal import SharedJournal, State
 from bot.jobs.keeper import Handed, Keeper
 from bot.jobs.source import Source
-from bot.jobs.storage import Entry, Storage
+from bot.jobs.storage import Storage
 from bot.jobs.work import Outage, Work
 
 log = structlog.get_logger()
 _LISTING_SECONDS = 6 * 3600
 _SCRATCH_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class _StoredLog:
-    key: str
-    size: int
 
 
 def _scratch_key(run_id: str) -> str:
@@ -56,8 +50,8 @@ class SharedKeeper(Keeper):
         return await asyncio.to_thread(lambda: folder.path.exists() and not folder.scratch.exists())
 
     async def _stored_log(self, run_id: str) -> Blob | None:
-        stored = await self.journal.load("log", run_id, _StoredLog)
-        return stored and Blob.stored(self._storage, Entry(stored.key, stored.size, 0, None))
+        key = await self.journal.load("log", run_id, str)
+        return await self._find(key) if key else None
 
     async def _read_live(self, key: str, start: int, end: int) -> bytes:
         if data := await self.journal.read_log(key, start, end):
@@ -159,10 +153,10 @@ class SharedKeeper(Keeper):
             await self._copy(live, folder)
 
     async def _store_log(self, run_id: str, folder: RunFolder) -> None:
-        if size := await asyncio.to_thread(folder.log_size):
+        if await asyncio.to_thread(folder.log_size):
             key = f"runs/{run_key(run_id)}/log-{secrets.token_hex(6)}.txt"
             await in_thread(self._storage.put, key, folder.log)
-            await self.journal.save("log", run_id, _StoredLog(key, size))
+            await self.journal.save("log", run_id, key)
         await self.journal.drop_log(run_key(run_id))
 
     async def _store_live_log(self, run_id: str) -> None:
@@ -203,7 +197,8 @@ class SharedKeeper(Keeper):
         return True
 
     async def _still_listed(self, key: str) -> bool:
-        return bool(await self.journal.load("bundles", key, list[str]) or await self._stored_log(key))
+        load = self.journal.load
+        return bool(await load("bundles", key, list[str]) or await load("log", key, str))
 
     async def _prune_store(self, live: Collection[str], oldest: float) -> None:
         def older(folder: str, than: float) -> list[str]:

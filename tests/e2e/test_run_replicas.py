@@ -8,14 +8,18 @@ from contextlib import closing, suppress
 import aiohttp
 import pytest
 from sqlalchemy import select
+from structlog.testing import capture_logs
 
-from bot.store import runs, tables
+from bot.model.runs import RunRequest
+from bot.service import run_desk
+from bot.service.runs import UNSHARED
+from bot.store import audit, replicas, runs, tables
 from bot.store.database import Database
 from tests.jobs.project import processes_naming
 from tests.jobs.test_external import ci  # noqa: F401
 from tests.support.browser import fetch
-from tests.support.command import COMMAND
-from tests.support.jobs import rules
+from tests.support.command import COMMAND, run
+from tests.support.jobs import Latch, reaches, rules
 from tests.support.network import free_port
 from tests.support.postgres import shared_postgres
 from tests.support.waiting import until
@@ -81,7 +85,7 @@ async def test_nothing_is_doubled_when_the_holder_is_paused_and_the_next_is_kill
     await until(lambda: processes_naming(sleeper) and ci.reads, "both jobs to start")
     second = await serve(other_port)
     with closing(Database.open(url)) as database:
-        [run] = [run for run in await database.run(runs.live) if run.request.job == "here"]
+        [local] = [one for one in await database.run(runs.live) if one.request.job == "here"]
         holder = select(tables.work.c.owner).where(tables.work.c.kind == "runs")
         before, count = await database.run(lambda one: one.scalar(holder)), starts.read_text().count("x")
 
@@ -90,7 +94,7 @@ async def test_nothing_is_doubled_when_the_holder_is_paused_and_the_next_is_kill
         first.send_signal(signal.SIGCONT)
         assert await database.run(lambda one: one.scalar(holder)) != before
         async with aiohttp.ClientSession() as client:
-            page = f"{stage.url}/runs/{run.request.id}"
+            page = f"{stage.url}/runs/{local.request.id}"
 
             async def shows_the_live_log():
                 return (await fetch(client, f"{page}/log")).page == "up\n"
@@ -105,10 +109,51 @@ async def test_nothing_is_doubled_when_the_holder_is_paused_and_the_next_is_kill
 
             await until(ended, "both checks")
             assert (await fetch(client, f"{page}/artifacts/out")).page == "built\n"
-        result = (await database.run(runs.by_id, [run.request.id]))[run.request.id].result
+        result = (await database.run(runs.by_id, [local.request.id]))[local.request.id].result
 
     assert 3 <= starts.read_text().count("x") <= 1 + result.interruptions
     assert not (stage.folder / "side-by-side").exists() and not processes_naming(sleeper)
     assert result.chip_hours > 4 * 4 / 3600
     assert "Its server stopped" in (await stage.checks(number))["here"]["output"]["summary"]
     assert (len(ci.puts), ci.deletes) == (1, 0)
+
+
+async def test_a_drain_waits_for_a_local_job_and_admits_no_other(stage, monkeypatch):
+    latch = Latch(stage)
+    jobs = {"first": {"run": latch.script}, "second": {"run": "true"}}
+    pool = {"runner": "local", "accelerators": ["cpu"], "repos": ["acme/*"], "sandbox": False, "slots": 1}
+    await stage.set_up(rules(jobs), server={"pools": {"here": pool}, "drain_for": "10m"})
+    number = await stage.open(author=stage.colleague, settle=False)
+    await reaches(stage, number, "first", "in_progress")
+    monkeypatch.setattr(stage.service.db, "is_shared", True)
+    with capture_logs() as said:
+        await stage.service.db.run(replicas.beat, "other", "host:1", "1", 60, False)
+        await until(lambda: any(line["event"] == UNSHARED for line in said), "the warning")
+
+    draining = asyncio.create_task(stage.service.replica.drain())
+    await until(lambda: stage.service.replica.draining)
+    latch.open()
+    await asyncio.wait_for(draining, 60)
+    first, second = await stage.runs(number)
+    assert (first.result.conclusion, first.result.interruptions, second.is_admitted) == ("success", 0, False)
+
+    await asyncio.to_thread(run, "runs", "prioritise", second.request.id, env=stage.environment)
+    await stage.service.db.run(run_desk.cancel, (second.request.id,), "Not now", stage.service.now(), "admin")
+    cancelled, prioritised = await stage.service.db.run(audit.page, actions=("cancel", "prioritise"))
+    assert (cancelled.actor, cancelled.detail, cancelled.pull) == ("admin", "second: Not now", number)
+    assert (prioritised.subject, prioritised.actor.startswith("terminal:")) == (second.request.id, True)
+
+
+async def test_a_queued_run_does_not_start_where_jobs_are_not_live(stage):
+    await stage.set_up(rules({}), server={"modes": {"acme/*": "shadow"}})
+    asked = RunRequest(
+        "left-over", "test", "cpu", stage.repo.tip("main"), "main", "", '{"run": "true"}', True
+    )
+    await stage.service.db.run(runs.add, asked, stage.repo.id, None, stage.service.now())
+    stage.service.stir()
+
+    async def wait():
+        return (await stage.service.db.run(runs.live))[0].booking.wait
+
+    assert (await until(wait)).reason == "not_live"
+    assert not stage.writes()

@@ -1,5 +1,6 @@
 """The object store, on a folder and on a real S3 server."""
 
+import json
 import sys
 
 import pytest
@@ -70,6 +71,21 @@ async def test_a_bucket_that_does_not_answer_is_an_outage_and_its_keys_are_not_t
     with pytest.raises(Outage):
         open_storage(url).find("runs/a/log")
     assert "a-key-for-tests" not in (await check_storage(url)).what
+
+
+def test_a_google_bucket_is_opened_with_the_key_that_the_environment_names(monkeypatch):
+    use_test_keys(monkeypatch)
+    closed = f"https://127.0.0.1:{free_port()}"
+    key = {
+        "gcs_base_url": closed,
+        "disable_oauth": True,
+        "client_email": "",
+        "private_key": "",
+        "private_key_id": "",
+    }
+    monkeypatch.setenv("GOOGLE_SERVICE_ACCOUNT_KEY", json.dumps(key))
+    with pytest.raises(Outage, match=f"{closed}/bucket/runs"):
+        open_storage("gs://bucket/runs").find("log")
 
 
 @pytest.mark.parametrize(

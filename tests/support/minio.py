@@ -13,7 +13,9 @@ _KEYS = {"AWS_ACCESS_KEY_ID": "pullwright", "AWS_SECRET_ACCESS_KEY": "a-key-for-
 
 
 def use_test_keys(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_") or name.upper().endswith("_PROXY")]:
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "GOOGLE_")) or name.upper().endswith("_PROXY")
+    ]:
         monkeypatch.delenv(name)
     for name, value in _KEYS.items():
         monkeypatch.setenv(name, value)

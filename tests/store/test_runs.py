@@ -1,0 +1,91 @@
+"""Queries about runs, whose cost must not follow the length of history."""
+
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from bot.model.runs import Run, RunRequest, RunResult
+from bot.store import bookings, run_states, runs, schedule_tables, tables, trials
+from bot.store.database import Database
+
+NOW = datetime(2026, 3, 2, tzinfo=UTC)
+PASSED = RunResult("success")
+
+
+def request(number):
+    return RunRequest(f"run-{number}", "test", "cpu", f"{number:040}", "main", "", "{}", True)
+
+
+RUN = Run(request(0), 1, None, "queued", NOW)
+QUERIES = {
+    "live": runs.live,
+    "on a commit": lambda one: runs.on_branch_commit(one, 1, RUN.request.commit),
+    "unreported on the branch": lambda one: runs.unreported_on_branch(one, 1),
+    "unreported": lambda one: runs.unreported(one, 1, 7),
+    "of a pull request": lambda one: runs.for_pull(one, 1, 7),
+    "newest ended": lambda one: runs.ended(one, [1], 5),
+    "on a tree": lambda one: trials.on_tree(one, RUN, "tree-2"),
+    "on the branch": lambda one: trials.on_branch(one, RUN),
+    "usage": lambda one: bookings.usage(one, NOW - timedelta(days=1)),
+    "attempts": lambda one: run_states.read_all(one, "attempt"),
+    "expiry": lambda one: run_states.expire(one, ["log"], 0, ()),
+}
+
+
+def add_history(connection, numbers):
+    then, ids = NOW - timedelta(days=40), [(n, f"run-{n}") for n in numbers]
+    ended = {
+        "repo_id": 1,
+        "state": "done",
+        "created_at": then,
+        "ended_at": then,
+        "result": PASSED,
+        "reported": True,
+    }
+    rows = [
+        ended | {"id": id, "pull": (n % 2 and n) or None, "request": request(n), "commit": f"{n:040}"}
+        for n, id in ids
+    ]
+    connection.execute(tables.runs.insert(), rows)
+    booked = [{"run_id": id, "repo_id": 1, "chips": 4, "ended_at": then} for _, id in ids]
+    connection.execute(schedule_tables.bookings.insert(), booked)
+    tried = [{"run_id": id, "repo_id": 1, "job": "test", "tree": f"tree-{n}", "setting": ""} for n, id in ids]
+    connection.execute(schedule_tables.trials.insert(), tried)
+    states = [{"name": "log", "key": id, "state": "{}", "saved_at": 1} for _, id in ids]
+    connection.execute(run_states.run_states.insert(), states)
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database.open(f"sqlite:///{tmp_path}/db")) as opened:
+        yield opened
+
+
+def test_no_query_reads_more_as_history_grows(database, monkeypatch):
+    def steps(connection, query):
+        taken, raw = [], connection.connection.driver_connection
+        raw.set_progress_handler(lambda: taken.append(1), 10)
+        query(connection)
+        raw.set_progress_handler(None, 0)
+        return len(taken)
+
+    monkeypatch.setattr(trials, "MOST_SEARCHED_ON_BRANCH", 20)
+    database.call(runs.add, RUN.request, 1, None, NOW)
+    database.call(add_history, range(1, 100))
+    before = {name: database.call(steps, query) for name, query in QUERIES.items()}
+    database.call(add_history, range(100, 1000))
+    assert [
+        name for name, query in QUERIES.items() if database.call(steps, query) > 1.5 * before[name] + 5
+    ] == []
+    assert (
+        database.call(QUERIES["on a commit"]) == database.call(QUERIES["unreported on the branch"]) == (RUN,)
+    )
+
+
+def test_a_live_log_is_read_from_any_offset_and_takes_no_piece_twice(database):
+    for at, piece in ((0, b"one "), (4, b"two "), (4, b"again "), (8, b"three")):
+        database.call(run_states.append_log, "run", at, piece)
+    whole = b"one two three"
+    for start, end in ((0, 13), (2, 6), (4, 8), (12, 99), (13, 20)):
+        assert database.call(run_states.read_log, "run", start, end) == whole[start:end]
