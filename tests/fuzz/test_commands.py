@@ -25,7 +25,8 @@ class Prose(HTMLParser):
     def __init__(self, markdown):
         super().__init__()
         self.text, self._open = "", []
-        self.feed(cmarkgfm.github_flavored_markdown_to_html(markdown, Options.CMARK_OPT_UNSAFE))
+        options = Options.CMARK_OPT_UNSAFE | Options.CMARK_OPT_FOOTNOTES
+        self.feed(cmarkgfm.github_flavored_markdown_to_html(markdown, options))
 
     def handle_starttag(self, tag, _attributes):
         self._open += [tag] if tag in ASIDE else []
