@@ -140,6 +140,9 @@ def take_forgotten(ledger: Ledger, act: Event, judge: Callable[[Ledger, Event], 
     """Judge the act on the side, and keep only the holds, and what it withdrew or stopped."""
     trial, records = ledger.draft(), ledger.snapshot.records
     trial.snapshot = replace(ledger.snapshot, records=replace(records, live_since=act.at))
+    if records.restore and act.at >= records.restore.taken_at:
+        # When a feature went live may be forgotten too, and a later time be stored in its place.
+        trial.snapshot = replace(trial.snapshot, went_live={})
     # It may have been obeyed before it was edited.
     judge(trial, replace(act, edited=False))
     outcome = trial.rulings[act.id].outcome

@@ -36,12 +36,12 @@ def check(conclusion, number=7, **how):
     return replace(ReportedCheck("test", "completed", conclusion, "", True, 1, f"{number}:text"), **how)
 
 
-def plan(*timeline, checks=(), rules=RULES, restore=RESTORE, **records):
+def plan(*timeline, checks=(), rules=RULES, restore=RESTORE, went_live=None, **records):
     roles = {MAINTAINER: Role.ADMIN, AUTHOR: Role.READ}
     answers = {Question("role", account=account).key: int(role) for account, role in roles.items()}
     snapshot = snapshot_of(timeline=timeline, checks=checks, answers=answers)
     recalled = replace(snapshot.records, restore=restore, **records)
-    return decide(replace(snapshot, records=recalled), rules_of(rules))
+    return decide(replace(snapshot, records=recalled, went_live=went_live or {}), rules_of(rules))
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_an_edited_comment_lifts_no_hold():
 
 
 def test_a_hold_stands_in_a_repository_that_the_backup_never_knew():
-    assert plan(comment("/hold"), live_since=LATER).entries.holds
+    assert plan(comment("/hold"), live_since=LATER, went_live={"review": LATER}).entries.holds
     assert not plan(comment("/hold", START), live_since=LATER).entries.holds
 
 
