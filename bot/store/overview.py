@@ -68,5 +68,7 @@ def spent(connection: Connection, repo_ids: Collection[int], start: datetime, da
     for day in range(days):
         within = (own.ended_at >= start + timedelta(day), own.ended_at < start + timedelta(day + 1))
         rows = connection.execute(sums.where(*within).group_by(own.pool, own.repo_id))
-        found += [Spent(day, pool or "", id, hours) for pool, id, hours in rows if hours and id in repo_ids]
+        found += [
+            Spent(day, pool or "", id, float(hours)) for pool, id, hours in rows if hours and id in repo_ids
+        ]
     return found

@@ -43,7 +43,7 @@ _SECTIONS = [("Repositories", "/"), ("Queue", "/queue"), ("Pools", "/pools"), ("
 
 def render_alone(template: str, status: int = 200, /, **values: Any) -> web.Response:
     """A page with no navigation and no visitor, unless `values` has them. It needs no service."""
-    alone = {"root": "", "visitor": None, "csrf": "", "sign_in_url": None, "sections": []}
+    alone: dict[str, Any] = {"root": "", "visitor": None, "csrf": "", "sign_in_url": None, "sections": []}
     body = _TEMPLATES.get_template(template).render(alone | values).encode(errors="replace")
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
 

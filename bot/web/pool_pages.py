@@ -10,14 +10,16 @@ from sqlalchemy import Connection
 
 from bot.config.pools import Pool
 from bot.jobs.dispatch import Runners
-from bot.jobs.scheduler import Capacity
+from bot.jobs.tickets import Capacity
 from bot.model.controls import Pause, Pauses
 from bot.model.runs import Run
+from bot.model.scheduling import Wait
 from bot.service.audience import Audience
 from bot.service.context import Service
 from bot.store import overview, pauses, runs
 from bot.store.overview import Spent
 from bot.text import scheduling
+from bot.text.phrases import sentence
 from bot.web.filters import figure
 from bot.web.pages import Pages
 
@@ -43,6 +45,11 @@ def _by_day(spent: Sequence[Spent], name_of: Callable[[Spent], str]) -> dict[str
     ranked = sorted(series.items(), key=lambda item: (-sum(item[1]), item[0]))
     rest = [values for _, values in ranked[SERIES:]]
     return dict(ranked[:SERIES]) | ({"all others": [*map(sum, zip(*rest, strict=True))]} if rest else {})
+
+
+def _without_position(wait: Wait) -> str:
+    """The gaps between positions would count the private runs in the line."""
+    return f"{sentence(scheduling.REASONS[wait.reason])}." if wait.position else scheduling.exactly(wait)
 
 
 def _place(run: Run) -> tuple[bool, float, datetime]:
@@ -91,7 +98,7 @@ def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
             waiting=[(name, count, f"{count:,} waiting") for name, count in waiting.most_common(SHOWN_REPOS)],
             live=sorted(live, key=_place)[:SHOWN_RUNS],
             live_count=len(live),
-            why=scheduling.exactly,
+            why=scheduling.exactly if view.admin else _without_position,
             days=[f"{day:%b} {day.day}" for day in (start + timedelta(index) for index in range(DAYS))],
             series=_by_day(spent, lambda one: one.pool if view.admin else view.repos[one.repo_id].name),
             by_repo=[(name, hours, f"{figure(hours)} chip-hours") for name, hours in largest],

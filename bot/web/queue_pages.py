@@ -80,14 +80,15 @@ def _pull(connection: Connection, access: Access, number: int) -> dict[str, Any]
     found = progress.find(connection, *key)
     if found is None or (found[0].shadow and not access.member):
         return None
+    line, reasons = found
     grants, ran = overview.grants_of(connection, *key), runs.for_pull(connection, *key)
     records = (grants[::-1], overview.holds_of(connection, *key), ran, landings.for_pull(connection, *key))
     return repo_heading(connection, access) | {
-        "line": found[0],
-        "reasons": found[1],
+        "line": line,
+        "reasons": reasons,
         "grants": grants,
         "runs": [(run, *timeline.run_state(run), describe(run)[0]) for run in ran[::-1][:SHOWN_RUNS]],
-        "entries": timeline.timeline(*found, *records)[:SHOWN_ENTRIES],
+        "entries": timeline.timeline(line, reasons, *records)[:SHOWN_ENTRIES],
     }
 
 

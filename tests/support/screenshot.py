@@ -13,7 +13,7 @@ PICTURE = Path(__file__).parents[2] / "docs" / "dashboard.png"
 async def take(folder):
     async with (
         set_scene(folder, crowded=True) as scene,
-        chromium(viewport={"width": 1200, "height": 860}) as page,
+        chromium(viewport={"width": 1200, "height": 817}) as page,
     ):
         await page.goto(f"{scene.server_url}/signin/start?next=/queue")
         await page.get_by_role("button", name="operator").click()

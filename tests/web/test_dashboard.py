@@ -113,9 +113,10 @@ async def test_totals_and_charts_count_only_what_the_visitor_may_see(scene):
         assert "Open 5 " in text_of((await admin("/")).page)
         assert "Open 0 " in text_of((await anyone("/queue?author=canary-author")).page)
         public, whole = (await anyone("/pools")).page, (await admin("/pools")).page
-    assert "14 days 246 " in text_of(public)
-    assert "14 days 324 " in text_of(whole)
-    assert ("77.7" in public, "77.7" in whole) == (False, True)
+    assert "14 days 236 " in text_of(public)
+    assert "14 days 314 " in text_of(whole)
+    for words in ("77.7", "Position"):
+        assert (words in public, words in whole) == (False, True)
 
 
 async def test_odd_addresses_get_a_page_and_no_error(scene):
