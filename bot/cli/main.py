@@ -1,6 +1,9 @@
 """The `pullwright` command. A subcommand's module loads only when it runs, so `--help` is quick."""
 
+import gc
 import importlib
+import sys
+from types import ModuleType
 
 import click
 
@@ -27,6 +30,18 @@ COMMANDS = {
 }
 
 
+def _load(name: str) -> ModuleType:
+    """What an import makes lives to the end, and searching it for garbage is a fifth of a short command."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -34,7 +49,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"bot.cli.{COMMANDS[cmd_name][0]}").command
+        command: click.Command = _load(f"bot.cli.{COMMANDS[cmd_name][0]}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
