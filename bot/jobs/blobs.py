@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -33,7 +33,7 @@ class Blob:
 
     @classmethod
     def stored(cls, storage: Storage, entry: Entry) -> "Blob":
-        return cls(entry.size, partial(in_thread, storage.read, entry))
+        return cls(entry.size, lambda start, end: in_thread(storage.read, entry, start, end))
 
     @classmethod
     def on_disk(cls, path: Path) -> "Blob | None":
@@ -43,8 +43,7 @@ class Blob:
         except FileNotFoundError:
             return None
         entry = Entry(path.name, status.st_size, status.st_mtime, str(status.st_ino))
-        read = partial(in_thread, FolderStorage(path.parent).read, entry)
-        return cls(entry.size, read, bool(status.st_mode & 0o100))
+        return replace(cls.stored(FolderStorage(path.parent), entry), executable=bool(status.st_mode & 0o100))
 
     async def chunks(self, start: int = 0, end: int | None = None) -> AsyncIterator[bytes]:
         """Raises Outage rather than giving less than is asked for."""

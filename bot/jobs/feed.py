@@ -12,7 +12,7 @@ from bot.jobs.work import Unrunnable
 
 
 async def needed_files(job: Job, keeper: Keeper) -> dict[str, Blob]:
-    files = {}
+    files: dict[str, Blob] = {}
     for check, run_id in job.work.request.needs:
         if (artifacts := await keeper.artifacts(run_id)) is None:
             raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")

@@ -80,7 +80,7 @@ class SharedKeeper(Keeper):
 
     async def _find(self, key: str) -> Blob | None:
         entry = await in_thread(self._storage.find, key)
-        return entry and Blob.stored(self._storage, entry)
+        return Blob.stored(self._storage, entry) if entry else None
 
     def _cache_key(self, archive: Path) -> str:
         return archive.relative_to(self.files.root).as_posix()

@@ -60,8 +60,9 @@ def _precedence(run: Run) -> tuple[bool, bool]:
 
 def _live(connection: Connection) -> tuple[list[Run], set[str]]:
     """Also the ids of those that a restored backup holds as live, and that may have ended since."""
-    found = sorted(runs.live(connection), key=_precedence)
-    return found, restores.doubted(connection) if found else set()
+    # In this order: a doubted run that is ended between the two reads must not pass for live and undoubted.
+    doubted = restores.doubted(connection)
+    return sorted(runs.live(connection), key=_precedence), doubted
 
 
 class RunLoop:

@@ -159,9 +159,10 @@ class Cluster:
         for (group, resource), verbs in _RIGHTS.items():
             for verb in verbs:
                 asked = {"namespace": self._client.namespace, "group": group, "resource": resource}
-                review = {"spec": {"resourceAttributes": asked | {"verb": verb}}}
+                spec = {"resourceAttributes": asked | {"verb": verb}}
+                review: Any = SelfSubjectAccessReview.from_dict({"spec": spec})
                 with _asking():
-                    answer = await self._client.create(SelfSubjectAccessReview.from_dict(review))
+                    answer = await self._client.create(review)
                 lacking += [] if answer.to_dict()["status"]["allowed"] else [f"{verb} {resource}"]
         return lacking
 

@@ -214,6 +214,6 @@ class KubernetesRunner:
                 "failure", "The job was preempted too often to finish.", infrastructure=True
             )
             result = await self._conclude(job, attempt, replace(result, preemptions=preemptions))
-            for name in filter(None, (attempt.name, not attempt.created and attempt.replaces)):
+            for name in filter(None, (attempt.name, None if attempt.created else attempt.replaces)):
                 await _remove(cluster, name)
         return result
