@@ -65,7 +65,10 @@ def _refusal(error: MirrorError) -> _Report:
 
 @click.group()
 def command() -> None:
-    """Sync a public repository and a folder of an internal one, as a mirror FILE describes."""
+    """Sync a public repository and a folder of an internal one, as a mirror FILE describes.
+
+    These commands use no database, so neither `pullwright pause` nor shadow mode stops them.
+    """
 
 
 def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:

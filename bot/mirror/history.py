@@ -8,7 +8,7 @@ from bot.mirror.inward import last_followed
 from bot.mirror.link import Link
 from bot.mirror.position import drifted_commits, locate
 from bot.mirror.records import FOLLOW, PULL, REVERTS
-from bot.model.mirror import Lag, Landed, Revert, Synced
+from bot.model.mirror import Exported, Lag, Landed, Revert, Synced
 
 MAX_LISTED = 1000
 
@@ -23,7 +23,7 @@ def reverts(link: Link, limit: int) -> tuple[Revert, ...]:
     return tuple(Revert(note.number, note.commit, commit.id) for commit, note in found)
 
 
-def exports(link: Link, since: str) -> tuple[Synced, ...]:
+def _exports(link: Link, since: str) -> tuple[Synced, ...]:
     public = link.public
     if not since or not public.objects.find_commit(since):
         return ()
@@ -32,6 +32,12 @@ def exports(link: Link, since: str) -> tuple[Synced, ...]:
     )
     sealed = ((commit, link.sealed(commit)) for commit in new)
     return tuple(Synced(commit.id, seal[1].id, commit.subject) for commit, seal in sealed if seal)
+
+
+def recent(link: Link, since: str, limit: int) -> tuple[str, Exported]:
+    if (tip := link.public.tip.id) == since:
+        return tip, Exported()
+    return tip, Exported(_exports(link, since), landings(link, limit), reverts(link, limit))
 
 
 def follows(link: Link, when: datetime) -> tuple[Synced, ...]:

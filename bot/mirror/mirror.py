@@ -48,16 +48,11 @@ def default_cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pullwright" / "mirrors"
 
 
-def _as_last_fetched(link: Link) -> Link:
-    link.public.recall()
-    link.internal.recall()
-    return link
-
-
 class Mirror:
     """One pair of branches. Calls block, and raise MirrorError when they refuse or fail.
 
     The cache only saves time: it can be deleted between calls, and shared between processes.
+    `fetch=False` carries on from what a call that has just succeeded left there.
     """
 
     def __init__(
@@ -68,6 +63,7 @@ class Mirror:
         branch: str | None = None,
         *,
         dry_run: bool = False,
+        fetch: bool = True,
         guard: Guard = lambda _side: None,
     ) -> None:
         self.config = config
@@ -81,6 +77,7 @@ class Mirror:
         urls = os.fsencode(f"{config.public.url}\n{config.internal.url}")
         self._cache = cache_dir.absolute() / hashlib.sha256(urls).hexdigest()[:16]
         self._public_token, self._dry_run, self._guard = public_token, dry_run, guard
+        self._fetch = fetch
 
     def import_pull(self, pull: PullChange) -> Imported:
         """Bring exactly `pull.commit` in. One that changes only public-only files is merged at once."""
@@ -138,21 +135,17 @@ class Mirror:
         """The pull requests that were reverted last, newest first."""
         return self._run(lambda link: history.reverts(link, limit))
 
-    def recent(self, since: str, limit: int = 100) -> Exported:
-        """Both of those, with the exports that came after the public commit `since`, oldest first."""
-        return self._run(
-            lambda link: Exported(
-                history.exports(link, since), history.landings(link, limit), history.reverts(link, limit)
-            )
-        )
+    def recent(self, since: str, limit: int = 100) -> tuple[str, Exported]:
+        """The public tip and, unless that is `since`, both of those with the exports after `since`."""
+        return self._run(lambda link: history.recent(link, since, limit))
 
     def followed_since(self, when: datetime) -> tuple[Synced, ...]:
-        """What `follow` has brought in, oldest first. It fetches nothing, so call it after `follow`."""
-        return self._run(lambda link: history.follows(_as_last_fetched(link), when), refresh=False)
+        """What `follow` has brought in, oldest first."""
+        return self._run(lambda link: history.follows(link, when))
 
     def lag(self) -> tuple[Lag, Lag]:
-        """What waits to go out, and to come in. It fetches nothing, so call it after a sync."""
-        return self._run(lambda link: history.lag(_as_last_fetched(link)), refresh=False)
+        """What waits to go out, and to come in."""
+        return self._run(history.lag)
 
     def resolve(self, ref: str) -> str | None:
         """The commit that a ref of the public repository names now."""
@@ -201,9 +194,12 @@ class Mirror:
         try:
             with ExitStack() as stack:
                 link = self._open(stack)
-                for _ in range(ATTEMPTS):
-                    if refresh:
+                for attempt in range(ATTEMPTS):
+                    if refresh and (self._fetch or drafts or attempt):
                         self._refresh(link, drafts)
+                    elif refresh:
+                        link.public.recall()
+                        link.internal.recall()
                     try:
                         return action(link)
                     except LostRace:

@@ -67,11 +67,11 @@ async def read(mirrored: Mirrored, branch: str, exported: Exported) -> None:
     service, known = mirrored.visit.service, mirrored.visit.known
     await service.db.run(_enter, mirrored, branch, exported)
     service.stir()
-    read_up_to = await service.db.run(mirrors.read_up_to, known, branch)
-    tip = await mirrored.run(branch, lambda mirror: mirror.resolve(f"refs/heads/{branch}"))
-    if read_up_to is None or tip is None or tip == read_up_to:
+    if (read_up_to := await service.db.run(mirrors.read_up_to, known, branch)) is None:
         return
-    recent = await mirrored.run(branch, lambda mirror: mirror.recent(read_up_to))
+    tip, recent = await mirrored.run(branch, lambda mirror: mirror.recent(read_up_to))
+    if tip == read_up_to:
+        return
     await service.db.run(_enter, mirrored, branch, recent)
     for revert in dict.fromkeys([*exported.reverts, *reversed(recent.reverts)]):
         await _tell_of_revert(mirrored, revert)

@@ -32,6 +32,12 @@ class Outcome:
     reason: str = ""
     act: str = ""
     """`merge` or `import`, if the bot has done that."""
+    doubtful: bool = False
+    """The bot had set out to, and found it done: its answer was lost, or somebody else was quicker."""
+
+
+def _found(state: LandingState, act: str, wanted: Landing) -> Outcome:
+    return Outcome(state, act=act, doubtful=True) if wanted.state == "started" else Outcome(state)
 
 
 async def _merge(visit: Visit, seen: Look, method: str, commit: str) -> Outcome:
@@ -54,7 +60,7 @@ async def _decide_again(visit: Visit, number: int, wanted: Landing) -> Look | Ou
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
-        return Outcome("landed", act="merge" if wanted.state == "started" else "")
+        return _found("landed", "merge", wanted)
     if same_change and seen.unread and not seen.plan.ready:
         raise Unavailable("; ".join(seen.unread))
     await visit.service.db.run(records.revoke, visit.known.id, number, entries.revoked, visit.service.now())
@@ -73,7 +79,7 @@ async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: La
     state = await syncs.state_of(mirrored, number, wanted) if mirrored and exported else None
     # For one in review, the hook may be still to run.
     if state and state != "in_review":
-        return Outcome(state, act="import" if wanted.state == "started" else "")
+        return _found(state, "import", wanted)
     if not isinstance(seen := await _decide_again(visit, number, wanted), Look):
         return seen
     via = seen.book.rules.land.via
@@ -88,11 +94,12 @@ async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: La
     return await _merge(visit, seen, "merge" if via == "mirror" else via, wanted.commit)
 
 
-def _report(connection: Connection, repo_id: int, number: int, landing: Landing, act: str) -> None:
+def _report(connection: Connection, repo_id: int, number: int, landing: Landing, outcome: Outcome) -> None:
     landings.report(connection, repo_id, number, landing)
-    if act:
-        detail = "to internal review" if landing.state == "in_review" else ""
-        entry = AuditEntry(landing.at, act, "", repo_id, number, landing.commit, landing.base, detail)
+    if outcome.act:
+        detail = "found done after an attempt, perhaps by someone else" if outcome.doubtful else ""
+        detail = "to internal review" if landing.state == "in_review" else detail
+        entry = AuditEntry(landing.at, outcome.act, "", repo_id, number, landing.commit, landing.base, detail)
         audit.add(connection, entry)
 
 
@@ -104,7 +111,7 @@ async def _record(visit: Visit, number: int, wanted: Landing, step: Step, outcom
         outcome = outcome or Outcome("failed", step.reason)
         log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
         now = replace(wanted, state=outcome.state, reason=outcome.reason, at=service.now())
-        await service.db.run(_report, visit.known.id, number, now, outcome.act)
+        await service.db.run(_report, visit.known.id, number, now, outcome)
     service.stir()
 
 
@@ -122,7 +129,7 @@ async def _land_all(
         await _record(visit, number, wanted, step, outcome)
         if outcome and outcome.act == "import":
             imports[wanted.base].carried = imports[wanted.base].tried = True
-        elif step.kind and not step.refused:
+        elif step.reason and not step.refused:
             imports[wanted.base].step = step
     if finding.reason:
         for number, waiting in await service.db.run(landings.in_state, repo_id, ["imported"]):
@@ -130,16 +137,15 @@ async def _land_all(
     return imports
 
 
-async def _find(visit: Visit, troubles: Troubles) -> tuple[Mirrored | None, Step]:
+async def _find(visit: Visit, watched: bool, troubles: Troubles) -> tuple[Mirrored | None, Step]:
     service, repo_id, mirrored = visit.service, visit.known.id, None
     with troubles.step("finding the mirror", repo=visit.known.name) as finding:
         mirrored = await find_mirror(visit)
-    if finding.reason:
+    if finding.reason and watched:
         await service.db.run(mirror_health.note_unusable, repo_id, finding, service.now())
     else:
-        await service.db.run(
-            mirror_status.keep_only, repo_id, mirrored.config.public_branches if mirrored else ()
-        )
+        branches = mirrored.config.public_branches if mirrored and watched else ()
+        await service.db.run(mirror_status.keep_only, repo_id, branches)
     return mirrored, finding
 
 
@@ -147,11 +153,12 @@ async def land(service: Service, key: Key) -> float | None:
     if (known := await service.db.run(repos.find, key.repo_id)) is None:
         return None
     standing = await standing_of(service, known)
-    if standing.mode("mirror") == "off" and not standing.is_live("landing"):
+    watched = standing.mode("mirror") != "off"
+    if not watched and not standing.is_live("landing"):
         await service.db.run(mirror_status.keep_only, known.id, ())
         return None
     visit, troubles = await service.visit(known), Troubles()
-    mirrored, finding = await _find(visit, troubles)
+    mirrored, finding = await _find(visit, watched, troubles)
     imports, again_in = dict[str, Crossing](), None
     # Without its mirror, a merge would be drift and an import would never come out.
     if standing.is_live("landing") and (standing.is_live("mirror") or not (mirrored or finding.reason)):

@@ -32,7 +32,7 @@ def _fault(step: Step, before: Fault | None, now: datetime) -> Fault | None:
         # A step that a pause stopped has shown nothing to be mended.
         return before if step.reason else None
     # One trouble often turns into another, and only drift and a leak are news by themselves.
-    goes_on = before is not None and (before.kind == step.kind or step.kind not in ("drift", "leak"))
+    goes_on = before and (before.kind == step.kind or not {before.kind, step.kind} & {"drift", "leak"})
     since = before.since if before and goes_on else now
     return Fault(step.kind, audit.storable(step.reason), audit.storable(step.detail), since)
 
@@ -68,7 +68,7 @@ async def record(
     if main.step.reason or not main.tried:
         lags = (None, None)
         with suppress(MirrorError):
-            lags = await mirrored.run(branch, Mirror.lag)
+            lags = await mirrored.as_fetched.run(branch, Mirror.lag)
 
     def store(connection: Connection) -> None:
         now, (out_lag, in_lag) = service.now(), lags

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -17,6 +17,7 @@ from bot.model.problems import InvalidFile
 from bot.model.pulls import Repo
 from bot.service import leases
 from bot.service.context import Visit
+from bot.service.modes import only_if_live
 from bot.service.paused_work import stop_if_paused
 from bot.service.workers import TryAgain
 from bot.store import mirrors
@@ -47,6 +48,12 @@ class Mirrored:
     visit: Visit
     repo: Repo
     config: MirrorConfig
+    fetch: bool = True
+
+    @property
+    def as_fetched(self) -> "Mirrored":
+        """For the steps after one that fetched both sides: a pass then asks each host once."""
+        return replace(self, fetch=False)
 
     @property
     def desk(self) -> PullDesk:
@@ -58,8 +65,10 @@ class Mirrored:
 
     async def _may_write(self, side: SideName) -> None:
         """A push passes the same guards as a write to the API: the pauses' and the modes'."""
-        await stop_if_paused(self.visit.service, self.repo.id, "export" if side == "public" else "import")
-        await guards.ask(f"a push to the {side} repository")
+        service = self.visit.service
+        await stop_if_paused(service, self.repo.id, "export" if side == "public" else "import")
+        with only_if_live(service, self.repo.id, "mirror"):
+            await guards.ask(f"a push to the {side} repository")
 
     async def run(self, branch: str, action: Callable[[Mirror], Result], *, dry_run: bool = False) -> Result:
         """The App's token opens the whole installation, so it goes to this repository's address alone."""
@@ -77,10 +86,9 @@ class Mirrored:
             leases.ensure_held()
 
         cache = service.settings.data_dir / "mirrors"
+        mirror = Mirror(self.config, cache, token, branch, dry_run=dry_run, fetch=self.fetch, guard=guard)
         try:
-            return await asyncio.to_thread(
-                action, Mirror(self.config, cache, token, branch, dry_run=dry_run, guard=guard)
-            )
+            return await asyncio.to_thread(action, mirror)
         finally:
             given_up.set()
 

@@ -20,6 +20,7 @@ log = structlog.get_logger()
 SENT = Counter("pullwright_notifications", "Attempts to send a notification.", ["outcome"])
 LOOK_EVERY_SECONDS = 15.0
 LONGEST_WAIT_SECONDS = 600
+IDLE_SECONDS = 60.0
 
 
 async def _deliver(service: Service, name: str, destination: Destination) -> float:
@@ -46,11 +47,12 @@ async def _deliver(service: Service, name: str, destination: Destination) -> flo
     return LOOK_EVERY_SECONDS
 
 
-async def notify(service: Service, _key: Key) -> float | None:
+async def notify(service: Service, _key: Key) -> float:
     """A destination that is down is waited for in its own row, so this work is never parked for it."""
     await service.db.run(pauses.set_pool_names, list(service.config.pools))
     if not (destinations := service.config.notifications):
-        return None
+        # The row stays for a replica with a newer server file, which would get no other.
+        return IDLE_SECONDS
     await service.db.run(alarms.look, destinations, service.now())
     waits = await asyncio.gather(
         *(_deliver(service, name, one) for name, one in destinations.items()), return_exceptions=True

@@ -2,18 +2,20 @@
 
 from contextlib import AbstractContextManager
 
+from bot.config.rules import Rules
 from bot.github.guards import before_writes
 from bot.github.writer import Writer
 from bot.model.controls import Part, Pause
 from bot.model.writes import PutComment
 from bot.service.context import Service
 from bot.service.modes import standing_of
+from bot.service.rulebook import rules_in_force
 from bot.service.workers import Handler
 from bot.store import landings, pauses, repos
 from bot.store.queue import Key
 from bot.text import pauses as text
 from bot.text.escape import fit
-from bot.text.status import STATUS_MARK
+from bot.text.status import STATUS_MARK, status_comment
 
 # Resuming makes the work due at once. This is only for a pause that was removed in another way.
 PUT_OFF_SECONDS = 3600.0
@@ -35,6 +37,11 @@ def unless_paused(service: Service, repo_id: int, *parts: Part) -> AbstractConte
     return before_writes(lambda _write: stop_if_paused(service, repo_id, *parts))
 
 
+def _sets_gates(rules: Rules) -> bool:
+    review = rules.review.approvals or rules.review.code_owners
+    return bool(review or rules.wants_landing or rules.land.checks or rules.jobs or rules.cla.agreement)
+
+
 async def _show_notice(service: Service, key: Key, pause: Pause) -> None:
     """The one write that a paused repository gets. The first pass after the pause takes it away."""
     known = await service.db.run(repos.find, key.repo_id)
@@ -42,12 +49,22 @@ async def _show_notice(service: Service, key: Key, pause: Pause) -> None:
         return
     visit = await service.visit(known)
     repo, pull = await visit.reader.pull(key.pull)
-    if repo.id != known.id or repo.archived or pull.state != "open":
+    if repo.id != known.id or repo.archived:
         return
     ours = (e for e in pull.timeline if e.kind == "comment" and e.actor and e.actor.login == visit.bot_login)
     status = next((event for event in ours if event.text.startswith(STATUS_MARK)), None)
-    body = fit(text.with_notice(status.text if status else "", STATUS_MARK, pause))
-    if status is None or status.text.split() != body.split():
+    # Where only labels wait, nobody is kept waiting, and the comment would stay for ever.
+    if not status and not (pull.state == "open" and _sets_gates((await rules_in_force(visit, repo)).rules)):
+        return
+    shown = status.text if status else ""
+    if pull.state == "open":
+        body = fit(text.with_notice(shown, STATUS_MARK, pause))
+    elif text.without_notice(shown, STATUS_MARK):
+        return
+    else:
+        # It came and went during the pause, so no pass will ever look at it.
+        body = status_comment(pull, (), ())
+    if shown.split() != body.split():
         await Writer(visit.client, repo, pull).write(PutComment(body, status.comment_id if status else None))
 
 

@@ -20,7 +20,7 @@ from bot.text import mirror as text
 from bot.text.pauses import plain
 
 log = structlog.get_logger()
-# Each costs a fetch of both sides. A review that lands is noticed at once anyway, from the export.
+# Each costs several runs of git. A review that lands is noticed at once anyway, from the export.
 REVIEWS_CHECKED_A_PASS = 10
 SOON = 5.0
 _STATES: dict[Stage, LandingState] = {
@@ -107,6 +107,8 @@ async def _export(mirrored: Mirrored, branch: str, imports: Crossing, troubles: 
         outward, exported = await _rehearse(mirrored, branch, troubles), Exported()
     else:
         outward, exported = await _push_exports(mirrored, branch, troubles)
+    if not outward.step.reason:
+        mirrored = mirrored.as_fetched
     with troubles.step("reading the public branch", branch=branch):
         await arrivals.read(mirrored, branch, exported)
     await _check_waiting(mirrored, branch, plain(pause) if pause else outward.step.reason, troubles)
@@ -136,7 +138,7 @@ async def _follow(mirrored: Mirrored, branch: str, troubles: Troubles) -> Crossi
     unrecorded: tuple[Synced, ...] = ()
     # A pass that died after its push left no status either.
     with suppress(MirrorError):
-        unrecorded = await mirrored.run(branch, lambda mirror: mirror.followed_since(before.checked_at))
+        unrecorded = await mirrored.as_fetched.run(branch, lambda one: one.followed_since(before.checked_at))
     await service.db.run(arrivals.enter_syncs, mirrored, "import", branch, [*unrecorded, *made])
     return Crossing(step, bool(made), tried=True)
 

@@ -29,11 +29,14 @@ def is_pause(reason: str) -> bool:
     return reason.startswith(tuple(f"{subject} {_PAUSED}: " for subject in _SUBJECTS.values()))
 
 
+def without_notice(status: str, mark: str) -> str:
+    return status.removeprefix(mark).rpartition(_NOTICE_MARK)[2].strip()
+
+
 def with_notice(status: str, mark: str, pause: Pause) -> str:
     """A status comment that opens with the pause, in place of any earlier one."""
-    rest = status.removeprefix(mark).rpartition(_NOTICE_MARK)[2].strip()
     notice = (
         f"> ⏸️ **{markdown(pause)}**\n> Nothing here is updated until it resumes. "
         "Pushes, reviews and commands are taken up then."
     )
-    return f"{mark}\n{notice}\n\n{_NOTICE_MARK}\n\n{rest}".strip()
+    return f"{mark}\n{notice}\n\n{_NOTICE_MARK}\n\n{without_notice(status, mark)}".strip()

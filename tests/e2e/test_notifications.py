@@ -1,20 +1,31 @@
 """Notifications through the real server, to a chat of the test's own and to issues."""
 
+import asyncio
 import json
+import time
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from structlog.testing import capture_logs
 
-from bot.store import queue
+from bot.config.environment import read_settings
+from bot.config.notifications import Destination
+from bot.config.server import load_server
+from bot.service import alarms
+from bot.service.leases import Lease, LeaseLost
+from bot.service.loops import open_service
+from bot.service.notify import notify
+from bot.store import queue, tables
 from tests.support.command import run_json
 from tests.support.controls import operate
 from tests.support.jobs import rules
 from tests.support.mirror_scene import SECRET, export
+from tests.support.postgres import shared_postgres
 from tests.support.stage import BOT, FOLDER
 
 TOKEN = "a-token-in-the-url"
+NOTIFY = queue.Key("notify")
 
 
 class Chat:
@@ -53,7 +64,7 @@ async def chat(tmp_path):
 async def look(stage):
     """Long enough later for any retry to be due."""
     stage.clock.ahead += 30
-    await stage.service.db.run(queue.make_due, queue.Key("notify"))
+    await stage.service.db.run(queue.make_due, NOTIFY)
     stage.service.stir()
     await stage.settle()
 
@@ -113,6 +124,34 @@ async def test_a_private_repositorys_failure_is_told_once_and_an_outage_loses_no
         2,
         "k",
     )
+
+
+async def test_replicas_that_look_at_once_tell_once_whatever_an_older_one_was_set_to(stage, chat, request):
+    await stage.set_up(start=False)
+    stage.environment["PULLWRIGHT_DATABASE_URL"] = shared_postgres(request.config).new_database()
+    settings = read_settings(stage.environment)
+    older = load_server(settings.config)
+    team = Destination.model_validate(chat.destination("team"), context={"folder": stage.folder})
+    newer = older.model_copy(update={"notifications": {"team": team}})
+    async with open_service(settings, older) as old:
+        assert await notify(old, NOTIFY)
+    async with open_service(settings, newer) as one, open_service(settings, newer) as other:
+        await one.db.run(park_something)
+        await asyncio.gather(*(s.db.run(alarms.look, newer.notifications, s.now()) for s in (one, other) * 3))
+        (claim,), _ = await one.db.run(queue.claim, ["notify"], "slow replica", 1)
+        with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
+            await notify(one, NOTIFY)
+        assert chat.attempts == []
+        for service in (other, one):
+            await notify(service, NOTIFY)
+    assert chat.texts("team") == ["❌ Pullwright: work keeps failing, and is parked."]
+
+
+def park_something(connection):
+    queue.make_due(connection, NOTIFY)
+    work = {"generation": 1, "due_at": 0, "leased_until": 0, "installation": 0, "error": "502"}
+    parked = {"kind": "prune", "repo_id": 0, "pull": 0, "failures": queue.PARK_AFTER}
+    connection.execute(tables.work.insert().values(**parked, **work))
 
 
 async def test_a_leaks_detail_reaches_an_issue_only_while_its_repository_is_private(stage, chat):

@@ -1,6 +1,7 @@
 """The stop button, the audit trail, and the mirror's status."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -10,7 +11,7 @@ from bot.model.controls import Target
 from bot.service.leases import Lease, LeaseLost
 from bot.service.mirrors import find_mirror
 from bot.service.stop_button import switch
-from bot.store import landings, mirror_status, queue, repos, tables
+from bot.store import landings, mirror_status, queue, repos, standings, tables
 from tests.support.controls import operate, trail
 from tests.support.jobs import rules, summary
 from tests.support.mirror_scene import SECRET, change_mirror_file, export, internal, public, scene
@@ -94,20 +95,49 @@ async def test_a_paused_repository_gets_only_the_notice_and_catches_up_with_no_e
     since = len(stage.github.calls)
     await pause(stage, "repo", REPO.upper())
     await resume(stage, "landing", REPO)
-    new = await stage.open({"third.py": "x\n"})
+    new, brief = await stage.open({"third.py": "x\n"}), await stage.open({"fourth.py": "x\n"})
+    await stage.outsider.edit_pull(stage.repo, brief, state="closed")
+    await stage.approve(new, stage.colleague)
     await stage.say(stage.maintainer, held, "/hold")
     await stage.stop()
     await stage.start()
     for number in (cleared, held, new):
         assert (await stage.status(number)).count(f"Pullwright is paused by the operator: `{SHOWN}") == 1
-    assert [call.request["body"].count("is paused") > 0 for call in stage.writes(since)] == [True] * 3
+    assert ["is paused" in call.request["body"] for call in stage.writes(since)] == [True] * 4 + [False]
     assert new in [delivery["pull"] for delivery in operate(stage, "deliveries")]
 
     stage.github.faults.drop_webhooks()
     await resume(stage, "repo", REPO)
-    assert [await stage.merged(number) for number in (cleared, held)] == [True, False]
+    assert [await stage.merged(number) for number in (cleared, held, new)] == [True, False, True]
     assert await stage.labels(new) == {"size:XS"}
-    assert "paused" not in await stage.status(held) + await stage.status(new)
+    assert "paused" not in await stage.status(held) + await stage.status(new) + await stage.status(brief)
+
+
+async def test_a_pause_leaves_no_comment_where_only_labels_wait(stage):
+    await stage.set_up(None)
+    await pause(stage, "repo", "--all")
+    number = await stage.open()
+    assert stage.writes() == []
+    await resume(stage, "repo", "--all")
+    assert (await stage.labels(number), await stage.status(number)) == ({"size:S"}, "")
+
+
+async def test_an_import_stops_at_its_push_when_another_replica_puts_the_mirror_in_shadow(scene, monkeypatch):
+    stage = await scene(settings={"poll_every": "1h"})
+    number, before, start = await stage.open(), internal(stage, "rev-parse", "main"), landings.start
+
+    def late(connection, repo_id, *args):
+        standings.put(
+            connection, repo_id, replace(standings.lock(connection, repo_id), held={"mirror": "shadow"})
+        )
+        return start(connection, repo_id, *args)
+
+    monkeypatch.setattr(landings, "start", late)
+    await stage.approve(number)
+    assert [one.state for one in await stage.service.db.run(landings.for_pull, stage.repo.id, number)] == [
+        "started"
+    ]
+    assert internal(stage, "rev-parse", "main") == before
 
 
 async def test_each_direction_of_a_mirror_stops_alone_and_its_lag_shows(scene, monkeypatch):
@@ -136,6 +166,10 @@ async def test_each_direction_of_a_mirror_stops_alone_and_its_lag_shows(scene, m
     syncs = [(entry["action"], entry["commit"]) for entry in trail(stage, "import", "export")]
     exports = public(stage, "rev-list", "--first-parent", "--reverse", f"{before[1]}..main").split()
     assert syncs == [("import", await stage.head(number)), *(("export", commit) for commit in exports)]
+
+    since = len(stage.github.git_calls)
+    await export(stage)
+    assert sum(call.path.endswith("/info/refs") for call in stage.github.git_calls[since:]) == 1
 
     stage.commit_internally({f"{FOLDER}/later.py": "x\n"})
     visit = await stage.service.visit(await stage.service.db.run(repos.find, stage.repo.id))
