@@ -95,7 +95,9 @@ class Fleet:
 
     async def _forward(self, request):
         """A paused replica gets the delivery late, when it wakes."""
-        server, body = self._random.choice(self.running), await request.read()
+        if not (running := self.running):
+            return web.Response(status=502)
+        server, body = self._random.choice(running), await request.read()
         headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
         with suppress(aiohttp.ClientError, TimeoutError):
             async with (

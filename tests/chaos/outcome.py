@@ -1,0 +1,114 @@
+"""How a run ended, as seen from GitHub, git and the jobs themselves. The bot's own tables are not asked."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from tests.support.stage import FOLDER
+
+
+@dataclass(frozen=True)
+class Start:
+    run: str
+    job: str
+    commit: str
+    overlapping: bool = False
+
+
+def local_starts(story):
+    journal = story.journal / "starts"
+    rows = map(str.split, journal.read_text().splitlines() if journal.exists() else [])
+    return [Start(run, job, commit, how != "alone") for run, job, commit, how in rows]
+
+
+async def _pull(story, change):
+    admin, repo = story.stage.admin, story.repo_of(change)
+    pull, checks = await admin.pull(repo, change.number), await admin.checks(repo, change.head)
+    statuses = [body for body in await story.bot_comments(change) if "pullwright:status" in body]
+    return {
+        "state": "merged" if pull["merged"] else pull["state"],
+        "labels": sorted(label["name"] for label in pull["labels"]),
+        "checks": {name: run["conclusion"] or run["status"] for name, run in sorted(checks.items())},
+        "status comments": len(statuses),
+        "status headings": re.findall(r"^### .*", "\n".join(statuses), re.M),
+    }
+
+
+def _branches(story):
+    stage = story.stage
+    return {"public": stage.repo.path, "internal": stage.internal, "merged into": story.tool.path}
+
+
+async def observe(story):
+    """All that must be the same after a calm run and a stormy one."""
+    seen = {}
+    for change in story.changes:
+        for part, value in (await _pull(story, change)).items():
+            seen[f"the {part} of change {change.index} ({change.plot})"] = value
+    for name, path in _branches(story).items():
+        seen[f"the {name} tree"] = story.stage.git(path, "rev-parse", "main^{tree}").strip()
+        seen[f"the {name} branch's length"] = int(
+            story.stage.git(path, "rev-list", "--count", "--first-parent", "main")
+        )
+    return seen
+
+
+def differences(calm, stormy):
+    return [
+        f"{what}: {stormy[what]}, but {value} when calm"
+        for what, value in calm.items()
+        if stormy[what] != value
+    ]
+
+
+def _run_offences(story, starts, most_starts):
+    granted = {commit for change in story.changes for commit in change.may_test}
+    ids = defaultdict(set)
+    for start in starts:
+        ids[start.job, start.commit].add(start.run)
+        if start.commit not in granted:
+            yield f"{start.job} tested {start.commit} without a grant"
+        if start.overlapping:
+            yield f"run {start.run} was running twice at once"
+    yield from (
+        f"{job} had {len(runs)} runs on {commit}" for (job, commit), runs in ids.items() if len(runs) > 1
+    )
+    counts = Counter(start.run for start in starts)
+    yield from (f"run {run} started {count} times" for run, count in counts.items() if count > most_starts)
+    for change in story.changes:
+        jobs = [job for job, commit in ids if commit == change.head]
+        if change.head in change.may_test and len(jobs) != 2:
+            yield f"change {change.index} was granted two jobs, and ran {jobs}"
+
+
+def _landing_offences(story):
+    git, branches = story.stage.git, _branches(story)
+    imports = Counter(git(branches["internal"], "log", "--format=", "--name-only", "main").split())
+    landed = {
+        *git(branches["public"], "rev-list", "main").split(),
+        *git(branches["merged into"], "rev-list", "main").split(),
+    }
+    for change in story.changes:
+        count, expected = imports[f"{FOLDER}/{change.path}"], int(change.lands and change.mirrored)
+        if count != expected:
+            yield f"change {change.index} ({change.plot}) was imported {count} times, not {expected}"
+        if change.head in landed and change.head not in change.may_land & change.may_test:
+            yield f"change {change.index} ({change.plot}) landed without a grant"
+        elif (change.head in landed) != change.lands:
+            yield f"change {change.index} ({change.plot}) {'did not land' if change.lands else 'landed'}"
+
+
+async def _comment_offences(story):
+    for change in story.changes:
+        marks = Counter(body.partition("-->")[0] for body in await story.bot_comments(change))
+        if (count := sum(count for mark, count in marks.items() if "pullwright:status" in mark)) != 1:
+            yield f"change {change.index} has {count} status comments"
+        elif max(marks.values()) > 1:
+            yield f"change {change.index} has the same reply twice"
+
+
+async def offences(story, outside_starts, interruptions):
+    """What is wrong whatever a calm run does. A local job dies with its replica, and so may start again."""
+    starts = [*local_starts(story), *outside_starts]
+    comments = [one async for one in _comment_offences(story)]
+    return [*_run_offences(story, starts, 1 + interruptions), *_landing_offences(story), *comments]

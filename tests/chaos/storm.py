@@ -1,0 +1,210 @@
+"""Playing the story twice: once in calm on one replica, and once on several while things break."""
+
+import asyncio
+import random
+import signal
+import time
+from collections import Counter
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+import psycopg
+from aiohttp import web
+
+from bot.demo.github import LocalGitHub
+from tests.chaos import outcome
+from tests.chaos.fleet import UNFENCED, Fleet
+from tests.chaos.story import Story, draw
+from tests.support.stage import Clock, Stage
+from tests.support.waiting import until
+
+FAILING_CALLS, UNRELIABLE_WEBHOOKS = 0.1, 0.2
+_UNFINISHED = """
+    SELECT kind, pull, error FROM work WHERE kind = 'pull' AND (due_at < date_part('epoch', now()) + 3600)
+    UNION ALL SELECT 'run', pull, state FROM runs WHERE state != 'done'
+    UNION ALL SELECT 'landing', pull, state FROM landings WHERE state IN ('wanted', 'started', 'imported')
+"""
+
+
+@dataclass(frozen=True)
+class Weather:
+    pulls: int
+    seed: int
+    replicas: int = 3
+    rounds: int = 1
+    """How often each kind of blow falls."""
+    lease_seconds: int = 5
+    fenced: bool = True
+    patience: float = 240
+    """The most seconds that the bot may need after the last blow."""
+
+
+@dataclass
+class Report:
+    seen: dict
+    problems: list[str]
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@asynccontextmanager
+async def _outside_ci(starts):
+    """An endpoint at which every run passes. As the protocol asks, a repeated PUT starts nothing."""
+
+    async def put(request):
+        body = await request.json()
+        starts.add(outcome.Start(request.match_info["run"], f"{body['repo']}/{body['job']}", body["commit"]))
+        return web.Response()
+
+    async def answer(_request):
+        return web.json_response({"state": "success"})
+
+    app = web.Application()
+    app.add_routes([web.put("/{run}", put), web.get("/{run}", answer), web.delete("/{run}", answer)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+class _Run:
+    def __init__(self, story, fleet, postgres, weather, outside):
+        self._story, self._fleet, self._postgres, self._weather = story, fleet, postgres, weather
+        self._outside, self._random = outside, random.Random(weather.seed)
+        self._blows = Counter()
+
+    async def _victim(self, kind):
+        """A replica that is in the middle of such work, if one soon is."""
+        started = len(outcome.local_starts(self._story))
+        for _ in range(200):
+            in_a_job = kind != "runs" or len(outcome.local_starts(self._story)) > started
+            if in_a_job and (holders := await self._fleet.holders(kind)):
+                return self._random.choice(holders)
+            await asyncio.sleep(0.05)
+        return self._random.choice(await self._fleet.holders("runs") or self._fleet.running)
+
+    async def pause(self, kind):
+        victim = await self._victim(kind)
+        victim.signal(signal.SIGSTOP)
+        await asyncio.sleep(self._weather.lease_seconds + 3)
+        victim.signal(signal.SIGCONT)
+
+    async def kill(self, kind):
+        victim = await self._victim(kind)
+        victim.signal(signal.SIGKILL)
+        await victim.ended()
+        await self._fleet.add()
+
+    async def restart_database(self, kind):
+        await self._victim(kind)
+        await asyncio.to_thread(self._postgres.crash)
+        # Every second outage outlasts the leases.
+        await asyncio.sleep(1 if self._blows["restart_database"] % 2 else self._weather.lease_seconds + 1)
+        await asyncio.to_thread(self._postgres.start)
+
+    async def _play(self, stormy):
+        """The pull requests come in waves, and in a storm a blow falls in the middle of each."""
+        blows = [self.pause, self.kill, self.restart_database] * self._weather.rounds
+        # Over three rounds, each kind of blow meets each kind of work.
+        targets = ["runs", "land", "pull", "pull", "runs", "land", "land", "pull", "runs"]
+        calls, changes = self._story.stage.github.calls, self._story.changes
+        async with asyncio.TaskGroup() as group:
+            for index, blow in enumerate(blows):
+                wave = changes[len(changes) * index // len(blows) : len(changes) * (index + 1) // len(blows)]
+                busy = len(calls) + self._random.randint(4, 10) * len(wave)
+                plays = [group.create_task(self._story.play(change)) for change in wave]
+                await self._story.commit_internally(index)
+                await until(lambda: len(calls) >= busy, "the bot to get busy", timeout=300)  # noqa: B023
+                if stormy:
+                    self._blows[blow.__name__] += 1
+                    await blow(targets[index % len(targets)])
+                await asyncio.wait(plays, timeout=len(wave) * 2)
+
+    async def _report(self, calm):
+        seen = await outcome.observe(self._story)
+        problems = await outcome.offences(self._story, self._outside, self._blows.total())
+        accepted = set(self._fleet.accepted)
+        lost = accepted - {id for (id,) in await self._fleet.query("SELECT id FROM deliveries")}
+        problems += [f"delivery {id} was answered with 202 and lost" for id in lost]
+        return Report(seen, problems + (outcome.differences(calm.seen, seen) if calm else []))
+
+    async def _settled(self, calm):
+        """A lost webhook leaves nothing to wait for, so what is wrong has a few sweeps to come right."""
+        deadline, wrong_since = time.monotonic() + self._weather.patience, None
+        while True:
+            await asyncio.sleep(0.5)
+            with suppress(psycopg.OperationalError):
+                unfinished, now = await self._fleet.query(_UNFINISHED), time.monotonic()
+                if unfinished and now < deadline:
+                    continue
+                report, wrong_since = await self._report(calm), wrong_since or now
+                if now > min(deadline, wrong_since + 40):
+                    report.problems += [f"unfinished: {row}" for row in unfinished]
+                    return report
+                if not report.problems and not await self._fleet.query(_UNFINISHED):
+                    return report
+
+    async def carry_out(self, calm):
+        fleet, github, weather = self._fleet, self._story.stage.github, self._weather
+        await asyncio.gather(*(fleet.add() for _ in range(weather.replicas if calm else 1)))
+
+        async def live():
+            return len(await fleet.query("SELECT 1 FROM repos WHERE swept_rules IS NOT NULL")) == 2
+
+        await until(live, "the bot to go live")
+        if calm:
+            github.faults.flaky(FAILING_CALLS, weather.seed)
+            github.faults.unreliable_webhooks(UNRELIABLE_WEBHOOKS, weather.seed)
+        began, earlier = time.monotonic(), len(github.deliveries)
+        await self._play(stormy=calm is not None)
+        played = time.monotonic()
+        report = await self._settled(calm)
+        logs = [line for server in fleet.everyone for line in server.log()]
+        report.problems += [f"a replica logged {line}" for line in logs if "exception" in line]
+        if len(fleet.running) != (weather.replicas if calm else 1):
+            report.problems.append("a replica ended by itself")
+        calls, starts = self._story.stage.calls(), outcome.local_starts(self._story)
+        report.figures = {
+            "Pull requests": weather.pulls,
+            "Landed": sum(value == "merged" for value in report.seen.values()),
+            "Replicas killed": self._blows["kill"],
+            "Replicas paused": self._blows["pause"],
+            "Database crashes": self._blows["restart_database"],
+            "Leases that ran out under a pass": sum("lease ran out" in line["event"] for line in logs),
+            "Webhook attempts": len(github.deliveries) - earlier,
+            "Webhook attempts that failed": sum(one.status != 202 for one in github.deliveries[earlier:]),
+            "API calls": len(calls),
+            "API calls that failed": sum(not 0 < call.status < 500 for call in calls),
+            "Runs": len({start.run for start in starts}) + len(self._outside),
+            "Local jobs started again": len(starts) - len({start.run for start in starts}),
+            "Deadlocks": self._postgres.log().count("deadlock detected"),
+            "Seconds in all": round(time.monotonic() - began),
+            "Seconds after the last wave": round(time.monotonic() - played),
+        }
+        return report
+
+
+async def play(folder, postgres, weather, calm=None):
+    """With the report of a calm run, this one is stormy and is held to it."""
+    (folder / "objects").mkdir(parents=True)
+    clock, outside = Clock(), set()
+    async with LocalGitHub(folder / "github", clock) as github, _outside_ci(outside) as endpoint:
+        github.faults.hourly_limit = 1_000_000
+        story = Story(stage := Stage(github, clock, folder), draw(weather.pulls, weather.seed))
+        pool = {"runner": "local", "accelerators": ["cpu"], "repos": ["*"], "sandbox": False}
+        server = {
+            "pools": {"here": pool | {"preemption_retries": 20}},
+            "endpoints": {"ci": {"url": endpoint, "repos": ["*"]}},
+            "lease_for": f"{weather.lease_seconds if calm else 30}s",
+            "sweep_every": "3s" if calm else "10m",
+        }
+        await story.set_up(server)
+        environment = stage.environment | {
+            "PULLWRIGHT_DATABASE_URL": postgres.new_database(),
+            "PULLWRIGHT_STORAGE_URL": (folder / "objects").as_uri(),
+        }
+        prelude, chance = "" if weather.fenced else UNFENCED, random.Random(weather.seed)
+        async with Fleet(folder, environment, stage.port, chance, prelude) as fleet:
+            return await _Run(story, fleet, postgres, weather, outside).carry_out(calm)
