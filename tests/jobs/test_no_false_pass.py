@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from bot.git import Repository
-from bot.jobs import dispatch
+from bot.jobs.private_paths import private_paths
 from bot.jobs.source import snapshot
 from tests.jobs.project import server
 
@@ -56,7 +56,7 @@ def test_a_mirrors_credentials_are_among_the_files_that_a_sandbox_covers(tmp_pat
         "internal: {url: 'ssh://git.invalid/b.git', ssh_key: key}\n"
     )
     config = server().model_copy(update={"mirrors": {"acme/widgets": tmp_path / "mirror.yaml"}})
-    assert {tmp_path / "key", tmp_path / "token"} <= set(dispatch._private_paths(config))
+    assert {tmp_path / "key", tmp_path / "token"} <= set(private_paths(config))
 
 
 def test_a_shallow_clones_tracked_files_are_all_tested(project, tmp_path):
