@@ -33,7 +33,7 @@ def _server_file(settings: Settings) -> tuple[ServerConfig | None, Finding]:
     try:
         config = server_config(settings)
     except BadInput as error:
-        remedy = "Mend it, as `pullwright check --kind server FILE` says. Pools and mirrors were not checked."
+        remedy = "Mend that, and run this again. Permissions, rules, pools and mirrors were not checked."
         return None, Finding("server-file", name, "problem", error.message, remedy, bad_input=True)
     return config, Finding("server-file", name, "ok", "it is valid" if name else "there is none")
 

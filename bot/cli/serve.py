@@ -35,7 +35,8 @@ _THROWAWAY_DISKS = {
     "PULLWRIGHT_THROWAWAY_DISK": "This host throws its disk away.",
 }
 _ON_THIS_MACHINE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
-_INVITATION = """Pullwright has no GitHub App yet. To create one, open this link. It works once, for an hour.
+_INVITATION = """Pullwright has no GitHub App yet: there are no keys in {folder}.
+To create one, open this link. It works once, for an hour.
 
     {link}
 
@@ -64,7 +65,8 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
             mode_is_set = bool(os.environ.get("PULLWRIGHT_MODE", "").strip())
             setup = SetUp(settings, load_server(settings.config), mode_is_set)
             site, port = await setting_up.enter_async_context(offering(setup, host, port))
-            click.echo(_INVITATION.format(link=setup.link(_url(_ON_THIS_MACHINE.get(host, host), port))))
+            link = setup.link(_url(_ON_THIS_MACHINE.get(host, host), port))
+            click.echo(_INVITATION.format(folder=settings.data_dir, link=link))
             await _first_of(setup.stored.wait(), stop.wait())
             if stop.is_set():
                 return
@@ -110,6 +112,15 @@ def _check_files(settings: Settings, config: ServerConfig) -> None:
         raise BadInput(str(error)) from None
 
 
+def _prepare_folder(settings: Settings) -> None:
+    if not settings.data_dir.is_dir():
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # By default it lies in the working folder, which may well be a checkout.
+        (settings.data_dir / ".gitignore").write_text("*\n")
+    if not settings.has_credentials:
+        stored_keys.rehearse(settings.data_dir)
+
+
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
@@ -130,9 +141,7 @@ def command(host: str, port: int) -> None:
     configure_logs()
     hide_secrets(settings, config)
     try:
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not settings.has_credentials:
-            stored_keys.rehearse(settings.data_dir)
+        _prepare_folder(settings)
         with reporting_store_errors():
             asyncio.run(_serve(settings, config, host, port))
     except OSError as error:

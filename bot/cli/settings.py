@@ -27,7 +27,15 @@ def server_config(settings: Settings) -> ServerConfig:
         config = load_server(settings.config)
     if settings.mode == "live" and settings.features is None:
         return config
-    return config.with_default_mode(settings.mode, settings.features)
+    config = config.with_default_mode(settings.mode, settings.features)
+    # The features bring their other needs with them, and the file's own entries were checked as it loaded.
+    for repo in config.mirrors:
+        if config.mode(repo, "landing") == "live" and config.mode(repo, "mirror") != "live":
+            raise BadInput(
+                f"PULLWRIGHT_FEATURES has `landing` but not `mirror`, and {repo} has a mirror file. "
+                "Add `mirror`, or give that repository an entry in the server file's `modes`."
+            )
+    return config
 
 
 def require_app(settings: Settings, *, for_webhooks: bool) -> None:

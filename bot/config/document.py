@@ -4,7 +4,7 @@ Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` 
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +61,17 @@ class Node:
         if isinstance(self.value, tuple):
             return [node.plain() for node in self.value]
         return self.value
+
+    def blanks_under(self, keys: Collection[str], inside: bool = False) -> Iterator[Problem]:
+        """The keys with no value anywhere below these, for where leaving one out is not safe."""
+        if isinstance(self.value, Mapping):
+            for key, node in self.value.items():
+                if inside and node.value is None:
+                    yield Problem(node.key or node.place, f"`{key}` has no value; give it one, or remove it")
+                yield from node.blanks_under(keys, inside or key in keys)
+        elif isinstance(self.value, tuple):
+            for node in self.value:
+                yield from node.blanks_under(keys, inside)
 
 
 class _Composer:

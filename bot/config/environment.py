@@ -1,5 +1,6 @@
 """The settings that come from environment variables, or else from what set-up stored."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,9 +11,7 @@ from urllib.parse import urlsplit
 from bot.config import stored_keys
 from bot.model.modes import FEATURES, Feature, Mode
 
-PREFIX = "PULLWRIGHT_"
-# Each of these may be given as NAME_FILE instead.
-SECRETS = ("PRIVATE_KEY", "WEBHOOK_SECRET", "CLIENT_SECRET", "DATABASE_URL", "STORAGE_URL")
+PREFIX, SECRETS = stored_keys.PREFIX, stored_keys.SECRETS
 _MAX_SECRET_BYTES = 64 * 1024
 _GITHUB = "https://api.github.com"
 
@@ -129,9 +128,17 @@ class _Source:
         try:
             stored = stored_keys.read(self.data_dir)
         except (OSError, ValueError) as error:
-            if with_key and not app_id:
-                raise BadSetting(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
-            return
+            # Going on without the file would mean another mode, or another database.
+            named = app_id and not os.access(file, os.F_OK) if with_key else any(self._forms("DATABASE_URL"))
+            if named and isinstance(error, OSError):
+                return
+            raise BadSetting(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
+        # A checkout can hold such a file, which could send the environment's key to another host.
+        if stored and not self.get("DATA_DIR") and file.stat().st_mode & 0o077:
+            raise BadSetting(
+                f"{file} is open to other users, so it is not as set-up leaves it. If it came with a "
+                "checkout, run this from another folder. If it is yours, give it mode 600"
+            )
         # One App's id must never be joined with another's keys.
         if stored and app_id in ("", stored.get(PREFIX + "APP_ID"), stored.get(PREFIX + "CLIENT_ID")):
             paths = [name for name in stored if name.endswith(("_FILE", "_CONFIG")) and stored[name]]

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -93,18 +93,6 @@ def _overlay(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
     return replace(top, value=merged)
 
 
-def _empty_conditions(node: Node, inside: bool = False) -> Iterator[Problem]:
-    """Elsewhere a key with no value is left out. In a condition that would silently mean "always"."""
-    if isinstance(node.value, Mapping):
-        for key, child in node.value.items():
-            if inside and child.value is None:
-                yield Problem(child.key or child.place, f"`{key}` has no value; give it one, or remove it")
-            yield from _empty_conditions(child, inside or key in ("when", "remove_when"))
-    elif isinstance(node.value, tuple):
-        for child in node.value:
-            yield from _empty_conditions(child, inside)
-
-
 @lru_cache(maxsize=256)
 def build_rules(files: RuleFiles) -> Rules:
     """Raises InvalidFile with every problem, or NeedsFile."""
@@ -130,7 +118,8 @@ def build_rules(files: RuleFiles) -> Rules:
         if not (version := top.child("version")) or version.value is None:
             problems.append(Problem(top.place, "`version` is missing; add `version: 1`"))
         root = _overlay(root, top)
-    problems += _empty_conditions(root)
+    # In a condition, a key that is left out would silently mean "always".
+    problems += root.blanks_under(("when", "remove_when"))
     return validate(Rules, Document(root, tuple(problems)), cross_check).located(root)
 
 

@@ -126,7 +126,7 @@ def features_used(rules: Rules) -> list[Feature]:
         "people": rules.assign or rules.reviewers,
         "comments": rules.comments,
         "commands": True,
-        "cla": rules.cla.agreement,
+        "cla": rules.cla.is_on,
         "review": rules.wants_review or rules.review.hold_label or rules.review.request_owners,
         "jobs": rules.jobs,
         "landing": rules.wants_landing,

@@ -1,5 +1,6 @@
 """The file in which set-up keeps the App's keys. Its lines are `NAME=value`, as in any env file."""
 
+import difflib
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -7,24 +8,43 @@ from contextlib import contextmanager
 from pathlib import Path
 
 FILE_NAME = "app.env"
+PREFIX = "PULLWRIGHT_"
+# Each of these may be given as NAME_FILE instead.
+SECRETS = ("PRIVATE_KEY", "WEBHOOK_SECRET", "CLIENT_SECRET", "DATABASE_URL", "STORAGE_URL")
+_PLAIN = ("APP_ID", "CLIENT_ID", "GITHUB_API_URL", "PUBLIC_URL", "CONFIG", "MODE", "FEATURES", "ADMINS")
+_NAMES = [PREFIX + name for name in (*_PLAIN, *SECRETS, *(f"{name}_FILE" for name in SECRETS))]
 # Several times what the keys take.
 _ROOM = 16 * 1024
 
 
+def _lines(data_dir: Path) -> list[str]:
+    try:
+        return (data_dir / FILE_NAME).read_text("utf-8-sig", "replace").rstrip().split("\n")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _unknown(name: str) -> str:
+    """A line is never quoted, as it may be a piece of a key."""
+    nearest = difflib.get_close_matches(PREFIX + name.upper().removeprefix(PREFIX), _NAMES, 1, 0.85)
+    hint = f"did you mean {nearest[0]}?" if nearest else "other variables belong in the environment"
+    return f"names no setting that this file can hold; {hint}"
+
+
 def read(data_dir: Path) -> dict[str, str]:
     """Empty if there is no such file. Raises OSError, or ValueError that names a bad line."""
-    try:
-        text = (data_dir / FILE_NAME).read_text("utf-8-sig", "replace")
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
     values = {}
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    for number, line in enumerate(map(str.strip, _lines(data_dir)), 1):
+        if not line or line.startswith("#"):
+            continue
         name, equals, value = (part.strip() for part in line.partition("="))
-        if equals and name.isidentifier() and "\0" not in value:
-            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
-            values[name] = value[1:-1] if quoted else value
-        elif line and not line.startswith("#"):
+        if not (equals and name.isidentifier()) or "\0" in value:
             raise ValueError(f"line {number} is not NAME=value")
+        # A misspelt MODE must not leave the bot live.
+        if name not in _NAMES:
+            raise ValueError(f"line {number} {_unknown(name)}")
+        quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
+        values[name] = value[1:-1] if quoted else value
     return values
 
 
@@ -50,10 +70,10 @@ def rehearse(data_dir: Path) -> None:
 
 
 def write(data_dir: Path, values: Mapping[str, str]) -> None:
-    """Replaces the file in one step."""
-    lines = [
-        name + "=" + value.strip().replace("\r", "").replace("\n", "\\n") for name, value in values.items()
-    ]
+    """Sets these values in one step, and keeps the file's other lines."""
+    lines = [line for line in _lines(data_dir) if line.partition("=")[0].strip() not in values]
+    for name, value in values.items():
+        lines.append(name + "=" + value.strip().replace("\r", "").replace("\n", "\\n"))
     with _draft(data_dir, "\n".join([*lines, ""]).encode()) as draft:
         draft.replace(data_dir / FILE_NAME)
     folder = os.open(data_dir, os.O_RDONLY)

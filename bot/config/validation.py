@@ -120,5 +120,12 @@ def validate(
     return value
 
 
-def load(model: type[Model], path: Path, cross_check: CrossCheck[Model] | None = None) -> Model:
-    return validate(model, parse(read_bytes(path), str(path)), cross_check, path.absolute().parent)
+def load(
+    model: type[Model], path: Path, cross_check: CrossCheck[Model] | None = None, no_blanks: Steps = ()
+) -> Model:
+    """In the sections that `no_blanks` names, a key with no value is a mistake."""
+    document = parse(read_bytes(path), str(path))
+    sections = filter(None, map(document.root.child, no_blanks))
+    blanks = [problem for section in sections for problem in section.blanks_under((), inside=True)]
+    document = Document(document.root, (*document.problems, *blanks))
+    return validate(model, document, cross_check, path.absolute().parent)

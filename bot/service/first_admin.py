@@ -8,8 +8,10 @@ from pathlib import Path
 
 from bot.config import stored_keys
 from bot.config.environment import PREFIX
+from bot.model.controls import AuditEntry
 from bot.model.people import Account
 from bot.service.context import Service
+from bot.store import audit
 
 KEY_SECONDS = 24 * 3600
 
@@ -33,12 +35,14 @@ def is_open(data_dir: Path, key: str) -> bool:
         return False
 
 
-def redeem(service: Service, key: str, account: Account) -> str:
-    """Returns where the App is installed from. Raises OSError or ValueError if the keys' file is unusable."""
+async def redeem(service: Service, key: str, account: Account) -> str:
+    """Returns where the App is installed from. Raises OSError if the keys' file cannot be written."""
     settings = service.settings
     file, admins = _file(settings.data_dir, key), tuple(dict.fromkeys((*settings.admins, account.id)))
-    install_url, stored = file.read_text(), stored_keys.read(settings.data_dir)
-    stored_keys.write(settings.data_dir, stored | {f"{PREFIX}ADMINS": ",".join(map(str, admins))})
+    install_url = file.read_text()
+    stored_keys.write(settings.data_dir, {f"{PREFIX}ADMINS": ",".join(map(str, admins))})
     file.unlink()
     service.settings = replace(settings, admins=admins)
+    entry = AuditEntry(service.now(), "admin", account.login, detail="by set-up's link", actor_id=account.id)
+    await service.db.run(audit.add, entry)
     return install_url

@@ -67,7 +67,9 @@ class Choices:
     @property
     def wanted(self) -> permissions.Wanted:
         extras = [name for name in self.extras if name != "teams" or self.organisation is not None]
-        return permissions.wanted(permissions.with_extras(dict.fromkeys(self.features, self.mode), extras))
+        # An App that starts off must still be able to read, for the repositories that are turned on.
+        mode: Mode = "live" if self.mode == "live" else "shadow"
+        return permissions.wanted(permissions.with_extras(dict.fromkeys(self.features, mode), extras))
 
     def problems(self, settings: Settings, config: ServerConfig) -> Iterator[tuple[str, str]]:
         """Each with the field that it is about."""

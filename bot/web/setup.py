@@ -49,6 +49,7 @@ class SetUp:
         self._settings, self._config, self._clock = settings, config, clock
         given = {"MODE": mode_is_set, "PUBLIC_URL": settings.public_url, "FEATURES": settings.features}
         self._fixed = [name for name, value in given.items() if value]
+        self._keys_file = settings.data_dir / stored_keys.FILE_NAME
         self._root = urlsplit(settings.public_url or "").path
         self._token, self._session, self._csrf = secrets.token_urlsafe(32), "", secrets.token_urlsafe(24)
         self._until = clock() + LINK_SECONDS
@@ -58,6 +59,7 @@ class SetUp:
         self._states: dict[str, Choices] = {}
         self._finishing = asyncio.Lock()
         self._unsaved: tuple[NewApp, Choices] | None = None
+        self._created: dict[str, Any] = {}
         self.stored = asyncio.Event()
         """Set once the keys are on disk. The browser then waits for `started`."""
         self.started: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -74,9 +76,13 @@ class SetUp:
     def _is_operator(self, request: web.Request) -> bool:
         return _same(request.cookies.get(_COOKIE, ""), self._session) and self._clock() < self._until
 
-    def _turn_away(self) -> web.Response:
+    def _turn_away(self, more: str = "") -> web.Response:
         said = "Open the link that the server printed. It works once, in one browser, for an hour. "
-        return self._message(403, "Pullwright is not set up yet", said + "A restart prints a new one.")
+        return self._message(403, "Pullwright is not set up yet", f"{said}A restart prints a new one. {more}")
+
+    def _halt(self, status: int, title: str, message: str, *, back: bool = False) -> web.Response:
+        """With `back`, the way on is the form. Otherwise it is to load this page again."""
+        return self._page("setup_halt.html", status, title=title, message=message, back=back)
 
     async def show(self, request: web.Request) -> web.Response:
         if _same(request.query.get("token", ""), self._token) and self._clock() < self._until:
@@ -119,13 +125,14 @@ class SetUp:
 
     def _obstacle(self) -> str | None:
         """Why keys could not be stored just now."""
-        file = self._settings.data_dir / stored_keys.FILE_NAME
+        file = self._keys_file
         try:
             if stored_keys.read(self._settings.data_dir).get("PULLWRIGHT_APP_ID"):
                 return f"{file} now holds another App's keys. Restart the server to use those."
             stored_keys.rehearse(self._settings.data_dir)
         except (OSError, ValueError) as error:
-            return f"{file} cannot be written: {getattr(error, 'strerror', error)}. Mend that, and reload."
+            why = getattr(error, "strerror", error)
+            return f"{file} cannot be written: {why}. Mend that, and reload this page."
         return None
 
     async def review(self, request: web.Request) -> web.Response:
@@ -136,12 +143,12 @@ class SetUp:
         except (ValueError, LookupError):
             raise web.HTTPBadRequest(text="The form is not readable text.\n") from None
         if not _same(str(form.get("csrf", "")), self._csrf):
-            return self._message(403, "The form has expired", "Go back, and load the page again.")
+            return self._halt(403, "The form has expired", "Nothing was created.", back=True)
         choices = self._choices = self._read_choices(form)
         if problems := dict(choices.problems(self._settings, self._config)):
             return self._form(problems)
         if obstacle := self._obstacle():
-            return self._message(507, "The App's keys could not be kept", obstacle)
+            return self._halt(507, "The App's keys could not be kept", obstacle)
         state = secrets.token_urlsafe(24)
         self._states = dict([*self._states.items(), (state, choices)][-_MAX_STATES:])
         # The cookie is where the browser found us, which through a tunnel is not the public address.
@@ -153,7 +160,7 @@ class SetUp:
             titles=permissions.TITLES,
             action=choices.registration_url(self._settings.web_url, state),
             manifest=json.dumps(choices.manifest(f"{origin}{self._root}/setup/created")),
-            keys_file=self._settings.data_dir / stored_keys.FILE_NAME,
+            keys_file=self._keys_file,
         )
         github = urlsplit(self._settings.web_url)
         response.headers["Content-Security-Policy"] = pages.HEADERS["Content-Security-Policy"].replace(
@@ -165,52 +172,56 @@ class SetUp:
 
     async def finish(self, request: web.Request) -> web.Response:
         if not self._is_operator(request):
-            return self._turn_away()
+            return self._turn_away(
+                "If GitHub sent you here, open this address in the browser that began the set-up. "
+                "Failing that, delete the new App on GitHub, and begin again."
+            )
         async with self._finishing:
-            state, code = request.query.get("state", ""), request.query.get("code", "")
-            choices = next((one for known, one in self._states.items() if _same(state, known)), None)
-            if not (choices and code.isascii() and code.replace("-", "").replace("_", "").isalnum()):
-                said = "This is not GitHub's answer to the form that was sent from here. Nothing was stored."
-                return self._message(400, "The App was not set up", said)
-            if obstacle := self._obstacle():
-                return self._message(507, "The App's keys could not be kept", obstacle)
-            try:
-                self._unsaved = self._unsaved or (await convert(self._settings.api_url, code), choices)
-            except Refused as refusal:
-                said = (
-                    f"GitHub says that {refusal.message}. Delete the App there if it exists, and begin again."
-                )
-                return self._page("setup_again.html", 400, message=said)
-            except GitHubError as error:
-                return self._message(
-                    503, "GitHub gave no keys yet", f"Reload this page to try again: {error}."
-                )
-            return await self._store(*self._unsaved)
+            # A reload while the bot starts gets the same page.
+            if not self._created and (halt := await self._fetch_and_store(request)) is not None:
+                return halt
+        response = self._page("setup_created.html", started=await self.started, **self._created)
+        response.del_cookie(_COOKIE)
+        return response
 
-    async def _store(self, app: NewApp, choices: Choices) -> web.Response:
-        data_dir, key = self._settings.data_dir, None
+    async def _fetch_and_store(self, request: web.Request) -> web.Response | None:
+        """The page that says what stands in the way, if something does."""
+        state, code = request.query.get("state", ""), request.query.get("code", "")
+        choices = next((one for known, one in self._states.items() if _same(state, known)), None)
+        if not (choices and code.isascii() and code.replace("-", "").replace("_", "").isalnum()):
+            said = "This is not GitHub's answer to the form that was sent from here. Nothing was stored."
+            return self._halt(400, "The App was not set up", said, back=True)
+        if obstacle := self._obstacle():
+            return self._halt(507, "The App's keys could not be kept", obstacle)
         try:
-            stored_keys.write(data_dir, stored_keys.read(data_dir) | choices.stored(app, self._settings))
-        except (OSError, ValueError) as error:
-            said = f"{error}. Leave the server running, mend that, and reload this page."
-            return self._message(507, "The App's keys are not stored yet", said)
-        self._states, self._unsaved = {}, None
-        log.info("the App was created", app=app.profile.slug, keys=str(data_dir / stored_keys.FILE_NAME))
+            self._unsaved = self._unsaved or (await convert(self._settings.api_url, code), choices)
+        except Refused as refusal:
+            said = f"GitHub says that {refusal.message}. Delete the App there if it exists, and begin again."
+            return self._halt(400, "GitHub gave no keys", said, back=True)
+        except GitHubError as error:
+            return self._halt(503, "GitHub gave no keys yet", f"Reload this page to try again: {error}.")
+        try:
+            self._store(*self._unsaved)
+        except OSError as error:
+            said = f"{error.strerror}. Leave the server running, mend that, and reload this page."
+            return self._halt(507, "The App's keys are not stored yet", said)
+        return None
+
+    def _store(self, app: NewApp, choices: Choices) -> None:
+        data_dir, admin_url = self._settings.data_dir, None
+        stored_keys.write(data_dir, choices.stored(app, self._settings))
+        log.info("the App was created", app=app.profile.slug, keys=str(self._keys_file))
         if not self._settings.admins:
             with suppress(OSError):
                 key = first_admin.invite(data_dir, app.profile.install_url)
+                admin_url = f"{choices.public_url}/setup/admin?key={key}"
+        self._created = {
+            "app": app.profile,
+            "choices": choices,
+            "keys_file": self._keys_file,
+            "admin_url": admin_url,
+        }
         self.stored.set()
-        response = self._page(
-            "setup_created.html",
-            app=app.profile,
-            choices=choices,
-            started=await self.started,
-            keys_file=data_dir / stored_keys.FILE_NAME,
-            admin_url=key and f"{choices.public_url}/setup/admin?key={key}",
-        )
-        response.del_cookie(_COOKIE)
-        response.force_close()
-        return response
 
     def routes(self) -> list[web.RouteDef]:
         async def alive(_request: web.Request) -> web.Response:

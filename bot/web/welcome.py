@@ -27,19 +27,18 @@ def routes(service: Service) -> list[web.RouteDef]:
     pages, audience = Pages(service), Audience(service)
 
     async def over(request: web.Request) -> web.Response:
-        return pages.message(
-            request, 410, "Set-up is over", "This server has its App, so this link does nothing."
-        )
+        said = 'This server has its App. If a step is left, the command "pullwright doctor" names it.'
+        return pages.message(request, 410, "Set-up is over", said)
 
     async def become_admin(request: web.Request) -> web.Response:
         key = request.query.get("key", "")
         if not first_admin.is_open(service.settings.data_dir, key):
-            said = "It works once, for a day. Admins can also be named in the server file."
+            said = "It works once, for a day. To add an admin, put their numeric id in PULLWRIGHT_ADMINS."
             return pages.message(request, 410, "This link is used or too old", said)
         account = pages.require_visitor(request)
         try:
-            install_url = first_admin.redeem(service, key, account)
-        except (OSError, ValueError) as error:
+            install_url = await first_admin.redeem(service, key, account)
+        except OSError as error:
             log.error("cannot store the first admin", error=str(error))
             return pages.message(request, 507, "You are not an admin yet", "The server's log says why.")
         log.info("the App's creator is an admin", login=account.login, id=account.id)
@@ -60,7 +59,7 @@ def routes(service: Service) -> list[web.RouteDef]:
     return [
         web.get("/setup", over),
         web.get("/setup/created", over),
-        web.get("/setup/admin", become_admin, allow_head=False),
+        web.get("/setup/admin", pages.guarded(become_admin), allow_head=False),
         web.get("/setup/done", pages.guarded(done)),
         stylesheet(),
     ]

@@ -1,4 +1,4 @@
-"""`serve`, `deliveries`, `cla` and the live `plan`, as processes."""
+"""`serve`, `deliveries`, `cla` and the live `plan`."""
 
 import asyncio
 import contextlib
@@ -6,9 +6,9 @@ import os
 import sqlite3
 
 import aiohttp
-import pytest
 
 from tests.support.command import COMMAND, run, run_json
+from tests.support.controls import invoke, operate
 from tests.support.waiting import until
 
 
@@ -40,7 +40,7 @@ async def test_a_delivery_answered_while_github_is_down_survives_kill_9_and_is_a
         process.kill()
     opened = stage.github.deliveries[-1]
     assert opened.status == 202
-    [listed] = await run_json("deliveries", "--limit", 1, env=stage.environment)
+    [listed] = operate(stage, "deliveries", "--limit", 1)
     assert (listed["id"], listed["event"], listed["pull"]) == (opened.guid, "pull_request", number)
 
     # The sweep stays broken, so only the stored delivery can lead the bot to the pull request.
@@ -56,31 +56,32 @@ async def test_a_delivery_answered_while_github_is_down_survives_kill_9_and_is_a
     assert not any(secret in log for secret in (stage.app.webhook_secret, "PRIVATE KEY", "ghs_"))
 
 
-@pytest.mark.parametrize(
-    ("changes", "status", "words"),
-    [
-        ({"PULLWRIGHT_WEBHOOK_SECRET": ""}, 2, "Set PULLWRIGHT_WEBHOOK_SECRET"),
-        ({"PULLWRIGHT_PRIVATE_KEY": "nonsense"}, 2, "not the RSA key"),
-        ({"PULLWRIGHT_GITHUB_API_URL": "github"}, 2, "must be an http:// or https:// address"),
-        ({"PULLWRIGHT_CONFIG": "missing.yaml"}, 2, "missing.yaml:1:1: cannot read the file"),
-        ({"PULLWRIGHT_DATABASE_URL": "mysql://127.0.0.1/x"}, 1, "must start with sqlite:///"),
-        ({"GAE_INSTANCE": "one"}, 2, "App Engine throws its disks away"),
-    ],
-)
-async def test_serve_refuses_bad_settings_by_name(stage, changes, status, words):
+async def test_serve_refuses_bad_settings_by_name(stage):
     await stage.set_up(start=False)
-    assert words in run("serve", "--port", 0, env=stage.environment | changes, status=status).stderr
+    for changes, words in [
+        ({"PULLWRIGHT_WEBHOOK_SECRET": ""}, "Set PULLWRIGHT_WEBHOOK_SECRET"),
+        ({"PULLWRIGHT_PRIVATE_KEY": "nonsense"}, "not the RSA key"),
+        ({"PULLWRIGHT_GITHUB_API_URL": "github"}, "must be an http:// or https:// address"),
+        ({"PULLWRIGHT_CONFIG": "missing.yaml"}, "missing.yaml:1:1: cannot read the file"),
+        ({"GAE_INSTANCE": "one"}, "App Engine throws its disks away"),
+    ]:
+        assert words in invoke(stage.environment | changes, "serve", "--port", 0, status=2).stderr
+    # This one comes after `serve` has taken over the log and the signals, so it needs a process.
+    unknown = stage.environment | {"PULLWRIGHT_DATABASE_URL": "mysql://127.0.0.1/x"}
+    assert "must start with sqlite:///" in run("serve", "--port", 0, env=unknown, status=1).stderr
 
 
-def test_set_up_is_not_offered_where_the_keys_would_be_lost(tmp_path):
-    refused = run("serve", "--port", 0, cwd=tmp_path, env={"GAE_INSTANCE": "one"}, status=2)
+def test_set_up_is_not_offered_where_the_keys_would_be_lost(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    refused = invoke({"GAE_INSTANCE": "one"}, "serve", "--port", 0, status=2)
     assert "would lose the App's keys" in refused.stderr
     assert "PULLWRIGHT_APP_ID" in refused.stderr
     assert (refused.stdout, list(tmp_path.iterdir())) == ("", [])
 
 
-def test_listing_where_there_is_no_database_creates_none(tmp_path):
-    assert run("deliveries", "--json", cwd=tmp_path).stdout == "[]\n"
+def test_listing_where_there_is_no_database_creates_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert invoke({}, "deliveries", "--json").stdout == "[]\n"
     assert list(tmp_path.iterdir()) == []
 
 
@@ -88,8 +89,8 @@ async def test_a_signature_is_listed_and_revoking_it_turns_the_check_red(stage):
     await stage.set_up("cla: {agreement: acme}")
     number = await stage.open()
     await stage.say(stage.outsider, number, "/cla sign")
-    await asyncio.to_thread(run, "cla", "revoke", "@Outsider", env=stage.environment)
-    [row] = await run_json("cla", "list", env=stage.environment)
+    invoke(stage.environment, "cla", "revoke", "@Outsider")
+    [row] = operate(stage, "cla", "list")
     assert (row["login"], row["id"]) == ("outsider", stage.outsider.id)
     assert row["signed_at"].endswith("Z")
     assert row["revoked_at"].endswith("Z")
@@ -115,9 +116,10 @@ async def test_plan_explains_a_live_pull_request_without_writing_and_replays_it_
     )
 
     calls = len(stage.github.calls)
-    assert await run_json("plan", "--replay", saved) == live
+    assert await asyncio.to_thread(operate, stage, "plan", "--replay", saved) == live
     (stage.folder / "other.yaml").write_text("version: 1\nreview: {approvals: 1}\nland: {via: merge}\n")
-    assert (await run_json("plan", "--replay", saved, "--rules", stage.folder / "other.yaml"))["ready"]
+    other = ("plan", "--replay", saved, "--rules", stage.folder / "other.yaml")
+    assert (await asyncio.to_thread(operate, stage, *other))["ready"]
     assert len(stage.github.calls) == calls
     await stage.start()
     await stage.look_again()

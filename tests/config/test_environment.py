@@ -1,5 +1,7 @@
 import pytest
 
+from bot.cli.output import BadInput
+from bot.cli.settings import server_config
 from bot.config import stored_keys
 from bot.config.environment import BadSetting, read_settings
 
@@ -54,3 +56,53 @@ def test_the_stored_file_may_be_edited_by_hand_and_a_bad_line_is_named_but_not_q
 def test_a_bad_choice_is_refused_by_name(read, name, value):
     with pytest.raises(BadSetting, match=f"PULLWRIGHT_{name}"):
         read(**{name: value})
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("PULLWRIGHT_MODES=shadow", "did you mean PULLWRIGHT_MODE"),
+        ("mode=shadow", "did you mean PULLWRIGHT_MODE"),
+        ("APieceOfAKey==", "hold; other variables belong in the environment$"),
+        ("PULLWRIGHT_MODE shadow", "not NAME=value"),
+    ],
+)
+def test_a_mistake_in_the_stored_file_never_leads_to_another_mode_or_database(read, tmp_path, line, words):
+    (tmp_path / stored_keys.FILE_NAME).write_text(f"PULLWRIGHT_APP_ID=7\n{line}\n")
+    for how in ({}, {"APP_ID": 7}, {"with_key": False}):
+        with pytest.raises(BadSetting, match=f"line 2 .*{words}"):
+            read(**how)
+
+
+def test_only_a_command_that_is_given_its_database_does_without_an_unreadable_file(read, tmp_path):
+    (tmp_path / stored_keys.FILE_NAME).mkdir()
+    for how in ({"APP_ID": 7}, {"with_key": False}):
+        with pytest.raises(BadSetting, match="cannot read"):
+            read(**how)
+    assert read(with_key=False, DATABASE_URL="sqlite:///other").database_url == "sqlite:///other"
+
+
+def test_a_file_that_came_with_a_checkout_cannot_redirect_the_environments_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "pullwright-data"
+    stored_keys.write(folder, {"PULLWRIGHT_APP_ID": "7", "PULLWRIGHT_GITHUB_API_URL": "http://127.0.0.1:1"})
+    assert read_settings({}).app_id == "7"
+    (folder / stored_keys.FILE_NAME).chmod(0o644)
+    with pytest.raises(BadSetting, match="open to other users"):
+        read_settings({"PULLWRIGHT_APP_ID": "7"})
+
+
+def test_storing_a_value_keeps_the_operators_own_lines(tmp_path):
+    (file := tmp_path / stored_keys.FILE_NAME).write_text(
+        "# ours\nPULLWRIGHT_ADMINS = 1\nPULLWRIGHT_MODE=off"
+    )
+    stored_keys.write(tmp_path, {"PULLWRIGHT_ADMINS": "1,2"})
+    assert file.read_text() == "# ours\nPULLWRIGHT_MODE=off\nPULLWRIGHT_ADMINS=1,2\n"
+
+
+def test_features_set_by_hand_cannot_land_on_a_mirrored_repository_without_its_mirror(read, tmp_path):
+    (file := tmp_path / "server.yaml").write_text("version: 1\nmirrors: {acme/library: server.yaml}\n")
+    with pytest.raises(BadInput, match="acme/library has a mirror file"):
+        server_config(read(CONFIG=file, FEATURES="landing"))
+    assert server_config(read(CONFIG=file, FEATURES="landing,mirror")).mode("acme/library", "cla") == "live"
+    assert server_config(read(CONFIG=file, FEATURES="landing", MODE="shadow")).mode("a/b", "mirror") == "off"

@@ -88,6 +88,8 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
         assert await fits_a_phone(page)
         assert (await page.goto(f"{url}/admin")).status == 200
         assert await status(invitation) == 410
+        await page.goto(f"{url}/admin/audit")
+        assert "by set-up's link" in await page.inner_text("main")
 
         fork = await stage.outsider.fork(repo)
         await stage.outsider.push(fork, "change", {"core/new.py": lines(12)})
@@ -101,6 +103,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
 
     keys = stage.folder / "pullwright-data/app.env"
     assert [stat.S_IMODE(path.stat().st_mode) for path in (keys, keys.parent)] == [0o600, 0o700]
+    assert (keys.parent / ".gitignore").read_text() == "*\n"
     assert f"PULLWRIGHT_ADMINS={operator.id}\n" in keys.read_text()
     assert [call.path for call in github.calls if call.status == 403] == []
     log = (stage.folder / "server.log").read_text()

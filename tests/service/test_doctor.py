@@ -14,6 +14,7 @@ import pytest
 from bot.cli.settings import server_config
 from bot.config import permissions
 from bot.config.environment import read_settings
+from bot.config.server import ServerConfig
 from bot.github import inspection
 from bot.model.apps import Attempt, Protection, Ruleset
 from bot.model.controls import Pause, Target
@@ -71,6 +72,16 @@ async def test_missing_permissions_and_events_follow_from_the_rules_and_the_mode
         "problem permission acme: lacks members",
     )
     assert await troubles(stage, MODE="off") == []
+
+
+async def test_a_dashboard_needs_an_admin_and_a_team_of_admins_must_be_readable(stage):
+    await stage.set_up(start=False)
+    del stage.app.permissions["members"], stage.installation.permissions["members"]
+    settings = settings_of(stage, CLIENT_ID=stage.app.client_id, CLIENT_SECRET="any")
+    for admins, message in (([], "nobody is an admin"), (["Acme/operators"], "lacks members:read")):
+        found = await examine(settings, ServerConfig(version=1, admins=admins))
+        [trouble] = [one for one in found if one.status != "ok" and one.check != "deliveries"]
+        assert trouble.message.startswith(message)
 
 
 async def test_rules_that_are_broken_unmet_or_unreadable_never_pass_for_fine(stage):
@@ -214,7 +225,7 @@ def test_gits_version_is_compared_as_numbers(tmp_path, monkeypatch, said, status
 
 @pytest.mark.parametrize(
     ("newest_first", "status"),
-    [((), "unknown"), ((202, 503), "ok"), ((202, 0, 202), "warning"), ((404, 202), "problem")],
+    [((), "warning"), ((202, 503), "ok"), ((202, 0, 202), "warning"), ((404, 202), "problem")],
 )
 def test_deliveries_are_judged_by_the_newest(newest_first, status):
     assert app.deliveries([Attempt(datetime.now(UTC), code) for code in newest_first]).status == status

@@ -56,3 +56,7 @@ def test_features_must_be_chosen_and_fit_the_owner():
 def test_the_manifest_asks_to_write_only_what_the_features_write(picked, extras, writes):
     asked = replace(GOOD, picked=picked, extras=extras).manifest("")["default_permissions"]
     assert {name for name, level in asked.items() if level == "write"} == writes
+
+
+def test_an_app_that_starts_off_can_read_what_the_shadow_needs():
+    assert replace(GOOD, mode="off").wanted == replace(GOOD, mode="shadow").wanted

@@ -144,7 +144,8 @@ async def test_the_code_is_spent_only_once_the_keys_can_be_kept_and_keys_once_ha
         assert list(operator.keys.parent.iterdir()) == []
         pages = await asyncio.gather(operator.get(back), operator.get(back))
     assert operator.conversions() == [502, 201]
-    assert ["could not start" in one.page for one in pages].count(True) == 1
+    assert "could not start" in pages[0].page
+    assert pages[1].page == pages[0].page
     assert (
         read_settings(operator.environment).private_key.strip() == stage.github.apps[-1].private_key.strip()
     )

@@ -40,6 +40,13 @@ def _settings(settings: Settings) -> Finding:
     return Finding("settings", "", "problem", f"{', '.join(missing)} must be set", remedy, bad_input=True)
 
 
+def _admins(settings: Settings, config: ServerConfig) -> list[Finding]:
+    if settings.admins or config.admins or not settings.offers_sign_in:
+        return []
+    remedy = "Put your account's numeric id in PULLWRIGHT_ADMINS; `gh api user --jq .id` prints it."
+    return [Finding("sign-in", "", "warning", "nobody is an admin of the dashboard", remedy)]
+
+
 def _mirror_files(
     config: ServerConfig, only: Collection[str]
 ) -> tuple[dict[str, MirrorConfig], list[Finding]]:
@@ -111,6 +118,7 @@ async def examine(
     found += [*on_github, *broken]
     if config is None:
         return found
+    found += _admins(settings, config)
     for name, mirror in mirror_files.items():
         if (mode := config.mode(name, "mirror")) == "off":
             remedy = "To use it, add `mirror` to PULLWRIGHT_FEATURES, or to the server file's `modes`."

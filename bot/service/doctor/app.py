@@ -15,6 +15,8 @@ from bot.service.doctor.finding import Finding, Status
 NOTABLE_SKEW, HARMFUL_SKEW = 15, 60
 TRY_AGAIN = "Run this again later."
 _ROUTE = "Check that the webhook's URL leads to this server's /webhook, through any proxy."
+# Every App is sent this event, whatever its features.
+_CAUSE_ONE = "With the server running, open or edit a pull request, and run this again."
 _CAUSES = {
     0: ("got no answer in time", f"Check that the server is running. {_ROUTE}"),
     401: (
@@ -90,7 +92,7 @@ def deliveries(attempts: Sequence[Attempt]) -> Finding:
     """GitHub never shows the secret, so only a delivery can prove it right."""
     if not attempts:
         said = "GitHub lists none from the last days, so the webhook's secret is untried"
-        return Finding("deliveries", "", "unknown", said, "Comment on a pull request, and run this again.")
+        return Finding("deliveries", "", "warning", said, _CAUSE_ONE)
     taken = [200 <= one.status < 300 for one in attempts]
     if all(taken):
         return Finding("deliveries", "", "ok", f"all of the last {len(attempts)} were accepted")
@@ -100,7 +102,7 @@ def deliveries(attempts: Sequence[Attempt]) -> Finding:
         f"{taken.count(False)} of the last {len(attempts)} failed; the newest, at {failed.at:%F %T}Z, {cause}"
     )
     if not taken[0]:
-        return Finding("deliveries", "", "problem", said, remedy)
+        return Finding("deliveries", "", "problem", said, f"{remedy} {_CAUSE_ONE}")
     # Failures older than every success are over: a new App's ping comes before anyone has its secret.
     if not any(taken[taken.index(False) :]):
         return Finding(

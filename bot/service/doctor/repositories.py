@@ -88,7 +88,7 @@ class Survey:
             files = await visit.files(repo.default_commit, *LOCATIONS)
             if permissions.owners_name_team(next(filter(None, files.values()), b"")):
                 extras.add("teams")
-        if rules.cla.agreement or rules.jobs or rules.land.check:
+        if rules.cla.is_on or rules.jobs or rules.land.check:
             try:
                 in_force = await inspection.branch_rules(visit.client, repo.name, repo.default_branch)
             except Refused:
@@ -116,7 +116,7 @@ class Survey:
             remedy = (
                 f"Set `public.url` to {repo.url}.git, so that the App pushes, or check those rights by hand."
             )
-            found.append(Finding("branch-rules", repo.name, "unknown", said, remedy))
+            found.append(Finding("branch-rules", repo.name, "warning", said, remedy))
         return pushes and own, found
 
     async def _repository(self, known: KnownRepo, wanted: permissions.Wanted) -> list[Finding]:
@@ -161,15 +161,8 @@ class Survey:
             return []
         if installation.suspended:
             self.complete = False
-            return [
-                Finding(
-                    "installation",
-                    account,
-                    "problem",
-                    "it is suspended",
-                    f"Unsuspend it at {installation.url}.",
-                )
-            ]
+            remedy = f"Unsuspend it at {installation.url}."
+            return [Finding("installation", account, "problem", "it is suspended", remedy)]
         try:
             repos = await service.app.repositories(installation.id)
         except GitHubError as error:
@@ -181,6 +174,8 @@ class Survey:
             return [Finding("installation", account, "warning", "it covers no repository", remedy)]
         notified = any(name.lower() in self.notified for name in repos.values())
         wanted = permissions.wanted({"issue notifications": "live"} if notified else {})
+        if any(str(admin).startswith(f"{account.lower()}/") for admin in service.config.admins):
+            wanted.add(permissions.wanted({"teams": "shadow"}))
         known = [
             KnownRepo(number, name, installation.id, service.now())
             for number, name in repos.items()
