@@ -2,8 +2,9 @@
 
 from contextlib import AbstractContextManager
 
+from sqlalchemy import Connection
+
 from bot.config.rules import Rules
-from bot.github.guards import before_writes
 from bot.github.writer import Writer
 from bot.model.controls import Part, Pause
 from bot.model.writes import PutComment
@@ -11,6 +12,7 @@ from bot.service.context import Service
 from bot.service.modes import standing_of
 from bot.service.rulebook import rules_in_force
 from bot.service.workers import Handler
+from bot.service.write_checks import checked
 from bot.store import landings, pauses, repos
 from bot.store.queue import Key
 from bot.text import pauses as text
@@ -34,7 +36,12 @@ async def stop_if_paused(service: Service, repo_id: int, *parts: Part) -> None:
 
 def unless_paused(service: Service, repo_id: int, *parts: Part) -> AbstractContextManager[None]:
     """Inside, each write to GitHub and each push raises Paused if the repository or one of these parts is."""
-    return before_writes(lambda _write: stop_if_paused(service, repo_id, *parts))
+
+    def check(connection: Connection, _write: str) -> Paused | None:
+        pause = pauses.stopping(connection, repo_id, *parts)
+        return Paused(pause) if pause else None
+
+    return checked(service.db, check)
 
 
 def _sets_gates(rules: Rules) -> bool:
