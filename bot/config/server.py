@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import timedelta
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field
 
@@ -57,6 +58,8 @@ class ServerConfig(Section):
     """Where to tell of failures that have no pull request."""
     mirrors: dict[str, LocalPath] = Field(default_factory=dict)
     """For each `owner/name`, its mirror file."""
+    repo_ids: dict[str, Annotated[int, Field(gt=0, lt=2**63)]] = Field(default_factory=dict)
+    """For an `owner/name` that has passed to another repository, the id of the one that is meant."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))
     """How often to look for changes that no webhook announced."""
     workers: int = Field(8, ge=1, le=64)
@@ -120,4 +123,7 @@ def _cross_check(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
 
 
 def load_server(path: Path | None) -> ServerConfig:
-    return load(ServerConfig, path, _cross_check) if path else ServerConfig(version=1)
+    if not path:
+        return ServerConfig(version=1)
+    # Left out, a repository's mode is live, and a destination takes every repository.
+    return load(ServerConfig, path, _cross_check, no_blanks=("modes", "notifications"))

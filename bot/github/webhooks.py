@@ -1,8 +1,10 @@
 """Checking a webhook's signature, and picking out the few fields that say where to look."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import parse_qs
 
 import msgspec
@@ -14,6 +16,17 @@ MAX_BODY_BYTES = 25 * 1024 * 1024
 _SIGNATURE = re.compile("sha256=[0-9a-f]{64}")
 _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/.+/pr-(\d{1,9})-[0-9a-f]+$")
 _EXTERNAL_ID = re.compile(r"(\d{1,9}):")
+_COMMIT_PATHS = (
+    "pull_request.head.sha", "check_run.head_sha", "check_suite.head_sha", "merge_group.head_sha", "sha"
+)  # fmt: skip
+_PATHS = (
+    *_COMMIT_PATHS, "action", "ref", "installation.id", "repository.id", "repository.full_name", "sender.id",
+    "sender.login", "pull_request.number", "issue.number", "issue.pull_request", "merge_group.head_ref",
+    "check_run.name", "check_run.external_id", "check_run.app.id", "check_suite.app.id",
+)  # fmt: skip
+_STEPS = [(path, first, rest) for path in _PATHS for first, *rest in [path.split(".")]]
+
+Fields = dict[str, Any]
 
 
 class BadPayload(Exception):
@@ -31,31 +44,60 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
     return True
 
 
-def _at(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+def _shape(paths: Iterable[str]) -> Any:
+    """A type under which msgspec builds only these fields, which takes a quarter of the time."""
+    inner = defaultdict[str, list[str]](list)
+    for path in paths:
+        key, _, rest = path.partition(".")
+        inner[key] += [rest] if rest else []
+    keys = {key: _shape(rest) if rest else Any for key, rest in inner.items()}
+    return TypedDict("Shape", keys, total=False)  # type: ignore[operator]
 
 
-def _number(payload: Any, *paths: str, below: int = 2**63) -> int | None:
-    """A field of another type than expected counts as absent: GitHub adds events and fields freely."""
-    values = (_at(payload, path) for path in paths)
-    return next((value for value in values if type(value) is int and 0 < value < below), None)
+_WANTED = msgspec.json.Decoder(_shape(_PATHS))
 
 
-def _text(payload: Any, *paths: str) -> str | None:
-    values = (_at(payload, path) for path in paths)
-    return next((value[:255].replace("\0", "") for value in values if isinstance(value, str)), None)
+def _fields(body: bytes) -> Fields:
+    """By dotted path. One of another type than expected counts as absent: GitHub adds events freely."""
+    if not body.isascii():
+        body.decode()  # What the decoder skips, it does not check.
+    try:
+        payload = _WANTED.decode(body)
+    except msgspec.ValidationError:
+        payload = msgspec.json.decode(body)
+    if not isinstance(payload, dict):
+        raise BadPayload("the body is not a JSON object")
+    found = {}
+    for path, first, rest in _STEPS:
+        if (value := payload.get(first)) is not None:
+            for key in rest:
+                value = value.get(key) if isinstance(value, dict) else None
+            found[path] = value
+    return found
 
 
-def _pull_number(event: str, payload: Any) -> int | None:
+def _number(fields: Fields, *paths: str, below: int = 2**63) -> int | None:
+    for path in paths:
+        if type(value := fields.get(path)) is int and 0 < value < below:
+            return value
+    return None
+
+
+def _text(fields: Fields, *paths: str) -> str | None:
+    for path in paths:
+        if isinstance(value := fields.get(path), str):
+            return value[:255].replace("\0", "")
+    return None
+
+
+def _pull_number(event: str, payload: Fields) -> int | None:
     if event == "merge_group":
         match = _QUEUE_BRANCH.search(_text(payload, "merge_group.head_ref") or "")
     elif event == "check_run" and payload.get("action") == "rerequested":
         # For a fork, GitHub lists no pull requests with a check run, so ours carry the number themselves.
         match = _EXTERNAL_ID.match(_text(payload, "check_run.external_id") or "")
     else:
-        on_pull = _at(payload, "issue.pull_request")
+        on_pull = payload.get("issue.pull_request")
         return _number(payload, "issue.number" if on_pull else "pull_request.number", below=2**31)
     return int(match[1]) if match else None
 
@@ -65,11 +107,9 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
         # `curl -d` labels JSON as a form, so the label alone does not decide.
         if is_form and not body.lstrip().startswith(b"{"):
             body = parse_qs(body.decode()).get("payload", [""])[0].encode()
-        payload = msgspec.json.decode(body)
+        payload = _fields(body)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise BadPayload(f"the body is not valid JSON: {error}") from None
-    if not isinstance(payload, dict):
-        raise BadPayload("the body is not a JSON object")
     return Delivery(
         id=id,
         event=event,
@@ -79,14 +119,7 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
         repo_id=_number(payload, "repository.id"),
         repo=_text(payload, "repository.full_name"),
         pull=_pull_number(event, payload),
-        commit=_text(
-            payload,
-            "pull_request.head.sha",
-            "check_run.head_sha",
-            "check_suite.head_sha",
-            "merge_group.head_sha",
-            "sha",
-        ),
+        commit=_text(payload, *_COMMIT_PATHS),
         sender_id=_number(payload, "sender.id"),
         sender=_text(payload, "sender.login"),
         subject=_text(payload, "check_run.name", "ref"),

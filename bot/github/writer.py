@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from bot.github import queries
+from bot.github import board, queries
 from bot.github.app import repo_parts
 from bot.github.client import Client
 from bot.github.errors import Refused
@@ -39,7 +39,7 @@ class Writer:
             case DeleteComment(id):
                 await self._delete(f"{_REPO}/issues/comments/{id}", self._names)
             case MoveCard():
-                await self._move_card(write)
+                await board.move_card(self._client, self._owner, self._pull.node_id, write)
             case Errand():
                 await self._run_errand(write)
 
@@ -116,23 +116,6 @@ class Writer:
             )
         else:
             await self._client.patch(f"{_REPO}/check-runs/{write.replaces}", self._names, data=data)
-
-    async def _move_card(self, move: MoveCard) -> None:
-        found = await self._client.query(
-            queries.BOARD, owner=self._owner, number=move.project, field=move.field
-        )
-        project = (found["organization"] or {}).get("projectV2") or {}
-        field = project.get("field") or {}
-        options = {option["name"].lower(): option["id"] for option in field.get("options", ())}
-        if not (option := options.get(move.column.lower())):
-            raise Refused(
-                422, f"project {move.project} has no column {move.column!r} in its field {move.field!r}"
-            )
-        added = await self._client.query(queries.ADD_CARD, project=project["id"], content=self._pull.node_id)
-        item = added["addProjectV2ItemById"]["item"]["id"]
-        await self._client.query(
-            queries.MOVE_CARD, project=project["id"], item=item, field=field["id"], option=option
-        )
 
     async def _run_errand(self, errand: Errand) -> None:
         client, names = self._client, list(errand.names)

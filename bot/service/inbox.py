@@ -1,6 +1,7 @@
 """Storing deliveries, and making due what each one points at, in one transaction."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextvars import Context
 from datetime import datetime
@@ -9,25 +10,25 @@ from sqlalchemy import Connection
 
 from bot.github.app import App
 from bot.model.deliveries import Delivery
+from bot.service.bursts import TOGETHER_SECONDS, Bursts, Timing
 from bot.service.context import Service
 from bot.service.news import push_to
 from bot.store import changes, deliveries, private_signs, pulls, queue, repos
 from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Key
 
-# Events come in bursts: opening a pull request with ten labels sends eleven.
-BURST_SECONDS = 0.1
 _PULL_EVENTS = ("pull_request", "pull_request_review", "issue_comment", "merge_group")
 _CHECK_EVENTS = ("check_run", "check_suite", "status")
 _INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
+_FORESEEN = ("labeled", "unlabeled", "assigned", "unassigned", "review_requested", "review_request_removed")
 
 
 def _is_echo(delivery: Delivery, app: App) -> bool:
-    """The bot's own label, comment or check changes nothing that its plan did not allow for."""
+    """The bot's own label, comment, check or choice of people is nothing new to its plan."""
     if delivery.event in _CHECK_EVENTS:
         return delivery.app_id is not None and delivery.app_id == app.id and not delivery.is_rerun
     own = delivery.sender is not None and delivery.sender == app.login
-    return own and (delivery.event == "issue_comment" or delivery.action in ("labeled", "unlabeled"))
+    return own and (delivery.event == "issue_comment" or delivery.action in _FORESEEN)
 
 
 def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
@@ -45,7 +46,8 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
     return [Key("pushed", repo_id)] if event == "push" else []
 
 
-def _store(connection: Connection, batch: Sequence[Delivery], app: App) -> None:
+def _store(connection: Connection, batch: Sequence[Delivery], app: App, bursts: Bursts) -> bool:
+    """True if it made any work due."""
     due: dict[Key, str] = {}
     named: dict[int, tuple[str, int, datetime]] = {}
     for delivery in deliveries.add(connection, batch):
@@ -59,11 +61,12 @@ def _store(connection: Connection, batch: Sequence[Delivery], app: App) -> None:
         if delivery.event == "push" and delivery.repo:
             changes.announce(connection, push_to(delivery.repo))
         due |= dict.fromkeys(keys, delivery.id)
-    # In order, so that two replicas never wait for each other's rows.
-    for repo_id in sorted(named):
-        repos.remember(connection, repo_id, *named[repo_id])
+    repos.remember_all(connection, named)
+    bursts.forget_old(now := time.monotonic())
     for key, cause in due.items():
-        queue.make_due(connection, key, BURST_SECONDS, cause)
+        timing = bursts.timing(key, now) if key.kind == "pull" else Timing(TOGETHER_SECONDS)
+        queue.make_due(connection, key, timing.delay, cause, timing.postpones)
+    return bool(due)
 
 
 class Inbox:
@@ -74,6 +77,8 @@ class Inbox:
         self._waiting: list[Delivery] = []
         self._next_commit: asyncio.Task[StoreError | None] | None = None
         self._committing = asyncio.Lock()
+        self._bursts = Bursts()
+        self._will_stir = False
 
     async def accept(self, delivery: Delivery) -> None:
         """Returns once the delivery is on disk, or raises StoreError before GitHub stops waiting."""
@@ -85,15 +90,23 @@ class Inbox:
 
     async def _commit(self) -> StoreError | None:
         # The commit before this one began earlier, so it has let go of the lock by this deadline.
-        deadline = asyncio.get_running_loop().time() + PROMPT_SECONDS
+        service, loop = self._service, asyncio.get_running_loop()
+        deadline = loop.time() + PROMPT_SECONDS
         async with self._committing:
             batch, self._waiting, self._next_commit = self._waiting, [], None
             try:
                 async with asyncio.timeout_at(deadline):
-                    await self._service.db.run_promptly(_store, batch, self._service.app)
+                    has_work = await service.db.run_promptly(_store, batch, service.app, self._bursts)
             except TimeoutError:
                 return StoreError("the database did not answer in time")
             except StoreError as error:
                 return error
-        self._service.stir()
+        if has_work and not self._will_stir:
+            # None of it is due sooner, and each stir costs a look at the queue.
+            self._will_stir = True
+            loop.call_later(TOGETHER_SECONDS, self._stir)
         return None
+
+    def _stir(self) -> None:
+        self._will_stir = False
+        self._service.stir()

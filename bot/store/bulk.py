@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, Table
 
 
+def placeholder(connection: Connection) -> str:
+    return "?" if connection.dialect.paramstyle == "qmark" else "%s"
+
+
 def insert_rows(
     connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
@@ -13,5 +17,5 @@ def insert_rows(
         return
     quoted = connection.dialect.identifier_preparer.quote
     names = ", ".join(quoted(table.c[column].name) for column in columns)
-    marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(columns))
+    marks = ", ".join([placeholder(connection)] * len(columns))
     connection.exec_driver_sql(f"INSERT INTO {quoted(table.name)} ({names}) VALUES ({marks})", list(rows))

@@ -3,56 +3,80 @@
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from datetime import datetime
-from typing import Any
+from functools import cache
+from itertools import chain
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import Connection, Executable, bindparam, select
 
 from bot.model.deliveries import Delivery
-from bot.store.database import insert
+from bot.store.bulk import placeholder
 from bot.store.tables import deliveries
 
 _COLUMNS = [deliveries.c[field.name] for field in fields(Delivery)]
+_ROWS_A_STATEMENT = 64
+_STORED = select(deliveries.c.id).where(deliveries.c.id.in_(bindparam("ids", expanding=True)))
+_RECEIVED_AT = select(deliveries.c.received_at).where(deliveries.c.id == bindparam("id"))
+_NEWEST = select(*_COLUMNS).order_by(deliveries.c.serial.desc())
+_OF_REPO = _NEWEST.where(deliveries.c.repo_id == bindparam("repo_id"))
+_ABOUT_COMMIT = _OF_REPO.where(
+    deliveries.c.commit == bindparam("commit"),
+    deliveries.c.pull.is_not(None) | (deliveries.c.action == "rerequested"),
+    deliveries.c.event != "merge_group",
+)
+_MERGE_GROUPS = _OF_REPO.where(
+    deliveries.c.pull == bindparam("pull"), deliveries.c.event == "merge_group"
+).limit(50)
+
+
+@cache
+def _insertion(mark: str, count: int) -> str:
+    names = ", ".join(f'"{column.name}"' for column in _COLUMNS)
+    rows = ", ".join([f"({', '.join([mark] * len(_COLUMNS))})"] * count)
+    return f"INSERT INTO {deliveries.name} ({names}) VALUES {rows} ON CONFLICT DO NOTHING"
 
 
 def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
-    """Store those that are new, and return them."""
-    unique = {delivery.id: delivery for delivery in reversed(batch)}
-    statement = insert(connection, deliveries).on_conflict_do_nothing().returning(deliveries.c.id)
-    rows = [vars(delivery) for delivery in batch if unique[delivery.id] is delivery]
-    return [unique[id] for id in connection.scalars(statement, rows)]
+    """Store those that are new, and return them.
+
+    In plain SQL with many rows to a statement, since every webhook waits for this.
+    """
+    unique, new = list({one.id: one for one in reversed(batch)}.values())[::-1], list[Delivery]()
+    for start in range(0, len(unique), _ROWS_A_STATEMENT):
+        part = unique[start : start + _ROWS_A_STATEMENT]
+        held = stored(connection, [one.id for one in part])
+        if part := [one for one in part if one.id not in held]:
+            rows = (vars(one) | {"received_at": one.received_at.timestamp()} for one in part)
+            values = tuple(chain.from_iterable(row.values() for row in rows))
+            connection.exec_driver_sql(_insertion(placeholder(connection), len(part)), values)
+            new += part
+    return new
 
 
-def _where(
-    connection: Connection, *conditions: ColumnElement[Any], limit: int | None = None
-) -> list[Delivery]:
-    query = select(*_COLUMNS).where(*conditions).order_by(deliveries.c.serial.desc()).limit(limit)
-    return [Delivery(*row) for row in connection.execute(query)]
+def _found(connection: Connection, query: Executable, **values: object) -> list[Delivery]:
+    return [Delivery(*row) for row in connection.execute(query, values)]
 
 
 def newest(connection: Connection, limit: int) -> list[Delivery]:
-    return _where(connection, limit=limit)
+    return _found(connection, _NEWEST.limit(limit))
 
 
 def about_commit(connection: Connection, repo_id: int, commit: str) -> list[Delivery]:
     """Those that name a commit as a pull request's head, or press a re-run button on it."""
-    telling = deliveries.c.pull.is_not(None) | (deliveries.c.action == "rerequested")
-    about = (deliveries.c.repo_id == repo_id, deliveries.c.commit == commit)
-    return _where(connection, *about, telling, deliveries.c.event != "merge_group")
+    return _found(connection, _ABOUT_COMMIT, repo_id=repo_id, commit=commit)
 
 
 def last_merge_group(connection: Connection, repo_id: int, pull: int) -> Delivery | None:
     """The newest request for checks whose group still stands, in whatever order the deliveries came."""
-    of_pull = (deliveries.c.repo_id == repo_id, deliveries.c.pull == pull)
-    told = _where(connection, *of_pull, deliveries.c.event == "merge_group", limit=50)
+    told = _found(connection, _MERGE_GROUPS, repo_id=repo_id, pull=pull)
     ended = {one.commit for one in told if one.action == "destroyed"}
     asked = [one for one in told if one.action == "checks_requested" and one.commit not in ended]
     return max(asked, key=lambda one: one.received_at, default=None)
 
 
 def stored(connection: Connection, ids: Collection[str]) -> set[str]:
-    return set(connection.scalars(select(deliveries.c.id).where(deliveries.c.id.in_(ids))))
+    return set(connection.scalars(_STORED, {"ids": list(ids)}))
 
 
 def received_at(connection: Connection, id: str) -> datetime | None:
-    at: datetime | None = connection.scalar(select(deliveries.c.received_at).where(deliveries.c.id == id))
+    at: datetime | None = connection.scalar(_RECEIVED_AT, {"id": id})
     return at

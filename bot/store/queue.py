@@ -9,10 +9,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
+from operator import itemgetter
 from typing import Any, Literal, get_args
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Connection,
     Double,
@@ -113,9 +115,10 @@ def _upsert(dialect: str) -> Executable:
         leased_until=0,
         failures=0,
     )
+    stays = and_(work.c.due_at < new.excluded.due_at, ~bindparam("the_postpones", type_=Boolean))
     changes = {
         "generation": work.c.generation + 1,
-        "due_at": case((work.c.due_at < new.excluded.due_at, work.c.due_at), else_=new.excluded.due_at),
+        "due_at": case((stays, work.c.due_at), else_=new.excluded.due_at),
         "cause": func.coalesce(new.excluded.cause, work.c.cause),
         "installation": new.excluded.installation,
     }
@@ -123,16 +126,19 @@ def _upsert(dialect: str) -> Executable:
     return statement
 
 
-def _write_due(connection: Connection, wanted: list[tuple[Key, float, str | None]]) -> None:
-    rows = [
-        _naming(key, delay=delay, cause=cause) for key, delay, cause in sorted(wanted, key=lambda w: w[0])
-    ]
+def _write_due(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    rows.sort(key=itemgetter("the_kind", "the_repo_id", "the_pull"))
     connection.execute(_upsert(connection.dialect.name), rows)
 
 
-def make_due(connection: Connection, key: Key, delay: float = 0, cause: str | None = None) -> None:
-    """`cause` is a delivery's id. Rows are locked last and in order, so that the queue causes no deadlock."""
-    at_commit(connection, _write_due, (key, delay, cause))
+def make_due(
+    connection: Connection, key: Key, delay: float = 0, cause: str | None = None, postpones: bool = False
+) -> None:
+    """Work that is due sooner stays so, unless this `postpones` it. `cause` is a delivery's id.
+
+    Rows are locked last and in order, so that the queue causes no deadlock.
+    """
+    at_commit(connection, _write_due, _naming(key, delay=delay, cause=cause, postpones=postpones))
 
 
 def _first_free(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> Select[Any]:
@@ -232,9 +238,8 @@ def renew(connection: Connection, claim: Claim, seconds: float = LEASE_SECONDS) 
 
 _UNCHANGED = work.c.generation == bindparam("the_generation")
 _FINISH = delete(work).where(_HELD, _UNCHANGED)
-_PUT_BACK = (
-    update(work).where(_HELD).values(owner=None, leased_until=0, due_at=case((_UNCHANGED, _UNTIL), else_=NOW))
-)
+_NEXT = case((_UNCHANGED, _UNTIL), (work.c.due_at > NOW, work.c.due_at), else_=NOW)
+_PUT_BACK = update(work).where(_HELD).values(owner=None, leased_until=0, due_at=_NEXT)
 _SUCCEED = _PUT_BACK.values(
     failures=0, error=None, failing_since=None, cause=case((_UNCHANGED, None), else_=work.c.cause)
 )

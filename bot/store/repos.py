@@ -1,10 +1,10 @@
 """The repositories on which the App is installed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import Connection, case, select, update
+from sqlalchemy import Connection, bindparam, case, select, update
 
 from bot.store import queue
 from bot.store.database import insert
@@ -25,6 +25,10 @@ class KnownRepo:
 
 
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
+_NAMES = select(repos.c.id, repos.c.name, repos.c.installation).where(
+    repos.c.active, repos.c.id.in_(bindparam("ids", expanding=True))
+)
+_ONE = _ACTIVE.where(repos.c.id == bindparam("id"))
 
 
 def remember(
@@ -49,8 +53,22 @@ def remember(
         queue.make_due(connection, Key("installations"))
 
 
-def retire_others(connection: Connection, installed: Collection[int], listed_at: datetime) -> None:
+def remember_all(connection: Connection, named: Mapping[int, tuple[str, int, datetime]]) -> None:
+    """What webhooks say of some repositories: for each id, the name, the installation and when."""
+    held = {row[0]: row[1:] for row in connection.execute(_NAMES, {"ids": list(named)})} if named else {}
+    # In order, so that two replicas never wait for each other's rows.
+    for id in sorted(named):
+        if held.get(id) != named[id][:2]:
+            remember(connection, id, *named[id])
+
+
+def retire_others(
+    connection: Connection, installed: Collection[int], listed_at: datetime, unlisted: Collection[int] = ()
+) -> None:
+    """The repositories of the `unlisted` installations stay, since nothing is known of them."""
     for repo in active(connection):
+        if repo.installation in unlisted:
+            continue
         if repo.id not in installed and repo.live_since < listed_at.replace(microsecond=0):
             connection.execute(update(repos).where(repos.c.id == repo.id).values(active=False))
 
@@ -60,7 +78,7 @@ def active(connection: Connection) -> list[KnownRepo]:
 
 
 def find(connection: Connection, id: int) -> KnownRepo | None:
-    row = connection.execute(_ACTIVE.where(repos.c.id == id)).first()
+    row = connection.execute(_ONE, {"id": id}).first()
     return KnownRepo(*row) if row else None
 
 

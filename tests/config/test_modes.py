@@ -41,6 +41,7 @@ def test_each_list_of_needs_is_complete():
         ("acme/*: {mode: live, features: {lables: off}}", "did you mean `labels`"),
         ("acme/*: shaddow", "expected 'off', 'shadow' or 'live', not `shaddow`"),
         ("acme/*: {features: {size: live}}", "mode` is missing"),
+        ("acme/library:", "`acme/library` has no value"),
         ("library: shadow", "fits no repository"),
         ("acme/*: live\n  acme/library: shadow", "never used, as `acme/*` fits first"),
         ("acme/*: {mode: shadow, rules: gone.yaml}", "gone.yaml"),

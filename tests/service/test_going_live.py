@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,7 @@ from bot.model.records import Errand
 from bot.model.shadow import Memory, Observation
 from bot.service import going_live, modes
 from bot.service.going_live import NotReady
-from bot.store import observations, queue, records, repos, standings, tables
+from bot.store import audit, observations, queue, records, replica_tables, replicas, repos, standings, tables
 from bot.store.database import Database
 from tests.policy.cases import HEAD, START
 
@@ -83,3 +84,26 @@ def test_errands_left_undone_are_dropped_as_their_feature_stops_being_live(db):
     assert db.call(lambda connection: [row.id for row in connection.execute(tables.errands.select())]) == [
         "commands"
     ]
+
+
+def test_in_a_rolling_deploy_the_older_replica_only_takes_live_away(db):
+    def replica(id, entry, started_at):
+        db.call(replicas.beat, id, id, "1", 60, False)
+        db.call(lambda one: one.execute(table.update().where(table.c.id == id).values(started_at=started_at)))
+        config = SimpleNamespace(modes={"*": entry})
+        service = SimpleNamespace(replica=SimpleNamespace(id=id), config=config, now=lambda: START)
+        return lambda: db.call(modes.in_force, service, db.call(repos.find, 1))
+
+    table = replica_tables.replicas
+    old, new = replica("old", OFF, 1), replica("new", LIVE, 2)
+    assert old().is_off
+    assert new().pending == FEATURES
+    db.call(going_live.note_seen, 1, preview(db), START)
+    assert old() == new() == old()
+    assert [entry.subject for entry in db.call(audit.page)] == ["shadow", "off"]
+
+    assert confirm(db) == FEATURES
+    assert old().is_off
+    assert new().pending == FEATURES
+    db.call(replicas.leave, "new")
+    assert old().is_off

@@ -3,13 +3,16 @@
 import pytest
 
 from bot.demo.github import LocalGitHub
+from bot.service import bursts
 from tests.support import schemas
 from tests.support.stage import Clock, Stage
 
 
 @pytest.fixture
-async def stage(request, tmp_path):
+async def stage(request, tmp_path, monkeypatch):
     """Afterwards, all that passed between the bot and GitHub is held to GitHub's schemas."""
+    # Tests act faster than people, and each act would be taken for part of a burst.
+    monkeypatch.setattr(bursts, "QUIET_SECONDS", 0)
     clock = Clock()
     async with LocalGitHub(tmp_path / "github", clock, **getattr(request, "param", {})) as github:
         stage = Stage(github, clock, tmp_path)

@@ -14,6 +14,7 @@ from bot.config.mirror import load_mirror
 from bot.config.server import load_server
 from bot.git import Remote, Repository
 from bot.mirror import Mirror
+from bot.service import bursts
 from bot.service.loops import open_service
 from bot.store import queue, runs, tables
 from bot.web.server import serving
@@ -147,10 +148,10 @@ class Stage:
         await self._running.aclose()
 
     def _busy(self, connection, with_runs):
-        work, now = tables.work, time.time()
+        work, soon = tables.work, time.time() + 0.3 + bursts.QUIET_SECONDS
         rows = connection.execute(select(work).where(work.c.kind != "runs")).all()
         errors = [row.error for row in rows if row.error]
-        waking = [row for row in rows if row.owner or (row.due_at < now + 0.3 and not row.error)]
+        waking = [row for row in rows if row.owner or (row.due_at < soon and not row.error)]
         return waking or (with_runs and runs.live(connection)), errors
 
     async def settle(self, runs=True, failing=False):

@@ -1,0 +1,39 @@
+"""Letting a burst of events on one pull request cost two looks: one at once, and one when it is over."""
+
+from dataclasses import dataclass
+
+from bot.store.queue import Key
+
+# Opening a pull request with ten labels sends eleven events, all but together.
+TOGETHER_SECONDS = 0.05
+# A burst is over after this much quiet, or once it has gone on for the longest time.
+QUIET_SECONDS = 0.5
+LONGEST_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    delay: float
+    postpones: bool = False
+    """The work waits for this delay even if it was due sooner."""
+
+
+class Bursts:
+    """Only a saving: a replica that has forgotten a burst, or never saw it, merely looks once more."""
+
+    def __init__(self) -> None:
+        self._spans: dict[Key, tuple[float, float]] = {}
+
+    def timing(self, key: Key, now: float) -> Timing:
+        first, last = self._spans.pop(key, (now, now))
+        if now - last >= QUIET_SECONDS or now - first >= LONGEST_SECONDS:
+            first = now
+        self._spans[key] = (first, now)
+        if now - first < TOGETHER_SECONDS:
+            return Timing(TOGETHER_SECONDS)
+        return Timing(min(QUIET_SECONDS, first + LONGEST_SECONDS - now), postpones=True)
+
+    def forget_old(self, now: float) -> None:
+        """The spans stand in the order of their last events."""
+        while self._spans and now - self._spans[oldest := next(iter(self._spans))][1] >= QUIET_SECONDS:
+            del self._spans[oldest]
