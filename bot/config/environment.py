@@ -1,5 +1,6 @@
 """The settings that come from environment variables, or else from what set-up stored."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -77,6 +78,7 @@ def _address(name: str, value: str) -> str:
     return value.rstrip("/")
 
 
+@functools.lru_cache(maxsize=4)
 def _private_key(text: str) -> str:
     # Many secret stores hold one line, with \n for each line end.
     key = text.replace("\\n", "\n")

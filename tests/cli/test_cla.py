@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import os
+import shutil
 
 import pytest
 from click.testing import CliRunner
 
 from bot.cli.cla import command
+from bot.store.database import Database
 
 HEADER = (
     "User Name,Repository Owner,Repository Name,CLA Title,Gist URL,Gist Version,Signed At,Revoked At,"
@@ -52,8 +54,17 @@ class Terminal:
         return [tuple(map(row.get, keys)) for row in json.loads(self("list", "--json").stdout)]
 
 
+@pytest.fixture(scope="module")
+def empty_data(tmp_path_factory):
+    """Making the tables takes longer than most tests."""
+    folder = tmp_path_factory.mktemp("data")
+    Database.open(f"sqlite:///{folder}/pullwright.db").close()
+    return folder
+
+
 @pytest.fixture
-def cla(tmp_path):
+def cla(tmp_path, empty_data):
+    shutil.copytree(empty_data, tmp_path / "data")
     return Terminal(tmp_path)
 
 
