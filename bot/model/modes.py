@@ -41,6 +41,8 @@ class Standing:
     """When the operator last saw what the pending features would write."""
     trial_rules: str = ""
     """The digest of the local rule file that the shadow last followed."""
+    set_by: str = ""
+    """The replica whose server file this follows."""
 
     def mode(self, feature: Feature) -> Mode:
         return self.held.get(feature, "live")

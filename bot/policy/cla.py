@@ -1,13 +1,16 @@
 """The contributor agreement: the opener, every author and every co-author must be covered."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from bot.config.cla import OutsideVerdict
 from bot.model.cla import Agreement, mail_domain
 from bot.model.people import Account
-from bot.model.plan import Check, GateState, Label
+from bot.model.plan import Check, GateState, Label, Plan
 from bot.model.pulls import Identity
+from bot.model.records import Ruling
+from bot.model.snapshot import Snapshot
 from bot.policy.conditions import outside_checks
 from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
@@ -18,6 +21,7 @@ from bot.text import gates
 
 # For this long after someone asks for a new check, teams are read afresh.
 _JUST_ASKED = timedelta(minutes=1)
+_SHOWN = "cla-shown:"
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def agreement(ledger: Ledger) -> Agreement | None:
 
 
 def _shown_ruling_id(agreement: Agreement) -> str:
-    return f"cla-shown:{digest(agreement.id, agreement.version, agreement.sha256)}"
+    return f"{_SHOWN}{digest(agreement.id, agreement.version, agreement.sha256)}"
 
 
 def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
@@ -55,7 +59,8 @@ def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
     pull, name = ledger.pull, ledger.rules.cla.check
     written = [one.external_id for one in pull.checks if one.ours and one.name == name]
     if not written:
-        return ruling.details != (pull.head,)
+        receipt = ledger.rulings.get(f"{ruling.id}:written")
+        return receipt is not None and receipt.at.replace(microsecond=0) <= at
     return any(f"{ruling.id}:{external_id}" in ledger.rulings for external_id in written)
 
 
@@ -63,6 +68,16 @@ def _note_shown(ledger: Ledger, agreement: Agreement, check: Check) -> None:
     ruling = ledger.rule(_shown_ruling_id(agreement), "shown", (ledger.pull.head,))
     [write] = check_writes([check], ledger.pull.number, ledger.pull.head, ())
     ledger.rule(f"{ruling.id}:{write.external_id}", "shown")
+
+
+def receipts(snapshot: Snapshot, plan: Plan, written: Collection[str]) -> list[Ruling]:
+    """What to store once GitHub has checks with these external ids. It outlasts the head that has them."""
+    shown = {
+        one.id for one in (*snapshot.records.rulings, *plan.entries.rulings) if one.id.startswith(_SHOWN)
+    }
+    external_ids = {*written, *(one.external_id for one in snapshot.pull.checks if one.ours)}
+    ids = {f"{id}:written" for id in shown if any(f"{id}:{one}" in shown for one in external_ids)}
+    return [Ruling(id, "shown", snapshot.now) for id in sorted(ids - shown)]
 
 
 def page_only(ledger: Ledger, agreement: Agreement) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
@@ -11,7 +11,7 @@ from bot.model.cla import Signature
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
-from bot.model.pulls import Event
+from bot.model.pulls import Event, Pull
 from bot.model.records import Errand, ErrandKind, Grant, GrantKind, Landing, Ruling
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Snapshot
@@ -26,6 +26,25 @@ def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tupl
     if add:
         return (*names, *(name for name in changed if name.lower() not in map(str.lower, names)))
     return tuple(name for name in names if name.lower() not in map(str.lower, changed))
+
+
+def after_errands(snapshot: Snapshot, new: Iterable[Errand]) -> Pull:
+    """The pull request once all errands are done. The echo of one starts no pass, so it is foreseen."""
+    pull = snapshot.pull
+    for errand in (*snapshot.records.errands, *new):
+        if errand.kind in ("label", "unlabel"):
+            pull = replace(pull, labels=_edited(pull.labels, errand.names, errand.kind == "label"))
+        elif errand.kind in ("assign", "unassign"):
+            pull = replace(pull, assignees=_edited(pull.assignees, errand.names, errand.kind == "assign"))
+        elif errand.kind in ("cc", "uncc"):
+            reviewers = _edited(pull.reviewers, errand.names, errand.kind == "cc")
+            asked = [Event(errand.id, "review_requested", snapshot.now)] * (
+                len(reviewers) > len(pull.reviewers)
+            )
+            pull = replace(pull, reviewers=reviewers, timeline=(*pull.timeline, *asked))
+        elif errand.kind == "close" and pull.state == "open":
+            pull = replace(pull, state="closed")
+    return pull
 
 
 class Ledger:
@@ -81,16 +100,9 @@ class Ledger:
 
     def foresee_errands(self) -> bool:
         """Take the pull request as it will be once its errands are done. True if that changes the view."""
-        before, pull = self.pull, self.snapshot.pull
-        for errand in (*self.snapshot.records.errands, *self.errands):
-            if errand.kind in ("label", "unlabel"):
-                pull = replace(pull, labels=_edited(pull.labels, errand.names, errand.kind == "label"))
-            elif errand.kind in ("cc", "uncc"):
-                pull = replace(pull, reviewers=_edited(pull.reviewers, errand.names, errand.kind == "cc"))
-            elif errand.kind == "close" and pull.state == "open":
-                pull = replace(pull, state="closed")
-        self.pull = pull
-        return pull != before
+        before, self.pull = self.pull, after_errands(self.snapshot, self.errands)
+        # No gate or label depends on the assignees.
+        return replace(self.pull, assignees=before.assignees) != before
 
     def grant(self, grant: Grant) -> None:
         self.grants.setdefault(grant.id, grant)

@@ -1,11 +1,13 @@
 """A plan summed up: which stage the pull request is at, who it waits for, and since when."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 from bot.model.plan import Gate, Plan
 from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
+from bot.policy.ledger import after_errands
 from bot.policy.review import OWNERS_GATE
 from bot.text.escape import code, one_line
 
@@ -59,16 +61,11 @@ def _people(stage: Stage, gates: list[Gate], snapshot: Snapshot, plan: Plan) -> 
     if stage == "held":
         holds = (*snapshot.records.holds, *plan.entries.holds)
         return [hold.account.login for hold in holds if hold.act not in plan.entries.lifted]
-    errands = (*snapshot.records.errands, *plan.entries.errands)
-
-    def asked(kind: str) -> list[str]:
-        return [name for errand in errands if errand.kind == kind for name in errand.names]
-
-    names = [*pull.assignees, *asked("assign")] if stage in ("review", "maintainer") else []
+    names = list(pull.assignees) if stage in ("review", "maintainer") else []
     if stage == "review":
         steps = " ".join(gate.next_step for gate in gates if gate.name == OWNERS_GATE)
         owners = [owner[1:] for group in set(plan.owners.values()) for owner in group if code(owner) in steps]
-        names = [*pull.reviewers, *asked("cc"), *_objectors(snapshot), *sorted(owners)] or names
+        names = [*pull.reviewers, *_objectors(snapshot), *sorted(owners)] or names
     return [name for name in names if name.lower() != author.lower()]
 
 
@@ -88,7 +85,8 @@ def _why(gate: Gate) -> str:
 
 
 def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool) -> Progress:
-    pull = snapshot.pull
+    pull = replace(after_errands(snapshot, plan.entries.errands), state=snapshot.pull.state)
+    snapshot = replace(snapshot, pull=pull)
     by_stage: dict[Stage, list[Gate]] = {}
     for gate in plan.gates:
         if gate.required and gate.state != "passed" and pull.state == "open":

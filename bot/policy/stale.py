@@ -18,7 +18,9 @@ def _last_activity(ledger: Ledger) -> datetime:
 
 def _is_stale(facts: Facts) -> bool | None:
     ledger, rule = facts.ledger, facts.ledger.rules.stale
-    if rule.after is None or ledger.holds:
+    # Where `review` is not live, the hold label is another tool's, and no hold is recorded for it.
+    labelled = not ledger.has("review") and (ledger.rules.review.hold_label or "").lower() in facts.labels
+    if rule.after is None or ledger.holds or labelled:
         return False
     if not (applies := facts.holds(rule.when)):
         return applies

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import structlog
 
+from bot.config.consistency import steers_gates
 from bot.config.rules import Rules
 from bot.github.errors import Deferred
 from bot.github.limits import can_wait
@@ -17,9 +18,14 @@ log = structlog.get_logger()
 
 
 def _is_decoration(name: str, rules: Rules) -> bool:
-    """A size label, or one that follows a condition. Other tools may act on the labels that show a gate."""
-    by_condition = (one for one, rule in rules.labels.items() if rule.when or rule.remove_when)
-    return name.lower() in {one.lower() for one in (*rules.size.labels, *by_condition)}
+    """A size label, or one that follows a condition. Other tools may act on the labels that show a gate.
+
+    With `keep` or `remove_when` the label is the only memory of its condition, which a gate must not lose.
+    """
+    rule = next((rule for one, rule in rules.labels.items() if one.lower() == name.lower()), None)
+    if rule and (rule.remove_when or (rule.when and rule.keep)):
+        return not steers_gates(rules, name)
+    return bool(rule and rule.when) or name.lower() in map(str.lower, rules.size.labels)
 
 
 def is_cosmetic(write: Write, rules: Rules) -> bool:

@@ -8,12 +8,12 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.config.modes import RepoModes, entry_for
-from bot.github.guards import before_writes
 from bot.model.controls import AuditEntry
 from bot.model.modes import FEATURES, Feature, Mode, Standing
 from bot.service.context import Service
 from bot.service.workers import Handler, TryAgain
-from bot.store import audit, observations, queue, records, repos, runs, standings
+from bot.service.write_checks import checked
+from bot.store import audit, observations, queue, records, replicas, repos, runs, standings
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
 
@@ -41,7 +41,7 @@ def following(stored: Standing, entry: RepoModes, now: datetime) -> Standing:
     )
 
 
-def look_at_all_again(connection: Connection, repo_id: int) -> None:
+def _look_at_all_again(connection: Connection, repo_id: int) -> None:
     """The sweep then takes the rules for changed, and makes every open pull request due at its pace."""
     repos.set_swept_rules(connection, repo_id, "")
     queue.make_due(connection, Key("sweep", repo_id))
@@ -53,7 +53,7 @@ def change(connection: Connection, repo_id: int, before: Standing, after: Standi
     if before.shadow_since != after.shadow_since:
         observations.clear(connection, repo_id)
     if (before.held, before.trial_rules) != (after.held, after.trial_rules):
-        look_at_all_again(connection, repo_id)
+        _look_at_all_again(connection, repo_id)
     if before.held != after.held:
         records.drop_errands(connection, repo_id, after.held)
     if before.is_live("jobs") and not after.is_live("jobs"):
@@ -63,13 +63,26 @@ def change(connection: Connection, repo_id: int, before: Standing, after: Standi
         queue.make_due(connection, Key("runs"))
 
 
+def _wanted(connection: Connection, service: Service, stored: Standing, entry: RepoModes) -> Standing:
+    """In a rolling deploy the younger replica's file decides, and an older one only takes `live` away."""
+    now, me = service.now(), service.replica.id
+    if (standing := following(stored, entry, now)) == stored:
+        return stored
+    rivals = [one.id for one in replicas.live(connection) if one.id in (me, stored.set_by)]
+    if not rivals or rivals[-1] == me:
+        return replace(standing, set_by=me)
+    held = {one: entry.of(one) for one in FEATURES if entry.of(one) != "live"} | stored.held
+    since = stored.shadow_since or (standing.shadow_since if "shadow" in held.values() else None)
+    return replace(stored, held=held, shadow_since=since)
+
+
 def in_force(connection: Connection, service: Service, known: KnownRepo) -> Standing:
     """Brings what is stored in line with the server file."""
     entry, now = entry_for(service.config.modes, known.name), service.now()
-    if following(stored := standings.find(connection, known.id), entry, now) == stored:
+    if _wanted(connection, service, stored := standings.find(connection, known.id), entry) == stored:
         return stored
     stored = standings.lock(connection, known.id)
-    change(connection, known.id, stored, standing := following(stored, entry, now))
+    change(connection, known.id, stored, standing := _wanted(connection, service, stored, entry))
     for mode in ("off", "shadow"):
         if moved := [one for one in standing.features(mode) if stored.mode(one) != mode]:
             audit.add(
@@ -92,11 +105,11 @@ def live_on(connection: Connection, service: Service, repo_id: int, *features: F
 def only_if_live(service: Service, repo_id: int, *features: Feature) -> AbstractContextManager[None]:
     """Inside, a write to GitHub's API raises NotLive unless one of the features is live at that moment."""
 
-    async def guard(write: str) -> None:
-        if not await service.db.run(live_on, service, repo_id, *features):
-            raise NotLive(f"{write} was not sent, as it is for a feature that is not live")
+    def check(connection: Connection, write: str) -> NotLive | None:
+        live = live_on(connection, service, repo_id, *features)
+        return None if live else NotLive(f"{write} was not sent, as it is for a feature that is not live")
 
-    return before_writes(guard)
+    return checked(service.db, check)
 
 
 def _on_sweep(connection: Connection, service: Service, known: KnownRepo, standing: Standing) -> None:

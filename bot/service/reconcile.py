@@ -12,7 +12,7 @@ from bot.github.writer import Writer
 from bot.model.modes import FEATURES, Feature
 from bot.model.records import Errand
 from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
-from bot.policy import difference, features
+from bot.policy import cla, difference, features
 from bot.policy.jobs import run_check
 from bot.service import metrics, modes, progress, shadow
 from bot.service.context import Service, Visit
@@ -42,6 +42,7 @@ class _Pass:
             seen.seen.recent_writes(seen.snapshot.now) if seen.seen else 0
         )
         self.written = 0
+        self._checks_written: list[str] = []
         self.cosmetics = Cosmetics(seen.book.rules)
         self.failures = list(seen.unread)
 
@@ -67,6 +68,8 @@ class _Pass:
             await self._writer.write(write)
         self.written += 1
         metrics.WRITES.labels(type(write).__name__).inc()
+        if isinstance(write, PutCheck):
+            self._checks_written.append(write.external_id)
         if isinstance(write, MoveCard):
             await self._db.run(pulls.change, *self._key, board_column=write.column)
 
@@ -119,6 +122,17 @@ class _Pass:
                 return
         await self._db.run(runs.mark_reported, [run.request.id for run in ended])
 
+    def close(self, connection: Connection, complete: bool) -> None:
+        """Store what was written; and if nothing is left to try again, that the pull request is settled."""
+        pull, now = self._snapshot.pull, self._snapshot.now
+        if self.written:
+            pulls.count_writes(connection, *self._key, self.written, now)
+        for receipt in cla.receipts(self._snapshot, self._look.plan, self._checks_written):
+            records.add_ruling(connection, *self._key, receipt)
+        if complete:
+            settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
+            pulls.change(connection, *self._key, open=pull.state == "open", settled_at=settled_at)
+
 
 def _forget(connection: Connection, key: Key) -> None:
     for store in (pulls, stored_progress, observations):
@@ -154,8 +168,10 @@ async def reconcile(service: Service, key: Key) -> float | None:
     if not seen.book.problems and seen.book.stored != known.good_rules:
         await db.run(repos.set_good_rules, known.id, seen.book.stored)
     await db.run(_enter, seen)
-    service.stir()
-    work = _Pass(visit, seen)
+    if plan.entries.runs or plan.entries.cancels or plan.entries.signatures:
+        # Whatever else has become due is noticed as this pass ends.
+        service.stir()
+    work, complete = _Pass(visit, seen), False
     try:
         await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan))
         # Only now, since a branch's rules may require the checks that were just written.
@@ -163,15 +179,14 @@ async def reconcile(service: Service, key: Key) -> float | None:
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
         await work.close_superseded_checks()
+        # Last, so that no trouble of the shadow's delays what is live.
+        cast = await shadow.observe(visit, seen)
+        if failures := [*work.failures, *(cast.unread if cast else ())]:
+            raise TryAgain("; ".join(failures))
+        complete = True
     finally:
-        if work.written:
-            await db.run(pulls.count_writes, known.id, pull.number, work.written, snapshot.now)
-    # Last, so that no trouble of the shadow's delays what is live.
-    cast = await shadow.observe(visit, seen)
-    if failures := [*work.failures, *(cast.unread if cast else ())]:
-        raise TryAgain("; ".join(failures))
-    settled_at = pull.updated_at if snapshot.now - pull.updated_at > _SAME_MOMENT else None
-    await db.run(pulls.change, known.id, pull.number, open=pull.state == "open", settled_at=settled_at)
+        if complete or work.written:
+            await db.run(work.close, complete)
     shadow_wakes_at = cast.plan.wake_at if cast and pull.state == "open" else None
     wake_at = min(filter(None, (plan.wake_at, shadow_wakes_at)), default=None)
     planned = None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())

@@ -3,7 +3,9 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
+import cachetools
 import msgspec
 
 from bot.config.inheritance import NO_RULE_FILE, NeedsFile, RuleFiles, build_rules
@@ -25,9 +27,13 @@ class Rulebook:
     files_in_force: RuleFiles
     problems: tuple[Problem, ...] = ()
 
-    @property
+    @cached_property
     def stored(self) -> str:
         return msgspec.json.encode(self.files).decode()
+
+
+# What came of each set of files, so that an ordinary pass needs no thread for its rules.
+_OUTCOMES = cachetools.LRUCache[RuleFiles, Rulebook | str](256)
 
 
 async def _others_file(visit: Visit, repo: Repo, reference: str) -> bytes | None:
@@ -50,15 +56,23 @@ async def _others_file(visit: Visit, repo: Repo, reference: str) -> bytes | None
     return content
 
 
+def _outcome(files: RuleFiles) -> Rulebook | str:
+    """Or the reference of a file that they extend and lack. If they are broken, the preset stands in."""
+    try:
+        return Rulebook(build_rules(files), files, files)
+    except NeedsFile as needed:
+        return needed.reference
+    except InvalidFile as invalid:
+        return Rulebook(build_rules(NO_RULE_FILE), files, NO_RULE_FILE, invalid.problems)
+
+
 async def _built(visit: Visit, repo: Repo, files: RuleFiles) -> Rulebook:
-    """If the files are broken, the preset stands in."""
     while True:
-        try:
-            return Rulebook(await asyncio.to_thread(build_rules, files), files, files)
-        except NeedsFile as needed:
-            files = files.with_file(needed.reference, await _others_file(visit, repo, needed.reference))
-        except InvalidFile as invalid:
-            return Rulebook(build_rules(NO_RULE_FILE), files, NO_RULE_FILE, invalid.problems)
+        if (outcome := _OUTCOMES.get(files)) is None:
+            outcome = _OUTCOMES[files] = await asyncio.to_thread(_outcome, files)
+        if isinstance(outcome, Rulebook):
+            return outcome
+        files = files.with_file(outcome, await _others_file(visit, repo, outcome))
 
 
 async def rules_at(visit: Visit, repo: Repo, commit: str) -> Rulebook:

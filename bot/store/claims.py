@@ -19,6 +19,11 @@ _PENDING = claims.c.state == "pending"
 _SETTLE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.account_id.is_(None))
 _JOINED = signatures.outerjoin(claims, claims.c.entry == signatures.c.id)
 _OWNER = func.coalesce(signatures.c.account_id, claims.c.account_id)
+_PENDING_FOR = (
+    select(signatures.c.agreement, claims.c.login)
+    .join(signatures, signatures.c.id == claims.c.entry)
+    .where(_PENDING, claims.c.login.in_(bindparam("logins", expanding=True)))
+)
 # A spreadsheet may drop a signature's time of day, or its zone.
 _SAME_SIGNATURE = timedelta(days=1)
 # The id and the creation time of the account that has a login now.
@@ -43,8 +48,7 @@ def make_due_if_pending(connection: Connection) -> None:
 def pending_for(connection: Connection, accounts: Collection[Account]) -> tuple[tuple[str, str], ...]:
     """The agreement and login of each entry that may yet turn out to be one of these accounts'."""
     logins = sorted({account.login.lower() for account in accounts})
-    query = select(signatures.c.agreement, claims.c.login).join(signatures, signatures.c.id == claims.c.entry)
-    rows = connection.execute(query.where(_PENDING, claims.c.login.in_(logins)))
+    rows = connection.execute(_PENDING_FOR, {"logins": logins})
     return tuple(sorted({(agreement, login) for agreement, login in rows}))
 
 

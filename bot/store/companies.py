@@ -3,17 +3,29 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
 
 from bot.model.cla import ListChange, Listing
 from bot.model.pulls import Pull
 from bot.store import waiting
 from bot.store.tables import list_changes as changes
 
+_ALL = select(changes.c.change).order_by(changes.c.serial)
+_CONCERNING = _ALL.where(
+    or_(
+        changes.c.kind == "team",
+        and_(changes.c.kind == "account", changes.c.subject.in_(bindparam("ids", expanding=True))),
+        and_(changes.c.kind == "domain", changes.c.subject.in_(bindparam("domains", expanding=True))),
+    )
+)
+
+
+def _in_time(found: Iterable[ListChange]) -> list[ListChange]:
+    return sorted(found, key=lambda change: change.at)
+
 
 def history(connection: Connection, *conditions: ColumnElement[Any]) -> list[ListChange]:
-    query = select(changes.c.change).where(*conditions).order_by(changes.c.serial)
-    return sorted(connection.scalars(query), key=lambda change: change.at)
+    return _in_time(connection.scalars(_ALL.where(*conditions)))
 
 
 def history_of(connection: Connection, agreement: str, company: str) -> list[ListChange]:
@@ -32,12 +44,8 @@ def current(past: Iterable[ListChange]) -> list[ListChange]:
 def concerning(connection: Connection, pull: Pull) -> tuple[Listing, ...]:
     """The listings that may cover someone in this pull request."""
     ids = sorted({str(account.id) for account in pull.people()})
-    which = or_(
-        changes.c.kind == "team",
-        and_(changes.c.kind == "account", changes.c.subject.in_(ids)),
-        and_(changes.c.kind == "domain", changes.c.subject.in_(sorted(waiting.linked_domains(pull)))),
-    )
-    return tuple(one.listing for one in current(history(connection, which)))
+    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": sorted(waiting.linked_domains(pull))})
+    return tuple(one.listing for one in current(_in_time(found)))
 
 
 def _append(connection: Connection, change: ListChange) -> None:

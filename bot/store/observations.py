@@ -5,22 +5,23 @@ from datetime import datetime
 from sqlalchemy import Connection, delete, select
 
 from bot.model.shadow import Memory, Observation
-from bot.store.database import insert
-from bot.store.pulls import of_pull
+from bot.store import upserts
+from bot.store.pulls import naming, of_named_pull, of_pull
 from bot.store.shadow_tables import observations
 from bot.store.tables import work
 
+_FIND = select(observations).where(of_named_pull(observations))
+
 
 def find(connection: Connection, repo_id: int, pull: int) -> tuple[Observation | None, Memory]:
-    row = connection.execute(select(observations).where(of_pull(observations, repo_id, pull))).first()
+    row = connection.execute(_FIND, naming(repo_id, pull)).first()
     return (row.observation, row.memory) if row else (None, Memory())
 
 
 def save(connection: Connection, repo_id: int, seen: Observation, memory: Memory) -> None:
     key = {"repo_id": repo_id, "pull": seen.number}
     values = {"open": seen.state == "open", "seen_at": seen.seen_at, "observation": seen, "memory": memory}
-    new = insert(connection, observations).values(**key, **values)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+    upserts.put(connection, observations, {**key, **values})
 
 
 def newest(

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, delete, func, select, update
 
 from bot.model.snapshot import Snapshot
-from bot.store.database import insert
+from bot.store import upserts
 from bot.store.tables import people, pulls
 
 WRITE_WINDOW = timedelta(hours=1)
@@ -38,8 +38,22 @@ def of_pull(table: Table, repo_id: int, pull: int) -> ColumnElement[bool]:
     return and_(table.c.repo_id == repo_id, table.c.pull == pull)
 
 
+def of_named_pull(table: Table) -> ColumnElement[bool]:
+    """As `of_pull`, for a statement that is built once. `naming` gives its parameters."""
+    return and_(table.c.repo_id == bindparam("of_repo"), table.c.pull == bindparam("of_pull"))
+
+
+def naming(repo_id: int, pull: int) -> dict[str, Any]:
+    return {"of_repo": repo_id, "of_pull": pull}
+
+
+_FIND = select(*_COLUMNS).where(of_named_pull(pulls))
+_CHANGE = update(pulls).where(of_named_pull(pulls))
+_ADD_PEOPLE, _DROP_PEOPLE = people.insert(), delete(people).where(of_named_pull(people))
+
+
 def find(connection: Connection, repo_id: int, pull: int) -> Seen | None:
-    row = connection.execute(select(*_COLUMNS).where(of_pull(pulls, repo_id, pull))).first()
+    row = connection.execute(_FIND, naming(repo_id, pull)).first()
     return Seen(*row) if row else None
 
 
@@ -54,7 +68,7 @@ def with_head(connection: Connection, repo_id: int, head: str) -> list[int]:
 
 
 def change(connection: Connection, repo_id: int, pull: int, /, **values: Any) -> None:
-    connection.execute(update(pulls).where(of_pull(pulls, repo_id, pull)).values(values))
+    connection.execute(_CHANGE, naming(repo_id, pull) | values)
 
 
 def count_writes(connection: Connection, repo_id: int, pull: int, writes: int, now: datetime) -> None:
@@ -82,15 +96,12 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
         "snapshot": zlib.compress(msgspec.json.encode(kept), 1) if is_open else None,
     }
     # It stays open in our books until a pass has tidied up after it.
-    new = insert(connection, pulls).values(**key, **values, open=True)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values | {"open": True}))
-    connection.execute(delete(people).where(of_pull(people, snapshot.repo.id, pull.number)))
+    upserts.put(connection, pulls, {**key, **values, "open": True})
+    connection.execute(_DROP_PEOPLE, naming(snapshot.repo.id, pull.number))
     parts = {("signer", str(account.id)) for account in pull.people()}
     parts |= {("on hand", login.lower()) for login in (*pull.assignees, *pull.reviewers, *asked)}
     if is_open and parts:
-        connection.execute(
-            people.insert(), [key | {"part": part, "person": person} for part, person in parts]
-        )
+        connection.execute(_ADD_PEOPLE, [key | {"part": part, "person": person} for part, person in parts])
 
 
 def load_of(connection: Connection, login: str) -> int:
@@ -118,4 +129,4 @@ def last_snapshots(
 def forget(connection: Connection, repo_id: int, pull: int) -> None:
     """For a pull request that can no longer be read. Its grants and runs stay on record."""
     change(connection, repo_id, pull, open=False, snapshot=None)
-    connection.execute(delete(people).where(of_pull(people, repo_id, pull)))
+    connection.execute(_DROP_PEOPLE, naming(repo_id, pull))

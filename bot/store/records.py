@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, delete, select, update
+from sqlalchemy import Connection, Row, Table, bindparam, delete, exists, select, update
 
+from bot.model.cla import Listing, Signature
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
@@ -26,13 +27,26 @@ from bot.store import (
     runs,
     signatures,
     tables,
+    upserts,
     waiting,
 )
-from bot.store.database import insert
-from bot.store.pulls import of_pull
+from bot.store.pulls import naming, of_named_pull, of_pull
 from bot.store.repos import KnownRepo
+from bot.store.upkeep_tables import restores as restore_marks
 
 _GRANT_TEXTS = ("kind", "commit", "base", "act", "right", "source", "subject", "reason")
+_OWN = (tables.grants, tables.holds, tables.rulings, tables.errands)
+_ROWS = {table: select(table).where(of_named_pull(table)).order_by(table.c.serial) for table in _OWN}
+# Most tables hold nothing for most pull requests, and one statement finds out which do.
+_HAS_ROWS = {
+    table: exists().where(of_named_pull(table))
+    for table in (*_OWN, tables.runs, tables.landings, tables.feedback)
+} | {
+    table: exists().select_from(table)
+    for table in (tables.signatures, tables.claims, tables.list_changes, restore_marks, tables.export_pulls)
+}
+_PROBE = select(*_HAS_ROWS.values())
+_FINISH = delete(tables.errands).where(of_named_pull(tables.errands), tables.errands.c.id == bindparam("id"))
 
 
 def _account(row: Row[Any]) -> Account:
@@ -43,12 +57,31 @@ def _who(account: Account) -> dict[str, Any]:
     return {"account_id": account.id, "login": account.login}
 
 
+def _filled(connection: Connection, repo_id: int, pull: int) -> set[Table]:
+    found = connection.execute(_PROBE, naming(repo_id, pull)).one()
+    return {table for table, has_rows in zip(_HAS_ROWS, found, strict=True) if has_rows}
+
+
+def _cover(
+    connection: Connection, pull: Pull, filled: set[Table]
+) -> tuple[tuple[Signature, ...], tuple[tuple[str, str], ...], tuple[Listing, ...]]:
+    """All in the CLA's record that may cover the pull request's people."""
+    return (
+        signatures.standing(connection, pull.people()) if tables.signatures in filled else (),
+        claims.pending_for(connection, pull.people()) if tables.claims in filled else (),
+        companies.concerning(connection, pull) if tables.list_changes in filled else (),
+    )
+
+
 def load(
     connection: Connection, repo: KnownRepo, pull: Pull, head_seen_at: datetime, column: str | None
 ) -> Records:
+    key = (repo.id, pull.number)
+    filled = _filled(connection, *key)
+    signed, unbound, listings = _cover(connection, pull, filled)
+
     def rows(table: Table) -> Sequence[Row[Any]]:
-        query = select(table).where(of_pull(table, repo.id, pull.number)).order_by(table.c.serial)
-        return connection.execute(query).all()
+        return connection.execute(_ROWS[table], naming(*key)).all() if table in filled else ()
 
     return Records(
         live_since=repo.live_since,
@@ -63,22 +96,22 @@ def load(
         ),
         rulings=tuple(Ruling(row.id, row.outcome, row.at, row.details) for row in rows(tables.rulings)),
         errands=tuple(row.errand for row in rows(tables.errands)),
-        runs=runs.for_pull(connection, repo.id, pull.number),
-        landings=landings.for_pull(connection, repo.id, pull.number),
-        signatures=signatures.standing(connection, pull.people()),
-        unbound=claims.pending_for(connection, pull.people()),
-        listings=companies.concerning(connection, pull),
+        runs=runs.for_pull(connection, *key) if tables.runs in filled else (),
+        landings=landings.for_pull(connection, *key) if tables.landings in filled else (),
+        signatures=signed,
+        unbound=unbound,
+        listings=listings,
         column=column,
-        restore=restores.last(connection),
-        export=export_pulls.find(connection, repo.id, pull.head_branch),
-        feedback=feedback.find(connection, repo.id, pull.number, pull.head),
+        restore=restores.last(connection) if restore_marks in filled else None,
+        export=export_pulls.find(connection, repo.id, pull.head_branch)
+        if tables.export_pulls in filled
+        else None,
+        feedback=feedback.find(connection, *key, pull.head) if tables.feedback in filled else None,
     )
 
 
 def _add(connection: Connection, table: Table, repo_id: int, pull: int, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        key = {"repo_id": repo_id, "pull": pull}
-        connection.execute(insert(connection, table).on_conflict_do_nothing(), [key | row for row in rows])
+    upserts.add_new(connection, table, [{"repo_id": repo_id, "pull": pull} | row for row in rows])
 
 
 def _stamp(
@@ -115,15 +148,13 @@ def add_ruling(connection: Connection, repo_id: int, pull: int, ruling: Ruling) 
 def send(connection: Connection, repo_id: int, pull: int, head: str, errand: Errand, now: datetime) -> None:
     """Have the pull request's own pass run an errand, even if it was closed before the bot went live."""
     row = {"repo_id": repo_id, "pull": pull, "open": True, "head": head, "head_seen_at": now}
-    connection.execute(insert(connection, tables.pulls).values(row).on_conflict_do_nothing())
+    upserts.add_new(connection, tables.pulls, [row])
     add_errands(connection, repo_id, pull, [errand])
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 
 def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> None:
-    connection.execute(
-        delete(tables.errands).where(of_pull(tables.errands, repo_id, pull), tables.errands.c.id == id)
-    )
+    connection.execute(_FINISH, naming(repo_id, pull) | {"id": id})
 
 
 def drop_errands(connection: Connection, repo_id: int, dormant: Collection[Feature]) -> None:
@@ -148,11 +179,8 @@ def _watch_signers(connection: Connection, snapshot: Snapshot) -> None:
     if seen.unbound:
         queue.make_due(connection, claims.BINDING)
     # What changed since the snapshot could not know that this pull request waits for it.
-    if (
-        signatures.standing(connection, pull.people()) != seen.signatures
-        or claims.pending_for(connection, pull.people()) != seen.unbound
-        or companies.concerning(connection, pull) != seen.listings
-    ):
+    filled = _filled(connection, snapshot.repo.id, pull.number)
+    if _cover(connection, pull, filled) != (seen.signatures, seen.unbound, seen.listings):
         queue.make_due(connection, queue.Key("pull", snapshot.repo.id, pull.number))
 
 
@@ -187,7 +215,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     _stamp(connection, tables.holds, repo_id, pull, entries.lifted, lifted_at=now)
     add_errands(connection, repo_id, pull, entries.errands)
     for signature in entries.signatures:
-        signatures.sign(connection, signature)
+        signatures.sign(connection, signature, made_in=queue.Key("pull", repo_id, pull))
     restores.stand_in(connection, entries.stand_ins, now)
     if entries.found_landing:
         landings.request(connection, repo_id, pull, entries.found_landing)

@@ -13,9 +13,11 @@ from bot.store.database import insert
 from bot.store.queue import Key
 from bot.store.upkeep_tables import restores
 
+_LAST = select(restores).order_by(restores.c.restored_at.desc()).limit(1)
+
 
 def last(connection: Connection) -> Restore | None:
-    row = connection.execute(select(restores).order_by(restores.c.restored_at.desc()).limit(1)).first()
+    row = connection.execute(_LAST).first()
     return Restore(row.taken_at, row.restored_at) if row else None
 
 

@@ -12,17 +12,32 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, Result, bindparam, delete, select
 
 from bot.model.cla import Action, Claim, Entry, Signature, Signer
 from bot.model.people import Account
 from bot.store import agreement_texts, claims, tables, waiting
 from bot.store.bulk import insert_rows
+from bot.store.queue import Key
 from bot.store.tables import signatures, signer_details
 
 _STORED = ("id", "agreement", "action", "login", "account_id", "at", "version", "sha256", "evidence",
            "imported_at")  # fmt: skip
 _IMPORT_CACHE_KIB = 64 * 1024
+_CLAIM = tables.claims.c
+_ENTRIES = (
+    select(*(signatures.c[name] for name in _STORED), _CLAIM.made_by, _CLAIM.state, _CLAIM.account_id)
+    .outerjoin(tables.claims, _CLAIM.entry == signatures.c.id)
+    .order_by(signatures.c.serial)
+)
+_IDS = bindparam("ids", expanding=True, type_=signatures.c.account_id.type)
+_OF_ACCOUNTS = _ENTRIES.where(
+    signatures.c.id.in_(
+        select(signatures.c.id)
+        .where(signatures.c.account_id.in_(_IDS))
+        .union_all(select(_CLAIM.entry).where(_CLAIM.account_id.in_(_IDS)))
+    )
+)
 
 
 def _stored(one: Entry) -> tuple[object, ...]:
@@ -41,13 +56,13 @@ def _append(connection: Connection, new: Sequence[Entry]) -> None:
     insert_rows(connection, signer_details, ("entry", "details"), personal)
 
 
+def _read(rows: Result[*tuple[Any, ...]]) -> list[Entry]:
+    return [Entry(*row[:-3], claim=Claim(*row[-3:]) if row[-2] else None) for row in rows]  # type: ignore[misc]
+
+
 def entries(connection: Connection, *conditions: ColumnElement[Any]) -> list[Entry]:
     """In the order of their storing, without personal details."""
-    claim = tables.claims.c
-    query = select(*(signatures.c[name] for name in _STORED), claim.made_by, claim.state, claim.account_id)
-    query = query.outerjoin(tables.claims, claim.entry == signatures.c.id)
-    rows = connection.execute(query.where(*conditions).order_by(signatures.c.serial))
-    return [Entry(*row[:-3], claim=Claim(*row[-3:]) if row[-2] else None) for row in rows]  # type: ignore[misc]
+    return _read(connection.execute(_ENTRIES.where(*conditions)))
 
 
 def with_details(connection: Connection, found: Iterable[Entry]) -> list[Entry]:
@@ -106,9 +121,7 @@ def signers(connection: Connection, agreement: str | None = None, details: bool 
 def standing(connection: Connection, accounts: Collection[Account]) -> tuple[Signature, ...]:
     """The accounts' signatures that no revocation has ended: the newest of each version."""
     ids = sorted({account.id for account in accounts})
-    theirs = select(signatures.c.id).where(signatures.c.account_id.in_(ids))
-    bound = select(tables.claims.c.entry).where(tables.claims.c.account_id.in_(ids))
-    found = _with_versions(connection, entries(connection, signatures.c.id.in_(theirs.union_all(bound))))
+    found = _with_versions(connection, _read(connection.execute(_OF_ACCOUNTS, {"ids": ids})))
     held: defaultdict[tuple[str, int], dict[str, Signature]] = defaultdict(dict)
     for one in _in_time(found):
         assert one.owner
@@ -135,11 +148,18 @@ def _not_before(at: datetime, signed_at: datetime | None) -> datetime:
     return max(at.replace(microsecond=0), signed_at or at.replace(microsecond=0))
 
 
-def sign(connection: Connection, signature: Signature, details: Mapping[str, str] | None = None) -> None:
-    """Every open pull request that waits for this account is made due."""
+def sign(
+    connection: Connection,
+    signature: Signature,
+    details: Mapping[str, str] | None = None,
+    made_in: Key | None = None,
+) -> None:
+    """Every open pull request that waits for this account is made due, but one whose pass has counted it."""
     entry = _entry("sign", signature, signature.at, signature.evidence)
     _append(connection, [replace(entry, details=dict(details or {}))])
-    waiting.wake_for(connection, [signature.account.id])
+    # A comment may be read only after a later revocation, and then that pass was wrong to count it.
+    stands = made_in and signature in standing(connection, [signature.account])
+    waiting.wake_for(connection, [signature.account.id], but=made_in if stands else None)
 
 
 def revoke(connection: Connection, signature: Signature, at: datetime, reason: str) -> None:

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
 from bot.model.cla import mail_domain
 from bot.model.pulls import Pull
-from bot.store import queue
+from bot.store import queue, upserts
 from bot.store.database import take_turn
 from bot.store.tables import people
 
@@ -32,15 +32,15 @@ def note(connection: Connection, repo_id: int, pull: Pull) -> None:
     parts = {(LOGIN, account.login.lower()) for account in pull.people()}
     parts |= {(_DOMAIN, domain) for domain in linked_domains(pull)}
     key = {"repo_id": repo_id, "pull": pull.number}
-    if parts:
-        connection.execute(people.insert(), [key | {"part": part, "person": one} for part, one in parts])
+    upserts.add_new(connection, people, [key | {"part": part, "person": one} for part, one in parts])
 
 
-def _wake(connection: Connection, which: ColumnElement[bool]) -> None:
+def _wake(connection: Connection, which: ColumnElement[bool], but: queue.Key | None = None) -> None:
     turn_to_wake(connection)
     query = select(people.c.repo_id, people.c.pull).where(which).distinct().order_by(people.c.pull.desc())
-    for position, row in enumerate(connection.execute(query).all()):
-        queue.make_due(connection, queue.Key("pull", *row), max(0, position - _UNPACED) * _PACE_SECONDS)
+    keys = [key for row in connection.execute(query).all() if (key := queue.Key("pull", *row)) != but]
+    for position, key in enumerate(keys):
+        queue.make_due(connection, key, max(0, position - _UNPACED) * _PACE_SECONDS)
 
 
 def wake_for(
@@ -48,11 +48,13 @@ def wake_for(
     ids: Collection[int] = (),
     logins: Collection[str] = (),
     domains: Collection[str] = (),
+    but: queue.Key | None = None,
 ) -> None:
     parts = {"signer": [str(id) for id in ids], LOGIN: list(logins), _DOMAIN: list(domains)}
     _wake(
         connection,
         or_(*(and_(people.c.part == part, people.c.person.in_(who)) for part, who in parts.items() if who)),
+        but,
     )
 
 

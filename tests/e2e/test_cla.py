@@ -136,3 +136,17 @@ async def test_a_comment_signs_nothing_while_the_check_that_offers_the_text_is_u
     assert (await verdict(stage, number))[0] == "failure"
     await stage.say(signer, number, "/cla sign")
     assert (await verdict(stage, number))[0] == "success"
+
+
+async def test_after_a_push_a_comment_signs_only_if_an_earlier_head_really_got_the_check(stage):
+    await stage.set_up(RULES)
+    offered = await stage.open(author=stage.colleague)
+    stage.github.faults.fail(None, "/check-runs", times=None, body_contains=CLA)
+    never_offered = await stage.open(settle=False)
+    await stage.settle(failing=True)
+    for number, signer in ((offered, stage.colleague), (never_offered, stage.outsider)):
+        await stage.push(number, {"b.py": "b\n"})
+        await stage.say(signer, number, "/cla sign", failing=True)
+    stage.github.faults.clear()
+    await stage.settle()
+    assert [(await verdict(stage, one))[0] for one in (offered, never_offered)] == ["success", "failure"]
