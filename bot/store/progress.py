@@ -8,12 +8,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, tuple_
 
 from bot.model.progress import OPEN_STAGES, Progress, Reasons, Stage
-from bot.store.database import insert
+from bot.store import upserts
 from bot.store.progress_tables import progress, progress_people
-from bot.store.pulls import of_pull
+from bot.store.pulls import naming, of_named_pull, of_pull
 
 _LINE = [progress.c[field.name] for field in fields(Progress)]
 _KEY = (progress.c.repo_id, progress.c.pull)
+_FIND = select(*_LINE, progress.c.reasons).where(of_named_pull(progress))
+_DROP_PEOPLE = delete(progress_people).where(of_named_pull(progress_people))
 
 
 @dataclass(frozen=True)
@@ -38,21 +40,18 @@ class Selection:
 
 
 def find(connection: Connection, repo_id: int, pull: int) -> tuple[Progress, Reasons] | None:
-    query = select(*_LINE, progress.c.reasons).where(of_pull(progress, repo_id, pull))
-    row = connection.execute(query).first()
+    row = connection.execute(_FIND, naming(repo_id, pull)).first()
     return (Progress(*row[:-1]), row.reasons) if row else None
 
 
 def save(connection: Connection, line: Progress, reasons: Reasons) -> None:
     key = {"repo_id": line.repo_id, "pull": line.pull}
-    values = vars(line) | {"reasons": reasons}
-    new = insert(connection, progress).values(values)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
-    connection.execute(delete(progress_people).where(of_pull(progress_people, line.repo_id, line.pull)))
+    upserts.put(connection, progress, vars(line) | {"reasons": reasons})
+    connection.execute(_DROP_PEOPLE, naming(line.repo_id, line.pull))
     if line.stage in OPEN_STAGES:
         parts = [("author", line.author), *(("awaited", name) for name in line.waits_for)]
         rows = [key | {"part": part, "person": name.lower()} for part, name in parts]
-        connection.execute(progress_people.insert(), rows)
+        upserts.add_new(connection, progress_people, rows)
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:
