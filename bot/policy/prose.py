@@ -58,8 +58,8 @@ class _Reader(HTMLParser):
 
 
 def _source(lines: Sequence[str]) -> str:
-    """The parser knows no footnotes. They take in the lines that follow just as a quote does."""
-    return "\n".join(_FOOTNOTE.sub("> note", line) for line in lines).removeprefix("\ufeff")
+    """The parser knows no footnotes. They take in the lines that follow just as a list item does."""
+    return "\n".join(_FOOTNOTE.sub("-   note", line) for line in lines).removeprefix("\ufeff")
 
 
 def paragraphs(lines: Sequence[str]) -> list[range]:

@@ -31,6 +31,7 @@ from bot.policy.syntax import Command, TooIntricate, find_commands
         ('[a](u "\n/test\n")', []),
         ("![\n/test\n](u)", []),
         ("[^a]: b\n/test", []),
+        ("[^a]: b\n\n\tc\n/test", []),
         ("\ufeff<?\n/test", []),
         ("```\n/test\n```", []),
         ("~~~\n/test", []),
