@@ -36,14 +36,28 @@ def review_of(link: Link, number: int) -> OpenReview | None:
     return None
 
 
+def _not_landed(link: Link) -> list[int]:
+    """The pull requests with a review branch, less those whose tip names a commit that the public branch has.
+
+    Old branches pile up, so one run of git rules them all out.
+    """
+    public, heads = link.public, {}
+    tips = link.internal.matching(f"refs/heads/{link.review_branch('pr-*')}")
+    numbers = {int(name): tip for name, tip in tips.items() if name.isdecimal()}
+    for number, tip in numbers.items():
+        for record in newest_imports(link, [tip]):
+            if record.pull == number and public.objects.find_commit(record.commit):
+                heads[number] = record.commit
+    outside = set(public.revisions(*heads.values(), f"^{public.tip.id}")) if heads else set()
+    return [number for number in numbers if number not in heads or heads[number] in outside]
+
+
 def with_unmarked_landings(link: Link, steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """Recognises a review that was squashed under a new message, by its being the very same change."""
     if link.config.import_to != "review" or all(step.imports for step in steps):
         return steps
-    trees = link.internal.trees
-    names = link.internal.matching(f"refs/heads/{link.review_branch('pr-*')}")
-    marked = list(steps)
-    for review in filter(None, (review_of(link, int(name)) for name in names if name.isdecimal())):
+    trees, marked = link.internal.trees, list(steps)
+    for review in filter(None, (review_of(link, number) for number in _not_landed(link))):
         base, theirs = link.folder(review.fork), link.folder(review.tip)
         paths = {change.path for change in trees.diff(base, theirs)}
         for index, step in enumerate(marked):

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from bot.mirror import Mirror, MirrorError
 from bot.model.mirror import Lag
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
+from bot.service.logs import redact
 from bot.service.mirrors import Mirrored
 from bot.service.troubles import Step
 from bot.store import audit, landings, mirror_status
@@ -34,7 +35,7 @@ def _fault(step: Step, before: Fault | None, now: datetime) -> Fault | None:
     # One trouble often turns into another, and only drift and a leak are news by themselves.
     goes_on = before and (before.kind == step.kind or not {before.kind, step.kind} & {"drift", "leak"})
     since = before.since if before and goes_on else now
-    return Fault(step.kind, audit.storable(step.reason), audit.storable(step.detail), since)
+    return Fault(step.kind, audit.storable(step.reason), audit.storable(redact(step.detail)), since)
 
 
 def _flow(before: Flow, crossing: Crossing, lag: Lag | None, now: datetime) -> Flow:

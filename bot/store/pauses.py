@@ -12,9 +12,11 @@ from bot.store.control_tables import known_pools, pauses
 from bot.store.database import insert
 from bot.store.tables import work
 
+_ALL = select(pauses).order_by(pauses.c.since)
+
 
 def read(connection: Connection) -> Pauses:
-    rows = connection.execute(select(pauses).order_by(pauses.c.since))
+    rows = connection.execute(_ALL)
     return Pauses(
         tuple(
             Pause(Target(row.part, row.repo_id, row.pool), row.actor, row.reason, row.since) for row in rows

@@ -128,6 +128,16 @@ def test_a_second_round_can_follow_a_squashed_first(world):
     assert world.internal.files(BRANCH)["a"] == "b\n"
 
 
+def test_a_landed_reviews_branch_does_not_claim_a_later_landing_of_the_same_change(world):
+    for number in (1, 2):
+        pull = world.pull(number, {"a": "a\n"})
+        world.mirror.import_pull(pull)
+        world.internal.commit({"a": "a\n"}, "Land it")
+        assert [landed.head for landed in world.mirror.export().landed] == [pull.commit]
+        world.internal.commit({"a": None}, "Take it out")
+        world.mirror.export()
+
+
 def test_somebody_elses_branch_of_that_name_is_left_alone(world):
     world.internal.commit({"theirs": "x\n"}, ref=REF, on="main")
     world.refused(Refusal.CONFLICT, world.mirror.import_pull, world.pull(1, {"a": "a\n"}))

@@ -57,12 +57,15 @@ class Bare:
 
     def commit(self, files, message="Change", *, ref="refs/heads/main", on=None, author=ENGINEER, merge=None):
         """`files` maps a path to its text, (mode, text) or None. A leading / leaves the mirrored folder."""
-        on = on or self.refs().get(ref)
+        if not on and (
+            (self.path / ref).is_file() or ((self.path / "packed-refs").exists() and ref in self.refs())
+        ):
+            on = ref
         text = os.fsencode(message)
-        stream = [b"commit %s\nauthor %s 1700000000 +0100\n" % (ref.encode(), author.encode())]
+        stream = [b"commit %s\nmark :1\nauthor %s 1700000000 +0100\n" % (ref.encode(), author.encode())]
         stream += [b"committer Maintainer <maintainer@company.test> 1700000000 +0000\n"]
         stream += [b"data %d\n%s\n" % (len(text), text)]
-        stream += [f"{word} {self.tip(c)}\n".encode() for word, c in (("from", on), ("merge", merge)) if c]
+        stream += [f"{word} {c}^0\n".encode() for word, c in (("from", on), ("merge", merge)) if c]
         for path, value in sorted(files.items(), key=lambda item: item[1] is not None):
             full = os.fsencode(path[1:] if path.startswith("/") else self.prefix + path)
             name = b'"%s"' % b"".join(b"\\%03o" % byte for byte in full)
@@ -74,8 +77,7 @@ class Bare:
             else:
                 raw = os.fsencode(content)
                 stream.append(b"M %s inline %s\ndata %d\n%s\n" % (mode.encode(), name, len(raw), raw))
-        self.git("fast-import", "--quiet", "--force", stdin=b"".join(stream))
-        return self.tip(ref)
+        return self.git("fast-import", "--quiet", "--force", stdin=b"".join([*stream, b"\nget-mark :1\n"]))
 
     def files(self, revision="main"):
         """The same form as `commit` takes."""

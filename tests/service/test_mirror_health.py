@@ -1,4 +1,4 @@
-"""How long a mirror's fault counts as having lasted."""
+"""What is kept of a mirror's fault."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -23,3 +23,10 @@ EARLIER = NOW - timedelta(hours=1)
 )
 def test_one_failed_fetch_during_drift_is_not_an_hours_outage(before, now, since):
     assert _fault(Step("Why.", kind=now), Fault(before, "", "", EARLIER), NOW).since == since
+
+
+def test_a_token_that_a_hook_printed_is_neither_stored_nor_sent():
+    step = Step(
+        "Why.", kind="hook", detail="exited with 22: cannot reach https://bot:hunter22@review.example/"
+    )
+    assert _fault(step, None, NOW).detail == "exited with 22: cannot reach https://***@review.example/"
