@@ -104,3 +104,12 @@ def test_a_merge_is_compared_with_the_gates(approved, theirs, state, from_start,
     pull = replace(snapshot.pull, state=state)
     found = compare(pull, rules, plan, (), jobs_run=False, from_start=from_start)
     assert [(one.would, one.outcome) for one in found if one.subject == "merge"] == [expected]
+
+
+def test_another_tools_hold_label_keeps_a_pull_request_from_going_stale():
+    def is_stale(*labels):
+        plan = decide(replace(snapshot_of(labels=labels), dormant=("review",)), rules_of(EVERYTHING))
+        return any(errand.feature == "stale" for errand in plan.entries.errands)
+
+    assert is_stale()
+    assert not is_stale("held")
