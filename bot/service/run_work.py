@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 
 from bot.github.errors import GitHubError, Gone
 from bot.jobs import precedents
-from bot.jobs.dispatch import Runners, Work
+from bot.jobs.dispatch import Runners, Unrunnable, Work
 from bot.jobs.work import Outage, Stopped, unless_stopped
 from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import Trial
-from bot.service import metrics
+from bot.service import metrics, names
 from bot.service.context import Service
 from bot.store import bookings, runs, trials
 from bot.store.database import StoreError
@@ -72,6 +72,8 @@ class RunWork:
         repo, run = self._repo or await visit.reader.repo(), self._run
         if repo.id != self._known.id:
             raise Gone(f"the name {self._known.name} has passed to another repository")
+        if not await self._service.db.run(names.is_held_by, self._service.config, repo.name, repo.id):
+            raise Unrunnable(names.TAKEN_OVER)
         self._repo = repo
         return Work(run.request, repo.id, repo.name, repo.url, run.pull, await visit.remote(repo))
 
@@ -97,7 +99,7 @@ class RunWork:
         try:
             if result := await self._reuse(await self._work()):
                 await finish(self._service, self._run, result)
-        except (GitHubError, StoreError) as error:
+        except (GitHubError, StoreError, Unrunnable) as error:
             log.warning("cannot look for a pass to reuse", run=self._run.request.id, error=str(error))
 
     async def _execute(self, placement: Placement) -> RunResult:
@@ -110,6 +112,9 @@ class RunWork:
         except Gone:
             self.left_untidy = True
             return UNINSTALLED
+        except Unrunnable as refusal:
+            self.left_untidy = True
+            return RunResult("failure", str(refusal))
         self._handed_over = True
         step = self._runners.rehearse if placement.rehearsal else self._runners.execute
         return await self._reuse(work) or await step(work, self.stop, started)
