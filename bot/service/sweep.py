@@ -7,11 +7,11 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.config.rules import Rules
-from bot.github.errors import Deferred, GitHubError, Gone
+from bot.github.errors import Deferred, GitHubError, RateLimited
 from bot.github.limits import RESERVE, Cost, can_wait
 from bot.model.pulls import Repo
 from bot.policy.ledger import digest
-from bot.service import metrics
+from bot.service import metrics, names
 from bot.service.agreements import offered
 from bot.service.binding import bind_logins
 from bot.service.context import Service, Visit
@@ -100,28 +100,18 @@ async def after_push(service: Service, key: Key) -> None:
         await _follow_rules(service, visit, repo)
 
 
-def _warn_of_absent(service: Service, installed: Collection[str]) -> None:
-    """The server file goes by names, so what it gave to a repository does not follow a rename."""
-    config = service.config
-    sections = (config.agreements, config.pools, config.images, config.networks, config.caches)
-    more = (config.secrets, config.identities, config.endpoints, config.accelerators)
-    named = [name for section in (*sections, *more) for one in section.values() for name in one.repos]
-    exact = {name.lower() for name in (*named, *config.mirrors, *config.modes) if not {"*", "?"} & set(name)}
-    if absent := sorted(exact - set(installed)):
-        log.warning("the server file names repositories that are not installed; renamed?", repos=absent)
-
-
 async def sweep_installations(service: Service, _key: Key) -> float:
-    started, installed, failures = service.now(), dict[int, tuple[str, int]](), []
+    started, installed, failures = service.now(), dict[int, tuple[str, int]](), dict[int, GitHubError]()
     for installation in await service.app.installations():
         try:
             listed = await service.app.repositories(installation)
-        except Gone:
-            continue
         except GitHubError as error:
-            failures.append(f"installation {installation}: {error}")
+            # Even one that seems gone: GitHub has just listed it, and to retire it would void its commands.
+            log.warning("cannot list an installation's repositories", id=installation, error=str(error))
+            failures[installation] = error
             continue
         installed |= {id: (name, installation) for id, name in listed.items()}
+    ids = {name.lower(): id for id, (name, _) in installed.items()}
 
     def store(connection: Connection) -> None:
         for id, (name, installation) in sorted(installed.items()):
@@ -129,15 +119,17 @@ async def sweep_installations(service: Service, _key: Key) -> float:
             queue.make_due(connection, Key("sweep", id))
             if service.config.mirror_file(name):
                 queue.make_due(connection, Key("land", id))
-        if not failures:
-            repos.retire_others(connection, installed, started)
+        repos.retire_others(connection, installed, started, failures)
+        names.note_installed(connection, service.config, ids)
         claims.make_due_if_pending(connection)
 
     await service.db.run(store)
+    every = service.config.sweep_every.total_seconds()
     if not failures:
-        _warn_of_absent(service, {name.lower() for name, _ in installed.values()})
-    if failures and not installed:
-        raise TryAgain("; ".join(failures))
-    for failure in failures:
-        log.warning("cannot list an installation's repositories", error=failure)
-    return service.config.sweep_every.total_seconds()
+        names.warn_of_absent(service.config, ids)
+    elif not installed:
+        waits = [one.seconds for one in failures.values() if isinstance(one, RateLimited)]
+        if len(waits) == len(failures):
+            raise RateLimited(min(every, *waits))
+        raise TryAgain("; ".join(f"installation {id}: {error}" for id, error in failures.items()))
+    return every

@@ -16,3 +16,8 @@ def upgrade() -> None:
         sa.Column("cursor", sa.Text),
         sa.Column("round_began", sa.Double),
     )
+    op.create_table(
+        "name_holders",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("repo_id", sa.BigInteger, nullable=False),
+    )
