@@ -27,17 +27,8 @@ class Profile:
     is_organisation: bool = False
 
 
-async def _unless_missing(client: Client, url: str, **variables: str) -> Json | None:
-    try:
-        return dict(await client.getitem(url, dict(variables)))
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-        return None
-
-
 async def profile(client: Client, login: str) -> Profile | None:
-    if (found := await _unless_missing(client, "users/{login}", login=login)) is None:
+    if (found := await client.find("users/{login}", {"login": login})) is None:
         return None
     created = datetime.fromisoformat(found["created_at"])
     return Profile(Account(found["id"], found["login"]), created, found["type"] == "Organization")

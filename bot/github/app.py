@@ -7,11 +7,15 @@ from datetime import datetime
 import aiohttp
 import cachetools
 import jwt
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from bot.github.client import Client
 from bot.github.clock import Clock
 from bot.github.errors import Gone, Refused
+from bot.github.etags import KeptReplies
 from bot.github.limits import Limits, can_wait
+from bot.github.visibility import listed_repos
 
 # A token is dropped this long before it expires, so that a slow push does not outlive it.
 _TOKEN_MARGIN = 10 * 60
@@ -23,6 +27,14 @@ def repo_parts(name: str) -> dict[str, str]:
     """The variables of a URL template or a query for `owner/name`."""
     owner, _, repo = name.partition("/")
     return {"owner": owner, "repo": repo}
+
+
+def sign_jwt(app_id: str, private_key: str, now: float) -> str:
+    """The settings have validated the key, which takes a hundred times as long as signing."""
+    key = load_pem_private_key(private_key.encode(), None, unsafe_skip_rsa_key_validation=True)
+    assert isinstance(key, RSAPrivateKey)
+    claims = {"iss": app_id, "iat": int(now) - _JWT_BACKDATING, "exp": int(now) + _JWT_SECONDS}
+    return jwt.encode(claims, key, "RS256")
 
 
 class App:
@@ -47,7 +59,8 @@ class App:
         )
         self._minting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._clients: cachetools.LRUCache[int, Client] = cachetools.LRUCache(10_000)
-        self._as_app = Client(session, api_url, self._jwt, 10_000, self.clock)
+        self._kept = KeptReplies()
+        self._as_app = Client(session, api_url, self._jwt, 10_000, self.clock, kept=self._kept)
         self.id: int | None = None
         self.login: str | None = None
 
@@ -58,9 +71,7 @@ class App:
 
     async def _jwt(self, renew: bool) -> str:
         if renew or not (signed := self._jwts.get("jwt")):
-            (app_id, key), now = self._credentials, int(self.clock())
-            claims = {"iss": app_id, "iat": now - _JWT_BACKDATING, "exp": now + _JWT_SECONDS}
-            signed = self._jwts["jwt"] = jwt.encode(claims, key, "RS256")
+            signed = self._jwts["jwt"] = sign_jwt(*self._credentials, self.clock())
         return f"Bearer {signed}"
 
     async def identify(self) -> tuple[int, str]:
@@ -100,6 +111,7 @@ class App:
                 self._writes_a_minute,
                 self.clock,
                 lambda: self.replicas,
+                self._kept,
             )
         return self._clients[installation]
 
@@ -120,7 +132,5 @@ class App:
 
     async def repositories(self, installation: int) -> dict[int, str]:
         """The names of an installation's repositories by id, less the archived ones."""
-        listed = self.client(installation).getiter(
-            "installation/repositories?per_page=100", iterable_key="repositories"
-        )
-        return {repo["id"]: repo["full_name"] async for repo in listed if not repo.get("archived")}
+        listed = await listed_repos(self.client(installation))
+        return {id: repo.name for id, repo in listed.items() if not repo.archived}

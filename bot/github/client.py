@@ -1,4 +1,4 @@
-"""The gidgethub client. Tokens, headers, pacing, redirects and the sorting of failures sit in `_request`."""
+"""The gidgethub client. Tokens, headers, pacing, redirects and the sorting of failures sit in `_call`."""
 
 import asyncio
 import re
@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import aiohttp
-import cachetools
 import gidgethub
 import gidgethub.abc
 from prometheus_client import Counter
@@ -16,6 +15,7 @@ from yarl import URL
 from bot.github import guards
 from bot.github.clock import Clock
 from bot.github.errors import GitHubError, Gone, Refused, Unavailable
+from bot.github.etags import KeptReplies
 from bot.github.limits import Cost, Limits
 from bot.github.replies import Reply
 
@@ -23,6 +23,7 @@ API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30)
 CALLS = Counter("pullwright_github_calls", "Requests to GitHub's API.", ["api", "kind", "outcome"])
 _MOST_REDIRECTS = 3
+_MINTING = re.compile(r"POST .*/app/installations/\d+/access_tokens")
 _MUTATION = re.compile(rb'\{\s*"query":\s*"mutation')
 # GitHub does not list what counts as content. These are the calls whose reference warns of that limit.
 _CONTENT = re.compile(r"(POST .*/(comments|issues|pulls|reviews|requested_reviewers)|PUT .*/merge)")
@@ -51,8 +52,10 @@ class Client(gidgethub.abc.GitHubAPI):
         writes_a_minute: int,
         clock: Clock | None = None,
         replicas: Callable[[], int] = lambda: 1,
+        kept: KeptReplies | None = None,
     ) -> None:
-        super().__init__("pullwright", base_url=api_url + "/", cache=cachetools.LRUCache(64))
+        super().__init__("pullwright", base_url=api_url + "/")
+        self._kept, self._kept_as = kept or KeptReplies(), object()
         self._session = session
         self._graphql_url = graphql_url(api_url)
         self._authorize = authorize
@@ -65,8 +68,8 @@ class Client(gidgethub.abc.GitHubAPI):
     def _cost(self, method: str, url: URL, body: bytes) -> Cost:
         if str(url) == self._graphql_url:
             return Cost("graphql", write=bool(_MUTATION.match(body)))
-        write = method != "GET" and not url.path.endswith("/access_tokens")
-        return Cost("rest", write, content=bool(_CONTENT.fullmatch(f"{method} {url.path}")))
+        call = f"{method} {url.raw_path}"
+        return Cost("rest", method != "GET" and not _MINTING.fullmatch(call), bool(_CONTENT.fullmatch(call)))
 
     async def _send(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes, cost: Cost
@@ -84,7 +87,8 @@ class Client(gidgethub.abc.GitHubAPI):
         except (aiohttp.ClientError, TimeoutError) as error:
             _count(cost, "no_reply")
             raise Unavailable(f"cannot reach GitHub: {str(error) or 'it timed out'}") from None
-        if reply.status < 500:
+        # A reply with an age comes from a cache on the way, and has the date of its first sending.
+        if reply.status < 500 and "age" not in reply.headers:
             self._clock.learn(reply.headers.get("date", ""), sent, time.time())
         if reply.is_limit(cost.api == "graphql"):
             _count(cost, "limited")
@@ -95,9 +99,7 @@ class Client(gidgethub.abc.GitHubAPI):
             self.limits.note(cost, reply.headers)
         return reply
 
-    async def _request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
-    ) -> tuple[int, Mapping[str, str], bytes]:
+    async def _call(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Reply:
         address = URL(url, encoded=True)
         cost = self._cost(method, address, body)
         async with self.limits.turn(cost):
@@ -114,8 +116,21 @@ class Client(gidgethub.abc.GitHubAPI):
                     break
                 address = address.join(URL(location, encoded=True))
                 reply = await self._send(method, address, sending, body, cost)
-        if failure := reply.failure(f"{method} {address.path}"):
-            raise failure
+            if failure := reply.failure(f"{method} {address.path}"):
+                raise failure
+        return reply
+
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> tuple[int, Mapping[str, str], bytes]:
+        key = (self._kept_as, url, headers.get("accept"))
+        if method != "GET":
+            reply = await self._call(method, url, headers, body)
+        elif kept := self._kept.find(key):
+            reply = await self._call(method, url, {**headers, "if-none-match": kept.headers["etag"]})
+            self._kept.keep(key, reply := kept if reply.status == 304 else reply)
+        else:
+            self._kept.keep(key, reply := await self._call(method, url, headers))
         return reply.status, reply.headers, reply.body
 
     async def _make_request(self, *args: Any, **kwargs: Any) -> tuple[bytes, str | None, int]:
@@ -127,7 +142,16 @@ class Client(gidgethub.abc.GitHubAPI):
     async def read_once(self, path: str) -> Reply:
         """A GET whose reply is not kept: it is large, and will not be asked for again."""
         headers = {"accept": "application/vnd.github+json", "user-agent": self.requester}
-        return Reply(*await self._request("GET", self.base_url + path, headers))
+        return await self._call("GET", self.base_url + path, headers)
+
+    async def find(self, url: str, variables: Mapping[str, str] | None = None) -> dict[str, Any] | None:
+        """None for a 404."""
+        try:
+            return dict(await self.getitem(url, dict(variables or {})))
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
 
     async def query(self, text: str, **variables: Any) -> Any:
         """A GraphQL query or mutation. Any error fails it whole, since a part could pass for all."""

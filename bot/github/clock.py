@@ -1,6 +1,7 @@
 """GitHub's time, which judges our JWTs, ends our tokens and dates every act."""
 
 import time
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 import structlog
@@ -20,9 +21,10 @@ class Clock:
     def learn(self, date: str, sent: float, received: float) -> None:
         """A reply's Date is in whole seconds, and was stamped between two readings of our own clock."""
         try:
-            stamped = parsedate_to_datetime(date).timestamp()
-        except ValueError:
+            at = parsedate_to_datetime(date)
+        except (ValueError, OverflowError):
             return
+        stamped = at.replace(tzinfo=at.tzinfo or UTC).timestamp()
         least, most = stamped - received, stamped + 1 - sent
         if not least - _TOLERANCE <= self.skew <= most + _TOLERANCE:
             self.skew = 0.0 if least <= 0 <= most else min(max(self.skew, least), most)

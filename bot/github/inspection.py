@@ -8,9 +8,8 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 
 import aiohttp
-from gidgethub.apps import get_jwt
 
-from bot.github.app import repo_parts
+from bot.github.app import repo_parts, sign_jwt
 from bot.github.client import TIMEOUT, Client
 from bot.github.errors import Refused, Unavailable
 from bot.github.parsing import Json
@@ -32,7 +31,7 @@ class Greeting:
 
 async def greet(api_url: str, app_id: str, private_key: str) -> Greeting:
     """Not through `Client`, which hides a refusal's headers, and takes a 401 for a passing fault."""
-    jwt = get_jwt(app_id=app_id, private_key=private_key, expiration=9 * 60)
+    jwt = sign_jwt(app_id, private_key, time.time())
     headers, ahead = HEADERS | {"Authorization": f"Bearer {jwt}"}, None
     try:
         async with (
@@ -66,12 +65,7 @@ async def installations(as_app: Client) -> list[Installation]:
 
 
 async def hook(as_app: Client) -> Hook | None:
-    try:
-        config = await as_app.getitem("app/hook/config")
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-        return None
+    config = await as_app.find("app/hook/config") or {}
     verifies = str(config.get("insecure_ssl", "0")) == "0"
     return Hook(config["url"], bool(config.get("secret")), verifies) if config.get("url") else None
 
@@ -125,11 +119,7 @@ def _obstacles(settings: Json, app_id: int) -> Iterator[str]:
 async def protection(client: Client, repo: str, branch: str, app_id: int) -> Protection | None:
     """None if the branch has no classic protection, or does not exist."""
     url, names = _REPO + "/branches/{branch}", repo_parts(repo) | {"branch": branch}
-    try:
-        found = await client.getitem(url, names)
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
+    if (found := await client.find(url, names)) is None:
         return None
     summary = found.get("protection") or {}
     if not summary.get("enabled", found["protected"]):

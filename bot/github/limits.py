@@ -7,12 +7,12 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.github.errors import Deferred, RateLimited
+from bot.github.errors import Deferred, RateLimited, Unavailable
 
 Api = Literal["rest", "graphql"]
 APIS: tuple[Api, ...] = ("rest", "graphql")
@@ -119,11 +119,18 @@ class Limits:
             raise Deferred(max(wait, *places, self.wait(Cost("graphql"), RESERVE)))
         if wait := self.wait(cost):
             raise RateLimited(wait)
+        began = time.monotonic()
         for window in self._windows(cost):
-            window.times.append(time.monotonic())
+            window.times.append(began)
         self._in_flight += 1
         try:
             yield
+        except Exception as error:
+            # What was refused, or stopped before it was sent, made no content. After no reply, it may have.
+            if cost.content and type(error) is not Unavailable:
+                with suppress(ValueError):
+                    self._content.times.remove(began)
+            raise
         finally:
             self._in_flight -= 1
             self._landed.set()

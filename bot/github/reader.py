@@ -8,7 +8,7 @@ from itertools import islice
 from bot.github import parsing, queries
 from bot.github.app import repo_parts
 from bot.github.client import Client
-from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
+from bot.github.errors import GitHubError, Gone, RateLimited, Unavailable
 from bot.github.parsing import Json, nodes
 from bot.model.people import Account, Role
 from bot.model.pulls import ChangedFile, Pull, Repo, ReportedCheck
@@ -169,17 +169,9 @@ class Reader:
         listed = self._client.getiter("repos/{owner}/{repo}/labels?per_page=100", repo_parts(self._name))
         return tuple([label["name"] async for label in listed])
 
-    async def _unless_missing(self, url: str, variables: dict[str, str]) -> Json | None:
-        try:
-            return dict(await self._client.getitem(url, variables))
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            return None
-
     async def role(self, account: Account) -> Role:
         url = "repos/{owner}/{repo}/collaborators/{login}/permission"
-        found = await self._unless_missing(url, repo_parts(self._name) | {"login": account.login})
+        found = await self._client.find(url, repo_parts(self._name) | {"login": account.login})
         # The login may have passed to someone else since the act.
         if not found or (found.get("user") or {}).get("id") != account.id:
             return Role.NONE
@@ -190,9 +182,9 @@ class Reader:
     async def is_member(self, account: Account, team: str) -> bool:
         org, _, slug = team.partition("/")
         url = "orgs/{org}/teams/{slug}/memberships/{login}"
-        found = await self._unless_missing(url, {"org": org, "slug": slug, "login": account.login})
+        found = await self._client.find(url, {"org": org, "slug": slug, "login": account.login})
         if not found or found["state"] != "active":
             return False
         # A membership does not carry the account's id, and a stored grant's login may be an old one.
-        user = await self._unless_missing("users/{login}", {"login": account.login})
+        user = await self._client.find("users/{login}", {"login": account.login})
         return user is not None and user["id"] == account.id

@@ -29,7 +29,6 @@ LEAST_OVERLAP = timedelta(minutes=1)
 CALLS_A_PERIOD = 300
 # With more than this on one page, a sweep of the repository is cheaper than fetching each.
 MOST_FETCHED = 10
-_FAILURES_IN_A_ROW = 3
 _FOUND_BY_A_SWEEP = ("pull_request", "pull_request_review", "issue_comment", "push")
 _OF_INSTALLATIONS = ("installation", "installation_repositories", "repository")
 
@@ -96,18 +95,17 @@ def _as_of_now(delivery: Delivery, attempt: Attempt, known: KnownRepo | None) ->
 
 
 async def _fetch(service: Service, lost: _Lost) -> list[Attempt]:
-    """Gives those that GitHub would not hand over. One of them does not hold up the others."""
-    inbox, unread, in_a_row = Inbox(service), [], 0
+    """Gives those that GitHub would not hand over. They do not hold up the others."""
+    inbox, unread = Inbox(service), []
     for attempt in lost.to_fetch:
         try:
             delivery = await missed.delivery(service.app.as_app, attempt, service.now())
+        except RateLimited:
+            raise
         except Unavailable as error:
-            if isinstance(error, RateLimited) or (in_a_row := in_a_row + 1) == _FAILURES_IN_A_ROW:
-                raise
             log.warning("cannot fetch a lost delivery yet", delivery=attempt.guid, error=str(error))
             unread.append(attempt)
             continue
-        in_a_row = 0
         if delivery:
             await inbox.accept(_as_of_now(delivery, attempt, lost.repos.get(attempt.repo_id or 0)))
             metrics.CAUGHT_UP.inc()

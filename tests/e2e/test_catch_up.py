@@ -9,6 +9,7 @@ from bot.service.catch_up import catch_up_deliveries
 from bot.store import catch_up, deliveries, pulls, restores
 from bot.store.queue import Key
 from tests.support.jobs import counts, rules
+from tests.support.on_postgres import on_postgres
 
 
 async def a_round(stage):
@@ -25,8 +26,10 @@ def fetches(stage, since):
     return [call for call in stage.calls(since) if call.path.startswith("/app/hook/deliveries/")]
 
 
-async def test_a_rerun_and_a_merge_group_from_downtime_count_once_and_not_again_after_a_restore(stage):
-    await stage.set_up(rules({"test": {"run": "true"}}))
+async def test_a_rerun_and_a_merge_group_from_downtime_count_once_and_not_again_after_a_restore(
+    stage, request
+):
+    await on_postgres(stage, request, rules({"test": {"run": "true"}}))
     github, number = stage.github, await stage.open(author=stage.colleague)
     check = (await stage.checks(number))["test"]["id"]
     await stage.stop()
@@ -60,9 +63,13 @@ async def test_a_head_is_seen_when_it_is_caught_up_and_a_delivery_that_cannot_be
     github, db = stage.github, stage.service.db
     github.faults.drop_webhooks("pull_request", "opened")
     first, second = await stage.open(), await stage.open()
+    # Several in a row, and all older than the one that can be read.
+    lost = next(one for one in github.deliveries if one.action == "opened")
+    at = github.deliveries.index(lost)
+    github.deliveries[at:at] = [replace(lost, guid=f"unread-{n}") for n in range(3)]
     stage.clock.ahead += 3600
     began = stage.service.now()
-    github.faults.fail("GET", r"/deliveries/\d")
+    github.faults.fail("GET", r"/deliveries/\d", times=4)
     await a_round(stage)
     assert (await stage.labels(first), await stage.labels(second)) == (set(), {"size:S"})
     stage.clock.ahead += 3600

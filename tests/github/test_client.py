@@ -9,10 +9,12 @@ from bot.github import missed
 from bot.github.app import App
 from bot.github.client import graphql_url
 from bot.github.errors import Deferred, GitHubError, Gone, RateLimited, Refused, Unavailable
+from bot.github.etags import KeptReplies
 from bot.github.guards import before_writes
 from bot.github.limits import can_wait
 from bot.github.queries import REACT
 from bot.github.reader import Reader
+from bot.github.replies import Reply
 from bot.github.workflows import Workflows
 from bot.model.people import Account, Role
 
@@ -61,9 +63,52 @@ async def test_a_token_is_minted_once_and_again_when_github_drops_it(it):
     assert it.mints() == 2
 
 
-async def test_an_unchanged_list_is_answered_from_the_etag_cache(it):
-    assert await it.reader.label_names() == await it.reader.label_names()
-    assert it.github.calls[-1].status == 304
+async def test_unchanged_pages_are_answered_from_the_etag_cache_whatever_a_caller_did_to_them(it):
+    async def names():
+        return [label.pop("name") async for label in it.client.getiter(f"{LABELS}?per_page=1")]
+
+    for name in "ab":
+        await it.client.post(LABELS, data={"name": name})
+    assert await names() == await names() == ["a", "b"]
+    assert [call.status for call in it.github.calls[-4:]] == [200, 200, 304, 304]
+
+    it.github.add_org("other")
+    other = it.github.install(it.github.apps[0], "other")
+    await it.app.client(other.id).getitem(f"{LABELS}?per_page=1")
+    assert "if-none-match" not in it.github.calls[-1].headers
+
+
+def test_kept_replies_are_bounded_by_their_bytes_and_a_large_one_is_not_kept():
+    kept = KeptReplies(1_000_000)
+    for key in range(50):
+        kept.keep(key, Reply(200, {"etag": "x"}, bytes(90_000)))
+    kept.keep(49, Reply(200, {"etag": "y"}, bytes(500_000)))
+    assert [key for key in range(50) if kept.find(key)] == list(range(40, 49))
+
+
+async def test_a_list_of_repositories_that_shifts_between_its_pages_is_not_believed(it, monkeypatch):
+    monkeypatch.setattr("bot.github.visibility.PER_CALL", 1)
+    others = [await it.github.add_repo(f"acme/{name}") for name in "bc"]
+    assert list(await it.app.repositories(it.installation.id)) == [one.id for one in (it.repo, *others)]
+    getitem = it.client.getitem
+
+    async def delete_after_the_first_page(url):
+        page = await getitem(url)
+        if not it.repo.deleted:
+            it.github.delete_repo(it.repo)
+        return page
+
+    it.client.getitem = delete_after_the_first_page
+    with pytest.raises(Unavailable, match="changed while"):
+        await it.app.repositories(it.installation.id)
+
+
+async def test_a_reply_from_a_cache_on_the_way_does_not_set_the_clock_back(it):
+    await it.reader.repo()
+    it.github.faults.skew_clock(-600)
+    it.github.faults.fail("GET", "/labels", 404, headers={"Age": "600"})
+    assert await it.client.find(LABELS) is None
+    assert it.app.clock.skew == 0
 
 
 @pytest.mark.parametrize("limit", ["primary", "secondary"])
@@ -197,6 +242,8 @@ async def test_a_guard_stops_writes_and_mutations_but_no_read_and_no_token(it):
         await it.reader.repo()
         with pytest.raises(PermissionError, match=f"POST /{LABELS}"):
             await it.client.post(LABELS, data={"name": "a"})
+        with pytest.raises(PermissionError):
+            await it.client.delete(LABELS + "{/name}", {"name": "app/installations/1/access_tokens"})
         with pytest.raises(PermissionError, match="POST /graphql"):
             await it.client.query(REACT, subject="IC_x", content="EYES")
     assert len(it.github.calls) == 2

@@ -23,5 +23,7 @@ async def test_classic_protection_stops_the_app_unless_it_is_listed(settings, ob
     async def getitem(url, _names):
         return settings if url.endswith("/protection") else {"protected": True}
 
-    found = await inspection.protection(SimpleNamespace(getitem=getitem), "acme/library", "main", 7)
+    found = await inspection.protection(
+        SimpleNamespace(getitem=getitem, find=getitem), "acme/library", "main", 7
+    )
     assert (found.obstacles, found.complete) == (obstacles, True)

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from bot.github.clock import Clock
-from bot.github.errors import Deferred, RateLimited
+from bot.github.errors import Deferred, RateLimited, Refused, Unavailable
 from bot.github.limits import Cost, Limits, can_wait
 from bot.github.replies import Reply
 
@@ -54,6 +54,19 @@ async def test_80_writes_a_minute_and_500_pieces_of_content_an_hour_are_never_pa
     assert made == [80] * 6 + [20, 0]
     assert one.wait(COMMENT) == 3600 - 8 * 61
     assert (await make(one, WRITE), await make(one, READ)) == (80, None)
+
+
+@pytest.mark.parametrize(
+    ("error", "counts"), [(Refused(422, "locked"), False), (PermissionError(), False), (Unavailable(), True)]
+)
+async def test_only_what_may_have_been_made_counts_as_content(later, error, counts):
+    one = limits()
+    for _ in range(500):
+        with pytest.raises(type(error)):
+            async with one.turn(COMMENT):
+                raise error
+        later(1)
+    assert bool(one.wait(COMMENT)) == counts
 
 
 async def test_replicas_share_the_pace_and_what_can_wait_leaves_a_fifth_of_it(later):
@@ -123,6 +136,7 @@ def test_only_a_reply_that_our_clock_cannot_explain_moves_it():
     for sent, received in [(10_000.9, 10_001.2), (9_000, 10_500), (9_998, 9_998.5)]:
         clock.learn(date, sent, received)
         clock.learn("yesterday", sent, received)
+        clock.learn(f"1 Jan {10**20} 00:00:00 GMT", sent, received)
         assert clock.skew == 0
     clock.learn(date, 9_700, 9_700.5)
     assert clock.skew == 299.5
