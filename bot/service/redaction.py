@@ -28,6 +28,7 @@ _SHAPES = [
         r"()(?<![\w-])(?-i:eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
         r"(://)[^/\s]{1,2000}(?=@)",
         r"((?:authorization|cookie)\\?['\"]?[:=] ?\\?['\"]?)[^\r\n'\"\\]+",
+        rf"((?:{_SECRET_WORD})\\?['\"]: ?\\?['\"])[^'\"\\]+",
         r"(\b(?:bearer|basic) )[\w.+/=~-]{16,}",
         rf"((?:{_SECRET_WORD}|[?&](?:code|state|key|sig|[\w-]{{0,12}}(?:signature|credential)))=)[^&\s'\"]+",
         r"(/app-manifests/)[^/\s]+",

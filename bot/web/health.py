@@ -1,6 +1,9 @@
 """The routes for whoever runs the server: liveness, readiness and metrics."""
 
 import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
 
 import prometheus_client
 from aiohttp import web
@@ -10,10 +13,45 @@ from bot.service.context import Service
 from bot.store import queue
 from bot.store.database import StoreError
 
+Result = TypeVar("Result")
+_REST_FACTOR, _LONGEST_REST = 9, 0.5
+
+
+class Shared(Generic[Result]):
+    """Anyone may ask, so those who ask together share a reading, and readings get a tenth of the time."""
+
+    def __init__(self, read: Callable[[], Awaitable[Result]]) -> None:
+        self._read = read
+        self._reading: asyncio.Task[Result] | None = None
+        self._not_before = 0.0
+
+    async def _rest_and_read(self) -> Result:
+        await asyncio.sleep(self._not_before - time.monotonic())
+        began = time.monotonic()
+        result = await self._read()
+        ended = time.monotonic()
+        self._not_before = ended + min(_REST_FACTOR * (ended - began), _LONGEST_REST)
+        return result
+
+    async def __call__(self) -> Result:
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._rest_and_read())
+        return await asyncio.shield(self._reading)
+
 
 def routes(service: Service) -> list[web.RouteDef]:
-    # Anyone may ask, so those who ask together share a reading, and leave the database to the webhooks.
-    reading: asyncio.Task[gauges.Gauges] | None = None
+    @Shared
+    async def database_answers() -> bool:
+        try:
+            await service.db.run_promptly(queue.waits)
+        except StoreError:
+            return False
+        return True
+
+    @Shared
+    async def exposition() -> bytes:
+        read = await gauges.read(service)
+        return prometheus_client.generate_latest() + prometheus_client.generate_latest(read)
 
     async def alive(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -22,18 +60,12 @@ def routes(service: Service) -> list[web.RouteDef]:
         """GitHub is not asked: deliveries are stored while it is down."""
         if service.replica.draining:
             return web.Response(status=503, text="The server is shutting down.\n")
-        try:
-            await service.db.run_promptly(queue.waits)
-        except StoreError:
+        if not await database_answers():
             return web.Response(status=503, text="The database does not answer.\n")
         return web.Response(text="ok\n")
 
     async def measurements(_request: web.Request) -> web.Response:
-        nonlocal reading
-        if reading is None or reading.done():
-            reading = asyncio.create_task(gauges.read(service))
-        read = await asyncio.shield(reading)
-        body = prometheus_client.generate_latest() + prometheus_client.generate_latest(read)
-        return web.Response(body=body, headers={"Content-Type": prometheus_client.CONTENT_TYPE_LATEST})
+        headers = {"Content-Type": prometheus_client.CONTENT_TYPE_LATEST}
+        return web.Response(body=await exposition(), headers=headers)
 
     return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", measurements)]

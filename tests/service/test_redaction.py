@@ -95,3 +95,9 @@ async def test_a_failing_servers_log_names_the_delivery_and_the_pull_request_and
     assert (failed["delivery"], failed["repo_id"], failed["pull"]) == (opened, stage.repo.id, number)
     assert "*** *** *** Basic ***" in failed["error"]
     assert "X-Key ***" in next(line for line in lines if line.get("logger") == "aiohttp.server")["exception"]
+
+
+def test_a_quoted_field_with_a_secrets_name_is_hidden():
+    reply = {"client_secret": "abcdefgh", "token": "v1.0123456789", "id": "kept"}
+    for text in (str(reply), json.dumps(reply), json.dumps(json.dumps(reply))):
+        assert Redactor().text(text) == text.replace("abcdefgh", "***").replace("v1.0123456789", "***")
