@@ -6,8 +6,10 @@ import re
 from urllib.parse import unquote
 
 import graphql
-import jsonschema
+import jsonschema_rs
+import msgspec
 
+from bot.demo.github import graph
 from tests.support.programs import TOOLS, tool_file
 
 _FILES = ("openapi.json", "graphql.json", "webhook-examples.json")
@@ -15,7 +17,8 @@ _FILES = ("openapi.json", "graphql.json", "webhook-examples.json")
 _UNIVERSAL_STATUSES = {301, 304, 307, 400, 401, 403, 404, 409, 422, 429}
 # Parameters that GitHub lets span several segments of a path.
 _SPANNING = {"path", "ref", "basehead"}
-_DROPPED_IN_2026 = re.compile(r"'(merge_commit_sha|assignee)' is a required property")
+_KEPT = ("type", "enum", "required", "maxLength", "minLength", "maxItems", "minItems", "minimum", "maximum")
+_DROPPED_IN_2026 = re.compile('"(merge_commit_sha|assignee)" is a required property')
 
 
 def available():
@@ -39,41 +42,54 @@ def graphql_schema():
     return graphql.build_client_schema(introspection.get("data", introspection), assume_valid=True)
 
 
+class _Description(msgspec.Struct):
+    """Its parts stay unparsed until they are needed, as few of them ever are."""
+
+    paths: dict[str, dict[str, msgspec.Raw]]
+    components: dict[str, dict[str, msgspec.Raw]]
+    webhooks: dict[str, msgspec.Raw] = msgspec.field(name="x-webhooks")
+
+
 @functools.cache
 def _description():
-    description = _load("openapi.json")
-    _correct(description["components"]["schemas"])
-    return description
+    return msgspec.json.decode(tool_file("github-schemas/openapi.json").read_bytes(), type=_Description)
 
 
-def _correct(schemas):
+@functools.cache
+def _component(section, name):
+    component = msgspec.json.decode(_description().components[section][name])
+    if section == "schemas":
+        _correct(name, component)
+    return component
+
+
+def _correct(name, schema):
     """Mend the places where the description is known to be wrong."""
-    # An installation's account is a user or an enterprise, not both.
-    account = schemas["installation"]["properties"]["account"]
-    account["anyOf"] = account.pop("allOf")
-    # A label's description is null here as it is everywhere else.
-    schemas["pull-request-simple"]["properties"]["labels"]["items"]["properties"]["description"][
-        "nullable"
-    ] = True
-    # One list of an App's events is older than the merge queue.
-    suite = schemas["webhook-check-suite-rerequested"]["properties"]["check_suite"]
-    suite["properties"]["app"]["properties"]["events"]["items"]["enum"].append("merge_group")
+    properties = schema.get("properties")
+    if name == "installation":
+        # Its account is a user or an enterprise, not both.
+        properties["account"]["anyOf"] = properties["account"].pop("allOf")
+    if name == "pull-request-simple":
+        # A label's description is null here as it is everywhere else.
+        properties["labels"]["items"]["properties"]["description"]["nullable"] = True
+    if name == "webhook-check-suite-rerequested":
+        # One list of an App's events is older than the merge queue.
+        app = properties["check_suite"]["properties"]["app"]
+        app["properties"]["events"]["items"]["enum"].append("merge_group")
     # A deleted fork is null.
-    for name in ("pull-request", "pull-request-simple"):
-        head = schemas[name]["properties"]["head"]["properties"]
+    if name in ("pull-request", "pull-request-simple"):
+        head = properties["head"]["properties"]
         head["repo"] = {"allOf": [head["repo"]], "nullable": True}
-    for name, schema in schemas.items():
-        if name.startswith("webhook-pull-request-") or name == "webhooks_pull_request_5":
-            for variant in schema.get("oneOf", [schema]):
-                pull = variant["properties"].get("pull_request", variant)
-                if "properties" in pull:
-                    pull["properties"]["head"]["properties"]["repo"]["nullable"] = True
+    if name.startswith("webhook-pull-request-") or name == "webhooks_pull_request_5":
+        for variant in schema.get("oneOf", [schema]):
+            pull = variant["properties"].get("pull_request", variant)
+            if "properties" in pull:
+                pull["properties"]["head"]["properties"]["repo"]["nullable"] = True
 
 
 def _follow(node):
     while "$ref" in node:
-        _, _, section, name = node["$ref"].split("/")
-        node = _description()["components"][section][name]
+        node = _component(*node["$ref"].split("/")[2:])
     return node
 
 
@@ -86,20 +102,9 @@ def _translate(schema, closed):
     """OpenAPI 3.0 as JSON Schema. `closed` also refuses properties that it does not list."""
     if "$ref" in schema:
         return _named(schema["$ref"], closed)
-    kept = (
-        "type",
-        "enum",
-        "required",
-        "maxLength",
-        "minLength",
-        "maxItems",
-        "minItems",
-        "minimum",
-        "maximum",
-    )
-    result = {key: schema[key] for key in kept if key in schema}
+    result = {key: schema[key] for key in _KEPT if key in schema}
     if schema.get("format") == "date-time":
-        result["pattern"] = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$"
+        result["format"] = "date-time"
     if "properties" in schema:
         result["properties"] = {name: _translate(each, closed) for name, each in schema["properties"].items()}
     if "items" in schema:
@@ -119,67 +124,71 @@ def _translate(schema, closed):
             )
     if parts:
         result["allOf"] = parts
-    if len(schema.get("properties", ())) > 10:
-        result = {"remembered": result}
     if schema.get("nullable"):
         return {"if": {"type": "null"}, "else": result}
     return result
 
 
-_passed = set()
-
-
-def _remembered(validator, schema, value, _):
-    """The same user or repository recurs in nearly every message, so judge it once."""
-    key = (id(schema), hash(repr(value)))
-    if key not in _passed:
-        errors = list(validator.descend(value, schema))
-        if not errors:
-            _passed.add(key)
-        yield from errors
-
-
-_Validator = jsonschema.validators.extend(jsonschema.Draft7Validator, {"remembered": _remembered})
 _validators = {}
+
+
+def _causes(error):
+    """Where no branch fits, the complaints of the one that comes closest."""
+    if branches := getattr(error.kind, "context", None):
+        return [cause for each in min(branches, key=len) for cause in _causes(each)]
+    return [f"{'.'.join(map(str, ['$', *error.instance_path]))}: {error.message[-300:]}"]
 
 
 def _violations(schema, value, closed=False):
     key = (id(schema), closed)
     if key not in _validators:
-        _validators[key] = _Validator(_translate(schema, closed))
-    errors = (jsonschema.exceptions.best_match([error]) for error in _validators[key].iter_errors(value))
-    return [f"{error.json_path}: {error.message[-300:]}" for error in errors]
+        _validators[key] = jsonschema_rs.Draft7Validator(_translate(schema, closed), validate_formats=True)
+    if _validators[key].is_valid(value):
+        return []
+    return [cause for error in _validators[key].iter_errors(value) for cause in _causes(error)]
 
 
 @functools.cache
-def _operations(method):
-    """(pattern, operation) for each path, the most literal first."""
+def _templates(method):
+    """Each path with its literal parts, the most literal first."""
+    literals = {
+        template: re.split(r"\{[^}]*\}", template)
+        for template, item in _description().paths.items()
+        if method in item
+    }
+    ordered = sorted(literals, key=lambda template: -len("".join(literals[template])))
+    return [(template, literals[template]) for template in ordered]
 
+
+@functools.cache
+def _pattern(template):
     def group(match):
         name = match[1].replace("-", "_")
         return f"(?P<{name}>{'.+' if name in _SPANNING else '[^/]+'})"
 
-    found = [
-        (-len(re.sub(r"\{[^}]*\}", "", template)), re.sub(r"\{([^}]*)\}", group, template), item[method])
-        for template, item in _description()["paths"].items()
-        if method in item
-    ]
-    return [(pattern, operation) for _, pattern, operation in sorted(found, key=lambda each: each[0])]
+    return re.compile(re.sub(r"\{([^}]*)\}", group, template))
+
+
+@functools.cache
+def _described(template, method):
+    return msgspec.json.decode(_description().paths[template][method])
 
 
 @functools.lru_cache(maxsize=4096)
 def _operation(method, raw_path):
     # The root folder is documented as an empty path.
     raw_path = re.sub(r"^(/repos/[^/]+/[^/]+/contents)$", r"\1/.", raw_path)
-    for pattern, operation in _operations(method.lower()):
-        if raw_path.startswith(pattern.partition("(")[0]) and (
-            match := _compiled(pattern).fullmatch(raw_path)
-        ):
-            return operation, {name: unquote(value) for name, value in match.groupdict().items()}
+    for template, literals in _templates(method.lower()):
+        if all(map(raw_path.__contains__, literals)) and (match := _pattern(template).fullmatch(raw_path)):
+            values = {name: unquote(value) for name, value in match.groupdict().items()}
+            return _described(template, method.lower()), values
     return None, {}
 
 
-_compiled = functools.cache(re.compile)
+@functools.cache
+def _webhook(name):
+    described = _description().webhooks.get(name)
+    return None if described is None else _json_schema(msgspec.json.decode(described)["post"]["requestBody"])
 
 
 def _json_schema(holder):
@@ -226,6 +235,9 @@ def reply_problems(method, raw_path, status, body):
 
 @functools.cache
 def query_problems(query):
+    # The local schema is held to be a subset of GitHub's, which takes a second to build.
+    if isinstance(graph.prepare(query), graphql.DocumentNode):
+        return []
     try:
         return [error.message for error in graphql.validate(graphql_schema(), graphql.parse(query))]
     except graphql.GraphQLError as error:
@@ -242,10 +254,8 @@ def _graphql_problems(call):
 
 def webhook_problems(event, payload):
     name = "-".join(filter(None, [event, payload.get("action")])).replace("_", "-")
-    webhook = _description()["x-webhooks"].get(name)
-    if not webhook:
-        return [f"GitHub sends no {name}"]
-    return _violations(_json_schema(webhook["post"]["requestBody"]), payload)
+    schema = _webhook(name)
+    return _violations(schema, payload) if schema else [f"GitHub sends no {name}"]
 
 
 def call_problems(call):

@@ -15,6 +15,8 @@ from bot.git import Repository
 
 PATH = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)")
 _UPDATE = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]+)")
+# Version 2 opens with git's capabilities and no refs, so every repository answers alike.
+_capabilities: dict[str, bytes] = {}
 
 
 async def serve(
@@ -33,10 +35,12 @@ async def serve(
     caller.require(repo, *(("contents=write", "write") if pushing else ("contents=read", "read")))
 
     protocol = request.headers.get("Git-Protocol", "")
-    if advertising:
-        output = await _run(repo, service, protocol, b"", "--advertise-refs")
-        if pushing or "version=2" not in protocol:
-            output = _packet(f"# service={service}\n".encode()) + b"0000" + output
+    if advertising and not pushing and "version=2" in protocol:
+        output = _capabilities.get(service) or await _run(repo, service, protocol, b"", "--advertise-refs")
+        _capabilities[service] = output
+    elif advertising:
+        output = _packet(f"# service={service}\n".encode()) + b"0000"
+        output += await _run(repo, service, protocol, b"", "--advertise-refs")
     elif pushing:
         async with repo.lock:
             output = await _receive(hub, repo, caller, body)

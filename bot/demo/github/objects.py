@@ -148,9 +148,8 @@ class Objects:
         key = (change.merge_base, change.head)
         if key not in self._patches:
             sections: dict[str, str] = {}
-            for section in f"\n{await self._run('diff-tree', '-r', '-M', '-p', *key)}".split("\ndiff --git ")[
-                1:
-            ]:
+            patch = await self._run("diff-tree", "-r", "-M", "-p", *key)
+            for section in f"\n{patch}".split("\ndiff --git ")[1:]:
                 _, mark, hunks = section.partition("\n@@")
                 # A file that becomes a link has two sections under one heading.
                 sections[section.partition("\n")[0]] = (mark + hunks).strip("\n")

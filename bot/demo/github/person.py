@@ -11,7 +11,7 @@ from yarl import URL
 from bot.demo.github.errors import Json, Refusal
 from bot.demo.github.objects import OID, Signature, split_revision
 from bot.demo.github.records import Account, Repo
-from bot.demo.github.worktree import Files, commit_files
+from bot.demo.github.worktree import Files, commit_series
 from bot.demo.github.world import World
 from bot.git import GitError, Remote, Repository
 
@@ -117,15 +117,9 @@ class Person:
         def work() -> str:
             git = Repository.create(self._world.root / "clones" / f"{self.id}-{repo.id}.git")
             remote = Remote(repo.clone_url, self.token)
-            git.run(
-                "fetch",
-                "--quiet",
-                "--prune",
-                "--no-auto-gc",
-                remote.url,
-                "+refs/heads/*:refs/heads/*",
-                remote=remote,
-            )
+            if merge or not (start or "").startswith("upstream/"):
+                heads = "+refs/heads/*:refs/heads/*"
+                git.run("fetch", "--quiet", "--prune", "--no-auto-gc", remote.url, heads, remote=remote)
             tip = (
                 self._find(git, repo, start)
                 if start
@@ -137,13 +131,11 @@ class Person:
                 tree, conflicts = git.merge_tree(*parents)
                 if unresolved := set(conflicts) - set(commits[0][1]):
                     raise GitError(f"merging {merge} conflicts in {sorted(unresolved)}; give those files")
-            for message, files in commits:
-                parents = [commit_files(git, "refs/work", parents, files, message, writer, committer, tree)]
-                tree = None
-            git.run(
-                "push", "--quiet", remote.url, f"{'+' * force}{parents[0]}:refs/heads/{branch}", remote=remote
-            )
-            return parents[0]
+            if commits:
+                parents = [commit_series(git, "refs/work", parents, commits, writer, committer, tree)]
+            head = parents[0]
+            git.run("push", "--quiet", remote.url, f"{'+' * force}{head}:refs/heads/{branch}", remote=remote)
+            return head
 
         async with self._pushing:
             return await asyncio.to_thread(work)

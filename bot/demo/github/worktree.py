@@ -20,20 +20,34 @@ def commit_files(
     tree: str | None = None,
 ) -> str:
     """Point `ref` at a new commit: `tree`, or the first parent's, with `files` written and None deleted."""
-    stream = [f"reset {ref}\ncommit {ref}\nmark :1\n".encode()]
-    for role, who in (("author", author), ("committer", committer)):
-        stream.append(f"{role} {who.name} <{who.email}> {who.time} +0000\n".encode())
-    stream.append(_data(message.rstrip("\n") + "\n"))
-    stream += [f"{'merge' if index else 'from'} {parent}\n".encode() for index, parent in enumerate(parents)]
-    if tree:
-        stream.append(f'M 040000 {tree} ""\n'.encode())
-    for path, content in files.items():
-        quoted = b'"' + b"".join(b"\\%03o" % byte for byte in os.fsencode(path)) + b'"'
-        stream.append(
-            b"D %s\n" % quoted if content is None else b"M 100644 inline %s\n" % quoted + _data(content)
-        )
-    stream.append(b"\nget-mark :1\n")
-    return git.line("fast-import", "--quiet", "--force", stdin=b"".join(stream))
+    return commit_series(git, ref, parents, [(message, files)], author, committer, tree)
+
+
+def commit_series(
+    git: Repository,
+    ref: str,
+    parents: Sequence[str],
+    commits: Sequence[tuple[str, Files]],
+    author: Signature,
+    committer: Signature,
+    tree: str | None = None,
+) -> str:
+    """Each a message and its files, on top of the one before. `parents` and `tree` are the first one's."""
+    start = "".join(f"{'merge' if index else 'from'} {parent}\n" for index, parent in enumerate(parents))
+    start += f'M 040000 {tree} ""\n' if tree else ""
+    stream = [f"reset {ref}\n".encode()]
+    for index, (message, files) in enumerate(commits):
+        stream.append(f"commit {ref}\nmark :1\n".encode())
+        for role, who in (("author", author), ("committer", committer)):
+            stream.append(f"{role} {who.name} <{who.email}> {who.time} +0000\n".encode())
+        stream += [_data(message.rstrip("\n") + "\n"), b"" if index else start.encode()]
+        stream += [*(_change(path, content) for path, content in files.items()), b"\n"]
+    return git.line("fast-import", "--quiet", "--force", stdin=b"".join(stream) + b"get-mark :1\n")
+
+
+def _change(path: str, content: str | bytes | None) -> bytes:
+    quoted = b'"' + b"".join(b"\\%03o" % byte for byte in os.fsencode(path)) + b'"'
+    return b"D %s\n" % quoted if content is None else b"M 100644 inline %s\n" % quoted + _data(content)
 
 
 def _data(content: str | bytes) -> bytes:

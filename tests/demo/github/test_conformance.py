@@ -18,6 +18,10 @@ def tamper_with_nested_reply(call, delivery):
     call.reply["user"]["id"] = "7"
 
 
+def tamper_with_time(call, delivery):
+    call.reply["created_at"] = "2026-01-02 03:04"
+
+
 def tamper_with_status(call, delivery):
     call.status = 202
 
@@ -27,7 +31,8 @@ def tamper_with_webhook(call, delivery):
 
 
 @pytest.mark.parametrize(
-    "tamper", [tamper_with_reply, tamper_with_nested_reply, tamper_with_status, tamper_with_webhook]
+    "tamper",
+    [tamper_with_reply, tamper_with_nested_reply, tamper_with_time, tamper_with_status, tamper_with_webhook],
 )
 async def test_the_schemas_catch_a_wrong_reply_or_webhook(scene, tamper):
     scene.conforms = False
@@ -41,11 +46,11 @@ async def test_the_schemas_catch_a_wrong_reply_or_webhook(scene, tamper):
 @pytest.mark.parametrize(
     ("method", "path", "body", "complaint"),
     [
-        ("POST", "/repos/acme/library/labels", {"name": 3}, "not of type 'string'"),
+        ("POST", "/repos/acme/library/labels", {"name": 3}, 'not of type "string"'),
         ("POST", "/repos/acme/library/labels", {"name": "x", "colour": "ffffff"}, "'colour' was unexpected"),
         ("POST", "/repos/acme/library/labels", None, "body is missing"),
-        ("POST", "/repos/acme/library/check-runs", {"name": "x"}, "'head_sha' is a required"),
-        ("GET", "/repos/acme/library/pulls?state=merged", None, "'merged' is not one of"),
+        ("POST", "/repos/acme/library/check-runs", {"name": "x"}, '"head_sha" is a required'),
+        ("GET", "/repos/acme/library/pulls?state=merged", None, '"merged" is not one of'),
         ("GET", "/repos/acme/library/pulls?perpage=5", None, "unknown parameter perpage"),
         ("GET", "/repos/acme/library/pull/1", None, "no such route"),
         ("POST", "/graphql", {"query": "{viewer {karma}}"}, "karma"),

@@ -13,7 +13,7 @@ def default(argument):
 
 
 def departures(ours, theirs):
-    """Whatever `ours` has that `theirs` lacks, or has otherwise."""
+    """Whatever `ours` has that `theirs` lacks or has otherwise, and what only `theirs` requires."""
     for name, mine in ours.type_map.items():
         real = theirs.type_map.get(name)
         if name.startswith("__"):
@@ -33,6 +33,12 @@ def departures(ours, theirs):
                 other = real_field.args.get(argument_name)
                 if not other or (str(argument.type), default(argument)) != (str(other.type), default(other)):
                     yield f"{name}.{field_name}({argument_name})"
+            for argument_name, other in getattr(real_field, "args", {}).items():
+                if graphql.is_required_argument(other) and argument_name not in field.args:
+                    yield f"{name}.{field_name} lacks {argument_name}"
+        for field_name, other in real.fields.items() if graphql.is_input_object_type(real) else ():
+            if graphql.is_required_input_field(other) and field_name not in mine.fields:
+                yield f"{name} lacks {field_name}"
 
 
 def test_the_schema_is_a_subset_of_githubs():
@@ -40,10 +46,14 @@ def test_the_schema_is_a_subset_of_githubs():
 
 
 def test_the_comparison_sees_a_wrong_field_argument_or_nullability():
-    wrong = graphql.build_schema("type Query {viewer: User, user(login: ID!): User} type User {karma: Int}")
+    wrong = graphql.build_schema(
+        "type Query {viewer: User, user(login: ID!): User, node: Node} "
+        "interface Node {id: ID!} type User {karma: Int}"
+    )
     assert set(departures(wrong, schemas.graphql_schema())) == {
         "Query.viewer",
         "Query.user(login)",
+        "Query.node lacks id",
         "User.karma",
     }
 

@@ -23,7 +23,7 @@ def schema() -> graphql.GraphQLSchema:
 
 
 @functools.lru_cache(maxsize=256)
-def _prepare(query: str) -> graphql.DocumentNode | list[graphql.GraphQLError]:
+def prepare(query: str) -> graphql.DocumentNode | list[graphql.GraphQLError]:
     try:
         document = graphql.parse(query)
     except graphql.GraphQLError as error:
@@ -39,7 +39,7 @@ async def execute(hub: Hub, caller: Caller, request: Any) -> Json:
     variables = request.get("variables") or {}
     if not isinstance(variables, dict):
         return {"errors": [{"message": "Variables must be an object."}]}
-    document = _prepare(request["query"])
+    document = prepare(request["query"])
     if isinstance(document, list):
         return {"errors": [_describe(error) for error in document]}
     result = graphql.execute(
