@@ -3,6 +3,8 @@
 import asyncio
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -10,6 +12,7 @@ import click
 from bot.cli.output import BadInput, json_flag, print_json
 from bot.cli.settings import (
     app_settings,
+    database_exists,
     existing_database,
     operator_settings,
     reporting_store_errors,
@@ -91,7 +94,10 @@ def send_test(names: tuple[str, ...], as_json: bool) -> None:
     if any(destination.issue for destination in chosen.values()):
         settings, config = app_settings(for_webhooks=False)
     configure_logs()
-    with reporting_store_errors():
+    with reporting_store_errors(), TemporaryDirectory() as scratch:
+        if not database_exists(settings):
+            # A stray one would later take a `pause` that no server sees.
+            settings = replace(settings, database_url=f"sqlite:///{scratch}/empty.db")
         rows = asyncio.run(_try(settings, config, chosen))
     for row in rows:
         outcome = f"sent; it counts as {'private' if row['private'] else 'public'}"

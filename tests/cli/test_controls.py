@@ -25,7 +25,7 @@ def answer(env, *args):
     return json.loads(invoke(env, *args, "--json").stdout)
 
 
-def test_a_mistake_is_an_error_and_pauses_nothing(env, tmp_path):
+def test_a_mistake_is_an_error_and_pauses_nothing(env, tmp_path, monkeypatch):
     mistakes = {
         "pause repo acme/librery --reason x": "did you mean `acme/library`?",
         "resume landing acme/librery": "did you mean `acme/library`?",
@@ -43,6 +43,12 @@ def test_a_mistake_is_an_error_and_pauses_nothing(env, tmp_path):
         assert words in invoke(env, *line.split(), status=2).output
     assert (answer(env, "pause")["paused"], answer(env, "audit")) == ([], [])
     elsewhere = {"PULLWRIGHT_DATA_DIR": str(tmp_path / "elsewhere")}
+    (tmp_path / "server.yaml").write_text("version: 1\nnotifications: {team: {webhook: {file: absent}}}")
+    monkeypatch.setattr("bot.cli.notify.configure_logs", lambda: None)
+    tested = invoke(
+        elsewhere | {"PULLWRIGHT_CONFIG": str(tmp_path / "server.yaml")}, "notify", "test", status=1
+    )
+    assert "team: cannot read" in tested.output
     assert "no database" in invoke(elsewhere, "pause", "repo", "--all", "--reason", "x", status=2).output
 
 
