@@ -10,13 +10,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
 from bot.demo.github.records import Label
-from bot.github.errors import Refused
+from bot.github.errors import RateLimited, Refused
 from bot.github.writer import Writer
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
 from bot.model.plan import Label as PlannedLabel
 from bot.model.writes import AddLabels
+from bot.service import sweep
+from bot.service.workers import TryAgain
 from bot.store import mirror_status, queue, repos
 from tests.support.jobs import Latch, reaches, rules
+from tests.support.on_postgres import on_postgres
 from tests.support.stage import RULE_FILE, Clock, lines
 
 RULES = """
@@ -161,6 +164,52 @@ async def test_the_bot_follows_a_rename_and_a_transfer_and_leaves_the_old_names_
     assert await stage.labels(number) == {"size:L"}
 
 
+async def test_a_repository_that_takes_over_a_name_runs_no_job_until_the_operator_gives_its_id(
+    stage, request
+):
+    pool = {"runner": "local", "accelerators": "cpu", "repos": "Acme/Library", "sandbox": False}
+    jobs = rules({"test": {"run": "true"}})
+    await on_postgres(stage, request, jobs, server={"pools": {"here": pool}})
+    github = stage.github
+    github.move_repo(stage.repo, "acme/renamed")
+    stage.repo = await github.add_repo("acme/library", {RULE_FILE: "version: 1\n" + jobs})
+    for person in (stage.admin, stage.colleague):
+        github.set_role(stage.repo, person, "write")
+    await stage.wait(5)
+    number = await stage.open(author=stage.colleague)
+    check = (await stage.checks(number))["test"]
+    assert (check["conclusion"], "a name that was another" in str(check["output"])) == ("failure", True), check["output"]
+
+    await stage.stop()
+    with (stage.folder / "server.yaml").open("a") as file:
+        file.write(f"repo_ids: {{acme/LIBRARY: {stage.repo.id}}}\n")
+    await stage.start()
+    await stage.colleague.rerun_check(stage.repo, check["id"])
+    await stage.settle()
+    assert await stage.states(number) == {"test": "success"}
+
+
+async def test_an_installation_that_cannot_be_listed_keeps_its_repositories_and_spares_no_others(stage):
+    await stage.set_up()
+    github, service = stage.github, stage.service
+    github.add_org("other")
+    await github.add_repo("other/tool", {"a": "a\n"})
+    leaving = github.install(stage.app, "other")
+    await stage.wait(5)
+    github.faults.drop_webhooks()
+    github.uninstall(leaving)
+    github.faults.expire_tokens()
+    github.faults.fail("POST", "/access_tokens", 403, message="The organisation has an IP allow list")
+    with pytest.raises(TryAgain, match="IP allow list"):
+        await sweep.sweep_installations(service, queue.Key("installations"))
+    assert [one.name for one in await service.db.run(repos.active)] == ["acme/library"]
+
+    # A limit is no failure, so it does not lead to parking.
+    github.faults.primary_rate_limit("GET", "/installation/repositories", reset_in=120)
+    with pytest.raises(RateLimited):
+        await sweep.sweep_installations(service, queue.Key("installations"))
+
+
 async def test_deleted_forks_and_users_and_an_ended_installation_leave_no_failing_work(stage):
     await stage.set_up("review: {approvals: 1}\nland: {check: ready}")
     github, number = stage.github, await stage.open()
@@ -203,13 +252,13 @@ async def test_a_slow_clock_does_not_make_a_fresh_head_look_settled(stage):
     assert (await measured(stage))["clock_skew_seconds",] == pytest.approx(600, abs=5)
 
 
-async def test_the_metrics_count_runs_and_mirrors_without_naming_them(stage):
+async def test_the_metrics_count_runs_and_mirrors_without_naming_them(stage, request):
     latch, pool = (
         Latch(stage),
         {"runner": "local", "accelerators": "cpu", "repos": "acme/*", "sandbox": False},
     )
     jobs = rules({"slow": {"run": latch.script}, "waiting": {"run": latch.script}})
-    await stage.set_up(jobs, server={"pools": {"here": pool | {"slots": 1}}})
+    await on_postgres(stage, request, jobs, server={"pools": {"here": pool | {"slots": 1}}})
     await reaches(stage, await stage.open(author=stage.colleague, settle=False), "slow", "in_progress")
     now = stage.service.now()
     drifted = Flow(ok_at=now - timedelta(hours=1), fault=Fault("drift", "", "library", now))
