@@ -1,10 +1,14 @@
 """A long past, made by copying what a store holds about pull requests that are over."""
 
+from datetime import datetime, timedelta
+
 from sqlalchemy import select
 
 from bot.store.schema import metadata
 
 FIRST_COPY = 1_000_000
+# Older than the scheduler's memory of usage, and not yet due for pruning.
+AGE = timedelta(days=20)
 
 
 def past_of(connection):
@@ -18,9 +22,10 @@ def past_of(connection):
 
 
 def _copy(row, number, repo_id):
-    texts = ("id", "run_id", "commit", "head", "tree")
+    texts = ("id", "run_id", "commit", "head", "tree", "once")
     changes = {name: f"{number}-{row[name]}" for name in texts if isinstance(row.get(name), str)}
     changes |= {"pull": FIRST_COPY + number} if row.get("pull") else {}
+    changes |= {name: at - AGE for name, at in row.items() if isinstance(at, datetime)}
     changes |= {"repo_id": repo_id} if row.get("repo_id") else {}
     return {name: value for name, value in (row | changes).items() if name != "serial"}
 
