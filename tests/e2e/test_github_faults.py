@@ -178,7 +178,7 @@ async def test_a_repository_that_takes_over_a_name_runs_no_job_until_the_operato
     await stage.wait(5)
     number = await stage.open(author=stage.colleague)
     check = (await stage.checks(number))["test"]
-    assert (check["conclusion"], "a name that was another" in str(check["output"])) == ("failure", True), check["output"]
+    assert (check["conclusion"], "a name that was another" in str(check["output"])) == ("failure", True)
 
     await stage.stop()
     with (stage.folder / "server.yaml").open("a") as file:
