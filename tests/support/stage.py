@@ -149,10 +149,12 @@ class Stage:
 
     def _busy(self, connection, with_runs):
         work, soon = tables.work, time.time() + 0.3 + bursts.QUIET_SECONDS
+        # Before and after, since on PostgreSQL a run can end and make work due between two reads.
+        running = with_runs and runs.live(connection)
         rows = connection.execute(select(work).where(work.c.kind != "runs")).all()
         errors = [row.error for row in rows if row.error]
         waking = [row for row in rows if row.owner or (row.due_at < soon and not row.error)]
-        return waking or (with_runs and runs.live(connection)), errors
+        return waking or running or (with_runs and runs.live(connection)), errors
 
     async def settle(self, runs=True, failing=False):
         """Wait until nothing is left to do. `runs=False` leaves jobs going; `failing=True` leaves retries."""
