@@ -9,7 +9,7 @@ import weakref
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -33,6 +33,8 @@ _PROMPT_THREADS = 2
 
 FENCE: ContextVar[Callable[[Connection], None] | None] = ContextVar("fence", default=None)
 """Begins each transaction of the task that set it, and of that task's children. It raises to forbid one."""
+TURNS: ContextVar[AbstractAsyncContextManager[None] | None] = ContextVar("turns", default=None)
+"""Is held around each `run` of the task that set it, and of that task's children."""
 
 
 class StoreError(Exception):
@@ -169,7 +171,8 @@ class Database:
         *args: Params.args,
         **kwargs: Params.kwargs,
     ) -> Result:
-        return await self._in(self._threads, lambda: self.call(function, *args, **kwargs))
+        async with TURNS.get() or nullcontext():
+            return await self._in(self._threads, lambda: self.call(function, *args, **kwargs))
 
     async def run_promptly(
         self,

@@ -138,6 +138,7 @@ pulls = Table(
     Column("writes", Integer),
     Column("snapshot", LargeBinary),
     Index("pulls_by_head", "repo_id", "head"),
+    Index("pulls_by_openness", "repo_id", "open"),
 )
 
 people = Table(
@@ -173,7 +174,12 @@ holds = _of_pull(
 
 errands = _of_pull("errands", _required("errand", Json(Errand)))
 
-landings = _of_pull("landings", *map(_required, ("commit", "base", "state", "reason")), _required("at", Time))
+landings = _of_pull(
+    "landings",
+    *map(_required, ("commit", "base", "state", "reason")),
+    _required("at", Time),
+    Index("landings_by_state", "repo_id", "state"),
+)
 
 feedback = _of_pull("feedback", _required("report", Json(Feedback)))
 
