@@ -13,12 +13,13 @@ class Start:
     job: str
     commit: str
     overlapping: bool = False
+    at: float = 0
 
 
 def local_starts(story):
     journal = story.journal / "starts"
     rows = map(str.split, journal.read_text().splitlines() if journal.exists() else [])
-    return [Start(run, job, commit, how != "alone") for run, job, commit, how in rows]
+    return [Start(run, job, commit, how != "alone", float(at)) for run, job, commit, how, at in rows]
 
 
 async def _pull(story, change):
@@ -61,10 +62,15 @@ def differences(calm, stormy):
     ]
 
 
-def _run_offences(story, starts, most_starts):
+def _run_offences(story, starts, interruptions):
     granted = {commit for change in story.changes for commit in change.may_test}
-    ids = defaultdict(set)
+    ids, last = defaultdict(set), {}
     for start in starts:
+        if (before := last.get(start.run)) and not any(
+            began <= start.at and before.at <= ended for began, ended in interruptions
+        ):
+            yield f"run {start.run} started again although nothing had interrupted it"
+        last[start.run] = start
         ids[start.job, start.commit].add(start.run)
         if start.commit not in granted:
             yield f"{start.job} tested {start.commit} without a grant"
@@ -73,8 +79,6 @@ def _run_offences(story, starts, most_starts):
     yield from (
         f"{job} had {len(runs)} runs on {commit}" for (job, commit), runs in ids.items() if len(runs) > 1
     )
-    counts = Counter(start.run for start in starts)
-    yield from (f"run {run} started {count} times" for run, count in counts.items() if count > most_starts)
     for change in story.changes:
         jobs = [job for job, commit in ids if commit == change.head]
         if change.head in change.may_test and len(jobs) != 2:
@@ -108,7 +112,7 @@ async def _comment_offences(story):
 
 
 async def offences(story, outside_starts, interruptions):
-    """What is wrong whatever a calm run does. A local job dies with its replica, and so may start again."""
+    """What is wrong whatever a calm run does. `interruptions` are spans of time in which a job may die."""
     starts = [*local_starts(story), *outside_starts]
     comments = [one async for one in _comment_offences(story)]
-    return [*_run_offences(story, starts, 1 + interruptions), *_landing_offences(story), *comments]
+    return [*_run_offences(story, starts, interruptions), *_landing_offences(story), *comments]

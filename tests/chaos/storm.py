@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import psycopg
 from aiohttp import web
@@ -19,6 +20,7 @@ from tests.support.stage import Clock, Stage
 from tests.support.waiting import until
 
 FAILING_CALLS, UNRELIABLE_WEBHOOKS = 0.1, 0.2
+_LEASE_LOST = "lease ran out"
 _UNFINISHED = """
     SELECT kind, pull, error FROM work WHERE kind = 'pull' AND (due_at < date_part('epoch', now()) + 3600)
     UNION ALL SELECT 'run', pull, state FROM runs WHERE state != 'done'
@@ -73,7 +75,7 @@ class _Run:
     def __init__(self, story, fleet, postgres, weather, outside):
         self._story, self._fleet, self._postgres, self._weather = story, fleet, postgres, weather
         self._outside, self._random = outside, random.Random(weather.seed)
-        self._blows = Counter()
+        self._blows, self._blow_times = Counter(), []
 
     async def _victim(self, kind):
         """A replica that is in the middle of such work, if one soon is."""
@@ -85,20 +87,17 @@ class _Run:
             await asyncio.sleep(0.05)
         return self._random.choice(await self._fleet.holders("runs") or self._fleet.running)
 
-    async def pause(self, kind):
-        victim = await self._victim(kind)
+    async def pause(self, victim):
         victim.signal(signal.SIGSTOP)
         await asyncio.sleep(self._weather.lease_seconds + 3)
         victim.signal(signal.SIGCONT)
 
-    async def kill(self, kind):
-        victim = await self._victim(kind)
+    async def kill(self, victim):
         victim.signal(signal.SIGKILL)
         await victim.ended()
         await self._fleet.add()
 
-    async def restart_database(self, kind):
-        await self._victim(kind)
+    async def restart_database(self, _victim):
         await asyncio.to_thread(self._postgres.crash)
         # Every second outage outlasts the leases.
         await asyncio.sleep(1 if self._blows["restart_database"] % 2 else self._weather.lease_seconds + 1)
@@ -119,12 +118,23 @@ class _Run:
                 await until(lambda: len(calls) >= busy, "the bot to get busy", timeout=300)  # noqa: B023
                 if stormy:
                     self._blows[blow.__name__] += 1
-                    await blow(targets[index % len(targets)])
+                    victim, began = await self._victim(targets[index % len(targets)]), time.time()
+                    await blow(victim)
+                    self._blow_times.append((began, time.time()))
                 await asyncio.wait(plays, timeout=len(wave) * 2)
+
+    def _logged(self):
+        return [line for server in self._fleet.everyone for line in server.log()]
+
+    def _interruptions(self):
+        """A machine that is overloaded can cost a lease too."""
+        lost = [line for line in self._logged() if _LEASE_LOST in line["event"] and line["work"] == "runs"]
+        times = [datetime.fromisoformat(line["timestamp"]).timestamp() for line in lost]
+        return self._blow_times + [(at - self._weather.lease_seconds, at) for at in times]
 
     async def _report(self, calm):
         seen = await outcome.observe(self._story)
-        problems = await outcome.offences(self._story, self._outside, self._blows.total())
+        problems = await outcome.offences(self._story, self._outside, self._interruptions())
         accepted = set(self._fleet.accepted)
         lost = accepted - {id for (id,) in await self._fleet.query("SELECT id FROM deliveries")}
         problems += [f"delivery {id} was answered with 202 and lost" for id in lost]
@@ -161,7 +171,11 @@ class _Run:
         await self._play(stormy=calm is not None)
         played = time.monotonic()
         report = await self._settled(calm)
-        logs = [line for server in fleet.everyone for line in server.log()]
+        logs = self._logged()
+        endings = Counter(line["run"] for line in logs if line["event"] == "run ended")
+        report.problems += [
+            f"run {run} was ended {count} times" for run, count in endings.items() if count > 1
+        ]
         report.problems += [f"a replica logged {line}" for line in logs if "exception" in line]
         if len(fleet.running) != (weather.replicas if calm else 1):
             report.problems.append("a replica ended by itself")
@@ -172,7 +186,7 @@ class _Run:
             "Replicas killed": self._blows["kill"],
             "Replicas paused": self._blows["pause"],
             "Database crashes": self._blows["restart_database"],
-            "Leases that ran out under a pass": sum("lease ran out" in line["event"] for line in logs),
+            "Leases that ran out under a pass": sum(_LEASE_LOST in line["event"] for line in logs),
             "Webhook attempts": len(github.deliveries) - earlier,
             "Webhook attempts that failed": sum(one.status != 202 for one in github.deliveries[earlier:]),
             "API calls": len(calls),

@@ -65,7 +65,7 @@ def _rules(via, journal):
         what="$KOKORO_BUILD_ID $KOKORO_JOB_NAME $KOKORO_GIT_COMMIT"
         exec 9> "{journal}/$KOKORO_BUILD_ID.lock"
         flock -n 9 && how=alone || how=overlapping
-        echo "$what $how" >> "{journal}/starts"
+        echo "$what $how $(date +%s.%N)" >> "{journal}/starts"
         sleep 0.3
         ! grep -rq --include='change_*' broken .
     """
@@ -129,13 +129,15 @@ class Story:
 
     async def play(self, change):
         repo, maintainer = self.repo_of(change), self.stage.maintainer
-        author = self.stage.outsider if change.plot == "unsigned" else self._signers[change.index % _SIGNERS]
+        # A closed pull request keeps the CLA check that it had, so its author must not sign meanwhile.
+        unsigned = change.plot in ("unsigned", "closed")
+        author = self.stage.outsider if unsigned else self._signers[change.index % _SIGNERS]
         fork, branch = self._forks[author, repo.id], f"change-{change.index}"
         text = lines(change.size) + ("broken\n" if change.plot == "failing" else "")
         async with self._pushing:
             change.head = await author.push(fork, branch, {change.path: text}, start="upstream/main")
             change.number = await author.open_pull(repo, fork, branch, f"Change {change.index}")
-        if signs := author in self._signers and author not in self._signed and change.plot != "closed":
+        if signs := not unsigned and author not in self._signed:
             self._signed.add(author)
         for step in PLOTS[change.plot][0]:
             match step:
