@@ -85,8 +85,9 @@ async def test_label_sets_only_labels_that_exist_and_grant_nothing(stage):
     number = await stage.open()
     assert await stage.say(stage.triager, number, "/label BUG, good first issue") == ""
     assert await stage.labels(number) == {"size:S", "bug", "good first issue"}
-    for name in ("ready", "kokoro:force-run", "run-big", "automatic", "size:XL"):
-        assert "a command cannot change it" in await stage.say(stage.admin, number, f"/label {name}")
+    guarded = ("ready", "kokoro:force-run", "run-big", "automatic", "size:XL")
+    answer = await stage.say(stage.admin, number, "\n".join(f"/label {name}" for name in guarded))
+    assert answer.count("a command cannot change it") == len(guarded)
     assert "Did you mean `bug`?" in await stage.say(stage.triager, number, "/label bugs")
     assert "triage access" in await stage.say(stage.outsider, number, "/remove-label bug")
     await stage.say(stage.triager, number, "/remove-label bug")
@@ -106,9 +107,9 @@ async def test_people_are_assigned_and_asked_and_githubs_refusal_is_passed_on(st
     assert await people() == [["colleague", "maintainer"], ["admin", "colleague"]]
     await stage.say(stage.outsider, number, "/unassign maintainer\n/cc cancel admin")
     assert await people() == [["colleague"], ["colleague"]]
-    assert "would not assign `passer-by`" in await stage.say(stage.maintainer, number, "/assign passer-by")
-    assert "would not request a review" in await stage.say(stage.maintainer, number, "/cc passer-by")
-    assert "is the author" in await stage.say(stage.maintainer, number, "/cc outsider")
+    answer = await stage.say(stage.maintainer, number, "/assign passer-by\n/cc passer-by\n/cc outsider")
+    for refusal in ("would not assign `passer-by`", "would not request a review", "is the author"):
+        assert refusal in answer
 
 
 async def test_cancel_forms_take_grants_back(stage):
@@ -137,11 +138,12 @@ async def test_an_admin_overrides_one_check_on_one_commit_with_a_reason(stage):
     assert "Overridden" not in await stage.status(number)
 
 
-async def test_who_may_use_a_command_is_a_rule(stage):
+async def test_who_may_use_a_command_is_a_rule_that_binds_its_twin_too(stage):
     stage.github.add_team("acme/testers", [stage.triager])
-    await stage.set_up(RULES + "    commands: {test: [acme/testers]}\n")
+    await stage.set_up(RULES + "    commands: {test: [acme/testers], approve: [admin]}\n")
     number = await stage.open()
-    assert "a member of `acme/testers`" in await stage.say(stage.maintainer, number, "/test")
+    answer = await stage.say(stage.maintainer, number, "/test\n/ok-to-test\n/lgtm")
+    assert (answer.count("a member of `acme/testers`"), answer.count("admin access")) == (2, 1)
     assert await stage.say(stage.triager, number, "/test") == ""
     assert len(await stage.runs(number)) == 1
 

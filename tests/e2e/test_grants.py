@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.support.stage import lines
 
 JOB = 'jobs: {tests: {run: "true"}}\n'
@@ -129,17 +127,17 @@ async def test_approval_then_a_push_then_the_label_grants_nothing_and_says_why(s
     assert not await stage.merged(number)
 
 
-@pytest.mark.parametrize(("indent", "survives"), [("", True), ("    ", False)])
-async def test_an_approval_survives_a_rebase_only_if_the_tree_is_exact(stage, indent, survives):
+async def test_an_approval_survives_a_rebase_only_if_the_tree_is_exact(stage):
     await stage.set_up(JOB + HELD)
     code = "if allowed:\n    check()\n{}launch()\n"
     number = await stage.open({"core/new.py": code.format("")})
     await stage.say(stage.maintainer, number, "/lgtm\n/ok-to-test")
     await stage.admin.push(stage.repo, "main", {"other.py": "other\n"})
-    await stage.push(number, {"core/new.py": code.format(indent)}, start="upstream/main", force=True)
-    await stage.settle()
-    assert ("1 of 1" in await stage.status(number)) == survives
-    assert (await stage.states(number))["tests"] == ("success" if survives else "queued")
+    for indent, survives in (("", True), ("    ", False)):
+        await stage.push(number, {"core/new.py": code.format(indent)}, start="upstream/main", force=True)
+        await stage.settle()
+        assert ("1 of 1" in await stage.status(number)) == survives
+        assert (await stage.states(number))["tests"] == ("success" if survives else "queued")
 
 
 async def test_another_base_voids_a_grant_even_after_changing_back(stage):
@@ -222,20 +220,17 @@ async def test_acts_from_before_the_bot_went_live_do_nothing_but_an_objection_st
     assert await stage.replies(number) == []
 
 
-@pytest.mark.parametrize(
-    ("rights", "lands"), [("[approve, land]", True), ("[land]", False), ("[test]", False)]
-)
-async def test_an_app_grants_by_the_ready_label_only_what_the_rules_let_it(stage, rights, lands):
-    await stage.set_up(f"""
-        trust: {{apps: {{"keeper[bot]": {rights}}}}}
-        review: {{approvals: 1}}
-        land: {{via: merge, label: ready}}
+async def test_an_app_grants_by_the_ready_label_only_what_the_rules_let_it(stage):
+    await stage.set_up("""
+        trust: {apps: {"tester[bot]": [test], "lander[bot]": [land], "keeper[bot]": [approve, land]}}
+        review: {approvals: 1}
+        land: {via: merge, label: ready}
     """)
-    keeper = stage.github.as_app(stage.github.add_app("keeper"), "acme")
     number = await stage.open()
-    await keeper.label(stage.repo, number, "ready")
-    await stage.settle()
-    assert await stage.merged(number) == lands
+    for name in ("tester", "lander", "keeper"):
+        await stage.github.as_app(stage.github.add_app(name), "acme").label(stage.repo, number, "ready")
+        await stage.settle()
+        assert await stage.merged(number) == (name == "keeper")
 
 
 async def test_rules_that_ask_for_no_approval_still_land_nothing_without_a_grant(stage):
@@ -244,12 +239,6 @@ async def test_rules_that_ask_for_no_approval_still_land_nothing_without_a_grant
     assert not await stage.merged(number)
     await stage.say(stage.maintainer, number, "/merge")
     assert await stage.merged(number)
-
-
-async def test_restricting_a_command_restricts_its_twin(stage):
-    await stage.set_up(JOB + HELD + "commands: {approve: [admin], test: [admin]}")
-    number = await stage.open()
-    assert (await stage.say(stage.maintainer, number, "/lgtm\n/ok-to-test")).count("admin access") == 2
 
 
 async def test_one_permission_to_test_does_not_buy_endless_runs(stage, monkeypatch):

@@ -199,13 +199,15 @@ async def test_the_bots_checks_answer_the_merge_queue(stage):
     }
 
 
-async def test_an_objection_and_a_hold_label_from_before_the_rules_still_stand(stage):
+async def test_from_before_the_rules_an_objection_and_a_hold_label_stand_and_an_approval_does_not(stage):
     await stage.set_up(None)
     number = await stage.open()
     await stage.colleague.review(stage.repo, number, "REQUEST_CHANGES")
     await stage.triager.label(stage.repo, number, "do-not-merge/hold")
     await stage.approve(number)
+    await stage.approve(only_approved := await stage.open())
     await stage.set_rules("extends: prow\nland: {via: merge}")
+    assert "`@maintainer` approved before these rules applied" in await stage.status(only_approved)
     status = await stage.status(number)
     assert "changes requested by `@colleague`" in status
     assert "Held by `@triager`" in status
@@ -214,14 +216,6 @@ async def test_an_objection_and_a_hold_label_from_before_the_rules_still_stand(s
     await stage.triager.unlabel(stage.repo, number, "do-not-merge/hold")
     await stage.settle()
     assert await stage.merged(number)
-
-
-async def test_an_approval_from_before_the_rules_is_explained(stage):
-    await stage.set_up(None)
-    number = await stage.open()
-    await stage.approve(number)
-    await stage.set_rules("review: {approvals: 1}")
-    assert "`@maintainer` approved before these rules applied" in await stage.status(number)
 
 
 async def test_files_that_only_the_author_owns_say_so_and_an_admin_can_pass_them(stage):
