@@ -8,7 +8,10 @@ import pytest
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.store import bookings, run_states, runs, schedule_tables, tables, trials
 from bot.store.database import Database
+from tests.store.test_store import db, url  # noqa: F401
 
+# ruff: noqa: F811
+pytestmark = pytest.mark.xdist_group("postgres")
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 PASSED = RunResult("success")
 
@@ -83,9 +86,9 @@ def test_no_query_reads_more_as_history_grows(database, monkeypatch):
     )
 
 
-def test_a_live_log_is_read_from_any_offset_and_takes_no_piece_twice(database):
+def test_a_live_log_is_read_from_any_offset_and_takes_no_piece_twice(db):
     for at, piece in ((0, b"one "), (4, b"two "), (4, b"again "), (8, b"three")):
-        database.call(run_states.append_log, "run", at, piece)
+        db.call(run_states.append_log, "run", at, piece)
     whole = b"one two three"
     for start, end in ((0, 13), (2, 6), (4, 8), (12, 99), (13, 20)):
-        assert database.call(run_states.read_log, "run", start, end) == whole[start:end]
+        assert db.call(run_states.read_log, "run", start, end) == whole[start:end]
