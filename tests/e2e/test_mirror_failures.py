@@ -74,9 +74,6 @@ async def test_a_failed_import_gives_a_safe_reason_blocks_no_other_and_sync_trie
     assert await stage.merged(stuck)
     assert (await stage.states(stuck))[IMPORT] == "success"
 
-
-async def test_hidden_unicode_and_a_write_to_an_internal_path_are_refused(scene):
-    stage = await scene()
     before = internal(stage, "rev-parse", "main")
     for files, named in (
         ({"core/new.py": "x = '\u202e'\n"}, "core/new.py"),
@@ -88,7 +85,7 @@ async def test_hidden_unicode_and_a_write_to_an_internal_path_are_refused(scene)
     assert internal(stage, "rev-parse", "main") == before
 
 
-async def test_an_outage_is_shown_while_it_lasts_and_a_hold_meanwhile_is_obeyed(scene):
+async def test_an_outage_is_shown_while_it_lasts_and_a_hold_or_a_lost_right_meanwhile_counts(scene):
     stage = await scene()
     first, held = await stage.open(), await stage.open({"core/held.py": "x\n"})
     away = stage.internal.rename(stage.folder / f"{SECRET}.git")
@@ -103,10 +100,7 @@ async def test_an_outage_is_shown_while_it_lasts_and_a_hold_meanwhile_is_obeyed(
     assert "Delayed" not in await stage.status(first)
     assert "held.py" not in internal(stage, "ls-tree", "-r", "main")
 
-
-async def test_a_right_that_is_lost_before_the_import_stops_it(scene):
-    stage = await scene()
-    number = await stage.open()
+    number = await stage.open({"core/unbacked.py": "x\n"})
     away = stage.internal.rename(stage.folder / "away.git")
     await stage.approve(number, failing=True)
     await status_says(stage, number, "Delayed")
@@ -114,7 +108,7 @@ async def test_a_right_that_is_lost_before_the_import_stops_it(scene):
     away.rename(stage.internal)
     await export(stage)
     assert "0 of 1 approvals" in await stage.status(number)
-    assert "new.py" not in internal(stage, "ls-tree", "-r", "main")
+    assert "unbacked.py" not in internal(stage, "ls-tree", "-r", "main")
 
 
 async def test_drift_is_named_and_stops_the_export_until_it_is_absorbed(scene):

@@ -23,7 +23,7 @@ async def post(stage, route, body=b"", headers=BEARER, repo="acme/library"):
     return answer
 
 
-async def test_a_push_hook_exports_at_once_with_a_token_or_a_signature(scene):
+async def test_a_push_hook_exports_at_once_with_the_secret_and_tells_nothing_without(scene):
     stage = await scene(settings={"poll_every": "1h"})
     signature = "sha256=" + hmac.new(HOOK_SECRET.encode(), b"{}", "sha256").hexdigest()
     ways = (BEARER, {"X-Gitlab-Token": HOOK_SECRET}, {"X-Hub-Signature-256": signature})
@@ -32,9 +32,6 @@ async def test_a_push_hook_exports_at_once_with_a_token_or_a_signature(scene):
         assert (await post(stage, "push", b"{}", headers, "ACME/Library"))[0] == 202
         assert public(stage, "show", "main:README.md") == lines(size).strip()
 
-
-async def test_refusals_do_not_say_which_mirrors_exist(scene):
-    stage = await scene(settings={"poll_every": "1h"})
     stage.commit_internally({f"{FOLDER}/README.md": "New.\n"})
     answers = {
         await post(stage, "push", headers={}),
@@ -47,7 +44,7 @@ async def test_refusals_do_not_say_which_mirrors_exist(scene):
     change_mirror_file(stage, hook_secret=None)
     answers.add(await post(stage, "push", headers={}))
     assert answers == {(401, "No mirror of this name accepts this secret.\n")}
-    assert public(stage, "show", "main:README.md") == "A library."
+    assert public(stage, "show", "main:README.md") == lines(3).strip()
 
     async def endless():
         for _ in range(17):
@@ -57,9 +54,32 @@ async def test_refusals_do_not_say_which_mirrors_exist(scene):
     assert (await post(stage, "push", endless(), repo="acme/unknown"))[0] == 413
 
 
+async def assert_bad_reports_are_refused_with_their_cause(stage, number):
+    other = await stage.open({"core/other.py": "x\n"})
+    good = {"pull": number, "commit": await stage.head(number), "state": "success"}
+    for body, status, cause in (
+        (b"not json", 400, "malformed"),
+        (b'{"state": "\xff"}', 400, "Bad report"),
+        (b'{"x": ' + b"[" * 100_000, 400, "Bad report"),
+        (good | {"state": "neutral"}, 400, "$.state"),
+        (good | {"commit": "abc123"}, 400, "$.commit"),
+        (good | {"pull": 2**40}, 400, "$.pull"),
+        (good | {"public": {"sumary": "x"}}, 400, "sumary"),
+        (good | {"public": {"summary": "x" * 20_001}}, 400, "20,000 bytes"),
+        (good | {"public": {"url": "javascript:alert(1)"}}, 400, "public.url"),
+        (good | {"pull": other}, 409, f"not the head of #{other}"),
+        (good | {"pull": 99}, 409, "not the head of #99"),
+    ):
+        answer = await post(stage, "report", body)
+        assert answer[0] == status
+        assert cause in answer[1]
+    assert CHECK not in await stage.states(number) | await stage.states(other)
+
+
 async def test_a_report_shows_only_its_public_text_on_its_own_commit(scene):
     stage = await scene(settings={"import_to": "review"})
     number = await stage.open()
+    await assert_bad_reports_are_refused_with_their_cause(stage, number)
     await stage.approve(number)
     report = {"pull": number, "commit": await stage.head(number), "log": f"{SECRET} failed"}
 
@@ -86,26 +106,3 @@ async def test_a_report_shows_only_its_public_text_on_its_own_commit(scene):
     await stage.outsider.edit_pull(stage.repo, number, state="closed")
     await stage.settle()
     assert (await stage.states(number))[CHECK] == "cancelled"
-
-
-async def test_a_bad_report_is_refused_with_its_cause(scene):
-    stage = await scene()
-    number, other = await stage.open(), await stage.open({"core/other.py": "x\n"})
-    good = {"pull": number, "commit": await stage.head(number), "state": "success"}
-    for body, status, cause in (
-        (b"not json", 400, "malformed"),
-        (b'{"state": "\xff"}', 400, "Bad report"),
-        (b'{"x": ' + b"[" * 100_000, 400, "Bad report"),
-        (good | {"state": "neutral"}, 400, "$.state"),
-        (good | {"commit": "abc123"}, 400, "$.commit"),
-        (good | {"pull": 2**40}, 400, "$.pull"),
-        (good | {"public": {"sumary": "x"}}, 400, "sumary"),
-        (good | {"public": {"summary": "x" * 20_001}}, 400, "20,000 bytes"),
-        (good | {"public": {"url": "javascript:alert(1)"}}, 400, "public.url"),
-        (good | {"pull": other}, 409, f"not the head of #{other}"),
-        (good | {"pull": 99}, 409, "not the head of #99"),
-    ):
-        answer = await post(stage, "report", body)
-        assert answer[0] == status
-        assert cause in answer[1]
-    assert CHECK not in await stage.states(number) | await stage.states(other)

@@ -46,7 +46,7 @@ async def test_a_review_takes_only_approved_commits_and_is_recognised_when_squas
     assert await stage.replies(1) == []
 
 
-async def test_a_hold_cannot_recall_a_review_and_both_sides_are_told(scene):
+async def test_neither_a_hold_nor_closing_recalls_a_review_and_both_sides_are_told(scene):
     stage = await in_review(scene)
     await stage.say(stage.maintainer, 1, "/hold")
     assert "cannot call off" in await stage.status(1)
@@ -54,9 +54,7 @@ async def test_a_hold_cannot_recall_a_review_and_both_sides_are_told(scene):
         await export(stage)
     assert [entry["pulls"] for entry in logs if "closed or held" in entry["event"]] == [[1]]
 
-
-async def test_a_pull_request_closed_in_review_has_no_waiting_check_and_hears_that_it_landed(scene):
-    stage = await in_review(scene)
+    await stage.say(stage.maintainer, 1, "/unhold")
     await stage.outsider.edit_pull(stage.repo, 1, state="closed")
     await stage.settle()
     assert (await stage.states(1))[IMPORT] == "cancelled"

@@ -23,7 +23,7 @@ def merges(stage):
     return [call for call in stage.calls() if call.path.endswith("/merge")]
 
 
-async def test_a_public_only_pull_request_lands_without_touching_the_inside(scene):
+async def test_a_public_only_pull_request_lands_at_once_and_a_merge_that_would_be_drift_is_refused(scene):
     stage = await scene()
     before, text = internal(stage, "rev-parse", "main"), f"version: 1\n{LANDS}\nsize: {{exclude: [x]}}"
     await stage.approve(number := await stage.open({RULE_FILE: text}))
@@ -31,6 +31,11 @@ async def test_a_public_only_pull_request_lands_without_touching_the_inside(scen
     assert public(stage, "show", f"main:{RULE_FILE}") == text
     assert internal(stage, "rev-parse", "main") == before
     assert (await stage.states(number))["import/pullwright"] == "success"
+
+    await stage.set_rules(rules("squash"))
+    await stage.approve(number := await stage.open())
+    assert "sets land.via to mirror" in await stage.status(number)
+    assert merges(stage) == []
 
 
 async def test_a_mode_alone_is_carried_both_ways_past_a_rule_that_matches_nothing(scene):
@@ -81,29 +86,22 @@ async def test_each_branch_lands_on_its_own_and_one_that_is_not_mirrored_says_so
     assert "new.py" not in internal(stage, "ls-tree", "-r", "main")
 
 
-@pytest.mark.parametrize("via", ["mirror", "squash"])
-async def test_a_public_source_of_truth_merges_on_github_and_is_followed(scene, via):
-    stage = await scene(rules(via), start=False)
+async def test_a_public_source_of_truth_merges_on_github_and_is_followed(scene):
+    stage = await scene(start=False)
     change_mirror_file(stage, source_of_truth="public", internal={"url": "internal.git", "path": "copy"})
     await stage.start()
-    await stage.approve(number := await stage.open())
-    assert await stage.merged(number)
-    method = "merge" if via == "mirror" else via
-    assert [call.request for call in merges(stage)] == [
-        {"sha": await stage.head(number), "merge_method": method}
-    ]
-    assert internal(stage, "show", "main:copy/core/new.py") == lines(12).strip()
+    for method in ("merge", "squash"):
+        if method == "squash":
+            await stage.set_rules(rules("squash"))
+        await stage.approve(number := await stage.open({f"{method}.py": lines(12)}))
+        assert await stage.merged(number)
+        requests = [call.request for call in merges(stage)[number - 1 :]]
+        assert requests == [{"sha": await stage.head(number), "merge_method": method}]
+        assert internal(stage, "show", f"main:copy/{method}.py") == lines(12).strip()
 
     await stage.admin.push(stage.repo, "main", {"README.md": "Pushed.\n"})
     await export(stage)
     assert internal(stage, "show", "main:copy/README.md") == "Pushed."
-
-
-async def test_a_merge_that_would_bypass_the_mirror_is_refused(scene):
-    stage = await scene(rules("squash"))
-    await stage.approve(number := await stage.open())
-    assert "sets land.via to mirror" in await stage.status(number)
-    assert merges(stage) == []
 
 
 async def test_rules_that_ask_for_a_missing_mirror_say_so(stage):
