@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -65,7 +66,7 @@ def commit_inside(internal: Repository, branch: str, files: Mapping[str, str], m
     )
 
 
-def _sandbox_works() -> bool:
+def sandbox_works() -> bool:
     trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
     return (
         bool(shutil.which("bwrap"))
@@ -158,13 +159,13 @@ async def set_scene(folder: Path, crowded: bool = False) -> AsyncIterator[Scene]
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
-        url, sandboxed = f"http://127.0.0.1:{port}", _sandbox_works()
+        url, sandboxed = f"http://127.0.0.1:{port}", sandbox_works()
         environment = _environment(folder, github, app, url)
         app.callback_url = f"{url}/signin/callback"
         _write_settings(folder, repo, app, sandboxed, operator)
         (folder / "maintainer.token").write_text(maintainer.token)
         ours = (
-            f"export {name}='{value}'\n"
+            f"export {name}={shlex.quote(value)}\n"
             for name, value in environment.items()
             if name.startswith("PULLWRIGHT_")
         )
@@ -174,15 +175,9 @@ async def set_scene(folder: Path, crowded: bool = False) -> AsyncIterator[Scene]
             repo, "main", {".github/pullwright.yaml": sample.RULES}, "Add Pullwright's rules"
         )
         with (folder / "server.log").open("wb") as log:
+            serve = (*_PULLWRIGHT, "serve", "--port", str(port))
             server = await asyncio.create_subprocess_exec(
-                *_PULLWRIGHT,
-                "serve",
-                "--port",
-                str(port),
-                cwd=folder,
-                env=environment,
-                stdout=log,
-                stderr=log,
+                *serve, cwd=folder, env=environment, stdout=log, stderr=log
             )
         try:
             scene = Scene(folder, github, repo, internal, outsider, maintainer, server, url, sandboxed, crowd)

@@ -15,7 +15,11 @@ from bot.model.pulls import Repo
 
 # Each for one installation and one hour.
 REFUSALS_FOR_STRANGERS, REFUSALS_FOR_A_STRANGER, REFUSALS_FOR_A_MEMBER = 200, 40, 400
-CHECKS_FOR_LISTS = 1000
+CHECKS_FOR_LISTS, CHECKS_BY_NAME_FOR_ONE, UNKEPT_CHECKS_FOR_ONE = 1000, 600, 200
+# Kept for when strangers have spent theirs, so that a few of them cannot shut out a member who is new here.
+SPARE_CHECKS, SPARE_CHECKS_FOR_ONE = 100, 2
+_Limits = dict[tuple[int, str, int | None], int]
+"""The most that may be spent, by installation, kind of check, and account or None for all."""
 
 
 class Freshness(Enum):
@@ -44,22 +48,33 @@ class AccessMemory:
             20_000
         )
         self._members: cachetools.LRUCache[tuple[int, int], bool] = cachetools.LRUCache(10_000)
-        self._spent: Counter[tuple[int, int | str]] = Counter()
+        self._spent: Counter[tuple[int, str, int | None]] = Counter()
         self._hour_began = 0.0
 
     def is_member(self, installation: int, account: int) -> bool:
         """Whether the account has been admitted to anything of this installation's."""
         return (installation, account) in self._members
 
-    def _limits(
-        self, installation: int, account: int, freshness: Freshness
-    ) -> dict[tuple[int, int | str], int]:
-        """Lists may use only half, which leaves the rest for pages that someone asks for by name."""
-        limits: dict[int | str, int] = {account: REFUSALS_FOR_A_STRANGER, "strangers": REFUSALS_FOR_STRANGERS}
+    def _has_room(self, limits: _Limits) -> bool:
+        return all(self._spent[key] < most for key, most in limits.items())
+
+    def _refusals(self, installation: int, account: int, for_list: bool, scarce: bool) -> _Limits | None:
+        """What a no would count against, or None if the check cannot be afforded.
+
+        Lists may use only half, which leaves the rest for pages that someone asks for by name.
+        """
+        share, own = 2 if for_list else 1, (installation, "refusal", account)
         if self.is_member(installation, account):
-            limits = {account: REFUSALS_FOR_A_MEMBER}
-        share = 2 if freshness is Freshness.FOR_LISTS else 1
-        return {(installation, who): most // share for who, most in limits.items()}
+            choices = [] if scarce and for_list else [{own: REFUSALS_FOR_A_MEMBER // share}]
+        else:
+            usual: _Limits = {(installation, "refusal", None): REFUSALS_FOR_STRANGERS // share}
+            spare: _Limits = {
+                (installation, "spare", None): SPARE_CHECKS,
+                (installation, "spare", account): SPARE_CHECKS_FOR_ONE,
+            }
+            pools = [usual] * (not scarce) + [spare] * (not for_list)
+            choices = [pool | {own: REFUSALS_FOR_A_STRANGER // share} for pool in pools]
+        return next(filter(self._has_room, choices), None)
 
     async def ask(
         self,
@@ -69,22 +84,31 @@ class AccessMemory:
         freshness: Freshness,
         now: float,
         read: Callable[[], Awaitable[int]],
+        scarce: bool = False,
     ) -> int:
-        """What `read` says or lately said. 0 is no, as is the answer once the hour's allowance is spent."""
+        """What `read` says or lately said. 0 is no, as is the answer once the hour's allowance is spent.
+
+        `scarce` says that GitHub's own budget, which all replicas share, is running low.
+        """
+        if now - self._hour_began >= 3600:
+            self._spent, self._hour_began = Counter(), now
+        spent, by_name = self._spent, (installation, "by name", account)
+        if freshness is Freshness.NOW and spent[by_name] >= UNKEPT_CHECKS_FOR_ONE:
+            freshness = Freshness.RECENT
         at, answer = self._answers.get((account, about), (0.0, 0))
         if now - at < freshness.value[0 if answer else 1]:
             return answer
-        if now - self._hour_began >= 3600:
-            self._spent, self._hour_began = Counter(), now
-        spent, limits = self._spent, self._limits(installation, account, freshness)
-        lists = {(installation, "lists"): CHECKS_FOR_LISTS} if freshness is Freshness.FOR_LISTS else {}
-        if any(spent[who] >= most for who, most in [*limits.items(), *lists.items()]):
+        checks: _Limits = {by_name: CHECKS_BY_NAME_FOR_ONE}
+        if for_list := freshness is Freshness.FOR_LISTS:
+            checks = {(installation, "list", None): CHECKS_FOR_LISTS}
+        refusals = self._refusals(installation, account, for_list, scarce)
+        if refusals is None or not self._has_room(checks):
             return 0
         # Paid beforehand, so that requests side by side cannot all slip under the limit.
-        spent.update([*limits, *lists])
+        spent.update([*refusals, *checks])
         answer = await read()
         self._answers[account, about] = (now, answer)
         if answer:
-            spent.subtract(list(limits))
+            spent.subtract(list(refusals))
             self._members[installation, account] = True
         return answer

@@ -1,9 +1,11 @@
 """Who may read a repository's pages, and who is an admin."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from weakref import WeakKeyDictionary
 
 import structlog
@@ -11,7 +13,7 @@ import structlog
 from bot.github import visibility
 from bot.github.errors import GitHubError, Gone, Refused, Unavailable
 from bot.github.members import belongs
-from bot.model.modes import FEATURES, Standing
+from bot.model.modes import Standing
 from bot.model.people import Account, Role
 from bot.model.pulls import Repo
 from bot.service.access_memory import AccessMemory, Freshness, Listing
@@ -22,6 +24,8 @@ from bot.store.repos import KnownRepo
 log = structlog.get_logger()
 REMEMBER_SECONDS = 30
 PATIENCE_SECONDS = 10
+SCARCE = 0.5
+"""With less of an installation's REST budget left, visitors get only the checks that they need."""
 _AT_ONCE = 8
 _MEMORIES: WeakKeyDictionary[Service, AccessMemory] = WeakKeyDictionary()
 
@@ -58,25 +62,23 @@ class Audience:
         return self._service.now().timestamp()
 
     async def _listing(self, installation: int) -> Listing:
-        """A longer list is kept for longer, so that it costs two calls a minute however many there are."""
-        memory = self._memory
+        """A longer list is kept for longer, read or not, so that it costs two calls a minute however long."""
+        memory, db = self._memory, self._service.db
         async with memory.listing_locks[installation]:
-            last, now = memory.listings.get(installation), self._now()
-            if last and now < last.until:
+            if (last := memory.listings.get(installation)) and self._now() < last.until:
                 return last
-            signs = await self._service.db.run(private_signs.counts)
+            size, signs = await db.run(overview.repo_count, installation), await db.run(private_signs.counts)
+            now, listed = self._now(), {}
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(PATIENCE_SECONDS + 2 * (size // visibility.PER_CALL)):
                     listed = await visibility.listed_repos(self._service.app.client(installation))
-                calls = 1 + len(listed) // visibility.PER_CALL
-                own = {id: count for id, count in signs.items() if id in listed}
-                listing = Listing(now + REMEMBER_SECONDS * calls, listed, own)
             except Gone:
-                listing = Listing(now + REMEMBER_SECONDS)
+                pass
             except (GitHubError, TimeoutError) as error:
                 log.warning("cannot tell which repositories are public", error=str(error))
-                listing = Listing(now + REMEMBER_SECONDS)
-            memory.listings[installation] = listing
+            calls = 1 + max(size, len(listed)) // visibility.PER_CALL
+            own = {id: count for id, count in signs.items() if id in listed}
+            listing = memory.listings[installation] = Listing(now + REMEMBER_SECONDS * calls, listed, own)
             return listing
 
     async def _faces(self, known: Collection[KnownRepo]) -> dict[int, Repo]:
@@ -106,51 +108,80 @@ class Audience:
         # On a public repository GitHub gives every stranger the role `read`.
         return Role.READ if await belongs(visit.client, repo.owner, account) else Role.NONE
 
-    async def _role(self, known: KnownRepo, account: Account, freshness: Freshness) -> Role:
-        async def read() -> int:
+    async def _ask(
+        self,
+        installation: int,
+        account: Account,
+        about: int | str,
+        freshness: Freshness,
+        read: Callable[[], Awaitable[int]],
+    ) -> int:
+        async def read_in_time() -> int:
             try:
                 async with asyncio.timeout(PATIENCE_SECONDS):
-                    return await self._read_role(known, account)
+                    return await read()
             except TimeoutError:
                 raise Unavailable("GitHub took too long over someone's rights") from None
 
-        return Role(
-            await self._memory.ask(known.installation, account.id, known.id, freshness, self._now(), read)
+        scarce = self._service.app.client(installation).limits.left("rest") < SCARCE
+        return await self._memory.ask(
+            installation, account.id, about, freshness, self._now(), read_in_time, scarce
         )
 
-    async def _in_team(self, team: str, account: Account, freshness: Freshness) -> bool:
-        prefix = team.partition("/")[0] + "/"
-        active = await self._service.db.run(overview.known_repos)
-        if (known := next((one for one in active if one.name.lower().startswith(prefix)), None)) is None:
+    async def _role(self, known: KnownRepo, account: Account, freshness: Freshness) -> Role:
+        read = partial(self._read_role, known, account)
+        return Role(await self._ask(known.installation, account, known.id, freshness, read))
+
+    async def _is_in(
+        self, group: str, account: Account, freshness: Freshness, active: Collection[KnownRepo]
+    ) -> bool:
+        """`group` is an organisation, or one of its teams. Only its own installation can tell."""
+        org, _, slug = group.partition("/")
+        if (known := next((one for one in active if one.name.lower().startswith(f"{org}/")), None)) is None:
             return False
 
         async def read() -> int:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                return await (await self._service.visit(known)).reader.is_member(account, team)
+            visit = await self._service.visit(known)
+            return await (
+                visit.reader.is_member(account, group) if slug else belongs(visit.client, org, account)
+            )
 
         try:
-            return bool(
-                await self._memory.ask(known.installation, account.id, team, freshness, self._now(), read)
-            )
-        except (GitHubError, TimeoutError) as error:
-            log.warning("cannot read a team of admins", team=team, error=str(error))
+            return bool(await self._ask(known.installation, account, group, freshness, read))
+        except GitHubError as error:
+            log.warning("cannot read a membership", group=group, error=str(error))
             return False
+
+    async def teams_of(self, visitor: Account, teams: Collection[str]) -> list[str]:
+        """Those that the visitor is in. An outsider costs only one check for each organisation."""
+        active = await self._service.db.run(overview.known_repos) if teams else []
+        is_in = partial(self._is_in, account=visitor, freshness=Freshness.FOR_LISTS, active=active)
+        orgs = [org for org in {team.partition("/")[0] for team in teams} if await is_in(org)]
+        asked = [team for team in teams if team.partition("/")[0] in orgs]
+        return list(compress(asked, await asyncio.gather(*map(is_in, asked))))
 
     async def is_admin(self, visitor: Account | None, freshness: Freshness = Freshness.RECENT) -> bool:
         """An admin who is named by id needs no answer from GitHub."""
         admins = (*self._service.config.admins, *self._service.settings.admins)
         if visitor is None or visitor.id in admins:
             return visitor is not None
-        for team in admins:
-            if isinstance(team, str) and await self._in_team(team, visitor, freshness):
+        teams = [team for team in admins if isinstance(team, str)]
+        active = await self._service.db.run(overview.known_repos) if teams else []
+        for team in teams:
+            if await self._is_in(team, visitor, freshness, active):
                 return True
         return False
 
-    def _is_closed(self, repo: Repo, standing: Standing | None) -> bool:
+    def _is_closed(self, repo: Repo, standing: Standing) -> bool:
         """Where no feature is live, even the bot's presence is not public."""
-        in_force = standing.features("live") if standing else FEATURES
-        return repo.private or not any(
-            self._service.config.mode(repo.name, one) == "live" for one in in_force
+        modes = (self._service.config.mode(repo.name, one) for one in standing.features("live"))
+        return repo.private or "live" not in modes
+
+    async def _face(self, known: KnownRepo, members_only: bool) -> tuple[Repo, bool]:
+        """With whether it is for members alone."""
+        repo = (await self._faces([known]))[known.id]
+        return repo, members_only or self._is_closed(
+            repo, await self._service.db.run(standings.find, known.id)
         )
 
     async def admit(
@@ -161,40 +192,34 @@ class Audience:
             return None
         if (known := await self._service.db.run(repos.find, repo_id)) is None:
             return None
-        repo = (await self._faces([known]))[repo_id]
-        if not (repo.private or members_only) or await self.is_admin(visitor, Freshness.FOR_LISTS):
+        repo, closed = await self._face(known, members_only)
+        if not closed or await self.is_admin(visitor, Freshness.FOR_LISTS):
             return repo
         return repo if visitor and await self._role(known, visitor, freshness) else None
 
-    async def named(
-        self,
-        name: str,
-        visitor: Account | None,
-        members_only: bool = False,
-        freshness: Freshness = Freshness.RECENT,
-    ) -> Access | None:
+    async def named(self, name: str, visitor: Account | None, members_only: bool = False) -> Access | None:
         """As `admit`, for `owner/name`. Names can be guessed, so to a stranger a failure is None too."""
         if (known := await self._service.db.run(overview.repo_named, name)) is None:
             return None
-        repo, role = (await self._faces([known]))[known.id], Role.NONE
-        closed = members_only or self._is_closed(repo, await self._service.db.run(standings.find, known.id))
-        if await self.is_admin(visitor, freshness if freshness is Freshness.NOW else Freshness.FOR_LISTS):
+        (repo, closed), role = await self._face(known, members_only), Role.NONE
+        if await self.is_admin(visitor, Freshness.FOR_LISTS):
             return Access(repo, True, True, True)
         try:
             if visitor:
-                role = await self._role(known, visitor, freshness if closed else Freshness.FOR_LISTS)
+                role = await self._role(known, visitor, Freshness.RECENT if closed else Freshness.FOR_LISTS)
         except GitHubError:
             if closed and visitor and self._memory.is_member(known.installation, visitor.id):
                 raise
         return Access(repo, bool(role), role == Role.ADMIN) if role or not closed else None
 
-    async def view(self, visitor: Account | None) -> View:
+    async def view(self, visitor: Account | None, also: Collection[int] = ()) -> View:
+        """Membership is asked for where it decides whether a repository is seen at all, and for `also`."""
         active = await self._service.db.run(overview.known_repos)
         faces = await self._faces(active)
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
             return View(True, faces, faces.keys())
         modes = await self._service.db.run(standings.every)
-        closed = [one for one in active if self._is_closed(faces[one.id], modes.get(one.id))]
+        closed = {id for id, repo in faces.items() if self._is_closed(repo, modes.get(id) or Standing())}
         member_of, turns = set(), asyncio.Semaphore(_AT_ONCE)
 
         async def check(known: KnownRepo, account: Account) -> None:
@@ -204,6 +229,8 @@ class Audience:
                         member_of.add(known.id)
 
         if visitor:
-            await asyncio.gather(*(check(one, visitor) for one in closed))
-        hidden = {one.id for one in closed} - member_of
+            await asyncio.gather(
+                *(check(one, visitor) for one in active if one.id in closed or one.id in also)
+            )
+        hidden = closed - member_of
         return View(False, {id: repo for id, repo in faces.items() if id not in hidden}, member_of)

@@ -30,6 +30,11 @@ def known_repos(connection: Connection) -> list[KnownRepo]:
     return [KnownRepo(*row) for row in connection.execute(_KNOWN)]
 
 
+def repo_count(connection: Connection, installation: int) -> int:
+    query = select(func.count()).where(repos.c.active, repos.c.installation == installation)
+    return connection.scalar(query) or 0
+
+
 def repo_named(connection: Connection, name: str) -> KnownRepo | None:
     """A deleted repository can linger under a name that a newer one has taken."""
     if not name.isprintable():

@@ -25,6 +25,8 @@ class Selection:
     """Those of them whose results from shadow mode may be shown too."""
     waiting_for: str = ""
     author: str = ""
+    teams: Collection[str] = ()
+    """Waiting for one of these counts as `waiting_for` too."""
 
     def conditions(self) -> list[ColumnElement[Any]]:
         own, people = progress.c, progress_people.c
@@ -32,9 +34,9 @@ class Selection:
             own.repo_id.in_(list(self.repo_ids)),
             or_(~own.shadow, own.repo_id.in_(list(self.with_shadow))),
         ]
-        for part, person in (("awaited", self.waiting_for), ("author", self.author)):
+        for part, person, more in (("awaited", self.waiting_for, self.teams), ("author", self.author, ())):
             if person:
-                theirs = and_(people.part == part, people.person == person.lower())
+                theirs = and_(people.part == part, people.person.in_([person.lower(), *more]))
                 found.append(tuple_(*_KEY).in_(select(people.repo_id, people.pull).where(theirs)))
         return found
 
@@ -58,6 +60,17 @@ def forget(connection: Connection, repo_id: int, pull: int) -> None:
     """For a pull request that GitHub no longer shows, such as spam that it has removed."""
     for table in (progress, progress_people):
         connection.execute(delete(table).where(of_pull(table, repo_id, pull)))
+
+
+def awaited_teams(connection: Connection, repo_ids: Collection[int], most: int) -> list[str]:
+    """Those that hold up the most pull requests."""
+    own = progress_people.c
+    query = select(own.person).where(
+        own.part == "awaited", own.person.contains("/"), own.repo_id.in_(list(repo_ids))
+    )
+    return list(
+        connection.scalars(query.group_by(own.person).order_by(func.count().desc(), own.person).limit(most))
+    )
 
 
 def tally(connection: Connection, chosen: Selection) -> dict[int, Counter[Stage]]:

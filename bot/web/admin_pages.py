@@ -115,6 +115,10 @@ class _AdminPages:
         status = 400 if mistake else 200
         return self._pages.render(request, "admin.html", status, done=done, mistake=mistake, **values)
 
+    async def back(self, _request: web.Request) -> web.Response:
+        """A button's address is where a browser stands after a mistake, or after signing in anew."""
+        raise self._pages.redirect("/admin")
+
     async def trail(self, request: web.Request, _admin: Account) -> web.Response:
         values = await self._service.db.run(_trail, Address(request, "show", "before"), None, True)
         return self._pages.render(request, "audit.html", access=None, **values)
@@ -127,10 +131,8 @@ class _AdminPages:
             raise self._pages.not_found(request)
 
         def read(connection: Connection) -> dict[str, Any]:
-            address = Address(request, "show", "before")
-            return _trail(connection, address, access.repo.id, access.admin) | repo_heading(
-                connection, access
-            )
+            trail = _trail(connection, Address(request, "show", "before"), access.repo.id, access.admin)
+            return trail | repo_heading(connection, access)
 
         return self._pages.render(request, "audit.html", **await self._service.db.run(read))
 
@@ -178,6 +180,7 @@ def routes(service: Service) -> list[web.RouteDef]:
         web.get("/admin", pages.for_admins(pages.overview)),
         web.get("/admin/audit", pages.for_admins(pages.trail)),
         web.get(f"{REPO_PATH}/audit", Pages(service).guarded(pages.repo_trail)),
+        web.get("/admin/{button:retry|pause|resume}", pages.back),
         pages.button("retry", pages.retry),
         pages.button("pause", pages.pause),
         pages.button("resume", pages.resume),

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from importlib import resources
 
 import cachetools
-import structlog
 from aiohttp import web
 from markdown_it import MarkdownIt
 from markupsafe import Markup
@@ -15,22 +13,12 @@ from bot.model.cla import Agreement, Signature
 from bot.model.people import Account
 from bot.service.context import Service
 from bot.store import signatures
-from bot.store.database import StoreError
-from bot.text.phrases import moment
-from bot.web.pages import HEADERS, Pages
+from bot.web.pages import HEADERS, Pages, static
 
-log = structlog.get_logger()
 MAX_FIELD_CHARACTERS = 500
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-
-
-def unavailable(pages: Pages, request: web.Request, error: Exception) -> web.Response:
-    """Caught and not raised, as a database error's traceback would put the form's values in the log."""
-    log.error("cannot serve a CLA page", error=str(error).partition("\n")[0])
-    said = "The server could not reach its records or GitHub. Try again in a minute."
-    return pages.message(request, 503, "That did not work", said)
 
 
 def _mistake(field: FormField, value: str) -> str | None:
@@ -81,7 +69,7 @@ class _AgreementPage:
             theirs, key=lambda one: (one.version == agreement.version, agreement.accepts(one.version))
         )
 
-    async def _render(
+    async def show(
         self,
         request: web.Request,
         status: int = 200,
@@ -99,7 +87,6 @@ class _AgreementPage:
             settings=settings,
             words=self._words(agreement),
             signature=signed[-1] if signed else None,
-            moment=moment,
             managed={
                 key: one for key, one in settings.companies.items() if visitor and visitor.id in one.managers
             },
@@ -108,30 +95,22 @@ class _AgreementPage:
             longest=MAX_FIELD_CHARACTERS,
         )
 
-    async def show(self, request: web.Request) -> web.Response:
-        try:
-            return await self._render(request)
-        except StoreError as error:
-            return unavailable(self._pages, request, error)
-
     async def plain(self, request: web.Request) -> web.Response:
         return web.Response(text=self._agreement(request).text, headers=HEADERS)
 
-    async def _sign(self, request: web.Request) -> web.Response:
+    async def sign(self, request: web.Request) -> web.Response:
         agreement, form = self._agreement(request), await self._pages.form(request)
-        visitor, fields = (
-            self._pages.require_visitor(request),
-            self._service.config.agreements[agreement.id].fields,
-        )
+        visitor = self._pages.require_visitor(request)
+        fields = self._service.config.agreements[agreement.id].fields
         typed = {key: _tidied(field, form.get(f"field-{key}", "")) for key, field in fields.items()}
         if (form.get("version"), form.get("sha256")) != (agreement.version, agreement.sha256):
             changed = "The agreement changed after you opened it, so nothing was signed. Read it again."
-            return await self._render(request, 409, typed, {"": changed})
+            return await self.show(request, 409, typed, {"": changed})
         mistakes = {key: said for key, field in fields.items() if (said := _mistake(field, typed[key]))}
         if not form.get("agree"):
             mistakes[":agree"] = "Tick this to sign."
         if mistakes:
-            return await self._render(
+            return await self.show(
                 request, 422, typed, mistakes | {"": "Not signed yet: see the form below."}
             )
         if not any(one.version == agreement.version for one in await self._signed(agreement, visitor)):
@@ -142,23 +121,12 @@ class _AgreementPage:
             self._service.stir()
         raise self._pages.redirect(request.rel_url.raw_path)
 
-    async def sign(self, request: web.Request) -> web.Response:
-        try:
-            return await self._sign(request)
-        except StoreError as error:
-            return unavailable(self._pages, request, error)
-
 
 def routes(service: Service) -> list[web.RouteDef]:
-    page = _AgreementPage(service)
-    style = resources.files("bot.web").joinpath("templates", "cla.css").read_text("utf-8")
-
-    async def stylesheet(_request: web.Request) -> web.Response:
-        return web.Response(text=style, content_type="text/css", headers=HEADERS)
-
+    page, guarded = _AgreementPage(service), Pages(service).guarded
     return [
-        web.get("/cla/{id}", page.show),
-        web.post("/cla/{id}", page.sign),
+        web.get("/cla/{id}", guarded(page.show)),
+        web.post("/cla/{id}", guarded(page.sign)),
         web.get("/cla/{id}/text", page.plain),
-        web.get("/static/cla.css", stylesheet),
+        static("cla.css"),
     ]

@@ -2,20 +2,17 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Mapping
 from typing import Literal
 
 from aiohttp import web
 
 from bot.config.cla import Company
-from bot.github.errors import GitHubError
 from bot.model.cla import ListChange, Listing, ListingKind
 from bot.model.people import Account
 from bot.service.company_lists import NotListable, listing_for
 from bot.service.context import Service
 from bot.store import companies
-from bot.store.database import StoreError
-from bot.text.phrases import moment
-from bot.web.agreements import unavailable
 from bot.web.pages import Pages
 
 # Each team costs a call to GitHub for each person who has not signed.
@@ -49,7 +46,6 @@ class _CompanyPage:
                 companies.current(past), key=lambda one: (one.listing.kind, one.listing.name.lower())
             ),
             recent=past[: -SHOWN_CHANGES - 1 : -1],
-            moment=moment,
             mistake=mistake,
             kind=kind,
             typed=typed,
@@ -70,8 +66,7 @@ class _CompanyPage:
         if listing not in listed:
             await self._record("add", listing)
 
-    async def change(self) -> web.Response:
-        form = await self._pages.form(self._request)
+    async def change(self, form: Mapping[str, str]) -> web.Response:
         past = await self._service.db.run(companies.history_of, *self._key)
         if "remove" in form:
             for one in companies.current(past):
@@ -92,6 +87,8 @@ def routes(service: Service) -> list[web.RouteDef]:
     pages = Pages(service)
 
     async def handle(request: web.Request) -> web.Response:
+        # The form comes first: a browser would not follow it to GitHub's sign-in, and would say nothing.
+        form = await pages.form(request) if request.method == "POST" else None
         visitor = pages.require_visitor(request)
         settings = service.config.agreements.get(request.match_info["id"])
         company = settings.companies.get(request.match_info["company"]) if settings else None
@@ -100,10 +97,7 @@ def routes(service: Service) -> list[web.RouteDef]:
             said = f"If you should, ask the project to name your account's id, {visitor.id}, as a manager."
             return pages.message(request, 404, "You manage no such company", said)
         page = _CompanyPage(service, request, company, visitor)
-        try:
-            return await (page.change() if request.method == "POST" else page.show())
-        except (StoreError, GitHubError) as error:
-            return unavailable(pages, request, error)
+        return await (page.show() if form is None else page.change(form))
 
     path = "/cla/{id}/companies/{company}"
-    return [web.get(path, handle), web.post(path, handle)]
+    return [web.get(path, pages.guarded(handle)), web.post(path, pages.guarded(handle))]

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from bot.model.controls import Pauses
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
+from bot.model.pulls import Repo
 from bot.service.audience import Audience
 from bot.service.context import Service
 from bot.store import mirror_status, pauses, standings
@@ -15,6 +16,13 @@ from bot.web.pages import Pages
 
 def _public_fault(fault: Fault | None) -> Fault | None:
     return fault and replace(fault, kind="drift" if fault.kind == "drift" else "", detail="")
+
+
+def _is_known_outside(status: MirrorStatus, repo: Repo) -> bool:
+    """Until a branch has been exported, its name is one of the mirror's private settings."""
+    return status.branch in ("", repo.default_branch) or bool(
+        status.outward.ok_at or status.outward.carried_at
+    )
 
 
 def _public(status: MirrorStatus) -> MirrorStatus:
@@ -39,7 +47,10 @@ def routes(service: Service) -> list[web.RouteDef]:
             found = [one for one in mirror_status.every(connection) if one.repo_id in view.repos]
             if not view.admin:
                 found = [
-                    _public(one) for one in found if standings.find(connection, one.repo_id).is_live("mirror")
+                    _public(one)
+                    for one in found
+                    if standings.find(connection, one.repo_id).is_live("mirror")
+                    and _is_known_outside(one, view.repos[one.repo_id])
                 ]
             return found, pauses.read(connection)
 

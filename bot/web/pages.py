@@ -10,6 +10,7 @@ from urllib.parse import urlencode, urlsplit
 import jinja2
 import structlog
 from aiohttp import web
+from aiohttp.typedefs import Middleware
 
 from bot.github.errors import GitHubError
 from bot.model.people import Account
@@ -17,6 +18,7 @@ from bot.service.context import Service
 from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.filters import FILTERS
+from bot.web.turns import in_line
 
 log = structlog.get_logger()
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -52,7 +54,7 @@ class Pages:
     """Holds no state, so each module of routes makes its own."""
 
     def __init__(self, service: Service) -> None:
-        self._settings, self._now = service.settings, service.now
+        self._settings, self._now, self._db = service.settings, service.now, service.db
         self._session = SignedCookie(service, "session", SESSION_SECONDS)
         # Behind a proxy the public URL may have a path, which every link needs.
         self._root = urlsplit(service.settings.public_url or "").path
@@ -69,7 +71,7 @@ class Pages:
         raise self.redirect(self._sign_in_path(request))
 
     def sign_in(self, response: web.StreamResponse, account: Account, admin: bool = False) -> None:
-        """`admin` only shows a link in the navigation. It admits to nothing."""
+        """`admin` gives a link in the navigation, and a shorter line. It admits to nothing."""
         csrf = secrets.token_urlsafe(24)
         self._session.write(response, id=account.id, login=account.login, csrf=csrf, admin=admin)
 
@@ -132,15 +134,28 @@ class Pages:
         text = self.render(request, "not_found.html").text
         return web.HTTPNotFound(text=text, content_type="text/html", headers=HEADERS)
 
+    def for_unknown_addresses(self) -> Middleware:
+        @web.middleware
+        async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+            if isinstance(request.match_info.http_exception, web.HTTPNotFound):
+                raise self.not_found(request)
+            return await handler(request)
+
+        return answer
+
     def guarded(self, handler: Handler) -> Handler:
-        """Answers 503, with no detail, while GitHub or the database does not."""
+        """Answers 503, with no detail, while GitHub or the database does not. No crowd holds up an admin."""
 
         async def handle(request: web.Request) -> web.StreamResponse:
+            session = self._session.read(request)
+            line = "anyone" if session is None else "admins" if session.get("admin") else "signed in"
             try:
-                return await handler(request)
+                with in_line(self._db, line):
+                    return await handler(request)
             except (GitHubError, StoreError) as error:
-                log.warning("cannot serve a page", error=str(error))
-                said = "Pullwright cannot read this just now, or cannot tell whether you may. Try again soon."
+                # The later lines of a database's error can hold what was typed into a form.
+                log.warning("cannot serve a page", error=str(error).partition("\n")[0])
+                said = "Pullwright cannot reach its records or GitHub just now. Try again in a minute."
                 return self.message(request, 503, "Not available", said)
 
         return handle
@@ -149,11 +164,16 @@ class Pages:
         return self.render(request, "message.html", status, title=title, message=message)
 
 
-def routes() -> list[web.RouteDef]:
-    style = resources.files("bot.web").joinpath("templates", "style.css").read_text("utf-8")
+def static(name: str, content_type: str = "text/css") -> web.RouteDef:
+    """Serves a file that lies among the templates."""
+    text = resources.files("bot.web").joinpath("templates", name).read_text("utf-8")
 
-    async def stylesheet(_request: web.Request) -> web.Response:
+    async def send(_request: web.Request) -> web.Response:
         headers = HEADERS | {"Cache-Control": "max-age=600"}
-        return web.Response(text=style, content_type="text/css", headers=headers)
+        return web.Response(text=text, content_type=content_type, headers=headers)
 
-    return [web.get("/static/style.css", stylesheet)]
+    return web.get(f"/static/{name}", send)
+
+
+def routes() -> list[web.RouteDef]:
+    return [static("style.css")]

@@ -1,7 +1,7 @@
 """The repositories, the queue of pull requests, and one pull request."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from bot.config.rules import RULE_FILE
 from bot.model.controls import Part, Pause
 from bot.model.people import Account
 from bot.model.progress import OPEN_STAGES, Stage
-from bot.service.audience import Access, Audience, View
+from bot.service.audience import Access, Audience
 from bot.service.context import Service
 from bot.store import landings, overview, pauses, progress, runs, standings
 from bot.store.progress import Selection
@@ -24,6 +24,8 @@ from bot.web.pages import Pages
 
 REPOS_A_PAGE, PULLS_A_PAGE, LATELY_OVER = 30, 50, 10
 LONGEST_WAITS, SHOWN_RUNS, SHOWN_ENTRIES = 5, 50, 300
+TEAMS_ASKED = 20
+_FILTERS = ("stage", "waiting_for", "author", "page")
 REPO_PATH = "/repos/{owner}/{repo}"
 _PARTS: tuple[Part, ...] = ("landing", "import", "export")
 
@@ -47,11 +49,7 @@ def _total(tally: Mapping[int, Counter[Stage]]) -> dict[Stage, int]:
     return {stage: sum(counts[stage] for counts in tally.values()) for stage in OPEN_STAGES}
 
 
-def _queue(
-    connection: Connection, address: Address, repo_ids: Collection[int], member_of: Collection[int]
-) -> dict[str, Any]:
-    people = (address[name].removeprefix("@") for name in ("waiting_for", "author"))
-    chosen = Selection(repo_ids, member_of, *people)
+def _queue(connection: Connection, address: Address, chosen: Selection) -> dict[str, Any]:
     counts = _total(progress.tally(connection, chosen))
     listed = {stage: count for stage, count in counts.items() if stage == address["stage"]} or counts
     paging = Paging.of(address, sum(listed.values()), PULLS_A_PAGE)
@@ -59,9 +57,7 @@ def _queue(
     return {"counts": counts, "lines": lines, "paging": paging, "address": address}
 
 
-def _home(connection: Connection, view: View, visitor: Account | None) -> dict[str, Any]:
-    every = Selection(view.repos, view.member_of)
-    theirs = replace(every, waiting_for=visitor.login) if visitor else None
+def _home(connection: Connection, every: Selection, theirs: Selection | None) -> dict[str, Any]:
     tally = progress.tally(connection, every)
     counts, mine = _total(tally), _total(progress.tally(connection, theirs) if theirs else {})
     shown = (theirs, mine) if theirs and any(mine.values()) else (every, counts)
@@ -104,11 +100,23 @@ class _QueuePages:
             return access
         raise self._pages.not_found(request)
 
+    async def _waiting_for(self, visitor: Account, seen: Selection) -> Selection:
+        awaited = await self._db.run(progress.awaited_teams, seen.repo_ids, TEAMS_ASKED)
+        return replace(seen, waiting_for=visitor.login, teams=await self._audience.teams_of(visitor, awaited))
+
+    async def _filtered(self, request: web.Request, address: Address, seen: Selection) -> Selection:
+        """Only a visitor's own teams are looked up, as who else is in one is not theirs to know."""
+        awaited, author = (address[name].removeprefix("@") for name in ("waiting_for", "author"))
+        chosen, visitor = replace(seen, waiting_for=awaited, author=author), self._pages.visitor(request)
+        if visitor and visitor.login.lower() == awaited.lower():
+            return await self._waiting_for(visitor, chosen)
+        return chosen
+
     async def home(self, request: web.Request) -> web.Response:
         visitor, address = self._pages.visitor(request), Address(request, "name", "page")
         view = await self._audience.view(visitor)
-
-        values = await self._db.run(_home, view, visitor)
+        every = Selection(view.repos, view.member_of)
+        values = await self._db.run(_home, every, visitor and await self._waiting_for(visitor, every))
         tally = values["tally"]
         named = [repo for repo in view.repos.values() if address["name"].lower() in repo.name.lower()]
         named.sort(key=lambda repo: (-tally.get(repo.id, Counter()).total(), repo.name.lower()))
@@ -119,28 +127,20 @@ class _QueuePages:
 
     async def queue(self, request: web.Request) -> web.Response:
         view = await self._audience.view(self._pages.visitor(request))
-        address = Address(request, "stage", "waiting_for", "author", "page")
-        values = await self._db.run(_queue, address, view.repos, view.member_of)
+        address = Address(request, *_FILTERS)
+        chosen = await self._filtered(request, address, Selection(view.repos, view.member_of))
+        values = await self._db.run(_queue, address, chosen)
         return self._render(request, "queue.html", repos=view.repos, access=None, over=[], **values)
 
     async def repo(self, request: web.Request) -> web.Response:
-        access, address = (
-            await self._access(request),
-            Address(request, "stage", "waiting_for", "author", "page"),
-        )
+        access, address = await self._access(request), Address(request, *_FILTERS)
         repos = {access.repo.id: access.repo}
-        member_of = repos if access.member else {}
+        chosen = await self._filtered(request, address, Selection(repos, repos if access.member else ()))
 
         def read(connection: Connection) -> dict[str, Any]:
-            filtered = any(address[name] for name in ("stage", "waiting_for", "author", "page"))
-            over = (
-                [] if filtered else progress.lately_over(connection, Selection(repos, member_of), LATELY_OVER)
-            )
-            return (
-                _queue(connection, address, repos, member_of)
-                | repo_heading(connection, access)
-                | {"over": over}
-            )
+            filtered = any(address[name] for name in _FILTERS)
+            over = [] if filtered else progress.lately_over(connection, chosen, LATELY_OVER)
+            return _queue(connection, address, chosen) | repo_heading(connection, access) | {"over": over}
 
         return self._render(request, "queue.html", repos=repos, **await self._db.run(read))
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from bot.service.context import Service
 from bot.service.loops import working
 from bot.store import agreement_texts
+from bot.web.pages import Pages
 from bot.web.routes import routes
 
 
@@ -16,7 +17,7 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     """Yields the port. On the way out, requests in flight are answered before the loops stop."""
     await service.db.run(agreement_texts.serve, service.agreements.values(), service.now())
     async with working(service) as runners:
-        app = web.Application()
+        app = web.Application(middlewares=[Pages(service).for_unknown_addresses()])
         app.add_routes(routes(service, runners))
         # The signature covers the bytes as sent, and inflating them would get round the size limit.
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=10, auto_decompress=False)

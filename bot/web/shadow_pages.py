@@ -53,12 +53,9 @@ def routes(service: Service) -> list[web.RouteDef]:
     pages, audience = Pages(service), Audience(service)
 
     async def index(request: web.Request) -> web.Response:
-        view = await audience.view(pages.visitor(request))
-        listed = [
-            (view.repos[id], standing)
-            for id, standing in (await service.db.run(standings.every)).items()
-            if standing.held and id in view.member_of
-        ]
+        held = {id: one for id, one in (await service.db.run(standings.every)).items() if one.held}
+        view = await audience.view(pages.visitor(request), also=held)
+        listed = [(view.repos[id], standing) for id, standing in held.items() if id in view.member_of]
         listed.sort(key=lambda one: (not one[1].pending, one[1].is_off, one[0].name.lower()))
         return pages.render(request, "shadows.html", listed=listed, admin=view.admin, text=text)
 

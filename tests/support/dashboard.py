@@ -12,6 +12,7 @@ from aiohttp import web
 from bot.demo.github import LocalGitHub
 from bot.store import runs, tables
 from bot.store.schedule_tables import bookings
+from tests.support.cla import agreement
 from tests.support.jobs import FAILING_TESTS, Latch, reaches, rules
 from tests.support.stage import FILES, RULE_FILE, Clock, Stage
 
@@ -25,6 +26,7 @@ CANARIES = {
     "a result from shadow mode": "canary-shadow",
     "a pool's name": "canary-pool",
     "a refused leak": "canary-leak",
+    "a company that has signed": "canary-company",
     "an error": "canary-error",
 }
 SERVER = {
@@ -90,7 +92,8 @@ async def _play(stage):
     github, latch = stage.github, Latch(stage)
     operator, author = github.add_user("operator"), github.add_user("canary-author")
     github.add_team("acme/operators", [operator])
-    server = SERVER | {"admins": ["acme/operators"]}
+    company = {"name": "canary-company", "version": "1", "managers": [operator.id], "domains": []}
+    server = SERVER | {"admins": ["acme/operators"]} | agreement(companies={"partner": company})
     await stage.set_up(_public_rules(latch), server=server, mirror={"forbid": ["canary"]}, start=False)
     scene = SimpleNamespace(stage=stage, operator=operator, member=author)
     stage.app.callback_url = f"{stage.url}/signin/callback"

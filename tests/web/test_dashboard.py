@@ -1,15 +1,22 @@
 """Every page and every route, on one server with something everywhere."""
 
+import asyncio
 import itertools
 import re
+import threading
 from contextlib import asynccontextmanager
+from unittest import mock
 from urllib.parse import quote
 
 import aiohttp
 import pytest
 import pytest_asyncio
 
-from bot.store import audit, pauses, queue
+from bot.model.mirror_status import Flow, MirrorStatus
+from bot.model.modes import FEATURES, Standing
+from bot.store import audit, mirror_status, overview, pauses, queue, standings
+from bot.store.database import StoreError
+from bot.web import turns
 from tests.support.browser import chromium, fetch, text_of, visiting
 from tests.support.dashboard import CANARIES, HOSTILE, filled_dashboard, park
 
@@ -55,7 +62,8 @@ def every_request(scene):
         "name": ["found.txt"],
         "id": ["acme"],
         "key": ["acme"],
-        "company": ["acme"],
+        "company": ["partner"],
+        "button": ["retry"],
         "worker": [0],
         "attempt": [0],
     }
@@ -90,8 +98,8 @@ async def test_no_route_tells_a_stranger_anything_private(scene, signed_in):
 
 async def test_the_same_walk_shows_an_admin_everything_and_a_member_only_their_own(scene):
     assert set(await found_by(scene, scene.operator, ["GET"])) == set(CANARIES)
-    internal = {"a pool's name", "a refused leak", "an error", "a members-only log"}
-    assert set(await found_by(scene, scene.member, ["GET"])) == set(CANARIES) - internal
+    own = {what for what in CANARIES if "private" in what or "shadow" in what}
+    assert set(await found_by(scene, scene.member, ["GET"])) == own
     assert set(await found_by(scene, scene.stage.admin, ["GET"])) == {"a members-only log"}
 
 
@@ -129,6 +137,51 @@ async def test_odd_addresses_get_a_page_and_no_error(scene):
                 assert (reply.status, '"<b>' in reply.page) == (200, False)
         for path in (f"/repos/acme/{odd}", "/repos/acme/%FF", "/repos/acme/library/pulls/999999999"):
             assert (await ask(path)).status == 404
+
+
+async def test_a_crowd_has_one_query_under_way_and_holds_up_no_admin(scene, monkeypatch):
+    begun, go_on = [], threading.Event()
+
+    def slowly(_connection, name):
+        begun.append(name)
+        go_on.wait(60)
+
+    monkeypatch.setattr(overview, "repo_named", slowly)
+    monkeypatch.setattr(turns, "LONGEST_WAIT_SECONDS", 0.05)
+    async with asking(scene, None) as anyone, asking(scene, scene.operator) as admin:
+        crowd = asyncio.as_completed([anyone("/repos/acme/crowd") for _ in range(20)])
+        try:
+            turned_away = [(await next(crowd)).status for _ in range(19)]
+            admins = asyncio.create_task(admin("/repos/acme/admin"))
+            assert (await anyone("/queue")).status == 503
+        finally:
+            go_on.set()
+        assert (turned_away, (await next(crowd)).status, (await admins).status) == ([503] * 19, 404, 404)
+    assert begun == ["acme/crowd", "acme/admin"]
+
+
+async def test_the_runs_of_a_repository_with_no_live_feature_are_for_its_members(scene, monkeypatch):
+    async with asking(scene, None) as anyone, asking(scene, scene.stage.maintainer) as member:
+        path = f"/runs/{scene.runs['open']}"
+        assert (await anyone(path)).status == 200
+        monkeypatch.setattr(standings, "find", lambda *_: Standing(dict.fromkeys(FEATURES, "shadow")))
+        assert ((await anyone(path)).status, (await member(path)).status) == (404, 200)
+
+
+async def test_a_mirrored_branch_is_named_in_public_only_once_it_has_been_exported(scene, monkeypatch):
+    id, now = scene.stage.repo.id, scene.stage.service.now()
+    branches = [MirrorStatus(id, "released", now, Flow(ok_at=now)), MirrorStatus(id, "unannounced", now)]
+    monkeypatch.setattr(mirror_status, "every", lambda _: branches)
+    async with asking(scene, None) as anyone, asking(scene, scene.operator) as admin:
+        public, whole = (await anyone("/mirrors")).page, (await admin("/mirrors")).page
+    assert ("released" in public, "unannounced" in public, "unannounced" in whole) == (True, False, True)
+
+
+async def test_a_form_from_a_session_that_has_ended_leads_somewhere(scene):
+    async with asking(scene, None) as anyone:
+        assert "The form has expired" in (await anyone("/cla/acme/companies/partner", "POST")).page
+        assert "next=%2Fadmin%2Fpause" in (await anyone("/admin/pause", "POST")).page
+        assert (await anyone("/admin/pause")).headers["Location"] == f"{scene.stage.url}/admin"
 
 
 async def test_buttons_need_an_admin_their_token_and_a_form_that_makes_sense(scene):
@@ -185,9 +238,34 @@ def every_page(scene):
         "/shadow": "acme/trial",
         "/shadow/acme/trial": "acme/trial",
         f"/runs/{scene.runs['open']}": "6 is not 7",
+        f"/runs/{scene.runs['slow']}": "Running",
         "/cla/acme": "You grant us a licence",
+        "/cla/acme/companies/partner": "Nobody yet",
+        "/setup/done": "pullwright",
         "/signin": "signed in as operator",
     }
+
+
+def every_error(scene):
+    return {
+        "/no/such/page": (404, "There is no such page"),
+        "/repos/acme/library/pulls/99": (404, "There is no such page"),
+        "/runs/none": (404, "There is no such run"),
+        f"/runs/{scene.runs['open']}/artifacts/none": (404, "No such artifact"),
+        "/cla/none": (404, "no such agreement"),
+        "/cla/acme/companies/none": (404, "You manage no such company"),
+        "/signin/callback": (400, "You were not signed in"),
+        "/setup": (410, "Set-up is over"),
+    }
+
+
+async def look_at(page, address, status, expected):
+    reply = await page.goto(address)
+    assert (reply.status, "default-src 'none'" in reply.headers["content-security-policy"]) == (status, True)
+    seen = await page.evaluate(MEASURE)
+    assert expected in seen["text"], address
+    assert [seen[key] for key in ("width", "headings", "injected", "unnamed")] == [340, 1, 0, 0], address
+    return seen
 
 
 async def test_a_browser_shows_every_page_and_works_the_buttons(scene):
@@ -197,14 +275,14 @@ async def test_a_browser_shows_every_page_and_works_the_buttons(scene):
         await page.get_by_role("link", name="Sign in to see").click()
         await page.get_by_role("button", name="operator").click()
         await page.wait_for_url(f"{stage.url}/admin")
+        for path, (status, expected) in every_error(scene).items():
+            await look_at(page, stage.url + path, status, expected)
+        with mock.patch.object(overview, "known_repos", side_effect=StoreError("canary-error")):
+            assert "canary" not in (await look_at(page, stage.url, 503, "Not available"))["text"]
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         for path, expected in every_page(scene).items():
-            reply = await page.goto(stage.url + path)
-            assert "default-src 'none'" in reply.headers["content-security-policy"]
-            seen = await page.evaluate(MEASURE)
-            assert expected in seen["text"], path
-            assert [seen[key] for key in ("width", "headings", "injected", "unnamed")] == [340, 1, 0, 0], path
+            seen = await look_at(page, stage.url + path, 200, expected)
         await page.emulate_media(color_scheme="dark")
         assert (await page.evaluate(MEASURE))["background"] != seen["background"]
 

@@ -3,6 +3,7 @@
 import hmac
 import json
 
+from bot.github import visibility
 from bot.service import access_memory
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.jobs import Latch, reaches, rules
@@ -169,3 +170,35 @@ async def test_an_admin_who_leaves_the_team_loses_the_pages_and_a_session_outliv
         stage.github.add_team("acme/operators", [])
         assert (await fetch(client, f"{stage.url}/admin/retry", "POST")).status == 404
         assert await status(client, stage, "/admin") == 404
+
+
+async def test_waiting_for_me_takes_in_my_teams_and_nobody_learns_of_anothers(stage):
+    stage.github.add_team("acme/core", [stage.maintainer])
+    await start_with_sign_in(stage, "review: {approvals: 1}")
+    number = await stage.open(title="For the team", settle=False)
+    await stage.admin.request_review(stage.repo, number, "acme/core")
+    await stage.settle()
+    async with visiting(stage, stage.maintainer) as own, visiting(stage, stage.outsider) as other:
+        assert "Waiting for you 1 " in await read(own, stage, "/")
+        for path in ("/queue", REPO):
+            assert "For the team" in await read(own, stage, f"{path}?waiting_for=maintainer")
+            assert "Nothing matches" in await read(other, stage, f"{path}?waiting_for=maintainer")
+        since = len(stage.github.calls)
+        assert "Waiting for you 0 " in await read(other, stage, "/")
+        assert [call.path for call in stage.calls(since)] == ["/orgs/acme/memberships/outsider"]
+
+
+async def test_a_long_list_that_cannot_be_read_is_asked_for_no_more_often_than_one_that_can(
+    stage, monkeypatch
+):
+    await stage.set_up()
+    monkeypatch.setattr(visibility, "PER_CALL", 1)
+    stage.github.faults.fail("GET", "installation/repositories", times=None)
+    async with visiting(stage) as client:
+        asked = []
+        for _ in range(3):
+            since = len(stage.github.calls)
+            assert await status(client, stage) == 404
+            asked.append(any("installation/repositories" in call.path for call in stage.calls(since)))
+            stage.clock.ahead += 31
+    assert asked == [True, False, True]
