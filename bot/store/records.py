@@ -30,6 +30,7 @@ from bot.store import (
     upserts,
     waiting,
 )
+from bot.store.database import take_turn
 from bot.store.pulls import naming, of_named_pull, of_pull
 from bot.store.repos import KnownRepo
 from bot.store.upkeep_tables import restores as restore_marks
@@ -73,10 +74,16 @@ def _cover(
     )
 
 
+def _take_turn(connection: Connection, repo_id: int, pull: int, *, shared: bool = False) -> None:
+    """Else a landing's last look could find an act ruled on, yet miss the hold or revocation that it made."""
+    take_turn(connection, f"records of {repo_id} {pull}", shared=shared)
+
+
 def load(
     connection: Connection, repo: KnownRepo, pull: Pull, head_seen_at: datetime, column: str | None
 ) -> Records:
     key = (repo.id, pull.number)
+    _take_turn(connection, *key, shared=True)
     filled = _filled(connection, *key)
     signed, unbound, listings = _cover(connection, pull, filled)
 
@@ -188,6 +195,8 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     """Store all that a pass decided, but for its landing, which waits until the checks are written."""
     repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
     asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
+    if entries.rulings:
+        _take_turn(connection, repo_id, pull)
     if entries.signatures:
         waiting.turn_to_wake(connection)
     _note_former_head(connection, snapshot)
