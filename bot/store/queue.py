@@ -115,7 +115,9 @@ def _upsert(dialect: str) -> Executable:
         leased_until=0,
         failures=0,
     )
-    stays = and_(work.c.due_at < new.excluded.due_at, ~bindparam("the_postpones", type_=Boolean))
+    in_line = and_(_FREE, work.c.due_at <= NOW)
+    postponed = and_(bindparam("the_postpones", type_=Boolean), ~in_line)
+    stays = and_(work.c.due_at < new.excluded.due_at, ~postponed)
     changes = {
         "generation": work.c.generation + 1,
         "due_at": case((stays, work.c.due_at), else_=new.excluded.due_at),
@@ -134,9 +136,9 @@ def _write_due(connection: Connection, rows: list[dict[str, Any]]) -> None:
 def make_due(
     connection: Connection, key: Key, delay: float = 0, cause: str | None = None, postpones: bool = False
 ) -> None:
-    """Work that is due sooner stays so, unless this `postpones` it. `cause` is a delivery's id.
+    """Work that is due sooner stays so, unless this `postpones` it and it is not yet in line for a worker.
 
-    Rows are locked last and in order, so that the queue causes no deadlock.
+    `cause` is a delivery's id. Rows are locked last and in order, so that the queue causes no deadlock.
     """
     at_commit(connection, _write_due, _naming(key, delay=delay, cause=cause, postpones=postpones))
 

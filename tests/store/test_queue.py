@@ -136,3 +136,13 @@ def test_a_change_is_news_for_a_while_and_then_pruned(db):
     assert list(db.call(changes.recent, 60)) == ["new"]
     db.call(changes.prune)
     assert list(db.call(changes.recent, 1e10)) == ["new"]
+
+
+def test_a_burst_puts_off_the_next_look_but_never_one_that_waits_for_a_worker(db):
+    db.call(queue.make_due, KEY, -5)
+    db.call(queue.make_due, KEY, 60, postpones=True)
+    [held] = claim(db)
+    db.call(queue.make_due, KEY, 60, postpones=True)
+    db.call(queue.release, held, None)
+    db.call(queue.make_due, KEY, 600, postpones=True)
+    assert db.call(queue.waits)["pull"] > 500
