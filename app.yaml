@@ -1,14 +1,21 @@
 # App Engine's flexible environment, from the Dockerfile. See docs/deploying.md: this has never been deployed.
-# Fill in the words in capitals. Put no secret here: `google-secret:` names one in Secret Manager.
+# Fill in the words in capitals, the App's from set-up's app.env. Put no secret here: `google-secret:` names
+# one in Secret Manager.
 runtime: custom
 env: flex
 
 env_variables:
   PULLWRIGHT_APP_ID: APP_ID
+  PULLWRIGHT_CLIENT_ID: CLIENT_ID
+  # With no mode the bot is live, and with no features it has them all.
+  PULLWRIGHT_MODE: "MODE"
+  PULLWRIGHT_FEATURES: "FEATURES"
+  PULLWRIGHT_ADMINS: "ADMINS"
   PULLWRIGHT_PUBLIC_URL: https://PROJECT.REGION_ID.r.appspot.com
   PULLWRIGHT_STORAGE_URL: gs://BUCKET
   PULLWRIGHT_PRIVATE_KEY: google-secret:pullwright-private-key
   PULLWRIGHT_WEBHOOK_SECRET: google-secret:pullwright-webhook-secret
+  PULLWRIGHT_CLIENT_SECRET: google-secret:pullwright-client-secret
   PULLWRIGHT_DATABASE_URL: google-secret:pullwright-database-url
 
 # Puts the database's socket under /cloudsql.

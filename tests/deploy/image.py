@@ -11,8 +11,11 @@ from pathlib import Path
 
 import pathspec
 
+from tests.support.site import sitecustomize
+
 ROOT = Path(__file__).parents[2]
 _BASE_PATH = "/usr/local/bin:/usr/bin:/bin"
+_NOT_UPLOADED = pathspec.GitIgnoreSpec.from_lines((ROOT / ".gcloudignore").read_text().splitlines())
 
 
 def instructions():
@@ -33,9 +36,7 @@ def copied():
 
 
 def uploads(path):
-    return not pathspec.GitIgnoreSpec.from_lines(
-        (ROOT / ".gcloudignore").read_text().splitlines()
-    ).match_file(path)
+    return not _NOT_UPLOADED.match_file(path)
 
 
 def _account():
@@ -69,24 +70,18 @@ class Image:
             else:
                 shutil.copy(ROOT / source, self.path(target))
         prefix = self.path(next(one for word, one in instructions() if "--from=" in one).split()[-1])
-        install = [
-            sys.executable,
-            "-m",
-            "uv",
-            "pip",
-            "install",
-            "--python",
-            sys.executable,
-            "--target",
-            prefix,
-        ]
+        install = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
         offline = ["--quiet", "--offline", "--no-cache", "--no-deps", "--no-build-isolation"]
-        subprocess.run([*install, *offline, self.path("/source")], check=True)
+        subprocess.run([*install, *offline, "--target", prefix, self.path("/source")], check=True)
         shutil.rmtree(self.path("/source"))
         python, self.account = _account()
         script = prefix / "bin" / "pullwright"
-        script.write_text(f"#!{python} -S\n" + script.read_text().partition("\n")[2])
-        self.environment = {"PYTHONPATH": f"{prefix}:{sysconfig.get_path('purelib')}"}
+        # It has neither the tests' environment nor their `site`, so it is kept on loopback here.
+        guard = Path(sitecustomize.__file__).read_text()
+        script.write_text(f"#!{python} -S\n{guard}" + script.read_text().partition("\n")[2])
+        detours = ("_PROXY", "_METADATA_HOST", "_METADATA_IP", "_METADATA_ENDPOINT")
+        self.environment = {name: one for name, one in os.environ.items() if name.upper().endswith(detours)}
+        self.environment["PYTHONPATH"] = f"{prefix}:{sysconfig.get_path('purelib')}"
         for name, _, value in (pair.partition("=") for pair in shlex.split(last("ENV"))):
             self.environment[name] = f"{root}{value}".replace("$PATH", _BASE_PATH)
         data = Path(self.environment["PULLWRIGHT_DATA_DIR"])

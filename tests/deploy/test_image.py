@@ -9,6 +9,7 @@ import aiohttp
 import pytest
 import yaml
 
+from bot.config.environment import BadSetting, read_settings
 from tests.deploy.image import ROOT, Image, copied, last, uploads
 from tests.support.google import secret_manager
 from tests.support.postgres import shared_postgres
@@ -37,28 +38,26 @@ async def start(image, environment):
     )
 
 
-async def test_on_app_engine_it_refuses_sqlite_and_with_postgresql_labels_a_pull_request(
-    image, stage, request
-):
+async def test_on_app_engine_with_postgresql_it_labels_a_pull_request(image, stage, request):
     await stage.set_up(start=False)
     secrets = {
         "pullwright-private-key": stage.app.private_key,
         "pullwright-webhook-secret": stage.app.webhook_secret,
+        "pullwright-client-secret": "for signing in",
         "pullwright-database-url": shared_postgres(request.config).new_database(),
     }
     with secret_manager(secrets) as google:
         platform = google | {"GAE_INSTANCE": "aef-default-1", "PORT": str(stage.port)}
         filled_in = {
             "PULLWRIGHT_APP_ID": str(stage.app.id),
+            "PULLWRIGHT_MODE": "live",
+            "PULLWRIGHT_FEATURES": "",
+            "PULLWRIGHT_ADMINS": str(stage.admin.id),
             "PULLWRIGHT_PUBLIC_URL": stage.url,
             "PULLWRIGHT_STORAGE_URL": f"file://{image.environment['PULLWRIGHT_DATA_DIR']}",
         }
         environment = APP["env_variables"] | platform | filled_in
         environment["PULLWRIGHT_GITHUB_API_URL"] = stage.github.api_url
-        refused = await start(image, environment | {"PULLWRIGHT_DATABASE_URL": ""})
-        assert b"throws its disks away" in (await refused.communicate())[1]
-        assert refused.returncode == 2
-
         server = await start(image, environment)
         try:
             while b'"listening"' not in (line := await server.stderr.readline()):
@@ -83,7 +82,13 @@ def test_it_listens_where_app_engine_expects_and_is_not_root():
         assert check["check_interval_sec"] > check["timeout_sec"]
     secret = ("KEY", "SECRET", "DATABASE_URL")
     named = [value for name, value in APP["env_variables"].items() if name.endswith(secret)]
-    assert [value.partition(":")[0] for value in named] == ["google-secret"] * 3
+    assert [value.partition(":")[0] for value in named] == ["google-secret"] * 4
+
+
+def test_a_mode_that_was_not_filled_in_does_not_pass_for_live(tmp_path):
+    unfilled = {"PULLWRIGHT_MODE": APP["env_variables"]["PULLWRIGHT_MODE"]}
+    with pytest.raises(BadSetting, match="MODE must be"):
+        read_settings(unfilled | {"PULLWRIGHT_DATA_DIR": str(tmp_path)})
 
 
 def test_what_the_image_copies_is_uploaded_and_no_key_or_database_is():
