@@ -7,7 +7,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from bot.git.repository import Repository, locked
+from bot.git.repository import GitError, Repository, locked
 
 # They hold the history that the next fetch builds on.
 KEPT_COMMITS = 100
@@ -24,14 +24,29 @@ def _empty_bin(folder: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _let_go_of_commits(path: Path, before: float) -> None:
-    """A fetched commit's ref would keep it for ever. Git's own upkeep takes those that have none."""
-    clone, used = Repository(path), path.stat()
+def _old_commits(clone: Repository, before: float) -> list[str]:
     listing = ("for-each-ref", "--sort=-committerdate", "--format=%(refname) %(committerdate:unix)")
     refs = [line.partition(" ") for line in clone.line(*listing, "refs/commits/").splitlines()]
-    if old := [name for name, _, date in refs[KEPT_COMMITS:] if int(date or 0) < before]:
-        clone.run("update-ref", "--stdin", stdin="".join(f"delete {name}\n" for name in old).encode())
+    return [name for name, _, date in refs[KEPT_COMMITS:] if int(date or 0) < before]
+
+
+def _prune_clone(path: Path, before: float) -> bool:
+    """True if it was removed. A damaged one is, since its next use then makes it anew."""
+    with locked(path.parent, fcntl.LOCK_EX):
+        if (used := path.stat()).st_mtime < before:
+            _discard(path)
+            return True
+    clone = Repository(path)
+    try:
+        old = _old_commits(clone, before) if clone.is_made else []
+    except GitError:
+        _discard(path)
+        return True
+    if old:
+        # A fetched commit's ref would keep it for ever. If git is busy with the refs, they go next time.
+        clone.attempt("update-ref", "--stdin", stdin="".join(f"delete {name}\n" for name in old).encode())
         os.utime(path, ns=(used.st_atime_ns, used.st_mtime_ns))
+    return False
 
 
 def prune_clones(folder: Path, before: float) -> int:
@@ -39,13 +54,7 @@ def prune_clones(folder: Path, before: float) -> int:
     removed = 0
     for path in folder.glob("*.git"):
         with suppress(FileNotFoundError):
-            with locked(folder, fcntl.LOCK_EX):
-                if path.stat().st_mtime < before:
-                    _discard(path)
-                    removed += 1
-                    continue
-            if (path / "HEAD").exists():
-                _let_go_of_commits(path, before)
+            removed += _prune_clone(path, before)
     _empty_bin(folder)
     return removed
 

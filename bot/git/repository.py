@@ -102,10 +102,15 @@ class Repository:
         path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path.parent, fcntl.LOCK_SH), suppress(FileNotFoundError):
             os.utime(path)
-        if not (path / "HEAD").exists():
+        if not repository.is_made:
             path.mkdir(parents=True, exist_ok=True)
             repository.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
         return repository
+
+    @property
+    def is_made(self) -> bool:
+        """In half a repository, git would work on whichever one lies around it."""
+        return all((self.path / part).exists() for part in ("HEAD", "refs", "objects"))
 
     def attempt(
         self,

@@ -17,7 +17,7 @@ from sqlalchemy.dialects.postgresql import REGCLASS
 from bot.store import engines
 from bot.store.clock import NOW
 from bot.store.database import StoreError, migrate
-from bot.store.layouts import VERSION_TABLE, Layout, layouts, revision_of
+from bot.store.layouts import VERSION_TABLE, Layout, Unreadable, layouts, revision_of
 
 Row = tuple[Any, ...]
 # They tell of the processes that use a database, and mean nothing in another.
@@ -92,7 +92,7 @@ def transaction(url: URL, what: str, *, alone: bool) -> Iterator[Connection]:
         if code == sqlite3.SQLITE_BUSY:
             raise StoreError(busy) from error
         if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-            raise StoreError(f"{what}, {url.database}, is damaged or is not SQLite: {error.orig}") from error
+            raise Unreadable(f"{what}, {url.database}, is damaged or is not SQLite: {error.orig}") from error
         # Further lines may quote a row.
         raise StoreError(f"{what} failed: {str(error.orig).partition(chr(10))[0]}") from error
     finally:

@@ -10,7 +10,7 @@ from bot.model.controls import AuditEntry
 from bot.model.restores import Restore
 from bot.store import audit, backup_file, contents, restores
 from bot.store.database import StoreError, migrate
-from bot.store.layouts import revision_of, revisions
+from bot.store.layouts import Unreadable, revision_of, revisions
 
 
 @dataclass(frozen=True)
@@ -77,20 +77,28 @@ def mark_restored(url: URL, taken_at: datetime, actor: str, now: datetime) -> No
         _mark(connection, taken_at, "by another tool", actor, now)
 
 
+def _load(connection: Connection, reader: backup_file.Reader) -> dict[str, int]:
+    try:
+        return contents.load(connection, reader.contents)
+    except exc.DBAPIError:
+        # A row that the database refuses is most likely damage, which the checksum will name.
+        reader.check_rest()
+        raise
+
+
 def restore(url: URL, file: IO[bytes], name: str, actor: str, now: datetime, replace: bool) -> Copied:
     reader = backup_file.Reader(file)
     if target := contents.sqlite_file(url):
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with contents.transaction(url, "the database", alone=True) as connection:
-        if not replace:
-            _refuse_filled(connection, "the database", "Back it up, and then give --replace.")
-        try:
-            counts = contents.load(connection, reader.contents)
-        except exc.DBAPIError:
-            # A row that the database refuses is most likely damage, which the checksum will name.
-            reader.check_rest()
-            raise
-        _mark(connection, reader.taken_at, name, actor, now)
+    try:
+        with contents.transaction(url, "the database", alone=True) as connection:
+            if not replace:
+                _refuse_filled(connection, "the database", "Back it up, and then give --replace.")
+            counts = _load(connection, reader)
+            _mark(connection, reader.taken_at, name, actor, now)
+    except Unreadable as error:
+        advice = f"move its files aside: {target}*" if target else "name an empty database"
+        raise StoreError(f"{error}. To go back to the backup instead, {advice}") from error
     return Copied(reader.contents.revision, counts, reader.taken_at)
 
 

@@ -16,6 +16,10 @@ VERSION_TABLE = "alembic_version"
 _STORED_AS: dict[type, Any] = {int: BigInteger, float: Double, str: Text, bool: Boolean, bytes: LargeBinary}
 
 
+class Unreadable(StoreError):
+    """The database can be reached, but it is damaged or from a newer release."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """One table, with its values as the database holds them: no JSON or time is interpreted."""
@@ -40,7 +44,7 @@ def revision_of(connection: Connection) -> str | None:
     """None if Pullwright has never written to this database."""
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision is not None and revision not in revisions():
-        raise StoreError(f"a newer Pullwright wrote this database (revision {revision}); upgrade to it")
+        raise Unreadable(f"a newer Pullwright wrote this database (revision {revision}); upgrade to it")
     return revision
 
 

@@ -93,3 +93,12 @@ def test_a_clone_in_use_lets_go_of_old_commits_but_for_the_newest_few(tmp_path, 
     prune_disk(tmp_path, timedelta(days=14))
     assert clone.line("for-each-ref", "--format=%(refname:lstrip=2)").split() == ["1", "20"]
     assert clone.path.stat().st_mtime == used
+
+
+def test_a_damaged_clone_is_discarded_and_keeps_no_other_from_being_pruned(tmp_path):
+    damaged = Repository.create(tmp_path / "clones/1.git").path
+    (damaged / "refs/commits").mkdir()
+    (damaged / "refs/commits/lost").write_text("1" * 40 + "\n")
+    age(Repository.create(tmp_path / "jobs/sources/1.git").path, 20)
+    assert prune_disk(tmp_path, timedelta(days=14)) == 2
+    assert list(tmp_path.rglob("HEAD")) == []

@@ -243,3 +243,12 @@ def test_mistakes_in_the_command_lose_nothing(old, tmp_path):
     )
     with closing(Database.open(old)):
         assert "in use" in db(old, "restore", file, "--replace", status=1).stderr
+
+
+def test_a_restore_says_how_to_replace_a_database_that_is_damaged_or_newer(old, tmp_path):
+    packed, damaged = db(old, "backup", "-").stdout_bytes, tmp_path / "damaged.db"
+    damaged.write_bytes(b"junk" * 1000)
+    with closing(sqlite3.connect(tmp_path / "pullwright.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    for url in (old, f"sqlite:///{damaged}"):
+        assert "move its files aside" in db(url, "restore", "-", "--replace", stdin=packed, status=1).stderr
