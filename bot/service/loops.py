@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 
 import aiohttp
@@ -19,6 +20,9 @@ from bot.service.workers import Workers
 from bot.store import queue
 from bot.store.database import Database
 
+# Python's own pool has five threads on one core, and git holds one for as long as a host keeps it waiting.
+_THREADS = 64
+
 
 @asynccontextmanager
 async def open_service(
@@ -33,6 +37,8 @@ async def open_service(
 
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[Runners]:
+    threads = ThreadPoolExecutor(_THREADS + 2 * service.config.workers, "pass")
+    asyncio.get_running_loop().set_default_executor(threads)
     runners = open_runners(service)
     workers = Workers(service, [(duty.handlers, duty.slots) for duty in duties(service, runners)])
     for key in DUE_AT_START:
