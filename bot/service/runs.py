@@ -31,6 +31,8 @@ from bot.text.scheduling import about_budget
 
 log = structlog.get_logger()
 REAP_SECONDS = 600
+# Every pass stirs, and few of them ask for a run.
+CALM_SECONDS = 0.2
 # While nothing else changes, only the clock can alter a decision, and it counts in minutes and hours.
 _DECISION_LASTS = timedelta(seconds=10)
 UNSHARED = (
@@ -60,6 +62,8 @@ def _precedence(run: Run) -> tuple[bool, bool]:
 
 def _live(connection: Connection) -> tuple[list[Run], set[str]]:
     """Also the ids of those that a restored backup holds as live, and that may have ended since."""
+    if not runs.any_live(connection):
+        return [], set()
     # In this order: a doubted run that is ended between the two reads must not pass for live and undoubted.
     doubted = restores.doubted(connection)
     return sorted(runs.live(connection), key=_precedence), doubted
@@ -75,6 +79,8 @@ class RunLoop:
         self._looked_for_reuse: set[str] = set()
         self._routes: cachetools.LRUCache[tuple[str, str], Route] = cachetools.LRUCache(2000)
         self._stirred = service.listen()
+        self._work_ended = asyncio.Event()
+        self._calm_until = 0.0
         self._untidy = asyncio.Event()
         self._decided: tuple[object, datetime] | None = None
         self._warn_after = 0.0
@@ -95,13 +101,21 @@ class RunLoop:
                 if self._service.replica.draining and not any(map(self._dies_with_us, self._active.values())):
                     return 0
                 self._warn_if_unshared()
-                await pause(self._stirred, POLL_SECONDS)
+                await self._rest()
         finally:
             tasks = [reaping, *(active.task for active in self._active.values())]
             self._active, self._decided = {}, None
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _rest(self) -> None:
+        """A stir ends it at once, unless the last rest was ended by one just now. A run's end always does."""
+        poll_at = time.monotonic() + POLL_SECONDS
+        await pause(self._work_ended, self._calm_until - time.monotonic())
+        await pause(self._stirred, poll_at - time.monotonic())
+        if (now := time.monotonic()) < poll_at:
+            self._calm_until = now + CALM_SECONDS
 
     def _dies_with_us(self, active: _Active) -> bool:
         pool = self._service.config.pools.get(active.ticket.pool) if active.ticket else None
@@ -246,6 +260,10 @@ class RunLoop:
     def _follow(
         self, run: Run, ticket: Ticket | None, work: RunWork, steps: Coroutine[None, None, None]
     ) -> None:
+        def wake(_task: object) -> None:
+            self._work_ended.set()
+            self._stirred.set()
+
         task = asyncio.create_task(steps)
-        task.add_done_callback(lambda _: self._stirred.set())
+        task.add_done_callback(wake)
         self._active[run.request.id] = _Active(run, ticket, work, task)

@@ -5,7 +5,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, false, select, update
+from sqlalchemy import ColumnElement, Connection, Select, false, or_, select, update
 
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
@@ -15,10 +15,14 @@ from bot.store.pulls import of_pull
 from bot.store.schedule_tables import bookings
 from bot.store.tables import repos, runs
 
-_LIVE = runs.c.state.in_(("queued", "running"))
+_LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
 _UNREPORTED = runs.c.reported == false()
 _BOOKED = [bookings.c[field.name] for field in fields(Booking)]
-_WITH_BOOKING = select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id)
+_NEWEST_FIRST = (
+    select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id).order_by(runs.c.serial.desc())
+)
+_ALL_LIVE = _NEWEST_FIRST.where(_LIVE)
+_ONE_LIVE = select(runs.c.state).where(_LIVE).limit(1)
 # A quiet repository's tip gathers scheduled runs without end.
 MAX_ON_A_COMMIT = 2000
 
@@ -26,7 +30,10 @@ MAX_ON_A_COMMIT = 2000
 def _where(
     connection: Connection, *conditions: ColumnElement[Any], newest: int | None = None
 ) -> tuple[Run, ...]:
-    rows = connection.execute(_WITH_BOOKING.where(*conditions).order_by(runs.c.serial.desc()).limit(newest))
+    return _read(connection, _NEWEST_FIRST.where(*conditions).limit(newest))
+
+
+def _read(connection: Connection, query: Select[Any]) -> tuple[Run, ...]:
     return tuple(
         Run(
             row.request,
@@ -40,7 +47,7 @@ def _where(
             row.ended_at,
             Booking() if row.chips is None else Booking(*row[-len(_BOOKED) :]),
         )
-        for row in reversed(rows.all())
+        for row in reversed(connection.execute(query).all())
     )
 
 
@@ -67,7 +74,11 @@ def unreported_on_branch(connection: Connection, repo_id: int) -> tuple[Run, ...
 
 
 def live(connection: Connection) -> tuple[Run, ...]:
-    return _where(connection, _LIVE)
+    return _read(connection, _ALL_LIVE)
+
+
+def any_live(connection: Connection) -> bool:
+    return connection.scalar(_ONE_LIVE) is not None
 
 
 def ended(connection: Connection, repo_ids: Collection[int], newest: int) -> tuple[Run, ...]:
