@@ -27,7 +27,7 @@ from bot.jobs.storage import FolderStorage, Storage
 from bot.jobs.tickets import Capacity
 from bot.jobs.transfer import STATE, Transfer
 from bot.jobs.transfers import Transfers
-from bot.jobs.work import Outage, Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
+from bot.jobs.work import STOPPED, Outage, Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
 from bot.model.runs import Placement, Rehearsal, RunResult
 from bot.model.scheduling import Trial
 
@@ -156,6 +156,8 @@ class Runners:
 
     async def _run(self, work: Work, rehearsal: bool, stop: asyncio.Event, started: Started) -> RunResult:
         if recorded := await self.keeper.result(work.request.id):
+            # An outage may have come between the result and the end of its pods' token.
+            await self.keeper.journal.forget(STATE, work.request.id)
             return recorded
         if (rule := rule_of(work)).is_external:
             return await self._external.run(work, rule, stop, started)
@@ -203,7 +205,7 @@ class Runners:
         try:
             result = await running
         except Stopped:
-            result = RunResult("cancelled", "The run was stopped.")
+            result = STOPPED
         except Unrunnable as error:
             result = RunResult("failure", str(error))
         except (Unavailable, OSError) as error:

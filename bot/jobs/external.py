@@ -14,7 +14,7 @@ from bot.jobs.assignment import provided
 from bot.jobs.journal import Journal, Name
 from bot.jobs.keeper import Keeper
 from bot.jobs.outside import Actions, EndpointSystem, Status, System, Ticket, WorkflowSystem
-from bot.jobs.work import LiveKeys, Started, Stopped, Unavailable, Unrunnable, Work, unless_stopped
+from bot.jobs.work import STOPPED, LiveKeys, Started, Stopped, Unavailable, Unrunnable, Work, unless_stopped
 from bot.model.runs import RunResult
 
 log = structlog.get_logger()
@@ -126,7 +126,7 @@ class ExternalRunner:
         try:
             result = await unless_stopped(stop, following.result(work, rule, started))
         except Stopped:
-            result = RunResult("cancelled", "The run was stopped.")
+            result = STOPPED
         except (Unrunnable, Unavailable) as error:
             log.warning(
                 "an outside run failed", run=ticket.run_id, why=str(error), cause=str(error.__cause__)

@@ -21,7 +21,7 @@ from bot.jobs.inputs import Job, harness
 from bot.jobs.keeper import Keeper
 from bot.jobs.outputs import Ending
 from bot.jobs.process_tree import MARK, ProcessTree, disk_used
-from bot.jobs.work import Outage, Started, Stopped, Unavailable, unless_stopped
+from bot.jobs.work import STOPPED, Outage, Started, Stopped, Unavailable, unless_stopped
 from bot.model.runs import RunResult
 
 _POLL_SECONDS = 0.1
@@ -88,7 +88,9 @@ class _Process:
         deadline = time.monotonic() + rule.timeout.total_seconds() + _GRACE_SECONDS
         memory, next_walk = rule.memory or pool.memory or LOCAL_MEMORY, 0.0
         while self._process.returncode is None and not self._problem:
-            await asyncio.sleep(_POLL_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._process.wait()
             for pipe in pipes:
                 if pipe.done():
                     pipe.result()
@@ -204,7 +206,7 @@ class LocalRunner:
             performing = self._perform(job, command, chunks, count_start, Path(temporary.name))
             result = verdict.judge(job, [await unless_stopped(stop, performing)])
         except Stopped:
-            result = RunResult("cancelled", "The run was stopped.")
+            result = STOPPED
         finally:
             seconds = None if began is None else time.monotonic() - began
             sharing.cancel()

@@ -9,15 +9,16 @@ from bot.config.mirror import load_mirror
 from bot.config.server import ServerConfig
 from bot.model.problems import InvalidFile
 
-_CLOUD_KEYS = (
+_OTHERS_KEYS = (
     "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH",
     "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY",
 )  # fmt: skip
 
 
 def private_paths(config: ServerConfig) -> list[Path]:
     ours = [f"PULLWRIGHT_{name}" for name in ("CONFIG", *(f"{secret}_FILE" for secret in SECRETS))]
-    named = [os.environ.get(name) for name in (*ours, *_CLOUD_KEYS)]
+    named = [os.environ.get(name) for name in (*ours, *_OTHERS_KEYS)]
     files = [secret.file for secret in config.secrets.values()]
     files += [endpoint.token.file for endpoint in config.endpoints.values() if endpoint.token]
     files += [pool.kubeconfig for pool in config.pools.values()]

@@ -105,14 +105,16 @@ class SharedKeeper(Keeper):
 
     async def begin(self, run_id: str) -> None:
         await self.journal.drop_log(run_key(run_id))
+        # It may have inherited these from a pass that in the end was not reused.
+        await self.journal.forget("bundles", run_id)
+        await self.journal.forget("log", run_id)
         await super().begin(run_id)
 
     async def share_log(self, run_id: str) -> None:
         folder, key = self.files.run(run_id), run_key(run_id)
-        at = await self.journal.log_size(key)
-        while data := await asyncio.to_thread(folder.read_log, at):
+        # The size is read each time: a write that was given up on may still take effect.
+        while data := await asyncio.to_thread(folder.read_log, at := await self.journal.log_size(key)):
             await self.journal.append_log(key, at, data)
-            at += len(data)
 
     async def share_source(self, run_id: str, source: Source) -> Source:
         await in_thread(self._storage.put, key := _scratch_key(run_id), Path(source.pack))

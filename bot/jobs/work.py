@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bot.git import Remote
-from bot.model.runs import RunRequest
+from bot.model.runs import RunRequest, RunResult
 
 Started = Callable[[], Awaitable[None]]
 LiveKeys = Callable[[], Awaitable[set[str]]]
 """Reads afresh the keys of all the runs that are not done, and of their rehearsals."""
 Value = TypeVar("Value")
+STOPPED = RunResult("cancelled", "The run was stopped.")
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,6 @@ class Workbench:
                 show(chunk)
                 shown += len(chunk)
         if (result := running.result()).conclusion == "success":
-            JobFiles(self._scratch).run(request.id).create(
-                afresh=False
-            )  # Jobs that need this one look for it.
+            # Jobs that need this one look for its folder.
+            JobFiles(self._scratch).run(request.id).create(afresh=False)
         return Run(request, 0, None, "done", began, result=result), runners.folder(request.id)

@@ -7,9 +7,8 @@ from bot.github.workflows import Workflows
 from bot.jobs.dispatch import Unrunnable
 from bot.model.runs import WorkflowRun
 from bot.service.context import Service, Visit
+from bot.service.run_work import UNINSTALLED
 from bot.store import repos
-
-_UNINSTALLED = "Pullwright is no longer installed on the repository."
 
 
 class GitHubActions:
@@ -20,14 +19,14 @@ class GitHubActions:
 
     async def _reach(self, repo_id: int) -> tuple[Visit, Workflows]:
         if (known := await self._service.db.run(repos.find, repo_id)) is None:
-            raise Unrunnable(_UNINSTALLED)
+            raise Unrunnable(UNINSTALLED.reason)
         visit = await self._service.visit(known)
         return visit, Workflows(visit.client, known.name)
 
     async def dispatch(self, repo_id: int, repo: str, workflow: str, inputs: Mapping[str, str]) -> int | None:
         visit, workflows = await self._reach(repo_id)
         if (current := await visit.reader.repo()).id != repo_id:
-            raise Unrunnable(_UNINSTALLED)
+            raise Unrunnable(UNINSTALLED.reason)
         try:
             return await workflows.dispatch(workflow, current.default_branch, inputs)
         except Refused as refusal:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from bot.github.errors import GitHubError, Gone
 from bot.jobs import precedents
 from bot.jobs.dispatch import Runners, Unrunnable, Work
-from bot.jobs.work import Outage, Stopped, unless_stopped
+from bot.jobs.work import STOPPED, Outage, Stopped, unless_stopped
 from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import Trial
@@ -25,7 +25,6 @@ log = structlog.get_logger()
 RETRY_SECONDS = 5
 _FIRST_RETRY_SECONDS = 0.25
 UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
-STOPPED = RunResult("cancelled", "The run was stopped.")
 
 
 def _start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:
@@ -64,8 +63,8 @@ class RunWork:
         self.stop = asyncio.Event()
         self.has_given_way = False
         """It could not begin, and no longer holds the place that it was admitted to."""
-        self.left_untidy = False
-        """It ended without its runner, which may have left a Job or an outside run behind."""
+        self.left_untidy = run.is_admitted
+        """Its runner was interrupted, and may have left a Job or an outside run behind."""
 
     async def _work(self) -> Work:
         visit = await self._service.visit(self._known)
@@ -151,8 +150,9 @@ class RunWork:
                     return None
             except (StoreError, Outage) as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
+                self.left_untidy = True
                 if self.stop.is_set() and result is None:
-                    result, self.left_untidy = STOPPED, True
+                    result = STOPPED
                 await asyncio.sleep(wait)
                 wait = min(RETRY_SECONDS, wait * 2)
             except Exception:

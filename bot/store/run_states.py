@@ -40,7 +40,7 @@ def edit(
     new = insert(connection, run_states).values(name=name, key=key, **values)
     connection.execute(new.on_conflict_do_update(index_elements=["name", "key"], set_=values))
     if log:
-        append_log(connection, key, log_size(connection, key), log)
+        append_log(connection, key, None, log)
     return state
 
 
@@ -75,9 +75,11 @@ def log_size(connection: Connection, key: str) -> int:
     return connection.scalar(select(func.max(run_logs.c.upto)).where(run_logs.c.key == key)) or 0
 
 
-def append_log(connection: Connection, key: str, at: int, data: bytes) -> None:
-    if log_size(connection, key) == at:
-        connection.execute(insert(connection, run_logs).values(key=key, upto=at + len(data), data=data))
+def append_log(connection: Connection, key: str, at: int | None, data: bytes) -> None:
+    """With `at`, only if the log is that long. Two pieces that overlapped would shift all that follows."""
+    take_turn(connection, f"log of {key}")
+    if at in (None, size := log_size(connection, key)):
+        connection.execute(insert(connection, run_logs).values(key=key, upto=size + len(data), data=data))
 
 
 def read_log(connection: Connection, key: str, start: int, end: int) -> bytes:

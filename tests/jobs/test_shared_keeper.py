@@ -1,12 +1,16 @@
 """Local jobs on replicas that share a database and a store."""
 
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from bot.jobs.dispatch import Runners
+from bot.jobs.source import Source
+from bot.jobs.transfer import STATE, Attempt
 from bot.jobs.work import Outage
+from bot.model.runs import RunResult
 from bot.service.run_journal import move_files
 from tests.jobs.project import Running, processes_naming, server
 from tests.jobs.replicas import artifacts
@@ -50,6 +54,37 @@ async def test_another_replica_has_the_live_log_and_later_all_that_the_run_left(
     await forgetful.reap(["heir"])
     assert {key.split("/")[1] for key in replicas.stored()} == {"heir"}
     assert (await artifacts(one, build), await one.read_log(build.request.id)) == (None, b"")
+
+
+async def test_a_run_that_inherited_a_pass_and_then_runs_after_all_keeps_its_own_files(pair, project):
+    one, other = pair
+    source, heir = (project.work({"run": "echo $KOKORO_BUILD_ID > out", "artifacts": "out"}) for _ in "ab")
+    await Running(one, source)
+    assert await one.inherit(source.request.id, heir.request.id)
+    await Running(one, heir)
+    assert await artifacts(other, heir) == {"out": f"{heir.request.id}\n"}
+    assert await other.read_log(heir.request.id) == b""
+
+
+async def test_a_stored_cache_reaches_no_other_repository_pull_request_or_level_of_trust(pair, project):
+    one, other = pair
+    rule = {"run": "ls $PIP; touch $PIP/planted", "caches": "pip"}
+    await Running(one, project.work(rule, trusted=False))
+    elsewhere = replace(project.work(rule, trusted=False), repo_id=43)
+    others = [project.work(rule, 8, trusted=False), elsewhere, project.work(rule)]
+    for work in [*others, project.work(rule, None, trigger="landed")]:
+        assert (await Running(other, work)).log_tail == ""
+    assert (await Running(other, project.work(rule, trusted=False))).log_tail == "planted\n"
+
+
+async def test_a_pods_token_ends_though_an_outage_came_just_after_the_result(pair, project):
+    one, other = pair
+    work = project.work("true")
+    attempt = Attempt.new(work.request.id, Source("", {}, ""), 0)
+    await one.keeper.journal.save(STATE, work.request.id, attempt)
+    await one.keeper.record(work.request.id, RunResult("timed_out"))
+    assert (await Running(other, work)).conclusion == "timed_out"
+    assert await one.transfer(work.request.id, attempt.token) is None
 
 
 @pytest.mark.parametrize("down", ["store", "database"])

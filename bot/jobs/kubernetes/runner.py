@@ -18,7 +18,7 @@ from bot.jobs.kubernetes.outcome import Broken, Outcome, Preempted, Referee
 from bot.jobs.kubernetes.sweep import Site
 from bot.jobs.source import Source
 from bot.jobs.transfer import STATE, Attempt, Subject, Transfer
-from bot.jobs.work import Patience, Started, Stopped, Unavailable, once, unless_stopped
+from bot.jobs.work import STOPPED, Patience, Started, Stopped, Unavailable, once, unless_stopped
 from bot.model.runs import RunResult
 
 log = structlog.get_logger()
@@ -128,7 +128,7 @@ class KubernetesRunner:
                 stop, _Watch(cluster, transfer, site, self._patience).outcome(started)
             )
         except Stopped:
-            return RunResult("cancelled", "The run was stopped.")
+            return STOPPED
         except Unavailable as error:
             log.error("the cluster refused a job", job=transfer.attempt.name, cause=str(error.__cause__))
             outcome = Broken(str(error))
