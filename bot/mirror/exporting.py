@@ -44,11 +44,9 @@ def waiting_heads(link: Link, steps: Iterable[Step], tip: Commit) -> list[tuple[
     public, heads = link.public, {}
     for record in (record for step in steps for record in step.imports):
         head = public.fetch_commit(record.commit, f"refs/pull/{record.pull}/head")
-        if (
-            head
-            and public.repository.merge_base(link.public.tip.id, head.id)
-            and not public.contains(tip.id, head.id)
-        ):
+        if not head or public.repository.merge_base(public.tip.id, head.id) in (None, head.id):
+            continue
+        if tip.id == public.tip.id or not public.contains(tip.id, head.id):
             heads[head.id] = (record, head)
     return list(heads.values())
 

@@ -13,23 +13,18 @@ from bot.model.mirror import Exported, Lag, Landed, Revert, Synced
 MAX_LISTED = 1000
 
 
-def landings(link: Link, limit: int) -> tuple[Landed, ...]:
-    found = link.noted(PULL, f"--max-count={limit}", link.public.tip.id)
+def landings(link: Link, limit: int, *beyond: str) -> tuple[Landed, ...]:
+    found = link.noted(PULL, f"--max-count={limit}", link.public.tip.id, *beyond)
     return tuple(Landed(note.number, note.commit, c.id, note.commit in c.parents) for c, note in found)
 
 
-def reverts(link: Link, limit: int) -> tuple[Revert, ...]:
-    found = link.noted(REVERTS, f"--max-count={limit}", link.public.tip.id)
+def reverts(link: Link, limit: int, *beyond: str) -> tuple[Revert, ...]:
+    found = link.noted(REVERTS, f"--max-count={limit}", link.public.tip.id, *beyond)
     return tuple(Revert(note.number, note.commit, commit.id) for commit, note in found)
 
 
-def _exports(link: Link, since: str) -> tuple[Synced, ...]:
-    public = link.public
-    if not since or not public.objects.find_commit(since):
-        return ()
-    new = public.commits(
-        "--first-parent", "--reverse", f"--max-count={MAX_LISTED}", f"{since}..{public.tip.id}"
-    )
+def _exports(link: Link, span: str) -> tuple[Synced, ...]:
+    new = link.public.commits("--first-parent", "--reverse", f"--max-count={MAX_LISTED}", span)
     sealed = ((commit, link.sealed(commit)) for commit in new)
     return tuple(Synced(commit.id, seal[1].id, commit.subject) for commit, seal in sealed if seal)
 
@@ -37,7 +32,10 @@ def _exports(link: Link, since: str) -> tuple[Synced, ...]:
 def recent(link: Link, since: str, limit: int) -> tuple[str, Exported]:
     if (tip := link.public.tip.id) == since:
         return tip, Exported()
-    return tip, Exported(_exports(link, since), landings(link, limit), reverts(link, limit))
+    if not link.public.objects.find_commit(since):
+        return tip, Exported((), landings(link, limit), reverts(link, limit))
+    exports = _exports(link, f"{since}..{tip}")
+    return tip, Exported(exports, landings(link, limit, f"^{since}"), reverts(link, limit, f"^{since}"))
 
 
 def follows(link: Link, when: datetime) -> tuple[Synced, ...]:

@@ -136,7 +136,7 @@ class Mirror:
         return self._run(lambda link: history.reverts(link, limit))
 
     def recent(self, since: str, limit: int = 100) -> tuple[str, Exported]:
-        """The public tip and, unless that is `since`, both of those with the exports after `since`."""
+        """The public tip, and what came after the commit `since`. If that is unknown, it lists no exports."""
         return self._run(lambda link: history.recent(link, since, limit))
 
     def followed_since(self, when: datetime) -> tuple[Synced, ...]:

@@ -134,7 +134,9 @@ class Side:
     def fetch_commit(self, commit: str, ref: str = "") -> Commit | None:
         """A commit that the remote has or once had. `ref` helps where it won't serve one by id."""
         kept = f"refs/commits/{commit}"
-        if not self.repository.resolve(kept) and not self._fetch(f"+{commit}:{kept}"):
+        # A ref that git has not packed yet is a file, which saves a process.
+        is_kept = (self.repository.path / kept).is_file() or self.repository.resolve(kept)
+        if not is_kept and not self._fetch(f"+{commit}:{kept}"):
             if not (ref and self.fetch_ref(ref) and self.objects.find_commit(commit)):
                 return None
             self.repository.run("update-ref", kept, commit)

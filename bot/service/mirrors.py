@@ -18,7 +18,7 @@ from bot.model.pulls import Repo
 from bot.service import leases
 from bot.service.context import Visit
 from bot.service.modes import only_if_live
-from bot.service.paused_work import stop_if_paused
+from bot.service.paused_work import unless_paused
 from bot.service.workers import TryAgain
 from bot.store import mirrors
 from bot.text import mirror as text
@@ -65,9 +65,11 @@ class Mirrored:
 
     async def _may_write(self, side: SideName) -> None:
         """A push passes the same guards as a write to the API: the pauses' and the modes'."""
-        service = self.visit.service
-        await stop_if_paused(service, self.repo.id, "export" if side == "public" else "import")
-        with only_if_live(service, self.repo.id, "mirror"):
+        service, repo_id = self.visit.service, self.repo.id
+        with (
+            unless_paused(service, repo_id, "export" if side == "public" else "import"),
+            only_if_live(service, repo_id, "mirror"),
+        ):
             await guards.ask(f"a push to the {side} repository")
 
     async def run(self, branch: str, action: Callable[[Mirror], Result], *, dry_run: bool = False) -> Result:

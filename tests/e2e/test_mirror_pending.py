@@ -1,7 +1,5 @@
 """Pending internal changes, as the public sees them: pull requests on `test_NUMBER`."""
 
-import pytest
-
 from tests.support.mirror_scene import SECRET, branches, drop_ref, export, internal, own_pulls, scene
 from tests.support.stage import BOT, FOLDER, lines
 
@@ -13,7 +11,7 @@ RULES = """
     reviewers: {everything: {users: [colleague]}}
     trust: {needs_grant_label: needs-ok-to-test}
     jobs:
-      tpu-tests: {accelerator: v6e-8, run: test -f core/matmul.py}
+      tpu-tests: {accelerator: v6e-8, probe: false, run: test -f core/matmul.py}
     land: {via: mirror, check: all-gates}
 """
 PENDING = {"export_pending": "refs/heads/public/*"}
@@ -87,18 +85,17 @@ async def test_an_abandoned_change_is_closed_and_can_come_back(scene):
     assert [one["state"] for one in await own_pulls(stage)] == ["closed", "open"]
 
 
-@pytest.mark.parametrize("after_effect", [True, False])
-async def test_an_error_while_opening_leaves_one_pull_request(scene, after_effect):
+async def test_an_error_while_opening_leaves_one_pull_request(scene):
     stage = await scene(RULES, PENDING)
-    fault = stage.github.faults.fail("POST", "/pulls$", after_effect=after_effect)
-    revise(stage, 12)
-    await export(stage)
-    [pull] = await own_pulls(stage)
-    assert fault.hits == 1
-    assert await stage.states(pull["number"]) == PASSED
+    for number, after_effect in enumerate((True, False), 1):
+        fault = stage.github.faults.fail("POST", "/pulls$", after_effect=after_effect)
+        revise(stage, 12, number=number)
+        await export(stage)
+        assert (len(await own_pulls(stage)), fault.hits) == (number, 1)
+        assert await stage.states(number) == PASSED
 
 
-async def test_a_name_earns_nothing(scene):
+async def test_a_name_earns_nothing_and_deleting_a_spoilt_branch_brings_the_change_back(scene):
     stage = await scene(RULES, PENDING)
     revise(stage, 12, number=1)
     await export(stage)
@@ -111,6 +108,14 @@ async def test_a_name_earns_nothing(scene):
     assert "needs-ok-to-test" in await stage.labels(number)
     assert "0 of 1 approvals" in await stage.status(number)
     assert "❌ | `cla/pullwright`" in await stage.status(number)
+
+    await stage.colleague.push(stage.repo, "test_1", {"core/extra.py": lines(3)})
+    await stage.settle()
+    await stage.colleague.delete_branch(stage.repo, "test_1")
+    await export(stage)
+    old, new = await own_pulls(stage)
+    assert (old["state"], new["state"]) == ("closed", "open")
+    assert await stage.states(new["number"]) == PASSED
 
 
 async def test_a_commit_pushed_onto_our_branch_is_not_trusted_imported_or_deleted(scene):
@@ -137,19 +142,6 @@ async def test_a_commit_pushed_onto_our_branch_is_not_trusted_imported_or_delete
     assert (await stage.pull(number))["state"] == "closed"
     assert "needs-ok-to-test" not in await stage.labels(number)
     assert stage.git(stage.repo.path, "rev-parse", "test_7").strip() == theirs
-
-
-async def test_deleting_a_spoilt_branch_brings_the_change_back(scene):
-    stage = await scene(RULES, PENDING)
-    revise(stage, 12)
-    await export(stage)
-    await stage.colleague.push(stage.repo, "test_7", {"core/extra.py": lines(3)})
-    await stage.settle()
-    await stage.colleague.delete_branch(stage.repo, "test_7")
-    await export(stage)
-    old, new = await own_pulls(stage)
-    assert (old["state"], new["state"]) == ("closed", "open")
-    assert await stage.states(new["number"]) == PASSED
 
 
 async def test_one_that_a_maintainer_closes_stays_closed_until_the_next_revision(scene):

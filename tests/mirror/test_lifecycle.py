@@ -1,4 +1,4 @@
-from bot.mirror import ImportState, Landed, Stage
+from bot.mirror import Exported, ImportState, Landed, Stage
 from tests.mirror.world import CORE, FILES, OUTSIDER, PUBLIC_CORE
 
 
@@ -28,6 +28,10 @@ def test_a_pull_request_goes_in_and_comes_out_as_a_merge(world):
     cold = world.open("another cache")
     assert cold.stage(7, pull.commit) == Stage.LANDED
     assert cold.recent_landings() == exported.landed
+    assert cold.recent(base, 100) == (world.public.tip(), exported)
+    world.public.commit({".github/ci": "x\n"})
+    assert cold.recent(exported.commits[0].public_commit, 100)[1] == Exported()
+    assert cold.recent("", 100)[1].landed == exported.landed
     assert cold.import_pull(pull).state == ImportState.ALREADY_DONE
     assert cold.export().commits == ()
     assert cold.verify().differences == ()
