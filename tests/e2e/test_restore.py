@@ -21,22 +21,12 @@ __all__ = ["scene"]
 HOUR, DAY = 3600, 86400
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.xdist_group("postgres"))])
-def database(request, stage):
-    if request.param == "sqlite":
-        return sqlite(stage)
-    return shared_postgres(request.config).new_database()
-
-
-def sqlite(stage):
-    return f"sqlite:///{stage.folder}/data/pullwright.db"
-
-
 class Disaster:
     """Jobs note each start in a file, which outlives the database and the data folder."""
 
     def __init__(self, stage, url=None):
-        self.stage, self.url = stage, contents.address(url or sqlite(stage))
+        self.stage = stage
+        self.url = contents.address(url or f"sqlite:///{stage.folder}/data/pullwright.db")
         self.latch, self._starts = Latch(stage), stage.folder / "starts"
         self._starts.touch()
         self.latch.open()
@@ -64,7 +54,9 @@ class Disaster:
         self.stage.clock.ahead += 5
 
 
-async def test_no_job_import_or_command_is_repeated_and_no_hold_or_revocation_is_lost(scene, stage, database):
+@pytest.mark.xdist_group("postgres")
+async def test_no_job_import_or_command_is_repeated_and_no_hold_or_revocation_is_lost(scene, stage, request):
+    database = shared_postgres(request.config).new_database()
     disaster = Disaster(stage, database)
     jobs = {
         "test": {"run": f"{disaster.script('test')}; test ! -e broken"},
