@@ -7,27 +7,34 @@ from types import ModuleType
 
 import click
 
-# name: (module in bot.cli, summary). Each module has a click command called `command`.
-COMMANDS = {
-    "demo": ("demo", "Play the whole lifecycle against a local GitHub."),
-    "serve": ("serve", "Run the bot."),
-    "doctor": ("doctor", "Check credentials, permissions, database, pools and mirrors."),
-    "init": ("init", "Write a first rule file."),
-    "check": ("check", "Validate rule, server or mirror files."),
-    "plan": ("plan", "Show what the bot would do for a change, and why."),
-    "shadow": ("shadow", "Compare the bot in shadow with what happened, and go live."),
-    "deliveries": ("deliveries", "List stored webhook deliveries."),
-    "cla": ("cla", "Import, list, export, revoke and erase signatures."),
-    "jobs": ("jobs", "Run or render a test job."),
-    "runs": ("runs", "List, cancel and prioritise runs."),
-    "db": ("db", "Back up, restore or move the database."),
-    "pause": ("pause", "Stop a repository, landing, a mirror or a pool; list what is paused."),
-    "resume": ("resume", "End a pause."),
-    "audit": ("audit", "List grants, overrides, syncs and operators' acts."),
-    "notify": ("notify", "List and test the destinations of notifications."),
-    "work": ("work", "List and retry failing work, and list the replicas."),
-    "mirror": ("mirror", "Sync a public and an internal repository."),
+# Each is a module in bot.cli, with a click command called `command`.
+SECTIONS = {
+    "For maintainers": {
+        "demo": "Play the whole lifecycle against a local GitHub.",
+        "init": "Write a first rule file.",
+        "check": "Validate rule, server or mirror files.",
+        "plan": "Show what the bot would do for a change, and why.",
+        "jobs": "Run or render a test job.",
+        "mirror": "Sync a public and an internal repository.",
+    },
+    "Setting up the server": {
+        "serve": "Run the bot. The first time, create its GitHub App.",
+        "doctor": "Check credentials, permissions, database, pools and mirrors.",
+        "shadow": "Compare the bot in shadow with what happened, and go live.",
+        "cla": "Import, list, export, revoke and erase signatures.",
+        "notify": "List and test the destinations of notifications.",
+    },
+    "Operating it": {
+        "pause": "Stop a repository, landing, a mirror or a pool.",
+        "resume": "End a pause.",
+        "runs": "List, cancel and prioritise runs.",
+        "work": "List and retry failing work, and list the replicas.",
+        "audit": "List grants, overrides, syncs and operators' acts.",
+        "deliveries": "List stored webhook deliveries.",
+        "db": "Back up, restore or move the database.",
+    },
 }
+COMMANDS = [name for section in SECTIONS.values() for name in section]
 
 
 def _load(name: str) -> ModuleType:
@@ -49,12 +56,13 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = _load(f"bot.cli.{COMMANDS[cmd_name][0]}").command
+        command: click.Command = _load(f"bot.cli.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+        for title, summaries in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(summaries.items()))
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
