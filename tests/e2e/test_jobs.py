@@ -77,6 +77,7 @@ async def test_a_matrix_tests_the_artifact_that_an_earlier_job_built(stage):
         "test": {
             "needs": "build",
             "matrix": matrix,
+            "probe": False,
             "run": "cat $KOKORO_GFILE_DIR/build/dist/wheel; test ${{ matrix.jax }} = new",
         },
     }

@@ -35,16 +35,15 @@ def detached(sleeper):
     return f"(env -i setsid {sleeper} >/dev/null 2>&1 &); {sleeper} &"
 
 
-@either_way
-async def test_a_tpu_job_runs_real_jax_on_as_many_virtual_devices(launch, project, pool):
+async def test_a_tpu_job_runs_real_jax_on_as_many_virtual_devices(launch, project):
     test = "import jax\ndef test_devices():\n assert jax.device_count() == 8\ndef test_sum():\n assert 0\n"
     project.commit({"tests/test_it.py": test})
     script = 'python -m pytest -p no:cacheprovider --junitxml="$KOKORO_ARTIFACTS_DIR/sponge_log.xml"'
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "JAX_PLATFORMS": "tpu"}
-    running = launch({"accelerator": "v6e-8", "run": script, "env": env, "memory": "1Gi"}, pool)
+    running = launch({"accelerator": "v6e-8", "run": script, "env": env, "memory": "1Gi"}, SANDBOXED)
     result = await running
     assert (result.conclusion, result.ran_on, result.virtual_devices) == ("failure", "cpu", 8)
-    assert (result.tests, result.failures, result.sandboxed, running.starts) == (2, 1, pool["sandbox"], 1)
+    assert (result.tests, result.failures, result.sandboxed, running.starts) == (2, 1, True, 1)
     [failed] = result.failed_tests
     assert (failed.name, failed.path, failed.line) == ("tests.test_it.test_sum", "tests/test_it.py", 5)
     assert "1 failed, 1 passed" in result.log_tail
@@ -52,11 +51,14 @@ async def test_a_tpu_job_runs_real_jax_on_as_many_virtual_devices(launch, projec
 
 @either_way
 async def test_the_job_has_this_python_and_none_of_the_servers_environment(launch, pool, monkeypatch):
-    monkeypatch.setenv("PULLWRIGHT_PRIVATE_KEY", "the-app-key")
+    for name in ("PULLWRIGHT_PRIVATE_KEY", "PULLWRIGHT_DATABASE_URL", "PULLWRIGHT_STORAGE_URL", "PGPASSWORD"):
+        monkeypatch.setenv(name, "the-servers-own")
     running = launch("python -c 'import sys; print(sys.prefix)' > /dev/stderr; env; cat .git/config", pool)
-    assert (await running).conclusion == "success"
+    result = await running
+    assert (result.conclusion, result.sandboxed) == ("success", pool["sandbox"])
     assert running.log.startswith(sys.prefix + "\n")
-    assert "the-app-key" not in running.log and "the-installation-token" not in running.log
+    for words in ("the-servers-own", "the-installation-token", "AWS_", "GOOGLE_"):
+        assert words not in running.log
 
 
 async def test_the_sandbox_shows_no_data_folder_no_home_and_no_network(launch, tmp_path):

@@ -1,6 +1,6 @@
 """The object store, on a folder and on a real S3 server."""
 
-import json
+import os
 import sys
 
 import pytest
@@ -11,17 +11,22 @@ from bot.jobs.files import RunFolder
 from bot.jobs.reach import check_storage
 from bot.jobs.storage import BadStorage, open_storage
 from bot.jobs.work import Outage
-from tests.support.minio import minio, use_test_keys
-from tests.support.network import free_port
+from tests.support.minio import minio
+from tests.support.network import BUCKETS
+
+
+@pytest.fixture(autouse=True)
+def kept_on_loopback():
+    assert BUCKETS.items() <= os.environ.items()
 
 
 @pytest.fixture(params=["file", "s3"])
-async def url(request, tmp_path, monkeypatch):
+async def url(request, tmp_path):
     (folder := tmp_path / "a store").mkdir()
     if request.param == "file":
         yield folder.as_uri()
     else:
-        async with minio(folder, monkeypatch) as address:
+        async with minio(folder) as address:
             yield address
 
 
@@ -65,27 +70,12 @@ async def test_objects_and_bundles_come_back_as_they_went_in(url, tmp_path):
     assert "exists" in (await check_storage(missing)).remedy
 
 
-async def test_a_bucket_that_does_not_answer_is_an_outage_and_its_keys_are_not_told(monkeypatch):
-    use_test_keys(monkeypatch)
-    url = f"s3://bucket?endpoint=http://127.0.0.1:{free_port()}"
-    with pytest.raises(Outage):
-        open_storage(url).find("runs/a/log")
-    assert "a-key-for-tests" not in (await check_storage(url)).what
-
-
-def test_a_google_bucket_is_opened_with_the_key_that_the_environment_names(monkeypatch):
-    use_test_keys(monkeypatch)
-    closed = f"https://127.0.0.1:{free_port()}"
-    key = {
-        "gcs_base_url": closed,
-        "disable_oauth": True,
-        "client_email": "",
-        "private_key": "",
-        "private_key_id": "",
-    }
-    monkeypatch.setenv("GOOGLE_SERVICE_ACCOUNT_KEY", json.dumps(key))
-    with pytest.raises(Outage, match=f"{closed}/bucket/runs"):
-        open_storage("gs://bucket/runs").find("log")
+@pytest.mark.parametrize("url", ["s3://bucket/runs", "gs://bucket/runs"])
+async def test_a_bucket_that_does_not_answer_is_an_outage_and_its_keys_are_not_told(url):
+    """Also that a bucket for which a test names no server is looked for on loopback."""
+    with pytest.raises(Outage, match=r"https://127\.0\.0\.1:1/bucket/runs"):
+        open_storage(url).find("log")
+    assert BUCKETS["AWS_SECRET_ACCESS_KEY"] not in (await check_storage(url)).what
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,15 @@ from lightkube import AsyncClient, KubeConfig
 from bot.jobs.dispatch import Runners
 from bot.jobs.work import Patience
 from bot.web.run_transfer import routes
-from tests.jobs.kubernetes.control_plane import NAMESPACE, control_plane
+from tests.jobs.kubernetes.control_plane import NAMESPACE, shared_control_plane
 from tests.jobs.kubernetes.kubelet import Kubelet
 from tests.jobs.project import server
 from tests.support.network import free_port
 
 
 @pytest.fixture(scope="session")
-def credentials(tmp_path_factory):
-    with control_plane(tmp_path_factory.mktemp("control-plane")) as folder:
-        yield folder
+def credentials(pytestconfig, tmp_path_factory):
+    return shared_control_plane(pytestconfig, tmp_path_factory)
 
 
 @pytest.fixture

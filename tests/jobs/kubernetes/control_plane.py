@@ -1,5 +1,6 @@
 """A real etcd, API server, scheduler and Job controller on loopback, with the shipped manifests applied."""
 
+import os
 import secrets
 import subprocess
 import time
@@ -7,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx2
+import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -18,6 +20,7 @@ from tests.support.programs import program
 
 DEPLOY = Path(__file__).parents[3] / "deploy" / "kubernetes"
 NAMESPACE = "pullwright-jobs"
+_RUNNING = pytest.StashKey()
 _USERS = {"admin": "admin,1,system:masters", "bot": "system:serviceaccount:pullwright:pullwright,2"}
 
 
@@ -66,8 +69,9 @@ def control_plane(folder):
         def start(name, *flags):
             log = stack.enter_context((folder / f"{name}.log").open("wb"))
             command = [program(name, "kubernetes"), *flags]
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))
-            stack.callback(process.kill)
+            env = os.environ | {"GOGC": "300", "GOMAXPROCS": "1"}  # Less time on garbage and on spinning.
+            process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+            stack.callback(stack.enter_context(process).kill)
 
         start("etcd", "--data-dir=etcd", "--unsafe-no-fsync", f"--listen-client-urls={etcd}",
               f"--advertise-client-urls={etcd}", f"--listen-peer-urls={peer}")  # fmt: skip
@@ -75,10 +79,10 @@ def control_plane(folder):
               "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--watch-cache=false",
               "--token-auth-file=tokens.csv", "--authorization-mode=RBAC", f"--cert-dir={folder}",
               "--service-account-key-file=key.pem", "--service-account-signing-key-file=key.pem",
-              "--service-account-issuer=https://127.0.0.1",
+              "--service-account-issuer=https://127.0.0.1", "--enable-priority-and-fairness=false",
               "--service-cluster-ip-range=10.96.0.0/24")  # fmt: skip
         client = _when_it_works(admin, folder)
-        alone = ("--kubeconfig=admin.yaml", "--secure-port=0", "--leader-elect=false")
+        alone = ("--kubeconfig=admin.yaml", "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500")
         start("kube-controller-manager", *alone, "--controllers=job,garbagecollector,serviceaccount")
         start("kube-scheduler", *alone)
         for manifest in ("jobs-rbac.yaml", "jobs-network-policy.yaml"):
@@ -87,3 +91,12 @@ def control_plane(folder):
         _when_it_works(lambda: client.get(ServiceAccount, "default", namespace=NAMESPACE), folder)
         client.close()
         yield folder
+
+
+def shared_control_plane(config, tmp_path_factory):
+    """One for the process: a session's fixture is made anew for each module that imports it."""
+    if _RUNNING not in config.stash:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        config.stash[_RUNNING] = stack.enter_context(control_plane(tmp_path_factory.mktemp("control-plane")))
+    return config.stash[_RUNNING]

@@ -84,11 +84,15 @@ async def test_the_jax_library_is_built_then_tested_on_a_v6e_and_nightly_on_four
     assert (await build).conclusion == "success", build.log
     needs = (("build", build.work.request.id),)
     # The probe would rightly refuse this image's CPUs.
-    unprobed = {name: rule.model_copy(update={"probe": False}) for name, rule in checks.items()}
-    tests = [
-        Running(runners, project.work(unprobed[name], job=name, needs=needs))
-        for name in ["presubmit", *nightly]
+    presubmit = checks["presubmit"].model_copy(update={"probe": False})
+    running = Running(runners, project.work(presubmit, job="presubmit", needs=needs))
+    # The nightly jobs have the same slow scripts, so they only have to get their machines and the wheel.
+    assert {(checks[name].setup, checks[name].run) for name in nightly} == {(presubmit.setup, presubmit.run)}
+    brief = {"probe": False, "setup": "", "run": "ls $KOKORO_GFILE_DIR/build/dist/*.whl"}
+    others = [
+        Running(runners, project.work(checks[name].model_copy(update=brief), job=name, needs=needs))
+        for name in nightly
     ]
-    for running in tests:
-        result = await running
-        assert (result.conclusion, result.tests) == ("success", 1), running.log
+    result = await running
+    assert (result.conclusion, result.tests) == ("success", 1), running.log
+    assert [(await each).conclusion for each in others] == ["success"] * 4

@@ -47,7 +47,7 @@ async def test_a_slice_is_served_by_any_replica_through_a_preemption_a_takeover_
     """
     keys = {"accelerator": "v6e-8", "probe": False, "secrets": "hub", "caches": "pip", "artifacts": "out.txt"}
     work = project.work({"run": script, **keys})
-    async with minio(tmp_path / "minio", monkeypatch) as url:
+    async with minio(tmp_path / "minio") as url:
         replicas.storage = open_storage(url)
         door = await bot.listen(replica("door"))
         first = Running(replica("first"), work)
