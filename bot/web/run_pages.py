@@ -3,7 +3,6 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from importlib import resources
 from urllib.parse import quote
 
 import structlog
@@ -22,7 +21,7 @@ from bot.service.context import Service
 from bot.store import runs
 from bot.text import scheduling
 from bot.text.runs import about_rehearsal, describe, figures
-from bot.web.pages import HEADERS, Handler, Pages
+from bot.web.pages import HEADERS, Handler, Pages, static
 
 log = structlog.get_logger()
 SHOWN_BYTES, SHOWN_LINES, SHOWN_ARTIFACTS = 200_000, 1000, 500
@@ -191,22 +190,12 @@ class _RunPages:
         return await _send(request, blob, 0, headers)
 
 
-def _static(name: str, content_type: str) -> web.RouteDef:
-    text = resources.files("bot.web").joinpath("templates", name).read_text("utf-8")
-
-    async def send(_request: web.Request) -> web.Response:
-        headers = HEADERS | {"Cache-Control": "max-age=600"}
-        return web.Response(text=text, content_type=content_type, headers=headers)
-
-    return web.get(f"/static/{name}", send)
-
-
 def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
     pages, run = _RunPages(service, runners), "/runs/{run:[0-9a-z_-]{1,100}}"
     return [
         web.get(run, pages.guarded(pages.page)),
         web.get(f"{run}/log", pages.guarded(pages.log)),
         web.get(f"{run}/artifacts/{{name:(?s:.+)}}", pages.guarded(pages.artifact)),
-        _static("run.css", "text/css"),
-        _static("run.js", "text/javascript"),
+        static("run.css"),
+        static("run.js", "text/javascript"),
     ]
