@@ -120,9 +120,10 @@ def test_a_path_in_nobodys_home_is_an_error_at_its_line(tmp_path):
     )
 
 
-def test_check_finds_the_rule_file_itself_and_recognises_a_file_of_another_kind(tmp_path):
+def test_check_finds_the_rule_file_itself_and_recognises_a_file_of_another_kind(tmp_path, monkeypatch):
     (tmp_path / ".github").mkdir()
     (tmp_path / ".github/pullwright.yaml").write_text("version: 1\npools: {}\n")
-    done = run("check", cwd=tmp_path, status=2)
+    monkeypatch.chdir(tmp_path)
+    done = pullwright("check", status=2)
     assert done.stdout.startswith(".github/pullwright.yaml:2:1: unknown key `pools`")
     assert "add --kind server" in done.stderr
