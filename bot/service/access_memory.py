@@ -64,6 +64,7 @@ class AccessMemory:
         Lists may use only half, which leaves the rest for pages that someone asks for by name.
         """
         share, own = 2 if for_list else 1, (installation, "refusal", account)
+        choices: list[_Limits]
         if self.is_member(installation, account):
             choices = [] if scarce and for_list else [{own: REFUSALS_FOR_A_MEMBER // share}]
         else:

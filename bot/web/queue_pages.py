@@ -116,7 +116,8 @@ class _QueuePages:
         visitor, address = self._pages.visitor(request), Address(request, "name", "page")
         view = await self._audience.view(visitor)
         every = Selection(view.repos, view.member_of)
-        values = await self._db.run(_home, every, visitor and await self._waiting_for(visitor, every))
+        theirs = await self._waiting_for(visitor, every) if visitor else None
+        values = await self._db.run(_home, every, theirs)
         tally = values["tally"]
         named = [repo for repo in view.repos.values() if address["name"].lower() in repo.name.lower()]
         named.sort(key=lambda repo: (-tally.get(repo.id, Counter()).total(), repo.name.lower()))

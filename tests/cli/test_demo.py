@@ -8,22 +8,47 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+from bot.demo.scene import sandbox_works
 from bot.git import Repository
 from tests.support.browser import fetch, visiting
-from tests.support.command import COMMAND, run
+from tests.support.command import COMMAND
 from tests.support.programs import program
 from tests.support.waiting import until
 
 
-def test_with_only_python_and_git_the_demo_plays_and_says_that_it_has_no_sandbox(tmp_path):
+def test_the_demo_uses_the_sandbox_where_there_is_one():
+    program("bwrap")
+    assert sandbox_works()
+
+
+async def test_with_only_python_and_git_the_demo_plays_and_what_keep_prints_works_as_typed(tmp_path):
+    program("curl")
     (tools := tmp_path / "bin").mkdir()
     for name in ("git", "bash", "sh"):
         (tools / name).symlink_to(shutil.which(name))
-    done = run("demo", "--json", "--dir", "out", cwd=tmp_path, env={"PATH": str(tools), "COLUMNS": "200"})
-    assert "run unsandboxed" in done.stderr
-    assert "assert 256.0 == 257" in done.stderr
-    assert re.search(r"bench.py:smooth is [\d.]+% faster", done.stderr)
-    outcome = json.loads(done.stdout)
+    demo = await asyncio.create_subprocess_exec(
+        *(*COMMAND, "demo", "--keep", "--json", "--dir", "it's here"),
+        cwd=tmp_path,
+        env=os.environ | {"PATH": str(tools), "COLUMNS": "200"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+    try:
+        told = (await demo.stderr.readuntil(b"server.log.")).decode()
+        outcome = json.loads(await demo.stdout.readuntil(b"\n}\n"))
+        _check_the_story(told, outcome)
+        await _check_the_dashboard(told)
+        await _go_on_by_hand(told, Repository(Path(outcome["public"])))
+    finally:
+        demo.terminate()
+    assert (await demo.communicate())[0] == b""
+    assert demo.returncode == 0
+
+
+def _check_the_story(told, outcome):
+    assert "run unsandboxed" in told
+    assert "assert 256.0 == 257" in told
+    assert re.search(r"bench.py:smooth is [\d.]+% faster", told)
     outsiders, insiders = outcome["pulls"]
     assert (outsiders["merged"], insiders["merged"]) == (True, True)
     assert outsiders["labels"] == ["comp:core", "ready to pull", "size:S"]
@@ -38,34 +63,16 @@ def test_with_only_python_and_git_the_demo_plays_and_says_that_it_has_no_sandbox
     assert b"corp.example" not in public.run("log", "--all", "-p")
 
 
-async def test_the_commands_that_keep_prints_work_as_typed(tmp_path):
-    program("curl"), program("bwrap")
-    demo = await asyncio.create_subprocess_exec(
-        *COMMAND, "demo", "--keep", "--dir", tmp_path, stdout=subprocess.PIPE
-    )
-    try:
-        told = (await demo.stdout.readuntil(b"server.log.")).decode()
-        assert "unsandboxed" not in told
-        dashboard = SimpleNamespace(url=re.search(r"The dashboard is at (\S+)/", told)[1])
-        async with visiting(dashboard, SimpleNamespace(login="operator")) as admin:
-            assert "On hold" in (await fetch(admin, f"{dashboard.url}/repos/acme/kernels")).page
-            assert "it changes only constants" in (await fetch(admin, f"{dashboard.url}/admin/audit")).page
-        script = told.partition("In another terminal:")[2].rpartition("The server's log")[0]
-        path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        await asyncio.to_thread(subprocess.run, ["bash", "-ec", script], env=os.environ | path, check=True)
-        [public] = filter(_is_the_library, tmp_path.glob("pullwright-demo/github/**/*.git"))
-        number = re.search(r"/pulls/(\d+)/reviews", script)[1]
-        await until(
-            lambda: (
-                Repository(public).resolve("main^2") == Repository(public).resolve(f"refs/pull/{number}/head")
-            )
-        )
-    finally:
-        demo.terminate()
-    assert await demo.wait() == 0
+async def _check_the_dashboard(told):
+    dashboard = SimpleNamespace(url=re.search(r"The dashboard is at (\S+)/", told)[1])
+    async with visiting(dashboard, SimpleNamespace(login="operator")) as admin:
+        assert "On hold" in (await fetch(admin, f"{dashboard.url}/repos/acme/kernels")).page
+        assert "it changes only constants" in (await fetch(admin, f"{dashboard.url}/admin/audit")).page
 
 
-def _is_the_library(path):
-    """The story's repository, not a fork of it, nor one that only fills the dashboard."""
-    git = Repository(path)
-    return git.resolve("refs/pull/1/head") is not None and b"tinyops" in git.run("ls-tree", "main")
+async def _go_on_by_hand(told, public):
+    script = told.partition("In another terminal:")[2].rpartition("The server's log")[0]
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    await asyncio.to_thread(subprocess.run, ["bash", "-ec", script], env=os.environ | path, check=True)
+    number = re.search(r"/pulls/(\d+)/reviews", script)[1]
+    await until(lambda: public.resolve("main^2") == public.resolve(f"refs/pull/{number}/head"))

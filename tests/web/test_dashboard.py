@@ -268,7 +268,7 @@ async def look_at(page, address, status, expected):
     return seen
 
 
-async def test_a_browser_shows_every_page_and_works_the_buttons(scene):
+async def test_a_browser_signs_in_shows_every_page_works_the_buttons_and_signs_out(scene):
     stage, complaints = scene.stage, []
     async with chromium(viewport={"width": 340, "height": 700}) as page:
         await page.goto(f"{stage.url}/admin")
@@ -300,6 +300,12 @@ async def test_a_browser_shows_every_page_and_works_the_buttons(scene):
         await page.wait_for_url("**done=resume")
         await page.get_by_role("button", name="Retry: Pull request").click()
         await page.wait_for_url("**done=retry")
+
+        [cookie] = await page.context.cookies()
+        assert (cookie["name"], cookie["httpOnly"], cookie["sameSite"]) == ("pullwright-session", True, "Lax")
+        await page.get_by_role("button", name="Sign out").click()
+        await page.get_by_text("You are signed out").wait_for()
+        assert await page.context.cookies() == []
     assert complaints == []
     assert not [one for one in await stage.service.db.run(queue.failing) if one.key.kind == "pull"]
     entries = await stage.service.db.run(lambda c: audit.page(c, actions=("pause", "resume", "retry")))

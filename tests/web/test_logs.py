@@ -150,7 +150,7 @@ async def test_strangers_cost_github_little_and_lose_a_log_when_its_repository_t
 
 
 async def test_a_nightly_job_runs_for_no_pull_request_and_shows_its_log_to_members(stage):
-    nightly = JOB | {"accelerator": "v6e-4", "schedule": "17 3 * * *", "logs": "members"}
+    nightly = JOB | {"accelerator": "v6e-4", "probe": False, "schedule": "17 3 * * *", "logs": "members"}
     await start_with_sign_in(stage, rules({"unit": {"run": "true"}, "nightly": nightly}))
     number = await stage.open(author=stage.colleague)
     assert await stage.states(number) == {"unit": "success"}

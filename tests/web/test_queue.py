@@ -202,3 +202,16 @@ async def test_a_long_list_that_cannot_be_read_is_asked_for_no_more_often_than_o
             asked.append(any("installation/repositories" in call.path for call in stage.calls(since)))
             stage.clock.ahead += 31
     assert asked == [True, False, True]
+
+
+async def test_a_name_that_passes_to_a_private_repository_is_closed_to_strangers(stage):
+    await stage.set_up()
+    await stage.open(title="Still public")
+    async with visiting(stage) as anyone:
+        assert await status(anyone, stage) == 200
+        stage.github.move_repo(stage.repo, "acme/moved")
+        await stage.github.add_repo("acme/library", {"README.md": "Secret.\n"}, private=True)
+        await stage.wait(31)
+        assert (await status(anyone, stage), await status(anyone, stage, f"{REPO}/pulls/1")) == (404, 404)
+        assert "Still public" in await read(anyone, stage, "/repos/acme/moved/pulls/1")
+        assert "acme/library" not in await read(anyone, stage, "/")

@@ -6,7 +6,7 @@ import pytest
 from yarl import URL
 
 from bot.config.environment import read_settings
-from tests.support.browser import chromium, fetch, start_with_sign_in, visiting
+from tests.support.browser import fetch, start_with_sign_in, visiting
 
 SESSION = "pullwright-session"
 
@@ -20,21 +20,6 @@ async def callback_for(stage, client, person, back="/signin"):
 
 async def is_signed_in(stage, client, **options):
     return "You are signed in" in (await fetch(client, f"{stage.url}/signin", **options)).page
-
-
-async def test_a_real_browser_signs_in_and_out(stage):
-    await start_with_sign_in(stage)
-    async with chromium() as page:
-        await page.goto(f"{stage.url}/signin")
-        await page.get_by_role("link", name="Sign in with GitHub").click()
-        await page.get_by_role("button", name="maintainer").click()
-        await page.get_by_text("You are signed in as maintainer.").wait_for()
-        [cookie] = await page.context.cookies()
-        assert (cookie["name"], cookie["httpOnly"], cookie["sameSite"]) == (SESSION, True, "Lax")
-
-        await page.get_by_role("button", name="Sign out").click()
-        await page.get_by_text("You are signed out").wait_for()
-        assert await page.context.cookies() == []
 
 
 @pytest.mark.parametrize("stage", [{}, {"enterprise": True}], indirect=True)
