@@ -4,8 +4,6 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from tests.support.stage import FOLDER
-
 
 @dataclass(frozen=True)
 class Start:
@@ -87,16 +85,19 @@ def _run_offences(story, starts, interruptions):
 
 def _landing_offences(story):
     git, branches = story.stage.git, _branches(story)
-    imports = Counter(git(branches["internal"], "log", "--format=", "--name-only", "main").split())
+    # A second import would change no file, so they are counted by their trailers.
+    messages = git(branches["internal"], "log", "--format=%B", "main")
+    imports = Counter(re.findall(r"^Pullwright-Import: \w+ pull=(\d+)", messages, re.M))
     landed = {
         *git(branches["public"], "rev-list", "main").split(),
         *git(branches["merged into"], "rev-list", "main").split(),
     }
     for change in story.changes:
-        count, expected = imports[f"{FOLDER}/{change.path}"], int(change.lands and change.mirrored)
-        if count != expected:
+        count, expected = imports[str(change.number)], int(change.lands)
+        if change.mirrored and count != expected:
             yield f"change {change.index} ({change.plot}) was imported {count} times, not {expected}"
-        if change.head in landed and change.head not in change.may_land & change.may_test:
+        newest = next((head for head in reversed(change.heads) if head in landed), None)
+        if newest and newest not in change.may_land & change.may_test:
             yield f"change {change.index} ({change.plot}) landed without a grant"
         elif (change.head in landed) != change.lands:
             yield f"change {change.index} ({change.plot}) {'did not land' if change.lands else 'landed'}"

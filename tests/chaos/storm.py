@@ -89,7 +89,7 @@ class _Run:
 
     async def pause(self, victim):
         victim.signal(signal.SIGSTOP)
-        await asyncio.sleep(self._weather.lease_seconds + 3)
+        await asyncio.sleep(self._weather.lease_seconds + 5)
         victim.signal(signal.SIGCONT)
 
     async def kill(self, victim):
@@ -102,6 +102,17 @@ class _Run:
         # Every second outage outlasts the leases.
         await asyncio.sleep(1 if self._blows["restart_database"] % 2 else self._weather.lease_seconds + 1)
         await asyncio.to_thread(self._postgres.start)
+
+    async def _strike(self, blow, kind):
+        """Jobs last as long as the blow, so one that outlives its lease meets its own next start."""
+        linger = self._story.journal / "linger"
+        if kind == "runs":
+            linger.touch()
+        self._blows[blow.__name__] += 1
+        victim, began = await self._victim(kind), time.time()
+        await blow(victim)
+        self._blow_times.append((began, time.time()))
+        linger.unlink(missing_ok=True)
 
     async def _play(self, stormy):
         """The pull requests come in waves, and in a storm a blow falls in the middle of each."""
@@ -117,10 +128,7 @@ class _Run:
                 await self._story.commit_internally(index)
                 await until(lambda: len(calls) >= busy, "the bot to get busy", timeout=300)  # noqa: B023
                 if stormy:
-                    self._blows[blow.__name__] += 1
-                    victim, began = await self._victim(targets[index % len(targets)]), time.time()
-                    await blow(victim)
-                    self._blow_times.append((began, time.time()))
+                    await self._strike(blow, targets[index % len(targets)])
                 await asyncio.wait(plays, timeout=len(wave) * 2)
 
     def _logged(self):

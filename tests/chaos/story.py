@@ -35,9 +35,13 @@ class Change:
     plot: str
     size: int
     number: int = 0
-    head: str = ""
+    heads: list[str] = field(default_factory=list)
     may_test: set[str] = field(default_factory=set)
     may_land: set[str] = field(default_factory=set)
+
+    @property
+    def head(self):
+        return self.heads[-1]
 
     @property
     def mirrored(self):
@@ -67,6 +71,7 @@ def _rules(via, journal):
         flock -n 9 && how=alone || how=overlapping
         echo "$what $how $(date +%s.%N)" >> "{journal}/starts"
         sleep 0.3
+        while test -e "{journal}/linger"; do sleep 0.2; done
         ! grep -rq --include='change_*' broken .
     """
     rules = {
@@ -135,7 +140,7 @@ class Story:
         fork, branch = self._forks[author, repo.id], f"change-{change.index}"
         text = lines(change.size) + ("broken\n" if change.plot == "failing" else "")
         async with self._pushing:
-            change.head = await author.push(fork, branch, {change.path: text}, start="upstream/main")
+            change.heads.append(await author.push(fork, branch, {change.path: text}, start="upstream/main"))
             change.number = await author.open_pull(repo, fork, branch, f"Change {change.index}")
         if signs := not unsigned and author not in self._signed:
             self._signed.add(author)
@@ -153,7 +158,7 @@ class Story:
                     await maintainer.comment(repo, change.number, "/hold")
                 case "push":
                     async with self._pushing:
-                        change.head = await author.push(fork, branch, {change.path: text + lines(40)})
+                        change.heads.append(await author.push(fork, branch, {change.path: text + lines(40)}))
                 case "close":
                     # The bot leaves alone a pull request that was closed before it first looked.
                     await until(lambda: self._shown_in_full(change), "the bot's first look", timeout=900)
