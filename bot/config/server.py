@@ -62,7 +62,7 @@ class ServerConfig(Section):
     """For an `owner/name` that has passed to another repository, the id of the one that is meant."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))
     """How often to look for changes that no webhook announced."""
-    workers: int = Field(8, ge=1, le=64)
+    workers: int = Field(16, ge=1, le=64)
     """How many pull requests are worked on at once."""
     lease_for: Duration = Field(timedelta(seconds=30), ge=timedelta(seconds=2), le=timedelta(minutes=10))
     """How long a replica that has gone silent keeps its work."""
