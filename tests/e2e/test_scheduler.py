@@ -365,6 +365,7 @@ async def test_a_prioritised_run_passes_a_waiting_run_of_the_same_job_and_commit
     holder = on_chips(Latch(stage).script, triggers=["landed"])
     job = on_chips("true", triggers=["landed"], schedule="0 * * * *")
     await stage.set_rules(rules({"holder": holder, "test": job}), runs=False)
+    await reaches(stage, None, "holder / landed", "in_progress", stage.repo.tip("main"))
     await stage.wait(3600, runs=False)
     await stage.look_again("branch", runs=False)
     [scheduled] = (row["id"] for row in operator(stage, "list") if row["trigger"] == "schedule")

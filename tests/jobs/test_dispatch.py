@@ -7,6 +7,7 @@ from bot.config.server import ServerConfig
 from bot.jobs.dispatch import Runners, Unrunnable
 from bot.model.runs import Placement
 from tests.jobs.project import Running
+from tests.support.network import CLOSED_URL
 
 ACME, OTHER = {"repos": ["Acme/*"]}, {"repos": ["other/*"]}
 CLUSTER = {"runner": "kubernetes", "image": "ci:1", **ACME}
@@ -22,7 +23,7 @@ CONFIG = {
     "images": {"jax": {"image": "jax:1", **ACME}, "private": {"image": "internal:1", **OTHER}},
     "networks": {"pypi": ACME},
     "secrets": {"unlisted": {"from_env": "TOKEN"}},
-    "endpoints": {"ci": {"url": "http://127.0.0.1:1", "slots": 5, **ACME}},
+    "endpoints": {"ci": {"url": CLOSED_URL, "slots": 5, **ACME}},
 }
 
 

@@ -1,6 +1,7 @@
 """The object store, on a folder and on a real S3 server."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -73,7 +74,7 @@ async def test_objects_and_bundles_come_back_as_they_went_in(url, tmp_path):
 @pytest.mark.parametrize("url", ["s3://bucket/runs", "gs://bucket/runs"])
 async def test_a_bucket_that_does_not_answer_is_an_outage_and_its_keys_are_not_told(url):
     """Also that a bucket for which a test names no server is looked for on loopback."""
-    with pytest.raises(Outage, match=r"https://127\.0\.0\.1:1/bucket/runs"):
+    with pytest.raises(Outage, match=re.escape(f"{BUCKETS['AWS_ENDPOINT']}/bucket/runs")):
         open_storage(url).find("log")
     assert BUCKETS["AWS_SECRET_ACCESS_KEY"] not in (await check_storage(url)).what
 

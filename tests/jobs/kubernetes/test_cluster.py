@@ -5,11 +5,11 @@ import pytest
 from bot.jobs.dispatch import Runners
 from bot.jobs.work import Patience
 from tests.jobs.project import Running, server
-from tests.support.network import free_port
+from tests.support.network import CLOSED_URL
 
 SILENT = """
 current-context: c
-clusters: [{name: c, cluster: {server: "http://127.0.0.1:PORT"}}]
+clusters: [{name: c, cluster: {server: "URL"}}]
 users: [{name: c, user: {token: t}}]
 contexts: [{name: c, context: {cluster: c, user: c}}]
 """
@@ -24,9 +24,9 @@ contexts: [{name: c, context: {cluster: c, user: c}}]
     ids=["no answer", "bad kubeconfig"],
 )
 async def test_an_unusable_cluster_is_an_infrastructure_failure(project, tmp_path, kubeconfig, reason):
-    (tmp_path / "kubeconfig").write_text(kubeconfig.replace("PORT", str(free_port())))
+    (tmp_path / "kubeconfig").write_text(kubeconfig.replace("URL", CLOSED_URL))
     config = server({"runner": "kubernetes", "image": "ci:1", "kubeconfig": tmp_path / "kubeconfig"})
-    runners = Runners(config, tmp_path, "http://127.0.0.1:1", patience=Patience(poll=0.05, startup=0.2))
+    runners = Runners(config, tmp_path, CLOSED_URL, patience=Patience(poll=0.05, startup=0.2))
     result = await Running(runners, project.work("true"))
     assert (result.reason, result.infrastructure) == (reason, True)
     await runners.reap([])

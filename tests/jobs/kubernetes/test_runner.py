@@ -12,6 +12,7 @@ from lightkube.types import PatchType
 from bot.jobs.dispatch import Runners
 from tests.jobs.kubernetes.control_plane import NAMESPACE
 from tests.jobs.project import Running, junit, server
+from tests.support.network import CLOSED_URL
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
@@ -268,7 +269,7 @@ async def test_a_restarted_bot_adopts_its_job_and_removes_only_its_own_orphans(
     await until(lambda: "waiting" in kubelet.printed(), "a pod to miss the bot")
 
     pool = {"runner": "kubernetes", "image": "ci:1", "kubeconfig": credentials / "bot.yaml"}
-    await Runners(server(pool), tmp_path / "other", "http://127.0.0.1:1").reap([])
+    await Runners(server(pool), tmp_path / "other", CLOSED_URL).reap([])
     assert len(await kubelet.all(Job)) == 2
     runners = await bot.start()
     await runners.reap([kept.work.request.id])
