@@ -19,7 +19,7 @@ from bot.cli.settings import operator_settings, reporting_store_errors
 from bot.config.environment import Settings
 from bot.store import contents, copies
 from bot.store.backup_file import BadBackup
-from bot.store.database import Database, StoreError
+from bot.store.database import Database, StoreError, address
 from bot.text.phrases import count
 
 _PIPE = "-"
@@ -31,7 +31,7 @@ _AFTER_RESTORE = (
 
 def _address(url: str) -> URL:
     try:
-        return contents.address(url)
+        return address(url)
     except StoreError as error:
         raise BadInput(str(error)) from None
 

@@ -36,18 +36,6 @@ class Contents:
     tables: Iterable[tuple[Layout, Iterable[Row]]]
 
 
-def address(url: str) -> URL:
-    try:
-        parsed = sqlalchemy.make_url(url)
-    except (exc.ArgumentError, ValueError):
-        raise StoreError("the database URL cannot be read") from None
-    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return parsed.set(drivername="postgresql")
-    if parsed.drivername != "sqlite" or not parsed.database:
-        raise StoreError("the database URL must start with sqlite:/// or postgresql://")
-    return parsed
-
-
 def _engine(url: URL, alone: bool) -> Engine:
     if url.drivername == "postgresql":
         try:

@@ -16,7 +16,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy
 from alembic import command, config, util
-from sqlalchemy import Connection, Engine, Table, event, exc, func, select
+from sqlalchemy import URL, Connection, Engine, Table, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.store import engines
@@ -65,13 +65,21 @@ def at_commit(connection: Connection, write: Callable[[Connection, list[Item]], 
         postponed.setdefault(write, []).append(item)
 
 
-def _engine(address: str, stall_seconds: float | None = None) -> Engine:
-    url = sqlalchemy.make_url(address)
-    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return engines.postgresql(url, stall_seconds)
-    if url.drivername != "sqlite" or not url.database:
+def address(url: str) -> URL:
+    """With `postgresql` or `sqlite` as its driver's name."""
+    try:
+        parsed = sqlalchemy.make_url(url)
+    except (exc.ArgumentError, ValueError):
+        raise StoreError("the database URL cannot be read") from None
+    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return parsed.set(drivername="postgresql")
+    if parsed.drivername != "sqlite" or not parsed.database:
         raise StoreError("the database URL must start with sqlite:/// or postgresql://")
-    return engines.sqlite(url)
+    return parsed
+
+
+def _engine(url: URL, stall_seconds: float | None) -> Engine:
+    return engines.postgresql(url, stall_seconds) if url.drivername == "postgresql" else engines.sqlite(url)
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
@@ -127,7 +135,7 @@ class Database:
     def open(cls, url: str, stall_seconds: float | None = None) -> Self:
         """Connect, and bring the tables up to date. A server gives `stall_seconds`: see `engines`."""
         try:
-            database = cls(_engine(url, stall_seconds))
+            database = cls(_engine(address(url), stall_seconds))
         except ImportError:
             raise StoreError(
                 "PostgreSQL needs its driver: install Pullwright with the `postgres` extra"

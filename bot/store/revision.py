@@ -8,22 +8,19 @@ from urllib.parse import quote
 import sqlalchemy
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, exc
+from sqlalchemy import URL, Connection, Engine, exc
 
-from bot.store import engines
+from bot.store import database, engines
 from bot.store.database import StoreError
 
 Result = TypeVar("Result")
 Age = Literal["empty", "older", "current", "newer"]
 
 
-def _reading_engine(address: str) -> Engine | None:
-    url = sqlalchemy.make_url(address)
-    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+def _reading_engine(url: URL) -> Engine | None:
+    if url.drivername == "postgresql":
         return engines.postgresql(url, None)
-    if url.drivername != "sqlite" or not url.database:
-        raise StoreError("the database URL must start with sqlite:/// or postgresql://")
-    if not Path(url.database).exists():
+    if not url.database or not Path(url.database).exists():
         return None
     # Even a reader would leave a log beside a database that nobody has open.
     how = {"mode": "ro"} if Path(f"{url.database}-wal").exists() else {"immutable": "1"}
@@ -35,7 +32,7 @@ def _reading_engine(address: str) -> Engine | None:
 def peek(address: str, read: Callable[[Connection], Result]) -> Result | None:
     """None if there is no database yet. Raises StoreError."""
     try:
-        if not (engine := _reading_engine(address)):
+        if not (engine := _reading_engine(database.address(address))):
             return None
         try:
             with engine.connect() as connection:

@@ -9,6 +9,7 @@ import aiohttp
 import pytest
 
 from bot.store import contents, copies, restores, runs
+from bot.store.database import address
 from tests.support.command import run_json
 from tests.support.jobs import Latch, branch_runs, reaches, rules
 from tests.support.mirror_scene import drop_ref, export, internal, scene
@@ -26,7 +27,7 @@ class Disaster:
 
     def __init__(self, stage, url=None):
         self.stage = stage
-        self.url = contents.address(url or f"sqlite:///{stage.folder}/data/pullwright.db")
+        self.url = address(url or f"sqlite:///{stage.folder}/data/pullwright.db")
         self.latch, self._starts = Latch(stage), stage.folder / "starts"
         self._starts.touch()
         self.latch.open()

@@ -17,7 +17,7 @@ from sqlalchemy import func, select, text
 from bot.cli.main import main
 from bot.model.deliveries import Delivery
 from bot.store import audit, backup_file, contents, deliveries, pulls, queue, records, repos, restores, schema
-from bot.store.database import Database
+from bot.store.database import Database, address
 from bot.store.layouts import layouts, revisions
 from tests.support.postgres import shared_postgres
 
@@ -52,7 +52,7 @@ def db(url, *args, status=0, stdin=None, **settings):
 
 
 def rows_of(url):
-    with contents.transaction(contents.address(url), "it", alone=False) as connection:
+    with contents.transaction(address(url), "it", alone=False) as connection:
         return {layout.name: sorted(rows, key=repr) for layout, rows in contents.read(connection).tables}
 
 
@@ -178,7 +178,7 @@ def test_a_backup_is_of_one_instant_and_keeps_no_writer_waiting(new_url, kind):
     url, file = new_url(kind), io.BytesIO()
     with (
         closing(Database.open(url)) as server,
-        contents.transaction(contents.address(url), "it", alone=False) as connection,
+        contents.transaction(address(url), "it", alone=False) as connection,
     ):
         found = contents.read(connection)
         server.call(deliver, "meanwhile")
