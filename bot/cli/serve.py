@@ -1,6 +1,7 @@
 """`pullwright serve`."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Coroutine
@@ -79,6 +80,9 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
                 structlog.get_logger().info(
                     "listening", url=_url(host, bound), github=settings.api_url, mode=settings.mode
                 )
+                # What start-up made stays, and most of a request's objects are gone before any search.
+                gc.freeze()
+                gc.set_threshold(10_000)
                 if setup:
                     setup.started.set_result(True)
                     await setting_up.aclose()

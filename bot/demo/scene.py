@@ -88,6 +88,8 @@ def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool, admin: 
         "admins": [admin.id],
         "pools": {"this-machine": pool, "small-slices": POOL | {"sandbox": sandboxed}},
         "mirrors": {repo.full_name: "mirror.yaml"},
+        # The story is played far faster than people act, and the local GitHub does not mind.
+        "writes_a_minute": 1000,
     }
     mirror = {
         "version": 1,

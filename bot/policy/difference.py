@@ -97,16 +97,17 @@ def _news(snapshot: Snapshot, plan: Plan) -> list[Check]:
 
 
 def state_writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> list[Write]:
-    """Checks come first, as they are what blocks a merge. Labels change one by one, never as a set."""
+    """A pass is withdrawn first, as it could let a merge through. Labels never change as a set."""
     pull = snapshot.pull
     checks = [
         *check_writes(_news(snapshot, plan), pull.number, pull.head, pull.checks),
         *_queue_writes(snapshot, plan),
     ]
-    writes: list[Write] = [*sorted(checks, key=lambda write: not write.withdraws_pass)]
+    writes: list[Write] = [write for write in checks if write.withdraws_pass]
     present = {name.lower(): name for name in pull.labels}
     if added := tuple(label for label in plan.labels if label.present and label.name.lower() not in present):
         writes.append(AddLabels(added))
+    writes += [write for write in checks if not write.withdraws_pass]
     unwanted = [label.name.lower() for label in plan.labels if not label.present]
     writes += [RemoveLabel(present[name]) for name in unwanted if name in present]
     if "status" not in snapshot.dormant:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, exists, select
 from bot.model.deliveries import Delivery
 from bot.store.database import insert
 from bot.store.pulls import of_pull
-from bot.store.tables import deliveries, rulings
+from bot.store.tables import RERUN, deliveries, rulings
 
 NO_PULL = 0
 _MARK = "scheduled"
@@ -41,7 +41,7 @@ def new_presses(connection: Connection, repo_id: int, app_id: int) -> list[Deliv
     query = select(*(deliveries.c[field.name] for field in fields(Delivery))).where(
         deliveries.c.repo_id == repo_id,
         deliveries.c.pull.is_(None) | (deliveries.c.pull == NO_PULL),
-        deliveries.c.action == "rerequested",
+        RERUN,
         deliveries.c.app_id == app_id,
         ~ruled,
     )

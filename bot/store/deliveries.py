@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Executable, bindparam, select
 
 from bot.model.deliveries import Delivery
 from bot.store.bulk import placeholder
-from bot.store.tables import deliveries
+from bot.store.tables import MERGE_GROUP, deliveries
 
 _COLUMNS = [deliveries.c[field.name] for field in fields(Delivery)]
 _ROWS_A_STATEMENT = 64
@@ -23,9 +23,7 @@ _ABOUT_COMMIT = _OF_REPO.where(
     deliveries.c.pull.is_not(None) | (deliveries.c.action == "rerequested"),
     deliveries.c.event != "merge_group",
 )
-_MERGE_GROUPS = _OF_REPO.where(
-    deliveries.c.pull == bindparam("pull"), deliveries.c.event == "merge_group"
-).limit(50)
+_MERGE_GROUPS = _OF_REPO.where(deliveries.c.pull == bindparam("pull"), MERGE_GROUP).limit(50)
 
 
 @cache
@@ -43,12 +41,17 @@ def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
     unique, new = list({one.id: one for one in reversed(batch)}.values())[::-1], list[Delivery]()
     for start in range(0, len(unique), _ROWS_A_STATEMENT):
         part = unique[start : start + _ROWS_A_STATEMENT]
-        held = stored(connection, [one.id for one in part])
-        if part := [one for one in part if one.id not in held]:
-            rows = (vars(one) | {"received_at": one.received_at.timestamp()} for one in part)
-            values = tuple(chain.from_iterable(row.values() for row in rows))
-            connection.exec_driver_sql(_insertion(placeholder(connection), len(part)), values)
-            new += part
+        rows = (vars(one) | {"received_at": one.received_at.timestamp()} for one in part)
+        values = tuple(chain.from_iterable(row.values() for row in rows))
+        statement = _insertion(placeholder(connection), len(part))
+        if connection.dialect.name == "postgresql":
+            added = set(connection.exec_driver_sql(f"{statement} RETURNING id", values).scalars())
+        elif (count := connection.exec_driver_sql(statement, values).rowcount) == len(part):
+            added = {one.id for one in part}
+        else:
+            # SQLite returns rows slowly. It has one writer, so the newest are these.
+            added = {one.id for one in newest(connection, count)}
+        new += [one for one in part if one.id in added]
     return new
 
 

@@ -50,6 +50,9 @@ def sqlite(url: URL) -> Engine:
     def durable(connection: Any, _record: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")
+        # Deliveries keep changing the same index pages: hold them, and copy them out of the log less often.
+        connection.execute("PRAGMA cache_size=-8192")
+        connection.execute("PRAGMA wal_autocheckpoint=10000")
 
     # Taking the write lock at the start lets a second process wait its turn, instead of failing midway.
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
 from operator import itemgetter
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
+import msgspec
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -19,15 +19,19 @@ from sqlalchemy import (
     Connection,
     Double,
     Executable,
+    Integer,
     Row,
     Select,
+    Text,
     and_,
     bindparam,
     case,
     delete,
     func,
+    literal_column,
     or_,
     select,
+    true,
     update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
@@ -101,20 +105,30 @@ def _naming(key: Key, **more: Any) -> dict[str, Any]:
     return {f"the_{name}": value for name, value in (vars(key) | more).items()}
 
 
-@cache
-def _upsert(dialect: str) -> Executable:
-    installation = select(repos.c.installation).where(
-        repos.c.id == bindparam("the_repo_id", type_=BigInteger)
-    )
-    new = (postgresql if dialect == "postgresql" else sqlite).insert(work)
-    new = new.values(
-        **{name: bindparam(f"the_{name}") for name in ("kind", "repo_id", "pull", "cause")},
-        installation=func.coalesce(installation.scalar_subquery(), 0),
-        due_at=NOW + bindparam("the_delay", type_=Double),
-        generation=1,
-        leased_until=0,
-        failures=0,
-    )
+class _Due(NamedTuple):
+    kind: Kind
+    repo_id: int
+    pull: int
+    cause: str | None
+    delay: float
+    postpones: bool
+
+
+def _upsert(new: postgresql.Insert | sqlite.Insert, due: Sequence[ColumnElement[Any]]) -> Executable:
+    kind, repo_id, pull, cause, delay = due
+    installation = select(repos.c.installation).where(repos.c.id == repo_id).correlate_except(repos)
+    values = {
+        "kind": kind,
+        "repo_id": repo_id,
+        "pull": pull,
+        "cause": cause,
+        "installation": func.coalesce(installation.scalar_subquery(), 0),
+        "due_at": NOW + delay,
+        "generation": literal_column("1"),
+        "leased_until": literal_column("0"),
+        "failures": literal_column("0"),
+    }
+    new = new.from_select(list(values), select(*values.values()).where(true()))
     in_line = and_(_FREE, work.c.due_at <= NOW)
     postponed = and_(bindparam("the_postpones", type_=Boolean), ~in_line)
     stays = and_(work.c.due_at < new.excluded.due_at, ~postponed)
@@ -124,13 +138,31 @@ def _upsert(dialect: str) -> Executable:
         "cause": func.coalesce(new.excluded.cause, work.c.cause),
         "installation": new.excluded.installation,
     }
-    statement: Executable = new.on_conflict_do_update(index_elements=list(work.primary_key), set_=changes)
-    return statement
+    return new.on_conflict_do_update(index_elements=list(work.primary_key), set_=changes)
 
 
-def _write_due(connection: Connection, rows: list[dict[str, Any]]) -> None:
-    rows.sort(key=itemgetter("the_kind", "the_repo_id", "the_pull"))
-    connection.execute(_upsert(connection.dialect.name), rows)
+_TYPES = (Text, BigInteger, Integer, Text, Double)
+_DUE_BY_ROW = _upsert(
+    postgresql.insert(work),
+    [bindparam(f"the_{name}", type_=kind) for name, kind in zip(_Due._fields, _TYPES, strict=False)],
+)
+# SQLite lets go of Python's lock at each row, and getting it back costs more than the row. So all go as one.
+_LISTED = func.json_each(bindparam("rows")).table_valued("value").c.value
+_DUE_BY_LIST = _upsert(
+    sqlite.insert(work),
+    [func.json_extract(_LISTED, literal_column(f"'$[{index}]'")) for index in range(len(_TYPES))],
+)
+
+
+def _write_due(connection: Connection, wanted: list[_Due]) -> None:
+    if connection.dialect.name == "postgresql":
+        wanted.sort(key=itemgetter(0, 1, 2))
+        rows = [{f"the_{name}": value for name, value in one._asdict().items()} for one in wanted]
+        connection.execute(_DUE_BY_ROW, rows)
+        return
+    for postpones in {one.postpones for one in wanted}:
+        listed = msgspec.json.encode([one for one in wanted if one.postpones == postpones]).decode()
+        connection.execute(_DUE_BY_LIST, {"rows": listed, "the_postpones": postpones})
 
 
 def make_due(
@@ -140,7 +172,7 @@ def make_due(
 
     `cause` is a delivery's id. Rows are locked last and in order, so that the queue causes no deadlock.
     """
-    at_commit(connection, _write_due, _naming(key, delay=delay, cause=cause, postpones=postpones))
+    at_commit(connection, _write_due, _Due(key.kind, key.repo_id, key.pull, cause, delay, postpones))
 
 
 def _first_free(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> Select[Any]:

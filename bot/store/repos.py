@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, case, select, update
+from sqlalchemy import Connection, Text, bindparam, case, cast, func, select, update
 
 from bot.store import queue
 from bot.store.database import insert
@@ -25,7 +25,9 @@ class KnownRepo:
 
 
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
-_NAMES = select(repos.c.id, repos.c.name, repos.c.installation).where(
+_LINE = cast(repos.c.id, Text) + " " + repos.c.name + " " + cast(repos.c.installation, Text)
+# As one row, since each costs SQLite a wait for Python's lock.
+_LINES = select(func.aggregate_strings(_LINE, "\n")).where(
     repos.c.active, repos.c.id.in_(bindparam("ids", expanding=True))
 )
 _ONE = _ACTIVE.where(repos.c.id == bindparam("id"))
@@ -55,11 +57,11 @@ def remember(
 
 def remember_all(connection: Connection, named: Mapping[int, tuple[str, int, datetime]]) -> None:
     """What webhooks say of some repositories: for each id, the name, the installation and when."""
-    held = {row[0]: row[1:] for row in connection.execute(_NAMES, {"ids": list(named)})} if named else {}
+    held = (connection.scalar(_LINES, {"ids": list(named)}) or "").split("\n") if named else []
     # In order, so that two replicas never wait for each other's rows.
-    for id in sorted(named):
-        if held.get(id) != named[id][:2]:
-            remember(connection, id, *named[id])
+    for id, (name, installation, now) in sorted(named.items()):
+        if f"{id} {name} {installation}" not in held:
+            remember(connection, id, name, installation, now)
 
 
 def retire_others(

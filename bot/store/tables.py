@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    text,
 )
 
 from bot.model.cla import ListChange
@@ -72,6 +73,10 @@ def _of_pull(name: str, *columns: Any) -> Table:
     return Table(name, metadata, _serial(), *keys, *columns, UniqueConstraint("repo_id", "pull", "id"))
 
 
+# Indexes on only these, since each index that takes a delivery in costs it a page on the disk.
+RERUN = text("action = 'rerequested'")
+MERGE_GROUP = text("event = 'merge_group'")
+
 deliveries = Table(
     "deliveries",
     metadata,
@@ -89,7 +94,8 @@ deliveries = Table(
     Column("sender", Text),
     Column("subject", Text),
     Column("app_id", BigInteger),
-    Index("deliveries_by_pull", "repo_id", "pull"),
+    Index("merge_groups_by_pull", "repo_id", "pull", sqlite_where=MERGE_GROUP, postgresql_where=MERGE_GROUP),
+    Index("reruns_by_repo", "repo_id", sqlite_where=RERUN, postgresql_where=RERUN),
     Index("deliveries_by_commit", "repo_id", "commit"),
 )
 

@@ -20,6 +20,12 @@ def _answer(status: int, text: str) -> web.Response:
     return web.Response(status=status, text=text + "\n")
 
 
+async def _body(request: web.Request) -> bytes:
+    """Other routes keep the server's own limit, which is lower."""
+    fits = request.content_length is not None and request.content_length < request.client_max_size
+    return await (request if fits else request.clone(client_max_size=MAX_BODY_BYTES)).read()
+
+
 def routes(service: Service) -> list[web.RouteDef]:
     inbox = Inbox(service)
 
@@ -28,7 +34,7 @@ def routes(service: Service) -> list[web.RouteDef]:
         if (request.content_length or 0) > MAX_BODY_BYTES:
             return _answer(413, too_large)
         try:
-            body = await request.clone(client_max_size=MAX_BODY_BYTES).read()
+            body = await _body(request)
         except web.HTTPRequestEntityTooLarge:
             return _answer(413, too_large)
         if not is_signed(
