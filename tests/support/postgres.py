@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from tests.support.network import free_port
-from tests.support.programs import program
+from tests.support.programs import program, skip_if_slow_to_start
 
 # PostgreSQL refuses to run as root.
 _USER = "nobody" if os.geteuid() == 0 else None
@@ -21,6 +21,7 @@ _USER = "nobody" if os.geteuid() == 0 else None
 
 class Postgres:
     def __init__(self, folder):
+        skip_if_slow_to_start("postgresql")
         self._initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or program(
             "initdb"
         )

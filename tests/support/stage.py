@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 from textwrap import dedent
 
 import yaml
@@ -17,6 +20,7 @@ from bot.mirror import Mirror
 from bot.service import bursts
 from bot.service.loops import open_service
 from bot.store import queue, runs, tables
+from bot.store.database import Database
 from bot.web.server import serving
 from tests.support.network import free_port
 from tests.support.waiting import until
@@ -33,6 +37,14 @@ class Clock:
 
     def __call__(self):
         return time.time() + self.ahead
+
+
+@functools.cache
+def _empty_database():
+    """The migrations run once for each process, and not for each test."""
+    with tempfile.TemporaryDirectory() as folder:
+        Database.open(f"sqlite:///{folder}/empty.db").close()
+        return Path(folder, "empty.db").read_bytes()
 
 
 def lines(count):
@@ -139,6 +151,9 @@ class Stage:
 
     async def start(self):
         settings = read_settings(self.environment)
+        if settings.database_url.startswith("sqlite") and not settings.data_dir.exists():
+            settings.data_dir.mkdir(mode=0o700)
+            (settings.data_dir / "pullwright.db").write_bytes(_empty_database())
         opened = open_service(settings, load_server(settings.config), self.clock)
         self.service = await self._running.enter_async_context(opened)
         await self._running.enter_async_context(serving(self.service, "127.0.0.1", self.port))
