@@ -16,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/pullwright demo $(ARGS)
 
 test: .venv/installed
-	PULLWRIGHT_TEST_QUICK=$(if $(ALL),,1) $(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
+	PULLWRIGHT_TEST_QUICK=$(if $(ALL),,1) $(BIN)/pytest -n 4 --dist loadgroup $(if $(ALL),,-rfE) $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

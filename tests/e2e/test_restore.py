@@ -55,9 +55,13 @@ class Disaster:
         self.stage.clock.ahead += 5
 
 
+@pytest.fixture
+def database(request):
+    return shared_postgres(request.config).new_database()
+
+
 @pytest.mark.xdist_group("postgres")
-async def test_no_job_import_or_command_is_repeated_and_no_hold_or_revocation_is_lost(scene, stage, request):
-    database = shared_postgres(request.config).new_database()
+async def test_no_job_import_or_command_is_repeated_and_no_hold_or_revocation_is_lost(database, scene, stage):
     disaster = Disaster(stage, database)
     jobs = {
         "test": {"run": f"{disaster.script('test')}; test ! -e broken"},
