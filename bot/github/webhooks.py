@@ -1,5 +1,6 @@
 """Checking a webhook's signature, and picking out the few fields that say where to look."""
 
+import hmac
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +9,6 @@ from typing import Any, TypedDict
 from urllib.parse import parse_qs
 
 import msgspec
-from gidgethub import ValidationFailure, sansio
 
 from bot.model.deliveries import Delivery
 
@@ -34,14 +34,10 @@ class BadPayload(Exception):
 
 
 def is_signed(body: bytes, signature: str, secret: str) -> bool:
-    """Only SHA-256 under a secret will do, though gidgethub alone would take less."""
+    """Only SHA-256 under a secret will do."""
     if not secret or not _SIGNATURE.fullmatch(signature):
         return False
-    try:
-        sansio.validate_event(body, signature=signature, secret=secret)
-    except ValidationFailure:
-        return False
-    return True
+    return hmac.compare_digest(hmac.digest(secret.encode(), body, "sha256").hex(), signature[-64:])
 
 
 def _shape(paths: Iterable[str]) -> Any:

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextvars import Context
 from datetime import datetime
 
+import cachetools
 from sqlalchemy import Connection
 
 from bot.github.app import App
@@ -21,6 +22,9 @@ _PULL_EVENTS = ("pull_request", "pull_request_review", "issue_comment", "merge_g
 _CHECK_EVENTS = ("check_run", "check_suite", "status")
 _INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
 _FORESEEN = ("labeled", "unlabeled", "assigned", "unassigned", "review_requested", "review_request_removed")
+# A repository's id, name and installation. What was stored a moment ago need not be looked up again.
+_Naming = tuple[int, str, int]
+_NOTED_SECONDS = 5
 
 
 def _is_echo(delivery: Delivery, app: App) -> bool:
@@ -46,10 +50,12 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
     return [Key("pushed", repo_id)] if event == "push" else []
 
 
-def _store(connection: Connection, batch: Sequence[Delivery], app: App, bursts: Bursts) -> bool:
-    """True if it made any work due."""
+def _store(
+    connection: Connection, batch: Sequence[Delivery], app: App, bursts: Bursts, noted: Container[_Naming]
+) -> tuple[bool, list[_Naming]]:
+    """Whether it made any work due, and the repositories that it noted beside those `noted` already."""
     due: dict[Key, str] = {}
-    named: dict[int, tuple[str, int, datetime]] = {}
+    named: dict[_Naming, datetime] = {}
     for delivery in deliveries.add(connection, batch):
         if delivery.installation is None or _is_echo(delivery, app):
             continue
@@ -57,16 +63,18 @@ def _store(connection: Connection, batch: Sequence[Delivery], app: App, bursts: 
             private_signs.add(connection, delivery.repo_id)
         keys = _points_at(connection, delivery)
         if delivery.repo_id and delivery.repo and keys and keys[0].repo_id:
-            named.setdefault(delivery.repo_id, (delivery.repo, delivery.installation, delivery.received_at))
+            named.setdefault((delivery.repo_id, delivery.repo, delivery.installation), delivery.received_at)
         if delivery.event == "push" and delivery.repo:
             changes.announce(connection, push_to(delivery.repo))
         due |= dict.fromkeys(keys, delivery.id)
-    repos.remember_all(connection, named)
+    # In order, so that two replicas never wait for each other's rows.
+    for naming in (new := sorted(one for one in named if one not in noted)):
+        repos.remember(connection, *naming, named[naming])
     bursts.forget_old(now := time.monotonic())
     for key, cause in due.items():
         timing = bursts.timing(key, now) if key.kind == "pull" else Timing(TOGETHER_SECONDS)
         queue.make_due(connection, key, timing.delay, cause, timing.postpones)
-    return bool(due)
+    return bool(due), new
 
 
 class Inbox:
@@ -78,6 +86,7 @@ class Inbox:
         self._next_commit: asyncio.Task[StoreError | None] | None = None
         self._committing = asyncio.Lock()
         self._bursts = Bursts()
+        self._noted = cachetools.TTLCache[_Naming, None](10_000, _NOTED_SECONDS)
         self._will_stir = False
 
     async def accept(self, delivery: Delivery) -> None:
@@ -96,11 +105,14 @@ class Inbox:
             batch, self._waiting, self._next_commit = self._waiting, [], None
             try:
                 async with asyncio.timeout_at(deadline):
-                    has_work = await service.db.run_promptly(_store, batch, service.app, self._bursts)
+                    has_work, noted = await service.db.run_promptly(
+                        _store, batch, service.app, self._bursts, self._noted
+                    )
             except TimeoutError:
                 return StoreError("the database did not answer in time")
             except StoreError as error:
                 return error
+        self._noted.update(dict.fromkeys(noted))
         if has_work and not self._will_stir:
             # None of it is due sooner, and each stir costs a look at the queue.
             self._will_stir = True

@@ -66,7 +66,7 @@ class Claim:
     owner: str
     installation: int = 0
     cause: str | None = None
-    """The id of the last delivery that made it due."""
+    """The id of a delivery that made it due."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,9 @@ def _upsert(new: postgresql.Insert | sqlite.Insert, due: Sequence[ColumnElement[
         "cause": func.coalesce(new.excluded.cause, work.c.cause),
         "installation": new.excluded.installation,
     }
-    return new.on_conflict_do_update(index_elements=list(work.primary_key), set_=changes)
+    # A pass that has yet to begin will see this event too, so under a backlog most events write nothing here.
+    covered = and_(work.c.owner.is_(None), work.c.due_at <= NOW, work.c.cause.is_not(None))
+    return new.on_conflict_do_update(index_elements=list(work.primary_key), set_=changes, where=~covered)
 
 
 _TYPES = (Text, BigInteger, Integer, Text, Double)

@@ -1,10 +1,10 @@
 """The repositories on which the App is installed."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import Connection, Text, bindparam, case, cast, func, select, update
+from sqlalchemy import Connection, bindparam, case, select, update
 
 from bot.store import queue
 from bot.store.database import insert
@@ -25,11 +25,6 @@ class KnownRepo:
 
 
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
-_LINE = cast(repos.c.id, Text) + " " + repos.c.name + " " + cast(repos.c.installation, Text)
-# As one row, since each costs SQLite a wait for Python's lock.
-_LINES = select(func.aggregate_strings(_LINE, "\n")).where(
-    repos.c.active, repos.c.id.in_(bindparam("ids", expanding=True))
-)
 _ONE = _ACTIVE.where(repos.c.id == bindparam("id"))
 
 
@@ -53,15 +48,6 @@ def remember(
     )
     if before and not listed:
         queue.make_due(connection, Key("installations"))
-
-
-def remember_all(connection: Connection, named: Mapping[int, tuple[str, int, datetime]]) -> None:
-    """What webhooks say of some repositories: for each id, the name, the installation and when."""
-    held = (connection.scalar(_LINES, {"ids": list(named)}) or "").split("\n") if named else []
-    # In order, so that two replicas never wait for each other's rows.
-    for id, (name, installation, now) in sorted(named.items()):
-        if f"{id} {name} {installation}" not in held:
-            remember(connection, id, name, installation, now)
 
 
 def retire_others(
