@@ -86,7 +86,7 @@ class Inbox:
         self._next_commit: asyncio.Task[StoreError | None] | None = None
         self._committing = asyncio.Lock()
         self._bursts = Bursts()
-        self._noted = cachetools.TTLCache[_Naming, None](10_000, _NOTED_SECONDS)
+        self._noted: cachetools.TTLCache[_Naming, None] = cachetools.TTLCache(10_000, _NOTED_SECONDS)
         self._will_stir = False
 
     async def accept(self, delivery: Delivery) -> None:
