@@ -7,7 +7,7 @@ from datetime import timedelta
 import structlog
 from sqlalchemy import Connection
 
-from bot.github.errors import GitHubError, Gone, RateLimited, Refused
+from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
 from bot.github.writer import Writer
 from bot.model.modes import FEATURES, Feature
 from bot.model.records import Errand
@@ -45,6 +45,7 @@ class _Pass:
         self._checks_written: list[str] = []
         self.cosmetics = Cosmetics(seen.book.rules)
         self.failures = list(seen.unread)
+        self.owes_a_check = False
 
     async def _create_missing(self, write: AddLabels) -> None:
         """Adding an unknown label would create it too, but grey and with no description."""
@@ -84,6 +85,7 @@ class _Pass:
                 raise
             except GitHubError as error:
                 self.failures.append(f"{type(write).__name__}: {error}")
+                self.owes_a_check |= isinstance(write, PutCheck) and isinstance(error, Unavailable)
         return len(self.failures) == before
 
     async def run_errands(self) -> None:
@@ -174,8 +176,9 @@ async def reconcile(service: Service, key: Key) -> float | None:
     work, complete = _Pass(visit, seen), False
     try:
         await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan))
-        # Only now, since a branch's rules may require the checks that were just written.
-        if plan.entries.landing and plan.entries.landing.state == "wanted":
+        # Only now, since a branch's rules may require the checks that were just written, and a check
+        # that is unfinished when the pull request is merged ends as cancelled.
+        if plan.entries.landing and plan.entries.landing.state == "wanted" and not work.owes_a_check:
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
         await work.close_superseded_checks()

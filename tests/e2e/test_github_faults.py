@@ -274,3 +274,12 @@ async def test_the_metrics_count_runs_and_mirrors_without_naming_them(stage, req
     assert [
         name for name in names if f"`{name}`" not in manual and not name.startswith(("py", "process"))
     ] == []
+
+
+async def test_a_landing_waits_for_a_check_that_github_failed_to_take(stage):
+    await stage.set_up("review: {approvals: 1}\nland: {via: merge, check: all-gates}")
+    number = await stage.open()
+    stage.github.faults.fail("PATCH", "/check-runs", times=3, body_contains="all-gates")
+    await stage.approve(number)
+    assert await stage.merged(number)
+    assert (await stage.states(number))["all-gates"] == "success"
