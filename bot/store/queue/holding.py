@@ -1,0 +1,69 @@
+"""A row while it is leased: keeping it, and giving it back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Double, and_, bindparam, case, delete, func, select, update
+
+from bot.store.clock import NOW
+from bot.store.queue.keys import THE_ROW, Key, naming
+from bot.store.tables import work
+
+LEASE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Claim:
+    key: Key
+    generation: int
+    failures: int
+    owner: str
+    installation: int = 0
+    cause: str | None = None
+    """The id of a delivery that made it due."""
+
+
+_HELD = and_(THE_ROW, work.c.owner == bindparam("the_owner"))
+UNTIL = NOW + bindparam("the_seconds", type_=Double)
+_HOLDS = select(work.c.generation).where(_HELD).with_for_update(read=True, key_share=True)
+_RENEW = update(work).where(_HELD).values(leased_until=UNTIL)
+
+
+def holds(connection: Connection, claim: Claim) -> bool:
+    """If so, nobody can take the row until this transaction ends. Events can still make it due."""
+    return connection.scalar(_HOLDS, naming(claim.key, owner=claim.owner)) is not None
+
+
+def renew(connection: Connection, claim: Claim, seconds: float = LEASE_SECONDS) -> bool:
+    """False if the lease has passed to someone else."""
+    return connection.execute(_RENEW, naming(claim.key, owner=claim.owner, seconds=seconds)).rowcount == 1
+
+
+_UNCHANGED = work.c.generation == bindparam("the_generation")
+_FINISH = delete(work).where(_HELD, _UNCHANGED)
+_NEXT = case((_UNCHANGED, UNTIL), (work.c.due_at > NOW, work.c.due_at), else_=NOW)
+_PUT_BACK = update(work).where(_HELD).values(owner=None, leased_until=0, due_at=_NEXT)
+_SUCCEED = _PUT_BACK.values(
+    failures=0, error=None, failing_since=None, cause=case((_UNCHANGED, None), else_=work.c.cause)
+)
+_FAIL = _PUT_BACK.values(
+    failures=work.c.failures + 1,
+    error=bindparam("the_error"),
+    failing_since=func.coalesce(work.c.failing_since, NOW),
+)
+
+
+def _ending(claim: Claim, again_in: float | None) -> dict[str, Any]:
+    return naming(claim.key, owner=claim.owner, generation=claim.generation, seconds=again_in or 0)
+
+
+def release(connection: Connection, claim: Claim, again_in: float | None, error: str | None = None) -> None:
+    """End a pass. With `again_in` None and nothing new, the row goes."""
+    ending = _ending(claim, again_in)
+    if again_in is not None or not connection.execute(_FINISH, ending).rowcount:
+        connection.execute(_FAIL if error else _SUCCEED, ending | {"the_error": error})
+
+
+def put_back(connection: Connection, claim: Claim, again_in: float) -> None:
+    """End a pass that neither failed nor finished: it met a rate limit, or the server is stopping."""
+    connection.execute(_PUT_BACK, _ending(claim, again_in))
