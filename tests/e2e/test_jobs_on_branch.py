@@ -167,6 +167,8 @@ async def test_the_bot_wakes_for_a_slot_by_itself(stage):
     await stage.set_up(rules({"nightly": NIGHTLY}))
     stage.clock.ahead += (3 * HOUR - 1 - stage.clock()) % DAY
     await stage.look_again("branch")
+    assert await jobs_run(stage) == []
+    stage.clock.run()
     await until(lambda: jobs_run(stage), "the slot")
 
 

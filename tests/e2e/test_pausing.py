@@ -59,6 +59,7 @@ async def test_a_paused_pool_and_a_late_pause_of_landing_hold_a_pull_request(sta
     assert [run.state for run in await stage.runs(number)] == ["queued"]
     await resume(stage, "pool", "here")
     assert (await stage.states(number))["test"] == "success"
+    await stage.wait()
 
     pause_after_the_last_decision(monkeypatch, Target("landing"))
     await stage.approve(number)
@@ -178,6 +179,7 @@ async def test_each_direction_of_a_mirror_stops_alone_and_its_lag_shows(scene, m
     with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
         await mirrored.run("main", Mirror.export)
     assert stage.repo.tip("main") == exports[-1]
+    await stage.service.db.run(queue.release, claim, None)
 
     await mirrored.run("main", Mirror.export)
     await stage.settle()

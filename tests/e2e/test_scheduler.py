@@ -199,6 +199,7 @@ async def test_a_rehearsal_holds_no_chips_costs_nothing_and_is_not_repeated_afte
     await stage.wait(1800, runs=False)
     await stage.stop()
     latch.open()
+    stage.clock.run()
     await stage.start()
     [run] = await stage.runs(number)
     assert (run.result.conclusion, starts.read_text()) == ("success", "1\nreal\n")

@@ -14,7 +14,7 @@ async def stage(request, tmp_path, monkeypatch):
     # Tests act faster than people, and each act would be taken for part of a burst.
     monkeypatch.setattr(bursts, "QUIET_SECONDS", 0)
     monkeypatch.setattr("bot.service.runs.CALM_SECONDS", 0)
-    clock = Clock()
+    clock = Clock(running=False)
     async with LocalGitHub(tmp_path / "github", clock, **getattr(request, "param", {})) as github:
         stage = Stage(github, clock, tmp_path)
         try:

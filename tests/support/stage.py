@@ -32,11 +32,18 @@ FILES = {"core/dot.py": "def dot(a, b):\n    return a * b\n", "README.md": "A li
 
 
 class Clock:
-    def __init__(self):
+    """While it is not running, the machine's speed cannot decide which acts share a second."""
+
+    def __init__(self, running=True):
         self.ahead = 0.0
+        self._stopped_at = None if running else int(time.time()) + 0.5
+
+    def run(self):
+        self.ahead -= time.time() - self._stopped_at
+        self._stopped_at = None
 
     def __call__(self):
-        return time.time() + self.ahead
+        return (self._stopped_at or time.time()) + self.ahead
 
 
 @functools.cache
