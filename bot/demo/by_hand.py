@@ -26,8 +26,8 @@ The local GitHub and the server keep running until you press Ctrl-C. In another 
   git push -q http://outsider:{scene.outsider.token}@{host}/outsider/{name}.git HEAD:refs/heads/by-hand
   outsider $API/pulls -d '{{"title": "Try it by hand", "head": "outsider:by-hand", "base": "main"}}'
 
-  # Read it for a few seconds, then label, comment and approve
-  sleep 3
+  # Wait until the bot has seen it, read it for a moment, then label, comment and approve
+  until outsider $API/issues/{next_number}/labels | grep -q size; do sleep 0.2; done; sleep 2
   maintainer $API/issues/{next_number}/labels -d '{{"labels": ["kokoro:force-run"]}}'
   outsider $API/issues/{next_number}/comments -d '{{"body": "/why"}}'
   maintainer $API/pulls/{next_number}/reviews -d '{{"event": "APPROVE"}}'

@@ -3,6 +3,7 @@
 People act through the API, and the real server decides the rest. Only the backlog's dates are staged.
 """
 
+import asyncio
 import time
 from dataclasses import dataclass, field
 
@@ -104,6 +105,8 @@ class Crowd:
         return all([await self.people["operator"].labels(repo, number) for _, repo, number in self.opened])
 
     async def act(self) -> None:
+        # An act does not count in the second in which the bot first saw the commit.
+        await asyncio.sleep(1 - time.time() % 1)
         maintainer, operator = self.people["maintainer"], self.people["operator"]
         for change, repo, number in self.opened:
             if change.then in ("approve", "merge"):
