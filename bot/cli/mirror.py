@@ -1,4 +1,4 @@
-"""`pullwright mirror`: the sync between two git repositories, with no GitHub and no database."""
+"""`pullwright mirror`: the sync between two git repositories, which needs no GitHub and no server."""
 
 import functools
 import re
@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import click
 
+from bot.cli.mirror_pauses import Paused, StopButton
 from bot.cli.output import Refused, json_flag, print_json, reporting_bad_files
 from bot.config.mirror import is_ref_name, load_mirror
 from bot.config.patterns import check_glob
@@ -22,6 +23,7 @@ from bot.model.mirror import (
     PullChange,
     Refusal,
 )
+from bot.text.phrases import count
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,16 @@ def _refusal(error: MirrorError) -> _Report:
     return _Report(fields, _export_lines(error.exported) + _difference_lines(error.differences), str(error))
 
 
+def _paused(stop: Paused) -> _Report:
+    about = {"kind": "paused", "message": str(stop), "public_reason": stop.public_reason, "retryable": True}
+    return _Report({"error": about, **asdict(Exported()), "differences": []}, [], str(stop))
+
+
 @click.group()
 def command() -> None:
     """Sync a public repository and a folder of an internal one, as a mirror FILE describes.
 
-    These commands use no database, so neither `pullwright pause` nor shadow mode stops them.
+    They need no server. If PULLWRIGHT_CONFIG's server file names FILE, they keep to `pullwright pause`.
     """
 
 
@@ -82,6 +89,7 @@ def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
             "--cache-dir", type=click.Path(file_okay=False, path_type=Path), help="Where to keep copies."
         )
         @click.option("--dry-run", is_flag=True, help="Check everything, and push nothing.")
+        @click.option("--ignore-pause", is_flag=True, help="Push even if the server's mirror is paused.")
         @json_flag
         @functools.wraps(action)
         def run(
@@ -89,6 +97,7 @@ def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
             branch: str | None,
             cache_dir: Path | None,
             dry_run: bool,
+            ignore_pause: bool,
             as_json: bool,
             **options: Any,
         ) -> None:
@@ -98,11 +107,14 @@ def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
                 raise click.BadParameter(
                     f"choose from {', '.join(config.public_branches)}", param_hint="--branch"
                 )
-            mirror = Mirror(config, cache_dir or default_cache_dir(), branch=branch, dry_run=dry_run)
+            cache, guard = cache_dir or default_cache_dir(), StopButton(file, name == "import", ignore_pause)
+            mirror = Mirror(config, cache, branch=branch, dry_run=dry_run, guard=guard)
             try:
                 report = action(mirror, **options)
             except MirrorError as error:
                 report = _refusal(error)
+            except Paused as stop:
+                report = _paused(stop)
             _say([*report.lines, *["dry run: nothing was pushed"] * dry_run], to_stderr=as_json)
             if as_json:
                 print_json({"ok": report.failure is None, "dry_run": dry_run, **report.fields})
@@ -133,8 +145,8 @@ def _imported(imported: Imported, what: str) -> _Report:
     return _Report(asdict(imported), [line])
 
 
-def _ref(_context: click.Context, _parameter: click.Parameter, ref: str) -> str:
-    if ref.startswith("+") or not is_ref_name(ref):
+def _ref(_context: click.Context, _parameter: click.Parameter, ref: str | None) -> str | None:
+    if ref is not None and (ref.startswith("+") or not is_ref_name(ref)):
         raise click.BadParameter("give a branch or a full ref, such as refs/pull/12/head")
     return ref
 
@@ -146,8 +158,10 @@ def _sha(_context: click.Context, _parameter: click.Parameter, sha: str | None) 
 
 
 @_subcommand("import")
-@click.option("--ref", required=True, callback=_ref, help="The pull request's ref in the public repository.")
-@click.option("--pr", "number", required=True, type=click.IntRange(1, 10**10), help="Its number.")
+@click.option(
+    "--pr", "number", required=True, type=click.IntRange(1, 10**10), metavar="N", help="The pull request."
+)
+@click.option("--ref", callback=_ref, help="Its ref in the public repository. Default: refs/pull/N/head.")
 @click.option("--sha", callback=_sha, help="Refuse unless REF is at this commit.")
 @click.option("--title", default="", help="Its title. Without one, the message comes from its commits.")
 @click.option("--body", default="", help="Its description, used with --title.")
@@ -155,9 +169,10 @@ def _sha(_context: click.Context, _parameter: click.Parameter, sha: str | None) 
     "--origin", default="", metavar="OWNER:BRANCH", help="Where it comes from, for the merge's subject."
 )
 def import_(
-    mirror: Mirror, ref: str, number: int, sha: str | None, title: str, body: str, origin: str
+    mirror: Mirror, ref: str | None, number: int, sha: str | None, title: str, body: str, origin: str
 ) -> _Report:
     """Bring a pull request into the internal repository."""
+    ref = ref or f"refs/pull/{number}/head"
     commit = mirror.resolve(ref)
     if commit is None or (sha and sha != commit):
         detail = f"{ref} is at {commit}, not {sha}" if commit else f"the public repository has no ref {ref}"
@@ -219,8 +234,10 @@ def verify(mirror: Mirror) -> _Report:
     """Say whether the two sides agree, file by file."""
     verified = mirror.verify()
     lines = _difference_lines(verified.differences)
-    failure = f"the two sides differ in {len(lines)} file{'s' * (len(lines) > 1)}" if lines else None
-    return _Report(asdict(verified), lines or ["the two sides agree"], failure)
+    if not lines:
+        return _Report(asdict(verified), ["the two sides agree"])
+    hint = "`mirror export --dry-run` tells an export that is due from drift"
+    return _Report(asdict(verified), lines, f"the two sides differ in {count(len(lines), 'file')}; {hint}")
 
 
 @_subcommand("pending")

@@ -20,7 +20,7 @@ def command(part: Part | None, name: str | None, every: bool, reason: str | None
     pool NAME            starting runs; those under way finish
 
     Deliveries are still stored, and `resume` takes up all that waited. It needs only the database.
-    It stops the server, and not the `mirror` commands: stop any cron job that runs those too.
+    The `mirror` commands keep to it only where they have the server's settings.
     """
     if part is None and not every and reason is None:
         pause_options.show(as_json)

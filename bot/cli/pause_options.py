@@ -21,6 +21,7 @@ from bot.store import pauses, runs
 Command = TypeVar("Command", bound=Callable[..., Any])
 PARTS: tuple[Part, ...] = ("repo", "landing", "import", "export", "pool")
 LISTED = ", ".join(PARTS)
+_NO_DATABASE = "There is no database here. PULLWRIGHT_DATA_DIR or _DATABASE_URL says where to look."
 
 
 def naming(command: Command) -> Command:
@@ -80,6 +81,8 @@ def _print(rows: list[dict[str, Any]]) -> None:
 
 
 def show(as_json: bool) -> None:
+    if not database_exists(operator_settings(with_key=False)):
+        click.echo(_NO_DATABASE, err=True)
     with existing_database() as database:
         rows = database.call(_rows)
     if as_json:
@@ -95,7 +98,7 @@ def change(
         what = "a pool's name" if part == "pool" else "OWNER/NAME"
         raise click.UsageError(f"Give {'' if part else f'one of {LISTED}, and '}either {what} or --all.")
     if not database_exists(operator_settings(with_key=False)):
-        raise BadInput("There is no database here. PULLWRIGHT_DATA_DIR or _DATABASE_URL says where to look.")
+        raise BadInput(_NO_DATABASE)
     with existing_database() as database:
         target = database.call(_target, part, name)
         try:

@@ -1,10 +1,15 @@
 import json
+from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
 
 from bot.cli.main import main
+from bot.store import repos
+from bot.store.database import Database
 from tests.mirror.world import FILES, World
+from tests.support.controls import invoke
 
 
 @pytest.fixture
@@ -29,7 +34,7 @@ def test_init_import_export_and_verify(world):
     assert (world.root / "xdg" / "pullwright" / "mirrors").is_dir()
 
     pull = world.pull(3, {"a": "a\n"}, "From the \x1b[31mcommit")
-    guarded = ("--ref", pull.ref, "--pr", "3", "--sha", pull.commit)
+    guarded = ("--pr", "3", "--sha", pull.commit)
     assert run(world, 0, "import", *guarded, "--json")["internal_commit"] == world.internal.tip()
     assert world.internal.show("%s") == "From the \x1b[31mcommit"
     assert run(world, 0, "import", *guarded, "--json")["state"] == "already_done"
@@ -102,3 +107,44 @@ def test_a_bad_or_missing_file_exits_2(world):
     assert f"{world.file}:2:1: unknown key `publik`" in run(world, 2, "export")
     world.file.unlink()
     assert str(world.file) in run(world, 2, "verify")
+
+
+@pytest.fixture
+def server(world, monkeypatch):
+    """The settings and the database of a server whose file names this mirror. Gives its commands."""
+    (config := world.root / "server.yaml").write_text(f"version: 1\nmirrors: {{acme/library: {world.file}}}")
+    monkeypatch.setenv("PULLWRIGHT_CONFIG", str(config))
+    monkeypatch.setenv("PULLWRIGHT_DATA_DIR", str(world.root / "data"))
+    with closing(Database.open(f"sqlite:///{world.root}/data/pullwright.db")) as db:
+        db.call(repos.remember, 1, "acme/library", 1, datetime.now(UTC))
+    return lambda line: invoke({}, *line.split()).stdout
+
+
+def test_a_pause_of_the_servers_stops_its_own_direction_until_it_is_resumed_or_ignored(world, server):
+    server("pause export acme/library --reason Audit")
+    said = run(world, 1, "export", "--init")
+    assert all(
+        words in said for words in ("Audit", "`pullwright resume export acme/library`", "--ignore-pause")
+    )
+    error = run(world, 1, "export", "--init", "--json")["error"]
+    assert (error["kind"], error["public_reason"]) == ("paused", "Exports are paused by the operator: Audit")
+    run(world, 0, "export", "--init", "--dry-run")
+    assert world.public.refs() == {}
+    assert "Going past a pause" in run(world, 0, "export", "--init", "--ignore-pause")
+    assert json.loads(server("audit --json"))[0]["action"] == "ignore-pause"
+
+    world.pull(3, {"a": "a\n"})
+    before = world.internal.tip()
+    server("pause landing --all --reason Freeze")
+    assert "resume landing --all" in run(world, 1, "import", "--pr", "3")
+    assert world.internal.tip() == before
+    server("resume landing --all")
+    assert "imported" in run(world, 0, "import", "--pr", "3")
+
+
+def test_a_server_file_that_cannot_be_read_refuses_and_one_for_other_mirrors_does_not(world, server):
+    server("pause repo --all --reason Outage")
+    (world.root / "server.yaml").write_text("version: 1\nmirors: {}")
+    assert "cannot tell whether the mirror is paused" in run(world, 1, "export", "--init")
+    (world.root / "server.yaml").write_text("version: 1")
+    assert "exported" in run(world, 0, "export", "--init")
