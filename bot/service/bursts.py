@@ -6,9 +6,8 @@ from bot.store.queue import Key
 
 # Opening a pull request with ten labels sends eleven events, all but together.
 TOGETHER_SECONDS = 0.05
-# A burst is over after this much quiet, or once it has gone on for the longest time.
+# A burst is over after this much quiet. The queue sees to it that one which never ends gets its looks too.
 QUIET_SECONDS = 0.5
-LONGEST_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,12 @@ class Bursts:
 
     def timing(self, key: Key, now: float) -> Timing:
         first, last = self._spans.pop(key, (now, now))
-        if now - last >= QUIET_SECONDS or now - first >= LONGEST_SECONDS:
+        if now - last >= QUIET_SECONDS:
             first = now
         self._spans[key] = (first, now)
         if now - first < TOGETHER_SECONDS:
             return Timing(TOGETHER_SECONDS)
-        return Timing(min(QUIET_SECONDS, first + LONGEST_SECONDS - now), postpones=True)
+        return Timing(QUIET_SECONDS, postpones=True)
 
     def forget_old(self, now: float) -> None:
         """The spans stand in the order of their last events."""

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 
 import structlog
 from sqlalchemy import Connection
@@ -21,6 +22,8 @@ from bot.store.queue import Claim
 
 log = structlog.get_logger()
 _RETRY_SECONDS = 0.25
+# The run loop never ends a good pass, so it counts as well once it has held its row for this many leases.
+_WELL_AFTER_LEASES = 2
 _CURRENT: ContextVar["Lease | None"] = ContextVar("lease", default=None)
 
 
@@ -34,6 +37,7 @@ class Lease:
         """`asked_at` is by `time.monotonic`, from before the claim, so that it ends here first."""
         self.claim, self.seconds = claim, seconds
         self.deadline = asked_at + seconds
+        self._well_at = asked_at + _WELL_AFTER_LEASES * seconds if claim.key.kind == "runs" else math.inf
         self._ended = False
 
     @property
@@ -63,18 +67,26 @@ class Lease:
             FENCE.reset(fence)
             _CURRENT.reset(current)
 
+    def _extend(self, connection: Connection, is_well: bool) -> bool:
+        if is_well:
+            queue.note_well(connection, self.claim)
+        return queue.renew(connection, self.claim, self.seconds)
+
     async def _renew(self, db: Database) -> None:
         asked_at = time.monotonic()
+        is_well = asked_at >= self._well_at
         try:
             async with asyncio.timeout(self.left):
-                held = await db.run_promptly(queue.renew, self.claim, self.seconds)
+                held = await db.run_promptly(self._extend, is_well)
         except (StoreError, TimeoutError) as error:
             log.warning("cannot renew a lease yet", error=str(error) or "it timed out")
             return
-        if held:
-            self.deadline = asked_at + self.seconds
-        else:
+        if not held:
             self.end()
+            return
+        self.deadline = asked_at + self.seconds
+        if is_well:
+            self.claim, self._well_at = replace(self.claim, failures=0, lapses=0), math.inf
 
     async def keep(self, db: Database, task: asyncio.Task[object]) -> None:
         """Until the task or the lease ends. The database may be away for two thirds of the lease."""

@@ -7,7 +7,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -62,14 +62,14 @@ class _Crew:
 
     handlers: Mapping[Kind, Handler]
     slots: int
-    busy: dict[asyncio.Task[None], Claim] = field(default_factory=dict)
+    busy: dict[asyncio.Task[None], Lease] = field(default_factory=dict)
     last_served: dict[int, float] = field(default_factory=dict)
 
     def room(self) -> tuple[int, Turns]:
         """A slow installation may fill the slots, so half as many again are kept for those that have none."""
         free = self.slots - len(self.busy)
         spare = max(0, max(1, self.slots // 2) + min(0, free))
-        held = Counter(claim.installation for claim in self.busy.values())
+        held = Counter(lease.claim.installation for lease in self.busy.values())
         return max(0, free), Turns(held, self.last_served, spare)
 
 
@@ -107,14 +107,18 @@ class Workers:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _claim(self, connection: Connection, rooms: Sequence[tuple[_Crew, int, Turns]]) -> _Round:
+    def _claim(
+        self, connection: Connection, rooms: Sequence[tuple[_Crew, int, Turns]], has_suspect: bool
+    ) -> _Round:
         seconds, waits = self._service.config.lease_for.total_seconds(), queue.waits(connection)
         leases, next_in = list[tuple[_Crew, Lease]](), [POLL_SECONDS]
         for crew, free, turns in rooms:
             next_in += [waits[kind] for kind in crew.handlers if waits.get(kind, 0) > 0]
             if (due := [kind for kind in crew.handlers if waits.get(kind, 1) <= 0]) and free + turns.spare:
                 owner, asked_at = f"{self._service.replica.id}:{secrets.token_hex(6)}", time.monotonic()
+                turns = replace(turns, has_suspect=has_suspect)
                 claims, wait = queue.claim(connection, due, owner, free, seconds, turns)
+                has_suspect |= queue.has_suspect(claims)
                 leases += [(crew, Lease(claim, seconds, asked_at)) for claim in claims]
                 next_in += [wait] if wait else []
         # Last, so that a change which was stored together with this work is among the news.
@@ -127,8 +131,10 @@ class Workers:
             if not any(crew.busy for crew in self._crews):
                 service.replica.drained.set()
             return POLL_SECONDS
+        rooms = [(crew, *crew.room()) for crew in self._crews]
+        has_suspect = queue.has_suspect(lease.claim for crew in self._crews for lease in crew.busy.values())
         try:
-            found = await service.db.run(self._claim, [(crew, *crew.room()) for crew in self._crews])
+            found = await service.db.run(self._claim, rooms, has_suspect)
             self._news.heed(found.news)
             for crew, lease in found.leases:
                 self._start(crew, lease)
@@ -147,7 +153,7 @@ class Workers:
 
         claim = lease.claim
         task = asyncio.create_task(self._hold(lease, crew.handlers[claim.key.kind]))
-        crew.busy[task], crew.last_served[claim.installation] = claim, next(self._turn)
+        crew.busy[task], crew.last_served[claim.installation] = lease, next(self._turn)
         task.add_done_callback(done)
 
     async def _hold(self, lease: Lease, handler: Handler) -> None:
@@ -155,17 +161,19 @@ class Workers:
         db, claim, key = self._service.db, lease.claim, lease.claim.key
         cause = {"delivery": claim.cause} if claim.cause else {}
         structlog.contextvars.bind_contextvars(work=key.kind, repo_id=key.repo_id, pull=key.pull, **cause)
+        if claim.lapses:
+            log.warning("taking over work whose lease was never given back", lapses=claim.lapses)
         working, ending = asyncio.create_task(self._attempt(lease, handler)), _Ending("put back")
         try:
             await lease.keep(db, working)
             ending = working.result() if working.done() else _Ending("lost")
-            if ending.how == "lost" or not lease.left:
+            if lost := ending.how == "lost" or not lease.left:
                 log.warning("the lease ran out; stopping this work")
                 lease.end()
-                self._afterthoughts.add(task := asyncio.create_task(self._look_again(lease)))
-                task.add_done_callback(self._afterthoughts.discard)
+                self._make_up_for(lease)
             await _stop(working)
-            await self._release(lease, ending)
+            if not await self._release(lease, ending) and not lost:
+                self._make_up_for(lease)
         except asyncio.CancelledError:
             await _stop(working)
             lease.end()
@@ -175,8 +183,11 @@ class Workers:
                 log.error("cannot give back a lease; the work is due again when it ends", error=str(error))
             raise
 
-    async def _release(self, lease: Lease, ending: _Ending) -> None:
-        """Threads that the pass left behind must stop writing before anyone else has the work."""
+    async def _release(self, lease: Lease, ending: _Ending) -> bool:
+        """False if the database stayed away.
+
+        Threads that the pass left behind must stop writing before anyone else has the work.
+        """
         lease.end()
         while True:
             try:
@@ -184,22 +195,31 @@ class Workers:
                     lag = max(0, (self._service.now() - asked_at).total_seconds())
                     metrics.LAG.labels(lease.claim.key.kind).observe(lag)
                     log.info("pass done", lag_seconds=round(lag, 3))
-                return
+                return True
             except StoreError as error:
                 if time.monotonic() > lease.deadline:
                     log.error("cannot store the end of a pass; it will be repeated", error=str(error))
-                    return
+                    return False
             await asyncio.sleep(_RETRY_SECONDS)
+
+    def _make_up_for(self, lease: Lease) -> None:
+        self._afterthoughts.add(task := asyncio.create_task(self._look_again(lease)))
+        task.add_done_callback(self._afterthoughts.discard)
 
     async def _look_again(self, lease: Lease) -> None:
         """A write that was on its way when the process paused may arrive after the next holder's last look.
 
         Its echo starts no pass, so ask for one, when GitHub has had time to take the write.
         """
+
+        def store(connection: Connection) -> None:
+            queue.excuse(connection, lease.claim)
+            queue.make_due(connection, lease.claim.key)
+
         while True:
             await asyncio.sleep(min(10, lease.seconds / 3))
             try:
-                return await self._service.db.run(queue.make_due, lease.claim.key)
+                return await self._service.db.run(store)
             except StoreError as error:
                 log.warning("cannot ask for another pass yet", error=str(error))
 
@@ -218,7 +238,7 @@ class Workers:
             metrics.PASSES.labels(claim.key.kind, "limited").inc()
             return _Ending("put back", limit.seconds + random.random())
         except Exception as error:
-            return self._failed(claim, error)
+            return self._failed(lease.claim, error)
         metrics.PASSES.labels(claim.key.kind, "done").inc()
         return _Ending("done", again_in)
 

@@ -60,9 +60,12 @@ def _in_use(connection: Connection) -> bool:
     """On PostgreSQL. A server of any release holds a lease or a heartbeat for as long as it lives."""
     if (revision := revision_of(connection)) is None:
         return False
-    ends = {"work": "leased_until", "replicas": "live_until"}
-    tables = [layout.table for layout in layouts(revision) if layout.name in ends]
-    return any(connection.execute(select(one).where(one.c[ends[one.name]] > NOW)).first() for one in tables)
+    tables = {layout.name: layout.table for layout in layouts(revision)}
+    work = tables["work"]
+    signs = [select(work).where(work.c.owner.is_not(None), work.c.leased_until > NOW)]
+    if (replicas := tables.get("replicas")) is not None:
+        signs.append(select(replicas).where(replicas.c.live_until > NOW))
+    return any(connection.execute(sign).first() for sign in signs)
 
 
 @contextmanager

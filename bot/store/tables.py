@@ -114,6 +114,10 @@ work = Table(
     Column("installation", BigInteger, nullable=False, server_default="0"),
     Column("cause", Text),
     Column("failing_since", Double),
+    # The leases in a row that ran out and were never given back.
+    Column("lapses", Integer, nullable=False, server_default="0"),
+    # How far a burst of events may put off the next pass.
+    Column("due_by", Double),
     Index("work_by_due", "kind", "due_at"),
     Index("work_by_installation", "kind", "installation", "due_at"),
 )

@@ -1,8 +1,6 @@
-from itertools import pairwise
-
 import pytest
 
-from bot.service.bursts import LONGEST_SECONDS, Bursts
+from bot.service.bursts import Bursts
 from bot.store.queue import Key
 
 KEY = Key("pull", 1, 1)
@@ -26,8 +24,3 @@ def test_twenty_events_cost_two_looks_unless_they_are_far_apart(gap, looks):
     assert len(found) == looks
     assert found[0] < 0.1
     assert found[-1] > 19 * gap
-
-
-def test_events_that_never_stop_do_not_put_the_look_off_for_ever():
-    found = looks_for([index * 0.1 for index in range(600)])
-    assert max(later - earlier for earlier, later in pairwise(found)) <= LONGEST_SECONDS + 0.2

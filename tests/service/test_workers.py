@@ -30,7 +30,7 @@ KEY = Key("pull", 1, 7)
 async def start(tmp_path):
     """Gives the service, and the task that runs its workers."""
 
-    async def start(handler, *keys, slots=2, **seconds):
+    async def start(handler, *keys, slots=2, lapses=0, **seconds):
         settings = read_settings({"PULLWRIGHT_DATA_DIR": str(tmp_path)})
         durations = {name: timedelta(seconds=value) for name, value in seconds.items()}
         config = ServerConfig(version=1).model_copy(update=durations)
@@ -38,7 +38,9 @@ async def start(tmp_path):
         for key in keys:
             service.db.call(repos.remember, key.repo_id, f"org-{key.repo_id}/repo", key.repo_id, START)
             service.db.call(queue.make_due, key, cause="the-delivery")
-        task = asyncio.create_task(Workers(service, [({"pull": handler}, slots)]).run())
+        service.db.call(lambda connection: connection.execute(update(work).values(lapses=lapses)))
+        crews = [({"runs": handler}, 1), ({"pull": handler}, slots)]
+        task = asyncio.create_task(Workers(service, crews).run())
         stack.push_async_callback(asyncio.wait, [task])
         stack.callback(task.cancel)
         return service, task
@@ -170,3 +172,35 @@ async def test_draining_lets_passes_finish_for_a_while_starts_none_and_gives_the
     await asyncio.wait([task])
     assert begun == [1, 2]
     assert [(row.pull, row.owner, row.failures) for row in rows(service)] == [(2, None, 0), (3, None, 0)]
+
+
+async def test_suspects_go_one_at_a_time_and_the_run_loop_is_cleared_by_staying_well(start, monkeypatch):
+    seen = []
+
+    async def handler(service, key):
+        seen.append((key.kind, {row.kind: row.lapses for row in rows(service)}))
+        if key.kind == "runs":
+            await asyncio.Event().wait()
+
+    async def renew_at_once(lease, db, task):
+        if lease.claim.key.kind == "runs":
+            await until(lambda: seen)
+            await lease._renew(db)
+            service.stir()
+        await asyncio.wait([task])
+
+    monkeypatch.setattr(leases, "_WELL_AFTER_LEASES", 0)
+    monkeypatch.setattr(leases.Lease, "keep", renew_at_once)
+    service, _ = await start(handler, KEY, Key("runs"), lapses=2)
+    await until(lambda: len(seen) == 2)
+    assert seen == [("runs", {"runs": 2, "pull": 2}), ("pull", {"runs": 0, "pull": 2})]
+
+
+async def test_a_replica_that_outlives_its_lease_takes_back_the_blame(start):
+    async def handler(service, _key):
+        taken_over = update(work).values(owner="another", leased_until=time.time() + 999, lapses=1)
+        await service.db.run(lambda connection: connection.execute(taken_over))
+        await service.db.run(queue.waits)
+
+    service, _ = await start(handler, KEY, lease_for=0.9)
+    await until(lambda: [(row.owner, row.lapses) for row in rows(service)] == [("another", 0)])

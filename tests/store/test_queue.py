@@ -9,7 +9,8 @@ from sqlalchemy import select, text, update
 
 from bot.store import changes, database, queue, replicas, repos
 from bot.store.database import Database
-from bot.store.queue import Key, Turns
+from bot.store.queue import Key, Turns, due
+from bot.store.tables import work
 from tests.policy.cases import START
 from tests.store.test_store import KEY, claim, db, url  # noqa: F401
 
@@ -21,6 +22,10 @@ def fill(connection, installation, count, overdue):
     repos.remember(connection, installation, f"org-{installation}/repo", installation, START)
     for number in range(count):
         queue.make_due(connection, Key("pull", installation, number), -overdue)
+
+
+def row_of_work(connection):
+    return connection.execute(select(work)).one()
 
 
 def taken(db, limit, turns=None):
@@ -140,9 +145,25 @@ def test_a_change_is_news_for_a_while_and_then_pruned(db):
 
 def test_a_burst_puts_off_the_next_look_but_never_one_that_waits_for_a_worker(db):
     db.call(queue.make_due, KEY, -5)
-    db.call(queue.make_due, KEY, 60, postpones=True)
+    db.call(queue.make_due, KEY, 5, postpones=True)
     [held] = claim(db)
-    db.call(queue.make_due, KEY, 60, postpones=True)
+    db.call(queue.make_due, KEY, 300, postpones=True)
     db.call(queue.release, held, None)
+    before = db.call(row_of_work).due_at
+    db.call(lambda connection: connection.execute(update(work).values(due_at=before + 60, due_by=2e10)))
     db.call(queue.make_due, KEY, 600, postpones=True)
     assert db.call(queue.waits)["pull"] > 500
+
+
+def test_replicas_that_take_turns_to_put_a_look_off_cannot_do_so_for_ever(db):
+    db.call(queue.make_due, KEY, 60)
+    db.call(queue.make_due, KEY, 600, postpones=True)
+    limit = db.call(row_of_work).due_at
+    db.call(queue.make_due, KEY, 600, postpones=True)
+    assert db.call(row_of_work).due_at == limit
+    assert db.call(queue.waits)["pull"] <= due.LONGEST_POSTPONEMENT
+
+    db.call(queue.make_due, KEY)
+    claim(db)
+    db.call(queue.make_due, KEY, 600, postpones=True)
+    assert db.call(row_of_work).due_at > limit

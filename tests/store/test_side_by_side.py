@@ -141,3 +141,28 @@ async def test_a_signature_and_a_first_pass_that_overlap_do_not_miss_each_other(
     go_on.set()
     await asyncio.gather(task, signing)
     assert [one.key for one in claim(db)] == [Key("pull", 1, 7)]
+
+
+async def test_a_pass_that_will_see_an_event_cannot_begin_until_the_event_is_stored(db):
+    def store_an_event(connection):
+        del connection.info["postponed"]
+        queue.make_due(connection, KEY, cause="second")
+
+    db.call(queue.make_due, KEY, cause="first")
+    task, go_on = await left_open(db, store_an_event)
+    assert claim(db) == []
+    go_on.set()
+    await task
+    assert [(one.generation, one.cause) for one in claim(db)] == [(1, "first")]
+
+
+async def test_an_event_that_waits_for_a_claim_to_be_stored_gets_a_pass_of_its_own(db):
+    claims = []
+    db.call(queue.make_due, KEY, cause="first")
+    task, go_on = await left_open(db, lambda one: claims.extend(queue.claim(one, ["pull"], "one", 1)[0]))
+    event = asyncio.create_task(db.run(queue.make_due, KEY, cause="second"))
+    await until(lambda: db.run(someone_waits))
+    go_on.set()
+    await asyncio.gather(task, event)
+    db.call(queue.release, *claims, None)
+    assert [one.cause for one in claim(db)] == ["second"]

@@ -1,21 +1,22 @@
 """Choosing which due rows to lease, with turns for installations."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, update
+from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, bindparam, or_, select, update
 
 from bot.store import clock
 from bot.store.clock import NOW
 from bot.store.queue.holding import LEASE_SECONDS, UNTIL, Claim
 from bot.store.queue.keys import FREE, KINDS, THE_ROW, Key, Kind, naming
-from bot.store.queue.parking import PARK_AFTER
+from bot.store.queue.parking import PARK_AFTER_LAPSES, PARKED, SUSPECT_AFTER, count_lapse
 from bot.store.tables import work
 
 _WINDOW = 32
 _OF_KIND = work.c.kind == bindparam("the_kind")
+_ALLOWED = or_(work.c.lapses < SUSPECT_AFTER, bindparam("suspects", type_=Boolean))
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Turns:
     last_served: Mapping[int, float] = field(default_factory=dict)
     spare: int = 0
     """How many claims beyond the limit may go to installations that hold none."""
+    has_suspect: bool = False
+    """It is at work on something that may kill its process, and so gets no second of that sort."""
 
 
 def _first_free(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> Select[Any]:
@@ -56,24 +59,45 @@ def _first_of_each_installation() -> Select[Any]:
     after = lowest.where(work.c.installation > hops.c.id).correlate(hops).scalar_subquery()
     hops = hops.union_all(select(after).where(hops.c.id.is_not(None)))
     firsts = (
-        _first_free(column, _OF_KIND, work.c.installation == hops.c.id).scalar_subquery().label(column.name)
+        _first_free(column, _OF_KIND, _ALLOWED, work.c.installation == hops.c.id)
+        .scalar_subquery()
+        .label(column.name)
         for column in _CANDIDATE
     )
     return select(*firsts).select_from(hops)
 
 
-_CANDIDATE = (*work.primary_key, work.c.installation, work.c.failures, work.c.due_at)
-_OLDEST = select(*_CANDIDATE).where(_OF_KIND, FREE).order_by(work.c.due_at).limit(bindparam("most"))
+_CANDIDATE = (*work.primary_key, work.c.installation, PARKED.label("parked"), work.c.due_at)
+_OLDEST = select(*_CANDIDATE).where(_OF_KIND, _ALLOWED, FREE).order_by(work.c.due_at).limit(bindparam("most"))
 _FIRSTS = _first_of_each_installation()
 _LOCK = select(work).where(THE_ROW, FREE, work.c.due_at <= NOW).with_for_update(skip_locked=True)
-_LEASE = update(work).where(THE_ROW).values(owner=bindparam("the_owner"), leased_until=UNTIL)
+_LEASE = update(work).where(THE_ROW).values(owner=bindparam("the_owner"), leased_until=UNTIL, due_by=None)
 
 
-def _candidates(connection: Connection, kind: Kind, most: int, now: float) -> list[Row[Any]]:
-    rows = list(connection.execute(_OLDEST, {"the_kind": kind, "most": most}))
+def _candidates(connection: Connection, kind: Kind, most: int, now: float, suspects: bool) -> list[Row[Any]]:
+    wanted = {"the_kind": kind, "suspects": suspects}
+    rows = list(connection.execute(_OLDEST, wanted | {"most": most}))
     if len(rows) == most and rows[-1].due_at <= now:
-        rows += [row for row in connection.execute(_FIRSTS, {"the_kind": kind}) if row.kind]
+        rows += [row for row in connection.execute(_FIRSTS, wanted) if row.kind]
     return rows
+
+
+def _take(connection: Connection, key: Key, owner: str, seconds: float, suspects: bool) -> Claim | None:
+    if (row := connection.execute(_LOCK, naming(key)).first()) is None:
+        return None
+    lapses = row.lapses
+    if row.owner is not None:
+        count_lapse(connection, key, lapses := lapses + 1)
+        if lapses >= PARK_AFTER_LAPSES:
+            return None
+    if lapses >= SUSPECT_AFTER and not suspects:
+        return None
+    connection.execute(_LEASE, naming(key, owner=owner, seconds=seconds))
+    return Claim(key, row.generation, row.failures, owner, row.installation, row.cause, lapses)
+
+
+def has_suspect(claims: Iterable[Claim]) -> bool:
+    return any(one.lapses >= SUSPECT_AFTER for one in claims)
 
 
 def claim(
@@ -89,20 +113,20 @@ def claim(
     The installation that holds the least goes first, and of those the one that was served longest ago.
     """
     turns, now = turns or Turns(), clock.read(connection)
-    rows = {row for kind in kinds for row in _candidates(connection, kind, limit + _WINDOW, now)}
+    suspects = not turns.has_suspect
+    rows = {row for kind in kinds for row in _candidates(connection, kind, limit + _WINDOW, now, suspects)}
     due, held, claims = {row for row in rows if row.due_at <= now}, Counter(turns.held), list[Claim]()
 
     def place(row: Row[Any]) -> tuple[bool, int, float, float]:
         served = turns.last_served.get(row.installation, 0)
-        return row.failures >= PARK_AFTER, held[row.installation], served, row.due_at
+        return row.parked, held[row.installation], served, row.due_at
 
     while due and len(claims) < limit + turns.spare:
         due.remove(first := min(due, key=place))
-        if len(claims) >= limit and (held[first.installation] or first.failures >= PARK_AFTER):
+        if len(claims) >= limit and (held[first.installation] or first.parked):
             break
         key = Key(first.kind, first.repo_id, first.pull)
-        if row := connection.execute(_LOCK, naming(key)).first():
-            connection.execute(_LEASE, naming(key, owner=owner, seconds=seconds))
-            claims.append(Claim(key, row.generation, row.failures, owner, row.installation, row.cause))
-            held[row.installation] += 1
+        if taken := _take(connection, key, owner, seconds, suspects and not has_suspect(claims)):
+            claims.append(taken)
+            held[taken.installation] += 1
     return claims, min((row.due_at - now for row in rows if row.due_at > now), default=None)

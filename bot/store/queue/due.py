@@ -29,6 +29,9 @@ from bot.store.database import at_commit
 from bot.store.queue.keys import FREE, Key, Kind
 from bot.store.tables import repos, work
 
+LONGEST_POSTPONEMENT = 10.0
+"""In seconds. It is kept with the row, since replicas that each kept it could take turns to postpone."""
+
 
 class _Due(NamedTuple):
     kind: Kind
@@ -57,13 +60,17 @@ def _upsert(new: postgresql.Insert | sqlite.Insert, due: Sequence[ColumnElement[
     in_line = and_(FREE, work.c.due_at <= NOW)
     postponed = and_(bindparam("the_postpones", type_=Boolean), ~in_line)
     stays = and_(work.c.due_at < new.excluded.due_at, ~postponed)
+    due_by = func.coalesce(work.c.due_by, NOW + literal_column(str(LONGEST_POSTPONEMENT), Double))
+    too_late = and_(postponed, due_by < new.excluded.due_at)
     changes = {
         "generation": work.c.generation + 1,
-        "due_at": case((stays, work.c.due_at), else_=new.excluded.due_at),
+        "due_at": case((stays, work.c.due_at), (too_late, due_by), else_=new.excluded.due_at),
+        "due_by": case((postponed, due_by), else_=work.c.due_by),
         "cause": func.coalesce(new.excluded.cause, work.c.cause),
         "installation": new.excluded.installation,
     }
     # A pass that has yet to begin will see this event too, so under a backlog most events write nothing here.
+    # PostgreSQL locks the row all the same, so that pass cannot begin before this transaction has ended.
     covered = and_(work.c.owner.is_(None), work.c.due_at <= NOW, work.c.cause.is_not(None))
     return new.on_conflict_do_update(index_elements=list(work.primary_key), set_=changes, where=~covered)
 

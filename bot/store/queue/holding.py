@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Double, and_, bindparam, case, delete, func, select, update
 
 from bot.store.clock import NOW
-from bot.store.queue.keys import THE_ROW, Key, naming
+from bot.store.queue.keys import AWAKE, THE_ROW, WELL, Key, naming
 from bot.store.tables import work
 
 LEASE_SECONDS = 30
@@ -21,6 +21,8 @@ class Claim:
     installation: int = 0
     cause: str | None = None
     """The id of a delivery that made it due."""
+    lapses: int = 0
+    """How many leases in a row ran out before this one, and were never given back."""
 
 
 _HELD = and_(THE_ROW, work.c.owner == bindparam("the_owner"))
@@ -39,14 +41,18 @@ def renew(connection: Connection, claim: Claim, seconds: float = LEASE_SECONDS) 
     return connection.execute(_RENEW, naming(claim.key, owner=claim.owner, seconds=seconds)).rowcount == 1
 
 
+def note_well(connection: Connection, claim: Claim) -> None:
+    """For work that holds its row for as long as it is well, and so ends no pass to clear its failures."""
+    connection.execute(update(work).where(_HELD).values(WELL), naming(claim.key, owner=claim.owner))
+
+
 _UNCHANGED = work.c.generation == bindparam("the_generation")
 _FINISH = delete(work).where(_HELD, _UNCHANGED)
 _NEXT = case((_UNCHANGED, UNTIL), (work.c.due_at > NOW, work.c.due_at), else_=NOW)
 _PUT_BACK = update(work).where(_HELD).values(owner=None, leased_until=0, due_at=_NEXT)
-_SUCCEED = _PUT_BACK.values(
-    failures=0, error=None, failing_since=None, cause=case((_UNCHANGED, None), else_=work.c.cause)
-)
+_SUCCEED = _PUT_BACK.values(**WELL, cause=case((_UNCHANGED, None), else_=work.c.cause))
 _FAIL = _PUT_BACK.values(
+    lapses=0,
     failures=work.c.failures + 1,
     error=bindparam("the_error"),
     failing_since=func.coalesce(work.c.failing_since, NOW),
@@ -67,3 +73,10 @@ def release(connection: Connection, claim: Claim, again_in: float | None, error:
 def put_back(connection: Connection, claim: Claim, again_in: float) -> None:
     """End a pass that neither failed nor finished: it met a rate limit, or the server is stopping."""
     connection.execute(_PUT_BACK, _ending(claim, again_in))
+
+
+def excuse(connection: Connection, claim: Claim) -> None:
+    """Its lease ran out, but its process lives: it was paused, or the database was away. That is no lapse."""
+    if not connection.execute(_PUT_BACK, _ending(claim, 0)).rowcount:
+        counted = update(work).where(THE_ROW, work.c.lapses > claim.lapses)
+        connection.execute(counted.values(lapses=work.c.lapses - 1, **AWAKE), naming(claim.key))

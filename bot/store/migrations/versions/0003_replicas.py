@@ -11,6 +11,8 @@ def upgrade() -> None:
     op.add_column("work", sa.Column("installation", sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column("work", sa.Column("cause", sa.Text()))
     op.add_column("work", sa.Column("failing_since", sa.Double()))
+    op.add_column("work", sa.Column("lapses", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("work", sa.Column("due_by", sa.Double()))
     op.execute(
         "UPDATE work SET installation ="
         " coalesce((SELECT installation FROM repos WHERE repos.id = work.repo_id), 0)"

@@ -1,4 +1,4 @@
-"""The mark in GitHub's record of deliveries."""
+"""How far GitHub's record of deliveries has been read, and which repository each configured name means."""
 
 import sqlalchemy as sa
 from alembic import op

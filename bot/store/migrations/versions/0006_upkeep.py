@@ -1,4 +1,4 @@
-"""Upkeep."""
+"""When the database was restored, and from how old a backup, so that nothing done in the gap is repeated."""
 
 import sqlalchemy as sa
 from alembic import op
