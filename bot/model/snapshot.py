@@ -103,8 +103,9 @@ class Snapshot:
 
     @property
     def page(self) -> str | None:
-        """The pull request's page on the dashboard."""
-        return self.public_url and f"{self.public_url}/repos/{self.repo.name}/pulls/{self.pull.number}"
+        """The pull request's page on the dashboard. The id keeps the link good once the name has changed."""
+        path = f"/repos/{self.repo.name}/pulls/{self.pull.number}?repo_id={self.repo.id}"
+        return self.public_url and self.public_url + path
 
     @property
     def export(self) -> ExportPull | None:

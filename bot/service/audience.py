@@ -199,7 +199,18 @@ class Audience:
 
     async def named(self, name: str, visitor: Account | None, members_only: bool = False) -> Access | None:
         """As `admit`, for `owner/name`. Names can be guessed, so to a stranger a failure is None too."""
-        if (known := await self._service.db.run(overview.repo_named, name)) is None:
+        return await self._access(
+            await self._service.db.run(overview.repo_named, name), visitor, members_only
+        )
+
+    async def numbered(self, repo_id: int, visitor: Account | None) -> Access | None:
+        """As `named`, for an id, which can be guessed too."""
+        return await self._access(await self._service.db.run(repos.find, repo_id), visitor, False)
+
+    async def _access(
+        self, known: KnownRepo | None, visitor: Account | None, members_only: bool
+    ) -> Access | None:
+        if known is None:
             return None
         (repo, closed), role = await self._face(known, members_only), Role.NONE
         if await self.is_admin(visitor, Freshness.FOR_LISTS):

@@ -96,9 +96,15 @@ class _QueuePages:
         return self._pages.render(request, template, stages=timeline.STAGES, **values)
 
     async def _access(self, request: web.Request) -> Access:
-        if access := await self._audience.named(repo_name(request), self._pages.visitor(request)):
-            return access
-        raise self._pages.not_found(request)
+        """An id decides alone, as the name in an old link may be nobody's by now, or another's."""
+        visitor, repo_id = self._pages.visitor(request), Address(request, "repo_id").number("repo_id")
+        if repo_id is None:
+            access = await self._audience.named(repo_name(request), visitor)
+        else:
+            access = await self._audience.numbered(repo_id, visitor)
+        if access is None:
+            raise self._pages.not_found(request)
+        return access
 
     async def _waiting_for(self, visitor: Account, seen: Selection) -> Selection:
         awaited = await self._db.run(progress.awaited_teams, seen.repo_ids, TEAMS_ASKED)

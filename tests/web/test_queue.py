@@ -103,7 +103,8 @@ async def test_the_queue_follows_a_pull_request_from_draft_to_merged(stage):
         ):
             assert words in page
         assert "may be deleted" not in page
-    assert any(check["details_url"] == stage.url + path for check in (await stage.checks(number)).values())
+    link = f"{stage.url}{path}?repo_id={repo.id}"
+    assert any(check["details_url"] == link for check in (await stage.checks(number)).values())
 
 
 async def test_a_repository_that_turns_private_or_cannot_be_read_leaves_the_public_pages(stage):
@@ -215,3 +216,19 @@ async def test_a_name_that_passes_to_a_private_repository_is_closed_to_strangers
         assert (await status(anyone, stage), await status(anyone, stage, f"{REPO}/pulls/1")) == (404, 404)
         assert "Still public" in await read(anyone, stage, "/repos/acme/moved/pulls/1")
         assert "acme/library" not in await read(anyone, stage, "/")
+
+
+async def test_a_link_outlives_a_rename_and_opens_nothing_that_is_private(stage):
+    await stage.set_up(rules({}, cla={"agreement": "acme"}))
+    number = await stage.open(title="From before")
+    link = (await stage.checks(number))["cla/pullwright"]["details_url"].removeprefix(stage.url)
+    stage.github.move_repo(stage.repo, "acme/moved")
+    await stage.github.add_repo("acme/library", {"README.md": "Another.\n"})
+    await stage.wait(31)
+    async with visiting(stage) as anyone:
+        page = await read(anyone, stage, link)
+        assert "From before" in page
+        assert "acme/moved" in page
+        await announce_privatized(anyone, stage)
+        hidden, absent = [await fetch(anyone, stage.url + path) for path in (link, f"{link}0")]
+        assert (hidden.status, text_of(hidden.page)) == (404, text_of(absent.page))
