@@ -25,6 +25,9 @@ class Notice:
     """A path on the bot's own site."""
     repo: str = ""
     in_shadow: bool = False
+    told_at: datetime | None = None
+    covers: tuple[str, ...] = ()
+    """Of parked work, with `told_at`: the pieces that a destination has been told of. Neither is sent."""
 
     @property
     def topic(self) -> str:

@@ -17,6 +17,7 @@ from bot.text import notices as text
 
 # A mirror's other troubles mostly pass by themselves.
 MIRROR_PATIENCE = timedelta(minutes=15)
+PARKED_QUIET = timedelta(hours=1)
 # Replicas' clocks differ, and a run's end is stored some time after it is stamped.
 _OVERLAP = timedelta(minutes=10)
 _LONGEST_LOOK_BACK = timedelta(days=1)
@@ -118,16 +119,27 @@ class _Audience:
         for notice in filter(None, map(self._addressed, found)):
             self._tell(notice)
 
-    def hear_of_parked(self, parked: Sequence[queue.Stuck]) -> None:
-        """All parked work is one topic, however much there is and however slowly it gathers."""
+    def hear_of_parked(self, parked: Sequence[queue.Stuck], now: datetime) -> None:
+        """One topic. What parks after a message waits for the next, so that an outage makes few."""
         routed = [(one, self._addressed(Notice("parked", True, one.key.repo_id))) for one in parked]
-        if mine := [one for one, notice in routed if notice]:
+        mine = {f"{one.key.kind}:{one.key.repo_id}:{one.key.pull}": one for one, notice in routed if notice}
+        told = self._known.get(Notice("parked", True).topic)
+        if not mine:
+            if told:
+                self._tell(Notice("parked", False, in_shadow=told.in_shadow))
+            return
+        still = {key for key in told.covers if key in mine} if told else set()
+        new = [one for key, one in mine.items() if key not in still]
+        if new and not (told and told.told_at and now - told.told_at < PARKED_QUIET):
+            lines = [text.parked_work(one.key.kind, one.repo, one.key.pull, one.error) for one in new[:5]]
             in_shadow = all(notice.in_shadow for _, notice in routed if notice)
-            lines = [text.parked_work(one.key.kind, one.repo, one.key.pull, one.error) for one in mine[:5]]
-            detail = text.parked_detail(len(mine), lines)
-            self._tell(Notice("parked", True, detail=detail, in_shadow=in_shadow))
-        elif told := self._known.get(Notice("parked", True).topic):
-            self._tell(Notice("parked", False, in_shadow=told.in_shadow))
+            news = Notice(
+                "parked", True, detail=text.parked_detail(len(mine), len(new), lines), in_shadow=in_shadow
+            )
+            notices.announce(self._connection, self._name, news)
+            notices.remember(self._connection, self._name, replace(news, told_at=now, covers=tuple(mine)))
+        elif told and len(still) < len(told.covers):
+            notices.remember(self._connection, self._name, replace(told, covers=tuple(still)))
 
     def settle(self, watched: set[str], mirrors: set[tuple[int, str]]) -> None:
         """Forget what is no longer its business, and close what has ended unseen."""
@@ -159,5 +171,5 @@ def look(connection: Connection, destinations: Mapping[str, Destination], now: d
     for name, destination in destinations.items():
         audience = _Audience(connection, name, destination, names, modes)
         audience.hear(found)
-        audience.hear_of_parked(parked)
+        audience.hear_of_parked(parked, now)
         audience.settle({one.topic for one in standing}, {(one.repo_id, one.branch) for one in statuses})

@@ -58,9 +58,14 @@ def forget(connection: Connection, destination: str, topic: str) -> None:
     connection.execute(delete(told).where(told.c.destination == destination, told.c.topic == topic))
 
 
+def remember(connection: Connection, destination: str, notice: Notice) -> None:
+    forget(connection, destination, notice.topic)
+    connection.execute(told.insert().values(destination=destination, topic=notice.topic, notice=notice))
+
+
 def announce(connection: Connection, destination: str, notice: Notice) -> None:
     if notice.failing:
-        connection.execute(told.insert().values(destination=destination, topic=notice.topic, notice=notice))
+        remember(connection, destination, notice)
     else:
         forget(connection, destination, notice.topic)
     connection.execute(news.insert().values(destination=destination, notice=notice))

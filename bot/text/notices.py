@@ -34,8 +34,9 @@ def parked_work(kind: str, repo: str | None, pull: int, error: str) -> str:
     return one_line(f"{kind} {where}".strip() + f": {error}", 120)
 
 
-def parked_detail(total: int, examples: Sequence[str]) -> str:
-    return f"{total:,} parked so far: {'; '.join(examples)}"
+def parked_detail(total: int, new: int, examples: Sequence[str]) -> str:
+    how_many = f"{total:,} parked so far" if new == total else f"{new:,} more parked, {total:,} in all"
+    return f"{how_many}: {'; '.join(examples)}"
 
 
 def chat_quote(text: str, limit: int) -> str:

@@ -91,13 +91,22 @@ def test_a_job_is_news_only_when_its_newest_verdict_turns(watch):
     assert watch.news("later") == [("scheduled", True)]
 
 
-def test_a_flood_of_parked_work_is_one_notice_however_slowly_it_gathers(watch):
+def test_a_flood_of_parked_work_is_one_notice_and_more_is_told_once_after_a_quiet_hour(watch):
     watch.destinations["elsewhere"] = Destination(issue="acme/ops#2", repos="other/*")
     watch.park(range(1, 1001))
     assert watch.news() == [("parked", True)]
     assert watch.last[0].detail.startswith("1,000 parked so far: pull acme/library#1: 502")
     watch.park([2000])
+    watch.now += timedelta(minutes=59)
     assert (watch.news(), watch.news("elsewhere")) == ([], [])
+    watch.now += timedelta(minutes=1)
+    assert watch.news() == [("parked", True)]
+    assert watch.last[0].detail == "1 more parked, 1,001 in all: pull acme/library#2000: 502"
+    watch.now += timedelta(days=1)
+    watch.db.call(lambda connection: connection.execute(delete(tables.work).where(tables.work.c.pull == 7)))
+    assert watch.news() == []
+    watch.park([7])
+    assert watch.news() == [("parked", True)]
     watch.db.call(lambda connection: connection.execute(delete(tables.work)))
     assert watch.news() == [("parked", False)]
 
