@@ -6,6 +6,7 @@ import hmac
 import re
 from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import unquote
 
 import msgspec
 import structlog
@@ -17,6 +18,7 @@ from bot.model.problems import InvalidFile
 from bot.model.records import Feedback, FeedbackState
 from bot.service.context import Service
 from bot.store import feedback, mirrors, queue
+from bot.text.escape import as_shown
 
 log = structlog.get_logger()
 MAX_SUMMARY_BYTES = 20_000
@@ -83,8 +85,9 @@ class Caller:
         return report.pull, Feedback(report.commit, report.state, summary, url)
 
     def _is_forbidden(self, text: str) -> bool:
-        # A check shows its text without colour codes, and taking those out could spell a forbidden word.
-        forms = (text, re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text).replace("\r\n", "\n").replace("\r", "\n"))
+        # Colour codes can split a forbidden word, and a link spells a path with %2F.
+        shown = as_shown(text)
+        forms = {text, shown, unquote(shown)}
         return any(search(f"(?m){pattern}", form) for pattern in self.config.forbid for form in forms)
 
     async def report(self, body: bytes) -> bool:

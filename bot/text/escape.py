@@ -25,10 +25,14 @@ def code(text: str, limit: int = 200) -> str:
     return f"{fence}{pad}{text}{pad}{fence}"
 
 
+def as_shown(text: str) -> str:
+    """A terminal's output as a code block shows it."""
+    return _INVISIBLE.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
 def block(text: str, limit: int = 20_000) -> str:
     """A code block that holds the text's end. No line starts with a slash, which some bots would obey."""
-    text = _INVISIBLE.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
-    text = re.sub("`{10,}", "`" * 9, re.sub(r"(?m)^/", " /", text))
+    text = re.sub("`{10,}", "`" * 9, re.sub(r"(?m)^/", " /", as_shown(text)))
     text = text.encode()[-limit:].decode(errors="ignore").strip("\n")
     fence = _fence_for(text, 3)
     return f"{fence}text\n{text}\n{fence}"

@@ -93,7 +93,8 @@ async def test_a_report_shows_only_its_public_text_on_its_own_commit(scene):
     assert f"````text\n{shown['summary']}\n````" in check["output"]["summary"]
 
     coloured = {"summary": f"{SECRET[:3]}\x1b[0m{SECRET[3:]} is fine"}
-    for slip in (coloured, {"url": f"https://{SECRET}.example"}):
+    encoded = {"url": f"https://ci.example/?target=%{ord(SECRET[0]):X}{SECRET[1:]}"}
+    for slip in (coloured, encoded, {"url": f"https://{SECRET}.example"}):
         status, answer = await post(stage, "report", report | {"state": "success", "public": slip})
         assert (status, (await stage.states(number))[CHECK]) == (202, "success")
         assert "`forbid`" in answer
