@@ -35,6 +35,21 @@ def _is_echo(delivery: Delivery, app: App) -> bool:
     return own and (delivery.event == "issue_comment" or delivery.action in _FORESEEN)
 
 
+def _is_about_a_head(delivery: Delivery) -> bool:
+    return delivery.event in _CHECK_EVENTS and (delivery.event != "check_suite" or delivery.is_rerun)
+
+
+def catch_stray_checks(connection: Connection, app: App, key: Key, head: str, after: int) -> None:
+    """A check's delivery finds its pull request by the stored head, so it finds none until that is stored.
+
+    `after` is the last serial from before the snapshot in which this head was first seen.
+    """
+    for delivery in deliveries.of_checks(connection, key.repo_id, head, after):
+        if _is_about_a_head(delivery) and not _is_echo(delivery, app):
+            queue.make_due(connection, key, cause=delivery.id)
+            return
+
+
 def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
     event, repo_id = delivery.event, delivery.repo_id
     if event in _INSTALLATION_EVENTS:
@@ -43,7 +58,7 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
         return []
     if delivery.pull and (event in _PULL_EVENTS or delivery.is_rerun):
         return [Key("pull", repo_id, delivery.pull)]
-    if event in _CHECK_EVENTS and delivery.commit and (event != "check_suite" or delivery.is_rerun):
+    if delivery.commit and _is_about_a_head(delivery):
         numbers = pulls.with_head(connection, repo_id, delivery.commit)
         branch = [Key("branch", repo_id)] if delivery.is_rerun else []
         return [*(Key("pull", repo_id, number) for number in numbers), *branch]

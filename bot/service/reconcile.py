@@ -13,13 +13,14 @@ from bot.model.modes import FEATURES, Feature
 from bot.model.records import Errand
 from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
 from bot.policy import cla, difference, features
+from bot.policy.conditions import PASSING
 from bot.policy.jobs import run_check
-from bot.service import metrics, modes, progress, shadow
+from bot.service import inbox, metrics, modes, progress, shadow
 from bot.service.context import Service, Visit
 from bot.service.cosmetics import Cosmetics
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
-from bot.store import landings, observations, pulls, queue, records, repos, runs, standings
+from bot.store import deliveries, landings, observations, pulls, queue, records, repos, runs, standings
 from bot.store import progress as stored_progress
 from bot.store.queue import Key
 from bot.text.replies import github_refused
@@ -46,6 +47,7 @@ class _Pass:
         self.cosmetics = Cosmetics(seen.book.rules)
         self.failures = list(seen.unread)
         self.owes_a_check = False
+        self._shows_a_stale_pass = False
 
     async def _create_missing(self, write: AddLabels) -> None:
         """Adding an unknown label would create it too, but grey and with no description."""
@@ -75,9 +77,16 @@ class _Pass:
             await self._db.run(pulls.change, *self._key, board_column=write.column)
 
     async def write_all(self, writes: Iterable[Write]) -> bool:
-        """One write that fails does not keep the others from being tried. True if all succeeded."""
+        """One write that fails does not keep the others from being tried. True if all succeeded.
+
+        But while a pass that no longer holds is showing, another could be all that a merge still needs.
+        """
         before = len(self.failures)
         for write in writes:
+            if self._shows_a_stale_pass and isinstance(write, PutCheck) and write.check.conclusion in PASSING:
+                self.failures.append(f"PutCheck: {write.check.name} waits for that")
+                self.owes_a_check = True
+                continue
             try:
                 with self.cosmetics.unless_put_off(write):
                     await self._write(write, features.of_write(self._look.book.rules, write))
@@ -85,7 +94,9 @@ class _Pass:
                 raise
             except GitHubError as error:
                 self.failures.append(f"{type(write).__name__}: {error}")
-                self.owes_a_check |= isinstance(write, PutCheck) and isinstance(error, Unavailable)
+                if isinstance(write, PutCheck):
+                    self.owes_a_check |= isinstance(error, Unavailable)
+                    self._shows_a_stale_pass |= write.withdraws_pass
         return len(self.failures) == before
 
     async def run_errands(self) -> None:
@@ -124,8 +135,11 @@ class _Pass:
                 return
         await self._db.run(runs.mark_reported, [run.request.id for run in ended])
 
-    def close(self, connection: Connection, complete: bool) -> None:
-        """Store what was written; and if nothing is left to try again, that the pull request is settled."""
+    def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
+        """Store what was written; and if nothing is left to try again, that the pull request is settled.
+
+        `last_delivery` is the serial of the last that was stored before the look.
+        """
         pull, now = self._snapshot.pull, self._snapshot.now
         if self.written:
             pulls.count_writes(connection, *self._key, self.written, now)
@@ -134,11 +148,19 @@ class _Pass:
         if complete:
             settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
             pulls.change(connection, *self._key, open=pull.state == "open", settled_at=settled_at)
+        before = self._look.seen
+        if pull.state == "open" and not (before and before.open and before.head == pull.head):
+            key, app = Key("pull", *self._key), self._visit.service.app
+            inbox.catch_stray_checks(connection, app, key, pull.head, last_delivery)
 
 
 def _forget(connection: Connection, key: Key) -> None:
     for store in (pulls, stored_progress, observations):
         store.forget(connection, key.repo_id, key.pull)
+
+
+def _begin(connection: Connection, repo_id: int) -> tuple[repos.KnownRepo | None, int]:
+    return repos.find(connection, repo_id), deliveries.last_serial(connection)
 
 
 def _enter(connection: Connection, seen: Look) -> None:
@@ -156,7 +178,8 @@ def _enter(connection: Connection, seen: Look) -> None:
 
 async def reconcile(service: Service, key: Key) -> float | None:
     db = service.db
-    if (known := await db.run(repos.find, key.repo_id)) is None:
+    known, last_delivery = await db.run(_begin, key.repo_id)
+    if known is None:
         return None
     visit = await service.visit(known)
     try:
@@ -189,7 +212,7 @@ async def reconcile(service: Service, key: Key) -> float | None:
         complete = True
     finally:
         if complete or work.written:
-            await db.run(work.close, complete)
+            await db.run(work.close, complete, last_delivery)
     shadow_wakes_at = cast.plan.wake_at if cast and pull.state == "open" else None
     wake_at = min(filter(None, (plan.wake_at, shadow_wakes_at)), default=None)
     planned = None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from itertools import chain
 
-from sqlalchemy import Connection, Executable, bindparam, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from bot.model.deliveries import Delivery
 from bot.store.bulk import placeholder
@@ -24,6 +24,12 @@ _ABOUT_COMMIT = _OF_REPO.where(
     deliveries.c.event != "merge_group",
 )
 _MERGE_GROUPS = _OF_REPO.where(deliveries.c.pull == bindparam("pull"), MERGE_GROUP).limit(50)
+_LAST_SERIAL = select(func.coalesce(func.max(deliveries.c.serial), 0))
+_OF_CHECKS = _OF_REPO.where(
+    deliveries.c.commit == bindparam("commit"),
+    deliveries.c.pull.is_(None),
+    deliveries.c.serial > bindparam("after"),
+)
 
 
 @cache
@@ -66,6 +72,17 @@ def newest(connection: Connection, limit: int) -> list[Delivery]:
 def about_commit(connection: Connection, repo_id: int, commit: str) -> list[Delivery]:
     """Those that name a commit as a pull request's head, or press a re-run button on it."""
     return _found(connection, _ABOUT_COMMIT, repo_id=repo_id, commit=commit)
+
+
+def last_serial(connection: Connection) -> int:
+    """A delivery with this serial or a lower one had been sent by now."""
+    serial: int = connection.execute(_LAST_SERIAL).scalar_one()
+    return serial
+
+
+def of_checks(connection: Connection, repo_id: int, commit: str, after: int) -> list[Delivery]:
+    """Those past a serial that name a commit but no pull request."""
+    return _found(connection, _OF_CHECKS, repo_id=repo_id, commit=commit, after=after)
 
 
 def last_merge_group(connection: Connection, repo_id: int, pull: int) -> Delivery | None:
