@@ -15,14 +15,22 @@ def serve(connection: Connection, agreements: Iterable[Agreement], now: datetime
     for one in agreements:
         row = vars(ServedText(one.id, one.version, one.sha256, one.text, now, now))
         new = insert(connection, texts).values(row)
-        connection.execute(
-            new.on_conflict_do_update(index_elements=list(texts.primary_key), set_={"last_served": now})
-        )
+        # An import may have brought other words under this hash, and only a server has the file to go by.
+        changes = {"last_served": now, "text": one.text}
+        connection.execute(new.on_conflict_do_update(index_elements=list(texts.primary_key), set_=changes))
 
 
 def add_imported(connection: Connection, found: Iterable[ServedText]) -> None:
+    """The earlier date counts: which version came first decides what a signature without one is good for."""
     for one in found:
-        connection.execute(insert(connection, texts).values(vars(one)).on_conflict_do_nothing())
+        new = insert(connection, texts).values(vars(one))
+        connection.execute(
+            new.on_conflict_do_update(
+                index_elements=list(texts.primary_key),
+                set_={"first_served": new.excluded.first_served},
+                where=new.excluded.first_served < texts.c.first_served,
+            )
+        )
 
 
 def served(connection: Connection) -> list[ServedText]:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.model.cla import Agreement, Claim, Entry, ListChange, Listing, Signature
+from bot.model.cla import Agreement, Claim, Entry, ListChange, Listing, ServedText, Signature
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.store import agreement_texts, claims, companies, records, signatures
@@ -100,3 +100,17 @@ def test_erased_details_leave_no_copy_where_sqlite_was_built_not_to_overwrite(tm
         database.call(signatures.drop_old_pages)
         stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert b"Private 6 " in stored and b"Private 5 " not in stored
+
+
+def test_an_imported_record_of_texts_keeps_their_order_and_the_served_words_stand(db):
+    def text(version, days):
+        at = START + days * DAY
+        return ServedText("acme", version, AGREEMENT.sha256, "Other words", at, at)
+
+    db.call(agreement_texts.serve, [AGREEMENT], START)
+    db.call(agreement_texts.add_imported, [text("1", -9), text("2", -5)])
+    assert db.call(agreement_texts.first_versions) == {"acme": "1"}
+    assert db.call(agreement_texts.last_version, "acme") == "1"
+    assert [one.text for one in db.call(agreement_texts.served)] == ["Text", "Other words"]
+    db.call(agreement_texts.serve, [replace(AGREEMENT, version="2")], START)
+    assert [one.text for one in db.call(agreement_texts.served)] == ["Text", "Text"]
