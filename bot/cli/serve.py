@@ -1,6 +1,7 @@
 """`pullwright serve`."""
 
 import asyncio
+import errno
 import gc
 import os
 import signal
@@ -22,6 +23,7 @@ from bot.config import stored_keys
 from bot.config.environment import Settings
 from bot.config.mirror import load_mirror
 from bot.config.server import ServerConfig, load_server
+from bot.git import processes
 from bot.jobs.storage import BadStorage, open_storage
 from bot.service.logs import configure_logs, hide_secrets
 from bot.service.loops import open_service
@@ -92,6 +94,15 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
                 await _first_of(service.replica.drain(), stop.wait())
 
 
+def _run(serve: Coroutine[None, None, None]) -> None:
+    """Closing the loop waits for its threads, so the programs that they wait for are ended before that."""
+    with processes.supervised() as end_programs, asyncio.Runner() as runner:
+        try:
+            runner.run(serve)
+        finally:
+            end_programs()
+
+
 def _refuse_throwaway_disk(settings: Settings) -> None:
     if not (host := next((said for name, said in _THROWAWAY_DISKS.items() if os.environ.get(name)), None)):
         return
@@ -147,6 +158,7 @@ def command(host: str, port: int) -> None:
     try:
         _prepare_folder(settings)
         with reporting_store_errors():
-            asyncio.run(_serve(settings, config, host, port))
+            _run(_serve(settings, config, host, port))
     except OSError as error:
-        raise Refused(f"cannot start: {error}") from None
+        hint = ". Choose another with --port." if error.errno == errno.EADDRINUSE else ""
+        raise Refused(f"cannot start: {error}{hint}") from None

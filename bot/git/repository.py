@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from bot.git import processes
+
 TIMEOUT_SECONDS = 900
 
 # What git needs to find programs, certificates, proxies and an SSH agent. Nothing else is passed on.
@@ -119,20 +121,17 @@ class Repository:
         env: Mapping[str, str] | None = None,
         remote: Remote | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        """Run git and return whatever came of it."""
+        """Run git and return its answer, whatever the exit status. A git that was killed has given none."""
+        env = environment(remote.settings() if remote else None) | dict(env or {})
         try:
-            return subprocess.run(
-                ["git", "-C", str(self.path), *args],
-                input=stdin,
-                capture_output=True,
-                env=environment(remote.settings() if remote else None) | dict(env or {}),
-                timeout=TIMEOUT_SECONDS,
-                check=False,
-            )
+            done = processes.run(["git", "-C", str(self.path), *args], stdin, env, TIMEOUT_SECONDS)
         except FileNotFoundError:
             raise GitError("git is not installed; Pullwright needs git 2.39 or newer") from None
         except subprocess.TimeoutExpired:
             raise GitError(f"git {args[0]} took more than {TIMEOUT_SECONDS} seconds") from None
+        if done.returncode < 0:
+            raise GitError(f"git {args[0]} was killed by signal {-done.returncode}")
+        return done
 
     def run(
         self,

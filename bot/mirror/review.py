@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bot.git import processes
 from bot.git.objects import Commit
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
@@ -104,7 +105,8 @@ def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
         except OSError as error:
             raise MirrorError(Refusal.HOOK, f"the review hook did not start: {error}") from None
         try:
-            status = hook.wait(settings.hook_timeout.total_seconds())
+            with processes.watched(hook):
+                status = hook.wait(settings.hook_timeout.total_seconds())
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
                 os.killpg(hook.pid, signal.SIGKILL)

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 import aiohttp
 import psycopg
 import pytest
+import yaml
 
 from bot.config.environment import read_settings
 from bot.config.server import load_server
@@ -134,3 +135,27 @@ async def test_sigterm_fails_readiness_finishes_the_pass_and_leaves_no_lease(sta
     with psycopg.connect(url) as connection:
         left = connection.execute("SELECT owner FROM work WHERE owner > '' UNION SELECT id FROM replicas")
         assert left.fetchall() == []
+
+
+async def test_once_the_drain_is_over_a_git_that_waits_for_its_host_is_ended_and_the_server_exits(stage):
+    callers = asyncio.Queue()
+    async with await asyncio.start_server(lambda *line: callers.put_nowait(line), "127.0.0.1", 0) as host:
+        await stage.set_up(start=False, mirror={}, server={"drain_for": "10m"})
+        file = stage.folder / "mirror.yaml"
+        mirror = yaml.safe_load(file.read_text())
+        mirror["internal"]["url"] = f"http://127.0.0.1:{host.sockets[0].getsockname()[1]}/silent.git"
+        file.write_text(yaml.safe_dump(mirror))
+        server = Server(stage.folder / "replica", stage.environment)
+        try:
+            await until(callers.qsize, "git to call its host")
+            await server.started()
+            server.signal(signal.SIGTERM)
+            await until(lambda: any(line["event"] == "draining" for line in server.log()))
+            server.signal(signal.SIGTERM)
+            assert await server.ended() == 0
+        finally:
+            server.process.kill()
+        # The line is held by git's HTTP helper, so it closes only if that has gone too.
+        reader, writer = callers.get_nowait()
+        assert (await asyncio.wait_for(reader.read(), 60)).startswith(b"GET /silent.git")
+        writer.close()
