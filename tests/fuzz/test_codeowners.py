@@ -17,15 +17,22 @@ PATHS = ["/".join(parts) for depth in (1, 2, 3) for parts in itertools.product(N
 def ignored_by(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ignoring")
     subprocess.run(["git", "init", "--quiet", folder], check=True)
+    command = ["git", "-C", folder, "check-ignore", "--no-index", "--stdin", "--verbose", "--non-matching"]
+    numbers = itertools.count()
 
     def ask_git(pattern):
-        (folder / ".gitignore").write_text(pattern + "\n")
-        command = ["git", "-C", folder, "check-ignore", "--no-index", "--stdin"]
-        done = subprocess.run(command, input="\n".join(PATHS), capture_output=True, text=True, check=False)
-        assert not done.stderr
-        return set(done.stdout.splitlines())
+        # Git remembers a folder's file, so each pattern gets a folder of its own.
+        place = folder / str(next(numbers))
+        place.mkdir()
+        (place / ".gitignore").write_text(pattern + "\n")
+        git.stdin.write("".join(f"{place.name}/{path}\n" for path in PATHS))
+        git.stdin.flush()
+        answers = {path: git.stdout.readline() for path in PATHS}
+        assert all(answer.endswith(f"/{path}\n") for path, answer in answers.items())
+        return {path for path, answer in answers.items() if not answer.startswith("::")}
 
-    return ask_git
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as git:
+        yield ask_git
 
 
 @example(pattern="**/")

@@ -1,12 +1,13 @@
 """Commands, held to cmark-gfm, the renderer that GitHub uses."""
 
-from html.parser import HTMLParser
+from contextlib import suppress
 
 import cmarkgfm
+import nh3
 from cmarkgfm.cmark import Options
 from hypothesis import given
 
-from bot.policy.syntax import find_commands
+from bot.policy.syntax import TooIntricate, find_commands
 from tests.support.pieces import ODD, texts
 
 ASIDE = {"blockquote", "code", "pre", "details"}
@@ -14,36 +15,24 @@ MARKUP = texts(
     *["\n", "\n", "\n\n", " ", "    ", "a", "\\", "`", "``", "```", "~~~", "> ", "- ", "1. ", "===", "|"],
     *["|-|", "<!--", "-->", "<details>", "</details>", "<blockquote>", "</blockquote>", "<pre>", "</pre>"],
     *["<code>", "</code>", "<div>", '<a title="', '">', "<?", "?>", "![", "[", "]", '](u "', '")', "](u)"],
-    *["[a]: u '", "'", "[^a]: ", "*", *ODD],
+    *["[a]: u '", "'", "[^a]: ", "*", "<details/>", "<script>", "<table><td>", "-- >", "](data:u)", "]["],
+    *["[a]: u", "[^", "<!A", "<search>", "<source>", "www.a.b", *ODD],
     most=6,
 )
 
 
-class Prose(HTMLParser):
+def prose(markdown):
     """The text that a reader takes for the writer's own words."""
-
-    def __init__(self, markdown):
-        super().__init__()
-        self.text, self._open = "", []
-        options = Options.CMARK_OPT_UNSAFE | Options.CMARK_OPT_FOOTNOTES
-        self.feed(cmarkgfm.github_flavored_markdown_to_html(markdown, options))
-
-    def handle_starttag(self, tag, _attributes):
-        self._open += [tag] if tag in ASIDE else []
-
-    def handle_endtag(self, tag):
-        if tag in self._open:
-            self._open.remove(tag)
-
-    def handle_data(self, data):
-        self.text += "" if self._open else data
+    options = Options.CMARK_OPT_UNSAFE | Options.CMARK_OPT_FOOTNOTES
+    html = cmarkgfm.github_flavored_markdown_to_html(markdown, options)
+    return nh3.clean(html, tags=set(), attributes={}, clean_content_tags=ASIDE)
 
 
 @given(MARKUP, MARKUP)
 def test_a_command_that_runs_is_one_that_readers_see_as_the_writers_own(before, after):
     body = f"{before}\n/merge\n{after}"
-    if find_commands(body):
-        assert "/merge" in Prose(body).text
+    with suppress(TooIntricate):
+        assert not find_commands(body) or "/merge" in prose(body)
 
 
 @given(texts("/", "/test", "/un", "hold", " ", '"', ",", "\n", "\0", "\ud800", "`", "<!--", *ODD))

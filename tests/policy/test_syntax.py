@@ -32,6 +32,35 @@ from bot.policy.syntax import Command, TooIntricate, find_commands
         ("![\n/test\n](u)", []),
         ("[^a]: b\n/test", []),
         ("[^a]: b\n\n\tc\n/test", []),
+        ("<details/>\n\n/test", []),
+        ("<div><!-- a -- >\n\n/test", []),
+        ("<!--><details>-->\n\n/test", []),
+        ("<div><![CDATA[ > <details> ]]>\n\n/test", []),
+        ("a <script><details></script>\n\n/test", []),
+        ("<details>\n<table><td></details>\n\n/test", []),
+        ("<details>\n\n[^a]: b\n    </details>\n\n/test", []),
+        ("<video>\n\n/test", []),
+        ("[a](javascript:b '\n/test\n')", []),
+        ("![\n/test\n](data:b)", []),
+        ("[a][\n/test\n]\n\n[/test]: u", []),
+        ("![" + "[" * 25 + "]" * 25 + "\n/test\n](u)", []),
+        ("> [a]: u\n/test", []),
+        ("[a]: u '\n2) \n/test\n'", []),
+        ("[^\n/test\n]", []),
+        ("a<!A<details>\n/test", []),
+        ("`\n/test\n<search>`", []),
+        ("<source><!--\n\n/test", []),
+        ("> </pre>\xa0\n/test", []),
+        ("- [^a]: - \tb\n/test", []),
+        ('[a](u( "\n/test\n")', []),
+        ("<blockquote>|a\n-|-\n\n/test", []),
+        ('> a\n<b>\n<a title="\n\n/test', []),
+        ("[a]: u\n/hold", [("hold", ())]),
+        ("[`a`](https://host.example/a), `https://host.example/b`\n/hold", [("hold", ())]),
+        ("Use a <script> or <style> tag\n\n/hold", [("hold", ())]),
+        ("> put logs in <details>\n\n/hold", [("hold", ())]),
+        ("a[^1]\n\n[^1]: note\n\n/hold", [("hold", ())]),
+        pytest.param("<div>&#" + "1" * 5000 + ";\n\n/hold", [("hold", ())], id="a huge character number"),
         ("\ufeff<?\n/test", []),
         ("```\n/test\n```", []),
         ("~~~\n/test", []),
@@ -84,3 +113,19 @@ def test_a_comment_that_would_take_minutes_to_parse_is_refused_and_a_long_plain_
     with pytest.raises(TooIntricate):
         find_commands("/hold\n\n" + ">#\nb\n" * 13_000)
     assert len(find_commands("> quoted line\n" * 2000 + "\n" + "a plain line\n" * 2800 + "/retest")) == 1
+
+
+@pytest.mark.parametrize("start", ["> " * 60 + "<!--", "[^a]:" * 1000, "![" * 60, "<div>" * 500], ids=len)
+def test_deep_nesting_before_a_command_is_refused_rather_than_half_read(start):
+    with pytest.raises(TooIntricate):
+        find_commands(f"{start}\n\n/merge")
+
+
+@pytest.mark.parametrize("start", ["www.a.example/`<pre>`", f"[a]: {'u' * 9000}\n\n{'[a][] ' * 30}"], ids=len)
+def test_markup_in_a_bare_address_and_a_swollen_link_are_refused(start):
+    with pytest.raises(TooIntricate):
+        find_commands(f"{start}\n/merge")
+
+
+def test_html_after_the_last_command_is_not_counted():
+    assert len(find_commands("/hold\n\n<table>" + "<tr><td>a</td></tr>" * 1000)) == 1
