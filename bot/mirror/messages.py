@@ -24,7 +24,7 @@ _PICKED = re.compile(r"\(cherry picked from commit [0-9a-f]+\)")
 _STOCK_MERGE = re.compile(
     r"""^[ \t*]*(?:(?:Revert|Reapply)[ ]")*(?:
         Merge[ ](?:(?:remote-tracking[ ])?branch(?:es)?|tags?|commits?)[ ]['"]
-        | Merge[ ](?:\w+://|\S+@\S+:|pull[ ]request[ ](?:\#\d+|'.*'[ ]\(\#\d+\))[ ]from[ ])
+        | Merge[ ](?:\w+://|\S[^\s@]*@\S+:|pull[ ]request[ ](?:\#\d+|'.*'[ ]\(\#\d+\))[ ]from[ ])
         | Merged[ ]in[ ]\S+[ ]\(pull[ ]request
         | See[ ]merge[ ]request[ ]\S*!\d
         | (?:\#[ ])?Conflicts:(?:\r?\n[ ]*\#?\t.*)+
@@ -32,7 +32,7 @@ _STOCK_MERGE = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _CREDIT = re.compile(
-    r"^([ \t]*(?:[A-Za-z-]+-by|Author):[ \t]*)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
+    r"^([ \t]*(?:[A-Za-z-]+-by|Author):[ \t]*+)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
 )
 # Typed by a contributor, these would speak for an internal reviewer or join another review.
 _REVIEW_VERDICT = re.compile(r"\W*(Change-Id|Reviewed-on|Reviewed-by|Approved-by):", re.IGNORECASE)

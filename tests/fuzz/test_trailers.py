@@ -62,3 +62,10 @@ def test_no_internal_message_carries_the_mirrors_state_out(text):
     message = Wording(CONFIG, Forbidden([], None)).outgoing(commit(stored))
     assert records.read_records(message, "main", "") == records.read_notes(message) == []
     assert Claim.of(commit(message)) is None
+
+
+def test_the_longest_description_goes_out_without_a_quadratic_search():
+    """At a million characters, such a search would run for hours."""
+    wording = Wording(CONFIG, Forbidden([], None))
+    for line in ("Signed-off-by:" + " " * 1_000_000 + "a", "Merge " + "@" * 1_000_000):
+        assert wording.outgoing(commit(f"Subject\n\n{line}\n\nEnd")) == f"Subject\n\n{line}\n\nEnd"
