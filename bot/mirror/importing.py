@@ -10,7 +10,14 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
 from bot.mirror.position import Position, export_of, locate
 from bot.mirror.records import BASE, IMPORT, PULL, Note, Record
-from bot.mirror.review import OpenReview, forget_hook, review_of, run_hook, with_unmarked_landings
+from bot.mirror.review import (
+    OpenReview,
+    delete_landed_branches,
+    forget_hook,
+    review_of,
+    run_hook,
+    with_unmarked_landings,
+)
 from bot.mirror.translation import Pair, refuse_unsafe_names
 from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
 
@@ -197,6 +204,7 @@ class _Import:
         commit = self._commit(review.record.revision + 1 if review else 0)
         if review:
             commit = self._keeping_reviewers_work(review, commit)
+        delete_landed_branches(link, keep=number)
         forget_hook(link, branch)
         internal.push(commit.id, branch, replacing=True)
         return replace(_in_review(link, self._pull, commit.id), files=self._files)

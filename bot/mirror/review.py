@@ -14,8 +14,12 @@ from bot.git.objects import Commit
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import Step, newest_imports
-from bot.mirror.records import Record
+from bot.mirror.records import PULL, Record
+from bot.mirror.sides import LostRace
 from bot.model.mirror import Refusal
+
+MAX_DELETED_AT_ONCE = 10
+MAX_LANDINGS_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,28 @@ def _not_landed(link: Link) -> list[int]:
                 heads[number] = record.commit
     outside = set(public.revisions(*heads.values(), f"^{public.tip.id}")) if heads else set()
     return [number for number in numbers if number not in heads or heads[number] in outside]
+
+
+def delete_landed_branches(link: Link, keep: int) -> None:
+    """Tidy up the review branches whose very import has landed, and that hold nobody else's work."""
+    internal, waiting = link.internal, {keep, *_not_landed(link)}
+    untouched = {
+        (record.pull, record.commit): link.review_branch(f"pr-{name}")
+        for name, tip in internal.matching(f"refs/heads/{link.review_branch('pr-*')}").items()
+        if tip.committer.person == link.committer and len(tip.parents) == 1
+        for record in newest_imports(link, [tip])
+        if name == str(record.pull) and record.pull not in waiting
+    }
+    if not untouched:
+        return
+    # A pull request that was merged in public, past the mirror, has no note, and its review is still open.
+    notes = link.noted(PULL, f"--max-count={MAX_LANDINGS_SEARCHED}", link.public.tip.id)
+    landed = {(note.number, note.commit) for _, note in notes}
+    # A host may forbid deleting, which is no reason to hold up an import.
+    with suppress(LostRace, MirrorError):
+        for branch in [untouched[key] for key in untouched if key in landed][:MAX_DELETED_AT_ONCE]:
+            internal.push(None, branch, replacing=True)
+            forget_hook(link, branch)
 
 
 def with_unmarked_landings(link: Link, steps: tuple[Step, ...]) -> tuple[Step, ...]:

@@ -181,3 +181,25 @@ def test_a_description_that_the_hook_passes_on_cannot_land_another_commit(world)
     assert [landed.head for landed in world.mirror.export().landed] == [pull.commit]
     assert ".github/ci.yml" not in world.public.files()
     assert "Why" in world.public.show("%B")
+
+
+def test_the_next_import_deletes_only_untouched_branches_that_an_export_has_landed(world):
+    internal, mirror = world.internal, world.mirror
+    landed, edited, waiting, bypassed = (BRANCH[:-1] + str(number) for number in range(1, 5))
+    pulls = [world.pull(number, {f"file{number}": "a\n"}) for number in range(1, 7)]
+    for pull in pulls[:4]:
+        mirror.import_pull(pull)
+    for number, branch in enumerate((landed, edited), 1):
+        internal.commit({f"file{number}": "a\n"}, internal.show("%B", branch))
+    internal.commit({"note": "for later\n"}, internal.show("%B", edited), ref=f"refs/heads/{edited}")
+    assert len(mirror.export().landed) == 2
+    world.public.commit({"file4": "a\n"}, merge=pulls[3].commit)
+
+    hook = internal.hook("update", f'test "$3" != {"0" * 40}')
+    assert mirror.import_pull(pulls[4]).state == ImportState.IN_REVIEW
+    assert REF in internal.refs()
+    hook.unlink()
+    mirror.import_pull(pulls[5])
+    left = {ref.removeprefix("refs/heads/") for ref in internal.refs()}
+    assert left & {landed, edited, waiting, bypassed} == {edited, waiting, bypassed}
+    assert mirror.stage(1, pulls[0].commit) == Stage.LANDED
