@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from bot.config.document import Steps
 from bot.config.fields import Duration, Glob, LocalPath, Many, Regex, Version
@@ -94,7 +94,12 @@ Command = Annotated[
 ]
 
 
-class Secret(Section):
+class _Section(Section):
+    # No schema is made of the mirror file, and parsing this source for docstrings is a tenth of an export.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+
+class Secret(_Section):
     env: Text | None = None
     """The environment variable that holds the secret."""
     file: LocalPath | None = None
@@ -117,7 +122,7 @@ class Secret(Section):
         return value.strip()
 
 
-class Endpoint(Section):
+class Endpoint(_Section):
     url: Annotated[Text, AfterValidator(_url)]
     """A git URL or a path."""
     branch: Branch = "main"
@@ -136,7 +141,7 @@ class InternalEndpoint(Endpoint):
     """The folder that is mirrored; the whole repository by default."""
 
 
-class Markers(Section):
+class Markers(_Section):
     begin: Text
     end: Text
 
@@ -152,7 +157,7 @@ class Strip(Markers):
     """The files to strip, by their paths at this step; all by default."""
 
 
-class Replace(Section):
+class Replace(_Section):
     internal: Text
     public: str
     groups: dict[str, Regex] = Field(default_factory=dict)
@@ -172,13 +177,13 @@ class Replace(Section):
         return self
 
 
-class Move(Section):
+class Move(_Section):
     internal: InnerPath
     """A file or folder; `.` is the top."""
     public: InnerPath
 
 
-class Transform(Section):
+class Transform(_Section):
     strip: Strip | None = None
     replace: Replace | None = None
     move: Move | None = None
@@ -190,14 +195,14 @@ class Transform(Section):
         return self
 
 
-class Authors(Section):
+class Authors(_Section):
     map: dict[str, Author] = Field(default_factory=dict)
     """For an internal address, the public `Name <address>`."""
     default: Author | None = None
     """Stands in for every other internal author. Without it, they go out as they are."""
 
 
-class Messages(Section):
+class Messages(_Section):
     only: Markers | None = None
     """Send only the text between these markers."""
     fallback: Text = "Internal change"
@@ -210,7 +215,7 @@ class Messages(Section):
     """For an internal commit id, the message to send in place of its own."""
 
 
-class Review(Section):
+class Review(_Section):
     branch_prefix: Annotated[str, AfterValidator(lambda prefix: _branch(prefix + "x")[:-1])] = "pullwright/"
     """What the names of review branches start with."""
     hook: Command = ()
@@ -220,7 +225,7 @@ class Review(Section):
     """Where the hook runs; the mirror file's folder by default."""
 
 
-class MirrorConfig(Section):
+class MirrorConfig(_Section):
     version: Version
     public: Endpoint
     internal: InternalEndpoint

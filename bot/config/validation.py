@@ -28,7 +28,11 @@ _EXPECTED = {
 class Section(BaseModel):
     """A part of a YAML file. A field's docstring is its entry in the schema and the reference."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+# Set afterwards, because pydantic would parse this file's source to look for fields that Section lacks.
+Section.model_config["use_attribute_docstrings"] = True
 
 
 Model = TypeVar("Model", bound=BaseModel)
