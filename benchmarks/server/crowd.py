@@ -16,6 +16,7 @@ import msgspec
 from aiohttp import web
 
 from benchmarks.server.recording import RULES
+from tests.support.endpoints import answering
 
 PAGE = 100
 
@@ -214,15 +215,8 @@ class Crowd:
             ("PATCH", repo + "/check-runs/{id}", self._put_check),
             ("*", "/{path:.*}", self._refuse),
         ]
-        app = web.Application()
-        app.add_routes(self._route(*row) for row in table)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-        finally:
-            await runner.cleanup()
+        async with answering(self._route(*row) for row in table) as url:
+            yield url
         assert not self.unknown, f"unknown calls: {sorted(set(self.unknown))[:5]}"
 
     async def quiet(self, seconds=1.5):

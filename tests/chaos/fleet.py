@@ -12,6 +12,7 @@ import aiohttp
 import psycopg
 from aiohttp import web
 
+from tests.support.endpoints import answering
 from tests.support.network import free_port
 from tests.support.waiting import until
 
@@ -70,12 +71,7 @@ class Fleet:
     async def __aenter__(self):
         self._stack = AsyncExitStack()
         self._session = await self._stack.enter_async_context(aiohttp.ClientSession())
-        app = web.Application()
-        app.router.add_post("/webhook", self._forward)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        self._stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", self._port).start()
+        await self._stack.enter_async_context(answering([web.post("/webhook", self._forward)], self._port))
         return self
 
     async def __aexit__(self, *_):

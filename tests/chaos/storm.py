@@ -5,7 +5,7 @@ import random
 import signal
 import time
 from collections import Counter
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -16,6 +16,7 @@ from bot.demo.github import LocalGitHub
 from tests.chaos import outcome
 from tests.chaos.fleet import UNFENCED, Fleet
 from tests.chaos.story import Story, draw
+from tests.support.endpoints import answering
 from tests.support.stage import Clock, Stage
 from tests.support.waiting import until
 
@@ -48,8 +49,7 @@ class Report:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-@asynccontextmanager
-async def _outside_ci(starts):
+def _outside_ci(starts):
     """An endpoint at which every run passes. As the protocol asks, a repeated PUT starts nothing."""
 
     async def put(request):
@@ -60,15 +60,7 @@ async def _outside_ci(starts):
     async def answer(_request):
         return web.json_response({"state": "success"})
 
-    app = web.Application()
-    app.add_routes([web.put("/{run}", put), web.get("/{run}", answer), web.delete("/{run}", answer)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
+    return answering([web.put("/{run}", put), web.get("/{run}", answer), web.delete("/{run}", answer)])
 
 
 class _Run:

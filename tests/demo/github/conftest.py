@@ -8,6 +8,7 @@ from yarl import URL
 
 from bot.demo.github import LocalGitHub
 from tests.support import schemas
+from tests.support.endpoints import answering
 
 
 class Scene:
@@ -81,18 +82,13 @@ class Scene:
 async def scene(request, tmp_path):
     """Afterwards, all that the test sent and received is held to GitHub's schemas."""
     scene = Scene()
-    listener = web.Application()
-    listener.router.add_post("/hook", scene.listen)
-    runner = web.AppRunner(listener)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
     enterprise = getattr(request, "param", None) == "enterprise"
     async with (
+        answering([web.post("/hook", scene.listen)]) as listener,
         LocalGitHub(tmp_path, lambda: scene.time, enterprise) as github,
         aiohttp.ClientSession() as session,
     ):
-        await scene.set(github, session, f"http://127.0.0.1:{runner.addresses[0][1]}/hook")
+        await scene.set(github, session, f"{listener}/hook")
         yield scene
-    await runner.cleanup()
     if scene.conforms and schemas.available():
         schemas.assert_conforms(github)
