@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import network
+from tests.support import network, quick
 
 pytest_plugins = ["tests.support.fixtures"]
 
@@ -13,6 +13,9 @@ os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 for name in [name for name in os.environ if name.startswith("PULLWRIGHT_") and "_TEST_" not in name]:
     del os.environ[name]
 network.allow_loopback_only()
+if quick.CHOSEN:
+    quick.keep_files_in_memory()
+    quick.share_compiled_statements()
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import quick
+
 TOOLS = Path(os.environ.get("PULLWRIGHT_TEST_TOOLS") or Path.home() / ".cache" / "pullwright-tools")
 # Servers, browsers and the like, which `make test` leaves to `make test ALL=1`.
 _SLOW_TO_START = (
@@ -21,7 +23,7 @@ _SLOW_TO_START = (
 
 
 def skip_if_slow_to_start(name):
-    if name in _SLOW_TO_START and os.environ.get("PULLWRIGHT_TEST_QUICK"):
+    if name in _SLOW_TO_START and quick.CHOSEN:
         pytest.skip(f"starts {name}; `make test ALL=1` runs it")
 
 

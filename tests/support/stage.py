@@ -19,6 +19,7 @@ from bot.git import Remote, Repository
 from bot.mirror import Mirror
 from bot.service import bursts
 from bot.service.loops import open_service
+from bot.service.replica import pause
 from bot.store import queue, runs, tables
 from bot.store.database import Database
 from bot.web.server import serving
@@ -180,7 +181,7 @@ class Stage:
 
     async def settle(self, runs=True, failing=False):
         """Wait until nothing is left to do. `runs=False` leaves jobs going; `failing=True` leaves retries."""
-        errors = []
+        errors, stirred = [], self.service.listen()
 
         async def quiet():
             await self.github.drain()
@@ -190,7 +191,7 @@ class Stage:
             return not busy and (failing or not errors) and sent == len(self.github.deliveries)
 
         try:
-            await until(quiet, "the bot to finish", timeout=90)
+            await until(quiet, "the bot to finish", timeout=90, nap=lambda: pause(stirred, 0.1))
         except AssertionError as timeout:
             raise AssertionError(f"{timeout}; failing work: {errors}") from None
 

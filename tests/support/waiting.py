@@ -3,7 +3,7 @@ import inspect
 import time
 
 
-async def until(condition, what="the condition", timeout=60):
+async def until(condition, what="the condition", timeout=60, nap=lambda: asyncio.sleep(0.02)):
     """Wait for `condition()` to be truthy and return its value."""
     deadline = time.monotonic() + timeout
     while True:
@@ -13,4 +13,4 @@ async def until(condition, what="the condition", timeout=60):
         if value:
             return value
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        await asyncio.sleep(0.02)
+        await nap()
