@@ -153,6 +153,7 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
         yield f"  {text.where(number)}: {text.given(steps)}"
     if "mirror" in shown.features:
         yield text.MIRROR
+    yield from text.caveats({*shown.standing.features("live"), *shown.features})
     if shown.unseen != 0:
         yield text.incomplete(shown.unseen)
     if not shown.standing.pending:
@@ -191,6 +192,8 @@ def _go_live(repo: str, as_json: bool) -> None:
             try:
                 if features := db.call(going_live.confirm, known, actor(), datetime.now(UTC)):
                     done.append((known.name, features))
+                    for caveat in text.caveats(db.call(standings.find, known.id).features("live")):
+                        click.echo(f"{known.name}: {caveat}", err=True)
                 elif "*" not in repo and db.call(standings.find, known.id).held:
                     refusals.append(f"Nothing in {known.name} waits to go live. {text.HOW_TO_GO_LIVE}")
             except NotReady as refusal:

@@ -19,6 +19,7 @@ NEEDS: Mapping[Feature, tuple[Feature, ...]] = {
     "jobs": ("commands",),
     "landing": ("commands", "cla", "review", "jobs"),
 }
+WITH_CHECKS: tuple[Feature, ...] = ("cla", "jobs", "landing", "mirror", "status")
 
 
 def with_needs(features: Iterable[Feature]) -> tuple[Feature, ...]:

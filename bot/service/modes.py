@@ -16,6 +16,7 @@ from bot.service.write_checks import checked
 from bot.store import audit, observations, queue, records, replicas, repos, runs, standings
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
+from bot.text import shadow as text
 
 log = structlog.get_logger()
 KEEP_OBSERVATIONS = timedelta(days=90)
@@ -88,6 +89,10 @@ def in_force(connection: Connection, service: Service, known: KnownRepo) -> Stan
             audit.add(
                 connection, AuditEntry(now, "mode", "", known.id, subject=mode, detail=", ".join(moved))
             )
+    # A repository that was never swept is new, and was live in name only.
+    if known.swept_rules is not None:
+        for warning in text.going_back(stored.features("live"), standing.features("live")):
+            log.warning("features are no longer live", repo=known.name, mind=warning)
     return standing
 
 

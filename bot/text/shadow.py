@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from bot.model.modes import FEATURES, Mode, Standing
+from bot.model.modes import FEATURES, WITH_CHECKS, Mode, Standing
 from bot.model.shadow import Step
 from bot.text.escape import one_line
 from bot.text.phrases import count, moment
@@ -14,6 +14,14 @@ HOW_TO_GO_LIVE = (
 )
 LEFT_BEHIND = "These were given in shadow and will not count. People must give them again:"
 MIRROR = "A mirror's pushes are not listed. For those, run `pullwright mirror export --dry-run` on its file."
+HOLDS_UNHEEDED = (
+    "While `review` is not live, /hold gets no answer and stops no job or stale clock. "
+    "Only the hold label does, where a rule names it and something else sets it."
+)
+CHECKS_STAND = (
+    "Checks that have passed stay green, whatever happens later, and new commits get none. "
+    "Take them out of the branch's rules, or for a short stop use `pullwright pause`."
+)
 _IN_MODE: dict[Mode, str] = {"live": "Live", "shadow": "In shadow", "off": "Off"}
 _VERBS = {
     "check": "report the check",
@@ -76,6 +84,17 @@ def incomplete(unseen: int | None) -> str:
     if unseen is None:
         return "Incomplete: the server has not yet listed the open pull requests. Is it running?"
     return f"Incomplete: the shadow has yet to look at {count(unseen, 'open pull request')}."
+
+
+def caveats(live: Collection[str]) -> list[str]:
+    """Of running with just these features live."""
+    return [HOLDS_UNHEEDED] if "review" not in live and ("jobs" in live or "stale" in live) else []
+
+
+def going_back(before: Collection[str], after: Collection[str]) -> list[str]:
+    """Both are the features that are live."""
+    unchecked = any(one in before and one not in after for one in WITH_CHECKS)
+    return [CHECKS_STAND] * unchecked + [one for one in caveats(after) if one not in caveats(before)]
 
 
 def went_live(repo: str, features: Sequence[str]) -> str:

@@ -5,16 +5,22 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from structlog.testing import capture_logs
 
+from bot.config.environment import Settings
 from bot.config.modes import RepoModes
+from bot.config.server import ServerConfig
 from bot.model.modes import FEATURES, Standing
 from bot.model.records import Errand
 from bot.model.shadow import Memory, Observation
 from bot.service import going_live, modes
+from bot.service.doctor import machine
 from bot.service.going_live import NotReady
 from bot.store import audit, observations, queue, records, replica_tables, replicas, repos, standings, tables
 from bot.store.database import Database
+from bot.text.shadow import CHECKS_STAND, HOLDS_UNHEEDED
 from tests.policy.cases import HEAD, START
+from tests.support.controls import invoke
 
 LIVE, SHADOW, OFF = (RepoModes(mode=mode) for mode in ("live", "shadow", "off"))
 
@@ -107,3 +113,43 @@ def test_in_a_rolling_deploy_the_older_replica_only_takes_live_away(db):
     assert new().pending == FEATURES
     db.call(replicas.leave, "new")
     assert old().is_off
+
+
+@pytest.mark.parametrize(
+    ("entry", "warnings"),
+    [
+        (RepoModes(mode="live", features={"size": "shadow"}), []),
+        (SHADOW, [CHECKS_STAND]),
+        (
+            RepoModes(mode="live", features={"review": "shadow", "landing": "off"}),
+            [CHECKS_STAND, HOLDS_UNHEEDED],
+        ),
+    ],
+)
+def test_doctor_and_then_the_log_warn_of_what_leaving_live_leaves_undone(tmp_path, entry, warnings):
+    settings, config = (
+        Settings(tmp_path, f"sqlite:///{tmp_path}/db"),
+        ServerConfig(version=1, modes={"*": entry}),
+    )
+    service = SimpleNamespace(replica=SimpleNamespace(id="only"), config=config, now=lambda: START)
+    with closing(Database.open(settings.database_url)) as db, capture_logs() as logged:
+        db.call(repos.remember, 1, "acme/library", 1, START)
+        db.call(repos.set_swept_rules, 1, "digest")
+        db.call(repos.remember, 2, "acme/new", 1, START)
+        assert " ".join(one.remedy for one in machine.going_back(settings, config)) == " ".join(warnings)
+        for known in db.call(repos.active) * 2:
+            db.call(modes.in_force, service, known)
+        assert [(line["repo"], line["mind"]) for line in logged] == [
+            ("acme/library", one) for one in warnings
+        ]
+        assert not list(machine.going_back(settings, config))
+
+
+def test_going_live_with_jobs_but_not_review_says_that_hold_stops_nothing(tmp_path):
+    with closing(Database.open(f"sqlite:///{tmp_path}/pullwright.db")) as db:
+        db.call(repos.remember, 1, "acme/library", 1, START)
+        follow(db, SHADOW, RepoModes(mode="shadow", features={"commands": "live", "jobs": "live"}))
+    for line in ("preview acme/library --partial", "go-live acme/library"):
+        assert (
+            HOLDS_UNHEEDED in invoke({"PULLWRIGHT_DATA_DIR": str(tmp_path)}, "shadow", *line.split()).output
+        )

@@ -114,6 +114,7 @@ async def examine(
         await machine.storage(settings, try_storage),
     ]
     found += await asyncio.to_thread(list, machine.in_operation(settings))
+    found += await asyncio.to_thread(list, machine.going_back(settings, config)) if config else []
     on_github, tried = await _github(settings, config, mirror_files, only)
     found += [*on_github, *broken]
     if config is None:

@@ -13,11 +13,13 @@ from bot.config.server import ServerConfig
 from bot.jobs import reach
 from bot.jobs.storage import BadStorage, open_storage
 from bot.jobs.work import Outage
+from bot.model.modes import Standing
 from bot.service.doctor.finding import Finding
 from bot.service.messengers import NotSent, webhook_url
 from bot.service.runs import UNSHARED
-from bot.store import pauses, replicas, revision, standings
+from bot.store import pauses, replicas, repos, revision, standings
 from bot.store.database import StoreError
+from bot.text import shadow
 
 OLDEST_GIT = (2, 39)
 
@@ -104,6 +106,24 @@ def in_operation(settings: Settings) -> Iterator[Finding]:
         said = f"on {waiting} of the repositories, features that are set to live are still in shadow"
         remedy = "Run `pullwright shadow preview OWNER/NAME`, then `pullwright shadow go-live OWNER/NAME`."
         yield Finding("mode", "", "warning", said, remedy)
+
+
+def going_back(settings: Settings, config: ServerConfig) -> Iterator[Finding]:
+    """What the next start would take out of live, so that it is known before it holds."""
+    try:
+        if revision.age(settings.database_url)[0] != "current":
+            return
+        known = revision.peek(settings.database_url, repos.active) or ()
+        stored = revision.peek(settings.database_url, standings.every) or {}
+    except StoreError:
+        return
+    for repo in (one for one in known if one.swept_rules is not None):
+        before = stored.get(repo.id, Standing()).features("live")
+        after = [one for one in before if config.mode(repo.name, one) == "live"]
+        if warnings := shadow.going_back(before, after):
+            leaving = shadow.named([one for one in before if one not in after])
+            said = f"no longer live from the next start: {leaving}"
+            yield Finding("mode", repo.name, "warning", said, " ".join(warnings))
 
 
 def chat_webhooks(config: ServerConfig) -> Iterator[Finding]:
