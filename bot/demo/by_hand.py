@@ -16,26 +16,25 @@ The local GitHub and the server keep running until you press Ctrl-C. In another 
 
   . {folder}/env.sh
   API={scene.github.api_url}/repos/{scene.repo.full_name}
-  outsider() {{ curl -sS -H 'Authorization: Bearer {scene.outsider.token}' "$@"; }}
-  maintainer() {{ curl -sS -H 'Authorization: Bearer {scene.maintainer.token}' "$@"; }}
+  outsider() {{ curl -fsS -H 'Authorization: Bearer {scene.outsider.token}' "$@"; }}
+  maintainer() {{ curl -fsS -H 'Authorization: Bearer {scene.maintainer.token}' "$@"; }}
 
   # Push a branch to the outsider's fork, and open a pull request
   git clone -q {scene.repo.clone_url} {folder}/by-hand && cd {folder}/by-hand
   git config user.name outsider && git config user.email {scene.outsider.email}
   echo '# by hand' >> {name}/__init__.py && git commit -qam 'Try it by hand'
   git push -q http://outsider:{scene.outsider.token}@{host}/outsider/{name}.git HEAD:refs/heads/by-hand
-  outsider $API/pulls -d '{{"title": "Try it by hand", "head": "outsider:by-hand", "base": "main"}}'
+  outsider $API/pulls -d '{{"title": "By hand", "head": "outsider:by-hand", "base": "main"}}' >/dev/null
 
   # Wait until the bot has seen it, read it for a moment, then label, comment and approve
   until outsider $API/issues/{next_number}/labels | grep -q size; do sleep 0.2; done; sleep 2
-  maintainer $API/issues/{next_number}/labels -d '{{"labels": ["kokoro:force-run"]}}'
-  outsider $API/issues/{next_number}/comments -d '{{"body": "/why"}}'
-  maintainer $API/pulls/{next_number}/reviews -d '{{"event": "APPROVE"}}'
+  maintainer $API/issues/{next_number}/labels -d '{{"labels": ["kokoro:force-run"]}}' >/dev/null
+  outsider $API/issues/{next_number}/comments -d '{{"body": "/why"}}' >/dev/null
+  maintainer $API/pulls/{next_number}/reviews -d '{{"event": "APPROVE"}}' >/dev/null
 
-  # See what the bot has made of it
-  outsider $API/issues/{next_number}/comments
-  outsider $API/commits/$(git rev-parse HEAD)/check-runs
+  # See what the bot makes of it, here and on the dashboard
   pullwright plan {scene.repo.full_name}#{next_number}
+  pullwright audit --repo {scene.repo.full_name} --pull {next_number}
   pullwright deliveries --limit 10
 
 The server's log is {scene.folder}/server.log.

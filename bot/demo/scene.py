@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -105,6 +106,7 @@ def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool, admin: 
     (folder / "server.yaml").write_text(yaml.safe_dump(server, sort_keys=False))
     (folder / "mirror.yaml").write_text(yaml.safe_dump(mirror, sort_keys=False))
     (folder / "agreement.txt").write_text(sample.AGREEMENT)
+    (folder / "app.pem").touch(0o600)
     (folder / "app.pem").write_text(app.private_key)
 
 
@@ -171,7 +173,8 @@ async def set_scene(folder: Path, crowded: bool = False) -> AsyncIterator[Scene]
             for name, value in environment.items()
             if name.startswith("PULLWRIGHT_")
         )
-        (folder / "env.sh").write_text("".join(ours))
+        programs = shlex.quote(sysconfig.get_path("scripts"))
+        (folder / "env.sh").write_text(f"{''.join(ours)}export PATH={programs}:$PATH\n")
         await _first_export(folder, environment)
         await maintainer.push(
             repo, "main", {".github/pullwright.yaml": sample.RULES}, "Add Pullwright's rules"

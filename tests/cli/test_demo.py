@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -72,7 +71,7 @@ async def _check_the_dashboard(told):
 
 async def _go_on_by_hand(told, public):
     script = told.partition("In another terminal:")[2].rpartition("The server's log")[0]
-    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    path = {"PATH": ":".join(str(Path(shutil.which(name)).parent) for name in ("bash", "git", "curl"))}
     await asyncio.to_thread(subprocess.run, ["bash", "-ec", script], env=os.environ | path, check=True)
     number = re.search(r"/pulls/(\d+)/reviews", script)[1]
     await until(lambda: public.resolve("main^2") == public.resolve(f"refs/pull/{number}/head"))
