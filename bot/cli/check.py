@@ -68,6 +68,10 @@ def command(
         except InvalidFile as invalid:
             click.echo(str(invalid), err=as_json)
             problems += invalid.problems
+            if not files and not path.exists():
+                click.echo(
+                    "Run this at the top of a checkout. `pullwright init` writes a first file.", err=True
+                )
             if kind == "rules" and (likely := _likely_kind(invalid)):
                 click.echo(f"If {path} is a {likely} file, add --kind {likely}.", err=True)
     if as_json:

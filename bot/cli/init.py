@@ -15,7 +15,7 @@ from bot.text.escape import one_line
 
 _HEADER = """\
 # Pullwright's rules. They take effect from the default branch.
-# Try them first with `pullwright check FILE` and `pullwright plan --base main --rules FILE`.
+# Try them first with `pullwright check` and `pullwright plan --base main --rules .github/pullwright.yaml`.
 version: 1
 extends: {preset}
 """
@@ -85,3 +85,4 @@ def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
         print_json({"file": str(target), "labels": list(labels), "left_out": notes})
     else:
         click.echo(f"Wrote {target}" + (f", with {len(labels)} of the labeler's rules." if labels else "."))
+        click.echo("Edit it, run `pullwright check`, and commit it to the default branch.")

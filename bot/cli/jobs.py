@@ -79,7 +79,7 @@ def _report(run: Run, as_json: bool) -> RunResult:
     return run.result
 
 
-@command.command("run")
+@command.command("run", short_help="Run the job NAME on this machine's CPUs.")
 @click.argument("name")
 @click.option("--rules", type=click.Path(path_type=Path), help=f"The rule file. Default: {RULES} in --repo.")
 @click.option("--repo", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".",

@@ -1,6 +1,7 @@
 """`pullwright plan`: `decide`, from git alone, for a live pull request, or from a saved snapshot."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import click
 from bot.cli.output import BadInput, extends_option, json_flag, print_json, reporting_bad_files
 from bot.config.document import read_bytes
 from bot.config.inheritance import build_rules
+from bot.config.rules import RULE_FILE
 from bot.git import GitError
 from bot.model.plan import Plan
 from bot.policy.decide import decide
@@ -92,7 +94,7 @@ def _case(
     base, head = refs
     if sum(map(bool, (url, replay, repo or base))) != 1 or (repo and not base):
         raise click.UsageError(
-            "give a pull request's URL, or --replay FILE, or --base REF (with --repo and --head)"
+            "give a pull request's URL, or --base REF for a change in this checkout, or --replay FILE"
         )
     if replay:
         return load_case(replay)
@@ -106,6 +108,15 @@ def _case(
     from bot.cli.live import live_case
 
     return live_case(match[1], int(match[2]))
+
+
+def _left_out(case: Case, folder: Path, own_rules: bool) -> Iterator[str]:
+    """What someone who has just edited their checkout would expect a plan from git to cover."""
+    pull, edited = case.snapshot.pull, folder / RULE_FILE
+    if not own_rules and edited.is_file() and rule_files(edited).content != case.rules.content:
+        yield f"The rules are those committed on {pull.base}. To try this checkout's, add --rules {edited}"
+    if not pull.file_count:
+        yield f"{pull.head_branch} changes nothing on {pull.base}. Only what is committed counts."
 
 
 @click.command()
@@ -143,6 +154,8 @@ def command(
     """
     with reporting_bad_files():
         case = _case(url, replay, repo, (base, head), Change(**change))
+        for note in _left_out(case, repo or Path(), bool(rules)) if base else ():
+            click.echo(one_line(note, 1000), err=True)
         if rules:
             case = Case(replace(case.snapshot, rule_problems=()), rule_files(rules))
         for reference, path in extended.items():

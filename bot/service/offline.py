@@ -62,7 +62,7 @@ def _commit(git: Repository, revision: str) -> str:
     if commit := git.resolve(revision):
         return commit
     git.run("rev-parse", "--git-dir")
-    raise GitError(f"{revision!r} names no commit in {git.path}")
+    raise GitError(f"{revision!r} names no commit in {git.path.absolute()}")
 
 
 def _branch(git: Repository, revision: str) -> str:

@@ -67,6 +67,16 @@ def test_plan_judges_from_the_merge_base_by_the_bases_rules(repo):
     assert "fix:" not in words
 
 
+def test_plan_says_when_it_passes_over_edited_rules_or_finds_no_change(repo):
+    args, file = ("plan", "--repo", repo, "--base", "main"), repo / ".github" / "pullwright.yaml"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("version: 1\nlabls: {}\n")
+    assert f"add --rules {file}" in pullwright(*args, "--head", "topic").stderr
+    file.write_text("version: 1\n")
+    assert pullwright(*args, "--head", "topic", "--rules", file).stderr == ""
+    assert "Only what is committed counts" in pullwright(*args, "--head", "main").stderr
+
+
 def test_plan_names_what_is_wrong_with_its_input(repo):
     (repo / "bad.yaml").write_text("version: 1\nlabls: {}\n")
     for args, words in [
