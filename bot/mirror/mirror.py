@@ -3,9 +3,9 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -46,6 +46,27 @@ def default_cache_dir() -> Path:
     if data := os.environ.get("PULLWRIGHT_DATA_DIR"):
         return Path(data) / "mirrors"
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pullwright" / "mirrors"
+
+
+@contextmanager
+def _meanwhile(action: Callable[[], None]) -> Iterator[None]:
+    """Not `concurrent.futures`, which imports `logging`: a short export is mostly imports."""
+    failures: list[BaseException] = []
+
+    def attempt() -> None:
+        try:
+            action()
+        except BaseException as failure:
+            failures.append(failure)
+
+    thread = threading.Thread(target=attempt)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if failures:
+        raise failures[0]
 
 
 class Mirror:
@@ -171,10 +192,8 @@ class Mirror:
             inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
         if config.import_to == "review":
             inner.append(f"refs/heads/{link.review_branch('*')}")
-        with ThreadPoolExecutor(1) as pool:
-            fetching = pool.submit(link.internal.refresh, *inner)
+        with _meanwhile(lambda: link.internal.refresh(*inner)):
             link.public.refresh(*([DRAFT_REFS] if drafts or config.export_pending else []))
-            fetching.result()
         # Another exporter may have pushed between the two fetches, from a commit that we lack.
         tip = link.public.head()
         if tip and (claim := Claim.of(tip)) and not link.internal.objects.find_commit(claim.origin):
