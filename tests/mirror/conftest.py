@@ -4,10 +4,21 @@ import pytest
 
 from tests.mirror.world import World
 
+# Each spares a process or a wait for the disk at every commit or push. The mirror's own cache has none.
+FRUGAL = "[core]\nfsync = none\n[receive]\nautogc = false\n[fastimport]\nunpackLimit = 0\n"
+
+
+def frugal_world(root):
+    world = World(root)
+    for side in (world.public, world.internal):
+        with (side.path / "config").open("a") as config:
+            config.write(FRUGAL)
+    return world
+
 
 @pytest.fixture(scope="session")
 def _started(tmp_path_factory):
-    return World(tmp_path_factory.mktemp("started")).start()
+    return frugal_world(tmp_path_factory.mktemp("started")).start()
 
 
 @pytest.fixture
@@ -20,4 +31,4 @@ def world(_started, tmp_path):
 
 @pytest.fixture
 def empty(tmp_path):
-    return World(tmp_path)
+    return frugal_world(tmp_path)

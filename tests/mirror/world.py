@@ -40,6 +40,7 @@ def git(where, *args, stdin=None):
 class Bare:
     def __init__(self, path, prefix=""):
         self.path, self.prefix = Path(path), prefix
+        self._blobs = {}
         if not self.path.exists():
             self.path.mkdir(parents=True)
             self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
@@ -83,16 +84,20 @@ class Bare:
         """The same form as `commit` takes."""
         rows = self.git("ls-tree", "-r", "-z", f"{revision}:{self.prefix}").split("\0")[:-1]
         entries = [(*row.partition("\t")[0].split(), row.partition("\t")[2]) for row in rows]
-        wanted = "".join(f"{oid}\n" for _, kind, oid, _ in entries if kind == "blob")
-        batch = os.fsencode(self.git("cat-file", "--batch", stdin=wanted.encode()))
+        self._read_blobs({oid for _, kind, oid, _ in entries if kind == "blob"} - self._blobs.keys())
         files = {}
-        for mode, kind, content, path in entries:
-            if kind == "blob":
-                header, _, batch = batch.partition(b"\n")
-                size = int(header.split()[2])
-                content, batch = os.fsdecode(batch[:size]), batch[size + 1 :]
+        for mode, kind, oid, path in entries:
+            content = self._blobs[oid] if kind == "blob" else oid
             files[path] = content if mode == "100644" else (mode, content)
         return files
+
+    def _read_blobs(self, oids):
+        wanted = "".join(f"{oid}\n" for oid in oids)
+        batch = os.fsencode(self.git("cat-file", "--batch", stdin=wanted.encode())) if oids else b""
+        for oid in oids:
+            header, _, batch = batch.partition(b"\n")
+            size = int(header.split()[2])
+            self._blobs[oid], batch = os.fsdecode(batch[:size]), batch[size + 1 :]
 
     def show(self, form, revision="main"):
         return self.git("log", "-1", f"--format={form}", revision).strip()
