@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from bot.config import secret_manager
 from bot.config.environment import BadSetting, read_settings
 from bot.mirror.sides import SideName
 from bot.model.controls import EVERY_REPO, AuditEntry, Part, Pause
@@ -42,6 +43,7 @@ class StopButton:
     def __call__(self, side: SideName) -> None:
         parts: list[Part] = ["export" if side == "public" else "import"]
         try:
+            os.environ.update(secret_manager.fetched(os.environ))
             if read_settings(os.environ, with_key=False).config:
                 self._ask_the_server([*parts, "landing"] if self.landing else parts)
         except (BadSetting, InvalidFile, click.ClickException) as error:
