@@ -72,6 +72,7 @@ async def _check_the_dashboard(told):
 async def _go_on_by_hand(told, public):
     script = told.partition("In another terminal:")[2].rpartition("The server's log")[0]
     path = {"PATH": ":".join(str(Path(shutil.which(name)).parent) for name in ("bash", "git", "curl"))}
-    await asyncio.to_thread(subprocess.run, ["bash", "-ec", script], env=os.environ | path, check=True)
+    typed = ["bash", "-ec", script]
+    await asyncio.to_thread(subprocess.run, typed, env=os.environ | path, check=True, timeout=120)
     number = re.search(r"/pulls/(\d+)/reviews", script)[1]
     await until(lambda: public.resolve("main^2") == public.resolve(f"refs/pull/{number}/head"))
