@@ -76,7 +76,9 @@ def _end_at_lone_tag(state: StateBlock, line: int, _end: int, silent: bool) -> b
 
 
 def _link_address(text: str, start: int, end: int) -> Any:
-    """GitHub lets an address leave a parenthesis open."""
+    """GitHub lets an address leave a parenthesis open, and no backslash carries one past its line."""
+    if (line_end := text.find("\n", start, end)) >= 0:
+        end = line_end
     result = helpers.parseLinkDestination(text, start, end)
     if (
         not result.ok
@@ -92,7 +94,7 @@ def _link_address(text: str, start: int, end: int) -> Any:
 def _skip_footnote_mark(state: StateInline, silent: bool) -> bool:
     if silent or not state.src.startswith("[^", state.pos):
         return False
-    end: int = state.md.helpers.parseLinkLabel(state, state.pos)
+    end: int = state.md.helpers.parseLinkLabel(state, state.pos, disableNested=True)
     state.pos = max(state.pos, end + 1)
     return end >= 0
 

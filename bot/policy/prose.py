@@ -15,6 +15,8 @@ MAX_TAG_PAIRS = 200_000
 
 _ASIDE = {"blockquote", "code", "details", "pre"}
 _UNSEEN = {"audio", "math", "noscript", "rp", "svg", "template", "video", *FILTERED}
+# GitHub takes this for more of a quote's text, and the lines after it too. The parser ends the quote there.
+_INDENTED_QUOTE = re.compile(r"(?: {4}| {0,3}\t)[ \t]*>")
 _START_TAG = re.compile("<[A-Za-z]")
 
 
@@ -24,6 +26,7 @@ def paragraphs(lines: Sequence[str]) -> list[range]:
         range(*text.map)
         for opening, text in pairwise(Document("\n".join(lines)).blocks)
         if opening.type == "paragraph_open" and not opening.level and text.content and text.map
+        if not (text.map[0] and _INDENTED_QUOTE.match(lines[text.map[0] - 1]))
     ]
 
 

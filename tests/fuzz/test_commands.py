@@ -24,7 +24,10 @@ MARKUP = texts(
 def prose(markdown):
     """The text that a reader takes for the writer's own words."""
     options = Options.CMARK_OPT_UNSAFE | Options.CMARK_OPT_FOOTNOTES
-    html = cmarkgfm.github_flavored_markdown_to_html(markdown, options)
+    try:
+        html = cmarkgfm.github_flavored_markdown_to_html(markdown, options)
+    except UnicodeDecodeError as error:  # cmark-gfm can cut a character in two, in a `[^` that spans lines
+        html = error.object.decode(errors="replace")
     return nh3.clean(html, tags=set(), attributes={}, clean_content_tags=ASIDE)
 
 
