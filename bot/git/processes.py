@@ -1,4 +1,4 @@
-"""The programs that this process has started, so that a server can end them as it stops.
+"""The programs that this process has started, so that a server can end them as it stops, or loses its work.
 
 A thread cannot be cancelled, and Python waits for its threads. Ending the program is what frees one.
 """
@@ -9,9 +9,13 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from typing import IO
 
 # Asked to end, git removes its lock files first.
 GRACE_SECONDS = 2.0
+# A line tells it that the program has finished. Its input ends without one even if this process is killed.
+_WATCHDOG = 'read -r _ || { kill -s TERM -- "-$0" && sleep "$1" && kill -s KILL -- "-$0"; }'
 
 
 class Stopped(Exception):
@@ -56,7 +60,50 @@ class _Children:
                 _signal_group(process, signal.SIGKILL)
 
 
+class _Tether:
+    """Each program on it has a watchdog, in a session of its own, which ends the program's group."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lines: list[IO[bytes]] = []
+        self._is_cut = False
+
+    @contextmanager
+    def holding(self, leader: subprocess.Popen[bytes]) -> Iterator[None]:
+        command = ["/bin/sh", "-c", _WATCHDOG, str(leader.pid), f"{GRACE_SECONDS:.0f}"]
+        env = {"PATH": os.environ.get("PATH", os.defpath)}
+        try:
+            watchdog = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=env,
+                start_new_session=True,
+            )  # fmt: skip
+        except OSError:
+            _signal_group(leader, signal.SIGKILL)
+            raise
+        with watchdog:
+            line = watchdog.stdin
+            assert line
+            with self._lock:
+                self._lines.append(line)
+                if self._is_cut:
+                    line.close()
+            try:
+                yield
+            finally:
+                with self._lock, suppress(BrokenPipeError):
+                    if leader.returncode is not None and not line.closed:
+                        line.write(b"\n")
+                    line.close()
+
+    def cut(self) -> None:
+        with self._lock:
+            self._is_cut = True
+            for line in self._lines:
+                line.close()
+
+
 _children: _Children | None = None
+_tether: ContextVar[_Tether | None] = ContextVar("tether", default=None)
 
 
 @contextmanager
@@ -74,23 +121,39 @@ def supervised() -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def watched(leader: subprocess.Popen[bytes]) -> Iterator[None]:
+def tethered() -> Iterator[None]:
+    """A program that `writes` to another host, if this block's threads start it, is ended when the block is
+    left or this process dies. Another replica may have the work by then.
+    """
+    token = _tether.set(tether := _Tether())
+    try:
+        yield
+    finally:
+        _tether.reset(token)
+        tether.cut()
+
+
+@contextmanager
+def watched(leader: subprocess.Popen[bytes], *, writes: bool = False) -> Iterator[None]:
     """Wait inside for a program that leads a process group. Raises Stopped if the server has ended it."""
-    children = _children
-    with children.watching(leader) if children else nullcontext():
+    children, tether = _children, _tether.get() if writes else None
+    with (
+        tether.holding(leader) if tether else nullcontext(),
+        children.watching(leader) if children else nullcontext(),
+    ):
         yield
 
 
 def run(
-    command: Sequence[str], stdin: bytes, env: Mapping[str, str], seconds: float
+    command: Sequence[str], stdin: bytes, env: Mapping[str, str], seconds: float, *, writes: bool = False
 ) -> subprocess.CompletedProcess[bytes]:
     """Raises TimeoutExpired, or Stopped."""
-    apart, pipe = _children is not None, subprocess.PIPE
+    apart, pipe = bool(_children or (writes and _tether.get())), subprocess.PIPE
     with (
         subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=apart
         ) as process,
-        watched(process),
+        watched(process, writes=writes),
     ):
         try:
             output, errors = process.communicate(stdin, seconds)

@@ -123,8 +123,9 @@ class Repository:
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and return its answer, whatever the exit status. A git that was killed has given none."""
         env = environment(remote.settings() if remote else None) | dict(env or {})
+        command = ["git", "-C", str(self.path), *args]
         try:
-            done = processes.run(["git", "-C", str(self.path), *args], stdin, env, TIMEOUT_SECONDS)
+            done = processes.run(command, stdin, env, TIMEOUT_SECONDS, writes=args[0] == "push")
         except FileNotFoundError:
             raise GitError("git is not installed; Pullwright needs git 2.39 or newer") from None
         except subprocess.TimeoutExpired:

@@ -131,7 +131,7 @@ def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
         except OSError as error:
             raise MirrorError(Refusal.HOOK, f"the review hook did not start: {error}") from None
         try:
-            with processes.watched(hook):
+            with processes.watched(hook, writes=True):
                 status = hook.wait(settings.hook_timeout.total_seconds())
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):

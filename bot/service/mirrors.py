@@ -8,6 +8,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from bot.config.mirror import MirrorConfig, load_mirror
+from bot.git import processes
 from bot.github import guards
 from bot.github.errors import Gone
 from bot.github.pull_desk import PullDesk
@@ -89,10 +90,11 @@ class Mirrored:
 
         cache = service.settings.data_dir / "mirrors"
         mirror = Mirror(self.config, cache, token, branch, dry_run=dry_run, fetch=self.fetch, guard=guard)
-        try:
-            return await asyncio.to_thread(action, mirror)
-        finally:
-            given_up.set()
+        with processes.tethered():
+            try:
+                return await asyncio.to_thread(action, mirror)
+            finally:
+                given_up.set()
 
 
 async def find_mirror(visit: Visit) -> Mirrored | None:
