@@ -36,12 +36,14 @@ def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
     return Batch(len(old), rows[-1].serial)
 
 
-def _last_landed(connection: Connection, repo_id: int) -> str | None:
+def _last_landed(connection: Connection, repo_id: int) -> set[str]:
+    """The newest run may be a re-run on an older commit, so also that of the newest which is none."""
     own = tables.runs.c
-    landed = type_coerce(own.request, Text).contains('"trigger":"landed"')
-    query = select(own.request).where(own.repo_id == repo_id, own.pull.is_(None), landed)
-    request = connection.scalar(query.order_by(own.serial.desc()).limit(1))
-    return request.commit if request else None
+    holds = type_coerce(own.request, Text).contains
+    query = select(own.request).where(own.repo_id == repo_id, own.pull.is_(None), holds('"trigger":"landed"'))
+    newest = query.order_by(own.serial.desc()).limit(1)
+    found = (connection.scalar(one) for one in (newest, newest.where(holds('"reusable":true'))))
+    return {request.commit for request in found if request}
 
 
 def runs(connection: Connection, before: datetime, after: int) -> Batch:
@@ -57,7 +59,9 @@ def runs(connection: Connection, before: datetime, after: int) -> Batch:
     old = [row for row in rows if row.ended_at and row.ended_at < before and not row.open]
     tips = {id: _last_landed(connection, id) for id in {row.repo_id for row in old if row.pull is None}}
     ids = [
-        row.id for row in old if row.request.trigger != "landed" or row.request.commit != tips[row.repo_id]
+        row.id
+        for row in old
+        if row.request.trigger != "landed" or row.request.commit not in tips[row.repo_id]
     ]
     for table in (bookings, trials):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))

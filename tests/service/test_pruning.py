@@ -12,7 +12,7 @@ from bot.git.repository import locked
 from bot.model.restores import Restore
 from bot.service.pruning import prune_disk
 from bot.store import old_rows, queue, restores, runs, schema
-from tests.support.jobs import Latch, counts, rules
+from tests.support.jobs import Latch, branch_runs, counts, rules
 from tests.support.waiting import until
 
 DAY = 86400
@@ -48,6 +48,18 @@ async def test_old_deliveries_and_runs_go_but_no_evidence_and_no_job_runs_again(
     await stage.look_again("pull", waiting)
     await stage.look_again("branch")
     assert ((await stage.service.db.run(sizes))["runs"], await counts(stage, waiting)) == (2, {"test": 1})
+
+
+async def test_the_tip_is_not_tested_again_after_a_rerun_on_an_older_commit(stage):
+    await stage.set_up(rules({"test": {"run": "true", "triggers": "landed"}}), server={"keep_history": "40d"})
+    older = (await stage.checks(None, stage.repo.tip("main")))["test / landed"]["id"]
+    await stage.maintainer.push(stage.repo, "main", {"README.md": "New.\n"})
+    await stage.wait()
+    await stage.maintainer.rerun_check(stage.repo, older)
+    on_tip = await branch_runs(stage)
+    await prune_after(stage, 41)
+    await stage.look_again("branch")
+    assert await branch_runs(stage) == on_tip
 
 
 async def test_a_run_that_a_restore_left_in_doubt_is_given_up_after_a_day(stage):
