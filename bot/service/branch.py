@@ -109,8 +109,9 @@ async def _report(visit: Visit, repo: Repo) -> list[str]:
 async def _run_and_report(visit: Visit, repo: Repo, book: Rulebook, known: KnownRepo) -> datetime | None:
     """Gives the next slot of a schedule."""
     service, db, next_slot = visit.service, visit.service.db, None
+    # Even under broken rules: else a restored run that has long ended would be reported as live.
+    await restored_branch.compare(visit, repo, book.rules)
     if not book.problems:
-        await restored_branch.compare(visit, repo, book.rules)
         next_slot = await db.run(_ask_for_runs, known, repo, book.rules, service.now())
     for press in await db.run(branch_records.new_presses, repo.id, visit.app_id):
         counts = not book.problems and press.received_at >= known.live_since

@@ -210,6 +210,24 @@ async def test_the_default_branch_is_not_tested_again_for_a_commit_or_a_night(st
     assert disaster.starts[4:] == ["nightly", "landed"]
 
 
+async def test_broken_rules_do_not_bring_back_a_run_of_the_default_branch(stage):
+    disaster = Disaster(stage)
+    await stage.set_up(rules({"landed": {"run": disaster.script("landed"), "triggers": "landed"}}))
+    disaster.latch.close()
+    commit = await stage.maintainer.push(stage.repo, "main", {"README.md": "New.\n"})
+    await until(lambda: len(disaster.starts) == 2, "the job to start")
+    await disaster.back_up()
+    disaster.latch.open()
+    await stage.settle()
+    await stage.set_rules("no_such_key: 1")
+
+    await disaster.strike()
+    await disaster.restore()
+    await stage.start()
+    assert await stage.states(None, commit) == {"landed / landed": "success"}
+    assert [run.state for run in await branch_runs(stage, commit)] == ["done"]
+
+
 @pytest.mark.xdist_group("postgres")
 async def test_a_move_forgets_nothing_and_takes_the_logs_to_the_object_store(stage, request):
     disaster, store = Disaster(stage), stage.folder / "store"
