@@ -68,7 +68,11 @@ async def delivery(as_app: Client, attempt: Attempt, received_at: datetime) -> D
         reply = await _read(as_app, f"{_PATH}/{attempt.id}")
         payload = msgspec.json.decode(reply.body, type=_Detail).request.payload
         return read_delivery(attempt.guid, attempt.event, bytes(payload), False, received_at)
-    except (Refused, BadPayload):
+    except BadPayload:
         return None
+    except Refused as refusal:
+        if refusal.status in (404, 410):
+            return None
+        raise Unavailable(str(refusal)) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise Unavailable(f"GitHub's record of a delivery could not be read: {error}") from None

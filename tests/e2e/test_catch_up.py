@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from bot.model.deliveries import Mark
 from bot.model.restores import Restore
 from bot.service.catch_up import catch_up_deliveries
@@ -58,7 +60,10 @@ async def test_a_rerun_and_a_merge_group_from_downtime_count_once_and_not_again_
     assert fetches(stage, before) == []
 
 
-async def test_a_head_is_seen_when_it_is_caught_up_and_a_delivery_that_cannot_be_read_is_tried_again(stage):
+@pytest.mark.parametrize("status", [502, 403])
+async def test_a_head_is_seen_when_it_is_caught_up_and_a_delivery_that_cannot_be_read_is_tried_again(
+    stage, status
+):
     await stage.set_up()
     github, db = stage.github, stage.service.db
     github.faults.drop_webhooks("pull_request", "opened")
@@ -69,7 +74,7 @@ async def test_a_head_is_seen_when_it_is_caught_up_and_a_delivery_that_cannot_be
     github.deliveries[at:at] = [replace(lost, guid=f"unread-{n}") for n in range(3)]
     stage.clock.ahead += 3600
     began = stage.service.now()
-    github.faults.fail("GET", r"/deliveries/\d", times=4)
+    github.faults.fail("GET", r"/deliveries/\d", status=status, times=4)
     await a_round(stage)
     assert (await stage.labels(first), await stage.labels(second)) == (set(), {"size:S"})
     stage.clock.ahead += 3600
