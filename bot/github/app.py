@@ -21,6 +21,7 @@ from bot.github.visibility import listed_repos
 _TOKEN_MARGIN = 10 * 60
 _JWT_SECONDS = 9 * 60
 _JWT_BACKDATING = 60
+INSTALLATIONS_A_PAGE = 100
 
 
 def repo_parts(name: str) -> dict[str, str]:
@@ -119,9 +120,17 @@ class App:
         """Those of each installation that this server has called."""
         return [client.limits for client in self._clients.values()]
 
+    async def _listed_installations(self) -> dict[int, bool]:
+        """For each, whether it is suspended."""
+        listed = self._as_app.getiter(f"app/installations?per_page={INSTALLATIONS_A_PAGE}")
+        return {one["id"]: bool(one.get("suspended_at")) async for one in listed}
+
     async def installations(self) -> list[int]:
-        listed = self._as_app.getiter("app/installations?per_page=100")
-        return [one["id"] async for one in listed if not one.get("suspended_at")]
+        found = await self._listed_installations()
+        if len(found) >= INSTALLATIONS_A_PAGE:
+            # A removal moves another to a page that was already read, and this list has no total to show it.
+            found |= await self._listed_installations()
+        return [id for id, suspended in found.items() if not suspended]
 
     async def installation_of(self, repo: str) -> int:
         try:

@@ -103,6 +103,23 @@ async def test_a_list_of_repositories_that_shifts_between_its_pages_is_not_belie
         await it.app.repositories(it.installation.id)
 
 
+async def test_an_installation_is_not_missed_when_another_is_removed_between_pages(it, monkeypatch):
+    monkeypatch.setattr("bot.github.app.INSTALLATIONS_A_PAGE", 1)
+    for name in "bc":
+        it.github.add_org(name)
+    others = [it.github.install(it.github.apps[0], name).id for name in "bc"]
+    getiter, doomed = it.app._as_app.getiter, [it.installation]
+
+    async def remove_after_the_first_page(*args, **more):
+        async for one in getiter(*args, **more):
+            yield one
+            if doomed:
+                it.github.uninstall(doomed.pop())
+
+    it.app._as_app.getiter = remove_after_the_first_page
+    assert set(others) <= set(await it.app.installations())
+
+
 async def test_a_reply_from_a_cache_on_the_way_does_not_set_the_clock_back(it):
     await it.reader.repo()
     it.github.faults.skew_clock(-600)
