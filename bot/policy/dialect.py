@@ -30,6 +30,8 @@ _FOOTNOTE = re.compile(r"\[\^[^\] \t\n]+\]:[ \t]*")
 _NO_DECLARATION = re.compile(r"<!(?=[A-Za-z])(?![A-Z]+\s)", re.ASCII)
 # Python takes these for spaces, and GitHub does not.
 _ODD_SPACE = re.compile(r"[^\S \t\n\v\f]")
+# On GitHub this starts a table of one column even under a line that has no bar.
+_ONE_COLUMN = re.compile(r"\n[ \t]*+(?=-*+[ \t]*+[|:])\|?[ \t]*+:?-++:?[ \t]*+\|?[ \t]*+$", re.MULTILINE)
 _ADDRESS = re.compile(r"(?!<)\S{1,2000}")
 # On GitHub `source` starts a block and `search` does not. Each is swapped for a tag that does the same here.
 _STAND_INS = {"source": "param", "search": "x-search"}
@@ -66,8 +68,8 @@ def _skip_footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool
 
 
 def _end_at_lone_tag(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
-    """A line that is one tag carries on a paragraph, but not one in a quote or a list that it is not in."""
-    outside = state.parentType == "blockquote" or state.sCount[line] < state.blkIndent
+    """A line that is one tag carries on a paragraph, but not a table, nor a quote or list that it is outside."""
+    outside = state.parentType in ("blockquote", "table") or state.sCount[line] < state.blkIndent
     if not (silent and outside) or state.is_code_block(line):
         return False
     return bool(
@@ -169,9 +171,14 @@ class Document:
         text = _STOOD_IN_FOR.sub(lambda found: found[1] + _STAND_INS[found[2].lower()], text)
         text = _ODD_SPACE.sub("\ufffd", text)
         self.blocks = _PARSER.parse(text.removeprefix("\ufeff"), self._env)
+        tables = {one.map[0] for one in self.blocks if one.type == "table_open" and one.map}
         for opening, token in pairwise(self.blocks):
             if (opening.type == "paragraph_open" or opening.markup in ("=", "-")) and token.type == "inline":
-                self._take_definitions(token)
+                if _ONE_COLUMN.search(token.content) and MAY_HIDE.search(token.content):
+                    raise TooIntricate
+                # A paragraph that a table cuts short keeps its definitions, as text.
+                if token.map and token.map[1] not in tables:
+                    self._take_definitions(token)
 
     def _take_definitions(self, token: Token) -> None:
         if token.map and token.content.startswith("[") and "]:" in token.content:

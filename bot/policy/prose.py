@@ -35,6 +35,9 @@ def shown(lines: Sequence[str], numbers: Collection[int]) -> set[int]:
     text = "\n".join(lines)
     if not numbers or not MAY_HIDE.search(text):
         return set(numbers)
+    # These two are spaces in some parts of GitHub's syntax, and letters in others.
+    if any("\v" in line or "\f" in line for line in lines[: max(numbers)]):
+        raise TooIntricate
     # Made from the text, so that the text cannot hold it.
     mark = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
     marks = re.compile(rf"{mark}(\d+)x", re.IGNORECASE)

@@ -38,8 +38,15 @@ def test_a_command_that_runs_is_one_that_readers_see_as_the_writers_own(before, 
         assert not find_commands(body) or "/merge" in prose(body)
 
 
+def read(body):
+    with suppress(TooIntricate):
+        return find_commands(body)
+    assert "\v" in body or "\f" in body
+    return ()
+
+
 @given(texts("/", "/test", "/un", "hold", " ", '"', ",", "\n", "\0", "\ud800", "`", "<!--", *ODD))
 def test_any_comment_can_be_read_and_its_line_ends_change_nothing(body):
-    found = find_commands(body)
+    found = read(body)
     assert all("\n" not in "".join(one.args) and not (one.name and one.near_miss) for one in found)
-    assert found == find_commands(body.replace("\r\n", "\n").replace("\r", "\n").replace("\n", "\r\n"))
+    assert found == read(body.replace("\r\n", "\n").replace("\r", "\n").replace("\n", "\r\n"))

@@ -58,6 +58,8 @@ from bot.policy.syntax import Command, TooIntricate, find_commands
         ('[a]: u\\\n"\n/test\n"', []),
         ("> a\n    > \n/test", []),
         ("[^[a](u)<blockquote>]\n/test", []),
+        ("[a]: u<details>\n|b|\n|-|\n\n/test", []),
+        ("|a|\n|-|\n<code>\n\n/test", []),
         ("[a]: u\n/hold", [("hold", ())]),
         ("[`a`](https://host.example/a), `https://host.example/b`\n/hold", [("hold", ())]),
         ("Use a <script> or <style> tag\n\n/hold", [("hold", ())]),
@@ -132,3 +134,9 @@ def test_markup_in_a_bare_address_and_a_swollen_link_are_refused(start):
 
 def test_html_after_the_last_command_is_not_counted():
     assert len(find_commands("/hold\n\n<table>" + "<tr><td>a</td></tr>" * 1000)) == 1
+
+
+@pytest.mark.parametrize("body", ["[a]: u<details>\n/merge\n|-|", "[^a]:<code>\v\n/merge"])
+def test_markup_beside_a_table_with_no_bar_in_its_head_or_a_vertical_tab_is_refused(body):
+    with pytest.raises(TooIntricate):
+        find_commands(body)
