@@ -68,7 +68,7 @@ def _skip_footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool
 
 
 def _end_at_lone_tag(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
-    """A line that is one tag carries on a paragraph, but not a table, nor a quote or list that it is outside."""
+    """A line that is one tag ends a table, and a quote or list that it is outside, but no paragraph."""
     outside = state.parentType in ("blockquote", "table") or state.sCount[line] < state.blkIndent
     if not (silent and outside) or state.is_code_block(line):
         return False
