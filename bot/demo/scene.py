@@ -91,6 +91,8 @@ def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool, admin: 
         "mirrors": {repo.full_name: "mirror.yaml"},
         # The story is played far faster than people act, and the local GitHub does not mind.
         "writes_a_minute": 1000,
+        # The backlog's long job never ends in time, and Ctrl-C would wait for it.
+        "drain_for": "1s",
     }
     mirror = {
         "version": 1,
