@@ -4,6 +4,8 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from tests.support.stage import FOLDER
+
 
 @dataclass(frozen=True)
 class Start:
@@ -103,6 +105,13 @@ def _landing_offences(story):
             yield f"change {change.index} ({change.plot}) {'did not land' if change.lands else 'landed'}"
 
 
+def _export_offences(story):
+    git, branches = story.stage.git, _branches(story)
+    inside = git(branches["internal"], "ls-tree", "-r", f"main:{FOLDER}").splitlines()
+    outside = set(git(branches["public"], "ls-tree", "-r", "main").splitlines())
+    return [f"{entry.split()[-1]} was not exported" for entry in inside if entry not in outside]
+
+
 async def _comment_offences(story):
     for change in story.changes:
         marks = Counter(body.partition("-->")[0] for body in await story.bot_comments(change))
@@ -116,4 +125,5 @@ async def offences(story, outside_starts, interruptions):
     """What is wrong whatever a calm run does. `interruptions` are spans of time in which a job may die."""
     starts = [*local_starts(story), *outside_starts]
     comments = [one async for one in _comment_offences(story)]
-    return [*_run_offences(story, starts, interruptions), *_landing_offences(story), *comments]
+    in_git = [*_landing_offences(story), *_export_offences(story)]
+    return [*_run_offences(story, starts, interruptions), *in_git, *comments]

@@ -145,6 +145,7 @@ class _Run:
         deadline, wrong_since = time.monotonic() + self._weather.patience, None
         while True:
             await asyncio.sleep(0.5)
+            await self._story.stage.github.drain()
             with suppress(psycopg.OperationalError):
                 unfinished, now = await self._fleet.query(_UNFINISHED), time.monotonic()
                 if unfinished and now < deadline:
