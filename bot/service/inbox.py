@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Container, Sequence
 from contextvars import Context
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import cachetools
@@ -25,6 +26,9 @@ _FORESEEN = ("labeled", "unlabeled", "assigned", "unassigned", "review_requested
 # A repository's id, name and installation. What was stored a moment ago need not be looked up again.
 _Naming = tuple[int, str, int]
 _NOTED_SECONDS = 5
+_GATHER_SECONDS = 0.01
+# A request takes four turns of the event loop from its socket to the inbox.
+_QUIET_TURNS = 6
 
 
 def _is_echo(delivery: Delivery, app: App) -> bool:
@@ -92,47 +96,76 @@ def _store(
     return bool(due), new
 
 
+@dataclass
+class _Batch:
+    deadline: float
+    deliveries: list[Delivery] = field(default_factory=list)
+    answers: list[asyncio.Future[Exception | None]] = field(default_factory=list)
+
+    async def gather(self) -> None:
+        """Wait, briefly, while others keep joining. A commit beside them would vie for Python's lock."""
+        end, quiet = time.monotonic() + _GATHER_SECONDS, 0
+        while quiet < _QUIET_TURNS and time.monotonic() < end:
+            size = len(self.deliveries)
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if len(self.deliveries) == size else 0
+
+    def answer(self, error: Exception | None) -> None:
+        for answer in self.answers:
+            if not answer.done():
+                answer.set_result(error)
+
+
 class Inbox:
-    """Deliveries that arrive while one commit is under way share the next, and so its wait for the disk."""
+    """Deliveries that arrive together, or during a commit, share one commit and so its wait for the disk."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: list[Delivery] = []
-        self._next_commit: asyncio.Task[StoreError | None] | None = None
-        self._committing = asyncio.Lock()
+        self._next: _Batch | None = None
+        self._committer: asyncio.Task[None] | None = None
         self._bursts = Bursts()
         self._noted: cachetools.TTLCache[_Naming, None] = cachetools.TTLCache(10_000, _NOTED_SECONDS)
         self._will_stir = False
 
     async def accept(self, delivery: Delivery) -> None:
         """Returns once the delivery is on disk, or raises StoreError before GitHub stops waiting."""
-        self._waiting.append(delivery)
-        if self._next_commit is None:
-            self._next_commit = asyncio.create_task(self._commit(), context=Context())
-        if error := await asyncio.shield(self._next_commit):
-            raise StoreError(str(error))
+        loop = asyncio.get_running_loop()
+        batch = self._next = self._next or _Batch(loop.time() + PROMPT_SECONDS)
+        batch.deliveries.append(delivery)
+        batch.answers.append(answer := loop.create_future())
+        if self._committer is None or self._committer.done():
+            self._committer = loop.create_task(self._commit_all(), context=Context())
+        if error := await answer:
+            raise error
 
-    async def _commit(self) -> StoreError | None:
-        # The commit before this one began earlier, so it has let go of the lock by this deadline.
-        service, loop = self._service, asyncio.get_running_loop()
-        deadline = loop.time() + PROMPT_SECONDS
-        async with self._committing:
-            batch, self._waiting, self._next_commit = self._waiting, [], None
+    async def _commit_all(self) -> None:
+        while batch := self._next:
+            await batch.gather()
+            self._next = None
+            error: Exception | None = StoreError("the server is stopping")
             try:
-                async with asyncio.timeout_at(deadline):
-                    has_work, noted = await service.db.run_promptly(
-                        _store, batch, service.app, self._bursts, self._noted
-                    )
-            except TimeoutError:
-                return StoreError("the database did not answer in time")
-            except StoreError as error:
-                return error
+                await self._commit(batch)
+                error = None
+            except Exception as raised:
+                error = raised
+            finally:
+                batch.answer(error)
+
+    async def _commit(self, batch: _Batch) -> None:
+        # The batch before this one began earlier, so it has ended by this deadline.
+        service = self._service
+        try:
+            async with asyncio.timeout_at(batch.deadline):
+                has_work, noted = await service.db.run_promptly(
+                    _store, batch.deliveries, service.app, self._bursts, self._noted
+                )
+        except TimeoutError:
+            raise StoreError("the database did not answer in time") from None
         self._noted.update(dict.fromkeys(noted))
         if has_work and not self._will_stir:
             # None of it is due sooner, and each stir costs a look at the queue.
             self._will_stir = True
-            loop.call_later(TOGETHER_SECONDS, self._stir)
-        return None
+            asyncio.get_running_loop().call_later(TOGETHER_SECONDS, self._stir)
 
     def _stir(self) -> None:
         self._will_stir = False

@@ -33,10 +33,12 @@ _OF_CHECKS = _OF_REPO.where(
 
 
 @cache
-def _insertion(mark: str, count: int) -> str:
+def _insertion(dialect: str, mark: str, count: int) -> str:
+    # To be able to undo this statement alone, SQLite would first copy each page that it changes to a file.
+    verb = "INSERT OR ROLLBACK" if dialect == "sqlite" else "INSERT"
     names = ", ".join(f'"{column.name}"' for column in _COLUMNS)
     rows = ", ".join([f"({', '.join([mark] * len(_COLUMNS))})"] * count)
-    return f"INSERT INTO {deliveries.name} ({names}) VALUES {rows} ON CONFLICT DO NOTHING"
+    return f"{verb} INTO {deliveries.name} ({names}) VALUES {rows} ON CONFLICT DO NOTHING"
 
 
 def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
@@ -49,7 +51,7 @@ def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
         part = unique[start : start + _ROWS_A_STATEMENT]
         rows = (vars(one) | {"received_at": one.received_at.timestamp()} for one in part)
         values = tuple(chain.from_iterable(row.values() for row in rows))
-        statement = _insertion(placeholder(connection), len(part))
+        statement = _insertion(connection.dialect.name, placeholder(connection), len(part))
         if connection.dialect.name == "postgresql":
             added = set(connection.exec_driver_sql(f"{statement} RETURNING id", values).scalars())
         elif (count := connection.exec_driver_sql(statement, values).rowcount) == len(part):

@@ -5,6 +5,8 @@ from typing import Any
 
 import sqlalchemy
 from sqlalchemy import URL, Engine, event
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 SERVER_NAME = "pullwright serve"
 CONNECTIONS = 6
@@ -42,9 +44,26 @@ def postgresql(url: URL, stall_seconds: float | None) -> Engine:
     return engine
 
 
+class _Immediate(SQLiteDialect_pysqlite):
+    """Taking the write lock at the start lets a second process wait its turn, instead of failing midway.
+
+    A listener for "begin" would do the same, but any listener slows every statement of its engine.
+    """
+
+    supports_statement_cache = True
+
+    def do_begin(self, dbapi_connection: Any) -> None:
+        dbapi_connection.execute("BEGIN IMMEDIATE")
+
+
+registry.register("sqlite.immediate", __name__, _Immediate.__name__)
+
+
 def sqlite(url: URL) -> Engine:
     Path(url.database or "").parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    engine = sqlalchemy.create_engine(url, connect_args={"timeout": 8, "isolation_level": None})
+    engine = sqlalchemy.create_engine(
+        url.set(drivername="sqlite+immediate"), connect_args={"timeout": 8, "isolation_level": None}
+    )
 
     @event.listens_for(engine, "connect")
     def durable(connection: Any, _record: object) -> None:
@@ -54,6 +73,4 @@ def sqlite(url: URL) -> Engine:
         connection.execute("PRAGMA cache_size=-8192")
         connection.execute("PRAGMA wal_autocheckpoint=10000")
 
-    # Taking the write lock at the start lets a second process wait its turn, instead of failing midway.
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine

@@ -26,6 +26,7 @@ class KnownRepo:
 
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
 _ONE = _ACTIVE.where(repos.c.id == bindparam("id"))
+_NAMING = select(repos.c.name, repos.c.installation, repos.c.active).where(repos.c.id == bindparam("id"))
 
 
 def remember(
@@ -36,9 +37,7 @@ def remember(
     A webhook can be older than what is stored, so a change that was not `listed` by GitHub gets checked.
     """
     values = {"name": name, "installation": installation, "active": True}
-    before = connection.execute(
-        select(*(repos.c[column] for column in values)).where(repos.c.id == id)
-    ).first()
+    before = connection.execute(_NAMING, {"id": id}).first()
     if before and before._asdict() == values:
         return
     new = insert(connection, repos).values(id=id, live_since=now.replace(microsecond=0), **values)

@@ -20,28 +20,26 @@ def _answer(status: int, text: str) -> web.Response:
     return web.Response(status=status, text=text + "\n")
 
 
-async def _body(request: web.Request) -> bytes:
-    """Other routes keep the server's own limit, which is lower."""
-    fits = request.content_length is not None and request.content_length < request.client_max_size
-    return await (request if fits else request.clone(client_max_size=MAX_BODY_BYTES)).read()
+async def _body(request: web.Request) -> bytes | None:
+    """None if it is too large. Other routes keep the server's own limit, which is lower."""
+    if length := request.content_length:
+        return await request.content.readexactly(length) if length <= MAX_BODY_BYTES else None
+    try:
+        return await request.clone(client_max_size=MAX_BODY_BYTES).read()
+    except web.HTTPRequestEntityTooLarge:
+        return None
 
 
 def routes(service: Service) -> list[web.RouteDef]:
     inbox = Inbox(service)
 
     async def receive(request: web.Request) -> web.Response:
-        too_large = f"A delivery may have at most {MAX_BODY_BYTES:,} bytes."
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            return _answer(413, too_large)
-        try:
-            body = await _body(request)
-        except web.HTTPRequestEntityTooLarge:
-            return _answer(413, too_large)
-        if not is_signed(
-            body, request.headers.get("X-Hub-Signature-256", ""), service.settings.webhook_secret
-        ):
+        if (body := await _body(request)) is None:
+            return _answer(413, f"A delivery may have at most {MAX_BODY_BYTES:,} bytes.")
+        headers = request.headers
+        if not is_signed(body, headers.get("X-Hub-Signature-256", ""), service.settings.webhook_secret):
             return _answer(401, "X-Hub-Signature-256 is missing, or does not match the body and the secret.")
-        id, event = (request.headers.get(name, "") for name in ("X-GitHub-Delivery", "X-GitHub-Event"))
+        id, event = headers.get("X-GitHub-Delivery", ""), headers.get("X-GitHub-Event", "")
         if not (_HEADER_VALUE.fullmatch(id) and _HEADER_VALUE.fullmatch(event)):
             return _answer(
                 400, "X-GitHub-Delivery and X-GitHub-Event must each be 1 to 200 ASCII characters."

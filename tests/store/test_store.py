@@ -1,5 +1,6 @@
 """The store, on SQLite and on a real PostgreSQL."""
 
+import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -62,6 +63,17 @@ def test_a_database_from_a_newer_release_is_refused_and_left_alone(db, url):
 def test_sqlite_syncs_every_commit(tmp_path):
     with closing(Database.open(f"sqlite:///{tmp_path}/store.db")) as db:
         assert db.call(lambda connection: connection.scalar(text("PRAGMA synchronous"))) == 2
+
+
+def test_sqlite_takes_the_write_lock_before_a_transaction_reads(tmp_path):
+    path = tmp_path / "bot.db"
+    with (
+        closing(Database.open(f"sqlite:///{path}")) as db,
+        closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as other,
+    ):
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            db.call(lambda _: other.execute("BEGIN IMMEDIATE"))
+        other.execute("BEGIN IMMEDIATE")
 
 
 def test_a_burst_is_one_claim_and_a_held_row_is_nobody_elses(db):
