@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 import cachetools
+import structlog
 from sqlalchemy import Connection
 
 from bot.github.app import App
@@ -19,6 +20,7 @@ from bot.store import changes, deliveries, private_signs, pulls, queue, repos
 from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Key
 
+log = structlog.get_logger()
 _PULL_EVENTS = ("pull_request", "pull_request_review", "issue_comment", "merge_group")
 _CHECK_EVENTS = ("check_run", "check_suite", "status")
 _INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
@@ -100,7 +102,7 @@ def _store(
 class _Batch:
     deadline: float
     deliveries: list[Delivery] = field(default_factory=list)
-    answers: list[asyncio.Future[Exception | None]] = field(default_factory=list)
+    answers: list[asyncio.Future[str | None]] = field(default_factory=list)
 
     async def gather(self) -> None:
         """Wait, briefly, while others keep joining. A commit beside them would vie for Python's lock."""
@@ -110,10 +112,10 @@ class _Batch:
             await asyncio.sleep(0)
             quiet = quiet + 1 if len(self.deliveries) == size else 0
 
-    def answer(self, error: Exception | None) -> None:
+    def answer(self, refusal: str | None) -> None:
         for answer in self.answers:
             if not answer.done():
-                answer.set_result(error)
+                answer.set_result(refusal)
 
 
 class Inbox:
@@ -135,21 +137,24 @@ class Inbox:
         batch.answers.append(answer := loop.create_future())
         if self._committer is None or self._committer.done():
             self._committer = loop.create_task(self._commit_all(), context=Context())
-        if error := await answer:
-            raise error
+        # Not a shared exception, whose traceback would keep every waiter's request in memory.
+        if (refusal := await answer) is not None:
+            raise StoreError(refusal)
 
     async def _commit_all(self) -> None:
         while batch := self._next:
             await batch.gather()
             self._next = None
-            error: Exception | None = StoreError("the server is stopping")
+            refusal: str | None = "the server is stopping"
             try:
                 await self._commit(batch)
-                error = None
-            except Exception as raised:
-                error = raised
+                refusal = None
+            except StoreError as error:
+                refusal = str(error)
+            except Exception:
+                log.exception(refusal := "storing deliveries failed")
             finally:
-                batch.answer(error)
+                batch.answer(refusal)
 
     async def _commit(self, batch: _Batch) -> None:
         # The batch before this one began earlier, so it has ended by this deadline.

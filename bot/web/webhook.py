@@ -34,7 +34,11 @@ def routes(service: Service) -> list[web.RouteDef]:
     inbox = Inbox(service)
 
     async def receive(request: web.Request) -> web.Response:
-        if (body := await _body(request)) is None:
+        try:
+            body = await _body(request)
+        except (ConnectionError, ValueError):
+            return _answer(400, "The body was cut short, or its Content-Length cannot be read.")
+        if body is None:
             return _answer(413, f"A delivery may have at most {MAX_BODY_BYTES:,} bytes.")
         headers = request.headers
         if not is_signed(body, headers.get("X-Hub-Signature-256", ""), service.settings.webhook_secret):

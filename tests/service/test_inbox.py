@@ -4,6 +4,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from structlog.testing import capture_logs
 
 from bot.model.deliveries import Delivery
 from bot.service.inbox import Inbox
@@ -85,5 +86,16 @@ async def test_a_commit_that_fails_refuses_all_of_its_deliveries_and_none_of_the
     commits.may_end.set()
     answers = await asyncio.gather(*doomed, return_exceptions=True)
     assert {type(answer) for answer in answers} == {StoreError}
+    assert len(set(answers)) == len(doomed)
     await later
     assert stored(db) == ["later"]
+
+
+async def test_a_fault_of_our_own_is_logged_once_and_refuses_its_deliveries(db, inbox, monkeypatch):
+    with monkeypatch.context() as patch, capture_logs() as lines:
+        patch.setattr(deliveries, "add", None)
+        answers = await asyncio.gather(send(inbox, "a"), send(inbox, "b"), return_exceptions=True)
+    assert [type(answer) for answer in answers] == [StoreError, StoreError]
+    assert [line["event"] for line in lines] == ["storing deliveries failed"]
+    await send(inbox, "c")
+    assert stored(db) == ["c"]

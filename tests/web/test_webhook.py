@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import hashlib
 import hmac
@@ -9,11 +10,13 @@ from urllib.parse import urlencode
 
 import aiohttp
 import pytest
+from prometheus_client import REGISTRY
 from sqlalchemy import text
 
 from bot.github.webhooks import MAX_BODY_BYTES, is_signed
 from bot.store import deliveries
 from tests.support import schemas
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -59,6 +62,21 @@ async def test_bad_requests_get_their_status_and_are_not_stored(stage, post):
     assert await post(b"{}", X_GitHub_Event=None) == 400
     assert await post(b"{}", X_GitHub_Delivery=None) == 400
     assert await stored(stage) == []
+
+
+@pytest.mark.parametrize("length", ["100", "0" * 5000 + "2"], ids=["cut short", "endless"])
+async def test_a_body_that_cannot_be_read_is_a_bad_request_and_no_crash(stage, post, caplog, length):
+    def refused():
+        return REGISTRY.get_sample_value("pullwright_webhooks_total", {"status": "400"}) or 0
+
+    before = refused()
+    reader, writer = await asyncio.open_connection("127.0.0.1", stage.port)
+    writer.write(f"POST /webhook HTTP/1.1\r\nHost: bot\r\nContent-Length: {length}\r\n".encode())
+    writer.write(b"Expect: 100-continue\r\n\r\n{}")
+    assert b" 100 " in await reader.readline()
+    writer.close()
+    await until(lambda: refused() > before or caplog.records)
+    assert caplog.records == []
 
 
 @pytest.mark.parametrize("chunked", [False, True])
