@@ -6,9 +6,16 @@ BENCH = """
 import time, jax, jax.numpy as jnp
 import library
 
+# A clock that only the benchmarks and its own readings move, so that a busy machine changes no verdict.
+def spend(seconds):
+    time.spent = getattr(time, "spent", 0) + seconds
+    return time.spent
+
+time.perf_counter = lambda: spend(0.0001)
+
 def slowed():
     x = jnp.ones(8)
-    return lambda: (time.sleep(library.SECONDS), x)[1]
+    return lambda: (spend(library.SECONDS), x)[1]
 
 def late_import():
     from library import extra
@@ -26,7 +33,7 @@ def unfinished():
     class Later:
         dtype = float
         def block_until_ready(self):
-            time.sleep(0.004)
+            spend(0.004)
     return Later()
 """
 
@@ -50,7 +57,8 @@ async def test_each_side_is_timed_with_its_own_code_and_settings(launch, project
     slowed, late_import, mended, added, returns_nothing, unfinished, misspelt = result.benchmarks
     assert "4 x cpu, and a sharded bfloat16 product came out right" in running.log
     assert (slowed.verdict, slowed.regressed, slowed.rounds) == ("slower", True, 12)
-    assert slowed.head_seconds >= 0.008 and unfinished.head_seconds >= 0.004
+    times = [slowed.base_seconds, slowed.head_seconds, unfinished.head_seconds]
+    assert times == pytest.approx([0.0011, 0.0081, 0.0041])
     assert late_import.change is not None, late_import.error
     assert (mended.verdict, mended.error) == ("broken_on_base", "AssertionError: it was broken")
     assert (added.verdict, added.base_seconds) == ("new", None) and added.head_seconds
