@@ -46,6 +46,12 @@ def test_spare_slots_go_only_to_installations_that_hold_none(db):
     assert taken(db, 0, Turns({1: 8}, spare=4)) == [2]
 
 
+def test_work_that_came_due_in_the_same_instant_goes_by_number(db):
+    db.call(fill, 1, 10, 0)
+    db.call(lambda connection: connection.execute(update(work).values(due_at=1)))
+    assert [one.key.pull for one in claim(db)] == list(range(10))
+
+
 def effort_of_a_claim(connection):
     """SQLite's steps, or the rows that PostgreSQL read."""
     if connection.dialect.name == "sqlite":

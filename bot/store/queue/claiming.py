@@ -117,9 +117,9 @@ def claim(
     rows = {row for kind in kinds for row in _candidates(connection, kind, limit + _WINDOW, now, suspects)}
     due, held, claims = {row for row in rows if row.due_at <= now}, Counter(turns.held), list[Claim]()
 
-    def place(row: Row[Any]) -> tuple[bool, int, float, float]:
+    def place(row: Row[Any]) -> tuple[bool, int, float, float, int, int, Kind]:
         served = turns.last_served.get(row.installation, 0)
-        return row.parked, held[row.installation], served, row.due_at
+        return row.parked, held[row.installation], served, row.due_at, row.repo_id, row.pull, row.kind
 
     while due and len(claims) < limit + turns.spare:
         due.remove(first := min(due, key=place))
