@@ -30,3 +30,7 @@ class Refused(GitHubError):
 
 class Gone(GitHubError):
     """The repository or pull request does not exist, or the App can no longer see it."""
+
+
+class OverLimit(GitHubError):
+    """A pull request is larger than one of our stated limits, so reading it again would fail the same way."""

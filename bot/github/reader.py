@@ -8,7 +8,7 @@ from itertools import islice
 from bot.github import parsing, queries
 from bot.github.app import repo_parts
 from bot.github.client import Client
-from bot.github.errors import GitHubError, Gone, RateLimited, Unavailable
+from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Unavailable
 from bot.github.parsing import Json, nodes
 from bot.model.people import Account, Role
 from bot.model.pulls import ChangedFile, Pull, Repo, ReportedCheck
@@ -64,7 +64,7 @@ class Reader:
                 raise Unavailable("the head moved while the pull request was being read")
             page = more[name]
             found += nodes(page)
-        raise GitHubError(f"the pull request has more than {MAX_PAGES * 100:,} {name}")
+        raise OverLimit(f"the pull request has more than {MAX_PAGES * 100:,} {name}")
 
     async def _files(self, pull: Json) -> tuple[ChangedFile, ...] | None:
         listed, total = nodes(pull["files"]), pull["changedFiles"]
@@ -98,7 +98,7 @@ class Reader:
             if not contexts or not (after := _next_cursor(contexts)):
                 return parsing.checks(found, self._own_app)
             page = None
-        raise GitHubError(f"the commit has more than {MAX_PAGES * 100:,} checks")
+        raise OverLimit(f"the commit has more than {MAX_PAGES * 100:,} checks")
 
     async def pull(self, number: int) -> tuple[Repo, Pull]:
         data = await self._query(queries.PULL, number=number)
