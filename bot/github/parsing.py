@@ -69,6 +69,38 @@ def commits(listed: list[Json], total: int) -> tuple[Commit, ...] | None:
     return tuple(Commit(one["oid"], tuple(map(_identity, nodes(one["authors"])))) for one in found)
 
 
+def edited_at(written: Json) -> datetime | None:
+    return datetime.fromisoformat(at) if (at := written.get("lastEditedAt")) else None
+
+
+def review_comments(reviews: Iterable[Json]) -> tuple[Event, ...]:
+    """The comments that these reviews left on the diff. Each is made when its review is submitted."""
+    return tuple(
+        Event(
+            id=node["id"],
+            kind="review_comment",
+            at=datetime.fromisoformat(review["submittedAt"]),
+            actor=account(node["author"]),
+            text=node["body"],
+            edited=bool(node["lastEditedAt"]),
+            commit=(review["commit"] or {}).get("oid"),
+            edited_at=edited_at(node),
+            editor=account(node["editor"]),
+        )
+        for review in reviews
+        if review["submittedAt"]
+        for node in nodes(review["comments"])
+    )
+
+
+def has_more_review_comments(reviews: Json | None) -> bool:
+    """Whether this page of reviews leaves out any review, or any comment of one."""
+    listed = nodes(reviews)
+    if not reviews or len(listed) < reviews["totalCount"]:
+        return True
+    return any(review["comments"]["pageInfo"]["hasNextPage"] for review in listed)
+
+
 def timeline(listed: Iterable[Json]) -> tuple[Event, ...]:
     events = [
         Event(
@@ -81,6 +113,8 @@ def timeline(listed: Iterable[Json]) -> tuple[Event, ...]:
             verdict=node.get("state", "").lower(),
             commit=(node.get("commit") or node.get("afterCommit") or {}).get("oid"),
             comment_id=int(node.get("fullDatabaseId") or 0),
+            edited_at=edited_at(node),
+            editor=account(node.get("editor")),
         )
         for node in listed
         # A review that is still being written has no time yet.

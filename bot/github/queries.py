@@ -3,7 +3,7 @@
 _MORE = "pageInfo { hasNextPage endCursor }"
 _ACTOR = "{ __typename login ... on User { databaseId } ... on Bot { databaseId } }"
 _DONE_BY = f"id createdAt actor {_ACTOR}"
-_WRITTEN_BY = f"id body lastEditedAt author {_ACTOR}"
+_WRITTEN_BY = f"id body lastEditedAt editor {_ACTOR} author {_ACTOR}"
 
 _TIMELINE = f"""
 timelineItems(first: 100, after: $after, itemTypes: [
@@ -27,6 +27,11 @@ timelineItems(first: 100, after: $after, itemTypes: [
     ... on ReopenedEvent {{ {_DONE_BY} }}
   }}
 }}"""
+
+# Every comment on the diff belongs to a review, a reply too. 30 reviews add nothing to a query's points.
+_LINE_COMMENTS = f"comments(first: 100, after: $after) {{ {_MORE} nodes {{ {_WRITTEN_BY} }} }}"
+_REVIEW = f"id submittedAt commit {{ oid }} {_LINE_COMMENTS.replace(', after: $after', '')}"
+_NEWEST_REVIEWS = f"reviews(last: 30) {{ totalCount nodes {{ {_REVIEW} }} }}"
 
 _COMMITS = f"""
 commits(first: 100, after: $after) {{
@@ -67,6 +72,7 @@ _REPO = "databaseId nameWithOwner url isPrivate isArchived defaultBranchRef { na
 PULL = _in_pull(
     f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
+    lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
     baseRefName baseRefOid baseRef {{ target {{ oid }} }}
     headRefName isCrossRepository headRepositoryOwner {{ login }}
     labels(first: 100) {{ nodes {{ name }} }}
@@ -81,6 +87,9 @@ PULL = _in_pull(
     _REPO,
 )
 MORE = {"timelineItems": _in_pull(_TIMELINE), "commits": _in_pull(_COMMITS)}
+REVIEWS = _in_pull(f"reviews(first: 100, after: $after) {{ {_MORE} nodes {{ {_REVIEW} }} }}")
+COMMENTS_OF_REVIEW = f"""
+query($id: ID!, $after: String) {{ node(id: $id) {{ ... on PullRequestReview {{ {_LINE_COMMENTS} }} }} }}"""
 CHECKS = _in_repo(
     "$commit: GitObjectID!, $after: String", f"object(oid: $commit) {{ ... on Commit {{ {_CHECKS} }} }}"
 )

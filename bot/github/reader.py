@@ -11,7 +11,7 @@ from bot.github.client import Client
 from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Unavailable
 from bot.github.parsing import Json, nodes
 from bot.model.people import Account, Role
-from bot.model.pulls import ChangedFile, Pull, Repo, ReportedCheck
+from bot.model.pulls import ChangedFile, Event, Pull, Repo, ReportedCheck
 
 MAX_LISTED_FILES = 3000
 MAX_PAGES = 100
@@ -142,7 +142,27 @@ class Reader:
             commits=None if stale else commits,
             timeline=parsing.timeline(await self._all_nodes(pull, "timelineItems")),
             checks=await self.checks(head, tip),
+            body_edited_at=parsing.edited_at(pull),
+            body_editor=parsing.account(pull["editor"]),
+            review_comments=parsing.review_comments(nodes(pull["reviews"])),
+            more_review_comments=parsing.has_more_review_comments(pull["reviews"]),
         )
+
+    async def review_comments(self, number: int) -> tuple[Event, ...]:
+        """Every comment on the diff, where `pull` gives only those of the newest reviews."""
+        found: list[Event] = []
+        after = None
+        for _ in range(MAX_PAGES):
+            page = (await self._query(queries.REVIEWS, number=number, after=after))["pullRequest"]["reviews"]
+            for review in nodes(page):
+                found += parsing.review_comments([review])
+                while rest := _next_cursor(review["comments"]):
+                    more = await self._client.query(queries.COMMENTS_OF_REVIEW, id=review["id"], after=rest)
+                    review["comments"] = more["node"]["comments"]
+                    found += parsing.review_comments([review])
+            if not (after := _next_cursor(page)):
+                return tuple(found)
+        raise GitHubError(f"the pull request has more than {MAX_PAGES * 100:,} reviews")
 
     async def _content(self, blob: Json | None) -> bytes | None:
         if not blob:

@@ -8,7 +8,7 @@ from bot.model.people import Account
 
 EventKind = Literal[
     "comment", "review", "labeled", "unlabeled", "force_pushed", "base_changed",
-    "review_requested", "ready", "closed", "reopened", "rerun",
+    "review_requested", "ready", "closed", "reopened", "rerun", "review_comment", "description",
 ]  # fmt: skip
 CheckStatus = Literal["queued", "in_progress", "completed"]
 
@@ -60,7 +60,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class Event:
-    """An entry of the timeline, or a press of a re-run button."""
+    """An entry of the timeline, a comment on the diff, the description, or a press of a re-run button."""
 
     id: str
     kind: EventKind
@@ -74,6 +74,9 @@ class Event:
     commit: str | None = None
     """What was reviewed, force-pushed or re-run."""
     comment_id: int = 0
+    edited_at: datetime | None = None
+    editor: Account | None = None
+    """Who made the last edit. Anyone with write access can edit another person's text."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,12 @@ class Pull:
     commits: tuple[Commit, ...] | None = ()
     timeline: tuple[Event, ...] = ()
     checks: tuple[ReportedCheck, ...] = ()
+    body_edited_at: datetime | None = None
+    body_editor: Account | None = None
+    review_comments: tuple[Event, ...] = ()
+    """Comments on the diff, which the timeline does not list."""
+    more_review_comments: bool = False
+    """Whether there may be others, since only those of the newest reviews were read."""
 
     def touches(self, path: str) -> bool:
         return any(path in file.names for file in self.files or ())

@@ -207,6 +207,12 @@ class Person:
         fields |= {"commit_id": commit} if commit else {}
         return int((await self._on(repo, "POST", f"pulls/{number}/reviews", fields))["id"])
 
+    async def comment_on_diff(self, repo: Repo, number: int, path: str, *bodies: str) -> int:
+        """Comment on the first line of a changed file. Gives the review that GitHub makes for that."""
+        comments = [{"path": path, "line": 1, "body": body} for body in bodies]
+        fields = {"event": "COMMENT", "comments": comments}
+        return int((await self._on(repo, "POST", f"pulls/{number}/reviews", fields))["id"])
+
     async def dismiss(self, repo: Repo, number: int, review: int, message: str = "Dismissed") -> None:
         await self._on(repo, "PUT", f"pulls/{number}/reviews/{review}/dismissals", {"message": message})
 

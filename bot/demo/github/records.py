@@ -82,6 +82,10 @@ class Comment:
     reactions: list[Reaction] = field(default_factory=list)
 
 
+class ReviewComment(Comment):
+    """A comment on the diff. It belongs to a review, and is no entry of the timeline."""
+
+
 @dataclass(eq=False)
 class Review:
     id: int
@@ -90,6 +94,7 @@ class Review:
     created_at: int
     state: str
     commit: str
+    comments: list[ReviewComment] = field(default_factory=list)
     edited_at: int | None = None
     editor: Account | None = None
     reactions: list[Reaction] = field(default_factory=list)
@@ -117,6 +122,8 @@ class Issue:
     created_at: int
     updated_at: int
     closed_at: int | None = None
+    edited_at: int | None = None
+    editor: Account | None = None
     labels: list[Label] = field(default_factory=list)
     assignees: list[Account] = field(default_factory=list)
     timeline: list[Comment | Review | Event] = field(default_factory=list, repr=False)

@@ -19,6 +19,7 @@ from bot.demo.github.records import (
     Pull,
     Repo,
     Review,
+    ReviewComment,
     Team,
 )
 from bot.demo.github.shapes import REACTIONS
@@ -32,6 +33,12 @@ CONTENTS = dict(
     )
 )
 Item = Comment | Review | Event
+# For each kind of text: its GraphQL type, the prefix of its id, and the anchor of its address.
+TEXTS: dict[type, tuple[str, str, str]] = {
+    Comment: ("IssueComment", "IC", "issuecomment-"),
+    Review: ("PullRequestReview", "PRR", "pullrequestreview-"),
+    ReviewComment: ("PullRequestReviewComment", "PRRC", "discussion_r"),
+}
 
 
 def _state(pull: Pull) -> str:
@@ -41,7 +48,7 @@ def _state(pull: Pull) -> str:
 def _kind(item: Item) -> str:
     if isinstance(item, Event):
         return item.kind
-    return "IssueComment" if isinstance(item, Comment) else "PullRequestReview"
+    return TEXTS[type(item)][0]
 
 
 @functools.cache
@@ -169,6 +176,7 @@ class Nodes(CommitNodes):
             "merged": bool(pull.merge_commit), "createdAt": iso(pull.created_at),
             "updatedAt": iso(pull.updated_at), "closedAt": iso(pull.closed_at),
             "mergedAt": iso(pull.closed_at) if pull.merge_commit else None,
+            "lastEditedAt": iso(pull.edited_at), "editor": self.actor(pull.editor),
             "mergedBy": self.actor(pull.merged_by), "author": self.actor(pull.author),
             "authorAssociation": lambda: self.world.association(repo, pull.author),
             "repository": lambda: self.repo(repo), "isCrossRepository": source is not repo,
@@ -210,11 +218,11 @@ class Nodes(CommitNodes):
             )
         mine = {each.content for each in item.reactions if each.user is self.caller.account}
         groups = [{"content": name, "viewerHasReacted": each in mine} for name, each in CONTENTS.items()]
-        anchor = "issuecomment" if isinstance(item, Comment) else "pullrequestreview"
-        shape = node(_kind(item), "IC" if isinstance(item, Comment) else "PRR", item.id) | {
+        kind, prefix, anchor = TEXTS[type(item)]
+        shape = node(kind, prefix, item.id) | {
             "author": self.actor(item.author), "editor": self.actor(item.editor), "body": item.body,
             "authorAssociation": lambda: self.world.association(repo, item.author),
-            "url": f"{repo.url}/pull/{pull.number}#{anchor}-{item.id}", "createdAt": created,
+            "url": f"{repo.url}/pull/{pull.number}#{anchor}{item.id}", "createdAt": created,
             "updatedAt": iso(item.edited_at) or created, "lastEditedAt": iso(item.edited_at),
             "reactionGroups": groups,
         }  # fmt: skip
@@ -223,6 +231,7 @@ class Nodes(CommitNodes):
                 "state": item.state,
                 "submittedAt": created,
                 "commit": lambda: self.commit_at(repo, item.commit),
+                "comments": lambda **page: connection(item.comments, lambda one: self.item(pull, one), page),
             }
         return shape
 

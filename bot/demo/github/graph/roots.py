@@ -82,6 +82,8 @@ class Roots(Nodes):
                 yield from (
                     (prefixes[type(item)], item, partial(self.item, pull, item)) for item in pull.timeline
                 )
+                on_diff = (comment for review in pull.reviews for comment in review.comments)
+                yield from (("PRRC", comment, partial(self.item, pull, comment)) for comment in on_diff)
 
     def _locate(self, key: str, *kinds: type) -> tuple[Any, partial[Any]]:
         for prefix, record, show in self._everything():
@@ -105,9 +107,7 @@ class Roots(Nodes):
     def _add_reaction(self, given: Json) -> Json:
         subject, show = self._locate(given["subjectId"], Comment, Review)
         pull: Pull = show.args[0]
-        self.caller.require(
-            pull.repo, "issues=write" if isinstance(subject, Comment) else "pull_requests=write"
-        )
+        self.caller.require(pull.repo, "issues=write" if type(subject) is Comment else "pull_requests=write")
         reaction, _ = react(self.world, subject, self.caller.actor, CONTENTS[given["content"]])
         return {
             "subject": show,

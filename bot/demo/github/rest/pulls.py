@@ -94,6 +94,7 @@ async def update_pull(request: Request) -> Json:
             changes["title"], pull.title = {"from": pull.title}, title
         if "body" in fields.values and (body or None) != pull.body:
             changes["body"], pull.body = {"from": pull.body or ""}, body or None
+            pull.edited_at, pull.editor = hub.world.now(), actor
         if changes:
             hub.announce_pull(pull, "edited", actor, changes=changes)
         if state == "closed" and pull.open:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from bot.demo.github.errors import Json, Refusal
-from bot.demo.github.records import Account, Review, Team
+from bot.demo.github.records import Account, Review, ReviewComment, Team
 from bot.demo.github.rest.comments import check_length
+from bot.demo.github.rest.fields import Fields
 from bot.demo.github.rest.pulls import PULL, READ, WRITE
 from bot.demo.github.rest.routing import Reply, Request, route
 
@@ -48,11 +49,15 @@ async def create_review(request: Request) -> Json:
     if actor is pull.author and event != "COMMENT":
         verb = "approve" if event == "APPROVE" else "request changes on"
         raise _unprocessable(f"Can not {verb} your own pull request")
-    if event != "APPROVE" and not body:
+    on_diff = [Fields(comment).require("body", str) for comment in fields.each("comments", dict)]
+    if event != "APPROVE" and not body and not on_diff:
         raise _unprocessable("You need to leave a comment with this review")
     if not await pull.repo.objects.find_commit(commit):
         raise _unprocessable("The commitOID is not part of the pull request")
     review = Review(request.world.new_id(), actor, body, request.world.now(), _STATES[event], commit)
+    review.comments = [
+        ReviewComment(request.world.new_id(), actor, text, review.created_at) for text in on_diff
+    ]
     pull.timeline.append(review)
     pull.requested = [each for each in pull.requested if actor not in getattr(each, "members", [each])]
     return _announce(request, review, "submitted")
