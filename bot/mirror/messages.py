@@ -5,32 +5,18 @@ from collections.abc import Collection, Iterable
 
 from bot.config.mirror import Markers, MirrorConfig
 from bot.git.objects import Commit, Person, decode, encode
+from bot.mirror.addresses import people_named, with_public_people
 from bot.mirror.content import Stripper, Unbalanced, bytes_pattern
 from bot.mirror.errors import MirrorError
 from bot.mirror.leaks import Forbidden
 from bot.mirror.records import COPYBARA_IMPORT
+from bot.mirror.stock_lines import without_stock_lines
+from bot.mirror.trailers import TRAILER, without_internal_trailers
 from bot.model.mirror import Refusal
 
 MAX_IMPORTED_CHARACTERS = 65_536
 
 _USUAL_MARKERS = Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL")
-_TRAILER = re.compile(r"([A-Za-z][\w-]*|Differential Revision):[ \t]|([A-Z][A-Z0-9_]*)=")
-# These are internal wherever they stand, such as in the middle of a squashed message.
-_ALWAYS_INTERNAL = re.compile(
-    r"[ \t*]*(?:((?i:Change-Id|Reviewed-on|Reviewed-by|Bug|Internal-[\w-]+)): |(BUG|R|TBR)=)"
-)
-_PICKED = re.compile(r"\(cherry picked from commit [0-9a-f]+\)")
-# What git and the hosts write for a merge. It names internal branches, hosts and paths.
-_STOCK_MERGE = re.compile(
-    r"""^[ \t*]*(?:(?:Revert|Reapply)[ ]")*(?:
-        Merge[ ](?:(?:remote-tracking[ ])?branch(?:es)?|tags?|commits?)[ ]['"]
-        | Merge[ ](?:\w+://|\S[^\s@]*@\S+:|pull[ ]request[ ](?:\#\d+|'.*'[ ]\(\#\d+\))[ ]from[ ])
-        | Merged[ ]in[ ]\S+[ ]\(pull[ ]request
-        | See[ ]merge[ ]request[ ]\S*!\d
-        | (?:\#[ ])?Conflicts:(?:\r?\n[ ]*\#?\t.*)+
-    ).*\n?""",
-    re.MULTILINE | re.VERBOSE,
-)
 _CREDIT = re.compile(
     r"^([ \t]*(?:[A-Za-z-]+-by|Author):[ \t]*+)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
 )
@@ -43,9 +29,9 @@ def people_in(commits: Iterable[Commit]) -> list[Person]:
     """The authors and co-authors of some commits, once for each address."""
     people: dict[str, Person] = {}
     for commit in commits:
-        for person in (commit.author.person, *map(Person.parse, _CO_AUTHOR.findall(commit.message))):
-            if person:
-                people.setdefault(person.email.lower(), person)
+        co_authors = (one for line in _CO_AUTHOR.findall(commit.message) for one in people_named(line))
+        for person in (commit.author.person, *co_authors):
+            people.setdefault(person.email.lower(), person)
     return list(people.values())
 
 
@@ -57,7 +43,7 @@ def credits(people: Iterable[Person], author: Person, message: str = "") -> list
 def with_trailers(text: str, *trailers: object) -> str:
     """Joins the trailers to those that `text` ends with, since git reads only the last paragraph."""
     _, gap, last = text.rpartition("\n\n")
-    joined = gap and all(_TRAILER.match(line) for line in last.split("\n"))
+    joined = gap and all(TRAILER.match(line) for line in last.split("\n"))
     return (text + ("\n" if joined else "\n\n") + "\n".join(map(str, trailers))).strip()
 
 
@@ -83,22 +69,8 @@ class Wording:
             return person
         return Person.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
 
-    def _is_internal(self, line: str, pattern: re.Pattern[str]) -> bool:
-        found = pattern.match(line)
-        return found is not None and (found[1] or found[2]).lower() not in self._kept
-
-    def _without_internal_trailers(self, text: str) -> str:
-        """Trailers are the run of `Key: value` lines, with their indented rest, that ends a message."""
-        items = re.split(r"\n(?![ \t])", text)
-        start = len(items)
-        while start > 1 and (not items[start - 1] or _TRAILER.match(items[start - 1])):
-            start -= 1
-        kept = [item for item in items[start:] if not self._is_internal(item, _TRAILER)]
-        subject, *lines = "\n".join(items[:start] + kept).split("\n")
-        return _tidy([subject, *(line for line in lines if not self._is_internal(line, _ALWAYS_INTERNAL))])
-
-    def _scrubbed(self, message: str) -> str:
-        raw = encode(message.replace("\0", ""))
+    def _scrubbed(self, commit: Commit) -> str:
+        raw = encode(commit.message.replace("\0", ""))
         for stripper in self._strippers:
             raw = stripper.without_blocks(raw)
         if only := self._settings.only:
@@ -108,13 +80,13 @@ class Wording:
             raw = b"\n\n".join(part.strip() for part in parts)
         for pattern in self._scrub:
             raw = pattern.sub(b"", raw)
-        lines = _STOCK_MERGE.sub("", decode(raw)).split("\n")
-        text = _tidy(line for line in lines if not self._state.match(line) and not _PICKED.match(line))
-        return self._without_internal_trailers(text)
+        lines = without_stock_lines(decode(raw), len(commit.parents) > 1).split("\n")
+        text = _tidy(line for line in lines if not self._state.match(line))
+        return _tidy(without_internal_trailers(text, self._kept))
 
     def _own_text(self, commit: Commit) -> str:
         replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
-        return next(replaced, "").strip() or self._scrubbed(commit.message)
+        return next(replaced, "").strip() or self._scrubbed(commit)
 
     def has_text(self, commit: Commit) -> bool:
         try:
@@ -129,11 +101,11 @@ class Wording:
             text = self._own_text(commit) or self._settings.fallback
         except Unbalanced as error:
             raise MirrorError(Refusal.LEAK, f"the message, {error}; {remedy}") from None
-
-        def mapped(found: re.Match[str]) -> str:
-            return f"{found[1]}{self.person(Person.parse(found[2]) or Person('', ''), public_people)}"
-
-        text = _CREDIT.sub(mapped, text)
+        own = (commit.author.person.email.lower(), commit.committer.person.email.lower())
+        known = {person.email.lower() for person in public_people}
+        text = with_public_people(
+            text, lambda one: one if one.email.lower() in known else self.person(one), {*self._map, *own}
+        )
         unknown = _CREDIT.sub(lambda found: "" if Person.parse(found[2]) in public_people else found[0], text)
         self._forbidden.check_text(unknown, "the message", remedy)
         return text

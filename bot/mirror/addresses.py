@@ -1,0 +1,58 @@
+"""Replaces internal people in a message by their public names, however loosely the lines are written."""
+
+import re
+from collections.abc import Callable, Container
+
+from bot.git.objects import Person
+
+_ADDRESS = re.compile(
+    r"(?<![\w.%+-])[\w.%+-]++(?:\[bot\])?@[\w-]++(?:\.[A-Za-z][\w-]*+|\.[\w-]++(?=\.[A-Za-z]))++"
+)
+# A line that names people, with the indented lines that carry on its value.
+_CREDIT = re.compile(
+    r"^(?P<key>(?P<indent>[ \t*>-]*+)(?:[A-Za-z][A-Za-z_ -]{0,30}[-_ ]by|(?:Co-?)?Authors?|Committer|Cc|From)"
+    r"[ \t]*+[:=][ \t]*+)(?P<value>.*(?:\n(?P=indent)[ \t]++(?![\w -]{1,40}:)\S.*)*)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_KEYED = re.compile(r"[ \t*]*+[A-Za-z][\w-]*+[ \t]*+[:=]")
+_BRACKETED = re.compile(r"([^<>]*+)<([^<>]*+)>")
+
+
+def people_named(text: str) -> list[Person]:
+    """Everyone whose address is in the value of a trailer, with the name that stands before it."""
+    people, position = [], 0
+    for found in _ADDRESS.finditer(text):
+        name = text[position : found.start()].rpartition(">")[2].removesuffix("mailto:")
+        people.append(Person(" ".join(name.strip(" \t\n,;&<()[]").removeprefix("and ").split()), found[0]))
+        position = found.end()
+    # Git also takes an address with no @ in it.
+    return people or [
+        Person(found[1].strip(), found[2].strip()) for found in [_BRACKETED.match(text)] if found
+    ]
+
+
+def with_public_people(text: str, public: Callable[[Person], Person], internal: Container[str]) -> str:
+    """The message with each person in a trailer replaced by `public(person)`.
+
+    In running text an address may be anybody's, so only the `internal` ones, in lower case, are replaced.
+    """
+
+    def credit(found: re.Match[str]) -> str:
+        named = people_named(found["value"])
+        if (mapped := [public(person) for person in named]) == named:
+            return found[0]
+        return "\n".join(dict.fromkeys(f"{found['key']}{person}" for person in mapped))
+
+    def elsewhere(line: str) -> str:
+        keyed = _KEYED.match(line) is not None
+
+        def address(found: re.Match[str]) -> str:
+            return public(Person("", found[0])).email if keyed or found[0].lower() in internal else found[0]
+
+        return _ADDRESS.sub(address, line)
+
+    pieces, position = [], 0
+    for found in _CREDIT.finditer(text):
+        pieces += ["\n".join(map(elsewhere, text[position : found.start()].split("\n"))), credit(found)]
+        position = found.end()
+    return "".join([*pieces, "\n".join(map(elsewhere, text[position:].split("\n")))])
