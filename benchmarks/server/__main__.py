@@ -6,9 +6,7 @@ import importlib
 import os
 import sys
 
-import structlog
-
-from tests.support import network
+from benchmarks.server.isolation import isolate
 
 PARTS = ("calls", "startup", "intake", "latency", "growth", "memory")
 
@@ -28,10 +26,7 @@ def main():
     parts = parser.parse_args().parts or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
-    for name in [name for name in os.environ if name.startswith("PULLWRIGHT_") and "_TEST_" not in name]:
-        del os.environ[name]
-    network.allow_loopback_only()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
+    isolate()
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
     return int(not all(figure.met for figure in asyncio.run(_run(parts))))
 

@@ -44,7 +44,7 @@ def scratch_folder():
 
 
 @asynccontextmanager
-async def listening(command, environment, port, log):
+async def listening(command, environment, port, log, checkout=None):
     """Yields the process once it accepts connections."""
 
     async def accepts():
@@ -57,7 +57,9 @@ async def listening(command, environment, port, log):
         return True
 
     with log.open("ab") as output:
-        process = subprocess.Popen(command, env=os.environ | environment, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            command, cwd=checkout, env=os.environ | environment, stdout=output, stderr=output
+        )
     try:
         await until(accepts, "the server to listen")
         yield psutil.Process(process.pid)
@@ -86,8 +88,8 @@ class Server:
 
 
 @asynccontextmanager
-async def serve(recording, api_url, folder, **server_file):
-    """On SQLite, with the default of every setting that is not given."""
+async def serve(recording, api_url, folder, checkout=None, **server_file):
+    """On SQLite, with the default of every setting that is not given. `checkout` has other code to run."""
     (folder / "cla.md").write_text("You grant us a licence to your contribution.\n")
     (folder / "server.yaml").write_text(yaml.safe_dump(SERVER_FILE | server_file))
     port = free_port()
@@ -103,17 +105,20 @@ async def serve(recording, api_url, folder, **server_file):
     environment = {f"PULLWRIGHT_{name}": value for name, value in settings.items()}
     command = [sys.executable, "-m", "bot", "serve", "--port", str(port)]
     async with (
-        listening(command, environment, port, folder / "log") as process,
+        listening(command, environment, port, folder / "log", checkout) as process,
         aiohttp.ClientSession() as session,
     ):
         yield Server(process, port, session, folder)
 
 
 @asynccontextmanager
-async def serve_crowd(crowd, **server_file):
+async def serve_crowd(crowd, checkout=None, **server_file):
     """Yields the server once it has found the crowd's repositories and has nothing left to do."""
     with scratch_folder() as folder:
-        async with crowd.serving() as url, serve(crowd.recording, url, folder, **server_file) as server:
+        async with (
+            crowd.serving() as url,
+            serve(crowd.recording, url, folder, checkout, **server_file) as server,
+        ):
             await until(lambda: crowd.calls["POST", "/graphql"] >= len(crowd.repos), "the first sweep", 600)
             await crowd.quiet()
             yield server
