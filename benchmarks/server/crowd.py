@@ -166,6 +166,9 @@ class Crowd:
     def _installations(self, _request, _body):
         return [self.recording.installation | {"id": id} for id in {repo.installation for repo in self.repos}]
 
+    def _installation(self, request, _body):
+        return self.recording.installation | {"id": int(request.match_info["id"])}
+
     def _repositories(self, request, _body):
         installation = int(request.headers["Authorization"].rpartition("_")[2])
         listed = [
@@ -202,6 +205,7 @@ class Crowd:
             ("GET", "/app", lambda *_: recording.app),
             ("GET", "/app/hook/deliveries", lambda *_: []),
             ("GET", "/app/installations", self._installations),
+            ("GET", "/app/installations/{id}", self._installation),
             ("POST", "/app/installations/{id}/access_tokens", self._token),
             ("GET", "/installation/repositories", self._repositories),
             ("GET", repo + "/labels", lambda *_: recording.labels),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from bot.config.admins import Admins
+from bot.config.admins import Accounts, Admins
 from bot.config.budgets import Budget
 from bot.config.cla import AgreementSettings
 from bot.config.document import Steps
@@ -28,6 +28,8 @@ class ServerConfig(Section):
     version: Version
     admins: Admins = ()
     """Who may see and steer everything in the dashboard: accounts' numeric ids, and teams."""
+    accounts: Accounts = ()
+    """The numeric ids of accounts whose installations are served, beside the App's owner. `"*"` is anyone."""
     modes: Modes = Field(default_factory=dict)
     """For each `owner/name`, where * is any text: `off`, `shadow` or `live`. The first fit counts."""
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
@@ -71,6 +73,11 @@ class ServerConfig(Section):
     writes_a_minute: int = Field(70, ge=10)
     """The most writes to GitHub for one installation. github.com allows 80."""
 
+    @property
+    def served_accounts(self) -> list[int] | None:
+        """None if every installation is served."""
+        return None if "*" in self.accounts else [int(one) for one in self.accounts]
+
     def mode(self, repo: str, feature: Feature) -> Mode:
         """What the operator asks for. `service.modes` has what is in force."""
         return entry_for(self.modes, repo).of(feature)
@@ -80,6 +87,14 @@ class ServerConfig(Section):
 
     def mirror_file(self, repo: str) -> Path | None:
         return next((path for name, path in self.mirrors.items() if name.lower() == repo.lower()), None)
+
+    def named_repos(self) -> set[str]:
+        """The repositories and patterns, in lower case, that are given something to work with."""
+        sections = (self.agreements, self.pools, self.secrets, self.identities, self.endpoints)
+        names = [name for section in sections for one in section.values() for name in one.repos]
+        names += [name for name, entry in self.modes.items() if entry.mode != "off"]
+        names += [one.issue.partition("#")[0] for one in self.notifications.values() if one.issue]
+        return {name.lower() for name in (*names, *self.mirrors)}
 
     def allows_agreement(self, agreement: str, repo: str) -> bool:
         settings = self.agreements.get(agreement)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import aiohttp
@@ -14,7 +15,9 @@ from bot.github.client import Client
 from bot.github.clock import Clock
 from bot.github.errors import Gone, Refused
 from bot.github.etags import KeptReplies
+from bot.github.installations import ServedInstallations
 from bot.github.limits import Limits, can_wait
+from bot.github.parsing import Json
 from bot.github.visibility import listed_repos
 
 # A token is dropped this long before it expires, so that a slow push does not outlive it.
@@ -22,6 +25,7 @@ _TOKEN_MARGIN = 10 * 60
 _JWT_SECONDS = 9 * 60
 _JWT_BACKDATING = 60
 INSTALLATIONS_A_PAGE = 100
+_NOT_SERVED = "is not served, as the server file's `accounts` do not name its account"
 
 
 def repo_parts(name: str) -> dict[str, str]:
@@ -46,7 +50,10 @@ class App:
         app_id: str,
         private_key: str,
         writes_a_minute: int,
+        accounts: Collection[int] | None = None,
+        permissions: Mapping[str, str] | None = None,
     ) -> None:
+        """With `accounts`, only they and the App's owner get tokens. `permissions` narrow every token."""
         self._session = session
         self._api_url = api_url
         self._credentials = (app_id, private_key)
@@ -62,6 +69,8 @@ class App:
         self._clients: cachetools.LRUCache[int, Client] = cachetools.LRUCache(10_000)
         self._kept = KeptReplies()
         self._as_app = Client(session, api_url, self._jwt, 10_000, self.clock, kept=self._kept)
+        self.served = ServedInstallations(self._as_app, accounts)
+        self._token_request = {"permissions": dict(permissions)} if permissions else b""
         self.id: int | None = None
         self.login: str | None = None
 
@@ -81,6 +90,7 @@ class App:
             if self.id is None or self.login is None:
                 app = await self._as_app.getitem("app")
                 self.id, self.login = app["id"], f"{app['slug']}[bot]"
+                self.served.note_app(app)
             assert self.id is not None
             return self.id, self.login
 
@@ -88,10 +98,12 @@ class App:
         async with self._minting[installation]:
             if renew or not (token := self._tokens.get(installation)):
                 self._tokens.pop(installation, None)
+                if not await self.served.serves(installation):
+                    raise Gone(f"installation {installation} {_NOT_SERVED}")
                 url = f"app/installations/{installation}/access_tokens"
                 try:
                     with can_wait(False):
-                        minted = await self._as_app.post(url, data=b"")
+                        minted = await self._as_app.post(url, data=self._token_request)
                 except Refused as refusal:
                     if refusal.status not in (403, 404):
                         raise
@@ -120,24 +132,29 @@ class App:
         """Those of each installation that this server has called."""
         return [client.limits for client in self._clients.values()]
 
-    async def _listed_installations(self) -> dict[int, bool]:
-        """For each, whether it is suspended."""
+    async def _listed_installations(self) -> dict[int, Json]:
         listed = self._as_app.getiter(f"app/installations?per_page={INSTALLATIONS_A_PAGE}")
-        return {one["id"]: bool(one.get("suspended_at")) async for one in listed}
+        return {one["id"]: one async for one in listed}
 
     async def installations(self) -> list[int]:
+        """Those that are served, and not suspended."""
         found = await self._listed_installations()
         if len(found) >= INSTALLATIONS_A_PAGE:
             # A removal moves another to a page that was already read, and this list has no total to show it.
             found |= await self._listed_installations()
-        return [id for id, suspended in found.items() if not suspended]
+        return await self.served.among([one for one in found.values() if not one.get("suspended_at")])
 
     async def installation_of(self, repo: str) -> int:
         try:
             found = await self._as_app.getitem("repos/{owner}/{repo}/installation", repo_parts(repo))
         except Refused:
             raise Gone(f"the App is not installed on {repo}") from None
+        self.served.note_installation(found)
         return int(found["id"])
+
+    async def installation_on(self, organisation: str) -> int | None:
+        found = await self._as_app.find("orgs/{org}/installation", {"org": organisation})
+        return int(found["id"]) if found else None
 
     async def repositories(self, installation: int) -> dict[int, str]:
         """The names of an installation's repositories by id, less the archived ones."""

@@ -52,6 +52,20 @@ async def greet(api_url: str, app_id: str, private_key: str) -> Greeting:
         raise Unavailable(f"{api_url} does not answer as GitHub's API does") from None
 
 
+async def is_public(api_url: str, slug: str) -> bool | None:
+    """Whether anyone can install the App and sign in to it. None if GitHub does not say.
+
+    No field tells, but only a public App is shown to a caller without credentials.
+    """
+    with suppress(aiohttp.ClientError, TimeoutError):
+        async with (
+            aiohttp.ClientSession(timeout=TIMEOUT, trust_env=True) as session,
+            session.get(f"{api_url}/apps/{slug}", headers=HEADERS, allow_redirects=False) as reply,
+        ):
+            return {200: True, 404: False}.get(reply.status)
+    return None
+
+
 async def installations(as_app: Client) -> list[Installation]:
     return [
         Installation(

@@ -19,10 +19,11 @@ _EXTERNAL_ID = re.compile(r"(\d{1,9}):")
 _COMMIT_PATHS = (
     "pull_request.head.sha", "check_run.head_sha", "check_suite.head_sha", "merge_group.head_sha", "sha"
 )  # fmt: skip
+_ACCOUNT_PATHS = ("installation.account.id", "repository.owner.id", "organization.id", "account.id")
 _PATHS = (
     *_COMMIT_PATHS, "action", "ref", "installation.id", "repository.id", "repository.full_name", "sender.id",
     "sender.login", "pull_request.number", "issue.number", "issue.pull_request", "merge_group.head_ref",
-    "check_run.name", "check_run.external_id", "check_run.app.id", "check_suite.app.id",
+    "check_run.name", "check_run.external_id", "check_run.app.id", "check_suite.app.id", *_ACCOUNT_PATHS,
 )  # fmt: skip
 _STEPS = [(path, first, rest) for path in _PATHS for first, *rest in [path.split(".")]]
 
@@ -120,4 +121,5 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
         sender=_text(payload, "sender.login"),
         subject=_text(payload, "check_run.name", "ref"),
         app_id=_number(payload, "check_run.app.id", "check_suite.app.id"),
+        account_id=_number(payload, *_ACCOUNT_PATHS),
     )

@@ -1,6 +1,6 @@
 """The little that is kept of a webhook. It says where to look, and nothing in it is taken as state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 
@@ -22,6 +22,8 @@ class Delivery:
     """The ref that was pushed, or the check's name."""
     app_id: int | None = None
     """The App that a check belongs to."""
+    account_id: int | None = field(default=None, compare=False)
+    """The account that the App is installed on. It decides whether to store the rest, and is not stored."""
 
     @property
     def is_rerun(self) -> bool:

@@ -106,8 +106,9 @@ async def _fetch(service: Service, lost: _Lost) -> list[Attempt]:
             log.warning("cannot fetch a lost delivery yet", delivery=attempt.guid, error=str(error))
             unread.append(attempt)
             continue
-        if delivery:
-            await inbox.accept(_as_of_now(delivery, attempt, lost.repos.get(attempt.repo_id or 0)))
+        if delivery and await inbox.accept(
+            _as_of_now(delivery, attempt, lost.repos.get(attempt.repo_id or 0))
+        ):
             metrics.CAUGHT_UP.inc()
             log.info("caught up", delivery=delivery.id, repo_id=delivery.repo_id, pull=delivery.pull)
     return unread

@@ -1,14 +1,17 @@
 """What a company's list needs from GitHub: checking a new entry, and reading a listed team."""
 
 import re
+from contextlib import suppress
 
 from bot.config.cla import Company, company_domain
 from bot.github.accounts import profile, team_exists
+from bot.github.client import Client
 from bot.github.errors import Gone, Refused
 from bot.github.members import belongs
+from bot.github.reader import Reader
 from bot.model.cla import Listing, ListingKind
 from bot.model.people import Account
-from bot.service.context import Service, Visit
+from bot.service.context import Service
 from bot.store import repos
 
 _LOGIN = re.compile(r"[A-Za-z0-9][\w-]{0,38}(\[bot\])?", re.ASCII)
@@ -19,36 +22,44 @@ class NotListable(Exception):
     """The message is for the manager."""
 
 
-async def _visit(service: Service, owner: str | None) -> Visit | None:
-    """Only an organisation's own installation can read its teams."""
+async def _any_client(service: Service) -> Client | None:
+    """Any served installation can look up accounts."""
     for known in await service.db.run(repos.active):
-        if owner in (None, known.name.partition("/")[0].lower()):
-            try:
-                await service.app.token(known.installation)
-            except Gone:
-                continue
-            return await service.visit(known)
+        with suppress(Gone):
+            await service.app.token(known.installation)
+            return service.app.client(known.installation)
+    return None
+
+
+async def _members_client(service: Service, org: str) -> Client | None:
+    """Only an organisation's own installation can read its teams. It need not be a served one."""
+    app = service.members_app
+    with suppress(Gone, Refused):
+        if installation := await app.installation_on(org):
+            await app.token(installation)
+            return app.client(installation)
     return None
 
 
 async def in_listed_team(service: Service, account: Account, team: str, org_id: int) -> bool:
     org = team.partition("/")[0]
     try:
-        if (visit := await _visit(service, org)) is None or not await visit.reader.is_member(account, team):
+        client = await _members_client(service, org)
+        if client is None or not await Reader(client, org, own_app=0).is_member(account, team):
             return False
-    except Refused:
+    except (Gone, Refused):
         return False
     # The organisation's name may have passed to a stranger since the team was listed.
-    found = await profile(visit.client, org)
+    found = await profile(client, org)
     return found is not None and found.account.id == org_id
 
 
 async def _account(service: Service, login: str) -> tuple[str, int]:
     if not _LOGIN.fullmatch(login):
         raise NotListable("Write a GitHub login, such as octocat.")
-    if (visit := await _visit(service, None)) is None:
+    if (client := await _any_client(service)) is None:
         raise NotListable("The App is not installed anywhere yet, so it cannot look up accounts.")
-    if (found := await profile(visit.client, login)) is None:
+    if (found := await profile(client, login)) is None:
         raise NotListable(f"GitHub has no account called {login}.")
     if found.is_organisation:
         raise NotListable(f"{login} is an organisation. List one of its teams instead.")
@@ -59,11 +70,11 @@ async def _team(service: Service, team: str, manager: Account) -> tuple[str, int
     if not _TEAM.fullmatch(team):
         raise NotListable("Write a team as organisation/team-slug.")
     org = team.partition("/")[0]
-    visit = await _visit(service, org)
+    client = await _members_client(service, org)
     # Otherwise a manager could learn of another organisation's teams, and who is in them.
-    if visit is None or not await belongs(visit.client, org, manager):
+    if client is None or not await belongs(client, org, manager):
         raise NotListable(f"To list a team, you must belong to {org}, and this App must be installed there.")
-    if (found := await profile(visit.client, org)) is None or not await team_exists(visit.client, team):
+    if (found := await profile(client, org)) is None or not await team_exists(client, team):
         raise NotListable(f"GitHub shows no team called {team}.")
     return team, found.account.id
 

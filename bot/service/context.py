@@ -42,9 +42,10 @@ class Service:
         self.settings = settings
         self.config = config
         self.db = database
-        self.app = App(
-            session, settings.api_url, settings.app_id, settings.private_key, config.writes_a_minute
-        )
+        identity = (session, settings.api_url, settings.app_id, settings.private_key, config.writes_a_minute)
+        self.app = App(*identity, accounts=config.served_accounts)
+        self.members_app = App(*identity, permissions={"members": "read"})
+        """Reads a company's team through its installation, served or not, with a token for nothing else."""
         self.agreements = config.read_agreements()
         self.replica = Replica(database, config, self.stir)
         self._clock = clock

@@ -129,8 +129,14 @@ class Inbox:
         self._noted: cachetools.TTLCache[_Naming, None] = cachetools.TTLCache(10_000, _NOTED_SECONDS)
         self._will_stir = False
 
-    async def accept(self, delivery: Delivery) -> None:
-        """Returns once the delivery is on disk, or raises StoreError before GitHub stops waiting."""
+    async def accept(self, delivery: Delivery) -> bool:
+        """Returns once the delivery is on disk, or raises StoreError before GitHub stops waiting.
+
+        False means that it is from an installation that is not served, and nothing of it is kept.
+        """
+        installation = delivery.installation
+        if installation and await self._service.app.served.is_unserved(installation, delivery.account_id):
+            return False
         loop = asyncio.get_running_loop()
         batch = self._next = self._next or _Batch(loop.time() + PROMPT_SECONDS)
         batch.deliveries.append(delivery)
@@ -140,6 +146,7 @@ class Inbox:
         # Not a shared exception, whose traceback would keep every waiter's request in memory.
         if (refusal := await answer) is not None:
             raise StoreError(refusal)
+        return True
 
     async def _commit_all(self) -> None:
         while batch := self._next:

@@ -65,6 +65,11 @@ class Choices:
         return with_needs(self.picked)
 
     @property
+    def is_public(self) -> bool:
+        """Outside contributors sign in to sign the CLA, and GitHub lets them only if the App is public."""
+        return "cla" in self.features
+
+    @property
     def wanted(self) -> permissions.Wanted:
         extras = [name for name in self.extras if name != "teams" or self.organisation is not None]
         # An App that starts off must still be able to read, for the repositories that are turned on.
@@ -104,7 +109,7 @@ class Choices:
             "name": self.name,
             "description": "Carries pull requests from opened to landed.",
             "url": self.public_url,
-            "public": False,
+            "public": self.is_public,
             "hook_attributes": {"url": f"{self.public_url}/webhook", "active": True},
             "redirect_url": redirect_url,
             "callback_urls": [f"{self.public_url}/signin/callback"],

@@ -5,6 +5,7 @@ from dataclasses import fields
 from datetime import datetime
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 
 from sqlalchemy import Connection, Executable, bindparam, func, select
 
@@ -12,7 +13,8 @@ from bot.model.deliveries import Delivery
 from bot.store.bulk import placeholder
 from bot.store.tables import MERGE_GROUP, deliveries
 
-_COLUMNS = [deliveries.c[field.name] for field in fields(Delivery)]
+_COLUMNS = [deliveries.c[field.name] for field in fields(Delivery) if field.name != "account_id"]
+_VALUES = itemgetter(*(column.name for column in _COLUMNS))
 _ROWS_A_STATEMENT = 64
 _STORED = select(deliveries.c.id).where(deliveries.c.id.in_(bindparam("ids", expanding=True)))
 _RECEIVED_AT = select(deliveries.c.received_at).where(deliveries.c.id == bindparam("id"))
@@ -50,7 +52,7 @@ def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
     for start in range(0, len(unique), _ROWS_A_STATEMENT):
         part = unique[start : start + _ROWS_A_STATEMENT]
         rows = (vars(one) | {"received_at": one.received_at.timestamp()} for one in part)
-        values = tuple(chain.from_iterable(row.values() for row in rows))
+        values = tuple(chain.from_iterable(map(_VALUES, rows)))
         statement = _insertion(connection.dialect.name, placeholder(connection), len(part))
         if connection.dialect.name == "postgresql":
             added = set(connection.exec_driver_sql(f"{statement} RETURNING id", values).scalars())

@@ -50,12 +50,12 @@ def routes(service: Service) -> list[web.RouteDef]:
             )
         is_form = request.content_type == "application/x-www-form-urlencoded"
         try:
-            await inbox.accept(read_delivery(id, event, body, is_form, service.now()))
+            stored = await inbox.accept(read_delivery(id, event, body, is_form, service.now()))
         except BadPayload as error:
             return _answer(400, f"Bad delivery: {error}.")
         except StoreError as error:
             log.error("cannot store a delivery", delivery=id, error=str(error))
             return _answer(503, "The delivery could not be stored.")
-        return _answer(202, "Stored.")
+        return _answer(202, "Stored." if stored else "Ignored, as this installation is not served.")
 
     return [web.post("/webhook", receive)]

@@ -102,10 +102,10 @@ class Story:
         stage, github = self.stage, self.stage.github
         shutil.rmtree(self.journal, ignore_errors=True)
         self.journal.mkdir()
+        server = server | {"accounts": [github.add_org("other").id]}
         await stage.set_up(
             _rules("mirror", self.journal), server=server, mirror={"poll_every": "10s"}, start=False
         )
-        github.add_org("other")
         files = FILES | {RULE_FILE: "version: 1\n" + _rules("merge", self.journal)}
         self.tool = await github.add_repo("other/tool", files)
         github.set_role(self.tool, stage.maintainer, "write")

@@ -5,6 +5,7 @@ import html
 import re
 import subprocess
 
+from bot.store import repos
 from tests.support.browser import chromium, fetch, start_with_sign_in, visiting
 from tests.support.cla import CLA, agreement, restart_with, state, summary
 from tests.support.command import run, run_json
@@ -150,7 +151,8 @@ async def test_a_team_in_the_companys_own_organisation_covers_its_members(stage)
     github = stage.github
     github.add_org("partner")
     await github.add_repo("partner/tools", {"a": "a"})
-    github.install(stage.app, "partner")
+    github.install(stage.app, "acme")
+    theirs = github.install(stage.app, "partner")
     github.add_team("partner/devs", [stage.triager, stage.outsider])
     github.add_team("acme/secret", [stage.admin])
     await start_with_sign_in(stage, RULES, server=agreement(**partner(stage)))
@@ -171,6 +173,10 @@ async def test_a_team_in_the_companys_own_organisation_covers_its_members(stage)
         assert await state(stage, newcomer) == "success"
         await remove(stage, client, "partner/devs")
     assert (await stage.states(member))[CLA] == "failure"
+    # The company's installation is not served: its token reads members, and nothing else.
+    minted = [call.reply for call in stage.calls() if call.path.endswith(f"/{theirs.id}/access_tokens")]
+    assert {tuple(one["permissions"]) for one in minted} == {("metadata", "members")}
+    assert [one.name for one in await stage.service.db.run(repos.active)] == ["acme/library"]
 
 
 async def test_only_a_manager_sees_or_changes_a_list_and_a_listing_follows_the_account(stage):

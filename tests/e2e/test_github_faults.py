@@ -128,9 +128,8 @@ async def test_a_merge_that_finds_itself_done_succeeds_and_an_archived_label_kee
 
 
 async def test_the_bot_follows_a_rename_and_a_transfer_and_leaves_the_old_names_heir_alone(stage):
-    await stage.set_up(
-        server={"agreements": {"acme": {"version": "1", "text": "cla.md", "repos": "acme/first"}}}
-    )
+    agreements = {"acme": {"version": "1", "text": "cla.md", "repos": "acme/first"}}
+    await stage.set_up(server={"agreements": agreements, "accounts": [stage.github.add_org("elsewhere").id]})
     github, number = stage.github, await stage.open()
     with capture_logs() as logged:
         await sweep_installations(stage)
@@ -149,7 +148,6 @@ async def test_the_bot_follows_a_rename_and_a_transfer_and_leaves_the_old_names_
     assert await stage.admin.labels(heir, number) == set()
 
     github.faults.clear()
-    github.add_org("elsewhere")
     github.install(stage.app, "elsewhere")
     stale = next(one for one in github.deliveries if one.action == "synchronize")
     github.move_repo(stage.repo, "elsewhere/library")
@@ -190,9 +188,8 @@ async def test_a_repository_that_takes_over_a_name_runs_no_job_until_the_operato
 
 
 async def test_an_installation_that_cannot_be_listed_keeps_its_repositories_and_spares_no_others(stage):
-    await stage.set_up()
+    await stage.set_up(server={"accounts": [stage.github.add_org("other").id]})
     github, service = stage.github, stage.service
-    github.add_org("other")
     await github.add_repo("other/tool", {"a": "a\n"})
     leaving = github.install(stage.app, "other")
     await stage.wait(5)

@@ -47,6 +47,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
     github, operator = stage.github, stage.admin
     repo = await github.add_repo("acme/library", FILES)
     await github.add_repo("acme/left-out", FILES)
+    github.add_team("acme/owners", [operator])
     async with bare_server(stage) as link, chromium(viewport={"width": 360, "height": 740}) as page:
         url = link.partition("/setup")[0]
         assert [await status(f"{url}/healthz"), await status(f"{url}/readyz")] == [200, 503]
@@ -72,6 +73,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
         assert await page.inner_text("h1") == "Install acme-b-bot"
         assert await fits_a_phone(page)
         app = github.apps[-1]
+        assert not app.public
         assert app.permissions == {"pull_requests": "write"} | dict.fromkeys(
             ("checks", "contents", "members", "metadata", "statuses"), "read"
         )

@@ -84,6 +84,40 @@ async def test_a_dashboard_needs_an_admin_and_a_team_of_admins_must_be_readable(
         assert trouble.message.startswith(message)
 
 
+async def test_an_agreement_that_outsiders_cannot_sign_is_found(stage):
+    await stage.set_up("cla: {agreement: acme}", start=False)
+    sign_in = {"CLIENT_ID": stage.app.client_id, "CLIENT_SECRET": "any"}
+    field = {"fields": {"name": {"label": "Name"}}}
+    company = {"companies": {"partner": {"name": "Partner", "version": "1", "managers": [1]}}}
+    for public, changes, terms, expected in (
+        (True, sign_in, field, ("ok", "anyone can sign in")),
+        (False, sign_in, field, ("problem", "nobody outside can sign it")),
+        (False, sign_in, company, ("problem", "no outside manager")),
+        (False, sign_in, {}, ("warning", "must comment `/cla sign`")),
+        (True, {}, field, ("problem", "sign-in is off")),
+        (False, {}, {}, ("ok", "by comment")),
+    ):
+        stage.app.public = public
+        agreement = {"version": "1", "text": stage.folder / "cla.md"} | terms
+        found = await examine(
+            settings_of(stage, **changes), ServerConfig(version=1, agreements={"acme": agreement})
+        )
+        [cla] = [one for one in found if one.check == "cla"]
+        assert cla.status == expected[0] and expected[1] in cla.message
+
+
+async def test_an_unserved_installation_is_named_and_is_a_problem_only_if_the_server_file_expects_it(stage):
+    await stage.set_up(server={"modes": {"second/*": "live"}}, start=False)
+    second = stage.github.add_org("second")
+    strangers = [stage.github.install(stage.app, login).id for login in ("outsider", "second")]
+    found = await troubles(stage)
+    assert_starts(
+        found, "problem installation second: the App is", "warning installation outsider: the App is"
+    )
+    assert f"add {second.id} to `accounts`" in found[0]
+    assert not [call.path for call in stage.calls() if any(str(id) in call.path for id in strangers)]
+
+
 async def test_rules_that_are_broken_unmet_or_unreadable_never_pass_for_fine(stage):
     await stage.set_up("cla: {agreement: other}\njobs: {big: {run: 'true', accelerator: gpu}}", start=False)
     await stage.github.add_repo("acme/broken", {".github/pullwright.yaml": "version: 1\nsise: {}\n"})

@@ -19,7 +19,7 @@ from bot.service.loops import open_service
 from bot.store import standings
 from bot.web.server import serving
 from bot.web.setup import SetUp, offering
-from tests.support.browser import fetch
+from tests.support.browser import fetch, visiting
 from tests.support.stage import FILES
 
 ANSWERS = {"mode": "shadow", "owner": "personal", "name": "trial", "feature": ["size", "landing"]}
@@ -102,6 +102,24 @@ async def test_choosing_shadow_makes_an_app_that_can_only_read_and_a_bot_that_tr
     assert (done.status, guessed.status) == (200, 410)
     assert "in shadow" not in done.page
     assert str(stage.folder) not in done.page
+
+
+async def test_with_the_cla_the_app_is_public_so_that_an_outsider_can_sign_on_the_page(stage):
+    (stage.folder / "cla.md").write_text("You grant us a licence.")
+    terms = "{version: '1', text: cla.md, fields: {name: {label: Name}}}"
+    (stage.folder / "server.yaml").write_text(f"version: 1\nagreements: {{acme: {terms}}}")
+    async with operating(stage, CONFIG=str(stage.folder / "server.yaml")) as operator:
+        await operator.get(await operator.register(mode="live", feature=["cla"]))
+    settings = read_settings(operator.environment)
+    async with (
+        open_service(settings, server_config(settings), stage.clock) as service,
+        serving(service, "127.0.0.1", stage.port),
+        visiting(stage, stage.outsider) as outsider,
+    ):
+        page = (await fetch(outsider, url := f"{stage.url}/cla/acme")).page
+        form = {name: field(page, name) for name in ("csrf", "version", "sha256")}
+        signed = await fetch(outsider, url, "POST", data=form | {"field-name": "A Name", "agree": "on"})
+    assert "You have signed." in signed.page
 
 
 async def test_the_link_admits_one_browser_and_only_for_an_hour(stage):

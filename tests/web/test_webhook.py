@@ -21,7 +21,7 @@ from tests.support.waiting import until
 
 @pytest.fixture
 async def post(stage):
-    await stage.set_up()
+    await stage.set_up(server={"accounts": "*"})
 
     async def post(body, event="ping", chunked=False, **changes):
         signature = hmac.new(stage.app.webhook_secret.encode(), body, hashlib.sha256).hexdigest()

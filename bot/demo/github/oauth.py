@@ -72,6 +72,9 @@ class OAuth:
         account = self._hub.world.account(str((await request.post()).get("login", "")))
         answer = {"error": "access_denied", "error_description": "The user has denied your application."}
         if account and account.type == "User":
+            if not (app.public or account is app.owner or self._hub.world.is_member(app.owner, account)):
+                # As on GitHub, the visitor is told nothing and is not sent back.
+                raise web.HTTPNotFound(text="This is not the web page you are looking for.\n")
             answer = {"code": secrets.token_hex(10)}
             challenge = request.query.get("code_challenge")
             self._codes[answer["code"]] = _Code(app, account, challenge, time.time() + CODE_SECONDS)

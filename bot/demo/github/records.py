@@ -48,6 +48,8 @@ class App:
     public_key: str = field(repr=False)
     callback_url: str | None = None
     client_secret: str = field(default_factory=lambda: secrets.token_hex(20), repr=False)
+    # Only its owner can install a private App, and only the owner's members can sign in to it.
+    public: bool = True
 
     @property
     def client_id(self) -> str:

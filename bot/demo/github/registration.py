@@ -162,6 +162,7 @@ class Registration:
                 manifest.get("default_events", []),
             )
             app.owner, app.callback_url = owner, next(iter(manifest.get("callback_urls", [])), None)
+            app.public = manifest.get("public", False)
             self._manifests[app] = manifest
             return app
 
@@ -175,7 +176,7 @@ class Registration:
         app = next((app for app in self._world.apps if app.slug == request.match_info["slug"]), None)
         if not app:
             raise web.HTTPNotFound(text="There is no such App.\n")
-        if self._manifests.get(app, {"public": True}).get("public"):
+        if app.public:
             return app, [account for account in self._world.accounts if account.type != "Bot"]
         return app, [app.owner]
 

@@ -37,6 +37,7 @@ from bot.demo.github.worktree import Files
 from bot.demo.github.world import World, iso
 
 MAX_REQUEST_BYTES = 512 * 1024 * 1024
+_APP_MAKERS = "app-makers"
 PERMISSIONS = {"members": "read", "merge_queues": "write", "metadata": "read"} | dict.fromkeys(
     (
         "actions",
@@ -244,9 +245,10 @@ class LocalGitHub:
         permissions: Mapping[str, str] = PERMISSIONS,
         events: Iterable[str] = tuple(EVENTS),
     ) -> App:
+        """A public App. Unless its `owner` is set, it passes to the first account that installs it."""
         world = self._world
         bot = world.add_account(f"{slug}[bot]", "Bot")
-        owner = world.account("app-makers") or self.add_org("app-makers")
+        owner = world.account(_APP_MAKERS) or self.add_org(_APP_MAKERS)
         app = App(
             world.new_id(), slug, bot, owner, {"metadata": "read", **permissions}, list(events), webhook_url,
             secrets.token_hex(20), *_key_pair(len(world.apps)),
@@ -275,6 +277,10 @@ class LocalGitHub:
         world, chosen = self._world, None if repos is None else list(repos)
         installation = self._installation(app, owner)
         if not installation:
+            if app.owner.login == _APP_MAKERS:
+                app.owner = self._account(owner)
+            if not app.public and app.owner is not self._account(owner):
+                raise ValueError(f"{app.slug} is private, so only {app.owner.login} can install it")
             installation = Installation(
                 world.new_id(), app, self._account(owner), chosen, dict(app.permissions), world.now()
             )

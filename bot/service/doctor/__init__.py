@@ -13,7 +13,7 @@ from bot.github import inspection
 from bot.github.errors import GitHubError
 from bot.model.apps import Profile
 from bot.model.problems import InvalidFile
-from bot.service.doctor import app, machine, mirrors
+from bot.service.doctor import app, machine, mirrors, outsiders
 from bot.service.doctor.finding import Finding
 from bot.service.doctor.repositories import Survey
 from bot.service.logs import redact
@@ -64,14 +64,24 @@ def _mirror_files(
 async def _installations(survey: Survey, profile: Profile) -> list[Finding]:
     try:
         installations = await inspection.installations(survey.service.app.as_app)
+        serves = survey.service.app.served.serves_account
+        served = [one for one in installations if await serves(one.allowance.account_id)]
     except GitHubError as error:
         return [Finding("installation", "", "unknown", str(error), app.TRY_AGAIN)]
     remedy = f"Install it at {profile.install_url}."
     if not installations:
         return [Finding("installation", "", "problem", "the App is not installed anywhere", remedy)]
-    found = [finding for one in installations for finding in await survey.installation(one)]
+    found = [finding for one in served for finding in await survey.installation(one)]
     named = survey.only or {*survey.mirror_files, *survey.notified}
-    for name in sorted(set(named) - survey.seen) if survey.complete else ():
+    others = {one.allowance.account.lower(): one for one in installations if one not in served}
+    expected = {name.partition("/")[0] for name in survey.only or survey.service.config.named_repos()}
+    shown = [one for account, one in others.items() if account in expected or not survey.only]
+    found += outsiders.unserved(shown, expected)
+    if not served:
+        found.append(Finding("installation", "", "problem", "none of its installations is served", remedy))
+    found += await outsiders.signing(survey.service, profile, survey.agreements)
+    absent = {name for name in named if name not in survey.seen and name.partition("/")[0] not in others}
+    for name in sorted(absent) if survey.complete else ():
         said = "the App is not installed on it, or it is archived or has another name now"
         found.append(Finding("installation", name, "problem", said, remedy))
     return found

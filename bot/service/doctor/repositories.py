@@ -73,6 +73,8 @@ class Survey:
     """The repositories that the App is installed on."""
     mirrors_seen: set[str] = field(default_factory=set)
     """Those whose public side has been tried."""
+    agreements: dict[str, bool] = field(default_factory=dict)
+    """Those that rules ask for, each with whether a public repository's do."""
     complete: bool = True
     _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE))
 
@@ -141,6 +143,9 @@ class Survey:
                     ]
                 for one, its_modes in books:
                     found.append(_judge_rules(one, config, name, its_modes))
+                    asked = one.rules.cla.agreement
+                    if asked and its_modes["cla"] != "off" and config.allows_agreement(asked, name):
+                        self.agreements[asked] = self.agreements.get(asked, False) or not repo.private
                     used = {feature: its_modes[feature] for feature in permissions.features_used(one.rules)}
                     extras = await self._extras(visit, repo, one.rules)
                     wanted.add(permissions.wanted(permissions.with_extras(used, extras)))

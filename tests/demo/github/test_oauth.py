@@ -32,3 +32,12 @@ async def test_a_code_gives_its_owners_token_once(scene):
 async def test_only_a_known_app_and_its_own_callback_get_a_code(scene):
     assert (await authorize(scene, client_id="unknown"))[0] == 404
     assert (await authorize(scene, redirect_uri=f"{CALLBACK}/other"))[0] == 400
+
+
+async def test_a_private_app_signs_in_only_its_owners_members_and_is_hidden_from_others(scene):
+    scene.app.public = False
+    assert await authorize(scene) == (404, {})
+    assert (await scene.call("GET", f"/apps/{scene.app.slug}", scene.outsider.token)).status == 404
+    scene.github.add_team(f"{scene.app.owner.login}/staff", [scene.outsider])
+    assert "code" in (await authorize(scene))[1]
+    assert (await scene.call("GET", f"/apps/{scene.app.slug}", scene.outsider.token)).status == 200

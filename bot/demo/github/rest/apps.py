@@ -20,6 +20,16 @@ async def get_app(request: Request) -> Json:
     }
 
 
+@route("GET", "/apps/{slug}")
+async def get_app_by_slug(request: Request) -> Json:
+    """A private App shows only to its own installation, and to its owner's members."""
+    app = found(next((each for each in request.world.apps if each.slug == request.args["slug"]), None))
+    caller = request.caller
+    own = caller.app is app or caller.account is app.owner
+    shown = app.public or own or request.world.is_member(app.owner, caller.account)
+    return request.shapes.app(found(app if shown else None))
+
+
 @route("GET", "/app/installations", JWT)
 async def list_installations(request: Request) -> Reply:
     return request.page(_installations(request), request.shapes.installation)
@@ -34,6 +44,13 @@ async def get_installation(request: Request) -> Json:
 async def get_repo_installation(request: Request) -> Json:
     covering = (each for each in _installations(request) if each.covers(request.repo))
     return request.shapes.installation(found(next(covering, None)))
+
+
+@route("GET", "/orgs/{org}/installation", JWT)
+async def get_org_installation(request: Request) -> Json:
+    org = request.world.account(request.args["org"])
+    on_org = (each for each in _installations(request) if each.account is org and org.type == "Organization")
+    return request.shapes.installation(found(next(on_org, None)))
 
 
 @route("POST", "/app/installations/{id}/access_tokens", JWT, status=201)
