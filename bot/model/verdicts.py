@@ -1,0 +1,55 @@
+"""What each pull request's plan says of the checks on its head.
+
+GitHub keeps a check on a commit, so pull requests with the same head share their checks.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a plan says of one check."""
+
+    passes: bool
+    passed_after: int | None = None
+    """Set while GitHub may be showing a pass of ours: the id of the newest check run seen before it, or 0."""
+    reported: str = ""
+    """On a shared commit, the digest of the last text that this pull request has shown there."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What one pull request's last plan said of its checks."""
+
+    pull: int
+    commit: str
+    """Its head, or empty once it is closed."""
+    checks: dict[str, Verdict] = field(default_factory=dict)
+    state: Literal["decided", "undecided", "withdrawing", "withdrawn"] = "decided"
+    """`undecided` until a first plan is stored. While none can be made, its passes are withdrawn."""
+    waiting: bool = False
+    """Some check on the head is unfinished, and must be closed if the head is replaced."""
+    queue_commit: str | None = None
+    """The commit of GitHub's merge queue on which the checks are repeated."""
+
+    def passes(self, name: str) -> bool:
+        return self.state == "decided" and name in self.checks and self.checks[name].passes
+
+    @property
+    def may_show_a_pass(self) -> bool:
+        if self.state in ("undecided", "withdrawing"):
+            return True
+        return any(one.passed_after is not None for one in self.checks.values())
+
+
+@dataclass(frozen=True)
+class StoredVerdicts:
+    """What is on record about a head's checks when a pull request's plan is compared with them."""
+
+    own: Verdicts | None = None
+    """From this pull request's previous plan for the same commit."""
+    others: tuple[Verdicts, ...] = ()
+    """Those of the other open pull requests on the commit."""
+    has_written: bool = False
+    """This server has written to the pull request. One that was always in shadow has nothing to take back."""
