@@ -44,6 +44,8 @@ class Extra:
 
 ALWAYS = "always"
 _THREAD = ("pull_requests",)
+# Pull requests: write adds a label, but GitHub is reported to want Issues: write for creating one.
+_LABELS = ("issues", "pull_requests")
 _CHECKS = ("checks", "pull_requests")
 _RERUNS = ("check_run", "check_suite")
 EXTRAS: Mapping[str, Extra] = {
@@ -63,18 +65,18 @@ NEEDS: Mapping[str, Need] = {
         reads=("metadata", "contents", "pull_requests", "checks", "statuses"),
         events=("pull_request", "pull_request_review", "push", "repository"),
     ),
-    "size": Need(writes=_THREAD),
-    "labels": Need(writes=_THREAD),
+    "size": Need(writes=_LABELS),
+    "labels": Need(writes=_LABELS),
     "people": Need(writes=_THREAD),
     "comments": Need(writes=_THREAD),
     # GitHub files the comments of a pull request, and the reactions to them, under issues.
     "commands": Need(("issues",), ("issues", "pull_requests"), ("issue_comment",)),
-    "cla": Need(writes=_CHECKS, events=_RERUNS),
-    "review": Need(writes=_THREAD),
-    "jobs": Need(writes=_CHECKS, events=_RERUNS),
-    "landing": Need(writes=("contents", *_CHECKS), events=(*_RERUNS, "status")),
+    "cla": Need(writes=("checks", *_LABELS), events=_RERUNS),
+    "review": Need(writes=_LABELS),
+    "jobs": Need(writes=("checks", *_LABELS), events=_RERUNS),
+    "landing": Need(writes=("contents", "checks", *_LABELS), events=(*_RERUNS, "status")),
     "mirror": Need(writes=("contents", "workflows", *_CHECKS)),
-    "stale": Need(("issues",), _THREAD, ("issue_comment",)),
+    "stale": Need(("issues",), _LABELS, ("issue_comment",)),
     "board": Need(writes=("organization_projects",)),
     "status": Need(writes=_CHECKS),
     **{name: extra.need for name, extra in EXTRAS.items()},

@@ -6,6 +6,7 @@ import cachetools
 
 from bot.github import queries
 from bot.github.client import Client
+from bot.github.confirmation import confirmed
 from bot.github.errors import Gone, Refused, Unavailable
 from bot.model.writes import MoveCard
 
@@ -35,8 +36,11 @@ async def _move(client: Client, board: _Board, node_id: str, move: MoveCard) -> 
             422, f"project {move.project} has no column {move.column!r} in its field {move.field!r}"
         )
     added = await client.query(queries.ADD_CARD, project=board.project, content=node_id)
-    item = added["addProjectV2ItemById"]["item"]["id"]
-    await client.query(queries.MOVE_CARD, project=board.project, item=item, field=board.field, option=option)
+    item = confirmed(added, "addProjectV2ItemById")["item"]["id"]
+    moved = await client.query(
+        queries.MOVE_CARD, project=board.project, item=item, field=board.field, option=option
+    )
+    confirmed(moved, "updateProjectV2ItemFieldValue")
 
 
 async def move_card(client: Client, owner: str, node_id: str, move: MoveCard) -> None:

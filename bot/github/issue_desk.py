@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from bot.github.app import repo_parts
 from bot.github.client import Client
+from bot.github.confirmation import confirmed
 from bot.github.errors import Refused
 
 _REPO = "repos/{owner}/{repo}"
@@ -38,4 +39,4 @@ class IssueDesk:
         return False
 
     async def comment(self, body: str) -> None:
-        await self._client.post(_ISSUE + "/comments", self._names, data={"body": body})
+        confirmed(await self._client.post(_ISSUE + "/comments", self._names, data={"body": body}), "id")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.github.app import repo_parts
 from bot.github.client import Client
+from bot.github.confirmation import confirmed
 from bot.github.errors import Refused
 from bot.model.pulls import Repo
 
@@ -35,13 +36,15 @@ class PullDesk:
 
     async def open(self, branch: str, base: str, title: str, body: str) -> int:
         data = {"head": branch, "base": base, "title": title, "body": body}
-        return int((await self._client.post(_PULLS, self._names, data=data))["number"])
+        return int(confirmed(await self._client.post(_PULLS, self._names, data=data), "number"))
 
     async def describe(self, number: int, title: str, body: str) -> None:
-        await self._client.patch(f"{_PULLS}/{number}", self._names, data={"title": title, "body": body})
+        data = {"title": title, "body": body}
+        confirmed(await self._client.patch(f"{_PULLS}/{number}", self._names, data=data), "number", number)
 
     async def close(self, number: int) -> None:
-        await self._client.patch(f"{_PULLS}/{number}", self._names, data={"state": "closed"})
+        reply = await self._client.patch(f"{_PULLS}/{number}", self._names, data={"state": "closed"})
+        confirmed(reply, "state", "closed")
 
     async def reopen(self, number: int) -> bool:
         """Whether it is open now. GitHub reopens none that is merged, or whose branch was rewritten."""
@@ -51,4 +54,4 @@ class PullDesk:
                 pull = await self._client.patch(f"{_PULLS}/{number}", self._names, data={"state": "open"})
         except Refused:
             return False
-        return bool(pull["state"] == "open")
+        return bool(confirmed(pull, "state") == "open")

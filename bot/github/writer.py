@@ -6,7 +6,9 @@ from typing import Any
 from bot.github import board, queries
 from bot.github.app import repo_parts
 from bot.github.client import Client
+from bot.github.confirmation import confirmed
 from bot.github.errors import Refused
+from bot.github.people import NamesRefused, PeopleWriter
 from bot.model.plan import Label
 from bot.model.pulls import Pull, Repo
 from bot.model.records import Errand
@@ -15,6 +17,8 @@ from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutCo
 _REPO = "repos/{owner}/{repo}"
 _ISSUE = _REPO + "/issues/{number}"
 _PULL = _REPO + "/pulls/{number}"
+_CANNOT_CREATE = "permission to create labels"
+_NEEDS_ISSUES = "The label does not exist, and to create it the App needs the permission Issues: write."
 
 
 class Writer:
@@ -33,9 +37,11 @@ class Writer:
             case PutCheck():
                 await self._put_check(write)
             case PutComment(body, None):
-                await self._client.post(_ISSUE + "/comments", self._names, data={"body": body})
+                reply = await self._client.post(_ISSUE + "/comments", self._names, data={"body": body})
+                confirmed(reply, "id")
             case PutComment(body, id):
-                await self._client.patch(f"{_REPO}/issues/comments/{id}", self._names, data={"body": body})
+                url = f"{_REPO}/issues/comments/{id}"
+                confirmed(await self._client.patch(url, self._names, data={"body": body}), "id", id)
             case DeleteComment(id):
                 await self._delete(f"{_REPO}/issues/comments/{id}", self._names)
             case MoveCard():
@@ -63,19 +69,24 @@ class Writer:
 
     async def _add_labels(self, names: list[str]) -> None:
         try:
-            await self._client.post(_ISSUE + "/labels", self._names, data={"labels": names})
+            reply = await self._client.post(_ISSUE + "/labels", self._names, data={"labels": names})
         except Refused as refusal:
-            # One that GitHub will not take, such as an archived one, must not keep the others off.
-            if refusal.status != 422 or len(names) == 1:
+            # One that is archived, or that the App may not create, must not keep the others off.
+            if refusal.status != 422 and _CANNOT_CREATE not in refusal.message:
                 raise
-            refused = []
+            if len(names) == 1:
+                cannot_create = _CANNOT_CREATE in refusal.message
+                raise NamesRefused({names[0]: _NEEDS_ISSUES if cannot_create else refusal.message}) from None
+            refused: dict[str, str] = {}
             for name in names:
                 try:
                     await self._add_labels([name])
-                except Refused as own:
-                    refused.append(f"{name}: {own.message}")
+                except NamesRefused as own:
+                    refused |= own.reasons
             if refused:
-                raise Refused(422, "; ".join(refused)) from None
+                raise NamesRefused(refused) from None
+        else:
+            confirmed(reply[0] if isinstance(reply, list) and reply else None, "name")
 
     async def _delete(self, url: str, names: dict[str, str]) -> None:
         try:
@@ -111,35 +122,23 @@ class Writer:
         }
         data |= {key: value for key in ("conclusion", "details_url") if (value := getattr(check, key))}
         if write.replaces is None:
-            await self._client.post(
+            reply = await self._client.post(
                 _REPO + "/check-runs", self._names, data=data | {"head_sha": write.commit}
             )
         else:
-            await self._client.patch(f"{_REPO}/check-runs/{write.replaces}", self._names, data=data)
+            reply = await self._client.patch(f"{_REPO}/check-runs/{write.replaces}", self._names, data=data)
+        confirmed(reply, "external_id", write.external_id)
 
     async def _run_errand(self, errand: Errand) -> None:
-        client, names = self._client, list(errand.names)
-        reviewers = {
-            "reviewers": [name for name in names if "/" not in name],
-            "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
-        }
         match errand.kind:
             case "react":
-                await client.query(queries.REACT, subject=errand.text, content=names[0])
+                reply = await self._client.query(queries.REACT, subject=errand.text, content=errand.names[0])
+                confirmed(reply, "addReaction")
             case "unlabel":
-                for name in names:
+                for name in errand.names:
                     await self._remove_label(name)
-            case "assign":
-                issue = await client.post(_ISSUE + "/assignees", self._names, data={"assignees": names})
-                # GitHub passes over those it will not assign, and still answers 201.
-                assigned = {user["login"].lower() for user in issue.get("assignees") or ()}
-                if not assigned >= {name.lower() for name in names}:
-                    raise Refused(422, "not all of them could be assigned")
-            case "unassign":
-                await client.delete(_ISSUE + "/assignees", self._names, data={"assignees": names})
-            case "cc":
-                await client.post(_PULL + "/requested_reviewers", self._names, data=reviewers)
-            case "uncc":
-                await client.delete(_PULL + "/requested_reviewers", self._names, data=reviewers)
+            case "assign" | "unassign" | "cc" | "uncc":
+                await PeopleWriter(self._client, self._names).change(errand.kind, errand.names)
             case "close":
-                await client.patch(_PULL, self._names, data={"state": "closed"})
+                reply = await self._client.patch(_PULL, self._names, data={"state": "closed"})
+                confirmed(reply, "state", "closed")

@@ -174,8 +174,10 @@ def _change_people(call: Call) -> None:
     for name in names:
         if not _LOGIN.fullmatch(name) or ("/" in name and call.name != "cc"):
             raise Refusal(replies.not_a_login(name))
-        if kind == "cc" and author and name.lower() == author.login.lower():
+    if kind == "cc" and author and author.login.lower() in map(str.lower, names):
+        if not (names := tuple(name for name in names if name.lower() != author.login.lower())):
             raise Refusal(replies.own_review(author))
+        call.answers.append(replies.own_review(author))
     call.ledger.send(call.act.id, kind, names=names)
 
 

@@ -1,8 +1,10 @@
 """Rules that act once: assignees and reviewers chosen by load, and one-time comments."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from bot.config.rules import PeopleRule
+from bot.model.records import ErrandKind
 from bot.policy.conditions import Facts
 from bot.policy.ledger import Ledger, digest
 
@@ -19,10 +21,43 @@ def _least_loaded(ledger: Ledger, logins: Iterable[str], count: int) -> list[str
     return sorted(candidates, key=lambda login: (loads[login], digest(ledger.pull.number, login)))[:count]
 
 
-def _choose(ledger: Ledger, rule: PeopleRule, involved: set[str]) -> list[str] | None:
+def refusal_id(kind: ErrandKind, name: str) -> str:
+    """The id of the ruling which records that GitHub would not assign this name, or ask it for a review."""
+    return f"refused:{kind}:{name.lower()}"
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A choice that a rule has yet to make: its first, or replacements for people whom GitHub refused."""
+
+    id: str
+    chosen_before: frozenset[str]
+    to_replace: int | None
+
+
+def _open_choice(ledger: Ledger, id: str, kind: ErrandKind) -> _Choice | None:
+    chosen_before, to_replace = frozenset[str](), None
+    while ruling := ledger.rulings.get(id):
+        to_replace = sum(refusal_id(kind, name) in ledger.rulings for name in ruling.details)
+        if not to_replace:
+            return None
+        id, chosen_before = f"{id}:again", chosen_before | {name.lower() for name in ruling.details}
+    return _Choice(id, chosen_before, to_replace)
+
+
+def _available(ledger: Ledger, choice: _Choice, kind: ErrandKind, names: Iterable[str]) -> list[str]:
+    untried = (name for name in names if name.lower() not in choice.chosen_before)
+    return [name for name in untried if refusal_id(kind, name) not in ledger.rulings]
+
+
+def _choose(
+    ledger: Ledger, choice: _Choice, kind: ErrandKind, rule: PeopleRule, involved: set[str]
+) -> list[str] | None:
     present = [login for login in rule.users if login.lower() in involved]
-    others = [login for login in rule.users if login not in present]
-    return _least_loaded(ledger, others, max(0, rule.count - len(present)))
+    others = _available(ledger, choice, kind, (login for login in rule.users if login not in present))
+    wanted = max(0, rule.count - len(present))
+    # Someone whom a person has taken off again is not replaced.
+    return _least_loaded(ledger, others, min(wanted, choice.to_replace or wanted))
 
 
 def _reviewers_involved(ledger: Ledger) -> set[str]:
@@ -34,21 +69,26 @@ def _reviewers_involved(ledger: Ledger) -> set[str]:
     return {name.lower() for name in names}
 
 
+def _record(ledger: Ledger, choice: _Choice, kind: ErrandKind, chosen: list[str]) -> None:
+    ledger.rule(choice.id, "assigned" if kind == "assign" else "requested", tuple(chosen))
+    if chosen:
+        ledger.send(choice.id, kind, names=tuple(chosen), feature="people")
+
+
 def _request_owners(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> None:
     """One owner for each set of owners that nobody involved belongs to; a person before a team."""
     for owners in dict.fromkeys(owned.values()):
         names = [owner[1:] for owner in owners if owner.startswith("@")]
-        if not names or (id := f"owners:{digest(owners)}") in ledger.rulings:
+        if not names or not (choice := _open_choice(ledger, f"owners:{digest(owners)}", "cc")):
             continue
         chosen: list[str] | None = []
         if not _reviewers_involved(ledger) & {name.lower() for name in names}:
+            names = _available(ledger, choice, "cc", names)
             chosen = _least_loaded(ledger, [name for name in names if "/" not in name], 1)
             if chosen == []:
                 chosen = [name for name in names if "/" in name][:1]
         if chosen is not None:
-            ledger.rule(id, "requested", tuple(chosen))
-        if chosen:
-            ledger.send(id, "cc", names=tuple(chosen), feature="people")
+            _record(ledger, choice, "cc", chosen)
 
 
 def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
@@ -57,22 +97,20 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
         return
     assigned = {login.lower() for login in ledger.pull.assignees}
     for name, rule in rules.assign.items():
-        due = (id := f"assign:{digest(name)}") not in ledger.rulings and facts.holds(rule.when)
-        if due and (chosen := _choose(ledger, rule, assigned)) is not None:
-            ledger.rule(id, "assigned", tuple(chosen))
+        choice = _open_choice(ledger, f"assign:{digest(name)}", "assign")
+        if not (choice and facts.holds(rule.when)):
+            continue
+        if (chosen := _choose(ledger, choice, "assign", rule, assigned)) is not None:
             assigned |= {login.lower() for login in chosen}
-            if chosen:
-                ledger.send(id, "assign", names=tuple(chosen), feature="people")
+            _record(ledger, choice, "assign", chosen)
     for name, reviewers in rules.reviewers.items():
-        due = (id := f"reviewers:{digest(name)}") not in ledger.rulings and facts.holds(reviewers.when)
-        if (
-            due
-            and (chosen := _choose(ledger, reviewers, involved := _reviewers_involved(ledger))) is not None
-        ):
-            chosen += [team for team in reviewers.teams if team not in involved]
-            ledger.rule(id, "requested", tuple(chosen))
-            if chosen:
-                ledger.send(id, "cc", names=tuple(chosen), feature="people")
+        choice = _open_choice(ledger, f"reviewers:{digest(name)}", "cc")
+        if not (choice and facts.holds(reviewers.when)):
+            continue
+        involved = _reviewers_involved(ledger)
+        if (chosen := _choose(ledger, choice, "cc", reviewers, involved)) is not None:
+            teams = _available(ledger, choice, "cc", reviewers.teams)
+            _record(ledger, choice, "cc", chosen + [team for team in teams if team.lower() not in involved])
     if rules.review.request_owners:
         _request_owners(ledger, owned)
 

@@ -15,15 +15,14 @@ from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
 from bot.policy import cla, difference, features
 from bot.policy.conditions import PASSING
 from bot.policy.jobs import run_check
-from bot.service import inbox, metrics, modes, progress, shadow
+from bot.service import inbox, metrics, modes, progress, refused_errands, shadow
 from bot.service.context import Service, Visit
 from bot.service.cosmetics import Cosmetics
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
-from bot.store import deliveries, landings, observations, pulls, queue, records, repos, runs, standings
+from bot.store import deliveries, landings, observations, pulls, records, repos, runs, standings
 from bot.store import progress as stored_progress
 from bot.store.queue import Key
-from bot.text.replies import github_refused
 
 log = structlog.get_logger()
 MAX_WRITES_AN_HOUR = 300
@@ -112,12 +111,7 @@ class _Pass:
                 await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
         except (Refused, Gone) as refusal:
             log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
-            if errand.kind in ("assign", "cc", "label"):
-                words = github_refused(errand.kind, errand.names)
-                note = Errand(f"{errand.id}-refused", "comment", words, feature=errand.feature)
-                await self._db.run(records.add_errands, *self._key, [note])
-            # The plan took the errand for done, so it must be made again.
-            await self._db.run(queue.make_due, Key("pull", *self._key))
+            await self._db.run(refused_errands.record, *self._key, errand, refusal, self._snapshot.now)
         await self._db.run(records.finish_errand, *self._key, errand.id)
 
     async def close_superseded_checks(self) -> None:

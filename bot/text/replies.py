@@ -1,6 +1,6 @@
 """Answers to commands. No line starts with a slash, so no bot can take one for a command."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
 from bot.model.people import Account
@@ -128,14 +128,39 @@ def read_agreement_first(check: str) -> str:
     return f"the agreement had not been shown here yet. Read it in the {code(check)} check, then sign again."
 
 
-def github_refused(kind: str, names: Sequence[str]) -> str:
-    if kind == "assign":
-        return (
-            f"GitHub would not assign {codes(names)}: an assignee needs access here, or must have commented."
-        )
-    if kind == "cc":
-        return f"GitHub would not request a review from {codes(names)}: a reviewer must be a collaborator."
-    return f"GitHub would not add {codes(names)}: the label may be archived."
+_REFUSED_VERBS = {
+    "assign": "assign",
+    "unassign": "unassign",
+    "cc": "request a review from",
+    "uncc": "withdraw the request for a review from",
+    "label": "add",
+    "unlabel": "remove",
+}
+_USUAL_CAUSES = {
+    "assign": "an assignee needs access here, or must have commented.",
+    "cc": "a reviewer must be a collaborator.",
+    "label": "the label may be archived.",
+}
+REFUSALS_TO_TELL = frozenset(_REFUSED_VERBS)
+
+
+def github_refused(kind: str, reasons: Mapping[str, str]) -> str:
+    """`reasons` has each name that was refused, with GitHub's words if it gave any."""
+    lines = []
+    for reason in dict.fromkeys(reasons.values()):
+        names = codes([name for name in reasons if reasons[name] == reason])
+        # "Validation Failed" tells a reader nothing.
+        vague = not reason or (reason.startswith("Validation Failed") and reason.endswith(": invalid"))
+        why = _USUAL_CAUSES.get(kind, "it gave no reason.") if vague else code(reason, 300)
+        lines.append(f"GitHub would not {_REFUSED_VERBS[kind]} {names}: {why}")
+    return "\n\n".join(lines)
+
+
+def app_refused(kind: str, names: Sequence[str], message: str) -> str:
+    return (
+        f"GitHub would not let Pullwright {_REFUSED_VERBS[kind]} {codes(names)}: {code(message, 300)}. "
+        "Its operator can check the App's permissions with `pullwright doctor`."
+    )
 
 
 def help_table(rows: Iterable[tuple[str, str, Sequence[str], Sequence[str]]]) -> str:

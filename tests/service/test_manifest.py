@@ -47,7 +47,7 @@ def test_features_must_be_chosen_and_fit_the_owner():
 @pytest.mark.parametrize(
     ("picked", "extras", "writes"),
     [
-        (("size",), ("workflow jobs", "workflow changes"), {"pull_requests"}),
+        (("size",), ("workflow jobs", "workflow changes"), {"pull_requests", "issues"}),
         (("cla",), (), {"pull_requests", "issues", "checks"}),
         (("jobs",), ("workflow jobs",), {"pull_requests", "issues", "checks", "actions"}),
         (("mirror",), (), {"pull_requests", "checks", "contents", "workflows"}),

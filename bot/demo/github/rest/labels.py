@@ -2,7 +2,8 @@
 
 import re
 
-from bot.demo.github.errors import Json, invalid, not_found
+from bot.demo.github.access import grants
+from bot.demo.github.errors import Json, Refusal, invalid, not_found
 from bot.demo.github.records import Label
 from bot.demo.github.rest.fields import Fields
 from bot.demo.github.rest.routing import READ_THREAD, REPO, WRITE_THREAD, Reply, Request, found, route
@@ -17,6 +18,12 @@ _ON_ISSUE = f"{REPO}/issues/{{number}}/labels"
 def _check_name(name: str) -> None:
     if not name.strip() or len(name) > MAX_NAME:
         raise invalid("Label", "name")
+
+
+def _require_right_to_create(request: Request) -> None:
+    """The documentation says that Pull requests: write will do, but projects report otherwise."""
+    if request.caller.installation and not grants(request.caller.permissions, "issues=write"):
+        raise Refusal(403, "You do not have permission to create labels on this repository.")
 
 
 def _write(request: Request, label: Label, name: str) -> Json:
@@ -42,6 +49,7 @@ async def list_labels(request: Request) -> Reply:
 
 @route("POST", f"{REPO}/labels", WRITE_THREAD, "write", 201)
 async def create_label(request: Request) -> Json:
+    _require_right_to_create(request)
     label = Label(request.world.new_id(), "")
     shape = _write(request, label, request.body.require("name", str))
     request.repo.labels.append(label)
@@ -81,6 +89,8 @@ def named(request: Request, kept: list[Label]) -> list[Label]:
     ]
     for name in names:
         _check_name(name)
+        if not repo.label(name):
+            _require_right_to_create(request)
         if (label := repo.label(name)) and label.archived_at and label not in kept:
             raise invalid("Label", "name")
     if len({name.lower() for name in names} | {label.name.lower() for label in kept}) > MAX_ON_ISSUE:

@@ -1,0 +1,93 @@
+import aiohttp
+import pytest
+
+from bot.demo.github import LocalGitHub
+from bot.github.errors import Unavailable
+from bot.github.issue_desk import IssueDesk
+from bot.github.people import NamesRefused
+from bot.github.pull_desk import PullDesk
+from bot.github.replies import Reply
+from bot.github.writer import Writer
+from bot.model.plan import Check, Label
+from bot.model.records import Errand
+from bot.model.writes import AddLabels, PutCheck, PutComment
+from tests.github.test_client import Connected
+
+
+@pytest.fixture
+async def it(tmp_path):
+    """A pull request by `author`, in a repository to which `keeper` can write and `leaver` cannot."""
+    async with LocalGitHub(tmp_path) as github, aiohttp.ClientSession() as session:
+        it = await Connected().open(github, session, writes_a_minute=10_000)
+        it.author, it.keeper, _ = map(github.add_user, ("author", "keeper", "leaver"))
+        for person in (it.author, it.keeper):
+            github.set_role(it.repo, person, "write")
+        github.add_team("acme/core")
+        it.head = await it.author.push(it.repo, "topic", {"a": "b"})
+        it.pull = it.repo.pulls[await it.author.open_pull(it.repo, it.repo, "topic", "Change a")]
+        it.seen_repo, seen_pull = await it.reader.pull(1)
+        it.writer = Writer(it.client, it.seen_repo, seen_pull)
+        yield it
+
+
+async def refused_names(writer, write):
+    with pytest.raises(NamesRefused) as raised:
+        await writer.write(write)
+    return raised.value.reasons
+
+
+async def test_a_name_that_github_refuses_does_not_void_the_others(it):
+    names = ("leaver", "author", "keeper", "acme/gone", "acme/core", "elsewhere/core")
+    refused = await refused_names(it.writer, Errand("1", "cc", names=names))
+    assert set(refused) == {"leaver", "author", "acme/gone", "elsewhere/core"}
+    assert "author" in refused["author"] and "collaborators" in refused["leaver"]
+    assert [getattr(one, "login", None) or one.slug for one in it.pull.requested] == ["keeper", "core"]
+
+    assert set(await refused_names(it.writer, Errand("2", "assign", names=("leaver", "keeper")))) == {
+        "leaver"
+    }
+    assert [one.login for one in it.pull.assignees] == ["keeper"]
+
+
+async def test_a_label_that_the_app_may_not_create_does_not_keep_an_existing_one_off(it):
+    await it.keeper.request("POST", "/repos/acme/library/labels", {"name": "old"})
+    it.installation.permissions["issues"] = "read"
+    it.github.faults.expire_tokens()
+    refused = await refused_names(it.writer, AddLabels((Label("new", True, ""), Label("old", True, ""))))
+    assert list(refused) == ["new"] and "Issues: write" in refused["new"]
+    assert [label.name for label in it.pull.labels] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(200, {"content-type": "text/html"}, b"<html>Down for maintenance</html>"),
+        Reply(200, {"content-type": "application/json"}, b'{"message": "ok"}'),
+        Reply(200, {}, b""),
+    ],
+    ids=["page", "other JSON", "empty"],
+)
+async def test_no_write_counts_as_done_on_a_reply_that_does_not_show_it(it, reply, monkeypatch):
+    async def answer_in_githubs_place(*_):
+        return reply
+
+    monkeypatch.setattr(it.client, "_send", answer_in_githubs_place)
+    check, desk = Check("ready", "completed", "failure", "No", "No"), PullDesk(it.client, it.seen_repo, "bot")
+    writes = [
+        PutComment("Hello"),
+        PutComment("Hello", 5),
+        PutCheck(check, it.head, "1:x", None, False),
+        PutCheck(check, it.head, "1:x", 5, True),
+        AddLabels((Label("a", True, ""),)),
+        Errand("1", "react", "IC_1", ("EYES",)),
+        *(Errand("1", kind, names=("keeper",)) for kind in ("assign", "unassign", "cc", "uncc", "close")),
+    ]
+    calls = [lambda write=write: it.writer.write(write) for write in writes] + [
+        lambda: desk.open("topic", "main", "Title", ""),
+        lambda: desk.describe(1, "Title", ""),
+        lambda: desk.close(1),
+        lambda: IssueDesk(it.client, "acme/library", 1, "bot").comment("Hello"),
+    ]
+    for call in calls:
+        with pytest.raises(Unavailable):
+            await call()
