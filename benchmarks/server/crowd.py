@@ -31,6 +31,10 @@ class Pull:
     labelled_at: float | None = None
     snapshots: int = 0
 
+    def path(self, index):
+        """No two pull requests share a file, so that no cache of paths is flattered."""
+        return f"core/{self.head[:8]}_{index}.py"
+
 
 @dataclass
 class Repo:
@@ -94,7 +98,7 @@ class Crowd:
             "headRefOid": pull.head,
             "labels": {"nodes": [{"name": name} for name in pull.labels]},
             "changedFiles": pull.files,
-            "files": {"nodes": [file | {"path": f"core/part{n}.py"} for n in range(min(pull.files, PAGE))]},
+            "files": {"nodes": [file | {"path": pull.path(n)} for n in range(min(pull.files, PAGE))]},
             "tip": {"nodes": [{"commit": {"oid": pull.head, "statusCheckRollup": rollup}}]},
             "commits": recorded["commits"] | {"nodes": [{"commit": commit["commit"] | {"oid": pull.head}}]},
             "timelineItems": _page(comments),
@@ -129,9 +133,10 @@ class Crowd:
         return self._by_name[f"{at['owner']}/{at['repo']}"].pulls[int(at["number"])]
 
     def _files(self, request, _body):
-        total, page = self._pull(request).files, int(request.query.get("page", 1))
+        pull = self._pull(request)
+        total, page = pull.files, int(request.query.get("page", 1))
         numbers = range((page - 1) * PAGE, min(total, page * PAGE))
-        files = [{"filename": f"core/part{n}.py", "additions": 4, "deletions": 0} for n in numbers]
+        files = [{"filename": pull.path(n), "additions": 4, "deletions": 0} for n in numbers]
         following = {"Link": f'<{request.url.update_query(page=page + 1)}>; rel="next"'}
         return web.json_response(files, headers=following if page * PAGE < total else {})
 

@@ -35,9 +35,15 @@ def _spec(globs: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(globs, backend="re2")
 
 
+# One decision asks the same questions several times over, as its labels and answers settle.
+@lru_cache(maxsize=2048)
+def _matches(globs: tuple[str, ...], path: str) -> bool:
+    return _spec(globs).match_file(_as_text(path))
+
+
 def matches(globs: Sequence[str], path: str) -> bool:
     """Whether a list of gitignore patterns takes in a path. A later `!pattern` takes it out again."""
-    return bool(globs) and _spec(tuple(globs)).match_file(_as_text(path))
+    return bool(globs) and _matches(tuple(globs), path)
 
 
 def check_glob(glob: str) -> str:

@@ -5,8 +5,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from yarl import URL
 
 from bot.config.environment import Settings
 from bot.config.server import ServerConfig
@@ -24,6 +26,11 @@ from bot.store.database import Database
 _THREADS = 64
 
 
+def _proxy_for(url: URL) -> str | None:
+    """The environment's proxy. With `trust_env`, aiohttp would look it up in two threads for each call."""
+    return None if proxy_bypass(url.host or "") else getproxies().get(url.scheme)
+
+
 @asynccontextmanager
 async def open_service(
     settings: Settings, config: ServerConfig, clock: Callable[[], float] = time.time
@@ -31,7 +38,8 @@ async def open_service(
     with closing(
         await asyncio.to_thread(Database.open, settings.database_url, stall_seconds(config))
     ) as database:
-        async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=True) as session:
+        proxy = _proxy_for(URL(settings.api_url))
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy) as session:
             yield Service(settings, config, database, session, clock)
 
 

@@ -24,7 +24,8 @@ def _on_sqlite(*_: Any, **__: Any) -> str:
 
 NOW = _Now()
 """Seconds since 1970, for use in a statement."""
+_READ = select(NOW)
 
 
 def read(connection: Connection) -> float:
-    return connection.execute(select(NOW)).scalar_one()
+    return connection.execute(_READ).scalar_one()
