@@ -12,7 +12,7 @@ import click
 from bot.cli.mirror_pauses import Paused, StopButton
 from bot.cli.output import Refused, json_flag, print_json, reporting_bad_files
 from bot.config.mirror import is_ref_name, load_mirror
-from bot.config.patterns import check_glob
+from bot.config.mirror_globs import check_mirror_glob
 from bot.mirror import Mirror, MirrorError, default_cache_dir
 from bot.model.mirror import (
     Difference,
@@ -78,13 +78,31 @@ def command() -> None:
     """
 
 
-def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
+def _combined(reports: dict[str, _Report]) -> _Report:
+    """One report for several branches. Lists are joined, and any other field is the first branch's."""
+    fields: dict[str, Any] = {}
+    for report in reports.values():
+        for key, value in report.fields.items():
+            is_list = isinstance(value, list | tuple)
+            fields[key] = [*fields.get(key, ()), *value] if is_list else fields.get(key, value)
+    fields["branches"] = {name: {"ok": not one.failure, **one.fields} for name, one in reports.items()}
+    lines = [f"{name}: {line}" for name, report in reports.items() for line in report.lines]
+    failures = [f"{name}: {report.failure}" for name, report in reports.items() if report.failure]
+    return _Report(fields, lines, "\n".join(failures) or None)
+
+
+def _subcommand(
+    name: str, *, every_branch: bool = False
+) -> Callable[[Callable[..., _Report]], click.Command]:
     """Adds what all of them share: the file, the common options, and how results are shown."""
+    default = "all of them" if every_branch else "public.branch"
 
     def decorate(action: Callable[..., _Report]) -> click.Command:
         @command.command(name)
         @click.argument("file", type=click.Path(path_type=Path))
-        @click.option("--branch", metavar="NAME", help="Which mirrored branch, by its public name.")
+        @click.option(
+            "--branch", metavar="NAME", help=f"Which mirrored branch, by its public name. Default: {default}."
+        )
         @click.option(
             "--cache-dir", type=click.Path(file_okay=False, path_type=Path), help="Where to keep copies."
         )
@@ -108,13 +126,19 @@ def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
                     f"choose from {', '.join(config.public_branches)}", param_hint="--branch"
                 )
             cache, guard = cache_dir or default_cache_dir(), StopButton(file, name == "import", ignore_pause)
-            mirror = Mirror(config, cache, branch=branch, dry_run=dry_run, guard=guard)
-            try:
-                report = action(mirror, **options)
-            except MirrorError as error:
-                report = _refusal(error)
-            except Paused as stop:
-                report = _paused(stop)
+            names = (
+                config.public_branches if every_branch and not branch else [branch or config.public.branch]
+            )
+            reports = {}
+            for each in names:
+                mirror = Mirror(config, cache, branch=each, dry_run=dry_run, guard=guard)
+                try:
+                    reports[each] = action(mirror, **options)
+                except MirrorError as error:
+                    reports[each] = _refusal(error)
+                except Paused as stop:
+                    reports[each] = _paused(stop)
+            report = _combined(reports) if len(names) > 1 else reports[names[0]]
             _say([*report.lines, *["dry run: nothing was pushed"] * dry_run], to_stderr=as_json)
             if as_json:
                 print_json({"ok": report.failure is None, "dry_run": dry_run, **report.fields})
@@ -126,8 +150,10 @@ def _subcommand(name: str) -> Callable[[Callable[..., _Report]], click.Command]:
     return decorate
 
 
-@_subcommand("export")
-@click.option("--init", is_flag=True, help="Make the first export, as one commit onto an empty branch.")
+@_subcommand("export", every_branch=True)
+@click.option(
+    "--init", is_flag=True, help="Make the first export of each branch that has none, as one commit."
+)
 def export(mirror: Mirror, init: bool) -> _Report:
     """Publish new internal commits."""
     exported = mirror.export(init=init)
@@ -187,7 +213,7 @@ def absorb(mirror: Mirror) -> _Report:
     return _imported(mirror.absorb(), "the drift")
 
 
-@_subcommand("follow")
+@_subcommand("follow", every_branch=True)
 def follow(mirror: Mirror) -> _Report:
     """Update the internal copy of a public source of truth."""
     commits = mirror.follow()
@@ -197,7 +223,7 @@ def follow(mirror: Mirror) -> _Report:
 
 def _globs(_context: click.Context, _parameter: click.Parameter, globs: tuple[str, ...]) -> tuple[str, ...]:
     try:
-        return tuple(map(check_glob, globs))
+        return tuple(map(check_mirror_glob, globs))
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -229,7 +255,7 @@ def adopt(
     return _Report(asdict(adopted), [*_difference_lines(adopted.differences), outcome])
 
 
-@_subcommand("verify")
+@_subcommand("verify", every_branch=True)
 def verify(mirror: Mirror) -> _Report:
     """Say whether the two sides agree, file by file."""
     verified = mirror.verify()
@@ -240,7 +266,7 @@ def verify(mirror: Mirror) -> _Report:
     return _Report(asdict(verified), lines, f"the two sides differ in {count(len(lines), 'file')}; {hint}")
 
 
-@_subcommand("pending")
+@_subcommand("pending", every_branch=True)
 @click.option("--prune", is_flag=True, help="Delete the branches of changes that landed or were abandoned.")
 def pending(mirror: Mirror, prune: bool) -> _Report:
     """Push pending internal changes to test_NUMBER branches."""

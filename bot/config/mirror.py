@@ -11,7 +11,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from bot.config.document import Steps
-from bot.config.fields import Duration, Glob, LocalPath, Many, Regex, Version
+from bot.config.fields import Duration, LocalPath, Many, Regex, Version
+from bot.config.mirror_globs import Globs, check_mirror_glob
 from bot.config.patterns import regex, search
 from bot.config.validation import Section, load
 
@@ -86,6 +87,7 @@ def _selective(pattern: str) -> str:
 
 
 Text = Annotated[str, Field(min_length=1)]
+Glob = Annotated[str, AfterValidator(check_mirror_glob)]
 Branch = Annotated[str, AfterValidator(_branch)]
 InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Author = Annotated[str, AfterValidator(_person)]
@@ -246,6 +248,8 @@ class MirrorConfig(_Section):
     """What nothing exported may match."""
     allow_hidden_unicode: Many[Glob] = ()
     """Public paths at which a pull request may add bidirectional control characters."""
+    allow_markers: Many[Glob] = ()
+    """Files in which BEGIN-INTERNAL and END-INTERNAL are ordinary text. Relative to `internal.path`."""
     authors: Authors = Field(default_factory=Authors)
     messages: Messages = Field(default_factory=Messages)
     committer: Author = "Pullwright <pullwright@invalid>"
@@ -279,6 +283,12 @@ def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
             yield ("import_to",), "with `source_of_truth: public`, pull requests are not imported for review"
         if config.export_pending:
             yield ("export_pending",), "with `source_of_truth: public`, nothing is exported"
+    for key, globs in (("internal_only", config.internal_only), ("public_only", config.public_only)):
+        for index, glob in enumerate(globs):
+            is_all = any(rooted.rest == "**" for rooted in Globs([glob], config.internal.path).rooted)
+            if is_all and not any(other.startswith("!") for other in globs[index:]):
+                advice = f"for a folder of that name inside it, write `./{glob.lstrip('/')}`"
+                yield (key, index), f"`{glob}` names the whole mirrored folder; {advice}"
     prefix, star, suffix = (config.export_pending or "").partition("*")
     for name in (*config.branch_pairs.values(), config.review.branch_prefix + "x") if star else ():
         if f"refs/heads/{name}".startswith(prefix) and name.endswith(suffix):

@@ -2,18 +2,45 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
-from bot.config.mirror import MirrorConfig, Move
-from bot.config.patterns import matches
-from bot.mirror.content import Replacer, Stripper
+from bot.config.mirror import Markers, MirrorConfig, Move
+from bot.config.mirror_globs import Globs, RootedGlob
+from bot.mirror.charsets import Reading, ascii_readings, other_readings
+from bot.mirror.content import Replacer, Stripper, Unbalanced
 
 Step = Stripper | Replacer
 
+# Raise this when the same settings start to give another tree, so that the last export is compared again.
+_EXPORT_RULES = 2
 
-def takes_in(globs: Sequence[str], path: str) -> bool:
-    # A line feed in a name would slip past the `.` in a compiled glob.
-    return matches(globs, path.replace("\n", "?"))
+
+class _UsualStripper(Stripper):
+    """Strips BEGIN-INTERNAL blocks where no `strip` asks for it, so it must not trip on BACKEND-INTERNAL."""
+
+    def __init__(self) -> None:
+        super().__init__(Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL"))
+        self._marker = re.compile(rb"BEGIN-INTERNAL|(?<![A-Z])END-INTERNAL")
+
+    def is_marked(self, content: bytes) -> bool:
+        return super().is_marked(content) and self._marker.search(content) is not None
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def settings_digest(config: MirrorConfig) -> str:
+    """A digest of the settings that decide the public tree, as they are written."""
+    transforms = [item.model_dump(exclude_defaults=True) for item in config.transforms]
+    settings = [config.internal.path, config.internal_only, config.public_only, transforms]
+    return _digest([*settings, config.allow_markers] if config.allow_markers else settings)
+
+
+def fingerprint(digest: str) -> str:
+    """What a seal records: the settings' digest, and the rules by which they are applied."""
+    return _digest([digest, _EXPORT_RULES])
 
 
 def _moved(path: str, source: str, target: str) -> str:
@@ -28,25 +55,48 @@ class Layout:
     """Internal paths here are relative to the mirrored folder."""
 
     def __init__(self, config: MirrorConfig) -> None:
-        self._config = config
+        root = config.internal.path
+        self.rooted_globs: list[RootedGlob] = []
+        self._internal_only = self._globs(config.internal_only, root)
+        self._allow_markers = self._globs(config.allow_markers, root)
         self._moves = [item.move for item in config.transforms if item.move]
-        self._steps: list[Move | tuple[Step, tuple[str, ...]]] = []
+        self._steps: list[Move | tuple[Step, Globs]] = []
         for item in config.transforms:
             if item.move:
                 self._steps.append(item.move)
+                # From here on, a path that starts like the mirrored folder's is a real one.
+                if item.move.public.partition("/")[0] == root.partition("/")[0]:
+                    root = ""
             elif item.strip:
-                self._steps.append((Stripper(item.strip), item.strip.paths))
+                self._steps.append((Stripper(item.strip), self._globs(item.strip.paths, root)))
             elif item.replace:
-                self._steps.append((Replacer(item.replace), item.replace.paths))
-        transforms = [item.model_dump(exclude_defaults=True) for item in config.transforms]
-        settings = [config.internal.path, config.internal_only, config.public_only, transforms]
-        self.fingerprint = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+                self._steps.append((Replacer(item.replace), self._globs(item.replace.paths, root)))
+        self._public_root = root
+        self._public_only = self._globs(config.public_only, root)
+        marks = [item.strip for item in config.transforms if item.strip]
+        are_ascii = all((mark.begin + mark.end).isascii() for mark in marks)
+        self._marker_readings: Callable[[bytes], list[Reading]] = (
+            ascii_readings if are_ascii else other_readings
+        )
+        exports = config.source_of_truth == "internal"
+        self._usual_stripper = _UsualStripper() if exports else None
+        self.settings_digest = settings_digest(config)
+        self.fingerprint = fingerprint(self.settings_digest) if exports else self.settings_digest
+
+    def _globs(self, written: Sequence[str], root: str) -> Globs:
+        globs = Globs(written, root)
+        self.rooted_globs += globs.rooted
+        return globs
+
+    def public_globs(self, written: Sequence[str]) -> Globs:
+        """More globs of public paths, such as those of a command line."""
+        return self._globs(written, self._public_root)
 
     def is_public_only(self, public_path: str) -> bool:
-        return takes_in(self._config.public_only, public_path)
+        return self._public_only.match(public_path)
 
     def is_internal_only(self, path: str) -> bool:
-        return takes_in(self._config.internal_only, path)
+        return self._internal_only.match(path)
 
     def _after_moves(self, path: str) -> str:
         for move in self._moves:
@@ -68,17 +118,29 @@ class Layout:
         return [path for path in paths if self._after_moves(path) == public_path]
 
     def _steps_for(self, path: str) -> list[Step]:
-        steps = []
+        steps, moved = [], path
         for step in self._steps:
             if isinstance(step, Move):
-                path = _moved(path, step.internal, step.public)
-            elif not step[1] or takes_in(step[1], path):
+                moved = _moved(moved, step.internal, step.public)
+            elif not step[1] or step[1].match(moved):
                 steps.append(step[0])
+        if self._usual_stripper and not self._allow_markers.match(path):
+            steps.append(self._usual_stripper)
         return steps
 
+    def _refuse_encoded_markers(self, content: bytes, steps: Sequence[Step]) -> None:
+        """Markers are stripped as UTF-8, so in another encoding their block would stay."""
+        strippers = [step for step in steps if isinstance(step, Stripper)]
+        for read in self._marker_readings(content) if strippers else ():
+            text = read(content)
+            if any(step.is_marked(text) and not step.is_marked(content) for step in strippers):
+                raise Unbalanced("a strip marker that is not in plain UTF-8; save the file as UTF-8")
+
     def forward(self, path: str, content: bytes) -> bytes:
-        for step in self._steps_for(path):
+        steps = self._steps_for(path)
+        for step in steps:
             content = step.forward(content)
+        self._refuse_encoded_markers(content, steps)
         return content
 
     def backward(self, path: str, old: bytes, edited: bytes) -> bytes:

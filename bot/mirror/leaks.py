@@ -1,18 +1,21 @@
 """Looks for forbidden text in what is about to become public, and hidden text in what comes in."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
+from bot.config.mirror_globs import Globs
 from bot.git.objects import TooLarge, encode
 from bot.git.trees import SUBMODULE, Change, Entry
+from bot.mirror.charsets import Reading, other_readings
 from bot.mirror.content import bytes_pattern, is_binary
 from bot.mirror.errors import MirrorError, listing
-from bot.mirror.layout import takes_in
 from bot.mirror.sides import Side
 from bot.model.mirror import Refusal
 
 # U+202A to U+202E and U+2066 to U+2069, which reorder how a line is shown.
 _BIDIRECTIONAL = re.compile(rb"\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
+_NAMES_OTHER_CHARACTERS = re.compile(r"[^\x00-\x7f]|\\[xpP0-7]")
 
 
 def _content(side: Side, entry: Entry | None) -> bytes:
@@ -21,30 +24,37 @@ def _content(side: Side, entry: Entry | None) -> bytes:
 
 class Forbidden:
     def __init__(self, patterns: Sequence[str], public: Side) -> None:
-        self._patterns = [(pattern, bytes_pattern(f"(?m){pattern}")) for pattern in patterns]
+        self._patterns = [
+            (pattern, bytes_pattern(f"(?m){form}"))
+            for pattern in patterns
+            for form in dict.fromkeys([pattern, unicodedata.normalize("NFC", pattern)])
+        ]
+        self._beyond_ascii = any(map(_NAMES_OTHER_CHARACTERS.search, patterns))
         self._public = public
 
+    def _readings(self, content: bytes) -> list[Reading]:
+        return [bytes, *other_readings(content, self._beyond_ascii)] if self._patterns else []
+
     def found_in(self, text: str) -> str | None:
-        return next((name for name, pattern in self._patterns if pattern.search(encode(text))), None)
+        raw = encode(text)
+        texts = (read(raw) for read in self._readings(raw))
+        return next((name for one in texts for name, pattern in self._patterns if pattern.search(one)), None)
 
     def check_text(self, text: str, what: str, remedy: str) -> None:
         if pattern := self.found_in(text):
             raise MirrorError(Refusal.LEAK, f"{what} matches the forbidden pattern `{pattern}`; {remedy}")
 
     def _check_content(self, path: str, content: bytes, published: Sequence[Entry | None]) -> None:
-        # Without its zero bytes, UTF-16 text reads as ASCII. Without carriage returns, `$` matches.
-        plain = content.translate(None, b"\0\r")
-        for name, pattern in self._patterns:
-            for text, drop in ((content, b""), (plain, b"\0\r"))[: 1 + (plain != content)]:
-                known: set[bytes] | None = None
+        for read in self._readings(content):
+            text = read(content)
+            known: set[bytes] | None = None
+            for name, pattern in self._patterns:
                 checked = -1
                 for found in pattern.finditer(text):
                     if found.end() <= checked:
                         continue
                     if known is None:
-                        versions = (
-                            _content(self._public, entry).translate(None, drop) for entry in published
-                        )
+                        versions = (read(_content(self._public, entry)) for entry in published)
                         known = {line for version in versions for line in version.split(b"\n")}
                     start = text.rfind(b"\n", 0, found.start()) + 1
                     checked = text.find(b"\n", max(found.end() - 1, start)) % (len(text) + 1)
@@ -68,9 +78,9 @@ class Forbidden:
 
 
 def check_hidden_unicode(public: Side, changes: Iterable[Change], allowed: Sequence[str]) -> None:
-    places = []
+    places, exempt = [], Globs(allowed)
     for path, old, new in changes:
-        if new is None or takes_in(allowed, path):
+        if new is None or exempt.match(path):
             continue
         if not old and _BIDIRECTIONAL.search(encode(path)):
             places.append(path)

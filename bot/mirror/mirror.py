@@ -17,7 +17,7 @@ from bot.git.trees import PathClash
 from bot.mirror import adopting, exporting, history, importing, inward, pending
 from bot.mirror.drafts import DRAFT_REFS
 from bot.mirror.errors import MirrorError, listing
-from bot.mirror.layout import takes_in
+from bot.mirror.glob_clashes import refuse_ambiguous_globs
 from bot.mirror.link import Link
 from bot.mirror.position import locate
 from bot.mirror.records import Claim
@@ -124,13 +124,19 @@ class Mirror:
     ) -> Adopted:
         """Record a baseline. Each file that differs needs a side: by a glob, or else by `prefer`."""
 
-        def choose(path: str) -> Literal["internal", "public"] | None:
-            public, internal = takes_in(take_public, path), takes_in(take_internal, path)
-            if public == internal:
-                return None if public else prefer
-            return "public" if public else "internal"
+        def adopt(link: Link) -> Adopted:
+            publics, internals = map(link.layout.public_globs, (take_public, take_internal))
+            refuse_ambiguous_globs(link)
 
-        return self._run(lambda link: adopting.adopt(link, choose))
+            def choose(path: str) -> Literal["internal", "public"] | None:
+                public, internal = publics.match(path), internals.match(path)
+                if public == internal:
+                    return None if public else prefer
+                return "public" if public else "internal"
+
+            return adopting.adopt(link, choose)
+
+        return self._run(adopt)
 
     def verify(self) -> Verified:
         return self._run(adopting.verify)
@@ -219,6 +225,8 @@ class Mirror:
                     elif refresh:
                         link.public.recall()
                         link.internal.recall()
+                    if refresh:
+                        refuse_ambiguous_globs(link)
                     try:
                         return action(link)
                     except LostRace:

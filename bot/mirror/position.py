@@ -79,8 +79,11 @@ def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
     if sealed is None or sealed[0].trailer == BASE:
         return None
     claim, origin = sealed
-    changed = claim.settings != settings_mark(origin, link.layout.fingerprint)
-    return Baseline(commit, origin, changed and not agrees(link, commit, origin), changed)
+    if claim.settings == settings_mark(origin, link.layout.fingerprint):
+        return Baseline(commit, origin)
+    # The first release sealed the bare digest. Its settings are today's, but it applied them by other rules.
+    other_settings = claim.settings != settings_mark(origin, link.layout.settings_digest)
+    return Baseline(commit, origin, not agrees(link, commit, origin), other_settings)
 
 
 def _compared_baseline(link: Link, commit: Commit, rival: Baseline | None) -> Baseline | None:

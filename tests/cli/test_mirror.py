@@ -148,3 +148,18 @@ def test_a_server_file_that_cannot_be_read_refuses_and_one_for_other_mirrors_doe
     assert "cannot tell whether the mirror is paused" in run(world, 1, "export", "--init")
     (world.root / "server.yaml").write_text("version: 1")
     assert "exported" in run(world, 0, "export", "--init")
+
+
+def test_export_and_verify_cover_every_branch_and_one_refusal_stops_no_other(world):
+    run(world, 0, "export", "--init")
+    world.configure(branches={"r1": "release/1"})
+    world.public.git("branch", "r1", "main")
+    world.internal.commit({"fix": "fix\n"}, "Fix", ref="refs/heads/release/1", on="main")
+    assert "r1: only internal fix" in run(world, 1, "verify")
+    assert run(world, 0, "export", "--branch", "main") == "nothing to export\n"
+
+    world.internal.commit({"a": "corp.example\n"})
+    report = run(world, 1, "export", "--json")
+    assert (report["error"]["kind"], report["commits"][0]["subject"]) == ("leak", "Fix")
+    assert {name: branch["ok"] for name, branch in report["branches"].items()} == {"main": False, "r1": True}
+    assert world.public.files("r1")["fix"] == "fix\n"

@@ -53,7 +53,7 @@ def test_settings_that_open_nothing_keep_the_commits_apart(world):
 def test_dropping_a_strip_publishes_no_earlier_text_of_its_blocks(world):
     for word in ("zeus", "localhost"):
         world.internal.commit({"lib/core.py": CORE.replace("db.corp.example", word)}, "Move to or from zeus")
-    world.configure(transforms=SETTINGS["transforms"][1:])
+    world.configure(transforms=SETTINGS["transforms"][1:], allow_markers=["lib/**"])
     world.mirror.export()
     assert BLOCK.replace("db.corp.example", "localhost") in world.public.files()["src/core.py"]
     assert "zeus" not in world.public.everything()
