@@ -15,6 +15,12 @@ def suite_for(hub: Hub, repo: Repo, app: App, commit: Commit, branch: str | None
     return next(suite for suite in suites if suite.app is app)
 
 
+def start_workflow(hub: Hub, repo: Repo, app: App, commit: Commit, workflow: str, event: str) -> None:
+    """Open the suite of a new run of a workflow. It comes first, so the App's next checks go into it."""
+    suite = CheckSuite(hub.world.new_id(), app, commit, None, hub.world.now(), workflow=workflow, event=event)
+    repo.suites.setdefault(commit.oid, []).insert(0, suite)
+
+
 def request_suites(hub: Hub, repo: Repo, commit: Commit, branch: str, actor: Account) -> None:
     """A push to the repository itself, not to a fork, opens a suite for each App that writes checks."""
     opened = {suite.app for suite in repo.suites.get(commit.oid, [])}

@@ -1,6 +1,7 @@
 """Ways to make the server misbehave."""
 
 import asyncio
+import itertools
 import random
 import re
 from collections.abc import Callable
@@ -50,6 +51,16 @@ class Fault:
                 return
 
 
+@dataclass(eq=False)
+class LostNode:
+    """`hits` counts the replies in which an entry of the list `field` was null."""
+
+    field: str
+    error: str | None
+    times: int | None
+    hits: int = 0
+
+
 class Faults:
     """Paths are searched for the pattern, decoded, without `/api/v3` or the query. GraphQL's is
     `/graphql`, and git's are `/OWNER/NAME.git/...`. A Person is spared unless `caller` names them.
@@ -64,6 +75,13 @@ class Faults:
         self._faults: list[Fault] = []
         self.hourly_limit = 5000
         self.unknown_mergeable = False
+        self.max_diff_files: int | None = None
+        self.hidden_apps: set[str] = set()
+        self.max_page_size: int | None = None
+        # None stands for a reply with status 200, and an error about resource limits.
+        self.timeout_statuses = itertools.cycle((502, None, 504))
+        self._lost_node: LostNode | None = None
+        self._node_losses: tuple[float, random.Random] | None = None
 
     def fail(
         self,
@@ -120,6 +138,26 @@ class Faults:
         )
         fault.refusal = (lambda: Refusal(status, "Server Error")) if status else HangUp
         return [fault]
+
+    def lose_node(self, field: str, error: str | None = None, times: int | None = 1) -> LostNode:
+        """Make the last entry of a GraphQL list null, with an error of that type or with none."""
+        self._lost_node = LostNode(field, error, times)
+        return self._lost_node
+
+    def lose_nodes(self, share: float, seed: int) -> None:
+        """In that share of GraphQL queries, lose an entry of some list, half of the time with an error."""
+        self._node_losses = (share, random.Random(seed))
+
+    def take_lost_node(self) -> LostNode | None:
+        """What the next GraphQL query loses."""
+        share, dice = self._node_losses or (0, None)
+        if not dice or dice.random() >= share:
+            return self._lost_node
+        lists = ("timelineItems", "files", "commits", "labels", "contexts", "pullRequests")
+        return LostNode(dice.choice(lists), dice.choice((None, "NOT_FOUND")), 1)
+
+    def gives_up_on_diff(self, files: int) -> bool:
+        return self.max_diff_files is not None and files > self.max_diff_files
 
     def skew_clock(self, seconds: float) -> None:
         """Put the time of credentials, rate limits and the Date header ahead of this machine's."""
@@ -182,6 +220,7 @@ class Faults:
             fault.lifted.set()
         self._faults.clear()
         self._flakiness = self._outbox.unreliability = None
+        self._lost_node = self._node_losses = None
         self._outbox.tamperings.clear()
         self._outbox.release(reverse=False)
         self.unknown_mergeable = False

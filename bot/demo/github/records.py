@@ -10,6 +10,8 @@ from bot.demo.github.errors import Json
 from bot.demo.github.objects import Commit, Comparison, Objects
 
 ROLES = ("none", "read", "triage", "write", "maintain", "admin")
+# The slug of the App that reports the checks of all workflows.
+ACTIONS = "github-actions"
 
 
 @dataclass(eq=False)
@@ -183,6 +185,9 @@ class CheckSuite:
     created_at: int
     runs: list[CheckRun] = field(default_factory=list)
     rerequested: bool = False
+    # Only for the App ACTIONS, each of whose suites is one run of a workflow.
+    workflow: str = "ci.yml"
+    event: str = "pull_request"
 
     @property
     def latest(self) -> list[CheckRun]:
@@ -318,10 +323,14 @@ class Repo:
         if not protection or actor in protection.bypass:
             return []
         results = [(status.context, status.state == "success") for status in self.latest_statuses(commit)]
-        for suite in self.suites.get(commit, []):
-            results += [
-                (run.name, run.conclusion in ("success", "neutral", "skipped")) for run in suite.latest
-            ]
+        newest = {
+            (suite.app, suite.workflow, suite.event, run.name): run
+            for suite in sorted(self.suites.get(commit, []), key=lambda suite: suite.id)
+            for run in suite.latest
+        }
+        results += [
+            (run.name, run.conclusion in ("success", "neutral", "skipped")) for run in newest.values()
+        ]
         return [
             name
             for name in protection.required_checks

@@ -21,6 +21,7 @@ from bot.demo.github.hub import Hub
 from bot.demo.github.oauth import OAuth
 from bot.demo.github.person import Person
 from bot.demo.github.records import (
+    ACTIONS,
     ROLES,
     Account,
     App,
@@ -213,6 +214,14 @@ class LocalGitHub:
         """Put a pull request in the merge queue, whatever its checks say, and return the commit to test."""
         async with repo.lock:
             return await merging.enqueue(self._hub, repo.pulls[number], repo.pulls[number].author)
+
+    async def start_workflow(
+        self, repo: Repo, commit: str, workflow: str = "ci.yml", event: str = "pull_request"
+    ) -> Person:
+        """Start a run of a workflow. Gives GitHub Actions, whose next checks on the commit are that run's."""
+        app = next((app for app in self._world.apps if app.slug == ACTIONS), None) or self.add_app(ACTIONS)
+        checks.start_workflow(self._hub, repo, app, await repo.objects.commit(commit), workflow, event)
+        return self.as_app(app, repo.owner.login)
 
     def press_button(self, repo: Repo, run: int, identifier: str, person: Person) -> None:
         """Press one of a completed check run's action buttons."""

@@ -10,6 +10,7 @@ import graphql
 from bot.demo.github.access import Caller
 from bot.demo.github.errors import Json, Refusal
 from bot.demo.github.graph.connections import Failure
+from bot.demo.github.graph.partial import Spoiler
 from bot.demo.github.graph.roots import Roots
 from bot.demo.github.hub import Hub
 from bot.demo.github.objects import OID
@@ -42,16 +43,20 @@ async def execute(hub: Hub, caller: Caller, request: Any) -> Json:
     document = prepare(request["query"])
     if isinstance(document, list):
         return {"errors": [_describe(error) for error in document]}
+    spoiler = None if caller.scripted else Spoiler(hub.faults)
     result = graphql.execute(
         schema(),
         document,
         root_value=Roots(hub, caller).fields(),
         variable_values=variables,
         operation_name=request.get("operationName"),
+        context_value=spoiler,
         field_resolver=_resolve,
     )
     if inspect.isawaitable(result):
         result = await result
+    if spoiler and spoiler.timeout:
+        raise spoiler.timeout
     errors = [_describe(error) for error in result.errors or []]
     if result.errors and not result.errors[0].path:
         return {"errors": errors}
@@ -64,6 +69,10 @@ def _resolve(source: Json, info: Any, /, **arguments: Any) -> Any:
     given = {name: argument for name, argument in arguments.items() if argument is not None}
     if "oid" in given and not OID.fullmatch(str(given["oid"])):
         raise Failure("INVALID", f"Could not coerce value {given['oid']!r} to GitObjectID")
+    if spoiler := info.context:
+        spoiler.check_page_size(info.field_name, given)
+        if info.field_name == "nodes" and info.path.prev:
+            return spoiler.lose_node(info.path.prev.key, value())
     return value(**given) if callable(value) else value
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from bot.demo.github import hosting
-from bot.demo.github.access import Caller
+from bot.demo.github.access import Caller, not_accessible
 from bot.demo.github.errors import Json
 from bot.demo.github.graph.connections import connection
 from bot.demo.github.hub import Hub
 from bot.demo.github.objects import Commit, Signature
-from bot.demo.github.records import Account, CheckRun, CheckSuite, Repo, Status
+from bot.demo.github.records import ACTIONS, Account, CheckRun, CheckSuite, Repo, Status
 from bot.demo.github.rest.statuses import combined_state
 from bot.demo.github.shapes import node_id
 from bot.demo.github.world import iso
@@ -23,6 +23,12 @@ def node(kind: str, prefix: str, key: int | str) -> Json:
 
 def _git_object(kind: str, repo: Repo, oid: str) -> Json:
     return node(kind, kind[0], f"{repo.id}:{oid}") | {"oid": oid, "abbreviatedOid": oid[:7]}
+
+
+def _run_number(repo: Repo, suite: CheckSuite) -> int:
+    suites = (each for on_commit in repo.suites.values() for each in on_commit)
+    same = (each for each in suites if (each.app, each.workflow) == (suite.app, suite.workflow))
+    return sum(each.id <= suite.id for each in same)
 
 
 class CommitNodes:
@@ -125,8 +131,22 @@ class CommitNodes:
             ]
             return connection(chosen, lambda run: self.run(repo, suite, run), page, lambda run: [run.id])
 
+        def app() -> Json:
+            if suite.app.slug in self.hub.faults.hidden_apps and not self.caller.scripted:
+                raise not_accessible("metadata=read")
+            return node("App", "A", suite.app.id) | {"slug": suite.app.slug, "name": suite.app.slug}
+
+        def workflow_run() -> Json | None:
+            if suite.app.slug != ACTIONS:
+                return None
+            self.caller.require(repo, "actions=read")
+            workflow = node("Workflow", "W", f"{repo.id}:{suite.workflow}")
+            facts = {"runNumber": _run_number(repo, suite), "event": suite.event, "workflow": workflow}
+            return node("WorkflowRun", "WFR", suite.id) | facts
+
         return node("CheckSuite", "CS", suite.id) | {
-            "app": node("App", "A", suite.app.id) | {"slug": suite.app.slug, "name": suite.app.slug},
+            "app": app,
+            "workflowRun": workflow_run,
             "status": suite.status.upper(),
             "conclusion": suite.conclusion and suite.conclusion.upper(),
             "checkRuns": runs,

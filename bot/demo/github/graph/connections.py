@@ -80,6 +80,7 @@ def connection(
 
     return {
         "totalCount": len(keyed) if total is None else total,
+        "pageCount": end - start,
         "nodes": lambda: [shape(item) for _, item in shown()],
         "edges": lambda: [{"cursor": _cursor(each), "node": shape(item)} for each, item in shown()],
         "pageInfo": page_info,

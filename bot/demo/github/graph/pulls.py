@@ -132,6 +132,9 @@ class Nodes(CommitNodes):
         self.caller.require(pull.repo, "pull_requests=read")
         repo, source, change = pull.repo, pull.head_repo, pull.change
         visible = not source.deleted and self.caller.sees(source)
+        # Past some size GitHub reports no changes at all, and no error.
+        gave_up = not self.caller.scripted and self.hub.faults.gives_up_on_diff(len(change.files))
+        counted = [] if gave_up else change.files
 
         async def mergeable() -> str:
             return {True: "MERGEABLE", False: "CONFLICTING", None: "UNKNOWN"}[
@@ -157,6 +160,21 @@ class Nodes(CommitNodes):
 
         def reviews(states: list[str] | None = None, **page: Any) -> Json:
             return items([each for each in pull.reviews if not states or each.state in states], page)
+
+        def comments(orderBy: Json | None = None, **page: Any) -> Json:
+            if not orderBy:
+                return items([*pull.comments], page)
+            sign = -1 if orderBy["direction"] == "DESC" else 1
+            return connection(
+                pull.comments,
+                lambda comment: self.item(pull, comment),
+                page,
+                lambda comment: [sign * (comment.edited_at or comment.created_at), sign * comment.id],
+            )
+
+        def files(**page: Any) -> Json | None:
+            listed = change.files[: lifecycle.MAX_FILES]
+            return None if gave_up else connection(listed, _file, page, total=len(change.files))
 
         def request(who: Account | Team) -> Json:
             return {"requestedReviewer": lambda: self._reviewer(who)}
@@ -189,18 +207,15 @@ class Nodes(CommitNodes):
             "isInMergeQueue": lambda: pull in merging.queue(pull),
             "mergeable": mergeable, "mergeStateStatus": merge_state,
             "mergeCommit": functools.partial(self.commit_at, repo, pull.merge_commit),
-            "additions": sum(file.additions for file in change.files),
-            "deletions": sum(file.deletions for file in change.files), "changedFiles": len(change.files),
+            "additions": sum(file.additions for file in counted),
+            "deletions": sum(file.deletions for file in counted), "changedFiles": len(counted),
             "labels": lambda **page: connection(pull.labels, _label, page, lambda label: [label.id]),
             "assignees": lambda **page: connection(pull.assignees, self.actor, page),
             "reviewRequests": lambda **page: connection(pull.requested, request, page),
-            "files": lambda **page: connection(
-                change.files[: lifecycle.MAX_FILES], _file, page, total=len(change.files)
-            ),
             "commits": lambda **page: connection(
                 change.commits[: lifecycle.MAX_COMMITS], commit, page, total=len(change.commits)
             ),
-            "comments": lambda **page: items([*pull.comments], page),
+            "files": files, "comments": comments,
             "reviews": reviews, "timelineItems": timeline, "projectItems": cards,
         }  # fmt: skip
 

@@ -105,6 +105,8 @@ async def update_pull(request: Request) -> Json:
 @route("GET", f"{PULL}/files", READ)
 async def list_files(request: Request) -> Reply:
     repo, change = request.repo, request.pull.change
+    if not request.caller.scripted and request.hub.faults.gives_up_on_diff(len(change.files)):
+        raise Refusal(422, "Server Error: Sorry, this diff is taking too long to generate.")
 
     def describe(entry: tuple[FileChange, str]) -> Json:
         file, patch = entry
