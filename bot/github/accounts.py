@@ -8,12 +8,11 @@ from bot.github import parsing
 from bot.github.app import repo_parts
 from bot.github.client import Client
 from bot.github.errors import Gone, Refused, Unavailable
-from bot.github.parsing import Json, nodes
+from bot.github.paging import Json, PageSize, next_cursor, nodes
 from bot.model.people import Account
 from bot.model.pulls import Commit
 
 LOGINS_A_QUERY = 100
-_COMMITS_A_QUERY = 50
 _AUTHORS = (
     "{ ... on Commit { oid authors(first: 100, after: $after) "
     "{ totalCount pageInfo { hasNextPage endCursor } nodes { name email user { databaseId login } } } } }"
@@ -78,11 +77,17 @@ async def _author_pages(client: Client, repo: str, commits: Sequence[str], after
 
 async def commits_with_authors(client: Client, repo: str, ids: Sequence[str]) -> tuple[Commit, ...]:
     listed: list[Json] = []
-    for start in range(0, len(ids), _COMMITS_A_QUERY):
-        for commit in await _author_pages(client, repo, ids[start : start + _COMMITS_A_QUERY], None):
+    page_size = PageSize()
+
+    async def next_commits(size: int) -> list[Json]:
+        # Half a page, since each commit brings a page of authors.
+        return await _author_pages(client, repo, ids[len(listed) : len(listed) + size // 2], None)
+
+    while len(listed) < len(ids):
+        for commit in await page_size.fit(next_commits):
             page = commit["authors"]
-            while page["pageInfo"]["hasNextPage"]:
-                [more] = await _author_pages(client, repo, [commit["oid"]], page["pageInfo"]["endCursor"])
+            while after := next_cursor(page):
+                [more] = await _author_pages(client, repo, [commit["oid"]], after)
                 page = more["authors"]
                 commit["authors"]["nodes"] += nodes(page)
             listed.append({"commit": commit})

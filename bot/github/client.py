@@ -12,9 +12,9 @@ import gidgethub.abc
 from prometheus_client import Counter
 from yarl import URL
 
-from bot.github import guards
+from bot.github import guards, partial
 from bot.github.clock import Clock
-from bot.github.errors import GitHubError, Gone, Refused, Unavailable
+from bot.github.errors import GitHubError, Refused, Unavailable
 from bot.github.etags import KeptReplies
 from bot.github.limits import Cost, Limits
 from bot.github.replies import Reply
@@ -154,16 +154,11 @@ class Client(gidgethub.abc.GitHubAPI):
             return None
 
     async def query(self, text: str, **variables: Any) -> Any:
-        """A GraphQL query or mutation. Any error fails it whole, since a part could pass for all."""
+        """A GraphQL query or mutation. `partial` says which errors cost only their own field."""
         try:
             return await self.graphql(text.strip(), endpoint=self._graphql_url, **variables)
         except gidgethub.QueryError as error:
-            errors = error.response["errors"]
-            kinds, message = {one.get("type") for one in errors}, str(errors[0].get("message"))
-            if kinds == {"NOT_FOUND"}:
-                raise Gone(message) from None
-            if kinds & {"FORBIDDEN", "INSUFFICIENT_SCOPES", "UNPROCESSABLE"}:
-                raise Refused(403, message) from None
-            raise Unavailable(f"GitHub's GraphQL API said: {message}") from None
+            reply = error.response
         except (gidgethub.GitHubException, ValueError) as error:
             raise Unavailable(f"GitHub's reply could not be read: {str(error)[:200]}") from None
+        return partial.usable_data(reply)

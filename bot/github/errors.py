@@ -9,6 +9,10 @@ class Unavailable(GitHubError):
     """Try again later. A write may or may not have taken effect."""
 
 
+class TimedOut(Unavailable):
+    """GitHub gave up on the request. A query may succeed if it asks for less."""
+
+
 class RateLimited(Unavailable):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"at a rate limit for {seconds:.0f} more seconds")

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
+from bot.github.paging import Json as Json
+from bot.github.paging import all_nodes, nodes, whole_nodes
 from bot.model.people import Account
-from bot.model.pulls import CheckStatus, Commit, Event, EventKind, Identity, Repo, ReportedCheck
-
-Json = dict[str, Any]
+from bot.model.pulls import Commit, Event, EventKind, Identity, Pull, Repo
 
 _KINDS: dict[str, EventKind] = {
     "IssueComment": "comment",
@@ -23,12 +22,7 @@ _KINDS: dict[str, EventKind] = {
     "ClosedEvent": "closed",
     "ReopenedEvent": "reopened",
 }
-_STATUSES: dict[str, CheckStatus] = {"COMPLETED": "completed", "IN_PROGRESS": "in_progress"}
 _NOREPLY = re.compile(r"(\d{1,18})\+([\w-]+)(\[bot\])?@users\.noreply\.github\.com", re.ASCII | re.IGNORECASE)
-
-
-def nodes(connection: Json | None) -> list[Json]:
-    return [node for node in (connection or {}).get("nodes") or () if node]
 
 
 def account(actor: Json | None) -> Account | None:
@@ -52,6 +46,41 @@ def repo(data: Json) -> Repo:
     )
 
 
+def pull_outline(pull: Json) -> Pull:
+    """A pull request without the lists that may take further calls to read."""
+    author, owner = account(pull["author"]), pull["headRepositoryOwner"] or {"login": ""}
+    # A team that the App may not see is null here, and is left out.
+    asked = (node["requestedReviewer"] or {} for node in all_nodes(pull["reviewRequests"], "the reviewers"))
+    return Pull(
+        number=pull["number"],
+        author=author,
+        base=pull["baseRefName"],
+        base_commit=pull["baseRef"]["target"]["oid"] if pull["baseRef"] else pull["baseRefOid"],
+        head=pull["headRefOid"],
+        created_at=datetime.fromisoformat(pull["createdAt"]),
+        updated_at=datetime.fromisoformat(pull["updatedAt"]),
+        state=pull["state"].lower(),
+        node_id=pull["id"],
+        url=pull["url"],
+        title=pull["title"],
+        body=pull["body"],
+        draft=pull["isDraft"],
+        head_branch=pull["headRefName"],
+        head_owner=owner["login"],
+        borrowed_head=pull["isCrossRepository"]
+        and (author is None or owner["login"].lower() != author.login.lower()),
+        labels=tuple(node["name"] for node in all_nodes(pull["labels"], "the labels")),
+        assignees=tuple(node["login"] for node in all_nodes(pull["assignees"], "the assignees")),
+        reviewers=tuple(name for one in asked if (name := one.get("login") or one.get("combinedSlug"))),
+        file_count=pull["changedFiles"],
+        files=None,
+        commit_count=pull["commits"]["totalCount"] if pull["commits"] else 1,
+        commits=None,
+        body_edited_at=edited_at(pull),
+        body_editor=account(pull["editor"]),
+    )
+
+
 def _identity(author: Json) -> Identity:
     email, linked = author["email"] or "", account(author["user"])
     # GraphQL links addresses to people only, so an App's commit has just its noreply address to go by.
@@ -63,7 +92,9 @@ def _identity(author: Json) -> Identity:
 def commits(listed: list[Json], total: int) -> tuple[Commit, ...] | None:
     """None unless every commit, and every author of each, is there."""
     found = [node["commit"] for node in listed]
-    whole = all(0 < len(nodes(one["authors"])) == one["authors"]["totalCount"] for one in found)
+    whole = all(
+        one and 0 < len(whole_nodes(one["authors"]) or ()) == one["authors"]["totalCount"] for one in found
+    )
     if len(found) != total or not whole:
         return None
     return tuple(Commit(one["oid"], tuple(map(_identity, nodes(one["authors"])))) for one in found)
@@ -89,13 +120,13 @@ def review_comments(reviews: Iterable[Json]) -> tuple[Event, ...]:
         )
         for review in reviews
         if review["submittedAt"]
-        for node in nodes(review["comments"])
+        for node in nodes(review["comments"], "a review's comments")
     )
 
 
 def has_more_review_comments(reviews: Json | None) -> bool:
     """Whether this page of reviews leaves out any review, or any comment of one."""
-    listed = nodes(reviews)
+    listed = nodes(reviews, "the reviews")
     if not reviews or len(listed) < reviews["totalCount"]:
         return True
     return any(review["comments"]["pageInfo"]["hasNextPage"] for review in listed)
@@ -121,45 +152,3 @@ def timeline(listed: Iterable[Json]) -> tuple[Event, ...]:
         if (at := node.get("createdAt") or node.get("submittedAt"))
     ]
     return tuple(sorted(events, key=lambda event: event.at))
-
-
-def _check(node: Json, own_app: int) -> ReportedCheck:
-    if node["__typename"] == "StatusContext":
-        creator = node["creator"] or {}
-        slug = creator["login"].lower().removesuffix("[bot]") if creator.get("__typename") == "Bot" else ""
-        if node["state"] in ("PENDING", "EXPECTED"):
-            return ReportedCheck(node["context"], "in_progress", app=slug)
-        return ReportedCheck(node["context"], "completed", node["state"].lower(), slug)
-    app = node["checkSuite"]["app"] or {}
-    return ReportedCheck(
-        name=node["name"],
-        status=_STATUSES.get(node["status"], "queued"),
-        conclusion=node["conclusion"] and node["conclusion"].lower(),
-        app=app.get("slug", "").lower(),
-        ours=app.get("databaseId") == own_app,
-        id=node["databaseId"],
-        external_id=node["externalId"] or "",
-    )
-
-
-def checks(listed: Iterable[Json], own_app: int) -> tuple[ReportedCheck, ...]:
-    """The newest report of each name in each suite; of ours, the newest for each pull request.
-
-    All workflows are one App, with a suite each, so one's success must not hide another's failure.
-    """
-    newest: dict[tuple[str, str, str], ReportedCheck] = {}
-    for node in sorted(listed, key=lambda node: node.get("databaseId") or 0):
-        check = _check(node, own_app)
-        suite = (
-            check.external_id.partition(":")[0] if check.ours else node.get("checkSuite", {}).get("id", "")
-        )
-        newest[check.app, check.name, suite] = check
-    last = {
-        (check.app, check.name): check.id for check in sorted(newest.values(), key=lambda check: check.id)
-    }
-    return tuple(
-        check
-        for check in newest.values()
-        # A workflow run that a later one cancelled says nothing.
-        if check.ours or check.conclusion != "cancelled" or check.id == last[check.app, check.name]
-    )

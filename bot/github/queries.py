@@ -1,21 +1,27 @@
-"""The GraphQL text. One query reads a pull request; the others fetch further pages of its lists."""
+"""The GraphQL text. One query reads a pull request; the others fetch further pages of its lists.
+
+The caller chooses `$size`, the size of a page, and `$few`, that of a page whose entries can be large.
+"""
 
 _MORE = "pageInfo { hasNextPage endCursor }"
 _ACTOR = "{ __typename login ... on User { databaseId } ... on Bot { databaseId } }"
 _DONE_BY = f"id createdAt actor {_ACTOR}"
 _WRITTEN_BY = f"id body lastEditedAt editor {_ACTOR} author {_ACTOR}"
 
+_COMMENT = f"{_WRITTEN_BY} fullDatabaseId createdAt"
+_TEXTS = f"""
+... on IssueComment {{ {_COMMENT} }}
+... on PullRequestReview {{ {_WRITTEN_BY} state submittedAt commit {{ oid }} }}"""
+
 _TIMELINE = f"""
-timelineItems(first: 100, after: $after, itemTypes: [
+timelineItems(last: $size, before: $before, itemTypes: [
   ISSUE_COMMENT, PULL_REQUEST_REVIEW, LABELED_EVENT, UNLABELED_EVENT, HEAD_REF_FORCE_PUSHED_EVENT,
   BASE_REF_CHANGED_EVENT, AUTOMATIC_BASE_CHANGE_SUCCEEDED_EVENT, REVIEW_REQUESTED_EVENT,
   READY_FOR_REVIEW_EVENT, CLOSED_EVENT, REOPENED_EVENT
 ]) {{
-  {_MORE}
+  totalCount pageCount pageInfo {{ hasPreviousPage startCursor }}
   nodes {{
-    __typename
-    ... on IssueComment {{ {_WRITTEN_BY} fullDatabaseId createdAt }}
-    ... on PullRequestReview {{ {_WRITTEN_BY} state submittedAt commit {{ oid }} }}
+    __typename {_TEXTS}
     ... on LabeledEvent {{ {_DONE_BY} label {{ name }} }}
     ... on UnlabeledEvent {{ {_DONE_BY} label {{ name }} }}
     ... on HeadRefForcePushedEvent {{ {_DONE_BY} afterCommit {{ oid }} }}
@@ -31,10 +37,10 @@ timelineItems(first: 100, after: $after, itemTypes: [
 # Every comment on the diff belongs to a review, a reply too. 30 reviews add nothing to a query's points.
 _LINE_COMMENTS = f"comments(first: 100, after: $after) {{ {_MORE} nodes {{ {_WRITTEN_BY} }} }}"
 _REVIEW = f"id submittedAt commit {{ oid }} {_LINE_COMMENTS.replace(', after: $after', '')}"
-_NEWEST_REVIEWS = f"reviews(last: 30) {{ totalCount nodes {{ {_REVIEW} }} }}"
+_NEWEST_REVIEWS = f"reviews(last: $few) {{ totalCount nodes {{ {_REVIEW} }} }}"
 
 _COMMITS = f"""
-commits(first: 100, after: $after) {{
+commits(first: $size, after: $after) {{
   totalCount {_MORE}
   nodes {{
     commit {{ oid authors(first: 100) {{ totalCount nodes {{ name email user {{ databaseId login }} }} }} }}
@@ -44,12 +50,13 @@ commits(first: 100, after: $after) {{
 _CHECKS = f"""
 oid
 statusCheckRollup {{
-  contexts(first: 100, after: $after) {{
-    {_MORE}
+  contexts(first: $size, after: $after) {{
+    totalCount {_MORE}
     nodes {{
       __typename
       ... on CheckRun {{
-        databaseId name status conclusion externalId checkSuite {{ id app {{ databaseId slug }} }}
+        databaseId name status conclusion externalId
+        checkSuite {{ id app {{ databaseId slug }} workflowRun {{ runNumber event workflow {{ id }} }} }}
       }}
       ... on StatusContext {{ context state creator {{ __typename login }} }}
     }}
@@ -57,46 +64,76 @@ statusCheckRollup {{
 }}"""
 
 
-def _in_repo(variables: str, selection: str) -> str:
-    declared = f"$owner: String!, $repo: String!, {variables}"
-    return f"query({declared}) {{ repository(owner: $owner, name: $repo) {{ {selection} }} }}"
+# Without their text, these show an edit or a dismissal whose webhook was lost.
+_UPDATED_COMMENTS = f"""
+updatedComments: comments(first: $size, after: $after, orderBy: {{field: UPDATED_AT, direction: DESC}}) {{
+  totalCount {_MORE} nodes {{ id lastEditedAt }}
+}}"""
+_LAST_REVIEWS = """
+lastReviews: reviews(last: $size) { nodes { id state lastEditedAt } }
+verdicts: reviews(last: $size, states: [APPROVED, CHANGES_REQUESTED, DISMISSED]) {
+  nodes { id state lastEditedAt }
+}"""
+_BY_ID = f"nodes(ids: $ids) {{ __typename {_TEXTS} }}"
+
+# GitHub refuses a query that declares a variable and does not use it.
+_IF_USED = {"$size": "Int", "$few": "Int", "$after": "String", "$before": "String", "$ids": "[ID!]!"}
 
 
-def _in_pull(selection: str, repo_selection: str = "") -> str:
+def _in_repo(variables: str, selection: str, beside: str = "") -> str:
+    body = f"repository(owner: $owner, name: $repo) {{ {selection} }} {beside}"
+    used = [f"{name}: {kind}" for name, kind in _IF_USED.items() if name in body and name not in variables]
+    return f"query($owner: String!, $repo: String!, {', '.join([*used, variables])}) {{ {body} }}"
+
+
+def _in_pull(selection: str, repo_selection: str = "", beside: str = "") -> str:
     pull = f"pullRequest(number: $number) {{ headRefOid {selection} }}"
-    return _in_repo("$number: Int!, $after: String", f"{repo_selection} {pull}")
+    return _in_repo("$number: Int!", f"{repo_selection} {pull}", beside)
 
 
 _REPO = "databaseId nameWithOwner url isPrivate isArchived defaultBranchRef { name target { oid } }"
 
-PULL = _in_pull(
-    f"""
+_PULL = f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
     lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
     baseRefName baseRefOid baseRef {{ target {{ oid }} }}
     headRefName isCrossRepository headRepositoryOwner {{ login }}
-    labels(first: 100) {{ nodes {{ name }} }}
-    assignees(first: 100) {{ nodes {{ login }} }}
+    labels(first: 100) {{ totalCount nodes {{ name }} }}
+    assignees(first: 100) {{ totalCount nodes {{ login }} }}
     reviewRequests(first: 100) {{
-      nodes {{ requestedReviewer {{ ... on User {{ login }} ... on Team {{ combinedSlug }} }} }}
+      totalCount nodes {{ requestedReviewer {{ ... on User {{ login }} ... on Team {{ combinedSlug }} }} }}
     }}
-    changedFiles files(first: 100) {{ nodes {{ path additions deletions changeType }} }}
+    changedFiles files(first: $size) {{ nodes {{ path additions deletions changeType }} }}
     tip: commits(last: 1) {{ nodes {{ commit {{ {_CHECKS} }} }} }}
-    {_COMMITS} {_TIMELINE}
-    """,
-    _REPO,
+    {_COMMITS}"""
+PULL = _in_pull(_PULL + _TIMELINE, _REPO)
+# For a pull request of whose timeline we have a copy.
+PULL_AND_CHANGES = _in_pull(
+    _PULL + _TIMELINE.replace("$size", "$few") + _UPDATED_COMMENTS + _LAST_REVIEWS, _REPO, _BY_ID
 )
-MORE = {"timelineItems": _in_pull(_TIMELINE), "commits": _in_pull(_COMMITS)}
-REVIEWS = _in_pull(f"reviews(first: 100, after: $after) {{ {_MORE} nodes {{ {_REVIEW} }} }}")
+EARLIER_ENTRIES = _in_pull(_TIMELINE)
+UPDATED_COMMENTS = _in_pull(_UPDATED_COMMENTS)
+ENTRIES_BY_ID = _in_repo("", "databaseId", _BY_ID)
+OUTER_COMMENTS = _in_pull(
+    f"oldest: comments(first: $size) {{ nodes {{ __typename {_COMMENT} }} }} "
+    f"newest: comments(last: $few) {{ nodes {{ __typename {_COMMENT} }} }}"
+)
+MORE_COMMITS = _in_pull(_COMMITS)
+REVIEWS = _in_pull(f"reviews(first: $size, after: $after) {{ {_MORE} nodes {{ {_REVIEW} }} }}")
 COMMENTS_OF_REVIEW = f"""
 query($id: ID!, $after: String) {{ node(id: $id) {{ ... on PullRequestReview {{ {_LINE_COMMENTS} }} }} }}"""
 CHECKS = _in_repo(
     "$commit: GitObjectID!, $after: String", f"object(oid: $commit) {{ ... on Commit {{ {_CHECKS} }} }}"
 )
+SUITES_OF_APP = _in_repo(
+    "$commit: GitObjectID!, $app: Int!",
+    "object(oid: $commit) { ... on Commit { "
+    "checkSuites(first: 100, filterBy: {appId: $app}) { nodes { id } } } }",
+)
 REPO = _in_repo("", _REPO)
 OPEN_PULLS = _in_repo(
     "$after: String",
-    f"{_REPO} pullRequests(states: OPEN, first: 100, after: $after) "
+    f"{_REPO} pullRequests(states: OPEN, first: $size, after: $after) "
     f"{{ {_MORE} nodes {{ number updatedAt headRefOid }} }}",
 )
 

@@ -2,38 +2,91 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
-from itertools import islice
+from functools import partial
 
-from bot.github import parsing, queries
+from bot.github import checks, parsing, queries, timelines
 from bot.github.app import repo_parts
 from bot.github.client import Client
-from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Unavailable
-from bot.github.parsing import Json, nodes
+from bot.github.errors import GitHubError, OverLimit, RateLimited, Unavailable
+from bot.github.paging import PAGE, Json, PageSize, next_cursor, nodes, whole_nodes
+from bot.github.timelines import TimelineReader, TimelineStore, TooMuchText, Trim
 from bot.model.people import Account, Role
-from bot.model.pulls import ChangedFile, Event, Pull, Repo, ReportedCheck
+from bot.model.pulls import ChangedFile, Commit, Event, Pull, Repo, ReportedCheck
+from bot.model.timelines import TimelineCopy
 
 MAX_LISTED_FILES = 3000
-MAX_PAGES = 100
+MAX_CHECKS = 10_000
 MAX_BLOB_BYTES = 3 * 1024 * 1024
-_BLOBS_A_QUERY = 200
+_FEW = 30
 
 
-def _next_cursor(connection: Json) -> str | None:
-    return str(connection["pageInfo"]["endCursor"]) if connection["pageInfo"]["hasNextPage"] else None
+class PullOverLimit(OverLimit):
+    """`pull` has what the first query showed of the pull request, without its long lists."""
+
+    def __init__(self, reason: str, repo: Repo, pull: Pull) -> None:
+        super().__init__(reason)
+        self.repo = repo
+        self.pull = pull
+
+
+def _by_id(ids: Sequence[str], data: Json) -> Json:
+    """The answers to `nodes(ids: ...)`."""
+    answers = nodes(data, "the comments and reviews") if ids else []
+    if len(answers) != len(ids):
+        raise Unavailable("GitHub left out a comment or a review")
+    return dict(zip(ids, answers, strict=True))
 
 
 class Reader:
-    def __init__(self, client: Client, name: str, own_app: int) -> None:
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        own_app: int,
+        trim: Trim = lambda event: event,
+        copies: TimelineStore | None = None,
+    ) -> None:
+        """With no `copies`, a long timeline is read whole each time."""
         self._client = client
         self._name = name
         self._own_app = own_app
+        self._trim = trim
+        self._copies = copies
+        self._page_size = PageSize()
+
+    async def _ask(self, text: str, **variables: object) -> Json:
+        data = await self._client.query(text, **repo_parts(self._name), **variables)
+        # What does not exist comes with an error, which has raised Gone.
+        if not (data and data.get("repository")):
+            raise Unavailable(f"GitHub left out the repository {self._name}")
+        return dict(data)
+
+    async def _query_with_ids(self, text: str, ids: Sequence[str], **variables: object) -> tuple[Json, Json]:
+        """The repository's part of the reply; and, by id, as many of these entries as fit on a page."""
+
+        async def ask(size: int) -> tuple[Json, Json]:
+            sized = {"size": size, "few": min(size, _FEW), "ids": list(ids[:size])}
+            used = {name: value for name, value in sized.items() if f"${name}" in text}
+            data = await self._ask(text, **used, **variables)
+            return data["repository"], _by_id(ids[:size], data)
+
+        return await self._page_size.fit(ask)
 
     async def _query(self, text: str, **variables: object) -> Json:
-        data = await self._client.query(text, **repo_parts(self._name), **variables)
-        if not data["repository"]:
-            raise Gone(f"there is no repository {self._name}")
-        return dict(data["repository"])
+        return (await self._query_with_ids(text, (), **variables))[0]
+
+    def _pull_in(self, data: Json, number: int) -> Json:
+        if not (pull := data.get("pullRequest")):
+            raise Unavailable(f"GitHub left out the pull request {self._name}#{number}")
+        return dict(pull)
+
+    async def _query_pull(self, number: int, text: str, **variables: object) -> Json:
+        return self._pull_in(await self._query(text, number=number, **variables), number)
+
+    async def _query_nodes(self, ids: Sequence[str]) -> Json:
+        return (await self._query_with_ids(queries.ENTRIES_BY_ID, ids))[1]
 
     def _repo(self, data: Json) -> Repo:
         """GraphQL follows a rename and REST only redirects, so later calls use the name that it gives."""
@@ -49,29 +102,30 @@ class Reader:
         pulls, after = {}, None
         while True:
             data = await self._query(queries.OPEN_PULLS, after=after)
-            for node in nodes(data["pullRequests"]):
+            for node in nodes(data["pullRequests"], "the open pull requests"):
                 pulls[node["number"]] = (datetime.fromisoformat(node["updatedAt"]), node["headRefOid"])
-            if not (after := _next_cursor(data["pullRequests"])):
+            if not (after := next_cursor(data["pullRequests"])):
                 return self._repo(data), pulls
 
-    async def _all_nodes(self, pull: Json, name: str) -> list[Json]:
-        page, found = pull[name], nodes(pull[name])
-        for _ in range(MAX_PAGES):
-            if not (after := _next_cursor(page)):
-                return found
-            more = (await self._query(queries.MORE[name], number=pull["number"], after=after))["pullRequest"]
+    async def _commits(self, pull: Json) -> tuple[Commit, ...] | None:
+        page, found = pull["commits"], list[Json]()
+        while (listed := whole_nodes(page)) is not None:
+            found += listed
+            if not (listed and len(found) < page["totalCount"] and (after := next_cursor(page))):
+                return parsing.commits(found, pull["commits"]["totalCount"])
+            more = await self._query_pull(pull["number"], queries.MORE_COMMITS, after=after)
             if more["headRefOid"] != pull["headRefOid"]:
                 raise Unavailable("the head moved while the pull request was being read")
-            page = more[name]
-            found += nodes(page)
-        raise OverLimit(f"the pull request has more than {MAX_PAGES * 100:,} {name}")
+            page = more["commits"]
+        return None
 
     async def _files(self, pull: Json) -> tuple[ChangedFile, ...] | None:
-        listed, total = nodes(pull["files"]), pull["changedFiles"]
+        listed, total = whole_nodes(pull["files"]) or [], pull["changedFiles"]
+        # When GitHub gives up on a huge diff it counts no files, so a count of zero proves nothing.
+        if not 0 < total <= MAX_LISTED_FILES:
+            return None
         if len(listed) == total and not any(node["changeType"] == "RENAMED" for node in listed):
             return tuple(ChangedFile(node["path"], node["additions"] + node["deletions"]) for node in listed)
-        if total > MAX_LISTED_FILES:
-            return None
         # Only REST gives a renamed file's old name.
         url = f"repos/{{owner}}/{{repo}}/pulls/{pull['number']}/files?per_page=100"
         try:
@@ -88,81 +142,126 @@ class Reader:
         paths = {file.path for file in files}
         return tuple(files) if len(paths) == total and paths >= {node["path"] for node in listed} else None
 
-    async def checks(self, commit: str, first_page: Json | None = None) -> tuple[ReportedCheck, ...]:
-        found: list[Json] = []
-        page, after = first_page, None
-        for _ in range(MAX_PAGES):
-            page = page or (await self._query(queries.CHECKS, commit=commit, after=after))["object"]
-            contexts = page and page["statusCheckRollup"] and page["statusCheckRollup"]["contexts"]
-            found += nodes(contexts)
-            if not contexts or not (after := _next_cursor(contexts)):
-                return parsing.checks(found, self._own_app)
-            page = None
-        raise OverLimit(f"the commit has more than {MAX_PAGES * 100:,} checks")
+    async def _own_suites(self, commit: str) -> set[str]:
+        found = (await self._query(queries.SUITES_OF_APP, commit=commit, app=self._own_app))["object"]
+        return {suite["id"] for suite in nodes(found and found["checkSuites"], "our check suites")}
 
-    async def pull(self, number: int) -> tuple[Repo, Pull]:
-        data = await self._query(queries.PULL, number=number)
-        repo, pull = self._repo(data), data["pullRequest"]
-        if not pull:
-            raise Gone(f"{self._name} has no pull request {number}")
-        head, author = pull["headRefOid"], parsing.account(pull["author"])
-        owner = pull["headRepositoryOwner"] or {"login": ""}
-        tip = next((node["commit"] for node in nodes(pull["tip"]) if node["commit"]["oid"] == head), None)
-        reviewers = (node["requestedReviewer"] or {} for node in nodes(pull["reviewRequests"]))
-        commit_count = pull["commits"]["totalCount"]
-        commits = parsing.commits(await self._all_nodes(pull, "commits"), commit_count)
+    async def _checks_from(self, commit: str, page: Json | None) -> tuple[ReportedCheck, ...]:
+        """`page` is the commit with the first page of its checks."""
+        if page and not page["statusCheckRollup"]:
+            return ()
+        found: list[Json] = []
+        while True:
+            contexts = ((page or {}).get("statusCheckRollup") or {}).get("contexts") or {}
+            found += nodes(contexts, "the checks")
+            if max(contexts["totalCount"], len(found)) > MAX_CHECKS:
+                raise OverLimit(f"the commit has more than {MAX_CHECKS:,} checks")
+            if not (after := next_cursor(contexts)):
+                break
+            page = (await self._query(queries.CHECKS, commit=commit, after=after))["object"]
+        # More are fine: a check may be added between two pages.
+        if len(found) < contexts["totalCount"]:
+            raise Unavailable("GitHub left out a part of the checks")
+        own_suites = await self._own_suites(commit) if any(map(checks.may_be_ours, found)) else ()
+        return tuple(checks.standing(found, self._own_app, own_suites))
+
+    async def checks(self, commit: str) -> tuple[ReportedCheck, ...]:
+        """Empty for a commit that does not exist, or no longer does."""
+        page = (await self._query(queries.CHECKS, commit=commit))["object"]
+        return await self._checks_from(commit, page) if page else ()
+
+    async def _checks_of_head(self, pull: Json) -> tuple[ReportedCheck, ...]:
+        head = pull["headRefOid"]
+        last = (node["commit"] for node in whole_nodes(pull["tip"]) or ())
+        page = next((commit for commit in last if commit and commit["oid"] == head), None)
+        return await self._checks_from(
+            head, page or (await self._query(queries.CHECKS, commit=head))["object"]
+        )
+
+    async def _timeline(
+        self, pull: Json, copy: TimelineCopy, answers: Json, whole: bool
+    ) -> tuple[Event, ...]:
+        number = pull["number"]
+        timelines.check_entry_limit((pull["timelineItems"] or {}).get("totalCount", 0))
+        if copy.refusal:
+            raise OverLimit(copy.refusal)
+        reader = TimelineReader(partial(self._query_pull, number), self._query_nodes, self._trim)
+        try:
+            return await reader.read(pull, TimelineCopy() if whole else copy, answers)
+        except TooMuchText as excess:
+            if self._copies:
+                await self._copies.refuse(number, str(excess))
+            raise
+
+    async def _with_lists(self, outline: Pull, pull: Json, timeline: tuple[Event, ...]) -> Pull:
+        commits, reviews = await self._commits(pull), nodes(pull["reviews"], "the reviews")
+        on_diff = await timelines.trimmed(parsing.review_comments(reviews), self._trim)
+        timelines.check_text_limit(timelines.characters(on_diff))
         # GitHub can show a new head a moment before it lists that head's commits.
-        stale = commits is not None and commit_count > 0 and head not in {commit.id for commit in commits}
-        return repo, Pull(
-            number=number,
-            author=author,
-            base=pull["baseRefName"],
-            base_commit=pull["baseRef"]["target"]["oid"] if pull["baseRef"] else pull["baseRefOid"],
-            head=head,
-            created_at=datetime.fromisoformat(pull["createdAt"]),
-            updated_at=datetime.fromisoformat(pull["updatedAt"]),
-            state=pull["state"].lower(),
-            node_id=pull["id"],
-            url=pull["url"],
-            title=pull["title"],
-            body=pull["body"],
-            draft=pull["isDraft"],
-            head_branch=pull["headRefName"],
-            head_owner=owner["login"],
-            borrowed_head=pull["isCrossRepository"]
-            and (author is None or owner["login"].lower() != author.login.lower()),
-            labels=tuple(node["name"] for node in nodes(pull["labels"])),
-            assignees=tuple(node["login"] for node in nodes(pull["assignees"])),
-            reviewers=tuple(
-                name for one in reviewers if (name := one.get("login") or one.get("combinedSlug"))
-            ),
-            file_count=pull["changedFiles"],
+        stale = bool(commits) and outline.head not in {commit.id for commit in commits or ()}
+        return replace(
+            outline,
             files=None if stale else await self._files(pull),
-            commit_count=commit_count,
             commits=None if stale else commits,
-            timeline=parsing.timeline(await self._all_nodes(pull, "timelineItems")),
-            checks=await self.checks(head, tip),
-            body_edited_at=parsing.edited_at(pull),
-            body_editor=parsing.account(pull["editor"]),
-            review_comments=parsing.review_comments(nodes(pull["reviews"])),
+            timeline=timeline,
+            checks=await self._checks_of_head(pull),
+            review_comments=tuple(on_diff),
             more_review_comments=parsing.has_more_review_comments(pull["reviews"]),
         )
+
+    async def _pull(self, number: int, whole: bool) -> tuple[Repo, Pull]:
+        copy = await self._copies.load(number) if self._copies else TimelineCopy()
+        if copy.events and not whole:
+            data, answers = await self._query_with_ids(queries.PULL_AND_CHANGES, copy.suspects, number=number)
+        else:
+            data, answers = await self._query(queries.PULL, number=number), {}
+        repo, pull = self._repo(data), self._pull_in(data, number)
+        if not repo.default_commit:
+            raise Unavailable(f"GitHub left out the default branch of {repo.name}")
+        outline = parsing.pull_outline(pull)
+        try:
+            timeline = await self._timeline(pull, copy, answers, whole)
+            if self._copies:
+                # At once, so that a failure further on does not cost the whole timeline again.
+                await self._copies.save(number, timeline if len(timeline) > PAGE else ())
+            return repo, await self._with_lists(outline, pull, timeline)
+        except OverLimit as excess:
+            raise PullOverLimit(str(excess), repo, outline) from None
+
+    async def pull(self, number: int, whole: bool = False) -> tuple[Repo, Pull]:
+        """`whole` takes nothing from a stored copy of the timeline, and reads every entry again."""
+        repo, pull = await self._pull(number, whole)
+        if whole and self._copies and len(pull.timeline) > PAGE:
+            # That took many calls, and someone may have said something meanwhile.
+            return await self._pull(number, whole=False)
+        return repo, pull
+
+    async def outer_comments(self, number: int) -> tuple[Event, ...]:
+        """The first and the last comments, in one call however many there are."""
+        pull = await self._query_pull(number, queries.OUTER_COMMENTS)
+        return parsing.timeline([*nodes(pull["oldest"]), *nodes(pull["newest"])])
+
+    async def _comments_of(self, review: Json) -> list[Event]:
+        found = await timelines.trimmed(parsing.review_comments([review]), self._trim)
+        while after := next_cursor(review["comments"]):
+            more = await self._client.query(queries.COMMENTS_OF_REVIEW, id=review["id"], after=after)
+            review["comments"] = (more["node"] or {}).get("comments")
+            found += await timelines.trimmed(parsing.review_comments([review]), self._trim)
+        return found
 
     async def review_comments(self, number: int) -> tuple[Event, ...]:
         """Every comment on the diff, where `pull` gives only those of the newest reviews."""
         found: list[Event] = []
-        after = None
-        for _ in range(MAX_PAGES):
-            page = (await self._query(queries.REVIEWS, number=number, after=after))["pullRequest"]["reviews"]
-            for review in nodes(page):
-                found += parsing.review_comments([review])
-                while rest := _next_cursor(review["comments"]):
-                    more = await self._client.query(queries.COMMENTS_OF_REVIEW, id=review["id"], after=rest)
-                    review["comments"] = more["node"]["comments"]
-                    found += parsing.review_comments([review])
-            if not (after := _next_cursor(page)):
+        after, count = None, 0
+        while True:
+            page = (await self._query_pull(number, queries.REVIEWS, after=after))["reviews"]
+            for review in (reviews := nodes(page, "the reviews")):
+                found += await self._comments_of(review)
+            timelines.check_text_limit(timelines.characters(found))
+            if not (after := next_cursor(page)):
                 return tuple(found)
-        raise GitHubError(f"the pull request has more than {MAX_PAGES * 100:,} reviews")
+            if (count := count + max(1, len(reviews))) >= timelines.MAX_ENTRIES:
+                raise OverLimit(f"the pull request has more than {timelines.MAX_ENTRIES:,} reviews")
 
     async def _content(self, blob: Json | None) -> bytes | None:
         if not blob:
@@ -178,11 +277,17 @@ class Reader:
 
     async def blobs(self, expressions: Sequence[str]) -> dict[str, bytes | None]:
         """Files named as `commit:path`. One that is too large comes back as blanks, just over the limit."""
-        found, waiting = {}, iter(expressions)
-        while batch := {f"e{index}": one for index, one in enumerate(islice(waiting, _BLOBS_A_QUERY))}:
-            data = await self._query(queries.blobs(len(batch)), **batch)
-            for alias, expression in batch.items():
-                found[expression] = await self._content(data[alias])
+        found, waiting = dict[str, bytes | None](), list(expressions)
+
+        async def ask(size: int) -> dict[str, Json | None]:
+            batch = {f"e{index}": one for index, one in enumerate(waiting[: 2 * size])}
+            data = (await self._ask(queries.blobs(len(batch)), **batch))["repository"]
+            return {expression: data[alias] for alias, expression in batch.items()}
+
+        while waiting:
+            for expression, blob in (await self._page_size.fit(ask)).items():
+                found[expression] = await self._content(blob)
+            waiting = [one for one in waiting if one not in found]
         return found
 
     async def label_names(self) -> tuple[str, ...]:

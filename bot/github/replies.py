@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bot.github.errors import GitHubError, Gone, Refused, Unavailable
+from bot.github.errors import GitHubError, Gone, Refused, TimedOut, Unavailable
 
 # "Too quickly" is how a flood of content is sometimes refused: with 422, or in GraphQL with 200.
 _LIMIT = re.compile("rate limit|abuse detection|was submitted too quickly", re.IGNORECASE)
@@ -63,7 +63,8 @@ class Reply:
             return None
         message = self.message
         if self.status in (401, 408) or not 400 <= self.status < 500:
-            return Unavailable(f"GitHub answered {self.status} to {call} {message}".strip())
+            kind = TimedOut if self.status in (502, 504) else Unavailable
+            return kind(f"GitHub answered {self.status} to {call} {message}".strip())
         if self.status == 403 and "installation has been suspended" in message.lower():
             return Gone(message)
         if needs := self.status == 403 and self.headers.get("x-accepted-github-permissions"):

@@ -1,6 +1,6 @@
 """One look at a pull request: read a snapshot, decide, and read whatever else the decision asks for.
 
-A look writes nothing, to GitHub or to the database.
+A look writes nothing to GitHub, and to the database only the copy of a long timeline.
 """
 
 import asyncio
@@ -102,7 +102,8 @@ def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, n
 
 async def _files(visit: Visit, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
     files = pull.files
-    if files is None and pull.file_count > MAX_LISTED_FILES:
+    # GitHub lists only so many, and counts none at all once it has given up on a huge diff.
+    if files is None and not 0 < pull.file_count <= MAX_LISTED_FILES:
         commits = [pull.base_commit, pull.head]
         try:
             changes = await visit.with_commits(repo, commits, lambda git: changed_files(git, *commits))
@@ -117,9 +118,9 @@ async def _with_base_files(visit: Visit, repo: Repo, pull: Pull) -> tuple[Pull, 
     files = await _files(visit, repo, pull)
     attributes = sorted(attribute_paths(files or ()), key=lambda path: path.count("/"))[:MAX_ATTRIBUTE_FILES]
     found = await visit.files(pull.base_commit, *codeowners.LOCATIONS, RULE_FILE, *attributes)
-    return replace(pull, files=None if files is None else mark_generated(files, found)), codeowners.choose(
-        found
-    )
+    if files is not None:
+        pull = replace(pull, files=mark_generated(files, found), file_count=len(files))
+    return pull, codeowners.choose(found)
 
 
 async def _with_commits(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pull:
@@ -155,7 +156,7 @@ async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pro
 
 async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, Rulebook, _Recalled]:
     service = visit.service
-    repo, pull = await visit.reader.pull(number)
+    repo, pull = await visit.reader.pull(number, whole=final)
     now = service.now()
     if repo.id != visit.known.id or repo.archived:
         raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
