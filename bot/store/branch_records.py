@@ -14,6 +14,7 @@ from bot.store.tables import RERUN, deliveries, rulings
 NO_PULL = 0
 _MARK = "scheduled"
 _PRESS = "rerun:"
+_DELIVERY = [deliveries.c[field.name] for field in fields(Delivery) if field.name in deliveries.c]
 
 
 def _rule(connection: Connection, repo_id: int, id: str, outcome: str, at: datetime) -> bool:
@@ -38,7 +39,7 @@ def set_marks(connection: Connection, repo_id: int, wanted: Mapping[str, datetim
 def new_presses(connection: Connection, repo_id: int, app_id: int) -> list[Delivery]:
     """Presses of our re-run buttons that may be about the branch's runs, and have no ruling yet."""
     ruled = exists().where(of_pull(rulings, repo_id, NO_PULL), rulings.c.id == _PRESS + deliveries.c.id)
-    query = select(*(deliveries.c[field.name] for field in fields(Delivery))).where(
+    query = select(*_DELIVERY).where(
         deliveries.c.repo_id == repo_id,
         deliveries.c.pull.is_(None) | (deliveries.c.pull == NO_PULL),
         RERUN,
