@@ -12,8 +12,9 @@ from bot.model.runs import Run
 
 GrantKind = Literal["test", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that what may have happened is never withdrawn unseen.
+# `waiting` is a merge for which GitHub said that it is too early. The pull request's own pass asks again.
 LandingState = Literal[
-    "wanted", "started", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
+    "wanted", "started", "waiting", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
 ]
 # The states in which the change is on the branch that is the source of truth.
 ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
@@ -87,6 +88,10 @@ class Landing:
     at: datetime
     reason: str = ""
     """Safe to show in public."""
+    refusals: int = 0
+    """How often GitHub has answered that it is too early to merge."""
+    refused_in: str = ""
+    """A digest of the circumstances of the last such answer."""
 
 
 @dataclass(frozen=True)

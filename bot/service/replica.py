@@ -12,7 +12,7 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.config.server import ServerConfig
-from bot.store import changes, replicas
+from bot.store import announcements, changes, replicas
 from bot.store.database import Database, StoreError
 
 log = structlog.get_logger()
@@ -55,6 +55,7 @@ class Replica:
         seconds = self._config.lease_for.total_seconds()
         replicas.beat(connection, self.id, self.name, version, seconds, self.draining)
         changes.prune(connection)
+        announcements.prune(connection)
 
     async def _keep_beating(self, version: str) -> None:
         while True:

@@ -21,7 +21,7 @@ from bot.store.layouts import VERSION_TABLE, Layout, Unreadable, layouts, revisi
 
 Row = tuple[Any, ...]
 # They tell of the processes that use a database, and mean nothing in another.
-_OF_PROCESSES = ("replicas", "write_counts", "changes")
+_OF_PROCESSES = ("replicas", "write_counts", "changes", "announcements")
 # A server that was started once and never heard from GitHub leaves rows in these.
 _OF_AN_IDLE_SERVER = (*_OF_PROCESSES, "work", "known_pools", "agreement_texts", "catch_up", "verdicts_read")
 _BATCH_ROWS = 1000

@@ -1,10 +1,11 @@
 """Landings: one row for each commit that was cleared to land."""
 
 from collections.abc import Collection
+from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, select, update
+from sqlalchemy import ColumnElement, Connection, exists, or_, select, update
 
 from bot.model.mirror import Landed
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
@@ -16,7 +17,7 @@ from bot.store.tables import holds, landings, pulls
 
 def _where(connection: Connection, *conditions: ColumnElement[Any]) -> list[tuple[int, Landing]]:
     rows = connection.execute(select(landings).where(*conditions).order_by(landings.c.serial))
-    return [(row.pull, Landing(row.commit, row.base, row.state, row.at, row.reason)) for row in rows]
+    return [(row.pull, Landing(*(getattr(row, field.name) for field in fields(Landing)))) for row in rows]
 
 
 def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Landing, ...]:
@@ -40,9 +41,7 @@ def _put(
 
 def request(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
     """Ask for a landing, or withdraw it. What has been imported meanwhile is not undone."""
-    undone = (
-        (landings.c.state == "wanted") | (landings.c.state == "withdrawn") | (landings.c.state == "failed")
-    )
+    undone = or_(*(landings.c.state == state for state in ("wanted", "waiting", "withdrawn", "failed")))
     _put(connection, repo_id, pull, landing, undone)
     if landing.state == "wanted":
         queue.make_due(connection, queue.Key("land", repo_id))

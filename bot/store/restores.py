@@ -30,7 +30,11 @@ def mark(connection: Connection, restore: Restore) -> None:
             connection.execute(delete(tables.errands).where(tables.errands.c.serial == row.serial))
     # The pull request's own pass asks again, and the mirror's trailers then show what was imported.
     landings = tables.landings
-    asked = update(landings).where(landings.c.state.in_(["wanted", "started"])).values(state="withdrawn")
+    asked = (
+        update(landings)
+        .where(landings.c.state.in_(["wanted", "started", "waiting"]))
+        .values(state="withdrawn")
+    )
     for row in connection.execute(asked.returning(landings.c.repo_id, landings.c.pull)).all():
         queue.make_due(connection, Key("pull", row.repo_id, row.pull))
     for run in runs.live(connection):

@@ -188,6 +188,8 @@ landings = _of_pull(
     "landings",
     *map(_required, ("commit", "base", "state", "reason")),
     _required("at", Time),
+    Column("refusals", Integer, nullable=False, server_default="0"),
+    Column("refused_in", Text, nullable=False, server_default=""),
     Index("landings_by_state", "repo_id", "state"),
 )
 

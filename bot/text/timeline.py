@@ -62,6 +62,7 @@ _REVIEWS = {
 _LANDINGS = {
     "wanted": ("was cleared to land", "done"),
     "started": ("began to land", "done"),
+    "waiting": ("waits for GitHub to allow the merge", "muted"),
     "withdrawn": ("was withdrawn from landing", "muted"),
     "in_review": ("went into internal review", "done"),
     "imported": ("was imported", "done"),

@@ -1,0 +1,53 @@
+"""Changes that are known to have happened on GitHub, whose API can take seconds to show them."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Kind = Literal[
+    "entry", "diff_entry", "edit", "deletion", "dismissal", "label", "field", "check", "status", "push",
+    "own_edit", "own_check",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """One change, as a webhook or the reply to a write told of it. It is waited for, never taken as state.
+
+    | kind                | subject                     | value                           |
+    |---------------------|-----------------------------|---------------------------------|
+    | entry               | a new comment's or review's node id |                         |
+    | diff_entry          | the same, on the diff       |                                 |
+    | edit                | the node id                 | the new text's fingerprint      |
+    | deletion, dismissal | the node id                 |                                 |
+    | label               | its name in lower case      | `labeled` or `unlabeled`        |
+    | field               | such as `head` or `draft`   | its new value                   |
+    | check               | the run's id and name       | its conclusion, if it has ended |
+    | status              | its context                 | its state                       |
+    | push                | the branch                  | the old and the new tip         |
+    | own_edit            | the node id                 | the old text's fingerprint      |
+    | own_check           | the run's id and name       | its old external id             |
+    """
+
+    about: str
+    """A pull request's number, a commit's id, or a branch's full ref."""
+    kind: Kind
+    subject: str
+    value: str = ""
+    at: datetime | None = None
+    """When it happened by GitHub's clock, in whole seconds."""
+    own: bool = False
+    """The bot made this comment or check, and would make it again if a look did not show it."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    announcement: Announcement
+    age: float
+    """The seconds since it was stored."""
+
+
+def fingerprint(text: str) -> str:
+    """A short stand-in for a text. Webhooks and the API need not agree on its white space."""
+    return hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()[:16]
