@@ -207,6 +207,8 @@ class Authors(_Section):
 class Messages(_Section):
     only: Markers | None = None
     """Send only the text between these markers."""
+    mixed: Literal["marked", "whole"] = "marked"
+    """How much goes out of the message of a commit that also changes private files."""
     fallback: Text = "Internal change"
     """The message of a commit that has no public text."""
     keep_trailers: Many[str] = ("Co-authored-by", "Signed-off-by", "Fixes", "Closes", "Resolves", "Note")

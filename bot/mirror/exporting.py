@@ -5,15 +5,17 @@ from dataclasses import replace
 
 from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
 from bot.git.trees import PathClash
+from bot.mirror.descriptions import Describer, signed
 from bot.mirror.drafts import Draft, own_drafts
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
-from bot.mirror.messages import credits, people_in, with_trailers
-from bot.mirror.new_settings import exposure
+from bot.mirror.messages import people_in
+from bot.mirror.new_settings import exposure, remember_private
 from bot.mirror.position import Position, Step, find_baseline, locate, refuse_drift
-from bot.mirror.records import IMPORT, PULL, REVERTS, Claim, Note, Record, read_notes
+from bot.mirror.records import PULL, REVERTS, Claim, Note, Record, read_notes
 from bot.mirror.reverts import reverts_in
 from bot.mirror.review import with_unmarked_landings
+from bot.mirror.shares import Share
 from bot.mirror.translation import Pair
 from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
 
@@ -101,7 +103,9 @@ class _Export:
         self._tip = link.public.tip
         self._pair, self._stale = position.start, position.baseline.stale
         self._held: list[Step] = []
-        self._private: frozenset[str] = frozenset()
+        self._limits: dict[str, Share] = {}
+        self.passed_over: list[Step] = []
+        """The commits since the last public one that changed nothing in public."""
         self._drafts = (
             [d for d in own_drafts(link) if not d.has_landed(link)] if link.config.export_pending else []
         )
@@ -118,12 +122,12 @@ class _Export:
         ]
         first = max(absorbing, default=0) if position.accepted != position.baseline.public else 0
         if self._stale and not backlog:
-            backlog, self._private = (Step(link.internal.tip),), frozenset([link.internal.tip.id])
-        elif position.baseline.other_settings:
-            private, doubtful = exposure(link, position.start.tree, backlog)
+            backlog, self._limits = (Step(link.internal.tip),), {link.internal.tip.id: Share.NONE}
+        else:
+            limits, doubtful = exposure(link, position, backlog)
             # New settings speak for today's tree alone: earlier ones may hold what was cleaned out since.
-            if self._stale or doubtful:
-                first, self._private = len(backlog) - 1, private
+            if doubtful or (self._stale and position.baseline.other_settings):
+                first, self._limits = len(backlog) - 1, limits
         self._held = list(backlog[:first])
         for step in backlog[first:]:
             if not self._take(step):
@@ -153,6 +157,9 @@ class _Export:
             except MirrorError as error:
                 self._refuse(step, error, "later commits wait behind it")
                 return False
+            self.passed_over = []
+        else:
+            self.passed_over += self._held
         self._pair, self._stale, self._held = Pair(folder, landing.tree), False, []
         return True
 
@@ -161,39 +168,12 @@ class _Export:
         if self.refusal is None or str(error) not in str(self.refusal):
             self.refusal = MirrorError(error.kind, f"internal commit {step.commit.id}: {error} ({outlook})")
 
-    def _speaker(self, step: Step) -> Commit:
-        """The commit whose words and author go out. A review's merge may have no words of its own."""
-        link = self._link
-        if step.imports and step.commit.parents[1:] and not link.wording.has_text(step.commit):
-            for commit in map(link.internal.objects.commit, reversed(step.merged)):
-                if set(link.records(commit, IMPORT)).intersection(step.imports):
-                    return commit
-        return step.commit
-
     def _wording(self, landing: Landing) -> tuple[Signature, str]:
-        link, wording, people = self._link, self._link.wording, landing.people
-        spoken = [step for step in self._held if step.commit.id not in self._private]
-        unsigned = Signature(link.committer, self._held[-1].commit.committer.when)
-        if not spoken:
-            return unsigned, "Apply new mirror settings"
-        shown = [self._speaker(step) for step in spoken[:-1] if step.imports or link.shows(step.commit)]
-        texts, authors = [], []
-        for commit in shown:
-            try:
-                text, person = wording.outgoing(commit, people), wording.author(commit, people)
-            except MirrorError:
-                continue
-            texts.append(text)
-            authors.append(Signature(person, commit.author.when))
-        # The commit that ends a fold may do no more than close a marker.
-        if len(self._held) == 1 or spoken[-1].imports or link.shows(spoken[-1].commit) is not None:
-            last = self._speaker(spoken[-1])
-            texts.append(wording.outgoing(last, people))
-            authors.append(Signature(wording.author(last, people), last.author.when))
-        if not texts:
-            return unsigned, link.config.messages.fallback
-        text = "\n\n".join(dict.fromkeys(texts))
-        return authors[0], with_trailers(text, *credits((a.person for a in authors), authors[0].person, text))
+        describer = Describer(self._link, self._tip.tree, landing.tree, landing.people)
+        alone = len(self._held) == 1 and not self._stale
+        description = describer.of_steps(self._held, self._limits, alone=alone)
+        otherwise = "Apply new mirror settings" if self._stale or self._limits else ""
+        return signed(self._link, description, self._held[-1].commit, otherwise)
 
     def _emit(self, landing: Landing) -> None:
         link, origin = self._link, self._held[-1].commit
@@ -235,6 +215,7 @@ def export(link: Link, init: bool) -> Exported:
     refuse_drift(link, position)
     run = _Export(link, position)
     run.run()
+    remember_private(link, run.passed_over)
     # GitHub shows a pull request as merged only if its head is what arrives on the base branch.
     for draft, commit in run.landed_drafts:
         if draft.head.id != commit.id:

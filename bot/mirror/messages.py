@@ -17,6 +17,11 @@ from bot.model.mirror import Refusal
 MAX_IMPORTED_CHARACTERS = 65_536
 
 _USUAL_MARKERS = Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL")
+_PUBLIC_PART = re.compile(rb"BEGIN[_-]PUBLIC(.*?)END[_-]PUBLIC", re.DOTALL)
+# On lines of their own they mark any message. Within a line they may just be mentioned.
+_PUBLIC_LINES = re.compile(
+    rb"^[ \t]*BEGIN[_-]PUBLIC\s*\n.*^[ \t]*END[_-]PUBLIC\s*$", re.DOTALL | re.MULTILINE
+)
 _CREDIT = re.compile(
     r"^([ \t]*(?:[A-Za-z-]+-by|Author):[ \t]*+)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
 )
@@ -69,8 +74,10 @@ class Wording:
             return person
         return Person.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
 
-    def _scrubbed(self, commit: Commit) -> str:
+    def _scrubbed(self, commit: Commit, marked_only: bool) -> str:
         raw = encode(commit.message.replace("\0", ""))
+        if marked_only and not self._settings.only and not _PUBLIC_PART.search(raw):
+            return ""
         for stripper in self._strippers:
             raw = stripper.without_blocks(raw)
         if only := self._settings.only:
@@ -78,27 +85,28 @@ class Wording:
             between = re.escape(only.begin.encode()) + b"(.*?)" + re.escape(only.end.encode())
             parts = re.findall(between, inner, re.DOTALL)
             raw = b"\n\n".join(part.strip() for part in parts)
+        elif marked_only or _PUBLIC_LINES.search(raw):
+            raw = b"\n\n".join(part.strip() for part in _PUBLIC_PART.findall(raw))
         for pattern in self._scrub:
             raw = pattern.sub(b"", raw)
         lines = without_stock_lines(decode(raw), len(commit.parents) > 1).split("\n")
         text = _tidy(line for line in lines if not self._state.match(line))
         return _tidy(without_internal_trailers(text, self._kept))
 
-    def _own_text(self, commit: Commit) -> str:
+    def _replacement(self, commit: Commit) -> str:
         replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
-        return next(replaced, "").strip() or self._scrubbed(commit)
+        return next(replaced, "").strip()
 
-    def has_text(self, commit: Commit) -> bool:
-        try:
-            return bool(self._own_text(commit))
-        except Unbalanced:
-            return True
+    def is_replaced(self, commit: Commit) -> bool:
+        return bool(self._replacement(commit))
 
-    def outgoing(self, commit: Commit, public_people: Collection[Person] = ()) -> str:
+    def outgoing(
+        self, commit: Commit, public_people: Collection[Person] = (), *, marked_only: bool = False
+    ) -> str:
         """An internal commit's public message. `public_people` wrote the pull requests that it lands."""
         remedy = f"give another under `messages.replace`, as `{commit.id}: TEXT`"
         try:
-            text = self._own_text(commit) or self._settings.fallback
+            text = self._replacement(commit) or self._scrubbed(commit, marked_only) or self._settings.fallback
         except Unbalanced as error:
             raise MirrorError(Refusal.LEAK, f"the message, {error}; {remedy}") from None
         own = (commit.author.person.email.lower(), commit.committer.person.email.lower())

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from bot.git.objects import Commit, Signature
+from bot.git.objects import Commit
+from bot.mirror.descriptions import Describer, signed
 from bot.mirror.drafts import Draft, own_drafts, pending_refs
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.link import Link
@@ -51,11 +52,9 @@ def _preview(link: Link, position: Position, number: int, revision: Commit) -> C
     if tree == tip.tree:
         return None
     link.forbidden.check_tree(tree, [tip.tree])
-    own = internal.commits("--reverse", "--no-merges", f"{fork}..{revision.id}")
-    first = next((c for c in own if link.shows(c)), revision)
-    author = Signature(link.wording.author(first), first.author.when)
+    own = internal.commits("--reverse", "--topo-order", "--no-merges", f"{fork}..{revision.id}")
+    author, text = signed(link, Describer(link, tip.tree, tree).of_pending(own), revision)
     note = Note(PENDING, number, revision.id, link.public.branch)
-    text = link.wording.outgoing(first)
     # Sealed by a commit of the internal branch, which outlives the pending ref.
     return link.public_commit(position.baseline.origin, tree, (tip.id,), author, text, [note], BASE)
 

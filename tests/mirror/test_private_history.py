@@ -62,16 +62,16 @@ def test_dropping_a_strip_publishes_no_earlier_text_of_its_blocks(world):
 @pytest.mark.parametrize(
     ("message", "public"),
     [
-        ("Merge branch 'zeus'", "Internal change"),
-        ("Merge branch 'main' of ssh://zeus.test/mono into main", "Internal change"),
-        ("Merge remote-tracking branch 'origin/zeus'\n\n# Conflicts:\n#\tzeus/BUILD", "Internal change"),
+        ("Merge branch 'zeus'", "Add a"),
+        ("Merge branch 'main' of ssh://zeus.test/mono into main", "Add a"),
+        ("Merge remote-tracking branch 'origin/zeus'\n\n# Conflicts:\n#\tzeus/BUILD", "Add a"),
         ("Merge pull request #7 from corp/zeus\n\nSpeed up", "Speed up"),
         ("Merge branch 'zeus' into 'main'\n\nSpeed up\n\nSee merge request zeus/mono!7", "Speed up"),
         ("Merge the two parsers", "Merge the two parsers"),
     ],
 )
 def test_a_merges_stock_message_names_no_internal_branch(world, message, public):
-    world.internal.commit({"a": "a\n"}, "Work on zeus", ref="refs/heads/zeus", on="main")
+    world.internal.commit({"a": "a\n"}, "Add a", ref="refs/heads/zeus", on="main")
     world.internal.commit({"a": "a\n"}, message, merge="zeus")
     world.mirror.export()
     assert world.public.show("%s") == public

@@ -1,0 +1,118 @@
+"""The message and the authors of a public commit, taken from the internal commits whose changes it holds."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bot.git.objects import Commit, Person, Signature
+from bot.mirror.errors import MirrorError
+from bot.mirror.link import Link
+from bot.mirror.messages import credits, people_in, with_trailers
+from bot.mirror.position import Step
+from bot.mirror.records import ABSORB, IMPORT
+from bot.mirror.shares import NetChange, Share, is_mixed
+
+MAX_JOINED_MESSAGES = 100
+
+
+@dataclass(frozen=True)
+class Description:
+    author: Signature | None = None
+    text: str = ""
+    co_authors: tuple[Person, ...] = ()
+
+
+class Describer:
+    """For the change between two public trees. `public_people` wrote the pull requests that it lands."""
+
+    def __init__(self, link: Link, before: str, after: str, public_people: Collection[Person] = ()) -> None:
+        self._link, self._people = link, public_people
+        self._change = NetChange(link, before, after)
+
+    def _text(self, commit: Commit, marked_only: bool) -> str:
+        text = self._link.wording.outgoing(commit, self._people, marked_only=marked_only)
+        return "" if text == self._link.config.messages.fallback else text
+
+    def _of_commit(self, commit: Commit, share: Share, *, strict: bool, credited: bool = True) -> Description:
+        """A message or an author that must not go out is an error if `strict`, and is otherwise left out."""
+        link, author, text, whole = self._link, None, "", ""
+        marked_only = share < Share.ALL or is_mixed(link, commit)
+        tolerated = () if strict else (MirrorError,)
+        with suppress(*tolerated):
+            text = whole = self._text(commit, marked_only)
+        with suppress(*tolerated):
+            author = (
+                Signature(link.wording.author(commit, self._people), commit.author.when) if credited else None
+            )
+        if marked_only:
+            with suppress(MirrorError):
+                whole = self._text(commit, False)
+        return Description(author, text, tuple(people_in([replace(commit, message=whole)])[1:]))
+
+    def _share(self, commit: Commit, is_public_work: bool) -> Share:
+        return self._change.share(commit) or (Share.ALL if is_public_work else Share.NONE)
+
+    def _of_merged(self, step: Step, limit: Share) -> Iterator[Description]:
+        """The commits that a merge brought, oldest first, but with a pull request's before its reviewers'."""
+        link = self._link
+        commits = [c for c in map(link.internal.objects.commit, reversed(step.merged)) if not c.parents[1:]]
+        for commit in sorted(commits, key=lambda commit: not link.records(commit, IMPORT)):
+            imports = link.records(commit, IMPORT)
+            if imports and set(imports).isdisjoint(step.imports):
+                continue
+            if share := min(limit, self._share(commit, bool(imports or link.records(commit, ABSORB)))):
+                yield self._of_commit(commit, share, strict=False)
+
+    def _of_pull_requests(self, step: Step) -> Iterator[Description]:
+        """Their own commits' words, for when the internal message has to stay private."""
+        for record in step.imports:
+            if (head := self._link.public.objects.find_commit(record.commit)) and not head.parents[1:]:
+                yield Description(text=self._link.wording.disarmed(head.message, ""))
+
+    def _of_step(self, step: Step, share: Share, limit: Share, *, strict: bool) -> list[Description]:
+        merged = list(self._of_merged(step, limit)) if step.commit.parents[1:] else []
+        # Whoever merged is the author only if nobody else is.
+        credited = not any(one.author for one in merged)
+        found = [self._of_commit(step.commit, min(share, limit), strict=strict, credited=credited), *merged]
+        return found if any(one.text for one in found) else [*found, *self._of_pull_requests(step)]
+
+    def of_steps(self, steps: Sequence[Step], limits: Mapping[str, Share], *, alone: bool) -> Description:
+        """`limits` caps the share of some steps. `alone` says that the change is just the one step's."""
+        found: list[Description] = []
+        for step in steps:
+            limit = limits.get(step.commit.id, Share.ALL)
+            share = Share.ALL if alone else self._share(step.commit, bool(step.imports or step.absorbs))
+            if share and (limit or self._link.wording.is_replaced(step.commit)):
+                found += self._of_step(step, share, limit, strict=step is steps[-1])
+        return _joined(found)
+
+    def of_pending(self, commits: Iterable[Commit]) -> Description:
+        """A pending change is described by the first of its commits that has public words."""
+        first = None
+        for commit in commits:
+            if share := self._change.share(commit):
+                found = self._of_commit(commit, share, strict=True)
+                if found.text:
+                    return found
+                first = first or found
+        return first or Description()
+
+
+def _joined(parts: Sequence[Description]) -> Description:
+    texts = list(dict.fromkeys(part.text for part in parts if part.text))[:MAX_JOINED_MESSAGES]
+    # A forge repeats the subject of a pull request's only commit in its merge.
+    kept = [text for text in texts if not any(other.startswith(f"{text}\n") for other in texts)]
+    authors = [part.author for part in parts if part.author]
+    people = [*(author.person for author in authors), *(one for part in parts for one in part.co_authors)]
+    return Description(authors[0] if authors else None, "\n\n".join(kept), tuple(people))
+
+
+def signed(
+    link: Link, description: Description, origin: Commit, otherwise: str = ""
+) -> tuple[Signature, str]:
+    """The author and the whole message, with stand-ins for what is missing."""
+    author = description.author or Signature(link.committer, origin.committer.when)
+    text = description.text or (not description.author and otherwise) or link.config.messages.fallback
+    closing = text.rpartition("\n\n")[2].lower()
+    unnamed = (person for person in description.co_authors if person.email.lower() not in closing)
+    return author, with_trailers(text, *credits(unnamed, author.person))
