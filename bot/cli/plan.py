@@ -15,7 +15,7 @@ from bot.config.rules import RULE_FILE
 from bot.git import GitError
 from bot.model.plan import Plan
 from bot.policy.decide import decide
-from bot.policy.syntax import Command, TooIntricate, find_commands
+from bot.policy.syntax import Command, read_commands
 from bot.service.offline import Case, Change, case_from_git, load_case, rule_files
 from bot.text.escape import one_line
 from bot.text.phrases import count, plain
@@ -29,10 +29,14 @@ def _comment(path: Path | None) -> list[Command]:
         return []
     raw = read_bytes(path)
     text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    try:
-        return [command for command in find_commands(text) if command.name]
-    except TooIntricate:
-        raise BadInput(f"{path}: the text nests too much to be searched for commands") from None
+    commands, intricate = read_commands(text)
+    if intricate:
+        raise BadInput(f"{path}: the text nests too much to be searched for commands")
+    return [
+        command
+        for command in commands
+        if command.name and (command.place == "paragraph" or (command.is_stop and command.place != "unclear"))
+    ]
 
 
 def _as_json(plan: Plan, commands: list[Command], with_gates: bool) -> dict[str, Any]:

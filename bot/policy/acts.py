@@ -1,4 +1,4 @@
-"""One-shot acts from the timeline: commands, reviews, labels that are buttons, and re-run buttons.
+"""One-shot acts: commands, reviews, labels that are buttons, and re-run buttons.
 
 Each is judged once, in order, and its ruling is stored under its id.
 """
@@ -8,19 +8,20 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from bot.config.commands import COMMANDS
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import features, jobs, restored, trust
+from bot.policy import features, jobs, restored, texts, trust
 from bot.policy.call import Call, Refusal
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
 from bot.policy.ledger import Ledger
-from bot.policy.syntax import Command, TooIntricate, find_commands, may_hold_commands
-from bot.text import replies
+from bot.policy.syntax import Command
+from bot.policy.texts import MAX_COMMANDS, Text
+from bot.text import replies, stops
 
-MAX_COMMANDS = 20
+# Beside the stops, the commands that let nothing more through. Only these work in an edit or the description.
+_GRANT_NOTHING = ("help", "why", "cancel", "label", "remove-label", "assign", "unassign", "cc")
 # Acts that get a reaction or a reply in an hour, so that nobody can spend GitHub's budget by talking.
 MAX_ANSWERS_FOR_ONE = 20
 MAX_ANSWERS_FOR_ALL = 60
@@ -37,44 +38,100 @@ def _attempt(call: Call, what: str, handler: Callable[[Call], None] | None = Non
 
 
 def _call_for(ledger: Ledger, act: Event, actor: Account, command: Command, name: str) -> Call:
-    spec, args = COMMANDS[name], command.args
-    # For a hold, only the bare word cancels: "/hold cancel the release first" gives a reason.
-    said_cancel = "cancel" in spec.arguments and [
-        arg.lower() for arg in (args[:1] if name == "cc" else args)
-    ] == ["cancel"]
-    cancel = said_cancel or command.typed in spec.cancel_aliases
-    return Call(ledger, act, actor, name, args[1:] if said_cancel else args, command.rest, cancel)
+    args = command.args[1:] if command.says_cancel else command.args
+    return Call(ledger, act, actor, name, args, command.rest, command.cancels)
 
 
-def _run_commands(ledger: Ledger, act: Event, actor: Account, answers: list[str], closed: bool) -> list[bool]:
-    """Whether each command of ours in the text was accepted. While closed, only a hold is taken."""
-    results = []
-    try:
-        found = () if act.edited else find_commands(act.text)
-    except TooIntricate:
-        answers.append(replies.too_intricate(actor))
-        return [False]
+def _holder(ledger: Ledger, text: Text) -> Account:
+    """Of those who may have written a hold, the first who has the right."""
+    return next((one for one in text.writers if known(trust.may(ledger, one, "hold"))), text.writers[0])
+
+
+def _why_not_here(text: Text, act: Event, command: Command) -> str | None:
+    """The reason that a command cannot work where it stands, if there is one."""
+    if command.place == "unclear":
+        return stops.MAY_BE_AN_EXAMPLE
+    if command.is_stop:
+        return None
+    if not (command.name in _GRANT_NOTHING or (command.name == "cla" and command.words in ((), ("check",)))):
+        if act.kind == "description":
+            return stops.NOT_FROM_THE_DESCRIPTION
+        if act.edited:
+            return stops.NOT_FROM_AN_EDIT
+    if act.edited and text.edited_by_another:
+        return stops.EDITED_BY_ANOTHER
+    return None if command.place == "paragraph" else stops.NEEDS_OWN_PARAGRAPH
+
+
+def _run_command(ledger: Ledger, text: Text, act: Event, command: Command, answers: list[str]) -> bool:
+    """Whether the command was accepted."""
+    actor, what = text.writers[0], replies.command(command.typed)
+    if not _may_answer(ledger, actor):
+        # Its writer cannot be asked what was meant, and doubt about a stop means stop.
+        meant = Command("hold", command.rest) if command.near_miss == "hold" else command
+        command = replace(meant, place="elsewhere") if meant.is_stop else command
+    if not command.name:
+        answers.append(replies.near_miss(actor, command.typed, command.near_miss or ""))
+        return False
+    if reason := _why_not_here(text, act, command):
+        answers.append(replies.refusal(actor, what, reason))
+        return False
+    if command.name == "hold" and command.is_stop:
+        actor = _holder(ledger, text)
+    return _attempt(replace(_call_for(ledger, act, actor, command, command.name), answers=answers), what)
+
+
+def _is_live(ledger: Ledger, act: Event, command: Command) -> bool:
+    name = (command.name or command.near_miss or "").split()[0]
+    return bool(ledger.rules.who_may(name)) and ledger.counts(act, features.of_command(name))
+
+
+def _run_commands(ledger: Ledger, text: Text, act: Event, answers: list[str], closed: bool) -> list[bool]:
+    """Whether each new command in the text was accepted. While closed, only stops and `/hold` are taken."""
     commands = [
         command
-        for command in found
-        if (name := command.name or command.near_miss) and ledger.rules.who_may(name.split()[0])
-        if ledger.counts(act, features.of_command(name.split()[0]))
-        if not closed or command.typed == "hold"
+        for command in text.commands
+        if _is_live(ledger, act, command) and (command.is_stop or not text.intricate)
+        if not closed or command.is_stop or command.typed == "hold"
     ]
-    for command in commands[:MAX_COMMANDS]:
-        if command.name:
-            call = replace(_call_for(ledger, act, actor, command, command.name), answers=answers)
-            results.append(_attempt(call, replies.command(command.typed)))
-        elif command.near_miss:
-            answers.append(replies.near_miss(actor, command.typed, command.near_miss))
-            results.append(False)
-    if len(commands) > MAX_COMMANDS:
-        answers.append(replies.too_many(actor, MAX_COMMANDS))
+    results = [_run_command(ledger, text, act, command, answers) for command in commands]
+    if text.intricate and not all(command.is_stop for command in text.commands):
+        answers.append(replies.too_intricate(text.writers[0]))
+        results.append(False)
+    if text.cut_short and commands:
+        answers.append(replies.too_many(text.writers[0], MAX_COMMANDS))
     return results
 
 
+def _label_came_off_since(ledger: Ledger, act: Event) -> bool:
+    """Whether someone ended a hold by its label, at a time when this bot was not keeping holds."""
+    label = (ledger.rules.review.hold_label or "").lower()
+    return any(
+        event.kind == "unlabeled" and event.text.lower() == label and event.at > act.at
+        for event in ledger.pull.timeline
+        if not (ledger.snapshot.is_bot(event.actor) or ledger.counts(event, "review"))
+    )
+
+
+def _take_old_holds(ledger: Ledger, text: Text, taken: set[str]) -> None:
+    """Take, with no answer, the holds of a text that was written while they could not count.
+
+    `taken` has the ids of such holds so far. They are all that an equally old `/unhold` can lift.
+    """
+    others = {id: hold for id, hold in ledger.holds.items() if id not in taken}
+    ledger.holds = {id: hold for id, hold in ledger.holds.items() if id in taken}
+    for command in text.commands:
+        if command.name not in ("hold", "unhold") or _why_not_here(text, text.act, command):
+            continue
+        if not (command.is_stop and _label_came_off_since(ledger, text.act)):
+            actor = _holder(ledger, text) if command.is_stop else text.writers[0]
+            _attempt(_call_for(ledger, text.act, actor, command, command.name), "")
+    taken.update(ledger.holds)
+    ledger.holds = others | ledger.holds
+
+
 def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
-    """A review by someone without the right is an opinion: it neither counts nor gets a refusal."""
+    """A review by someone without the right is an opinion. Only one who could hold instead is told so."""
     rules = ledger.rules
     approves = (
         act.verdict == "approved"
@@ -85,6 +142,9 @@ def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str
     if not (approves or act.verdict == "changes_requested") or ledger.is_author(actor):
         return ""
     if not known(trust.may(ledger, actor, "approve")):
+        stops_landing = act.verdict == "changes_requested" and rules.wants_landing
+        if stops_landing and ledger.counts(act, "review") and known(trust.may(ledger, actor, "hold")):
+            answers.append(stops.objection_is_an_opinion(actor))
         return "opinion"
     if act.verdict == "changes_requested":
         ledger.revoke(lambda grant: grant.kind in ("approve", "land") and grant.account.id == actor.id)
@@ -145,14 +205,14 @@ def _may_answer(ledger: Ledger, actor: Account) -> bool:
     return len(recent) < MAX_ANSWERS_FOR_ALL and recent.count(str(actor.id)) < MAX_ANSWERS_FOR_ONE
 
 
-def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool) -> None:
+def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text | None) -> None:
     answers: list[str] = []
     results: list[bool] = []
     # Answering an App that the rules do not name could start a conversation that never ends.
     stranger = actor.is_app and not trust.app_rights(ledger, actor)
     live = ledger.counts(act, "commands")
-    if live and not stranger and act.kind in ("comment", "review"):
-        results = _run_commands(ledger, act, actor, answers, closed)
+    if live and not stranger and text:
+        results = _run_commands(ledger, text, act, answers, closed)
     outcome = "" if not results else "accepted" if all(results) else "refused"
     # An objection stands whenever it was made, since ignoring it would let more through, not less.
     if act.verdict == "changes_requested" or (live and not closed):
@@ -160,8 +220,8 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool) -> None:
     answering = bool(results or answers) and not stranger and _may_answer(ledger, actor)
     if not answering:
         ledger.why_asked = [id for id in ledger.why_asked if id != act.id]
-    if answering and results:
-        ledger.send(act.id, "react", act.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
+    if answering and results and text and act.kind != "description":
+        ledger.send(act.id, "react", text.source.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
     if answering and answers:
         ledger.send(act.id, "comment", "\n\n".join(dict.fromkeys(answers)))
     # An act that meant nothing is ruled on too, so that a later change of rules cannot give it a meaning.
@@ -169,10 +229,9 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool) -> None:
 
 
 def _is_act(ledger: Ledger, event: Event) -> bool:
+    """Whether an event is still to be judged, even if it has no commands."""
     if event.id in ledger.rulings or ledger.snapshot.is_bot(event.actor):
         return False
-    if event.kind == "comment":
-        return may_hold_commands(event.text)
     return event.kind in ("review", "labeled", "unlabeled", "rerun")
 
 
@@ -192,21 +251,64 @@ def _hold_by_label(ledger: Ledger) -> Event | None:
     return last if last and last.kind == "labeled" and f"hold:{last.id}" not in ledger.rulings else None
 
 
+def _in_order(ledger: Ledger) -> list[tuple[Event, Text | None]]:
+    """The timeline with the unread texts, each edit at its own time and after all else of that second."""
+    unread = {text.act.id: text for text in texts.unread(ledger)}
+    steps: list[tuple[Event, Text | None]] = []
+    for event in ledger.pull.timeline:
+        text = None if event.edited else unread.pop(event.id, None)
+        steps.append((text.act if text else event, text))
+    steps += [(text.act, text) for text in unread.values()]
+    return sorted(steps, key=lambda step: step[0].at)
+
+
+def _take(ledger: Ledger, act: Event, text: Text | None, closed: bool, old_holds: set[str]) -> None:
+    if act.actor is None or not (text or _is_act(ledger, act)):
+        return
+    judge = partial(_judge, actor=act.actor, closed=closed, text=text)
+    forgotten = restored.is_forgotten(ledger, act)
+    if text and text.old and not (forgotten and act.id == text.source.id):
+        _take_old_holds(ledger, text, old_holds)
+    elif forgotten:
+        restored.take_forgotten(ledger, act, judge)
+    else:
+        if text and not ledger.counts(act, "review"):
+            _take_old_holds(ledger, text, old_holds)
+        judge(ledger, act)
+    if text and text.reading:
+        ledger.rulings[text.reading.id] = text.reading
+
+
 def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
     """The ledger after all new acts; or as it was, and False, if one of them cannot be judged yet."""
-    trial, closed, holding = ledger.draft(), False, _hold_by_label(ledger)
+    trial, closed, holding, old_holds = ledger.draft(), False, _hold_by_label(ledger), set[str]()
     try:
-        for event in ledger.pull.timeline:
+        for event, text in _in_order(ledger):
             closed = event.kind == "closed" or (closed and event.kind != "reopened")
             if event is holding:
                 trial.rule(f"hold:{event.id}", "held")
                 trial.holds[event.id] = Hold(event.id, event.actor or Account(0, "ghost"), event.at)
             restored.hold_by_own_label(trial, event)
-            if event.actor and _is_act(trial, event):
-                if restored.is_forgotten(trial, event):
-                    restored.take_forgotten(trial, event, partial(_judge, actor=event.actor, closed=closed))
-                else:
-                    _judge(trial, event, event.actor, closed)
+            _take(trial, event, text, closed, old_holds)
     except Unanswered:
         return ledger, False
     return trial, True
+
+
+def answer_stops_after_merge(ledger: Ledger) -> None:
+    """Tell whoever tried to stop a pull request that it had been merged before the bot read that."""
+    for act, text in _in_order(ledger) if ledger.pull.state == "merged" else ():
+        tried = [replies.command(one.typed) for one in text.commands if one.is_stop] if text else []
+        if act.verdict == "changes_requested" and _is_act(ledger, act):
+            tried.append(stops.OBJECTION)
+        old = (
+            (text and text.old) or texts.before_upgrade(ledger, act.at) or restored.is_forgotten(ledger, act)
+        )
+        if not tried or old or not act.actor or act.actor.is_app or not ledger.counts(act, "landing"):
+            continue
+        answering = ledger.rules.wants_landing and _may_answer(ledger, act.actor)
+        if answering:
+            ledger.send(act.id, "comment", replies.refusal(act.actor, tried[0], stops.ALREADY_MERGED))
+        ledger.rule(act.id, "refused", ("answered", str(act.actor.id)) if answering else ())
+        if text and text.reading:
+            ledger.rulings[text.reading.id] = text.reading

@@ -1,12 +1,16 @@
-"""Finding commands in a comment: lines of a top-level paragraph that start with a slash."""
+"""Finding commands in a comment: lines that start with a slash.
+
+Any command can stand in a top-level paragraph. Elsewhere only a stop works, and the others are answered.
+"""
 
 import difflib
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 from bot.config.commands import ALIASES, COMMANDS
-from bot.policy import prose
+from bot.policy import loose_lines, prose
 from bot.policy.prose import TooIntricate as TooIntricate
 
 _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
@@ -17,6 +21,8 @@ _OTHERS = ("reset", "hook", "tests", "unlock", "assist")
 
 
 _UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}
+# The commands whose `cancel` form takes a permission back.
+_WITHDRAWABLE = ("ok-to-test", "lgtm", "approve", "merge")
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Command:
     typed: str
     """In lower case, without the slash."""
     rest: str
+    place: Literal["paragraph", "elsewhere", "unclear"] = "paragraph"
+    """`elsewhere` is any other line of the writer's own. An `unclear` one may be only an example."""
 
     @property
     def name(self) -> str | None:
@@ -34,6 +42,28 @@ class Command:
     def args(self) -> tuple[str, ...]:
         """Words, where double quotes hold one that has spaces."""
         return tuple(quoted or bare for quoted, bare in _ARGUMENT.findall(self.rest))
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The arguments without their punctuation, emphasis and letter case."""
+        return tuple(re.findall(r"[^\W_]+", self.rest.lower()))
+
+    @property
+    def says_cancel(self) -> bool:
+        """For a hold, only the bare word cancels: "/hold cancel the release first" gives a reason."""
+        args = [arg.lower() for arg in (self.args[:1] if self.name == "cc" else self.args)]
+        return self.name is not None and "cancel" in COMMANDS[self.name].arguments and args == ["cancel"]
+
+    @property
+    def cancels(self) -> bool:
+        return self.says_cancel or (
+            self.name is not None and self.typed in COMMANDS[self.name].cancel_aliases
+        )
+
+    @property
+    def is_stop(self) -> bool:
+        """Whether it is a hold, or takes a permission back."""
+        return self.name in _WITHDRAWABLE if self.cancels else self.name == "hold"
 
     @property
     def near_miss(self) -> str | None:
@@ -69,8 +99,10 @@ def _visible_lines(paragraph: str) -> list[str]:
     return "".join([*shown, paragraph[position:]]).split("\n")
 
 
-@lru_cache(maxsize=1024)
-def _commands(text: str) -> tuple[Command, ...]:
+def _in_paragraphs(text: str) -> dict[int, Command]:
+    """The commands of the top-level paragraphs, by line. Raises TooIntricate."""
+    if not _starts_a_line(text):
+        return {}
     lines, found = text.split("\n"), {}
     for numbers in prose.paragraphs(lines):
         visible = _visible_lines("\n".join(lines[numbers.start : numbers.stop]))
@@ -79,13 +111,53 @@ def _commands(text: str) -> tuple[Command, ...]:
                 # Other commands with a comma are only near misses, but a hold must never be missed.
                 typed = "hold" if match[1].lower().rstrip(",.:;!") == "hold" else match[1].lower()
                 found[number] = Command(typed, match[2] or "")
-    return tuple(found[number] for number in sorted(prose.shown(lines, found)))
+    return {number: found[number] for number in sorted(prose.shown(lines, found))}
+
+
+def _starts_a_line(text: str) -> bool:
+    return text.startswith("/") or "\n/" in text
+
+
+def _with_line_feeds(body: str) -> str:
+    return body.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@lru_cache(maxsize=1024)
+def _counts_elsewhere(word: str) -> bool:
+    """Outside a paragraph a slash often starts a path, so only a slip for `/hold` is a near miss there."""
+    command = Command(word, "")
+    return command.name is not None or command.near_miss == "hold"
 
 
 def may_hold_commands(body: str) -> bool:
-    return body.startswith("/") or "\n/" in body or "\r/" in body
+    """A quick test. If it is False, the text has no command in any place, and need not be kept."""
+    text = _with_line_feeds(body)
+    return _starts_a_line(text) or any(map(_counts_elsewhere, loose_lines.first_words(text)))
 
 
 def find_commands(body: str) -> tuple[Command, ...]:
-    """Every command in order, ours or not. Raises TooIntricate."""
-    return _commands(body.replace("\r\n", "\n").replace("\r", "\n")) if may_hold_commands(body) else ()
+    """Every command of the top-level paragraphs in order, ours or not. Raises TooIntricate."""
+    return tuple(_in_paragraphs(_with_line_feeds(body)).values())
+
+
+@lru_cache(maxsize=256)
+def read_commands(body: str) -> tuple[tuple[Command, ...], bool]:
+    """Our commands and near misses in order, in any place; and whether the text nests too much.
+
+    If it does, no line can be shown to be in a paragraph, but its stops are still found.
+    """
+    text, intricate = _with_line_feeds(body), False
+    try:
+        by_line = {number: [command] for number, command in _in_paragraphs(text).items()}
+    except TooIntricate:
+        by_line, intricate = {}, True
+    for line in loose_lines.find(text):
+        command = Command(line.word, line.rest, "unclear" if line.unclear else "elsewhere")
+        on_line = by_line.setdefault(line.number, [])
+        if not _counts_elsewhere(line.word) or (line.unclear and not command.is_stop):
+            continue
+        # "/lgtm!" is a near miss in a paragraph, and is not to be answered twice.
+        if not any(line.word in (other.typed, other.near_miss) for other in on_line):
+            on_line.append(command)
+    found = (command for number in sorted(by_line) for command in by_line[number])
+    return tuple(command for command in found if command.name or command.near_miss), intricate

@@ -65,7 +65,7 @@ def doubt_about_commit(
         return None
     # GitHub's times are whole seconds, so a push in the act's own second may have come after it.
     moved_at = ledger.snapshot.head_moved_at
-    if moved_at >= act.at or (act.kind == "review" and act.commit != head):
+    if moved_at >= act.at or (act.kind in ("review", "review_comment") and act.commit != head):
         return replies.head_moved_after(again, head)
     settle = ledger.rules.trust.settle
     if act.at - moved_at < settle:

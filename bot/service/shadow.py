@@ -96,13 +96,10 @@ async def _first_steps(
 
 
 def _left_behind(seen: Look, shadow: Shadow, rules: Rules) -> list[Step]:
-    """A hold by label is not among them, as it counts whenever it was put on."""
+    """The permissions that people must give again. A hold counts whenever it was made."""
     pull = seen.snapshot.pull
-    standing = {event.id for event in pull.timeline if event.kind == "labeled"}
-    standing |= {hold.act for hold in seen.snapshot.records.holds}
     grants = [one for one in shadow.memory.grants if one.source != "trust" and one.commit == pull.head]
-    holds = [one for one in shadow.memory.holds if one.act not in standing]
-    return [*(steps.of_grant(rules, one) for one in grants), *map(steps.of_hold, holds)]
+    return [steps.of_grant(rules, one) for one in grants]
 
 
 def _comparisons(seen: Look, shadow: Shadow, since: datetime, last: Observation | None) -> list[Comparison]:

@@ -31,16 +31,18 @@ async def test_commands_run_in_order_in_any_case_with_crlf_and_in_a_review(stage
     assert "Held by `@colleague` (`two`)" in await stage.status(number)
 
 
-async def test_quoted_hidden_and_edited_commands_and_the_bots_own_help_do_nothing(stage):
+async def test_quoted_hidden_and_edited_grants_and_the_bots_own_help_give_nothing(stage):
     await stage.set_up(RULES)
     number = await stage.open()
     await stage.say(stage.maintainer, number, "```\n/test\n```\n> /test\n\n<!--\n/test\n-->")
     await stage.maintainer.edit_comment(stage.repo, stage.last_comment, "/test")
+    await stage.settle()
+    assert "never taken from an edited comment" in (await stage.replies(number))[0]
     answer = await stage.say(stage.outsider, number, "/help")
     assert all(f"`/{name}" in answer for name in COMMANDS)
     await stage.look_again("pull", number)
     assert await stage.runs(number) == ()
-    assert len(await stage.replies(number)) == 1
+    assert len(await stage.replies(number)) == 2
 
 
 async def test_the_sweep_finds_a_command_whose_webhook_was_lost_and_it_runs_once(stage):

@@ -72,7 +72,7 @@ def test_an_edited_comment_lifts_no_hold():
 
 def test_a_hold_stands_in_a_repository_that_the_backup_never_knew():
     assert plan(comment("/hold"), live_since=LATER, went_live={"review": LATER}).entries.holds
-    assert not plan(comment("/hold", START), live_since=LATER).entries.holds
+    assert plan(comment("/hold", START), live_since=LATER).entries.holds
 
 
 def test_the_hold_label_stands_for_a_comment_that_was_deleted():

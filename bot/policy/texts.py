@@ -1,0 +1,148 @@
+"""Which commands are new in the texts of a pull request: its description, comments and reviews.
+
+Any of them can be edited. For each state of a text that has commands, a ruling lists those commands, so
+that an edit runs only the ones that it added.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from bot.model.people import Account
+from bot.model.pulls import Event, Pull
+from bot.model.records import Ruling
+from bot.policy.ledger import Ledger, digest
+from bot.policy.syntax import Command, may_hold_commands, read_commands
+
+MAX_COMMANDS = 20
+TEXT_KINDS = ("comment", "review", "review_comment", "description")
+# A migration leaves this ruling on the pull requests that a release saw which read fewer of their texts.
+UPGRADE = "texts:upgrade"
+_READING = "text:"
+
+
+@dataclass(frozen=True)
+class Text:
+    """A text as first written, or one edit of it."""
+
+    act: Event
+    """For an edit, this has the edit's time and editor, and an id of its own."""
+    source: Event
+    commands: tuple[Command, ...] = ()
+    """Those that were not there at the last reading."""
+    reading: Ruling | None = None
+    """To store once the commands have been dealt with."""
+    intricate: bool = False
+    """It nests so much that only its stops could be found."""
+    cut_short: bool = False
+    old: bool = False
+    """It was there to be read before, so nobody is waiting for an answer to it now."""
+
+    @property
+    def writers(self) -> list[Account]:
+        """Who may have written a new line: the last editor, or the author."""
+        return list(dict.fromkeys(filter(None, (self.act.actor, self.source.actor))))
+
+    @property
+    def edited_by_another(self) -> bool:
+        return self.source.edited and self.source.editor != self.source.actor
+
+
+def _description(pull: Pull) -> Event:
+    edited_at = pull.body_edited_at
+    return Event(
+        "description", "description", pull.created_at, pull.author, pull.body,
+        edited=edited_at is not None, edited_at=edited_at, editor=pull.body_editor,
+    )  # fmt: skip
+
+
+def before_upgrade(ledger: Ledger, at: datetime) -> bool:
+    upgrade = ledger.rulings.get(UPGRADE)
+    return upgrade is not None and at < upgrade.at
+
+
+def _keyed(commands: tuple[Command, ...]) -> dict[str, Command]:
+    """The commands that may run, each under a key that an edit elsewhere in the text leaves as it is.
+
+    Past the limit, the last stop of each kind is still among them.
+    """
+    repeats, first, stops = Counter[object](), {}, {}
+    for index, command in enumerate(commands):
+        line = (command.typed, command.words, command.place == "unclear")
+        repeats[line] += 1
+        key = digest(line, repeats[line])[:12]
+        if index < MAX_COMMANDS:
+            first[key] = command
+        elif command.is_stop:
+            stops[command.name, command.place] = (key, command)
+    return first | dict(stops.values())
+
+
+def _is_old(ledger: Ledger, source: Event, act: Event, commands: tuple[Command, ...], first: bool) -> bool:
+    """Whether an earlier release, or this one while holds were not live, has passed over this state."""
+    ruling = ledger.rulings.get(source.id)
+    if source.edited:
+        # An earlier release did not note which commands it ran, so none may be taken for new.
+        ran_some = first and ruling is not None and ruling.outcome in ("accepted", "refused")
+        return before_upgrade(ledger, source.at if ran_some else act.at)
+    # Every release rules on these as soon as it sees them.
+    always_read = source.kind == "review" or (
+        source.kind == "comment" and any(command.place == "paragraph" for command in commands)
+    )
+    return ruling is not None or (before_upgrade(ledger, act.at) and not always_read)
+
+
+def _writer(ledger: Ledger, source: Event) -> Account | None:
+    """Apps rewrite descriptions, and that does not make the rest of the text theirs."""
+    writer = source.editor if source.editor and not source.editor.is_app else source.actor
+    return None if ledger.snapshot.is_bot(writer) else writer
+
+
+def _read(ledger: Ledger, source: Event, readings: list[Ruling]) -> Text | None:
+    """None if the text has no commands and had none, or is as it was at the last reading."""
+    if (writer := _writer(ledger, source)) is None:
+        return None
+    body = source.text if may_hold_commands(source.text) else ""
+    if not (body or readings):
+        return None
+    at, state = max(source.at, source.edited_at or source.at), digest(body, ledger.has("review"))
+    last_state, last_at, *known = readings[-1].details if readings else ("", at.isoformat())
+    # GitHub may still show the text from before an edit that was read already.
+    if state == last_state or at < datetime.fromisoformat(last_at):
+        return None
+    found, intricate = read_commands(body)
+    # While holds are not live they stay unread, to be taken on going live.
+    keyed = {
+        key: command
+        for key, command in _keyed(found).items()
+        if ledger.has("review") or key in known or command.name not in ("hold", "unhold")
+    }
+    taken_before = not readings and f"hold:{source.id}" in ledger.rulings
+    new = [
+        one for key, one in keyed.items() if key not in known and not (taken_before and one.name == "hold")
+    ]
+    act = replace(source, at=at, actor=writer)
+    if readings or source.id in ledger.rulings or (source.kind == "review" and source.edited):
+        act = replace(act, id=f"{source.id}:{len(readings)}", verdict="")
+    details = (state, at.isoformat(), *keyed)
+    return Text(
+        act,
+        source,
+        tuple(new),
+        Ruling(f"{_READING}{len(readings)}:{source.id}", "read", ledger.snapshot.now, details),
+        intricate=intricate,
+        cut_short=len(found) > MAX_COMMANDS and bool(new),
+        old=_is_old(ledger, source, act, found, not readings),
+    )
+
+
+def unread(ledger: Ledger) -> Iterator[Text]:
+    """Each text whose commands are new or have changed."""
+    pull, readings = ledger.pull, dict[str, list[Ruling]]()
+    for id, ruling in ledger.rulings.items():
+        if id.startswith(_READING):
+            readings.setdefault(id.split(":", 2)[2], []).append(ruling)
+    for source in (_description(pull), *pull.timeline, *pull.review_comments):
+        if source.kind in TEXT_KINDS and (text := _read(ledger, source, readings.get(source.id, []))):
+            yield text
