@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import count
 from typing import Any
 
 import aiohttp
@@ -13,6 +14,7 @@ from prometheus_client import Counter
 from yarl import URL
 
 from bot.github import guards, partial
+from bot.github.characters import storable
 from bot.github.clock import Clock
 from bot.github.errors import GitHubError, Refused, Unavailable
 from bot.github.etags import KeptReplies
@@ -39,6 +41,20 @@ def graphql_url(api_url: str) -> str:
 
 def _count(cost: Cost, outcome: str) -> None:
     CALLS.labels(cost.api, "write" if cost.write else "read", outcome).inc()
+
+
+def _guarding_repeats(write: str) -> aiohttp.ClientMiddlewareType:
+    """aiohttp sends a PUT again by itself if its connection drops, and a stop may have come meanwhile."""
+    sendings = count()
+
+    async def guarded(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        if next(sendings):
+            await guards.ask(write)
+        return await send(request)
+
+    return guarded
 
 
 class Client(gidgethub.abc.GitHubAPI):
@@ -76,14 +92,22 @@ class Client(gidgethub.abc.GitHubAPI):
     ) -> Reply:
         if not url.absolute or url.origin() != URL(self.base_url).origin():
             raise GitHubError(f"not sending a token to {url.host}, which is not the API's host")
+        checks = []
         if cost.write:
-            await guards.ask(f"{method} {url.path}")
+            await guards.ask(write := f"{method} {url.path}")
+            checks.append(_guarding_repeats(write))
         sent = time.time()
         try:
             async with self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False, timeout=TIMEOUT
+                method,
+                url,
+                headers=headers,
+                data=body,
+                allow_redirects=False,
+                timeout=TIMEOUT,
+                middlewares=checks,
             ) as response:
-                reply = Reply(response.status, response.headers, await response.read())
+                reply = Reply(response.status, response.headers, storable(await response.read()))
         except (aiohttp.ClientError, TimeoutError) as error:
             _count(cost, "no_reply")
             raise Unavailable(f"cannot reach GitHub: {str(error) or 'it timed out'}") from None

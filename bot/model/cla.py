@@ -145,4 +145,6 @@ def entry_id(*parts: object) -> str:
 def mail_domain(address: str) -> str | None:
     """Only ASCII, as lowering other letters can turn a look-alike into the real thing."""
     local, _, domain = address.partition("@")
-    return domain.lower() if local and domain and domain.isascii() and "@" not in domain else None
+    # No real domain is longer, and PostgreSQL cannot index a text of a few thousand characters.
+    is_domain = 0 < len(domain) <= 253 and domain.isascii() and "@" not in domain
+    return domain.lower() if local and is_domain else None

@@ -266,6 +266,21 @@ async def test_a_guard_stops_writes_and_mutations_but_no_read_and_no_token(it):
     assert len(it.github.calls) == 2
 
 
+async def test_a_guard_is_asked_again_before_a_put_whose_connection_dropped_is_repeated(it):
+    asked = []
+
+    async def allow_once(write):
+        asked.append(write)
+        if len(asked) > 1:
+            raise LookupError(write)
+
+    await it.reader.repo()
+    dropped = it.github.faults.hang_up("PUT", "/merge$", times=None)
+    with before_writes(allow_once), pytest.raises(LookupError):
+        await it.client.put("repos/acme/library/pulls/1/merge", data={})
+    assert dropped.hits == 1
+
+
 async def test_catching_up_leaves_the_app_enough_to_mint_tokens(it):
     it.github.faults.hourly_limit = 5
     for _ in range(4):
