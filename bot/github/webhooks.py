@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 
 import msgspec
 
+from bot.github.characters import storable
 from bot.model.deliveries import Delivery
 
 MAX_BODY_BYTES = 25 * 1024 * 1024
@@ -24,6 +25,7 @@ _PATHS = (
     *_COMMIT_PATHS, "action", "ref", "installation.id", "repository.id", "repository.full_name", "sender.id",
     "sender.login", "pull_request.number", "issue.number", "issue.pull_request", "merge_group.head_ref",
     "check_run.name", "check_run.external_id", "check_run.app.id", "check_suite.app.id", *_ACCOUNT_PATHS,
+    "pull_request.updated_at",
 )  # fmt: skip
 _STEPS = [(path, first, rest) for path in _PATHS for first, *rest in [path.split(".")]]
 
@@ -58,6 +60,7 @@ def _fields(body: bytes) -> Fields:
     """By dotted path. One of another type than expected counts as absent: GitHub adds events freely."""
     if not body.isascii():
         body.decode()  # What the decoder skips, it does not check.
+    body = storable(body)
     try:
         payload = _WANTED.decode(body)
     except msgspec.ValidationError:
@@ -99,6 +102,17 @@ def _pull_number(event: str, payload: Fields) -> int | None:
     return int(match[1]) if match else None
 
 
+def _received_at(payload: Fields, now: datetime) -> datetime:
+    """Our time, unless GitHub's own date shows that our clock is behind.
+
+    `trust.settle` runs from a push's delivery, so that must never be dated before the push.
+    """
+    try:
+        return max(now, datetime.fromisoformat(payload["pull_request.updated_at"]))
+    except (KeyError, TypeError, ValueError):
+        return now
+
+
 def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime) -> Delivery:
     try:
         # `curl -d` labels JSON as a form, so the label alone does not decide.
@@ -110,7 +124,7 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
     return Delivery(
         id=id,
         event=event,
-        received_at=now,
+        received_at=_received_at(payload, now),
         action=_text(payload, "action"),
         installation=_number(payload, "installation.id"),
         repo_id=_number(payload, "repository.id"),

@@ -6,7 +6,7 @@ A look writes nothing to GitHub, and to the database only the copy of a long tim
 import asyncio
 import time
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -31,6 +31,7 @@ from bot.service.answers import answer
 from bot.service.authorship import with_all_commits
 from bot.service.context import Visit
 from bot.service.rulebook import Rulebook, rules_at, rules_in_force
+from bot.service.sightings import head_seen_at
 from bot.store import deliveries, pulls, records, standings
 from bot.store.repos import KnownRepo
 
@@ -49,16 +50,6 @@ class Look:
     """What could not be read, and is worth another try."""
     standing: Standing
     """The modes under which the plan was made. It holds only what is live."""
-
-
-def _head_seen_at(pull: Pull, seen: pulls.Seen | None, sightings: list[datetime], now: datetime) -> datetime:
-    """When we first saw this head. A sight from before the branch was forced elsewhere does not count."""
-    away = [event.at for event in pull.timeline if event.kind == "force_pushed" and event.commit != pull.head]
-    earliest = max(away) + timedelta(seconds=1) if away else None
-    if seen and seen.head == pull.head:
-        sightings = [*sightings, seen.head_seen_at]
-    valid = [at for at in sightings if earliest is None or at >= earliest]
-    return min(valid) if valid else max(now, earliest or now)
 
 
 def _rerun(delivery: Delivery) -> Event:
@@ -83,7 +74,7 @@ def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, n
     seen = pulls.find(connection, known.id, pull.number)
     told = deliveries.about_commit(connection, known.id, pull.head)
     sightings = [one.received_at for one in told if one.pull == pull.number and not one.is_rerun]
-    seen_at = _head_seen_at(pull, seen, sightings, now)
+    seen_at = head_seen_at(pull, seen, sightings, now)
     reruns = [
         _rerun(one)
         for one in told
@@ -154,6 +145,16 @@ async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pro
     return proposal
 
 
+async def _with_all_review_comments(visit: Visit, pull: Pull, stored: Records, final: bool) -> Pull:
+    """Older reviews' comments cost calls, so they are read only to land, or to learn what stopped that."""
+    stopped = not stored.holds and any(
+        (one.commit, one.state) == (pull.head, "withdrawn") for one in stored.landings
+    )
+    if pull.state == "open" and pull.more_review_comments and (final or stopped):
+        return replace(pull, review_comments=await visit.reader.review_comments(pull.number))
+    return pull
+
+
 async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, Rulebook, _Recalled]:
     service = visit.service
     repo, pull = await visit.reader.pull(number, whole=final)
@@ -166,6 +167,7 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
     book = await rules_in_force(visit, repo)
     pull = await _with_commits(visit, repo, pull, book)
     ours = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
+    pull = await _with_all_review_comments(visit, pull, ours.records, final)
     queued = ours.queued if pull.state == "open" else None
     snapshot = Snapshot(
         now=now,
