@@ -54,6 +54,10 @@ EXTRAS: Mapping[str, Extra] = {
         "Checks in GitHub's merge queue", Need(reads=("merge_queues",), events=("merge_group",))
     ),
     "workflow jobs": Extra("Jobs that are GitHub Actions workflows", Need(writes=("actions",)), "jobs"),
+    "workflow results": Extra(
+        "Letting a workflow's newer run replace its older result, in private repositories",
+        Need(reads=("actions",)),
+    ),
     "workflow changes": Extra(
         "Merging changes to .github/workflows/", Need(writes=("workflows",)), "landing"
     ),
@@ -150,13 +154,15 @@ def _names_team(value: Any) -> bool:
     return False
 
 
-def extras_used(rules: Rules) -> Iterator[str]:
+def extras_used(rules: Rules, private: bool = False) -> Iterator[str]:
     """Those that a rule file shows."""
     by_team = any("/" in who for allowed in rules.commands.values() for who in allowed)
     if by_team or _names_team(rules.model_dump(warnings=False)):
         yield "teams"
     if any(job.workflow for job in rules.jobs.values()):
         yield "workflow jobs"
+    if private and rules.land.checks:
+        yield "workflow results"
     if rules.land.via in ("merge", "squash", "rebase"):
         yield "workflow changes"
 

@@ -85,7 +85,7 @@ class Survey:
         return {issue.partition("#")[0].lower() for issue in issues if issue}
 
     async def _extras(self, visit: Visit, repo: Repo, rules: Rules) -> set[str]:
-        extras = set(permissions.extras_used(rules))
+        extras = set(permissions.extras_used(rules, repo.private))
         if (rules.review.code_owners or rules.review.request_owners) and repo.default_commit:
             files = await visit.files(repo.default_commit, *LOCATIONS)
             if permissions.owners_name_team(next(filter(None, files.values()), b"")):
