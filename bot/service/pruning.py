@@ -48,6 +48,8 @@ async def prune(service: Service, _key: Key) -> float:
     config, now = service.config, service.now()
     await service.db.run(_give_up_doubts, now)
     await _walk(service, "deliveries", old_rows.deliveries, now - config.keep_deliveries)
+    # A copy is brought up to date with the deliveries since it was made, so it must not outlast them.
+    await _walk(service, "timelines", old_rows.timeline_copies, now - config.keep_deliveries)
     if config.keep_history:
         for what, step in old_rows.HISTORY.items():
             await _walk(service, what, step, now - max(config.keep_history, config.keep_runs))

@@ -14,6 +14,7 @@ from bot.store import tables
 from bot.store.progress_tables import progress
 from bot.store.schedule_tables import bookings, trials
 from bot.store.shadow_tables import observations
+from bot.store.timeline_tables import timelines
 
 BATCH = 500
 
@@ -85,6 +86,10 @@ def closed_pages(connection: Connection, before: datetime, _after: int) -> Batch
 
 def closed_observations(connection: Connection, before: datetime, _after: int) -> Batch:
     return _of_pulls(connection, observations, ~observations.c.open, observations.c.seen_at < before)
+
+
+def timeline_copies(connection: Connection, before: datetime, _after: int) -> Batch:
+    return _of_pulls(connection, timelines, timelines.c.read_at < before)
 
 
 HISTORY = {"runs": runs, "pages": closed_pages, "observations": closed_observations}

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, delete, func, select, update
 
+from bot.model.pulls import Pull
 from bot.model.snapshot import Snapshot
 from bot.store import upserts
 from bot.store.tables import people, pulls
@@ -93,6 +94,7 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
         "head": pull.head,
         "head_seen_at": snapshot.records.head_seen_at,
         "settled_at": None,
+        "over_limit": None,
         "snapshot": zlib.compress(msgspec.json.encode(kept), 1) if is_open else None,
     }
     # It stays open in our books until a pass has tidied up after it.
@@ -102,6 +104,31 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
     parts |= {("on hand", login.lower()) for login in (*pull.assignees, *pull.reviewers, *asked)}
     if is_open and parts:
         connection.execute(_ADD_PEOPLE, [key | {"part": part, "person": person} for part, person in parts])
+
+
+def told_limit(connection: Connection, repo_id: int, pull: int) -> str | None:
+    """The limit that the pull request was told it had passed, unless a pass has succeeded since."""
+    told: str | None = connection.scalar(select(pulls.c.over_limit).where(of_pull(pulls, repo_id, pull)))
+    return told
+
+
+def save_over_limit(
+    connection: Connection, repo_id: int, pull: Pull, told: str | None, now: datetime
+) -> None:
+    """Note a pull request that is past a limit, so that the sweep leaves it alone until it changes."""
+    seen = find(connection, repo_id, pull.number)
+    row = {
+        "repo_id": repo_id,
+        "pull": pull.number,
+        "open": pull.state == "open",
+        "head": pull.head,
+        "head_seen_at": seen.head_seen_at if seen and seen.head == pull.head else now,
+        "settled_at": pull.updated_at,
+        "snapshot": None,
+        "over_limit": told,
+    }
+    upserts.put(connection, pulls, row)
+    connection.execute(_DROP_PEOPLE, naming(repo_id, pull.number))
 
 
 def load_of(connection: Connection, login: str) -> int:

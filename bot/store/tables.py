@@ -147,6 +147,8 @@ pulls = Table(
     Column("writes_since", Time),
     Column("writes", Integer),
     Column("snapshot", LargeBinary),
+    # The limit that its status comment says it has passed.
+    Column("over_limit", Text),
     Index("pulls_by_head", "repo_id", "head"),
     Index("pulls_by_openness", "repo_id", "open"),
 )
