@@ -50,23 +50,24 @@ def command() -> None:
 @click.option("--parked", "only_parked", is_flag=True, help="Leave out what has failed only a few times.")
 @json_flag
 def list_failing(only_parked: bool, as_json: bool) -> None:
-    """List work whose last pass failed, the worst first."""
+    """List work whose last pass failed, the worst first, and work that is waiting for a git host."""
     with existing_database() as database:
         found = [one for one in database.call(queue.failing) if one.parked or not only_parked]
     if as_json:
         print_json([_fields(one) for one in found])
         return
     for one in found:
+        state = "parked" if one.parked else "failing" if one.failures else "waiting"
+        tries = f", failures: {one.failures}, next try {one.next_try:%F %T}Z" if one.failures else ""
         click.echo(
-            f"{one_line(_name(one))}  {'parked' if one.parked else 'failing'} since {one.since:%F %T}Z, "
-            f"failures: {one.failures}, next try {one.next_try:%F %T}Z\n  {one_line(one.error)}"
+            f"{one_line(_name(one))}  {state} since {one.since:%F %T}Z{tries}\n  {one_line(one.error)}"
         )
     if not found:
         click.echo("Nothing is parked." if only_parked else "Nothing is failing.", err=True)
 
 
 def _retry(connection: Connection, names: tuple[str, ...]) -> list[Stuck]:
-    failing = {_name(one).lower(): one for one in queue.failing(connection)}
+    failing = {_name(one).lower(): one for one in queue.failing(connection) if one.failures}
     if unknown := [name for name in names if name.lower() not in failing]:
         raise Refused(f"{one_line(unknown[0])} is not failing; `pullwright work list` shows what is.")
     chosen = {failing[name.lower()] for name in names} if names else failing.values()

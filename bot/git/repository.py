@@ -6,14 +6,20 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from bot.git import processes
+from bot.git.waits import waiting_for
 
 TIMEOUT_SECONDS = 900
+# A fetch over HTTP starts again after each of these silences, and fails after the last. A dead connection
+# is thus dropped soon, and a host that needs minutes to answer still gets them.
+SILENT_SECONDS = (20, 60, 240)
+_SILENCE = b"Operation too slow"
+_MISSING_REF = ("couldn't find remote ref", "not our ref", "unadvertised object")
 
 # What git needs to find programs, certificates, proxies and an SSH agent. Nothing else is passed on.
 _INHERITED = (
@@ -38,6 +44,11 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 class GitError(Exception):
     """Git failed. The message may name private hosts and paths, so it is for the operator alone."""
+
+    @property
+    def is_missing_ref(self) -> bool:
+        """Whether the host answered a fetch, but lacks a ref or commit that was asked for."""
+        return any(sign in str(self) for sign in _MISSING_REF)
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,9 @@ class Repository:
             os.utime(path)
         if not repository.is_made:
             path.mkdir(parents=True, exist_ok=True)
-            repository.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
+            with locked(path, fcntl.LOCK_EX):
+                if not repository.is_made:
+                    repository.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
         return repository
 
     @property
@@ -123,6 +136,19 @@ class Repository:
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and return its answer, whatever the exit status. A git that was killed has given none."""
         env = environment(remote.settings() if remote else None) | dict(env or {})
+        with waiting_for(_URL_CREDENTIALS.sub("", remote.url)) if remote else nullcontext():
+            if args[0] != "fetch":
+                return self._git(args, stdin, env)
+            for seconds in SILENT_SECONDS:
+                limit = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(seconds)}
+                done = self._git(args, stdin, env | limit)
+                if not (done.returncode and _SILENCE in done.stderr):
+                    break
+            return done
+
+    def _git(
+        self, args: tuple[str, ...], stdin: bytes, env: Mapping[str, str]
+    ) -> subprocess.CompletedProcess[bytes]:
         command = ["git", "-C", str(self.path), *args]
         try:
             done = processes.run(command, stdin, env, TIMEOUT_SECONDS, writes=args[0] == "push")
@@ -160,11 +186,19 @@ class Repository:
         self.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote.url, *refspecs,
                  remote=remote)  # fmt: skip
 
+    def missing(self, *commits: str) -> list[str]:
+        """Those of the commits that `fetch_commits` has yet to bring in."""
+
+        def is_kept(ref: str) -> bool:
+            # A ref that git has not packed yet is a file, which saves a process.
+            return (self.path / ref).is_file() or bool(self.resolve(ref))
+
+        return [commit for commit in dict.fromkeys(commits) if not is_kept(f"refs/commits/{commit}")]
+
     def fetch_commits(self, remote: Remote, *commits: str) -> None:
         """Fetch commits by their full ids, so that a branch that has moved on changes nothing."""
-        missing = [commit for commit in commits if not self.resolve(f"refs/commits/{commit}")]
-        if missing:
-            self.fetch(remote, *(f"+{commit}:refs/commits/{commit}" for commit in dict.fromkeys(missing)))
+        if missing := self.missing(*commits):
+            self.fetch(remote, *(f"+{commit}:refs/commits/{commit}" for commit in missing))
 
     def read(self, commit: str, path: str) -> bytes | None:
         """A file's bytes at a commit, or None where there is no such file."""

@@ -10,7 +10,8 @@ import structlog
 
 from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
-from bot.git import GitError
+from bot.git import GitError, Remote
+from bot.git.fetcher import Fetcher
 from bot.jobs import source, trials
 from bot.jobs.assignment import assign, assign_rehearsal, assignment_for, rule_of
 from bot.jobs.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
@@ -25,7 +26,7 @@ from bot.jobs.private_paths import private_paths
 from bot.jobs.shared_keeper import SharedKeeper
 from bot.jobs.storage import FolderStorage, Storage
 from bot.jobs.tickets import Capacity
-from bot.jobs.transfer import STATE, Transfer
+from bot.jobs.transfer import STATE, Attempt, Transfer
 from bot.jobs.transfers import Transfers
 from bot.jobs.work import STOPPED, Outage, Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
 from bot.model.runs import Placement, Rehearsal, RunResult
@@ -61,6 +62,7 @@ class Runners:
         patience = patience or Patience()
         self._config, self._public_url = config, public_url
         self._running: set[str] = set()
+        self._fetcher = Fetcher()
         self._files = files = JobFiles(data_dir)
         self.keeper = SharedKeeper(files, journal, storage) if journal and storage else Keeper(files, journal)
         """Has runs' logs and artifacts. Whoever shows them must first honour the rule's `logs`."""
@@ -117,12 +119,33 @@ class Runners:
             return False
         return trials.is_repeatable(assign(self._config, repo_full_name, rule, trusted=True))
 
-    async def trial(self, work: Work) -> Trial | None:
+    async def fetch(self, work: Work, *, patient: bool) -> None:
+        """Bring the run's commits to this machine, as `Fetcher.fetch` does. Raises GitError or Unrunnable."""
+
+        async def remote() -> Remote:
+            return work.remote
+
+        cache = self._files.source(work.repo_id)
+        await self._fetcher.fetch(cache, remote, source.commits_of(work), patient=patient)
+
+    async def needs_source(self, work: Work) -> bool:
+        """False for a job in an outside system, one that has ended, and one whose pods have their source."""
+        keeper, run_id = self.keeper, work.request.id
+        if rule_of(work).is_external or await keeper.result(run_id):
+            return False
+        attempt = await keeper.journal.load(STATE, run_id, Attempt)
+        return attempt is None or await keeper.pack(attempt.source) is None
+
+    async def close(self) -> None:
+        await self._fetcher.close()
+
+    async def trial(self, work: Work, *, patient: bool = True) -> Trial | None:
         """What the run would test. None if that cannot be told; `execute` then reports any fault."""
         try:
             if rule_of(work).is_external:
                 return None
             assignment, cache = assignment_for(self._config, work), self._files.source(work.repo_id)
+            await self.fetch(work, patient=patient)
             tree = await asyncio.get_running_loop().run_in_executor(FETCHERS, source.tested_tree, work, cache)
             inputs = (
                 await self.keeper.input_digests(work.request) if trials.is_repeatable(assignment) else None

@@ -42,13 +42,19 @@ def _merged(repository: Repository, commit: str, base_commit: str, base: str) ->
     )  # fmt: skip
 
 
-def _tested(work: Work, cache: Path) -> tuple[Repository, str, str]:
-    """The cached repository, the commit to test, and the base's commit."""
+def commits_of(work: Work) -> tuple[str, str]:
+    """The run's commit, and the base's commit to merge it into; the same one twice if nothing is merged."""
     request = work.request
     merging = request.trigger == "pull_request" and request.base_commit
     base_commit = request.base_commit if merging else request.commit
     if not all(re.fullmatch("[0-9a-f]{40}", commit) for commit in (request.commit, base_commit)):
         raise Unrunnable("A run needs full commit ids.")
+    return request.commit, base_commit
+
+
+def _tested(work: Work, cache: Path) -> tuple[Repository, str, str]:
+    """The cached repository, the commit to test, and the base's commit."""
+    request, (_, base_commit) = work.request, commits_of(work)
     with _FETCHING[cache]:
         repository = Repository.create(cache)
         repository.fetch_commits(work.remote, request.commit, base_commit)

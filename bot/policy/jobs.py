@@ -115,7 +115,8 @@ def _run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Ga
     in_line = run.booking.shown and run.booking.shown.position
     words = (code(describe(replace(run, booking=Booking()))[0] if in_line else check.title), "")
     if state == "failed":
-        words = gates.job_failed(check.title, ledger.rules.who_may("retest"))
+        advise = gates.job_not_judged if run.result and run.result.infrastructure else gates.job_failed
+        words = advise(check.title, ledger.rules.who_may("retest"))
     return gate(check.name, state, words, place, run.created_at)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +18,7 @@ from bot.github.client import Client
 from bot.github.reader import Reader
 from bot.model.pulls import Repo
 from bot.model.snapshot import Proposal
+from bot.service.clones import Clones
 from bot.service.replica import Replica, pause
 from bot.store.database import Database
 from bot.store.repos import KnownRepo
@@ -50,7 +50,7 @@ class Service:
         self.replica = Replica(database, config, self.stir)
         self._clock = clock
         self._listeners: list[asyncio.Event] = []
-        self.clone_locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.clones = Clones(settings.data_dir / "clones", database, self.stir)
         # Files are keyed by commit, so they never go stale. The rest is good for a few minutes.
         self.files: cachetools.LRUCache[tuple[int, str], bytes | None] = cachetools.LRUCache(
             _CACHED_FILE_BYTES, lambda content: 300 + len(content or b"")
@@ -111,13 +111,5 @@ class Visit:
     async def with_commits(
         self, repo: Repo, commits: list[str], action: Callable[[Repository], Result]
     ) -> Result:
-        """Run git on our own clone of the repository, once these commits are in it."""
-        remote = await self.remote(repo)
-
-        def work() -> Result:
-            clone = Repository.create(self.service.settings.data_dir / "clones" / f"{repo.id}.git")
-            clone.fetch_commits(remote, *commits)
-            return action(clone)
-
-        async with self.service.clone_locks[repo.id]:
-            return await asyncio.to_thread(work)
+        """Run git on our own clone of the repository, once these commits are in it. See `Clones.run`."""
+        return await self.service.clones.run(repo, lambda: self.remote(repo), commits, action)

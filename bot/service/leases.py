@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from bot.github import guards
 from bot.store import queue
 from bot.store.database import FENCE, Database, StoreError
-from bot.store.queue import Claim
+from bot.store.queue import Claim, Key
 
 log = structlog.get_logger()
 _RETRY_SECONDS = 0.25
@@ -96,6 +96,11 @@ class Lease:
                 return
             if self.left:
                 await self._renew(db)
+
+
+def current_key() -> Key | None:
+    """The queued work that this task is doing, if any."""
+    return lease.claim.key if (lease := _CURRENT.get()) else None
 
 
 def deadline() -> float:

@@ -45,7 +45,7 @@ async def open_service(
 
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[Runners]:
-    threads = ThreadPoolExecutor(_THREADS + 2 * service.config.workers, "pass")
+    threads = ThreadPoolExecutor(_THREADS + 2 * service.config.workers + len(service.config.mirrors), "pass")
     asyncio.get_running_loop().set_default_executor(threads)
     runners = open_runners(service)
     workers = Workers(service, [(duty.handlers, duty.slots) for duty in duties(service, runners)])
@@ -59,3 +59,4 @@ async def working(service: Service) -> AsyncIterator[Runners]:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(service.clones.close(), runners.close())

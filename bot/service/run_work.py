@@ -11,12 +11,13 @@ from sqlalchemy import Connection
 from bot.github.errors import GitHubError, Gone
 from bot.jobs import precedents
 from bot.jobs.dispatch import Runners, Unrunnable, Work
-from bot.jobs.work import STOPPED, Outage, Stopped, unless_stopped
+from bot.jobs.work import STOPPED, Outage, Stopped, Unavailable, unless_stopped
 from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import Trial
 from bot.service import metrics, names
 from bot.service.context import Service
+from bot.service.run_source import fetch_source
 from bot.store import bookings, runs, trials
 from bot.store.database import StoreError
 from bot.store.repos import KnownRepo
@@ -80,7 +81,9 @@ class RunWork:
         """Note what the run tests, and give the result of an earlier pass if that will do."""
         service, run = self._service, self._run
         with suppress(Stopped):
-            self._trial = await unless_stopped(self.stop, self._runners.trial(work))
+            # A run that is being adopted may have pods, which a hung git host must not leave unattended.
+            trying = self._runners.trial(work, patient=not run.is_admitted)
+            self._trial = await unless_stopped(self.stop, trying)
         if (trial := self._trial) is None:
             await service.db.run(trials.forget, run)
             return None
@@ -101,19 +104,37 @@ class RunWork:
         except (GitHubError, StoreError, Unrunnable) as error:
             log.warning("cannot look for a pass to reuse", run=self._run.request.id, error=str(error))
 
-    async def _execute(self, placement: Placement) -> RunResult:
+    async def _fetch(self, work: Work) -> None:
+        async def give_way() -> None:
+            if not self._handed_over:
+                await self._give_way()
+
+        if await self._runners.needs_source(work):
+            await unless_stopped(self.stop, fetch_source(self._runners, work, self._work, give_way))
+
+    async def _execute(self, placement: Placement) -> RunResult | None:
+        """None if the run gave up its place while it waited for its commits, and must get in line again."""
+
         async def started() -> None:
             await self._service.db.run(_start, self._run, placement, self._service.now())
             self._service.stir()
 
         try:
-            work = await self._work()
+            await self._fetch(work := await self._work())
+        except Stopped:
+            return STOPPED
+        except (Unavailable, OSError) as error:
+            log.error("cannot fetch a run's commits", cause=str(error.__cause__ or error))
+            said = str(error) if isinstance(error, Unavailable) else "The bot could not store the commit."
+            return RunResult("failure", said, infrastructure=True)
         except Gone:
             self.left_untidy = True
             return UNINSTALLED
         except Unrunnable as refusal:
             self.left_untidy = True
             return RunResult("failure", str(refusal))
+        if self.has_given_way:
+            return None
         self._handed_over = True
         step = self._runners.rehearse if placement.rehearsal else self._runners.execute
         return await self._reuse(work) or await step(work, self.stop, started)
@@ -133,7 +154,8 @@ class RunWork:
         structlog.contextvars.bind_contextvars(repo_id=run.repo_id, pull=run.pull)
         while True:
             try:
-                result = result or await self._execute(placement)
+                if (result := result or await self._execute(placement)) is None:
+                    return None
                 if placement.rehearsal and result.conclusion == "success" and not result.reused:
                     return await self._service.db.run(_back_in_line, run, placement)
                 return await finish(self._service, run, result, self._trial)

@@ -15,12 +15,14 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.git import GitError
+from bot.git.waits import Waits
 from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.service import metrics
 from bot.service.context import Service, pause
 from bot.service.leases import Lease, LeaseLost
 from bot.service.logs import redact
 from bot.service.news import News, NewsReader
+from bot.service.stalls import StallReporter
 from bot.store import audit, deliveries, queue
 from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Claim, Key, Kind, Turns
@@ -31,6 +33,8 @@ Handler = Callable[[Service, Key], Awaitable[float | None]]
 POLL_SECONDS = 1.0
 LONGEST_BACK_OFF = 1800
 _RETRY_SECONDS = 0.5
+# A pass that has waited this long for a git host no longer takes up a slot.
+SLOW_HOST_SECONDS = 2.0
 
 
 class TryAgain(Exception):
@@ -63,13 +67,19 @@ class _Crew:
     handlers: Mapping[Kind, Handler]
     slots: int
     busy: dict[asyncio.Task[None], Lease] = field(default_factory=dict)
+    git_waits: dict[asyncio.Task[None], Waits] = field(default_factory=dict)
     last_served: dict[int, float] = field(default_factory=dict)
 
     def room(self) -> tuple[int, Turns]:
         """A slow installation may fill the slots, so half as many again are kept for those that have none."""
-        free = self.slots - len(self.busy)
+        working = [
+            lease
+            for task, lease in self.busy.items()
+            if not self.git_waits[task].longer_than(SLOW_HOST_SECONDS)
+        ]
+        free = self.slots - len(working)
         spare = max(0, max(1, self.slots // 2) + min(0, free))
-        held = Counter(lease.claim.installation for lease in self.busy.values())
+        held = Counter(lease.claim.installation for lease in working)
         return max(0, free), Turns(held, self.last_served, spare)
 
 
@@ -89,10 +99,16 @@ class Workers:
         self._turn = itertools.count(1)
         self._afterthoughts: set[asyncio.Task[None]] = set()
         self._stirred = service.listen()
+        self._stalls = StallReporter(service.db, self._git_waits)
+
+    def _git_waits(self) -> list[tuple[Claim, Waits]]:
+        return [
+            (lease.claim, crew.git_waits[task]) for crew in self._crews for task, lease in crew.busy.items()
+        ]
 
     async def run(self) -> None:
         """When cancelled, it stops all passes and makes their work due again at once."""
-        starting = None
+        starting, reporting = None, asyncio.create_task(self._stalls.run())
         try:
             while True:
                 starting = asyncio.create_task(self._start_due())
@@ -102,7 +118,7 @@ class Workers:
                 # A claim that nobody hears of would keep its work waiting until the lease ends.
                 await asyncio.wait([starting], timeout=2)
                 starting.cancel()
-            tasks = [*self._afterthoughts, *(task for crew in self._crews for task in crew.busy)]
+            tasks = [reporting, *self._afterthoughts, *(task for crew in self._crews for task in crew.busy)]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -148,11 +164,13 @@ class Workers:
 
     def _start(self, crew: _Crew, lease: Lease) -> None:
         def done(task: asyncio.Task[None]) -> None:
-            del crew.busy[task]
+            del crew.busy[task], crew.git_waits[task]
             self._service.stir()
 
         claim = lease.claim
-        task = asyncio.create_task(self._hold(lease, crew.handlers[claim.key.kind]))
+        with (waits := Waits()).recording():
+            task = asyncio.create_task(self._hold(lease, crew.handlers[claim.key.kind]))
+        crew.git_waits[task] = waits
         crew.busy[task], crew.last_served[claim.installation] = lease, next(self._turn)
         task.add_done_callback(done)
 

@@ -138,6 +138,11 @@ def job_failed(title: str, entries: Sequence[str]) -> Words:
     return code(title), f"The author pushes a fix. To run it again, {who(entries)} comments `/retest`."
 
 
+def job_not_judged(title: str, entries: Sequence[str]) -> Words:
+    """For a run that failed through no fault of the change."""
+    return code(title), f"The change is not at fault. To run it again, {who(entries)} comments `/retest`."
+
+
 def superseded(head: str) -> str:
     return f"The commit or its base was replaced; the head is now {head[:7]}."
 

@@ -64,3 +64,12 @@ def test_live_replicas_are_listed(db):
     db.call(replicas.beat, "id", "host:12", "1.0", 30, True)
     assert work("replicas").stdout.endswith("draining\n")
     assert [one["name"] for one in json.loads(work("replicas", "--json").stdout)] == ["host:12"]
+
+
+def test_work_that_waits_for_a_git_host_is_listed_as_waiting(db):
+    db.call(queue.make_due, Key("land", 1))
+    [claim], _ = db.call(queue.claim, ["land"], "one", 1)
+    db.call(queue.note_stall, claim, "waiting for the git host of ssh://inside/mono", 10)
+    *_, state, why = work("list").stdout.splitlines()
+    assert state.startswith("land:acme/library  waiting since") and why.endswith("ssh://inside/mono")
+    assert work("retry", "land:acme/library").exit_code == 1

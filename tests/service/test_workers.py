@@ -11,8 +11,9 @@ from sqlalchemy import select, update
 
 from bot.config.environment import read_settings
 from bot.config.server import ServerConfig
+from bot.git.waits import waiting_for
 from bot.github import guards
-from bot.service import leases, workers
+from bot.service import leases, stalls, workers
 from bot.service.leases import LeaseLost
 from bot.service.loops import open_service
 from bot.service.workers import TryAgain, Workers
@@ -132,6 +133,30 @@ async def test_an_installation_whose_passes_hang_holds_up_no_other(start):
         service.db.call(queue.make_due, Key("pull", 2, number))
     await until(lambda: len(begun) == 5)
     assert begun == [1, 1, 2, 2, 2]
+
+
+async def test_passes_that_wait_for_git_hosts_free_their_slots_and_are_listed_while_they_wait(
+    start, monkeypatch
+):
+    begun, answered = [], asyncio.Event()
+
+    async def handler(_service, key):
+        begun.append(key)
+        with waiting_for(f"https://git.invalid/{key.repo_id}"):
+            await answered.wait()
+        await asyncio.Event().wait()
+
+    for module, name in ((workers, "SLOW_HOST"), (workers, "POLL"), (stalls, "STALLED"), (stalls, "REPORT")):
+        monkeypatch.setattr(module, f"{name}_SECONDS", 0.02)
+    keys = [Key("runs"), *(Key("pull", repo, number) for repo in (1, 2, 3) for number in (1, 2))]
+    service, _ = await start(handler, *keys)
+    await until(lambda: len(service.db.call(queue.failing)) == len(keys))
+    assert {(one.key, one.failures, one.error) for one in service.db.call(queue.failing)} == {
+        (key, 0, f"waiting for the git host of https://git.invalid/{key.repo_id}") for key in keys
+    }
+    answered.set()
+    await until(lambda: not service.db.call(queue.failing))
+    assert sorted(begun) == sorted(keys)
 
 
 async def test_failing_work_is_parked_until_an_event_and_its_log_names_the_delivery(start, monkeypatch):

@@ -6,12 +6,22 @@ meanwhile gets a pass of its own. Times are the database's, so that all processe
 
 from bot.store.queue.claiming import Turns, claim, has_suspect, oldest_due, waits
 from bot.store.queue.due import make_due
-from bot.store.queue.holding import LEASE_SECONDS, Claim, excuse, holds, note_well, put_back, release, renew
+from bot.store.queue.holding import (
+    LEASE_SECONDS,
+    Claim,
+    excuse,
+    holds,
+    note_stall,
+    note_well,
+    put_back,
+    release,
+    renew,
+)
 from bot.store.queue.keys import KINDS, Key, Kind
 from bot.store.queue.parking import PARK_AFTER, PARK_AFTER_LAPSES, Stuck, backlog, failing, retry
 
 __all__ = [
     "KINDS", "LEASE_SECONDS", "PARK_AFTER", "PARK_AFTER_LAPSES", "Claim", "Key", "Kind", "Stuck", "Turns",
-    "backlog", "claim", "excuse", "failing", "has_suspect", "holds", "make_due", "note_well", "oldest_due",
-    "put_back", "release", "renew", "retry", "waits",
+    "backlog", "claim", "excuse", "failing", "has_suspect", "holds", "make_due", "note_stall", "note_well",
+    "oldest_due", "put_back", "release", "renew", "retry", "waits",
 ]  # fmt: skip

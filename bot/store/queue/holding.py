@@ -46,6 +46,16 @@ def note_well(connection: Connection, claim: Claim) -> None:
     connection.execute(update(work).where(_HELD).values(WELL), naming(claim.key, owner=claim.owner))
 
 
+def note_stall(connection: Connection, claim: Claim, why: str | None, seconds: float = 0) -> None:
+    """Show operators why held work has made no progress for `seconds`. None takes the note back."""
+    if why:
+        since = func.coalesce(work.c.failing_since, NOW - seconds)
+        noted = update(work).where(_HELD).values(error=why, failing_since=since)
+    else:
+        noted = update(work).where(_HELD, work.c.failures + work.c.lapses == 0).values(WELL)
+    connection.execute(noted, naming(claim.key, owner=claim.owner))
+
+
 _UNCHANGED = work.c.generation == bindparam("the_generation")
 _FINISH = delete(work).where(_HELD, _UNCHANGED)
 _NEXT = case((_UNCHANGED, UNTIL), (work.c.due_at > NOW, work.c.due_at), else_=NOW)

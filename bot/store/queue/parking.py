@@ -25,11 +25,13 @@ _LONGEST_REST_SECONDS = 86_400
 PARKED = or_(work.c.failures >= PARK_AFTER, work.c.lapses >= PARK_AFTER_LAPSES)
 # The run loop is well while it holds its row, though its failures are cleared only after a while.
 _FAILING = and_(work.c.failures + work.c.lapses > 0, or_(work.c.kind != "runs", work.c.owner.is_(None), FREE))
+# Under way and with no failure behind it, but with a note from `note_stall`.
+_STALLED = and_(work.c.failures + work.c.lapses == 0, work.c.error.is_not(None), ~FREE)
 
 
 @dataclass(frozen=True)
 class Stuck:
-    """Work whose last pass failed. `error` is for operators: it may name private things."""
+    """Work that is failing, or stalled if it has no failures. `error` may name private things."""
 
     key: Key
     failures: int
@@ -59,7 +61,7 @@ def _error(row: Row[Any]) -> str:
 
 def failing(connection: Connection, limit: int | None = None) -> list[Stuck]:
     """The parked first, and then those with the most failures."""
-    query = select(work, repos.c.name, PARKED.label("parked")).where(_FAILING)
+    query = select(work, repos.c.name, PARKED.label("parked")).where(or_(_FAILING, _STALLED))
     query = query.outerjoin(repos, repos.c.id == work.c.repo_id)
     rows: Sequence[Row[Any]] = connection.execute(
         query.order_by(PARKED.desc(), (work.c.failures + work.c.lapses).desc(), *work.primary_key).limit(
