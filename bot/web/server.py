@@ -8,6 +8,7 @@ from aiohttp import web
 from bot.service.context import Service
 from bot.service.loops import working
 from bot.store import agreement_texts
+from bot.web.connections import BoundedSite
 from bot.web.pages import Pages
 from bot.web.routes import routes
 
@@ -19,11 +20,10 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     async with working(service) as runners:
         app = web.Application(middlewares=[Pages(service).for_unknown_addresses()])
         app.add_routes(routes(service, runners))
-        # The signature covers the bytes as sent, and inflating them would get round the size limit.
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=10, auto_decompress=False)
+        runner = web.AppRunner(app, shutdown_timeout=10)
         await runner.setup()
         try:
-            await web.TCPSite(runner, host, port).start()
+            await BoundedSite(runner, host, port).start()
             yield runner.addresses[0][1]
         finally:
             await runner.cleanup()

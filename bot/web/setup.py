@@ -24,6 +24,7 @@ from bot.model.modes import FEATURES
 from bot.service import first_admin
 from bot.service.manifest import MAX_NAME, USUAL_FEATURES, Choices, is_plain_address
 from bot.web import pages, welcome
+from bot.web.connections import BoundedSite
 
 log = structlog.get_logger()
 LINK_SECONDS = 3600
@@ -251,7 +252,7 @@ class SetUp:
 
 
 @asynccontextmanager
-async def offering(setup: SetUp, host: str, port: int) -> AsyncIterator[tuple[web.TCPSite, int]]:
+async def offering(setup: SetUp, host: str, port: int) -> AsyncIterator[tuple[BoundedSite, int]]:
     """Stopping the site frees the port, and leaves the requests in flight to be answered."""
 
     async def close_after(_request: web.Request, response: web.StreamResponse) -> None:
@@ -262,10 +263,10 @@ async def offering(setup: SetUp, host: str, port: int) -> AsyncIterator[tuple[we
     app = web.Application(client_max_size=pages.MAX_FORM_BYTES)
     app.add_routes(setup.routes())
     app.on_response_prepare.append(close_after)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=40, auto_decompress=False)
+    runner = web.AppRunner(app, shutdown_timeout=40)
     await runner.setup()
     try:
-        site = web.TCPSite(runner, host, port)
+        site = BoundedSite(runner, host, port)
         await site.start()
         yield site, runner.addresses[0][1]
     finally:

@@ -1,0 +1,176 @@
+"""Bounds what unfinished requests can hold: connections, bytes and time.
+
+A request is authenticated only once its body is whole, so a stranger's cannot be told from GitHub's while it
+arrives. At a limit the oldest or costliest request is therefore dropped, never the newest: a real delivery
+is over in moments, and always finds room. This sits below the routes, so it covers every one of them.
+"""
+
+import asyncio
+import math
+import resource
+import time
+from typing import Any
+
+from aiohttp import StreamReader, web
+from aiohttp.http import HttpProcessingError
+from aiohttp.streams import EMPTY_PAYLOAD
+
+# For a request's headers, and again for its body. GitHub itself gives up after ten.
+REQUEST_SECONDS = 20.0
+# The longest silence in an upload that a route has vouched for.
+SILENT_SECONDS = 120.0
+MAX_HEADER_BYTES = 64 << 10
+# Of all unfinished bodies together: five of the largest deliveries.
+MAX_UNFINISHED_BYTES = 128 << 20
+MAX_CONNECTIONS = 2000
+_CHECK_SECONDS = 1.0
+
+
+class _Connection(web.RequestHandler):
+    """aiohttp's connection, which also keeps track of how much of a request has arrived."""
+
+    def __init__(self, site: "BoundedSite", server: web.Server) -> None:
+        # A signature covers the bytes as sent, and inflating them would get round the size limits.
+        super().__init__(server, loop=asyncio.get_running_loop(), access_log=None, auto_decompress=False)  # type: ignore[arg-type]
+        self._site = site
+        self._body: StreamReader = EMPTY_PAYLOAD
+        self._header_bytes = 0
+        self.body_bytes = 0
+        self.is_vouched_for = False
+        self.began = time.monotonic()
+        """When its latest request began."""
+        self.deadline = self.began + REQUEST_SECONDS
+        """Infinite between requests, since a load balancer keeps its connections open."""
+
+    @property
+    def is_answering(self) -> bool:
+        return self._request_in_progress and (self._body.is_eof() or self.is_vouched_for)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._site.admit(self)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._site.forget(self)
+        # Otherwise a half-read body stays in memory until the garbage collector finds its traceback.
+        self._body = EMPTY_PAYLOAD
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        requests, in_body = self._request_count, not self._body.is_eof()
+        super().data_received(data)
+        if self._request_count != requests:
+            if in_body and not self._body.is_eof():
+                # The parser has met an error, which aiohttp would answer only after the body that never ends.
+                self.drop("400 Bad Request")
+                return
+            self._begin_request()
+        elif not in_body:
+            self._count_headers(len(data))
+            return
+        if self._body.is_eof():
+            self.deadline = math.inf
+            self._site.count(self, -self.body_bytes)
+        elif self.is_vouched_for:
+            self.deadline = time.monotonic() + SILENT_SECONDS
+        else:
+            self._site.count(self, len(data))
+
+    def _begin_request(self) -> None:
+        self._body, self._header_bytes, self.is_vouched_for = self._messages[-1][1], 0, False
+        self.began = time.monotonic()
+        self.deadline = self.began + REQUEST_SECONDS
+
+    def _count_headers(self, size: int) -> None:
+        self._header_bytes += size
+        if self._header_bytes > MAX_HEADER_BYTES:
+            self.drop("431 Request Header Fields Too Large")
+        elif size:
+            self.deadline = min(self.deadline, time.monotonic() + REQUEST_SECONDS)
+
+    def vouch(self) -> None:
+        self._site.count(self, -self.body_bytes)
+        if not self._body.is_eof():
+            self.is_vouched_for, self.deadline = True, time.monotonic() + SILENT_SECONDS
+
+    def drop(self, status: str) -> None:
+        """Close at once, with this status if a request is still owed an answer."""
+        self._site.forget(self)
+        if transport := self.transport:
+            if self._header_bytes or (self._current_request is not None and not self.is_answering):
+                transport.write(
+                    f"HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n".encode()
+                )
+            transport.abort()
+
+    def log_exception(self, *args: Any, **keys: Any) -> None:
+        """A client that hangs up or talks nonsense is no fault of ours, and must not fill the log."""
+        error = keys.get("exc_info")
+        hung_up = isinstance(error, ConnectionError) and self.transport is None
+        if not (hung_up or isinstance(error, HttpProcessingError | web.RequestPayloadError)):
+            super().log_exception(*args, **keys)
+
+
+class BoundedSite(web.BaseSite):
+    """Takes the place of `web.TCPSite`."""
+
+    def __init__(self, runner: web.AppRunner, host: str, port: int) -> None:
+        super().__init__(runner, backlog=1024)
+        self._address = host, port
+        self._connections: set[_Connection] = set()
+        self._unfinished_bytes = 0
+        self._checking: asyncio.TimerHandle | None = None
+        # Half of the process's files are kept for the database, git and calls to GitHub.
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most_connections = min(MAX_CONNECTIONS, files // 2) if files > 0 else MAX_CONNECTIONS
+
+    @property
+    def name(self) -> str:
+        return "http://{}:{}".format(*self._address)
+
+    async def start(self) -> None:
+        await super().start()
+        server = self._runner.server
+        assert server
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: _Connection(self, server), *self._address, backlog=self._backlog
+        )
+
+    def admit(self, new: _Connection) -> None:
+        if len(self._connections) >= self._most_connections:
+            min(self._connections, key=lambda one: (one.is_answering, one.began)).drop(
+                "503 Service Unavailable"
+            )
+        self._connections.add(new)
+        self._checking = self._checking or asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
+
+    def forget(self, connection: _Connection) -> None:
+        self.count(connection, -connection.body_bytes)
+        self._connections.discard(connection)
+
+    def count(self, connection: _Connection, size: int) -> None:
+        """Add to the bytes of a connection's unfinished body, and make room if they are too many."""
+        if connection not in self._connections:
+            return
+        connection.body_bytes += size
+        self._unfinished_bytes += size
+        while size > 0 and self._unfinished_bytes > MAX_UNFINISHED_BYTES:
+            self._costliest().drop("503 Service Unavailable")
+
+    def _costliest(self) -> _Connection:
+        """The one that has held the most bytes for the longest."""
+        now, holders = time.monotonic(), (one for one in self._connections if one.body_bytes)
+        return max(holders, key=lambda one: one.body_bytes * (now - one.began))
+
+    def _check(self) -> None:
+        """One timer for all connections, since a timer for each request would slow down intake."""
+        now, loop = time.monotonic(), asyncio.get_running_loop()
+        for connection in [one for one in self._connections if one.deadline < now]:
+            connection.drop("408 Request Timeout")
+        self._checking = loop.call_later(_CHECK_SECONDS, self._check) if self._connections else None
+
+
+def allow_long_upload(request: web.Request) -> None:
+    """Lift the limits on a body whose sender is known, and which the route streams to disk."""
+    if isinstance(request.protocol, _Connection):
+        request.protocol.vouch()
