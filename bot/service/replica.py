@@ -39,6 +39,7 @@ class Replica:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.count = 1
         """How many replicas are alive, with this one."""
+        self._version, self._last_beat_failed = metadata.version("pullwright"), False
         self.draining = False
         self.drained = asyncio.Event()
 
@@ -51,26 +52,36 @@ class Replica:
         log.info("draining", seconds=seconds)
         await pause(self.drained, seconds)
 
-    def _beat(self, connection: Connection, version: str) -> None:
+    def _beat(self, connection: Connection) -> None:
         seconds = self._config.lease_for.total_seconds()
-        replicas.beat(connection, self.id, self.name, version, seconds, self.draining)
+        replicas.beat(connection, self.id, self.name, self._version, seconds, self.draining)
         changes.prune(connection)
         announcements.prune(connection)
 
-    async def _keep_beating(self, version: str) -> None:
+    async def _try_beat(self) -> None:
+        try:
+            await self._db.run_promptly(replicas.end_stalled, stall_seconds(self._config))
+            await self._db.run_promptly(self._beat)
+            self._last_beat_failed = False
+        except StoreError as error:
+            self._last_beat_failed = True
+            log.warning("cannot store the heartbeat", error=str(error))
+
+    async def _keep_beating(self) -> None:
         while True:
             await pause(self._beat_now, stall_seconds(self._config))
-            try:
-                await self._db.run_promptly(replicas.end_stalled, stall_seconds(self._config))
-                await self._db.run_promptly(self._beat, version)
-            except StoreError as error:
-                log.warning("cannot store the heartbeat", error=str(error))
+            await self._try_beat()
+
+    async def can_store(self) -> bool:
+        """Whether the database takes writes, going by the heartbeat. One that failed is tried again now."""
+        if self._last_beat_failed:
+            await self._try_beat()
+        return not self._last_beat_failed
 
     @asynccontextmanager
     async def registered(self) -> AsyncIterator[None]:
-        version = metadata.version("pullwright")
-        await self._db.run(self._beat, version)
-        beating = asyncio.create_task(self._keep_beating(version))
+        await self._db.run(self._beat)
+        beating = asyncio.create_task(self._keep_beating())
         try:
             yield
         finally:

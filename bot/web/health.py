@@ -8,10 +8,8 @@ from typing import Generic, TypeVar
 import prometheus_client
 from aiohttp import web
 
-from bot.service import gauges
+from bot.service import gauges, readiness
 from bot.service.context import Service
-from bot.store import queue
-from bot.store.database import StoreError
 
 Result = TypeVar("Result")
 _REST_FACTOR, _LONGEST_REST = 9, 0.5
@@ -41,12 +39,8 @@ class Shared(Generic[Result]):
 
 def routes(service: Service) -> list[web.RouteDef]:
     @Shared
-    async def database_answers() -> bool:
-        try:
-            await service.db.run_promptly(queue.waits)
-        except StoreError:
-            return False
-        return True
+    async def obstacle() -> str | None:
+        return await readiness.obstacle(service)
 
     @Shared
     async def exposition() -> bytes:
@@ -60,8 +54,8 @@ def routes(service: Service) -> list[web.RouteDef]:
         """GitHub is not asked: deliveries are stored while it is down."""
         if service.replica.draining:
             return web.Response(status=503, text="The server is shutting down.\n")
-        if not await database_answers():
-            return web.Response(status=503, text="The database does not answer.\n")
+        if why := await obstacle():
+            return web.Response(status=503, text=why + "\n")
         return web.Response(text="ok\n")
 
     async def measurements(_request: web.Request) -> web.Response:
