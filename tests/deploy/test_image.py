@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import aiohttp
+import pathspec
 import pytest
 import yaml
 
@@ -100,5 +101,9 @@ def test_what_the_image_copies_is_uploaded_and_no_key_or_database_is():
     assert [name for name in (*needed, "app.yaml", "Dockerfile") if not uploads(name)] == []
     private = ["app.pem", "deploy/server/app.pem", "app.secrets.yaml", "pullwright-data/app.env", "backup.gz"]
     assert [name for name in private if uploads(name)] == []
-    allowed = [line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")]
-    assert sorted(allowed) == sorted(sources)
+    # gcloud reads these lines in any order, which is harmless only if none of them is an exception.
+    lines = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if line[0] != "#"]
+    assert [line for line in lines if line.startswith("!")] == []
+    ignored = pathspec.GitIgnoreSpec.from_lines(f"/{line}" for line in lines)
+    assert list(ignored.match_files(needed)) == []
+    assert list(ignored.match_files(private)) == private
