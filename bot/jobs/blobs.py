@@ -30,10 +30,14 @@ class Blob:
     """From one offset up to another, both within `size`."""
     executable: bool = False
     sha256: str | None = None
+    version: str | None = None
+    """Differs once the file has been replaced."""
 
     @classmethod
     def stored(cls, storage: Storage, entry: Entry) -> "Blob":
-        return cls(entry.size, lambda start, end: in_thread(storage.read, entry, start, end))
+        return cls(
+            entry.size, lambda start, end: in_thread(storage.read, entry, start, end), version=entry.version
+        )
 
     @classmethod
     def on_disk(cls, path: Path) -> "Blob | None":

@@ -1,6 +1,7 @@
 """S3 and Google Cloud Storage, through obstore, which is an optional extra. Calls block."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -67,7 +68,11 @@ class Bucket:
             for page in self._store.list(folder):
                 yield from map(_entry, page)
 
+    def _delete(self, key: str) -> None:
+        with _as_outage(), suppress(FileNotFoundError):
+            self._store.delete(key)
+
     def delete(self, keys: Sequence[str]) -> None:
-        for key in keys:
-            with _as_outage(), suppress(FileNotFoundError):
-                self._store.delete(key)
+        # Several at once, since a large upload leaves thousands of parts.
+        with ThreadPoolExecutor(16) as threads:
+            list(threads.map(self._delete, keys))

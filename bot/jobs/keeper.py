@@ -13,7 +13,9 @@ from bot.jobs import trials
 from bot.jobs.blobs import Blob
 from bot.jobs.files import RESULT, JobFiles, RunFolder, rehearsal_id, run_key
 from bot.jobs.journal import DiskJournal, Journal, State
+from bot.jobs.parts import Parts
 from bot.jobs.source import Source
+from bot.jobs.storage import FolderStorage
 from bot.jobs.work import Work
 from bot.model.runs import RunRequest, RunResult
 
@@ -114,6 +116,10 @@ class Keeper:
 
         return await self.journal.change("attempt", run_id, kind, both)
 
+    def parts(self, run_id: str, name: str) -> Parts:
+        """Where a VM's output gathers until it is whole. The parts go when the run is sealed."""
+        return Parts(FolderStorage(self.files.run(run_id).scratch), f"parts/{name}")
+
     def tray(self, run_id: str) -> RunFolder:
         """Where to unpack what a VM sends. Then call `hand_in`, and in any case `clear`."""
         return self.files.run(run_id)
@@ -128,7 +134,7 @@ class Keeper:
     async def start_over(self, run_id: str) -> None:
         """Drop what an attempt's VMs have sent, but for the log."""
         folder = self.files.run(run_id)
-        for path in (folder.artifacts, folder.scratch / "caches"):
+        for path in (folder.artifacts, folder.scratch / "caches", folder.scratch / "parts"):
             await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
 
     async def gather(self, run_id: str, handed: Collection[Handed]) -> None:

@@ -200,7 +200,7 @@ class LocalRunner:
             source = await unless_stopped(stop, job.prepare())
             pack = await asyncio.to_thread(Blob.on_disk, Path(source.pack))
             assert pack
-            chunks = await feed(job, self._keeper, source, pack)
+            chunks = (await feed(job, self._keeper, source, pack)).chunks()
             await started()
             began = time.monotonic()
             performing = self._perform(job, command, chunks, count_start, Path(temporary.name))

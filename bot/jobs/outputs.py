@@ -45,10 +45,15 @@ class _Refused(Exception):
     """Its argument is the problem."""
 
 
-async def spool(job: Job, read: Callable[[int], Awaitable[bytes]], path: Path) -> bool:
-    """Copy a job's stream to a file. False if it was longer than all of its limits together."""
+def most_bytes(job: Job) -> int:
+    """The longest stream that a job may send: all of its limits together."""
     caches = sum(cache.max_size for cache in job.assignment.caches.values())
-    room = job.assignment.pool.max_artifacts + MOST_REPORT_BYTES + caches + 2 * MOST_FILES * 1024
+    return job.assignment.pool.max_artifacts + MOST_REPORT_BYTES + caches + 2 * MOST_FILES * 1024
+
+
+async def spool(job: Job, read: Callable[[int], Awaitable[bytes]], path: Path) -> bool:
+    """Copy a job's stream to a file. False if it was too long."""
+    room = most_bytes(job)
     with await asyncio.to_thread(path.open, "wb") as file:
         while chunk := await read(CHUNK):
             if (room := room - len(chunk)) < 0:

@@ -22,6 +22,7 @@ from bot.jobs.blobs import Blob, in_thread
 from bot.jobs.files import RESULT, JobFiles, RunFolder, run_key
 from bot.jobs.journal import SharedJournal, State
 from bot.jobs.keeper import Handed, Keeper
+from bot.jobs.parts import Parts
 from bot.jobs.source import Source
 from bot.jobs.storage import Storage
 from bot.jobs.work import Outage, Work
@@ -128,6 +129,9 @@ class SharedKeeper(Keeper):
         self, run_id: str, text: bytes, kind: type[State], change: Callable[[State], bool]
     ) -> State | None:
         return await self.journal.change("attempt", run_id, kind, change, text)
+
+    def parts(self, run_id: str, name: str) -> Parts:
+        return Parts(self._storage, f"scratch/{run_key(run_id)}/{name}")
 
     def tray(self, run_id: str) -> RunFolder:
         return self.files.run(f"tray-{secrets.token_hex(8)}")

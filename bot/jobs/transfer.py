@@ -8,20 +8,22 @@ import hmac
 import re
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from bot.git import Remote
 from bot.jobs import outputs
-from bot.jobs.feed import feed
+from bot.jobs.feed import Feed, feed
 from bot.jobs.files import digest
 from bot.jobs.inputs import Job
 from bot.jobs.journal import Name
 from bot.jobs.keeper import Handed, Keeper
 from bot.jobs.outputs import Ending
+from bot.jobs.parts import PART_BYTES, Parts
 from bot.jobs.source import Source
 from bot.jobs.work import Unrunnable, Work
 from bot.model.runs import RunRequest
@@ -30,6 +32,9 @@ STATE: Name = "attempt"
 LONGEST_LOG_CHUNK = 512 * 1024
 _LONGEST_LINE = 64 * 1024
 _SECONDS_TO_HOLD = 20
+# Twice what a pod sends at once, as a part that it has given up on may still be under way.
+_MOST_PARTS_AT_ONCE = 8
+_MOST_WAIT_NOTES = 20
 _UNMASKABLE = (
     b"[pullwright] A secret was changed during the run, so output that cannot be masked is left out.\n"
 )
@@ -111,6 +116,8 @@ class Transfer:
         self._mark = hmac.digest(attempt.token.encode(), known, "sha256").hex()[:4]
         self._open = True
         self._sending: set[int] = set()
+        self._parts_under_way = Counter[int]()
+        self._wait_notes: set[str] = set()
         self._news = asyncio.Event()
         self._writing = asyncio.Lock()
 
@@ -157,6 +164,14 @@ class Transfer:
         async with self._writing:
             await self._change(change)
 
+    async def note_wait(self, why: str) -> None:
+        """Say in the log why the job has not started. Each reason is given once."""
+        if why in self._wait_notes or len(self._wait_notes) >= _MOST_WAIT_NOTES:
+            return
+        async with self._writing:
+            await self._change(lambda stored: stored.started_at is None, f"[pullwright] {why}\n".encode())
+        self._wait_notes.add(why)
+
     async def close(self) -> None:
         """From here on this replica writes nothing more for the attempt."""
         async with self._writing:
@@ -170,7 +185,7 @@ class Transfer:
                 await asyncio.wait_for(self._news.wait(), min(1, left))
             await self.refresh()
 
-    async def input(self, worker: int) -> AsyncIterator[bytes] | None:
+    async def input(self, worker: int, offset: int = 0) -> Feed | None:
         """None while other VMs are missing. No VM starts, and no time counts, until the slice is whole."""
 
         def arrive(stored: Attempt) -> bool:
@@ -181,9 +196,10 @@ class Transfer:
             stored.secrets_mark = self._mark if stored.secrets_mark in (None, self._mark) else "mixed"
             return True
 
-        async with self._writing:
-            await self._change(arrive)
-        self._announce()
+        if offset == 0:
+            async with self._writing:
+                await self._change(arrive)
+            self._announce()
         await self._wait(lambda attempt: attempt.started_at, _SECONDS_TO_HOLD)
         if not (self.attempt.started_at and self._open):
             return None
@@ -237,11 +253,11 @@ class Transfer:
             self.changed.set()
         return self.attempt.log_offsets.get(worker, 0)
 
-    async def _receive(self, worker: int, read: Callable[[int], Awaitable[bytes]], job: Job) -> None:
+    async def _receive(self, worker: int, read: Callable[[int], Awaitable[bytes]] | None, job: Job) -> None:
         path = job.folder.scratch / f"{self.attempt.name}-{worker}"
         try:
             await asyncio.to_thread(job.folder.create, afresh=False)
-            fits = await outputs.spool(job, read, path)
+            fits = read is not None and await outputs.spool(job, read, path)
             async with self._writing:
                 if not self._open or worker in self.attempt.endings:
                     return
@@ -261,8 +277,40 @@ class Transfer:
         async with self._writing:
             await self._change(end, notes if self._can_mask else b"")
 
-    async def output(self, worker: int, read: Callable[[int], Awaitable[bytes]]) -> None:
-        """Only a worker's first whole answer counts."""
+    @property
+    def most_parts(self) -> int:
+        return outputs.most_bytes(self.job) // PART_BYTES + 1
+
+    def _parts(self, worker: int) -> Parts:
+        return self.keeper.parts(self._id, f"{self.attempt.name}-{worker}")
+
+    async def add_part(self, worker: int, number: int, read: Callable[[], Awaitable[bytes]]) -> None:
+        """Keep one part of a worker's output, in place of any earlier copy of it."""
+        if self.attempt.started_at is None or self._parts_under_way[worker] >= _MOST_PARTS_AT_ONCE:
+            raise Busy
+        self._parts_under_way[worker] += 1
+        try:
+            if (data := await read()) and worker not in self.attempt.endings:
+                await self._parts(worker).put(number, data)
+        finally:
+            self._parts_under_way[worker] -= 1
+
+    async def join_parts(self, worker: int, count: int) -> list[int]:
+        """Take `count` parts as the worker's output. If some are missing, it only gives their numbers."""
+        parts, entries = self._parts(worker), []
+        # An output that is over the job's limits fails as one, without being sent first.
+        is_too_long = count > self.most_parts
+        if worker not in self.attempt.endings and not is_too_long:
+            stored = await parts.stored()
+            if missing := [number for number in range(count) if number not in stored]:
+                return missing
+            entries = [stored[number] for number in range(count)]
+        async with aclosing(parts.read(entries)) as chunks:
+            await self.output(worker, None if is_too_long else lambda _size: anext(chunks, b""))
+        return []
+
+    async def output(self, worker: int, read: Callable[[int], Awaitable[bytes]] | None) -> None:
+        """Take a worker's output, or with None one that is too long. Only its first whole answer counts."""
         if worker in self._sending or self.attempt.started_at is None:
             raise Busy
         self._sending.add(worker)

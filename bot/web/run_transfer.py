@@ -8,10 +8,14 @@ from aiohttp import web
 
 from bot.jobs.dispatch import Runners
 from bot.jobs.inputs import harness
+from bot.jobs.parts import PART_BYTES
 from bot.jobs.transfer import LONGEST_LOG_CHUNK, Busy, Transfer
 from bot.jobs.work import Outage
+from bot.web.connections import allow_long_upload
 
 log = structlog.get_logger()
+# App Engine and Cloud Run allow a response 32 MB.
+INPUT_PART_BYTES = 16 << 20
 _Handler = Callable[[web.Request, Transfer], Awaitable[web.StreamResponse]]
 
 
@@ -21,39 +25,66 @@ def _worker(request: web.Request, transfer: Transfer) -> int:
     return worker
 
 
+def _number(request: web.Request, name: str) -> int:
+    text = request.query.get(name, "")
+    if not (text.isascii() and text.isdigit() and len(text) < 16):
+        raise web.HTTPBadRequest(text=f"`{name}` must be a whole number.")
+    return int(text)
+
+
 async def _harness(request: web.Request, transfer: Transfer) -> web.StreamResponse:
     return web.Response(body=await asyncio.to_thread(harness, "remote"), content_type="application/zip")
 
 
 async def _input(request: web.Request, transfer: Transfer) -> web.StreamResponse:
-    chunks = await transfer.input(_worker(request, transfer))
-    if chunks is None:
+    """The part of the input that starts at `offset`, or without one all of it."""
+    in_parts = "offset" in request.query
+    start = _number(request, "offset") if in_parts else 0
+    if (feed := await transfer.input(_worker(request, transfer), start)) is None:
         return web.Response(status=202, text="The rest of the slice has not started.")
-    response = web.StreamResponse(headers={"Cache-Control": "no-store"})
+    end = min(feed.size, start + INPUT_PART_BYTES) if in_parts else feed.size
+    response = web.StreamResponse(headers={"Cache-Control": "no-store", "Pullwright-Version": feed.version})
+    if end < feed.size:
+        response.headers["Pullwright-Next-Offset"] = str(end)
+    response.content_length = max(0, end - start) + (0 if start else len(feed.plan))
     await response.prepare(request)
     try:
-        async for chunk in chunks:
+        async for chunk in feed.chunks(start, end):
             await response.write(chunk)
     except Outage as error:
-        # The pod finds its input cut short, and asks again.
+        # The pod finds this part cut short, and asks for it again.
         log.warning("a pod's input was cut short", error=str(error))
+        response.force_close()
     return response
 
 
 async def _log(request: web.Request, transfer: Transfer) -> web.StreamResponse:
-    offset = request.query.get("offset", "")
-    if not (offset.isascii() and offset.isdigit() and len(offset) < 16):
-        raise web.HTTPBadRequest(text="`offset` must be a number of bytes.")
+    offset, final = _number(request, "offset"), request.query.get("final") == "1"
     data = await request.clone(client_max_size=LONGEST_LOG_CHUNK + 1).read()
-    final = request.query.get("final") == "1"
-    return web.json_response(
-        {"offset": await transfer.log(_worker(request, transfer), int(offset), data, final)}
-    )
+    return web.json_response({"offset": await transfer.log(_worker(request, transfer), offset, data, final)})
 
 
 async def _output(request: web.Request, transfer: Transfer) -> web.StreamResponse:
-    await transfer.output(_worker(request, transfer), request.content.read)
+    async def read(size: int) -> bytes:
+        # Only here: each worker has one such upload at a time, and those that are turned away get no favour.
+        allow_long_upload(request)
+        return await request.content.read(size)
+
+    await transfer.output(_worker(request, transfer), read)
     return web.json_response({})
+
+
+async def _part(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+    if (number := int(request.match_info["part"])) >= transfer.most_parts:
+        raise web.HTTPBadRequest(text=f"This run's output may have at most {transfer.most_parts:,} parts.")
+    read = request.clone(client_max_size=PART_BYTES + 1).read
+    await transfer.add_part(_worker(request, transfer), number, read)
+    return web.json_response({})
+
+
+async def _join(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+    missing = await transfer.join_parts(_worker(request, transfer), _number(request, "count"))
+    return web.json_response({"missing": missing})
 
 
 def routes(runners: Runners) -> list[web.RouteDef]:
@@ -80,4 +111,6 @@ def routes(runners: Runners) -> list[web.RouteDef]:
         web.get(f"{worker}/input", guarded(_input), allow_head=False),
         web.post(f"{worker}/log", guarded(_log)),
         web.put(f"{worker}/output", guarded(_output)),
+        web.put(f"{worker}/output/parts/{{part:[0-9]{{1,9}}}}", guarded(_part)),
+        web.post(f"{worker}/output/parts", guarded(_join)),
     ]
