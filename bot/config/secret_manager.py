@@ -1,35 +1,20 @@
 """Settings whose values are kept in Google's Secret Manager, for hosts that cannot mount a secret."""
 
 import base64
-import json
 import re
-import urllib.request
 from collections.abc import Mapping
 from http.client import HTTPException
-from typing import Any
 from urllib.error import HTTPError
 
 from bot.config.environment import BadSetting
+from bot.config.google_account import NoAccount, access_token, get_json
 
 _SCHEME = "google-secret:"
 _NAME = re.compile(r"(?:projects/([\w.:-]+)/secrets/)?([\w-]{1,255})(?:/versions/([\w-]+))?", re.ASCII)
-_TIMEOUT_SECONDS = 10
-_MOST_READ = 1 << 20
 _ADVICE = {
     403: "give this service account the role Secret Manager Secret Accessor on it",
     404: "there is no such secret or version",
 }
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_args: Any, **_kwargs: Any) -> None:
-        return None
-
-
-def _get(url: str, headers: dict[str, str], proxies: dict[str, str] | None = None) -> Any:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies), _NoRedirects)
-    with opener.open(urllib.request.Request(url, headers=headers), timeout=_TIMEOUT_SECONDS) as response:
-        return json.loads(response.read(_MOST_READ))
 
 
 def _resource(variable: str, environ: Mapping[str, str]) -> str:
@@ -42,14 +27,10 @@ def _resource(variable: str, environ: Mapping[str, str]) -> str:
 
 
 def _token(environ: Mapping[str, str]) -> str:
-    host = environ.get("GCE_METADATA_HOST") or "metadata.google.internal"
-    url = f"http://{host}/computeMetadata/v1/instance/service-accounts/default/token"
     try:
-        return str(_get(url, {"Metadata-Flavor": "Google"}, proxies={})["access_token"])
-    except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
-        raise BadSetting(
-            f"a {_SCHEME} setting needs a Google Cloud service account, and {host} gave none: {error}"
-        ) from None
+        return access_token(environ)
+    except NoAccount as error:
+        raise BadSetting(f"a {_SCHEME} setting needs a Google Cloud service account, and {error}") from None
 
 
 def fetched(environ: Mapping[str, str]) -> dict[str, str]:
@@ -67,7 +48,7 @@ def fetched(environ: Mapping[str, str]) -> dict[str, str]:
     headers, values = {"Authorization": f"Bearer {_token(environ)}"}, {}
     for variable, resource in wanted.items():
         try:
-            data = _get(f"{api.rstrip('/')}/v1/{resource}:access", headers)["payload"]["data"]
+            data = get_json(f"{api.rstrip('/')}/v1/{resource}:access", headers)["payload"]["data"]
             values[variable] = base64.b64decode(data).decode().strip()
         except HTTPError as error:
             why = _ADVICE.get(error.code, f"Secret Manager answered {error.code}")

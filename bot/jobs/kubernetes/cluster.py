@@ -1,14 +1,20 @@
 """The few calls that we make to a cluster, and what we need from its answers."""
 
 import asyncio
+import shutil
+import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import httpx2
 import yaml
 from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
+from lightkube.config.kubeconfig import SingleConfig
+from lightkube.config.models import User, UserExec
+from lightkube.generic_resource import create_namespaced_resource
 from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.batch_v1 import Job
 from lightkube.resources.core_v1 import Pod, Secret, Service
@@ -16,10 +22,14 @@ from lightkube.resources.networking_v1 import NetworkPolicy
 from lightkube.types import CascadeType
 
 from bot.config.pools import Pool
+from bot.jobs.kubernetes import gke_auth, kueue
 from bot.jobs.kubernetes.manifests import ATTEMPT_LABEL, OWNER_LABEL, RUN_LABEL, Manifest
 from bot.jobs.work import Unavailable
 
 _KINDS: dict[str, Any] = {"Job": Job, "Secret": Secret, "Service": Service, "NetworkPolicy": NetworkPolicy}
+_WORKLOADS = [
+    create_namespaced_resource(kueue.GROUP, each, "Workload", "workloads") for each in kueue.VERSIONS
+]
 # A node that is going down, or that turns a pod away, does not always set DisruptionTarget.
 _NODE_FAULTS = ("Terminated", "NodeShutdown", "Shutdown", "NodeAffinity", "UnexpectedAdmissionError", "OutOf")
 _RIGHTS = {
@@ -51,6 +61,7 @@ class PodView:
 class JobView:
     suspended: bool
     failure: str | None
+    held: kueue.Held | None = None
 
 
 def _pod_view(pod: Manifest, gone: bool) -> PodView:
@@ -85,13 +96,24 @@ def _asking(*expected: int) -> Iterator[None]:
         raise Unreachable(repr(error)) from error
 
 
+def _with_gke_auth(config: SingleConfig | None) -> SingleConfig | None:
+    """A kubeconfig from gcloud runs gcloud's plugin. Where that is not installed, run ours instead."""
+    if not (config and config.user and (plugin := config.user.exec)):
+        return config
+    if Path(plugin.command).stem != gke_auth.PLUGIN or shutil.which(plugin.command):
+        return config
+    ours = UserExec(gke_auth.API_VERSION, sys.executable, plugin.env, ["-P", "-m", gke_auth.__name__])
+    return config._replace(user=User(exec=ours))
+
+
 class Cluster:
     """One pool's namespace."""
 
     def __init__(self, pool: Pool) -> None:
+        self._rights = _RIGHTS | ({(kueue.GROUP, "workloads"): ("list",)} if pool.queue else {})
         try:
             config = KubeConfig.from_file(pool.kubeconfig) if pool.kubeconfig else KubeConfig.from_env()
-            self._client = AsyncClient(config.get(pool.context), namespace=pool.namespace)
+            self._client = AsyncClient(_with_gke_auth(config.get(pool.context)), namespace=pool.namespace)
         except (
             ConfigError,
             OSError,
@@ -124,7 +146,20 @@ class Cluster:
             ]
             failures = (each for each in conditions if each["type"] in ("FailureTarget", "Failed"))
             failure = next((each.get("reason", "Failed") for each in failures), None)
-            return JobView(job["spec"].get("suspend", False), failure)
+            suspended = job["spec"].get("suspend", False)
+            return JobView(
+                suspended, failure, await self._why_held(job["metadata"]["uid"]) if suspended else None
+            )
+        return None
+
+    async def _why_held(self, job_uid: str) -> kueue.Held | None:
+        """The reason is a courtesy, so a Job is still followed where it cannot be read."""
+        for kind in _WORKLOADS:
+            with suppress(Unreachable, Unavailable), _asking(404):
+                found: list[Any] = [
+                    each async for each in self._client.list(kind, labels={kueue.JOB_LABEL: job_uid})
+                ]
+                return next(filter(None, (kueue.why_held(each.to_dict()) for each in found)), None)
         return None
 
     async def delete(self, name: str) -> None:
@@ -156,7 +191,7 @@ class Cluster:
 
     async def lacking_rights(self) -> list[str]:
         lacking = []
-        for (group, resource), verbs in _RIGHTS.items():
+        for (group, resource), verbs in self._rights.items():
             for verb in verbs:
                 asked = {"namespace": self._client.namespace, "group": group, "resource": resource}
                 spec = {"resourceAttributes": asked | {"verb": verb}}

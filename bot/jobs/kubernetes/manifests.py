@@ -158,6 +158,8 @@ def manifests(assignment: Assignment, submission: Submission) -> list[Manifest]:
     pod_labels = labels | ({MULTI_HOST_LABEL: "true"} if vms > 1 else {})
     pod_labels |= {NETWORK_LABEL: assignment.rule.network} if assignment.rule.network else {}
     disrupted = {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    # On Autopilot this asks for an extended run time, for which no Spot node is ever brought up.
+    keep_node = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
     job = {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -175,10 +177,7 @@ def manifests(assignment: Assignment, submission: Submission) -> list[Manifest]:
             "ttlSecondsAfterFinished": _DAY,
             **({"suspend": True} if pool.queue else {}),
             "template": {
-                "metadata": {
-                    "labels": pod_labels,
-                    "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
-                },
+                "metadata": {"labels": pod_labels, **({} if pool.spot else {"annotations": keep_node})},
                 "spec": _pod(assignment, submission),
             },
         },

@@ -92,9 +92,14 @@ class Referee:
             return Broken("The job's pods had machines, but did not reach the bot.")
         if self._lasted("podless", not pods and not job.suspended, now) > self._patience.startup:
             return Broken("The cluster made no pod for the job. A quota or a policy may forbid it.")
+        misconfigured = bool(job.held and job.held.is_misconfigured)
+        if job.held and self._lasted("misconfigured", misconfigured, now) > self._patience.startup:
+            return Broken(f"Kueue cannot admit the job until the operator mends its queue: {job.held.reason}")
         assignment = self._transfer.job.assignment
         waited = now - self._transfer.attempt.submitted_at
         if not placed and waited > assignment.pool.capacity_timeout.total_seconds():
+            if job.held:
+                return Broken(f"Kueue did not admit the job in {waited / 60:.0f} min: {job.held.reason}")
             return Broken(
                 f"No capacity for {assignment.accelerator.name} came free in {waited / 60:.0f} min."
             )

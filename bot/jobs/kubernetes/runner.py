@@ -79,6 +79,8 @@ class _Watch:
                     if not attempt.created:
                         await self._submit()
                     job = await self._cluster.job(attempt.name)
+                    if job and job.held:
+                        await transfer.note_wait(f"Kueue has not admitted the job yet: {job.held.reason}")
                     pods, are_current = list(self._pods.values()), self._pods_are_current
                     # After the pods: one that has ended has by then told some replica how.
                     await transfer.refresh()

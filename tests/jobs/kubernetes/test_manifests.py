@@ -68,6 +68,11 @@ def test_spot_and_reservations_are_pool_settings():
     assert render("v6e-4", {"reservation": "ours"})[1]["nodeSelector"][f"{GKE}reservation-name"] == "ours"
 
 
+@pytest.mark.parametrize("spot", [False, True])
+def test_only_a_pod_that_is_not_for_spot_asks_to_keep_its_node(spot):
+    assert ("safe-to-evict" in str(render("v6e-4", {"spot": spot}))) == (not spot)
+
+
 @pytest.mark.parametrize(("trusted", "account"), [(True, "reader"), (False, None)])
 def test_the_operators_names_are_resolved_and_only_trusted_code_gets_an_identity(trusted, account):
     objects, pod = render(
