@@ -98,3 +98,5 @@ class Plan:
     questions: tuple[Question, ...] = ()
     """What had no answer in the snapshot. Whatever depends on these is left as it is, or pending."""
     wake_at: datetime | None = None
+    depends_on_rights: bool = False
+    """Some check is green only while the people whose grants it counts keep their rights."""

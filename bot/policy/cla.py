@@ -16,6 +16,7 @@ from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger, digest
+from bot.policy.passes import written_for
 from bot.text import cla as text
 from bot.text import gates
 
@@ -57,7 +58,7 @@ def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
         return False
     # A ruling is stored before its check is written, and that write may have failed.
     pull, name = ledger.pull, ledger.rules.cla.check
-    written = [one.external_id for one in pull.checks if one.ours and one.name == name]
+    written = [one.external_id for one in pull.checks if one.name == name and written_for(one) == pull.number]
     if not written:
         receipt = ledger.rulings.get(f"{ruling.id}:written")
         return receipt is not None and receipt.at.replace(microsecond=0) <= at

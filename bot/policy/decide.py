@@ -19,6 +19,7 @@ from bot.policy import (
     people,
     restored,
     review,
+    rights,
     rule_file,
     stale,
     trust,
@@ -120,7 +121,8 @@ def _take_acts_and_grants(ledger: Ledger) -> tuple[Ledger, bool]:
     return ledger, judged and (not ledger.snapshot.final or trust.confirm_rights(ledger))
 
 
-def _decide_open(ledger: Ledger) -> Plan:
+def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
+    """`confirming` reads each giver's rights again. That costs calls, so only a green check asks."""
     snapshot, rules = ledger.snapshot, ledger.rules
     fixed, frozen, judged = rule_file.judge(snapshot), rule_file.is_frozen(snapshot), False
     if not frozen:
@@ -128,12 +130,15 @@ def _decide_open(ledger: Ledger) -> Plan:
         if not judged:
             pending = gate("commands", "waiting", gates.ACTS_PENDING, None)
             fixed.extend(part(ledger, "commands", Findings([pending])))
+    confirmed = not confirming or trust.confirm_rights(ledger)
     pull = ledger.pull
     if pull.files is None and rules.wants_landing:
         fixed.extend(part(ledger, "landing", Findings([gate("files", "waiting", gates.FILES_UNKNOWN, None)])))
     size, owners = measure(pull, rules), review.owners(ledger)
     reviewed = (
-        review.judge(ledger, owners) if ledger.has("review") else review.Review(Findings(), False, False)
+        review.judge(ledger, owners, confirming)
+        if ledger.has("review")
+        else review.Review(Findings(), False, False)
     )
     fixed.labels += size_labels(size, pull, rules)
     fixed.extend(_cla(ledger))
@@ -142,6 +147,9 @@ def _decide_open(ledger: Ledger) -> Plan:
     fixed.checks += feedback.checks(snapshot)
 
     result = _settle_labels(ledger, size, fixed, judged)
+    on_grants = rights.checks_on_grants(ledger, result.findings.checks)
+    if on_grants and not confirming:
+        return _decide_open(ledger, confirming=True)
     commanded = len(ledger.errands)
     landing.tell_what_landed(ledger)
     if judged:
@@ -175,12 +183,13 @@ def _decide_open(ledger: Ledger) -> Plan:
         owners=owners,
         gates=tuple(found.gates),
         ready=result.readiness.ready,
-        checks=tuple(found.checks),
+        checks=tuple(found.checks if confirmed else rights.unconfirmed(found.checks, on_grants)),
         status=_status(ledger, found, notes),
         column=_column(ledger, next(state for state, holds in states.items() if holds)),
         entries=ledger.entries(),
         questions=tuple(ledger.ask.open),
         wake_at=_wake_at(result),
+        depends_on_rights=bool(on_grants),
     )
 
 

@@ -1,6 +1,6 @@
 """The writes that would make GitHub show a plan, and no others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bot.config.rules import Rules
@@ -9,40 +9,50 @@ from bot.model.pulls import ReportedCheck
 from bot.model.records import Errand
 from bot.model.restores import is_stand_in
 from bot.model.snapshot import Snapshot
+from bot.model.verdicts import StoredVerdicts
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
-from bot.policy.conditions import PASSING
+from bot.policy import passes
 from bot.policy.labels import styled
 from bot.policy.ledger import digest
+from bot.policy.passes import Report, is_green
 from bot.text.escape import fit, one_line
 from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, errand_mark
+
+
+def put_check(report: Report, number: int, commit: str) -> PutCheck:
+    """A check run's external id holds its pull request and a digest of its text, so nothing is read back."""
+    check, shown = report.check, report.shown
+    check = replace(check, title=one_line(check.title), summary=fit(check.summary))
+    # A completed run cannot be reopened. Only a completed one has annotations, so none is doubled.
+    reused = shown.id if shown and shown.status != "completed" and not report.over_unseen_pass else None
+    withdraws = report.over_unseen_pass or (is_green(shown) and not is_green(check))
+    return PutCheck(check, commit, f"{number}:{digest(check)}", reused, withdraws)
+
+
+def _differing(reports: Iterable[Report], number: int, commit: str) -> Iterator[PutCheck]:
+    for report in reports:
+        write, shown = put_check(report, number, commit), report.shown
+        # An update that arrives after a run was completed changes its external id, but leaves it green.
+        if write.withdraws_pass or shown is None or shown.external_id != write.external_id:
+            yield write
 
 
 def check_writes(
     checks: Sequence[Check], number: int, commit: str, reported: Sequence[ReportedCheck]
 ) -> Iterator[PutCheck]:
-    """A check run's external id holds its pull request and a digest of its text, so nothing is read back."""
+    """The writes that bring a commit's checks for this pull request in line, whatever others have there."""
     mine = [one for one in reported if one.ours and one.external_id.startswith(f"{number}:")]
     latest = {one.name: one for one in sorted(mine, key=lambda one: one.id)}
-    for check in checks:
-        check = replace(check, title=one_line(check.title), summary=fit(check.summary))
-        external_id, current = f"{number}:{digest(check)}", latest.get(check.name)
-        if current is None or current.external_id != external_id:
-            # A completed run cannot be reopened. Only a completed one has annotations, so none is doubled.
-            reusable = current is not None and current.status != "completed"
-            withdraws = (
-                current is not None and current.conclusion in PASSING and check.conclusion not in PASSING
-            )
-            yield PutCheck(
-                check, commit, external_id, current.id if current and reusable else None, withdraws
-            )
+    return _differing((Report(check, latest.get(check.name)) for check in checks), number, commit)
 
 
-def _queue_writes(snapshot: Snapshot, plan: Plan) -> Iterator[PutCheck]:
+def _queue_writes(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> Iterator[PutCheck]:
     if entry := snapshot.queue_entry:
         note = carried_to_queue(snapshot.pull.head)
         carried = [
             replace(check, summary=f"{note}\n\n{check.summary}", annotations=()) for check in plan.checks
         ]
+        carried += passes.dropped_from_queue(snapshot, rules, plan, stored)
         yield from check_writes(carried, snapshot.pull.number, entry.commit, entry.checks)
 
 
@@ -83,7 +93,7 @@ def errand_write(errand: Errand, rules: Rules) -> Write:
     return errand
 
 
-def _news(snapshot: Snapshot, plan: Plan) -> list[Check]:
+def _news(snapshot: Snapshot, plan: Plan, reports: Iterable[Report]) -> list[Report]:
     """The check that a stand-in was made from says more than the stand-in could, so it stays."""
     pull, runs = snapshot.pull, (*snapshot.records.runs, *plan.entries.stand_ins)
     newest = {run.request.job: run for run in runs if run.request.commit == pull.head}
@@ -93,16 +103,16 @@ def _news(snapshot: Snapshot, plan: Plan) -> list[Check]:
         if one.ours and one.conclusion and one.external_id.startswith(f"{pull.number}:")
         if one.name in newest and is_stand_in(newest[one.name])
     }
-    return [check for check in plan.checks if (check.name, check.conclusion) not in kept]
+    return [one for one in reports if (one.check.name, one.check.conclusion) not in kept]
 
 
-def state_writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> list[Write]:
+def state_writes(
+    snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts | None = None
+) -> list[Write]:
     """A pass is withdrawn first, as it could let a merge through. Labels never change as a set."""
-    pull = snapshot.pull
-    checks = [
-        *check_writes(_news(snapshot, plan), pull.number, pull.head, pull.checks),
-        *_queue_writes(snapshot, plan),
-    ]
+    pull, stored = snapshot.pull, stored or StoredVerdicts()
+    reports = _news(snapshot, plan, passes.head_reports(snapshot, rules, plan, stored))
+    checks = [*_differing(reports, pull.number, pull.head), *_queue_writes(snapshot, rules, plan, stored)]
     writes: list[Write] = [write for write in checks if write.withdraws_pass]
     present = {name.lower(): name for name in pull.labels}
     if added := tuple(label for label in plan.labels if label.present and label.name.lower() not in present):

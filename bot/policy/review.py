@@ -74,15 +74,17 @@ def _too_early(ledger: Ledger) -> list[str]:
     return [gates.approved_too_early(sorted(early, key=lambda account: account.id))] if early else []
 
 
-def _is_owner(ledger: Ledger, account: Account, owner: str) -> bool | None:
+def _is_owner(ledger: Ledger, account: Account, owner: str, fresh: bool) -> bool | None:
     """An owner given as an e-mail address matches nobody: an address proves nothing."""
     name = owner.removeprefix("@").lower()
     if "/" in name and owner.startswith("@"):
-        return not account.is_app and ledger.ask.in_team(account, name, fresh=False)
+        return not account.is_app and ledger.ask.in_team(account, name, fresh)
     return owner.startswith("@") and name == account.login.lower()
 
 
-def _owners_gate(ledger: Ledger, owned: dict[str, tuple[str, ...]], approvers: list[Account]) -> Gate:
+def _owners_gate(
+    ledger: Ledger, owned: dict[str, tuple[str, ...]], approvers: list[Account], fresh: bool
+) -> Gate:
     place, since = ledger.rules.place("review", "code_owners"), ledger.snapshot.head_moved_at
     if override := ledger.override(OWNERS_GATE):
         return gate(OWNERS_GATE, "passed", gates.overridden(override), place)
@@ -95,14 +97,15 @@ def _owners_gate(ledger: Ledger, owned: dict[str, tuple[str, ...]], approvers: l
     missing = {
         names: paths
         for names, paths in groups.items()
-        if not any_of(_is_owner(ledger, account, owner) for owner in names for account in approvers)
+        if not any_of(_is_owner(ledger, account, owner, fresh) for owner in names for account in approvers)
     }
     if missing:
         return gate(OWNERS_GATE, "waiting", gates.owners_missing(missing, ledger.pull.author), place, since)
     return gate(OWNERS_GATE, "passed", gates.OWNERS_APPROVED, place)
 
 
-def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> Review:
+def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> Review:
+    """With `fresh`, an owner's membership of a team is read again, and not taken from a few minutes ago."""
     rules, pull = ledger.rules, ledger.pull
     approvers = list({grant.account.id: grant.account for grant in ledger.granted("approve")}.values())
     objections = _objections(ledger) if rules.wants_review or rules.wants_landing else []
@@ -118,7 +121,7 @@ def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> Review:
             summary = ". ".join([summary, *trust.lapses(ledger, "approve"), *_too_early(ledger)])
         found.gates.append(gate("review", state, (summary, step), rules.place("review", "approvals"), since))
     if rules.review.code_owners:
-        found.gates.append(_owners_gate(ledger, owned, approvers))
+        found.gates.append(_owners_gate(ledger, owned, approvers, fresh))
     approved = bool(approvers) and all_passed(found.gates)
     if name := rules.review.awaiting_label:
         asked = pull.last("review_requested")

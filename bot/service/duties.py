@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bot.jobs.dispatch import Runners
-from bot.service import landing, sweep
+from bot.service import landing, sweep, withdrawals
 from bot.service.branch import tend_branch
 from bot.service.catch_up import catch_up_deliveries
 from bot.service.context import Service
@@ -48,10 +48,13 @@ def _duties(service: Service, runners: Runners) -> list[Duty]:
     ]
 
 
+def _guarded(kind: Kind, handler: Handler) -> Handler:
+    while_off = withdrawals.WHILE_OFF.get(kind)
+    return within_modes(within_pauses(handler), within_pauses(while_off) if while_off else None)
+
+
 def duties(service: Service, runners: Runners) -> list[Duty]:
     return [
-        replace(
-            duty, handlers={kind: within_modes(within_pauses(one)) for kind, one in duty.handlers.items()}
-        )
+        replace(duty, handlers={kind: _guarded(kind, one) for kind, one in duty.handlers.items()})
         for duty in _duties(service, runners)
     ]

@@ -1,36 +1,33 @@
-"""Finishing the checks on a head that has been replaced, which the pull request's plan no longer covers."""
-
-from contextlib import suppress
+"""Closing the checks on a head that has been replaced, which the pull request's plan no longer covers."""
 
 from bot.github.errors import Gone, Refused
-from bot.github.writer import Writer
+from bot.model.writes import PutCheck
+from bot.policy import features
 from bot.policy.difference import check_writes
 from bot.policy.landing import former_head_checks
 from bot.service.context import Visit
-from bot.service.troubles import Troubles
-from bot.store import former_heads, landings, runs
+from bot.service.look import Look
+from bot.store import verdicts
 
 
-async def _finish(visit: Visit, number: int, commit: str) -> None:
-    db, (repo, pull) = visit.service.db, await visit.reader.pull(number)
-    if repo.id != visit.known.id or pull.head == commit:
-        return
-    # A run's own check is finished with the run's result.
-    jobs = {
-        run.request.job
-        for run in await db.run(runs.for_pull, repo.id, number)
-        if run.request.commit == commit
+async def closing_writes(visit: Visit, seen: Look, commit: str) -> list[PutCheck]:
+    """None where the commit is an open pull request's head, since that one's plan covers its checks."""
+    pull, records = seen.snapshot.pull, seen.snapshot.records
+    open_there = await visit.service.db.run(verdicts.on_commit, visit.known.id, commit)
+    if commit == pull.head or open_there:
+        return []
+    try:
+        reported = await visit.reader.checks(commit)
+    except (Gone, Refused):
+        return []
+    # A run's own check is closed with the run's result.
+    running = {
+        run.request.job for run in records.runs if run.request.commit == commit and run.state != "done"
     }
-    reported = [check for check in await visit.reader.checks(commit) if check.name not in jobs]
-    records = [one for one in await db.run(landings.for_pull, repo.id, number) if one.commit == commit]
-    for write in check_writes(former_head_checks(pull, reported, records), number, commit, reported):
-        await Writer(visit.client, repo, pull).write(write)
-
-
-async def finish_checks(visit: Visit, troubles: Troubles) -> None:
-    db = visit.service.db
-    for number, commit in await db.run(former_heads.waiting, visit.known.id):
-        with troubles.step("finishing a former head's checks", pull=number):
-            with suppress(Gone, Refused):
-                await _finish(visit, number, commit)
-            await db.run(former_heads.remove, visit.known.id, number, commit)
+    landings = [one for one in records.landings if one.commit == commit]
+    checks = [
+        check
+        for check in former_head_checks(pull, reported, landings)
+        if check.name not in running and seen.standing.is_live(features.of_check(seen.book.rules, check.name))
+    ]
+    return list(check_writes(checks, pull.number, commit, reported))

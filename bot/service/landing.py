@@ -10,7 +10,7 @@ from bot.github.errors import Gone, Refused, Unavailable
 from bot.github.writer import Writer
 from bot.model.controls import AuditEntry
 from bot.model.records import Landing, LandingState
-from bot.service import former_heads, mirror_health, syncs
+from bot.service import mirror_health, syncs
 from bot.service.context import Service, Visit
 from bot.service.look import Look, look
 from bot.service.mirror_health import Crossing
@@ -173,8 +173,6 @@ async def land(service: Service, key: Key) -> float | None:
             )
     elif mirrored and standing.mode("mirror") == "shadow":
         again_in = await syncs.watch(mirrored, troubles)
-    if standing.is_live("landing") or standing.is_live("mirror"):
-        await former_heads.finish_checks(visit, troubles)
     # Backing off for longer than a poll would let one stuck step slow down all the others.
     if troubles.to_retry and (
         again_in is None or back_off(await service.db.run(mirrors.failed_passes, known.id)) < again_in

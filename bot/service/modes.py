@@ -1,6 +1,8 @@
 """Keeping to the operator's modes. Less freedom holds at once; more waits for `shadow go-live`."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -21,6 +23,7 @@ from bot.text import shadow as text
 log = structlog.get_logger()
 KEEP_OBSERVATIONS = timedelta(days=90)
 JOBS_NOT_LIVE = "The operator has stopped jobs for this repository"
+_WITHDRAWING = ContextVar("withdrawing", default=False)
 
 
 class NotLive(TryAgain):
@@ -107,11 +110,21 @@ def live_on(connection: Connection, service: Service, repo_id: int, *features: F
     return any(map(standing.is_live, features))
 
 
+@contextmanager
+def withdrawing() -> Iterator[None]:
+    """For a write that withdraws a pass: the only kind that is sent for a feature that is not live."""
+    token = _WITHDRAWING.set(True)
+    try:
+        yield
+    finally:
+        _WITHDRAWING.reset(token)
+
+
 def only_if_live(service: Service, repo_id: int, *features: Feature) -> AbstractContextManager[None]:
     """Inside, a write to GitHub's API raises NotLive unless one of the features is live at that moment."""
 
     def check(connection: Connection, write: str) -> NotLive | None:
-        live = live_on(connection, service, repo_id, *features)
+        live = _WITHDRAWING.get() or live_on(connection, service, repo_id, *features)
         return None if live else NotLive(f"{write} was not sent, as it is for a feature that is not live")
 
     return checked(service.db, check)
@@ -143,15 +156,14 @@ def _before_work(connection: Connection, service: Service, key: Key) -> bool:
     return not standing.is_off
 
 
-def within_modes(handler: Handler) -> Handler:
-    """For all work on a repository: none where all is off, and no write where nothing is live."""
+def within_modes(handler: Handler, while_off: Handler | None = None) -> Handler:
+    """For all work on a repository: only `while_off` where all is off, and no write where nothing is live."""
 
     async def kept(service: Service, key: Key) -> float | None:
         if not key.repo_id:
             return await handler(service, key)
-        if not await service.db.run(_before_work, service, key):
-            return None
+        work = handler if await service.db.run(_before_work, service, key) else while_off
         with only_if_live(service, key.repo_id, *FEATURES):
-            return await handler(service, key)
+            return await work(service, key) if work else None
 
     return kept

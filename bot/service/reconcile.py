@@ -1,6 +1,8 @@
 """One pass over a pull request: look, store what was decided, and write the difference."""
 
+import time
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
@@ -15,13 +17,25 @@ from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
 from bot.policy import cla, difference, features
 from bot.policy.conditions import PASSING
 from bot.policy.jobs import run_check
-from bot.service import inbox, metrics, modes, progress, refused_errands, shadow
+from bot.service import (
+    former_heads,
+    inbox,
+    metrics,
+    modes,
+    progress,
+    refused_errands,
+    shadow,
+    verdicts,
+    withdrawals,
+)
 from bot.service.context import Service, Visit
 from bot.service.cosmetics import Cosmetics
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
 from bot.store import deliveries, landings, observations, pulls, records, repos, runs, standings
+from bot.store import former_heads as stored_heads
 from bot.store import progress as stored_progress
+from bot.store import verdicts as stored_verdicts
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -31,8 +45,9 @@ _SAME_MOMENT = timedelta(seconds=2)
 
 
 class _Pass:
-    def __init__(self, visit: Visit, seen: Look) -> None:
+    def __init__(self, visit: Visit, seen: Look, recorded: verdicts.Recorded) -> None:
         self._visit = visit
+        self._recorded = recorded
         self._db = visit.service.db
         self._look = seen
         self._snapshot = seen.snapshot
@@ -59,12 +74,14 @@ class _Pass:
                 existing.add(label.name.lower())
 
     async def _write(self, write: Write, owners: tuple[Feature, ...]) -> None:
-        if self.written >= self._allowance and not (isinstance(write, PutCheck) and write.withdraws_pass):
+        withdraws = isinstance(write, PutCheck) and write.withdraws_pass
+        if self.written >= self._allowance and not withdraws:
             log.warning("this pull request has had its writes for the hour", limit=MAX_WRITES_AN_HOUR)
             since = self._look.seen and self._look.seen.writes_since
             spent = self._snapshot.now - since if since else timedelta()
             raise RateLimited(max(60, (pulls.WRITE_WINDOW - spent).total_seconds()))
-        with modes.only_if_live(self._visit.service, self._snapshot.repo.id, *owners):
+        live = modes.only_if_live(self._visit.service, self._snapshot.repo.id, *owners)
+        with live, modes.withdrawing() if withdraws else nullcontext():
             if isinstance(write, AddLabels):
                 await self._create_missing(write)
             await self._writer.write(write)
@@ -129,6 +146,12 @@ class _Pass:
                 return
         await self._db.run(runs.mark_reported, [run.request.id for run in ended])
 
+    async def close_former_heads(self) -> None:
+        """Close the checks that were still waiting when their commit was replaced."""
+        for commit in self._recorded.former_heads:
+            if await self.write_all(await former_heads.closing_writes(self._visit, self._look, commit)):
+                await self._db.run(stored_heads.remove, *self._key, commit)
+
     def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
         """Store what was written; and if nothing is left to try again, that the pull request is settled.
 
@@ -142,6 +165,7 @@ class _Pass:
         if complete:
             settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
             pulls.change(connection, *self._key, open=pull.state == "open", settled_at=settled_at)
+        verdicts.follow_up(connection, self._look, self._recorded, bool(self._checks_written), complete)
         before = self._look.seen
         if pull.state == "open" and not (before and before.open and before.head == pull.head):
             key, app = Key("pull", *self._key), self._visit.service.app
@@ -149,7 +173,7 @@ class _Pass:
 
 
 def _forget(connection: Connection, key: Key) -> None:
-    for store in (pulls, stored_progress, observations):
+    for store in (stored_verdicts, stored_heads, pulls, stored_progress, observations):
         store.forget(connection, key.repo_id, key.pull)
 
 
@@ -157,17 +181,30 @@ def _begin(connection: Connection, repo_id: int) -> tuple[repos.KnownRepo | None
     return repos.find(connection, repo_id), deliveries.last_serial(connection)
 
 
-def _enter(connection: Connection, seen: Look) -> None:
+def _enter(connection: Connection, seen: Look) -> verdicts.Recorded:
     snapshot, entries = seen.snapshot, seen.plan.entries
     if entries.runs and not standings.find(connection, snapshot.repo.id).is_live("jobs"):
         raise modes.NotLive("jobs stopped being live during the pass")
     records.enter(connection, snapshot, entries)
+    recorded = verdicts.record(connection, seen)
     if snapshot.dormant != FEATURES:
         progress.note(connection, snapshot, seen.plan)
     if entries.landing:
         # If this pass ends early, the next asks for the landing again, even one that had failed before.
         waiting = replace(entries.landing, state="withdrawn")
         landings.request(connection, snapshot.repo.id, snapshot.pull.number, waiting)
+    return recorded
+
+
+async def _decide_and_store(visit: Visit, key: Key) -> tuple[Look, verdicts.Recorded] | None:
+    """None for a pull request that was over before we first saw it."""
+    seen, db = await look(visit, key.pull), visit.service.db
+    if seen.snapshot.pull.state != "open" and seen.seen is None:
+        await db.run(stored_verdicts.forget, key.repo_id, key.pull)
+        return None
+    if not seen.book.problems and seen.book.stored != visit.known.good_rules:
+        await db.run(repos.set_good_rules, key.repo_id, seen.book.stored)
+    return seen, await db.run(_enter, seen)
 
 
 async def reconcile(service: Service, key: Key) -> float | None:
@@ -176,29 +213,31 @@ async def reconcile(service: Service, key: Key) -> float | None:
     if known is None:
         return None
     visit = await service.visit(known)
+    began = time.monotonic()
     try:
-        seen = await look(visit, key.pull)
-    except Gone:
-        await db.run(_forget, key)
+        decided = await _decide_and_store(visit, key)
+    except Exception as error:
+        await withdrawals.after_failed_read(visit, key, error, time.monotonic() - began)
+        if isinstance(error, Gone):
+            await db.run(_forget, key)
         raise
-    snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
-    if pull.state != "open" and seen.seen is None:
+    if decided is None:
         return None
-    if not seen.book.problems and seen.book.stored != known.good_rules:
-        await db.run(repos.set_good_rules, known.id, seen.book.stored)
-    await db.run(_enter, seen)
+    seen, recorded = decided
+    snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
     if plan.entries.runs or plan.entries.cancels or plan.entries.signatures:
         # Whatever else has become due is noticed as this pass ends.
         service.stir()
-    work, complete = _Pass(visit, seen), False
+    work, complete = _Pass(visit, seen, recorded), False
     try:
-        await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan))
+        await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan, recorded.before))
         # Only now, since a branch's rules may require the checks that were just written, and a check
         # that is unfinished when the pull request is merged ends as cancelled.
         if plan.entries.landing and plan.entries.landing.state == "wanted" and not work.owes_a_check:
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
         await work.close_superseded_checks()
+        await work.close_former_heads()
         # Last, so that no trouble of the shadow's delays what is live.
         cast = await shadow.observe(visit, seen)
         if failures := [*work.failures, *(cast.unread if cast else ())]:

@@ -1,7 +1,7 @@
 """Catching what no webhook announced, and changes of rules."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import structlog
 from sqlalchemy import Connection
@@ -17,17 +17,21 @@ from bot.service.binding import bind_logins
 from bot.service.context import Service, Visit
 from bot.service.rulebook import rules_in_force
 from bot.service.workers import TryAgain
-from bot.store import branch_records, claims, pulls, queue, repos
+from bot.store import branch_records, claims, former_heads, pulls, queue, repos, verdicts
 from bot.store.queue import Key
 
 log = structlog.get_logger()
 # A backlog is spread out, so that it leaves most of GitHub's hourly budget to what people do meanwhile.
 UNPACED = 20
 PACE_SECONDS = 8.0
+# GitHub does not announce every loss of access, so the rights behind a green check are read this often.
+RIGHTS_LAST = timedelta(hours=1)
 
 
-def _make_due_paced(connection: Connection, repo_id: int, numbers: Collection[int], wait: float = 0) -> None:
-    for position, number in enumerate(sorted(numbers, reverse=True)):
+def make_due_paced(connection: Connection, repo_id: int, numbers: Collection[int], wait: float = 0) -> None:
+    """Newest first, after those whose green check rests on an approval: they are the next to be merged."""
+    approved = verdicts.rights_read(connection, repo_id) if len(numbers) > UNPACED else {}
+    for position, number in enumerate(sorted(numbers, key=lambda one: (one in approved, one), reverse=True)):
         delay = wait + max(0, position - UNPACED) * PACE_SECONDS
         queue.make_due(connection, Key("pull", repo_id, number), delay)
 
@@ -52,19 +56,26 @@ async def _follow_rules(service: Service, visit: Visit, repo: Repo) -> None:
         if not book.problems:
             repos.set_good_rules(connection, known.id, book.stored)
         repos.set_swept_rules(connection, known.id, now)
-        _make_due_paced(connection, known.id, pulls.held_open(connection, known.id), wait)
+        make_due_paced(connection, known.id, pulls.held_open(connection, known.id), wait)
 
     if now != known.swept_rules:
         await service.db.run(store)
     await service.db.run(_wake_branch, known.id, book.rules)
 
 
-def _compare(connection: Connection, repo_id: int, listed: Mapping[int, tuple[datetime, str]]) -> None:
+def _compare(
+    connection: Connection, repo_id: int, listed: Mapping[int, tuple[datetime, str]], now: datetime
+) -> None:
     held = {
         number: (seen.settled_at, seen.head) for number, seen in pulls.held_open(connection, repo_id).items()
     }
-    changed = [number for number in {*listed, *held} if listed.get(number) != held.get(number)]
-    _make_due_paced(connection, repo_id, changed)
+    changed = {number for number in {*listed, *held} if listed.get(number) != held.get(number)}
+    unconfirmed = [
+        pull for pull, at in verdicts.rights_read(connection, repo_id).items() if now - at > RIGHTS_LAST
+    ]
+    make_due_paced(
+        connection, repo_id, {*changed, *unconfirmed, *former_heads.pulls_with_any(connection, repo_id)}
+    )
 
 
 async def sweep_repo(service: Service, key: Key) -> float | None:
@@ -85,7 +96,7 @@ async def _sweep(service: Service, key: Key) -> float | None:
     repo, listed = await visit.reader.open_pulls()
     if repo.id == known.id:
         await _follow_rules(service, visit, repo)
-        await service.db.run(_compare, known.id, listed)
+        await service.db.run(_compare, known.id, listed, service.now())
     return None
 
 

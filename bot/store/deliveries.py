@@ -89,6 +89,12 @@ def of_checks(connection: Connection, repo_id: int, commit: str, after: int) -> 
     return _found(connection, _OF_CHECKS, repo_id=repo_id, commit=commit, after=after)
 
 
+def last_head(connection: Connection, repo_id: int, pull: int) -> str | None:
+    """The head that a pull request's newest delivery named."""
+    query = _OF_REPO.where(deliveries.c.pull == pull, deliveries.c.event == "pull_request").limit(1)
+    return next((one.commit for one in _found(connection, query, repo_id=repo_id)), None)
+
+
 def last_merge_group(connection: Connection, repo_id: int, pull: int) -> Delivery | None:
     """The newest request for checks whose group still stands, in whatever order the deliveries came."""
     told = _found(connection, _MERGE_GROUPS, repo_id=repo_id, pull=pull)

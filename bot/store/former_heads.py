@@ -1,21 +1,29 @@
-"""Commits that are no longer a pull request's head, and may have checks of the mirror's left unfinished."""
+"""Commits that are no longer a pull request's head, and may have checks left unfinished."""
 
 from sqlalchemy import Connection, delete, select
 
-from bot.store import pulls, queue
-from bot.store.database import insert
+from bot.store import pulls, upserts
 from bot.store.tables import former_heads
+
+_OF_PULL = select(former_heads.c.id).where(pulls.of_named_pull(former_heads))
 
 
 def add(connection: Connection, repo_id: int, pull: int, commit: str) -> None:
-    new = insert(connection, former_heads).values(repo_id=repo_id, pull=pull, id=commit)
-    connection.execute(new.on_conflict_do_nothing())
-    queue.make_due(connection, queue.Key("land", repo_id))
+    """The pull request's next reconcile closes them."""
+    upserts.add_new(connection, former_heads, [{"repo_id": repo_id, "pull": pull, "id": commit}])
 
 
-def waiting(connection: Connection, repo_id: int) -> list[tuple[int, str]]:
-    query = select(former_heads.c.pull, former_heads.c.id).where(former_heads.c.repo_id == repo_id)
-    return [(row.pull, row.id) for row in connection.execute(query)]
+def of_pull(connection: Connection, repo_id: int, pull: int) -> list[str]:
+    return list(connection.scalars(_OF_PULL, pulls.naming(repo_id, pull)))
+
+
+def pulls_with_any(connection: Connection, repo_id: int) -> list[int]:
+    query = select(former_heads.c.pull).where(former_heads.c.repo_id == repo_id)
+    return list(connection.scalars(query))
+
+
+def forget(connection: Connection, repo_id: int, pull: int) -> None:
+    connection.execute(delete(former_heads).where(pulls.of_pull(former_heads, repo_id, pull)))
 
 
 def remove(connection: Connection, repo_id: int, pull: int, commit: str) -> None:

@@ -18,8 +18,8 @@ HOLDS_UNHEEDED = (
     "While `review` is not live, /hold gets no answer and stops no job or stale clock. "
     "Only the hold label does, where a rule names it and something else sets it."
 )
-CHECKS_STAND = (
-    "Checks that have passed stay green, whatever happens later, and new commits get none. "
+CHECKS_END = (
+    "Checks that have passed are withdrawn, and new commits get none, which blocks a branch that needs one. "
     "Take them out of the branch's rules, or for a short stop use `pullwright pause`."
 )
 _IN_MODE: dict[Mode, str] = {"live": "Live", "shadow": "In shadow", "off": "Off"}
@@ -94,7 +94,7 @@ def caveats(live: Collection[str]) -> list[str]:
 def going_back(before: Collection[str], after: Collection[str]) -> list[str]:
     """Both are the features that are live."""
     unchecked = any(one in before and one not in after for one in WITH_CHECKS)
-    return [CHECKS_STAND] * unchecked + [one for one in caveats(after) if one not in caveats(before)]
+    return [CHECKS_END] * unchecked + [one for one in caveats(after) if one not in caveats(before)]
 
 
 def went_live(repo: str, features: Sequence[str]) -> str:

@@ -115,6 +115,10 @@ async def test_a_name_earns_nothing_and_deleting_a_spoilt_branch_brings_the_chan
     await export(stage)
     old, new = await own_pulls(stage)
     assert (old["state"], new["state"]) == ("closed", "open")
+    # The outsider's pull request is on the same commit, and would show the same checks.
+    assert "success" not in (await stage.states(new["number"])).values()
+    await stage.maintainer.close(stage.repo, number)
+    await stage.settle()
     assert await stage.states(new["number"]) == PASSED
 
 

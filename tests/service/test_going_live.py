@@ -18,7 +18,7 @@ from bot.service.doctor import machine
 from bot.service.going_live import NotReady
 from bot.store import audit, observations, queue, records, replica_tables, replicas, repos, standings, tables
 from bot.store.database import Database
-from bot.text.shadow import CHECKS_STAND, HOLDS_UNHEEDED
+from bot.text.shadow import CHECKS_END, HOLDS_UNHEEDED
 from tests.policy.cases import HEAD, START
 from tests.support.controls import invoke
 
@@ -119,10 +119,10 @@ def test_in_a_rolling_deploy_the_older_replica_only_takes_live_away(db):
     ("entry", "warnings"),
     [
         (RepoModes(mode="live", features={"size": "shadow"}), []),
-        (SHADOW, [CHECKS_STAND]),
+        (SHADOW, [CHECKS_END]),
         (
             RepoModes(mode="live", features={"review": "shadow", "landing": "off"}),
-            [CHECKS_STAND, HOLDS_UNHEEDED],
+            [CHECKS_END, HOLDS_UNHEEDED],
         ),
     ],
 )
