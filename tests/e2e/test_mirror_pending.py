@@ -117,7 +117,7 @@ async def test_a_name_earns_nothing_and_deleting_a_spoilt_branch_brings_the_chan
     assert (old["state"], new["state"]) == ("closed", "open")
     # The outsider's pull request is on the same commit, and would show the same checks.
     assert "success" not in (await stage.states(new["number"])).values()
-    await stage.maintainer.close(stage.repo, number)
+    await stage.maintainer.edit_pull(stage.repo, number, state="closed")
     await stage.settle()
     assert await stage.states(new["number"]) == PASSED
 
