@@ -1,9 +1,9 @@
 """The App's identity: its JWT, its installations, and their tokens."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+from typing import TypeVar
 
 import aiohttp
 import cachetools
@@ -13,15 +13,16 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from bot.github.client import Client
 from bot.github.clock import Clock
+from bot.github.confirmation import confirmed
 from bot.github.errors import Gone, Refused
 from bot.github.etags import KeptReplies
 from bot.github.installations import ServedInstallations
 from bot.github.limits import Limits, can_wait
 from bot.github.parsing import Json
+from bot.github.tokens import InstallationToken, TokenRefusal, refusal_in_git_error
 from bot.github.visibility import listed_repos
 
-# A token is dropped this long before it expires, so that a slow push does not outlive it.
-_TOKEN_MARGIN = 10 * 60
+Result = TypeVar("Result")
 _JWT_SECONDS = 9 * 60
 _JWT_BACKDATING = 60
 INSTALLATIONS_A_PAGE = 100
@@ -62,14 +63,13 @@ class App:
         self.replicas = 1
         """How many servers share each installation's pace."""
         self._jwts: cachetools.TTLCache[str, str] = cachetools.TTLCache(1, _JWT_SECONDS - 180)
-        self._tokens: cachetools.TLRUCache[int, tuple[str, float]] = cachetools.TLRUCache(
-            10_000, lambda _key, token, _now: token[1] - _TOKEN_MARGIN, self.clock
-        )
-        self._minting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tokens: dict[int, InstallationToken] = {}
+        self._identifying = asyncio.Lock()
         self._clients: cachetools.LRUCache[int, Client] = cachetools.LRUCache(10_000)
         self._kept = KeptReplies()
         self._as_app = Client(session, api_url, self._jwt, 10_000, self.clock, kept=self._kept)
         self.served = ServedInstallations(self._as_app, accounts)
+        self._narrowed_to = permissions
         self._token_request = {"permissions": dict(permissions)} if permissions else b""
         self.id: int | None = None
         self.login: str | None = None
@@ -86,7 +86,7 @@ class App:
 
     async def identify(self) -> tuple[int, str]:
         """The App's numeric id, and the login under which it acts."""
-        async with self._minting[0]:
+        async with self._identifying:
             if self.id is None or self.login is None:
                 app = await self._as_app.getitem("app")
                 self.id, self.login = app["id"], f"{app['slug']}[bot]"
@@ -94,33 +94,77 @@ class App:
             assert self.id is not None
             return self.id, self.login
 
-    async def token(self, installation: int, renew: bool = False) -> str:
-        async with self._minting[installation]:
-            if renew or not (token := self._tokens.get(installation)):
-                self._tokens.pop(installation, None)
-                if not await self.served.serves(installation):
-                    raise Gone(f"installation {installation} {_NOT_SERVED}")
-                url = f"app/installations/{installation}/access_tokens"
-                try:
-                    with can_wait(False):
-                        minted = await self._as_app.post(url, data=self._token_request)
-                except Refused as refusal:
-                    if refusal.status not in (403, 404):
-                        raise
-                    raise Gone(f"installation {installation} is suspended or removed: {refusal}") from None
-                expires = datetime.fromisoformat(minted["expires_at"]).timestamp()
-                token = self._tokens[installation] = (minted["token"], expires)
-            return token[0]
+    async def _mint(self, installation: int) -> Json:
+        if not await self.served.serves(installation):
+            raise Gone(f"installation {installation} {_NOT_SERVED}")
+        url = f"app/installations/{installation}/access_tokens"
+        try:
+            with can_wait(False):
+                minted: Json = await self._as_app.post(url, data=self._token_request)
+        except Refused as refusal:
+            if refusal.status not in (403, 404):
+                raise
+            raise Gone(f"installation {installation} is suspended or removed: {refusal}") from None
+        confirmed(minted, "token")
+        return minted
+
+    async def _permissions(self, installation: int) -> Mapping[str, str]:
+        """Those that a token minted now would have."""
+        if self._narrowed_to:
+            return self._narrowed_to
+        with can_wait(False):
+            found = await self._as_app.find(f"app/installations/{installation}")
+        if found is None:
+            raise Gone(f"installation {installation} is removed")
+        return dict(found["permissions"])
+
+    def _token(self, installation: int) -> InstallationToken:
+        if installation not in self._tokens:
+            self._tokens[installation] = InstallationToken(
+                partial(self._mint, installation), partial(self._permissions, installation), self.clock
+            )
+        return self._tokens[installation]
+
+    async def token(self, installation: int) -> str:
+        return await self._token(installation).secret()
+
+    def forget_token(self, installation: int) -> None:
+        """Have the next call mint a new token, as the installation's permissions have changed."""
+        if token := self._tokens.get(installation):
+            token.forget()
+
+    async def run_git(
+        self,
+        installation: int,
+        action: Callable[[str], Awaitable[Result]],
+        git_said: Callable[[Exception], str],
+    ) -> Result:
+        """Run `action` with the installation's token, and again if the token was too new or too old for git.
+
+        `git_said` gives git's message from an error, or nothing if the action is not to be repeated.
+        """
+
+        async def attempt(token: str) -> tuple[Result] | Exception:
+            try:
+                return (await action(token),)
+            except Exception as error:
+                if not refusal_in(error):
+                    raise
+                return error
+
+        def refusal_in(outcome: object) -> TokenRefusal | None:
+            return refusal_in_git_error(git_said(outcome)) if isinstance(outcome, Exception) else None
+
+        if isinstance(outcome := await self._token(installation).use(attempt, refusal_in), Exception):
+            raise outcome
+        return outcome[0]
 
     def client(self, installation: int) -> Client:
-        async def authorize(renew: bool) -> str:
-            return f"Bearer {await self.token(installation, renew)}"
-
         if installation not in self._clients:
             self._clients[installation] = Client(
                 self._session,
                 self._api_url,
-                authorize,
+                self._token(installation),
                 self._writes_a_minute,
                 self.clock,
                 lambda: self.replicas,

@@ -20,6 +20,7 @@ from bot.github.errors import GitHubError, Refused, Unavailable
 from bot.github.etags import KeptReplies
 from bot.github.limits import Cost, Limits
 from bot.github.replies import Reply
+from bot.github.tokens import InstallationToken
 
 API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30)
@@ -64,7 +65,7 @@ class Client(gidgethub.abc.GitHubAPI):
         self,
         session: aiohttp.ClientSession,
         api_url: str,
-        authorize: Authorize,
+        authorize: Authorize | InstallationToken,
         writes_a_minute: int,
         clock: Clock | None = None,
         replicas: Callable[[], int] = lambda: 1,
@@ -123,23 +124,30 @@ class Client(gidgethub.abc.GitHubAPI):
             self.limits.note(cost, reply.headers)
         return reply
 
+    async def _authorized(self, send: Callable[[str], Awaitable[Reply]]) -> Reply:
+        """Call `send` with the Authorization header, and again if other credentials or a pause may help."""
+        if isinstance(self._authorize, InstallationToken):
+            return await self._authorize.use(lambda token: send(f"Bearer {token}"), Reply.token_refusal)
+        reply = await send(await self._authorize(False))
+        return await send(await self._authorize(True)) if reply.status == 401 else reply
+
     async def _call(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Reply:
         address = URL(url, encoded=True)
         cost = self._cost(method, address, body)
-        async with self.limits.turn(cost):
-            token = await self._authorize(False)
-            sending = {**headers, "authorization": token, "x-github-api-version": API_VERSION}
+
+        async def send(authorization: str) -> Reply:
+            nonlocal address
+            sending = {**headers, "authorization": authorization, "x-github-api-version": API_VERSION}
             reply = await self._send(method, address, sending, body, cost)
-            if reply.status == 401:
-                # Another call that was refused with this one may have renewed it already.
-                newer = await self._authorize(False)
-                sending["authorization"] = await self._authorize(True) if newer == token else newer
-                reply = await self._send(method, address, sending, body, cost)
             for _ in range(_MOST_REDIRECTS):
                 if not (location := reply.moved_to(method)):
                     break
                 address = address.join(URL(location, encoded=True))
                 reply = await self._send(method, address, sending, body, cost)
+            return reply
+
+        async with self.limits.turn(cost):
+            reply = await self._authorized(send)
             if failure := reply.failure(f"{method} {address.path}"):
                 raise failure
         return reply

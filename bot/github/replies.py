@@ -8,9 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from bot.github.errors import GitHubError, Gone, Refused, TimedOut, Unavailable
+from bot.github.tokens import TokenRefusal
 
 # "Too quickly" is how a flood of content is sometimes refused: with 422, or in GraphQL with 200.
 _LIMIT = re.compile("rate limit|abuse detection|was submitted too quickly", re.IGNORECASE)
+_NOT_ABOUT_THE_TOKEN = re.compile("stacked|archived|locked|suspended|allow list", re.IGNORECASE)
+# For these, the header that names the permissions speaks of the route, and not of what was refused.
+_UNNAMED_NEEDS = {"permission to create labels": "issues=write", "`workflows` permission": "workflows=write"}
 
 
 @dataclass
@@ -53,13 +57,30 @@ class Reply:
         spent = self.headers.get("x-ratelimit-remaining") == "0" or "retry-after" in self.headers
         return self.status == 429 or (self.status == 403 and (spent or bool(_LIMIT.search(self.message))))
 
+    def token_refusal(self) -> TokenRefusal | None:
+        """The refusal, if this is one that a token's age could explain."""
+        if self.status == 401:
+            return TokenRefusal(401)
+        if self.status == 403 and not _NOT_ABOUT_THE_TOKEN.search(self.message):
+            unnamed = (needs for words, needs in _UNNAMED_NEEDS.items() if words in self.message)
+            return TokenRefusal(403, next(unnamed, self.headers.get("x-accepted-github-permissions", "")))
+        if self.status != 200 or b'"FORBIDDEN"' not in self.body:
+            return None
+        paths = [one.get("path") or [""] for one in self._errors if one.get("type") == "FORBIDDEN"]
+        # These fields are hidden from many an App on every read, and the reader does without them.
+        if paths := [
+            path for path in paths if not {"app", "workflowRun", "requestedReviewer"} & {*map(str, path)}
+        ]:
+            return TokenRefusal(403, partial=all(len(path) > 1 for path in paths))
+        return None
+
     def moved_to(self, method: str) -> str | None:
         """After a 301 a write would be sent again as a GET, and would look like a success."""
         follows = self.status in (307, 308) or (self.status == 301 and method == "GET")
         return self.headers.get("location") if follows else None
 
     def failure(self, call: str) -> GitHubError | None:
-        if self.status < 300 or self.status == 304:
+        if self.status < 300 or (self.status == 304 and call.startswith("GET ")):
             return None
         message = self.message
         if self.status in (401, 408) or not 400 <= self.status < 500:

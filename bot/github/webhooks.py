@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 
 import msgspec
 
+from bot.github import announcements
 from bot.github.characters import storable
 from bot.model.deliveries import Delivery
 
@@ -25,6 +26,7 @@ _PATHS = (
     *_COMMIT_PATHS, "action", "ref", "installation.id", "repository.id", "repository.full_name", "sender.id",
     "sender.login", "pull_request.number", "issue.number", "issue.pull_request", "merge_group.head_ref",
     "check_run.name", "check_run.external_id", "check_run.app.id", "check_suite.app.id", *_ACCOUNT_PATHS,
+    *announcements.PATHS,
     "pull_request.updated_at",
 )  # fmt: skip
 _STEPS = [(path, first, rest) for path in _PATHS for first, *rest in [path.split(".")]]
@@ -121,6 +123,7 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
         payload = _fields(body)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise BadPayload(f"the body is not valid JSON: {error}") from None
+    pull, commit = _pull_number(event, payload), _text(payload, *_COMMIT_PATHS)
     return Delivery(
         id=id,
         event=event,
@@ -129,11 +132,12 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
         installation=_number(payload, "installation.id"),
         repo_id=_number(payload, "repository.id"),
         repo=_text(payload, "repository.full_name"),
-        pull=_pull_number(event, payload),
-        commit=_text(payload, *_COMMIT_PATHS),
+        pull=pull,
+        commit=commit,
         sender_id=_number(payload, "sender.id"),
         sender=_text(payload, "sender.login"),
         subject=_text(payload, "check_run.name", "ref"),
         app_id=_number(payload, "check_run.app.id", "check_suite.app.id"),
         account_id=_number(payload, *_ACCOUNT_PATHS),
+        announced=announcements.announced_by(event, payload, pull, commit),
     )

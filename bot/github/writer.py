@@ -3,14 +3,15 @@
 from contextlib import suppress
 from typing import Any
 
-from bot.github import board, queries
+from bot.github import board, merging, queries
 from bot.github.app import repo_parts
 from bot.github.client import Client
 from bot.github.confirmation import confirmed
 from bot.github.errors import Refused
 from bot.github.people import NamesRefused, PeopleWriter
+from bot.model.announcements import Announcement, Kind, fingerprint
 from bot.model.plan import Label
-from bot.model.pulls import Pull, Repo
+from bot.model.pulls import Event, Pull, Repo
 from bot.model.records import Errand
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 
@@ -27,6 +28,16 @@ class Writer:
         self._pull = pull
         self._owner = repo.owner
         self._names = repo_parts(repo.name) | {"number": str(pull.number)}
+        self.announced: list[Announcement] = []
+        """The comments and checks written so far, which GitHub's API may not show at once."""
+
+    def _announce(self, kind: Kind, subject: str, value: str = "", about: str = "") -> None:
+        self.announced.append(Announcement(about or str(self._pull.number), kind, subject, value, own=True))
+
+    def _comment(self, id: int | None) -> Event | None:
+        return next(
+            (one for one in self._pull.timeline if one.kind == "comment" and one.comment_id == id), None
+        )
 
     async def write(self, write: Write) -> None:
         match write:
@@ -38,12 +49,16 @@ class Writer:
                 await self._put_check(write)
             case PutComment(body, None):
                 reply = await self._client.post(_ISSUE + "/comments", self._names, data={"body": body})
-                confirmed(reply, "id")
+                self._announce("entry", confirmed(reply, "node_id"))
             case PutComment(body, id):
                 url = f"{_REPO}/issues/comments/{id}"
                 confirmed(await self._client.patch(url, self._names, data={"body": body}), "id", id)
+                if old := self._comment(id):
+                    self._announce("own_edit", old.id, fingerprint(old.text))
             case DeleteComment(id):
                 await self._delete(f"{_REPO}/issues/comments/{id}", self._names)
+                if old := self._comment(id):
+                    self._announce("deletion", old.id)
             case MoveCard():
                 await board.move_card(self._client, self._owner, self._pull.node_id, write)
             case Errand():
@@ -56,16 +71,7 @@ class Writer:
             await self._client.post(_REPO + "/labels", self._names, data=data)
 
     async def merge(self, method: str, commit: str) -> None:
-        """GitHub refuses, with 409, unless `commit` is still the head."""
-        try:
-            await self._client.put(
-                _PULL + "/merge", self._names, data={"sha": commit, "merge_method": method}
-            )
-        except Refused as refusal:
-            # A PUT whose connection drops is sent again, and then finds its own merge in the way.
-            pull = await self._client.getitem(_PULL, self._names) if refusal.status == 405 else None
-            if not (pull and pull["merged"] and pull["head"]["sha"] == commit):
-                raise
+        await merging.merge(self._client, self._names, method, commit)
 
     async def _add_labels(self, names: list[str]) -> None:
         try:
@@ -128,6 +134,8 @@ class Writer:
         else:
             reply = await self._client.patch(f"{_REPO}/check-runs/{write.replaces}", self._names, data=data)
         confirmed(reply, "external_id", write.external_id)
+        old = next((one.external_id for one in self._pull.checks if one.id == write.replaces), "")
+        self._announce("own_check", f"{confirmed(reply, 'id')} {check.name}", old, write.commit)
 
     async def _run_errand(self, errand: Errand) -> None:
         match errand.kind:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from bot.model.announcements import Announcement
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -24,6 +26,8 @@ class Delivery:
     """The App that a check belongs to."""
     account_id: int | None = field(default=None, compare=False)
     """The account that the App is installed on. It decides whether to store the rest, and is not stored."""
+    announced: tuple[Announcement, ...] = ()
+    """The changes that a look must show before it can be trusted. They are stored apart."""
 
     @property
     def is_rerun(self) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Container, Sequence
 from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import cachetools
@@ -12,11 +12,12 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.github.app import App
+from bot.model.announcements import Announcement
 from bot.model.deliveries import Delivery
 from bot.service.bursts import TOGETHER_SECONDS, Bursts, Timing
 from bot.service.context import Service
 from bot.service.news import push_to
-from bot.store import changes, deliveries, private_signs, pulls, queue, repos
+from bot.store import announcements, changes, deliveries, private_signs, pulls, queue, repos
 from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Key
 
@@ -39,6 +40,18 @@ def _is_echo(delivery: Delivery, app: App) -> bool:
         return delivery.app_id is not None and delivery.app_id == app.id and not delivery.is_rerun
     own = delivery.sender is not None and delivery.sender == app.login
     return own and (delivery.event == "issue_comment" or delivery.action in _FORESEEN)
+
+
+def _to_wait_for(delivery: Delivery, app: App) -> Sequence[Announcement]:
+    """What later looks must show of a delivery.
+
+    The bot notes its own comments and checks as it writes them. The echo of a new one still matters, as
+    the reply may have been lost; the echo of a change to one may be out of date.
+    """
+    if delivery.event == "pull_request" or delivery.action == "deleted" or not _is_echo(delivery, app):
+        return delivery.announced
+    created = delivery.announced if delivery.action == "created" else ()
+    return [replace(one, value="", at=None, own=True) for one in created]
 
 
 def _is_about_a_head(delivery: Delivery) -> bool:
@@ -77,7 +90,10 @@ def _store(
     """Whether it made any work due, and the repositories that it noted beside those `noted` already."""
     due: dict[Key, str] = {}
     named: dict[_Naming, datetime] = {}
-    for delivery in deliveries.add(connection, batch):
+    added = deliveries.add(connection, batch)
+    told = [(one.repo_id, change) for one in added if one.repo_id for change in _to_wait_for(one, app)]
+    announcements.add(connection, told)
+    for delivery in added:
         if delivery.installation is None or _is_echo(delivery, app):
             continue
         if delivery.repo_id and (delivery.event, delivery.action) == ("repository", "privatized"):
@@ -174,6 +190,10 @@ class Inbox:
         except TimeoutError:
             raise StoreError("the database did not answer in time") from None
         self._noted.update(dict.fromkeys(noted))
+        for delivery in batch.deliveries:
+            # Other replicas find out when GitHub next refuses their token.
+            if delivery.action == "new_permissions_accepted" and delivery.installation:
+                service.app.forget_token(delivery.installation)
         if has_work and not self._will_stir:
             # None of it is due sooner, and each stir costs a look at the queue.
             self._will_stir = True

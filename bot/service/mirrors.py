@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -42,6 +43,14 @@ def is_address_of(url: str, repo: Repo) -> bool:
         return False
 
 
+def _public_git_error(error: Exception) -> str:
+    """Nothing if commits went out before the error: the caller must hear of those, and retries by itself."""
+    if not isinstance(error, MirrorError) or error.exported.commits:
+        return ""
+    from_git = error.kind in (Refusal.UNREACHABLE, Refusal.REJECTED) and "the public repository" in str(error)
+    return str(error) if from_git else ""
+
+
 @dataclass(frozen=True)
 class Mirrored:
     """A repository with its mirror."""
@@ -75,9 +84,17 @@ class Mirrored:
 
     async def run(self, branch: str, action: Callable[[Mirror], Result], *, dry_run: bool = False) -> Result:
         """The App's token opens the whole installation, so it goes to this repository's address alone."""
-        service, token = self.visit.service, None
-        if is_address_of(self.config.public.url, self.repo):
-            token = await service.app.token(self.visit.known.installation)
+        run_with = partial(self._run, branch, action, dry_run)
+        if not is_address_of(self.config.public.url, self.repo):
+            return await run_with(None)
+        return await self.visit.service.app.run_git(
+            self.visit.known.installation, run_with, _public_git_error
+        )
+
+    async def _run(
+        self, branch: str, action: Callable[[Mirror], Result], dry_run: bool, token: str | None
+    ) -> Result:
+        service = self.visit.service
         loop, given_up = asyncio.get_running_loop(), threading.Event()
 
         def guard(side: SideName) -> None:

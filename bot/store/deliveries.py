@@ -13,7 +13,7 @@ from bot.model.deliveries import Delivery
 from bot.store.bulk import placeholder
 from bot.store.tables import MERGE_GROUP, deliveries
 
-_COLUMNS = [deliveries.c[field.name] for field in fields(Delivery) if field.name != "account_id"]
+_COLUMNS = [deliveries.c[field.name] for field in fields(Delivery) if field.name in deliveries.c]
 _VALUES = itemgetter(*(column.name for column in _COLUMNS))
 _ROWS_A_STATEMENT = 64
 _STORED = select(deliveries.c.id).where(deliveries.c.id.in_(bindparam("ids", expanding=True)))

@@ -2,8 +2,9 @@ import aiohttp
 import pytest
 
 from bot.demo.github import LocalGitHub
-from bot.github.errors import Unavailable
+from bot.github.errors import Refused, Unavailable
 from bot.github.issue_desk import IssueDesk
+from bot.github.merging import Overtaken, Stacked, TooEarly
 from bot.github.people import NamesRefused
 from bot.github.pull_desk import PullDesk
 from bot.github.replies import Reply
@@ -86,8 +87,46 @@ async def test_no_write_counts_as_done_on_a_reply_that_does_not_show_it(it, repl
         lambda: desk.open("topic", "main", "Title", ""),
         lambda: desk.describe(1, "Title", ""),
         lambda: desk.close(1),
+        lambda: it.writer.merge("merge", it.head),
         lambda: IssueDesk(it.client, "acme/library", 1, "bot").comment("Hello"),
     ]
     for call in calls:
         with pytest.raises(Unavailable):
             await call()
+
+
+async def test_a_merge_counts_by_githubs_state_if_its_reply_says_nothing(it):
+    it.github.faults.fail("PUT", "/merge$", 200, after_effect=True)
+    await it.writer.merge("merge", it.head)
+    assert it.pull.merge_commit
+
+
+async def test_a_merge_that_is_too_early_is_told_from_one_that_cannot_be_made(it):
+    async def refusal():
+        with pytest.raises(Refused) as raised:
+            await it.writer.merge("merge", it.head)
+        return type(raised.value), getattr(raised.value, "merge_state", None)
+
+    faults = it.github.faults
+    for message, kind in [
+        ('Repository rule violations found\n\nRequired status check "merge queue" is queued.\n\n', TooEarly),
+        ("All comments must be resolved.", TooEarly),
+        ("Missing successful active staging deployment.", TooEarly),
+        ("Merge already in progress", TooEarly),
+        ("Base branch was modified. Review and try the merge again.", Overtaken),
+        ("Squash merges are not allowed on this repository.", Refused),
+        ("Repository rule violations found\n\nChanges must be made through the merge queue\n\n", Refused),
+        ("This branch can't be rebased", Refused),
+    ]:
+        faults.fail("PUT", "/merge$", 405, message=message)
+        assert (await refusal())[0] is kind, message
+    faults.mergeable_lag = 3600
+    assert await refusal() == (TooEarly, "unknown")
+    faults.clear()
+    for rule in ({"required_checks": ["build"]}, {"required_approvals": 1}):
+        it.github.protect(it.repo, "main", **rule)
+        assert await refusal() == (TooEarly, "blocked")
+    await it.keeper.push(it.repo, "main", {"a": "conflict"})
+    assert await refusal() == (Refused, None)
+    it.github.stack(it.repo, [1])
+    assert await refusal() == (Stacked, None)

@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import time
 from dataclasses import dataclass, field
 
 import jwt
@@ -34,6 +35,7 @@ class Caller:
     expires_at: float = float("inf")
     # Held by a Person, who sets the scene and is spared the faults meant for the program under test.
     scripted: bool = False
+    issued_at: float = field(default_factory=time.monotonic)
 
     @property
     def actor(self) -> Account:

@@ -67,6 +67,7 @@ class Api:
             caller = self._hub.credentials.identify(authorization)
             account = caller.app.bot if caller.app else caller.account
             call.caller = account.login if account else None
+            self._hub.faults.refuse_if_too_new(caller)
             if git:
                 response = await self._git(request, body, call, caller, git)
             else:
@@ -104,7 +105,8 @@ class Api:
         faults = self._hub.faults.take(call.method, call.path, body, caller)
         call.injected = any(fault.refusal for fault in faults)
         await suffer(faults, after_effect=False)
-        response = await git_http.serve(self._hub, request, body, caller, match[1], match[2])
+        with self._hub.faults.replicas.writing(match[2] == "git-receive-pack"):
+            response = await git_http.serve(self._hub, request, body, caller, match[1], match[2])
         await suffer(faults, after_effect=True)
         return response
 
@@ -119,7 +121,8 @@ class Api:
             if budget and budget.used >= limit and not caller.scripted:
                 raise BudgetSpent(403, limit, budget.reset)
             await suffer(faults, after_effect=False)
-            reply = await self._dispatch(call, caller)
+            with self._hub.faults.replicas.writing(_is_write(call)):
+                reply = await self._dispatch(call, caller)
             await suffer(faults, after_effect=True)
         except Refusal as refusal:
             reply = _refusal_reply(call, refusal)
@@ -175,6 +178,12 @@ def _admit(call: Call, body: bytes) -> str:
     if version not in VERSIONS:
         raise Refusal(400, f"The X-GitHub-Api-Version {version} is not a supported version.")
     return version
+
+
+def _is_write(call: Call) -> bool:
+    if call.path != "/graphql":
+        return call.method != "GET"
+    return isinstance(call.request, dict) and str(call.request.get("query")).lstrip().startswith("mutation")
 
 
 def _refusal_reply(call: Call, refusal: Refusal) -> Reply:

@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import random
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from bot.demo.github.access import Caller, Credentials
 from bot.demo.github.errors import Refusal
+from bot.demo.github.lag import ReadLag
 from bot.demo.github.webhooks import Outbox, Tampering
 from bot.demo.github.world import World
 
@@ -75,6 +77,12 @@ class Faults:
         self._faults: list[Fault] = []
         self.hourly_limit = 5000
         self.unknown_mergeable = False
+        self.replicas = ReadLag(world)
+        self.token_lag = 0.0
+        self.token_lag_status = 401
+        self.mergeable_lag = 0.0
+        self._mergeable_asked_at: dict[tuple[str, str], float] = {}
+        self.indirect_merges_on_default_only = False
         self.max_diff_files: int | None = None
         self.hidden_apps: set[str] = set()
         self.max_page_size: int | None = None
@@ -159,6 +167,32 @@ class Faults:
     def gives_up_on_diff(self, files: int) -> bool:
         return self.max_diff_files is not None and files > self.max_diff_files
 
+    @property
+    def read_lag(self) -> float:
+        return self.replicas.seconds
+
+    @read_lag.setter
+    def read_lag(self, seconds: float) -> None:
+        self.replicas.seconds = seconds
+
+    def refuse_if_too_new(self, caller: Caller) -> None:
+        """An installation's token is refused until it has spread."""
+        if (
+            caller.installation
+            and not caller.scripted
+            and time.monotonic() - caller.issued_at < self.token_lag
+        ):
+            unknown = self.token_lag_status == 401
+            message = "Bad credentials" if unknown else "Resource not accessible by integration"
+            raise Refusal(self.token_lag_status, message)
+
+    def is_computing_merge(self, base: str, head: str) -> bool:
+        """GitHub starts to work out whether two commits merge when it is first asked."""
+        if not self.mergeable_lag:
+            return False
+        asked_at = self._mergeable_asked_at.setdefault((base, head), time.monotonic())
+        return time.monotonic() - asked_at < self.mergeable_lag
+
     def skew_clock(self, seconds: float) -> None:
         """Put the time of credentials, rate limits and the Date header ahead of this machine's."""
         self._world.skew = seconds
@@ -224,6 +258,7 @@ class Faults:
         self._outbox.tamperings.clear()
         self._outbox.release(reverse=False)
         self.unknown_mergeable = False
+        self.read_lag = self.token_lag = self.mergeable_lag = 0
 
     def take(self, method: str, path: str, body: bytes, caller: Caller) -> list[Fault]:
         """The faults that a request meets: every delay, and the first failure."""

@@ -4,7 +4,7 @@ from bot.demo.github import hosting
 from bot.demo.github.errors import Refusal, invalid
 from bot.demo.github.hub import Hub
 from bot.demo.github.objects import Comparison
-from bot.demo.github.records import Account, Pull, Repo
+from bot.demo.github.records import ROLES, Account, Pull, Repo
 
 MAX_FILES = 3000
 MAX_COMMITS = 250
@@ -114,6 +114,8 @@ async def mergeable(hub: Hub, pull: Pull) -> bool | None:
     base = pull.repo.tip(pull.base_ref)
     if not pull.open or not base or hub.faults.unknown_mergeable:
         return None
+    if hub.faults.is_computing_merge(base, pull.change.head):
+        return None
     return await pull.repo.objects.merged_tree(base, pull.change.head) is not None
 
 
@@ -123,4 +125,15 @@ async def merge_state(hub: Hub, pull: Pull, viewer: Account) -> str:
         return "unknown" if can_merge is None else "dirty"
     if pull.draft:
         return "draft"
-    return "blocked" if pull.repo.unmet_checks(pull.base_ref, pull.change.head, viewer) else "clean"
+    unmet = pull.repo.unmet_checks(pull.base_ref, pull.change.head, viewer)
+    return "blocked" if unmet or lacks_approvals(pull, viewer) else "clean"
+
+
+def lacks_approvals(pull: Pull, actor: Account) -> bool:
+    """Whether the base branch requires more approvals of people with write access than there are."""
+    protection = pull.repo.protections.get(pull.base_ref)
+    if not protection or actor in protection.bypass:
+        return False
+    verdicts = {review.author: review.state for review in pull.reviews if review.state != "COMMENTED"}
+    writers = (who for who in verdicts if ROLES.index(pull.repo.role(who)) >= ROLES.index("write"))
+    return sum(verdicts[who] == "APPROVED" for who in writers) < protection.required_approvals

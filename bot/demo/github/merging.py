@@ -6,6 +6,10 @@ from bot.demo.github.hub import Hub
 from bot.demo.github.objects import Signature
 from bot.demo.github.records import Account, Pull
 
+_STACKED = (
+    "Merging stacked PRs via this endpoint is not supported. Use the asynchronous merge endpoint instead."
+)
+
 
 def _github(hub: Hub) -> Signature:
     return Signature("GitHub", "noreply@github.com", hub.world.now())
@@ -38,8 +42,16 @@ async def merge(
 ) -> str:
     repo, change = pull.repo, pull.change
     base = repo.tip(pull.base_ref) or change.base
+    if pull.in_stack:
+        raise Refusal(403, _STACKED)
+    if hub.faults.is_computing_merge(base, change.head):
+        raise Refusal(405, "Pull Request is not mergeable")
     tree = await _merged_tree(pull, base)
     require_checks(pull, actor)
+    if lifecycle.lacks_approvals(pull, actor):
+        count = repo.protections[pull.base_ref].required_approvals
+        needed = "1 approving review is" if count == 1 else f"{count} approving reviews are"
+        raise Refusal(405, f"At least {needed} required by reviewers with write access.")
     if method == "rebase":
         result = await _rebase(hub, pull, base, actor)
     else:

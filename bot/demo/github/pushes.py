@@ -62,6 +62,8 @@ async def moved(hub: Hub, repo: Repo, ref: str, old: str, new: str, actor: Accou
         for pull in based:
             await _lose_base(hub, pull, actor)
     elif based and old != ZERO:
+        if hub.faults.indirect_merges_on_default_only and branch != repo.default_branch:
+            return
         await _merge_reachable(hub, based, await repo.objects.log(f"{old}..{new}"), actor)
 
 

@@ -152,6 +152,7 @@ class Pull(Issue):
     merge_commit: str | None = None
     merged_by: Account | None = None
     queue_ref: str | None = None
+    in_stack: bool = False
     requested: list[Account | Team] = field(default_factory=list)
 
     @property
@@ -240,6 +241,7 @@ class WorkflowRun:
 class Protection:
     required_checks: tuple[str, ...]
     bypass: tuple[Account, ...]
+    required_approvals: int = 0
 
 
 @dataclass(eq=False)

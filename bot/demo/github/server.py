@@ -193,10 +193,16 @@ class LocalGitHub:
         branch: str,
         required_checks: Iterable[str] = (),
         bypass: Iterable[Person | App] = (),
+        required_approvals: int = 0,
     ) -> None:
-        """Forbid force-pushes and deletion, and require checks of everyone outside `bypass`."""
+        """Forbid force-pushes and deletion; require checks, and approvals for a merge, outside `bypass`."""
         exempt = tuple(each.bot if isinstance(each, App) else each.account for each in bypass)
-        repo.protections[branch] = Protection(tuple(required_checks), exempt)
+        repo.protections[branch] = Protection(tuple(required_checks), exempt, required_approvals)
+
+    def stack(self, repo: Repo, numbers: Iterable[int]) -> None:
+        """Make pull requests one of GitHub's stacks, which the ordinary merge call does not take."""
+        for number in numbers:
+            repo.pulls[number].in_stack = True
 
     def add_ruleset(
         self, repo: Repo, name: str, branch: str, rules: Iterable[str], bypass: Iterable[Person | App] = ()
@@ -304,6 +310,12 @@ class LocalGitHub:
         if removed := [repo for repo in before if repo not in after]:
             hosting.announce_repositories(self._hub, installation, [], removed)
         return installation
+
+    def accept_permissions(self, installation: Installation, permissions: Mapping[str, str]) -> None:
+        """The App asks for more, and the installation accepts. Tokens minted before keep what they had."""
+        installation.app.permissions.update(permissions)
+        installation.permissions.update(permissions)
+        self._announce(installation, "new_permissions_accepted")
 
     def uninstall(self, installation: Installation) -> None:
         self._world.installations.remove(installation)

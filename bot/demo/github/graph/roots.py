@@ -10,7 +10,7 @@ from bot.demo.github.errors import Json
 from bot.demo.github.graph.commits import node
 from bot.demo.github.graph.connections import Failure
 from bot.demo.github.graph.pulls import CONTENTS, Nodes
-from bot.demo.github.records import Comment, Event, Project, ProjectItem, Pull, Review
+from bot.demo.github.records import Comment, Event, Project, ProjectItem, Pull, Repo, Review
 from bot.demo.github.rest.comments import react
 from bot.demo.github.shapes import node_id
 
@@ -52,7 +52,10 @@ class Roots(Nodes):
         repo = self.world.repo(f"{owner}/{name}") or self.world.former_names.get(f"{owner}/{name}".lower())
         if not repo or repo.deleted or not self.caller.sees(repo):
             raise _unresolved(f"a Repository with the name '{owner}/{name}'")
-        return self.repo(repo)
+        return self.repo(self._as_read(repo))
+
+    def _as_read(self, repo: Repo) -> Repo:
+        return repo if self.caller.scripted else self.hub.faults.replicas.as_read(repo)
 
     def _account(self, kind: str, login: str) -> Json | None:
         account = self.world.account(login)
@@ -64,14 +67,15 @@ class Roots(Nodes):
         account = self.world.account(login)
         return self.owner(account) if account and account.type != "Bot" else None
 
-    def _everything(self) -> Iterator[tuple[str, Any, partial[Any]]]:
+    def _everything(self, lagging: bool) -> Iterator[tuple[str, Any, partial[Any]]]:
         """Each record that the caller can name by id: the id's prefix, the record, and how to show it."""
         for account in self.world.accounts:
             yield "U", account, partial(self.owner, account)
         for project in self.world.projects:
             yield "PVT", project, partial(self.project, project)
             yield from (("PVTI", item, partial(self.card, project, item)) for item in project.items)
-        for repo in filter(self.caller.sees, self.world.repos):
+        for present in filter(self.caller.sees, self.world.repos):
+            repo = self._as_read(present) if lagging else present
             yield "R", repo, partial(self.repo, repo)
             for suite in (suite for suites in repo.suites.values() for suite in suites):
                 yield "CS", suite, partial(self.suite, repo, suite)
@@ -85,8 +89,8 @@ class Roots(Nodes):
                 on_diff = (comment for review in pull.reviews for comment in review.comments)
                 yield from (("PRRC", comment, partial(self.item, pull, comment)) for comment in on_diff)
 
-    def _locate(self, key: str, *kinds: type) -> tuple[Any, partial[Any]]:
-        for prefix, record, show in self._everything():
+    def _locate(self, key: str, *kinds: type, lagging: bool = False) -> tuple[Any, partial[Any]]:
+        for prefix, record, show in self._everything(lagging):
             if key.startswith(prefix) and node_id(prefix, record.id) == key and isinstance(record, kinds):
                 return record, show
         raise _unresolved(f"a node with the global id of '{key}'")
@@ -96,7 +100,7 @@ class Roots(Nodes):
         return record
 
     def _node(self, id: str) -> Any:
-        return self._locate(id, object)[1]()
+        return self._locate(id, object, lagging=True)[1]()
 
     def _node_or_failure(self, key: str) -> Any:
         try:

@@ -65,7 +65,12 @@ class Request:
 
     @property
     def repo(self) -> Repo:
-        return found(self.world.repo(f"{self.args['owner']}/{self.args['repo']}"))
+        repo = found(self.world.repo(f"{self.args['owner']}/{self.args['repo']}"))
+        return (
+            self.hub.faults.replicas.as_read(repo)
+            if self.method == "GET" and not self.caller.scripted
+            else repo
+        )
 
     @property
     def pull(self) -> Pull:

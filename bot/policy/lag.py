@@ -1,0 +1,217 @@
+"""Whether a look at GitHub shows the changes that were announced, and when to look again if it does not."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum
+
+from bot.model.announcements import Announcement, Stored, fingerprint
+from bot.model.pulls import Repo, ReportedCheck
+from bot.model.snapshot import Snapshot
+
+# How many seconds a change is waited for. One may never show: it can be undone, and that webhook lost.
+LONGEST_WAIT = 300
+SHORT_WAIT = 30
+DOUBT_WAIT = 3
+_FIRST_GAP = 0.5
+# GitHub leaves some checks, such as those of a workflow started by hand, off a pull request's list.
+_SHORT_KINDS = ("check", "status", "push")
+# The times that a webhook and the API give for one change can differ this much.
+_TIME_SLACK = timedelta(seconds=2)
+
+
+class _Sight(Enum):
+    SHOWN = "shown"
+    MISSING = "missing"
+    DOUBTFUL = "doubtful"
+    """The look may be from before the change, or from after another that undid it."""
+
+
+@dataclass(frozen=True)
+class Lag:
+    """The announced changes that a look lacks, and that are still worth waiting for. False if none is."""
+
+    unseen: tuple[Stored, ...] = ()
+    quiet_for: float = math.inf
+    """The seconds since the last change was announced, seen or not."""
+
+    def __bool__(self) -> bool:
+        return bool(self.unseen)
+
+    @property
+    def makes_look_useless(self) -> bool:
+        """Acting on it would repeat one of the bot's own writes, or work on a head that has been replaced."""
+        return any(
+            one.age < SHORT_WAIT
+            and (
+                one.announcement.own or (one.announcement.kind, one.announcement.subject) == ("field", "head")
+            )
+            for one in self.unseen
+        )
+
+    @property
+    def again_in(self) -> float | None:
+        """Twice a second at first, and then after as long again as it has been."""
+        age = min((one.age for one in self.unseen), default=None)
+        return None if age is None else _FIRST_GAP if age < DOUBT_WAIT else age
+
+
+def _yes(fact: object) -> str:
+    return "yes" if fact else "no"
+
+
+def _shown_if(fact: object) -> _Sight:
+    return _Sight.SHOWN if fact else _Sight.MISSING
+
+
+def _tip(told: Sequence[Announcement], tip: str) -> _Sight:
+    """Behind if the last push that names this commit moved the branch away from it."""
+    moves = [tips for one in told if tip in (tips := one.value.split(" "))]
+    return _shown_if(not moves or moves[-1][-1] == tip)
+
+
+def _by_value(told: Sequence[Announcement], shown: str, overtaken: bool = False) -> _Sight:
+    """Changes within one second cannot be put in order, as their webhooks may have passed each other."""
+    if told[-1].value == shown:
+        return _Sight.SHOWN
+    same_second = (one.value for one in told if one.at == told[-1].at)
+    return _Sight.DOUBTFUL if overtaken or shown in same_second else _Sight.MISSING
+
+
+class _Look:
+    def __init__(self, snapshot: Snapshot, stored: Iterable[Stored]) -> None:
+        self._snapshot, self._pull = snapshot, snapshot.pull
+        self._entries = {event.id: event for event in (*self._pull.timeline, *self._pull.review_comments)}
+        self._deleted = {one.announcement.subject for one in stored if one.announcement.kind == "deletion"}
+
+    def sight(self, told: Sequence[Announcement]) -> _Sight:
+        """`told` are the announcements of one kind about one subject, oldest first."""
+        last = told[-1]
+        entry = self._entries.get(last.subject)
+        match last.kind:
+            case "entry":
+                return _shown_if(entry or last.subject in self._deleted)
+            case "diff_entry":
+                as_new = any(last.at and one.at >= last.at for one in self._pull.review_comments)
+                return _Sight.SHOWN if entry or as_new or last.subject in self._deleted else _Sight.DOUBTFUL
+            case "deletion":
+                return _shown_if(entry is None)
+            case "dismissal":
+                return _shown_if(entry is None or entry.verdict == "dismissed")
+            case "edit":
+                return self._edit(told)
+            case "own_edit":
+                return _shown_if(entry is None or fingerprint(entry.text) != last.value)
+            case "label":
+                return self._label(told)
+            case "field":
+                return self._field(told)
+            case "check" | "own_check":
+                return self._check_run(told)
+            case "status":
+                return self._status(told)
+            case "push":
+                on_base = last.subject == self._pull.base and self._pull.state == "open"
+                return _tip(told, self._pull.base_commit if on_base else self._snapshot.repo.default_commit)
+
+    def _edit(self, told: Sequence[Announcement]) -> _Sight:
+        """By the time of the edit too, since a snapshot keeps only the text that a decision needs."""
+        last, entry = told[-1], self._entries.get(told[-1].subject)
+        if entry is None or last.at is None:
+            return _Sight.SHOWN
+        if entry.edited_at is None or entry.edited_at < last.at - _TIME_SLACK:
+            return _shown_if(fingerprint(entry.text) == last.value)
+        only_edit_then = entry.edited_at == last.at and sum(one.at == last.at for one in told) == 1
+        certain = only_edit_then or entry.edited_at > last.at or fingerprint(entry.text) == last.value
+        return _Sight.SHOWN if certain else _Sight.DOUBTFUL
+
+    def _label(self, told: Sequence[Announcement]) -> _Sight:
+        """Adding a label is an act, and acts are read from the timeline, so that must have it too."""
+        last, pull = told[-1], self._pull
+        events = (one for one in reversed(pull.timeline) if one.kind in ("labeled", "unlabeled"))
+        event = next((one for one in events if one.text.lower() == last.subject), None)
+        if event and last.at and event.at > last.at:
+            return _Sight.SHOWN
+        present = last.subject in map(str.lower, pull.labels)
+        shown = "unlabeled" if not present else event.kind if event else ""
+        return _by_value(told, shown, overtaken=bool(last.at and pull.updated_at > last.at + _TIME_SLACK))
+
+    def _field(self, told: Sequence[Announcement]) -> _Sight:
+        last, pull = told[-1], self._pull
+        if last.at and pull.updated_at < last.at:
+            return _Sight.MISSING
+        if last.subject == "head" and any(commit.id == last.value for commit in pull.commits or ()):
+            return _Sight.SHOWN
+        return _by_value(told, self._value_of(last.subject), bool(last.at and pull.updated_at > last.at))
+
+    def _value_of(self, field: str) -> str:
+        pull, (name, _, login) = self._pull, field.partition(" ")
+        if name in ("title", "body", "base"):
+            return fingerprint(getattr(pull, name))
+        if login:
+            return _yes(login in map(str.lower, pull.assignees if name == "assignee" else pull.reviewers))
+        return {"head": pull.head, "open": _yes(pull.state == "open"), "draft": _yes(pull.draft)}.get(
+            name, "yes"
+        )
+
+    def _checks_on(self, commit: str) -> Sequence[ReportedCheck]:
+        queued = self._snapshot.queue_entry
+        return queued.checks if queued and queued.commit == commit else self._pull.checks
+
+    def _check_run(self, told: Sequence[Announcement]) -> _Sight:
+        last, (id, _, name) = told[-1], told[-1].subject.partition(" ")
+        checks = self._checks_on(last.about)
+        if (run := next((one for one in checks if one.id == int(id)), None)) is None:
+            namesakes = [one.id for one in checks if one.name == name]
+            # A first run that has only begun tells a plan nothing, but a re-run takes back a result.
+            return _shown_if(max(namesakes) > int(id) if namesakes else not (last.value or last.own))
+        if last.kind == "own_check":
+            return _shown_if(run.external_id != last.value)
+        ended = [one for one in told if one.value]
+        return _by_value(ended, run.conclusion or "") if ended else _Sight.SHOWN
+
+    def _status(self, told: Sequence[Announcement]) -> _Sight:
+        checks = self._checks_on(told[-1].about)
+        found = (one for one in checks if not one.id and one.name.lower() == told[-1].subject)
+        status = next(found, None)
+        return _by_value(told, (status.conclusion or "pending") if status else "")
+
+
+def concerns(snapshot: Snapshot) -> list[str]:
+    """What the announcements are about that bear on this snapshot."""
+    pull, queued = snapshot.pull, snapshot.queue_entry
+    branches = {pull.base, snapshot.repo.default_branch} if pull.state == "open" else ()
+    commits = [pull.head, *([queued.commit] if queued else [])]
+    return [str(pull.number), *commits, *(f"refs/heads/{branch}" for branch in branches)]
+
+
+def _patience(announcement: Announcement, sight: _Sight) -> float:
+    if sight != _Sight.MISSING:
+        return DOUBT_WAIT if sight == _Sight.DOUBTFUL else 0
+    return SHORT_WAIT if announcement.own or announcement.kind in _SHORT_KINDS else LONGEST_WAIT
+
+
+def of_snapshot(snapshot: Snapshot, stored: Sequence[Stored]) -> Lag:
+    """`stored` are the announcements about what `concerns` names, in the order of their arrival."""
+    groups = defaultdict[tuple[str, str, str], list[Stored]](list)
+    for one in sorted(stored, key=lambda one: at.timestamp() if (at := one.announcement.at) else 0):
+        groups[one.announcement.about, one.announcement.kind, one.announcement.subject].append(one)
+    look, unseen = _Look(snapshot, stored), []
+    for group in groups.values():
+        last = group[-1]
+        if last.age < _patience(last.announcement, look.sight([one.announcement for one in group])):
+            unseen.append(last)
+    return Lag(tuple(unseen), min((one.age for one in stored), default=math.inf))
+
+
+def of_default_branch(repo: Repo, stored: Sequence[Stored]) -> Lag:
+    """`stored` are the announcements about the default branch."""
+    behind = _tip([one.announcement for one in stored], repo.default_commit) == _Sight.MISSING
+    return Lag((stored[-1],) if behind and stored[-1].age < SHORT_WAIT else ())
+
+
+def of_missing_pull(stored: Sequence[Stored]) -> Lag:
+    """For a pull request that GitHub does not find. `stored` are the announcements about it."""
+    return Lag(tuple(one for one in stored if one.age < SHORT_WAIT))

@@ -1,0 +1,31 @@
+"""Closing a pull request that landed through the mirror, and that GitHub did not mark as merged."""
+
+from datetime import timedelta
+
+from bot.policy.conditions import Facts
+from bot.text import merging as text
+
+# GitHub may yet mark it, which its author would rather have.
+GRACE = timedelta(seconds=15)
+
+
+def close_if_left_open(facts: Facts) -> None:
+    """Once for each landed commit, so that a pull request which is reopened stays open."""
+    ledger, snapshot, record = facts.ledger, facts.ledger.snapshot, facts.ledger.head_landing()
+    if not (
+        record and record.state == "landed" and ledger.has("landing") and ledger.rules.land.via == "mirror"
+    ):
+        return
+    if record.base == snapshot.repo.default_branch or snapshot.origin != "contributor":
+        return
+    id = f"landed-but-open:{record.commit}"
+    reverted = any(one.id.startswith("reverted:") and one.at >= record.at for one in ledger.rulings.values())
+    reopened = (event := ledger.pull.last("reopened")) is not None and event.at > record.at
+    if id in ledger.rulings or reverted or reopened:
+        return
+    if snapshot.now < record.at + GRACE:
+        facts.wake_times.append(record.at + GRACE)
+        return
+    ledger.rule(id, "closed")
+    ledger.send(id, "comment", text.landed_but_open(record), feature="landing")
+    ledger.send(id, "close", feature="landing")

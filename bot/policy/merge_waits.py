@@ -1,0 +1,51 @@
+"""When to ask GitHub again for a merge that was too early. Each try counts against its limit on content."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from bot.model.pulls import Pull
+from bot.model.records import Landing
+from bot.policy.ledger import digest
+from bot.text import merging as text
+
+LONGEST_BETWEEN_TRIES = 3600
+_SOONEST_LOOK, _LATEST_LOOK = 2, 600
+# In these states GitHub itself says that it would not merge, and it changes them when it would.
+_HELD_BACK = ("blocked", "behind", "draft", "unknown")
+
+
+def _circumstances(pull: Pull, reason: str, merge_state: str) -> str:
+    """All that could change GitHub's answer. The state alone stays `blocked` while any one rule is unmet."""
+    named = sorted(one.conclusion for one in pull.checks if one.conclusion and f'"{one.name}"' in reason)
+    all_ended = "status checks" in reason and all(one.status == "completed" for one in pull.checks)
+    verdicts = [(one.id, one.verdict) for one in pull.timeline if one.verdict not in ("", "commented")]
+    return digest(merge_state, named, all_ended, verdicts if "review" in reason.lower() else None)
+
+
+def put_off(landing: Landing, pull: Pull, message: str, merge_state: str, now: datetime) -> Landing:
+    """The landing as it is stored once GitHub has answered that it is too early."""
+    reason = text.too_early(message, merge_state)
+    circumstances = _circumstances(pull, reason, merge_state)
+    return replace(
+        landing,
+        state="waiting",
+        reason=reason,
+        at=now,
+        refusals=landing.refusals + 1,
+        refused_in=circumstances,
+    )
+
+
+def next_try_in(landing: Landing, pull: Pull, merge_state: str, now: datetime) -> float:
+    """The seconds until the next try: none if something has changed, and else more after each refusal."""
+    if merge_state != "unknown" and _circumstances(pull, landing.reason, merge_state) != landing.refused_in:
+        return 0
+    doubling = 2 ** min(landing.refusals - 1, 20)
+    # With nothing in the way, the last obstacle may have gone just after the first refusal.
+    wait = 60 * doubling if merge_state in _HELD_BACK else doubling - 1
+    return max(0.0, min(wait, LONGEST_BETWEEN_TRIES) - (now - landing.at).total_seconds())
+
+
+def next_look_in(quiet_for: float) -> float:
+    """GitHub's state follows a change only after a moment, and some changes come with no webhook."""
+    return min(max(_SOONEST_LOOK, quiet_for), _LATEST_LOOK)

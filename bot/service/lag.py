@@ -1,0 +1,40 @@
+"""Setting a look at GitHub against the changes that were announced, as the API lags behind its webhooks."""
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.model.pulls import Repo
+from bot.model.snapshot import Snapshot
+from bot.policy import lag
+from bot.policy.lag import Lag
+from bot.store import announcements
+
+log = structlog.get_logger()
+
+
+class Lagging(Exception):
+    """A landing must wait, as its last look lacks a change that has been announced."""
+
+    def __init__(self, again_in: float) -> None:
+        super().__init__("GitHub's API does not yet show a change that it has announced")
+        self.again_in = again_in
+
+
+def of_snapshot(connection: Connection, snapshot: Snapshot) -> Lag:
+    found = lag.of_snapshot(
+        snapshot, announcements.about(connection, snapshot.repo.id, lag.concerns(snapshot))
+    )
+    if found:
+        log.info(
+            "the look lacks announced changes", kinds=sorted({one.announcement.kind for one in found.unseen})
+        )
+    return found
+
+
+def of_missing_pull(connection: Connection, repo_id: int, number: int) -> Lag:
+    return lag.of_missing_pull(announcements.about(connection, repo_id, [str(number)]))
+
+
+def of_default_branch(connection: Connection, repo: Repo) -> Lag:
+    stored = announcements.about(connection, repo.id, [f"refs/heads/{repo.default_branch}"])
+    return lag.of_default_branch(repo, stored)

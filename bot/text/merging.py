@@ -1,0 +1,36 @@
+"""Why GitHub has not merged a pull request, and what becomes of one that landed and stayed open."""
+
+from bot.model.records import Landing
+from bot.text.escape import code
+
+STACKED = (
+    "This pull request is part of a stack, and Pullwright does not merge stacks, since GitHub would "
+    "merge those below it too. Take it out of the stack, or merge the stack by hand."
+)
+_TOO_EARLY = "The merge has to wait: "
+_STILL_COMPUTING = "GitHub is still working out whether the change merges cleanly."
+
+
+def too_early(message: str, merge_state: str) -> str:
+    """A landing's reason. "Not mergeable" would read as a conflict, which GitHub has not found."""
+    undecided = "not mergeable" in message.lower() and merge_state != "blocked"
+    return _TOO_EARLY + (_STILL_COMPUTING if undecided else f"GitHub said: {message}")
+
+
+def is_too_early(reason: str) -> bool:
+    return reason.startswith(_TOO_EARLY)
+
+
+def waiting(reason: str) -> tuple[str, str]:
+    """The landing gate's summary and next step."""
+    return _TOO_EARLY + code(
+        reason.removeprefix(_TOO_EARLY), 600
+    ), "It goes on by itself once GitHub allows it."
+
+
+def landed_but_open(record: Landing) -> str:
+    return (
+        f"{record.commit} has landed on {code(record.base)}.\n\n"
+        "GitHub did not mark this pull request as merged, which it promises only for the default branch, "
+        "so Pullwright is closing it. There is nothing left for you to do."
+    )
