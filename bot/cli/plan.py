@@ -164,7 +164,9 @@ def command(
             case = Case(replace(case.snapshot, rule_problems=()), rule_files(rules))
         for reference, path in extended.items():
             case = replace(case, rules=case.rules.with_file(reference, read_bytes(path)))
-        plan, commands = decide(case.snapshot, build_rules(case.rules)), _comment(comment)
+        # Rules that a server follows, or that a snapshot was saved with, are taken as they were then.
+        in_force = build_rules(case.rules, stored=not (base or rules))
+        plan, commands = decide(case.snapshot, in_force), _comment(comment)
     if save:
         try:
             case.save(save)

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bot.config.fields import Many
+from bot.config.fields import Many, RepoPattern
 from bot.config.provisions import Provision
 from bot.model.scheduling import Period
 
 
 class Budget(Provision):
-    repos: Many[str] = Field(min_length=1)
+    repos: Many[RepoPattern] = Field(min_length=1)
     """The repositories whose runs it limits, such as `acme/*`."""
     each: Literal["repository", "author"]
     """Who gets this much: each of the repositories, or each author across all of them."""

@@ -3,11 +3,12 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bot.config.fields import CheckName, LabelName, LocalPath, Login, Many
+from bot.config.fields import CheckName, LabelName, LocalPath, Login, Many, RepoPattern, Trimmed
+from bot.config.name_mistakes import list_in_text
 from bot.config.validation import Section
 from bot.model.cla import Agreement
 
@@ -43,6 +44,12 @@ def _legible(file: Path) -> Path:
     return file
 
 
+def _not_a_list_in_text(value: Any) -> Any:
+    if isinstance(value, str) and (mistake := list_in_text(value, commas=True, spaces=False)):
+        raise ValueError(f"`{value}` {mistake}")
+    return value
+
+
 Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]
 
 
@@ -68,9 +75,9 @@ class AgreementSettings(Section):
     text: Annotated[LocalPath, AfterValidator(_legible)]
     """The file that holds the agreement's text."""
     title: str = "Contributor License Agreement"
-    also_accepts: Many[str] = ()
+    also_accepts: Annotated[Many[str], BeforeValidator(_not_a_list_in_text)] = ()
     """Earlier versions whose signatures still count."""
-    repos: Many[str] = ("*",)
+    repos: Many[RepoPattern] = ("*",)
     """The repositories whose rules may name this agreement."""
     fields: dict[Key, FormField] = Field(default_factory=dict, max_length=20)
     """What the signing page asks for. A comment cannot carry these, so a required one ends `/cla sign`."""
@@ -97,11 +104,11 @@ class OutsideVerdict(Section):
 
 
 class ClaRules(Section):
-    agreement: str | None = None
+    agreement: Trimmed | None = None
     """An agreement that the operator has defined. Without this or `outside` there is no CLA gate."""
     outside: OutsideVerdict | None = None
     """Take the verdict from another CLA service instead."""
-    exempt: Many[str] = ()
+    exempt: Many[Trimmed] = ()
     """Exact logins, or exact e-mail addresses, that need not sign."""
     check: CheckName = "cla/pullwright"
     """The check's name."""

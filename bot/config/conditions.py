@@ -1,12 +1,16 @@
 """The `when` of a rule. Every key that is given must hold."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
-from pydantic import Field, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt
 
 from bot.config.document import Steps
-from bot.config.fields import Duration, Glob, Login, Many, Regex, Team
+from bot.config.fields import BranchPattern, Duration, Login, Many, PathFilter, PathList, Regex, Team, Trimmed
 from bot.config.validation import Section
+
+# A YAML block ends in a line break that its writer does not mean.
+_Expression = Annotated[Regex, AfterValidator(lambda pattern: pattern.removesuffix("\n"))]
 
 
 class SizeRange(Section):
@@ -19,33 +23,34 @@ class SizeRange(Section):
 class Condition(Section):
     """Every key that is given must hold. A list holds when any one of its entries does."""
 
-    paths: Many[Glob] | None = None
-    """A changed file matches. A renamed file counts under both of its names."""
-    only_paths: Many[Glob] | None = None
+    paths: PathFilter | None = None
+    """A changed file matches. A list of only `!` patterns means every other file. A renamed file counts under
+    both of its names."""
+    only_paths: PathFilter | None = None
     """At least one file changes, and every changed file matches."""
-    exclude_paths: Many[Glob] = ()
+    exclude_paths: PathList = ()
     """Files that `paths` and `only_paths` overlook."""
-    title: Regex | None = None
+    title: _Expression | None = None
     """The title holds this regular expression. Start it with `(?i)` to ignore case."""
-    body: Regex | None = None
+    body: _Expression | None = None
     """The description holds this regular expression."""
     author: Many[Login] | None = None
     """The opener is one of these accounts."""
     team: Many[Team] | None = None
     """The opener is in one of these teams."""
-    labels: Many[str] | None = None
+    labels: Many[Trimmed] | None = None
     """The pull request has one of these labels. `*` is any text."""
-    base: Many[str] | None = None
+    base: Many[BranchPattern] | None = None
     """The branch to land on is one of these. `*` is any text."""
-    head: Many[str] | None = None
+    head: Many[BranchPattern] | None = None
     """The pull request's own branch is one of these. `*` is any text."""
     size: SizeRange | None = None
     """The lines counted for the size label are in this range."""
     draft: bool | None = None
     """The pull request is, or is not, a draft."""
-    checks: Many[str] | None = None
+    checks: Many[Trimmed] | None = None
     """All of these checks or commit statuses, from outside Pullwright, have passed on the head. A job or a
-    gate waits until they have finished."""
+    gate waits until they have finished. With `*`, at least one must match, and all that match must pass."""
     age: Duration | None = None
     """The pull request was opened at least this long ago."""
     all: tuple["Condition", ...] = ()

@@ -117,7 +117,8 @@ def _rights(rules: Rules) -> Findings:
             yield ("trust", "apps", app), f'an App\'s login ends in [bot]; write "{app}[bot]"'
 
 
-def _conditions(rules: Rules) -> Iterator[tuple[Steps, Condition]]:
+def conditions(rules: Rules) -> Iterator[tuple[Steps, Condition]]:
+    """Every condition in the rules with its path, each before those inside it."""
     for section in ("labels", "assign", "reviewers", "comments", "jobs"):
         for name, rule in getattr(rules, section).items():
             for key in ("when", "remove_when"):
@@ -129,7 +130,7 @@ def _conditions(rules: Rules) -> Iterator[tuple[Steps, Condition]]:
 
 
 def _never_true(rules: Rules) -> Findings:
-    for steps, condition in _conditions(rules):
+    for steps, condition in conditions(rules):
         if (size := condition.size) and size.max is not None and size.min > size.max:
             yield (*steps, "size"), "`min` is above `max`, so this never holds; swap them"
         if condition.exclude_paths and condition.paths is None and condition.only_paths is None:
@@ -157,9 +158,7 @@ def _check_names(rules: Rules) -> Findings:
     outside: list[tuple[str, Steps]] = [
         (check.name, ("land", "checks", index)) for index, check in enumerate(rules.land.checks)
     ]
-    outside += [
-        (name, (*steps, "checks")) for steps, part in _conditions(rules) for name in part.checks or ()
-    ]
+    outside += [(name, (*steps, "checks")) for steps, part in conditions(rules) for name in part.checks or ()]
     for name, steps in outside:
         if name in ours:
             yield steps, f"`{name}` is Pullwright's own check, and this takes outside ones; remove it"

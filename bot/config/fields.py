@@ -15,6 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from bot.config import name_mistakes, path_lists
 from bot.config.patterns import check_glob, regex
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -69,15 +70,33 @@ def _label(name: str) -> str:
 
 
 def _team(name: str) -> str:
+    name = name.strip()
     if not re.fullmatch(r"@?[\w-]+/[\w-][\w.-]*", name, re.ASCII):
-        raise ValueError(f"`{name}` is not a team; write it as organisation/team-slug")
+        raise ValueError(f"`{name}` is not a team; write each as organisation/team-slug, with no wildcard")
     return name.removeprefix("@").lower()
 
 
 def _login(name: str) -> str:
+    name = name.strip()
     if not re.fullmatch(r"@?[\w-]+(\[bot\])?", name, re.ASCII):
-        raise ValueError(f"`{name}` is not a GitHub login; an App's ends in [bot]")
+        raise ValueError(f"`{name}` is not a GitHub login; {name_mistakes.not_a_login(name)}")
     return name.removeprefix("@")
+
+
+def _repo_pattern(text: str) -> str:
+    if mistake := name_mistakes.repository(text := text.strip()):
+        raise ValueError(f"`{text}` fits no repository; {mistake}")
+    return text
+
+
+def _repo_name(text: str) -> str:
+    if "*" in text:
+        raise ValueError(f"`{text}` is not a repository, and no wildcard is read here; write owner/name")
+    return _repo_pattern(text)
+
+
+def _trimmed(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
 
 
 class _TakesOne:
@@ -104,8 +123,15 @@ Duration = Annotated[
 ]
 Glob = Annotated[str, AfterValidator(check_glob)]
 Regex = Annotated[str, AfterValidator(_regex)]
+Trimmed = Annotated[str, BeforeValidator(_trimmed)]
+BranchPattern = Annotated[Trimmed, AfterValidator(lambda name: name.removeprefix("refs/heads/"))]
+# Files to leave out or to keep, and files to look for. In the second, only exclusions mean all but those.
+PathList = Annotated[Many[Glob], AfterValidator(path_lists.as_gitignore)]
+PathFilter = Annotated[PathList, AfterValidator(path_lists.or_all_but)]
+RepoPattern = Annotated[str, AfterValidator(_repo_pattern)]
+RepoName = Annotated[str, AfterValidator(_repo_name)]
 LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 LabelName = Annotated[str, AfterValidator(_label)]
 Team = Annotated[str, AfterValidator(_team)]
 Login = Annotated[str, AfterValidator(_login)]
-CheckName = Annotated[str, Field(min_length=1, max_length=100)]
+CheckName = Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(_trimmed)]

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from bot.config.consistency import cross_check
+from bot.config import never_matching
+from bot.config.consistency import Findings, cross_check
 from bot.config.document import Document, Node, parse, read_bytes
 from bot.config.rules import Rules
 from bot.config.validation import did_you_mean, validate
@@ -94,8 +95,11 @@ def _overlay(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
 
 
 @lru_cache(maxsize=256)
-def build_rules(files: RuleFiles) -> Rules:
-    """Raises InvalidFile with every problem, or NeedsFile."""
+def build_rules(files: RuleFiles, stored: bool = False) -> Rules:
+    """Raises InvalidFile with every problem, or NeedsFile.
+
+    Files that were `stored` as valid open even if a rule in them is now known never to match.
+    """
     chain = [parse(files.content, files.name)]
     problems: list[Problem] = []
     seen: list[str] = []
@@ -120,7 +124,15 @@ def build_rules(files: RuleFiles) -> Rules:
         root = _overlay(root, top)
     # In a condition, a key that is left out would silently mean "always".
     problems += root.blanks_under(("when", "remove_when"))
-    return validate(Rules, Document(root, tuple(problems)), cross_check).located(root)
+
+    def check(rules: Rules) -> Findings:
+        yield from cross_check(rules)
+        yield from () if stored else never_matching.mistakes(rules.located(root))
+
+    rules = validate(Rules, Document(root, tuple(problems)), check).located(root)
+    if never := [] if stored else list(never_matching.contradictions(rules)):
+        raise InvalidFile([Problem(rules.place(*steps) or root.place, said) for steps, said in never])
+    return rules
 
 
 def load_rules(path: Path, extended: Mapping[str, Path] | None = None) -> Rules:

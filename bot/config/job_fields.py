@@ -7,7 +7,8 @@ from typing import Annotated
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
-from bot.config.fields import Glob
+from bot.config.fields import Glob, Many
+from bot.config.path_lists import as_gitignore
 from bot.model import accelerators
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -59,5 +60,5 @@ def _cron(text: str) -> str:
 Name = Annotated[str, AfterValidator(operator_name)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Text = Annotated[str, AfterValidator(_script)]
-WorkspaceGlob = Annotated[Glob, AfterValidator(_inside)]
+WorkspacePaths = Annotated[Many[Annotated[Glob, AfterValidator(_inside)]], AfterValidator(as_gitignore)]
 Cron = Annotated[str, AfterValidator(_cron)]

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from bot.config.conditions import Condition
 from bot.config.document import Steps
 from bot.config.fields import Duration, Many
-from bot.config.job_fields import Cron, Name, Text, Variable, WorkspaceGlob, accelerator_name, operator_name
+from bot.config.job_fields import Cron, Name, Text, Variable, WorkspacePaths, accelerator_name, operator_name
 from bot.config.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder
 from bot.config.sizes import Size
 from bot.config.validation import Section, did_you_mean
@@ -100,9 +100,9 @@ class JobRule(Section):
     """The operator's name for a workload identity."""
     needs: Many[str] = ()
     """Jobs or checks that must pass first. Their artifacts arrive in `$KOKORO_GFILE_DIR/CHECK_NAME`."""
-    artifacts: Many[WorkspaceGlob] = ()
+    artifacts: WorkspacePaths = ()
     """Files to keep, from the checkout or `$KOKORO_ARTIFACTS_DIR`."""
-    reports: Many[WorkspaceGlob] = ()
+    reports: WorkspacePaths = ()
     """JUnit files to read, besides any whose name ends in `sponge_log.xml`."""
     matrix: Matrix | None = None
     """Makes one check for each combination. `${{ matrix.AXIS }}` stands for its value."""

@@ -1,5 +1,6 @@
 """Carrying over `.github/labeler.yml`, in the forms of actions/labeler 4 and 5."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from bot.config import never_matching
 from bot.config.document import parse
 from bot.config.rules import Rules
 from bot.model.problems import InvalidFile, Problem
@@ -133,6 +135,14 @@ def _condition(entries: list[Any]) -> When:
     return _join("all", groups + ([_options("any", loose)] if loose else []))
 
 
+def _check(settings: dict[str, Any]) -> None:
+    """One rule that never matches would make the whole rule file invalid."""
+    written = parse(json.dumps(settings, ensure_ascii=False).encode(), "").root
+    rules = Rules.model_validate(settings).located(written)
+    for _, message in (*never_matching.mistakes(rules), *never_matching.contradictions(rules)):
+        raise _NoEquivalent(message)
+
+
 def carry_over(content: bytes, name: str) -> Carried:
     """Label rules that mean what the labeler's do. One with no exact equivalent is left out and named."""
     document = parse(content, name)
@@ -144,7 +154,7 @@ def carry_over(content: bytes, name: str) -> Carried:
         try:
             # Like the labeler by default, the bot then never takes the label off.
             rule = {"when": _condition(_listed(node.plain())), "keep": True}
-            Rules.model_validate({"version": 1, "labels": {label: rule}})
+            _check({"version": 1, "labels": {label: rule}})
             labels[label] = rule
         except (_NoEquivalent, ValidationError) as error:
             why = (

@@ -38,7 +38,7 @@ def _split_sign(glob: str) -> tuple[str, str]:
     return ("!", glob[1:]) if glob.startswith("!") else ("", glob)
 
 
-def _alternatives(glob: str) -> Iterator[str]:
+def alternatives(glob: str) -> Iterator[str]:
     """Each way to choose from the `{a,b}` groups."""
     depth, cuts = 0, []
     for token in _TOKEN.finditer(glob):
@@ -50,7 +50,7 @@ def _alternatives(glob: str) -> Iterator[str]:
             break
         if cuts and not depth:
             for start, end in pairwise(cuts):
-                yield from _alternatives(
+                yield from alternatives(
                     glob[: cuts[0]] + glob[start + 1 : end].strip() + glob[cuts[-1] + 1 :]
                 )
             return
@@ -59,13 +59,13 @@ def _alternatives(glob: str) -> Iterator[str]:
     yield glob
 
 
-def _across_folders(glob: str) -> Iterator[str]:
+def across_folders(glob: str) -> Iterator[str]:
     """In Copybara, `**` crosses folders also inside a name, as in `corp/**.py`. Git reads that as `*`."""
     for token in _TOKEN.finditer(glob):
         before, after = glob[: token.start()], glob[token.end() :]
         if token[0].startswith("**") and (before[-1:] + after[:1]).strip("/"):
-            yield from _across_folders(f"{before}*{after}")
-            yield from _across_folders(f"{before}*/**/*{after}")
+            yield from across_folders(f"{before}*{after}")
+            yield from across_folders(f"{before}*/**/*{after}")
             return
     yield glob
 
@@ -87,11 +87,11 @@ def _rooted(glob: str, root: str) -> RootedGlob | None:
 
 
 def _translated(glob: str, root: str) -> Iterator[str]:
-    for choice in _alternatives(glob):
+    for choice in alternatives(glob):
         rooted = _rooted(choice, root)
-        yield from _across_folders(re.sub(r"^(\./|//)", "/", choice))
+        yield from across_folders(re.sub(r"^(\./|//)", "/", choice))
         if rooted:
-            yield from _across_folders(f"/{rooted.rest}")
+            yield from across_folders(f"/{rooted.rest}")
 
 
 def check_mirror_glob(glob: str) -> str:
@@ -104,7 +104,7 @@ def check_mirror_glob(glob: str) -> str:
             if number == MAX_PATTERNS:
                 raise ValueError(f"it stands for more than {MAX_PATTERNS} patterns; split it")
             check_glob(f"x/{pattern}")
-        for choice in _alternatives(body):
+        for choice in alternatives(body):
             for mistake, advice in _MISTAKES.items():
                 if re.search(mistake, choice):
                     raise ValueError(advice)
@@ -123,7 +123,7 @@ class Globs:
             # Braces can be part of a name, as in a project template, so the glob also counts as it stands.
             readings = dict.fromkeys([body, *_translated(body, root)])
             patterns += [sign + re.sub(r"^(?=[!#])", r"\\", reading) for reading in readings]
-            self.rooted += filter(None, (_rooted(choice, root) for choice in _alternatives(body)))
+            self.rooted += filter(None, (_rooted(choice, root) for choice in alternatives(body)))
         self._patterns = tuple(patterns)
 
     def __bool__(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from bot.config.document import Steps, read_bytes
-from bot.config.fields import LocalPath
+from bot.config.fields import LocalPath, RepoPattern
 from bot.config.inheritance import NeedsFile, RuleFiles, build_rules
 from bot.config.patterns import name_matches
 from bot.config.validation import Section, did_you_mean
@@ -64,7 +64,7 @@ def _spelled_out(value: Any) -> Any:
 
 
 Modes = dict[
-    str, Annotated[RepoModes, BeforeValidator(_spelled_out, json_schema_input_type=Mode | RepoModes)]
+    RepoPattern, Annotated[RepoModes, BeforeValidator(_spelled_out, json_schema_input_type=Mode | RepoModes)]
 ]
 _ALL_LIVE = RepoModes.model_construct(mode="live")
 
@@ -112,9 +112,7 @@ def problems(modes: Mapping[str, RepoModes], mirrored: Collection[str]) -> Itera
     """`mirrored` are the repositories that have a mirror file."""
     for pattern, entry in modes.items():
         steps = ("modes", pattern)
-        if pattern.count("/") > 1 or not ("/" in pattern or "*" in pattern):
-            yield steps, f"`{pattern}` fits no repository; write owner/name, in which * is any text"
-        elif (first := _pattern_for(modes, pattern)) != pattern:
+        if (first := _pattern_for(modes, pattern)) != pattern:
             yield steps, f"`{pattern}` is never used, as `{first}` fits first; move it above that"
         has_mirror = any(_pattern_for(modes, repo) == pattern for repo in mirrored)
         for feature, needs in NEEDS.items():

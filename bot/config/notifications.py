@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bot.config.fields import Many
+from bot.config.fields import Many, RepoPattern
 from bot.config.patterns import name_matches
 from bot.config.provisions import SecretSource
 from bot.config.validation import Section
@@ -20,12 +20,6 @@ def _issue(text: str) -> str:
     return text
 
 
-def _repo_pattern(text: str) -> str:
-    if text.count("/") > 1 or not ("/" in text or "*" in text):
-        raise ValueError(f"`{text}` fits no repository; write owner/name, in which * is any text")
-    return text.lower()
-
-
 class Destination(Section):
     webhook: SecretSource | None = None
     """Where a chat webhook's URL is kept, as `file` or `from_env`. The URL is a secret."""
@@ -35,7 +29,9 @@ class Destination(Section):
     """An issue to comment on, as owner/name#NUMBER."""
     private: bool = False
     """Whether all its readers may see internal detail, and the names of private repositories."""
-    repos: Many[Annotated[str, AfterValidator(_repo_pattern)]] = Field(("*",), min_length=1)
+    repos: Many[Annotated[RepoPattern, AfterValidator(lambda pattern: pattern.lower())]] = Field(
+        ("*",), min_length=1
+    )
     kinds: Many[Kind] = Field(KINDS, min_length=1)
 
     @model_validator(mode="before")

@@ -89,6 +89,10 @@ class Pool(Provision):
         return accelerator.family in self.accelerators or accelerator.name in self.accelerators
 
     def problems(self) -> Iterator[tuple[Steps, str]]:
+        if not self.accelerators:
+            yield ("accelerators",), "the pool takes no job; list what it has, such as `cpu` or `v6e`"
+        if not self.max_timeout:
+            yield ("max_timeout",), "every job needs longer than 0; give the longest, such as `24h`"
         for runner, keys in _ONLY_FOR.items():
             for key in keys:
                 if runner != self.runner and key in self.model_fields_set:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bot.config.fields import Duration, LocalPath, Many
+from bot.config.fields import Duration, LocalPath, Many, RepoPattern
 from bot.config.job_fields import Text, Variable
 from bot.config.patterns import name_matches
 from bot.config.sizes import GIB, Size
@@ -27,7 +27,7 @@ HttpUrl = Annotated[str, AfterValidator(_http_url)]
 
 
 class Provision(Section):
-    repos: Many[str] = ()
+    repos: Many[RepoPattern] = ()
     """The repositories that may use it, such as `acme/*`. Without it, none."""
 
     def allows(self, repo: str) -> bool:

@@ -18,8 +18,8 @@ from pydantic import (
 from bot.config.cla import ClaRules
 from bot.config.commands import COMMANDS
 from bot.config.conditions import Condition
-from bot.config.document import Node
-from bot.config.fields import CheckName, Duration, Glob, LabelName, Login, Many, Team, Version
+from bot.config.document import Node, Steps
+from bot.config.fields import CheckName, Duration, LabelName, Login, Many, PathList, Team, Trimmed, Version
 from bot.config.jobs import JobRule, expand
 from bot.config.validation import Section, did_you_mean
 from bot.model.problems import Place
@@ -54,7 +54,7 @@ def _named(value: Any) -> Any:
 class SizeRules(Section):
     labels: dict[LabelName, NonNegativeInt] = Field(default_factory=dict)
     """Each label with the fewest changed lines that earn it. Replaces the inherited set; `{}` is none."""
-    exclude: Many[Glob] = ()
+    exclude: PathList = ()
     """Files that do not count. Those marked `linguist-generated` on the base branch never do."""
 
     @field_validator("labels")
@@ -133,8 +133,9 @@ class ReviewRules(Section):
 
 class OutsideCheck(Section):
     name: CheckName
-    """The check run's name, or the commit status's context."""
-    app: str | None = None
+    """The check run's name, or the commit status's context. With `*`, at least one must match, and all
+    that match must pass."""
+    app: Annotated[Trimmed, AfterValidator(lambda slug: slug.removeprefix("@"))] | None = None
     """Only this App's report counts: its slug, such as `github-actions`."""
 
 
@@ -173,9 +174,9 @@ class StaleRules(Section):
 class BoardRules(Section):
     project: PositiveInt | None = None
     """The number of a Projects board of the repository's organisation. Off unless set."""
-    field: str = "Status"
+    field: Trimmed = "Status"
     """The single-select field whose options are the columns."""
-    columns: dict[Literal["draft", "review", "changes", "approved", "ready", "merged", "closed"], str] = (
+    columns: dict[Literal["draft", "review", "changes", "approved", "ready", "merged", "closed"], Trimmed] = (
         Field(default_factory=dict)
     )
     """The column for each state. In a state with no column, the card stays where it is."""
@@ -225,6 +226,13 @@ class Rules(Section):
         """Where a rule is written, in whichever file it came from."""
         node = self._root.nearest(steps) if self._root else None
         return (node.key or node.place) if node else None
+
+    def node(self, steps: Steps) -> Node | None:
+        """The value at a path as it is written, if it is."""
+        node = self._root
+        for step in steps:
+            node = node and node.child(step)
+        return node
 
     def who_may(self, command: str) -> tuple[str, ...]:
         """A rule for a command also binds its twin, or the twin would be a way round it."""

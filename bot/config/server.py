@@ -11,7 +11,7 @@ from bot.config.admins import Accounts, Admins
 from bot.config.budgets import Budget
 from bot.config.cla import AgreementSettings
 from bot.config.document import Steps
-from bot.config.fields import Duration, LocalPath, Version
+from bot.config.fields import Duration, LocalPath, RepoName, Version
 from bot.config.job_fields import Name
 from bot.config.modes import Feature, Mode, Modes, entry_for, with_default
 from bot.config.modes import problems as mode_problems
@@ -58,9 +58,9 @@ class ServerConfig(Section):
     """How long ended runs and closed pull requests' pages are kept. Unset, for ever."""
     notifications: dict[Name, Destination] = Field(default_factory=dict)
     """Where to tell of failures that have no pull request."""
-    mirrors: dict[str, LocalPath] = Field(default_factory=dict)
+    mirrors: dict[RepoName, LocalPath] = Field(default_factory=dict)
     """For each `owner/name`, its mirror file."""
-    repo_ids: dict[str, Annotated[int, Field(gt=0, lt=2**63)]] = Field(default_factory=dict)
+    repo_ids: dict[RepoName, Annotated[int, Field(gt=0, lt=2**63)]] = Field(default_factory=dict)
     """For an `owner/name` that has passed to another repository, the id of the one that is meant."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))
     """How often to look for changes that no webhook announced."""
@@ -131,8 +131,8 @@ def _cross_check(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
         if not agreement.text.is_file():
             yield ("agreements", name, "text"), f"there is no file {agreement.text}"
     for repo, path in config.mirrors.items():
-        if repo.count("/") != 1:
-            yield ("mirrors", repo), f"`{repo}` is not a repository; write it as owner/name"
+        if config.mirror_file(repo) != path:
+            yield ("mirrors", repo), f"`{repo}` is named twice, as case does not count; keep one"
         elif not path.is_file():
             yield ("mirrors", repo), f"there is no file {path}"
 

@@ -112,13 +112,15 @@ def validate(
             break
         except ValidationError as invalid:
             for error in invalid.errors():
-                if attempt == 0:
+                # A list whose only item is wrong is not also too short.
+                if attempt == 0 and not (error["type"] == "too_short" and error["input"]):
                     problems.append(_problem(model, root, error))
                 _drop(data, error["loc"])
     if value is not None and cross_check:
+        misread = {problem.place for problem in document.problems}
         for steps, message in cross_check(value):
-            node = root.nearest(steps)
-            problems.append(Problem(node.key or node.place, message))
+            if (node := root.nearest(steps)).place not in misread:
+                problems.append(Problem(node.key or node.place, message))
     if problems or value is None:
         raise InvalidFile(problems)
     return value

@@ -18,9 +18,12 @@ PASSING = ("success", "neutral", "skipped")
 
 
 def outside_checks(pull: Pull, name: str, app: str | None = None) -> list[ReportedCheck]:
+    """Other Apps' checks and statuses of this name, in which * is any text."""
     slug = app and app.lower().removesuffix("[bot]")
     return [
-        check for check in pull.checks if check.name == name and not check.ours and slug in (None, check.app)
+        check
+        for check in pull.checks
+        if name_matches([name], check.name) and not check.ours and slug in (None, check.app)
     ]
 
 

@@ -15,6 +15,7 @@ from bot.github.errors import Gone, Refused
 from bot.github.reader import Reader
 from bot.model.problems import InvalidFile, Problem
 from bot.model.pulls import Repo
+from bot.policy.ledger import digest
 from bot.service.context import Visit
 
 
@@ -30,6 +31,11 @@ class Rulebook:
     @cached_property
     def stored(self) -> str:
         return msgspec.json.encode(self.files).decode()
+
+    @cached_property
+    def meaning(self) -> str:
+        """A digest of what this release makes of the files."""
+        return digest(self.rules.model_dump_json(exclude_defaults=True), self.problems)
 
 
 # What came of each set of files, so that an ordinary pass needs no thread for its rules.
@@ -95,5 +101,5 @@ async def rules_in_force(visit: Visit, repo: Repo) -> Rulebook:
     if book.problems and visit.known.good_rules:
         good = msgspec.json.decode(visit.known.good_rules, type=RuleFiles)
         with suppress(InvalidFile):
-            return Rulebook(build_rules(good), book.files, good, book.problems)
+            return Rulebook(build_rules(good, stored=True), book.files, good, book.problems)
     return book

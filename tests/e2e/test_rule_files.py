@@ -1,3 +1,7 @@
+import msgspec
+
+from bot.config.inheritance import RuleFiles
+from bot.store import repos
 from tests.support.stage import RULE_FILE
 
 GOOD = 'review: {approvals: 1}\njobs: {tests: {run: "true"}}\nland: {via: merge}\n'
@@ -24,6 +28,24 @@ async def test_broken_rules_grant_and_land_nothing_until_a_pull_request_mends_th
     assert await stage.merged(mend)
     assert await stage.merged(number)
     assert (await stage.states(number))["pullwright/rules"] == "success"
+
+
+async def test_stored_rules_that_are_now_refused_stop_landing_and_still_judge_their_mending(stage):
+    text = "review: {approvals: 2}\nland: {via: merge, when: {not: {labels: %s}}}\n"
+    await stage.set_up(refused := text % "'wip|hold'")
+    stored = msgspec.json.encode(RuleFiles(RULE_FILE, f"version: 1\n{refused}".encode())).decode()
+    await stage.service.db.run(repos.set_good_rules, stage.repo.id, stored)
+    number, mend = await stage.open(), await stage.open({RULE_FILE: "version: 1\n" + text % "[wip, hold]"})
+    await stage.admin.label(stage.repo, number, "hold")
+    for person in (stage.maintainer, stage.colleague):
+        await stage.approve(number, person)
+    check = (await stage.checks(number))["pullwright/rules"]
+    assert check["conclusion"] == "failure" and "regular expression" in check["output"]["summary"]
+
+    await stage.approve(mend)
+    assert not await stage.merged(mend)
+    await stage.approve(mend, stage.colleague)
+    assert [await stage.merged(one) for one in (mend, number)] == [True, False]
 
 
 async def test_a_pull_requests_own_rules_are_checked_on_their_lines_and_never_obeyed(stage):

@@ -90,3 +90,25 @@ def test_a_job_whose_condition_is_unknown_stays_pending_and_is_never_skipped():
         ("queued", None)
     ]
     assert [check.conclusion for check in plan_for(settings).plan.checks] == ["skipped"]
+
+
+@pytest.mark.parametrize(
+    ("conclusions", "gate", "condition"),
+    [
+        ([], "waiting", "waiting"),
+        (["success", None], "waiting", "waiting"),
+        (["success", "failure"], "failed", "waiting"),
+        (["success", "skipped"], "passed", "passed"),
+    ],
+)
+def test_a_wildcard_check_waits_until_one_matches_and_all_that_match_have_passed(
+    conclusions, gate, condition
+):
+    shards = [
+        ReportedCheck(f"Pytest ({number})", "completed" if one else "queued", one)
+        for number, one in enumerate(conclusions)
+    ]
+    others = (PASSED, ReportedCheck("docs", "completed", "failure"))
+    settings = {"land": {"checks": "Pytest*", "when": {"checks": "Pytest*"}}}
+    gates = plan_for(settings, checks=(*shards, *others)).plan.gates
+    assert {one.name: one.state for one in gates} == {"Pytest*": gate, "condition": condition}

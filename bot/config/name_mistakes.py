@@ -1,0 +1,160 @@
+"""Texts that are compared as names, but were written as something else: a list, a regular expression.
+
+Real names hold commas, brackets and spaces too, so each test looks for a form that names hardly ever have.
+Each function returns the rest of a sentence that starts with the text, or None if it sees nothing wrong.
+"""
+
+import re
+from collections.abc import Sequence
+
+_ONLY_STAR = "`*` is the only wildcard"
+_REGEX = r"^\^|[\w)\]*]\$$|\w\|\w|\)\||\.\+|\\[\w.\[(/-]|\(\?|\[\w-\w\]|^/.+/i?$|^~=|\|\|"
+# `v1.*` is a wildcard. With two stars the dot is surely meant.
+_DOT_STAR = r"(?<!\d)\.\*(?!\*)"
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
+# Accounts that people know without the `[bot]` that their logins have.
+_APPS = ("dependabot", "github-actions", "renovate", "pre-commit-ci", "copybara-service")
+_LOGIN = r"[\w-]+(\[bot\])?"
+# Longer than any name, and short enough that no search takes long.
+_LONGEST = 1000
+
+
+def _as_list(parts: Sequence[str]) -> str:
+    quoted = (part if re.fullmatch(r"\w[\w ./-]*", part) else f'"{part}"' for part in parts[:5] if part)
+    return f"is read as one name; write a list, as in [{', '.join(quoted)}]"
+
+
+def _items(text: str) -> list[str]:
+    return [part.strip(" \"'").removeprefix("- ") for part in re.split(r"[,;\n]", text)]
+
+
+def list_in_text(text: str, commas: bool, spaces: bool = True) -> str | None:
+    """Finds a list. With `commas`, plain commas tell of one; with `spaces`, its items may hold spaces."""
+    if "\n" in text:
+        return _as_list(_items(text))
+    if re.fullmatch(r"""\[[^\[\]]*,[^\[\]]*\]|\{.*,.*\}|\[["'].*["']\]|(["']).*\1""", text):
+        return _as_list(_items(text[1:-1]))
+    if "${{" not in text and re.search(r"\{[^{}]*,[^{}]*\}", text):
+        return f"has braces, but {_ONLY_STAR}; list each name"
+    parts = _items(_BRACKETED.sub("", text))
+    if commas and len(parts) > 1 and (spaces or not any(" " in part for part in parts)):
+        return _as_list(_items(text))
+    return None
+
+
+def _pattern(text: str) -> str | None:
+    if not text:
+        return "is empty; give a name"
+    if text.startswith("!"):
+        return "starts with `!`, which excludes nothing here; use a condition with `not`"
+    if re.search(_REGEX, text):
+        return f"looks like a regular expression, but {_ONLY_STAR}; list each name, or write it like `wip*`"
+    if re.search(_DOT_STAR, text):
+        plain, dotted = text.replace(".*", "*"), text.replace(".*", ".**")
+        return f"asks for a dot, as {_ONLY_STAR}; write `{plain}`, or `{dotted}` if the dot is meant"
+    return None
+
+
+def label(text: str, bare: bool) -> str | None:
+    """`bare` is whether the text stands in place of a list, where a comma is most likely a slip."""
+    if found := list_in_text(text, commas=True, spaces=bare) or _pattern(text):
+        return found
+    if len(text.replace("*", "")) > 50:
+        return "is longer than a label can be, which is 50 characters; list each label"
+    return None
+
+
+def check(text: str, bare: bool) -> str | None:
+    if found := list_in_text(text, commas=bare, spaces=False):
+        return f"{found}; if it is one name, put `*` for its commas"
+    # A matrix puts its values in brackets after the name, and they may be anything: `build (Release|x64)`.
+    return _pattern(re.sub(r" \([^()]*\)", " ()", text))
+
+
+def branch(text: str) -> str | None:
+    if found := list_in_text(text, commas=True) or _pattern(text):
+        return found
+    if text.startswith(("origin/", "refs/")):
+        return f"is not a branch's own name; write `{re.sub(r'^(refs/[^/]*/)?(origin/)?', '', text)}`"
+    if text.endswith("/"):
+        return f"ends in a slash; write `{text}*`"
+    if ":" in text:
+        return f"has a colon, which no branch has; write `{text.rpartition(':')[2]}`"
+    if re.search(r"[\s~^?\[\\|]|\.\.|//|^[/$.]|\.$", text):
+        return f"can be no branch's name, and {_ONLY_STAR}; list each branch"
+    return None
+
+
+def login(text: str) -> str | None:
+    """For a key that may name an App."""
+    if (name := text.removeprefix("@").lower()) in _APPS:
+        return f'is an App, whose login ends in [bot]; write "{name}[bot]"'
+    return None
+
+
+def not_a_login(text: str) -> str:
+    """The likely fix for a text that is no login."""
+    if len(parts := re.split(r"[,;|\s]+", re.sub(r"^\[(.*)\]$", r"\1", text).strip())) > 1:
+        return f"it {_as_list(parts)}"
+    if "*" in text:
+        return "no wildcard is read, so list each account"
+    if text.startswith("app/"):
+        return f'write "{text[4:]}[bot]"'
+    return "a team cannot stand here" if "/" in text else "an App's ends in [bot]"
+
+
+def exemption(text: str) -> str | None:
+    if re.fullmatch(f"@?{_LOGIN}", text, re.ASCII):
+        return login(text)
+    if text.isascii() and re.fullmatch(r"[^\s@,;|*<>\\^]+@[\w.-]+", text):
+        return None
+    if named := re.fullmatch(r"[^<>]*<([^<>\s]+)>", text):
+        return f"holds a name, which anyone can type; write `{named[1]}`"
+    if re.fullmatch(r"\*?@?[\w-]+(\.[\w-]+)+", text):
+        return "is a domain; list each address, or put the domain on a company's list"
+    return f"is neither one login nor one address in ASCII; {not_a_login(text)}"
+
+
+def repository(text: str) -> str | None:
+    """The likely fix for a text that fits no `owner/name`."""
+    if len(parts := re.split(r"[,;\s]+", text.strip("[]"))) > 1 and "{" not in text:
+        return f"it {_as_list(parts)}"
+    plain = re.sub(r"^(\w+://[^/]+/|git@[^:]+:|github\.com/|[@/])|(\.git)?/*$", "", text)
+    if plain != text and plain.count("/") == 1:
+        return f"write `{plain}`"
+    if re.fullmatch(r"[\w-]+/?", text, re.ASCII):
+        return f"write owner/name, or `{text.rstrip('/')}/*` for all of that owner's"
+    if not re.fullmatch(r"[\w*-]+/[\w.*-]+|[\w-]*\*[\w.*-]*", text, re.ASCII):
+        return "write owner/name, in which * is any text, and nothing else is special"
+    found = _pattern(text)
+    return found and f"it {found}"
+
+
+def expression(text: str, one_line: bool) -> str | None:
+    """For the regular expression of a title, which is `one_line`, or of a description."""
+    if "\b" in text:
+        return "holds a backspace, which is what YAML makes of \\b in double quotes; use single quotes"
+    if re.search(r"(?<!\\)\\\\[bdsw](?![a-z]{2})", text):
+        return "asks for a backslash; outside double quotes write one, or [\\\\] if it is meant"
+    if one_line and "\n" in text:
+        return "has a line break, which no title has; join alternatives with |"
+    if slashed := re.fullmatch(r"/(\^.*|.*\$|.*(?=/i$))/(i?)", text):
+        return f"asks for its slashes too; write `{'(?i)' * len(slashed[2])}{slashed[1]}`"
+    if bracketed := re.fullmatch(r"((?:\(\?i\))?\^?)\[([A-Z]{3,}|\w+( \w+)+)\]", text):
+        return f"matches any one of those letters; write `{bracketed[1]}\\[{bracketed[2]}\\]`"
+    return None
+
+
+def cut_at_comma(text: str, following: Sequence[str]) -> str | None:
+    """In `[test (ubuntu, 3.11)]`, YAML ends the first name at the comma."""
+    if text.count("(") > text.count(")"):
+        for index, other in enumerate(following):
+            if other.count(")") > other.count("("):
+                return f'was cut at a comma; write "{", ".join([text, *following[: index + 1]])}" in quotes'
+    return None
+
+
+def too_long(text: str) -> str | None:
+    return (
+        f"is over {_LONGEST:,} characters long; give each name as its own item" if text[_LONGEST:] else None
+    )
