@@ -48,8 +48,12 @@ _THREAD = ("pull_requests",)
 _LABELS = ("issues", "pull_requests")
 _CHECKS = ("checks", "pull_requests")
 _RERUNS = ("check_run", "check_suite")
+ACCESS_EVENTS = ("member", "membership", "organization", "team")
 EXTRAS: Mapping[str, Extra] = {
-    "teams": Extra("Teams in rules and CODEOWNERS, and members-only pages", Need(reads=("members",))),
+    "teams": Extra(
+        "Teams in rules and CODEOWNERS, members-only pages, and news of lost access",
+        Need(reads=("members",), events=ACCESS_EVENTS),
+    ),
     "merge queue": Extra(
         "Checks in GitHub's merge queue", Need(reads=("merge_queues",), events=("merge_group",))
     ),

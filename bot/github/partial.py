@@ -20,6 +20,8 @@ _PROJECT = ("organization", "projectV2")
 _DENIED = ("FORBIDDEN", "INSUFFICIENT_SCOPES")
 # Another owner's private App, a team without the Members permission, a workflow without Actions.
 _MAY_BE_HIDDEN = re.compile(r"\.(checkSuite\.(app|workflowRun)|requestedReviewer)(\.|$)")
+# A role that is unknown here is read through REST.
+_ROLE = re.compile(r"person\d+")
 _TOO_COSTLY = ("RESOURCE_LIMITS_EXCEEDED", "MAX_NODE_LIMIT_EXCEEDED", "TIMEOUT")
 _TIMEOUT_WORDS = re.compile(r"something went wrong|time ?out|timed ?out|in time", re.IGNORECASE)
 
@@ -46,6 +48,9 @@ def _contain(data: Json, error: Json) -> bool:
     """Mark in the data what this error leaves unknown. False if its harm cannot be contained."""
     path, kind = _path(error), error.get("type")
     if kind in (*_DENIED, "NOT_FOUND") and _MAY_BE_HIDDEN.search(".".join(map(str, path))):
+        return True
+    if len(path) > 1 and path[0] == "repository" and _ROLE.fullmatch(str(path[1])) and data.get("repository"):
+        data["repository"][path[1]] = None
         return True
     if kind == "NOT_FOUND" and len(path) == 2 and path[0] == "nodes" and data.get("nodes"):
         data["nodes"][path[1]] = DELETED

@@ -3,6 +3,8 @@
 The caller chooses `$size`, the size of a page, and `$few`, that of a page whose entries can be large.
 """
 
+from collections.abc import Collection
+
 _MORE = "pageInfo { hasNextPage endCursor }"
 _ACTOR = "{ __typename login ... on User { databaseId } ... on Bot { databaseId } }"
 _DONE_BY = f"id createdAt actor {_ACTOR}"
@@ -86,9 +88,9 @@ def _in_repo(variables: str, selection: str, beside: str = "") -> str:
     return f"query($owner: String!, $repo: String!, {', '.join([*used, variables])}) {{ {body} }}"
 
 
-def _in_pull(selection: str, repo_selection: str = "", beside: str = "") -> str:
+def _in_pull(selection: str, repo_selection: str = "", beside: str = "", variables: str = "") -> str:
     pull = f"pullRequest(number: $number) {{ headRefOid {selection} }}"
-    return _in_repo("$number: Int!", f"{repo_selection} {pull}", beside)
+    return _in_repo(f"$number: Int!{variables}", f"{repo_selection} {pull}", beside)
 
 
 _REPO = "databaseId nameWithOwner url isPrivate isArchived defaultBranchRef { name target { oid } }"
@@ -106,11 +108,8 @@ _PULL = f"""
     changedFiles files(first: $size) {{ nodes {{ path additions deletions changeType }} }}
     tip: commits(last: 1) {{ nodes {{ commit {{ {_CHECKS} }} }} }}
     {_COMMITS}"""
-PULL = _in_pull(_PULL + _TIMELINE, _REPO)
-# For a pull request of whose timeline we have a copy.
-PULL_AND_CHANGES = _in_pull(
-    _PULL + _TIMELINE.replace("$size", "$few") + _UPDATED_COMMENTS + _LAST_REVIEWS, _REPO, _BY_ID
-)
+_CHANGES = _TIMELINE.replace("$size", "$few") + _UPDATED_COMMENTS + _LAST_REVIEWS
+_ROLE = "edges { permission node { databaseId } }"
 EARLIER_ENTRIES = _in_pull(_TIMELINE)
 UPDATED_COMMENTS = _in_pull(_UPDATED_COMMENTS)
 ENTRIES_BY_ID = _in_repo("", "databaseId", _BY_ID)
@@ -136,6 +135,20 @@ OPEN_PULLS = _in_repo(
     f"{_REPO} pullRequests(states: OPEN, first: $size, after: $after) "
     f"{{ {_MORE} nodes {{ number updatedAt headRefOid }} }}",
 )
+
+
+def pull(only_changes: bool = False, people: Collection[str] = ()) -> str:
+    """`only_changes` is for a pull request of whose timeline we have a copy.
+
+    `people` names variables that each hold a login, whose role in the repository is read too.
+    """
+    roles = "".join(f" {name}: collaborators(login: ${name}, first: 1) {{ {_ROLE} }}" for name in people)
+    declared = "".join(f", ${name}: String!" for name in people)
+    timeline, beside = (_CHANGES, _BY_ID) if only_changes else (_TIMELINE, "")
+    return _in_pull(_PULL + timeline, _REPO + roles, beside, declared)
+
+
+PULL, PULL_AND_CHANGES = pull(), pull(only_changes=True)
 
 
 def blobs(count: int) -> str:

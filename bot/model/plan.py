@@ -6,6 +6,7 @@ from typing import Literal
 
 from bot.model.cla import Signature
 from bot.model.modes import Feature
+from bot.model.people import Account
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.records import Errand, Grant, Hold, Landing, Ruling
@@ -98,5 +99,5 @@ class Plan:
     questions: tuple[Question, ...] = ()
     """What had no answer in the snapshot. Whatever depends on these is left as it is, or pending."""
     wake_at: datetime | None = None
-    depends_on_rights: bool = False
-    """Some check is green only while the people whose grants it counts keep their rights."""
+    givers: tuple[Account, ...] = ()
+    """The people whose grants make some check green. It stays so only while they keep their rights."""

@@ -6,6 +6,8 @@ GitHub keeps a check on a commit, so pull requests with the same head share thei
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bot.model.people import Account
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -32,6 +34,8 @@ class Verdicts:
     """Some check on the head is unfinished, and must be closed if the head is replaced."""
     queue_commit: str | None = None
     """The commit of GitHub's merge queue on which the checks are repeated."""
+    givers: tuple[Account, ...] = ()
+    """The people whose grants make some check green."""
 
     def passes(self, name: str) -> bool:
         return self.state == "decided" and name in self.checks and self.checks[name].passes

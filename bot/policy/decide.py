@@ -189,7 +189,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         entries=ledger.entries(),
         questions=tuple(ledger.ask.open),
         wake_at=_wake_at(result),
-        depends_on_rights=bool(on_grants),
+        givers=rights.givers(ledger) if on_grants else (),
     )
 
 

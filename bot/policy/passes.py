@@ -154,6 +154,7 @@ def verdicts_of(snapshot: Snapshot, plan: Plan, stored: StoredVerdicts) -> Verdi
         checks,
         waiting=bool(statuses - {"completed"} or stored.others),
         queue_commit=snapshot.queue_entry.commit if snapshot.queue_entry else None,
+        givers=plan.givers,
     )
 
 

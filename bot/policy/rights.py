@@ -2,21 +2,27 @@
 
 from collections.abc import Collection, Iterable
 
+from bot.model.people import Account
 from bot.model.plan import Check
 from bot.policy.ledger import Ledger
 from bot.policy.passes import is_green, waiting
 from bot.text import passes as text
 
 
+def givers(ledger: Ledger) -> tuple[Account, ...]:
+    """Those who have approved the head, asked for it to land, or overridden one of its checks."""
+    grants = (*ledger.granted("approve"), *ledger.granted("land"), *ledger.granted("override"))
+    return tuple(dict.fromkeys(grant.account for grant in grants))
+
+
 def checks_on_grants(ledger: Ledger, checks: Iterable[Check]) -> set[str]:
     """The names of the green checks that an approval, a go-ahead or an override has made so."""
     overridden = {grant.subject for grant in ledger.granted("override")}
-    granted = overridden or ledger.granted("approve") or ledger.granted("land")
+    overall = ledger.rules.land.check if givers(ledger) else None
     return {
         check.name
         for check in checks
-        if is_green(check)
-        and (check.name in overridden or (granted and check.name == ledger.rules.land.check))
+        if is_green(check) and (check.name in overridden or check.name == overall)
     }
 
 

@@ -34,7 +34,7 @@ def _previous(connection: Connection, seen: Look, on_head: list[Verdicts]) -> Ve
 def _depends_on_rights(seen: Look) -> bool:
     """The agreement's check can also pass for someone's membership of a company's team."""
     by_team = any(key.startswith("listed:") and answer for key, answer in seen.snapshot.answers.items())
-    return seen.plan.depends_on_rights or by_team
+    return bool(seen.plan.givers) or by_team
 
 
 def record(connection: Connection, seen: Look) -> Recorded:

@@ -23,12 +23,16 @@ EVENTS = {
     "check_run": "checks",
     "check_suite": "checks",
     "issue_comment": "issues",
+    "member": "members",
+    "membership": "members",
     "merge_group": "merge_queues",
+    "organization": "members",
     "pull_request": "pull_requests",
     "pull_request_review": "pull_requests",
     "push": "contents",
     "repository": "metadata",
     "status": "statuses",
+    "team": "members",
 }
 
 
@@ -87,6 +91,20 @@ class Outbox:
                 if repo.owner.type == "Organization":
                     envelope["organization"] = self._shapes.organization(repo.owner)
                 self.send(app, event, envelope | payload)
+
+    def announce_in_org(self, event: str, org: Account, payload: Json) -> None:
+        """As `announce`, for an event about an organisation, which also stands in for its sender."""
+        for installation in self._world.installations:
+            hears = event in installation.app.events and grants(
+                installation.permissions, f"{EVENTS[event]}=read"
+            )
+            if hears and installation.account is org and installation.suspended_at is None:
+                envelope = {
+                    "organization": self._shapes.organization(org),
+                    "sender": self._shapes.user(org),
+                    "installation": {"id": installation.id, "node_id": node_id("MDIz", installation.id)},
+                }
+                self.send(installation.app, event, envelope | payload)
 
     def send(self, app: App, event: str, payload: Json) -> None:
         delivery = Delivery(self._world.new_id(), app, event, payload, str(uuid.uuid4()), self._world.now())

@@ -117,10 +117,20 @@ class Nodes(CommitNodes):
                 chosen, self.pull, page, lambda each: [sign * by_update * each.updated_at, sign * each.id]
             )
 
+        def collaborators(login: str = "", **page: Any) -> Json:
+            if not (self.caller.account and self.caller.has_role(repo, "write")):
+                raise Failure("FORBIDDEN", "You do not have permission to view repository collaborators.")
+            people = [one for one in repo.roles if login.lower() in ("", one.login.lower())]
+            listed = connection(people, self.user, page)
+            roles = {one.id: repo.role(one).upper() for one in people}
+            edges = [edge | {"permission": roles[edge["node"]["databaseId"]]} for edge in listed["edges"]()]
+            return listed | {"edges": edges}
+
         return node("Repository", "R", repo.id) | {
             "name": repo.name, "nameWithOwner": repo.full_name, "url": repo.url, "isPrivate": repo.private,
             "isArchived": repo.archived, "isFork": bool(repo.parent), "isEmpty": not repo.refs,
             "owner": lambda: self.owner(repo.owner), "pullRequest": pull, "pullRequests": pulls,
+            "collaborators": collaborators,
             "defaultBranchRef": lambda: self.ref(repo, repo.default_branch),
             "ref": lambda qualifiedName: self.ref(repo, qualifiedName),
             "object": lambda expression="", oid="": self.object(repo, oid or expression),
