@@ -155,3 +155,7 @@ class Records:
     """The report on the head."""
     restore: Restore | None = None
     """The last restore from a backup."""
+    lifted: tuple[str, ...] = ()
+    """The acts whose holds have been lifted."""
+    upgraded_at: datetime | None = None
+    """Until when a release served this pull request that read only the paragraphs of unedited comments."""

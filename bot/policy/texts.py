@@ -17,8 +17,6 @@ from bot.policy.syntax import Command, may_hold_commands, read_commands
 
 MAX_COMMANDS = 20
 TEXT_KINDS = ("comment", "review", "review_comment", "description")
-# A migration leaves this ruling on the pull requests that a release saw which read fewer of their texts.
-UPGRADE = "texts:upgrade"
 _READING = "text:"
 
 
@@ -58,8 +56,9 @@ def _description(pull: Pull) -> Event:
 
 
 def before_upgrade(ledger: Ledger, at: datetime) -> bool:
-    upgrade = ledger.rulings.get(UPGRADE)
-    return upgrade is not None and at < upgrade.at
+    """Whether a release was in charge then that read fewer kinds of text."""
+    upgraded_at = ledger.snapshot.records.upgraded_at
+    return upgraded_at is not None and at < upgraded_at
 
 
 def _keyed(commands: tuple[Command, ...]) -> dict[str, Command]:
@@ -118,7 +117,7 @@ def _read(ledger: Ledger, source: Event, readings: list[Ruling]) -> Text | None:
         for key, command in _keyed(found).items()
         if ledger.has("review") or key in known or command.name not in ("hold", "unhold")
     }
-    taken_before = not readings and f"hold:{source.id}" in ledger.rulings
+    taken_before = not readings and (source.id in ledger.holds or source.id in ledger.snapshot.records.lifted)
     new = [
         one for key, one in keyed.items() if key not in known and not (taken_before and one.name == "hold")
     ]

@@ -47,6 +47,7 @@ _HAS_ROWS = {
     for table in (tables.signatures, tables.claims, tables.list_changes, restore_marks, tables.export_pulls)
 }
 _PROBE = select(*_HAS_ROWS.values())
+_UPGRADED_AT = select(tables.pulls.c.upgraded_at).where(of_named_pull(tables.pulls))
 _FINISH = delete(tables.errands).where(of_named_pull(tables.errands), tables.errands.c.id == bindparam("id"))
 
 
@@ -90,6 +91,7 @@ def load(
     def rows(table: Table) -> Sequence[Row[Any]]:
         return connection.execute(_ROWS[table], naming(*key)).all() if table in filled else ()
 
+    holds = rows(tables.holds)
     return Records(
         live_since=repo.live_since,
         head_seen_at=head_seen_at,
@@ -98,9 +100,9 @@ def load(
             for row in rows(tables.grants)
             if row.revoked_at is None
         ),
-        holds=tuple(
-            Hold(row.id, _account(row), row.at, row.reason) for row in rows(tables.holds) if not row.lifted_at
-        ),
+        holds=tuple(Hold(row.id, _account(row), row.at, row.reason) for row in holds if not row.lifted_at),
+        lifted=tuple(row.id for row in holds if row.lifted_at),
+        upgraded_at=connection.scalar(_UPGRADED_AT, naming(*key)),
         rulings=tuple(Ruling(row.id, row.outcome, row.at, row.details) for row in rows(tables.rulings)),
         errands=tuple(row.errand for row in rows(tables.errands)),
         runs=runs.for_pull(connection, *key) if tables.runs in filled else (),

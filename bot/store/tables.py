@@ -149,6 +149,7 @@ pulls = Table(
     Column("snapshot", LargeBinary),
     # The limit that its status comment says it has passed.
     Column("over_limit", Text),
+    Column("upgraded_at", Time),
     Index("pulls_by_head", "repo_id", "head"),
     Index("pulls_by_openness", "repo_id", "open"),
 )

@@ -12,7 +12,6 @@ from bot.model.snapshot import Question
 from bot.policy.acts import MAX_ANSWERS_FOR_ONE
 from bot.policy.decide import decide
 from bot.policy.syntax import may_hold_commands
-from bot.policy.texts import UPGRADE
 from tests.policy.cases import AUTHOR, BOT, HEAD, rules_of, snapshot_of
 
 WRITER, ADMIN, VISITOR = Account(2, "writer"), Account(3, "admin"), Account(4, "visitor")
@@ -297,9 +296,9 @@ def test_a_hold_from_before_going_live_counts_unless_it_was_lifted_and_gets_no_a
 
 
 def upgraded(thread, outcomes):
-    """Leave the rulings of the release that read only the paragraphs of new comments, and the migration's."""
+    """Leave the rulings of the release that read only the paragraphs of new comments."""
     at = thread.snapshot.now + timedelta(seconds=1)
-    thread.store(rulings=tuple(Ruling(id, said, at) for id, said in (outcomes | {UPGRADE: "done"}).items()))
+    thread.store(rulings=tuple(Ruling(id, said, at) for id, said in outcomes.items()), upgraded_at=at)
 
 
 def test_an_upgrade_repeats_and_answers_nothing_but_takes_a_hold_that_was_passed_over():
@@ -308,7 +307,8 @@ def test_an_upgrade_repeats_and_answers_nothing_but_takes_a_hold_that_was_passed
     thread.edit(assigned, WRITER, "Me.\n/assign\n/retset")
     missed = thread.add(WRITER, "- a\n/hold")
     thread.add(WRITER, " /lgtm")
-    upgraded(thread, {lifted: "accepted", f"hold:{lifted}": "held", assigned: "refused", missed: "nothing"})
+    upgraded(thread, {lifted: "accepted", assigned: "refused", missed: "nothing"})
+    thread.store(lifted=(lifted,))
     thread.look()
     assert (thread.holders, thread.errands) == ([WRITER], ())
     thread.edit(lifted, ADMIN, "Sorry.\n/hold")

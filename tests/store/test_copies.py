@@ -78,6 +78,7 @@ def assert_whole(url):
 
     pull, found, trail = call(url, read)
     assert (pull.title, [hold.reason for hold in found.holds]) == ("Größe ändern", ['it\'s "early" 🚧'])
+    assert found.upgraded_at is not None
     assert [grant.kind for grant in found.grants] == ["test"]
     assert [run.result.log_tail for run in found.runs] == ["tested\n"]
     assert [signature.account.login for signature in found.signatures] == ["outsider"]
