@@ -14,6 +14,8 @@ from bot.policy import loose_lines, prose
 from bot.policy.prose import TooIntricate as TooIntricate
 
 _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
+# Leaves out paths such as /usr/lib, so that a pasted log need not be parsed.
+_LINE_START = re.compile(r"^/[A-Za-z][A-Za-z0-9-]*+(?!/)", re.MULTILINE)
 _OPENER = re.compile(r"\\.|<!--|`+")
 _ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
 # Other bots' commands that are only a slip of the finger away from ours.
@@ -115,7 +117,7 @@ def _in_paragraphs(text: str) -> dict[int, Command]:
 
 
 def _starts_a_line(text: str) -> bool:
-    return text.startswith("/") or "\n/" in text
+    return ("\n/" in text or text.startswith("/")) and _LINE_START.search(text) is not None
 
 
 def _with_line_feeds(body: str) -> str:
