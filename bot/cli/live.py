@@ -25,7 +25,8 @@ async def _case(settings: Settings, config: ServerConfig, name: str, number: int
         known = await service.db.run(repos.find, repo.id) or KnownRepo(
             repo.id, repo.name, installation, service.now()
         )
-        seen = await look(visit := await service.visit(known), number)
+        visit = await service.visit(known, copy_timelines=False)
+        seen = await look(visit, number)
         if (since := seen.standing.shadow_since) and seen.snapshot.pull.state == "open":
             last, memory = await service.db.run(observations.find, known.id, number)
             cast = await shadow.cast(visit, seen, since, memory if last else None)

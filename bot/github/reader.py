@@ -23,7 +23,7 @@ _FEW = 30
 
 
 class PullOverLimit(OverLimit):
-    """`pull` has what the first query showed of the pull request, without its long lists."""
+    """`pull` has at least what the first query showed of the pull request."""
 
     def __init__(self, reason: str, repo: Repo, pull: Pull) -> None:
         super().__init__(reason)
@@ -249,8 +249,16 @@ class Reader:
             found += await timelines.trimmed(parsing.review_comments([review]), self._trim)
         return found
 
-    async def review_comments(self, number: int) -> tuple[Event, ...]:
-        """Every comment on the diff, where `pull` gives only those of the newest reviews."""
+    async def review_comments(self, repo: Repo, pull: Pull) -> tuple[Event, ...]:
+        """Every comment on the diff of a pull request just read, which has those of the newest reviews."""
+        try:
+            return await self._review_comments(pull.number)
+        except OverLimit as excess:
+            if self._copies:
+                await self._copies.refuse(pull.number, str(excess))
+            raise PullOverLimit(str(excess), repo, pull) from None
+
+    async def _review_comments(self, number: int) -> tuple[Event, ...]:
         found: list[Event] = []
         after, count = None, 0
         while True:

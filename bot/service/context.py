@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 import aiohttp
@@ -18,8 +19,10 @@ from bot.github.client import Client
 from bot.github.reader import Reader
 from bot.model.pulls import Repo
 from bot.model.snapshot import Proposal
+from bot.policy.excerpts import with_needed_text
 from bot.service.clones import Clones
 from bot.service.replica import Replica, pause
+from bot.service.timelines import TimelineCopies
 from bot.store.database import Database
 from bot.store.repos import KnownRepo
 
@@ -79,10 +82,12 @@ class Service:
         for event in self._listeners:
             event.set()
 
-    async def visit(self, known: KnownRepo) -> "Visit":
+    async def visit(self, known: KnownRepo, copy_timelines: bool = True) -> "Visit":
         app_id, login = await self.app.identify()
         client = self.app.client(known.installation)
-        return Visit(self, known, client, Reader(client, known.name, app_id), app_id, login)
+        copies = TimelineCopies(self.db, known.id, login, self.now) if copy_timelines else None
+        reader = Reader(client, known.name, app_id, partial(with_needed_text, bot_login=login), copies)
+        return Visit(self, known, client, reader, app_id, login)
 
 
 @dataclass(frozen=True)

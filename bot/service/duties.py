@@ -10,6 +10,7 @@ from bot.service.catch_up import catch_up_deliveries
 from bot.service.context import Service
 from bot.service.modes import within_modes
 from bot.service.notify import notify
+from bot.service.over_limit import within_limits
 from bot.service.paused_work import within_pauses
 from bot.service.pruning import prune
 from bot.service.reconcile import reconcile
@@ -30,7 +31,7 @@ class Duty:
 def _duties(service: Service, runners: Runners) -> list[Duty]:
     """Each has its own slots, so a slow mirror or a sweep never delays a label."""
     return [
-        Duty({"pull": reconcile}, service.config.workers),
+        Duty({"pull": within_limits(reconcile)}, service.config.workers),
         Duty(
             {
                 "installations": sweep.sweep_installations,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import structlog
 from sqlalchemy import Connection
 
-from bot.github.errors import Gone, Refused, Unavailable
+from bot.github.errors import Gone, OverLimit, Refused, Unavailable
 from bot.github.writer import Writer
 from bot.model.controls import AuditEntry
 from bot.model.records import Landing, LandingState
@@ -55,7 +55,7 @@ async def _decide_again(visit: Visit, number: int, wanted: Landing) -> Look | Ou
     """With every right read afresh. The look comes back only if the answer is still yes."""
     try:
         seen = await look(visit, number, final=True)
-    except Gone:
+    except (Gone, OverLimit):
         return Outcome("withdrawn")
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)

@@ -145,13 +145,15 @@ async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pro
     return proposal
 
 
-async def _with_all_review_comments(visit: Visit, pull: Pull, stored: Records, final: bool) -> Pull:
+async def _with_all_review_comments(
+    visit: Visit, repo: Repo, pull: Pull, stored: Records, final: bool
+) -> Pull:
     """Older reviews' comments cost calls, so they are read only to land, or to learn what stopped that."""
     stopped = not stored.holds and any(
         (one.commit, one.state) == (pull.head, "withdrawn") for one in stored.landings
     )
     if pull.state == "open" and pull.more_review_comments and (final or stopped):
-        return replace(pull, review_comments=await visit.reader.review_comments(pull.number))
+        return replace(pull, review_comments=await visit.reader.review_comments(repo, pull))
     return pull
 
 
@@ -167,7 +169,7 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
     book = await rules_in_force(visit, repo)
     pull = await _with_commits(visit, repo, pull, book)
     ours = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
-    pull = await _with_all_review_comments(visit, pull, ours.records, final)
+    pull = await _with_all_review_comments(visit, repo, pull, ours.records, final)
     queued = ours.queued if pull.state == "open" else None
     snapshot = Snapshot(
         now=now,

@@ -1,10 +1,11 @@
 """Keeping to a pause. Its work stays in the queue, put off, so that resuming needs no event."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from sqlalchemy import Connection
 
 from bot.config.rules import Rules
+from bot.github.errors import OverLimit
 from bot.github.writer import Writer
 from bot.model.controls import Part, Pause
 from bot.model.writes import PutComment
@@ -77,7 +78,9 @@ async def _show_notice(service: Service, key: Key, pause: Pause) -> None:
 
 async def _put_off(service: Service, key: Key, pause: Pause) -> float:
     if key.kind == "pull":
-        await _show_notice(service, key, pause)
+        # One that is past a limit is refused once the pause is over.
+        with suppress(OverLimit):
+            await _show_notice(service, key, pause)
     elif key.kind == "land":
         await service.db.run(landings.hold_all, key.repo_id, text.plain(pause))
         service.stir()

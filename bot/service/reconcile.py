@@ -32,7 +32,7 @@ from bot.service.context import Service, Visit
 from bot.service.cosmetics import Cosmetics
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
-from bot.store import deliveries, landings, observations, pulls, records, repos, runs, standings
+from bot.store import deliveries, landings, observations, pulls, records, repos, runs, standings, timelines
 from bot.store import former_heads as stored_heads
 from bot.store import progress as stored_progress
 from bot.store import verdicts as stored_verdicts
@@ -173,7 +173,7 @@ class _Pass:
 
 
 def _forget(connection: Connection, key: Key) -> None:
-    for store in (stored_verdicts, stored_heads, pulls, stored_progress, observations):
+    for store in (stored_verdicts, stored_heads, pulls, stored_progress, observations, timelines):
         store.forget(connection, key.repo_id, key.pull)
 
 

@@ -27,6 +27,7 @@ from bot.web import pages, welcome
 from bot.web.connections import BoundedSite
 
 log = structlog.get_logger()
+USUAL_EXTRAS = ("teams", "workflow results")
 LINK_SECONDS = 3600
 SESSION_SECONDS = 2 * 3600
 _COOKIE = "pullwright-setup"
@@ -56,7 +57,7 @@ class SetUp:
         self._until = clock() + LINK_SECONDS
         features = settings.features or USUAL_FEATURES
         mode = settings.mode if mode_is_set else "shadow"
-        self._choices = Choices("", settings.public_url or "", "", mode, features, ("teams",))
+        self._choices = Choices("", settings.public_url or "", "", mode, features, USUAL_EXTRAS)
         self._states: dict[str, Choices] = {}
         self._finishing = asyncio.Lock()
         self._unsaved: tuple[NewApp, Choices] | None = None

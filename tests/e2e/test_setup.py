@@ -75,7 +75,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
         app = github.apps[-1]
         assert not app.public
         assert app.permissions == {"pull_requests": "write"} | dict.fromkeys(
-            ("checks", "contents", "members", "metadata", "statuses"), "read"
+            ("actions", "checks", "contents", "members", "metadata", "statuses"), "read"
         )
         assert [await status(f"{url}/readyz"), await status(f"{url}/webhook", "POST")] == [200, 401]
         assert await status(link) == 410
