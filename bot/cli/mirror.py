@@ -160,6 +160,13 @@ def export(mirror: Mirror, init: bool) -> _Report:
     return _Report(asdict(exported), _export_lines(exported) or ["nothing to export"])
 
 
+_mark_conflicts = click.option(
+    "--mark-conflicts",
+    is_flag=True,
+    help="Put a change that conflicts on an internal branch, to settle there.",
+)
+
+
 def _imported(imported: Imported, what: str) -> _Report:
     commit = (imported.internal_commit or imported.public_commit or "")[:12]
     line = {
@@ -168,6 +175,9 @@ def _imported(imported: Imported, what: str) -> _Report:
         ImportState.PUBLIC_ONLY: f"{what} changes only public-only files, and was merged as {commit}",
         ImportState.ALREADY_DONE: "nothing to import",
     }[imported.state]
+    if imported.conflicts:
+        files = ", ".join(imported.conflicts)
+        line = f"{what} waits on {imported.review_branch}; settle the conflicts in {files} there, and land it"
     return _Report(asdict(imported), [line])
 
 
@@ -194,8 +204,16 @@ def _sha(_context: click.Context, _parameter: click.Parameter, sha: str | None) 
 @click.option(
     "--origin", default="", metavar="OWNER:BRANCH", help="Where it comes from, for the merge's subject."
 )
+@_mark_conflicts
 def import_(
-    mirror: Mirror, ref: str | None, number: int, sha: str | None, title: str, body: str, origin: str
+    mirror: Mirror,
+    ref: str | None,
+    number: int,
+    sha: str | None,
+    title: str,
+    body: str,
+    origin: str,
+    mark_conflicts: bool,
 ) -> _Report:
     """Bring a pull request into the internal repository."""
     ref = ref or f"refs/pull/{number}/head"
@@ -203,20 +221,24 @@ def import_(
     if commit is None or (sha and sha != commit):
         detail = f"{ref} is at {commit}, not {sha}" if commit else f"the public repository has no ref {ref}"
         raise MirrorError(Refusal.WRONG_COMMIT, detail, "The pull request is not at the approved commit.")
-    imported = mirror.import_pull(PullChange(number, commit, ref, title, body, origin))
+    imported = mirror.import_pull(
+        PullChange(number, commit, ref, title, body, origin), mark_conflicts=mark_conflicts
+    )
     return _imported(imported, f"pull request #{number}")
 
 
 @_subcommand("absorb")
-def absorb(mirror: Mirror) -> _Report:
+@_mark_conflicts
+def absorb(mirror: Mirror, mark_conflicts: bool) -> _Report:
     """Bring in public commits that bypassed the mirror."""
-    return _imported(mirror.absorb(), "the drift")
+    return _imported(mirror.absorb(mark_conflicts=mark_conflicts), "the drift")
 
 
 @_subcommand("follow", every_branch=True)
-def follow(mirror: Mirror) -> _Report:
+@_mark_conflicts
+def follow(mirror: Mirror, mark_conflicts: bool) -> _Report:
     """Update the internal copy of a public source of truth."""
-    commits = mirror.follow()
+    commits = mirror.follow(mark_conflicts=mark_conflicts)
     lines = [f"imported {c.public_commit[:12]} as {c.internal_commit[:12]}: {c.subject}" for c in commits]
     return _Report({"commits": [asdict(commit) for commit in commits]}, lines or ["nothing to import"])
 

@@ -1,13 +1,17 @@
 """The transforms of a file's text, each with a way back that keeps what the public side cannot see."""
 
 import re
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import re2
 
 from bot.config.mirror import PLACEHOLDER, Markers, Replace
+from bot.mirror.placement import Edit, are_similar, indent_of
+
+_LITERAL_VALUE = re.compile(rb"""\b\d[\w.]*|"[^"\\]*"|'[^'\\]*'|\b(?:[Tt]rue|[Ff]alse)\b""")
 
 
 class Unbalanced(ValueError):
@@ -16,6 +20,35 @@ class Unbalanced(ValueError):
 
 class Irreversible(ValueError):
     """An edit has no internal form."""
+
+
+class Unplaced(Irreversible):
+    """An edit leaves private text with no proven place, so a person has to choose one."""
+
+
+class PrivateText(NamedTuple):
+    """Text that only the internal side has, with the public text on each side of it."""
+
+    text: bytes
+    before: bytes
+    after: bytes
+
+
+def survives(old: Sequence[PrivateText], new: Sequence[PrivateText]) -> bool:
+    """Whether all of the old private text is in the new, in order, each part beside a line that it had."""
+    rest = iter(new)
+    return all(
+        any(now.text == was.text and (now.before == was.before or now.after == was.after) for now in rest)
+        for was in old
+    )
+
+
+class _Piece(NamedTuple):
+    """The internal text that stands for the public lines from `start` up to `end`, which may be none."""
+
+    start: int
+    end: int
+    text: bytes
 
 
 def is_binary(content: bytes) -> bool:
@@ -33,16 +66,27 @@ def bytes_pattern(pattern: str) -> Any:
     return re2.compile(pattern.encode(), options)
 
 
-def _hunks(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[str, int, int, int, int]]:
-    """difflib's opcodes, with the shared start and end kept out of its quadratic search."""
-    shortest = min(len(old), len(new))
-    start = next((i for i in range(shortest) if old[i] != new[i]), shortest)
-    end = next((i for i in range(shortest - start) if old[-1 - i] != new[-1 - i]), shortest - start)
-    yield "equal", 0, start, 0, start
-    middle = SequenceMatcher(None, old[start : len(old) - end], new[start : len(new) - end])
-    for tag, a, b, c, d in middle.get_opcodes():
-        yield tag, a + start, b + start, c + start, d + start
-    yield "equal", len(old) - end, len(old), len(new) - end, len(new)
+def _indent(lines: Sequence[bytes]) -> int:
+    return next((indent_of(line) for line in lines if line.strip()), 0)
+
+
+def _line_at(lines: Sequence[bytes], index: int) -> bytes:
+    return lines[index] if 0 <= index < len(lines) else b""
+
+
+def _with_pieces(lines: Sequence[bytes], pieces: Sequence[_Piece]) -> bytes:
+    """Public lines with internal pieces put in, which must still be in order and on lines of their own."""
+    if any(a.end > b.start or a.start == b.end for a, b in pairwise(pieces)):
+        raise Unplaced("it changes the order of private text")
+    parts: list[bytes] = []
+    done = 0
+    for start, end, text in pieces:
+        parts += [*lines[done:start], text]
+        done = end
+    parts += lines[done:]
+    if not all(part.endswith(b"\n") for part in parts[:-1]):
+        raise Unplaced("it would join private text to another line")
+    return b"".join(parts)
 
 
 class Stripper:
@@ -97,23 +141,29 @@ class Stripper:
             raise Unbalanced("a strip marker in a binary or UTF-16 file, which cannot be stripped")
         return content
 
+    def private(self, content: bytes) -> list[PrivateText]:
+        if is_binary(content) or not self.is_marked(content):
+            return []
+        kept, blocks = self.split(content)
+        return [PrivateText(text, _line_at(kept, i - 1), _line_at(kept, i)) for i, text in blocks.items()]
+
     def backward(self, old: bytes, edited: bytes) -> bytes:
-        """`edited`, with the blocks of `old` put back beside the lines that they were beside."""
+        """`edited`, with the blocks of `old` put back where their neighbours prove that they belong."""
         if self.is_marked(edited):
             raise Irreversible("it holds a strip marker")
         if not self.is_marked(old):
             return edited
         kept, blocks = self.split(old)
         lines = lines_of(edited)
-        places = {len(kept): len(lines)}
-        for tag, a, b, c, d in _hunks(kept, lines):
-            for index in (index for index in blocks if a <= index < b):
-                if tag == "delete" and index > a:
-                    raise Irreversible("it removes the lines on both sides of a stripped block")
-                places[index] = min(c + index - a, d)
-        for index in sorted(blocks, reverse=True):
-            lines.insert(places[index], blocks[index])
-        return b"".join(lines)
+        edit, pieces = Edit(kept, lines), []
+        for index, block in blocks.items():
+            # Markers are comments, which some people do not indent.
+            inner = [line for line in lines_of(block) if line.strip() and not self.is_marked(line)]
+            place = edit.place_between(index, _indent(inner or [block]))
+            if place is None:
+                raise Unplaced(f"it changes the lines around the stripped block after public line {index}")
+            pieces.append(_Piece(place, place, block))
+        return _with_pieces(lines, pieces)
 
 
 class _Substitution:
@@ -133,8 +183,17 @@ class _Substitution:
             pattern += f"({groups[part]})" if index % 2 else re2.escape(part)
         self._pattern = bytes_pattern("(?m)" + pattern)
 
-    def spans(self, content: bytes) -> list[tuple[int, int]]:
-        return [found.span() for found in self._pattern.finditer(content)] if self._source else []
+    def matches(self, content: bytes) -> list[tuple[int, int, bytes]]:
+        """The start and end of each text that `apply` replaces, and what it puts there."""
+        if not self._templated:
+            found = re.finditer(re.escape(self._source), content) if self._source else ()
+            return [(*match.span(), self._target) for match in found]
+        matches, offset = [], 0
+        for piece in content.split(b"\n") if self._per_line else [content]:
+            for match in self._pattern.finditer(piece):
+                matches.append((offset + match.start(), offset + match.end(), self._fill(match)))
+            offset += len(piece) + 1
+        return matches
 
     def _fill(self, found: Any) -> bytes:
         return b"".join(
@@ -151,45 +210,197 @@ class _Substitution:
         return b"\n".join(self._pattern.sub(self._fill, piece) for piece in pieces)
 
 
+def _name_words(internal: str, public: str) -> set[bytes]:
+    """The words in the part of a public text that differs from its internal text."""
+    parts = [part for part in public.split() if part not in internal.split()] or [public]
+    return set(re.findall(rb"\w+", " ".join(parts).encode()))
+
+
 class Replacer:
     def __init__(self, rule: Replace) -> None:
         self._outward = _Substitution(rule.internal, rule.public, rule.groups)
         self._inward = _Substitution(rule.public, rule.internal, rule.groups)
         self._spans_lines = "\n" in rule.internal + rule.public
+        internal, public = (
+            PLACEHOLDER.sub(" ", text) if rule.groups else text for text in (rule.internal, rule.public)
+        )
+        # With no public text to find, such a rule cannot be run backwards. Its text is placed like a block.
+        self._leaves_no_trace = not public.strip() and bool(
+            internal.strip() or (not public and "\n" in internal)
+        )
+        inner, outer = ({line.strip() for line in text.split("\n")} - {""} for text in (internal, public))
+        self._drops_lines = outer < inner
+        self._words = _name_words(internal, public)
 
     def forward(self, content: bytes) -> bytes:
         return content if is_binary(content) else self._outward.apply(content)
 
-    def _reverse(self, text: bytes) -> bytes:
-        public = self._inward.spans(text)
-        for start, end in self._outward.spans(text):
-            if not any(a <= start and end <= b for a, b in public):
+    def _pieces(self, old: bytes, shown: Sequence[bytes]) -> list[_Piece]:
+        """The internal text of each run of public lines that this rule has changed."""
+        starts = [0, *accumulate(map(len, shown))]
+        runs: list[list[int]] = []  # First line, end line, and the offset into `old` at each.
+        shift = 0
+        for start, end, text in self._outward.matches(old):
+            first = bisect_right(starts, start - shift) - 1
+            if first == len(shown) and shown and not shown[-1].endswith(b"\n"):
+                first -= 1
+            before, stop = shift, start - shift + len(text)
+            shift += end - start - len(text)
+            # The rest of the line is taken in, unless the match ends a line on both sides.
+            at_line_end = old[end - 1 : end] == b"\n" and starts[bisect_right(starts, stop) - 1] == stop
+            last = min(bisect_right(starts, stop) - at_line_end, len(shown))
+            if runs and (first < runs[-1][1] or first == runs[-1][0]):
+                runs[-1][1], runs[-1][3] = last, shift
+            else:
+                runs.append([first, last, before, shift])
+        return [_Piece(a, b, old[starts[a] + before : starts[b] + after]) for a, b, before, after in runs]
+
+    def _hidden(self, old: bytes, shown: Sequence[bytes]) -> list[_Piece]:
+        """The pieces without the public lines that they start and end with."""
+        pieces: list[_Piece] = []
+        for start, end, text in self._pieces(old, shown):
+            lines = lines_of(text)
+            while start < end and lines and lines[0] == shown[start]:
+                start, lines = start + 1, lines[1:]
+            while start < end and lines and lines[-1] == shown[end - 1]:
+                end, lines = end - 1, lines[:-1]
+            if pieces and pieces[-1].start == end:
+                lines.insert(0, pieces.pop().text)
+            if lines or start < end:
+                pieces.append(_Piece(start, end, b"".join(lines)))
+        return pieces
+
+    def private(self, content: bytes) -> list[PrivateText]:
+        """What this rule removes. A text that it only spells differently is not private."""
+        if is_binary(content) or not (self._leaves_no_trace or self._drops_lines):
+            return []
+        shown = lines_of(self.forward(content))
+        if not self._leaves_no_trace:
+            return [PrivateText(content[a:b], text, text) for a, b, text in self._outward.matches(content)]
+        found = []
+        for start, end, text in self._hidden(content, shown):
+            if start == end:
+                found.append(PrivateText(text, _line_at(shown, start - 1), _line_at(shown, end)))
+            else:
+                line = _LITERAL_VALUE.sub(b"0", b"".join(shown[start:end]))
+                removed = [text[a:b] for a, b, _ in self._outward.matches(text)] or [text]
+                found += [PrivateText(one, line, line) for one in removed]
+        return found
+
+    def _with_new_values(self, internal: bytes, was: bytes, now: bytes) -> bytes | None:
+        """An internal line with the edit from `was` to `now`, if that changes only numbers and strings."""
+        if _LITERAL_VALUE.split(was) != _LITERAL_VALUE.split(now):
+            return None
+        values = list(zip(_LITERAL_VALUE.finditer(was), _LITERAL_VALUE.finditer(now), strict=True))
+        result, shift = now, len(internal) - len(was)
+        for start, end, text in reversed(self._outward.matches(internal)):
+            shift -= end - start - len(text)
+            at = start - shift
+            if text or any(a.start() < at < a.end() for a, _ in values):
+                return None
+            at += sum(len(b[0]) - len(a[0]) for a, b in values if a.end() <= at)
+            result = result[:at] + internal[start:end] + result[at:]
+        return result
+
+    def _place_hidden(self, old: bytes, shown: list[bytes], lines: list[bytes], edit: Edit) -> bytes:
+        pieces = []
+        for start, end, text in self._hidden(old, shown):
+            placed: bytes | None = text
+            if start == end:
+                place = edit.place_between(start, _indent(lines_of(text)))
+            elif (place := edit.place_of_lines(start, end)) is None and end == start + 1:
+                place = edit.edited_line(start)
+                is_edit = place is not None and shown[start] not in lines and lines[place] not in shown
+                placed = self._with_new_values(text, shown[start], lines[place or 0]) if is_edit else None
+            if place is None or placed is None:
+                raise Unplaced(f"it changes the text around what a `replace` removes near public line {end}")
+            pieces.append(_Piece(place, place + end - start, placed))
+        return _with_pieces(lines, pieces)
+
+    def _reverse(self, text: bytes, wanted: Sequence[bool] | None = None) -> bytes:
+        """Turn the public spelling into the internal one: each use of it, or those that are `wanted`."""
+        public = self._inward.matches(text)
+        for start, end, _ in self._outward.matches(text):
+            if not any(a <= start and end <= b for a, b, _ in public):
                 raise Irreversible("it holds the internal spelling of a replaced text")
-        return self._inward.apply(text)
+        for index, (start, end, internal) in reversed(list(enumerate(public))):
+            if wanted is None or wanted[index]:
+                text = text[:start] + internal + text[end:]
+        return text
+
+    def _reverse_line(self, internal: bytes, was: bytes, now: bytes) -> bytes:
+        """An edited line keeps the spelling that each of its uses had internally."""
+        uses, shift, replaced = self._inward.matches(was), 0, set()
+        for start, end, text in self._outward.matches(internal):
+            replaced.add(start - shift)
+            shift += end - start - len(text)
+        if len(uses) == len(self._inward.matches(now)) and are_similar(was, now):
+            line = self._reverse(now, [start in replaced for start, _, _ in uses])
+            if self.forward(line) == now:
+                return line
+        return self._reverse(now)
+
+    def _undo_by_line(self, old: bytes, shown: list[bytes], lines: list[bytes], edit: Edit) -> bytes:
+        inner, result = lines_of(old), list(lines)
+        for was, now in edit.unchanged.items():
+            result[now] = inner[was]
+        for removed, added in edit.hunks():
+            for offset, now in enumerate(added):
+                was = removed.start + offset
+                result[now] = (
+                    self._reverse_line(inner[was], shown[was], lines[now])
+                    if was in removed
+                    else self._reverse(lines[now])
+                )
+            replaced, new = [shown[i] for i in removed if inner[i] != shown[i]], [lines[i] for i in added]
+            if len(self._inward.matches(b"".join(new))) < len(self._inward.matches(b"".join(replaced))):
+                self._refuse_broken_uses(replaced, new)
+        return b"".join(result)
+
+    def _refuse_broken_uses(self, removed: Sequence[bytes], added: Sequence[bytes]) -> None:
+        """An edit within a public text, as from `open(a)` to `open(a, b)`, would drop its internal part."""
+        for line in added:
+            remains = not self._inward.matches(line) and self._words.intersection(re.findall(rb"\w+", line))
+            if remains and any(are_similar(was, line) for was in removed):
+                raise Unplaced("it edits a replaced text, whose internal form would be lost")
+
+    def _undo_across_lines(self, old: bytes, shown: list[bytes], lines: list[bytes], edit: Edit) -> bytes:
+        pieces, broken, as_before = [], list[bytes](), set(edit.unchanged.values())
+        for start, end, text in self._pieces(old, shown):
+            places = [edit.unchanged.get(index, -1) for index in range(start, end)]
+            if places[0] >= 0 and places == list(range(places[0], places[0] + len(places))):
+                pieces.append(_Piece(places[0], places[-1] + 1, text))
+            else:
+                broken += shown[start:end]
+                as_before.difference_update(places)
+        parts, done = list[bytes](), 0
+        for start, end, text in [*pieces, _Piece(len(lines), len(lines), b"")]:
+            between, offsets = b"".join(lines[done:start]), [0, *accumulate(map(len, lines[done:start]))]
+            wanted = [
+                not as_before.issuperset(
+                    range(done + bisect_right(offsets, a) - 1, done + bisect_right(offsets, b - 1))
+                )
+                for a, b, _ in self._inward.matches(between)
+            ]
+            parts += [self._reverse(between, wanted), text]
+            done = end
+        result = b"".join(parts)
+        if len(self._outward.matches(result)) < len(self._outward.matches(old)):
+            self._refuse_broken_uses(broken, [line for i, line in enumerate(lines) if i not in as_before])
+        return result
 
     def backward(self, old: bytes, edited: bytes) -> bytes:
         """Only edited lines are turned back: the internal file may use the public spelling too."""
         if is_binary(edited):
             return edited
-        shown = self.forward(old)
-        if self._spans_lines:
-            if self._inward.apply(shown) != old:
-                raise Irreversible("a replacement over several lines cannot be undone in this file")
-            return self._inward.apply(edited)
-        inner, outer, lines = lines_of(old), lines_of(shown), lines_of(edited)
-        result: list[bytes] = []
-        for tag, a, b, c, d in _hunks(outer, lines):
-            if tag == "equal":
-                result += inner[a:b]
-                continue
-            for offset, line in enumerate(lines[c:d]):
-                was = a + offset
-                keeps_spelling = (
-                    was < b
-                    and inner[was] == outer[was]
-                    and len(self._inward.spans(line)) == len(self._inward.spans(outer[was]))
-                    and SequenceMatcher(None, outer[was][:500], line[:500]).ratio() > 0.6
-                    and self.forward(line) == line
-                )
-                result.append(line if keeps_spelling else self._reverse(line))
-        return b"".join(result)
+        old = b"" if is_binary(old) else old
+        shown, lines = lines_of(self.forward(old)), lines_of(edited)
+        if self._leaves_no_trace:
+            if self._outward.apply(edited) != edited and not self._outward.matches(b"".join(shown)):
+                raise Irreversible("it holds the internal spelling of a replaced text")
+            has_hidden = self.forward(old) != old
+            return self._place_hidden(old, shown, lines, Edit(shown, lines)) if has_hidden else edited
+        if self.forward(old) == old and self._inward.apply(edited) == edited == self.forward(edited):
+            return edited
+        undo = self._undo_across_lines if self._spans_lines else self._undo_by_line
+        return undo(old, shown, lines, Edit(shown, lines))

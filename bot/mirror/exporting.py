@@ -14,8 +14,8 @@ from bot.mirror.new_settings import exposure, remember_private
 from bot.mirror.position import Position, Step, find_baseline, locate, refuse_drift
 from bot.mirror.records import PULL, REVERTS, Claim, Note, Record, read_notes
 from bot.mirror.reverts import reverts_in
-from bot.mirror.review import with_unmarked_landings
 from bot.mirror.shares import Share
+from bot.mirror.squashes import with_unmarked_landings
 from bot.mirror.translation import Pair
 from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
 

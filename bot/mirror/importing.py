@@ -1,23 +1,22 @@
 """Import: a three-way merge of a pull request's own change onto the internal branch."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
-from bot.git.objects import Commit, Person, Signature, is_full_id
+from bot.git.objects import EMPTY_TREE, Commit, Person, Signature, is_full_id
+from bot.git.trees import Change
+from bot.mirror import squashes
+from bot.mirror.backlog import related_imports
+from bot.mirror.conflicts import NeedsSettling
 from bot.mirror.errors import MirrorError, listing
-from bot.mirror.exporting import carry_public_only, merge_subject, waiting_heads
+from bot.mirror.exporting import carry_public_only, merge_subject
 from bot.mirror.leaks import check_hidden_unicode
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
-from bot.mirror.position import Position, export_of, locate
+from bot.mirror.position import Position, locate
 from bot.mirror.records import BASE, IMPORT, PULL, Note, Record
-from bot.mirror.review import (
-    OpenReview,
-    delete_landed_branches,
-    forget_hook,
-    review_of,
-    run_hook,
-    with_unmarked_landings,
-)
+from bot.mirror.review import OpenReview, forget_hook, review_of, run_hook, tidy_branches
 from bot.mirror.translation import Pair, refuse_unsafe_names
 from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
 
@@ -35,12 +34,20 @@ def _conflict(paths: list[str], own_paths: set[str]) -> MirrorError:
     )
 
 
+def _with_landings(link: Link, position: Position) -> Position:
+    return replace(position, backlog=squashes.with_unmarked_landings(link, position.backlog))
+
+
 def progress(link: Link, position: Position, number: int, commit: str) -> tuple[Stage, str | None]:
     """How far a commit of a pull request has come, and the internal commit that holds it."""
+    return _progress(link, _with_landings(link, position), number, commit)
+
+
+def _progress(link: Link, position: Position, number: int, commit: str) -> tuple[Stage, str | None]:
     public = link.public
     if public.contains(public.tip.id, commit):
         return Stage.LANDED, None
-    for step in with_unmarked_landings(link, position.backlog):
+    for step in position.backlog:
         if any(record.commit == commit for record in step.imports):
             return Stage.IMPORTED, step.commit.id
     noted = link.noted(PULL, f"{commit}..{public.tip.id}") if public.fetch_commit(commit) else []
@@ -50,6 +57,14 @@ def progress(link: Link, position: Position, number: int, commit: str) -> tuple[
     if review and review.record.commit == commit:
         return Stage.IN_REVIEW, review.tip.id
     return Stage.NOT_IMPORTED, None
+
+
+class _Merge(NamedTuple):
+    """A pull request merged into the export of an internal commit."""
+
+    start: Pair
+    tree: str
+    conflicts: list[str]
 
 
 class _Import:
@@ -63,35 +78,35 @@ class _Import:
         changes = list(public.trees.diff(public.objects.commit(fork).tree, head.tree))
         check_hidden_unicode(public, changes, link.config.allow_hidden_unicode)
         refuse_unsafe_names(changes)
-        self._paths = {change.path for change in changes}
+        self._changes, self._paths = changes, {change.path for change in changes}
         self._files = tuple(sorted(self._paths))
-        self._waiting = waiting_heads(link, with_unmarked_landings(link, position.backlog), public.tip)
-        known = [f"^{commit.id}" for commit in (public.tip, *(head for _, head in self._waiting))]
+        self._waiting = related_imports(link, position.backlog, head, self._paths)
+        known = [f"^{commit.id}" for commit in (public.tip, *self._waiting.sharing)]
         commits = public.commits("--reverse", "--topo-order", head.id, *known)
         self._commits = [commit for commit in commits if len(commit.parents) < 2] or [head]
 
-    def run(self) -> Imported:
+    def run(self, mark_conflicts: bool) -> Imported:
         link = self._link
         if all(map(link.layout.is_public_only, self._paths)) and not self._takes_back_an_import():
             return self._merge_in_public()
+        if mark_conflicts and (handed_over := self._hand_over()):
+            return handed_over
         if link.config.import_to == "review":
             return self._put_up_for_review()
-        commit = self._commit()
+        commit = self._commit(self._folder_with(self._head, link.internal.tip))
         link.internal.push(commit.id)
         return Imported(ImportState.IMPORTED, commit.id, files=self._files)
 
     def _takes_back_an_import(self) -> bool:
         """Such a head shows no change against the public branch, but is one for the internal side."""
-        link, public = self._link, self._link.public
-        shared = (public.repository.merge_base(head.id, self._head.id) for _, head in self._waiting)
-        if any(commit and not public.contains(public.tip.id, commit) for commit in shared):
+        if self._waiting.sharing:
             return True
-        review = review_of(link, self._pull.number)
+        review = review_of(self._link, self._pull.number)
         return review is not None and self._is_open(review)
 
     def _is_open(self, review: OpenReview) -> bool:
         record = review.record
-        return progress(self._link, self._position, record.pull, record.commit)[0] == Stage.IN_REVIEW
+        return _progress(self._link, self._position, record.pull, record.commit)[0] == Stage.IN_REVIEW
 
     def _author(self) -> Signature:
         wanted = self._pull.author.lower()
@@ -128,28 +143,106 @@ class _Import:
         public.push(commit.id)
         return Imported(ImportState.PUBLIC_ONLY, public_commit=commit.id, files=self._files)
 
-    def _folder_with(self, head: Commit, onto: Commit) -> str:
+    def _own_changes(self, head: Commit, bases: Iterable[Commit]) -> list[Change]:
+        """What a head changes in mirrored files, since it left each of some commits."""
+        public, translator = self._link.public, self._link.translator
+        forks = filter(None, (public.repository.merge_base(base.id, head.id) for base in bases))
+        trees = (public.objects.commit(fork).tree for fork in forks)
+        return [change for tree in trees for change in translator.shared_changes(tree, head.tree)]
+
+    def _may_meet_a_rename(self, changes: list[Change], head: Commit, start: Pair) -> bool:
+        """Whether a file or folder of the change is gone on one side, so that git may follow it elsewhere."""
         link, trees = self._link, self._link.public.trees
-        try:
-            folder, tree = export_of(link, self._position, onto)
-        except MirrorError as error:
-            detail = f"the internal branch cannot be exported, so no round trip can be proved: {error}"
-            raise MirrorError(error.kind, detail, retryable=True) from None
+        for path, old, new in changes:
+            parent = path.rpartition("/")[0]
+            if old and not trees.leaf(start.tree, path):
+                return True
+            if not new and trees.folder(head.tree, parent) == EMPTY_TREE:
+                return True
+            if not old and trees.folder(self._position.start.tree, parent) != EMPTY_TREE:
+                folders = (place.rpartition("/")[0] for place in link.layout.internal_paths(path))
+                if all(link.internal.trees.folder(start.folder, name) == EMPTY_TREE for name in folders):
+                    return True
+        return False
+
+    def _merged_into(self, start: Pair, head: Commit, waiting: list[Commit]) -> _Merge:
+        link, trees = self._link, self._link.public.trees
         # Heads that are imported but not exported count as merged, or their changes would apply twice.
-        parents = [link.public.tip.id]
-        for _, waiting in self._waiting if onto.id == link.internal.tip.id else ():
-            tree = carry_public_only(link, tree, parents, waiting) or tree
-            parents.append(waiting.id)
-        merged, conflicts = trees.merge_commits(trees.stand_in(tree, *parents), head.id)
+        tree, parents = start.tree, [link.public.tip.id]
+        for other in waiting:
+            tree = carry_public_only(link, tree, parents, other) or tree
+            parents.append(other.id)
+        return _Merge(Pair(start.folder, tree), *trees.merge_commits(trees.stand_in(tree, *parents), head.id))
+
+    def _merge(self, head: Commit, onto: Commit) -> _Merge:
+        """Exports only the pull request's own files if it can, so that a backlog costs nothing."""
+        link, translator, position = self._link, self._link.translator, self._position
+        sharing, overlapping = self._waiting if onto.id == link.internal.tip.id else ([], [])
+        folder, changes = link.folder(onto), self._own_changes(head, [link.public.tip, *sharing])
+        paths = {change.path for change in changes}
+        tree, failures = translator.export_where_possible(folder, position.start.tree, paths)
+        merge = self._merged_into(Pair(folder, tree), head, [*sharing, *overlapping])
+        changed = {change.path for change in translator.shared_changes(tree, merge.tree)}
+        if merge.conflicts or changed - paths or self._may_meet_a_rename(changes, head, merge.start):
+            if position.baseline.stale:
+                paths |= {c.path for c in translator.shared_changes(EMPTY_TREE, position.start.tree)}
+            paths.update(
+                translator.touched(EMPTY_TREE if position.baseline.stale else position.start.folder, folder)
+            )
+            tree, failures = translator.export_where_possible(folder, position.start.tree, paths)
+            merge = self._merged_into(Pair(folder, tree), head, [*sharing, *overlapping])
+            changed = {change.path for change in translator.shared_changes(tree, merge.tree)}
+        # A file that is gone may have been renamed to one that cannot be exported.
+        lost = any(not link.public.trees.leaf(tree, path) for path in merge.conflicts)
+        for path, error in failures.items():
+            if lost or path in changed or path in merge.conflicts:
+                detail = f"the pull request changes a file that cannot be exported at present: {error}"
+                raise MirrorError(error.kind, detail, retryable=True)
+        return merge
+
+    def _folder_with(self, head: Commit, onto: Commit) -> str:
+        start, merged, conflicts = self._merge(head, onto)
         if conflicts:
             raise _conflict(conflicts, self._paths)
         try:
-            return link.translator.bring_in(Pair(folder, tree), merged)
+            return self._link.translator.bring_in(start, merged)
         except MirrorError as error:
-            if self._paths.issuperset(change.path for change in trees.diff(tree, merged)):
-                raise
-            reason = f"This change cannot be applied to newer internal work. {_UPDATE}"
-            raise MirrorError(error.kind, str(error), reason) from None
+            detail, reason = str(error), error.public_reason
+            if isinstance(error, NeedsSettling):
+                detail += f"; `mirror import --pr {self._pull.number} --mark-conflicts` hands it to you"
+            if not self._paths.issuperset(c.path for c in self._link.public.trees.diff(start.tree, merged)):
+                reason = f"This change cannot be applied to newer internal work. {_UPDATE}"
+            raise type(error)(error.kind, detail, reason) from None
+
+    def _hand_over(self) -> Imported | None:
+        """Put the change on a branch with its conflicts marked. None if it has none that can be marked."""
+        link, internal, translator = self._link, self._link.internal, self._link.translator
+        start, merged, conflicts = self._merge(self._head, internal.tip)
+        if (changes := translator.markable(start, conflicts, self._changes)) is None:
+            return None
+        try:
+            folder, marked = translator.bring_in_marked(start, merged, changes)
+        except MirrorError:
+            return None
+        if not marked:
+            return None
+        # The name holds the head, so a branch that exists is this same work, perhaps half settled.
+        name = f"conflict-{self._pull.number}-{self._head.id[:12]}"
+        branch = link.review_branch(name)
+        if (commit := internal.head(branch)) is None:
+            review = review_of(link, self._pull.number)
+            commit = self._commit(folder, review.record.revision + 1 if review else 0)
+            self._propose(name, commit)
+        return replace(
+            _in_review(link, self._pull, commit.id, name), files=self._files, conflicts=tuple(marked)
+        )
+
+    def _propose(self, name: str, commit: Commit) -> None:
+        link, branch = self._link, self._link.review_branch(name)
+        tidy_branches(link, self._position.backlog, keep=self._pull.number)
+        forget_hook(link, branch)
+        link.internal.push(commit.id, branch, replacing=True)
+        squashes.keep(link, name, commit)
 
     def _record(self, revision: int) -> Record:
         pull, link = self._pull, self._link
@@ -159,13 +252,13 @@ class _Import:
         # A contributor names the branch, and an unpaired marker in this message would stop every export.
         return replace(record, origin="") if link.wording.has_marker(str(record)) else record
 
-    def _commit(self, revision: int = 0) -> Commit:
+    def _commit(self, folder: str, revision: int = 0) -> Commit:
         link, pull, tip = self._link, self._pull, self._link.internal.tip
         source = [f"Pullwright-Source: {''.join(pull.url.split())}"] if pull.url else []
         message = link.wording.incoming(
             self._text(), f"Pull request #{pull.number}", self._co_authors(), *source, self._record(revision)
         )
-        return link.internal_commit(tip, self._folder_with(self._head, tip), self._author(), message)
+        return link.internal_commit(tip, folder, self._author(), message)
 
     def _keeping_reviewers_work(self, review: OpenReview, fresh: Commit) -> Commit:
         """Reviewers' work is whatever the branch holds beyond a plain import of the earlier head."""
@@ -201,17 +294,16 @@ class _Import:
                 f"the review branch {branch} has lost its {IMPORT} line; restore it, or delete the branch"
             )
             raise MirrorError(Refusal.CONFLICT, detail)
-        commit = self._commit(review.record.revision + 1 if review else 0)
+        folder = self._folder_with(self._head, internal.tip)
+        commit = self._commit(folder, review.record.revision + 1 if review else 0)
         if review:
             commit = self._keeping_reviewers_work(review, commit)
-        delete_landed_branches(link, keep=number)
-        forget_hook(link, branch)
-        internal.push(commit.id, branch, replacing=True)
-        return replace(_in_review(link, self._pull, commit.id), files=self._files)
+        self._propose(f"pr-{number}", commit)
+        return replace(_in_review(link, self._pull, commit.id, f"pr-{number}"), files=self._files)
 
 
-def _in_review(link: Link, pull: PullChange, internal_commit: str | None) -> Imported:
-    branch = link.review_branch(f"pr-{pull.number}")
+def _in_review(link: Link, pull: PullChange, internal_commit: str | None, name: str) -> Imported:
+    branch = link.review_branch(name)
     facts = {"PULL_NUMBER": str(pull.number), "PUBLIC_COMMIT": pull.commit, "PULL_URL": pull.url}
     # A review system may make its commit message from these, where a typed trailer would be obeyed.
     title = link.wording.disarmed(" ".join(pull.title.split()), f"Pull request #{pull.number}")
@@ -224,7 +316,7 @@ def _in_review(link: Link, pull: PullChange, internal_commit: str | None) -> Imp
     return Imported(ImportState.IN_REVIEW, internal_commit, branch)
 
 
-def import_pull(link: Link, pull: PullChange) -> Imported:
+def import_pull(link: Link, pull: PullChange, mark_conflicts: bool = False) -> Imported:
     head = link.public.fetch_commit(pull.commit, pull.ref) if is_full_id(pull.commit) else None
     if head is None:
         raise MirrorError(
@@ -232,10 +324,10 @@ def import_pull(link: Link, pull: PullChange) -> Imported:
             f"the public repository has no commit with the full id {listing([pull.commit])}",
             "The approved commit is no longer in the repository. Ask for the newest commit to be approved.",
         )
-    position = locate(link)
-    stage, internal_commit = progress(link, position, pull.number, head.id)
+    position = _with_landings(link, locate(link))
+    stage, internal_commit = _progress(link, position, pull.number, head.id)
     if stage == Stage.IN_REVIEW:
-        return _in_review(link, pull, internal_commit)
+        return _in_review(link, pull, internal_commit, f"pr-{pull.number}")
     if stage != Stage.NOT_IMPORTED:
         return Imported(ImportState.ALREADY_DONE, internal_commit)
-    return _Import(link, position, pull, head).run()
+    return _Import(link, position, pull, head).run(mark_conflicts)

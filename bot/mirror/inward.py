@@ -3,6 +3,7 @@
 import re
 
 from bot.git.objects import EMPTY_TREE, Commit
+from bot.mirror.conflicts import NeedsSettling
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.leaks import check_hidden_unicode
 from bot.mirror.link import Link
@@ -13,44 +14,56 @@ from bot.mirror.review import forget_hook, run_hook
 from bot.mirror.translation import Pair
 from bot.model.mirror import Exported, Imported, ImportState, Refusal, Synced
 
+_HAND_OVER = "`--mark-conflicts` puts it on an internal branch for you to settle"
 
-def _folder_with(link: Link, folder: str, old: str, new: str) -> str:
-    """An internal folder with the change between two public trees merged in."""
+
+def _folder_with(link: Link, folder: str, old: str, new: str, mark_conflicts: bool) -> tuple[str, list[str]]:
+    """An internal folder with the change between two public trees merged in, and the paths it marked."""
     translator, trees = link.translator, link.public.trees
     changes = translator.shared_changes(old, new)
-    ours = translator.export_paths(folder, old, [change.path for change in changes])
-    merged, conflicts = trees.merge(old, ours, trees.edit(old, {c.path: c.new for c in changes}))
+    start = Pair(folder, translator.export_paths(folder, old, [change.path for change in changes]))
+    merged, conflicts = trees.merge(old, start.tree, trees.edit(old, {c.path: c.new for c in changes}))
+    markable = translator.markable(start, conflicts, changes)
+    if mark_conflicts and markable is not None:
+        return translator.bring_in_marked(start, merged, markable)
     if conflicts:
         raise MirrorError(
             Refusal.CONFLICT,
             f"the public and the internal side both changed {listing(conflicts)}; "
-            "choose a side for each with `mirror adopt`",
+            f"choose a side for each with `mirror adopt`{f', or {_HAND_OVER}' if markable else ''}",
         )
-    return translator.bring_in(Pair(folder, ours), merged)
+    try:
+        return translator.bring_in(start, merged), []
+    except NeedsSettling as error:
+        raise NeedsSettling(error.kind, f"{error}; {_HAND_OVER}") from None
 
 
-def deliver(link: Link, commit: Commit, name: str) -> tuple[str, str | None]:
-    """Push to the internal branch or a review branch. Returns the commit there, and that review branch."""
-    if link.config.import_to == "branch":
-        link.internal.push(commit.id)
-        return commit.id, None
+def _propose(link: Link, commit: Commit, name: str, public: Commit) -> tuple[str, str]:
     # The name holds the public commit, so a branch that exists is this same work, perhaps edited.
-    branch = link.review_branch(f"{name}-{link.public.tip.id[:12]}")
+    branch = link.review_branch(f"{name}-{public.id[:12]}")
     present = link.internal.head(branch)
     if present is None:
         forget_hook(link, branch)
         link.internal.push(commit.id, branch)
-    run_hook(link, branch, {"PUBLIC_COMMIT": link.public.tip.id, "PULL_TITLE": commit.subject})
+    run_hook(link, branch, {"PUBLIC_COMMIT": public.id, "PULL_TITLE": commit.subject})
     return (present or commit).id, branch
 
 
-def absorb(link: Link) -> Imported:
+def deliver(link: Link, commit: Commit, name: str) -> tuple[str, str | None]:
+    """Push to the internal branch or a review branch. Returns the commit there, and that review branch."""
+    if link.config.import_to == "review":
+        return _propose(link, commit, name, link.public.tip)
+    link.internal.push(commit.id)
+    return commit.id, None
+
+
+def absorb(link: Link, mark_conflicts: bool = False) -> Imported:
     position = locate(link)
     if not position.drift:
         return Imported(ImportState.ALREADY_DONE)
     tip, onto = link.public.tip, link.internal.tip
     check_hidden_unicode(link.public, position.drift, link.config.allow_hidden_unicode)
-    folder = _folder_with(link, link.folder(onto), position.accepted.tree, tip.tree)
+    folder, marked = _folder_with(link, link.folder(onto), position.accepted.tree, tip.tree, mark_conflicts)
     commits = drifted_commits(link, position)
     author = commits[0].author
     message = link.wording.incoming(
@@ -59,14 +72,28 @@ def absorb(link: Link) -> Imported:
         credits(people_in(commits), author.person),
         Record(ABSORB, tip.id, link.public.branch, link.path),
     )
-    commit, branch = deliver(link, link.internal_commit(onto, folder, author, message), "drift")
+    made = link.internal_commit(onto, folder, author, message)
+    commit, branch = _propose(link, made, "conflict-drift", tip) if marked else deliver(link, made, "drift")
     state = ImportState.IN_REVIEW if branch else ImportState.IMPORTED
-    return Imported(state, commit, branch, files=tuple(change.path for change in position.drift))
+    files = tuple(change.path for change in position.drift)
+    return Imported(state, commit, branch, files=files, conflicts=tuple(marked))
 
 
 def follow_trailers(link: Link, commit: Commit) -> tuple[object, ...]:
     record = Record(FOLLOW, commit.id, link.public.branch, link.path, settings=link.layout.fingerprint[:12])
     return record, f"{link.config.trailer}: {commit.id}"
+
+
+def _or_merged_since(link: Link, followed: str, internal_commit: str) -> Commit:
+    """A settled conflict may have come in as a merge, whose record is off the first-parent line."""
+    internal, public = link.internal, link.public
+    span = f"{internal_commit}..{internal.tip.id}"
+    for commit in internal.commits(f"--grep={FOLLOW}: ", span) if internal_commit != internal.tip.id else ():
+        for record in link.records(commit, FOLLOW):
+            usable = record.settings == link.layout.fingerprint[:12]
+            if usable and public.contains(public.tip.id, record.commit):
+                followed = record.commit if public.contains(record.commit, followed) else followed
+    return public.objects.commit(followed)
 
 
 def last_followed(link: Link) -> Commit | None:
@@ -79,7 +106,7 @@ def last_followed(link: Link) -> Commit | None:
             for record in link.records(internal.objects.commit(found), FOLLOW):
                 usable = record.settings == link.layout.fingerprint[:12]
                 usable = usable and public.contains(public.tip.id, record.commit)
-                return public.objects.commit(record.commit) if usable else None
+                return _or_merged_since(link, record.commit, found) if usable else None
     # Copybara's trailer, believed only if the trees bear it out.
     grep, paths = f"--grep=^{link.config.trailer}: ", filter(None, [link.path])
     for commit in internal.commits("--first-parent", "--max-count=1", grep, internal.tip.id, "--", *paths):
@@ -91,7 +118,27 @@ def last_followed(link: Link) -> Commit | None:
     return None
 
 
-def follow(link: Link) -> tuple[Synced, ...]:
+def _following(link: Link, onto: Commit, folder: str, commit: Commit) -> Commit:
+    co_authors = credits(people_in([commit]), commit.author.person)
+    trailers = follow_trailers(link, commit)
+    message = link.wording.incoming(commit.message, "Public change", co_authors, *trailers)
+    return link.internal_commit(onto, folder, commit.author, message)
+
+
+def _hand_over(link: Link, onto: Commit, previous: str, refused: list[Commit]) -> MirrorError | None:
+    """Put the first of some refused commits whose conflicts can be marked on a branch."""
+    for commit in refused:
+        try:
+            folder, marked = _folder_with(link, link.folder(onto), previous, commit.tree, True)
+        except MirrorError:
+            continue
+        _, branch = _propose(link, _following(link, onto, folder, commit), "conflict-follow", commit)
+        detail = f"public commit {commit.id} waits on {branch}; settle {listing(marked)} there, and land it"
+        return NeedsSettling(Refusal.CONFLICT, detail)
+    return None
+
+
+def follow(link: Link, mark_conflicts: bool = False) -> tuple[Synced, ...]:
     public, onto = link.public, link.internal.tip
     if last := last_followed(link):
         previous = last.tree
@@ -106,24 +153,23 @@ def follow(link: Link) -> tuple[Synced, ...]:
         )
     else:
         previous, commits = EMPTY_TREE, [public.tip]
-    made, refusal = [], None
+    made, refused, refusal = [], [], None
     for commit in commits:
         try:
-            folder = _folder_with(link, link.folder(onto), previous, commit.tree)
+            folder, _ = _folder_with(link, link.folder(onto), previous, commit.tree, False)
         except MirrorError as error:
             # A later public commit may mend it, and then the two come in as one.
             refusal = refusal or MirrorError(error.kind, f"public commit {commit.id}: {error}")
+            refused.append(commit)
             continue
-        refusal, previous = None, commit.tree
+        refused, refusal, previous = [], None, commit.tree
         if folder != link.folder(onto):
-            co_authors = credits(people_in([commit]), commit.author.person)
-            trailers = follow_trailers(link, commit)
-            message = link.wording.incoming(commit.message, "Public change", co_authors, *trailers)
-            onto = link.internal_commit(onto, folder, commit.author, message)
+            onto = _following(link, onto, folder, commit)
             made.append(Synced(commit.id, onto.id, onto.subject))
     if made:
         link.internal.push(onto.id)
     if refusal:
+        refusal = (_hand_over(link, onto, previous, refused) if mark_conflicts else None) or refusal
         refusal.exported = Exported(tuple(made))
         raise refusal
     return tuple(made)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from bot.config.mirror import Markers, MirrorConfig, Move
 from bot.config.mirror_globs import Globs, RootedGlob
 from bot.mirror.charsets import Reading, ascii_readings, other_readings
-from bot.mirror.content import Replacer, Stripper, Unbalanced
+from bot.mirror.content import PrivateText, Replacer, Stripper, Unbalanced
 
 Step = Stripper | Replacer
 
@@ -153,11 +153,10 @@ class Layout:
             edited = step.backward(before, edited)
         return edited
 
-    def stripped(self, path: str, content: bytes) -> bytes:
+    def private(self, path: str, content: bytes) -> list[PrivateText]:
         """The text of a file that only the internal side has."""
-        hidden = b""
+        found = []
         for step in self._steps_for(path):
-            if isinstance(step, Stripper) and step.is_marked(content):
-                hidden += b"".join(step.split(content)[1].values())
+            found += step.private(content)
             content = step.forward(content)
-        return hidden
+        return found

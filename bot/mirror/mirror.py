@@ -14,7 +14,7 @@ from bot.config.mirror import MirrorConfig
 from bot.git import GitError
 from bot.git.objects import TooLarge, is_full_id
 from bot.git.trees import PathClash
-from bot.mirror import adopting, exporting, history, importing, inward, pending
+from bot.mirror import adopting, exporting, history, importing, inward, pending, squashes
 from bot.mirror.drafts import DRAFT_REFS
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.glob_clashes import refuse_ambiguous_globs
@@ -100,21 +100,24 @@ class Mirror:
         self._public_token, self._dry_run, self._guard = public_token, dry_run, guard
         self._fetch = fetch
 
-    def import_pull(self, pull: PullChange) -> Imported:
-        """Bring exactly `pull.commit` in. One that changes only public-only files is merged at once."""
-        return self._run(lambda link: importing.import_pull(link, pull), "internal")
+    def import_pull(self, pull: PullChange, *, mark_conflicts: bool = False) -> Imported:
+        """Bring exactly `pull.commit` in. One that changes only public-only files is merged at once.
+
+        With `mark_conflicts`, a change that conflicts goes to an internal branch for a person to settle.
+        """
+        return self._run(lambda link: importing.import_pull(link, pull, mark_conflicts), "internal")
 
     def export(self, *, init: bool = False) -> Exported:
         """Push what is new. If a commit is refused, those before it still go: see the error's `exported`."""
         return self._run(lambda link: exporting.export(link, init), "internal")
 
-    def follow(self) -> tuple[Synced, ...]:
+    def follow(self, *, mark_conflicts: bool = False) -> tuple[Synced, ...]:
         """With `source_of_truth: public`, bring the internal folder up to the public branch."""
-        return self._run(inward.follow, "public")
+        return self._run(lambda link: inward.follow(link, mark_conflicts), "public")
 
-    def absorb(self) -> Imported:
+    def absorb(self, *, mark_conflicts: bool = False) -> Imported:
         """Bring drift inward, so that exports can go on."""
-        return self._run(inward.absorb, "internal")
+        return self._run(lambda link: inward.absorb(link, mark_conflicts), "internal")
 
     def adopt(
         self,
@@ -193,11 +196,13 @@ class Mirror:
         return Link(config, public, internal, cache, dry_run)
 
     def _refresh(self, link: Link, drafts: bool) -> None:
-        config, inner = self.config, []
+        config, branches = self.config, link.review_branch("*")
+        inner = [f"refs/heads/{branches}", squashes.KEPT_REFS + branches]
         if config.export_pending:
             inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
         if config.import_to == "review":
-            inner.append(f"refs/heads/{link.review_branch('*')}")
+            link.internal.recall()
+            squashes.remember_branches(link)
         with _meanwhile(lambda: link.internal.refresh(*inner)):
             link.public.refresh(*([DRAFT_REFS] if drafts or config.export_pending else []))
         # Another exporter may have pushed between the two fetches, from a commit that we lack.

@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from bot.git import processes
 from bot.git.objects import Commit
+from bot.mirror import squashes
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import Step, newest_imports
@@ -41,59 +42,28 @@ def review_of(link: Link, number: int) -> OpenReview | None:
     return None
 
 
-def _not_landed(link: Link) -> list[int]:
-    """The pull requests with a review branch, less those whose tip names a commit that the public branch has.
-
-    Old branches pile up, so one run of git rules them all out.
-    """
-    public, heads = link.public, {}
-    tips = link.internal.matching(f"refs/heads/{link.review_branch('pr-*')}")
-    numbers = {int(name): tip for name, tip in tips.items() if name.isdecimal()}
-    for number, tip in numbers.items():
-        for record in newest_imports(link, [tip]):
-            if record.pull == number and public.objects.find_commit(record.commit):
-                heads[number] = record.commit
-    outside = set(public.revisions(*heads.values(), f"^{public.tip.id}")) if heads else set()
-    return [number for number in numbers if number not in heads or heads[number] in outside]
-
-
-def delete_landed_branches(link: Link, keep: int) -> None:
-    """Tidy up the review branches whose very import has landed, and that hold nobody else's work."""
-    internal, waiting = link.internal, {keep, *_not_landed(link)}
-    untouched = {
-        (record.pull, record.commit): link.review_branch(f"pr-{name}")
-        for name, tip in internal.matching(f"refs/heads/{link.review_branch('pr-*')}").items()
-        if tip.committer.person == link.committer and len(tip.parents) == 1
-        for record in newest_imports(link, [tip])
-        if name == str(record.pull) and record.pull not in waiting
-    }
-    if not untouched:
-        return
+def tidy_branches(link: Link, backlog: Iterable[Step], keep: int) -> None:
+    """Delete the branches whose very import has landed and that hold nobody else's work, and kept refs."""
+    internal = link.internal
+    others = [one for one in squashes.proposals(link) if one.record.pull != keep]
+    waiting = {one.name: one for one in squashes.not_public(link, others)}
+    public = [one for one in others if one.name not in waiting]
     # A pull request that was merged in public, past the mirror, has no note, and its review is still open.
-    notes = link.noted(PULL, f"--max-count={MAX_LANDINGS_SEARCHED}", link.public.tip.id)
+    notes = link.noted(PULL, f"--max-count={MAX_LANDINGS_SEARCHED}", link.public.tip.id) if public else []
     landed = {(note.number, note.commit) for _, note in notes}
+    untouched, over = [], squashes.abandoned(link, waiting.values(), backlog)
+    for one in public:
+        if not internal.head(link.review_branch(one.name)):
+            over.append(one)
+        elif one.tip == one.commit and one.tip.committer.person == link.committer:
+            untouched += [one] if (one.record.pull, one.record.commit) in landed else []
     # A host may forbid deleting, which is no reason to hold up an import.
     with suppress(LostRace, MirrorError):
-        for branch in [untouched[key] for key in untouched if key in landed][:MAX_DELETED_AT_ONCE]:
-            internal.push(None, branch, replacing=True)
+        for one in [*untouched, *over][:MAX_DELETED_AT_ONCE]:
+            if internal.head(branch := link.review_branch(one.name)):
+                internal.push(None, branch, replacing=True)
             forget_hook(link, branch)
-
-
-def with_unmarked_landings(link: Link, steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """Recognises a review that was squashed under a new message, by its being the very same change."""
-    if link.config.import_to != "review" or all(step.imports for step in steps):
-        return steps
-    trees, marked = link.internal.trees, list(steps)
-    for review in filter(None, (review_of(link, number) for number in _not_landed(link))):
-        base, theirs = link.folder(review.fork), link.folder(review.tip)
-        paths = {change.path for change in trees.diff(base, theirs)}
-        for index, step in enumerate(marked):
-            before, after = link.folder_before(step.commit), link.folder(step.commit)
-            overlaps = not paths.isdisjoint(change.path for change in trees.diff(before, after))
-            if overlaps and not step.imports and trees.merge(base, before, theirs) == (after, []):
-                marked[index] = replace(step, imports=(review.record,))
-                break
-    return tuple(marked)
+            squashes.forget(link, one.name)
 
 
 def _hook_memo(link: Link, branch: str) -> Path:

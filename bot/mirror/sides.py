@@ -7,7 +7,7 @@ public, and internal commit ids are never offered to the public host during a fe
 import re
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -23,6 +23,7 @@ SideName = Literal["public", "internal"]
 # Called just before each write to a side. Whatever it raises stops the write, and comes out of the call.
 Guard = Callable[[SideName], None]
 _SEEN = "refs/seen/"
+_FETCHED_AT_ONCE = 1000
 _NOT_THERE = ("couldn't find remote ref", "not our ref", "unadvertised object")
 
 
@@ -142,6 +143,24 @@ class Side:
             self.repository.run("update-ref", kept, commit)
         return self.objects.find_commit(commit)
 
+    def fetch_commits(self, refs: Mapping[str, str]) -> dict[str, Commit]:
+        """Those of many commits that can be had, each given with its ref. The missing ones come together."""
+        found = {commit: self.objects.find_commit(commit) for commit in refs}
+        missing = [commit for commit in refs if not found[commit]]
+        for start in range(0, len(missing), _FETCHED_AT_ONCE):
+            self._fetch(*(f"+{c}:refs/commits/{c}" for c in missing[start : start + _FETCHED_AT_ONCE]))
+        found |= {commit: self.fetch_commit(commit, refs[commit]) for commit in missing}
+        return {name: commit for name, commit in found.items() if commit}
+
+    def parents_since(self, base: str, heads: Iterable[str]) -> dict[str, list[str]]:
+        """The parents of each commit that the heads have and `base` lacks. Parents come before children."""
+        self.objects.flush()
+        wanted = "".join(f"{revision}\n" for revision in (*heads, f"^{base}")).encode()
+        rows = self.repository.line(
+            "rev-list", "--parents", "--topo-order", "--reverse", "--stdin", stdin=wanted
+        )
+        return {commit: parents for commit, *parents in map(str.split, rows.splitlines())}
+
     def revisions(self, *arguments: str) -> list[str]:
         self.objects.flush()
         return self.repository.line("rev-list", *arguments).split()
@@ -160,7 +179,9 @@ class Side:
 
     def push(self, commit: str | None, branch: str | None = None, *, replacing: bool = False) -> None:
         """Move a branch forward, or with `replacing` swap or delete exactly what we last saw there."""
-        ref = f"refs/heads/{branch or self.branch}"
+        self.push_ref(commit, f"refs/heads/{branch or self.branch}", replacing=replacing)
+
+    def push_ref(self, commit: str | None, ref: str, *, replacing: bool = False) -> None:
         seen = self._refs.get(ref)
         self.objects.flush()
         if not self._dry_run:

@@ -1,12 +1,14 @@
 """Turns changes to the internal folder into changes to the public tree, and back."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from bot.git.objects import EMPTY_TREE, TooLarge
 from bot.git.trees import SUBMODULE, SYMLINK, Change, Entry, PathClash
-from bot.mirror.content import Irreversible, Unbalanced
+from bot.mirror.conflicts import NeedsSettling, has_conflict_marker, marked_merge
+from bot.mirror.content import Irreversible, Unbalanced, Unplaced, is_binary, survives
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
 from bot.mirror.sides import Side
@@ -36,6 +38,25 @@ def _no_round_trip(path: str, why: str) -> MirrorError:
         f"The change to {listing([path])} cannot be carried to the internal repository and back unchanged. "
         "Leave that part out, or ask a maintainer to make it internally.",
     )
+
+
+def _file_and_folder(clash: PathClash) -> MirrorError:
+    return MirrorError(Refusal.SETTINGS, f"{listing(clash.args)} would be both a file and a folder in public")
+
+
+def _needs_settling(path: str, why: str) -> NeedsSettling:
+    return NeedsSettling(
+        Refusal.ROUND_TRIP,
+        f"private text has no proven place in {listing([path])}: {why}",
+        f"The change to {listing([path])} cannot be applied to the internal repository automatically. "
+        "Ask a maintainer to settle it there; the pull request can stay as it is.",
+    )
+
+
+def _shared_ending(path: str, other: str) -> int:
+    """How many names two paths end with in common."""
+    pairs = list(zip(path.split("/")[::-1], other.split("/")[::-1], strict=False))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
 
 
 def _is_gitmodules_link(path: str, entry: Entry) -> bool:
@@ -82,6 +103,8 @@ class Translator:
             raise MirrorError(Refusal.UNSUPPORTED, detail)
         try:
             content = self._internal.objects.read("blob", entry.id)
+            if has_conflict_marker(content):
+                raise Unbalanced("a conflict that the mirror marked is not settled yet")
             if entry.is_file:
                 content = self._layout.forward(path, content)
         except Unbalanced as error:
@@ -100,8 +123,25 @@ class Translator:
                 tree, {path: self._exported(folder, path) for path in public_paths}
             )
         except PathClash as clash:
-            detail = f"{listing(clash.args)} would be both a file and a folder in public"
-            raise MirrorError(Refusal.SETTINGS, detail) from None
+            raise _file_and_folder(clash) from None
+
+    def export_where_possible(
+        self, folder: str, tree: str, public_paths: Iterable[str]
+    ) -> tuple[str, dict[str, MirrorError]]:
+        """As `export_paths`, but a path that cannot be exported stays as it is, and comes back with why."""
+        edits, failures = {}, {}
+        for path in public_paths:
+            try:
+                edits[path] = self._exported(folder, path)
+            except MirrorError as error:
+                failures[path] = error
+        while True:
+            try:
+                return self._public.trees.edit(tree, edits), failures
+            except PathClash as clash:
+                for path in [path for path in edits if f"{path}/".startswith(f"{clash.args[0]}/")]:
+                    del edits[path]
+                    failures[path] = _file_and_folder(clash)
 
     def touched(self, old_folder: str, new_folder: str) -> list[str]:
         """The public paths of the files that differ between two internal folders."""
@@ -127,46 +167,133 @@ class Translator:
             name = listing([change.path])
             reason = f"{name} is kept in Git LFS, which is not mirrored. Commit the file itself instead."
             raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
+        if has_conflict_marker(content):
+            raise Irreversible("it holds one of the mirror's conflict markers")
         if change.new.is_file:
             content = self._layout.backward(path, old, content)
         return Entry(change.new.mode, self._internal.objects.write("blob", content))
 
-    def _edits(
-        self, folder: str, changes: Sequence[Change], renames: dict[str, str]
-    ) -> dict[str, Entry | None]:
-        edits: dict[str, Entry | None] = {}
-        refuse_unsafe_names(changes)
-        for change in changes:
-            present = self.source(folder, change.path)
-            places = [present[0]] if present else self._layout.internal_paths(change.path)
-            if not places or self._layout.is_internal_only(places[0]):
-                raise _no_round_trip(change.path, "its internal path is internal-only, or moves elsewhere")
-            source = self.source(folder, renames[change.path]) if change.path in renames else present
-            old = self._text(source[1] if source else None)
+    def _place(self, folder: str, public_path: str) -> str:
+        """The internal path at which a public file is, or belongs."""
+        present = self.source(folder, public_path)
+        places = [present[0]] if present else self._layout.internal_paths(public_path)
+        if not places or self._layout.is_internal_only(places[0]):
+            raise _no_round_trip(public_path, "its internal path is internal-only, or moves elsewhere")
+        return places[0]
+
+    def _renames(self, start: str, tree: str, changes: Sequence[Change]) -> dict[str, Change]:
+        """For the new path of each file that was surely renamed, the change that removes the old one."""
+        added = {change.path: change.new for change in changes if change.new and not change.old}
+        removed = {change.path: change for change in changes if not change.new}
+        found = self._public.trees.renames(start, tree) if added and removed else {}
+        olds, news = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        for path, old, new in changes:
+            if old and not new:
+                olds[old.id].append(path)
+            elif new and not old:
+                news[new.id].append(path)
+        renames = {}
+        for path, source in found.items():
+            if path not in added or source not in removed or not (was := removed[source].old):
+                continue
+            # Among files with the same public text, such as empty ones, only their names can tell.
+            rivals = [(path, other) for other in olds[was.id] if other != source]
+            rivals += [(other, source) for other in news[added[path].id] if other != path]
+            is_empty = not self._public_text(was).strip()
+            needed = max((_shared_ending(*pair) for pair in rivals), default=0 if is_empty else -1)
+            if _shared_ending(path, source) > needed:
+                renames[path] = removed[source]
+        return renames
+
+    def _public_text(self, entry: Entry | None) -> bytes:
+        return self._public.objects.read("blob", entry.id) if entry and entry.is_file else b""
+
+    def _checked(self, change: Change, place: str, source: tuple[str, Entry] | None) -> Entry | None:
+        """The internal form of a change to the file `source`, with proof that no private text was harmed."""
+        old = self._text(source[1] if source else None)
+        entry = self._imported(change, place, old)
+        private = self._layout.private(source[0], old) if source else []
+        if private and not survives(private, self._layout.private(place, self._text(entry))):
+            raise Unplaced("it would be lost, or parted from the lines beside it")
+        return entry
+
+    def _marked(self, change: Change, place: str, source: Entry | None) -> Entry:
+        """The internal file with the change merged in, and conflict markers where that fails."""
+
+        def spelled_internally(entry: Entry | None) -> bytes:
+            text = b"" if is_binary(text := self._public_text(entry)) else text
             try:
-                entry = edits[places[0]] = self._imported(change, places[0], old)
-                hidden = self._layout.stripped(source[0], old) if source else b""
-                kept = self._layout.stripped(places[0], self._text(entry))
+                return self._layout.backward(place, b"", text)
+            except Irreversible as error:
+                raise _no_round_trip(change.path, str(error)) from None
+
+        base, theirs = spelled_internally(change.old), spelled_internally(change.new)
+        content = marked_merge(self._internal.repository.path, self._text(source), base, theirs)
+        mode = next(entry.mode for entry in (change.new, source, change.old) if entry and entry.is_file)
+        return Entry(mode, self._internal.objects.write("blob", content))
+
+    def _edits(
+        self, start: Pair, tree: str, changes: Sequence[Change], marked: list[str] | None
+    ) -> dict[str, Entry | None]:
+        """With a list in `marked`, a file that needs settling gets conflict markers, and is added to it."""
+        refuse_unsafe_names(changes)
+        edits: dict[str, Entry | None] = {}
+        renames, unsettled = self._renames(start.tree, tree, changes), None
+        moved_away = {change.path for change in renames.values()}
+        for change in changes:
+            place, earlier = self._place(start.folder, change.path), renames.get(change.path, change)
+            source = None if change.path in moved_away else self.source(start.folder, earlier.path)
+            try:
+                edits[place] = self._checked(change, place, source)
+            except Unplaced as error:
+                if marked is None:
+                    # Settling would not help if a later file is refused outright, so those are tried first.
+                    unsettled = unsettled or _needs_settling(change.path, str(error))
+                    continue
+                edits[place] = self._marked(change._replace(old=earlier.old), place, source and source[1])
+                marked.append(change.path)
             except (Irreversible, Unbalanced) as error:
                 raise _no_round_trip(change.path, str(error)) from None
-            if hidden != kept and change.path not in renames.values():
-                raise _no_round_trip(change.path, "its stripped blocks would be lost")
+        if unsettled:
+            raise unsettled
         return edits
 
-    def bring_in(self, start: Pair, tree: str) -> str:
-        """The internal folder whose export is `tree`, keeping everything that the public cannot see."""
+    def _bring_in(self, start: Pair, tree: str, marked: list[str] | None) -> str:
         changes = self.shared_changes(start.tree, tree)
-        renames = {}
-        if any(not change.old for change in changes) and any(not change.new for change in changes):
-            paths = {change.path for change in changes}
-            found = self._public.trees.renames(start.tree, tree)
-            renames = {new: old for new, old in found.items() if {new, old} <= paths}
         try:
-            folder = self._internal.trees.edit(start.folder, self._edits(start.folder, changes, renames))
+            folder = self._internal.trees.edit(start.folder, self._edits(start, tree, changes, marked))
         except PathClash as clash:
             near = [c.path for c in changes if c.new and c.path.endswith(clash.args[0].rpartition("/")[2])]
             why = f"{listing(clash.args)} would be both a file and a folder internally"
             raise _no_round_trip((near or [changes[0].path])[0], why) from None
-        for change in self.shared_changes(self.advance(start, folder).tree, tree):
-            raise _no_round_trip(change.path, "the transforms do not undo each other on it")
+        if not marked:
+            for change in self.shared_changes(self.advance(start, folder).tree, tree):
+                raise _no_round_trip(change.path, "the transforms do not undo each other on it")
         return folder
+
+    def bring_in(self, start: Pair, tree: str) -> str:
+        """The internal folder whose export is `tree`, keeping everything that the public cannot see."""
+        return self._bring_in(start, tree, None)
+
+    def markable(self, start: Pair, paths: Collection[str], changes: Iterable[Change]) -> list[Change] | None:
+        """The changes at some paths that conflict, if conflict markers in text can show each of them."""
+        found = [c for c in changes if c.path in paths and not self._layout.is_public_only(c.path)]
+        for change in found:
+            ours = self._public.trees.leaf(start.tree, change.path)
+            entries = [entry for entry in (ours, change.old, change.new) if entry]
+            if len(entries) < 2 or any(not e.is_file or is_binary(self._public_text(e)) for e in entries):
+                return None
+        return found if len(found) == len(set(paths)) else None
+
+    def bring_in_marked(self, start: Pair, tree: str, conflicts: Sequence[Change]) -> tuple[str, list[str]]:
+        """As `bring_in`, with conflict markers where it would refuse. Also gives the marked public paths.
+
+        `conflicts` are public changes that conflict with newer work. `tree` is not read at their paths.
+        """
+        trees, marked, edits = self._public.trees, list[str](), {}
+        rest = trees.edit(tree, {change.path: trees.leaf(start.tree, change.path) for change in conflicts})
+        folder = self._bring_in(start, rest, marked)
+        for change in conflicts:
+            place, source = self._place(start.folder, change.path), self.source(start.folder, change.path)
+            edits[place] = self._marked(change, place, source and source[1])
+        return self._internal.trees.edit(folder, edits), sorted([*marked, *(c.path for c in conflicts)])

@@ -39,6 +39,8 @@ class Imported:
     public_commit: str | None = None
     files: tuple[str, ...] = ()
     """The public paths that changed."""
+    conflicts: tuple[str, ...] = ()
+    """The public paths whose internal files hold conflict markers on `review_branch`."""
 
 
 class Stage(StrEnum):

@@ -280,6 +280,21 @@ def test_public_only_edits_that_no_longer_apply_leave_the_pull_request_open(worl
     assert world.mirror.stage(1, mended) == Stage.LANDED
 
 
-def test_an_import_waits_while_the_internal_branch_cannot_be_exported(world):
-    world.internal.commit({"lib/draft.py": "# BEGIN-INTERNAL\n"})
-    assert world.refused(Refusal.LEAK, world.mirror.import_pull, world.pull(1, {"a": "a\n"})).retryable
+@pytest.mark.parametrize(
+    ("broken", "kind"),
+    [
+        ({"lib/core.py": CORE + "# BEGIN-INTERNAL\n"}, Refusal.LEAK),
+        ({"lib/core.py": "version https://git-lfs.github.com/spec/v1\nsize 9\n"}, Refusal.UNSUPPORTED),
+        ({"src/core.py": "a second file for one public path\n"}, Refusal.SETTINGS),
+        ({"lib/core.py": None, "lib/main.py": CORE + "# BEGIN-INTERNAL\n"}, Refusal.LEAK),
+    ],
+)
+def test_a_file_that_cannot_be_exported_holds_up_only_the_imports_that_change_it(world, broken, kind):
+    world.internal.commit(broken)
+    edit = world.pull(1, {"src/core.py": PUBLIC_CORE + "more = 1\n"})
+    assert world.refused(kind, world.mirror.import_pull, edit).retryable
+    unrelated = [world.pull(2, {"docs/a": "a\n"}), world.pull(3, {"README.md": None})]
+    for pull in unrelated:
+        assert world.mirror.import_pull(pull).state == ImportState.IMPORTED
+    world.internal.commit(dict.fromkeys(broken) | {"lib/core.py": CORE})
+    assert [(one.number, one.merged) for one in world.land(edit).landed] == [(2, True), (3, True), (1, True)]
