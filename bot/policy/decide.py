@@ -197,6 +197,7 @@ def _decide_closed(ledger: Ledger) -> Plan:
     """Nothing is left running, pending or waiting on a pull request that is over."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
     jobs.stop_others(ledger, ())
+    acts.answer_stops_after_merge(ledger)
     found = part(ledger, "landing", landing.closed_findings(ledger))
     found.extend(exports.judge(snapshot))
     found.checks += feedback.checks(snapshot)

@@ -268,6 +268,13 @@ def test_stops_made_while_it_was_closed_count_once_it_is_reopened():
     assert (thread.holders, thread.grants) == ([WRITER], ())
 
 
+@pytest.mark.parametrize("how", [{"text": " /hold"}, {"kind": "review", "verdict": "changes_requested"}])
+def test_a_stop_that_is_read_after_the_merge_is_answered(how):
+    thread = Thread(state="merged")
+    thread.add(WRITER, **how)
+    assert "had been merged" in thread.look()
+
+
 @pytest.mark.parametrize(("who", "told"), [(WRITER, True), (VISITOR, False)])
 def test_someone_who_can_hold_is_told_that_their_request_for_changes_stops_nothing(who, told):
     thread = Thread(RULES | {"commands": {"approve": ["admin"]}})
