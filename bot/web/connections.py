@@ -52,8 +52,10 @@ class _Connection(web.RequestHandler):
 
     def connection_lost(self, exc: BaseException | None) -> None:
         self._site.forget(self)
-        # Otherwise a half-read body stays in memory until the garbage collector finds its traceback.
-        self._body = EMPTY_PAYLOAD
+        if self._task_handler and not self._body.is_eof():
+            # The error's traceback holds the half-read body in a cycle, which is collected only much later.
+            error = exc = exc or ConnectionResetError("Connection lost")
+            self._task_handler.add_done_callback(lambda _: error.with_traceback(None))
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:

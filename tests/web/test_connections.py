@@ -1,6 +1,8 @@
 """Requests that never end, against a server with one route that reads its body."""
 
 import asyncio
+import gc
+import tracemalloc
 from contextlib import AsyncExitStack, suppress
 
 import pytest
@@ -19,7 +21,7 @@ def post(length, sent, path=b"/"):
 
 class Client:
     def __init__(self, reader, writer):
-        self.reader, self.send = reader, writer.write
+        self.reader, self.send, self.hang_up = reader, writer.write, writer.close
 
     async def status(self):
         """Of the next answer; None if the connection ends without one."""
@@ -112,3 +114,20 @@ async def test_at_a_limit_the_longest_stalled_makes_room_for_a_new_request(serve
     for client in (newest, *others):
         client.send(b"x")
         assert await client.status() == 200
+
+
+async def test_a_dropped_body_is_freed_without_the_garbage_collector(serve):
+    def held():
+        return tracemalloc.get_traced_memory()[0]
+
+    connect, request = await serve(), post(900_001, 900_000)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        client = await connect(request)
+        await until(lambda: held() > 900_000)
+        client.hang_up()
+        await until(lambda: held() < 450_000, timeout=10)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
