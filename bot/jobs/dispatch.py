@@ -12,6 +12,7 @@ from bot.config.jobs import JobRule
 from bot.config.server import ServerConfig
 from bot.git import GitError, Remote
 from bot.git.fetcher import Fetcher
+from bot.git.waits import waiting_for
 from bot.jobs import source, trials
 from bot.jobs.assignment import assign, assign_rehearsal, assignment_for, rule_of
 from bot.jobs.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
@@ -126,7 +127,8 @@ class Runners:
             return work.remote
 
         cache = self._files.source(work.repo_id)
-        await self._fetcher.fetch(cache, remote, source.commits_of(work), patient=patient)
+        with waiting_for(work.web_url):
+            await self._fetcher.fetch(cache, remote, source.commits_of(work), patient=patient)
 
     async def needs_source(self, work: Work) -> bool:
         """False for a job in an outside system, one that has ended, and one whose pods have their source."""

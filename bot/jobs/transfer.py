@@ -25,7 +25,7 @@ from bot.jobs.keeper import Handed, Keeper
 from bot.jobs.outputs import Ending
 from bot.jobs.parts import PART_BYTES, Parts
 from bot.jobs.source import Source
-from bot.jobs.work import Unrunnable, Work
+from bot.jobs.work import Outage, Unrunnable, Work
 from bot.model.runs import RunRequest
 
 STATE: Name = "attempt"
@@ -35,6 +35,7 @@ _SECONDS_TO_HOLD = 20
 # Twice what a pod sends at once, as a part that it has given up on may still be under way.
 _MOST_PARTS_AT_ONCE = 8
 _MOST_WAIT_NOTES = 20
+_OUTAGE_NOTE_SECONDS = 30
 _UNMASKABLE = (
     b"[pullwright] A secret was changed during the run, so output that cannot be masked is left out.\n"
 )
@@ -90,6 +91,8 @@ class Attempt:
     secrets_mark: str | None = None
     """Tells whether a replica knows the secrets that the pods were given. Too short to test guesses by."""
     has_gap: bool = False
+    outage_at: float | None = None
+    """When a pod was last turned away because our own storage was down."""
 
     @classmethod
     def new(cls, run_id: str, source: Source, preemptions: int) -> "Attempt":
@@ -171,6 +174,18 @@ class Transfer:
         async with self._writing:
             await self._change(lambda stored: stored.started_at is None, f"[pullwright] {why}\n".encode())
         self._wait_notes.add(why)
+
+    async def note_outage(self) -> None:
+        """Record that a pod could not be served, so that the time it loses is not held against the job."""
+
+        def change(stored: Attempt) -> bool:
+            stored.outage_at = now
+            return True
+
+        if (now := time.time()) - (self.attempt.outage_at or 0) > _OUTAGE_NOTE_SECONDS:
+            with suppress(Outage, OSError):
+                async with self._writing:
+                    await self._change(change)
 
     async def close(self) -> None:
         """From here on this replica writes nothing more for the attempt."""

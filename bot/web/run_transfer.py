@@ -55,6 +55,7 @@ async def _input(request: web.Request, transfer: Transfer) -> web.StreamResponse
         # The pod finds this part cut short, and asks for it again.
         log.warning("a pod's input was cut short", error=str(error))
         response.force_close()
+        await transfer.note_outage()
     return response
 
 
@@ -93,6 +94,7 @@ def routes(runners: Runners) -> list[web.RouteDef]:
     def guarded(handler: _Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+            transfer = None
             try:
                 transfer = await runners.transfer(request.match_info["run"], token)
                 if transfer is None:
@@ -101,6 +103,8 @@ def routes(runners: Runners) -> list[web.RouteDef]:
             except (Busy, Outage, OSError) as error:
                 if not isinstance(error, Busy | ConnectionError):
                     log.warning("cannot serve a pod", error=str(error))
+                if transfer and isinstance(error, Outage):
+                    await transfer.note_outage()
                 raise web.HTTPServiceUnavailable(text="Ask again soon.") from None
 
         return handle

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import aiohttp
 import pytest
@@ -18,7 +19,10 @@ from bot.jobs.blobs import Blob
 from bot.jobs.feed import Feed
 from bot.jobs.files import run_key
 from bot.jobs.inputs import Job, harness
-from bot.jobs.transfer import STATE, Attempt, Subject
+from bot.jobs.kubernetes.cluster import JobView, PodView
+from bot.jobs.kubernetes.outcome import Referee
+from bot.jobs.transfer import STATE, Attempt, Subject, Transfer
+from bot.jobs.work import Outage, Patience
 from bot.web import run_transfer
 from bot.web.connections import BoundedSite
 from tests.jobs.project import server
@@ -46,6 +50,10 @@ class Scene:
         self.requests.append(path := request.path_qs.partition("/workers/0/")[2])
         url = next(self._turns) + request.path_qs
         async with self.session.request(request.method, url, data=body, headers=headers) as reply:
+            try:
+                await reply.read()
+            except aiohttp.ClientPayloadError:
+                return web.Response(status=502)
             ours = {name: value for name, value in reply.headers.items() if name.startswith("Pullwright")}
             answer = web.Response(status=reply.status, body=await reply.read(), headers=ours)
         assert len(answer.body) <= LIMIT
@@ -59,6 +67,7 @@ class Scene:
         runners = [self.replicas.runners(name, config) for name in ("one", "two")]
         work, self.keeper = self.project.work({"run": SCRIPT, "artifacts": ["copy"]}), runners[0].keeper
         job, self.id = Job(work, assignment_for(config, work), self.keeper.files, {}), work.request.id
+        self.job = job
         await self.keeper.begin(self.id)
         attempt = Attempt.new(self.id, await self.keeper.share_source(self.id, await job.prepare()), 0)
         attempt.subject, attempt.started_at, self.token = Subject.of(job), time.time(), attempt.token
@@ -137,6 +146,31 @@ async def test_a_download_starts_again_if_a_file_is_replaced_on_the_way(scene):
     pack, scene.meddle = (await scene.attempt()).source.pack, meddle
     assert await scene.run_pod() == 0
     assert scene.requests.count("input?offset=0") == 2
+
+
+async def test_a_pod_waits_out_the_store_and_the_time_is_not_held_against_its_job(scene, monkeypatch):
+    def fail_once(call):
+        def attempt(*args):
+            monkeypatch.setattr(scene.replicas.storage, call.__name__, call)
+            raise Outage("the bucket failed")
+
+        monkeypatch.setattr(scene.replicas.storage, call.__name__, attempt)
+
+    fail_once(scene.replicas.storage.read)
+    fail_once(scene.replicas.storage.put)
+    assert await scene.run_pod() == 0
+    attempt = await scene.attempt()
+    assert attempt.endings[0].passed and attempt.outage_at
+
+    def verdict(outage_at, *pods):
+        stalled = replace(attempt, endings={}, started_at=1, outage_at=outage_at)
+        referee = Referee(Transfer(scene.job, stalled, 0), Patience(overrun=-0.5))
+        return referee.decide(JobView(False, None), pods, time.time())
+
+    assert verdict(None)[0].problem == "timeout"
+    assert verdict(attempt.outage_at) is None
+    expired = PodView(0, True, True, True, False, False, ("DeadlineExceeded",))
+    assert "storage was down" in verdict(attempt.outage_at, expired).reason
 
 
 async def test_the_input_and_the_output_can_still_go_whole(scene):

@@ -19,7 +19,7 @@ class Preempted:
 
 @dataclass(frozen=True)
 class Broken:
-    """The cluster never ran the job."""
+    """The cluster or the bot failed, so the job has no verdict."""
 
     reason: str
 
@@ -60,7 +60,9 @@ class Referee:
             return self._after_failure(pods, endings, now)
         if attempt.started_at is None:
             return self._before_start(job, [pod for pod in pods if not pod.deleted], now)
-        overdue = now > attempt.started_at + self._transfer.job.assignment.rule.timeout.total_seconds()
+        # A pod that had to wait for its input gets its whole timeout afterwards.
+        began = max(attempt.started_at, attempt.outage_at or 0)
+        overdue = now > began + self._transfer.job.assignment.rule.timeout.total_seconds()
         late = self._lasted("overdue", overdue, now) > self._patience.overrun
         return [Ending(1, "timeout"), *endings] if late else None
 
@@ -71,6 +73,8 @@ class Referee:
             return None
         if any(pod.deleted and pod.worker not in self._transfer.attempt.endings for pod in running):
             return Preempted()  # It was told to stop long ago, so its node is not answering.
+        if self._transfer.attempt.outage_at and any("DeadlineExceeded" in pod.reasons for pod in pods):
+            return Broken("The job ran out of time while the bot's storage was down.")
         for reason, problem in _OVER_A_LIMIT.items():
             if any(reason in pod.reasons for pod in pods):
                 return [Ending(1, problem), *endings]
