@@ -148,9 +148,6 @@ def pull(only_changes: bool = False, people: Collection[str] = ()) -> str:
     return _in_pull(_PULL + timeline, _REPO + roles, beside, declared)
 
 
-PULL, PULL_AND_CHANGES = pull(), pull(only_changes=True)
-
-
 def blobs(count: int) -> str:
     """Reads the files that the variables `e0`, `e1`, ... name, each as `commit:path`."""
     blob = "{ ... on Blob { oid text byteSize isTruncated } }"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from bot.github import checks, parsing, queries, timelines
+from bot.github import checks, collaborators, parsing, queries, timelines
 from bot.github.app import repo_parts
 from bot.github.client import Client
 from bot.github.errors import GitHubError, OverLimit, RateLimited, Unavailable
@@ -55,6 +55,12 @@ class Reader:
         self._trim = trim
         self._copies = copies
         self._page_size = PageSize()
+        self._people: Sequence[Account] = ()
+        self._roles: dict[int, Role] = {}
+
+    def include_roles(self, people: Sequence[Account]) -> None:
+        """Read these people's roles together with each pull request. `role` then needs no call for them."""
+        self._people = [one for one in people if not one.is_app][: collaborators.MAX_ACCOUNTS]
 
     async def _ask(self, text: str, **variables: object) -> Json:
         data = await self._client.query(text, **repo_parts(self._name), **variables)
@@ -211,10 +217,11 @@ class Reader:
 
     async def _pull(self, number: int, whole: bool) -> tuple[Repo, Pull]:
         copy = await self._copies.load(number) if self._copies else TimelineCopy()
-        if copy.events and not whole:
-            data, answers = await self._query_with_ids(queries.PULL_AND_CHANGES, copy.suspects, number=number)
-        else:
-            data, answers = await self._query(queries.PULL, number=number), {}
+        only_changes, logins = bool(copy.events) and not whole, collaborators.variables(self._people)
+        data, answers = await self._query_with_ids(
+            queries.pull(only_changes, logins), copy.suspects if only_changes else (), number=number, **logins
+        )
+        self._roles = collaborators.roles(data, self._people)
         repo, pull = self._repo(data), self._pull_in(data, number)
         if not repo.default_commit:
             raise Unavailable(f"GitHub left out the default branch of {repo.name}")
@@ -303,6 +310,8 @@ class Reader:
         return tuple([label["name"] async for label in listed])
 
     async def role(self, account: Account) -> Role:
+        if account.id in self._roles:
+            return self._roles[account.id]
         url = "repos/{owner}/{repo}/collaborators/{login}/permission"
         found = await self._client.find(url, repo_parts(self._name) | {"login": account.login})
         # The login may have passed to someone else since the act.

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from bot.github.app import App
 from bot.model.announcements import Announcement
 from bot.model.deliveries import Delivery
+from bot.service import access_changes
 from bot.service.bursts import TOGETHER_SECONDS, Bursts, Timing
 from bot.service.context import Service
 from bot.service.news import push_to
@@ -73,6 +74,8 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
     event, repo_id = delivery.event, delivery.repo_id
     if event in _INSTALLATION_EVENTS:
         return [Key("installations")]
+    if event in access_changes.LOSSES:
+        return access_changes.sweeps_after(connection, delivery)
     if repo_id is None:
         return []
     if delivery.pull and (event in _PULL_EVENTS or delivery.is_rerun):

@@ -84,6 +84,7 @@ class Faults:
         self._mergeable_asked_at: dict[tuple[str, str], float] = {}
         self.indirect_merges_on_default_only = False
         self.max_diff_files: int | None = None
+        self.hides_collaborators = False
         self.hidden_apps: set[str] = set()
         self.max_page_size: int | None = None
         # None stands for a reply with status 200, and an error about resource limits.

@@ -14,7 +14,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from bot.demo.github import checks, hosting, merging
+from bot.demo.github import access_events, checks, hosting, merging
 from bot.demo.github.access import Caller
 from bot.demo.github.api import Api
 from bot.demo.github.hub import Hub
@@ -142,7 +142,8 @@ class LocalGitHub:
         if not team:
             team = Team(self._world.new_id(), self._account(login), slug, [])
             self._world.teams.append(team)
-        team.members = [person.account for person in members]
+        before, team.members = team.members, [person.account for person in members]
+        access_events.announce_members(self._hub, team, before)
         return team
 
     def rename_user(self, person: Person, login: str) -> None:
@@ -180,12 +181,14 @@ class LocalGitHub:
         hosting.delete(self._hub, repo)
 
     def set_role(self, repo: Repo, person: Person, role: str | None) -> None:
+        before = repo.roles.get(person.account)
         if role is None:
             repo.roles.pop(person.account, None)
         elif role in ROLES[1:]:
             repo.roles[person.account] = role
         else:
             raise ValueError(f"{role!r} is not one of the roles {', '.join(ROLES[1:])}")
+        access_events.announce_role(self._hub, repo, person.account, before)
 
     def protect(
         self,

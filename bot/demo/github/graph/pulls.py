@@ -118,7 +118,8 @@ class Nodes(CommitNodes):
             )
 
         def collaborators(login: str = "", **page: Any) -> Json:
-            if not (self.caller.account and self.caller.has_role(repo, "write")):
+            hidden = self.hub.faults.hides_collaborators and not self.caller.scripted
+            if hidden or not (self.caller.account and self.caller.has_role(repo, "write")):
                 raise Failure("FORBIDDEN", "You do not have permission to view repository collaborators.")
             people = [one for one in repo.roles if login.lower() in ("", one.login.lower())]
             listed = connection(people, self.user, page)
