@@ -189,6 +189,7 @@ async def test_what_the_environment_and_the_server_file_settle_is_not_overruled(
     manifest = json.loads(field(reviewed.page, "manifest"))
     assert manifest["hook_attributes"]["url"] == f"{stage.url}/webhook"
     assert [name for name, level in manifest["default_permissions"].items() if level == "write"] == [
-        "pull_requests"
+        "issues",
+        "pull_requests",
     ]
     assert f"form-action {stage.github.url};" in reviewed.headers["Content-Security-Policy"]
