@@ -136,7 +136,7 @@ def read_delivery(id: str, event: str, body: bytes, is_form: bool, now: datetime
         commit=commit,
         sender_id=_number(payload, "sender.id"),
         sender=_text(payload, "sender.login"),
-        subject=_text(payload, "check_run.name", "ref"),
+        subject=_text(payload, "check_run.name", "ref", "comment.node_id", "review.node_id"),
         app_id=_number(payload, "check_run.app.id", "check_suite.app.id"),
         account_id=_number(payload, *_ACCOUNT_PATHS),
         announced=announcements.announced_by(event, payload, pull, commit),

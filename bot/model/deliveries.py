@@ -21,7 +21,7 @@ class Delivery:
     sender_id: int | None = None
     sender: str | None = None
     subject: str | None = None
-    """The ref that was pushed, or the check's name."""
+    """The ref that was pushed, the check's name, or the node id of the comment or review."""
     app_id: int | None = None
     """The App that a check belongs to."""
     account_id: int | None = field(default=None, compare=False)

@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 from bot.demo.github import lifecycle, merging
@@ -54,6 +56,12 @@ def _kind(item: Item) -> str:
 @functools.cache
 def _item_type(kind: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z])", "_", kind).upper()
+
+
+def _in_order(items: list[Item]) -> Callable[[Item], list[int]]:
+    """Keys for paging that outlast deletions, and keep this order even if a scene has made up large ids."""
+    highest = dict(zip(items, accumulate((item.id for item in items), max), strict=True))
+    return lambda item: [highest[item], int(item.id < highest[item]), item.id]
 
 
 def _label(label: Label) -> Json:
@@ -161,7 +169,7 @@ class Nodes(CommitNodes):
             }
 
         def items(chosen: list[Item], page: Json) -> Json:
-            return connection(chosen, lambda item: self.item(pull, item), page, lambda item: [item.id])
+            return connection(chosen, lambda item: self.item(pull, item), page, _in_order(chosen))
 
         def timeline(itemTypes: list[str] | None = None, since: str = "", **page: Any) -> Json:
             recent = [item for item in pull.timeline if (iso(item.created_at) or "") >= since]
