@@ -233,13 +233,13 @@ class Stage:
         push = ("push", "--force", remote.url, f"{commit}:refs/heads/{branch}")
         await asyncio.to_thread(Repository(self.repo.path).run, *push, remote=remote)
 
-    async def copy(self, number, settle=True):
+    async def copy(self, number, settle=True, **pull):
         """Open another pull request on the same commit, from a branch of its own. Returns its number."""
         author, fork, _ = self._branches[number]
         branch, remote = f"change-{len(self._branches)}", Remote(fork.clone_url, author.token)
         push = ("push", remote.url, f"{await self.head(number)}:refs/heads/{branch}")
         await asyncio.to_thread(Repository(self.repo.path).run, *push, remote=remote)
-        other = await author.open_pull(self.repo, fork, branch, "The same change")
+        other = await author.open_pull(self.repo, fork, branch, "The same change", **pull)
         self._branches[other] = (author, fork, branch)
         if settle:
             await self.wait()
