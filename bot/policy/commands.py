@@ -205,7 +205,7 @@ def _sync(call: Call) -> None:
     call.require_head(call.take_commit())
     call.refuse_arguments()
     landing = call.ledger.head_landing()
-    if landing is None or landing.state != "failed":
+    if landing is None or landing.state not in ("failed", "waiting"):
         raise Refusal(replies.NO_FAILED_LANDING)
     call.ledger.retry_landing = True
 

@@ -15,6 +15,7 @@ from bot.policy import (
     feedback,
     jobs,
     labels,
+    landed_open,
     landing,
     people,
     restored,
@@ -156,6 +157,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         people.choose_people(result.facts, owners)
         people.post_comments(result.facts)
         stale.remind_and_close(result.facts)
+        landed_open.close_if_left_open(result.facts)
         restored.drop_repeats(ledger, commanded)
         if ledger.foresee_errands():
             return _decide(ledger)

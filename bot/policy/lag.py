@@ -14,8 +14,8 @@ from bot.model.snapshot import Snapshot
 # How many seconds a change is waited for. One may never show: it can be undone, and that webhook lost.
 LONGEST_WAIT = 300
 SHORT_WAIT = 30
-DOUBT_WAIT = 3
-_FIRST_GAP = 0.5
+DOUBT_WAIT = 2
+_FIRST_GAP = 0.25
 # GitHub leaves some checks, such as those of a workflow started by hand, off a pull request's list.
 _SHORT_KINDS = ("check", "status", "push")
 # The times that a webhook and the API give for one change can differ this much.
@@ -43,17 +43,12 @@ class Lag:
     @property
     def makes_look_useless(self) -> bool:
         """Acting on it would repeat one of the bot's own writes, or work on a head that has been replaced."""
-        return any(
-            one.age < SHORT_WAIT
-            and (
-                one.announcement.own or (one.announcement.kind, one.announcement.subject) == ("field", "head")
-            )
-            for one in self.unseen
-        )
+        recent = (one.announcement for one in self.unseen if one.age < SHORT_WAIT)
+        return any(one.own or (one.kind, one.subject) == ("field", "head") for one in recent)
 
     @property
     def again_in(self) -> float | None:
-        """Twice a second at first, and then after as long again as it has been."""
+        """Four times a second at first, and then after as long again as it has been."""
         age = min((one.age for one in self.unseen), default=None)
         return None if age is None else _FIRST_GAP if age < DOUBT_WAIT else age
 
@@ -144,6 +139,12 @@ class _Look:
             return _Sight.MISSING
         if last.subject == "head" and any(commit.id == last.value for commit in pull.commits or ()):
             return _Sight.SHOWN
+        # A review takes its author off the list of requested reviewers, with no webhook about that.
+        reviews = (one for one in pull.timeline if one.kind == "review" and last.at and one.at >= last.at)
+        if any(
+            one.actor and last.subject == f"requested_reviewer {one.actor.login.lower()}" for one in reviews
+        ):
+            return _Sight.SHOWN
         return _by_value(told, self._value_of(last.subject), bool(last.at and pull.updated_at > last.at))
 
     def _value_of(self, field: str) -> str:
@@ -190,7 +191,11 @@ def concerns(snapshot: Snapshot) -> list[str]:
 def _patience(announcement: Announcement, sight: _Sight) -> float:
     if sight != _Sight.MISSING:
         return DOUBT_WAIT if sight == _Sight.DOUBTFUL else 0
-    return SHORT_WAIT if announcement.own or announcement.kind in _SHORT_KINDS else LONGEST_WAIT
+    # People come and go without a webhook of their own: on losing access, or in place of a team.
+    about_people = announcement.kind == "field" and " " in announcement.subject
+    return (
+        SHORT_WAIT if announcement.own or about_people or announcement.kind in _SHORT_KINDS else LONGEST_WAIT
+    )
 
 
 def of_snapshot(snapshot: Snapshot, stored: Sequence[Stored]) -> Lag:

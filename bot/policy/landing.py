@@ -109,7 +109,7 @@ def landing_findings(ledger: Ledger, record: Landing) -> Findings:
 def closed_findings(ledger: Ledger) -> Findings:
     """What is left to say of a landing once its pull request is over."""
     record, merged = ledger.head_landing(), ledger.pull.state == "merged"
-    if record is None or record.state in ("wanted", "withdrawn", "failed"):
+    if record is None or record.state in ("wanted", "waiting", "withdrawn", "failed"):
         return Findings()
     if merged and record.state != "partly_landed":
         # GitHub can announce the merge before the row is written.
@@ -181,10 +181,10 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
         if (
             record is None
             or record.state == "withdrawn"
-            or (record.state == "failed" and ledger.retry_landing)
+            or (record.state in ("failed", "waiting") and ledger.retry_landing)
         ):
             record = change = Landing(pull.head, pull.base, "wanted", ledger.snapshot.now)
-    elif record and record.state == "wanted":
+    elif record and record.state in ("wanted", "waiting"):
         record = change = Landing(pull.head, pull.base, "withdrawn", ledger.snapshot.now)
     if record and record.state != "withdrawn":
         found.extend(landing_findings(ledger, record))

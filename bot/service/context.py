@@ -13,7 +13,7 @@ import cachetools
 
 from bot.config.environment import Settings
 from bot.config.server import ServerConfig
-from bot.git import Remote, Repository
+from bot.git import GitError, Remote, Repository
 from bot.github.app import App
 from bot.github.client import Client
 from bot.github.reader import Reader
@@ -90,6 +90,10 @@ class Service:
         return Visit(self, known, client, reader, app_id, login)
 
 
+def _git_said(error: Exception) -> str:
+    return str(error) if isinstance(error, GitError) else ""
+
+
 @dataclass(frozen=True)
 class Visit:
     """The service, at work on one repository."""
@@ -117,4 +121,9 @@ class Visit:
         self, repo: Repo, commits: list[str], action: Callable[[Repository], Result]
     ) -> Result:
         """Run git on our own clone of the repository, once these commits are in it. See `Clones.run`."""
-        return await self.service.clones.run(repo, lambda: self.remote(repo), commits, action)
+
+        async def run(_token: str) -> Result:
+            # The fetch may wait for its turn, so it asks for the token again as it starts.
+            return await self.service.clones.run(repo, lambda: self.remote(repo), commits, action)
+
+        return await self.service.app.run_git(self.known.installation, run, _git_said)

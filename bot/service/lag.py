@@ -1,5 +1,7 @@
 """Setting a look at GitHub against the changes that were announced, as the API lags behind its webhooks."""
 
+from contextlib import AbstractContextManager
+
 import structlog
 from sqlalchemy import Connection
 
@@ -7,7 +9,9 @@ from bot.model.pulls import Repo
 from bot.model.snapshot import Snapshot
 from bot.policy import lag
 from bot.policy.lag import Lag
+from bot.service.write_checks import checked
 from bot.store import announcements
+from bot.store.database import Database
 
 log = structlog.get_logger()
 
@@ -29,6 +33,23 @@ def of_snapshot(connection: Connection, snapshot: Snapshot) -> Lag:
             "the look lacks announced changes", kinds=sorted({one.announcement.kind for one in found.unseen})
         )
     return found
+
+
+def _objection(connection: Connection, snapshot: Snapshot) -> Lagging | None:
+    """The bot's own comments and checks cannot be a stop, so a landing does not wait for them."""
+    unseen = tuple(one for one in of_snapshot(connection, snapshot).unseen if not one.announcement.own)
+    return Lagging(again_in) if (again_in := Lag(unseen).again_in) else None
+
+
+async def require_current(db: Database, snapshot: Snapshot) -> None:
+    """Raise Lagging if this snapshot lacks a change that has been announced."""
+    if objection := await db.run(_objection, snapshot):
+        raise objection
+
+
+def only_while_current(db: Database, snapshot: Snapshot) -> AbstractContextManager[None]:
+    """In this block, a merge or a push raises Lagging if a change was announced that the snapshot lacks."""
+    return checked(db, lambda connection, _write: _objection(connection, snapshot))
 
 
 def of_missing_pull(connection: Connection, repo_id: int, number: int) -> Lag:

@@ -7,10 +7,12 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.github.errors import Gone, OverLimit, Refused, Unavailable
+from bot.github.merging import Overtaken, Stacked, TooEarly
 from bot.github.writer import Writer
 from bot.model.controls import AuditEntry
 from bot.model.records import Landing, LandingState
-from bot.service import mirror_health, syncs
+from bot.policy import merge_waits
+from bot.service import lag, mirror_health, syncs
 from bot.service.context import Service, Visit
 from bot.service.look import Look, look
 from bot.service.mirror_health import Crossing
@@ -21,6 +23,7 @@ from bot.service.troubles import Step, Troubles
 from bot.service.workers import TryAgain, back_off
 from bot.store import audit, landings, mirror_status, mirrors, records, repos
 from bot.store.queue import Key
+from bot.text import merging
 from bot.text import mirror as text
 
 log = structlog.get_logger()
@@ -34,20 +37,27 @@ class Outcome:
     """`merge` or `import`, if the bot has done that."""
     doubtful: bool = False
     """The bot had set out to, and found it done: its answer was lost, or somebody else was quicker."""
+    record: Landing | None = None
+    """What to store, where that takes more than a state and a reason."""
 
 
 def _found(state: LandingState, act: str, wanted: Landing) -> Outcome:
-    return Outcome(state, act=act, doubtful=True) if wanted.state == "started" else Outcome(state)
+    tried = wanted.state == "started" or wanted.refusals
+    return Outcome(state, act=act, doubtful=True) if tried else Outcome(state)
 
 
-async def _merge(visit: Visit, seen: Look, method: str, commit: str) -> Outcome:
+async def _merge(visit: Visit, seen: Look, method: str, wanted: Landing) -> Outcome:
+    pull = seen.snapshot.pull
     try:
-        await Writer(visit.client, seen.snapshot.repo, seen.snapshot.pull).merge(method, commit)
+        await Writer(visit.client, seen.snapshot.repo, pull).merge(method, wanted.commit)
+    except Overtaken:
+        raise
+    except TooEarly as early:
+        waiting = merge_waits.put_off(wanted, pull, early.message, early.merge_state, visit.service.now())
+        return Outcome("waiting", record=waiting)
     except Refused as refusal:
-        # The head has moved, or another merge got in between GitHub's own two steps.
-        if refusal.status == 409 or "base branch was modified" in refusal.message.lower():
-            raise
-        return Outcome("failed", f"GitHub said: {refusal.message}")
+        reason = merging.STACKED if isinstance(refusal, Stacked) else f"GitHub said: {refusal.message}"
+        return Outcome("failed", reason)
     return Outcome("landed", act="merge")
 
 
@@ -61,6 +71,7 @@ async def _decide_again(visit: Visit, number: int, wanted: Landing) -> Look | Ou
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
         return _found("landed", "merge", wanted)
+    await lag.require_current(visit.service.db, seen.snapshot)
     if same_change and seen.unread and not seen.plan.ready:
         raise Unavailable("; ".join(seen.unread))
     await visit.service.db.run(records.revoke, visit.known.id, number, entries.revoked, visit.service.now())
@@ -89,9 +100,10 @@ async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: La
         return Outcome("failed", text.WOULD_DRIFT)
     if not await visit.service.db.run(landings.start, visit.known.id, number, wanted):
         return Outcome("withdrawn")
-    if via == "mirror" and mirrored and mirrored.imports:
-        return Outcome(await syncs.import_pull(mirrored, seen.snapshot.pull, wanted), act="import")
-    return await _merge(visit, seen, "merge" if via == "mirror" else via, wanted.commit)
+    with lag.only_while_current(visit.service.db, seen.snapshot):
+        if via == "mirror" and mirrored and mirrored.imports:
+            return Outcome(await syncs.import_pull(mirrored, seen.snapshot.pull, wanted), act="import")
+        return await _merge(visit, seen, "merge" if via == "mirror" else via, wanted)
 
 
 def _report(connection: Connection, repo_id: int, number: int, landing: Landing, outcome: Outcome) -> None:
@@ -110,22 +122,29 @@ async def _record(visit: Visit, number: int, wanted: Landing, step: Step, outcom
     else:
         outcome = outcome or Outcome("failed", step.reason)
         log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
-        now = replace(wanted, state=outcome.state, reason=outcome.reason, at=service.now())
+        now = outcome.record or replace(wanted, state=outcome.state, reason=outcome.reason, at=service.now())
         await service.db.run(_report, visit.known.id, number, now, outcome)
     service.stir()
 
 
 async def _land_all(
     visit: Visit, mirrored: Mirrored | None, finding: Step, troubles: Troubles
-) -> dict[str, Crossing]:
-    """Gives what the imports came to, by base branch. A refusal is its pull request's matter alone."""
+) -> tuple[dict[str, Crossing], list[float]]:
+    """Gives what the imports came to, by base branch, and when to go on with those whose look lagged.
+
+    A refusal is its pull request's matter alone.
+    """
     service, repo_id = visit.service, visit.known.id
-    imports = defaultdict[str, Crossing](Crossing)
+    imports, waits = defaultdict[str, Crossing](Crossing), list[float]()
     for number, wanted in await service.db.run(landings.in_state, repo_id, ["wanted", "started"]):
         step, outcome = finding, None
         if not finding.reason:
             with troubles.step("landing", pull=number) as step, unless_paused(service, repo_id, "landing"):
-                outcome = await _land(visit, mirrored, number, wanted)
+                try:
+                    outcome = await _land(visit, mirrored, number, wanted)
+                except lag.Lagging as lagging:
+                    waits.append(lagging.again_in)
+                    continue
         await _record(visit, number, wanted, step, outcome)
         if outcome and outcome.act == "import":
             imports[wanted.base].carried = imports[wanted.base].tried = True
@@ -134,7 +153,7 @@ async def _land_all(
     if finding.reason:
         for number, waiting in await service.db.run(landings.in_state, repo_id, ["imported"]):
             await service.db.run(landings.note_trouble, repo_id, number, waiting, finding.reason)
-    return imports
+    return imports, waits
 
 
 async def _find(visit: Visit, watched: bool, troubles: Troubles) -> tuple[Mirrored | None, Step]:
@@ -159,11 +178,11 @@ async def land(service: Service, key: Key) -> float | None:
         return None
     visit, troubles = await service.visit(known), Troubles()
     mirrored, finding = await _find(visit, watched, troubles)
-    imports, again_in = dict[str, Crossing](), None
+    imports, waits, again_in = dict[str, Crossing](), list[float](), None
     # Without its mirror, a merge would be drift and an import would never come out.
     if standing.is_live("landing") and (standing.is_live("mirror") or not (mirrored or finding.reason)):
         with only_if_live(service, known.id, "landing"):
-            imports = await _land_all(visit, mirrored, finding, troubles)
+            imports, waits = await _land_all(visit, mirrored, finding, troubles)
     if mirrored and standing.is_live("mirror"):
         # What was reverted while the mirror was not live is no news.
         since = replace(known, live_since=standing.since("mirror", known.live_since))
@@ -173,6 +192,7 @@ async def land(service: Service, key: Key) -> float | None:
             )
     elif mirrored and standing.mode("mirror") == "shadow":
         again_in = await syncs.watch(mirrored, troubles)
+    again_in = min(waits if again_in is None else [*waits, again_in], default=None)
     # Backing off for longer than a poll would let one stuck step slow down all the others.
     if troubles.to_retry and (
         again_in is None or back_off(await service.db.run(mirrors.failed_passes, known.id)) < again_in

@@ -17,9 +17,12 @@ from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
 from bot.policy import cla, difference, features
 from bot.policy.conditions import PASSING
 from bot.policy.jobs import run_check
+from bot.policy.lag import Lag
 from bot.service import (
     former_heads,
     inbox,
+    lag,
+    merge_waits,
     metrics,
     modes,
     progress,
@@ -32,7 +35,18 @@ from bot.service.context import Service, Visit
 from bot.service.cosmetics import Cosmetics
 from bot.service.look import Look, look
 from bot.service.workers import TryAgain
-from bot.store import deliveries, landings, observations, pulls, records, repos, runs, standings, timelines
+from bot.store import (
+    announcements,
+    deliveries,
+    landings,
+    observations,
+    pulls,
+    records,
+    repos,
+    runs,
+    standings,
+    timelines,
+)
 from bot.store import former_heads as stored_heads
 from bot.store import progress as stored_progress
 from bot.store import verdicts as stored_verdicts
@@ -99,7 +113,7 @@ class _Pass:
         """
         before = len(self.failures)
         for write in writes:
-            if self._shows_a_stale_pass and isinstance(write, PutCheck) and write.check.conclusion in PASSING:
+            if self._shows_a_stale_pass and isinstance(write, PutCheck) and _is_green(write):
                 self.failures.append(f"PutCheck: {write.check.name} waits for that")
                 self.owes_a_check = True
                 continue
@@ -160,6 +174,7 @@ class _Pass:
         pull, now = self._snapshot.pull, self._snapshot.now
         if self.written:
             pulls.count_writes(connection, *self._key, self.written, now)
+            announcements.add(connection, [(self._snapshot.repo.id, one) for one in self._writer.announced])
         for receipt in cla.receipts(self._snapshot, self._look.plan, self._checks_written):
             records.add_ruling(connection, *self._key, receipt)
         if complete:
@@ -196,15 +211,26 @@ def _enter(connection: Connection, seen: Look) -> verdicts.Recorded:
     return recorded
 
 
-async def _decide_and_store(visit: Visit, key: Key) -> tuple[Look, verdicts.Recorded] | None:
-    """None for a pull request that was over before we first saw it."""
+def _check_and_enter(connection: Connection, seen: Look) -> tuple[Lag, verdicts.Recorded | None]:
+    """Stores no plan if the look lags too much to act on, or the pull request was over at first sight."""
+    snapshot, behind = seen.snapshot, lag.of_snapshot(connection, seen.snapshot)
+    if behind.makes_look_useless:
+        return behind, None
+    if snapshot.pull.state != "open" and seen.seen is None:
+        stored_verdicts.forget(connection, snapshot.repo.id, snapshot.pull.number)
+        return behind, None
+    return behind, _enter(connection, seen)
+
+
+async def _decide_and_store(visit: Visit, key: Key) -> tuple[Look, Lag, verdicts.Recorded | None]:
     seen, db = await look(visit, key.pull), visit.service.db
-    if seen.snapshot.pull.state != "open" and seen.seen is None:
-        await db.run(stored_verdicts.forget, key.repo_id, key.pull)
-        return None
     if not seen.book.problems and seen.book.stored != visit.known.good_rules:
         await db.run(repos.set_good_rules, key.repo_id, seen.book.stored)
-    return seen, await db.run(_enter, seen)
+    return seen, *await db.run(_check_and_enter, seen)
+
+
+def _is_green(write: Write) -> bool:
+    return isinstance(write, PutCheck) and write.check.conclusion in PASSING
 
 
 async def reconcile(service: Service, key: Key) -> float | None:
@@ -215,38 +241,47 @@ async def reconcile(service: Service, key: Key) -> float | None:
     visit = await service.visit(known)
     began = time.monotonic()
     try:
-        decided = await _decide_and_store(visit, key)
+        seen, behind, recorded = await _decide_and_store(visit, key)
     except Exception as error:
         await withdrawals.after_failed_read(visit, key, error, time.monotonic() - began)
         if isinstance(error, Gone):
             await db.run(_forget, key)
+            if behind := await db.run(lag.of_missing_pull, key.repo_id, key.pull):
+                return behind.again_in
         raise
-    if decided is None:
-        return None
-    seen, recorded = decided
+    if recorded is None:
+        return behind.again_in
     snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
     if plan.entries.runs or plan.entries.cancels or plan.entries.signatures:
         # Whatever else has become due is noticed as this pass ends.
         service.stir()
     work, complete = _Pass(visit, seen, recorded), False
     try:
-        await work.write_all(difference.state_writes(snapshot, seen.book.rules, plan, recorded.before))
+        writes = difference.state_writes(snapshot, seen.book.rules, plan, recorded.before)
+        # What the look lacks may be a hold, so until it shows, no check turns green and nothing lands.
+        await work.write_all(write for write in writes if not (behind and _is_green(write)))
         # Only now, since a branch's rules may require the checks that were just written, and a check
         # that is unfinished when the pull request is merged ends as cancelled.
-        if plan.entries.landing and plan.entries.landing.state == "wanted" and not work.owes_a_check:
+        if (
+            plan.entries.landing
+            and plan.entries.landing.state == "wanted"
+            and not (work.owes_a_check or behind)
+        ):
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
         await work.close_superseded_checks()
         await work.close_former_heads()
+        merge_due_in = await merge_waits.follow(visit, seen, behind)
         # Last, so that no trouble of the shadow's delays what is live.
         cast = await shadow.observe(visit, seen)
         if failures := [*work.failures, *(cast.unread if cast else ())]:
             raise TryAgain("; ".join(failures))
-        complete = True
+        complete = not behind
     finally:
         if complete or work.written:
             await db.run(work.close, complete, last_delivery)
     shadow_wakes_at = cast.plan.wake_at if cast and pull.state == "open" else None
     wake_at = min(filter(None, (plan.wake_at, shadow_wakes_at)), default=None)
     planned = None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())
-    return work.cosmetics.again_in(planned)
+    waits = (wait for wait in (planned, behind.again_in, merge_due_in) if wait is not None)
+    return work.cosmetics.again_in(min(waits, default=None))

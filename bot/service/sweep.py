@@ -11,7 +11,7 @@ from bot.github.errors import Deferred, GitHubError, RateLimited
 from bot.github.limits import RESERVE, Cost, can_wait
 from bot.model.pulls import Repo
 from bot.policy.ledger import digest
-from bot.service import metrics, names
+from bot.service import lag, metrics, names
 from bot.service.agreements import offered
 from bot.service.binding import bind_logins
 from bot.service.context import Service, Visit
@@ -101,15 +101,17 @@ async def _sweep(service: Service, key: Key) -> float | None:
     return None
 
 
-async def after_push(service: Service, key: Key) -> None:
+async def after_push(service: Service, key: Key) -> float | None:
     """A push may have changed this repository's rules. `news` sees to those that extend them."""
     if (known := await service.db.run(repos.find, key.repo_id)) is None:
-        return
+        return None
     if service.config.mirror_file(known.name):
         await service.db.run(queue.make_due, Key("land", known.id))
     visit = await service.visit(known)
-    if (repo := await visit.reader.repo()).id == known.id:
-        await _follow_rules(service, visit, repo)
+    if (repo := await visit.reader.repo()).id != known.id:
+        return None
+    await _follow_rules(service, visit, repo)
+    return (await service.db.run(lag.of_default_branch, repo)).again_in
 
 
 async def sweep_installations(service: Service, _key: Key) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bot.model.people import Account
 from bot.model.records import Grant, Hold, Landing
+from bot.text import merging
 from bot.text.escape import code
 from bot.text.pauses import is_pause
 from bot.text.phrases import codes, count, joined, person, sentence, short, who
@@ -170,6 +171,8 @@ def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
         "imported": "Imported; it shows as merged after the next export",
         "landed": f"Landed {short(record.commit)}",
     }.get(record.state, "Being imported" if mirror else "Being merged")
+    if merging.is_too_early(record.reason):
+        return merging.waiting(record.reason)
     if is_pause(record.reason):
         waits = "Imported, and not yet exported" if record.state == "imported" else "Cleared to land"
         return f"{waits}. {code(record.reason, 600)}", "It goes on by itself when the operator resumes."

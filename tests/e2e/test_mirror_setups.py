@@ -179,9 +179,9 @@ async def test_a_merge_survives_a_moved_head_protection_and_a_lost_reply(stage, 
     assert 'GitHub said: Required status check "nightly" is expected' in await stage.status(number)
     assert public(stage, "rev-parse", "main") == before
 
-    await stage.admin.set_status(stage.repo, head, "nightly")
     faults.fail("PUT", "/merge$", after_effect=True)
-    await stage.say(stage.maintainer, number, "/sync")
+    await stage.admin.set_status(stage.repo, head, "nightly")
+    await stage.settle()
     assert await stage.merged(number)
     assert [call.status for call in merges(stage)] == [409, 405, 502]
     assert f"Landed `{head[:7]}`" in await stage.status(number)

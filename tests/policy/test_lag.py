@@ -30,12 +30,12 @@ def waited_for(told, **pull):
         ([COMMENT], 300),
         ([Announcement("7", "deletion", "IC_1"), COMMENT], 0),
         ([Announcement("7", "entry", "IC_1", own=True)], 30),
-        ([Announcement("7", "diff_entry", "PRR_1", at=START)], 3),
+        ([Announcement("7", "diff_entry", "PRR_1", at=START)], 2),
         ([field("draft", "yes")], 300),
         # Undone, by a change whose webhook came first, came in the same second, or was lost.
         ([field("draft", "no"), field("draft", "yes", START - SECOND)], 0),
-        ([field("draft", "no"), field("draft", "yes")], 3),
-        ([field("draft", "yes", START - SECOND)], 3),
+        ([field("draft", "no"), field("draft", "yes")], 2),
+        ([field("draft", "yes", START - SECOND)], 2),
         ([field("draft", "no", START + SECOND)], 300),
         ([Announcement(HEAD, "check", "5 other", "")], 0),
         ([Announcement(HEAD, "check", "5 other", "success")], 30),
@@ -58,4 +58,4 @@ def test_a_change_that_never_shows_costs_few_looks():
     age, looks = 0.05, 1
     while found := lag.of_snapshot(snapshot_of(), [Stored(COMMENT, age)]):
         age, looks = age + found.again_in, looks + 1
-    assert looks == 14
+    assert looks == 17
