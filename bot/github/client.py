@@ -16,7 +16,7 @@ from yarl import URL
 from bot.github import guards, partial
 from bot.github.characters import storable
 from bot.github.clock import Clock
-from bot.github.errors import GitHubError, Refused, Unavailable
+from bot.github.errors import GitHubError, Refused, TimedOut, Unavailable
 from bot.github.etags import KeptReplies
 from bot.github.limits import Cost, Limits
 from bot.github.replies import Reply
@@ -25,6 +25,7 @@ from bot.github.tokens import InstallationToken
 API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30)
 CALLS = Counter("pullwright_github_calls", "Requests to GitHub's API.", ["api", "kind", "outcome"])
+MAX_QUERY_REPLY_BYTES = 16 * 1024 * 1024
 _MOST_REDIRECTS = 3
 _MINTING = re.compile(r"POST .*/app/installations/\d+/access_tokens")
 _MUTATION = re.compile(rb'\{\s*"query":\s*"mutation')
@@ -56,6 +57,18 @@ def _guarding_repeats(write: str) -> aiohttp.ClientMiddlewareType:
         return await send(request)
 
     return guarded
+
+
+async def _body(response: aiohttp.ClientResponse, cost: Cost) -> bytes:
+    """Users decide how long a page of comments is, so one that is too long is asked for again in parts."""
+    if cost.api != "graphql" or cost.write:
+        return await response.read()
+    try:
+        await response.content.readexactly(MAX_QUERY_REPLY_BYTES + 1)
+    except asyncio.IncompleteReadError as end:
+        return end.partial
+    _count(cost, "no_reply")
+    raise TimedOut(f"GitHub's reply is longer than {MAX_QUERY_REPLY_BYTES:,} bytes")
 
 
 class Client(gidgethub.abc.GitHubAPI):
@@ -108,7 +121,7 @@ class Client(gidgethub.abc.GitHubAPI):
                 timeout=TIMEOUT,
                 middlewares=checks,
             ) as response:
-                reply = Reply(response.status, response.headers, storable(await response.read()))
+                reply = Reply(response.status, response.headers, storable(await _body(response, cost)))
         except (aiohttp.ClientError, TimeoutError) as error:
             _count(cost, "no_reply")
             raise Unavailable(f"cannot reach GitHub: {str(error) or 'it timed out'}") from None

@@ -10,7 +10,7 @@ class Unavailable(GitHubError):
 
 
 class TimedOut(Unavailable):
-    """GitHub gave up on the request. A query may succeed if it asks for less."""
+    """The request was given up for its time or its size. A query may succeed if it asks for less."""
 
 
 class RateLimited(Unavailable):

@@ -37,7 +37,7 @@ timelineItems(last: $size, before: $before, itemTypes: [
 }}"""
 
 # Every comment on the diff belongs to a review, a reply too. 30 reviews add nothing to a query's points.
-_LINE_COMMENTS = f"comments(first: 100, after: $after) {{ {_MORE} nodes {{ {_WRITTEN_BY} }} }}"
+_LINE_COMMENTS = f"comments(first: $size, after: $after) {{ {_MORE} nodes {{ {_WRITTEN_BY} }} }}"
 _REVIEW = f"id submittedAt commit {{ oid }} {_LINE_COMMENTS.replace(', after: $after', '')}"
 _NEWEST_REVIEWS = f"reviews(last: $few) {{ totalCount nodes {{ {_REVIEW} }} }}"
 
@@ -120,7 +120,9 @@ OUTER_COMMENTS = _in_pull(
 MORE_COMMITS = _in_pull(_COMMITS)
 REVIEWS = _in_pull(f"reviews(first: $size, after: $after) {{ {_MORE} nodes {{ {_REVIEW} }} }}")
 COMMENTS_OF_REVIEW = f"""
-query($id: ID!, $after: String) {{ node(id: $id) {{ ... on PullRequestReview {{ {_LINE_COMMENTS} }} }} }}"""
+query($id: ID!, $size: Int, $after: String) {{
+  node(id: $id) {{ ... on PullRequestReview {{ {_LINE_COMMENTS} }} }}
+}}"""
 CHECKS = _in_repo(
     "$commit: GitObjectID!, $after: String", f"object(oid: $commit) {{ ... on Commit {{ {_CHECKS} }} }}"
 )

@@ -251,7 +251,11 @@ class Reader:
     async def _comments_of(self, review: Json) -> list[Event]:
         found = await timelines.trimmed(parsing.review_comments([review]), self._trim)
         while after := next_cursor(review["comments"]):
-            more = await self._client.query(queries.COMMENTS_OF_REVIEW, id=review["id"], after=after)
+            more = await self._page_size.fit(
+                lambda size: self._client.query(
+                    queries.COMMENTS_OF_REVIEW, id=review["id"], size=size, after=after
+                )
+            )
             review["comments"] = (more["node"] or {}).get("comments")
             found += await timelines.trimmed(parsing.review_comments([review]), self._trim)
         return found

@@ -3,6 +3,7 @@ import pytest
 
 from bot.demo.github import LocalGitHub
 from bot.demo.github.records import Comment
+from bot.github import client
 from bot.github.app import App
 from bot.github.errors import TimedOut, Unavailable
 from bot.github.reader import Reader
@@ -25,8 +26,8 @@ class Scene:
         await self.author.label(self.repo, self.number, "hold")
         self.ci = github.as_app(github.add_app("ci"), "acme")
         await self.ci.set_check(self.repo, self.head, "lint")
-        client = App(session, github.api_url, str(self.app.id), self.app.private_key, 70).client
-        self.reader = Reader(client(self.installation.id), "acme/library", self.app.id)
+        app = App(session, github.api_url, str(self.app.id), self.app.private_key, 70)
+        self.reader = Reader(app.client(self.installation.id), "acme/library", self.app.id)
         return self
 
     async def pull(self):
@@ -103,3 +104,11 @@ async def test_a_query_that_times_out_is_repeated_with_smaller_pages(it):
     it.faults.max_page_size = 4
     with pytest.raises(TimedOut):
         await it.pull()
+
+
+async def test_a_reply_that_is_too_long_is_asked_for_again_in_parts(it, monkeypatch):
+    await it.author.comment_on_diff(it.repo, it.number, "b", *["log\n" * 500] * 40)
+    monkeypatch.setattr(client, "MAX_QUERY_REPLY_BYTES", 90_000)
+    repo, pull = await it.reader.pull(it.number)
+    assert (len(pull.review_comments), pull.more_review_comments) == (25, True)
+    assert len(await it.reader.review_comments(repo, pull)) == 40
