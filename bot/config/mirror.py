@@ -252,6 +252,8 @@ class MirrorConfig(_Section):
     """Public paths at which a pull request may add bidirectional control characters."""
     allow_markers: Many[Glob] = ()
     """Files in which BEGIN-INTERNAL and END-INTERNAL are ordinary text. Relative to `internal.path`."""
+    public_submodules: Many[Text] = ()
+    """How the addresses of submodules start that are public, although they look private."""
     authors: Authors = Field(default_factory=Authors)
     messages: Messages = Field(default_factory=Messages)
     committer: Author = "Pullwright <pullwright@invalid>"

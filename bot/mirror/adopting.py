@@ -13,6 +13,7 @@ from bot.mirror.inward import deliver, follow_trailers, last_followed
 from bot.mirror.link import Link
 from bot.mirror.messages import with_trailers
 from bot.mirror.position import Position, locate
+from bot.mirror.resets import lost_exports, never_exported, publish
 from bot.mirror.translation import Pair
 from bot.model.mirror import Adopted, Difference, Refusal, Verified
 
@@ -82,7 +83,8 @@ def adopt(link: Link, choose: Choice) -> Adopted:
     with suppress(MirrorError):
         position = locate(link)
     # In a healthy mirror the differences are commits that wait for an export, not a choice to make.
-    if position and not position.drift:
+    lost = lost_exports(link, position.baseline) if position else []
+    if position and not position.drift and not lost:
         return Adopted()
     exported, changes = _compare(link, tip.tree)
     tree = _chosen(link, exported, changes, choose)
@@ -90,7 +92,9 @@ def adopt(link: Link, choose: Choice) -> Adopted:
         raise MirrorError(
             Refusal.SETTINGS, f"this would leave nothing to mirror; is `{link.path}` the right folder?"
         )
-    landing = Landing(link, tip, tree, position.backlog if position else ())
+    # A pull request that landed and was purged since must not come back as a parent.
+    steps = () if position is None else never_exported(link, position, lost) if lost else position.backlog
+    landing = Landing(link, tip, tree, steps)
     result = Adopted(tuple(map(_difference, changes)))
     if tree != exported.tree:
         folder = link.translator.bring_in(exported, tree)
@@ -100,5 +104,5 @@ def adopt(link: Link, choose: Choice) -> Adopted:
         if branch:
             return result
     baseline = landing.commit(origin, link.now(), "Record a baseline for the mirror")
-    link.public.push(baseline.id)
+    publish(link, baseline)
     return replace(result, public_commit=baseline.id)

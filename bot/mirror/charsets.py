@@ -3,6 +3,7 @@
 A file does not say how it is encoded, and a wrong guess would hide a word. So every plausible one is tried.
 """
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Callable
@@ -49,6 +50,13 @@ def _unescaped(content: bytes) -> bytes:
         return units.decode("utf-16-be", "replace").encode()
 
     return _line_feeds(_ESCAPES.sub(character, content))
+
+
+def is_encoded_text(content: bytes) -> bool:
+    """Whether a file is text, but not UTF-8. With zero bytes, only a byte order mark tells it from data."""
+    if b"\0" in content:
+        return content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    return not _is_utf8(content)
 
 
 def _is_utf8(content: bytes) -> bool:

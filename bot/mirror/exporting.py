@@ -1,7 +1,6 @@
 """Export: one public commit for each internal commit that shows, pushed together."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
 from bot.git.trees import PathClash
@@ -13,9 +12,11 @@ from bot.mirror.messages import people_in
 from bot.mirror.new_settings import exposure, remember_private
 from bot.mirror.position import Position, Step, find_baseline, locate, refuse_drift
 from bot.mirror.records import PULL, REVERTS, Claim, Note, Record, read_notes
+from bot.mirror.resets import holds_removed_exports, publish, refuse_reset, remember_export
 from bot.mirror.reverts import reverts_in
 from bot.mirror.shares import Share
 from bot.mirror.squashes import with_unmarked_landings
+from bot.mirror.starting import first_export
 from bot.mirror.translation import Pair
 from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
 
@@ -84,13 +85,17 @@ class Landing:
                 self.people += people_in(link.public.commits("--max-count=1000", record.commit))
         for record, head in waiting_heads(link, steps, parent):
             self.notes.append(Note(PULL, record.pull, head.id))
-            self.people += people_in(link.public.commits(f"{parent.id}..{head.id}"))
+            commits = link.public.commits(f"{parent.id}..{head.id}")
+            self.people += people_in(commits)
+            # As a parent, it would bring back the commits that were purged from the branch.
+            if holds_removed_exports(link, commits):
+                continue
             published.append(head.tree)
             if carried := carry_public_only(link, self.tree, self.parents, head):
                 self.tree = carried
                 self.parents += (head.id,)
                 self._subjects.append(merge_subject(link, record.pull, record.origin))
-        link.forbidden.check_tree(self.tree, published)
+        link.check_outgoing(self.tree, published)
 
     def commit(self, origin: Commit, author: Signature, text: str) -> Commit:
         text = "\n\n".join([*self._subjects, text])
@@ -190,28 +195,12 @@ class _Export:
         self._drafts = [draft for draft in self._drafts if draft not in landed]
 
 
-def _first_export(link: Link) -> Exported:
-    origin, parent = link.internal.tip, link.public.head()
-    tree = parent.tree if parent else EMPTY_TREE
-    if link.translator.shared_changes(EMPTY_TREE, tree):
-        detail = f"the public branch {link.public.branch} is not empty; use `mirror adopt` instead of --init"
-        raise MirrorError(Refusal.NOT_STARTED, detail)
-    if link.folder(origin) == EMPTY_TREE:
-        raise MirrorError(Refusal.SETTINGS, f"the internal branch has no folder {link.path or '.'}")
-    exported = link.translator.advance(Pair(EMPTY_TREE, tree), link.folder(origin)).tree
-    link.forbidden.check_tree(exported, [tree])
-    author = replace(origin.committer, person=link.committer)
-    commit = link.public_commit(
-        origin, exported, (parent.id,) if parent else (), author, "Initial export", []
-    )
-    link.public.push(commit.id)
-    return summarise([commit])
-
-
 def export(link: Link, init: bool) -> Exported:
     if init and not (link.public.head() and find_baseline(link)):
-        return _first_export(link)
+        return summarise([first_export(link)])
     position = locate(link)
+    refuse_reset(link, position.baseline)
+    remember_export(link, position.baseline.public)
     refuse_drift(link, position)
     run = _Export(link, position)
     run.run()
@@ -221,7 +210,7 @@ def export(link: Link, init: bool) -> Exported:
         if draft.head.id != commit.id:
             link.public.push(commit.id, draft.branch, replacing=True)
     if run.commits:
-        link.public.push(run.commits[-1].id)
+        publish(link, run.commits[-1])
     if run.refusal:
         run.refusal.exported = summarise(run.commits)
         raise run.refusal

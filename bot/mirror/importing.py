@@ -16,6 +16,7 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
 from bot.mirror.position import Position, locate
 from bot.mirror.records import BASE, IMPORT, PULL, Note, Record
+from bot.mirror.resets import holds_removed_exports
 from bot.mirror.review import OpenReview, forget_hook, review_of, run_hook, tidy_branches
 from bot.mirror.translation import Pair, refuse_unsafe_names
 from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
@@ -76,13 +77,16 @@ class _Import:
             reason = "This pull request shares no history with the base branch. Rebase it onto that branch."
             raise MirrorError(Refusal.CONFLICT, reason, reason)
         changes = list(public.trees.diff(public.objects.commit(fork).tree, head.tree))
-        check_hidden_unicode(public, changes, link.config.allow_hidden_unicode)
+        check_hidden_unicode(public, changes, link.layout.allow_hidden_unicode)
         refuse_unsafe_names(changes)
         self._changes, self._paths = changes, {change.path for change in changes}
         self._files = tuple(sorted(self._paths))
         self._waiting = related_imports(link, position.backlog, head, self._paths)
         known = [f"^{commit.id}" for commit in (public.tip, *self._waiting.sharing)]
         commits = public.commits("--reverse", "--topo-order", head.id, *known)
+        if holds_removed_exports(link, commits):
+            reason = "This holds commits that were removed from the base branch. Rebase it without them."
+            raise MirrorError(Refusal.CONFLICT, reason, reason)
         self._commits = [commit for commit in commits if len(commit.parents) < 2] or [head]
 
     def run(self, mark_conflicts: bool) -> Imported:

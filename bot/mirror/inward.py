@@ -62,7 +62,7 @@ def absorb(link: Link, mark_conflicts: bool = False) -> Imported:
     if not position.drift:
         return Imported(ImportState.ALREADY_DONE)
     tip, onto = link.public.tip, link.internal.tip
-    check_hidden_unicode(link.public, position.drift, link.config.allow_hidden_unicode)
+    check_hidden_unicode(link.public, position.drift, link.layout.allow_hidden_unicode)
     folder, marked = _folder_with(link, link.folder(onto), position.accepted.tree, tip.tree, mark_conflicts)
     commits = drifted_commits(link, position)
     author = commits[0].author

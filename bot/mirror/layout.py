@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from bot.config.mirror import Markers, MirrorConfig, Move
 from bot.config.mirror_globs import Globs, RootedGlob
-from bot.mirror.charsets import Reading, ascii_readings, other_readings
+from bot.mirror.charsets import Reading, ascii_readings, is_encoded_text, other_readings
 from bot.mirror.content import PrivateText, Replacer, Stripper, Unbalanced
 
 Step = Stripper | Replacer
@@ -73,6 +73,7 @@ class Layout:
                 self._steps.append((Replacer(item.replace), self._globs(item.replace.paths, root)))
         self._public_root = root
         self._public_only = self._globs(config.public_only, root)
+        self.allow_hidden_unicode = self._globs(config.allow_hidden_unicode, root)
         marks = [item.strip for item in config.transforms if item.strip]
         are_ascii = all((mark.begin + mark.end).isascii() for mark in marks)
         self._marker_readings: Callable[[bytes], list[Reading]] = (
@@ -97,6 +98,10 @@ class Layout:
 
     def is_internal_only(self, path: str) -> bool:
         return self._internal_only.match(path)
+
+    def hides_submodule(self, path: str) -> bool:
+        """A submodule looks like a folder, so `vendor/secret/**` hides one at `vendor/secret`."""
+        return self.is_internal_only(path) or self.is_internal_only(f"{path}/any file")
 
     def _after_moves(self, path: str) -> str:
         for move in self._moves:
@@ -138,8 +143,13 @@ class Layout:
 
     def forward(self, path: str, content: bytes) -> bytes:
         steps = self._steps_for(path)
+        is_encoded = is_encoded_text(content)
         for step in steps:
-            content = step.forward(content)
+            before, content = content, step.forward(content)
+            if is_encoded and isinstance(step, Replacer) and content == before:
+                texts = (read(content) for read in other_readings(content))
+                if any(step.forward(text) != text for text in texts):
+                    raise Unbalanced("a text to `replace` that is not in UTF-8; save the file as UTF-8")
         self._refuse_encoded_markers(content, steps)
         return content
 

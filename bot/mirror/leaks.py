@@ -1,12 +1,14 @@
 """Looks for forbidden text in what is about to become public, and hidden text in what comes in."""
 
+import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from bot.config.mirror_globs import Globs
-from bot.git.objects import TooLarge, encode
-from bot.git.trees import SUBMODULE, Change, Entry
+from bot.git.objects import TooLarge, decode, encode
+from bot.git.trees import SUBMODULE, SYMLINK, Change, Entry
+from bot.mirror.archives import unpacked
 from bot.mirror.charsets import Reading, other_readings
 from bot.mirror.content import bytes_pattern, is_binary
 from bot.mirror.errors import MirrorError, listing
@@ -44,7 +46,7 @@ class Forbidden:
         if pattern := self.found_in(text):
             raise MirrorError(Refusal.LEAK, f"{what} matches the forbidden pattern `{pattern}`; {remedy}")
 
-    def _check_content(self, path: str, content: bytes, published: Sequence[Entry | None]) -> None:
+    def _check_content(self, path: str, content: bytes, published: Callable[[], Iterable[bytes]]) -> None:
         for read in self._readings(content):
             text = read(content)
             known: set[bytes] | None = None
@@ -54,7 +56,7 @@ class Forbidden:
                     if found.end() <= checked:
                         continue
                     if known is None:
-                        versions = (read(_content(self._public, entry)) for entry in published)
+                        versions = (read(version) for version in published())
                         known = {line for version in versions for line in version.split(b"\n")}
                     start = text.rfind(b"\n", 0, found.start()) + 1
                     checked = text.find(b"\n", max(found.end() - 1, start)) % (len(text) + 1)
@@ -62,6 +64,15 @@ class Forbidden:
                         line = text.count(b"\n", 0, start) + 1
                         detail = f"{listing([path])}, line {line}, matches the forbidden pattern `{name}`"
                         raise MirrorError(Refusal.LEAK, detail)
+
+    def _check_file(self, path: str, entry: Entry, published: Sequence[Entry | None]) -> None:
+        def versions() -> list[bytes]:
+            return [_content(self._public, one) for one in published]
+
+        content = _content(self._public, entry)
+        self._check_content(path, content, versions)
+        if inner := unpacked(content):
+            self._check_content(f"{path} (unpacked)", inner, lambda: map(unpacked, versions()))
 
     def check_tree(self, tree: str, public_trees: Sequence[str]) -> None:
         """Check what `tree` adds to the first of some trees, all of which are public already."""
@@ -74,13 +85,29 @@ class Forbidden:
                 self.check_text(
                     path, f"the path {listing([path])}", "rename it, or add it to `internal_only`"
                 )
-            self._check_content(path, _content(self._public, entry), published)
+            self._check_file(path, entry, published)
 
 
-def check_hidden_unicode(public: Side, changes: Iterable[Change], allowed: Sequence[str]) -> None:
-    places, exempt = [], Globs(allowed)
+def check_links(public: Side, tree: str, public_trees: Sequence[str]) -> None:
+    """A link that climbs out of the public tree is broken there, and its target is an internal path."""
+    for path, _, entry in public.trees.diff(public_trees[0], tree):
+        if (
+            entry
+            and entry.mode == SYMLINK
+            and all(entry != public.trees.leaf(one, path) for one in public_trees)
+        ):
+            target = posixpath.normpath(
+                posixpath.join(posixpath.dirname(path), decode(_content(public, entry)))
+            )
+            if target.partition("/")[0] == "..":
+                detail = f"the link {listing([path])} leads out of the public tree; add it to `internal_only`"
+                raise MirrorError(Refusal.LEAK, detail)
+
+
+def check_hidden_unicode(public: Side, changes: Iterable[Change], allowed: Globs) -> None:
+    places = []
     for path, old, new in changes:
-        if new is None or exempt.match(path):
+        if new is None or allowed.match(path):
             continue
         if not old and _BIDIRECTIONAL.search(encode(path)):
             places.append(path)

@@ -1,6 +1,7 @@
 """Everything that one operation works with: both sides, and the settings that join them."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from bot.config.mirror import MirrorConfig
@@ -9,10 +10,11 @@ from bot.git.trees import FOLDER, Entry
 from bot.mirror import records
 from bot.mirror.errors import MirrorError
 from bot.mirror.layout import Layout
-from bot.mirror.leaks import Forbidden
+from bot.mirror.leaks import Forbidden, check_links
 from bot.mirror.messages import Wording, with_trailers
 from bot.mirror.records import Claim, Note, Record
 from bot.mirror.sides import Side
+from bot.mirror.submodules import Submodules
 from bot.mirror.translation import Translator
 
 
@@ -26,11 +28,12 @@ class Link:
         self.layout = Layout(config)
         self.translator = Translator(self.layout, public, internal)
         self.forbidden = Forbidden(config.forbid, public)
+        self.submodules = Submodules(config, self.layout, public, internal)
         self.wording = Wording(config, self.forbidden)
         self.committer = Person.parse(config.committer) or Person("", "")
 
     def folder(self, commit: Commit) -> str:
-        return self.internal.trees.folder(commit.tree, self.path)
+        return self.submodules.with_entries(self.internal.trees.folder(commit.tree, self.path), commit.tree)
 
     def folder_before(self, commit: Commit) -> str:
         return self.folder(self.internal.objects.commit(commit.parents[0])) if commit.parents else EMPTY_TREE
@@ -50,6 +53,12 @@ class Link:
                 verdict = None
         return verdict
 
+    def check_outgoing(self, tree: str, public_trees: Sequence[str]) -> None:
+        """Refuse a leak in what `tree` adds to the first of some trees, all of which are public already."""
+        self.forbidden.check_tree(tree, public_trees)
+        self.submodules.check(tree, public_trees)
+        check_links(self.public, tree, public_trees)
+
     def records(self, commit: Commit, kind: str) -> list[Record]:
         found = records.read_records(commit.message, self.public.branch, self.path)
         return [record for record in found if record.kind == kind]
@@ -58,7 +67,7 @@ class Link:
         return Signature(self.committer, f"{int(time.time())} +0000")
 
     def internal_commit(self, parent: Commit, folder: str, author: Signature, message: str) -> Commit:
-        trees = self.internal.trees
+        trees, folder = self.internal.trees, self.submodules.without_entries(folder, parent.tree)
         if not self.path:
             tree = folder
         elif folder == EMPTY_TREE:
@@ -91,6 +100,13 @@ class Link:
         claim = Claim.of(commit)
         origin = self.internal.objects.find_commit(claim.origin) if claim else None
         return (claim, origin) if claim and origin and claim.holds(commit, origin) else None
+
+    def has_todays_settings(self, commit: Commit) -> bool:
+        """Whether a commit was sealed under these settings. The first release sealed their bare digest."""
+        sealed, digests = self.sealed(commit), (self.layout.fingerprint, self.layout.settings_digest)
+        return sealed is not None and sealed[0].settings in (
+            records.settings_mark(sealed[1], d) for d in digests
+        )
 
     def noted(self, kind: str, *revisions: str) -> list[tuple[Commit, Note]]:
         """The true notes of one kind along the public branch, newest first."""

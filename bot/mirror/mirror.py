@@ -21,6 +21,7 @@ from bot.mirror.glob_clashes import refuse_ambiguous_globs
 from bot.mirror.link import Link
 from bot.mirror.position import locate
 from bot.mirror.records import Claim
+from bot.mirror.resets import last_export_refs
 from bot.mirror.sides import Guard, LostRace, Side, remote_for
 from bot.model.mirror import (
     Adopted,
@@ -197,7 +198,7 @@ class Mirror:
 
     def _refresh(self, link: Link, drafts: bool) -> None:
         config, branches = self.config, link.review_branch("*")
-        inner = [f"refs/heads/{branches}", squashes.KEPT_REFS + branches]
+        inner = [f"refs/heads/{branches}", squashes.KEPT_REFS + branches, last_export_refs(link)]
         if config.export_pending:
             inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
         if config.import_to == "review":

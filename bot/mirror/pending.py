@@ -1,14 +1,16 @@
 """Shows pending internal changes on public branches, so that public tests can run on them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from bot.config.patterns import name_matches
 from bot.git.objects import Commit
 from bot.mirror.descriptions import Describer, signed
 from bot.mirror.drafts import Draft, own_drafts, pending_refs
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.link import Link
 from bot.mirror.position import Position, export_of, locate
-from bot.mirror.records import BASE, PENDING, Note
+from bot.mirror.records import BASE, PENDING, Note, settings_mark
 from bot.model.mirror import Pending, PendingState, Refusal
 
 
@@ -38,6 +40,22 @@ def _was_squashed(link: Link, number: int, revision: Commit) -> bool:
     )
 
 
+def _refuse_private_base(link: Link, revision: Commit, own: Sequence[Commit]) -> None:
+    """A change that was started from another internal branch would show that branch's work too."""
+    earlier = [commit.id for commit in own if commit.id != revision.id and link.shows(commit) is not False]
+    if not earlier:
+        return
+    config, names = link.config, link.internal.branches_with(earlier, without=revision.id)
+    mirrored = (f"refs/heads/{name}" for name in config.branch_pairs.values())
+    outgoing = [config.export_pending or "", f"refs/heads/{config.review.branch_prefix}*", *mirrored]
+    if private := [name for name in names if not name_matches(outgoing, f"refs/heads/{name}")]:
+        raise MirrorError(
+            Refusal.LEAK,
+            f"it holds commits of the internal branch {listing(private)}, which does not go out; rebase it "
+            f"onto {link.internal.branch} without them, or else move that branch to this change",
+        )
+
+
 def _preview(link: Link, position: Position, number: int, revision: Commit) -> Commit | None:
     """The change alone on top of the public branch, or None if nothing of it shows."""
     internal, tip = link.internal, link.public.tip
@@ -51,12 +69,26 @@ def _preview(link: Link, position: Position, number: int, revision: Commit) -> C
         raise MirrorError(Refusal.CONFLICT, f"it conflicts with the public branch in {listing(conflicts)}")
     if tree == tip.tree:
         return None
-    link.forbidden.check_tree(tree, [tip.tree])
+    link.check_outgoing(tree, [tip.tree])
     own = internal.commits("--reverse", "--topo-order", "--no-merges", f"{fork}..{revision.id}")
+    _refuse_private_base(link, revision, own)
     author, text = signed(link, Describer(link, tip.tree, tree).of_pending(own), revision)
     note = Note(PENDING, number, revision.id, link.public.branch)
     # Sealed by a commit of the internal branch, which outlives the pending ref.
     return link.public_commit(position.baseline.origin, tree, (tip.id,), author, text, [note], BASE)
+
+
+def _is_outdated(link: Link, draft: Draft) -> bool:
+    """A preview may show what newer settings hide, or stand on commits that were purged from the branch."""
+    claim, origin = link.sealed(draft.head) or (None, None)
+    if claim and origin and claim.settings != settings_mark(origin, link.layout.fingerprint):
+        return not draft.final
+    return not draft.final and not link.public.contains(link.public.tip.id, draft.head.parents[0])
+
+
+def _looks_the_same(new: Commit, old: Commit) -> bool:
+    words = {commit.message.partition("\nPullwright-")[0] for commit in (new, old)}
+    return (new.tree, new.parents, new.author, len(words)) == (old.tree, old.parents, old.author, 1)
 
 
 def _sync(
@@ -75,7 +107,7 @@ def _sync(
             waiting = export_of(link, position, link.internal.tip).tree != link.public.tip.tree
         state = PendingState.OPEN if waiting else PendingState.ABANDONED
         return _described(link, number, draft.head, state) if draft else None
-    if draft and draft.revision == revision.id:
+    if draft and draft.revision == revision.id and not _is_outdated(link, draft):
         return _described(link, number, draft.head, PendingState.OPEN)
     if not draft and (_was_squashed(link, number, revision) or not _is_for_this_branch(link, revision)):
         return None
@@ -86,6 +118,8 @@ def _sync(
     head = _preview(link, position, number, revision)
     if head is None:
         return _described(link, number, draft.head, PendingState.ABANDONED) if draft else None
+    if draft and draft.revision == revision.id and _looks_the_same(head, draft.head):
+        return _described(link, number, draft.head, PendingState.OPEN)
     link.public.push(head.id, branch, replacing=True)
     return _described(link, number, head, PendingState.OPEN)
 

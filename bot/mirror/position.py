@@ -17,6 +17,7 @@ from bot.mirror.records import (
     read_copybara_imports,
     settings_mark,
 )
+from bot.mirror.submodules import GITMODULES
 from bot.mirror.translation import Pair
 from bot.model.mirror import Refusal
 
@@ -81,9 +82,8 @@ def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
     claim, origin = sealed
     if claim.settings == settings_mark(origin, link.layout.fingerprint):
         return Baseline(commit, origin)
-    # The first release sealed the bare digest. Its settings are today's, but it applied them by other rules.
-    other_settings = claim.settings != settings_mark(origin, link.layout.settings_digest)
-    return Baseline(commit, origin, not agrees(link, commit, origin), other_settings)
+    # The settings may be the same, and only the rules by which an earlier release applied them differ.
+    return Baseline(commit, origin, not agrees(link, commit, origin), not link.has_todays_settings(commit))
 
 
 def _compared_baseline(link: Link, commit: Commit, rival: Baseline | None) -> Baseline | None:
@@ -137,7 +137,7 @@ def _step(link: Link, commit: Commit) -> Step:
     return Step(commit, imports, absorbs, tuple(each.id for each in merged))
 
 
-def _steps(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
+def steps_between(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
     """The commits on the internal branch that touch the folder or bring public work in, oldest first."""
     internal = link.internal
     if tip.id == origin.id:
@@ -156,7 +156,8 @@ def _steps(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
                 f"the internal branch no longer holds {origin.id}, which was exported last; "
                 "`mirror adopt` sets a new baseline",
             )
-    wanted = {chain[0], *internal.revisions("--first-parent", span, "--", *filter(None, [link.path]))}
+    paths = [link.path, GITMODULES] if link.path else []
+    wanted = {chain[0], *internal.revisions("--first-parent", span, "--", *paths)}
     recorded = set(internal.revisions("-E", f"--grep=({IMPORT}|{ABSORB}): ", span))
     if recorded.difference(chain):
         wanted.update(internal.revisions("--first-parent", "--merges", span))
@@ -173,7 +174,7 @@ def locate(link: Link) -> Position:
             f"no commit on the public branch {public.branch} is an export of the internal folder; "
             "`mirror adopt` compares the two sides and records a baseline",
         )
-    backlog = _steps(link, baseline.origin, internal_tip)
+    backlog = steps_between(link, baseline.origin, internal_tip)
     accepted = baseline.public
     for record in (record for step in backlog for record in step.absorbs):
         if public.contains(tip.id, record.commit) and public.contains(record.commit, accepted.id):

@@ -8,6 +8,7 @@ from bot.git.objects import EMPTY_TREE, Commit
 from bot.git.trees import SUBMODULE, Entry
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
+from bot.mirror.submodules import GITMODULES
 
 # A blank line or a closing brace that goes out says nothing about the commit that added it.
 _HAS_WORD = re.compile(rb"[\w\x80-\xff]")
@@ -26,10 +27,13 @@ def is_mixed(link: Link, commit: Commit) -> bool:
         return False
     before = link.internal.objects.commit(commit.parents[0]).tree if commit.parents else EMPTY_TREE
     prefix = f"{link.path}/".lstrip("/")
-    return any(
-        not path.startswith(prefix) or link.layout.is_internal_only(path.removeprefix(prefix))
-        for path, _, _ in link.internal.trees.diff(before, commit.tree)
-    )
+    for path, _, _ in link.internal.trees.diff(before, commit.tree):
+        if link.path and path == GITMODULES:
+            if link.submodules.changes_others(before, commit.tree):
+                return True
+        elif not path.startswith(prefix) or link.layout.is_internal_only(path.removeprefix(prefix)):
+            return True
+    return False
 
 
 class NetChange:
@@ -62,7 +66,7 @@ class NetChange:
         versions = (entry, *(trees.leaf(tree, path) for tree in self._trees))
         alone, *public = (trees.edit(EMPTY_TREE, {path: version}) for version in versions)
         try:
-            self._link.forbidden.check_tree(alone, public)
+            self._link.check_outgoing(alone, public)
         except MirrorError:
             return True
         return False

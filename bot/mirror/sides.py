@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -173,6 +174,22 @@ class Side:
             return True
         self.objects.flush()
         return self.repository.attempt("merge-base", "--is-ancestor", ancestor, descendant).returncode == 0
+
+    def branches_with(self, commits: Iterable[str], without: str) -> list[str]:
+        """The remote's branches that hold any of some commits, but not another. It fetches all of them."""
+        self._fetch("+refs/heads/*:refs/branches/*")
+        filters = [f"--no-contains={without}", *(f"--contains={commit}" for commit in commits)]
+        return self.repository.line(
+            "for-each-ref", "--format=%(refname:lstrip=2)", *filters, "refs/branches/"
+        ).split()
+
+    def leave_note(self, commit: str, ref: str) -> None:
+        """Point a ref of the mirror's own at a commit that the remote has. The host is free to refuse."""
+        if not self._dry_run:
+            with suppress(GitError):
+                self.repository.run(
+                    "push", "--quiet", "--", self._remote.url, f"+{commit}:{ref}", remote=self._remote
+                )
 
     def ask_to_write(self) -> None:
         self._guard(self.name)

@@ -81,13 +81,18 @@ class Translator:
         """How two public trees differ, public-only files aside."""
         return [c for c in self._public.trees.diff(old, new) if not self._layout.is_public_only(c.path)]
 
+    def _is_hidden(self, path: str, entry: Entry) -> bool:
+        return (
+            self._layout.hides_submodule(path)
+            if entry.mode == SUBMODULE
+            else self._layout.is_internal_only(path)
+        )
+
     def source(self, folder: str, public_path: str) -> tuple[str, Entry] | None:
         """The internal file that goes out at a public path."""
         paths = self._layout.internal_paths(public_path)
         present = ((path, self._internal.trees.leaf(folder, path)) for path in paths)
-        found = [
-            (path, entry) for path, entry in present if entry and not self._layout.is_internal_only(path)
-        ]
+        found = [(path, entry) for path, entry in present if entry and not self._is_hidden(path, entry)]
         if len(found) > 1:
             names = listing([path for path, _ in found])
             raise MirrorError(Refusal.SETTINGS, f"{names} would all go out as {listing([public_path])}")

@@ -1,11 +1,17 @@
 """Forbidden words and markers are found in any encoding, and marked blocks need no setting to stay in."""
 
+import bz2
+import gzip
+import io
+import lzma
 import os
+import zipfile
 
 import pytest
 
 from bot.config.mirror import MirrorConfig
 from bot.mirror import Refusal
+from bot.mirror.archives import unpacked
 from bot.mirror.content import Unbalanced
 from bot.mirror.layout import Layout
 from bot.mirror.leaks import Forbidden
@@ -99,3 +105,28 @@ def test_an_import_keeps_a_block_that_no_strip_names(empty):
     empty.start({"a": f"one\n{BLOCK}two\nthree\nfour\n"})
     empty.land(empty.pull(1, {"a": "one\ntwo\nthree\n4\n"}))
     assert empty.internal.files()["a"] == f"one\n{BLOCK}two\nthree\n4\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "latin-1"])
+def test_a_text_that_cannot_be_replaced_in_its_encoding_is_refused(encoding):
+    rules = layout(transforms=[{"replace": {"internal": "Jäger", "public": "Widgets"}}])
+    assert rules.forward("a", "Bär\n".encode(encoding)) == "Bär\n".encode(encoding)
+    with pytest.raises(Unbalanced, match="replace"):
+        rules.forward("a", "Jäger\n".encode(encoding))
+
+
+def zipped(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", content)
+    return file.getvalue()
+
+
+def test_compressed_files_are_searched(world):
+    text = b"see corp.example\n" * 20
+    for pack in (gzip.compress, bz2.compress, lzma.compress, zipped):
+        assert text in unpacked(pack(gzip.compress(text)))
+    assert len(unpacked(gzip.compress(bytes(10**6)), limit=1000)) < 10**5
+    world.internal.commit({"clean.zip": os.fsdecode(zipped("fine")), "damaged.zip": "PK\3\4"})
+    world.mirror.export()
+    world.internal.commit({"plan.docx": os.fsdecode(zipped(text))})
+    assert "plan.docx (unpacked)" in str(world.refused(Refusal.LEAK, world.mirror.export))

@@ -151,3 +151,14 @@ def test_a_change_goes_to_the_branch_that_it_is_based_on(world):
     assert world.mirror.sync_pending() == ()
     assert world.open(branch="r1").sync_pending()[0].state == PendingState.OPEN
     assert world.mirror.sync_pending() == ()
+
+
+def test_a_change_that_was_started_from_a_private_branch_is_held_back(world):
+    fork = revise(world, "zeus\n", ref="refs/heads/topic")
+    world.internal.commit({"more": "more\n"}, ref="refs/heads/topic")
+    world.internal.commit({"b": "b\n"}, ref=REF, on=fork)
+    (held,) = world.mirror.sync_pending()
+    assert (held.state, held.refusal) == (PendingState.REFUSED, Refusal.LEAK)
+    assert "internal branch topic" in held.problem
+    world.internal.git("update-ref", "refs/heads/topic", REF)
+    assert world.mirror.sync_pending()[0].state == PendingState.OPEN

@@ -1,0 +1,104 @@
+"""Notices a public branch that has moved back, as it does when someone purges a secret from it.
+
+Such a branch looks like one that is merely behind, so the last export is noted elsewhere: in the cache, and
+for other replicas and a lost cache in a ref of the internal repository.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+from bot.git.objects import Commit, encode
+from bot.mirror.errors import MirrorError
+from bot.mirror.link import Link
+from bot.mirror.position import Baseline, Position, Step
+from bot.mirror.records import BASE, Claim
+from bot.mirror.sides import LostRace
+from bot.model.mirror import Refusal
+
+
+def last_export_refs(link: Link) -> str:
+    """The pattern of this mirror's internal refs, with * for the public branch. URLs may differ in scheme."""
+    address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", link.config.public.url).replace(":", "/")
+    return f"refs/pullwright/exported/{hashlib.sha256(encode(address.lower())).hexdigest()[:16]}/*"
+
+
+def _memo(link: Link) -> Path:
+    return link.cache / "exported" / quote(link.public.branch, safe="", errors="replace")
+
+
+def _remembered(link: Link) -> str:
+    return _memo(link).read_text() if _memo(link).exists() else ""
+
+
+def remember_export(link: Link, commit: Commit) -> None:
+    """Note in the cache that this export is on the public branch."""
+    if not link.dry_run and _remembered(link) != commit.id:
+        _memo(link).parent.mkdir(exist_ok=True)
+        _memo(link).write_text(commit.id)
+
+
+def publish(link: Link, commit: Commit) -> None:
+    """Push a sealed commit to the public branch, and note it as the last export."""
+    link.public.push(commit.id)
+    remember_export(link, commit)
+    if claim := Claim.of(commit):
+        link.internal.leave_note(claim.origin, last_export_refs(link).replace("*", link.public.branch))
+
+
+def _lost_origins(link: Link, baseline: Baseline) -> list[str]:
+    """The internal commits that were exported last, as far as is known, if that was after the baseline."""
+    lost = []
+    noted = link.internal.matching(last_export_refs(link)).get(link.public.branch)
+    if noted and noted.id != baseline.origin.id and link.internal.contains(noted.id, baseline.origin.id):
+        lost.append(noted.id)
+    remembered = _remembered(link)
+    if remembered != baseline.public.id and (commit := link.public.objects.find_commit(remembered)):
+        is_gone = not link.public.contains(link.public.tip.id, commit.id)
+        if (
+            is_gone
+            and link.public.contains(commit.id, baseline.public.id)
+            and (sealed := link.sealed(commit))
+        ):
+            lost.append(sealed[1].id)
+    return lost
+
+
+def lost_exports(link: Link, baseline: Baseline) -> list[str]:
+    """The origins of the newest exports that the public branch has lost. Empty unless it has moved back."""
+    if not _lost_origins(link, baseline):
+        return []
+    # Another replica may have exported between our two fetches.
+    tip = link.public.tip
+    link.public.refresh()
+    if link.public.tip.id != tip.id:
+        raise LostRace
+    return _lost_origins(link, baseline)
+
+
+def refuse_reset(link: Link, baseline: Baseline) -> None:
+    if lost := lost_exports(link, baseline):
+        raise MirrorError(
+            Refusal.REWRITTEN,
+            f"the public branch {link.public.branch} has moved back: it has lost the export of {lost[0]}, "
+            "and an export would publish the removed commits again; remove internally what must stay out, "
+            "then `mirror adopt --prefer internal` publishes only the present tree",
+        )
+
+
+def never_exported(link: Link, position: Position, lost: Iterable[str]) -> list[Step]:
+    """The waiting commits that are newer than the lost exports."""
+    newer = set(link.internal.revisions(link.internal.tip.id, *(f"^{origin}" for origin in lost)))
+    return [step for step in position.backlog if step.commit.id in newer]
+
+
+def holds_removed_exports(link: Link, commits: Iterable[Commit]) -> bool:
+    """Whether a pull request's own commits include exports that no mirrored branch has any more."""
+    public = link.public
+    exports = [commit for commit in commits if (sealed := link.sealed(commit)) and sealed[0].trailer != BASE]
+    if not exports:
+        return False
+    tips = filter(None, (public.fetch_ref(f"refs/heads/{name}") for name in link.config.public_branches))
+    return bool(public.revisions("--max-count=1", *(c.id for c in exports), *(f"^{tip}" for tip in tips)))
