@@ -12,6 +12,8 @@ from bot.github.tokens import TokenRefusal
 
 # "Too quickly" is how a flood of content is sometimes refused: with 422, or in GraphQL with 200.
 _LIMIT = re.compile("rate limit|abuse detection|was submitted too quickly", re.IGNORECASE)
+# These fields are hidden from many an App on every read, and the reader does without them.
+_OFTEN_HIDDEN = re.compile(r"app|workflowRun|requestedReviewer|person\d+")
 _NOT_ABOUT_THE_TOKEN = re.compile("stacked|archived|locked|suspended|allow list", re.IGNORECASE)
 # For these, the header that names the permissions speaks of the route, and not of what was refused.
 _UNNAMED_NEEDS = {"permission to create labels": "issues=write", "`workflows` permission": "workflows=write"}
@@ -67,10 +69,7 @@ class Reply:
         if self.status != 200 or b'"FORBIDDEN"' not in self.body:
             return None
         paths = [one.get("path") or [""] for one in self._errors if one.get("type") == "FORBIDDEN"]
-        # These fields are hidden from many an App on every read, and the reader does without them.
-        if paths := [
-            path for path in paths if not {"app", "workflowRun", "requestedReviewer"} & {*map(str, path)}
-        ]:
+        if paths := [path for path in paths if not any(_OFTEN_HIDDEN.fullmatch(str(one)) for one in path)]:
             return TokenRefusal(403, partial=all(len(path) > 1 for path in paths))
         return None
 

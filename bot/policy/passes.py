@@ -158,6 +158,15 @@ def verdicts_of(snapshot: Snapshot, plan: Plan, stored: StoredVerdicts) -> Verdi
     )
 
 
+def without_new_passes(verdicts: Verdicts, stored: StoredVerdicts) -> Verdicts:
+    """For a look that lacks some announced change. That may be a hold, so others must not rely on its yes."""
+    checks = {
+        name: one if stored.own and stored.own.passes(name) else replace(one, passes=False)
+        for name, one in verdicts.checks.items()
+    }
+    return replace(verdicts, checks=checks)
+
+
 def after_reporting(verdicts: Verdicts, plan: Plan) -> Verdicts:
     """The verdicts once all of the plan's checks have been written."""
     texts = {check.name: digest(check) for check in plan.checks}

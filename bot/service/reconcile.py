@@ -13,6 +13,7 @@ from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailab
 from bot.github.writer import Writer
 from bot.model.modes import FEATURES, Feature
 from bot.model.records import Errand
+from bot.model.verdicts import Verdicts
 from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
 from bot.policy import cla, difference, features
 from bot.policy.conditions import PASSING
@@ -192,16 +193,17 @@ def _forget(connection: Connection, key: Key) -> None:
         store.forget(connection, key.repo_id, key.pull)
 
 
-def _begin(connection: Connection, repo_id: int) -> tuple[repos.KnownRepo | None, int]:
-    return repos.find(connection, repo_id), deliveries.last_serial(connection)
+def _begin(connection: Connection, key: Key) -> tuple[repos.KnownRepo | None, int, Verdicts | None]:
+    last_verdicts = stored_verdicts.find(connection, key.repo_id, key.pull)
+    return repos.find(connection, key.repo_id), deliveries.last_serial(connection), last_verdicts
 
 
-def _enter(connection: Connection, seen: Look) -> verdicts.Recorded:
+def _enter(connection: Connection, seen: Look, lagging: bool) -> verdicts.Recorded:
     snapshot, entries = seen.snapshot, seen.plan.entries
     if entries.runs and not standings.find(connection, snapshot.repo.id).is_live("jobs"):
         raise modes.NotLive("jobs stopped being live during the pass")
     records.enter(connection, snapshot, entries)
-    recorded = verdicts.record(connection, seen)
+    recorded = verdicts.record(connection, seen, lagging)
     if snapshot.dormant != FEATURES:
         progress.note(connection, snapshot, seen.plan)
     if entries.landing:
@@ -219,7 +221,7 @@ def _check_and_enter(connection: Connection, seen: Look) -> tuple[Lag, verdicts.
     if snapshot.pull.state != "open" and seen.seen is None:
         stored_verdicts.forget(connection, snapshot.repo.id, snapshot.pull.number)
         return behind, None
-    return behind, _enter(connection, seen)
+    return behind, _enter(connection, seen, bool(behind))
 
 
 async def _decide_and_store(visit: Visit, key: Key) -> tuple[Look, Lag, verdicts.Recorded | None]:
@@ -235,10 +237,11 @@ def _is_green(write: Write) -> bool:
 
 async def reconcile(service: Service, key: Key) -> float | None:
     db = service.db
-    known, last_delivery = await db.run(_begin, key.repo_id)
+    known, last_delivery, last_verdicts = await db.run(_begin, key)
     if known is None:
         return None
     visit = await service.visit(known)
+    visit.reader.include_roles(last_verdicts.givers if last_verdicts else ())
     began = time.monotonic()
     try:
         seen, behind, recorded = await _decide_and_store(visit, key)

@@ -37,7 +37,7 @@ def _depends_on_rights(seen: Look) -> bool:
     return bool(seen.plan.givers) or by_team
 
 
-def record(connection: Connection, seen: Look) -> Recorded:
+def record(connection: Connection, seen: Look, lagging: bool) -> Recorded:
     """Store the plan's verdicts. This comes before its checks are written."""
     snapshot, pull, repo_id = seen.snapshot, seen.snapshot.pull, seen.snapshot.repo.id
     on_head = verdicts.on_commit(connection, repo_id, pull.head)
@@ -48,6 +48,8 @@ def record(connection: Connection, seen: Look) -> Recorded:
         has_written=bool(seen.seen and seen.seen.writes),
     )
     now = passes.verdicts_of(snapshot, seen.plan, before)
+    if lagging:
+        now = passes.without_new_passes(now, before)
     verdicts.put(connection, repo_id, now, rights_read_at=snapshot.now if _depends_on_rights(seen) else None)
     if previous and previous.commit:
         if previous.commit != now.commit or previous.state == "undecided":

@@ -98,6 +98,12 @@ def test_a_pass_that_a_lagging_read_does_not_show_is_replaced_by_a_new_run(shown
     assert [(write.replaces, write.withdraws_pass) for write in writes] == expected
 
 
+@pytest.mark.parametrize("passed_before", [True, False, None])
+def test_a_lagging_look_keeps_a_pass_and_gives_the_others_no_new_one(passed_before):
+    stored = StoredVerdicts(other(passed_before))
+    assert passes.without_new_passes(other(True), stored).passes("gates") == bool(passed_before)
+
+
 def test_a_run_that_stayed_green_under_a_later_text_is_replaced():
     stuck = replace(shown(WAITING), status="completed", conclusion="success")
     assert outcome(writes_for([WAITING], [stuck])) == [("queued", True)]
