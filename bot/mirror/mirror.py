@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -60,7 +61,7 @@ def _meanwhile(action: Callable[[], None]) -> Iterator[None]:
         except BaseException as failure:
             failures.append(failure)
 
-    thread = threading.Thread(target=attempt)
+    thread = threading.Thread(target=copy_context().run, args=[attempt])
     thread.start()
     try:
         yield
