@@ -74,7 +74,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
         assert await fits_a_phone(page)
         app = github.apps[-1]
         assert not app.public
-        assert app.permissions == {"pull_requests": "write"} | dict.fromkeys(
+        assert app.permissions == {"pull_requests": "write", "issues": "write"} | dict.fromkeys(
             ("actions", "checks", "contents", "members", "metadata", "statuses"), "read"
         )
         assert [await status(f"{url}/readyz"), await status(f"{url}/webhook", "POST")] == [200, 401]
