@@ -14,6 +14,7 @@ from bot.cli.output import Refused, json_flag, print_json, reporting_bad_files
 from bot.config.mirror import is_ref_name, load_mirror
 from bot.config.mirror_globs import check_mirror_glob
 from bot.mirror import Mirror, MirrorError, default_cache_dir
+from bot.mirror.errors import FutureBranch
 from bot.model.mirror import (
     Difference,
     Exported,
@@ -134,6 +135,8 @@ def _subcommand(
                 mirror = Mirror(config, cache, branch=each, dry_run=dry_run, guard=guard)
                 try:
                     reports[each] = action(mirror, **options)
+                except FutureBranch as error:
+                    reports[each] = _refusal(error) if branch else _Report({}, [str(error)])
                 except MirrorError as error:
                     reports[each] = _refusal(error)
                 except Paused as stop:

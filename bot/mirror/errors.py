@@ -25,6 +25,13 @@ class MirrorError(Exception):
         """The files for which `adopt` needs a side."""
 
 
+class FutureBranch(MirrorError):
+    """A branch is listed under `branches`, but neither repository has it yet."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(Refusal.SETTINGS, f"neither repository has the branch {name} yet")
+
+
 def listing(names: Sequence[str], limit: int = 10) -> str:
     """Names for a message, with control characters and stray bytes spelled out."""
     shown = [name if name.isprintable() else ascii(name) for name in names[:limit]]

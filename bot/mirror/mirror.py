@@ -17,7 +17,7 @@ from bot.git.objects import TooLarge, is_full_id
 from bot.git.trees import PathClash
 from bot.mirror import adopting, exporting, history, importing, inward, pending, squashes
 from bot.mirror.drafts import DRAFT_REFS
-from bot.mirror.errors import MirrorError, listing
+from bot.mirror.errors import FutureBranch, MirrorError, listing
 from bot.mirror.glob_clashes import refuse_ambiguous_globs
 from bot.mirror.link import Link
 from bot.mirror.position import locate
@@ -212,6 +212,11 @@ class Mirror:
         if tip and (claim := Claim.of(tip)) and not link.internal.objects.find_commit(claim.origin):
             link.internal.refresh(*inner)
 
+    def _check_settings(self, link: Link) -> None:
+        if self.branch in self.config.branches and not (link.internal.head() or link.public.head()):
+            raise FutureBranch(self.branch)
+        refuse_ambiguous_globs(link)
+
     def _run(
         self,
         action: Callable[[Link], Result],
@@ -233,7 +238,7 @@ class Mirror:
                         link.public.recall()
                         link.internal.recall()
                     if refresh:
-                        refuse_ambiguous_globs(link)
+                        self._check_settings(link)
                     try:
                         return action(link)
                     except LostRace:

@@ -151,8 +151,9 @@ def test_a_server_file_that_cannot_be_read_refuses_and_one_for_other_mirrors_doe
 
 
 def test_export_and_verify_cover_every_branch_and_one_refusal_stops_no_other(world):
-    run(world, 0, "export", "--init")
     world.configure(branches={"r1": "release/1"})
+    assert "r1: neither repository has" in run(world, 0, "export", "--init")
+    run(world, 1, "export", "--branch", "r1")
     world.public.git("branch", "r1", "main")
     world.internal.commit({"fix": "fix\n"}, "Fix", ref="refs/heads/release/1", on="main")
     assert "r1: only internal fix" in run(world, 1, "verify")
