@@ -19,6 +19,7 @@ from bot.service.mirror_health import Crossing
 from bot.service.mirrors import Mirrored, find_mirror
 from bot.service.modes import only_if_live, standing_of
 from bot.service.paused_work import stop_if_paused, unless_paused
+from bot.service.stops import Stopped, unless_stopped
 from bot.service.troubles import Step, Troubles
 from bot.service.workers import TryAgain, back_off
 from bot.store import audit, landings, mirror_status, mirrors, records, repos
@@ -100,10 +101,20 @@ async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: La
         return Outcome("failed", text.WOULD_DRIFT)
     if not await visit.service.db.run(landings.start, visit.known.id, number, wanted):
         return Outcome("withdrawn")
-    with lag.only_while_current(visit.service.db, seen.snapshot):
+    with unless_stopped(visit.service, seen), lag.only_while_current(visit.service.db, seen.snapshot):
         if via == "mirror" and mirrored and mirrored.imports:
             return Outcome(await syncs.import_pull(mirrored, seen.snapshot.pull, wanted), act="import")
         return await _merge(visit, seen, "merge" if via == "mirror" else via, wanted)
+
+
+async def _land_or_stop(visit: Visit, mirrored: Mirrored | None, number: int, wanted: Landing) -> Outcome:
+    """After a late stop, start over once: what it stopped may be the repeat of a write that succeeded."""
+    for attempt in (wanted, replace(wanted, state="started")):
+        try:
+            return await _land(visit, mirrored, number, attempt)
+        except Stopped as stop:
+            log.info("landing stopped", pull=number, reason=str(stop))
+    return Outcome("withdrawn")
 
 
 def _report(connection: Connection, repo_id: int, number: int, landing: Landing, outcome: Outcome) -> None:
@@ -141,7 +152,7 @@ async def _land_all(
         if not finding.reason:
             with troubles.step("landing", pull=number) as step, unless_paused(service, repo_id, "landing"):
                 try:
-                    outcome = await _land(visit, mirrored, number, wanted)
+                    outcome = await _land_or_stop(visit, mirrored, number, wanted)
                 except lag.Lagging as lagging:
                     waits.append(lagging.again_in)
                     continue
