@@ -20,15 +20,16 @@ Setting = Literal["text", "unclear", "quoted"]
 _UNSEEN = re.compile("[\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
 # What may stand before the slash and leave it the first thing that a reader sees.
 _MARKUP = r"[^\S\n]|[*_#+\\-](?:->)?|\d{1,9}[.)]|\[[xX]\]|&nbsp;|<(?!br\b)[^<>\n]*+>"
-_LEAD_IN = r"@[\w-]++(?:\[bot\])?[,:]?|:\w++:|[^\x00-\x7f\w]|[`\"']|[^\S\n]"
+_LEAD_IN = r"@[\w-]++(?:\[bot\])?[,:]?|:\w++:|[^\x00-\x7f\w]|[`\"'(]|[^\S\n]"
 _LINE = re.compile(
     rf"(?:^|<br ?/?>)(?:{_MARKUP})*+(?P<lead>(?:{_LEAD_IN})*+)/(?P<gap> ?)"
     r"(?P<word>[A-Za-z](?:-?[A-Za-z0-9]){0,39}+)(?!_*[^\W_]|/|\.\w)(?P<rest>[^\n<]{0,300})",
     re.MULTILINE | re.IGNORECASE,
 )
-_QUOTES = ("`", '"', "'")
-_QUOTING_TAGS = ("blockquote", "code", "del", "pre", "s")
-_TOKEN = re.compile(rf"\\.|<!--|`+|<(/?)(details|{'|'.join(_QUOTING_TAGS)})(?=[\s/>])", re.IGNORECASE)
+_CLOSING_MARKS = {"`": "`", '"': '"', "'": "'", "(": ")"}
+_TAGS: dict[str, Setting] = {"code": "unclear", "details": "unclear"}
+_TAGS |= dict.fromkeys(("blockquote", "del", "pre", "s"), "quoted")
+_TOKEN = re.compile(rf"\\.|<!--|`+|<(/?)({'|'.join(_TAGS)})(?=[\s/>])", re.IGNORECASE | re.ASCII)
 _BLANK_LINE = re.compile(r"\n[ \t]*(?=\n)")
 _IN_QUOTE = re.compile(r"[ \t]{0,40}(?:[*+-] +)?>")
 _TRIMMED = " \t\xa0*_`,.:;!?"
@@ -78,13 +79,12 @@ def _enclosed(text: str) -> Iterator[tuple[int, int, Setting]]:
     position, last_comment_end = 0, text.rfind("-->")
     while token := _TOKEN.search(text, position):
         start, position = token.span()
-        starts_line = not text[max(0, start - 4) : start].rpartition("\n")[2].strip()
+        starts_line = not text[max(0, start - 8) : start].rpartition("\n")[2].strip(" \t*+-")
         paragraph = bisect_right(paragraph_ends, start)
         if token[0] == "<!--" and last_comment_end >= start + 2:
             position = text.index("-->", start + 2) + 3
-            # In the middle of a sentence it ends with its paragraph, and is then shown as typed.
-            hides = starts_line or paragraph == bisect_right(paragraph_ends, position - 1)
-            yield start, position, "quoted" if hides else "unclear"
+            # In the middle of a sentence, a blank line or a pair of hyphens makes it show as typed.
+            yield start, position, "quoted" if starts_line else "unclear"
         elif token[0] == "<!--" and starts_line:
             yield start, len(text), "unclear"
         elif token[0].startswith("`"):
@@ -98,7 +98,7 @@ def _enclosed(text: str) -> Iterator[tuple[int, int, Setting]]:
             if not token[1]:
                 open_tags[tag].append(start)
             elif open_tags[tag]:
-                yield open_tags[tag].pop(), start, "unclear" if tag == "details" else "quoted"
+                yield open_tags[tag].pop(), start, _TAGS[tag]
 
 
 class _Settings:
@@ -142,7 +142,7 @@ def find(text: str) -> Iterator[Line]:
         number = bisect_right(line_ends, position)
         setting = settings.at(number, position) if settings else "text"
         # "`/hold` would stop it" is a sentence about the command.
-        spoken_of = lead.endswith(_QUOTES) and rest.partition(lead[-1])[2].strip(_TRIMMED)
+        spoken_of = (mark := _CLOSING_MARKS.get(lead[-1:])) and rest.partition(mark)[2].strip(_TRIMMED)
         if setting != "quoted" and not spoken_of:
             unclear = setting == "unclear" or bool(lead or found["gap"])
             yield Line(number, found["word"].lower(), rest.strip(_TRIMMED), unclear)

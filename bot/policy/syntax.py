@@ -71,6 +71,8 @@ class Command:
     def near_miss(self) -> str | None:
         if self.name or len(self.typed) < 3 or self.typed in _OTHERS:
             return None
+        if self.typed.startswith("hold-"):
+            return "hold"
         if self.typed.startswith("un") and self.typed[2:] in (*COMMANDS, *ALIASES):
             return _UNDO.get(self.typed[2:])
         alike = [name for name in (*COMMANDS, *ALIASES) if abs(len(name) - len(self.typed)) <= 2 < len(name)]

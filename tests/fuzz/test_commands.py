@@ -7,7 +7,7 @@ import nh3
 from cmarkgfm.cmark import Options
 from hypothesis import given
 
-from bot.policy.syntax import TooIntricate, find_commands
+from bot.policy.syntax import TooIntricate, find_commands, may_hold_commands, read_commands
 from tests.support.pieces import ODD, texts
 
 ASIDE = {"blockquote", "code", "pre", "details"}
@@ -36,6 +36,14 @@ def test_a_command_that_runs_is_one_that_readers_see_as_the_writers_own(before, 
     body = f"{before}\n/merge\n{after}"
     with suppress(TooIntricate):
         assert not find_commands(body) or "/merge" in prose(body)
+
+
+@given(MARKUP, MARKUP)
+def test_a_hold_that_readers_see_as_a_line_of_the_writers_own_is_found(before, after):
+    body = f"{before}\n/hold\n{after}"
+    commands, _ = read_commands(body)
+    assert may_hold_commands(body)
+    assert any(command.is_stop for command in commands) or "/hold" not in prose(body).split("\n")
 
 
 def read(body):

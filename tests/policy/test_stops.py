@@ -92,11 +92,13 @@ HOLDS = [
     *("a <code> tag\n\n/hold", "a <details> tag\n\n/hold\n\n<details>log</details>", "a <!-- b\n/hold"),
     *("<!-- template -->/hold", "`<pre>`\n- a\n/hold\n\n`</pre>`", "a[^1]\n\n[^1]: note\n/hold"),
     *("On Monday, A wrote:\r\n> Ready?\r\n/hold\r\n", "/hold\r\n-- \r\nSent from my phone"),
+    "<\u017f>not a tag</\u017f>\n/hold",
     "/why\n" * 20 + "/hold",
     "> " * 60 + "a\n\n/hold",
     "<div>" * 500 + "\n\n/hold",
 ]
 UNCLEAR = [
+    *("<code>/hold</code>", "(/hold)", "/hold-for-release"),
     *("<details>\n\n/hold\n\n</details>", "`/hold`", "```\nlog```\n/hold", "    log\n    /hold", "/ hold"),
     *("@pullwright /hold", "\U0001f6d1 /hold", "it`s\n/hold\nisn`t it", "<!-- never closed\n/hold", " /hodl"),
 ]
