@@ -6,6 +6,7 @@ Each figure is the median of whole commands with warm caches. Exits 1 if a targe
 """
 
 import argparse
+import itertools
 import os
 import platform
 import statistics
@@ -13,8 +14,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
+from bot.mirror import PullChange
 from tests.mirror.copybara import Copybara
 from tests.mirror.world import BLOCK, Bare, World, git
 from tests.support.programs import TOOLS
@@ -23,6 +27,8 @@ from tests.support.programs import TOOLS
 EXPORTS = [(2_000, 1, 7), (20_000, 1, 30), (2_000, 20, 20)]
 MONOREPOS = (20_000, 200_000)
 FOLDER_FILES = 2_000
+# Imports that wait for an export, and how many times longer the next may take at the most.
+BACKLOGS, BACKLOG_TARGET = (0, 120, 360), 1.5
 
 # A child's peak memory starts at its parent's, so the command is started by a small process.
 _MEASURED = """
@@ -91,10 +97,53 @@ def import_cost(root: Path, files: int, runs: int) -> tuple[float, float, float,
     return statistics.median(c[0] for c in costs[1:]), max(c[1] for c in costs[1:]), *costs[0]
 
 
+def git_processes(world: World, pull: PullChange) -> int:
+    """How many times an import starts git, which does not depend on the machine's load."""
+    with mock.patch.object(subprocess, "Popen", wraps=subprocess.Popen) as started:
+        world.mirror.import_pull(pull)
+    return started.call_count
+
+
+def backlog_costs(root: Path, runs: int) -> Iterator[tuple[float, int]]:
+    """The seconds and the git processes of an import, behind each number of imports that are not exported."""
+    world, numbers = World(root), itertools.count(1)
+    world.internal.commit({path_of(number): source(number) for number in range(FOLDER_FILES)})
+    world.mirror.export(init=True)
+
+    def next_pull() -> PullChange:
+        public = path_of(number := next(numbers)).replace("lib/", "src/")
+        return world.pull(number, {public: world.public.git("show", f"main:{public}") + "\nwidgets.go()\n"})
+
+    waiting = 0
+    for backlog in BACKLOGS:
+        for _ in range(backlog - waiting):
+            world.mirror.import_pull(next_pull())
+        # The first is not counted: it warms Python's bytecode.
+        times = [pullwright(world, "import", "--pr", str(next_pull().number))[0] for _ in range(runs + 1)]
+        yield statistics.median(times[1:]), git_processes(world, next_pull())
+        waiting = max(backlog, waiting) + runs + 2
+
+
+def backlog_is_flat(root: Path, runs: int) -> bool:
+    print("| Imports waiting | Time of the next | Git processes |\n|---|---|---|")
+    costs = []
+    for backlog, cost in zip(BACKLOGS, backlog_costs(root, runs), strict=True):
+        print("| {} | {:.2f} s | {} |".format(backlog, *cost), flush=True)
+        costs.append(cost)
+    ratio = costs[-1][0] / costs[0][0]
+    print(f"\nThe last takes {ratio:.2f} times as long as the first. The target is at most {BACKLOG_TARGET}.")
+    return ratio <= BACKLOG_TARGET and costs[-1][1] <= costs[0][1]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=3)
-    runs = parser.parse_args().runs
+    parser.add_argument("--backlog", action="store_true", help="measure only imports behind a backlog")
+    options = parser.parse_args()
+    runs = options.runs
+    if options.backlog:
+        with tempfile.TemporaryDirectory() as scratch:
+            return 0 if backlog_is_flat(Path(tempfile.mkdtemp(dir=scratch)), runs) else 1
     if not (TOOLS / "copybara").exists():
         sys.exit("Copybara is missing; run .ci/install copybara")
     met = []
@@ -112,7 +161,9 @@ def main() -> int:
     for files, cost in zip(MONOREPOS, costs, strict=True):
         print("| {:,} files | {:.2f} s | {:.0f} MB | {:.1f} s | {:.0f} MB |".format(files, *cost))
     ratio = costs[1][0] / costs[0][0]
-    print(f"\nThe larger import takes {ratio:.2f} times as long. The target is at most 2, in under 300 MB.")
+    print(f"\nThe larger import takes {ratio:.2f} times as long. The target is at most 2, in under 300 MB.\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        met.append(backlog_is_flat(Path(tempfile.mkdtemp(dir=scratch)), runs))
     return 0 if all(met) and ratio <= 2 and costs[1][1] < 300 else 1
 
 

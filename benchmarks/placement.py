@@ -72,13 +72,14 @@ class Place(NamedTuple):
     owner: str
     """The first line of the statement whose body holds the block."""
     beside: set[str]
-    """The first lines of the statements next to it."""
+    """The first and last lines of the statements next to it."""
     scopes: set[str]
     """Every function and class in the file."""
 
 
-def first_line(node: ast.AST) -> str:
-    return ast.unparse(node).partition("\n")[0]
+def end_lines(node: ast.AST) -> tuple[str, str]:
+    lines = ast.unparse(node).split("\n")
+    return lines[0], lines[-1]
 
 
 def place_of(source: bytes) -> Place | None:
@@ -92,7 +93,12 @@ def place_of(source: bytes) -> Place | None:
         for index, statement in enumerate(body):
             if statement.lineno == line and isinstance(statement, ast.Expr):
                 beside = body[max(index - 1, 0) : index] + body[index + 1 : index + 2]
-                return Place(scope, first_line(owner), set(map(first_line, beside)), {f[0] for f in found})
+                return Place(
+                    scope,
+                    end_lines(owner)[0],
+                    {line for one in beside for line in end_lines(one)},
+                    {f[0] for f in found},
+                )
     return None
 
 

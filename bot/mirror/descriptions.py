@@ -69,11 +69,24 @@ class Describer:
             if (head := self._link.public.objects.find_commit(record.commit)) and not head.parents[1:]:
                 yield Description(text=self._link.wording.disarmed(head.message, ""))
 
+    def _contributors(self, step: Step) -> Iterator[Description]:
+        """The authors of the pull requests that a step lands, as their own commits name them."""
+        public = self._link.public
+        for record in step.imports:
+            if public.objects.find_commit(record.commit):
+                own = public.commits("--reverse", "--no-merges", record.commit, f"^{public.tip.id}")
+                commits = [commit for commit in own if commit.author.person in self._people]
+                if commits:
+                    yield Description(commits[0].author, co_authors=tuple(people_in(commits)))
+
     def _of_step(self, step: Step, share: Share, limit: Share, *, strict: bool) -> list[Description]:
         merged = list(self._of_merged(step, limit)) if step.commit.parents[1:] else []
         # Whoever merged is the author only if nobody else is.
         credited = not any(one.author for one in merged)
         found = [self._of_commit(step.commit, min(share, limit), strict=strict, credited=credited), *merged]
+        # A squash names whoever made it as the author.
+        if step.imports and not any(one.author and one.author.person in self._people for one in found):
+            found = [*self._contributors(step), *found]
         return found if any(one.text for one in found) else [*found, *self._of_pull_requests(step)]
 
     def of_steps(self, steps: Sequence[Step], limits: Mapping[str, Share], *, alone: bool) -> Description:

@@ -135,7 +135,10 @@ class _Export:
                 first, self._limits = len(backlog) - 1, limits
         self._held = list(backlog[:first])
         for step in backlog[first:]:
-            if not self._take(step):
+            # Imports go on behind a refused commit. Trying again after each would take quadratic time.
+            if self.refusal and step.imports and step is not backlog[-1]:
+                self._held.append(step)
+            elif not self._take(step):
                 return
 
     def _take(self, step: Step) -> bool:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from bot.git import GitError, Repository
@@ -211,10 +211,11 @@ class Edit:
     def _is_same_code(self, place: int, new_place: int, indent: int) -> bool:
         """Whether a place has the same enclosing lines, edited or not, or else telling lines next to it."""
         old, new = self._old, self._new
-        was, now = old.enclosing(place, indent), new.enclosing(new_place, indent)
-        if was == now:
+        if self._has_same_names(place, new_place, indent):
             return True
-        run = old.lines[place - self._shared_above(place, new_place) : place]
+        was, now = old.enclosing(place, indent), new.enclosing(new_place, indent)
+        shared = self._shared_above(place, new_place)
+        run, line_above = old.lines[place - shared : place], new.lines[max(new_place - shared - 1, 0)]
         for line, new_line in zip(old.lines[place:], new.lines[new_place:], strict=False):
             if line != new_line or (not line.isspace() and indent_of(line) < indent):
                 break
@@ -222,9 +223,17 @@ class Edit:
         words = [(line, word) for line in run for word in _WORD.findall(line)]
         if len(words) >= _TELLING_WORDS or any(old.counts[line] == 1 for line, _ in words):
             return True
-        changed = [(a, b) for a, b in zip(was, now, strict=False) if a != b]
+        # A body was split in two, and the second part starts with these very lines.
+        if words and line_above in now and line_above not in old.counts:
+            return True
+        if len(was) != len(now):
+            return False
+        changed = [(a, b) for a, b in zip(was, now, strict=True) if a != b]
         renamed = all(new.counts[a] < old.counts[a] and new.counts[b] > old.counts[b] for a, b in changed)
-        return len(was) == len(now) and renamed and (bool(words) or all(are_similar(*c) for c in changed))
+        # A function that has a new name and few of its old lines is another function.
+        body = takewhile(lambda index: old.lines[index] != changed[0][0], range(place - 1, 0, -1))
+        kept = [index in self._kept for index in body if not old.lines[index].isspace()]
+        return renamed and (not kept or 2 * sum(kept) > len(kept))
 
     def _has_same_names(self, place: int, new_place: int, indent: int) -> bool:
         """Whether the lines that enclose two places are the same, up to their arguments."""

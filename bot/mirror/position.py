@@ -1,6 +1,7 @@
 """Where the two sides stand: the last export, the internal commits since, and any drift."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.git.objects import EMPTY_TREE, Commit
@@ -126,8 +127,34 @@ def newest_imports(link: Link, commits: list[Commit]) -> tuple[Record, ...]:
     return tuple({record.pull: record for record in sorted(found, key=lambda r: r.revision)}.values())
 
 
-def _step(link: Link, commit: Commit) -> Step:
-    merged = link.internal.commits(f"{commit.parents[0]}..{commit.id}") if commit.parents[1:] else [commit]
+def _merged_by(link: Link, chain: Sequence[Commit]) -> dict[str, list[Commit]]:
+    """For each merge among some first parents, oldest first, itself and the commits that came with it."""
+    merges = [commit for commit in chain if commit.parents[1:]]
+    if not merges:
+        return {}
+    # One listing serves them all, since a process for each would make a long backlog slow.
+    parents = link.internal.parents_since(merges[0].parents[0], [merges[-1].id])
+    order, line = {commit: number for number, commit in enumerate(parents)}, [merges[-1].id]
+    while line[-1] != merges[0].id:
+        line.append(parents[line[-1]][0])
+    wanted, found = {commit.id for commit in merges}, {}
+    for commit in reversed(line):
+        new, rest = [], [commit]
+        while rest:
+            if (each := rest.pop()) in parents:
+                new.append(each)
+                rest += parents.pop(each)
+        if commit in wanted:
+            found[commit] = [link.internal.objects.commit(c) for c in sorted(new, key=lambda c: -order[c])]
+    return found
+
+
+def _as_steps(link: Link, commits: Sequence[Commit]) -> tuple[Step, ...]:
+    merged = _merged_by(link, commits)
+    return tuple(_step(link, commit, merged.get(commit.id, [commit])) for commit in commits)
+
+
+def _step(link: Link, commit: Commit, merged: list[Commit]) -> Step:
     imports = newest_imports(link, merged)
     # Copybara's line names no folder or branch, so it counts only where it may be ours.
     by_copybara = not imports and len(link.config.branch_pairs) == 1 and COPYBARA_IMPORT in commit.message
@@ -143,7 +170,7 @@ def steps_between(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
     if tip.id == origin.id:
         return ()
     if tip.parents == (origin.id,):
-        return (_step(link, tip),)
+        return _as_steps(link, [tip])
     span = f"{origin.id}..{tip.id}"
     chain = internal.revisions("--first-parent", "--reverse", span)
     if not chain or internal.objects.commit(chain[0]).parents[:1] != (origin.id,):
@@ -162,7 +189,7 @@ def steps_between(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
     if recorded.difference(chain):
         wanted.update(internal.revisions("--first-parent", "--merges", span))
     wanted |= recorded
-    return tuple(_step(link, internal.objects.commit(commit)) for commit in chain if commit in wanted)
+    return _as_steps(link, [internal.objects.commit(commit) for commit in chain if commit in wanted])
 
 
 def locate(link: Link) -> Position:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from bot.git.objects import EMPTY_TREE, TooLarge
@@ -53,10 +53,24 @@ def _needs_settling(path: str, why: str) -> NeedsSettling:
     )
 
 
-def _shared_ending(path: str, other: str) -> int:
-    """How many names two paths end with in common."""
-    pairs = list(zip(path.split("/")[::-1], other.split("/")[::-1], strict=False))
-    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
+def _paired_by_name(olds: Sequence[str], news: Sequence[str], least: int) -> Iterator[tuple[str, str]]:
+    """Each new path and old path that alone share an ending, of at least `least` names."""
+
+    def by_ending(paths: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
+        found = defaultdict(list)
+        for path in paths:
+            names = tuple(path.split("/"))
+            for start in range(len(names) + 1 - least):
+                found[names[start:]].append(path)
+        return found
+
+    before, after, paired = by_ending(olds), by_ending(news), set[str]()
+    for ending in sorted(before.keys() & after.keys(), key=len, reverse=True):
+        if len(before[ending]) == len(after[ending]) == 1 and paired.isdisjoint(
+            before[ending] + after[ending]
+        ):
+            paired.update(before[ending] + after[ending])
+            yield after[ending][0], before[ending][0]
 
 
 def _is_gitmodules_link(path: str, entry: Entry) -> bool:
@@ -189,26 +203,22 @@ class Translator:
     def _renames(self, start: str, tree: str, changes: Sequence[Change]) -> dict[str, Change]:
         """For the new path of each file that was surely renamed, the change that removes the old one."""
         added = {change.path: change.new for change in changes if change.new and not change.old}
-        removed = {change.path: change for change in changes if not change.new}
+        removed = {change.path: change.old for change in changes if change.old and not change.new}
         found = self._public.trees.renames(start, tree) if added and removed else {}
-        olds, news = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-        for path, old, new in changes:
-            if old and not new:
-                olds[old.id].append(path)
-            elif new and not old:
-                news[new.id].append(path)
-        renames = {}
-        for path, source in found.items():
-            if path not in added or source not in removed or not (was := removed[source].old):
-                continue
-            # Among files with the same public text, such as empty ones, only their names can tell.
-            rivals = [(path, other) for other in olds[was.id] if other != source]
-            rivals += [(other, source) for other in news[added[path].id] if other != path]
-            is_empty = not self._public_text(was).strip()
-            needed = max((_shared_ending(*pair) for pair in rivals), default=0 if is_empty else -1)
-            if _shared_ending(path, source) > needed:
-                renames[path] = removed[source]
-        return renames
+        # Git pairs files with the same public text, such as empty ones, by chance. Only their names can tell.
+        olds, news = defaultdict[Entry, list[str]](list), defaultdict[str, list[str]](list)
+        for path, entry in removed.items():
+            olds[entry._replace(mode="100644") if entry.is_file else entry].append(path)
+        for path, entry in added.items():
+            news[removed.get(found.get(path, ""), entry).id].append(path)
+        return {
+            new: Change(old, removed[old], None)
+            for entry, paths in olds.items()
+            if entry.id in news
+            for new, old in _paired_by_name(
+                paths, news[entry.id], 0 if self._public_text(entry).strip() else 1
+            )
+        }
 
     def _public_text(self, entry: Entry | None) -> bytes:
         return self._public.objects.read("blob", entry.id) if entry and entry.is_file else b""

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import structlog
 
-from bot.mirror import Exported, ImportState, Mirror, MirrorError, PullChange, Stage, Synced
+from bot.mirror import Exported, Imported, ImportState, Mirror, MirrorError, PullChange, Stage, Synced
+from bot.mirror.conflicts import NeedsSettling
 from bot.model.pulls import Pull
 from bot.model.records import Landing, LandingState
 from bot.service import arrivals, export_pulls, mirror_health
 from bot.service.mirror_health import Crossing
 from bot.service.mirrors import Mirrored
 from bot.service.paused_work import unless_paused
-from bot.service.troubles import Troubles
+from bot.service.troubles import Step, Troubles
 from bot.store import landings, pauses
 from bot.text import mirror as text
 from bot.text.pauses import plain
@@ -23,6 +24,7 @@ log = structlog.get_logger()
 # Each costs several runs of git. A review that lands is noticed at once anyway, from the export.
 REVIEWS_CHECKED_A_PASS = 10
 SOON = 5.0
+LONG_BACKLOG = 20
 _STATES: dict[Stage, LandingState] = {
     Stage.IN_REVIEW: "in_review",
     Stage.IMPORTED: "imported",
@@ -36,6 +38,23 @@ async def state_of(mirrored: Mirrored, number: int, landing: Landing) -> Landing
     return _STATES.get(await mirrored.run(landing.base, lambda mirror: mirror.stage(number, landing.commit)))
 
 
+def _import_or_hand_over(mirror: Mirror, change: PullChange) -> Imported:
+    """A refusal that only a maintainer can settle stands, and the change goes to a branch for them."""
+    try:
+        return mirror.import_pull(change)
+    except NeedsSettling as refusal:
+        try:
+            marked = mirror.import_pull(change, mark_conflicts=True)
+        except MirrorError as error:
+            raise MirrorError(
+                refusal.kind, f"{refusal} (that failed: {error})", refusal.public_reason
+            ) from None
+        if not marked.conflicts:
+            return marked
+        detail = f"private text has no proven place; settle {marked.review_branch}, and land it"
+        raise MirrorError(refusal.kind, detail, refusal.public_reason) from None
+
+
 async def import_pull(mirrored: Mirrored, pull: Pull, wanted: Landing) -> LandingState:
     change = PullChange(
         number=pull.number,
@@ -47,7 +66,7 @@ async def import_pull(mirrored: Mirrored, pull: Pull, wanted: Landing) -> Landin
         url=pull.url,
         author=pull.author.login if pull.author else "",
     )
-    imported = await mirrored.run(wanted.base, lambda mirror: mirror.import_pull(change))
+    imported = await mirrored.run(wanted.base, lambda mirror: _import_or_hand_over(mirror, change))
     states: dict[ImportState, LandingState] = {
         ImportState.IN_REVIEW: "in_review",
         ImportState.PUBLIC_ONLY: "landed",
@@ -88,6 +107,16 @@ async def _rehearse(mirrored: Mirrored, branch: str, troubles: Troubles) -> Cros
     return Crossing(step)
 
 
+async def _is_busy_importing(mirrored: Mirrored, branch: str, imports: Crossing) -> bool:
+    """A trial export costs as much as its backlog is long, so a long one waits for a lull in the imports."""
+    service, now = mirrored.visit.service, mirrored.visit.service.now()
+    status = await service.db.run(mirror_health.stored, mirrored.repo.id, branch, now)
+    last = now if imports.carried else status.inward.carried_at
+    return (
+        status.outward.behind > LONG_BACKLOG and last is not None and now - last < mirrored.config.poll_every
+    )
+
+
 async def _push_exports(mirrored: Mirrored, branch: str, troubles: Troubles) -> tuple[Crossing, Exported]:
     exported = Exported()
     with troubles.step("export", branch=branch) as step:
@@ -104,7 +133,8 @@ async def _export(mirrored: Mirrored, branch: str, imports: Crossing, troubles: 
     """False if something is worth another look soon."""
     service, settled, held_back = mirrored.visit.service, True, None
     if pause := await service.db.run(pauses.stopping, mirrored.repo.id, "export"):
-        outward, exported = await _rehearse(mirrored, branch, troubles), Exported()
+        busy, exported = await _is_busy_importing(mirrored, branch, imports), Exported()
+        outward = Crossing(Step(plain(pause))) if busy else await _rehearse(mirrored, branch, troubles)
     else:
         outward, exported = await _push_exports(mirrored, branch, troubles)
     if not outward.step.reason:

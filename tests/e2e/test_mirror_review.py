@@ -2,7 +2,7 @@
 
 from structlog.testing import capture_logs
 
-from tests.support.mirror_scene import SECRET, drop_ref, export, internal, public, scene
+from tests.support.mirror_scene import INSIDE, SECRET, drop_ref, export, internal, public, scene
 from tests.support.stage import FOLDER, lines
 from tests.support.waiting import until
 
@@ -44,6 +44,25 @@ async def test_a_review_takes_only_approved_commits_and_is_recognised_when_squas
     assert await stage.merged(1)
     assert (await stage.states(1))[IMPORT] == "success"
     assert await stage.replies(1) == []
+
+
+async def test_a_change_beside_a_block_is_refused_and_ends_merged_once_it_is_settled(scene):
+    stage = await scene()
+    await stage.approve(await stage.open({"core/tuned.py": "a = 1\nbetween = 2\nb = 3\n"}))
+    assert "Ask a maintainer to settle it" in await stage.status(1)
+    assert (await stage.states(1))[IMPORT] == "failure"
+
+    branch, path = (
+        BRANCH.replace("pr-1", f"conflict-1-{(await stage.head(1))[:12]}"),
+        f"{FOLDER}/core/tuned.py",
+    )
+    assert "<<<<<<<" in internal(stage, "show", f"{branch}:{path}")
+    settled = INSIDE["core/tuned.py"].replace("b = 3", "between = 2\nb = 3")
+    stage.commit_internally({path: settled}, f"Keep {SECRET} first", branch)
+    internal(stage, "update-ref", "refs/heads/main", branch)
+    await export(stage)
+    assert await stage.merged(1)
+    assert (await stage.states(1))[IMPORT] == "success"
 
 
 async def test_neither_a_hold_nor_closing_recalls_a_review_and_both_sides_are_told(scene):

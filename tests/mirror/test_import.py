@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from bot.git import processes
 from bot.mirror import ImportState, Refusal, Stage
 from tests.mirror.world import BLOCK, CORE, FILES, OUTSIDER, PUBLIC_CORE
 
@@ -298,3 +299,63 @@ def test_a_file_that_cannot_be_exported_holds_up_only_the_imports_that_change_it
         assert world.mirror.import_pull(pull).state == ImportState.IMPORTED
     world.internal.commit(dict.fromkeys(broken) | {"lib/core.py": CORE})
     assert [(one.number, one.merged) for one in world.land(edit).landed] == [(2, True), (3, True), (1, True)]
+
+
+def test_text_that_a_replace_removes_follows_a_rename_and_is_never_deleted(world):
+    world.configure(transforms=[{"replace": {"internal": ", key=KEY", "public": "", "paths": ["*.py"]}}])
+    world.internal.commit({"lib/core.py": None, "a.py": "connect(host, key=KEY)\n"})
+    world.mirror.export()
+    for moved in ({}, {"a.txt": "connect(host)\n"}):
+        world.refused(Refusal.ROUND_TRIP, world.mirror.import_pull, world.pull(1, {"a.py": None, **moved}))
+    world.mirror.import_pull(world.pull(1, {"a.py": None, "b.py": "connect(host)\n"}))
+    assert world.internal.files()["b.py"] == "connect(host, key=KEY)\n"
+
+
+def test_files_that_look_the_same_in_public_are_renamed_only_by_their_names(world):
+    blocks = {f"{name}/__init__.py": BLOCK.replace("HOST", name) for name in "ab"}
+    world.internal.commit(blocks)
+    world.mirror.export()
+    for moved in ({"x/__init__.py": "", "y/__init__.py": ""}, {"a/py.typed": "", "b/py.typed": ""}):
+        world.refused(
+            Refusal.ROUND_TRIP, world.mirror.import_pull, world.pull(1, dict.fromkeys(blocks) | moved)
+        )
+    world.mirror.import_pull(
+        world.pull(1, dict.fromkeys(blocks) | {"z/a/__init__.py": "", "y/b/__init__.py": ""})
+    )
+    files = world.internal.files()
+    assert [files["z/a/__init__.py"], files["y/b/__init__.py"]] == list(blocks.values())
+
+
+def test_a_new_file_in_a_folder_that_was_renamed_internally_conflicts(world):
+    world.land(world.pull(1, {"docs/a": "a\n"}))
+    world.internal.commit({"docs/a": None, "manual/a": "a\n"})
+    world.refused(Refusal.CONFLICT, world.mirror.import_pull, world.pull(2, {"docs/b": "b\n"}))
+
+
+def test_a_conflict_with_a_waiting_import_in_a_public_only_file_is_refused(world):
+    world.mirror.import_pull(world.pull(1, {"a": "a\n", ".github/ci": "one\n"}))
+    world.refused(
+        Refusal.CONFLICT, world.mirror.import_pull, world.pull(2, {"b": "b\n", ".github/ci": "two\n"})
+    )
+
+
+@pytest.mark.parametrize("way", ["apart", "stacked", "merged", "squashed"])
+def test_an_import_runs_no_more_git_for_a_longer_backlog(world, monkeypatch, way):
+    reviewed = way in ("merged", "squashed")
+    world.configure(import_to="review" if reviewed else "branch")
+    run, counts, base = processes.run, [], "main"
+
+    def counted(*arguments, **options):
+        counts[-1] += 1
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(processes, "run", counted)
+    for number in range(1, 6):
+        files = {f"file{number}": "a\n"}
+        pull = world.pull(number, files | {f".github/{number}": "ci\n"}, on=base)
+        counts.append(0)
+        branch = world.mirror.import_pull(pull).review_branch
+        base = pull.commit if way == "stacked" else base
+        if reviewed:
+            world.internal.commit(files, "Land it", merge=branch if way == "merged" else None)
+    assert counts[-1] <= counts[2]

@@ -1,6 +1,7 @@
 import pytest
 
 from bot.mirror import ImportState, MirrorError, Refusal, Stage
+from tests.mirror.world import OUTSIDER
 
 BRANCH = "pullwright/third_party-widgets-main/pr-1"
 REF = f"refs/heads/{BRANCH}"
@@ -65,13 +66,55 @@ def test_a_review_is_recognised_however_it_lands(world, how):
         squashed = "Squashed:\n\n" + "".join(f"    {line}\n" for line in message.splitlines())
         message = {"squash": squashed, "amend": message}.get(how, "Land it")
         internal.commit({"a": text}, message, merge=BRANCH if how == "merge" else None)
-    if how != "new message":
-        internal.git("update-ref", "-d", REF)
+    internal.git("update-ref", "-d", REF)
     internal.commit({"later": "later\n"})
     assert world.mirror.stage(1, pull.commit) == Stage.IMPORTED
     assert [landed.head for landed in world.open("cold").export().landed] == [pull.commit]
     assert world.public.files()["a"] == text
+    assert world.public.show("%an <%ae>", "main^") == OUTSIDER
     assert world.mirror.import_pull(pull).state == ImportState.ALREADY_DONE
+
+
+@pytest.mark.parametrize(
+    ("files", "title", "lands"),
+    [
+        ({"a": "a\nb\nc\n", "corp/BUILD": "rule\n", "docs": "more\n"}, "Land it", True),
+        ({"a": "a\nb\nreworded\n"}, "Improve widgets (#7)", True),
+        ({"a": "a\nb\nreworded\n"}, "Other work", False),
+        ({"a": "x\ny\nz\n"}, "Improve widgets", False),
+    ],
+)
+def test_a_squash_with_edits_that_the_mirror_never_saw_is_told_from_other_work(world, files, title, lands):
+    world.mirror.import_pull(world.pull(1, {"a": "a\nb\nc\n"}))
+    world.internal.commit(files, title)
+    world.internal.git("update-ref", "-d", REF)
+    assert bool(world.open("cold").export().landed) == lands
+
+
+def test_one_squash_lands_two_reviews_from_the_cache_where_the_host_allows_only_branches(world):
+    world.internal.hook("update", 'case "$1" in refs/heads/*) ;; *) exit 1 ;; esac')
+    for number in (1, 2):
+        branch = world.mirror.import_pull(world.pull(number, {f"file{number}": "a\n"})).review_branch
+        world.internal.git("update-ref", "-d", f"refs/heads/{branch}")
+    assert world.internal.refs().keys() == {"refs/heads/main"}
+    world.internal.commit({"file1": "a\n", "file2": "a\n"}, "Land both")
+    assert [(one.number, one.merged) for one in world.mirror.export().landed] == [(1, True), (2, True)]
+
+
+def test_the_ref_that_outlives_a_review_goes_once_it_has_landed_or_is_long_abandoned(world, monkeypatch):
+    for number in (1, 2):
+        branch = world.mirror.import_pull(world.pull(number, {f"file{number}": "a\n"})).review_branch
+        world.internal.git("update-ref", "-d", f"refs/heads/{branch}")
+    world.internal.commit({"file1": "a\n"}, "Land it")
+    world.mirror.export()
+
+    def kept_after_importing(number):
+        world.mirror.import_pull(world.pull(number, {f"file{number}": "a\n"}))
+        return [ref[-1] for ref in world.internal.refs() if ref.startswith("refs/imports/")]
+
+    assert kept_after_importing(3) == ["2", "3"]
+    monkeypatch.setattr("bot.mirror.squashes.ABANDONED_AFTER_SECONDS", -60)
+    assert kept_after_importing(4) == ["3", "4"]
 
 
 def test_an_untouched_review_stays_one_commit(world):
