@@ -350,7 +350,7 @@ async def test_a_pass_is_not_reused_if_what_it_tested_could_not_be_told_when_it_
     trial = Trial("tree", "setting", "key")
     answers = iter([trial, None])
 
-    async def look(_runners, _work):
+    async def look(_runners, _work, *, patient):
         return next(answers, trial)
 
     monkeypatch.setattr(Runners, "may_reuse", lambda *_: True)
