@@ -9,6 +9,7 @@ from sqlalchemy import select
 from bot.demo.github.records import Comment, Review
 from bot.github import timelines
 from bot.store import tables
+from bot.store.announcement_tables import announcements
 from bot.store.timeline_tables import timelines as copies
 from tests.support.stage import FILES, lines
 
@@ -71,6 +72,8 @@ async def test_each_change_to_a_long_timeline_is_seen_in_a_read_or_two(stage, we
     assert await after(maintainer.delete_comment(repo, remark)) == "success"
     assert await after(stage.admin.dismiss(repo, number, review)) != "success"
     status = next(one for one in repo.pulls[number].comments if "pullwright:status" in one.body)
+    # Else the bot would take the absence of a comment that it posted seconds ago for the API's lag.
+    await stage.service.db.run(lambda db: db.execute(announcements.delete()))
     await after(stage.admin.delete_comment(repo, status.id))
     assert "Waiting" in await stage.status(number)
 
