@@ -112,7 +112,8 @@ class InstallationToken:
             # One that has worked was more likely revoked than not yet known.
             return "pause" if is_new and (not token.has_worked or tries < 2) else "renew"
         explained = refusal.partial or token.lacks(refusal.needs)
-        if is_new and not explained:
+        # A refusal that the token's permissions do not explain is believed only the second time.
+        if not explained and (is_new or tries == 0):
             return "pause"
         return "renew" if await self._is_outdated(token) else "give up"
 

@@ -15,19 +15,17 @@ Kind = Literal[
 class Announcement:
     """One change, as a webhook or the reply to a write told of it. It is waited for, never taken as state.
 
-    | kind                | subject                     | value                           |
-    |---------------------|-----------------------------|---------------------------------|
-    | entry               | a new comment's or review's node id |                         |
-    | diff_entry          | the same, on the diff       |                                 |
-    | edit                | the node id                 | the new text's fingerprint      |
-    | deletion, dismissal | the node id                 |                                 |
-    | label               | its name in lower case      | `labeled` or `unlabeled`        |
-    | field               | such as `head` or `draft`   | its new value                   |
-    | check               | the run's id and name       | its conclusion, if it has ended |
-    | status              | its context                 | its state                       |
-    | push                | the branch                  | the old and the new tip         |
-    | own_edit            | the node id                 | the old text's fingerprint      |
-    | own_check           | the run's id and name       | its old external id             |
+    kind                  subject                               value
+    entry, diff_entry     a new comment's or review's node id
+    edit                  the node id                           the new text's fingerprint
+    deletion, dismissal   the node id
+    label                 its name in lower case                `labeled` or `unlabeled`
+    field                 such as `head` or `draft`             its new value
+    check                 the run's id and name                 its conclusion, if it has ended
+    status                its context                           its state
+    push                  the branch                            the old and the new tip
+    own_edit              the node id                           the old text's fingerprint
+    own_check             the run's id and name                 its old external id
     """
 
     about: str

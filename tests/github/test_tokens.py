@@ -68,9 +68,13 @@ async def test_a_token_that_is_slow_to_spread_is_an_outage_and_no_refusal(it, st
     assert it.mints() == 1
 
 
-async def test_a_new_token_that_has_worked_is_not_believed_to_be_forbidden_either(it):
+@pytest.mark.parametrize(("new_for", "times"), [(3600, 3), (0, 1)], ids=["new", "old"])
+async def test_a_403_that_the_permissions_do_not_explain_is_not_believed_at_once(
+    it, new_for, times, monkeypatch
+):
+    monkeypatch.setattr(tokens, "NEW_SECONDS", new_for)
     await it.reader.repo()
-    it.github.faults.fail("POST", "/labels", 403, message="Resource not accessible by integration")
+    it.github.faults.fail("POST", "/labels", 403, times, message="Resource not accessible by integration")
     await it.client.post(LABELS, data={"name": "a"})
     assert it.mints() == 1
 
