@@ -1,6 +1,5 @@
 """A rule file laid over those that it extends, down to the `default` preset."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from bot.config.consistency import Findings, cross_check
 from bot.config.document import Document, Node, parse, read_bytes
 from bot.config.rules import Rules
 from bot.config.validation import did_you_mean, validate
+from bot.model.digests import Tagged, stable_hash
 from bot.model.problems import InvalidFile, Problem
 
 MAX_EXTENDS = 5
@@ -33,7 +33,7 @@ class RuleFiles:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()
+        return stable_hash(Tagged("RuleFiles", name=self.name, content=self.content, extended=self.extended))
 
     def with_file(self, reference: str, content: bytes | None) -> "RuleFiles":
         return replace(self, extended=(*self.extended, (reference, content)))

@@ -1,10 +1,10 @@
 """Agreements, the signatures under them, and companies' lists."""
 
-import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from bot.model.digests import Plain, Tagged, stable_hash
 from bot.model.people import Account
 
 Action = Literal["sign", "revoke", "erase"]
@@ -24,6 +24,20 @@ class Agreement:
     by_comment: bool = True
     on_page: bool = False
     """The server offers sign-in, so the agreement's page has a form."""
+
+    @property
+    def for_digest(self) -> Tagged:
+        return Tagged(
+            "Agreement",
+            id=self.id,
+            version=self.version,
+            text=self.text,
+            sha256=self.sha256,
+            also_accepts=self.also_accepts,
+            companies=self.companies,
+            by_comment=self.by_comment,
+            on_page=self.on_page,
+        )
 
     def accepts(self, version: str) -> bool:
         return version == self.version or version in self.also_accepts
@@ -138,8 +152,8 @@ class Archive:
     texts: tuple[ServedText, ...] = ()
 
 
-def entry_id(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+def entry_id(*parts: Plain) -> str:
+    return stable_hash(parts)[:32]
 
 
 def mail_domain(address: str) -> str | None:

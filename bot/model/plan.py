@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.cla import Signature
+from bot.model.digests import Tagged
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Place, Problem
@@ -52,6 +53,20 @@ class Check:
     summary: str
     annotations: tuple[Problem, ...] = ()
     details_url: str | None = None
+
+    @property
+    def for_digest(self) -> Tagged:
+        """What the external id is made of. A change here rewrites the checks of every open pull request."""
+        return Tagged(
+            "Check",
+            name=self.name,
+            status=self.status,
+            conclusion=self.conclusion,
+            title=self.title,
+            summary=self.summary,
+            annotations=tuple(problem.for_digest for problem in self.annotations),
+            details_url=self.details_url,
+        )
 
 
 @dataclass(frozen=True)

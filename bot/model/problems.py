@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from bot.model.digests import Tagged
+
 
 @dataclass(frozen=True, order=True)
 class Place:
@@ -18,6 +20,11 @@ class Place:
 class Problem:
     place: Place
     message: str
+
+    @property
+    def for_digest(self) -> Tagged:
+        place = Tagged("Place", file=self.place.file, line=self.place.line, column=self.place.column)
+        return Tagged("Problem", place=place, message=self.message)
 
     def __str__(self) -> str:
         return f"{self.place}:{self.place.column}: {self.message}"

@@ -46,3 +46,18 @@ class MoveCard:
 
 
 Write = AddLabels | RemoveLabel | PutCheck | PutComment | DeleteComment | MoveCard | Errand
+
+_KINDS: dict[type[Write], str] = {
+    AddLabels: "AddLabels",
+    RemoveLabel: "RemoveLabel",
+    PutCheck: "PutCheck",
+    PutComment: "PutComment",
+    DeleteComment: "DeleteComment",
+    MoveCard: "MoveCard",
+    Errand: "Errand",
+}
+
+
+def write_kind(write: Write) -> str:
+    """The write's name in metrics and logs. Operators query by it, so it does not follow a renamed class."""
+    return _KINDS[type(write)]

@@ -26,7 +26,7 @@ def put_check(report: Report, number: int, commit: str) -> PutCheck:
     # A completed run cannot be reopened. Only a completed one has annotations, so none is doubled.
     reused = shown.id if shown and shown.status != "completed" and not report.over_unseen_pass else None
     withdraws = report.over_unseen_pass or (is_green(shown) and not is_green(check))
-    return PutCheck(check, commit, f"{number}:{digest(check)}", reused, withdraws)
+    return PutCheck(check, commit, f"{number}:{digest(check.for_digest)}", reused, withdraws)
 
 
 def _differing(reports: Iterable[Report], number: int, commit: str) -> Iterator[PutCheck]:

@@ -1,13 +1,13 @@
 """The records of one pull request as a decision goes along: those stored, and those that it adds."""
 
 import copy
-import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
 from bot.config.rules import Rules
 from bot.model.cla import Signature
+from bot.model.digests import Plain, stable_hash
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
@@ -18,8 +18,9 @@ from bot.model.snapshot import Snapshot
 from bot.policy.inquiry import Inquiry
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+def digest(*parts: Plain) -> str:
+    """A short id made of these values, the same in every release."""
+    return stable_hash(parts)[:24]
 
 
 def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ def _on_shared_commit(
     if not is_green(check):
         # Each new text is shown once: a contributor can sign only an agreement that their check has shown.
         before = stored.own.checks.get(name) if stored.own else None
-        return None if blocked_already and before and before.reported == digest(check) else check
+        return None if blocked_already and before and before.reported == digest(check.for_digest) else check
     against = [one.pull for one in stored.others if one.state != "undecided" and not one.passes(name)]
     if against:
         words = text.waits_for_others(number, sorted(against))
@@ -169,6 +169,6 @@ def without_new_passes(verdicts: Verdicts, stored: StoredVerdicts) -> Verdicts:
 
 def after_reporting(verdicts: Verdicts, plan: Plan) -> Verdicts:
     """The verdicts once all of the plan's checks have been written."""
-    texts = {check.name: digest(check) for check in plan.checks}
+    texts = {check.name: digest(check.for_digest) for check in plan.checks}
     checks = {name: replace(one, reported=texts.get(name, "")) for name, one in verdicts.checks.items()}
     return replace(verdicts, checks=checks)

@@ -14,6 +14,7 @@ from bot.model.deliveries import Delivery
 from bot.model.people import Account, Role
 from bot.model.pulls import Pull, Repo
 from bot.model.runs import Run, RunRequest
+from bot.model.writes import write_kind
 from bot.policy.difference import check_writes
 from bot.service import branch_plan, metrics, modes, restored_branch, shadow_branch
 from bot.service.context import Service, Visit
@@ -86,7 +87,7 @@ async def _report_commit(visit: Visit, repo: Repo, commit: str, changed: list[Ru
             if refusal.status != 422:
                 raise
             log.warning("GitHub refused a check", commit=commit, error=str(refusal))
-        metrics.WRITES.labels(type(write).__name__).inc()
+        metrics.WRITES.labels(write_kind(write)).inc()
     await service.db.run(runs.mark_reported, [run.request.id for run in changed if run.state == "done"])
 
 

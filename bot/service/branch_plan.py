@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bot.config.jobs import JobRule, with_needs
+from bot.model.digests import Plain
 from bot.model.plan import Check
 from bot.model.pulls import Repo
 from bot.model.runs import Run, RunRequest, Trigger
@@ -37,7 +38,7 @@ def _latest(runs: Iterable[Run]) -> dict[str, Run]:
 
 
 def _requests(
-    repo: Repo, jobs: Jobs, names: Iterable[str], trigger: Trigger, cause: object, earlier: Mapping[str, str]
+    repo: Repo, jobs: Jobs, names: Iterable[str], trigger: Trigger, cause: Plain, earlier: Mapping[str, str]
 ) -> list[RunRequest]:
     """Runs on the tip for these jobs and their needs, less those that `earlier` has a run's id for."""
     ids, requests, tip = dict(earlier), [], repo.default_commit

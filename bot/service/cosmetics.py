@@ -10,7 +10,7 @@ from bot.config.rules import Rules
 from bot.github.errors import Deferred
 from bot.github.limits import can_wait
 from bot.model.records import Errand
-from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutComment, RemoveLabel, Write
+from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutComment, RemoveLabel, Write, write_kind
 from bot.service import metrics
 from bot.text.status import STATUS_MARK
 
@@ -55,7 +55,7 @@ class Cosmetics:
             with can_wait(is_cosmetic(write, self._rules)):
                 yield
         except Deferred as deferred:
-            kind = type(write).__name__
+            kind = write_kind(write)
             log.info("putting off a write", kind=kind, seconds=round(deferred.seconds))
             metrics.DEFERRED.labels(kind).inc()
             self._waits.append(deferred.seconds)

@@ -14,7 +14,7 @@ from bot.github.writer import Writer
 from bot.model.modes import FEATURES, Feature
 from bot.model.records import Errand
 from bot.model.verdicts import Verdicts
-from bot.model.writes import AddLabels, MoveCard, PutCheck, Write
+from bot.model.writes import AddLabels, MoveCard, PutCheck, Write, write_kind
 from bot.policy import cla, difference, features
 from bot.policy.conditions import PASSING
 from bot.policy.jobs import run_check
@@ -101,7 +101,7 @@ class _Pass:
                 await self._create_missing(write)
             await self._writer.write(write)
         self.written += 1
-        metrics.WRITES.labels(type(write).__name__).inc()
+        metrics.WRITES.labels(write_kind(write)).inc()
         if isinstance(write, PutCheck):
             self._checks_written.append(write.external_id)
         if isinstance(write, MoveCard):
@@ -124,7 +124,7 @@ class _Pass:
             except RateLimited:
                 raise
             except GitHubError as error:
-                self.failures.append(f"{type(write).__name__}: {error}")
+                self.failures.append(f"{write_kind(write)}: {error}")
                 if isinstance(write, PutCheck):
                     self.owes_a_check |= isinstance(error, Unavailable)
                     self._shows_a_stale_pass |= write.withdraws_pass

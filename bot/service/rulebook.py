@@ -35,7 +35,8 @@ class Rulebook:
     @cached_property
     def meaning(self) -> str:
         """A digest of what this release makes of the files."""
-        return digest(self.rules.model_dump_json(exclude_defaults=True), self.problems)
+        problems = tuple(problem.for_digest for problem in self.problems)
+        return digest(self.rules.model_dump_json(exclude_defaults=True), problems)
 
 
 # What came of each set of files, so that an ordinary pass needs no thread for its rules.

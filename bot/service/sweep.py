@@ -49,8 +49,9 @@ async def _follow_rules(service: Service, visit: Visit, repo: Repo) -> None:
     The default branch is due whenever it has jobs, as its tip may have moved.
     """
     book, known = await rules_in_force(visit, repo), visit.known
+    agreements = tuple(one.for_digest for one in offered(service, repo.name))
     # An upgrade can change what the same files mean, or find an error in them.
-    now = digest(book.files.digest, book.meaning, offered(service, repo.name))
+    now = digest(book.files.digest, book.meaning, agreements)
     wait = visit.client.limits.wait(Cost("graphql"), RESERVE)
 
     def store(connection: Connection) -> None:
