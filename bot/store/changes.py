@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Double, bindparam, delete, select
 
 from bot.store.clock import NOW
-from bot.store.database import at_commit, insert
+from bot.store.database import LockOrder, at_commit, insert
 from bot.store.replica_tables import changes
 
 _KEPT_SECONDS = 3600
@@ -17,7 +17,7 @@ def _write(connection: Connection, subjects: list[str]) -> None:
 
 
 def announce(connection: Connection, subject: str) -> None:
-    at_commit(connection, _write, subject)
+    at_commit(connection, LockOrder.CHANGES, _write, subject)
 
 
 def recent(connection: Connection, seconds: float) -> dict[str, float]:

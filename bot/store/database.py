@@ -11,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -57,12 +58,21 @@ def take_turn(connection: Connection, subject: str, *, shared: bool = False) -> 
         connection.execute(select(lock(_MIGRATION_LOCK, zlib.crc32(subject.encode()) >> 1)))
 
 
-def at_commit(connection: Connection, write: Callable[[Connection, list[Item]], None], item: Item) -> None:
-    """Have `write` called once, with all its items, as the transaction's last step."""
+class LockOrder(IntEnum):
+    """The order of the writes that end a transaction. All lock their rows in this order, so none deadlock."""
+
+    CHANGES = 1
+    QUEUE = 2
+
+
+def at_commit(
+    connection: Connection, rank: LockOrder, write: Callable[[Connection, list[Item]], None], item: Item
+) -> None:
+    """Have `write` called once, with all its items, as the transaction ends. Each write has its own rank."""
     if (postponed := connection.info.get("postponed")) is None:
         write(connection, [item])
     else:
-        postponed.setdefault(write, []).append(item)
+        postponed.setdefault((rank, write), []).append(item)
 
 
 def address(url: str) -> URL:
@@ -99,15 +109,15 @@ def migrate(connection: Connection, revision: str = "head") -> None:
 
 def _transact(connection: Connection, work: Callable[[Connection], Result]) -> Result:
     info = connection.info
-    postponed = info["postponed"] = dict[Callable[[Connection, list[Any]], None], list[Any]]()
+    postponed = info["postponed"] = dict[tuple[LockOrder, Callable[..., None]], list[Any]]()
     try:
         if fence := FENCE.get():
             fence(connection)
         result = work(connection)
     finally:
         info.pop("postponed", None)
-    for write in sorted(postponed, key=lambda write: (write.__module__, write.__name__)):
-        write(connection, postponed[write])
+    for rank, write in sorted(postponed, key=lambda key: key[0]):
+        write(connection, postponed[rank, write])
     return result
 
 

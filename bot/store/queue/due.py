@@ -25,7 +25,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.store.clock import NOW
-from bot.store.database import at_commit
+from bot.store.database import LockOrder, at_commit
 from bot.store.queue.keys import FREE, Key, Kind
 from bot.store.tables import repos, work
 
@@ -106,4 +106,5 @@ def make_due(
 
     `cause` is a delivery's id. Rows are locked last and in order, so that the queue causes no deadlock.
     """
-    at_commit(connection, _write_due, _Due(key.kind, key.repo_id, key.pull, cause, delay, postpones))
+    due = _Due(key.kind, key.repo_id, key.pull, cause, delay, postpones)
+    at_commit(connection, LockOrder.QUEUE, _write_due, due)
