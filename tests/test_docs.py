@@ -6,7 +6,7 @@ from bot.config.inheritance import RuleFiles, build_rules
 from bot.config.reference import key_table
 from tests.support.pages import ROOT, generated_files
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def test_the_reference_pages_and_the_schema_are_those_that_the_code_makes():
@@ -35,5 +35,5 @@ def test_every_link_between_pages_leads_somewhere():
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor and target.is_file() else []
             anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             if not target.exists() or (anchor and anchor not in anchors):
-                broken.append(f"{page.name}: {file}#{anchor}")
+                broken.append(f"{page.relative_to(ROOT)}: {file}#{anchor}")
     assert broken == []

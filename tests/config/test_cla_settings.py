@@ -23,7 +23,7 @@ def test_a_cla_section_that_cannot_work_is_refused(section, said):
 
 
 def test_the_manuals_examples_are_valid(tmp_path):
-    pages = "".join(page.read_text() for page in ROOT.glob("docs/cla*.md"))
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/**/cla*.md"))
     examples = re.findall(r"(?s)```yaml\n(.*?)```", pages)
     (tmp_path / "cla.md").write_text("Text")
     assert len(examples) == 4
