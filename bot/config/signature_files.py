@@ -88,7 +88,7 @@ def _entries(row: Row, kind: str, agreement: str, wanted: Wanted) -> Iterator[En
 
     def entry(action: Action, at: datetime | None, details: dict[str, str]) -> Entry:
         claim = None if id else Claim(min(signed.latest, wanted.now) if signed else wanted.now)
-        key = entry_id(agreement, action, id or login.lower(), at and int(at.timestamp()), version)
+        key = entry_id(agreement, action, id or login.lower(), int(at.timestamp()) if at else None, version)
         named = version or wanted.usual_version
         return Entry(key, agreement, action, login, id, at, named, "", evidence, wanted.now, claim, details)
 
