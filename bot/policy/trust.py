@@ -79,7 +79,7 @@ def doubt_about_commit(
 
 def _trust_ruling_id(ledger: Ledger) -> str:
     trust, base_change = ledger.rules.trust, ledger.base_change
-    inputs = digest(ledger.pull.base, base_change and base_change.id, trust.teams, trust.apps)
+    inputs = digest(ledger.pull.base, base_change.id if base_change else None, trust.teams, trust.apps)
     return f"trust:{ledger.pull.head}:{inputs}"
 
 
