@@ -35,6 +35,11 @@ def are_similar(old: bytes, new: bytes) -> bool:
     return SequenceMatcher(None, old.strip()[:500], new.strip()[:500], autojunk=False).ratio() > 0.6
 
 
+def _name(line: bytes) -> bytes:
+    """An enclosing line up to its arguments, such as `def f` or `class A`."""
+    return line.partition(b"(")[0].rstrip(b":{ \t\r\n")
+
+
 def _is_same_statement(old: bytes, new: bytes) -> bool:
     """Whether a line was edited without a change to how it starts, ends or nests."""
 
@@ -230,15 +235,16 @@ class Edit:
             return False
         changed = [(a, b) for a, b in zip(was, now, strict=True) if a != b]
         renamed = all(new.counts[a] < old.counts[a] and new.counts[b] > old.counts[b] for a, b in changed)
-        # A function that has a new name and few of its old lines is another function.
+        # A function that has an unlike name and few of its old lines is another function.
         body = takewhile(lambda index: old.lines[index] != changed[0][0], range(place - 1, 0, -1))
         kept = [index in self._kept for index in body if not old.lines[index].isspace()]
-        return renamed and (not kept or 2 * sum(kept) > len(kept))
+        alike = all(are_similar(*(_name(line).rpartition(b" ")[2] for line in pair)) for pair in changed)
+        return renamed and (alike or not kept or 2 * sum(kept) > len(kept))
 
     def _has_same_names(self, place: int, new_place: int, indent: int) -> bool:
         """Whether the lines that enclose two places are the same, up to their arguments."""
         was, now = self._old.enclosing(place, indent), self._new.enclosing(new_place, indent)
-        return [line.partition(b"(")[0] for line in was] == [line.partition(b"(")[0] for line in now]
+        return list(map(_name, was)) == list(map(_name, now))
 
     def _beside_an_edit(self, place: int, indent: int) -> int | None:
         """The two changes next to a place that leave no doubt about it."""

@@ -21,7 +21,7 @@ from bot.mirror.position import Step
 from bot.mirror.records import IMPORT, Record
 from bot.mirror.sides import LostRace
 
-KEPT_REFS = "refs/imports/"
+KEPT_REFS = "refs/pullwright/imports/"
 ABANDONED_AFTER_SECONDS = 30 * 86400
 MAX_REVIEW_COMMITS = 100
 

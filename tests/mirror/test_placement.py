@@ -49,6 +49,7 @@ def test_a_block_goes_where_its_neighbours_prove(old, new):
         ("def f():| one()|| @|| two()|", "def f():| with lock:|  one()|||  two()|"),
         ("def f():| one()| @| two()|", "def f():| one()|def g():| two()|"),
         (TWINS, "def b():| x = 1| return x|"),
+        ("def pay():| a()| b()| done()| @||x:| done()|", "def other():| c()| done()||x:| done()|"),
         ("a|@|b|c|@|d|", "c|d|a|b|"),
         ("a = 1|@|", "a = 1"),
     ],

@@ -110,7 +110,7 @@ def test_the_ref_that_outlives_a_review_goes_once_it_has_landed_or_is_long_aband
 
     def kept_after_importing(number):
         world.mirror.import_pull(world.pull(number, {f"file{number}": "a\n"}))
-        return [ref[-1] for ref in world.internal.refs() if ref.startswith("refs/imports/")]
+        return [ref[-1] for ref in world.internal.refs() if ref.startswith("refs/pullwright/imports/")]
 
     assert kept_after_importing(3) == ["2", "3"]
     monkeypatch.setattr("bot.mirror.squashes.ABANDONED_AFTER_SECONDS", -60)
