@@ -7,13 +7,36 @@ from dataclasses import replace
 import cachetools
 
 from bot.model.pulls import Event
-from bot.policy.syntax import may_hold_commands, read_commands
+from bot.policy.syntax import Command, may_hold_commands, read_commands
 
-# A shorter text is kept as it is, since cutting it down would cost more than it saves.
-_SHORT = 1000
+# The most that is kept of one text, so that a few comments cannot take a pull request past its limit.
+MAX_EXCERPT = 1000
+_MAX_HOLD_REASON = 200
+_MAX_ANSWERED = 5
+# What goes before a command to give it the same place again.
+_LEADS = {"paragraph": "", "elsewhere": "- ", "unclear": "@someone "}
 _REMEMBERED_CHARACTERS = 1_000_000
 # Without its cache, which would hold on to the very texts that are to be let go.
 _read = read_commands.__wrapped__
+
+
+def _with_short_reason(command: Command) -> Command:
+    short = replace(command, rest=command.rest[:_MAX_HOLD_REASON].rstrip())
+    return short if command.name == "hold" and short.is_stop else command
+
+
+def _written_out(commands: tuple[Command, ...]) -> str:
+    return "\n\n".join(f"{_LEADS[one.place]}/{one.typed} {one.rest}".rstrip() for one in commands)
+
+
+def _only_stops_work(commands: tuple[Command, ...]) -> str:
+    """Each kind of stop, and a few of the other commands, in a place where those are only answered."""
+    stops, others = dict[Command, None](), dict[Command, None]()
+    for one in commands:
+        place = "unclear" if one.place == "unclear" else "elsewhere"
+        bare = Command(one.typed, "cancel" if one.says_cancel else "", place)
+        (stops if one.is_stop else others)[bare] = None
+    return _written_out((*stops, *list(others)[:_MAX_ANSWERED]))
 
 
 # The last comments are read again at each event, and parsing a long one takes a while.
@@ -23,14 +46,19 @@ _read = read_commands.__wrapped__
     lock=threading.Lock(),
 )
 def _command_lines(text: str) -> str:
-    """Only the lines with commands, if the parser finds in them exactly what it finds in the whole text."""
+    """A short text with the same commands. If there is none, one in which only the stops work."""
     commands, _ = reading = _read(text)
     if not commands:
         return ""
     words = {f"/{command.typed}" for command in commands}
     lines = [line for line in text.splitlines() if any(word in line.lower() for word in words)]
     excerpt = "\n\n".join(lines)
-    return excerpt if _read(excerpt) == reading else text
+    if len(excerpt) <= MAX_EXCERPT and _read(excerpt) == reading:
+        return excerpt
+    excerpt = _written_out(shortened := tuple(map(_with_short_reason, commands)))
+    if len(excerpt) <= MAX_EXCERPT and _read(excerpt)[0] == shortened:
+        return excerpt
+    return _only_stops_work(commands)
 
 
 def with_needed_text(event: Event, bot_login: str) -> Event:
@@ -40,4 +68,4 @@ def with_needed_text(event: Event, bot_login: str) -> Event:
         return event
     if not may_hold_commands(event.text):
         return replace(event, text="")
-    return event if len(event.text) <= _SHORT else replace(event, text=_command_lines(event.text))
+    return event if len(event.text) <= MAX_EXCERPT else replace(event, text=_command_lines(event.text))

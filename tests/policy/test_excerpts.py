@@ -4,7 +4,7 @@ import pytest
 
 from bot.model.people import Account
 from bot.model.pulls import Event
-from bot.policy.excerpts import with_needed_text
+from bot.policy.excerpts import MAX_EXCERPT, with_needed_text
 from bot.policy.syntax import read_commands
 
 BOT, PERSON = Account(1, "pullwright[bot]"), Account(2, "someone")
@@ -37,6 +37,24 @@ def test_only_commands_are_kept_of_a_comment(text, needed):
 def test_what_is_kept_says_the_same_as_the_whole(frame, line):
     text = f"/cc @someone\n\n{LOG}\n{frame.format(line)}\n\n{LOG}"
     assert read_commands(kept(text)) == read_commands(text)
+    assert len(kept(text)) <= MAX_EXCERPT
+
+
+@pytest.mark.parametrize(
+    ("text", "working"),
+    [
+        ("/hold " + "why " * 15_000 + "\n/cc @someone", ["hold", "cc"]),
+        ("/hold cancel" + " " * 2000 + "the release", ["hold"]),
+        ("/approve" + " x" * 1000 + "0123abc\n/lgtm cancel", ["lgtm"]),
+        ("/hold cancel\n" * 200, []),
+        ("/approve\n" * 200 + "/hold cancel!\n/merge cancel", ["hold", "merge"]),
+    ],
+    ids=["a long reason", "spaced out", "a long grant", "no stop", "stops come last"],
+)
+def test_no_comment_keeps_much_and_cutting_it_loses_no_stop_and_widens_no_grant(text, working):
+    commands, _ = read_commands(excerpt := kept(text))
+    assert 0 < len(excerpt) <= MAX_EXCERPT
+    assert [one.name for one in commands if one.is_stop or one.place == "paragraph"] == working
 
 
 def test_the_bots_own_comments_and_the_names_of_labels_are_kept():
