@@ -5,7 +5,7 @@ Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` 
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -39,6 +39,8 @@ class Node:
     value: "Mapping[str, Node] | tuple[Node, ...] | str | None"
     place: Place
     key: Place | None = None
+    blank: bool = False
+    """Nothing is written here, not even `null`."""
 
     def child(self, step: str | int) -> "Node | None":
         if isinstance(self.value, Mapping):
@@ -126,7 +128,8 @@ class _Composer:
         # Long text is weighed too, or a few aliases of it would fill the memory.
         self._count(place, 1 + len(getattr(event, "value", "")) // 100, depth)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(None if not event.style and event.value in _NULLS else event.value, place)
+            value = None if not event.style and event.value in _NULLS else event.value
+            node = Node(value, place, blank=value is None and not event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Node(tuple(self._children(depth)), place)
         else:
@@ -157,7 +160,7 @@ class _Composer:
                 message = f"duplicate key `{key.value}`, first on line {line}; keep one, or join the two"
                 self.problems.append(Problem(key.place, message))
             else:
-                own[key.value] = Node(node.value, node.place, key.place)
+                own[key.value] = replace(node, key=key.place)
         return merged | own
 
 

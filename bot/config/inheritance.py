@@ -121,6 +121,7 @@ def build_rules(files: RuleFiles, stored: bool = False) -> Rules:
             continue
         if not (version := top.child("version")) or version.value is None:
             problems.append(Problem(top.place, "`version` is missing; add `version: 1`"))
+        problems += () if stored else never_matching.blank_gates(top, root)
         root = _overlay(root, top)
     # In a condition, a key that is left out would silently mean "always".
     problems += root.blanks_under(("when", "remove_when"))

@@ -3,20 +3,27 @@
 Such a rule fails in silence: a blocking label blocks nothing, or a required job is always skipped.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 from bot.config import name_mistakes, path_lists
 from bot.config.conditions import Condition
 from bot.config.consistency import Findings, conditions, label_owners
 from bot.config.contradictions import why_never
-from bot.config.document import Steps
+from bot.config.document import Node, Steps
 from bot.config.jobs import check_names
 from bot.config.matrix import has_placeholder
 from bot.config.patterns import name_matches
 from bot.config.rules import Rules
 from bot.config.validation import did_you_mean
+from bot.model.problems import Problem
 
 _LISTS = ("paths", "only_paths", "author", "team", "labels", "base", "head", "any")
+# The keys whose absence lets more through. A `*` stands for any one name or place in a list.
+_GATE_KEYS = (
+    "extends", "cla.agreement", "cla.outside", "commands.*", "jobs.*", "labels.*.when",
+    "review.approvals", "review.code_owners", "review.hold_label",
+    "land.auto", "land.check", "land.checks", "land.checks.*.app", "land.one_commit", "land.when",
+)  # fmt: skip
 # Given a text, and whether it stands in place of a list.
 Test = Callable[[str, bool], str | None]
 
@@ -166,3 +173,22 @@ def contradictions(rules: Rules) -> Findings:
         if reason := why_never(when, drafts=not skips_drafts):
             blamed.append(steps)
             yield steps, f"this never holds, as {reason}"
+
+
+def _at(node: Node, inherited: Node | None, pattern: list[str]) -> Iterator[tuple[str, Node, Node | None]]:
+    """Each key that fits the pattern, with its value and the one that it is laid over."""
+    listed = enumerate(node.value) if isinstance(node.value, tuple) else ()
+    children: dict[str | int, Node] = dict(node.value.items() if isinstance(node.value, Mapping) else listed)
+    for key, child in children.items():
+        if pattern[0] in ("*", key):
+            below = inherited.child(key) if inherited and isinstance(key, str) else None
+            yield from _at(child, below, pattern[1:]) if pattern[1:] else [(str(key), child, below)]
+
+
+def blank_gates(file: Node, inherited: Node) -> Iterator[Problem]:
+    """Gates that are named and left blank. A blank that removes an inherited value is meant."""
+    for pattern in _GATE_KEYS:
+        for key, node, below in _at(file, inherited, pattern.split(".")):
+            if node.blank and (below is None or below.value is None):
+                message = f"`{key}` has no value, so it does nothing; give it one, or remove it"
+                yield Problem(node.key or node.place, message)

@@ -236,3 +236,28 @@ def test_the_server_file_refuses_what_fits_nothing(tmp_path, settings, words):
         load_server(file)
     [problem] = raised.value.problems
     assert problem.place.line == 2 and words in problem.message
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("cla:\n  agreement:", "agreement"),
+        ("review:\n  code_owners: # true", "code_owners"),
+        ("land:\n  checks:\n  # - build", "checks"),
+        ("land:\n  checks: [{name: build, app: }]", "app"),
+        ("land:\n  when:", "when"),
+        ("commands:\n  merge:", "merge"),
+        ("jobs:\n  unit:", "unit"),
+        ("\nextends:", "extends"),
+    ],
+)
+def test_a_gate_that_is_left_blank_is_an_error(text, key):
+    [error] = errors(text)
+    assert error.startswith("r.yaml:3:") and f"`{key}` has no value" in error
+    assert build_rules(RuleFiles("r.yaml", f"version: 1\n{text}".encode()), stored=True)
+
+
+def test_a_gate_is_turned_off_by_null_or_by_a_blank_over_an_inherited_value():
+    assert not rules("cla: {agreement: null}").cla.is_on
+    shared = b"version: 1\ncla: {agreement: individual}"
+    assert not rules("extends: o/a:r.yaml\ncla: {agreement: }", a=shared).cla.is_on
