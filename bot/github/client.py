@@ -205,5 +205,6 @@ class Client(gidgethub.abc.GitHubAPI):
         except gidgethub.QueryError as error:
             reply = error.response
         except (gidgethub.GitHubException, ValueError) as error:
-            raise Unavailable(f"GitHub's reply could not be read: {str(error)[:200]}") from None
+            # A query that GitHub gives up on can also end as a 200 with an empty or cut-off body.
+            raise TimedOut(f"GitHub's reply could not be read: {str(error)[:200]}") from None
         return partial.usable_data(reply)

@@ -18,8 +18,8 @@ DELETED: Json = {"__typename": "Deleted"}
 _PULL = ("repository", "pullRequest")
 _PROJECT = ("organization", "projectV2")
 _DENIED = ("FORBIDDEN", "INSUFFICIENT_SCOPES")
-# Another owner's private App, a team without the Members permission, a workflow without Actions.
-_MAY_BE_HIDDEN = re.compile(r"\.(checkSuite\.(app|workflowRun)|requestedReviewer)(\.|$)")
+# Another owner's private App, behind a check or a status; a team without Members; a workflow without Actions.
+_MAY_BE_HIDDEN = re.compile(r"\.(checkSuite\.(app|workflowRun)|creator|requestedReviewer)(\.|$)")
 # A role that is unknown here is read through REST.
 _ROLE = re.compile(r"person\d+")
 _TOO_COSTLY = ("RESOURCE_LIMITS_EXCEEDED", "MAX_NODE_LIMIT_EXCEEDED", "TIMEOUT")
@@ -75,9 +75,11 @@ def _failure(errors: list[Json]) -> GitHubError:
 def usable_data(reply: Json) -> Json:
     """The data of a reply that has errors, if it is safe to use. Otherwise raises what the errors mean."""
     errors = [error if isinstance(error, dict) else {"message": error} for error in reply["errors"]]
+    data: Json = reply.get("data") or {}
+    # A diff is as slow for a small page as for a large one, and there are other ways to list its files.
+    errors = [one for one in errors if not (_path(one)[:3] == (*_PULL, "files") and _contain(data, one))]
     if slow := next(filter(_is_timeout, errors), None):
         raise TimedOut(f"GitHub's GraphQL API said: {slow.get('message')}")
-    data: Json = reply.get("data") or {}
     if fatal := [error for error in errors if not (data and _contain(data, error))]:
         raise _failure(fatal)
     return data

@@ -151,7 +151,10 @@ def pull(only_changes: bool = False, people: Collection[str] = ()) -> str:
 
 
 def blobs(count: int) -> str:
-    """Reads the files that the variables `e0`, `e1`, ... name, each as `commit:path`."""
+    """Reads the files that the variables `e0`, `e1`, ... name, each as `commit:path`.
+
+    A bare commit gives an empty object if it exists.
+    """
     blob = "{ ... on Blob { oid text byteSize isTruncated } }"
     return _in_repo(
         ", ".join(f"$e{index}: String!" for index in range(count)),

@@ -9,7 +9,7 @@ from functools import partial
 from bot.github import checks, collaborators, parsing, queries, timelines
 from bot.github.app import repo_parts
 from bot.github.client import Client
-from bot.github.errors import GitHubError, OverLimit, RateLimited, Unavailable
+from bot.github.errors import GitHubError, OverLimit, RateLimited, Refused, Unavailable
 from bot.github.paging import PAGE, Json, PageSize, next_cursor, nodes, whole_nodes
 from bot.github.timelines import TimelineReader, TimelineStore, TooMuchText, Trim
 from bot.model.people import Account, Role
@@ -37,6 +37,11 @@ def _by_id(ids: Sequence[str], data: Json) -> Json:
     if len(answers) != len(ids):
         raise Unavailable("GitHub left out a comment or a review")
     return dict(zip(ids, answers, strict=True))
+
+
+def _gave_up_on_diff(error: GitHubError) -> bool:
+    """GitHub says so with a 422, or with a 500 whose message speaks of "this diff"."""
+    return (isinstance(error, Refused) and error.status == 422) or "this diff" in str(error)
 
 
 class Reader:
@@ -125,13 +130,16 @@ class Reader:
             page = more["commits"]
         return None
 
-    async def _files(self, pull: Json) -> tuple[ChangedFile, ...] | None:
+    async def _files(self, pull: Json) -> tuple[tuple[ChangedFile, ...] | None, int]:
+        """The files and their count. That is zero if GitHub counts none, or will never list them whole."""
         listed, total = whole_nodes(pull["files"]) or [], pull["changedFiles"]
-        # When GitHub gives up on a huge diff it counts no files, so a count of zero proves nothing.
-        if not 0 < total <= MAX_LISTED_FILES:
-            return None
+        # A count of zero proves nothing, and one of just the most that GitHub lists may be cut off.
+        if not 0 < total < MAX_LISTED_FILES:
+            return None, total
         if len(listed) == total and not any(node["changeType"] == "RENAMED" for node in listed):
-            return tuple(ChangedFile(node["path"], node["additions"] + node["deletions"]) for node in listed)
+            return tuple(
+                ChangedFile(one["path"], one["additions"] + one["deletions"]) for one in listed
+            ), total
         # Only REST gives a renamed file's old name.
         url = f"repos/{{owner}}/{{repo}}/pulls/{pull['number']}/files?per_page=100"
         try:
@@ -143,10 +151,11 @@ class Reader:
             ]
         except RateLimited:
             raise
-        except GitHubError:
-            return None
+        except GitHubError as error:
+            return None, 0 if _gave_up_on_diff(error) else total
         paths = {file.path for file in files}
-        return tuple(files) if len(paths) == total and paths >= {node["path"] for node in listed} else None
+        whole = len(paths) == total and paths >= {node["path"] for node in listed}
+        return (tuple(files), total) if whole else (None, 0)
 
     async def _own_suites(self, commit: str) -> set[str]:
         found = (await self._query(queries.SUITES_OF_APP, commit=commit, app=self._own_app))["object"]
@@ -205,9 +214,11 @@ class Reader:
         timelines.check_text_limit(timelines.characters(on_diff))
         # GitHub can show a new head a moment before it lists that head's commits.
         stale = bool(commits) and outline.head not in {commit.id for commit in commits or ()}
+        files, file_count = (None, outline.file_count) if stale else await self._files(pull)
         return replace(
             outline,
-            files=None if stale else await self._files(pull),
+            files=files,
+            file_count=file_count,
             commits=None if stale else commits,
             timeline=timeline,
             checks=await self._checks_of_head(pull),
@@ -299,9 +310,15 @@ class Reader:
         found, waiting = dict[str, bytes | None](), list(expressions)
 
         async def ask(size: int) -> dict[str, Json | None]:
-            batch = {f"e{index}": one for index, one in enumerate(waiting[: 2 * size])}
+            files = waiting[: 2 * size]
+            commits = list(dict.fromkeys(one.partition(":")[0] for one in files))
+            batch = {f"e{index}": one for index, one in enumerate([*files, *commits])}
             data = (await self._ask(queries.blobs(len(batch)), **batch))["repository"]
-            return {expression: data[alias] for alias, expression in batch.items()}
+            answers = {expression: data[alias] for alias, expression in batch.items()}
+            # Every file of a commit that GitHub does not have yet is null, as if there were no such file.
+            if unknown := [commit for commit in commits if answers[commit] is None]:
+                raise Unavailable(f"GitHub does not show the commit {unknown[0]}")
+            return {expression: answers[expression] for expression in files}
 
         while waiting:
             for expression, blob in (await self._page_size.fit(ask)).items():

@@ -13,7 +13,7 @@ from bot.github.tokens import TokenRefusal
 # "Too quickly" is how a flood of content is sometimes refused: with 422, or in GraphQL with 200.
 _LIMIT = re.compile("rate limit|abuse detection|was submitted too quickly", re.IGNORECASE)
 # These fields are hidden from many an App on every read, and the reader does without them.
-_OFTEN_HIDDEN = re.compile(r"app|workflowRun|requestedReviewer|person\d+")
+_OFTEN_HIDDEN = re.compile(r"app|workflowRun|creator|requestedReviewer|person\d+")
 _NOT_ABOUT_THE_TOKEN = re.compile("stacked|archived|locked|suspended|allow list", re.IGNORECASE)
 # For these, the header that names the permissions speaks of the route, and not of what was refused.
 _UNNAMED_NEEDS = {"permission to create labels": "issues=write", "`workflows` permission": "workflows=write"}

@@ -30,7 +30,7 @@ def reply(*errors):
         ([("FORBIDDEN", SUITE)], Refused),
         ([("FORBIDDEN", f"{SUITE}.app"), ("NOT_FOUND", f"{PULL}.labels.nodes.0")], Unavailable),
         ([(None, "", "Something went wrong while executing your query.")], TimedOut),
-        ([("RESOURCE_LIMITS_EXCEEDED", f"{PULL}.files")], TimedOut),
+        ([("RESOURCE_LIMITS_EXCEEDED", f"{PULL}.commits")], TimedOut),
         ([("NOT_FOUND", "repository", "Could not resolve 'acme/timeout'.")], Gone),
     ],
 )
@@ -41,7 +41,13 @@ def test_an_error_whose_null_could_pass_for_nothing_fails_the_query(errors, fail
 
 
 @pytest.mark.parametrize(
-    "path", [f"{SUITE}.app", f"{SUITE}.workflowRun", f"{PULL}.reviewRequests.nodes.0.requestedReviewer"]
+    "path",
+    [
+        f"{SUITE}.app",
+        f"{SUITE}.workflowRun",
+        SUITE.replace("checkSuite", "creator"),
+        f"{PULL}.reviewRequests.nodes.0.requestedReviewer",
+    ],
 )
 def test_a_hidden_app_workflow_or_team_costs_nothing_else(path):
     assert usable_data(reply(("FORBIDDEN", path))) == reply()["data"]
@@ -54,3 +60,10 @@ def test_an_error_among_the_files_or_commits_makes_only_that_list_unknown(name, 
     pull = usable_data(reply(("UNPROCESSABLE", f"{PULL}.{name}{rest}")))["repository"]["pullRequest"]
     assert pull[name]["nodes"] is None
     assert pull[other]["nodes"]
+
+
+def test_a_diff_that_times_out_costs_only_the_files():
+    slow = (None, f"{PULL}.files", "Something went wrong while executing your query.")
+    assert usable_data(reply(slow))["repository"]["pullRequest"]["files"]["nodes"] is None
+    with pytest.raises(TimedOut):
+        usable_data(reply(slow) | {"data": {"repository": {"pullRequest": None}}})

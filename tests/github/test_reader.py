@@ -112,3 +112,10 @@ async def test_a_reply_that_is_too_long_is_asked_for_again_in_parts(it, monkeypa
     repo, pull = await it.reader.pull(it.number)
     assert (len(pull.review_comments), pull.more_review_comments) == (25, True)
     assert len(await it.reader.review_comments(repo, pull)) == 40
+
+
+async def test_a_file_of_a_commit_that_github_does_not_show_is_unknown_and_not_absent(it):
+    there, absent = f"{it.head}:b", f"{it.head}:CODEOWNERS"
+    assert await it.reader.blobs([there, absent]) == {there: b"b\n", absent: None}
+    with pytest.raises(Unavailable):
+        await it.reader.blobs([f"{'1' * 40}:CODEOWNERS"])
