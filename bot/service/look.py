@@ -93,8 +93,8 @@ def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, n
 
 async def _files(visit: Visit, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
     files = pull.files
-    # GitHub lists only so many, and counts none at all once it has given up on a huge diff.
-    if files is None and not 0 < pull.file_count <= MAX_LISTED_FILES:
+    # GitHub lists only so many, and the count is zero once it has given up on a huge diff.
+    if files is None and not 0 < pull.file_count < MAX_LISTED_FILES:
         commits = [pull.base_commit, pull.head]
         try:
             changes = await visit.with_commits(repo, commits, lambda git: changed_files(git, *commits))
@@ -145,16 +145,20 @@ async def _proposal(visit: Visit, repo: Repo, pull: Pull, book: Rulebook) -> Pro
     return proposal
 
 
-async def _with_all_review_comments(
-    visit: Visit, repo: Repo, pull: Pull, stored: Records, final: bool
-) -> Pull:
+async def _with_all_review_comments(visit: Visit, repo: Repo, pull: Pull) -> Pull:
     """Older reviews' comments cost calls, so they are read only to land, or to learn what stopped that."""
-    stopped = not stored.holds and any(
-        (one.commit, one.state) == (pull.head, "withdrawn") for one in stored.landings
-    )
-    if pull.state == "open" and pull.more_review_comments and (final or stopped):
-        return replace(pull, review_comments=await visit.reader.review_comments(repo, pull))
+    if pull.state == "open" and pull.more_review_comments:
+        comments = await visit.reader.review_comments(repo, pull)
+        return replace(pull, review_comments=comments, more_review_comments=False)
     return pull
+
+
+def _asks_to_land_again(snapshot: Snapshot, plan: Plan) -> bool:
+    """Whether the plan repeats a landing that was withdrawn, perhaps for a stop that this look lacks."""
+    wanted = plan.entries.landing
+    if wanted is None or wanted.state != "wanted":
+        return False
+    return any((one.commit, one.state) == (wanted.commit, "withdrawn") for one in snapshot.records.landings)
 
 
 async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, Rulebook, _Recalled]:
@@ -169,7 +173,8 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
     book = await rules_in_force(visit, repo)
     pull = await _with_commits(visit, repo, pull, book)
     ours = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
-    pull = await _with_all_review_comments(visit, repo, pull, ours.records, final)
+    if final:
+        pull = await _with_all_review_comments(visit, repo, pull)
     queued = ours.queued if pull.state == "open" else None
     snapshot = Snapshot(
         now=now,
@@ -214,6 +219,9 @@ async def look(visit: Visit, number: int, final: bool = False) -> Look:
     snapshot, book, ours = await _snapshot(visit, number, final)
     snapshot, plan, unread = await settle(visit, snapshot, book.rules)
     pull = snapshot.pull
+    if pull.more_review_comments and _asks_to_land_again(snapshot, plan):
+        pull = await _with_all_review_comments(visit, snapshot.repo, pull)
+        snapshot, plan, unread = await settle(visit, replace(snapshot, pull=pull), book.rules)
     lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
     if pull.state == "open" and (pull.files is None or lacks_commits):
         unread += ("the changed files" if pull.files is None else "the commits",)

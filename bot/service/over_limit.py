@@ -5,7 +5,7 @@ import structlog
 from bot.github.reader import PullOverLimit
 from bot.github.writer import Writer
 from bot.model.writes import PutComment
-from bot.service import modes
+from bot.service import modes, progress
 from bot.service.context import Service, Visit
 from bot.service.timelines import RETRY_REFUSED_AFTER
 from bot.service.workers import Handler
@@ -42,6 +42,7 @@ async def _refuse(service: Service, key: Key, excess: PullOverLimit) -> float | 
             await _announce(visit, excess)
             told = reason
     await db.run(pulls.save_over_limit, key.repo_id, excess.pull, told, service.now())
+    await db.run(progress.note_refusal, key.repo_id, excess.pull, reason, service.now())
     tidied = is_open and await db.run(timelines.awaits_retry, key.repo_id, key.pull, visit.bot_login)
     return RETRY_REFUSED_AFTER.total_seconds() if tidied else None
 

@@ -12,3 +12,8 @@ def over_limit(reason: str) -> str:
         "The author can open a new pull request for the change, with a new commit at its head. "
         "The bot also goes on here once this one is back under the limit."
     )
+
+
+def in_short(reason: str) -> str:
+    """The line on the dashboard."""
+    return f"Too large for the bot: {reason}"

@@ -8,7 +8,8 @@ from sqlalchemy import select
 
 from bot.demo.github.records import Comment, Review
 from bot.github import timelines
-from bot.store import tables
+from bot.model.records import Landing
+from bot.store import landings, progress, tables
 from bot.store.announcement_tables import announcements
 from bot.store.timeline_tables import timelines as copies
 from tests.support.stage import FILES, lines
@@ -43,6 +44,13 @@ async def test_a_diff_that_github_gives_up_on_is_counted_with_git_and_needs_its_
     assert not await stage.merged(number)
     await stage.approve(number, stage.colleague)
     assert await stage.merged(number)
+
+
+async def test_files_that_github_counts_but_refuses_to_list_are_listed_with_git(stage):
+    await stage.set_up()
+    stage.github.faults.fail("GET", "/files$", status=422, times=None)
+    number = await stage.open({f"many/{index}.txt": "x\n" for index in range(101)})
+    assert await stage.labels(number) == {"size:M"}
 
 
 @pytest.mark.parametrize("webhooks", ["sent", "lost"])
@@ -90,6 +98,18 @@ async def test_the_look_before_landing_finds_an_edit_of_which_nothing_else_tells
     assert "`hold`" in await stage.status(number)
 
 
+async def test_after_a_withdrawn_landing_an_event_costs_one_read_again(stage):
+    await stage.set_up("review: {approvals: 1}\nland: {via: merge}")
+    number = await stage.open()
+    head = await stage.head(number)
+    await bury(stage, number, 40, kind=partial(Review, state="COMMENTED", commit=head))
+    withdrawn = Landing(head, "main", "withdrawn", stage.service.now())
+    await stage.service.db.run(landings.request, stage.repo.id, number, withdrawn)
+    before = len(stage.github.calls)
+    await stage.say(stage.outsider, number, "Any news?")
+    assert reads(stage, before) == 1
+
+
 async def test_talk_and_pasted_logs_are_not_stored(stage):
     await stage.set_up(BY_HAND)
     number = await stage.open()
@@ -116,6 +136,8 @@ async def test_past_a_limit_it_is_refused_once_and_cheaply_until_it_is_back_unde
     await bury(stage, number, 350, "/elsewhere " + "x" * 100)
     assert words in await stage.status(number)
     assert await gate(stage, number) != "success"
+    line, why = await stage.service.db.run(progress.find, stage.repo.id, number)
+    assert (line.stage, why.gates) == ("author", ()) and words in line.reason
 
     before = len(stage.github.calls)
     assert await stage.say(stage.outsider, number, "Hello?") == ""
