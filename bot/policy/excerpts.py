@@ -33,8 +33,8 @@ def _only_stops_work(commands: tuple[Command, ...]) -> str:
     """Each kind of stop, and a few of the other commands, in a place where those are only answered."""
     stops, others = dict[Command, None](), dict[Command, None]()
     for one in commands:
-        place = "unclear" if one.place == "unclear" else "elsewhere"
-        bare = Command(one.typed, "cancel" if one.says_cancel else "", place)
+        rest = "cancel" if one.says_cancel else ""
+        bare = Command(one.typed, rest, "unclear" if one.place == "unclear" else "elsewhere")
         (stops if one.is_stop else others)[bare] = None
     return _written_out((*stops, *list(others)[:_MAX_ANSWERED]))
 
