@@ -34,6 +34,8 @@ def list_in_text(text: str, commas: bool, spaces: bool = True) -> str | None:
         return _as_list(_items(text))
     if re.fullmatch(r"""\[[^\[\]]*,[^\[\]]*\]|\{.*,.*\}|\[["'].*["']\]|(["']).*\1""", text):
         return _as_list(_items(text[1:-1]))
+    if text.startswith("- ") and " - " in text:
+        return _as_list(text[2:].split(" - "))
     if "${{" not in text and re.search(r"\{[^{}]*,[^{}]*\}", text):
         return f"has braces, but {_ONLY_STAR}; list each name"
     parts = _items(_BRACKETED.sub("", text))
@@ -49,6 +51,8 @@ def _pattern(text: str) -> str | None:
         return "starts with `!`, which excludes nothing here; use a condition with `not`"
     if re.search(_REGEX, text):
         return f"looks like a regular expression, but {_ONLY_STAR}; list each name, or write it like `wip*`"
+    if any(one != other and one.lower() == other.lower() for one, other in re.findall(r"\[(\w)(\w)\]", text)):
+        return f"has a choice of letters in brackets, but {_ONLY_STAR}; write the name itself"
     if re.search(_DOT_STAR, text):
         plain, dotted = text.replace(".*", "*"), text.replace(".*", ".**")
         return f"asks for a dot, as {_ONLY_STAR}; write `{plain}`, or `{dotted}` if the dot is meant"

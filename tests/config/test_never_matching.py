@@ -25,6 +25,8 @@ def when(condition):
         ("{labels: 'needs work, on hold'}", "as in [needs work, on hold]"),
         ("{labels: ['wip,hold']}", "as in [wip, hold]"),
         ('{labels: "wip\\nhold\\n"}', "as in [wip, hold]"),
+        ("{labels: '- wip - hold'}", "as in [wip, hold]"),
+        ("{labels: '[Ww]ip'}", "choice of letters"),
         ("{labels: 'area/{a,b}'}", "has braces"),
         ("{labels: 'wip|hold'}", "regular expression"),
         ("{labels: '^\\[Type\\]'}", "regular expression"),
