@@ -83,7 +83,8 @@ def green_checks(stage, commit):
 
 def assert_each_yes_was_allowed(stage, since, allowed):
     """`allowed` has each pull request and head that was cleared at a moment which the bot may have seen."""
-    for call in stage.writes(since):
+    # A call whose token was refused has no recorded body.
+    for call in (call for call in stage.writes(since) if call.request):
         if merge := re.fullmatch(r".*/pulls/(\d+)/merge", call.path):
             assert (int(merge[1]), call.request["sha"]) in allowed, f"it tried to land #{merge[1]}"
         elif "/check-runs" in call.path and call.request.get("conclusion") == "success":

@@ -262,7 +262,7 @@ def call_problems(call):
     if call.status == 500 and not call.injected:
         return ["the local GitHub crashed"]
     if call.path == "/graphql":
-        return [] if call.request is None and call.status in (0, 401) else _graphql_problems(call)
+        return [] if call.request is None and call.status in (0, 401, 403) else _graphql_problems(call)
     problems = request_problems(call.method, call.raw_path, call.query, call.request)
     if call.status and not call.injected:
         replied = reply_problems(call.method, call.raw_path, call.status, call.reply)
