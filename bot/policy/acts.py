@@ -11,7 +11,7 @@ from functools import partial
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import features, jobs, restored, texts, trust
+from bot.policy import features, jobs, restored, review, texts, trust
 from bot.policy.call import Call, Refusal
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
@@ -63,6 +63,19 @@ def _why_not_here(text: Text, act: Event, command: Command) -> str | None:
     return None if command.place == "paragraph" else stops.NEEDS_OWN_PARAGRAPH
 
 
+def _contradicts_its_review(ledger: Ledger, act: Event, command: Command) -> bool:
+    """Whether it lets the change through from a line of the diff, in a review that requests changes."""
+    lets_through = command.name in ("lgtm", "approve", "merge") and not command.is_stop
+    return (
+        lets_through
+        and act.kind == "review_comment"
+        and any(
+            (one.verdict, one.actor, one.at) == ("changes_requested", act.actor, act.at)
+            for one in ledger.pull.timeline
+        )
+    )
+
+
 def _run_command(ledger: Ledger, text: Text, act: Event, command: Command, answers: list[str]) -> bool:
     """Whether the command was accepted."""
     actor, what = text.writers[0], replies.command(command.typed)
@@ -73,7 +86,8 @@ def _run_command(ledger: Ledger, text: Text, act: Event, command: Command, answe
     if not command.name:
         answers.append(replies.near_miss(actor, command.typed, command.near_miss or ""))
         return False
-    if reason := _why_not_here(text, act, command):
+    contradicts = _contradicts_its_review(ledger, act, command)
+    if reason := stops.IN_AN_OBJECTION if contradicts else _why_not_here(text, act, command):
         answers.append(replies.refusal(actor, what, reason))
         return False
     if command.name == "hold" and command.is_stop:
@@ -224,8 +238,10 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text 
         ledger.send(act.id, "react", text.source.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
     if answering and answers:
         ledger.send(act.id, "comment", "\n\n".join(dict.fromkeys(answers)))
+    details = ("answered", str(actor.id)) if answering else ()
+    writer = review.writer_details(actor) if act.verdict not in ("", "commented") else ()
     # An act that meant nothing is ruled on too, so that a later change of rules cannot give it a meaning.
-    ledger.rule(act.id, outcome or "nothing", ("answered", str(actor.id)) if answering else ())
+    ledger.rule(act.id, outcome or "nothing", (*details, *writer))
 
 
 def _is_act(ledger: Ledger, event: Event) -> bool:

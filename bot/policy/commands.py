@@ -125,23 +125,30 @@ def _hold(call: Call) -> None:
         _unhold(call)
         return
     ledger = call.ledger
-    ledger.holds = {act: hold for act, hold in ledger.holds.items() if hold.account.id != call.actor.id}
+    ledger.holds = {
+        act: hold
+        for act, hold in ledger.holds.items()
+        if hold.account.id != call.actor.id or hold.at > call.act.at
+    }
     ledger.holds[call.act.id] = Hold(call.act.id, call.actor, call.act.at, call.rest[:200])
 
 
 def _unhold(call: Call) -> None:
     ledger = call.ledger
-    if not ledger.holds:
+    # An act can be read late, and must not lift a hold that came after it.
+    later = {act: hold for act, hold in ledger.holds.items() if hold.at > call.act.at}
+    holds = {act: hold for act, hold in ledger.holds.items() if act not in later}
+    if not holds:
         raise Refusal(replies.NO_HOLD)
-    others = {act: hold for act, hold in ledger.holds.items() if hold.account.id != call.actor.id}
+    others = {act: hold for act, hold in holds.items() if hold.account.id != call.actor.id}
     if others and ledger.is_author(call.actor):
         lifts_all = known(ledger.ask.has_role(call.actor, Role.ADMIN))
     else:
         lifters = [entry for entry in ledger.rules.who_may("unhold") if entry not in ("anyone", "author")]
         lifts_all = not others or known(ledger.ask.is_one_of(call.actor, lifters or ["write"]))
-    if not lifts_all and len(others) == len(ledger.holds):
+    if not lifts_all and len(others) == len(holds):
         raise Refusal(replies.held_by_others(hold.account for hold in others.values()))
-    ledger.holds = {} if lifts_all else others
+    ledger.holds = later if lifts_all else others | later
 
 
 def _change_labels(call: Call) -> None:

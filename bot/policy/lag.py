@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
 
@@ -17,7 +17,8 @@ SHORT_WAIT = 30
 DOUBT_WAIT = 2
 _FIRST_GAP = 0.25
 # GitHub leaves some checks, such as those of a workflow started by hand, off a pull request's list.
-_SHORT_KINDS = ("check", "status", "push")
+# A comment on the diff can be deleted with its review, or belong to one that a look does not read.
+_SHORT_KINDS = ("check", "status", "push", "diff_entry")
 # The times that a webhook and the API give for one change can differ this much.
 _TIME_SLACK = timedelta(seconds=2)
 
@@ -90,7 +91,7 @@ class _Look:
                 return _shown_if(entry or last.subject in self._deleted)
             case "diff_entry":
                 as_new = any(last.at and one.at >= last.at for one in self._pull.review_comments)
-                return _Sight.SHOWN if entry or as_new or last.subject in self._deleted else _Sight.DOUBTFUL
+                return _shown_if(entry or as_new or last.subject in self._deleted)
             case "deletion":
                 return _shown_if(entry is None)
             case "dismissal":
@@ -209,6 +210,18 @@ def of_snapshot(snapshot: Snapshot, stored: Sequence[Stored]) -> Lag:
         if last.age < _patience(last.announcement, look.sight([one.announcement for one in group])):
             unseen.append(last)
     return Lag(tuple(unseen), min((one.age for one in stored), default=math.inf))
+
+
+def as_of_the_look(snapshot: Snapshot, stored: Sequence[Stored], look_age: float) -> list[Stored]:
+    """With the pull request's own changes as old as they were when the look began, `look_age` seconds ago.
+
+    A wait ends only because fresh looks keep lacking the change. An old look proves nothing by lacking it.
+    """
+    number = str(snapshot.pull.number)
+    return [
+        replace(one, age=max(0, one.age - look_age)) if one.announcement.about == number else one
+        for one in stored
+    ]
 
 
 def of_default_branch(repo: Repo, stored: Sequence[Stored]) -> Lag:

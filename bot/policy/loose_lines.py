@@ -32,6 +32,11 @@ _TAGS |= dict.fromkeys(("blockquote", "del", "pre", "s"), "quoted")
 _TOKEN = re.compile(rf"\\.|<!--|`+|<(/?)({'|'.join(_TAGS)})(?=[\s/>])", re.IGNORECASE | re.ASCII)
 _BLANK_LINE = re.compile(r"\n[ \t]*(?=\n)")
 _IN_QUOTE = re.compile(r"[ \t]{0,40}(?:[*+-] +)?>")
+# GitHub shows a quote that starts like this as a box of the writer's own, such as a warning.
+_ALERT = re.compile(
+    r"^> ?\[!(?:NOTE|TIP|IMPORTANT|WARNING|CAUTION)\] *+(?:\n>.*+)++", re.IGNORECASE | re.MULTILINE
+)
+_QUOTE_MARK = re.compile("^> ?", re.MULTILINE)
 _TRIMMED = " \t\xa0*_`,.:;!?"
 
 
@@ -46,7 +51,8 @@ class Line:
 
 
 def _plain(text: str) -> str:
-    return _UNSEEN.sub("", text).replace("\uff0f", "/")
+    text = _UNSEEN.sub("", text).replace("\uff0f", "/")
+    return _ALERT.sub(lambda alert: _QUOTE_MARK.sub("", alert[0]), text) if "[!" in text else text
 
 
 def first_words(text: str) -> Iterator[str]:

@@ -13,6 +13,7 @@ from bot.policy.ledger import Ledger
 from bot.text import gates
 
 OWNERS_GATE = "code owners"
+_WRITER = "writer:"
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,36 @@ def owners(ledger: Ledger) -> dict[str, tuple[str, ...]]:
     return {name: owners_of(text or "", name) for name in names}
 
 
+def writer_details(account: Account) -> tuple[str, ...]:
+    """For the ruling on a review, since GitHub stops naming a writer whose account is deleted."""
+    return (f"{_WRITER}{account.id}",)
+
+
+def _writer_id(ledger: Ledger, review: Event) -> int | str:
+    """A review whose writer nobody knows goes by its own id, so only a dismissal ends it."""
+    if review.actor:
+        return review.actor.id
+    details = ruling.details if (ruling := ledger.rulings.get(review.id)) else ()
+    return next((int(one.removeprefix(_WRITER)) for one in details if one.startswith(_WRITER)), review.id)
+
+
+def _is_objection(ledger: Ledger, event: Event) -> bool:
+    ruling = ledger.rulings.get(event.id)
+    return event.verdict == "changes_requested" and ruling is not None and ruling.outcome == "objection"
+
+
 def _objections(ledger: Ledger) -> list[Event]:
-    """The requests for changes that stand. They outlast pushes, until their writer approves."""
+    """The requests for changes that stand. They outlast pushes, and their writer's rights and account."""
     verdicts = {
-        event.actor.id: event
+        _writer_id(ledger, event): event
         for event in ledger.pull.timeline
-        if event.actor and event.verdict in ("approved", "changes_requested", "dismissed")
+        if event.verdict in ("approved", "dismissed") or _is_objection(ledger, event)
     }
     approvals = [grant for grant in ledger.grants.values() if grant.kind == "approve"]
     return [
         event
         for id, event in verdicts.items()
         if event.verdict == "changes_requested"
-        if (ruling := ledger.rulings.get(event.id)) and ruling.outcome == "objection"
         if not any(grant.account.id == id and grant.at >= event.at for grant in approvals)
     ]
 
@@ -114,7 +132,7 @@ def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> Rev
         state: GateState = "passed"
         summary, step, since = gates.approvals(approvers, needed), "", ledger.snapshot.head_moved_at
         if objections:
-            said, step = gates.changes_requested([event.actor for event in objections if event.actor])
+            said, step = gates.changes_requested([event.actor or Account(0, "ghost") for event in objections])
             state, summary, since = "failed", f"{summary}; {said}", objections[0].at
         elif len(approvers) < needed:
             state, step = "waiting", gates.ask_for_approval(rules.who_may("approve"), pull.reviewers)

@@ -18,8 +18,8 @@ _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
 _LINE_START = re.compile(r"^/[A-Za-z][A-Za-z0-9-]*+(?!/)", re.MULTILINE)
 _OPENER = re.compile(r"\\.|<!--|`+")
 _ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
-# Other bots' commands that are only a slip of the finger away from ours.
-_OTHERS = ("reset", "hook", "tests", "unlock", "assist")
+# Other bots' commands and everyday paths that are only a slip of the finger away from ours.
+_OTHERS = ("reset", "hook", "tests", "unlock", "assist", "old", "holder", "holdout")
 
 
 _UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}

@@ -1,5 +1,6 @@
 """Setting a look at GitHub against the changes that were announced, as the API lags behind its webhooks."""
 
+import time
 from contextlib import AbstractContextManager
 
 import structlog
@@ -24,10 +25,9 @@ class Lagging(Exception):
         self.again_in = again_in
 
 
-def of_snapshot(connection: Connection, snapshot: Snapshot) -> Lag:
-    found = lag.of_snapshot(
-        snapshot, announcements.about(connection, snapshot.repo.id, lag.concerns(snapshot))
-    )
+def of_snapshot(connection: Connection, snapshot: Snapshot, look_age: float = 0) -> Lag:
+    stored = announcements.about(connection, snapshot.repo.id, lag.concerns(snapshot))
+    found = lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, stored, look_age))
     if found:
         log.info(
             "the look lacks announced changes", kinds=sorted({one.announcement.kind for one in found.unseen})
@@ -35,9 +35,10 @@ def of_snapshot(connection: Connection, snapshot: Snapshot) -> Lag:
     return found
 
 
-def _objection(connection: Connection, snapshot: Snapshot) -> Lagging | None:
+def _objection(connection: Connection, snapshot: Snapshot, look_age: float = 0) -> Lagging | None:
     """The bot's own comments and checks cannot be a stop, so a landing does not wait for them."""
-    unseen = tuple(one for one in of_snapshot(connection, snapshot).unseen if not one.announcement.own)
+    found = of_snapshot(connection, snapshot, look_age)
+    unseen = tuple(one for one in found.unseen if not one.announcement.own)
     return Lagging(again_in) if (again_in := Lag(unseen).again_in) else None
 
 
@@ -47,9 +48,12 @@ async def require_current(db: Database, snapshot: Snapshot) -> None:
         raise objection
 
 
-def only_while_current(db: Database, snapshot: Snapshot) -> AbstractContextManager[None]:
-    """In this block, a merge or a push raises Lagging if a change was announced that the snapshot lacks."""
-    return checked(db, lambda connection, _write: _objection(connection, snapshot))
+def only_while_current(db: Database, snapshot: Snapshot, began: float) -> AbstractContextManager[None]:
+    """In this block, a merge or a push raises Lagging if a change was announced that the snapshot lacks.
+
+    `began` is the monotonic time at which its look began.
+    """
+    return checked(db, lambda connection, _write: _objection(connection, snapshot, time.monotonic() - began))
 
 
 def of_missing_pull(connection: Connection, repo_id: int, number: int) -> Lag:

@@ -1,5 +1,6 @@
 """Landing a repository's ready pull requests, one at a time: by GitHub's merge, or through the mirror."""
 
+import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -92,6 +93,7 @@ async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: La
     # For one in review, the hook may be still to run.
     if state and state != "in_review":
         return _found(state, "import", wanted)
+    began = time.monotonic()
     if not isinstance(seen := await _decide_again(visit, number, wanted), Look):
         return seen
     via = seen.book.rules.land.via
@@ -101,7 +103,7 @@ async def _land(visit: Visit, mirrored: Mirrored | None, number: int, wanted: La
         return Outcome("failed", text.WOULD_DRIFT)
     if not await visit.service.db.run(landings.start, visit.known.id, number, wanted):
         return Outcome("withdrawn")
-    with unless_stopped(visit.service, seen), lag.only_while_current(visit.service.db, seen.snapshot):
+    with unless_stopped(visit.service, seen), lag.only_while_current(visit.service.db, seen.snapshot, began):
         if via == "mirror" and mirrored and mirrored.imports:
             return Outcome(await syncs.import_pull(mirrored, seen.snapshot.pull, wanted), act="import")
         return await _merge(visit, seen, "merge" if via == "mirror" else via, wanted)

@@ -9,6 +9,7 @@ EDITED_BY_ANOTHER = "more than one person has written this text. Send it in a ne
 MAY_BE_AN_EXAMPLE = (
     "in a fold, in code or after other words, it may be only an example. Send it in a comment of its own."
 )
+IN_AN_OBJECTION = "it is part of a review that requests changes."
 ALREADY_MERGED = "the pull request had been merged by the time it was read. Only a revert undoes that."
 OBJECTION = "your request for changes"
 

@@ -30,7 +30,7 @@ def waited_for(told, **pull):
         ([COMMENT], 300),
         ([Announcement("7", "deletion", "IC_1"), COMMENT], 0),
         ([Announcement("7", "entry", "IC_1", own=True)], 30),
-        ([Announcement("7", "diff_entry", "PRR_1", at=START)], 2),
+        ([Announcement("7", "diff_entry", "PRR_1", at=START)], 30),
         ([field("draft", "yes")], 300),
         # Undone, by a change whose webhook came first, came in the same second, or was lost.
         ([field("draft", "no"), field("draft", "yes", START - SECOND)], 0),
@@ -52,6 +52,21 @@ def waited_for(told, **pull):
 )
 def test_a_change_that_never_shows_is_waited_for_within_a_bound(told, seconds):
     assert waited_for(told, checks=(ReportedCheck("build", "completed", "success", id=10),)) == seconds
+
+
+@pytest.mark.parametrize(
+    ("told", "look_age", "lags"),
+    [
+        (COMMENT, 1, False),
+        (COMMENT, 60, True),
+        (Announcement(HEAD, "check", "5 other", "success"), 400, False),
+    ],
+)
+def test_a_wait_for_a_persons_act_does_not_run_out_while_a_look_grows_old(told, look_age, lags):
+    snapshot = snapshot_of()
+    assert (
+        bool(lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, [Stored(told, 320)], look_age))) == lags
+    )
 
 
 def test_a_change_that_never_shows_costs_few_looks():

@@ -73,6 +73,11 @@ class Thread:
         return [hold.account for hold in self.snapshot.records.holds]
 
     @property
+    def objected(self):
+        gates = decide(self.snapshot, self.rules).gates
+        return any((gate.name, gate.state) == ("review", "failed") for gate in gates)
+
+    @property
     def grants(self):
         return self.snapshot.records.grants
 
@@ -93,6 +98,7 @@ HOLDS = [
     *("<!-- template -->/hold", "`<pre>`\n- a\n/hold\n\n`</pre>`", "a[^1]\n\n[^1]: note\n/hold"),
     *("On Monday, A wrote:\r\n> Ready?\r\n/hold\r\n", "/hold\r\n-- \r\nSent from my phone"),
     "<\u017f>not a tag</\u017f>\n/hold",
+    *("> [!WARNING]\n> /hold", "Hm.\r\n> [!caution]\r\n> The release is today.\r\n>\r\n> **/hold**"),
     "/why\n" * 20 + "/hold",
     "> " * 60 + "a\n\n/hold",
     "<div>" * 500 + "\n\n/hold",
@@ -113,6 +119,8 @@ NO_HOLDS = [
         "~~/hold~~",
         "> a<br>/hold",
     ),
+    *("> > [!WARNING]\n> > /hold", "> [!TIP]\n> ```\n> /hold\n> ```", "> [!NOTE]\n> a\n\n> /hold"),
+    "Renamed:\n- /old to /new\n- /holdout to /eval",
     "| `/hold` | Keep it from landing |",
 ]
 
@@ -258,6 +266,47 @@ def test_an_approval_on_a_line_of_the_diff_counts_only_for_the_commit_that_was_r
     thread.change(review_comments=(comment,))
     thread.look()
     assert bool(thread.grants) == counts
+
+
+@pytest.mark.parametrize("command", ["/lgtm", "/merge"])
+def test_a_yes_on_one_line_does_not_undo_the_request_for_changes_that_it_is_part_of(command):
+    thread = Thread()
+    thread.add(WRITER, kind="review", verdict="changes_requested", commit=HEAD)
+    comment = Event("on a line", "review_comment", thread.snapshot.now, WRITER, command, commit=HEAD)
+    thread.change(review_comments=(comment,))
+    assert "requests changes" in thread.look()
+    assert thread.objected
+    assert thread.grants == ()
+
+
+@pytest.mark.parametrize("command", ["/unhold", "/hold\n/unhold"])
+def test_an_unhold_that_is_read_late_leaves_a_newer_hold(command):
+    thread = Thread()
+    late = Event("on a line", "review_comment", thread.snapshot.now, ADMIN, command)
+    thread.say(ADMIN, "/hold")
+    thread.change(review_comments=(late,))
+    thread.look()
+    assert thread.holders == [ADMIN]
+
+
+@pytest.mark.parametrize(("approver", "stands"), [(ADMIN, True), (WRITER, False)])
+def test_a_request_for_changes_outlasts_its_writers_account_unless_they_had_approved(approver, stands):
+    thread = Thread()
+    thread.say(WRITER, "No.", kind="review", verdict="changes_requested")
+    thread.say(approver, "", kind="review", verdict="approved", commit=HEAD)
+    thread.change(timeline=tuple(replace(one, actor=None) for one in thread.snapshot.pull.timeline))
+    assert thread.objected == stands
+    thread.change(timeline=tuple(replace(one, verdict="dismissed") for one in thread.snapshot.pull.timeline))
+    assert not thread.objected
+
+
+def test_a_request_for_changes_is_not_ended_by_another_from_its_writer_who_has_lost_the_right():
+    thread = Thread()
+    thread.say(WRITER, "No.", kind="review", verdict="changes_requested")
+    lost = {Question("role", account=WRITER).key: int(Role.READ)}
+    thread.snapshot = replace(thread.snapshot, answers={**thread.snapshot.answers, **lost})
+    thread.say(WRITER, "Still no.", kind="review", verdict="changes_requested")
+    assert thread.objected
 
 
 def test_stops_made_while_it_was_closed_count_once_it_is_reopened():
