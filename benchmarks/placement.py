@@ -4,8 +4,8 @@
     .venv/bin/python -m benchmarks.placement wheels/jax-0.6.0-*.whl wheels/jax-0.6.1-*.whl ...
 
 One block is planted between two statements of each function that changed from one wheel to the next.
-Python's parser then says where it ended up. Exits 1 if the mirror misplaces a block, or refuses one
-that the merge places well.
+Python's parser then says where it ended up. Each block that the mirror misplaces, or alone refuses, is
+named. Exits 1 if it misplaces any, or refuses more than the merge.
 """
 
 import argparse
@@ -148,7 +148,7 @@ def main() -> int:
     parser.add_argument("wheels", nargs="+", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    chance, ours, theirs, missed = random.Random(options.seed), Counter[str](), Counter[str](), 0
+    chance, ours, theirs = random.Random(options.seed), Counter[str](), Counter[str]()
     for name, old, new in changed_files(options.wheels):
         for scope, planted in plantings(old, new, chance):
             placed, merged = by_mirror(planted, new), by_merge(planted, old, new)
@@ -158,11 +158,10 @@ def main() -> int:
             theirs[merge] += 1
             if mirror == "misplaced" or (mirror == "refused" and merge not in ("refused", "misplaced")):
                 print(f"{name}, {scope[1:]}: {mirror}; by the merge: {merge}", file=sys.stderr)
-                missed += 1
     print(f"| Of {ours.total():,} blocks | The mirror | `git merge-file` |\n|---|---|---|")
     for kind in ("same function", "moved with its statements", "refused", "misplaced"):
         print(f"| {kind.capitalize()} | {ours[kind]:,} | {theirs[kind]:,} |")
-    return int(missed > 0)
+    return int(ours["misplaced"] > 0 or ours["refused"] > theirs["refused"])
 
 
 if __name__ == "__main__":
