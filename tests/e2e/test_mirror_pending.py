@@ -20,6 +20,7 @@ PASSED = {"cla/pullwright": "success", "tpu-tests": "success", "all-gates": "suc
 
 def revise(stage, size, message="Support BF16 matmul", number=7):
     text = f"{message}\n\nBEGIN-INTERNAL\nFor {SECRET}.\nEND-INTERNAL\n7943 us became 7643 us."
+    text = f"Take notes on {SECRET}\n\nBEGIN_PUBLIC\n{text}\nEND_PUBLIC"
     files = {f"{FOLDER}/core/matmul.py": lines(size), f"{SECRET}/notes": lines(size)}
     return stage.commit_internally(files, text, f"public/{number}", start="refs/heads/main")
 
