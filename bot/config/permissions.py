@@ -49,6 +49,7 @@ _LABELS = ("issues", "pull_requests")
 _CHECKS = ("checks", "pull_requests")
 _RERUNS = ("check_run", "check_suite")
 ACCESS_EVENTS = ("member", "membership", "organization", "team")
+DIFF_COMMENT_EVENT = "pull_request_review_comment"
 EXTRAS: Mapping[str, Extra] = {
     "teams": Extra(
         "Teams in rules and CODEOWNERS, members-only pages, and news of lost access",
@@ -78,7 +79,7 @@ NEEDS: Mapping[str, Need] = {
     "people": Need(writes=_THREAD),
     "comments": Need(writes=_THREAD),
     # GitHub files the comments of a pull request, and the reactions to them, under issues.
-    "commands": Need(("issues",), ("issues", "pull_requests"), ("issue_comment",)),
+    "commands": Need(("issues",), ("issues", "pull_requests"), ("issue_comment", DIFF_COMMENT_EVENT)),
     "cla": Need(writes=("checks", *_LABELS), events=_RERUNS),
     "review": Need(writes=_LABELS),
     "jobs": Need(writes=("checks", *_LABELS), events=_RERUNS),

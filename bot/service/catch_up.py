@@ -61,6 +61,8 @@ def _is_wanted(attempt: Attempt, known: KnownRepo | None, restored_at: datetime 
         return False
     if attempt.action == "rerequested":
         return not forgotten and attempt.at >= known.live_since
+    if attempt.event == "pull_request_review_comment":
+        return attempt.action == "edited"
     return attempt.event in (*_FOUND_BY_A_SWEEP, "merge_group", "status", "check_run")
 
 

@@ -78,7 +78,9 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
         return access_changes.sweeps_after(connection, delivery)
     if repo_id is None:
         return []
-    if delivery.pull and (event in _PULL_EVENTS or delivery.is_rerun):
+    # A new comment on the diff comes with its review's delivery, but an edit to one comes alone.
+    edit_on_diff = (event, delivery.action) == ("pull_request_review_comment", "edited")
+    if delivery.pull and (event in _PULL_EVENTS or delivery.is_rerun or edit_on_diff):
         return [Key("pull", repo_id, delivery.pull)]
     if delivery.commit and _is_about_a_head(delivery):
         numbers = pulls.with_head(connection, repo_id, delivery.commit)

@@ -34,6 +34,19 @@ async def test_holds_in_the_description_in_an_edit_and_on_the_diff_each_stop_a_l
     assert "had been merged" in await stage.say(stage.colleague, number, "/hold")
 
 
+async def test_a_hold_that_an_edit_adds_to_a_comment_on_the_diff_takes_a_pass_back_at_once(stage):
+    await stage.set_up("land: {via: none, check: ready}\nreview: {approvals: 1}\n")
+    number = await stage.open()
+    await stage.colleague.comment_on_diff(stage.repo, number, "core/new.py", "Hm.")
+    await stage.approve(number)
+    assert (await stage.states(number))["ready"] == "success"
+    comment = stage.repo.pulls[number].reviews[0].comments[0]
+    await stage.colleague.edit_comment_on_diff(stage.repo, comment.id, "Hm.\n/hold")
+    await stage.settle()
+    assert "Held by `@colleague`" in await stage.status(number)
+    assert (await stage.states(number))["ready"] == "queued"
+
+
 async def test_a_hold_on_the_diff_behind_many_newer_reviews_is_found_before_landing(stage):
     await stage.set_up(RULES)
     number = await stage.open()

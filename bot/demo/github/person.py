@@ -213,6 +213,9 @@ class Person:
         fields = {"event": "COMMENT", "comments": comments}
         return int((await self._on(repo, "POST", f"pulls/{number}/reviews", fields))["id"])
 
+    async def edit_comment_on_diff(self, repo: Repo, comment: int, body: str) -> None:
+        await self._on(repo, "PATCH", f"pulls/comments/{comment}", {"body": body})
+
     async def dismiss(self, repo: Repo, number: int, review: int, message: str = "Dismissed") -> None:
         await self._on(repo, "PUT", f"pulls/{number}/reviews/{review}/dismissals", {"message": message})
 

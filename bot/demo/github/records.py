@@ -86,8 +86,11 @@ class Comment:
     reactions: list[Reaction] = field(default_factory=list)
 
 
+@dataclass(eq=False)
 class ReviewComment(Comment):
     """A comment on the diff. It belongs to a review, and is no entry of the timeline."""
+
+    path: str = ""
 
 
 @dataclass(eq=False)

@@ -19,6 +19,7 @@ from bot.demo.github.records import (
     Reaction,
     Repo,
     Review,
+    ReviewComment,
     Status,
     Team,
 )
@@ -242,6 +243,23 @@ class Shapes:
             "pull_request_url": url, "submitted_at": iso(review.created_at),
             "_links": {"html": {"href": page}, "pull_request": {"href": url}},
             "author_association": self._world.association(pull.repo, review.author),
+        }  # fmt: skip
+
+    def review_comment(self, pull: Pull, review: Review, comment: ReviewComment) -> Json:
+        """Each is shown as being on the first line of its file."""
+        api, page = self.api(pull.repo), f"{_page(pull)}#discussion_r{comment.id}"
+        url, pull_url = f"{api}/pulls/comments/{comment.id}", f"{api}/pulls/{pull.number}"
+        return {
+            "id": comment.id, "node_id": node_id("PRRC", comment.id), "url": url, "html_url": page,
+            "pull_request_url": pull_url, "pull_request_review_id": review.id,
+            "user": self.user(comment.author), "body": comment.body, "path": comment.path, "diff_hunk": "",
+            "commit_id": review.commit, "original_commit_id": review.commit, "side": "RIGHT",
+            **dict.fromkeys(("line", "original_line", "position", "original_position"), 1),
+            **dict.fromkeys(("start_line", "original_start_line", "start_side")),
+            "created_at": iso(comment.created_at), "updated_at": iso(comment.edited_at or comment.created_at),
+            "_links": {"self": {"href": url}, "html": {"href": page}, "pull_request": {"href": pull_url}},
+            "author_association": self._world.association(pull.repo, comment.author),
+            "reactions": _reaction_totals(url, comment.reactions),
         }  # fmt: skip
 
     def commit(self, repo: Repo, commit: Commit) -> Json:

@@ -29,6 +29,7 @@ EVENTS = {
     "organization": "members",
     "pull_request": "pull_requests",
     "pull_request_review": "pull_requests",
+    "pull_request_review_comment": "pull_requests",
     "push": "contents",
     "repository": "metadata",
     "status": "statuses",

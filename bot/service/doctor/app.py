@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from bot.config.environment import Settings
-from bot.config.permissions import ACCESS_EVENTS, ALWAYS, TITLES, Wanted, allows
+from bot.config.permissions import ACCESS_EVENTS, ALWAYS, DIFF_COMMENT_EVENT, TITLES, Wanted, allows
 from bot.github import inspection
 from bot.github.client import Client
 from bot.github.errors import GitHubError
@@ -160,8 +160,8 @@ def allowed(app: Profile, installation: Installation, wanted: Wanted, web_url: s
     for event, rows in wanted.events.items():
         if event not in heard:
             remedy = f"To mend it, {accept}." if event in asked.events else f"Subscribe to it at {page}."
-            # Without these, a loss of access is found at the next event or within about an hour.
-            status = "warning" if event in ACCESS_EVENTS else "problem"
+            # Without these, a loss of access or an edit is still found by the next look, and before landing.
+            status = "warning" if event in (*ACCESS_EVENTS, DIFF_COMMENT_EVENT) else "problem"
             yield Finding("event", account, status, f"is not sent {event}, for {_for(rows)}", remedy)
     if heard >= set(wanted.events):
         yield Finding("event", account, "ok", "it is sent all that are needed")

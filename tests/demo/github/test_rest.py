@@ -96,6 +96,17 @@ async def test_reviews_keep_their_commit_and_dismissal_rewrites_their_state(scen
     assert states == ["approved", "changes_requested", "approved", "dismissed"]
 
 
+async def test_a_comment_on_the_diff_and_an_edit_to_it_are_announced(scene):
+    number, repo = await scene.propose(), scene.repo
+    await scene.maintainer.comment_on_diff(repo, number, "a", "Hm.")
+    comment = repo.pulls[number].reviews[0].comments[0].id
+    with pytest.raises(Refusal, match="403"):
+        await scene.outsider.edit_comment_on_diff(repo, comment, "Fine.")
+    await scene.maintainer.edit_comment_on_diff(repo, comment, "No.")
+    told = [(each["action"], each["comment"]["body"]) for each in scene.events("pull_request_review_comment")]
+    assert told == [("created", "Hm."), ("edited", "No.")]
+
+
 async def test_a_completed_run_stays_completed_and_each_post_is_a_new_run(scene):
     await scene.propose()
     repo, robot = scene.repo, scene.robot

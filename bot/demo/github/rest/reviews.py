@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from bot.demo.github.errors import Json, Refusal
-from bot.demo.github.records import Account, Review, ReviewComment, Team
+from bot.demo.github.errors import Json, Refusal, not_found
+from bot.demo.github.records import Account, Pull, Review, ReviewComment, Team
 from bot.demo.github.rest.comments import check_length
 from bot.demo.github.rest.fields import Fields
 from bot.demo.github.rest.pulls import PULL, READ, WRITE
-from bot.demo.github.rest.routing import Reply, Request, route
+from bot.demo.github.rest.routing import REPO, Reply, Request, route
 
 MAX_REQUESTED = 15
 _STATES = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
@@ -49,18 +49,52 @@ async def create_review(request: Request) -> Json:
     if actor is pull.author and event != "COMMENT":
         verb = "approve" if event == "APPROVE" else "request changes on"
         raise _unprocessable(f"Can not {verb} your own pull request")
-    on_diff = [Fields(comment).require("body", str) for comment in fields.each("comments", dict)]
+    on_diff = [
+        (one.require("path", str), one.require("body", str))
+        for one in map(Fields, fields.each("comments", dict))
+    ]
     if event != "APPROVE" and not body and not on_diff:
         raise _unprocessable("You need to leave a comment with this review")
     if not await pull.repo.objects.find_commit(commit):
         raise _unprocessable("The commitOID is not part of the pull request")
     review = Review(request.world.new_id(), actor, body, request.world.now(), _STATES[event], commit)
     review.comments = [
-        ReviewComment(request.world.new_id(), actor, text, review.created_at) for text in on_diff
+        ReviewComment(request.world.new_id(), actor, text, review.created_at, path=path)
+        for path, text in on_diff
     ]
     pull.timeline.append(review)
     pull.requested = [each for each in pull.requested if actor not in getattr(each, "members", [each])]
-    return _announce(request, review, "submitted")
+    shape = _announce(request, review, "submitted")
+    for comment in review.comments:
+        _announce_comment(request, pull, request.shapes.review_comment(pull, review, comment), "created")
+    return shape
+
+
+def _announce_comment(request: Request, pull: Pull, shape: Json, action: str, **extra: Any) -> None:
+    payload = {"action": action, "comment": shape, "pull_request": request.shapes.listed_pull(pull)}
+    request.hub.outbox.announce("pull_request_review_comment", pull.repo, request.actor, payload | extra)
+
+
+def _review_comment(request: Request) -> tuple[Pull, Review, ReviewComment]:
+    for pull in request.repo.pulls.values():
+        for review in pull.reviews:
+            for comment in review.comments:
+                if comment.id == int(request.args["id"]):
+                    return pull, review, comment
+    raise not_found()
+
+
+@route("PATCH", f"{REPO}/pulls/comments/{{id}}", WRITE)
+async def update_review_comment(request: Request) -> Json:
+    (pull, review, comment), body = _review_comment(request), request.body.require("body", str)
+    if comment.author is not request.actor:
+        request.caller.require(request.repo, WRITE, "write")
+    check_length("PullRequestReviewComment", body)
+    before, comment.body = comment.body, body
+    comment.edited_at, comment.editor = request.world.now(), request.actor
+    shape = request.shapes.review_comment(pull, review, comment)
+    _announce_comment(request, pull, shape, "edited", changes={"body": {"from": before}})
+    return shape
 
 
 @route("PUT", f"{PULL}/reviews/{{id}}", WRITE)
