@@ -1,7 +1,7 @@
 """Bounds what unfinished requests can hold: connections, bytes and time.
 
 A request is authenticated only once its body is whole, so a stranger's cannot be told from GitHub's while it
-arrives. At a limit the oldest or costliest request is therefore dropped, never the newest: a real delivery
+arrives. At a limit the oldest request is therefore dropped, never the newest: a real delivery
 is over in moments, and always finds room. This sits below the routes, so it covers every one of them.
 """
 
@@ -140,11 +140,18 @@ class BoundedSite(web.BaseSite):
 
     def admit(self, new: _Connection) -> None:
         if len(self._connections) >= self._most_connections:
-            min(self._connections, key=lambda one: (one.is_answering, one.began)).drop(
-                "503 Service Unavailable"
-            )
+            self._least_needed().drop("503 Service Unavailable")
         self._connections.add(new)
         self._checking = self._checking or asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
+
+    def _least_needed(self) -> _Connection:
+        """The oldest that is idle or stalled, unless those are few and so most likely the newcomers.
+
+        Clients that never read their answers could otherwise leave one place for everyone else to share.
+        """
+        unanswered = [one for one in self._connections if not one.is_answering]
+        are_many = 2 * len(unanswered) >= len(self._connections)
+        return min(unanswered if are_many else self._connections, key=lambda one: one.began)
 
     def forget(self, connection: _Connection) -> None:
         self.count(connection, -connection.body_bytes)
@@ -157,12 +164,13 @@ class BoundedSite(web.BaseSite):
         connection.body_bytes += size
         self._unfinished_bytes += size
         while size > 0 and self._unfinished_bytes > MAX_UNFINISHED_BYTES:
-            self._costliest().drop("503 Service Unavailable")
+            self._oldest_large_body().drop("503 Service Unavailable")
 
-    def _costliest(self) -> _Connection:
-        """The one that has held the most bytes for the longest."""
-        now, holders = time.monotonic(), (one for one in self._connections if one.body_bytes)
-        return max(holders, key=lambda one: one.body_bytes * (now - one.began))
+    def _oldest_large_body(self) -> _Connection:
+        """Going by size would drop a large delivery in favour of many smaller bodies that have stalled."""
+        # Bodies this small fill at most half of the room, even with one on every connection.
+        small = MAX_UNFINISHED_BYTES // (2 * self._most_connections)
+        return min((one for one in self._connections if one.body_bytes > small), key=lambda one: one.began)
 
     def _check(self) -> None:
         """One timer for all connections, since a timer for each request would slow down intake."""
@@ -173,6 +181,6 @@ class BoundedSite(web.BaseSite):
 
 
 def allow_long_upload(request: web.Request) -> None:
-    """Lift the limits on a body whose sender is known, and which the route streams to disk."""
+    """Lift the limits on a body whose sender is known, where the route itself bounds how much it holds."""
     if isinstance(request.protocol, _Connection):
         request.protocol.vouch()

@@ -78,7 +78,12 @@ async def _output(request: web.Request, transfer: Transfer) -> web.StreamRespons
 async def _part(request: web.Request, transfer: Transfer) -> web.StreamResponse:
     if (number := int(request.match_info["part"])) >= transfer.most_parts:
         raise web.HTTPBadRequest(text=f"This run's output may have at most {transfer.most_parts:,} parts.")
-    read = request.clone(client_max_size=PART_BYTES + 1).read
+
+    async def read() -> bytes:
+        # Each worker has only a few parts under way. A slice's many pods may share one slow link.
+        allow_long_upload(request)
+        return await request.clone(client_max_size=PART_BYTES + 1).read()
+
     await transfer.add_part(_worker(request, transfer), number, read)
     return web.json_response({})
 

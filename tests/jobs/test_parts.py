@@ -23,10 +23,11 @@ from bot.jobs.kubernetes.cluster import JobView, PodView
 from bot.jobs.kubernetes.outcome import Referee
 from bot.jobs.transfer import STATE, Attempt, Subject, Transfer
 from bot.jobs.work import Outage, Patience
-from bot.web import run_transfer
+from bot.web import connections, run_transfer
 from bot.web.connections import BoundedSite
 from tests.jobs.project import server
 from tests.jobs.replicas import Replicas
+from tests.support.waiting import until
 
 LIMIT = 1 << 20
 SCRIPT = "for n in 1 2 3; do cat noise; done > copy"
@@ -205,3 +206,21 @@ async def test_the_input_is_the_same_wherever_it_is_cut(tmp_path):
     assert len(whole) == len(feed.plan) + feed.size
     for cut in range(1, feed.size + 1):
         assert await read(0, cut) + await read(cut) == whole
+
+
+async def test_a_slow_pods_part_is_outside_the_limits_on_strangers(scene, monkeypatch):
+    async def slowly():
+        yield b"x"
+        await until(lambda: vouched)
+        for _ in range(3):
+            yield bytes(100_000)
+            await asyncio.sleep(0)
+
+    def vouch(request):
+        connections.allow_long_upload(request)
+        vouched.append(request)
+
+    vouched = []
+    monkeypatch.setattr(connections, "MAX_UNFINISHED_BYTES", 1000)
+    monkeypatch.setattr(run_transfer, "allow_long_upload", vouch)
+    assert await scene.ask("PUT", "output/parts/0", slowly()) == (200, b"{}")

@@ -38,6 +38,8 @@ async def serve(monkeypatch, caplog):
                 allow_long_upload(request)
             reading.append(request.path)
             await request.read()
+            if request.path == "/endless":
+                await asyncio.Event().wait()
             return web.Response()
 
         async def connect(data=b""):
@@ -114,6 +116,26 @@ async def test_at_a_limit_the_longest_stalled_makes_room_for_a_new_request(serve
     for client in (newest, *others):
         client.send(b"x")
         assert await client.status() == 200
+
+
+async def test_a_large_delivery_outlasts_smaller_bodies_that_stalled_before_it(serve):
+    connect = await serve(MAX_UNFINISHED_BYTES=50_000)
+    stalled = await connect(post(2001, 2000))
+    large = await connect(post(49_001, 0))
+    large.send(b"x" * 49_000)
+    assert await stalled.status() == 503
+    large.send(b"x")
+    assert await large.status() == 200
+
+
+async def test_answers_that_never_end_leave_room_for_requests_to_arrive(serve):
+    connect = await serve(MAX_CONNECTIONS=4)
+    for _ in range(4):
+        await connect(post(1, 1, b"/endless"))
+    delivery = await connect(post(2, 1))
+    await connect(post(1, 1, b"/endless"))
+    delivery.send(b"x")
+    assert await delivery.status() == 200
 
 
 async def test_a_dropped_body_is_freed_without_the_garbage_collector(serve):
