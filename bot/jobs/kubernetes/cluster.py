@@ -102,7 +102,13 @@ def _with_gke_auth(config: SingleConfig | None) -> SingleConfig | None:
         return config
     if Path(plugin.command).stem != gke_auth.PLUGIN or shutil.which(plugin.command):
         return config
-    ours = UserExec(gke_auth.API_VERSION, sys.executable, plugin.env, ["-P", "-m", gke_auth.__name__])
+    if plugin.env or set(plugin.args or ()) - {"--use_application_default_credentials"}:
+        raise ConfigError(f"install {gke_auth.PLUGIN}, since its `args` or `env` may choose another account")
+    server = httpx2.URL(config.cluster.server)
+    is_verified = server.scheme == "https" and not config.cluster.insecure
+    if not (is_verified or server.host in ("127.0.0.1", "::1")):
+        raise ConfigError("the machine's token is sent only over HTTPS, with the certificate checked")
+    ours = UserExec(gke_auth.API_VERSION, sys.executable, None, ["-P", "-m", gke_auth.__name__])
     return config._replace(user=User(exec=ours))
 
 

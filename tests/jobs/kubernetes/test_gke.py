@@ -9,9 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from bot.jobs.dispatch import Runners
-from bot.jobs.kubernetes.cluster import Unreachable, connect
+from bot.jobs.kubernetes.cluster import Cluster, Unreachable, connect
 from bot.jobs.kubernetes.kueue import why_held
-from bot.jobs.work import Patience
+from bot.jobs.work import Patience, Unavailable
 from tests.jobs.project import Running, server
 from tests.support.google import secret_manager
 from tests.support.network import CLOSED_URL
@@ -129,3 +129,28 @@ async def test_kueues_reason_is_in_the_log_and_the_verdict(
 def test_only_a_queue_that_can_never_admit_the_job_is_misconfigured(workload, reason, is_misconfigured):
     held = why_held(workload)
     assert (held and held.reason, held and held.is_misconfigured) == (reason, is_misconfigured)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "plugin", "why"),
+    [
+        ({}, {"args": ["--impersonate_service_account=jobs@example.test"]}, "another account"),
+        ({}, {"env": [{"name": "CLOUDSDK_CORE_ACCOUNT", "value": "jobs@example.test"}]}, "another account"),
+        ({"server": "http://cluster.test"}, {}, "only over HTTPS"),
+        ({"insecure-skip-tls-verify": True}, {}, "only over HTTPS"),
+    ],
+)
+def test_the_machines_token_replaces_no_other_account_and_goes_to_no_unverified_host(
+    tmp_path, cluster, plugin, why
+):
+    command = {"apiVersion": "v1beta1", "command": str(tmp_path / "gke-gcloud-auth-plugin")}
+    kubeconfig = {
+        "current-context": "gke",
+        "clusters": [{"name": "gke", "cluster": {"server": "https://cluster.test"} | cluster}],
+        "users": [{"name": "gke", "user": {"exec": command | plugin}}],
+        "contexts": [{"name": "gke", "context": {"cluster": "gke", "user": "gke"}}],
+    }
+    (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
+    with pytest.raises(Unavailable) as refusal:
+        Cluster(server({"runner": "kubernetes", "image": "ci:1", "kubeconfig": path}).pools["main"])
+    assert why in str(refusal.value.__cause__)
