@@ -100,6 +100,7 @@ def test_what_the_image_copies_is_uploaded_and_no_key_or_database_is():
     needed = [str(file.relative_to(ROOT)) for file in files if "__pycache__" not in file.parts]
     assert [name for name in (*needed, "app.yaml", "Dockerfile") if not uploads(name)] == []
     private = ["app.pem", "deploy/server/app.pem", "app.secrets.yaml", "pullwright-data/app.env", "backup.gz"]
+    private += [f"deploy/server/{name}" for name in ("tls.key", "bot.db", "bot.db-wal", "backup.gz")]
     assert [name for name in private if uploads(name)] == []
     # gcloud reads these lines in any order, which is harmless only if none of them is an exception.
     lines = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if line[0] != "#"]
