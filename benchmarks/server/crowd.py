@@ -45,7 +45,13 @@ class Repo:
 
 
 def _page(nodes, after=None):
-    return {"pageInfo": {"hasNextPage": after is not None, "endCursor": after}, "nodes": nodes}
+    more = {
+        "hasNextPage": after is not None,
+        "endCursor": after,
+        "hasPreviousPage": False,
+        "startCursor": None,
+    }
+    return {"pageInfo": more, "nodes": nodes, "totalCount": len(nodes), "pageCount": len(nodes)}
 
 
 class Crowd:
@@ -96,9 +102,9 @@ class Crowd:
         return recorded | {
             "number": number,
             "headRefOid": pull.head,
-            "labels": {"nodes": [{"name": name} for name in pull.labels]},
+            "labels": _page([{"name": name} for name in pull.labels]),
             "changedFiles": pull.files,
-            "files": {"nodes": [file | {"path": pull.path(n)} for n in range(min(pull.files, PAGE))]},
+            "files": _page([file | {"path": pull.path(n)} for n in range(min(pull.files, PAGE))]),
             "tip": {"nodes": [{"commit": {"oid": pull.head, "statusCheckRollup": rollup}}]},
             "commits": recorded["commits"] | {"nodes": [{"commit": commit["commit"] | {"oid": pull.head}}]},
             "timelineItems": _page(comments),
@@ -111,6 +117,8 @@ class Crowd:
         return _page(nodes, str(start + PAGE) if start + PAGE < len(repo.pulls) else None)
 
     def _blob(self, expression):
+        if ":" not in expression:
+            return {}
         texts = {".github/pullwright.yaml": self.rules, ".github/CODEOWNERS": "/core/ @maintainer\n"}
         text = texts.get(expression.partition(":")[2])
         return text and {"oid": "0" * 40, "text": text, "byteSize": len(text), "isTruncated": False}
@@ -151,7 +159,7 @@ class Crowd:
         id = int(request.match_info.get("id") or next(self._ids))
         pull = self._by_part[id] = self._by_part.get(id) or self._pull(request)
         pull.comments[id] = body["body"]
-        return {"id": id}
+        return {"id": id, "node_id": f"IC_{id}"}
 
     def _put_check(self, request, body):
         id = int(request.match_info.get("id") or next(self._ids))
@@ -162,7 +170,7 @@ class Crowd:
             "conclusion": body.get("conclusion", "").upper() or None,
             "externalId": body["external_id"],
         }
-        return {"id": id}
+        return {"id": id, "external_id": body["external_id"]}
 
     def _token(self, request, _body):
         expires = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 3600))

@@ -17,6 +17,7 @@ from tests.chaos import outcome
 from tests.chaos.fleet import UNFENCED, Fleet
 from tests.chaos.story import Story, draw
 from tests.support.endpoints import answering
+from tests.support.quirks import switch_on_quirks
 from tests.support.stage import Clock, Stage
 from tests.support.waiting import until
 
@@ -166,6 +167,7 @@ class _Run:
 
         await until(live, "the bot to go live")
         if calm:
+            switch_on_quirks(github, weather.seed)
             github.faults.flaky(FAILING_CALLS, weather.seed)
             github.faults.unreliable_webhooks(UNRELIABLE_WEBHOOKS, weather.seed)
         began, earlier = time.monotonic(), len(github.deliveries)
