@@ -6,16 +6,19 @@ from collections.abc import Callable, Container
 from bot.git.objects import Person
 
 _ADDRESS = re.compile(
-    r"(?<![\w.%+-])[\w.%+-]++(?:\[bot\])?@[\w-]++(?:\.[A-Za-z][\w-]*+|\.[\w-]++(?=\.[A-Za-z]))++"
+    r"(?<![\w.%+-])(?!git@[\w.-]++:\S)"  # That is a repository.
+    r"[\w.%+-]++(?:\[bot\])?@[\w-]++(?:\.[A-Za-z][\w-]*+|\.[\w-]++(?=\.[A-Za-z]))++"
 )
 # A line that names people, with the indented lines that carry on its value.
 _CREDIT = re.compile(
-    r"^(?P<key>(?P<indent>[ \t*>-]*+)(?:[A-Za-z][A-Za-z_ -]{0,30}[-_ ]by|(?:Co-?)?Authors?|Committer|Cc|From)"
-    r"[ \t]*+[:=][ \t]*+)(?P<value>.*(?:\n(?P=indent)[ \t]++(?![\w -]{1,40}:)\S.*)*)",
+    r"^(?P<key>(?P<indent>[ \t*>-]*+)(?:[A-Za-z][A-Za-z_ -]{0,30}(?:[-_ ]by|-to|-with)"
+    r"|(?:Co-?)?Authors?|Committer|Cc|From)(?:[ \t]*+[:=]|(?<=-by)(?=[ \t]))[ \t]*+)"
+    r"(?P<value>.*(?:\n(?P=indent)[ \t]++(?![\w -]{1,40}:)\S.*)*)",
     re.IGNORECASE | re.MULTILINE,
 )
 _KEYED = re.compile(r"[ \t*]*+[A-Za-z][\w-]*+[ \t]*+[:=]")
-_BRACKETED = re.compile(r"([^<>]*+)<([^<>]*+)>")
+# Git also takes an address with no domain, or no @ at all. A type such as `List<String>` is none.
+_LOCAL_ADDRESS = re.compile(r"([^<>]*+)(?:(?<!\w)|(?=<[^<>]*@))<([^<>]*+)>|([\w.+-]++@[A-Za-z][\w-]*+)\s*$")
 
 
 def people_named(text: str) -> list[Person]:
@@ -25,16 +28,16 @@ def people_named(text: str) -> list[Person]:
         name = text[position : found.start()].rpartition(">")[2].removesuffix("mailto:")
         people.append(Person(" ".join(name.strip(" \t\n,;&<()[]").removeprefix("and ").split()), found[0]))
         position = found.end()
-    # Git also takes an address with no @ in it.
-    return people or [
-        Person(found[1].strip(), found[2].strip()) for found in [_BRACKETED.match(text)] if found
-    ]
+    if not people and (local := _LOCAL_ADDRESS.match(text.strip())):
+        return [Person((local[1] or "").strip(), (local[3] or local[2]).strip())]
+    return people
 
 
 def with_public_people(text: str, public: Callable[[Person], Person], internal: Container[str]) -> str:
     """The message with each person in a trailer replaced by `public(person)`.
 
-    In running text an address may be anybody's, so only the `internal` ones, in lower case, are replaced.
+    In running text an address may be anybody's, so only the `internal` ones, in lower case, and those
+    in angle brackets are replaced.
     """
 
     def credit(found: re.Match[str]) -> str:
@@ -47,7 +50,8 @@ def with_public_people(text: str, public: Callable[[Person], Person], internal: 
         keyed = _KEYED.match(line) is not None
 
         def address(found: re.Match[str]) -> str:
-            return public(Person("", found[0])).email if keyed or found[0].lower() in internal else found[0]
+            is_person = keyed or found[0].lower() in internal or line.endswith("<", 0, found.start())
+            return public(Person("", found[0])).email if is_person else found[0]
 
         return _ADDRESS.sub(address, line)
 

@@ -17,10 +17,12 @@ from bot.model.mirror import Refusal
 MAX_IMPORTED_CHARACTERS = 65_536
 
 _USUAL_MARKERS = Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL")
-_PUBLIC_PART = re.compile(rb"BEGIN[_-]PUBLIC(.*?)END[_-]PUBLIC", re.DOTALL)
-# On lines of their own they mark any message. Within a line they may just be mentioned.
+# An earlier mention of the opening marker must not draw the private text after it into the part.
+_PUBLIC_PART = re.compile(rb"BEGIN[_-]PUBLIC((?:(?!BEGIN[_-]PUBLIC).)*?)END[_-]PUBLIC", re.DOTALL)
+# At the edges of lines they mark any message. Within a line they may just be mentioned.
 _PUBLIC_LINES = re.compile(
-    rb"^[ \t]*BEGIN[_-]PUBLIC\s*\n.*^[ \t]*END[_-]PUBLIC\s*$", re.DOTALL | re.MULTILINE
+    rb"^[ \t]*+BEGIN[_-]PUBLIC(?:[ \t\r]*+$|(?:(?!BEGIN[_-]PUBLIC).)*?END[_-]PUBLIC[ \t\r]*+$)",
+    re.DOTALL | re.MULTILINE,
 )
 _CREDIT = re.compile(
     r"^([ \t]*(?:[A-Za-z-]+-by|Author):[ \t]*+)([^<>\n]*<[^<>\n]*>)[ \t]*$", re.IGNORECASE | re.MULTILINE
@@ -56,6 +58,10 @@ def _tidy(lines: Iterable[str]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip()
 
 
+def _first_line(message: bytes) -> str:
+    return decode(message.lstrip().partition(b"\n")[0])
+
+
 class Wording:
     def __init__(self, config: MirrorConfig, forbidden: Forbidden) -> None:
         self._settings = config.messages
@@ -78,6 +84,7 @@ class Wording:
         raw = encode(commit.message.replace("\0", ""))
         if marked_only and not self._settings.only and not _PUBLIC_PART.search(raw):
             return ""
+        subject = _first_line(raw)
         for stripper in self._strippers:
             raw = stripper.without_blocks(raw)
         if only := self._settings.only:
@@ -85,13 +92,15 @@ class Wording:
             between = re.escape(only.begin.encode()) + b"(.*?)" + re.escape(only.end.encode())
             parts = re.findall(between, inner, re.DOTALL)
             raw = b"\n\n".join(part.strip() for part in parts)
+            subject = _first_line(raw)
         elif marked_only or _PUBLIC_LINES.search(raw):
             raw = b"\n\n".join(part.strip() for part in _PUBLIC_PART.findall(raw))
+            subject = _first_line(raw)
         for pattern in self._scrub:
             raw = pattern.sub(b"", raw)
         lines = without_stock_lines(decode(raw), len(commit.parents) > 1).split("\n")
         text = _tidy(line for line in lines if not self._state.match(line))
-        return _tidy(without_internal_trailers(text, self._kept))
+        return _tidy(without_internal_trailers(text, self._kept, subject))
 
     def _replacement(self, commit: Commit) -> str:
         replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))

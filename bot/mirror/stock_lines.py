@@ -30,14 +30,17 @@ _STOCK = re.compile(
 _AROUND_A_TITLE = re.compile(
     rf"""({_START})(?:
         Merge[ ]pull[ ]request[ ]'(.*)'[ ]\([#!]\d++\)[ ]from[ ].*
-        | Merge[ ]"(.*)"(?:[ ]into[ ][^\s"]++)?(?:[ ]am:[ ]\w++)*+[ \t\r]*$
+        | Merge[ ]"(?![^"\n]*+"[ ](?:and|with|into|to)[ ]")
+            (.*)"(?:[ ]into[ ][^\s"]++)?(?:[ ]am:[ ]\w++)*+[ \t\r]*$
         | (?:Pull[ ]request[ ]\#|Merged[ ]PR[ ])\d++:[ ](.*)
     )""",
     re.MULTILINE | re.VERBOSE,
 )
 # In any other commit these could be a person's words, as in "Merge utils into core".
 _IN_A_MERGE = re.compile(
-    r"""\AMerged?[ ]\S++[ ](?:into|to)[ ]\S++[ \t\r]*$
+    r"""\AMerged?[ ]\S++[ ](?:into|to)[ ]\S++(?:[ ]\([#!]\d++\))?[ \t\r]*$
+    | \AMerge[ ](?:(?:remote-tracking[ ])?branch|tag)[ ]\S++[ \t\r]*$
+    | \AMerge[ ](?:topic[ ]'|request[ ]!\d).*
     | \AMerged?[ ][^\s/]*+/\S++[ \t\r]*$
     | ^\#[ ](?:By|Via)[ ].*
     | ^\*[ ](?:[^\s:]++|(?:(?:commit|tag|branch)[ ])?'[^'\n]*+'(?:[ ]of[ ]\S+)?):

@@ -40,6 +40,9 @@ def outgoing(message, parents=1, public_people=(), **settings):
         "Speed up\n\nSee merge request https://zeus.test/mono/-/merge_requests/3",
         "Speed up\n\nReverts corp/zeus#12",
         'Speed up\n\n[git-p4: depot-paths = "//zeus/": change = 5]',
+        "Merge remote-tracking branch origin/zeus\n\nSpeed up",
+        "Merge zeus into main (#12)\n\nSpeed up",
+        "Merge topic 'zeus' into release\n\nSpeed up",
         "Speed up\r\n\r\nMerge in ZEUS/mono from zeus to main\r\n",
     ],
 )
@@ -51,6 +54,12 @@ def test_a_forges_own_lines_stay_inside_and_the_title_goes_out(message):
     "message",
     [
         "Merge utils into core",
+        'Merge "read" and "load"',
+        "Bug: crash on start",
+        "Tune\n\nTask: 3 of the 5 are done\ntask: 3\n\nThe rest follow.",
+        "Fix\n\nTests:\n  one for each reader",
+        "Fix\n\nMakefile:12 was wrong",
+        "Explain it\n\nBEGIN_PUBLIC and END_PUBLIC now mark a part.",
         "Merge branch prediction tables",
         "Tidy\n\n* parser:\n  drop a dead branch",
         "Speed up\n\nBefore: 12 ms\nAfter: 3 ms\n\nWARNING: this changes the default timeout.",
@@ -85,6 +94,53 @@ def test_a_trailer_stays_inside_also_beside_closing_lines(trailer):
     assert outgoing(f"Fix\n\nAfter: 3 ms\n{trailer}\nChange-Id: I1") == "Fix\n\nAfter: 3 ms"
 
 
+@pytest.mark.parametrize(
+    ("body", "public"),
+    [
+        ("Ticket: ZEUS-12", "Internal change"),
+        ("Change-Id: I1\nReviewed-on: https://zeus.test/1", "Internal change"),
+        ("Reviewed-by: Zeus <zeus@corp.example>\n\nSpeed up", "Speed up"),
+        ("Customer: Big Bank\nCodename: Zeus", "Internal change"),
+        ("Rollout-Plan: once zeus has signed", "Internal change"),
+        ("TESTED=on zeus", "Internal change"),
+        ("Fix: crash on start\n\nTicket: 12", "Fix: crash on start"),
+        ("Parser: Allow tabs", "Parser: Allow tabs"),
+        ("docs: typo", "docs: typo"),
+    ],
+)
+def test_a_trailer_does_not_become_the_subject_of_a_merge(body, public):
+    assert outgoing(f"Merge branch 'zeus'\n\n{body}", parents=2) == public
+
+
+@pytest.mark.parametrize(
+    ("body", "public"),
+    [
+        ("Customer: Zeus\nTags:\nOwner:zeus\nTested:", ""),
+        ("Tested:\nRollout-Plan: zeus", ""),
+        ("Codename: Zeus\n[skip ci]", "[skip ci]"),
+        ("Codename: Zeus\nBREAKING CHANGE: drops f", "BREAKING CHANGE: drops f"),
+        ("Bug: 1,\n  zeus/2\n\nMore words.", "More words."),
+        ("* A\n\nJira: ZEUS-1\n\n* B\n\nCodename: Zeus\n\n---------", "* A\n\n* B\n\n---------"),
+    ],
+)
+def test_an_untidy_line_hides_no_trailer_above_it(body, public):
+    assert outgoing(f"Fix\n\n{body}") == f"Fix\n\n{public}".strip()
+
+
+@pytest.mark.parametrize(
+    ("message", "public"),
+    [
+        ("Zeus\n\nBEGIN_PUBLIC Fix END_PUBLIC", "Fix"),
+        ("BEGIN_PUBLIC\nFix END_PUBLIC\nZeus", "Fix"),
+        ("Forgot BEGIN_PUBLIC for zeus\n\nBEGIN_PUBLIC\nFix\nEND_PUBLIC", "Fix"),
+        ("Zeus\n\nBEGIN_PUBLIC\nBug: crash on start\nEND_PUBLIC", "Bug: crash on start"),
+        ("Zeus\n\nBEGIN_PUBLIC\nFix", "Internal change"),
+    ],
+)
+def test_text_outside_a_loosely_marked_part_stays_inside(message, public):
+    assert outgoing(message) == public
+
+
 def test_an_introduction_reaches_only_the_next_paragraph():
     assert outgoing("Fix\n\nSet:\n\nlayers: 2\n\nCodename: Zeus") == "Fix\n\nSet:\n\nlayers: 2"
 
@@ -106,6 +162,13 @@ def test_an_introduction_reaches_only_the_next_paragraph():
         ("Co-authored-by: eve@home.test", "Co-authored-by: eve@home.test"),
         ("Note: ask al@corp.example.", "Note: ask team@project.test."),
         ("Ask dev@corp.example or lead@corp.example.", "Ask team@project.test or lead@project.test."),
+        ("Co-authored-by Di <di@corp.example>", f"Co-authored-by {TEAM}"),
+        ("Co-authored-by: di@corp", f"Co-authored-by: {TEAM}"),
+        ("Co-authored-by: Di<di@corp>", f"Co-authored-by: {TEAM}"),
+        ("Thanks-to: Di <di@corp.example>\nfor this.", f"Thanks-to: {TEAM}\nfor this."),
+        ("Found with Di <di@corp.example>.", "Found with Di <team@project.test>."),
+        ("Caused by: a cast to List<String>", "Caused by: a cast to List<String>"),
+        ("Note: clone git@github.com:a/b", "Note: clone git@github.com:a/b"),
         ("Clone git@github.com:a/b", "Clone git@github.com:a/b"),
         ("Note: needs checkout@v4", "Note: needs checkout@v4"),
     ],
