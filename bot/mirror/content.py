@@ -98,13 +98,16 @@ class Stripper:
     def is_marked(self, content: bytes) -> bool:
         return self._begin in content or self._end in content
 
+    def _markers_in(self, line: bytes) -> list[bytes]:
+        return self._marker.findall(line)
+
     def split(self, content: bytes) -> tuple[list[bytes], dict[int, bytes]]:
         """The lines that stay, and the marked text by the index of the line that it comes before."""
         kept: list[bytes] = []
         blocks: dict[int, list[bytes]] = {}
         opened = 0
         for number, line in enumerate(lines_of(content), 1):
-            markers = self._marker.findall(line)
+            markers = self._markers_in(line)
             (blocks.setdefault(len(kept), []) if opened or markers else kept).append(line)
             for marker in markers:
                 if marker == self._end and not opened:

@@ -15,6 +15,14 @@ Step = Stripper | Replacer
 # Raise this when the same settings start to give another tree, so that the last export is compared again.
 _EXPORT_RULES = 2
 
+# How a manual or a comment speaks of the markers: in backticks, or as a pair with no text between them.
+_MENTION = re.compile(
+    rb"""BEGIN-INTERNAL['"]?(?:[ ](?:and|to|or)[ ]|[ ]?/[ ]?)['"]?END-INTERNAL
+    | (?<!`)`++[^`\w]{0,8}(?:BEGIN|END)-INTERNAL[^`\w]{0,8}`++
+    | ((?<!`)`++[^`]*+`++)  # Other code, matched so that its closing backtick opens nothing.""",
+    re.VERBOSE,
+)
+
 
 class _UsualStripper(Stripper):
     """Strips BEGIN-INTERNAL blocks where no `strip` asks for it, so it must not trip on BACKEND-INTERNAL."""
@@ -23,8 +31,14 @@ class _UsualStripper(Stripper):
         super().__init__(Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL"))
         self._marker = re.compile(rb"BEGIN-INTERNAL|(?<![A-Z])END-INTERNAL")
 
+    def _markers_in(self, line: bytes) -> list[bytes]:
+        markers = super()._markers_in(line)
+        rest = _MENTION.sub(rb"\1", line) if markers else b""
+        is_sentence = re.search(rb"\w", rest) is not None and not self._marker.search(rest)
+        return [] if is_sentence else markers
+
     def is_marked(self, content: bytes) -> bool:
-        return super().is_marked(content) and self._marker.search(content) is not None
+        return super().is_marked(content) and any(map(self._markers_in, content.split(b"\n")))
 
 
 def _digest(value: object) -> str:
@@ -36,6 +50,11 @@ def settings_digest(config: MirrorConfig) -> str:
     transforms = [item.model_dump(exclude_defaults=True) for item in config.transforms]
     settings = [config.internal.path, config.internal_only, config.public_only, transforms]
     return _digest([*settings, config.allow_markers] if config.allow_markers else settings)
+
+
+def first_release_digest(config: MirrorConfig) -> str:
+    """What the first release sealed. It stripped no block unasked, so `allow_markers` changes nothing."""
+    return settings_digest(config.model_copy(update={"allow_markers": ()}))
 
 
 def fingerprint(digest: str) -> str:

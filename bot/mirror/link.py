@@ -9,7 +9,7 @@ from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
 from bot.git.trees import FOLDER, Entry
 from bot.mirror import records
 from bot.mirror.errors import MirrorError
-from bot.mirror.layout import Layout
+from bot.mirror.layout import Layout, first_release_digest
 from bot.mirror.leaks import Forbidden, check_links
 from bot.mirror.messages import Wording, with_trailers
 from bot.mirror.records import Claim, Note, Record
@@ -103,7 +103,7 @@ class Link:
 
     def has_todays_settings(self, commit: Commit) -> bool:
         """Whether a commit was sealed under these settings. The first release sealed their bare digest."""
-        sealed, digests = self.sealed(commit), (self.layout.fingerprint, self.layout.settings_digest)
+        sealed, digests = self.sealed(commit), (self.layout.fingerprint, first_release_digest(self.config))
         return sealed is not None and sealed[0].settings in (
             records.settings_mark(sealed[1], d) for d in digests
         )

@@ -16,7 +16,7 @@ from bot.config.mirror import MirrorConfig
 from bot.git.objects import EMPTY_TREE, Commit
 from bot.git.trees import Change
 from bot.mirror.errors import MirrorError
-from bot.mirror.layout import Layout, fingerprint, settings_digest
+from bot.mirror.layout import Layout, fingerprint, first_release_digest, settings_digest
 from bot.mirror.link import Link
 from bot.mirror.position import Baseline, Position, Step
 from bot.mirror.records import Claim, settings_mark
@@ -85,8 +85,8 @@ def _with_less(config: MirrorConfig, folders: Sequence[str]) -> Iterator[MirrorC
 def _old_layout(link: Link, baseline: Baseline, steps: Sequence[Step]) -> Layout | None:
     claim = Claim.of(baseline.public)
     for guess in islice(_with_less(link.config, [link.path, *_former_folders(link, steps)]), _MAX_GUESSES):
-        digest = settings_digest(guess)
-        marks = (settings_mark(baseline.origin, sealed) for sealed in (fingerprint(digest), digest))
+        digests = fingerprint(settings_digest(guess)), first_release_digest(guess)
+        marks = (settings_mark(baseline.origin, sealed) for sealed in digests)
         if claim and claim.settings in marks:
             return Layout(guess)
     return None

@@ -100,6 +100,34 @@ def test_the_usual_markers_are_stripped_whatever_the_transforms(transforms):
     assert rules.forward("docs/a.txt", BLOCK.encode()) == BLOCK.encode()
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Text between BEGIN-INTERNAL and END-INTERNAL stays inside.",
+        "Open a block with `# BEGIN-INTERNAL`, and close",
+        "it with ``END-INTERNAL``.",
+        "# The mirror strips BEGIN-INTERNAL/END-INTERNAL blocks.",
+    ],
+)
+def test_a_sentence_about_the_usual_markers_goes_out_and_comes_in(line):
+    rules, text = layout(transforms=[]), f"{line}\n".encode()
+    assert rules.forward("a.md", text + BLOCK.encode()) == text
+    assert rules.backward("a.md", b"", text) == text
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "`BEGIN-INTERNAL`\nzeus\n`END-INTERNAL`\n",
+        '"//": "BEGIN-INTERNAL",\n"zeus": 1,\n"//": "END-INTERNAL",\n',
+        "`a` <!-- BEGIN-INTERNAL --> `zeus` <!-- END-INTERNAL --> `b`\n",
+        "# BEGIN-INTERNAL\nzeus needs no `END-INTERNAL` here\nzeus\n# END-INTERNAL\n",
+    ],
+)
+def test_quotes_near_the_usual_markers_publish_no_block(block):
+    assert layout(transforms=[]).forward("a.md", f"a\n{block}".encode()) == b"a\n"
+
+
 def test_an_import_keeps_a_block_that_no_strip_names(empty):
     empty.configure(transforms=[])
     empty.start({"a": f"one\n{BLOCK}two\nthree\nfour\n"})

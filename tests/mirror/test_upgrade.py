@@ -30,6 +30,14 @@ def test_a_mirror_whose_tree_is_unaffected_carries_on_commit_by_commit(empty):
     assert world.mirror.verify().differences == ()
 
 
+def test_allowing_markers_at_the_upgrade_costs_no_waiting_message(empty):
+    world = restore(empty, "usual", allow_markers=["docs/**"])
+    for text in ("One", "Two"):
+        world.internal.commit({"new/a": text}, text)
+    world.mirror.export()
+    assert world.public.subjects()[2:] == ["Merge pull request #2 from outsider:fix", "One", "Two"]
+
+
 def test_what_only_the_old_rules_let_out_is_taken_back_by_the_next_export(empty):
     world = restore(empty, "leaky", transforms=[], forbid=[], internal_only=["corp/**.py", "*.{key,pem}"])
     assert world.public.files().keys() == {"a", "corp/x/deep.py", "id.pem"}
