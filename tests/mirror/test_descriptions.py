@@ -46,7 +46,7 @@ def test_an_import_that_reviewers_made_mixed_goes_out_in_the_pull_requests_words
         {"a": "a\n", "/other/x": "x\n"}, f"Adapt zeus\n\n{world.internal.show('%B', branch)}"
     )
     assert world.mirror.export().landed
-    assert words(world) == "Merge pull request #1 from outsider:fix\n\nAdd a"
+    assert words(world) == f"Merge pull request #1 from outsider:fix\n\nAdd a\n\nCo-authored-by: {ENGINEER}"
 
 
 @pytest.mark.parametrize(
