@@ -6,9 +6,9 @@ from bot.git.objects import EMPTY_TREE, Commit
 from bot.mirror.descriptions import Describer, signed
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
-from bot.mirror.position import steps_between
+from bot.mirror.position import Step, steps_between
 from bot.mirror.records import BASE, SEAL
-from bot.mirror.resets import publish
+from bot.mirror.resets import last_export_refs, publish
 from bot.model.mirror import Refusal
 
 
@@ -37,6 +37,14 @@ def _branch_point(link: Link) -> tuple[Commit, Commit] | None:
     return best
 
 
+def _unseen_steps(link: Link, fork: Commit) -> list[Step]:
+    """The commits since the branch point that no export has passed. The others were withheld, or purged."""
+    internal = link.internal
+    exported = [fork, *internal.matching(last_export_refs(link)).values()]
+    unseen = set(internal.revisions(internal.tip.id, *(f"^{commit.id}" for commit in exported)))
+    return [step for step in steps_between(link, fork, internal.tip) if step.commit.id in unseen]
+
+
 def first_export(link: Link) -> Commit:
     origin, parent = link.internal.tip, link.public.head()
     if parent and link.translator.shared_changes(EMPTY_TREE, parent.tree):
@@ -56,9 +64,7 @@ def first_export(link: Link) -> Commit:
     author, text = replace(origin.committer, person=link.committer), "Initial export"
     # Under other settings than the branch point's, it is unknown which messages were written in private.
     if parent and fork and link.has_todays_settings(parent):
-        description = Describer(link, before, tree).of_steps(
-            steps_between(link, fork, origin), {}, alone=False
-        )
+        description = Describer(link, before, tree).of_steps(_unseen_steps(link, fork), {}, alone=False)
         author, text = signed(link, description, origin, text)
     commit = link.public_commit(origin, tree, (parent.id,) if parent else (), author, text, [])
     publish(link, commit)

@@ -42,3 +42,19 @@ def test_a_pull_request_may_merge_one_mirrored_branch_into_another(world):
     release.export(init=True)
     release.import_pull(world.pull(1, {"c": "c\n"}, on="main"))
     assert release.export().landed[0].merged
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_a_message_that_was_purged_from_the_main_branch_does_not_start_another(world, adopted):
+    good = world.public.tip()
+    world.internal.commit({"c": "c\n"}, "Add c for zeus")
+    world.internal.git("update-ref", RELEASE, "main")
+    world.internal.commit({"fix": "fix\n"}, "Fix", ref=RELEASE)
+    world.internal.commit({"d": "d\n"}, "Add d")
+    world.mirror.export()
+    world.public.git("update-ref", "refs/heads/main", good)
+    if adopted:
+        world.mirror.adopt("internal")
+    world.open("cold", branch="r1").export(init=True)
+    assert world.public.git("log", "--format=%B", "r1").count("zeus") == 0
+    assert (world.public.show("%s", "r1"), world.public.files("r1")["c"]) == ("Fix", "c\n")
