@@ -92,11 +92,12 @@ def test_a_squash_with_edits_that_the_mirror_never_saw_is_told_from_other_work(w
 
 
 def test_one_squash_lands_two_reviews_from_the_cache_where_the_host_allows_only_branches(world):
+    refs = world.internal.refs()
     world.internal.hook("update", 'case "$1" in refs/heads/*) ;; *) exit 1 ;; esac')
     for number in (1, 2):
         branch = world.mirror.import_pull(world.pull(number, {f"file{number}": "a\n"})).review_branch
         world.internal.git("update-ref", "-d", f"refs/heads/{branch}")
-    assert world.internal.refs().keys() == {"refs/heads/main"}
+    assert world.internal.refs() == refs
     world.internal.commit({"file1": "a\n", "file2": "a\n"}, "Land both")
     assert [(one.number, one.merged) for one in world.mirror.export().landed] == [(1, True), (2, True)]
 
