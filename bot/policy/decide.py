@@ -6,7 +6,7 @@ from datetime import datetime
 from bot.config.rules import Rules
 from bot.model.modes import FEATURES
 from bot.model.plan import Check, Label, Plan, Size
-from bot.model.snapshot import Snapshot
+from bot.model.snapshot import Question, Snapshot
 from bot.policy import (
     acts,
     cla,
@@ -224,6 +224,14 @@ def _decide_closed(ledger: Ledger) -> Plan:
 
 def _decide(ledger: Ledger) -> Plan:
     return _decide_open(ledger) if ledger.pull.state == "open" else _decide_closed(ledger)
+
+
+def first_questions(snapshot: Snapshot, rules: Rules) -> tuple[Question, ...]:
+    """What `decide` is sure to ask about a new head. Reading that first saves deciding twice."""
+    if snapshot.pull.state != "open" or snapshot.origin != "contributor" or rule_file.is_frozen(snapshot):
+        return ()
+    trust.grant_trusted_author(ledger := Ledger(snapshot, rules))
+    return tuple(ledger.ask.open)
 
 
 @restored.with_stand_ins

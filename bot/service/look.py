@@ -24,7 +24,7 @@ from bot.model.plan import Plan
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
 from bot.model.records import Records
 from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
-from bot.policy.decide import decide
+from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
 from bot.service.agreements import offered
 from bot.service.answers import answer
@@ -200,10 +200,8 @@ async def _snapshot(visit: Visit, number: int, final: bool) -> tuple[Snapshot, R
 async def settle(visit: Visit, snapshot: Snapshot, rules: Rules) -> tuple[Snapshot, Plan, tuple[str, ...]]:
     """Decide, reading what the decision asks for. Also gives what could not be read."""
     failed: dict[Question, str] = {}
+    questions = list(first_questions(snapshot, rules))
     while True:
-        plan = await asyncio.to_thread(decide, snapshot, rules)
-        if not (questions := [question for question in plan.questions if question not in failed]):
-            return snapshot, plan, tuple(failed.values())
         answers = dict(snapshot.answers)
         for question in questions:
             try:
@@ -213,6 +211,9 @@ async def settle(visit: Visit, snapshot: Snapshot, rules: Rules) -> tuple[Snapsh
             except (GitHubError, GitError) as error:
                 failed[question] = f"{question.kind} {question.subject}: {error}"
         snapshot = replace(snapshot, answers=answers)
+        plan = await asyncio.to_thread(decide, snapshot, rules)
+        if not (questions := [question for question in plan.questions if question not in failed]):
+            return snapshot, plan, tuple(failed.values())
 
 
 async def look(visit: Visit, number: int, final: bool = False) -> Look:

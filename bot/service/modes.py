@@ -80,10 +80,13 @@ def _wanted(connection: Connection, service: Service, stored: Standing, entry: R
     return replace(stored, held=held, shadow_since=since)
 
 
-def in_force(connection: Connection, service: Service, known: KnownRepo) -> Standing:
-    """Brings what is stored in line with the server file."""
+def in_force(
+    connection: Connection, service: Service, known: KnownRepo, stored: Standing | None = None
+) -> Standing:
+    """Brings what is stored in line with the server file. `stored` saves reading it again."""
     entry, now = entry_for(service.config.modes, known.name), service.now()
-    if _wanted(connection, service, stored := standings.find(connection, known.id), entry) == stored:
+    stored = stored or standings.find(connection, known.id)
+    if _wanted(connection, service, stored, entry) == stored:
         return stored
     stored = standings.lock(connection, known.id)
     change(connection, known.id, stored, standing := _wanted(connection, service, stored, entry))
@@ -105,8 +108,8 @@ async def standing_of(service: Service, known: KnownRepo) -> Standing:
 
 def live_on(connection: Connection, service: Service, repo_id: int, *features: Feature) -> bool:
     """Whether any of the features may write now. It also takes a repository that the App has left."""
-    known = repos.find(connection, repo_id)
-    standing = in_force(connection, service, known) if known else standings.find(connection, repo_id)
+    found = repos.find_with_standing(connection, repo_id)
+    standing = in_force(connection, service, *found) if found else standings.find(connection, repo_id)
     return any(map(standing.is_live, features))
 
 
@@ -127,7 +130,8 @@ def only_if_live(service: Service, repo_id: int, *features: Feature) -> Abstract
         live = _WITHDRAWING.get() or live_on(connection, service, repo_id, *features)
         return None if live else NotLive(f"{write} was not sent, as it is for a feature that is not live")
 
-    return checked(service.db, check)
+    # That some feature is live need not be asked beside a narrower question.
+    return checked(service.db, check, (repo_id, features), implies=(repo_id, FEATURES))
 
 
 def _on_sweep(connection: Connection, service: Service, known: KnownRepo, standing: Standing) -> None:
@@ -148,9 +152,9 @@ def _on_sweep(connection: Connection, service: Service, known: KnownRepo, standi
 
 
 def _before_work(connection: Connection, service: Service, key: Key) -> bool:
-    if (known := repos.find(connection, key.repo_id)) is None:
+    if (found := repos.find_with_standing(connection, key.repo_id)) is None:
         return True
-    standing = in_force(connection, service, known)
+    known, standing = found[0], in_force(connection, service, *found)
     if key.kind == "sweep" and standing.shadow_since:
         _on_sweep(connection, service, known, standing)
     return not standing.is_off

@@ -11,7 +11,7 @@ from bot.store.database import Database
 
 # Is told the write, and gives what keeps it back. Raising that would undo what the check has stored.
 Check = Callable[[Connection, str], Exception | None]
-_CHECKS: ContextVar[tuple[Check, ...]] = ContextVar("write_checks", default=())
+_CHECKS: ContextVar[tuple[tuple[object, Check], ...]] = ContextVar("write_checks", default=())
 
 
 def _objection(connection: Connection, checks: tuple[Check, ...], write: str) -> Exception | None:
@@ -19,13 +19,15 @@ def _objection(connection: Connection, checks: tuple[Check, ...], write: str) ->
 
 
 @contextmanager
-def checked(db: Database, check: Check) -> Iterator[None]:
+def checked(db: Database, check: Check, name: object = None, implies: object = None) -> Iterator[None]:
+    """Inside, `check` is asked before each write, in place of an outer check whose name it `implies`."""
+
     async def guard(write: str) -> None:
-        if objection := await db.run(_objection, _CHECKS.get(), write):
+        if objection := await db.run(_objection, tuple(one for _, one in _CHECKS.get()), write):
             raise objection
 
     outer = _CHECKS.get()
-    token = _CHECKS.set((*outer, check))
+    token = _CHECKS.set((*(one for one in outer if implies is None or one[0] != implies), (name, check)))
     try:
         with nullcontext() if outer else before_writes(guard):
             yield

@@ -4,12 +4,13 @@ import asyncio
 import os
 import random
 import socket
+import threading
 import time
 import weakref
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from enum import IntEnum
 from pathlib import Path
@@ -133,13 +134,24 @@ class Database:
         self.is_shared = engine.dialect.name == "postgresql"
         """Whether other replicas may be using it."""
         self._closed = False
+        self._kept: Connection | None = None
+        self._local = threading.local()
         self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
         if self.is_shared:
             self._threads = ThreadPoolExecutor(engines.CONNECTIONS - _PROMPT_THREADS, "store")
             self._prompt_threads = ThreadPoolExecutor(_PROMPT_THREADS, "store-prompt")
             event.listen(engine, "connect", lambda one, _: self._connections.add(one), insert=True)
         else:
-            self._threads = self._prompt_threads = ThreadPoolExecutor(1, "store")
+            self._threads = self._prompt_threads = ThreadPoolExecutor(
+                1, "store", lambda: setattr(self._local, "keeps_connection", True)
+            )
+
+    def _connection(self) -> AbstractContextManager[Connection]:
+        """SQLite's one thread keeps its connection: taking one from the pool costs as much as a query."""
+        if not hasattr(self._local, "keeps_connection"):
+            return self._engine.connect()
+        self._kept = self._kept or self._engine.connect()
+        return nullcontext(self._kept)
 
     @classmethod
     def open(cls, url: str, stall_seconds: float | None = None) -> Self:
@@ -167,7 +179,7 @@ class Database:
         while True:
             attempt, committing = attempt + 1, False
             try:
-                with self._engine.begin() as connection:
+                with self._connection() as connection, connection.begin():
                     result = _transact(connection, lambda one: function(one, *args, **kwargs))
                     committing = True
                 return result
@@ -219,4 +231,6 @@ class Database:
                 line.shutdown(socket.SHUT_RDWR)
         for threads in (self._threads, self._prompt_threads):
             threads.shutdown()
+        if self._kept:
+            self._kept.close()
         self._engine.dispose()

@@ -41,7 +41,7 @@ _ROWS = {table: select(table).where(of_named_pull(table)).order_by(table.c.seria
 # Most tables hold nothing for most pull requests, and one statement finds out which do.
 _HAS_ROWS = {
     table: exists().where(of_named_pull(table))
-    for table in (*_OWN, tables.runs, tables.landings, tables.feedback)
+    for table in (*_OWN, tables.pulls, tables.runs, tables.landings, tables.feedback)
 } | {
     table: exists().select_from(table)
     for table in (tables.signatures, tables.claims, tables.list_changes, restore_marks, tables.export_pulls)
@@ -102,7 +102,7 @@ def load(
         ),
         holds=tuple(Hold(row.id, _account(row), row.at, row.reason) for row in holds if not row.lifted_at),
         lifted=tuple(row.id for row in holds if row.lifted_at),
-        upgraded_at=connection.scalar(_UPGRADED_AT, naming(*key)),
+        upgraded_at=connection.scalar(_UPGRADED_AT, naming(*key)) if tables.pulls in filled else None,
         rulings=tuple(Ruling(row.id, row.outcome, row.at, row.details) for row in rows(tables.rulings)),
         errands=tuple(row.errand for row in rows(tables.errands)),
         runs=runs.for_pull(connection, *key) if tables.runs in filled else (),

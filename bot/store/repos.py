@@ -6,9 +6,11 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, case, select, update
 
+from bot.model.modes import Standing
 from bot.store import queue
 from bot.store.database import insert
 from bot.store.queue import Key
+from bot.store.shadow_tables import standings
 from bot.store.tables import repos
 
 
@@ -26,6 +28,9 @@ class KnownRepo:
 
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
 _ONE = _ACTIVE.where(repos.c.id == bindparam("id"))
+_WITH_STANDING = _ONE.add_columns(standings.c.standing).outerjoin_from(
+    repos, standings, standings.c.repo_id == repos.c.id
+)
 _NAMING = select(repos.c.name, repos.c.installation, repos.c.active).where(repos.c.id == bindparam("id"))
 
 
@@ -67,6 +72,12 @@ def active(connection: Connection) -> list[KnownRepo]:
 def find(connection: Connection, id: int) -> KnownRepo | None:
     row = connection.execute(_ONE, {"id": id}).first()
     return KnownRepo(*row) if row else None
+
+
+def find_with_standing(connection: Connection, id: int) -> tuple[KnownRepo, Standing] | None:
+    """An active repository and its stored modes, in one statement: they are read before every write."""
+    row = connection.execute(_WITH_STANDING, {"id": id}).first()
+    return (KnownRepo(*row[:-1]), row.standing or Standing()) if row else None
 
 
 def set_good_rules(connection: Connection, id: int, files: str) -> None:
