@@ -11,7 +11,7 @@ from bot.git import Repository, caches
 from bot.git.repository import locked
 from bot.model.restores import Restore
 from bot.service.pruning import prune_disk
-from bot.store import old_rows, queue, restores, runs, schema
+from bot.store import old_rows, queue, restores, runs, tables
 from tests.support.jobs import Latch, branch_runs, counts, rules
 from tests.support.waiting import until
 
@@ -19,7 +19,7 @@ DAY = 86400
 
 
 def sizes(connection):
-    tables = schema.metadata.tables
+    tables = tables.metadata.tables
     return {name: connection.scalar(select(func.count()).select_from(tables[name])) for name in tables}
 
 

@@ -16,7 +16,7 @@ from sqlalchemy import func, select, text
 
 from bot.cli.main import main
 from bot.model.deliveries import Delivery
-from bot.store import audit, backup_file, contents, deliveries, pulls, queue, records, repos, restores, schema
+from bot.store import audit, backup_file, contents, deliveries, pulls, queue, records, repos, restores, tables
 from bot.store.database import Database, address
 from bot.store.layouts import layouts, revisions
 from tests.support.postgres import shared_postgres
@@ -69,7 +69,7 @@ def assert_whole(url):
     """Every stored value still decodes, and the held pull request is as the old server left it."""
 
     def read(connection):
-        for table in schema.metadata.tables.values():
+        for table in tables.metadata.tables.values():
             connection.execute(select(table)).all()
         [repo] = repos.active(connection)
         [snapshot], _ = pulls.last_snapshots(connection, repo.id, 0, 10)
@@ -138,7 +138,7 @@ def test_a_move_carries_every_table_and_value_and_leaves_the_source(new_url, tmp
     call(source, fill)
     before = rows_of(source)
     done = db(source, "move", "--to", target, "--json", DATA_DIR=tmp_path)
-    assert json.loads(done.stdout)["tables"].keys() == schema.metadata.tables.keys()
+    assert json.loads(done.stdout)["tables"].keys() == tables.metadata.tables.keys()
     assert "Logs and artifacts stay" in done.stderr
     after = rows_of(target)
     assert [name for name in before if before[name] != after[name]] == ["audit", "work"]

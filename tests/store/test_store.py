@@ -15,7 +15,7 @@ from bot.model.deliveries import Delivery
 from bot.model.plan import Entries
 from bot.model.records import Errand, Grant, Hold, Landing, Ruling
 from bot.model.runs import RunRequest
-from bot.store import deliveries, landings, pulls, queue, records, repos, schema, signatures, tables
+from bot.store import deliveries, landings, pulls, queue, records, repos, signatures, tables
 from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 from tests.policy.cases import AUTHOR, HEAD, START, snapshot_of
@@ -49,7 +49,7 @@ def claim(db, owner="one"):
 
 def test_the_migrations_make_exactly_the_tables_that_the_code_uses(db):
     assert (
-        db.call(lambda connection: compare_metadata(MigrationContext.configure(connection), schema.metadata))
+        db.call(lambda connection: compare_metadata(MigrationContext.configure(connection), tables.metadata))
         == []
     )
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
-from bot.store.schema import metadata
+from bot.store.tables import metadata
 
 FIRST_COPY = 1_000_000
 # Older than the scheduler's memory of usage, and not yet due for pruning.

@@ -13,7 +13,7 @@ from bot.jobs.outside import Ticket
 from bot.jobs.transfer import Attempt
 from bot.model.cla import Archive
 from bot.service.offline import Case
-from bot.store.schema import metadata
+from bot.store.tables import metadata
 
 OUTSIDE_JSON_COLUMNS = {
     "rule files": RuleFiles,
