@@ -19,22 +19,21 @@ from functools import partial
 import busy_week_workload as workload
 from busy_week_workload import MONDAY, Push, Story
 
-from bot.config.inheritance import RuleFiles, build_rules
-from bot.config.server import ServerConfig
-from bot.jobs import precedents, scheduler
-from bot.jobs.assignment import assign
-from bot.jobs.budgets import Purse
-from bot.jobs.tickets import Capacity, Ticket
-from bot.jobs.trials import trial_of
+from bot.config.rules.inheritance import RuleFiles, build_rules
+from bot.config.server.schema import ServerConfig
+from bot.jobs.inputs.fingerprint import fingerprint_of
+from bot.jobs.inputs.placement import assign
 from bot.model.people import Account, Role
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
 from bot.model.records import Records
 from bot.model.runs import Rehearsal, Run, RunRequest, RunResult
-from bot.model.scheduling import Trial, Usage, chip_hours
+from bot.model.scheduling import Capacity, PoolRequest, RunFingerprint, Usage, chip_hours
 from bot.model.snapshot import Snapshot
+from bot.policy import branch as branch_policy
+from bot.policy import reuse, scheduler
+from bot.policy.budgets import BudgetTracker
 from bot.policy.decide import decide
 from bot.policy.jobs import passed
-from bot.service import branch_plan
 
 MAINTAINER = Account(1001, "maintainer")
 POOL = {"runner": "kubernetes", "accelerators": ["v6e"], "repos": ["*"], "image": "ci@sha256:" + "0" * 64}
@@ -84,9 +83,9 @@ class Week:
         self.changes: dict[int, Change] = {}
         self.pushes: dict[str, Push] = {}
         self.runs: dict[str, Run] = {}
-        self.trials: dict[str, Trial] = {}
+        self.trials: dict[str, RunFingerprint] = {}
         self.by_tree: defaultdict[str, list[str]] = defaultdict(list)
-        self.tickets: dict[str, Ticket] = {}
+        self.tickets: dict[str, PoolRequest] = {}
         self.usage: list[tuple[datetime, Usage]] = []
         self.spent: defaultdict[str, float] = defaultdict(float)
         self.waits: list[tuple[int, float]] = []
@@ -111,7 +110,7 @@ class Week:
 
     def tick(self) -> None:
         live = [self.runs[id] for id in self.tickets]
-        timetable = branch_plan.on_schedule(self.repo, self.rules.all_jobs, self.marks, live, self.now)
+        timetable = branch_policy.on_schedule(self.repo, self.rules.all_jobs, self.marks, live, self.now)
         self.marks = timetable.marks
         for request in timetable.requests:
             self.ask(request, None)
@@ -162,14 +161,16 @@ class Week:
         self.trees[commit] = self.merged(change)
         self.repo = replace(self.repo, default_commit=commit)
         self.landed.append(commit)
-        for request in branch_plan.after_landing(self.repo, self.rules.all_jobs, ()):
+        for request in branch_policy.after_landing(self.repo, self.rules.all_jobs, ()):
             self.ask(request, None)
 
     def ask(self, request: RunRequest, change: Change | None) -> None:
         id, rule = request.id, self.rules.all_jobs[request.job]
         self.runs[id] = Run(request, self.repo.id, change and change.story.number, "queued", self.now)
         tree = self.merged(change) if change else self.trees[request.commit]
-        self.trials[id] = trial_of(request, assign(SERVER, self.repo.name, rule, request.trusted), tree, [])
+        self.trials[id] = fingerprint_of(
+            request, assign(SERVER, self.repo.name, rule, request.trusted), tree, []
+        )
         self.by_tree[tree].append(id)
         if not self.reuse(id):
             self.get_in_line(id, rule.rehearse)
@@ -178,7 +179,7 @@ class Week:
         run = self.runs[id]
         rule, author = self.rules.all_jobs[run.request.job], run.request.author
         pool, chips = ("cpu", 0) if rehearsal else ("tpu", assign(SERVER, self.repo.name, rule, True).chips)
-        self.tickets[id] = Ticket(
+        self.tickets[id] = PoolRequest(
             id, pool, chips, rule.timeout, self.repo.id, self.repo.name, author and author.id, run.created_at
         )
 
@@ -186,8 +187,8 @@ class Week:
         trial = self.trials[id]
         earlier = [(self.trials[other], self.runs[other]) for other in self.by_tree[trial.tree]]
         lasts = SERVER.reuse_for if self.policy.reuses else timedelta()
-        if source := precedents.pass_to_reuse(self.runs[id], trial, earlier, lasts, self.now):
-            self.end(id, precedents.reused(source))
+        if source := reuse.pass_to_reuse(self.runs[id], trial, earlier, lasts, self.now):
+            self.end(id, reuse.reused(source))
         return source is not None
 
     def oldest_that_fit(self) -> list[str]:
@@ -202,7 +203,9 @@ class Week:
             self.usage = [(at, usage) for at, usage in self.usage if self.now - at <= scheduler.MEMORY]
             recent, tickets = [usage for _, usage in self.usage], list(self.tickets.values())
             chosen = (
-                scheduler.schedule(tickets, CAPACITIES, recent, Purse((), {}, self.now), self.now).start
+                scheduler.schedule(
+                    tickets, CAPACITIES, recent, BudgetTracker((), {}, self.now), self.now
+                ).start
                 if self.policy.ours
                 else self.oldest_that_fit()
             )

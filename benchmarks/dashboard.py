@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from bot.demo.github import LocalGitHub
 from bot.model.plan import Gate
 from bot.model.progress import OPEN_STAGES, Progress, Reasons
-from bot.store.progress_tables import progress, progress_people
+from bot.store.tables import progress, progress_people
 from tests.support.browser import fetch, visiting
 from tests.support.stage import Clock, Stage
 

@@ -22,7 +22,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.config.mirror import Markers
+from bot.config.mirror.schema import Markers
 from bot.mirror.content import Irreversible, Stripper, lines_of
 
 STRIPPER = Stripper(Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL"))

@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 
 from bot.model.people import Account
 from bot.model.pulls import Commit, Identity, Pull
-from bot.store import claims, companies, signatures
+from bot.service.cla import companies, logins, signatures
 from bot.store.database import Database
 
 COUNT = 100_000
@@ -67,7 +67,7 @@ def read_for_a_check(connection: Connection, pull: Pull) -> float:
     """All that a check reads of the record."""
     started = time.perf_counter()
     assert len(signatures.standing(connection, pull.people())) == 5
-    claims.pending_for(connection, pull.people())
+    logins.pending_for(connection, pull.people())
     companies.concerning(connection, pull)
     return time.perf_counter() - started
 
@@ -82,7 +82,7 @@ def time_checks(small: Path, large: Path) -> list[float]:
         closing(Database.open(f"sqlite:///{large}/store.db")) as many,
     ):
         for database in (few, many):
-            database.call(claims.settle, {one.login: (one.id, START) for one in people})
+            database.call(logins.settle, {one.login: (one.id, START) for one in people})
         times = [[database.call(read_for_a_check, pull) for database in (few, many)] for _ in range(300)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bot.jobs.dispatch import Runners
 from tests.jobs.project import Project, server
-from tests.jobs.test_timings import share, trials
+from tests.jobs.test_benchmarks import share, trials
 
 FUNCTIONS = """
 import jax, jax.numpy as jnp

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from bot.config.inheritance import RuleFiles, build_rules
-from bot.config.reference import key_table
+from bot.config.rules.inheritance import RuleFiles, build_rules
+from bot.config.rules.reference import key_table
 from tests.support.pages import ROOT, generated_files
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])

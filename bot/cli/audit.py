@@ -8,7 +8,8 @@ from bot.cli.operator import repo_id_of
 from bot.cli.output import json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.model.controls import AuditEntry
-from bot.store import audit, runs
+from bot.service.runs import store as run_store
+from bot.store import audit
 from bot.text.escape import one_line
 
 _NUMBER = click.IntRange(0, 2**31 - 1)
@@ -42,7 +43,7 @@ def command(repo: str | None, pull: int | None, limit: int, before: int | None, 
     with existing_database() as database:
         repo_ids = None if repo is None else [database.call(repo_id_of, repo)]
         entries = database.call(audit.page, limit, before, repo_ids=repo_ids, pull=pull)
-        names = database.call(runs.repo_names)
+        names = database.call(run_store.repo_names)
     if as_json:
         print_json([_as_json(entry, names) for entry in entries])
         return

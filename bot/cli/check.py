@@ -14,14 +14,14 @@ _TELLING_KEYS = {"mirror": ("internal",), "server": ("agreements", "mirrors", "m
 
 def _loader(kind: str, extended: dict[str, Path]) -> Callable[[Path], object]:
     if kind == "server":
-        from bot.config.server import load_server
+        from bot.config.server.schema import load_server
 
         return load_server
     if kind == "mirror":
-        from bot.config.mirror import load_mirror
+        from bot.config.mirror.schema import load_mirror
 
         return load_mirror
-    from bot.config.inheritance import load_rules
+    from bot.config.rules.inheritance import load_rules
 
     return lambda path: load_rules(path, extended)
 
@@ -35,7 +35,7 @@ def _likely_kind(invalid: InvalidFile) -> str | None:
 
 def _print_schema(ctx: click.Context, _param: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from bot.config.reference import json_schema
+        from bot.config.rules.reference import json_schema
 
         click.echo(json.dumps(json_schema(), indent=2))
         ctx.exit()
@@ -58,7 +58,7 @@ def command(
     """
     if not files and kind != "rules":
         raise click.UsageError(f"name the {kind} file")
-    from bot.config.rules import RULE_FILE
+    from bot.config.rules.schema import RULE_FILE
 
     load, problems = _loader(kind, extended), list[Problem]()
     for path in files or [Path(RULE_FILE)]:

@@ -10,14 +10,14 @@ import click
 import msgspec
 from sqlalchemy import Connection
 
-from bot.cli.output import BadInput, Refused, json_flag, print_json, reporting_bad_files
+from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.cli.settings import existing_database, operator_settings, reporting_store_errors
-from bot.config.dates import Order
-from bot.config.server import load_server
-from bot.config.signature_files import Wanted, read_signatures
-from bot.config.validation import did_you_mean
-from bot.model.cla import Archive, Entry, Signer
-from bot.store import agreement_texts, companies, signatures
+from bot.config.loader.validation import did_you_mean
+from bot.config.server.schema import load_server
+from bot.model.cla import Archive, SignatureEntry, Signer
+from bot.service.cla import agreements, companies, signatures
+from bot.service.cla.import_dates import Order
+from bot.service.cla.import_file import ImportOptions, read_signatures
 from bot.store.database import Database
 from bot.text import signers as text
 from bot.text.phrases import count
@@ -48,11 +48,11 @@ def _usual_version(agreement: str | None) -> str:
     if defined:
         raise BadInput(f"The server file has no agreement `{agreement}`; {did_you_mean(agreement, defined)}")
     with existing_database() as database:
-        return database.call(agreement_texts.last_version, agreement) or ""
+        return database.call(agreements.last_version, agreement) or ""
 
 
-def _store(connection: Connection, archive: Archive) -> tuple[list[Entry], int]:
-    agreement_texts.add_imported(connection, archive.texts)
+def _store(connection: Connection, archive: Archive) -> tuple[list[SignatureEntry], int]:
+    agreements.add_imported(connection, archive.texts)
     changes = companies.add_imported(connection, archive.list_changes)
     return signatures.add_imported(connection, archive.entries), changes
 
@@ -70,7 +70,7 @@ def import_file(
 
     The whole file is imported or none of it, and importing it again changes nothing.
     """
-    wanted = Wanted(agreement, datetime.now(UTC), version, _usual_version(agreement), dates)
+    wanted = ImportOptions(agreement, datetime.now(UTC), version, _usual_version(agreement), dates)
     with reporting_bad_files():
         found = read_signatures(file, wanted)
     url = operator_settings(with_key=False).database_url
@@ -117,7 +117,7 @@ def _archive(connection: Connection, agreement: str | None) -> Archive:
     return Archive(
         entries=tuple(one for one in entries if agreement in (None, one.agreement)),
         list_changes=tuple(one for one in changes if agreement in (None, one.listing.agreement)),
-        texts=tuple(one for one in agreement_texts.served(connection) if agreement in (None, one.agreement)),
+        texts=tuple(one for one in agreements.served(connection) if agreement in (None, one.agreement)),
     )
 
 
@@ -147,7 +147,7 @@ def export(agreement: str | None, kind: str | None, output: Path | None, as_json
         with open(output, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(content)
     except OSError as error:
-        raise Refused(f"cannot write {output}: {error.strerror}") from None
+        raise CommandFailed(f"cannot write {output}: {error.strerror}") from None
 
 
 def _find(database: Database, person: str, agreement: str | None) -> list[Signer]:
@@ -157,7 +157,7 @@ def _find(database: Database, person: str, agreement: str | None) -> list[Signer
         return by_id
     named = [one for one in everyone if login and login in (entry.login.lower() for entry in one.entries)]
     if len(ids := {one.id for one in named if one.id}) > 1:
-        raise Refused(f"several accounts have signed as {person}; give one id of {sorted(ids)}")
+        raise CommandFailed(f"several accounts have signed as {person}; give one id of {sorted(ids)}")
     return [one for one in everyone if one.id in ids] + [one for one in named if not one.id]
 
 
@@ -169,7 +169,7 @@ def revoke(person: str, agreement: str | None, reason: str) -> None:
     """Revoke a person's signatures. PERSON is the login that they signed under, or their numeric id."""
     with existing_database() as database:
         if not (found := [one for one in _find(database, person, agreement) if one.revoked_at is None]):
-            raise Refused(f"{person} has no standing signature")
+            raise CommandFailed(f"{person} has no standing signature")
         for signer in found:
             database.call(signatures.revoke_signer, signer, datetime.now(UTC), reason)
             click.echo(f"Revoked {signer.login or signer.id}'s signature of {signer.newest.agreement}.")
@@ -183,7 +183,7 @@ def erase(person: str, agreement: str | None, reason: str) -> None:
     """Delete the personal details that came with a person's signatures. The signatures stay."""
     with existing_database() as database:
         if not (found := _find(database, person, agreement)):
-            raise Refused(f"{person} has not signed")
+            raise CommandFailed(f"{person} has not signed")
         erased = sum(database.call(signatures.erase, one, datetime.now(UTC), reason) for one in found)
         database.call(signatures.drop_old_pages)
     click.echo(f"Erased the details of {count(erased, 'signature')}. The fact of signing stays on record.")

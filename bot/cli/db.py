@@ -14,11 +14,12 @@ import click
 from sqlalchemy import URL
 
 from bot.cli.operator import actor
-from bot.cli.output import BadInput, Refused, json_flag, print_json
+from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
 from bot.cli.settings import operator_settings, reporting_store_errors
-from bot.config.environment import Settings
-from bot.store import contents, copies
-from bot.store.backup_file import BadBackup
+from bot.config.settings.environment import Settings
+from bot.service.backup import operations as backups
+from bot.service.backup import rows as backup_rows
+from bot.service.backup.archive import BadBackup
 from bot.store.database import Database, StoreError, address
 from bot.text.phrases import count
 
@@ -36,7 +37,7 @@ def _address(url: str) -> URL:
         raise BadInput(str(error)) from None
 
 
-def _summary(copied: copies.Copied) -> dict[str, object]:
+def _summary(copied: backups.Copied) -> dict[str, object]:
     return {"revision": copied.revision, "rows": copied.rows, "tables": copied.tables}
 
 
@@ -65,13 +66,13 @@ def _new_file(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _refuse_overwriting(path: Path, url: URL, force: bool) -> None:
-    database = contents.sqlite_file(url)
+    database = backup_rows.sqlite_file(url)
     if database and str(path.resolve()) in [f"{database.resolve()}{end}" for end in ("", "-wal", "-shm")]:
         raise BadInput(f"{path} is the database itself.")
     if path.exists() and not path.is_file():
         raise BadInput(f"{path} is not a plain file. Name a new file, or - for standard output.")
     if path.exists() and not force:
-        raise Refused(f"{path} exists. Name another file, or give --force.")
+        raise CommandFailed(f"{path} exists. Name another file, or give --force.")
 
 
 @command.command()
@@ -91,14 +92,14 @@ def backup(file: str, force: bool, as_json: bool) -> None:
             if file != _PIPE:
                 _refuse_overwriting(Path(file), url, force)
             output = sys.stdout.buffer if file == _PIPE else stack.enter_context(_new_file(Path(file)))
-            copied = copies.back_up(url, output, datetime.now(UTC))
+            copied = backups.back_up(url, output, datetime.now(UTC))
             output.flush()
     except OSError as error:
-        raise Refused(f"cannot write {file}: {error.strerror}") from None
+        raise CommandFailed(f"cannot write {file}: {error.strerror}") from None
     except BadBackup as error:
-        raise Refused(f"{file} {error}") from None
+        raise CommandFailed(f"{file} {error}") from None
     try:
-        copies.note_backup(url, file, copied, actor())
+        backups.note_backup(url, file, copied, actor())
     except StoreError as error:
         click.echo(f"The backup is whole, but is not in the audit trail: {error}", err=True)
     if as_json:
@@ -124,9 +125,9 @@ def restore(file: str, replace: bool, dry_run: bool, as_json: bool) -> None:
         with reporting_store_errors(), ExitStack() as stack:
             source = sys.stdin.buffer if file == _PIPE else stack.enter_context(Path(file).open("rb"))
             if url:
-                copied = copies.restore(url, source, file, actor(), datetime.now(UTC), replace)
+                copied = backups.restore(url, source, file, actor(), datetime.now(UTC), replace)
             else:
-                copied = copies.verify(source)
+                copied = backups.verify(source)
     except BadBackup as error:
         raise BadInput(f"{name} {error}. Nothing was changed.") from None
     except OSError as error:
@@ -161,7 +162,7 @@ def mark_restored(time: datetime, as_json: bool) -> None:
     """
     url, now = _address(operator_settings(with_key=False).database_url), datetime.now(UTC)
     with reporting_store_errors():
-        copies.mark_restored(url, time, actor(), now)
+        backups.mark_restored(url, time, actor(), now)
     if as_json:
         print_json({"taken_at": time.isoformat(), "restored_at": now.isoformat()})
     else:
@@ -171,32 +172,32 @@ def mark_restored(time: datetime, as_json: bool) -> None:
 
 def _ends(settings: Settings, source: Path | None, target: str | None) -> tuple[URL, URL]:
     configured = _address(settings.database_url)
-    file = source or contents.sqlite_file(configured) or settings.data_dir / "pullwright.db"
+    file = source or backup_rows.sqlite_file(configured) or settings.data_dir / "pullwright.db"
     url = _address(target) if target else configured
-    if contents.sqlite_file(url):
+    if backup_rows.sqlite_file(url):
         raise BadInput("Name the PostgreSQL database, with --to postgresql://... or PULLWRIGHT_DATABASE_URL.")
     return URL.create("sqlite", database=str(file)), url
 
 
 def _copy_files(settings: Settings, url: URL) -> int:
-    from bot.jobs.work import Outage
-    from bot.service.run_journal import move_files
+    from bot.jobs.request import Outage
+    from bot.service.runs.journal import move_files
 
     try:
         with closing(Database.open(url.render_as_string(hide_password=False))) as database:
             return asyncio.run(move_files(database, settings.data_dir, settings.storage_url))
     except (Outage, StoreError, OSError) as error:
-        raise Refused(
+        raise CommandFailed(
             f"the rows are in PostgreSQL, but not all of the runs' files are copied: {error}. "
             "Mend that, and run this again with --files-only."
         ) from None
 
 
 def _check_storage(url: str) -> None:
-    from bot.jobs.reach import check_storage
+    from bot.service.doctor.pools import check_storage
 
     if obstacle := asyncio.run(check_storage(url)):
-        raise Refused(f"nothing was moved: {obstacle.what}. {obstacle.remedy}")
+        raise CommandFailed(f"nothing was moved: {obstacle.what}. {obstacle.remedy}")
 
 
 @command.command()
@@ -217,9 +218,9 @@ def move(source: Path | None, target: str | None, files_only: bool, as_json: boo
         _check_storage(settings.storage_url)
     with reporting_store_errors():
         if files_only:
-            copied = copies.already_moved(new, datetime.now(UTC))
+            copied = backups.already_moved(new, datetime.now(UTC))
         else:
-            copied = copies.move(old, new, actor(), datetime.now(UTC))
+            copied = backups.move(old, new, actor(), datetime.now(UTC))
     runs = _copy_files(settings, new)
     if as_json:
         print_json({"from": old.database, "runs_copied": runs, **_summary(copied)})

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from bot.cli.output import BadInput, Refused, json_flag, print_json
+from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
 from bot.demo.by_hand import instructions
 from bot.demo.scene import DemoFailed, set_scene
 from bot.demo.story import Story
@@ -63,10 +63,12 @@ def command(keep: bool, parent: Path | None, as_json: bool) -> None:
     """Play a pull request's whole life on the real server, against a local GitHub. Uses no network."""
     if missing := [name for name in ("jax", "pytest") if not importlib.util.find_spec(name)]:
         needs = f"The demo runs real JAX tests, and {' and '.join(missing)} cannot be found"
-        raise Refused(f"{needs}. Install Pullwright with its `demo` extra, or run: pip install jax pytest")
+        raise CommandFailed(
+            f"{needs}. Install Pullwright with its `demo` extra, or run: pip install jax pytest"
+        )
     with ExitStack() as stack:
         parent = parent or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         try:
             asyncio.run(_play(_fresh_folder(parent), keep, as_json))
         except (DemoFailed, GitError) as error:
-            raise Refused(f"The demo failed: {error}") from None
+            raise CommandFailed(f"The demo failed: {error}") from None

@@ -8,10 +8,10 @@ import click
 
 from bot.cli.output import BadInput, json_flag, print_json
 from bot.cli.settings import operator_settings, server_config
-from bot.config.environment import Settings
-from bot.config.server import ServerConfig
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.service.doctor import Finding, examine, printable
-from bot.service.logs import configure_logs, hide_secrets
+from bot.service.runtime.logs import configure_logs, hide_secrets
 
 _COLOURS = {"problem": "red", "unknown": "magenta", "warning": "yellow", "ok": "green"}
 

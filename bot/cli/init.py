@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 import yaml
 
-from bot.cli.output import BadInput, Refused, json_flag, print_json, reporting_bad_files
-from bot.config.consistency import label_owners
-from bot.config.document import read_bytes
-from bot.config.inheritance import RuleFiles, build_rules, preset_names
-from bot.config.labeler import Carried, carry_over
-from bot.config.rules import RULE_FILE
+from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
+from bot.config.loader.document import read_bytes
+from bot.config.rules.consistency import label_owners
+from bot.config.rules.inheritance import RuleFiles, build_rules, preset_names
+from bot.config.rules.labeler import Carried, carry_over
+from bot.config.rules.schema import RULE_FILE
 from bot.text.escape import one_line
 
 _HEADER = """\
@@ -54,7 +54,7 @@ def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
     """Write a first .github/pullwright.yaml, carrying over .github/labeler.yml if there is one."""
     target, text = repo / RULE_FILE, _HEADER.format(preset=preset)
     if target.exists() and not force:
-        raise Refused(f"{target} is already there; pass --force to replace it")
+        raise CommandFailed(f"{target} is already there; pass --force to replace it")
     with reporting_bad_files():
         carried = _labeler_rules(repo)
         taken = {

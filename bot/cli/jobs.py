@@ -11,14 +11,14 @@ import click
 import structlog
 import yaml
 
-from bot.cli.output import BadInput, Refused, json_flag, print_json, reporting_bad_files
-from bot.config.inheritance import load_rules
-from bot.config.jobs import JobRule, check_names, expand, with_needs
-from bot.config.server import load_server
-from bot.config.validation import did_you_mean
+from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
+from bot.config.loader.validation import did_you_mean
+from bot.config.rules.inheritance import load_rules
+from bot.config.rules.jobs import JobRule, check_names, expand, with_needs
+from bot.config.server.schema import load_server
 from bot.git import GitError
 from bot.jobs.kubernetes.preview import plain_server, preview
-from bot.jobs.work import Unrunnable
+from bot.jobs.request import Unrunnable
 from bot.jobs.workbench import OPERATORS_KEYS, Workbench
 from bot.model.runs import Run, RunResult
 from bot.text.escape import one_line
@@ -109,7 +109,7 @@ def run(
         except (GitError, Unrunnable, OSError) as error:
             if as_json:
                 print_json(asdict(RunResult("failure", str(error), ran_on="cpu")) | {"checks": {}})
-            raise Refused(str(error)) from None
+            raise CommandFailed(str(error)) from None
     result = next((each for each in results.values() if each.conclusion != "success"), results[names[-1]])
     if "bubblewrap" in result.reason and result.infrastructure:
         click.echo("To run code that you trust without a sandbox, add --no-sandbox.", err=True)
@@ -157,7 +157,7 @@ def render(
             )
         ]
     except Unrunnable as error:
-        raise Refused(str(error)) from None
+        raise CommandFailed(str(error)) from None
     if as_json:
         print_json(objects)
     else:

@@ -5,16 +5,17 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from bot.cli.output import Refused
+from bot.cli.output import CommandFailed
 from bot.cli.settings import app_settings, database_exists, reporting_store_errors
-from bot.config.environment import Settings
-from bot.config.server import ServerConfig
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.github.errors import GitHubError
-from bot.service import shadow
-from bot.service.look import look
-from bot.service.loops import open_service
-from bot.service.offline import Case
-from bot.store import observations, repos
+from bot.service.app.lifecycle import open_service
+from bot.service.pulls.offline import Case
+from bot.service.pulls.snapshot import evaluate
+from bot.service.shadow import observe as shadow
+from bot.service.shadow import store as shadow_store
+from bot.store import repos
 from bot.store.repos import KnownRepo
 
 
@@ -26,10 +27,10 @@ async def _case(settings: Settings, config: ServerConfig, name: str, number: int
             repo.id, repo.name, installation, service.now()
         )
         visit = await service.visit(known, copy_timelines=False)
-        seen = await look(visit, number)
+        seen = await evaluate(visit, number)
         if (since := seen.standing.shadow_since) and seen.snapshot.pull.state == "open":
-            last, memory = await service.db.run(observations.find, known.id, number)
-            cast = await shadow.cast(visit, seen, since, memory if last else None)
+            last, memory = await service.db.run(shadow_store.find, known.id, number)
+            cast = await shadow.simulate(visit, seen, since, memory if last else None)
             return Case(cast.snapshot, cast.book.files_in_force)
         return Case(seen.snapshot, seen.book.files_in_force)
 
@@ -43,4 +44,4 @@ def live_case(name: str, number: int) -> Case:
         try:
             return asyncio.run(_case(settings, config, name, number))
         except GitHubError as error:
-            raise Refused(str(error)) from None
+            raise CommandFailed(str(error)) from None

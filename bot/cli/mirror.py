@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import click
 
-from bot.cli.mirror_pauses import Paused, StopButton
-from bot.cli.output import Refused, json_flag, print_json, reporting_bad_files
-from bot.config.mirror import is_ref_name, load_mirror
-from bot.config.mirror_globs import check_mirror_glob
+from bot.cli.mirror_pauses import PushPaused, StopButton
+from bot.cli.output import CommandFailed, json_flag, print_json, reporting_bad_files
+from bot.config.mirror.globs import check_mirror_glob
+from bot.config.mirror.schema import is_ref_name, load_mirror
 from bot.mirror import Mirror, MirrorError, default_cache_dir
 from bot.mirror.errors import FutureBranch
 from bot.model.mirror import (
@@ -66,7 +66,7 @@ def _refusal(error: MirrorError) -> _Report:
     return _Report(fields, _export_lines(error.exported) + _difference_lines(error.differences), str(error))
 
 
-def _paused(stop: Paused) -> _Report:
+def _paused(stop: PushPaused) -> _Report:
     about = {"kind": "paused", "message": str(stop), "public_reason": stop.public_reason, "retryable": True}
     return _Report({"error": about, **asdict(Exported()), "differences": []}, [], str(stop))
 
@@ -139,14 +139,14 @@ def _subcommand(
                     reports[each] = _refusal(error) if branch else _Report({}, [str(error)])
                 except MirrorError as error:
                     reports[each] = _refusal(error)
-                except Paused as stop:
+                except PushPaused as stop:
                     reports[each] = _paused(stop)
             report = _combined(reports) if len(names) > 1 else reports[names[0]]
             _say([*report.lines, *["dry run: nothing was pushed"] * dry_run], to_stderr=as_json)
             if as_json:
                 print_json({"ok": report.failure is None, "dry_run": dry_run, **report.fields})
             if report.failure:
-                raise Refused(report.failure)
+                raise CommandFailed(report.failure)
 
         return run
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bot.config import secret_manager
-from bot.config.environment import BadSetting, read_settings
+from bot.config.settings import secret_manager
+from bot.config.settings.environment import BadSetting, read_settings
 from bot.mirror.sides import SideName
 from bot.model.controls import EVERY_REPO, AuditEntry, Part, Pause
 from bot.model.problems import InvalidFile
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _GO_PAST = "add --ignore-pause"
 
 
-class Paused(Exception):
+class PushPaused(Exception):
     """A push was kept back. The message is the operator's, and says how to go on."""
 
     def __init__(self, message: str, public_reason: str = "The mirror is waiting for its operator.") -> None:
@@ -48,7 +48,7 @@ class StopButton:
                 self._ask_the_server([*parts, "landing"] if self.landing else parts)
         except (BadSetting, InvalidFile, click.ClickException) as error:
             if not self.ignored:
-                raise Paused(
+                raise PushPaused(
                     f"cannot tell whether the mirror is paused: {error}\nMend that, or {_GO_PAST}."
                 ) from None
 
@@ -59,7 +59,7 @@ class StopButton:
 
     def _ask_the_server(self, parts: list[Part]) -> None:
         from bot.cli import settings as server
-        from bot.config.server import load_server
+        from bot.config.server.schema import load_server
         from bot.store.database import Database
 
         settings = server.operator_settings(with_key=False)
@@ -72,18 +72,22 @@ class StopButton:
 
     def _ask(self, connection: "Connection", name: str, file: str, parts: list[Part]) -> None:
         from bot.cli.operator import actor
-        from bot.store import audit, mirrors, overview, pauses, runs
+        from bot.service.controls import pauses
+        from bot.service.dashboard import queries as page_queries
+        from bot.service.runs import store as run_store
+        from bot.service.sync import store as sync_store
+        from bot.store import audit
 
         # The mirror's own record comes first, as it still holds after the repository is renamed.
-        known = overview.repo_named(connection, name)
-        repo_id = mirrors.owner(connection, name, file) or (known.id if known else EVERY_REPO)
+        known = page_queries.repo_named(connection, name)
+        repo_id = sync_store.owner(connection, name, file) or (known.id if known else EVERY_REPO)
         if (pause := pauses.stopping(connection, repo_id, *parts)) is None or pause in self._passed:
             return
         said, target = text.plain(pause), pause.target
         if not self.ignored:
-            what = f"{target.part} {runs.repo_names(connection).get(target.repo_id, '--all')}"
+            what = f"{target.part} {run_store.repo_names(connection).get(target.repo_id, '--all')}"
             how = f"Run `pullwright resume {what}`, or to push all the same, {_GO_PAST}."
-            raise Paused(f"{said} ({pause.actor}, {pause.since:%F %T}Z)\n{how}", said)
+            raise PushPaused(f"{said} ({pause.actor}, {pause.since:%F %T}Z)\n{how}", said)
         entry = AuditEntry(datetime.now(UTC), "ignore-pause", actor(), repo_id or None, subject=target.part)
         audit.add(connection, entry)
         self._passed.add(pause)

@@ -18,15 +18,15 @@ from bot.cli.settings import (
     reporting_store_errors,
     server_config,
 )
-from bot.config.environment import Settings
-from bot.config.notifications import Destination
-from bot.config.server import ServerConfig
-from bot.config.validation import did_you_mean
+from bot.config.loader.validation import did_you_mean
+from bot.config.server.notifications import Destination
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.model.notices import Message
-from bot.service.logs import configure_logs
-from bot.service.loops import open_service
-from bot.service.messengers import NotSent, send
-from bot.store import notices
+from bot.service.app.lifecycle import open_service
+from bot.service.notifications import store as notice_store
+from bot.service.notifications.senders import NotSent, send
+from bot.service.runtime.logs import configure_logs
 
 _NONE = "The server file has no `notifications`. PULLWRIGHT_CONFIG says which file is read."
 
@@ -43,14 +43,17 @@ def list_destinations(as_json: bool) -> None:
     rows: list[dict[str, Any]] = []
     with existing_database() as database:
         for name, destination in server_config(operator_settings(with_key=False)).notifications.items():
-            unsent, failing = database.call(notices.unsent, name), database.call(notices.known_to, name)
+            unsent, failing = (
+                database.call(notice_store.unsent, name),
+                database.call(notice_store.known_to, name),
+            )
             rows.append(
                 {
                     "name": name,
                     "to": destination.issue or destination.format or "slack",
                     "private": destination.private,
                     "failing": len(failing),
-                    "waiting": database.call(notices.waiting, name),
+                    "waiting": database.call(notice_store.waiting, name),
                     "error": (unsent and unsent.error) or None,
                 }
             )

@@ -6,8 +6,9 @@ import os
 from sqlalchemy import Connection
 
 from bot.cli.output import BadInput
-from bot.config.validation import did_you_mean
-from bot.store import repos, runs
+from bot.config.loader.validation import did_you_mean
+from bot.service.runs import store as run_store
+from bot.store import repos
 
 
 def actor() -> str:
@@ -20,7 +21,10 @@ def actor() -> str:
 
 def repo_id_of(connection: Connection, name: str) -> int:
     """Of two repositories that have had the name, the one on which the App is installed."""
-    names = [*runs.repo_names(connection).items(), *((one.id, one.name) for one in repos.active(connection))]
+    names = [
+        *run_store.repo_names(connection).items(),
+        *((one.id, one.name) for one in repos.active(connection)),
+    ]
     ids = {known.lower(): id for id, known in names}
     if name.lower() not in ids:
         raise BadInput(f"Pullwright has not seen a repository `{name}`; {did_you_mean(name, ids)}")

@@ -13,7 +13,7 @@ from bot.model.problems import InvalidFile
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON value on standard output.")
 
 
-class Refused(click.ClickException):
+class CommandFailed(click.ClickException):
     """The command was understood, but failed or was refused."""
 
     exit_code = 1

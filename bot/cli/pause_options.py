@@ -11,12 +11,13 @@ from sqlalchemy import Connection
 from bot.cli.operator import actor, repo_id_of
 from bot.cli.output import BadInput, json_flag, print_json
 from bot.cli.settings import database_exists, existing_database, operator_settings
-from bot.config.server import load_server
-from bot.config.validation import did_you_mean
+from bot.config.loader.validation import did_you_mean
+from bot.config.server.schema import load_server
 from bot.model.controls import Part, Pause, Target
 from bot.model.problems import InvalidFile
-from bot.service.stop_button import BadPause, switch
-from bot.store import pauses, runs
+from bot.service.controls import pauses
+from bot.service.controls.pauses import BadPause, switch
+from bot.service.runs import store as run_store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PARTS: tuple[Part, ...] = ("repo", "landing", "import", "export", "pool")
@@ -68,7 +69,7 @@ def _row(pause: Pause, names: Mapping[int, str]) -> dict[str, Any]:
 
 
 def _rows(connection: Connection) -> list[dict[str, Any]]:
-    names = runs.repo_names(connection)
+    names = run_store.repo_names(connection)
     return [_row(pause, names) for pause in pauses.read(connection).all]
 
 

@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from bot.cli.output import BadInput, extends_option, json_flag, print_json, reporting_bad_files
-from bot.config.document import read_bytes
-from bot.config.inheritance import build_rules
-from bot.config.rules import RULE_FILE
+from bot.config.loader.document import read_bytes
+from bot.config.rules.inheritance import build_rules
+from bot.config.rules.schema import RULE_FILE
 from bot.git import GitError
 from bot.model.plan import Plan
 from bot.policy.decide import decide
 from bot.policy.syntax import Command, read_commands
-from bot.service.offline import Case, Change, case_from_git, load_case, rule_files
+from bot.service.pulls.offline import Case, ChangeDetails, case_from_git, load_case, rule_files
 from bot.text.escape import one_line
 from bot.text.phrases import count, plain
 
@@ -93,7 +93,11 @@ def _print(plan: Plan, commands: list[Command], with_gates: bool) -> None:
 
 
 def _case(
-    url: str | None, replay: Path | None, repo: Path | None, refs: tuple[str | None, str], change: Change
+    url: str | None,
+    replay: Path | None,
+    repo: Path | None,
+    refs: tuple[str | None, str],
+    change: ChangeDetails,
 ) -> Case:
     base, head = refs
     if sum(map(bool, (url, replay, repo or base))) != 1 or (repo and not base):
@@ -157,7 +161,7 @@ def command(
     With --base it works from git alone. With URL it reads a live pull request, as the App.
     """
     with reporting_bad_files():
-        case = _case(url, replay, repo, (base, head), Change(**change))
+        case = _case(url, replay, repo, (base, head), ChangeDetails(**change))
         for note in _left_out(case, repo or Path(), bool(rules)) if base else ():
             click.echo(one_line(note, 1000), err=True)
         if rules:

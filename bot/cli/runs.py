@@ -8,11 +8,11 @@ import click
 from sqlalchemy import Connection
 
 from bot.cli.operator import actor
-from bot.cli.output import Refused, json_flag, print_json
+from bot.cli.output import CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.model.runs import Run
-from bot.service import run_desk
-from bot.store import runs
+from bot.service.runs import admin as run_admin
+from bot.service.runs import store as run_store
 from bot.text.escape import one_line
 from bot.text.scheduling import REASONS, hours
 
@@ -67,9 +67,9 @@ def _state(run: Run, row: dict[str, Any]) -> str:
 def _show(action: Callable[[Connection], Sequence[Run]], as_json: bool) -> None:
     try:
         with existing_database() as database:
-            found, names = database.call(action), database.call(runs.repo_names)
-    except run_desk.NoSuchRun as error:
-        raise Refused(str(error)) from None
+            found, names = database.call(action), database.call(run_store.repo_names)
+    except run_admin.NoSuchRun as error:
+        raise CommandFailed(str(error)) from None
     rows = [_row(run, names.get(run.repo_id, "")) for run in found]
     if as_json:
         print_json(rows)
@@ -113,12 +113,12 @@ def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
     """List the runs under way, and then those that wait, in each pool's order."""
 
     def read(connection: Connection) -> list[Run]:
-        names = runs.repo_names(connection)
+        names = run_store.repo_names(connection)
         ids = [id for id, name in names.items() if repo is None or name.lower() == repo.lower()]
         if repo is not None and not ids:
-            raise Refused(f"Pullwright knows no repository called {one_line(repo)}")
-        live = sorted((run for run in runs.live(connection) if run.repo_id in ids), key=_in_turn)
-        return [*live, *reversed(runs.ended(connection, ids, ended))]
+            raise CommandFailed(f"Pullwright knows no repository called {one_line(repo)}")
+        live = sorted((run for run in run_store.live(connection) if run.repo_id in ids), key=_in_turn)
+        return [*live, *reversed(run_store.ended(connection, ids, ended))]
 
     _show(read, as_json)
 
@@ -129,7 +129,7 @@ def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
 @json_flag
 def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
     """Stop runs. They stay cancelled until someone asks for them again."""
-    _show(lambda connection: run_desk.cancel(connection, ids, reason, datetime.now(UTC), actor()), as_json)
+    _show(lambda connection: run_admin.cancel(connection, ids, reason, datetime.now(UTC), actor()), as_json)
 
 
 @command.command()
@@ -139,7 +139,7 @@ def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
 def prioritise(ids: tuple[str, ...], undo: bool, as_json: bool) -> None:
     """Put runs first in line, and past any budget. Nothing that is under way is stopped for them."""
     at = None if undo else datetime.now(UTC)
-    _show(lambda connection: run_desk.prioritise(connection, ids, at, actor()), as_json)
+    _show(lambda connection: run_admin.prioritise(connection, ids, at, actor()), as_json)
 
 
 command.add_command(

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 import click
 import structlog
 
-from bot.cli.output import BadInput, Refused, reporting_bad_files
+from bot.cli.output import BadInput, CommandFailed, reporting_bad_files
 from bot.cli.settings import (
     app_settings,
     operator_settings,
@@ -19,14 +19,14 @@ from bot.cli.settings import (
     require_app,
     server_config,
 )
-from bot.config import stored_keys
-from bot.config.environment import Settings
-from bot.config.mirror import load_mirror
-from bot.config.server import ServerConfig, load_server
+from bot.config.mirror.schema import load_mirror
+from bot.config.server.schema import ServerConfig, load_server
+from bot.config.settings import env_file
+from bot.config.settings.environment import Settings
 from bot.git import processes
-from bot.jobs.storage import BadStorage, open_storage
-from bot.service.logs import configure_logs, hide_secrets
-from bot.service.loops import open_service
+from bot.jobs.artifacts.objects import BadStorage, open_storage
+from bot.service.app.lifecycle import open_service
+from bot.service.runtime.logs import configure_logs, hide_secrets
 from bot.store.database import Database
 from bot.web.server import serving
 from bot.web.setup import SetUp, offering
@@ -110,7 +110,7 @@ def _refuse_throwaway_disk(settings: Settings) -> None:
         missing = ", ".join(settings.missing(for_webhooks=True))
         raise BadInput(
             f"{host} Set-up would lose the App's keys, so it is not offered here. Run it on another machine, "
-            f"and copy its {stored_keys.FILE_NAME} into your secrets. Set {missing}."
+            f"and copy its {env_file.FILE_NAME} into your secrets. Set {missing}."
         )
     if settings.database_url.startswith("sqlite"):
         raise BadInput(f"{host} Set PULLWRIGHT_DATABASE_URL to a PostgreSQL database.")
@@ -133,7 +133,7 @@ def _prepare_folder(settings: Settings) -> None:
         # By default it lies in the working folder, which may well be a checkout.
         (settings.data_dir / ".gitignore").write_text("*\n")
     if not settings.has_credentials:
-        stored_keys.rehearse(settings.data_dir)
+        env_file.rehearse(settings.data_dir)
 
 
 @click.command()
@@ -161,4 +161,4 @@ def command(host: str, port: int) -> None:
             _run(_serve(settings, config, host, port))
     except OSError as error:
         hint = ". Choose another with --port." if error.errno == errno.EADDRINUSE else ""
-        raise Refused(f"cannot start: {error}{hint}") from None
+        raise CommandFailed(f"cannot start: {error}{hint}") from None

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bot.cli.output import BadInput, Refused, reporting_bad_files
-from bot.config import secret_manager
-from bot.config.environment import BadSetting, Settings, read_settings
-from bot.config.server import ServerConfig, load_server
+from bot.cli.output import BadInput, CommandFailed, reporting_bad_files
+from bot.config.server.schema import ServerConfig, load_server
+from bot.config.settings import secret_manager
+from bot.config.settings.environment import BadSetting, Settings, read_settings
 from bot.store.database import Database, StoreError
 
 
@@ -60,7 +60,7 @@ def reporting_store_errors() -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        raise Refused(str(error)) from None
+        raise CommandFailed(str(error)) from None
 
 
 @contextmanager

@@ -8,15 +8,16 @@ from typing import Any
 import click
 
 from bot.cli.operator import actor
-from bot.cli.output import Refused, json_flag, print_json
+from bot.cli.output import CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
-from bot.config.patterns import name_matches
-from bot.model.modes import FEATURES, Standing
-from bot.model.shadow import Observation, Step
-from bot.service import going_live
-from bot.service.going_live import NotReady, Preview
-from bot.service.shadow_report import Report, outcome_of, report
-from bot.store import repos, standings
+from bot.config.loader.patterns import name_matches
+from bot.model.modes import FEATURES, EffectiveModes
+from bot.model.shadow import Observation, PlannedAction
+from bot.service.controls import mode_store
+from bot.service.shadow import go_live
+from bot.service.shadow.go_live import NotReady, Preview
+from bot.service.shadow.report import ShadowReport, outcome_of, report
+from bot.store import repos
 from bot.store.database import Database
 from bot.store.repos import KnownRepo
 from bot.text import shadow as text
@@ -38,9 +39,11 @@ def _matching(db: Database, pattern: str) -> list[KnownRepo]:
     """A pattern passes over the repositories in which everything is live."""
     known = [one for one in db.call(repos.active) if name_matches([pattern.lower()], one.name.lower())]
     if not known and pattern != "*":
-        raise Refused(f"The server knows no repository that fits {pattern!r}. Is the App installed on it?")
+        raise CommandFailed(
+            f"The server knows no repository that fits {pattern!r}. Is the App installed on it?"
+        )
     if "*" in pattern:
-        held = {id for id, standing in db.call(standings.every).items() if standing.held}
+        held = {id for id, standing in db.call(mode_store.every).items() if standing.held}
         known = [one for one in known if one.id in held]
     return sorted(known, key=lambda one: one.name.lower())
 
@@ -50,7 +53,7 @@ def _echo(blocks: list[Iterator[str]]) -> None:
     click.echo("\n\n".join(shown) or "No repository is in shadow.")
 
 
-def _modes_json(known: KnownRepo, standing: Standing) -> dict[str, Any]:
+def _modes_json(known: KnownRepo, standing: EffectiveModes) -> dict[str, Any]:
     return {
         "repo": known.name,
         "modes": {feature: standing.mode(feature) for feature in FEATURES},
@@ -71,7 +74,7 @@ def _observation_json(seen: Observation) -> dict[str, Any]:
     }
 
 
-def _report_json(known: KnownRepo, found: Report) -> dict[str, Any]:
+def _report_json(known: KnownRepo, found: ShadowReport) -> dict[str, Any]:
     return _modes_json(known, found.standing) | {
         "problem": found.problem or None,
         "features": [asdict(one) | {"agreement": one.share} for one in found.features],
@@ -89,7 +92,7 @@ def _observation_lines(seen: Observation, everything: bool) -> Iterator[str]:
     yield from (f"  {'would':9}{text.step(deed.step)}" for deed in seen.deeds if everything)
 
 
-def _report_lines(known: KnownRepo, found: Report, everything: bool) -> Iterator[str]:
+def _report_lines(known: KnownRepo, found: ShadowReport, everything: bool) -> Iterator[str]:
     yield f"{known.name}\n{text.modes(found.standing)}"
     if found.standing.pending:
         yield text.pending(known.name, found.standing)
@@ -123,7 +126,7 @@ def _report(repo: str, everything: bool, as_json: bool) -> None:
         _echo([_report_lines(*pair, everything) for pair in reports])
 
 
-def _steps_json(steps: dict[int, list[Step]]) -> list[dict[str, Any]]:
+def _steps_json(steps: dict[int, list[PlannedAction]]) -> list[dict[str, Any]]:
     return [{"number": number or None, **asdict(step)} for number, some in steps.items() for step in some]
 
 
@@ -171,14 +174,14 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
 def _preview(repo: str, partial: bool, as_json: bool) -> None:
     """Show the writes that going live would make to the open pull requests."""
     with existing_database() as db:
-        previews = [(known, db.call(going_live.preview, known)) for known in _matching(db, repo)]
+        previews = [(known, db.call(go_live.preview, known)) for known in _matching(db, repo)]
         if as_json:
             print_json([_preview_json(*pair) for pair in previews])
         else:
             _echo([_preview_lines(*pair, partial) for pair in previews])
         for known, shown in previews:
             if shown.standing.pending and (shown.unseen == 0 or partial):
-                db.call(going_live.note_seen, known.id, shown, datetime.now(UTC))
+                db.call(go_live.note_seen, known.id, shown, datetime.now(UTC))
 
 
 @command.command("go-live")
@@ -190,11 +193,11 @@ def _go_live(repo: str, as_json: bool) -> None:
     with existing_database() as db:
         for known in _matching(db, repo):
             try:
-                if features := db.call(going_live.confirm, known, actor(), datetime.now(UTC)):
+                if features := db.call(go_live.confirm, known, actor(), datetime.now(UTC)):
                     done.append((known.name, features))
-                    for caveat in text.caveats(db.call(standings.find, known.id).features("live")):
+                    for caveat in text.caveats(db.call(mode_store.find, known.id).features("live")):
                         click.echo(f"{known.name}: {caveat}", err=True)
-                elif "*" not in repo and db.call(standings.find, known.id).held:
+                elif "*" not in repo and db.call(mode_store.find, known.id).held:
                     refusals.append(f"Nothing in {known.name} waits to go live. {text.HOW_TO_GO_LIVE}")
             except NotReady as refusal:
                 refusals.append(str(refusal))
@@ -203,4 +206,4 @@ def _go_live(repo: str, as_json: bool) -> None:
     elif done or not refusals:
         click.echo("\n".join(text.went_live(*pair) for pair in done) or "Nothing waits to go live.")
     if refusals:
-        raise Refused("\n".join(refusals))
+        raise CommandFailed("\n".join(refusals))

@@ -7,9 +7,9 @@ import click
 from sqlalchemy import Connection
 
 from bot.cli.operator import actor
-from bot.cli.output import BadInput, Refused, json_flag, print_json
+from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
-from bot.service import parked
+from bot.service.controls import failing_work
 from bot.store import queue, replicas
 from bot.store.queue import Stuck
 from bot.text.escape import one_line
@@ -69,10 +69,10 @@ def list_failing(only_parked: bool, as_json: bool) -> None:
 def _retry(connection: Connection, names: tuple[str, ...]) -> list[Stuck]:
     failing = {_name(one).lower(): one for one in queue.failing(connection) if one.failures}
     if unknown := [name for name in names if name.lower() not in failing]:
-        raise Refused(f"{one_line(unknown[0])} is not failing; `pullwright work list` shows what is.")
+        raise CommandFailed(f"{one_line(unknown[0])} is not failing; `pullwright work list` shows what is.")
     chosen = {failing[name.lower()] for name in names} if names else failing.values()
     now, ordered = datetime.now(UTC), sorted(chosen, key=lambda one: one.key)
-    return [one for one in ordered if parked.retry(connection, one.key, actor=actor(), now=now)]
+    return [one for one in ordered if failing_work.retry(connection, one.key, actor=actor(), now=now)]
 
 
 @command.command()

@@ -36,7 +36,7 @@ def is_full_id(text: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Person:
+class GitPerson:
     name: str
     email: str
 
@@ -45,32 +45,32 @@ class Person:
         return f"{name or 'unknown'} <{email}>"
 
     @classmethod
-    def parse(cls, text: str) -> "Person | None":
+    def parse(cls, text: str) -> "GitPerson | None":
         found = re.fullmatch(r"([^<>\n]*)<([^<>\n]*)>", text.strip())
         return cls(found[1].strip(), found[2].strip()) if found else None
 
 
 @dataclass(frozen=True)
-class Signature:
-    person: Person
+class GitSignature:
+    person: GitPerson
     when: str = "0 +0000"
 
     def __str__(self) -> str:
         return f"{self.person} {self.when}"
 
     @classmethod
-    def parse(cls, text: str) -> "Signature":
+    def parse(cls, text: str) -> "GitSignature":
         found = _SIGNATURE.match(text)
-        return cls(Person(found[1], found[2]), found[3]) if found else cls(Person("", ""))
+        return cls(GitPerson(found[1], found[2]), found[3]) if found else cls(GitPerson("", ""))
 
 
 @dataclass(frozen=True)
-class Commit:
+class GitCommit:
     id: str
     tree: str
     parents: tuple[str, ...]
-    author: Signature
-    committer: Signature
+    author: GitSignature
+    committer: GitSignature
     message: str
     raw: bytes
 
@@ -89,7 +89,7 @@ def _in_encoding(text: str, encoding: str) -> str:
     return text
 
 
-def _parse_commit(commit_id: str, raw: bytes) -> Commit:
+def _parse_commit(commit_id: str, raw: bytes) -> GitCommit:
     head, _, message = decode(raw).partition("\n\n")
     fields: dict[str, list[str]] = {}
     for line in head.split("\n"):
@@ -97,8 +97,8 @@ def _parse_commit(commit_id: str, raw: bytes) -> Commit:
         fields.setdefault(key, []).append(value)
     author, committer, encoding = (fields.get(key, [""])[0] for key in ("author", "committer", "encoding"))
     author, committer, message = (_in_encoding(text, encoding) for text in (author, committer, message))
-    signatures = Signature.parse(author), Signature.parse(committer)
-    return Commit(commit_id, fields["tree"][0], tuple(fields.get("parent", ())), *signatures, message, raw)
+    signatures = GitSignature.parse(author), GitSignature.parse(committer)
+    return GitCommit(commit_id, fields["tree"][0], tuple(fields.get("parent", ())), *signatures, message, raw)
 
 
 def _packed(kind: str, content: bytes) -> bytes:
@@ -164,10 +164,10 @@ class Objects:
             raise GitError(f"{self.repository.path} has no {kind} {object_id}")
         return found[1]
 
-    def commit(self, commit_id: str) -> Commit:
+    def commit(self, commit_id: str) -> GitCommit:
         return _parse_commit(commit_id, self.read("commit", commit_id))
 
-    def find_commit(self, commit_id: str) -> Commit | None:
+    def find_commit(self, commit_id: str) -> GitCommit | None:
         found = self.find(commit_id)
         return _parse_commit(commit_id, found[1]) if found and found[0] == "commit" else None
 
@@ -183,8 +183,8 @@ class Objects:
         return object_id
 
     def write_commit(
-        self, tree: str, parents: tuple[str, ...], author: Signature, committer: Signature, message: str
-    ) -> Commit:
+        self, tree: str, parents: tuple[str, ...], author: GitSignature, committer: GitSignature, message: str
+    ) -> GitCommit:
         head = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
         head += [f"author {author}", f"committer {committer}"]
         raw = encode("\n".join(head) + "\n\n" + message.replace("\0", "").strip("\n") + "\n")

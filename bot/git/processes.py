@@ -18,7 +18,7 @@ GRACE_SECONDS = 2.0
 _WATCHDOG = 'read -r _ || { kill -s TERM -- "-$0" && sleep "$1" && kill -s KILL -- "-$0"; }'
 
 
-class Stopped(Exception):
+class ServerStopping(Exception):
     """The server is stopping. This is no GitError, lest a sound repository be taken for a damaged one."""
 
 
@@ -48,7 +48,7 @@ class _Children:
                 self._running.remove(process)
                 self._changed.notify_all()
         if self._ending:
-            raise Stopped
+            raise ServerStopping
 
     def end(self) -> None:
         with self._changed:

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from bot.git.objects import EMPTY_TREE, Objects, Person, Signature, TooLarge, decode, encode
+from bot.git.objects import EMPTY_TREE, GitPerson, GitSignature, Objects, TooLarge, decode, encode
 
 FOLDER, SYMLINK, SUBMODULE = "40000", "120000", "160000"
 MAX_DEPTH = 200
 
 _ENTRY = re.compile(rb"0*([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
-_NOBODY = Signature(Person("Pullwright", "pullwright@invalid"))
+_NOBODY = GitSignature(GitPerson("Pullwright", "pullwright@invalid"))
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
@@ -25,19 +25,19 @@ class Entry(NamedTuple):
 
 class Change(NamedTuple):
     path: str
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
 
 class PathClash(Exception):
     """A path would be both a file and a folder. The argument is the path."""
 
 
-def _leaf(entry: Entry | None) -> Entry | None:
+def _leaf(entry: TreeEntry | None) -> TreeEntry | None:
     return None if entry is None or entry.mode == FOLDER else entry
 
 
-def _subtree(entry: Entry | None) -> str:
+def _subtree(entry: TreeEntry | None) -> str:
     return entry.id if entry and entry.mode == FOLDER else EMPTY_TREE
 
 
@@ -46,17 +46,17 @@ class Trees:
         self._objects = objects
         self._entries = lru_cache(maxsize=256)(self._parse)
 
-    def _parse(self, tree: str) -> Mapping[str, Entry]:
+    def _parse(self, tree: str) -> Mapping[str, TreeEntry]:
         raw = b"" if tree == EMPTY_TREE else self._objects.read("tree", tree)
-        return {decode(name): Entry(mode.decode(), oid.hex()) for mode, name, oid in _ENTRY.findall(raw)}
+        return {decode(name): TreeEntry(mode.decode(), oid.hex()) for mode, name, oid in _ENTRY.findall(raw)}
 
-    def _at(self, tree: str, path: str) -> Entry | None:
-        entry: Entry | None = Entry(FOLDER, tree)
+    def _at(self, tree: str, path: str) -> TreeEntry | None:
+        entry: TreeEntry | None = TreeEntry(FOLDER, tree)
         for name in path.split("/") if path else ():
             entry = self._entries(_subtree(entry)).get(name)
         return entry
 
-    def leaf(self, tree: str, path: str) -> Entry | None:
+    def leaf(self, tree: str, path: str) -> TreeEntry | None:
         """The file, link or submodule at a path."""
         return _leaf(self._at(tree, path))
 
@@ -76,13 +76,13 @@ class Trees:
                 yield Change(prefix + name, _leaf(was), _leaf(now))
             yield from self.diff(_subtree(was), _subtree(now), f"{prefix}{name}/")
 
-    def edit(self, tree: str, edits: Mapping[str, Entry | None], prefix: str = "") -> str:
+    def edit(self, tree: str, edits: Mapping[str, TreeEntry | None], prefix: str = "") -> str:
         """The tree with these paths set, or removed where the entry is None. Empty folders go."""
         if not edits:
             return tree
         entries = dict(self._entries(tree))
-        here: dict[str, Entry] = {}
-        below: dict[str, dict[str, Entry | None]] = {}
+        here: dict[str, TreeEntry] = {}
+        below: dict[str, dict[str, TreeEntry | None]] = {}
         for path, entry in edits.items():
             name, _, rest = path.partition("/")
             if rest:
@@ -94,7 +94,7 @@ class Trees:
         for name, inner in below.items():
             subtree = self.edit(_subtree(entries.get(name)), inner, f"{prefix}{name}/")
             if subtree != EMPTY_TREE:
-                self._put(entries, name, Entry(FOLDER, subtree), prefix)
+                self._put(entries, name, TreeEntry(FOLDER, subtree), prefix)
             elif not _leaf(entries.get(name)):
                 entries.pop(name, None)
         for name, entry in here.items():
@@ -106,7 +106,7 @@ class Trees:
         return self._objects.write("tree", b"".join(row for _, row in rows))
 
     @staticmethod
-    def _put(entries: dict[str, Entry], name: str, entry: Entry, prefix: str) -> None:
+    def _put(entries: dict[str, TreeEntry], name: str, entry: TreeEntry, prefix: str) -> None:
         if name in entries and (entries[name].mode == FOLDER) != (entry.mode == FOLDER):
             raise PathClash(prefix + name)
         entries[name] = entry

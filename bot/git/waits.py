@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, eq=False)
-class Wait:
+class HostWait:
     url: str
     began: float = field(default_factory=time.monotonic)
 
@@ -17,13 +17,13 @@ class Wait:
         return time.monotonic() - self.began
 
 
-class Waits:
+class HostWaits:
     """The waits of one task, and of the tasks and threads that it starts."""
 
     def __init__(self) -> None:
-        self.current: set[Wait] = set()
+        self.current: set[HostWait] = set()
 
-    def longer_than(self, seconds: float) -> list[Wait]:
+    def longer_than(self, seconds: float) -> list[HostWait]:
         """The waits that have lasted this long and still go on, the longest first."""
         found = [wait for wait in self.current.copy() if wait.seconds > seconds]
         return sorted(found, key=lambda wait: wait.began)
@@ -37,13 +37,13 @@ class Waits:
             _recorder.reset(token)
 
 
-_recorder: ContextVar[Waits | None] = ContextVar("git_waits", default=None)
+_recorder: ContextVar[HostWaits | None] = ContextVar("git_waits", default=None)
 
 
 @contextmanager
 def waiting_for(url: str) -> Iterator[None]:
     """Mark this block as a wait for the repository at `url`."""
-    waits, wait = _recorder.get() or Waits(), Wait(url)
+    waits, wait = _recorder.get() or HostWaits(), HostWait(url)
     waits.current.add(wait)
     try:
         yield

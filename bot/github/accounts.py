@@ -20,20 +20,20 @@ _AUTHORS = (
 
 
 @dataclass(frozen=True)
-class Profile:
+class AccountProfile:
     account: Account
     created_at: datetime
     is_organisation: bool = False
 
 
-async def profile(client: Client, login: str) -> Profile | None:
+async def profile(client: Client, login: str) -> AccountProfile | None:
     if (found := await client.find("users/{login}", {"login": login})) is None:
         return None
     created = datetime.fromisoformat(found["created_at"])
-    return Profile(Account(found["id"], found["login"]), created, found["type"] == "Organization")
+    return AccountProfile(Account(found["id"], found["login"]), created, found["type"] == "Organization")
 
 
-async def profiles(client: Client, logins: Sequence[str]) -> dict[str, Profile | None]:
+async def profiles(client: Client, logins: Sequence[str]) -> dict[str, AccountProfile | None]:
     """`repositoryOwner` answers null for a free login, where `user` would fail the query."""
     found = {login: await profile(client, login) for login in logins if login.endswith("[bot]")}
     if names := {f"l{index}": login for index, login in enumerate(logins) if login not in found}:
@@ -48,7 +48,7 @@ async def profiles(client: Client, logins: Sequence[str]) -> dict[str, Profile |
         for alias, login in names.items():
             account = parsing.account(data[alias])
             found[login] = (
-                Profile(account, datetime.fromisoformat(data[alias]["createdAt"])) if account else None
+                AccountProfile(account, datetime.fromisoformat(data[alias]["createdAt"])) if account else None
             )
     return found
 

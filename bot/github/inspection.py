@@ -14,7 +14,7 @@ from bot.github.client import TIMEOUT, Client
 from bot.github.errors import Refused, Unavailable
 from bot.github.parsing import Json
 from bot.github.registration import HEADERS, allowance, profile
-from bot.model.apps import Attempt, Hook, Installation, Profile, Protection, Ruleset
+from bot.model.apps import AppProfile, Hook, HookAttempt, Installation, Protection, Ruleset
 
 _REPO = "repos/{owner}/{repo}"
 
@@ -23,7 +23,7 @@ _REPO = "repos/{owner}/{repo}"
 class Greeting:
     """GitHub's answer to the App's own credentials. Without a profile, it refused them."""
 
-    profile: Profile | None
+    profile: AppProfile | None
     message: str
     seconds_ahead: float | None
     """How far this machine's clock is ahead of GitHub's."""
@@ -84,10 +84,10 @@ async def hook(as_app: Client) -> Hook | None:
     return Hook(config["url"], bool(config.get("secret")), verifies) if config.get("url") else None
 
 
-async def attempts(as_app: Client) -> list[Attempt]:
+async def attempts(as_app: Client) -> list[HookAttempt]:
     """The last hundred, newest first."""
     listed = await as_app.getitem("app/hook/deliveries?per_page=100")
-    return [Attempt(datetime.fromisoformat(one["delivered_at"]), one["status_code"]) for one in listed]
+    return [HookAttempt(datetime.fromisoformat(one["delivered_at"]), one["status_code"]) for one in listed]
 
 
 async def branch_rules(client: Client, repo: str, branch: str) -> dict[int, list[str]]:

@@ -12,7 +12,7 @@ from bot.github.errors import Refused, Unavailable
 from bot.github.limits import can_wait
 from bot.github.replies import Reply
 from bot.github.webhooks import BadPayload, read_delivery
-from bot.model.deliveries import Attempt, Delivery
+from bot.model.deliveries import Delivery, DeliveryAttempt
 
 _PATH = "app/hook/deliveries"
 _NEXT = re.compile(r'<([^>]*)>;\s*rel="next"')
@@ -42,7 +42,7 @@ async def _read(as_app: Client, path: str) -> Reply:
         return await as_app.read_once(path)
 
 
-async def attempts(as_app: Client, cursor: str | None) -> tuple[list[Attempt], str | None]:
+async def attempts(as_app: Client, cursor: str | None) -> tuple[list[DeliveryAttempt], str | None]:
     """A page, newest first, and the next one's cursor.
 
     `status=failure` is not asked for: it picks the codes 400 to 599, and an outage has the code 0.
@@ -54,7 +54,7 @@ async def attempts(as_app: Client, cursor: str | None) -> tuple[list[Attempt], s
         raise Unavailable(f"GitHub's list of deliveries could not be read: {error}") from None
     link = _NEXT.search(reply.headers.get("link", ""))
     return [
-        Attempt(
+        DeliveryAttempt(
             one.id, one.guid, one.delivered_at, 200 <= one.status_code < 300, one.event, one.action,
             one.repository_id,
         )
@@ -62,7 +62,7 @@ async def attempts(as_app: Client, cursor: str | None) -> tuple[list[Attempt], s
     ], URL(link[1]).query.get("cursor") if link else None  # fmt: skip
 
 
-async def delivery(as_app: Client, attempt: Attempt, received_at: datetime) -> Delivery | None:
+async def delivery(as_app: Client, attempt: DeliveryAttempt, received_at: datetime) -> Delivery | None:
     """What the attempt carried; None if GitHub no longer has it. The API vouches for it, not a signature."""
     try:
         reply = await _read(as_app, f"{_PATH}/{attempt.id}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot.github.client import Client
 from bot.github.confirmation import confirmed
 from bot.github.errors import Refused
-from bot.model.records import ErrandKind
+from bot.model.records import OutboxKind
 
 _JSON = "application/vnd.github+json"
 
@@ -25,7 +25,7 @@ class PeopleWriter:
         self._client = client
         self._variables = url_variables
 
-    async def change(self, kind: ErrandKind, names: Sequence[str]) -> None:
+    async def change(self, kind: OutboxKind, names: Sequence[str]) -> None:
         """Carry out an `assign`, `unassign`, `cc` or `uncc`. Raises NamesRefused for those left out."""
         # A request names a team by its slug alone, which would pick this organisation's team of that name.
         own_team = self._variables["owner"].lower() + "/"
@@ -36,7 +36,7 @@ class PeopleWriter:
         if refused:
             raise NamesRefused(refused)
 
-    async def _try(self, kind: ErrandKind, names: list[str]) -> dict[str, str]:
+    async def _try(self, kind: OutboxKind, names: list[str]) -> dict[str, str]:
         """The names that were refused, each with GitHub's reason if it gave one."""
         try:
             return dict.fromkeys(await self._send(kind, names), "")
@@ -51,7 +51,7 @@ class PeopleWriter:
             refused |= await self._try(kind, [name])
         return refused
 
-    async def _send(self, kind: ErrandKind, names: list[str]) -> list[str]:
+    async def _send(self, kind: OutboxKind, names: list[str]) -> list[str]:
         """The names that GitHub passed over in silence."""
         client, variables = self._client, dict(self._variables)
         if kind in ("assign", "unassign"):

@@ -7,7 +7,7 @@ import aiohttp
 from bot.github.client import API_VERSION, TIMEOUT
 from bot.github.errors import Refused, Unavailable
 from bot.github.parsing import Json
-from bot.model.apps import Allowance, NewApp, Profile
+from bot.model.apps import AppPermissions, AppProfile, NewApp
 
 HEADERS = {
     "Accept": "application/vnd.github+json",
@@ -16,10 +16,10 @@ HEADERS = {
 }
 
 
-def allowance(holder: Json, account: Json | None) -> Allowance:
+def allowance(holder: Json, account: Json | None) -> AppPermissions:
     """An enterprise has a slug where others have a login."""
     account = account or {}
-    return Allowance(
+    return AppPermissions(
         account.get("login") or account.get("slug", ""),
         account.get("id", 0),
         account.get("type") != "User",
@@ -28,8 +28,8 @@ def allowance(holder: Json, account: Json | None) -> Allowance:
     )
 
 
-def profile(app: Json) -> Profile:
-    return Profile(
+def profile(app: Json) -> AppProfile:
+    return AppProfile(
         app["id"],
         app.get("slug", ""),
         app.get("client_id", ""),

@@ -12,7 +12,7 @@ from bot.github.people import NamesRefused, PeopleWriter
 from bot.model.announcements import Announcement, Kind, fingerprint
 from bot.model.plan import Label
 from bot.model.pulls import Event, Pull, Repo
-from bot.model.records import Errand
+from bot.model.records import OutboxItem
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 
 _REPO = "repos/{owner}/{repo}"
@@ -61,7 +61,7 @@ class Writer:
                     self._announce("deletion", old.id)
             case MoveCard():
                 await board.move_card(self._client, self._owner, self._pull.node_id, write)
-            case Errand():
+            case OutboxItem():
                 await self._run_errand(write)
 
     async def create_label(self, label: Label) -> None:
@@ -137,7 +137,7 @@ class Writer:
         old = next((one.external_id for one in self._pull.checks if one.id == write.replaces), "")
         self._announce("own_check", f"{confirmed(reply, 'id')} {check.name}", old, write.commit)
 
-    async def _run_errand(self, errand: Errand) -> None:
+    async def _run_errand(self, errand: OutboxItem) -> None:
         match errand.kind:
             case "react":
                 reply = await self._client.query(queries.REACT, subject=errand.text, content=errand.names[0])

@@ -8,30 +8,40 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from bot.config.jobs import JobRule
-from bot.config.server import ServerConfig
+from bot.config.rules.jobs import JobRule
+from bot.config.server.schema import ServerConfig
 from bot.git import GitError, Remote
 from bot.git.fetcher import Fetcher
 from bot.git.waits import waiting_for
-from bot.jobs import source, trials
-from bot.jobs.assignment import assign, assign_rehearsal, assignment_for, rule_of
-from bot.jobs.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
-from bot.jobs.files import MOST_READ, JobFiles, RunFolder, rehearsal_id, run_key
-from bot.jobs.inputs import FETCHERS, Job
-from bot.jobs.journal import DiskJournal, SharedJournal
-from bot.jobs.keeper import Keeper
+from bot.jobs import source
+from bot.jobs.artifacts.folders import MOST_READ, JobFiles, RunFolder, rehearsal_id, run_key
+from bot.jobs.artifacts.journal import DiskJournal, SharedJournal
+from bot.jobs.artifacts.objects import FolderStorage, Storage
+from bot.jobs.artifacts.shared_store import SharedArtifactStore
+from bot.jobs.artifacts.store import ArtifactStore
+from bot.jobs.inputs import fingerprint
+from bot.jobs.inputs.job import FETCHERS, Job
+from bot.jobs.inputs.placement import assign, assign_rehearsal, assignment_for, rule_of
+from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession
+from bot.jobs.kubernetes.pod_sessions import PodSessions
 from bot.jobs.kubernetes.sweep import Site, sweep
-from bot.jobs.local import LocalRunner
-from bot.jobs.outside import Actions
-from bot.jobs.private_paths import private_paths
-from bot.jobs.shared_keeper import SharedKeeper
-from bot.jobs.storage import FolderStorage, Storage
-from bot.jobs.tickets import Capacity
-from bot.jobs.transfer import STATE, Attempt, Transfer
-from bot.jobs.transfers import Transfers
-from bot.jobs.work import STOPPED, Outage, Patience, Started, Stopped, Unavailable, Unrunnable, Work, once
+from bot.jobs.request import (
+    STOPPED,
+    InfrastructureDown,
+    Outage,
+    RunStopped,
+    Started,
+    Timeouts,
+    Unrunnable,
+    Work,
+    once,
+)
+from bot.jobs.runners.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
+from bot.jobs.runners.external_systems import Actions
+from bot.jobs.runners.local import LocalRunner
+from bot.jobs.runners.sandbox import private_paths
 from bot.model.runs import Placement, Rehearsal, RunResult
-from bot.model.scheduling import Trial
+from bot.model.scheduling import Capacity, RunFingerprint
 
 if TYPE_CHECKING:
     from bot.jobs.kubernetes.runner import KubernetesRunner
@@ -55,19 +65,23 @@ class Runners:
         *,
         actions: Actions | None = None,
         private: Iterable[Path] = (),
-        patience: Patience | None = None,
+        patience: Timeouts | None = None,
         journal: SharedJournal | None = None,
         storage: Storage | None = None,
     ) -> None:
         """`private` names more files that no local job may see. `storage` needs a `journal`."""
-        patience = patience or Patience()
+        patience = patience or Timeouts()
         self._config, self._public_url = config, public_url
         self._running: set[str] = set()
         self._fetcher = Fetcher()
         self._files = files = JobFiles(data_dir)
-        self.keeper = SharedKeeper(files, journal, storage) if journal and storage else Keeper(files, journal)
+        self.keeper = (
+            SharedArtifactStore(files, journal, storage)
+            if journal and storage
+            else ArtifactStore(files, journal)
+        )
         """Has runs' logs and artifacts. Whoever shows them must first honour the rule's `logs`."""
-        self._transfers = Transfers(config, self.keeper, patience.linger)
+        self._transfers = PodSessions(config, self.keeper, patience.linger)
         private = [data_dir, *private, *private_paths(config)]
         private += [storage.root] if isinstance(storage, FolderStorage) else []
         self._local = LocalRunner(private, self.keeper)
@@ -118,7 +132,7 @@ class Runners:
         """Whether a pass of this job could ever stand in for a run. Raises Unrunnable."""
         if rule.is_external or not self._config.reuse_for:
             return False
-        return trials.is_repeatable(assign(self._config, repo_full_name, rule, trusted=True))
+        return fingerprint.is_repeatable(assign(self._config, repo_full_name, rule, trusted=True))
 
     async def fetch(self, work: Work, *, patient: bool) -> None:
         """Bring the run's commits to this machine, as `Fetcher.fetch` does. Raises GitError or Unrunnable."""
@@ -135,13 +149,13 @@ class Runners:
         keeper, run_id = self.keeper, work.request.id
         if rule_of(work).is_external or await keeper.result(run_id):
             return False
-        attempt = await keeper.journal.load(STATE, run_id, Attempt)
+        attempt = await keeper.journal.load(STATE, run_id, PodAttempt)
         return attempt is None or await keeper.pack(attempt.source) is None
 
     async def close(self) -> None:
         await self._fetcher.close()
 
-    async def trial(self, work: Work, *, patient: bool = True) -> Trial | None:
+    async def trial(self, work: Work, *, patient: bool = True) -> RunFingerprint | None:
         """What the run would test. None if that cannot be told; `execute` then reports any fault."""
         try:
             if rule_of(work).is_external:
@@ -150,11 +164,13 @@ class Runners:
             await self.fetch(work, patient=patient)
             tree = await asyncio.get_running_loop().run_in_executor(FETCHERS, source.tested_tree, work, cache)
             inputs = (
-                await self.keeper.input_digests(work.request) if trials.is_repeatable(assignment) else None
+                await self.keeper.input_digests(work.request)
+                if fingerprint.is_repeatable(assignment)
+                else None
             )
         except (Unrunnable, GitError, OSError, Outage):
             return None
-        return trials.trial_of(work.request, assignment, tree, inputs)
+        return fingerprint.fingerprint_of(work.request, assignment, tree, inputs)
 
     async def inherit(self, source_id: str, run_id: str) -> bool:
         """Give a run the artifacts of the pass that it reuses. False if that cannot be done."""
@@ -175,7 +191,7 @@ class Runners:
         _, shown = await self.keeper.shown(run_id)
         return await shown.part(offset, offset + MOST_READ) if shown else b""
 
-    async def transfer(self, key: str, token: str) -> Transfer | None:
+    async def transfer(self, key: str, token: str) -> PodSession | None:
         """The live attempt that a pod's token is for. Raises Busy if it cannot be served here yet."""
         return await self._transfers.find(key, token)
 
@@ -229,13 +245,15 @@ class Runners:
         self._running.add(run_id)
         try:
             result = await running
-        except Stopped:
+        except RunStopped:
             result = STOPPED
         except Unrunnable as error:
             result = RunResult("failure", str(error))
-        except (Unavailable, OSError) as error:
+        except (InfrastructureDown, OSError) as error:
             said = (
-                str(error) if isinstance(error, Unavailable) else "The bot could not store or start the run."
+                str(error)
+                if isinstance(error, InfrastructureDown)
+                else "The bot could not store or start the run."
             )
             log.error(
                 "run could not be carried out", run=run_id, why=said, cause=str(error.__cause__ or error)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bot.git import GitError, Remote, Repository
 from bot.git.repository import environment
-from bot.jobs.work import Unavailable, Unrunnable, Work
+from bot.jobs.request import InfrastructureDown, Unrunnable, Work
 
 _FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
@@ -75,7 +75,7 @@ def prepare(work: Work, cache: Path, folder: Path) -> Source:
         name = repository.line("pack-objects", "--quiet", "--revs", "--delta-base-offset",
                                str(folder / "source"), stdin=f"{head}\n".encode())  # fmt: skip
     except GitError as error:
-        raise Unavailable("The commit could not be fetched.") from error
+        raise InfrastructureDown("The commit could not be fetched.") from error
     refs = {f"refs/remotes/origin/{request.base}": base_commit} if request.base else {}
     return Source(head, refs, str(folder / f"source-{name}.pack"), "" if base_commit == head else base_commit)
 

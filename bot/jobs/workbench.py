@@ -8,15 +8,15 @@ from pathlib import Path
 
 import psutil
 
-from bot.config.jobs import JobRule
-from bot.config.pools import Pool
-from bot.config.provisions import Network
-from bot.config.server import ServerConfig
+from bot.config.rules.jobs import JobRule
+from bot.config.server.pools import Pool
+from bot.config.server.resources import Network
+from bot.config.server.schema import ServerConfig
 from bot.git import Remote
+from bot.jobs.artifacts.folders import JobFiles, RunFolder, digest
 from bot.jobs.dispatch import Runners
-from bot.jobs.files import JobFiles, RunFolder, digest
+from bot.jobs.request import Unrunnable, Work
 from bot.jobs.source import copy_commit, snapshot
-from bot.jobs.work import Unrunnable, Work
 from bot.model.accelerators import CUSTOM
 from bot.model.runs import Run, RunRequest
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Container
 
-from bot.git.objects import Person
+from bot.git.objects import GitPerson
 
 _ADDRESS = re.compile(
     r"(?<![\w.%+-])(?!git@[\w.-]++:\S)"  # That is a repository.
@@ -21,19 +21,19 @@ _KEYED = re.compile(r"[ \t*]*+[A-Za-z][\w-]*+[ \t]*+[:=]")
 _LOCAL_ADDRESS = re.compile(r"([^<>]*+)(?:(?<!\w)|(?=<[^<>]*@))<([^<>]*+)>|([\w.+-]++@[A-Za-z][\w-]*+)\s*$")
 
 
-def people_named(text: str) -> list[Person]:
+def people_named(text: str) -> list[GitPerson]:
     """Everyone whose address is in the value of a trailer, with the name that stands before it."""
     people, position = [], 0
     for found in _ADDRESS.finditer(text):
         name = text[position : found.start()].rpartition(">")[2].removesuffix("mailto:")
-        people.append(Person(" ".join(name.strip(" \t\n,;&<()[]").removeprefix("and ").split()), found[0]))
+        people.append(GitPerson(" ".join(name.strip(" \t\n,;&<()[]").removeprefix("and ").split()), found[0]))
         position = found.end()
     if not people and (local := _LOCAL_ADDRESS.match(text.strip())):
-        return [Person((local[1] or "").strip(), (local[3] or local[2]).strip())]
+        return [GitPerson((local[1] or "").strip(), (local[3] or local[2]).strip())]
     return people
 
 
-def with_public_people(text: str, public: Callable[[Person], Person], internal: Container[str]) -> str:
+def with_public_people(text: str, public: Callable[[GitPerson], GitPerson], internal: Container[str]) -> str:
     """The message with each person in a trailer replaced by `public(person)`.
 
     In running text an address may be anybody's, so only the `internal` ones, in lower case, and those
@@ -51,7 +51,7 @@ def with_public_people(text: str, public: Callable[[Person], Person], internal: 
 
         def address(found: re.Match[str]) -> str:
             is_person = keyed or found[0].lower() in internal or line.endswith("<", 0, found.start())
-            return public(Person("", found[0])).email if is_person else found[0]
+            return public(GitPerson("", found[0])).email if is_person else found[0]
 
         return _ADDRESS.sub(address, line)
 

@@ -8,7 +8,7 @@ from typing import Literal
 from bot.git.objects import EMPTY_TREE
 from bot.git.trees import Change, PathClash
 from bot.mirror.errors import MirrorError, listing
-from bot.mirror.exporting import Landing
+from bot.mirror.exporting import PreparedExport
 from bot.mirror.inward import deliver, follow_trailers, last_followed
 from bot.mirror.link import Link
 from bot.mirror.messages import with_trailers
@@ -94,7 +94,7 @@ def adopt(link: Link, choose: Choice) -> Adopted:
         )
     # A pull request that landed and was purged since must not come back as a parent.
     steps = () if position is None else never_exported(link, position, lost) if lost else position.backlog
-    landing = Landing(link, tip, tree, steps)
+    landing = PreparedExport(link, tip, tree, steps)
     result = Adopted(tuple(map(_difference, changes)))
     if tree != exported.tree:
         folder = link.translator.bring_in(exported, tree)

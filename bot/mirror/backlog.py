@@ -6,15 +6,15 @@ The number of git processes does not depend on how many are waiting.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from bot.git.objects import Commit
+from bot.git.objects import GitCommit
 from bot.mirror.link import Link
-from bot.mirror.position import Step
+from bot.mirror.position import InternalCommit
 
 
 class Related(NamedTuple):
-    sharing: list[Commit]
+    sharing: list[GitCommit]
     """Waiting heads that share unexported commits with the new head, as in a stack of pull requests."""
-    overlapping: list[Commit]
+    overlapping: list[GitCommit]
     """Other waiting heads that change the same public-only files."""
 
 
@@ -27,7 +27,9 @@ def _ancestry(parents: Mapping[str, Sequence[str]], starts: Iterable[str]) -> se
     return found
 
 
-def related_imports(link: Link, backlog: Iterable[Step], head: Commit, paths: Collection[str]) -> Related:
+def related_imports(
+    link: Link, backlog: Iterable[InternalCommit], head: GitCommit, paths: Collection[str]
+) -> Related:
     """`paths` are those that `head` changes. A head that another one builds on is left out."""
     public, trees = link.public, link.public.trees
     refs = {record.commit: f"refs/pull/{record.pull}/head" for step in backlog for record in step.imports}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from bot.config.mirror import PLACEHOLDER, Markers, Replace
+from bot.config.mirror.schema import PLACEHOLDER, Markers, Replace
 from bot.mirror.placement import Edit, are_similar, indent_of
 
 _LITERAL_VALUE = re.compile(rb"""\b\d[\w.]*|"[^"\\]*"|'[^'\\]*'|\b(?:[Tt]rue|[Ff]alse)\b""")

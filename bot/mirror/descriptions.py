@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from bot.git.objects import Commit, Person, Signature
+from bot.git.objects import GitCommit, GitPerson, GitSignature
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
-from bot.mirror.position import Step
+from bot.mirror.position import InternalCommit
 from bot.mirror.records import ABSORB, IMPORT
 from bot.mirror.shares import NetChange, Share, is_mixed
 
@@ -17,23 +17,27 @@ MAX_JOINED_MESSAGES = 100
 
 @dataclass(frozen=True)
 class Description:
-    author: Signature | None = None
+    author: GitSignature | None = None
     text: str = ""
-    co_authors: tuple[Person, ...] = ()
+    co_authors: tuple[GitPerson, ...] = ()
 
 
 class Describer:
     """For the change between two public trees. `public_people` wrote the pull requests that it lands."""
 
-    def __init__(self, link: Link, before: str, after: str, public_people: Collection[Person] = ()) -> None:
+    def __init__(
+        self, link: Link, before: str, after: str, public_people: Collection[GitPerson] = ()
+    ) -> None:
         self._link, self._people = link, public_people
         self._change = NetChange(link, before, after)
 
-    def _text(self, commit: Commit, marked_only: bool) -> str:
+    def _text(self, commit: GitCommit, marked_only: bool) -> str:
         text = self._link.wording.outgoing(commit, self._people, marked_only=marked_only)
         return "" if text == self._link.config.messages.fallback else text
 
-    def _of_commit(self, commit: Commit, share: Share, *, strict: bool, credited: bool = True) -> Description:
+    def _of_commit(
+        self, commit: GitCommit, share: Share, *, strict: bool, credited: bool = True
+    ) -> Description:
         """A message or an author that must not go out is an error if `strict`, and is otherwise left out."""
         link, author, text, whole = self._link, None, "", ""
         marked_only = share < Share.ALL or is_mixed(link, commit)
@@ -42,17 +46,19 @@ class Describer:
             text = whole = self._text(commit, marked_only)
         with suppress(*tolerated):
             author = (
-                Signature(link.wording.author(commit, self._people), commit.author.when) if credited else None
+                GitSignature(link.wording.author(commit, self._people), commit.author.when)
+                if credited
+                else None
             )
         if marked_only:
             with suppress(MirrorError):
                 whole = self._text(commit, False)
         return Description(author, text, tuple(people_in([replace(commit, message=whole)])[1:]))
 
-    def _share(self, commit: Commit, is_public_work: bool) -> Share:
+    def _share(self, commit: GitCommit, is_public_work: bool) -> Share:
         return self._change.share(commit) or (Share.ALL if is_public_work else Share.NONE)
 
-    def _of_merged(self, step: Step, limit: Share) -> Iterator[Description]:
+    def _of_merged(self, step: InternalCommit, limit: Share) -> Iterator[Description]:
         """The commits that a merge brought, oldest first, but with a pull request's before its reviewers'."""
         link = self._link
         commits = [c for c in map(link.internal.objects.commit, reversed(step.merged)) if not c.parents[1:]]
@@ -63,13 +69,13 @@ class Describer:
             if share := min(limit, self._share(commit, bool(imports or link.records(commit, ABSORB)))):
                 yield self._of_commit(commit, share, strict=False)
 
-    def _of_pull_requests(self, step: Step) -> Iterator[Description]:
+    def _of_pull_requests(self, step: InternalCommit) -> Iterator[Description]:
         """Their own commits' words, for when the internal message has to stay private."""
         for record in step.imports:
             if (head := self._link.public.objects.find_commit(record.commit)) and not head.parents[1:]:
                 yield Description(text=self._link.wording.disarmed(head.message, ""))
 
-    def _contributors(self, step: Step) -> Iterator[Description]:
+    def _contributors(self, step: InternalCommit) -> Iterator[Description]:
         """The authors of the pull requests that a step lands, as their own commits name them."""
         public = self._link.public
         for record in step.imports:
@@ -79,7 +85,9 @@ class Describer:
                 if commits:
                     yield Description(commits[0].author, co_authors=tuple(people_in(commits)))
 
-    def _of_step(self, step: Step, share: Share, limit: Share, *, strict: bool) -> list[Description]:
+    def _of_step(
+        self, step: InternalCommit, share: Share, limit: Share, *, strict: bool
+    ) -> list[Description]:
         merged = list(self._of_merged(step, limit)) if step.commit.parents[1:] else []
         # Whoever merged is the author only if nobody else is.
         credited = not any(one.author for one in merged)
@@ -89,7 +97,9 @@ class Describer:
             found = [*self._contributors(step), *found]
         return found if any(one.text for one in found) else [*found, *self._of_pull_requests(step)]
 
-    def of_steps(self, steps: Sequence[Step], limits: Mapping[str, Share], *, alone: bool) -> Description:
+    def of_steps(
+        self, steps: Sequence[InternalCommit], limits: Mapping[str, Share], *, alone: bool
+    ) -> Description:
         """`limits` caps the share of some steps. `alone` says that the change is just the one step's."""
         found: list[Description] = []
         for step in steps:
@@ -99,7 +109,7 @@ class Describer:
                 found += self._of_step(step, share, limit, strict=step is steps[-1])
         return _joined(found)
 
-    def of_pending(self, commits: Iterable[Commit]) -> Description:
+    def of_pending(self, commits: Iterable[GitCommit]) -> Description:
         """A pending change is described by the first of its commits that has public words."""
         first = None
         for commit in commits:
@@ -121,10 +131,10 @@ def _joined(parts: Sequence[Description]) -> Description:
 
 
 def signed(
-    link: Link, description: Description, origin: Commit, otherwise: str = ""
-) -> tuple[Signature, str]:
+    link: Link, description: Description, origin: GitCommit, otherwise: str = ""
+) -> tuple[GitSignature, str]:
     """The author and the whole message, with stand-ins for what is missing."""
-    author = description.author or Signature(link.committer, origin.committer.when)
+    author = description.author or GitSignature(link.committer, origin.committer.when)
     text = description.text or (not description.author and otherwise) or link.config.messages.fallback
     closing = text.rpartition("\n\n")[2].lower()
     unnamed = (person for person in description.co_authors if person.email.lower() not in closing)

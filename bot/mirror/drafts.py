@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.git.objects import Commit, encode
+from bot.git.objects import GitCommit, encode
 from bot.mirror.link import Link
-from bot.mirror.position import Step
+from bot.mirror.position import InternalCommit
 from bot.mirror.records import BASE, PENDING, Note, read_notes
 
 DRAFT_REFS = "refs/heads/test_*"
@@ -15,7 +15,7 @@ DRAFT_REFS = "refs/heads/test_*"
 _CHANGE_ID = re.compile(r"^\s*(?:Change-Id|PiperOrigin-RevId): (\S+)\s*$", re.MULTILINE)
 
 
-def pending_refs(link: Link) -> dict[int, Commit]:
+def pending_refs(link: Link) -> dict[int, GitCommit]:
     """The pending internal changes by number. A name that is not a number stays private behind one."""
     numbered, pattern = {}, link.config.export_pending
     for name, commit in link.internal.matching(pattern).items() if pattern else ():
@@ -29,14 +29,14 @@ def pending_refs(link: Link) -> dict[int, Commit]:
 @dataclass(frozen=True)
 class Draft:
     number: int
-    head: Commit
+    head: GitCommit
     revision: str
     """The internal commit that it shows."""
     target: str
     """The public branch that it is meant for."""
     final: bool
     """The head is the exported commit, and no longer a preview."""
-    newest: Commit | None
+    newest: GitCommit | None
     """What the internal ref names now, or else the revision if we still have it."""
 
     @property
@@ -46,7 +46,7 @@ class Draft:
     def has_landed(self, link: Link) -> bool:
         return self.final and link.public.contains(link.public.tip.id, self.head.id)
 
-    def lands_in(self, link: Link, steps: Sequence[Step], before: str, after: str) -> bool:
+    def lands_in(self, link: Link, steps: Sequence[InternalCommit], before: str, after: str) -> bool:
         """Whether these internal commits, which turn one public tree into another, land this change."""
         newest, trees = self.newest, link.public.trees
         names = {str(self.number), *_CHANGE_ID.findall(newest.message if newest else "")}

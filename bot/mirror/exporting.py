@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
+from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature
 from bot.git.trees import PathClash
 from bot.mirror.descriptions import Describer, signed
 from bot.mirror.drafts import Draft, own_drafts
@@ -10,8 +10,8 @@ from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.messages import people_in
 from bot.mirror.new_settings import exposure, remember_private
-from bot.mirror.position import Position, Step, find_baseline, locate, refuse_drift
-from bot.mirror.records import PULL, REVERTS, Claim, Note, Record, read_notes
+from bot.mirror.position import InternalCommit, Position, find_baseline, locate, refuse_drift
+from bot.mirror.records import PULL, REVERTS, Note, OriginClaim, Record, read_notes
 from bot.mirror.resets import holds_removed_exports, publish, refuse_reset, remember_export
 from bot.mirror.reverts import reverts_in
 from bot.mirror.shares import Share
@@ -21,7 +21,7 @@ from bot.mirror.translation import Pair
 from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
 
 
-def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: Commit) -> str | None:
+def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: GitCommit) -> str | None:
     """`tree` with a pull request's edits to public-only files, or None if they no longer apply."""
     if not link.config.public_only:
         return tree
@@ -42,7 +42,9 @@ def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: Commi
         return None
 
 
-def waiting_heads(link: Link, steps: Iterable[Step], tip: Commit) -> list[tuple[Record, Commit]]:
+def waiting_heads(
+    link: Link, steps: Iterable[InternalCommit], tip: GitCommit
+) -> list[tuple[Record, GitCommit]]:
     """The imported heads that the public repository has, but its branch does not hold yet."""
     public, heads = link.public, {}
     for record in (record for step in steps for record in step.imports):
@@ -60,24 +62,24 @@ def merge_subject(link: Link, number: int, origin: str) -> str:
     return subject if usable else f"Merge pull request #{number}"
 
 
-def summarise(commits: Sequence[Commit]) -> Exported:
+def summarise(commits: Sequence[GitCommit]) -> Exported:
     notes = [(commit, note) for commit in commits for note in read_notes(commit.message)]
     return Exported(
-        tuple(Synced(c.id, claim.origin, c.subject) for c in commits if (claim := Claim.of(c))),
+        tuple(Synced(c.id, claim.origin, c.subject) for c in commits if (claim := OriginClaim.of(c))),
         tuple(Landed(n.number, n.commit, c.id, n.commit in c.parents) for c, n in notes if n.kind == PULL),
         tuple(Revert(n.number, n.commit, c.id) for c, n in notes if n.kind == REVERTS),
     )
 
 
-class Landing:
+class PreparedExport:
     """A public commit in the making: a checked tree, and the pull requests that it merges."""
 
-    def __init__(self, link: Link, parent: Commit, tree: str, steps: Sequence[Step]) -> None:
+    def __init__(self, link: Link, parent: GitCommit, tree: str, steps: Sequence[InternalCommit]) -> None:
         self._link = link
         self.tree = tree
         self.parents: tuple[str, ...] = (parent.id,)
         self.notes: list[Note] = []
-        self.people: list[Person] = []
+        self.people: list[GitPerson] = []
         self._subjects: list[str] = []
         published = [parent.tree]
         for record in (record for step in steps for record in step.absorbs):
@@ -97,7 +99,7 @@ class Landing:
                 self._subjects.append(merge_subject(link, record.pull, record.origin))
         link.check_outgoing(self.tree, published)
 
-    def commit(self, origin: Commit, author: Signature, text: str) -> Commit:
+    def commit(self, origin: GitCommit, author: GitSignature, text: str) -> GitCommit:
         text = "\n\n".join([*self._subjects, text])
         return self._link.public_commit(origin, self.tree, self.parents, author, text, self.notes)
 
@@ -107,15 +109,15 @@ class _Export:
         self._link, self._position = link, position
         self._tip = link.public.tip
         self._pair, self._stale = position.start, position.baseline.stale
-        self._held: list[Step] = []
+        self._held: list[InternalCommit] = []
         self._limits: dict[str, Share] = {}
-        self.passed_over: list[Step] = []
+        self.passed_over: list[InternalCommit] = []
         """The commits since the last public one that changed nothing in public."""
         self._drafts = (
             [d for d in own_drafts(link) if not d.has_landed(link)] if link.config.export_pending else []
         )
-        self.commits: list[Commit] = []
-        self.landed_drafts: list[tuple[Draft, Commit]] = []
+        self.commits: list[GitCommit] = []
+        self.landed_drafts: list[tuple[Draft, GitCommit]] = []
         self.refusal: MirrorError | None = None
 
     def run(self) -> None:
@@ -127,7 +129,7 @@ class _Export:
         ]
         first = max(absorbing, default=0) if position.accepted != position.baseline.public else 0
         if self._stale and not backlog:
-            backlog, self._limits = (Step(link.internal.tip),), {link.internal.tip.id: Share.NONE}
+            backlog, self._limits = (InternalCommit(link.internal.tip),), {link.internal.tip.id: Share.NONE}
         else:
             limits, doubtful = exposure(link, position, backlog)
             # New settings speak for today's tree alone: earlier ones may hold what was cleaned out since.
@@ -141,7 +143,7 @@ class _Export:
             elif not self._take(step):
                 return
 
-    def _take(self, step: Step) -> bool:
+    def _take(self, step: InternalCommit) -> bool:
         """False if the export cannot go past this commit, whatever later ones do."""
         link, translator = self._link, self._link.translator
         self._held.append(step)
@@ -152,7 +154,7 @@ class _Export:
             pair = translator.advance(
                 translator.blank(self._pair.tree) if self._stale else self._pair, folder
             )
-            landing = Landing(link, self._tip, pair.tree, self._held)
+            landing = PreparedExport(link, self._tip, pair.tree, self._held)
         except MirrorError as error:
             if error.retryable:
                 raise
@@ -171,19 +173,19 @@ class _Export:
         self._pair, self._stale, self._held = Pair(folder, landing.tree), False, []
         return True
 
-    def _refuse(self, step: Step, error: MirrorError, outlook: str) -> None:
+    def _refuse(self, step: InternalCommit, error: MirrorError, outlook: str) -> None:
         # While one fault persists, the commit to name is the one that brought it.
         if self.refusal is None or str(error) not in str(self.refusal):
             self.refusal = MirrorError(error.kind, f"internal commit {step.commit.id}: {error} ({outlook})")
 
-    def _wording(self, landing: Landing) -> tuple[Signature, str]:
+    def _wording(self, landing: PreparedExport) -> tuple[GitSignature, str]:
         describer = Describer(self._link, self._tip.tree, landing.tree, landing.people)
         alone = len(self._held) == 1 and not self._stale
         description = describer.of_steps(self._held, self._limits, alone=alone)
         otherwise = "Apply new mirror settings" if self._stale or self._limits else ""
         return signed(self._link, description, self._held[-1].commit, otherwise)
 
-    def _emit(self, landing: Landing) -> None:
+    def _emit(self, landing: PreparedExport) -> None:
         link, origin = self._link, self._held[-1].commit
         author, text = self._wording(landing)
         for step in self._held:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from bot.git.objects import EMPTY_TREE, Commit
+from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.mirror.inward import last_followed
 from bot.mirror.link import Link
 from bot.mirror.position import drifted_commits, locate
 from bot.mirror.records import FOLLOW, PULL, REVERTS
-from bot.model.mirror import Exported, Lag, Landed, Revert, Synced
+from bot.model.mirror import Exported, Landed, MirrorLag, Revert, Synced
 
 MAX_LISTED = 1000
 
@@ -46,17 +46,17 @@ def follows(link: Link, when: datetime) -> tuple[Synced, ...]:
     )
 
 
-def _lag_of(commits: Sequence[Commit]) -> Lag:
+def _lag_of(commits: Sequence[GitCommit]) -> MirrorLag:
     """A commit's date is its maker's word, so one that is unreadable or in the future counts as now."""
     now = datetime.now(UTC).timestamp()
     dates = (commit.committer.when.partition(" ")[0] for commit in commits)
     oldest = min(
         [now, *(int(date) for date in dates if date.isascii() and date.isdigit() and len(date) < 12)]
     )
-    return Lag(len(commits), datetime.fromtimestamp(oldest, UTC) if commits else None)
+    return MirrorLag(len(commits), datetime.fromtimestamp(oldest, UTC) if commits else None)
 
 
-def _not_followed(link: Link) -> list[Commit]:
+def _not_followed(link: Link) -> list[GitCommit]:
     public, last = link.public, last_followed(link)
     if last is None:
         return [public.tip]
@@ -65,10 +65,10 @@ def _not_followed(link: Link) -> list[Commit]:
     return [c for c, tree in zip(new, trees, strict=True) if link.translator.shared_changes(tree, c.tree)]
 
 
-def lag(link: Link) -> tuple[Lag, Lag]:
+def lag(link: Link) -> tuple[MirrorLag, MirrorLag]:
     """Outward and inward. A commit that changes nothing on the other side does not count."""
     if link.config.source_of_truth == "public":
-        return Lag(), _lag_of(_not_followed(link))
+        return MirrorLag(), _lag_of(_not_followed(link))
     position = locate(link)
     waiting = [s.commit for s in position.backlog if s.imports or link.shows(s.commit) is not False]
     return _lag_of(waiting), _lag_of(drifted_commits(link, position) if position.drift else [])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.git.objects import EMPTY_TREE, Commit, Person, Signature, is_full_id
+from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature, is_full_id
 from bot.git.trees import Change
 from bot.mirror import squashes
 from bot.mirror.backlog import related_imports
@@ -69,7 +69,7 @@ class _Merge(NamedTuple):
 
 
 class _Import:
-    def __init__(self, link: Link, position: Position, pull: PullChange, head: Commit) -> None:
+    def __init__(self, link: Link, position: Position, pull: PullChange, head: GitCommit) -> None:
         self._link, self._position, self._pull, self._head = link, position, pull, head
         public = link.public
         fork = public.repository.merge_base(public.tip.id, head.id)
@@ -112,9 +112,9 @@ class _Import:
         record = review.record
         return _progress(self._link, self._position, record.pull, record.commit)[0] == Stage.IN_REVIEW
 
-    def _author(self) -> Signature:
+    def _author(self) -> GitSignature:
         wanted = self._pull.author.lower()
-        address = (Person.parse(wanted) or Person("", wanted)).email
+        address = (GitPerson.parse(wanted) or GitPerson("", wanted)).email
         for commit in self._commits if wanted else ():
             name, email = commit.author.person.name.lower(), commit.author.person.email.lower()
             if address in (name, email, email.partition("@")[0].rpartition("+")[2]):
@@ -147,14 +147,14 @@ class _Import:
         public.push(commit.id)
         return Imported(ImportState.PUBLIC_ONLY, public_commit=commit.id, files=self._files)
 
-    def _own_changes(self, head: Commit, bases: Iterable[Commit]) -> list[Change]:
+    def _own_changes(self, head: GitCommit, bases: Iterable[GitCommit]) -> list[Change]:
         """What a head changes in mirrored files, since it left each of some commits."""
         public, translator = self._link.public, self._link.translator
         forks = filter(None, (public.repository.merge_base(base.id, head.id) for base in bases))
         trees = (public.objects.commit(fork).tree for fork in forks)
         return [change for tree in trees for change in translator.shared_changes(tree, head.tree)]
 
-    def _may_meet_a_rename(self, changes: list[Change], head: Commit, start: Pair) -> bool:
+    def _may_meet_a_rename(self, changes: list[Change], head: GitCommit, start: Pair) -> bool:
         """Whether a file or folder of the change is gone on one side, so that git may follow it elsewhere."""
         link, trees = self._link, self._link.public.trees
         for path, old, new in changes:
@@ -169,7 +169,7 @@ class _Import:
                     return True
         return False
 
-    def _merged_into(self, start: Pair, head: Commit, waiting: list[Commit]) -> _Merge:
+    def _merged_into(self, start: Pair, head: GitCommit, waiting: list[GitCommit]) -> _Merge:
         link, trees = self._link, self._link.public.trees
         # Heads that are imported but not exported count as merged, or their changes would apply twice.
         tree, parents = start.tree, [link.public.tip.id]
@@ -178,7 +178,7 @@ class _Import:
             parents.append(other.id)
         return _Merge(Pair(start.folder, tree), *trees.merge_commits(trees.stand_in(tree, *parents), head.id))
 
-    def _merge(self, head: Commit, onto: Commit) -> _Merge:
+    def _merge(self, head: GitCommit, onto: GitCommit) -> _Merge:
         """Exports only the pull request's own files if it can, so that a backlog costs nothing."""
         link, translator, position = self._link, self._link.translator, self._position
         sharing, overlapping = self._waiting if onto.id == link.internal.tip.id else ([], [])
@@ -204,7 +204,7 @@ class _Import:
                 raise MirrorError(error.kind, detail, retryable=True)
         return merge
 
-    def _folder_with(self, head: Commit, onto: Commit) -> str:
+    def _folder_with(self, head: GitCommit, onto: GitCommit) -> str:
         start, merged, conflicts = self._merge(head, onto)
         if conflicts:
             raise _conflict(conflicts, self._paths)
@@ -241,7 +241,7 @@ class _Import:
             _in_review(link, self._pull, commit.id, name), files=self._files, conflicts=tuple(marked)
         )
 
-    def _propose(self, name: str, commit: Commit) -> None:
+    def _propose(self, name: str, commit: GitCommit) -> None:
         link, branch = self._link, self._link.review_branch(name)
         tidy_branches(link, self._position.backlog, keep=self._pull.number)
         forget_hook(link, branch)
@@ -256,7 +256,7 @@ class _Import:
         # A contributor names the branch, and an unpaired marker in this message would stop every export.
         return replace(record, origin="") if link.wording.has_marker(str(record)) else record
 
-    def _commit(self, folder: str, revision: int = 0) -> Commit:
+    def _commit(self, folder: str, revision: int = 0) -> GitCommit:
         link, pull, tip = self._link, self._pull, self._link.internal.tip
         source = [f"Pullwright-Source: {''.join(pull.url.split())}"] if pull.url else []
         message = link.wording.incoming(
@@ -264,7 +264,7 @@ class _Import:
         )
         return link.internal_commit(tip, folder, self._author(), message)
 
-    def _keeping_reviewers_work(self, review: OpenReview, fresh: Commit) -> Commit:
+    def _keeping_reviewers_work(self, review: OpenReview, fresh: GitCommit) -> GitCommit:
         """Reviewers' work is whatever the branch holds beyond a plain import of the earlier head."""
         link, internal = self._link, self._link.internal
         # With the new import first, a fast-forward keeps withdrawn revisions off the exported line.

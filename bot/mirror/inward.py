@@ -2,7 +2,7 @@
 
 import re
 
-from bot.git.objects import EMPTY_TREE, Commit
+from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.mirror.conflicts import NeedsSettling
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.leaks import check_hidden_unicode
@@ -38,7 +38,7 @@ def _folder_with(link: Link, folder: str, old: str, new: str, mark_conflicts: bo
         raise NeedsSettling(error.kind, f"{error}; {_HAND_OVER}") from None
 
 
-def _propose(link: Link, commit: Commit, name: str, public: Commit) -> tuple[str, str]:
+def _propose(link: Link, commit: GitCommit, name: str, public: GitCommit) -> tuple[str, str]:
     # The name holds the public commit, so a branch that exists is this same work, perhaps edited.
     branch = link.review_branch(f"{name}-{public.id[:12]}")
     present = link.internal.head(branch)
@@ -49,7 +49,7 @@ def _propose(link: Link, commit: Commit, name: str, public: Commit) -> tuple[str
     return (present or commit).id, branch
 
 
-def deliver(link: Link, commit: Commit, name: str) -> tuple[str, str | None]:
+def deliver(link: Link, commit: GitCommit, name: str) -> tuple[str, str | None]:
     """Push to the internal branch or a review branch. Returns the commit there, and that review branch."""
     if link.config.import_to == "review":
         return _propose(link, commit, name, link.public.tip)
@@ -79,12 +79,12 @@ def absorb(link: Link, mark_conflicts: bool = False) -> Imported:
     return Imported(state, commit, branch, files=files, conflicts=tuple(marked))
 
 
-def follow_trailers(link: Link, commit: Commit) -> tuple[object, ...]:
+def follow_trailers(link: Link, commit: GitCommit) -> tuple[object, ...]:
     record = Record(FOLLOW, commit.id, link.public.branch, link.path, settings=link.layout.fingerprint[:12])
     return record, f"{link.config.trailer}: {commit.id}"
 
 
-def _or_merged_since(link: Link, followed: str, internal_commit: str) -> Commit:
+def _or_merged_since(link: Link, followed: str, internal_commit: str) -> GitCommit:
     """A settled conflict may have come in as a merge, whose record is off the first-parent line."""
     internal, public = link.internal, link.public
     span = f"{internal_commit}..{internal.tip.id}"
@@ -96,7 +96,7 @@ def _or_merged_since(link: Link, followed: str, internal_commit: str) -> Commit:
     return public.objects.commit(followed)
 
 
-def last_followed(link: Link) -> Commit | None:
+def last_followed(link: Link) -> GitCommit | None:
     """The public commit that the internal folder was last brought up to, under today's settings."""
     internal, public = link.internal, link.public
     for limit in ("20", "-1"):
@@ -118,14 +118,14 @@ def last_followed(link: Link) -> Commit | None:
     return None
 
 
-def _following(link: Link, onto: Commit, folder: str, commit: Commit) -> Commit:
+def _following(link: Link, onto: GitCommit, folder: str, commit: GitCommit) -> GitCommit:
     co_authors = credits(people_in([commit]), commit.author.person)
     trailers = follow_trailers(link, commit)
     message = link.wording.incoming(commit.message, "Public change", co_authors, *trailers)
     return link.internal_commit(onto, folder, commit.author, message)
 
 
-def _hand_over(link: Link, onto: Commit, previous: str, refused: list[Commit]) -> MirrorError | None:
+def _hand_over(link: Link, onto: GitCommit, previous: str, refused: list[GitCommit]) -> MirrorError | None:
     """Put the first of some refused commits whose conflicts can be marked on a branch."""
     for commit in refused:
         try:

@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from bot.config.mirror import Markers, MirrorConfig, Move
-from bot.config.mirror_globs import Globs, RootedGlob
+from bot.config.mirror.globs import Globs, RootedGlob
+from bot.config.mirror.schema import Markers, MirrorConfig, Move
 from bot.mirror.charsets import Reading, ascii_readings, is_encoded_text, other_readings
 from bot.mirror.content import PrivateText, Replacer, Stripper, Unbalanced
 

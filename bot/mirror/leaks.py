@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
-from bot.config.mirror_globs import Globs
+from bot.config.mirror.globs import Globs
 from bot.git.objects import TooLarge, decode, encode
-from bot.git.trees import SUBMODULE, SYMLINK, Change, Entry
+from bot.git.trees import SUBMODULE, SYMLINK, Change, TreeEntry
 from bot.mirror.archives import unpacked
 from bot.mirror.charsets import Reading, other_readings
 from bot.mirror.content import bytes_pattern, is_binary
@@ -20,7 +20,7 @@ _BIDIRECTIONAL = re.compile(rb"\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
 _NAMES_OTHER_CHARACTERS = re.compile(r"[^\x00-\x7f]|\\[xpP0-7]")
 
 
-def _content(side: Side, entry: Entry | None) -> bytes:
+def _content(side: Side, entry: TreeEntry | None) -> bytes:
     return side.objects.read("blob", entry.id) if entry and entry.mode != SUBMODULE else b""
 
 
@@ -65,7 +65,7 @@ class Forbidden:
                         detail = f"{listing([path])}, line {line}, matches the forbidden pattern `{name}`"
                         raise MirrorError(Refusal.LEAK, detail)
 
-    def _check_file(self, path: str, entry: Entry, published: Sequence[Entry | None]) -> None:
+    def _check_file(self, path: str, entry: TreeEntry, published: Sequence[TreeEntry | None]) -> None:
         def versions() -> list[bytes]:
             return [_content(self._public, one) for one in published]
 

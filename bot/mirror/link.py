@@ -4,15 +4,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bot.config.mirror import MirrorConfig
-from bot.git.objects import EMPTY_TREE, Commit, Person, Signature
-from bot.git.trees import FOLDER, Entry
+from bot.config.mirror.schema import MirrorConfig
+from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature
+from bot.git.trees import FOLDER, TreeEntry
 from bot.mirror import records
 from bot.mirror.errors import MirrorError
 from bot.mirror.layout import Layout, first_release_digest
 from bot.mirror.leaks import Forbidden, check_links
 from bot.mirror.messages import Wording, with_trailers
-from bot.mirror.records import Claim, Note, Record
+from bot.mirror.records import Note, OriginClaim, Record
 from bot.mirror.sides import Side
 from bot.mirror.submodules import Submodules
 from bot.mirror.translation import Translator
@@ -30,15 +30,15 @@ class Link:
         self.forbidden = Forbidden(config.forbid, public)
         self.submodules = Submodules(config, self.layout, public, internal)
         self.wording = Wording(config, self.forbidden)
-        self.committer = Person.parse(config.committer) or Person("", "")
+        self.committer = GitPerson.parse(config.committer) or GitPerson("", "")
 
-    def folder(self, commit: Commit) -> str:
+    def folder(self, commit: GitCommit) -> str:
         return self.submodules.with_entries(self.internal.trees.folder(commit.tree, self.path), commit.tree)
 
-    def folder_before(self, commit: Commit) -> str:
+    def folder_before(self, commit: GitCommit) -> str:
         return self.folder(self.internal.objects.commit(commit.parents[0])) if commit.parents else EMPTY_TREE
 
-    def shows(self, commit: Commit) -> bool | None:
+    def shows(self, commit: GitCommit) -> bool | None:
         """Whether an internal commit changes anything public. Unless it surely does, its message is private.
 
         None if that turns on a file that cannot be exported, such as one with an unclosed marker.
@@ -59,14 +59,16 @@ class Link:
         self.submodules.check(tree, public_trees)
         check_links(self.public, tree, public_trees)
 
-    def records(self, commit: Commit, kind: str) -> list[Record]:
+    def records(self, commit: GitCommit, kind: str) -> list[Record]:
         found = records.read_records(commit.message, self.public.branch, self.path)
         return [record for record in found if record.kind == kind]
 
-    def now(self) -> Signature:
-        return Signature(self.committer, f"{int(time.time())} +0000")
+    def now(self) -> GitSignature:
+        return GitSignature(self.committer, f"{int(time.time())} +0000")
 
-    def internal_commit(self, parent: Commit, folder: str, author: Signature, message: str) -> Commit:
+    def internal_commit(
+        self, parent: GitCommit, folder: str, author: GitSignature, message: str
+    ) -> GitCommit:
         trees, folder = self.internal.trees, self.submodules.without_entries(folder, parent.tree)
         if not self.path:
             tree = folder
@@ -74,41 +76,41 @@ class Link:
             gone = trees.diff(self.folder(parent), folder, f"{self.path}/")
             tree = trees.edit(parent.tree, dict.fromkeys(change.path for change in gone))
         else:
-            tree = trees.edit(parent.tree, {self.path: Entry(FOLDER, folder)})
+            tree = trees.edit(parent.tree, {self.path: TreeEntry(FOLDER, folder)})
         return self.internal.objects.write_commit(tree, (parent.id,), author, self.now(), message)
 
     def public_commit(
         self,
-        origin: Commit,
+        origin: GitCommit,
         tree: str,
         parents: tuple[str, ...],
-        author: Signature,
+        author: GitSignature,
         text: str,
         notes: list[Note],
         trailer: str | None = None,
-    ) -> Commit:
+    ) -> GitCommit:
         """A sealed commit. It is dated by its origin, so two processes that race make the same one."""
         self.forbidden.check_text(str(self.committer), "the committer", "change `committer`")
         seal = records.seal(
             origin, self.layout.fingerprint, tree, parents, notes, trailer or self.config.trailer
         )
-        committer = Signature(self.committer, origin.committer.when)
+        committer = GitSignature(self.committer, origin.committer.when)
         return self.public.objects.write_commit(tree, parents, author, committer, with_trailers(text, seal))
 
-    def sealed(self, commit: Commit) -> tuple[Claim, Commit] | None:
+    def sealed(self, commit: GitCommit) -> tuple[OriginClaim, GitCommit] | None:
         """The claim and the origin of a public commit that this mirror made."""
-        claim = Claim.of(commit)
+        claim = OriginClaim.of(commit)
         origin = self.internal.objects.find_commit(claim.origin) if claim else None
         return (claim, origin) if claim and origin and claim.holds(commit, origin) else None
 
-    def has_todays_settings(self, commit: Commit) -> bool:
+    def has_todays_settings(self, commit: GitCommit) -> bool:
         """Whether a commit was sealed under these settings. The first release sealed their bare digest."""
         sealed, digests = self.sealed(commit), (self.layout.fingerprint, first_release_digest(self.config))
         return sealed is not None and sealed[0].settings in (
             records.settings_mark(sealed[1], d) for d in digests
         )
 
-    def noted(self, kind: str, *revisions: str) -> list[tuple[Commit, Note]]:
+    def noted(self, kind: str, *revisions: str) -> list[tuple[GitCommit, Note]]:
         """The true notes of one kind along the public branch, newest first."""
         commits = self.public.commits("--first-parent", f"--grep=^{kind}: ", *revisions)
         return [

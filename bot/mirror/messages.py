@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
-from bot.config.mirror import Markers, MirrorConfig
-from bot.git.objects import Commit, Person, decode, encode
+from bot.config.mirror.schema import Markers, MirrorConfig
+from bot.git.objects import GitCommit, GitPerson, decode, encode
 from bot.mirror.addresses import people_named, with_public_people
 from bot.mirror.content import Stripper, Unbalanced, bytes_pattern
 from bot.mirror.errors import MirrorError
@@ -32,9 +32,9 @@ _REVIEW_VERDICT = re.compile(r"\W*(Change-Id|Reviewed-on|Reviewed-by|Approved-by
 _CO_AUTHOR = re.compile(r"^[ \t]*co-authored-by:(.*)$", re.IGNORECASE | re.MULTILINE)
 
 
-def people_in(commits: Iterable[Commit]) -> list[Person]:
+def people_in(commits: Iterable[GitCommit]) -> list[GitPerson]:
     """The authors and co-authors of some commits, once for each address."""
-    people: dict[str, Person] = {}
+    people: dict[str, GitPerson] = {}
     for commit in commits:
         co_authors = (one for line in _CO_AUTHOR.findall(commit.message) for one in people_named(line))
         for person in (commit.author.person, *co_authors):
@@ -42,7 +42,7 @@ def people_in(commits: Iterable[Commit]) -> list[Person]:
     return list(people.values())
 
 
-def credits(people: Iterable[Person], author: Person, message: str = "") -> list[str]:
+def credits(people: Iterable[GitPerson], author: GitPerson, message: str = "") -> list[str]:
     lines = (f"Co-authored-by: {person}" for person in people if person.email.lower() != author.email.lower())
     return [line for line in dict.fromkeys(lines) if line not in message]
 
@@ -75,12 +75,12 @@ class Wording:
         names = f"Pullwright-[a-z]+|(Git|Piper)Origin-RevId|{config.trailer}|(FUTURE_)?{COPYBARA_IMPORT}"
         self._state = re.compile(rf"\W*({names})\s*[:=]", re.IGNORECASE)
 
-    def person(self, person: Person, public_people: Collection[Person] = ()) -> Person:
+    def person(self, person: GitPerson, public_people: Collection[GitPerson] = ()) -> GitPerson:
         if person in public_people:
             return person
-        return Person.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
+        return GitPerson.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
 
-    def _scrubbed(self, commit: Commit, marked_only: bool) -> str:
+    def _scrubbed(self, commit: GitCommit, marked_only: bool) -> str:
         raw = encode(commit.message.replace("\0", ""))
         if marked_only and not self._settings.only and not _PUBLIC_PART.search(raw):
             return ""
@@ -102,15 +102,15 @@ class Wording:
         text = _tidy(line for line in lines if not self._state.match(line))
         return _tidy(without_internal_trailers(text, self._kept, subject))
 
-    def _replacement(self, commit: Commit) -> str:
+    def _replacement(self, commit: GitCommit) -> str:
         replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
         return next(replaced, "").strip()
 
-    def is_replaced(self, commit: Commit) -> bool:
+    def is_replaced(self, commit: GitCommit) -> bool:
         return bool(self._replacement(commit))
 
     def outgoing(
-        self, commit: Commit, public_people: Collection[Person] = (), *, marked_only: bool = False
+        self, commit: GitCommit, public_people: Collection[GitPerson] = (), *, marked_only: bool = False
     ) -> str:
         """An internal commit's public message. `public_people` wrote the pull requests that it lands."""
         remedy = f"give another under `messages.replace`, as `{commit.id}: TEXT`"
@@ -123,11 +123,13 @@ class Wording:
         text = with_public_people(
             text, lambda one: one if one.email.lower() in known else self.person(one), {*self._map, *own}
         )
-        unknown = _CREDIT.sub(lambda found: "" if Person.parse(found[2]) in public_people else found[0], text)
+        unknown = _CREDIT.sub(
+            lambda found: "" if GitPerson.parse(found[2]) in public_people else found[0], text
+        )
         self._forbidden.check_text(unknown, "the message", remedy)
         return text
 
-    def author(self, commit: Commit, public_people: Collection[Person] = ()) -> Person:
+    def author(self, commit: GitCommit, public_people: Collection[GitPerson] = ()) -> GitPerson:
         person = self.person(commit.author.person, public_people)
         if person not in public_people:
             remedy = f"map {commit.author.person.email} under `authors.map`, or set `authors.default`"

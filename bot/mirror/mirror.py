@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from bot.config.mirror import MirrorConfig
+from bot.config.mirror.schema import MirrorConfig
 from bot.git import GitError
 from bot.git.objects import TooLarge, is_full_id
 from bot.git.trees import PathClash
@@ -21,15 +21,15 @@ from bot.mirror.errors import FutureBranch, MirrorError, listing
 from bot.mirror.glob_clashes import refuse_ambiguous_globs
 from bot.mirror.link import Link
 from bot.mirror.position import locate
-from bot.mirror.records import Claim
+from bot.mirror.records import OriginClaim
 from bot.mirror.resets import last_export_refs
 from bot.mirror.sides import Guard, LostRace, Side, remote_for
 from bot.model.mirror import (
     Adopted,
     Exported,
     Imported,
-    Lag,
     Landed,
+    MirrorLag,
     Pending,
     PullChange,
     Refusal,
@@ -175,7 +175,7 @@ class Mirror:
         """What `follow` has brought in, oldest first."""
         return self._run(lambda link: history.follows(link, when))
 
-    def lag(self) -> tuple[Lag, Lag]:
+    def lag(self) -> tuple[MirrorLag, MirrorLag]:
         """What waits to go out, and to come in."""
         return self._run(history.lag)
 
@@ -209,7 +209,7 @@ class Mirror:
             link.public.refresh(*([DRAFT_REFS] if drafts or config.export_pending else []))
         # Another exporter may have pushed between the two fetches, from a commit that we lack.
         tip = link.public.head()
-        if tip and (claim := Claim.of(tip)) and not link.internal.objects.find_commit(claim.origin):
+        if tip and (claim := OriginClaim.of(tip)) and not link.internal.objects.find_commit(claim.origin):
             link.internal.refresh(*inner)
 
     def _check_settings(self, link: Link) -> None:

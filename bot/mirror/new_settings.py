@@ -12,14 +12,14 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
-from bot.config.mirror import MirrorConfig
-from bot.git.objects import EMPTY_TREE, Commit
+from bot.config.mirror.schema import MirrorConfig
+from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.git.trees import Change
 from bot.mirror.errors import MirrorError
 from bot.mirror.layout import Layout, fingerprint, first_release_digest, settings_digest
 from bot.mirror.link import Link
-from bot.mirror.position import Baseline, Position, Step
-from bot.mirror.records import Claim, settings_mark
+from bot.mirror.position import Baseline, InternalCommit, Position
+from bot.mirror.records import OriginClaim, settings_mark
 from bot.mirror.shares import Share
 
 _LISTS = ("internal_only", "public_only", "transforms")
@@ -46,7 +46,7 @@ def _passed_over(link: Link) -> dict[str, str]:
         return {}
 
 
-def remember_private(link: Link, steps: Sequence[Step]) -> None:
+def remember_private(link: Link, steps: Sequence[InternalCommit]) -> None:
     """Settings that come and go between two public commits are in no seal, so the cache notes them."""
     if steps and not link.dry_run:
         known = _passed_over(link)
@@ -55,7 +55,7 @@ def remember_private(link: Link, steps: Sequence[Step]) -> None:
         _memo(link).write_text(json.dumps(digests))
 
 
-def _former_folders(link: Link, steps: Sequence[Step]) -> Iterator[str]:
+def _former_folders(link: Link, steps: Sequence[InternalCommit]) -> Iterator[str]:
     """Where the mirrored folder was, if a waiting commit moved it whole."""
     trees = link.internal.trees
     for commit in (step.commit for step in steps):
@@ -82,8 +82,8 @@ def _with_less(config: MirrorConfig, folders: Sequence[str]) -> Iterator[MirrorC
             )
 
 
-def _old_layout(link: Link, baseline: Baseline, steps: Sequence[Step]) -> Layout | None:
-    claim = Claim.of(baseline.public)
+def _old_layout(link: Link, baseline: Baseline, steps: Sequence[InternalCommit]) -> Layout | None:
+    claim = OriginClaim.of(baseline.public)
     for guess in islice(_with_less(link.config, [link.path, *_former_folders(link, steps)]), _MAX_GUESSES):
         digests = fingerprint(settings_digest(guess)), first_release_digest(guess)
         marks = (settings_mark(baseline.origin, sealed) for sealed in digests)
@@ -100,7 +100,7 @@ def _goes_out_as_before(link: Link, tree: str, folder: str, path: str) -> bool:
     return entry is not None and entry == link.public.trees.leaf(tree, path)
 
 
-def _may_add_a_block(link: Link, commit: Commit, path: str) -> bool:
+def _may_add_a_block(link: Link, commit: GitCommit, path: str) -> bool:
     """The old markers are unknown, so any two new lines that look like markers count."""
     public = link.public
     try:
@@ -121,13 +121,13 @@ def _may_add_a_block(link: Link, commit: Commit, path: str) -> bool:
     return new >= old + 2
 
 
-def _shared_changes(link: Link, commit: Commit) -> dict[str, Change]:
+def _shared_changes(link: Link, commit: GitCommit) -> dict[str, Change]:
     """A commit's changes to the files that go out today, by their public paths."""
     changes = link.internal.trees.diff(link.folder_before(commit), link.folder(commit))
     return {path: change for change in changes if (path := link.layout.public_path(change.path))}
 
 
-def exposure(link: Link, position: Position, steps: Sequence[Step]) -> Exposure:
+def exposure(link: Link, position: Position, steps: Sequence[InternalCommit]) -> Exposure:
     digest, waiting = link.layout.settings_digest, {step.commit.id: step for step in steps}
     private = [commit for commit, then in _passed_over(link).items() if then != digest and commit in waiting]
     limits = {commit: Share.NONE for commit in private if link.shows(waiting[commit].commit) is not False}

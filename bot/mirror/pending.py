@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.config.patterns import name_matches
-from bot.git.objects import Commit
+from bot.config.loader.patterns import name_matches
+from bot.git.objects import GitCommit
 from bot.mirror.descriptions import Describer, signed
 from bot.mirror.drafts import Draft, own_drafts, pending_refs
 from bot.mirror.errors import MirrorError, listing
@@ -14,13 +14,13 @@ from bot.mirror.records import BASE, PENDING, Note, settings_mark
 from bot.model.mirror import Pending, PendingState, Refusal
 
 
-def _described(link: Link, number: int, head: Commit, state: PendingState) -> Pending:
+def _described(link: Link, number: int, head: GitCommit, state: PendingState) -> Pending:
     title, _, body = head.message[: head.message.index("\nPullwright-")].strip().partition("\n")
     title, body = (text.encode(errors="replace").decode() for text in (title, body))
     return Pending(number, f"test_{number}", state, head.id, title[:256], body.strip()[:60_000])
 
 
-def _is_for_this_branch(link: Link, revision: Commit) -> bool:
+def _is_for_this_branch(link: Link, revision: GitCommit) -> bool:
     """A change is meant for the mirrored branch that it is fewest commits ahead of."""
     tips = {name: link.internal.head(inner) for name, inner in link.config.branch_pairs.items()}
     ahead = {
@@ -29,7 +29,7 @@ def _is_for_this_branch(link: Link, revision: Commit) -> bool:
     return min(ahead, key=ahead.__getitem__) == link.public.branch
 
 
-def _was_squashed(link: Link, number: int, revision: Commit) -> bool:
+def _was_squashed(link: Link, number: int, revision: GitCommit) -> bool:
     """A ref can outlive the squash that landed it. That cannot be much older than the revision."""
     since = max(int(revision.committer.when.split()[0]) - 30 * 86400, 1)
     grep = f"--grep=^{PENDING}: {number} {revision.id}"
@@ -40,7 +40,7 @@ def _was_squashed(link: Link, number: int, revision: Commit) -> bool:
     )
 
 
-def _refuse_private_base(link: Link, revision: Commit, own: Sequence[Commit]) -> None:
+def _refuse_private_base(link: Link, revision: GitCommit, own: Sequence[GitCommit]) -> None:
     """A change that was started from another internal branch would show that branch's work too."""
     earlier = [commit.id for commit in own if commit.id != revision.id and link.shows(commit) is not False]
     if not earlier:
@@ -56,7 +56,7 @@ def _refuse_private_base(link: Link, revision: Commit, own: Sequence[Commit]) ->
         )
 
 
-def _preview(link: Link, position: Position, number: int, revision: Commit) -> Commit | None:
+def _preview(link: Link, position: Position, number: int, revision: GitCommit) -> GitCommit | None:
     """The change alone on top of the public branch, or None if nothing of it shows."""
     internal, tip = link.internal, link.public.tip
     fork = internal.repository.merge_base(internal.tip.id, revision.id)
@@ -86,13 +86,13 @@ def _is_outdated(link: Link, draft: Draft) -> bool:
     return not draft.final and not link.public.contains(link.public.tip.id, draft.head.parents[0])
 
 
-def _looks_the_same(new: Commit, old: Commit) -> bool:
+def _looks_the_same(new: GitCommit, old: GitCommit) -> bool:
     words = {commit.message.partition("\nPullwright-")[0] for commit in (new, old)}
     return (new.tree, new.parents, new.author, len(words)) == (old.tree, old.parents, old.author, 1)
 
 
 def _sync(
-    link: Link, position: Position, number: int, revision: Commit | None, draft: Draft | None
+    link: Link, position: Position, number: int, revision: GitCommit | None, draft: Draft | None
 ) -> Pending | None:
     branch = f"test_{number}"
     if draft and draft.has_landed(link):

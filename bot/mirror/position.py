@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.git.objects import EMPTY_TREE, Commit
+from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.git.trees import Change
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.link import Link
@@ -30,8 +30,8 @@ _UNSEALED_CANDIDATES = 5
 class Baseline:
     """A public commit whose tree is the export of an internal commit."""
 
-    public: Commit
-    origin: Commit
+    public: GitCommit
+    origin: GitCommit
     stale: bool = False
     """Today's settings give another tree."""
     other_settings: bool = False
@@ -39,10 +39,10 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Step:
+class InternalCommit:
     """A commit on the internal branch, with the public work that it brought in."""
 
-    commit: Commit
+    commit: GitCommit
     imports: tuple[Record, ...] = ()
     absorbs: tuple[Record, ...] = ()
     merged: tuple[str, ...] = ()
@@ -52,15 +52,15 @@ class Step:
 @dataclass(frozen=True)
 class Position:
     baseline: Baseline
-    backlog: tuple[Step, ...]
-    accepted: Commit
+    backlog: tuple[InternalCommit, ...]
+    accepted: GitCommit
     """The newest public commit whose changes the internal side has."""
     drift: tuple[Change, ...]
     start: Pair
     """The baseline's export, with today's public-only files."""
 
 
-def agrees(link: Link, public: Commit, internal: Commit) -> bool:
+def agrees(link: Link, public: GitCommit, internal: GitCommit) -> bool:
     """Whether a public tree is the export of an internal one. It reads every file, so a yes is remembered."""
     folder = link.folder(internal)
     memo = link.cache / "agreed" / f"{public.tree}-{folder}-{link.layout.fingerprint}"
@@ -76,7 +76,7 @@ def agrees(link: Link, public: Commit, internal: Commit) -> bool:
     return True
 
 
-def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
+def _sealed_baseline(link: Link, commit: GitCommit) -> Baseline | None:
     sealed = link.sealed(commit)
     if sealed is None or sealed[0].trailer == BASE:
         return None
@@ -87,7 +87,7 @@ def _sealed_baseline(link: Link, commit: Commit) -> Baseline | None:
     return Baseline(commit, origin, not agrees(link, commit, origin), not link.has_todays_settings(commit))
 
 
-def _compared_baseline(link: Link, commit: Commit, rival: Baseline | None) -> Baseline | None:
+def _compared_baseline(link: Link, commit: GitCommit, rival: Baseline | None) -> Baseline | None:
     """Another tool's export, or ours rebased. Its trailer is believed only if the trees bear it out."""
     named = re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})\s*$", commit.message, re.MULTILINE)
     origin = link.internal.objects.find_commit(named[-1]) if named else None
@@ -121,13 +121,13 @@ def find_baseline(link: Link) -> Baseline | None:
     return best
 
 
-def newest_imports(link: Link, commits: list[Commit]) -> tuple[Record, ...]:
+def newest_imports(link: Link, commits: list[GitCommit]) -> tuple[Record, ...]:
     """For each pull request in some commits, its last revision."""
     found = [record for commit in commits for record in link.records(commit, IMPORT)]
     return tuple({record.pull: record for record in sorted(found, key=lambda r: r.revision)}.values())
 
 
-def _merged_by(link: Link, chain: Sequence[Commit]) -> dict[str, list[Commit]]:
+def _merged_by(link: Link, chain: Sequence[GitCommit]) -> dict[str, list[GitCommit]]:
     """For each merge among some first parents, oldest first, itself and the commits that came with it."""
     merges = [commit for commit in chain if commit.parents[1:]]
     if not merges:
@@ -149,22 +149,22 @@ def _merged_by(link: Link, chain: Sequence[Commit]) -> dict[str, list[Commit]]:
     return found
 
 
-def _as_steps(link: Link, commits: Sequence[Commit]) -> tuple[Step, ...]:
+def _as_steps(link: Link, commits: Sequence[GitCommit]) -> tuple[InternalCommit, ...]:
     merged = _merged_by(link, commits)
     return tuple(_step(link, commit, merged.get(commit.id, [commit])) for commit in commits)
 
 
-def _step(link: Link, commit: Commit, merged: list[Commit]) -> Step:
+def _step(link: Link, commit: GitCommit, merged: list[GitCommit]) -> InternalCommit:
     imports = newest_imports(link, merged)
     # Copybara's line names no folder or branch, so it counts only where it may be ours.
     by_copybara = not imports and len(link.config.branch_pairs) == 1 and COPYBARA_IMPORT in commit.message
     if by_copybara and link.folder(commit) != link.folder_before(commit):
         imports = tuple(read_copybara_imports(commit.message, link.public.branch, link.path))
     absorbs = tuple(record for each in merged for record in link.records(each, ABSORB))
-    return Step(commit, imports, absorbs, tuple(each.id for each in merged))
+    return InternalCommit(commit, imports, absorbs, tuple(each.id for each in merged))
 
 
-def steps_between(link: Link, origin: Commit, tip: Commit) -> tuple[Step, ...]:
+def steps_between(link: Link, origin: GitCommit, tip: GitCommit) -> tuple[InternalCommit, ...]:
     """The commits on the internal branch that touch the folder or bring public work in, oldest first."""
     internal = link.internal
     if tip.id == origin.id:
@@ -214,13 +214,13 @@ def locate(link: Link) -> Position:
     return Position(baseline, backlog, accepted, drift, start)
 
 
-def export_of(link: Link, position: Position, commit: Commit) -> Pair:
+def export_of(link: Link, position: Position, commit: GitCommit) -> Pair:
     """What an internal commit looks like in public. Not checked for leaks, so not to be pushed as it is."""
     start = link.translator.blank(position.start.tree) if position.baseline.stale else position.start
     return link.translator.advance(start, link.folder(commit))
 
 
-def drifted_commits(link: Link, position: Position) -> list[Commit]:
+def drifted_commits(link: Link, position: Position) -> list[GitCommit]:
     public = link.public
     commits = public.commits("--first-parent", "--reverse", f"{position.accepted.id}..{public.tip.id}")
     trees = [public.objects.commit(c.parents[0]).tree if c.parents else EMPTY_TREE for c in commits]

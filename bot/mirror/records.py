@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-from bot.git.objects import Commit, encode
+from bot.git.objects import GitCommit, encode
 
 IMPORT, ABSORB, FOLLOW = "Pullwright-Import", "Pullwright-Absorb", "Pullwright-Follow"
 PULL, REVERTS, PENDING = "Pullwright-Pull", "Pullwright-Reverts", "Pullwright-Pending"
@@ -85,16 +85,16 @@ def read_notes(message: str) -> list[Note]:
     ]
 
 
-def _digest(key: Commit, *parts: object) -> str:
+def _digest(key: GitCommit, *parts: object) -> str:
     return hmac.new(key.raw, encode("\n".join(map(str, parts))), "sha256").hexdigest()
 
 
-def settings_mark(key: Commit, fingerprint: str) -> str:
+def settings_mark(key: GitCommit, fingerprint: str) -> str:
     return _digest(key, fingerprint)[:8]
 
 
 def seal(
-    key: Commit, fingerprint: str, tree: str, parents: tuple[str, ...], notes: list[Note], trailer: str
+    key: GitCommit, fingerprint: str, tree: str, parents: tuple[str, ...], notes: list[Note], trailer: str
 ) -> str:
     """The trailers that end a public commit's message."""
     proof = _digest(key, trailer, tree, *parents, *notes)[:24]
@@ -104,7 +104,7 @@ def seal(
 
 
 @dataclass(frozen=True)
-class Claim:
+class OriginClaim:
     """What a public commit says of itself. It counts only if it `holds`."""
 
     proof: str
@@ -113,10 +113,10 @@ class Claim:
     origin: str
 
     @classmethod
-    def of(cls, commit: Commit) -> "Claim | None":
+    def of(cls, commit: GitCommit) -> "OriginClaim | None":
         found = _SEALED.findall(commit.message)
         return cls(*found[-1]) if found else None
 
-    def holds(self, commit: Commit, key: Commit) -> bool:
+    def holds(self, commit: GitCommit, key: GitCommit) -> bool:
         expected = _digest(key, self.trailer, commit.tree, *commit.parents, *read_notes(commit.message))
         return hmac.compare_digest(expected[:24], self.proof)

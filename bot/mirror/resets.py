@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from bot.git.objects import Commit, encode
+from bot.git.objects import GitCommit, encode
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
-from bot.mirror.position import Baseline, Position, Step
-from bot.mirror.records import BASE, Claim
+from bot.mirror.position import Baseline, InternalCommit, Position
+from bot.mirror.records import BASE, OriginClaim
 from bot.mirror.sides import LostRace
 from bot.model.mirror import Refusal
 
@@ -33,18 +33,18 @@ def _remembered(link: Link) -> str:
     return _memo(link).read_text() if _memo(link).exists() else ""
 
 
-def remember_export(link: Link, commit: Commit) -> None:
+def remember_export(link: Link, commit: GitCommit) -> None:
     """Note in the cache that this export is on the public branch."""
     if not link.dry_run and _remembered(link) != commit.id:
         _memo(link).parent.mkdir(exist_ok=True)
         _memo(link).write_text(commit.id)
 
 
-def publish(link: Link, commit: Commit) -> None:
+def publish(link: Link, commit: GitCommit) -> None:
     """Push a sealed commit to the public branch, and note it as the last export."""
     link.public.push(commit.id)
     remember_export(link, commit)
-    if claim := Claim.of(commit):
+    if claim := OriginClaim.of(commit):
         link.internal.leave_note(claim.origin, last_export_refs(link).replace("*", link.public.branch))
 
 
@@ -88,13 +88,13 @@ def refuse_reset(link: Link, baseline: Baseline) -> None:
         )
 
 
-def never_exported(link: Link, position: Position, lost: Iterable[str]) -> list[Step]:
+def never_exported(link: Link, position: Position, lost: Iterable[str]) -> list[InternalCommit]:
     """The waiting commits that are newer than the lost exports."""
     newer = set(link.internal.revisions(link.internal.tip.id, *(f"^{origin}" for origin in lost)))
     return [step for step in position.backlog if step.commit.id in newer]
 
 
-def holds_removed_exports(link: Link, commits: Iterable[Commit]) -> bool:
+def holds_removed_exports(link: Link, commits: Iterable[GitCommit]) -> bool:
     """Whether a pull request's own commits include exports that no mirrored branch has any more."""
     public = link.public
     exports = [commit for commit in commits if (sealed := link.sealed(commit)) and sealed[0].trailer != BASE]

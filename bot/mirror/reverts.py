@@ -2,10 +2,10 @@
 
 import re
 
-from bot.git.objects import Commit
+from bot.git.objects import GitCommit
 from bot.mirror.link import Link
-from bot.mirror.position import Step
-from bot.mirror.records import IMPORT, PULL, REVERTS, Claim, Note
+from bot.mirror.position import InternalCommit
+from bot.mirror.records import IMPORT, PULL, REVERTS, Note, OriginClaim
 
 _LANDINGS_SEARCHED = 5000
 _NAMES_COMMIT = re.compile(
@@ -16,7 +16,7 @@ _NAMES_PULL = re.compile(
 )
 
 
-def reverts_in(link: Link, step: Step, parent: Commit, tree: str) -> list[Note]:
+def reverts_in(link: Link, step: InternalCommit, parent: GitCommit, tree: str) -> list[Note]:
     """`parent` and `tree` are the public commit before this step, and the public tree after it."""
     text = "\n".join(link.internal.objects.commit(commit).message for commit in step.merged)
     ids = tuple(found.lower() for found in _NAMES_COMMIT.findall(text))
@@ -32,7 +32,7 @@ def reverts_in(link: Link, step: Step, parent: Commit, tree: str) -> list[Note]:
     now = {change.path: change.new for change in trees.diff(parent.tree, tree)}
     notes = []
     for landing, note in link.noted(PULL, f"--max-count={_LANDINGS_SEARCHED}", parent.id):
-        claim = Claim.of(landing)
+        claim = OriginClaim.of(landing)
         names = (landing.id, note.commit, claim.origin if claim else "")
         if note.number in numbers or note.commit in heads or any(name.startswith(ids) for name in names):
             before = link.public.objects.commit(landing.parents[0]).tree

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.git import processes
-from bot.git.objects import Commit
+from bot.git.objects import GitCommit
 from bot.mirror import squashes
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
-from bot.mirror.position import Step, newest_imports
+from bot.mirror.position import InternalCommit, newest_imports
 from bot.mirror.records import PULL, Record
 from bot.mirror.sides import LostRace
 from bot.model.mirror import Refusal
@@ -25,8 +25,8 @@ MAX_LANDINGS_SEARCHED = 1000
 
 @dataclass(frozen=True)
 class OpenReview:
-    tip: Commit
-    fork: Commit
+    tip: GitCommit
+    fork: GitCommit
     """Where the review branch leaves the internal branch."""
     record: Record
 
@@ -42,7 +42,7 @@ def review_of(link: Link, number: int) -> OpenReview | None:
     return None
 
 
-def tidy_branches(link: Link, backlog: Iterable[Step], keep: int) -> None:
+def tidy_branches(link: Link, backlog: Iterable[InternalCommit], keep: int) -> None:
     """Delete the branches whose very import has landed and that hold nobody else's work, and kept refs."""
     internal = link.internal
     others = [one for one in squashes.proposals(link) if one.record.pull != keep]

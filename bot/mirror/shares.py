@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from enum import IntEnum
 
-from bot.git.objects import EMPTY_TREE, Commit
-from bot.git.trees import SUBMODULE, Entry
+from bot.git.objects import EMPTY_TREE, GitCommit
+from bot.git.trees import SUBMODULE, TreeEntry
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.submodules import GITMODULES
@@ -21,7 +21,7 @@ class Share(IntEnum):
     ALL = 2
 
 
-def is_mixed(link: Link, commit: Commit) -> bool:
+def is_mixed(link: Link, commit: GitCommit) -> bool:
     """Whether a commit changes files outside the mirrored folder, or internal-only ones."""
     if link.config.messages.mixed == "whole":
         return False
@@ -42,13 +42,13 @@ class NetChange:
     def __init__(self, link: Link, before: str, after: str) -> None:
         self._link, self._trees = link, (before, after)
 
-    def _lines(self, entry: Entry | None) -> Counter[bytes]:
+    def _lines(self, entry: TreeEntry | None) -> Counter[bytes]:
         if entry is None or entry.mode == SUBMODULE:
             return Counter([entry.id.encode()] if entry else [])
         content = self._link.public.objects.read("blob", entry.id)
         return Counter(line.strip() for line in content.splitlines() if _HAS_WORD.search(line))
 
-    def _keeps(self, path: str, old: Entry | None, new: Entry | None) -> bool:
+    def _keeps(self, path: str, old: TreeEntry | None, new: TreeEntry | None) -> bool:
         """Whether anything is left of one commit's change to a file."""
         first, last = (self._link.public.trees.leaf(tree, path) for tree in self._trees)
         if first == last:
@@ -61,7 +61,7 @@ class NetChange:
         # It changed only the mode, the spacing or the order of lines.
         return old == first or new == last
 
-    def _is_refused(self, path: str, entry: Entry | None) -> bool:
+    def _is_refused(self, path: str, entry: TreeEntry | None) -> bool:
         trees = self._link.public.trees
         versions = (entry, *(trees.leaf(tree, path) for tree in self._trees))
         alone, *public = (trees.edit(EMPTY_TREE, {path: version}) for version in versions)
@@ -71,7 +71,7 @@ class NetChange:
             return True
         return False
 
-    def share(self, commit: Commit) -> Share:
+    def share(self, commit: GitCommit) -> Share:
         link, trees = self._link, self._link.public.trees
         folders = link.folder_before(commit), link.folder(commit)
         shows = hides = False

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
-from bot.config.mirror import Endpoint
+from bot.config.mirror.schema import MirrorSide
 from bot.git import GitError, Remote, Repository
-from bot.git.objects import Commit, Objects, decode
+from bot.git.objects import GitCommit, Objects, decode
 from bot.git.trees import Trees
 from bot.mirror.errors import MirrorError
 from bot.model.mirror import Refusal
@@ -32,7 +32,7 @@ class LostRace(Exception):
     """A branch moved between our fetch and our push. The whole step starts again."""
 
 
-def remote_for(endpoint: Endpoint, token: str | None = None) -> Remote:
+def remote_for(endpoint: MirrorSide, token: str | None = None) -> Remote:
     ssh = ["ssh", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes", "-o", "ConnectTimeout=30"]
     if endpoint.ssh_key:
         ssh += ["-o", "IdentitiesOnly=yes", "-i", str(endpoint.ssh_key)]
@@ -108,12 +108,12 @@ class Side:
         rows = decode(self.repository.run("for-each-ref", "--format=%(refname) %(objectname)", _SEEN))
         self._refs = dict(row.removeprefix(_SEEN).split(" ") for row in rows.split("\n") if row)
 
-    def head(self, branch: str | None = None) -> Commit | None:
+    def head(self, branch: str | None = None) -> GitCommit | None:
         found = self._refs.get(f"refs/heads/{branch or self.branch}")
         return self.objects.commit(found) if found else None
 
     @property
-    def tip(self) -> Commit:
+    def tip(self) -> GitCommit:
         if tip := self.head():
             return tip
         if self.name == "public":
@@ -121,7 +121,7 @@ class Side:
             raise MirrorError(Refusal.NOT_STARTED, detail)
         raise MirrorError(Refusal.SETTINGS, f"the internal repository has no branch {self.branch}")
 
-    def matching(self, pattern: str) -> dict[str, Commit]:
+    def matching(self, pattern: str) -> dict[str, GitCommit]:
         """The fetched commits that a pattern takes in, by the text that its * stands for."""
         prefix, _, suffix = pattern.partition("*")
         return {
@@ -133,7 +133,7 @@ class Side:
     def fetch_ref(self, ref: str) -> str | None:
         return self.repository.resolve("refs/asked") if self._fetch(f"+{ref}:refs/asked") else None
 
-    def fetch_commit(self, commit: str, ref: str = "") -> Commit | None:
+    def fetch_commit(self, commit: str, ref: str = "") -> GitCommit | None:
         """A commit that the remote has or once had. `ref` helps where it won't serve one by id."""
         kept = f"refs/commits/{commit}"
         # A ref that git has not packed yet is a file, which saves a process.
@@ -144,7 +144,7 @@ class Side:
             self.repository.run("update-ref", kept, commit)
         return self.objects.find_commit(commit)
 
-    def fetch_commits(self, refs: Mapping[str, str]) -> dict[str, Commit]:
+    def fetch_commits(self, refs: Mapping[str, str]) -> dict[str, GitCommit]:
         """Those of many commits that can be had, each given with its ref. The missing ones come together."""
         found = {commit: self.objects.find_commit(commit) for commit in refs}
         missing = [commit for commit in refs if not found[commit]]
@@ -166,7 +166,7 @@ class Side:
         self.objects.flush()
         return self.repository.line("rev-list", *arguments).split()
 
-    def commits(self, *arguments: str) -> list[Commit]:
+    def commits(self, *arguments: str) -> list[GitCommit]:
         return [self.objects.commit(found) for found in self.revisions(*arguments)]
 
     def contains(self, descendant: str, ancestor: str) -> bool:

@@ -12,12 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bot.git.objects import Commit
-from bot.git.trees import Change, Entry
+from bot.git.objects import GitCommit
+from bot.git.trees import Change, TreeEntry
 from bot.mirror.content import is_binary
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
-from bot.mirror.position import Step
+from bot.mirror.position import InternalCommit
 from bot.mirror.records import IMPORT, Record
 from bot.mirror.sides import LostRace
 
@@ -27,15 +27,15 @@ MAX_REVIEW_COMMITS = 100
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProposedImport:
     """An import that was put on a branch for someone to land."""
 
     name: str
     """The last part of the branch's name."""
     record: Record
-    commit: Commit
+    commit: GitCommit
     """The import itself."""
-    tip: Commit
+    tip: GitCommit
     """The branch as it was last seen."""
 
 
@@ -43,11 +43,11 @@ def _memo(link: Link, name: str) -> Path:
     return link.cache / "proposals" / link.review_branch("").replace("/", "%") / name
 
 
-def _branches(link: Link) -> dict[str, Commit]:
+def _branches(link: Link) -> dict[str, GitCommit]:
     return link.internal.matching(f"refs/heads/{link.review_branch('*')}")
 
 
-def _remember(link: Link, name: str, tip: Commit) -> None:
+def _remember(link: Link, name: str, tip: GitCommit) -> None:
     memo = _memo(link, name) / "tip"
     if not memo.exists() or memo.read_text() != tip.id:
         memo.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def remember_branches(link: Link) -> None:
         _remember(link, name, tip)
 
 
-def keep(link: Link, name: str, commit: Commit) -> None:
+def keep(link: Link, name: str, commit: GitCommit) -> None:
     """Keep what was pushed to a branch, for after the branch is deleted."""
     if not link.dry_run:
         _remember(link, name, commit)
@@ -75,21 +75,21 @@ def forget(link: Link, name: str) -> None:
         shutil.rmtree(_memo(link, name), ignore_errors=True)
 
 
-def _proposal(link: Link, name: str, tip: Commit) -> Proposal | None:
+def _proposal(link: Link, name: str, tip: GitCommit) -> ProposedImport | None:
     commit = tip
     for _ in range(MAX_REVIEW_COMMITS):
         for record in link.records(commit, IMPORT) if len(commit.parents) == 1 else ():
             if name.split("-")[1:2] == [str(record.pull)]:
-                return Proposal(name, record, commit, tip)
+                return ProposedImport(name, record, commit, tip)
         if not commit.parents:
             break
         commit = link.internal.objects.commit(commit.parents[0])
     return None
 
 
-def proposals(link: Link) -> list[Proposal]:
+def proposals(link: Link) -> list[ProposedImport]:
     """Those on a branch, under a kept ref or in the cache. Of one import, the tip with reviewers' work."""
-    internal, found = link.internal, dict[str, Proposal]()
+    internal, found = link.internal, dict[str, ProposedImport]()
     seen = {
         memo.parent.name: commit
         for memo in _memo(link, "").glob("*/tip")
@@ -105,7 +105,7 @@ def proposals(link: Link) -> list[Proposal]:
     return list(found.values())
 
 
-def not_public(link: Link, among: Sequence[Proposal]) -> list[Proposal]:
+def not_public(link: Link, among: Sequence[ProposedImport]) -> list[ProposedImport]:
     """Those whose head the public branch lacks. Old ones pile up, so one run of git rules them all out."""
     public = link.public
     heads = {one.record.commit for one in among if public.objects.find_commit(one.record.commit)}
@@ -113,7 +113,9 @@ def not_public(link: Link, among: Sequence[Proposal]) -> list[Proposal]:
     return [one for one in among if one.record.commit not in inside]
 
 
-def abandoned(link: Link, among: Iterable[Proposal], backlog: Iterable[Step]) -> list[Proposal]:
+def abandoned(
+    link: Link, among: Iterable[ProposedImport], backlog: Iterable[InternalCommit]
+) -> list[ProposedImport]:
     """The old ones whose branch is gone, and that no commit of the backlog lands."""
     landed, branches = {record for step in backlog for record in step.imports}, _branches(link)
     before = time.time() - ABANDONED_AFTER_SECONDS
@@ -121,12 +123,12 @@ def abandoned(link: Link, among: Iterable[Proposal], backlog: Iterable[Step]) ->
     return [one for one in gone if int(one.commit.committer.when.split()[0]) < before]
 
 
-def _changes(link: Link, commit: Commit) -> dict[str, Change]:
+def _changes(link: Link, commit: GitCommit) -> dict[str, Change]:
     return {c.path: c for c in link.internal.trees.diff(link.folder_before(commit), link.folder(commit))}
 
 
 def _changed_lines(link: Link, changes: Iterable[Change]) -> set[tuple[str, bool, bytes]]:
-    def lines(entry: Entry | None) -> set[bytes]:
+    def lines(entry: TreeEntry | None) -> set[bytes]:
         content = link.internal.objects.read("blob", entry.id) if entry and entry.is_file else b""
         return set() if is_binary(content) else {line.strip() for line in content.split(b"\n")} - {b""}
 
@@ -134,7 +136,7 @@ def _changed_lines(link: Link, changes: Iterable[Change]) -> set[tuple[str, bool
     return {(path, line in new, line) for path, old, new in versions for line in old ^ new}
 
 
-def _holds_public_change(link: Link, record: Record, commit: Commit) -> bool:
+def _holds_public_change(link: Link, record: Record, commit: GitCommit) -> bool:
     """Whether a commit brings a pull request's change, as the public sees it. Private text may differ."""
     public, translator = link.public, link.translator
     head = public.fetch_commit(record.commit, f"refs/pull/{record.pull}/head")
@@ -154,7 +156,7 @@ def _holds_public_change(link: Link, record: Record, commit: Commit) -> bool:
     return merge(base, after, theirs) == (after, []) and merge(base, before, theirs) != (before, [])
 
 
-def _holds_branch(link: Link, tip: Commit, commit: Commit) -> bool:
+def _holds_branch(link: Link, tip: GitCommit, commit: GitCommit) -> bool:
     """Whether a commit brings all that a branch has changed, perhaps with more."""
     internal = link.internal
     fork = internal.repository.merge_base(commit.id, tip.id)
@@ -165,7 +167,7 @@ def _holds_branch(link: Link, tip: Commit, commit: Commit) -> bool:
     return merge(base, after, theirs) == (after, []) and merge(base, before, theirs) != (before, [])
 
 
-def _is_edited_copy(link: Link, proposal: Proposal, commit: Commit) -> bool:
+def _is_edited_copy(link: Link, proposal: ProposedImport, commit: GitCommit) -> bool:
     """Whether a commit has the import's title or author, and at least half of the lines that it changes."""
     named = proposal.commit.subject in commit.subject or proposal.commit.author.person == commit.author.person
     if not named:
@@ -177,7 +179,7 @@ def _is_edited_copy(link: Link, proposal: Proposal, commit: Commit) -> bool:
     return 2 * len(shared & added) >= len(added) > 0
 
 
-def _lands(link: Link, proposal: Proposal, commit: Commit) -> bool:
+def _lands(link: Link, proposal: ProposedImport, commit: GitCommit) -> bool:
     """The answer takes several runs of git, and is asked for until the next export, so it is remembered."""
     memo = _memo(link, proposal.name) / f"{proposal.tip.id}-{commit.id}"
     if not memo.exists() or not memo.read_text():
@@ -191,7 +193,7 @@ def _lands(link: Link, proposal: Proposal, commit: Commit) -> bool:
     return memo.read_text() == "yes"
 
 
-def with_unmarked_landings(link: Link, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+def with_unmarked_landings(link: Link, steps: tuple[InternalCommit, ...]) -> tuple[InternalCommit, ...]:
     """The steps, with each import that one of them lands although its message does not say so."""
     if all(step.imports for step in steps):
         return steps

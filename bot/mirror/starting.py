@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from bot.git.objects import EMPTY_TREE, Commit
+from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.mirror.descriptions import Describer, signed
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
-from bot.mirror.position import Step, steps_between
+from bot.mirror.position import InternalCommit, steps_between
 from bot.mirror.records import BASE, SEAL
 from bot.mirror.resets import last_export_refs, publish
 from bot.model.mirror import Refusal
 
 
-def _shared_export(link: Link, branch: str) -> tuple[Commit, Commit] | None:
+def _shared_export(link: Link, branch: str) -> tuple[GitCommit, GitCommit] | None:
     """The newest export on another public branch whose origin this internal branch has, and that origin."""
     public, internal = link.public, link.internal
     tip = public.fetch_ref(f"refs/heads/{branch}")
@@ -28,7 +28,7 @@ def _shared_export(link: Link, branch: str) -> tuple[Commit, Commit] | None:
     return None
 
 
-def _branch_point(link: Link) -> tuple[Commit, Commit] | None:
+def _branch_point(link: Link) -> tuple[GitCommit, GitCommit] | None:
     best = None
     for branch in link.config.public_branches:
         found = _shared_export(link, branch) if branch != link.public.branch else None
@@ -37,7 +37,7 @@ def _branch_point(link: Link) -> tuple[Commit, Commit] | None:
     return best
 
 
-def _unseen_steps(link: Link, fork: Commit) -> list[Step]:
+def _unseen_steps(link: Link, fork: GitCommit) -> list[InternalCommit]:
     """The commits since the branch point that no export has passed. The others were withheld, or purged."""
     internal = link.internal
     exported = [fork, *internal.matching(last_export_refs(link)).values()]
@@ -45,7 +45,7 @@ def _unseen_steps(link: Link, fork: Commit) -> list[Step]:
     return [step for step in steps_between(link, fork, internal.tip) if step.commit.id in unseen]
 
 
-def first_export(link: Link) -> Commit:
+def first_export(link: Link) -> GitCommit:
     origin, parent = link.internal.tip, link.public.head()
     if parent and link.translator.shared_changes(EMPTY_TREE, parent.tree):
         detail = f"the public branch {link.public.branch} is not empty; use `mirror adopt` instead of --init"

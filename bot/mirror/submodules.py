@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from functools import cache
 from urllib.parse import urlsplit
 
-from bot.config.mirror import MirrorConfig
+from bot.config.mirror.schema import MirrorConfig
 from bot.git.objects import decode, encode
-from bot.git.trees import SUBMODULE, Entry
+from bot.git.trees import SUBMODULE, TreeEntry
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
 from bot.mirror.sides import Side
@@ -63,7 +63,7 @@ def _section(path: str, module: Module) -> str:
     return f"[submodule {_quoted(path)}]\n{''.join(lines)}"
 
 
-def _text(side: Side, entry: Entry | None) -> bytes:
+def _text(side: Side, entry: TreeEntry | None) -> bytes:
     return side.objects.read("blob", entry.id) if entry and entry.is_file else b""
 
 
@@ -109,7 +109,9 @@ class Submodules:
         if not added or (own and not own.is_file):
             return folder
         text += b"\n" * (text[-1:] not in b"\n") + encode(added)
-        return trees.edit(folder, {self._place: Entry("100644", self._internal.objects.write("blob", text))})
+        return trees.edit(
+            folder, {self._place: TreeEntry("100644", self._internal.objects.write("blob", text))}
+        )
 
     def without_entries(self, folder: str, tree: str) -> str:
         """What to commit on top of `tree` for a folder that `with_entries` gave, and an import changed."""

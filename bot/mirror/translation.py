@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from bot.git.objects import EMPTY_TREE, TooLarge
-from bot.git.trees import SUBMODULE, SYMLINK, Change, Entry, PathClash
+from bot.git.trees import SUBMODULE, SYMLINK, Change, PathClash, TreeEntry
 from bot.mirror.conflicts import NeedsSettling, has_conflict_marker, marked_merge
 from bot.mirror.content import Irreversible, Unbalanced, Unplaced, is_binary, survives
 from bot.mirror.errors import MirrorError, listing
@@ -73,7 +73,7 @@ def _paired_by_name(olds: Sequence[str], news: Sequence[str], least: int) -> Ite
             yield after[ending][0], before[ending][0]
 
 
-def _is_gitmodules_link(path: str, entry: Entry) -> bool:
+def _is_gitmodules_link(path: str, entry: TreeEntry) -> bool:
     return entry.mode == SYMLINK and _GITMODULES.search(_IGNORED_BY_HFS.sub("", path)) is not None
 
 
@@ -95,14 +95,14 @@ class Translator:
         """How two public trees differ, public-only files aside."""
         return [c for c in self._public.trees.diff(old, new) if not self._layout.is_public_only(c.path)]
 
-    def _is_hidden(self, path: str, entry: Entry) -> bool:
+    def _is_hidden(self, path: str, entry: TreeEntry) -> bool:
         return (
             self._layout.hides_submodule(path)
             if entry.mode == SUBMODULE
             else self._layout.is_internal_only(path)
         )
 
-    def source(self, folder: str, public_path: str) -> tuple[str, Entry] | None:
+    def source(self, folder: str, public_path: str) -> tuple[str, TreeEntry] | None:
         """The internal file that goes out at a public path."""
         paths = self._layout.internal_paths(public_path)
         present = ((path, self._internal.trees.leaf(folder, path)) for path in paths)
@@ -112,7 +112,7 @@ class Translator:
             raise MirrorError(Refusal.SETTINGS, f"{names} would all go out as {listing([public_path])}")
         return found[0] if found else None
 
-    def _exported(self, folder: str, public_path: str) -> Entry | None:
+    def _exported(self, folder: str, public_path: str) -> TreeEntry | None:
         source = self.source(folder, public_path)
         if source is None or source[1].mode == SUBMODULE:
             return source[1] if source else None
@@ -133,7 +133,7 @@ class Translator:
         if _LFS_POINTER.match(content):
             detail = f"{listing([path])} is kept in Git LFS, which is not mirrored; add it to `internal_only`"
             raise MirrorError(Refusal.UNSUPPORTED, detail)
-        return Entry(entry.mode, self._public.objects.write("blob", content))
+        return TreeEntry(entry.mode, self._public.objects.write("blob", content))
 
     def export_paths(self, folder: str, tree: str, public_paths: Iterable[str]) -> str:
         """A public tree with these paths made to agree with an internal folder."""
@@ -175,10 +175,10 @@ class Translator:
         shared = dict.fromkeys(change.path for change in self.shared_changes(tree, EMPTY_TREE))
         return Pair(EMPTY_TREE, self._public.trees.edit(tree, shared))
 
-    def _text(self, entry: Entry | None) -> bytes:
+    def _text(self, entry: TreeEntry | None) -> bytes:
         return self._internal.objects.read("blob", entry.id) if entry and entry.is_file else b""
 
-    def _imported(self, change: Change, path: str, old: bytes) -> Entry | None:
+    def _imported(self, change: Change, path: str, old: bytes) -> TreeEntry | None:
         if change.new is None or change.new.mode == SUBMODULE:
             return change.new
         content = self._public.objects.read("blob", change.new.id)
@@ -190,7 +190,7 @@ class Translator:
             raise Irreversible("it holds one of the mirror's conflict markers")
         if change.new.is_file:
             content = self._layout.backward(path, old, content)
-        return Entry(change.new.mode, self._internal.objects.write("blob", content))
+        return TreeEntry(change.new.mode, self._internal.objects.write("blob", content))
 
     def _place(self, folder: str, public_path: str) -> str:
         """The internal path at which a public file is, or belongs."""
@@ -206,7 +206,7 @@ class Translator:
         removed = {change.path: change.old for change in changes if change.old and not change.new}
         found = self._public.trees.renames(start, tree) if added and removed else {}
         # Git pairs files with the same public text, such as empty ones, by chance. Only their names can tell.
-        olds, news = defaultdict[Entry, list[str]](list), defaultdict[str, list[str]](list)
+        olds, news = defaultdict[TreeEntry, list[str]](list), defaultdict[str, list[str]](list)
         for path, entry in removed.items():
             olds[entry._replace(mode="100644") if entry.is_file else entry].append(path)
         for path, entry in added.items():
@@ -220,10 +220,10 @@ class Translator:
             )
         }
 
-    def _public_text(self, entry: Entry | None) -> bytes:
+    def _public_text(self, entry: TreeEntry | None) -> bytes:
         return self._public.objects.read("blob", entry.id) if entry and entry.is_file else b""
 
-    def _checked(self, change: Change, place: str, source: tuple[str, Entry] | None) -> Entry | None:
+    def _checked(self, change: Change, place: str, source: tuple[str, TreeEntry] | None) -> TreeEntry | None:
         """The internal form of a change to the file `source`, with proof that no private text was harmed."""
         old = self._text(source[1] if source else None)
         entry = self._imported(change, place, old)
@@ -232,10 +232,10 @@ class Translator:
             raise Unplaced("it would be lost, or parted from the lines beside it")
         return entry
 
-    def _marked(self, change: Change, place: str, source: Entry | None) -> Entry:
+    def _marked(self, change: Change, place: str, source: TreeEntry | None) -> TreeEntry:
         """The internal file with the change merged in, and conflict markers where that fails."""
 
-        def spelled_internally(entry: Entry | None) -> bytes:
+        def spelled_internally(entry: TreeEntry | None) -> bytes:
             text = b"" if is_binary(text := self._public_text(entry)) else text
             try:
                 return self._layout.backward(place, b"", text)
@@ -245,14 +245,14 @@ class Translator:
         base, theirs = spelled_internally(change.old), spelled_internally(change.new)
         content = marked_merge(self._internal.repository.path, self._text(source), base, theirs)
         mode = next(entry.mode for entry in (change.new, source, change.old) if entry and entry.is_file)
-        return Entry(mode, self._internal.objects.write("blob", content))
+        return TreeEntry(mode, self._internal.objects.write("blob", content))
 
     def _edits(
         self, start: Pair, tree: str, changes: Sequence[Change], marked: list[str] | None
-    ) -> dict[str, Entry | None]:
+    ) -> dict[str, TreeEntry | None]:
         """With a list in `marked`, a file that needs settling gets conflict markers, and is added to it."""
         refuse_unsafe_names(changes)
-        edits: dict[str, Entry | None] = {}
+        edits: dict[str, TreeEntry | None] = {}
         renames, unsettled = self._renames(start.tree, tree, changes), None
         moved_away = {change.path for change in renames.values()}
         for change in changes:

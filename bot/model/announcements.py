@@ -40,7 +40,7 @@ class Announcement:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredAnnouncement:
     announcement: Announcement
     age: float
     """The seconds since it was stored."""

@@ -5,7 +5,7 @@ from datetime import datetime
 
 
 @dataclass(frozen=True)
-class Allowance:
+class AppPermissions:
     """What an App asks for, or what one installation of it has accepted."""
 
     account: str
@@ -17,12 +17,12 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Profile:
+class AppProfile:
     id: int
     slug: str
     client_id: str
     url: str
-    allowance: Allowance
+    allowance: AppPermissions
 
     @property
     def install_url(self) -> str:
@@ -35,7 +35,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class NewApp:
-    profile: Profile
+    profile: AppProfile
     private_key: str = field(repr=False)
     webhook_secret: str = field(repr=False)
     client_secret: str = field(repr=False)
@@ -46,7 +46,7 @@ class Installation:
     id: int
     url: str
     suspended: bool
-    allowance: Allowance
+    allowance: AppPermissions
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Hook:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class HookAttempt:
     """One try at delivering a webhook. `status` is 0 if nothing answered."""
 
     at: datetime

@@ -61,7 +61,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Claim:
+class LoginLookup:
     """The search for the account behind an imported entry that has only a login."""
 
     made_by: datetime
@@ -71,7 +71,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Entry:
+class SignatureEntry:
     """One line of the append-only record. Text that is not known is empty."""
 
     id: str
@@ -84,7 +84,7 @@ class Entry:
     sha256: str = ""
     evidence: str = ""
     imported_at: datetime | None = None
-    claim: Claim | None = None
+    claim: LoginLookup | None = None
     details: dict[str, str] = field(default_factory=dict)
     """Personal, so stored apart and read only for an export."""
 
@@ -97,11 +97,11 @@ class Entry:
 class Signer:
     """One person under one agreement, with their newest signature."""
 
-    newest: Entry
+    newest: SignatureEntry
     id: int | None
     login: str | None
     revoked_at: datetime | None
-    entries: tuple[Entry, ...]
+    entries: tuple[SignatureEntry, ...]
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class Archive:
     """The whole record, in the shape of the JSON export."""
 
     pullwright_cla: Literal[1] = 1
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[SignatureEntry, ...] = ()
     list_changes: tuple[ListChange, ...] = ()
     texts: tuple[ServedText, ...] = ()
 

@@ -35,7 +35,7 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class DeliveryAttempt:
     """One of GitHub's tries at sending a delivery."""
 
     id: int

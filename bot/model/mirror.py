@@ -84,7 +84,7 @@ class Exported:
 
 
 @dataclass(frozen=True)
-class Lag:
+class MirrorLag:
     """The commits on one side that the other lacks."""
 
     commits: int = 0

@@ -28,7 +28,7 @@ def with_needs(features: Iterable[Feature]) -> tuple[Feature, ...]:
 
 
 @dataclass(frozen=True)
-class Standing:
+class EffectiveModes:
     """The modes in force on one repository. With no arguments, everything is live and always was."""
 
     held: dict[Feature, Mode] = field(default_factory=dict)

@@ -35,7 +35,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class BranchJobResult:
     """The newest run that passed or failed, of one job after landing or on its schedule."""
 
     notice: Notice

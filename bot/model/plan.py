@@ -10,7 +10,7 @@ from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
-from bot.model.records import Errand, Grant, Hold, Landing, Ruling
+from bot.model.records import DecisionRecord, Grant, Hold, Landing, OutboxItem
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Question
 
@@ -79,13 +79,13 @@ class Size:
 class Entries:
     """What a pass adds to the records. Stored in one transaction, before anything is written to GitHub."""
 
-    rulings: tuple[Ruling, ...] = ()
+    rulings: tuple[DecisionRecord, ...] = ()
     grants: tuple[Grant, ...] = ()
     revoked: tuple[str, ...] = ()
     holds: tuple[Hold, ...] = ()
     lifted: tuple[str, ...] = ()
     signatures: tuple[Signature, ...] = ()
-    errands: tuple[Errand, ...] = ()
+    errands: tuple[OutboxItem, ...] = ()
     runs: tuple[RunRequest, ...] = ()
     cancels: tuple[tuple[str, str], ...] = ()
     """Each run's id, and why it stops."""

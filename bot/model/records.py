@@ -20,7 +20,7 @@ LandingState = Literal[
 ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
 ExportState = Literal["open", "landed", "abandoned"]
 FeedbackState = Literal["pending", "success", "failure"]
-ErrandKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
+OutboxKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class DecisionRecord:
     """Something decided once and never again: an act, an author's trust, a rebase."""
 
     id: str
@@ -65,11 +65,11 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Errand:
+class OutboxItem:
     """A one-time write, stored with its ruling and carried out until it has succeeded."""
 
     id: str
-    kind: ErrandKind
+    kind: OutboxKind
     text: str = ""
     names: tuple[str, ...] = ()
     feature: Feature | None = None
@@ -135,8 +135,8 @@ class Records:
     head_seen_at: datetime
     grants: tuple[Grant, ...] = ()
     holds: tuple[Hold, ...] = ()
-    rulings: tuple[Ruling, ...] = ()
-    errands: tuple[Errand, ...] = ()
+    rulings: tuple[DecisionRecord, ...] = ()
+    errands: tuple[OutboxItem, ...] = ()
     """Those not yet carried out."""
     runs: tuple[Run, ...] = ()
     """Oldest first."""

@@ -15,7 +15,7 @@ def chip_hours(chips: int, span: timedelta) -> float:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class BudgetLimit:
     """A budget as one run meets it. It has no name, as the operator's names are not public."""
 
     each: Literal["repository", "author"]
@@ -38,7 +38,7 @@ class Wait:
     reason: Reason
     position: int | None = None
     """In its pool's line, from 1. A run that a budget holds back is not in line."""
-    allowance: Allowance | None = None
+    allowance: BudgetLimit | None = None
     pause: str = ""
     """What is paused and why, as plain text that is not yet escaped."""
 
@@ -81,7 +81,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Trial:
+class RunFingerprint:
     """What a run puts to the test."""
 
     tree: str
@@ -101,3 +101,31 @@ class Precedent:
     ended_at: datetime
     tests: tuple[str, ...] = ()
     """The tests concerned. None are named if either run's log is for members."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    slots: int
+    chips: int | None = None
+    """None where only slots limit the pool."""
+
+
+@dataclass(frozen=True)
+class PoolRequest:
+    """A run's claim on a pool. It holds what it asks for once it has `admitted_at`."""
+
+    id: str
+    pool: str
+    chips: int
+    timeout: timedelta
+    repo_id: int
+    repo: str
+    author_id: int | None
+    """None for a run of the default branch."""
+    since: datetime
+    prioritised_at: datetime | None = None
+    admitted_at: datetime | None = None
+
+    @property
+    def most_chip_hours(self) -> float:
+        return chip_hours(self.chips, self.timeout)

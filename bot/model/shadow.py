@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.modes import Feature
-from bot.model.records import Grant, Hold, Ruling
+from bot.model.records import DecisionRecord, Grant, Hold
 
 Outcome = Literal["agrees", "differs", "unknown"]
 StepKind = Literal[
@@ -25,7 +25,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedAction:
     """One thing that the bot would do."""
 
     feature: Feature
@@ -34,12 +34,12 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Deed:
+class SimulatedAction:
     """A step that the bot would have taken once, at that time."""
 
     id: str
     at: datetime
-    step: Step
+    step: PlannedAction
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Observation:
     state: Literal["open", "closed", "merged"]
     seen_at: datetime
     comparisons: tuple[Comparison, ...] = ()
-    deeds: tuple[Deed, ...] = ()
-    first_steps: tuple[Step, ...] = ()
+    deeds: tuple[SimulatedAction, ...] = ()
+    first_steps: tuple[PlannedAction, ...] = ()
     """What the bot would do at once if the features in `previewed` went live."""
     previewed: tuple[Feature, ...] = ()
-    left_behind: tuple[Step, ...] = ()
+    left_behind: tuple[PlannedAction, ...] = ()
     """The grants and holds that exist only in shadow."""
     problem: str = ""
     """What is wrong with the rule file that the shadow follows."""
@@ -66,6 +66,6 @@ class Observation:
 class Memory:
     """The shadow's own records of a pull request. Nothing that is live ever reads them."""
 
-    rulings: tuple[Ruling, ...] = ()
+    rulings: tuple[DecisionRecord, ...] = ()
     grants: tuple[Grant, ...] = ()
     holds: tuple[Hold, ...] = ()

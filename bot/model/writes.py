@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bot.model.plan import Check, Label
-from bot.model.records import Errand
+from bot.model.records import OutboxItem
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class MoveCard:
     column: str
 
 
-Write = AddLabels | RemoveLabel | PutCheck | PutComment | DeleteComment | MoveCard | Errand
+Write = AddLabels | RemoveLabel | PutCheck | PutComment | DeleteComment | MoveCard | OutboxItem
 
 _KINDS: dict[type[Write], str] = {
     AddLabels: "AddLabels",
@@ -54,7 +54,7 @@ _KINDS: dict[type[Write], str] = {
     PutComment: "PutComment",
     DeleteComment: "DeleteComment",
     MoveCard: "MoveCard",
-    Errand: "Errand",
+    OutboxItem: "Errand",
 }
 
 

@@ -12,7 +12,7 @@ from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
 from bot.policy import features, jobs, restored, review, texts, trust
-from bot.policy.call import Call, Refusal
+from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
 from bot.policy.ledger import Ledger
@@ -27,19 +27,19 @@ MAX_ANSWERS_FOR_ONE = 20
 MAX_ANSWERS_FOR_ALL = 60
 
 
-def _attempt(call: Call, what: str, handler: Callable[[Call], None] | None = None) -> bool:
+def _attempt(call: CommandCall, what: str, handler: Callable[[CommandCall], None] | None = None) -> bool:
     try:
         call.require_right()
         (handler or HANDLERS[call.name])(call)
-    except Refusal as refusal:
+    except CommandRefused as refusal:
         call.answers.append(replies.refusal(call.actor, what, str(refusal)))
         return False
     return True
 
 
-def _call_for(ledger: Ledger, act: Event, actor: Account, command: Command, name: str) -> Call:
+def _call_for(ledger: Ledger, act: Event, actor: Account, command: Command, name: str) -> CommandCall:
     args = command.args[1:] if command.says_cancel else command.args
-    return Call(ledger, act, actor, name, args, command.rest, command.cancels)
+    return CommandCall(ledger, act, actor, name, args, command.rest, command.cancels)
 
 
 def _holder(ledger: Ledger, text: Text) -> Account:
@@ -164,11 +164,11 @@ def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str
         ledger.revoke(lambda grant: grant.kind in ("approve", "land") and grant.account.id == actor.id)
         return "objection"
     if not any(grant.act == act.id for grant in ledger.granted("approve")):
-        _attempt(Call(ledger, act, actor, "approve", answers=answers), "your approval")
+        _attempt(CommandCall(ledger, act, actor, "approve", answers=answers), "your approval")
     return "approval"
 
 
-def _ready_label_added(call: Call) -> None:
+def _ready_label_added(call: CommandCall) -> None:
     rights = {"approve": not call.ledger.is_author(call.actor), "test": bool(call.ledger.rules.jobs)}
     also = [right for right, applies in rights.items() if applies and call.may(right)]
     call.also_offer = tuple("ok-to-test" if right == "test" else right for right in also)
@@ -177,7 +177,7 @@ def _ready_label_added(call: Call) -> None:
         call.grant("test" if right == "test" else "approve", None, right=right)
 
 
-def _ready_label_removed(call: Call) -> None:
+def _ready_label_removed(call: CommandCall) -> None:
     acts = {grant.act for grant in call.ledger.grants.values() if grant.kind == "land"}
     call.ledger.revoke(lambda grant: grant.kind != "test" and grant.act in acts)
     warn_if_still_landing(call)
@@ -191,9 +191,9 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> st
         if not has_jobs or (act.text and act.text not in jobs.pull_request_jobs(rules)):
             return ""
         args = tuple(filter(None, (act.text, act.commit)))
-        call = Call(ledger, act, actor, "retest", args, answers=answers)
+        call = CommandCall(ledger, act, actor, "retest", args, answers=answers)
         return "accepted" if _attempt(call, "the re-run button") else "refused"
-    buttons: list[tuple[str, str | None, str, Callable[[Call], None] | None]] = [
+    buttons: list[tuple[str, str | None, str, Callable[[CommandCall], None] | None]] = [
         ("labeled", rules.trust.force_run_label if has_jobs else None, "test", None),
         ("labeled", rules.trust.run_label if has_jobs else None, "ok-to-test", None),
         ("labeled", rules.land.label, "merge", _ready_label_added),
@@ -203,7 +203,7 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> st
     for kind, label, name, handler in buttons:
         pressed = kind == act.kind and label and label.lower() == act.text.lower()
         if label and pressed and ledger.counts(act, features.of_command(name)):
-            call = Call(ledger, act, actor, name, answers=answers)
+            call = CommandCall(ledger, act, actor, name, answers=answers)
             accepted = _attempt(call, replies.label_act(label, kind == "labeled"), handler)
             return "accepted" if accepted else "refused"
     return ""

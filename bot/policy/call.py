@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from bot.config.commands import COMMANDS
+from bot.config.rules.commands import COMMANDS
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
@@ -18,12 +18,12 @@ _FULL_ID = re.compile("[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 _SHORT_ID = re.compile("[0-9a-fA-F]{7,39}")
 
 
-class Refusal(Exception):
+class CommandRefused(Exception):
     """The call does nothing; the message is the reason to give."""
 
 
 @dataclass
-class Call:
+class CommandCall:
     ledger: Ledger
     act: Event
     actor: Account
@@ -43,28 +43,28 @@ class Call:
         lifting = self.name == "unhold" or (self.name == "hold" and self.cancel)
         holder = any(hold.account.id == self.actor.id for hold in self.ledger.holds.values())
         if not (lifting and holder) and not self.may(self.name):
-            raise Refusal(replies.not_allowed(self.ledger.rules.who_may(self.name)))
+            raise CommandRefused(replies.not_allowed(self.ledger.rules.who_may(self.name)))
 
     def take_commit(self) -> str | None:
         """Take a full commit id out of the arguments."""
         named = {arg.lower() for arg in self.args if _FULL_ID.fullmatch(arg)}
         if len(named) > 1:
-            raise Refusal(replies.MANY_COMMITS)
+            raise CommandRefused(replies.MANY_COMMITS)
         self.args = tuple(arg for arg in self.args if arg.lower() not in named)
         return min(named, default=None)
 
     def refuse_short_id(self, argument: str) -> None:
         if _SHORT_ID.fullmatch(argument):
-            raise Refusal(replies.abbreviated(self.ledger.pull.head))
+            raise CommandRefused(replies.abbreviated(self.ledger.pull.head))
 
     def refuse_arguments(self) -> None:
         if self.args:
             self.refuse_short_id(self.args[0])
-            raise Refusal(replies.unexpected(self.args[0], self.name, COMMANDS[self.name].arguments))
+            raise CommandRefused(replies.unexpected(self.args[0], self.name, COMMANDS[self.name].arguments))
 
     def require_head(self, named: str | None) -> None:
         if named not in (None, self.ledger.pull.head):
-            raise Refusal(replies.not_the_head(named, self.ledger.pull.head))
+            raise CommandRefused(replies.not_the_head(named, self.ledger.pull.head))
 
     def grant(
         self, kind: GrantKind, named: str | None, *, right: str = "", subject: str = "", reason: str = ""
@@ -73,7 +73,7 @@ class Call:
         ledger, pull = self.ledger, self.ledger.pull
         again = " ".join([self.name, *(f'"{arg}"' if " " in arg else arg for arg in self.args)])
         if doubt := trust.doubt_about_commit(ledger, self.act, named, kind, (*self.also_offer, again)):
-            raise Refusal(doubt)
+            raise CommandRefused(doubt)
         ledger.grant(
             Grant(
                 kind, self.actor, pull.head, pull.base, self.act.at, self.act.id, right or self.name,
@@ -93,7 +93,7 @@ class Call:
         if kind == "job":
             self.refuse_short_id(typed)
         nearest = difflib.get_close_matches(typed, choices, n=1)
-        raise Refusal(replies.unknown(kind, typed, nearest, sorted(choices)))
+        raise CommandRefused(replies.unknown(kind, typed, nearest, sorted(choices)))
 
     def take_names(self, kind: str, choices: Collection[str]) -> list[str]:
         names = []

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from bot.config.cla import OutsideVerdict
+from bot.config.rules.cla import OutsideVerdict
 from bot.model.cla import Agreement, mail_domain
 from bot.model.people import Account
 from bot.model.plan import Check, GateState, Label, Plan
 from bot.model.pulls import Identity
-from bot.model.records import Ruling
+from bot.model.records import DecisionRecord
 from bot.model.snapshot import Snapshot
 from bot.policy.conditions import outside_checks
 from bot.policy.difference import check_writes
@@ -71,14 +71,14 @@ def _note_shown(ledger: Ledger, agreement: Agreement, check: Check) -> None:
     ledger.rule(f"{ruling.id}:{write.external_id}", "shown")
 
 
-def receipts(snapshot: Snapshot, plan: Plan, written: Collection[str]) -> list[Ruling]:
+def receipts(snapshot: Snapshot, plan: Plan, written: Collection[str]) -> list[DecisionRecord]:
     """What to store once GitHub has checks with these external ids. It outlasts the head that has them."""
     shown = {
         one.id for one in (*snapshot.records.rulings, *plan.entries.rulings) if one.id.startswith(_SHOWN)
     }
     external_ids = {*written, *(one.external_id for one in snapshot.pull.checks if one.ours)}
     ids = {f"{id}:written" for id in shown if any(f"{id}:{one}" in shown for one in external_ids)}
-    return [Ruling(id, "shown", snapshot.now) for id in sorted(ids - shown)]
+    return [DecisionRecord(id, "shown", snapshot.now) for id in sorted(ids - shown)]
 
 
 def page_only(ledger: Ledger, agreement: Agreement) -> str:

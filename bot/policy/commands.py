@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Collection
 
-from bot.config.commands import COMMANDS
-from bot.config.consistency import label_owners, steers_gates
-from bot.config.jobs import check_names
-from bot.config.rules import Rules
+from bot.config.rules.commands import COMMANDS
+from bot.config.rules.consistency import label_owners, steers_gates
+from bot.config.rules.jobs import check_names
+from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
 from bot.model.modes import Feature
 from bot.model.people import Role
-from bot.model.records import ErrandKind, Hold
+from bot.model.records import Hold, OutboxKind
 from bot.policy import cla, features, jobs, review
-from bot.policy.call import Call, Refusal
+from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.inquiry import known
 from bot.text import gates, replies
 
@@ -30,21 +30,21 @@ def help_table(rules: Rules, dormant: Collection[Feature] = ()) -> str:
     )
 
 
-def _help(call: Call) -> None:
+def _help(call: CommandCall) -> None:
     call.answers.append(help_table(call.ledger.rules, call.ledger.snapshot.dormant))
 
 
-def _why(call: Call) -> None:
+def _why(call: CommandCall) -> None:
     if call.act.id not in call.ledger.why_asked:
         call.ledger.why_asked.append(call.act.id)
 
 
-def _take_jobs(call: Call) -> list[str]:
+def _take_jobs(call: CommandCall) -> list[str]:
     """The checks that the arguments name; none for all of them."""
     rules = call.ledger.rules
     checks = jobs.pull_request_jobs(rules)
     if not checks:
-        raise Refusal(replies.NO_JOBS)
+        raise CommandRefused(replies.NO_JOBS)
     groups = {name: [name] for name in checks}
     groups |= {
         name: check_names(name, rule) for name, rule in rules.jobs.items() if rule.runs_on("pull_request")
@@ -55,7 +55,7 @@ def _take_jobs(call: Call) -> list[str]:
     return [] if "all" in names else [check for name in names for check in groups[name]]
 
 
-def _ok_to_test(call: Call) -> None:
+def _ok_to_test(call: CommandCall) -> None:
     if call.cancel:
         call.ledger.revoke(lambda grant: grant.kind == "test")
         return
@@ -64,7 +64,7 @@ def _ok_to_test(call: Call) -> None:
     call.grant("test", named)
 
 
-def _test(call: Call) -> None:
+def _test(call: CommandCall) -> None:
     named = call.take_commit()
     names = _take_jobs(call)
     for name in names or [""]:
@@ -73,7 +73,7 @@ def _test(call: Call) -> None:
         call.ledger.reruns[name] = call.act.id
 
 
-def _retest(call: Call) -> None:
+def _retest(call: CommandCall) -> None:
     ledger = call.ledger
     named = call.take_commit()
     call.require_head(named)
@@ -83,36 +83,36 @@ def _retest(call: Call) -> None:
         call.refuse_arguments()
     if not ledger.granted("test"):
         if not call.may("test"):
-            raise Refusal(replies.needs_test_grant(ledger.rules.who_may("test"), ledger.pull.head))
+            raise CommandRefused(replies.needs_test_grant(ledger.rules.who_may("test"), ledger.pull.head))
         call.grant("test", named, right="test")
     elif not pressed and not jobs.failed(ledger):
-        raise Refusal(replies.NOTHING_FAILED)
+        raise CommandRefused(replies.NOTHING_FAILED)
     names = pressed or jobs.failed(ledger)
     if any(len(ledger.head_runs(name)) >= MAX_AUTHOR_RUNS for name in names) and not call.may("test"):
-        raise Refusal(replies.retests_used_up(MAX_AUTHOR_RUNS, ledger.rules.who_may("test")))
+        raise CommandRefused(replies.retests_used_up(MAX_AUTHOR_RUNS, ledger.rules.who_may("test")))
     ledger.reruns |= dict.fromkeys(names, call.act.id)
 
 
-def _cancel(call: Call) -> None:
+def _cancel(call: CommandCall) -> None:
     ledger = call.ledger
     names = _take_jobs(call) or list(jobs.pull_request_jobs(ledger.rules))
     live = [run.request.id for name in names for run in ledger.head_runs(name) if run.state != "done"]
     asked = [ledger.reruns.pop(name) for name in names if name in ledger.reruns]
     if not live and not asked:
-        raise Refusal(replies.NOTHING_RUNS)
+        raise CommandRefused(replies.NOTHING_RUNS)
     for id in live:
         ledger.rule(jobs.cancel_ruling_id(id), "cancelled")
         ledger.cancels[id] = gates.cancelled_by(call.actor)
 
 
-def _approve(call: Call) -> None:
+def _approve(call: CommandCall) -> None:
     ledger = call.ledger
     if call.cancel:
         if not ledger.revoke(lambda grant: grant.kind == "approve" and grant.account.id == call.actor.id):
-            raise Refusal(replies.NOTHING_TO_WITHDRAW)
+            raise CommandRefused(replies.NOTHING_TO_WITHDRAW)
         return
     if ledger.is_author(call.actor):
-        raise Refusal(replies.OWN_APPROVAL)
+        raise CommandRefused(replies.OWN_APPROVAL)
     named = call.take_commit()
     call.refuse_arguments()
     call.grant("approve", named)
@@ -120,7 +120,7 @@ def _approve(call: Call) -> None:
         call.grant("test", named, right="test")
 
 
-def _hold(call: Call) -> None:
+def _hold(call: CommandCall) -> None:
     if call.cancel:
         _unhold(call)
         return
@@ -133,13 +133,13 @@ def _hold(call: Call) -> None:
     ledger.holds[call.act.id] = Hold(call.act.id, call.actor, call.act.at, call.rest[:200])
 
 
-def _unhold(call: Call) -> None:
+def _unhold(call: CommandCall) -> None:
     ledger = call.ledger
     # An act can be read late, and must not lift a hold that came after it.
     later = {act: hold for act, hold in ledger.holds.items() if hold.at > call.act.at}
     holds = {act: hold for act, hold in ledger.holds.items() if act not in later}
     if not holds:
-        raise Refusal(replies.NO_HOLD)
+        raise CommandRefused(replies.NO_HOLD)
     others = {act: hold for act, hold in holds.items() if hold.account.id != call.actor.id}
     if others and ledger.is_author(call.actor):
         lifts_all = known(ledger.ask.has_role(call.actor, Role.ADMIN))
@@ -147,90 +147,90 @@ def _unhold(call: Call) -> None:
         lifters = [entry for entry in ledger.rules.who_may("unhold") if entry not in ("anyone", "author")]
         lifts_all = not others or known(ledger.ask.is_one_of(call.actor, lifters or ["write"]))
     if not lifts_all and len(others) == len(holds):
-        raise Refusal(replies.held_by_others(hold.account for hold in others.values()))
+        raise CommandRefused(replies.held_by_others(hold.account for hold in others.values()))
     ledger.holds = later if lifts_all else others | later
 
 
-def _change_labels(call: Call) -> None:
+def _change_labels(call: CommandCall) -> None:
     ledger, rules = call.ledger, call.ledger.rules
     if not call.args:
-        raise Refusal(replies.NEEDS_LABEL)
+        raise CommandRefused(replies.NEEDS_LABEL)
     owned = [name for name, _ in label_owners(rules)]
     existing = {*known(ledger.ask.repo_labels()), *rules.labels, *owned}
     names = call.take_names("label", existing)
     if len(names) > MAX_NAMES:
-        raise Refusal(replies.too_many_names(MAX_NAMES))
+        raise CommandRefused(replies.too_many_names(MAX_NAMES))
     by_hand = {name.lower() for name, rule in rules.labels.items() if rule.keep or not rule.when}
     guarded = {name.lower() for name, steps in label_owners(rules) if steps[0] != "labels"}
     guarded |= {name.lower() for name in owned} - by_hand
     for name in names:
         if name.lower() in guarded or steers_gates(rules, name):
-            raise Refusal(replies.label_is_guarded(name))
+            raise CommandRefused(replies.label_is_guarded(name))
     ledger.send(call.act.id, "label" if call.name == "label" else "unlabel", names=tuple(names))
 
 
-def _change_people(call: Call) -> None:
+def _change_people(call: CommandCall) -> None:
     typed = [word.removeprefix("@") for arg in call.args for word in arg.split(",") if word]
     names = tuple(dict.fromkeys(typed or [call.actor.login]))
     if len(names) > MAX_NAMES:
-        raise Refusal(replies.too_many_names(MAX_NAMES))
-    kind: ErrandKind = "assign" if call.name == "assign" else "unassign"
+        raise CommandRefused(replies.too_many_names(MAX_NAMES))
+    kind: OutboxKind = "assign" if call.name == "assign" else "unassign"
     if call.name == "cc":
         kind = "uncc" if call.cancel else "cc"
     author = call.ledger.pull.author
     for name in names:
         if not _LOGIN.fullmatch(name) or ("/" in name and call.name != "cc"):
-            raise Refusal(replies.not_a_login(name))
+            raise CommandRefused(replies.not_a_login(name))
     if kind == "cc" and author and author.login.lower() in map(str.lower, names):
         if not (names := tuple(name for name in names if name.lower() != author.login.lower())):
-            raise Refusal(replies.own_review(author))
+            raise CommandRefused(replies.own_review(author))
         call.answers.append(replies.own_review(author))
     call.ledger.send(call.act.id, kind, names=names)
 
 
-def _cla(call: Call) -> None:
+def _cla(call: CommandCall) -> None:
     ledger = call.ledger
     agreement = cla.agreement(ledger)
     if agreement is None:
-        raise Refusal(replies.NO_AGREEMENT)
+        raise CommandRefused(replies.NO_AGREEMENT)
     words = [arg.lower() for arg in call.args]
     if words in ([], ["check"]):
         return
     if words != ["sign"]:
-        raise Refusal(replies.unexpected(call.rest, "cla", COMMANDS["cla"].arguments))
+        raise CommandRefused(replies.unexpected(call.rest, "cla", COMMANDS["cla"].arguments))
     if not agreement.by_comment:
-        raise Refusal(cla.page_only(ledger, agreement))
+        raise CommandRefused(cla.page_only(ledger, agreement))
     if not cla.shown_by(ledger, agreement, call.act.at):
-        raise Refusal(replies.read_agreement_first(ledger.rules.cla.check))
+        raise CommandRefused(replies.read_agreement_first(ledger.rules.cla.check))
     evidence = f"{call.act.kind} {call.act.id} on {ledger.pull.url}"
     ledger.signatures.append(
         Signature(agreement.id, agreement.version, agreement.sha256, call.actor, call.act.at, evidence)
     )
 
 
-def _sync(call: Call) -> None:
+def _sync(call: CommandCall) -> None:
     call.require_head(call.take_commit())
     call.refuse_arguments()
     landing = call.ledger.head_landing()
     if landing is None or landing.state not in ("failed", "waiting"):
-        raise Refusal(replies.NO_FAILED_LANDING)
+        raise CommandRefused(replies.NO_FAILED_LANDING)
     call.ledger.retry_landing = True
 
 
-def warn_if_still_landing(call: Call) -> None:
+def warn_if_still_landing(call: CommandCall) -> None:
     if call.ledger.rules.land.auto and call.ledger.granted("approve") and not call.ledger.holds:
         call.answers.append(replies.still_landing(call.actor))
 
 
-def _merge(call: Call) -> None:
+def _merge(call: CommandCall) -> None:
     ledger = call.ledger
     if not ledger.rules.wants_landing:
-        raise Refusal(replies.NO_LANDING)
+        raise CommandRefused(replies.NO_LANDING)
     if call.cancel:
         withdrawn = ledger.revoke(lambda grant: grant.kind == "land")
         warn_if_still_landing(call)
         if not withdrawn:
-            raise Refusal(replies.NOTHING_TO_WITHDRAW)
+            raise CommandRefused(replies.NOTHING_TO_WITHDRAW)
         return
     named = call.take_commit()
     call.refuse_arguments()
@@ -238,12 +238,12 @@ def _merge(call: Call) -> None:
     ledger.retry_landing = True
 
 
-def _override(call: Call) -> None:
+def _override(call: CommandCall) -> None:
     rules = call.ledger.rules
     named = call.take_commit()
     args = call.args
     if not args:
-        raise Refusal(replies.NEEDS_REASON)
+        raise CommandRefused(replies.NEEDS_REASON)
     checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
     checks += [review.OWNERS_GATE] if rules.review.code_owners else []
     checks += [rules.cla.check] if rules.cla.is_on else []
@@ -251,12 +251,12 @@ def _override(call: Call) -> None:
         "check", [name for name in checks if call.ledger.has(features.of_check(rules, name))]
     )
     if not (reason := " ".join(call.args)):
-        raise Refusal(replies.NEEDS_REASON)
+        raise CommandRefused(replies.NEEDS_REASON)
     call.args = args
     call.grant("override", named, subject=check, reason=reason[:200])
 
 
-HANDLERS: dict[str, Callable[[Call], None]] = {
+HANDLERS: dict[str, Callable[[CommandCall], None]] = {
     "help": _help,
     "why": _why,
     "ok-to-test": _ok_to_test,

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.modes import Feature
 from bot.model.plan import Gate, Plan
 from bot.model.pulls import Pull, ReportedCheck
-from bot.model.records import Ruling
+from bot.model.records import DecisionRecord
 from bot.model.shadow import Comparison, Outcome
 from bot.policy import features
 from bot.policy.conditions import PASSING, outside_checks
@@ -63,7 +63,7 @@ def _jobs(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
         yield Comparison("jobs", f"job {name}", would, _in_words(theirs), outcome)
 
 
-def _people(pull: Pull, rulings: Sequence[Ruling]) -> Iterator[Comparison]:
+def _people(pull: Pull, rulings: Sequence[DecisionRecord]) -> Iterator[Comparison]:
     reviewed = [event.actor.login for event in pull.timeline if event.kind == "review" and event.actor]
     parts = {
         "assigned": ("assignees", pull.assignees),
@@ -101,7 +101,13 @@ def _landing(pull: Pull, rules: Rules, plan: Plan, jobs_run: bool, from_start: b
 
 
 def compare(
-    pull: Pull, rules: Rules, plan: Plan, rulings: Sequence[Ruling], *, jobs_run: bool, from_start: bool
+    pull: Pull,
+    rules: Rules,
+    plan: Plan,
+    rulings: Sequence[DecisionRecord],
+    *,
+    jobs_run: bool,
+    from_start: bool,
 ) -> list[Comparison]:
     """For a pull request that is over, `plan` is what would hold if it were still open."""
     return [

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from bot.config.conditions import Condition
-from bot.config.patterns import matches, name_matches, search
+from bot.config.loader.patterns import matches, name_matches, search
+from bot.config.rules.conditions import Condition
 from bot.model.pulls import Pull, ReportedCheck
 from bot.policy.inquiry import all_of, any_of, negated
 from bot.policy.ledger import Ledger

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.modes import FEATURES
 from bot.model.plan import Check, Label, Plan, Size
 from bot.model.snapshot import Question, Snapshot
@@ -139,7 +139,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     reviewed = (
         review.judge(ledger, owners, confirming)
         if ledger.has("review")
-        else review.Review(Findings(), False, False)
+        else review.ReviewState(Findings(), False, False)
     )
     fixed.labels += size_labels(size, pull, rules)
     fixed.extend(_cla(ledger))

@@ -163,7 +163,7 @@ class _References(dict[str, Any]):
         return found or default
 
 
-class Document:
+class MarkdownDocument:
     """A text's blocks. What `ignored` matches makes no difference to a link's label."""
 
     def __init__(self, text: str, ignored: re.Pattern[str] | None = None) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.plan import Check, Label, Plan
 from bot.model.pulls import ReportedCheck
-from bot.model.records import Errand
+from bot.model.records import OutboxItem
 from bot.model.restores import is_stand_in
 from bot.model.snapshot import Snapshot
 from bot.model.verdicts import StoredVerdicts
@@ -14,12 +14,12 @@ from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutCo
 from bot.policy import passes
 from bot.policy.labels import styled
 from bot.policy.ledger import digest
-from bot.policy.passes import Report, is_green
+from bot.policy.passes import CheckReport, is_green
 from bot.text.escape import fit, one_line
 from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, errand_mark
 
 
-def put_check(report: Report, number: int, commit: str) -> PutCheck:
+def put_check(report: CheckReport, number: int, commit: str) -> PutCheck:
     """A check run's external id holds its pull request and a digest of its text, so nothing is read back."""
     check, shown = report.check, report.shown
     check = replace(check, title=one_line(check.title), summary=fit(check.summary))
@@ -29,7 +29,7 @@ def put_check(report: Report, number: int, commit: str) -> PutCheck:
     return PutCheck(check, commit, f"{number}:{digest(check.for_digest)}", reused, withdraws)
 
 
-def _differing(reports: Iterable[Report], number: int, commit: str) -> Iterator[PutCheck]:
+def _differing(reports: Iterable[CheckReport], number: int, commit: str) -> Iterator[PutCheck]:
     for report in reports:
         write, shown = put_check(report, number, commit), report.shown
         # An update that arrives after a run was completed changes its external id, but leaves it green.
@@ -43,7 +43,7 @@ def check_writes(
     """The writes that bring a commit's checks for this pull request in line, whatever others have there."""
     mine = [one for one in reported if one.ours and one.external_id.startswith(f"{number}:")]
     latest = {one.name: one for one in sorted(mine, key=lambda one: one.id)}
-    return _differing((Report(check, latest.get(check.name)) for check in checks), number, commit)
+    return _differing((CheckReport(check, latest.get(check.name)) for check in checks), number, commit)
 
 
 def _queue_writes(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> Iterator[PutCheck]:
@@ -79,13 +79,13 @@ def _doubled_replies(snapshot: Snapshot) -> Iterator[DeleteComment]:
             marks.add(mark)
 
 
-def is_done(snapshot: Snapshot, errand: Errand) -> bool:
+def is_done(snapshot: Snapshot, errand: OutboxItem) -> bool:
     """Whether a comment is there although the reply to posting it was lost."""
     ours = (event.text for event in snapshot.pull.timeline if snapshot.is_bot(event.actor))
     return errand.kind == "comment" and any(text.startswith(errand_mark(errand.id)) for text in ours)
 
 
-def errand_write(errand: Errand, rules: Rules) -> Write:
+def errand_write(errand: OutboxItem, rules: Rules) -> Write:
     if errand.kind == "comment":
         return PutComment(fit(f"{errand_mark(errand.id)}\n{errand.text}"))
     if errand.kind == "label":
@@ -93,7 +93,7 @@ def errand_write(errand: Errand, rules: Rules) -> Write:
     return errand
 
 
-def _news(snapshot: Snapshot, plan: Plan, reports: Iterable[Report]) -> list[Report]:
+def _news(snapshot: Snapshot, plan: Plan, reports: Iterable[CheckReport]) -> list[CheckReport]:
     """The check that a stand-in was made from says more than the stand-in could, so it stays."""
     pull, runs = snapshot.pull, (*snapshot.records.runs, *plan.entries.stand_ins)
     newest = {run.request.job: run for run in runs if run.request.commit == pull.head}

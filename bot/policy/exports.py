@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.config.rules import LandRules, Rules
+from bot.config.rules.schema import LandRules, Rules
 from bot.model.plan import Gate, Plan
 from bot.model.snapshot import Snapshot
 from bot.policy.findings import Findings, check_of, gate

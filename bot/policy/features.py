@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from bot.config.consistency import label_owners
-from bot.config.rules import FEEDBACK_CHECK, IMPORT_CHECK, RULES_CHECK, Rules
+from bot.config.rules.consistency import label_owners
+from bot.config.rules.schema import FEEDBACK_CHECK, IMPORT_CHECK, RULES_CHECK, Rules
 from bot.model.modes import Feature
 from bot.model.plan import Label
 from bot.model.records import Grant

@@ -1,6 +1,6 @@
 """The internal system's test report, as a check. It informs, and is no gate: it comes after the import."""
 
-from bot.config.rules import FEEDBACK_CHECK
+from bot.config.rules.schema import FEEDBACK_CHECK
 from bot.model.plan import Check
 from bot.model.snapshot import Snapshot
 from bot.text import mirror

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.accelerators import CUSTOM, lookup
 from bot.model.scheduling import chip_hours
 from bot.model.snapshot import Impact, Snapshot

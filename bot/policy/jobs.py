@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from bot.config.jobs import JobRule, check_names, with_needs
-from bot.config.rules import Rules
+from bot.config.rules.jobs import JobRule, check_names, with_needs
+from bot.config.rules.schema import Rules
 from bot.model.plan import Check, Gate, GateState, Label
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.plan import Label
 from bot.policy.conditions import Facts, describe
 from bot.policy.ledger import Ledger

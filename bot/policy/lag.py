@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
 
-from bot.model.announcements import Announcement, Stored, fingerprint
+from bot.model.announcements import Announcement, StoredAnnouncement, fingerprint
 from bot.model.pulls import Repo, ReportedCheck
 from bot.model.snapshot import Snapshot
 
@@ -31,10 +31,10 @@ class _Sight(Enum):
 
 
 @dataclass(frozen=True)
-class Lag:
+class ApiLag:
     """The announced changes that a look lacks, and that are still worth waiting for. False if none is."""
 
-    unseen: tuple[Stored, ...] = ()
+    unseen: tuple[StoredAnnouncement, ...] = ()
     quiet_for: float = math.inf
     """The seconds since the last change was announced, seen or not."""
 
@@ -77,7 +77,7 @@ def _by_value(told: Sequence[Announcement], shown: str, overtaken: bool = False)
 
 
 class _Look:
-    def __init__(self, snapshot: Snapshot, stored: Iterable[Stored]) -> None:
+    def __init__(self, snapshot: Snapshot, stored: Iterable[StoredAnnouncement]) -> None:
         self._snapshot, self._pull = snapshot, snapshot.pull
         self._entries = {event.id: event for event in (*self._pull.timeline, *self._pull.review_comments)}
         self._deleted = {one.announcement.subject for one in stored if one.announcement.kind == "deletion"}
@@ -199,9 +199,9 @@ def _patience(announcement: Announcement, sight: _Sight) -> float:
     )
 
 
-def of_snapshot(snapshot: Snapshot, stored: Sequence[Stored]) -> Lag:
+def of_snapshot(snapshot: Snapshot, stored: Sequence[StoredAnnouncement]) -> ApiLag:
     """`stored` are the announcements about what `concerns` names, in the order of their arrival."""
-    groups = defaultdict[tuple[str, str, str], list[Stored]](list)
+    groups = defaultdict[tuple[str, str, str], list[StoredAnnouncement]](list)
     for one in sorted(stored, key=lambda one: at.timestamp() if (at := one.announcement.at) else 0):
         groups[one.announcement.about, one.announcement.kind, one.announcement.subject].append(one)
     look, unseen = _Look(snapshot, stored), []
@@ -209,10 +209,12 @@ def of_snapshot(snapshot: Snapshot, stored: Sequence[Stored]) -> Lag:
         last = group[-1]
         if last.age < _patience(last.announcement, look.sight([one.announcement for one in group])):
             unseen.append(last)
-    return Lag(tuple(unseen), min((one.age for one in stored), default=math.inf))
+    return ApiLag(tuple(unseen), min((one.age for one in stored), default=math.inf))
 
 
-def as_of_the_look(snapshot: Snapshot, stored: Sequence[Stored], look_age: float) -> list[Stored]:
+def as_of_the_look(
+    snapshot: Snapshot, stored: Sequence[StoredAnnouncement], look_age: float
+) -> list[StoredAnnouncement]:
     """With the pull request's own changes as old as they were when the look began, `look_age` seconds ago.
 
     A wait ends only because fresh looks keep lacking the change. An old look proves nothing by lacking it.
@@ -224,12 +226,12 @@ def as_of_the_look(snapshot: Snapshot, stored: Sequence[Stored], look_age: float
     ]
 
 
-def of_default_branch(repo: Repo, stored: Sequence[Stored]) -> Lag:
+def of_default_branch(repo: Repo, stored: Sequence[StoredAnnouncement]) -> ApiLag:
     """`stored` are the announcements about the default branch."""
     behind = _tip([one.announcement for one in stored], repo.default_commit) == _Sight.MISSING
-    return Lag((stored[-1],) if behind and stored[-1].age < SHORT_WAIT else ())
+    return ApiLag((stored[-1],) if behind and stored[-1].age < SHORT_WAIT else ())
 
 
-def of_missing_pull(stored: Sequence[Stored]) -> Lag:
+def of_missing_pull(stored: Sequence[StoredAnnouncement]) -> ApiLag:
     """For a pull request that GitHub does not find. `stored` are the announcements about it."""
-    return Lag(tuple(one for one in stored if one.age < SHORT_WAIT))
+    return ApiLag(tuple(one for one in stored if one.age < SHORT_WAIT))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bot.config.rules import IMPORT_CHECK, OutsideCheck
+from bot.config.rules.schema import IMPORT_CHECK, OutsideCheck
 from bot.model.plan import Check, Gate, GateState, Label
 from bot.model.pulls import Pull, ReportedCheck
 from bot.model.records import ON_THE_BRANCH, Landing

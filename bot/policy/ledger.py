@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
 from bot.model.digests import Plain, stable_hash
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.model.pulls import Event, Pull
-from bot.model.records import Errand, ErrandKind, Grant, GrantKind, Landing, Ruling
+from bot.model.records import DecisionRecord, Grant, GrantKind, Landing, OutboxItem, OutboxKind
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Snapshot
 from bot.policy.inquiry import Inquiry
@@ -29,7 +29,7 @@ def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tupl
     return tuple(name for name in names if name.lower() not in map(str.lower, changed))
 
 
-def after_errands(snapshot: Snapshot, new: Iterable[Errand]) -> Pull:
+def after_errands(snapshot: Snapshot, new: Iterable[OutboxItem]) -> Pull:
     """The pull request once all errands are done. The echo of one starts no pass, so it is foreseen."""
     pull = snapshot.pull
     for errand in (*snapshot.records.errands, *new):
@@ -59,7 +59,7 @@ class Ledger:
         self.grants = {grant.id: grant for grant in records.grants}
         self.holds = {hold.act: hold for hold in records.holds}
         self.signatures: list[Signature] = []
-        self.errands: list[Errand] = []
+        self.errands: list[OutboxItem] = []
         self.runs: list[RunRequest] = []
         self.cancels: dict[str, str] = {}
         self.landing: Landing | None = None
@@ -85,19 +85,19 @@ class Ledger:
         installed = self.snapshot.records.live_since
         return self.has(feature) and act.at >= max(installed, self.snapshot.went_live.get(feature, installed))
 
-    def rule(self, id: str, outcome: str, details: tuple[str, ...] = ()) -> Ruling:
-        return self.rulings.setdefault(id, Ruling(id, outcome, self.snapshot.now, details))
+    def rule(self, id: str, outcome: str, details: tuple[str, ...] = ()) -> DecisionRecord:
+        return self.rulings.setdefault(id, DecisionRecord(id, outcome, self.snapshot.now, details))
 
     def send(
         self,
         cause: str,
-        kind: ErrandKind,
+        kind: OutboxKind,
         text: str = "",
         names: tuple[str, ...] = (),
         feature: Feature = "commands",
     ) -> None:
         id = digest(self.snapshot.repo.id, self.pull.number, cause, kind, names, len(self.errands))
-        self.errands.append(Errand(id, kind, text, names, feature))
+        self.errands.append(OutboxItem(id, kind, text, names, feature))
 
     def foresee_errands(self) -> bool:
         """Take the pull request as it will be once its errands are done. True if that changes the view."""

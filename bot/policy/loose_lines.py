@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
-from bot.policy.dialect import Document, TooIntricate
+from bot.policy.dialect import MarkdownDocument, TooIntricate
 
 Setting = Literal["text", "unclear", "quoted"]
 
@@ -64,7 +64,7 @@ def first_words(text: str) -> Iterator[str]:
 def _code_lines(lines: list[str]) -> dict[int, Setting]:
     """The lines of code blocks. A block that was never closed, or that is only indented, may be a slip."""
     settings: dict[int, Setting] = {}
-    for block in Document("\n".join(lines)).blocks:
+    for block in MarkdownDocument("\n".join(lines)).blocks:
         if block.type not in ("fence", "code_block") or not block.map:
             continue
         numbers, content = range(*block.map), block.content.splitlines()

@@ -6,7 +6,7 @@ GitHub shows only the newest check run of each name on a commit, whichever pull 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.plan import Check, Plan
 from bot.model.pulls import ReportedCheck
 from bot.model.snapshot import Snapshot
@@ -19,7 +19,7 @@ from bot.text.gates import Words
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     """A check to show, and the check run that GitHub shows under its name."""
 
     check: Check
@@ -112,20 +112,20 @@ def _on_shared_commit(
     return None if undecided or (writer and is_green(shown)) else check
 
 
-def head_reports(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> list[Report]:
+def head_reports(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> list[CheckReport]:
     """The checks that the pull request should show on its head."""
     pull = snapshot.pull
     shown, own = shown_checks(pull.checks), stored.own.checks if stored.own else {}
     if pull.state != "open":
         # The commit's checks now belong to the pull requests that are still open on it.
-        return [] if stored.others else [Report(check, shown.get(check.name)) for check in plan.checks]
+        return [] if stored.others else [CheckReport(check, shown.get(check.name)) for check in plan.checks]
     reports = []
     for check in (*plan.checks, *_dropped(snapshot, rules, plan, pull.checks, stored)):
         current = shown.get(check.name)
         if not is_green(check) and _has_unseen_pass(own.get(check.name), current):
-            reports.append(Report(check, current, over_unseen_pass=True))
+            reports.append(CheckReport(check, current, over_unseen_pass=True))
         elif wanted := _on_shared_commit(pull.number, check, current, stored):
-            reports.append(Report(wanted, current))
+            reports.append(CheckReport(wanted, current))
     return reports
 
 

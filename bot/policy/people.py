@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bot.config.rules import PeopleRule
-from bot.model.records import ErrandKind
+from bot.config.rules.schema import PeopleRule
+from bot.model.records import OutboxKind
 from bot.policy.conditions import Facts
 from bot.policy.ledger import Ledger, digest
 
@@ -21,7 +21,7 @@ def _least_loaded(ledger: Ledger, logins: Iterable[str], count: int) -> list[str
     return sorted(candidates, key=lambda login: (loads[login], digest(ledger.pull.number, login)))[:count]
 
 
-def refusal_id(kind: ErrandKind, name: str) -> str:
+def refusal_id(kind: OutboxKind, name: str) -> str:
     """The id of the ruling which records that GitHub would not assign this name, or ask it for a review."""
     return f"refused:{kind}:{name.lower()}"
 
@@ -35,7 +35,7 @@ class _Choice:
     to_replace: int | None
 
 
-def _open_choice(ledger: Ledger, id: str, kind: ErrandKind) -> _Choice | None:
+def _open_choice(ledger: Ledger, id: str, kind: OutboxKind) -> _Choice | None:
     chosen_before, to_replace = frozenset[str](), None
     while ruling := ledger.rulings.get(id):
         to_replace = sum(refusal_id(kind, name) in ledger.rulings for name in ruling.details)
@@ -45,13 +45,13 @@ def _open_choice(ledger: Ledger, id: str, kind: ErrandKind) -> _Choice | None:
     return _Choice(id, chosen_before, to_replace)
 
 
-def _available(ledger: Ledger, choice: _Choice, kind: ErrandKind, names: Iterable[str]) -> list[str]:
+def _available(ledger: Ledger, choice: _Choice, kind: OutboxKind, names: Iterable[str]) -> list[str]:
     untried = (name for name in names if name.lower() not in choice.chosen_before)
     return [name for name in untried if refusal_id(kind, name) not in ledger.rulings]
 
 
 def _choose(
-    ledger: Ledger, choice: _Choice, kind: ErrandKind, rule: PeopleRule, involved: set[str]
+    ledger: Ledger, choice: _Choice, kind: OutboxKind, rule: PeopleRule, involved: set[str]
 ) -> list[str] | None:
     present = [login for login in rule.users if login.lower() in involved]
     others = _available(ledger, choice, kind, (login for login in rule.users if login not in present))
@@ -69,7 +69,7 @@ def _reviewers_involved(ledger: Ledger) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _record(ledger: Ledger, choice: _Choice, kind: ErrandKind, chosen: list[str]) -> None:
+def _record(ledger: Ledger, choice: _Choice, kind: OutboxKind, chosen: list[str]) -> None:
     ledger.rule(choice.id, "assigned" if kind == "assign" else "requested", tuple(chosen))
     if chosen:
         ledger.send(choice.id, kind, names=tuple(chosen), feature="people")

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import nh3
 
-from bot.policy.dialect import FILTERED, MAY_HIDE, Document
+from bot.policy.dialect import FILTERED, MAY_HIDE, MarkdownDocument
 from bot.policy.dialect import TooIntricate as TooIntricate
 
 # Each tag that the writer leaves open may be searched for, or opened again, at every later one.
@@ -24,7 +24,7 @@ def paragraphs(lines: Sequence[str]) -> list[range]:
     """The lines of each paragraph that is in no list, quote, footnote or table."""
     return [
         range(*text.map)
-        for opening, text in pairwise(Document("\n".join(lines)).blocks)
+        for opening, text in pairwise(MarkdownDocument("\n".join(lines)).blocks)
         if opening.type == "paragraph_open" and not opening.level and text.content and text.map
         if not (text.map[0] and _INDENTED_QUOTE.match(lines[text.map[0] - 1]))
     ]
@@ -42,7 +42,7 @@ def shown(lines: Sequence[str], numbers: Collection[int]) -> set[int]:
     mark = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
     marks = re.compile(rf"{mark}(\d+)x", re.IGNORECASE)
     marked = [f"{line[0]}{mark}{n}x{line[1:]}" if n in numbers else line for n, line in enumerate(lines)]
-    document = Document("\n".join(marked), marks)
+    document = MarkdownDocument("\n".join(marked), marks)
     # Nothing that comes after the last command can hide it.
     count = max((n for n, block in enumerate(document.blocks, 1) if mark in block.content), default=0)
     html, typed = document.render(count)

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from bot.config.rules import IMPORT_CHECK, Rules
+from bot.config.rules.schema import IMPORT_CHECK, Rules
 from bot.model.people import Account
 from bot.model.plan import Check, Plan
 from bot.model.pulls import Event, ReportedCheck

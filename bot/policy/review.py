@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.config.codeowners import owners_of
+from bot.config.rules.codeowners import owners_of
 from bot.model.people import Account
 from bot.model.plan import Gate, GateState, Label
 from bot.model.pulls import Event
@@ -17,7 +17,7 @@ _WRITER = "writer:"
 
 
 @dataclass(frozen=True)
-class Review:
+class ReviewState:
     findings: Findings
     objected: bool
     approved: bool
@@ -122,7 +122,7 @@ def _owners_gate(
     return gate(OWNERS_GATE, "passed", gates.OWNERS_APPROVED, place)
 
 
-def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> Review:
+def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> ReviewState:
     """With `fresh`, an owner's membership of a team is read again, and not taken from a few minutes ago."""
     rules, pull = ledger.rules, ledger.pull
     approvers = list({grant.account.id: grant.account for grant in ledger.granted("approve")}.values())
@@ -151,4 +151,4 @@ def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> Rev
         reason = "a requested review is missing" if awaiting else "no reviewer is being waited for"
         place = rules.place("review", "awaiting_label")
         found.labels.append(Label(name, awaiting, reason, place, "fbca04", "Waits for a reviewer"))
-    return Review(found, bool(objections), approved)
+    return ReviewState(found, bool(objections), approved)

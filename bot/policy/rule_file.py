@@ -1,6 +1,6 @@
 """The check on the rule file: the default branch's, and the one that a pull request proposes."""
 
-from bot.config.rules import RULE_FILE, RULES_CHECK
+from bot.config.rules.schema import RULE_FILE, RULES_CHECK
 from bot.model.plan import Check
 from bot.model.snapshot import Snapshot
 from bot.policy.findings import Findings, gate

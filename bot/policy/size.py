@@ -1,7 +1,7 @@
 """The size of a change, and its one label."""
 
-from bot.config.patterns import matches
-from bot.config.rules import Rules
+from bot.config.loader.patterns import matches
+from bot.config.rules.schema import Rules
 from bot.model.plan import Label, Size
 from bot.model.pulls import Pull
 from bot.text.phrases import count

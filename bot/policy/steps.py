@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from bot.config.rules import Rules
+from bot.config.rules.schema import Rules
 from bot.model.plan import Plan
-from bot.model.records import Errand, ErrandKind, Grant, Hold
-from bot.model.shadow import Step, StepKind
+from bot.model.records import Grant, Hold, OutboxItem, OutboxKind
+from bot.model.shadow import PlannedAction, StepKind
 from bot.model.snapshot import Snapshot
 from bot.model.writes import AddLabels, MoveCard, PutCheck, PutComment, RemoveLabel
 from bot.policy import features
 from bot.policy.difference import state_writes
 from bot.text.phrases import plain
 
-_ERRANDS: Mapping[ErrandKind, StepKind] = {
+_ERRANDS: Mapping[OutboxKind, StepKind] = {
     "comment": "comment",
     "react": "react",
     "label": "add label",
@@ -25,50 +25,51 @@ _ERRANDS: Mapping[ErrandKind, StepKind] = {
 }
 
 
-def _errand(errand: Errand) -> Step:
+def _errand(errand: OutboxItem) -> PlannedAction:
     subject = plain(errand.text) if errand.kind == "comment" else ", ".join(errand.names)
-    return Step(errand.feature or "commands", _ERRANDS[errand.kind], subject)
+    return PlannedAction(errand.feature or "commands", _ERRANDS[errand.kind], subject)
 
 
-def of_grant(rules: Rules, grant: Grant) -> Step:
+def of_grant(rules: Rules, grant: Grant) -> PlannedAction:
     subject = f"{grant.kind} {grant.subject}".strip()
-    return Step(features.of_grant(rules, grant), "grant", f"{subject}, by {grant.account.login}")
+    return PlannedAction(features.of_grant(rules, grant), "grant", f"{subject}, by {grant.account.login}")
 
 
-def of_hold(hold: Hold) -> Step:
-    return Step("review", "hold", f"by {hold.account.login}")
+def of_hold(hold: Hold) -> PlannedAction:
+    return PlannedAction("review", "hold", f"by {hold.account.login}")
 
 
-def one_time(plan: Plan) -> dict[str, Step]:
+def one_time(plan: Plan) -> dict[str, PlannedAction]:
     """What happens once, each under an id that a later plan for the same step has too."""
     entries = plan.entries
     steps = {errand.id: _errand(errand) for errand in entries.errands}
-    steps |= {request.id: Step("jobs", "run", request.job) for request in entries.runs}
+    steps |= {request.id: PlannedAction("jobs", "run", request.job) for request in entries.runs}
     if entries.landing and entries.landing.state == "wanted":
-        steps[f"land:{entries.landing.commit}"] = Step("landing", "land")
+        steps[f"land:{entries.landing.commit}"] = PlannedAction("landing", "land")
     return steps
 
 
-def permissions(rules: Rules, plan: Plan) -> dict[str, Step]:
+def permissions(rules: Rules, plan: Plan) -> dict[str, PlannedAction]:
     given = {grant.id: of_grant(rules, grant) for grant in plan.entries.grants}
     return given | {f"hold:{hold.act}": of_hold(hold) for hold in plan.entries.holds}
 
 
-def writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> Iterator[Step]:
+def writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> Iterator[PlannedAction]:
     """What would make GitHub show the plan."""
     owners = features.of_labels(rules)
     for write in state_writes(snapshot, rules, plan):
         match write:
             case AddLabels(labels):
                 yield from (
-                    Step(owners.get(one.name.lower(), "size"), "add label", one.name) for one in labels
+                    PlannedAction(owners.get(one.name.lower(), "size"), "add label", one.name)
+                    for one in labels
                 )
             case RemoveLabel(name):
-                yield Step(owners.get(name.lower(), "size"), "remove label", name)
+                yield PlannedAction(owners.get(name.lower(), "size"), "remove label", name)
             case PutCheck(check):
                 state = check.conclusion or "pending"
-                yield Step(features.of_check(rules, check.name), "check", f"{check.name}: {state}")
+                yield PlannedAction(features.of_check(rules, check.name), "check", f"{check.name}: {state}")
             case PutComment():
-                yield Step("status", "status comment")
+                yield PlannedAction("status", "status comment")
             case MoveCard(column=column):
-                yield Step("board", "move card", column)
+                yield PlannedAction("board", "move card", column)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from bot.config.commands import ALIASES, COMMANDS
+from bot.config.rules.commands import ALIASES, COMMANDS
 from bot.policy import loose_lines, prose
 from bot.policy.prose import TooIntricate as TooIntricate
 

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from bot.model.people import Account
 from bot.model.pulls import Event, Pull
-from bot.model.records import Ruling
+from bot.model.records import DecisionRecord
 from bot.policy.ledger import Ledger, digest
 from bot.policy.syntax import Command, may_hold_commands, read_commands
 
@@ -29,7 +29,7 @@ class Text:
     source: Event
     commands: tuple[Command, ...] = ()
     """Those that were not there at the last reading."""
-    reading: Ruling | None = None
+    reading: DecisionRecord | None = None
     """To store once the commands have been dealt with."""
     intricate: bool = False
     """It nests so much that only its stops could be found."""
@@ -98,7 +98,7 @@ def _writer(ledger: Ledger, source: Event) -> Account | None:
     return None if ledger.snapshot.is_bot(writer) else writer
 
 
-def _read(ledger: Ledger, source: Event, readings: list[Ruling]) -> Text | None:
+def _read(ledger: Ledger, source: Event, readings: list[DecisionRecord]) -> Text | None:
     """None if the text has no commands and had none, or is as it was at the last reading."""
     if (writer := _writer(ledger, source)) is None:
         return None
@@ -129,7 +129,7 @@ def _read(ledger: Ledger, source: Event, readings: list[Ruling]) -> Text | None:
         act,
         source,
         tuple(new),
-        Ruling(f"{_READING}{len(readings)}:{source.id}", "read", ledger.snapshot.now, details),
+        DecisionRecord(f"{_READING}{len(readings)}:{source.id}", "read", ledger.snapshot.now, details),
         intricate=intricate,
         cut_short=len(found) > MAX_COMMANDS and bool(new),
         old=_is_old(ledger, source, act, found, not readings),
@@ -138,7 +138,7 @@ def _read(ledger: Ledger, source: Event, readings: list[Ruling]) -> Text | None:
 
 def unread(ledger: Ledger) -> Iterator[Text]:
     """Each text whose commands are new or have changed."""
-    pull, readings = ledger.pull, dict[str, list[Ruling]]()
+    pull, readings = ledger.pull, dict[str, list[DecisionRecord]]()
     for id, ruling in ledger.rulings.items():
         if id.startswith(_READING):
             readings.setdefault(id.split(":", 2)[2], []).append(ruling)

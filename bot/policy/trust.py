@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from bot.config.commands import COMMANDS
+from bot.config.rules.commands import COMMANDS
 from bot.model.people import Account, Role
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind

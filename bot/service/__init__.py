@@ -1,1 +1,1 @@
-"""The loops that join GitHub, the store, the policy, the runners and the mirror."""
+"""The server, with one package for each feature."""

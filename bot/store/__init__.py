@@ -1,1 +1,1 @@
-"""The database: tables, migrations, the work queue and the records."""
+"""The database: tables, migrations, the work queue, and the records that many features share."""

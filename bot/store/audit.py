@@ -8,9 +8,8 @@ from sqlalchemy import Connection, select
 
 from bot.model.controls import AuditEntry
 from bot.model.records import Grant
-from bot.store.control_tables import audit
 from bot.store.database import insert
-from bot.store.tables import grants
+from bot.store.tables import audit, grants
 
 MAX_TEXT = 4000
 _ENTRY = select(*(audit.c[field.name] for field in fields(AuditEntry)))

@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 Item = TypeVar("Item")
 # GitHub waits 10 seconds for an answer.
 PROMPT_SECONDS = 8.0
+MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x70756C6C
 _ATTEMPTS = 5
 _DEADLOCK_OR_CONFLICT = ("40P01", "40001")
@@ -48,7 +49,7 @@ def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
     return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
 
 
-def take_turn(connection: Connection, subject: str, *, shared: bool = False) -> None:
+def advisory_lock(connection: Connection, subject: str, *, shared: bool = False) -> None:
     """Wait for other transactions that named this subject, and keep later ones waiting until this one ends.
 
     For a write that depends on a read. Those that say `shared` do not wait for each other. SQLite has one
@@ -99,9 +100,7 @@ def migrate(connection: Connection, revision: str = "head") -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option(
-        "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
-    )
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:
         command.upgrade(settings, revision)
     except util.CommandError as error:

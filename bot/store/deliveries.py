@@ -9,9 +9,10 @@ from operator import itemgetter
 
 from sqlalchemy import Connection, Executable, bindparam, func, select
 
-from bot.model.deliveries import Delivery
-from bot.store.bulk import placeholder
-from bot.store.tables import MERGE_GROUP, deliveries
+from bot.model.deliveries import Delivery, Mark
+from bot.store.database import insert
+from bot.store.statements import placeholder
+from bot.store.tables import MERGE_GROUP, catch_up, deliveries
 
 _COLUMNS = [deliveries.c[field.name] for field in fields(Delivery) if field.name in deliveries.c]
 _VALUES = itemgetter(*(column.name for column in _COLUMNS))
@@ -110,3 +111,13 @@ def stored(connection: Connection, ids: Collection[str]) -> set[str]:
 def received_at(connection: Connection, id: str) -> datetime | None:
     at: datetime | None = connection.scalar(_RECEIVED_AT, {"id": id})
     return at
+
+
+def catch_up_mark(connection: Connection) -> Mark | None:
+    row = connection.execute(select(*(catch_up.c[field.name] for field in fields(Mark)))).first()
+    return Mark(*row) if row else None
+
+
+def set_catch_up_mark(connection: Connection, new: Mark) -> None:
+    row = insert(connection, catch_up).values(id=1, **vars(new))
+    connection.execute(row.on_conflict_do_update(index_elements=["id"], set_=vars(new)))

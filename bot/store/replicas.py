@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, delete, func, select, text
+from sqlalchemy import Connection, Double, bindparam, delete, func, select, text
 
 from bot.store import engines
 from bot.store.clock import NOW
-from bot.store.database import insert
-from bot.store.replica_tables import replicas
+from bot.store.database import LockOrder, at_commit, insert
+from bot.store.tables import changes, replicas
 
 _COUNT = select(func.count()).where(replicas.c.live_until > NOW)
 # PostgreSQL's own timeouts miss a client that went silent halfway through sending or reading a statement.
@@ -68,3 +68,29 @@ def end_stalled(connection: Connection, seconds: float) -> None:
     """Roll back what a paused replica has left half said, so that its locks are freed."""
     if connection.dialect.name == "postgresql":
         connection.execute(_END_STALLED, {"name": engines.SERVER_NAME, "seconds": seconds})
+
+
+_KEPT_SECONDS = 3600
+_RECENT = select(changes).where(changes.c.at > NOW - bindparam("seconds", type_=Double))
+
+
+def _write(connection: Connection, subjects: list[str]) -> None:
+    new = insert(connection, changes).values(at=NOW)
+    rows = [{"subject": subject} for subject in sorted(set(subjects))]
+    connection.execute(new.on_conflict_do_update(index_elements=["subject"], set_={"at": NOW}), rows)
+
+
+def announce_change(connection: Connection, subject: str) -> None:
+    at_commit(connection, LockOrder.CHANGES, _write, subject)
+
+
+def recent_changes(connection: Connection, seconds: float) -> dict[str, float]:
+    """When each subject last changed."""
+    return {row.subject: row.at for row in connection.execute(_RECENT, {"seconds": seconds})}
+
+
+def prune_changes(connection: Connection) -> None:
+    old = (
+        select(changes.c.subject).where(changes.c.at < NOW - _KEPT_SECONDS).with_for_update(skip_locked=True)
+    )
+    connection.execute(delete(changes).where(changes.c.subject.in_(old)))

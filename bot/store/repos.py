@@ -6,12 +6,11 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, case, select, update
 
-from bot.model.modes import Standing
+from bot.model.modes import EffectiveModes
 from bot.store import queue
 from bot.store.database import insert
 from bot.store.queue import Key
-from bot.store.shadow_tables import standings
-from bot.store.tables import repos
+from bot.store.tables import private_signs, repos, standings
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class KnownRepo:
 
 _ACTIVE = select(*(repos.c[field.name] for field in fields(KnownRepo))).where(repos.c.active)
 _ONE = _ACTIVE.where(repos.c.id == bindparam("id"))
-_WITH_STANDING = _ONE.add_columns(standings.c.standing).outerjoin_from(
+_WITH_MODES = _ONE.add_columns(standings.c.standing).outerjoin_from(
     repos, standings, standings.c.repo_id == repos.c.id
 )
 _NAMING = select(repos.c.name, repos.c.installation, repos.c.active).where(repos.c.id == bindparam("id"))
@@ -74,10 +73,10 @@ def find(connection: Connection, id: int) -> KnownRepo | None:
     return KnownRepo(*row) if row else None
 
 
-def find_with_standing(connection: Connection, id: int) -> tuple[KnownRepo, Standing] | None:
+def find_with_modes(connection: Connection, id: int) -> tuple[KnownRepo, EffectiveModes] | None:
     """An active repository and its stored modes, in one statement: they are read before every write."""
-    row = connection.execute(_WITH_STANDING, {"id": id}).first()
-    return (KnownRepo(*row[:-1]), row.standing or Standing()) if row else None
+    row = connection.execute(_WITH_MODES, {"id": id}).first()
+    return (KnownRepo(*row[:-1]), row.standing or EffectiveModes()) if row else None
 
 
 def set_good_rules(connection: Connection, id: int, files: str) -> None:
@@ -86,3 +85,13 @@ def set_good_rules(connection: Connection, id: int, files: str) -> None:
 
 def set_swept_rules(connection: Connection, id: int, digest: str) -> None:
     connection.execute(update(repos).where(repos.c.id == id).values(swept_rules=digest))
+
+
+def raise_visibility_version(connection: Connection, repo_id: int) -> None:
+    new = insert(connection, private_signs).values(repo_id=repo_id, serial=1)
+    more = {"serial": private_signs.c.serial + 1}
+    connection.execute(new.on_conflict_do_update(index_elements=["repo_id"], set_=more))
+
+
+def visibility_versions(connection: Connection) -> dict[int, int]:
+    return {row.repo_id: row.serial for row in connection.execute(select(private_signs))}

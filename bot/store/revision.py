@@ -54,5 +54,5 @@ def age(address: str) -> tuple[Age, str]:
     found = peek(address, lambda connection: MigrationContext.configure(connection).get_current_revision())
     if found is None:
         return "empty", ""
-    known = [one.revision for one in ScriptDirectory(Path(__file__).with_name("migrations")).walk_revisions()]
+    known = [one.revision for one in ScriptDirectory(database.MIGRATIONS).walk_revisions()]
     return "current" if found == known[0] else "older" if found in known else "newer", found

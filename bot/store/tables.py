@@ -21,9 +21,17 @@ from sqlalchemy import (
     text,
 )
 
+from bot.model.announcements import Announcement
 from bot.model.cla import ListChange
-from bot.model.records import Errand, ExportPull, Feedback
+from bot.model.mirror_status import MirrorStatus
+from bot.model.modes import EffectiveModes
+from bot.model.notices import BranchJobResult, Message, Notice
+from bot.model.progress import Reasons
+from bot.model.records import ExportPull, Feedback, OutboxItem
 from bot.model.runs import Placement, RunRequest, RunResult
+from bot.model.scheduling import Wait
+from bot.model.shadow import Memory, Observation
+from bot.model.verdicts import Verdicts
 
 
 class Time(TypeDecorator[datetime]):
@@ -185,7 +193,7 @@ holds = _of_pull(
     Column("lifted_at", Time),
 )
 
-errands = _of_pull("errands", _required("errand", Json(Errand)))
+errands = _of_pull("errands", _required("errand", Json(OutboxItem)))
 
 landings = _of_pull(
     "landings",
@@ -303,4 +311,295 @@ agreement_texts = Table(
     _required("text"),
     _required("first_served", Time),
     _required("last_served", Time),
+)
+
+
+replicas = Table(
+    "replicas",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("live_until", Double, nullable=False),
+    Column("draining", Boolean, nullable=False),
+)
+
+# What has changed lately that a replica may have cached.
+changes = Table(
+    "changes",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("at", Double, nullable=False),
+    Index("changes_by_time", "at"),
+)
+
+
+pauses = Table(
+    "pauses",
+    metadata,
+    Column("part", Text, primary_key=True),
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pool", Text, primary_key=True),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("since", Time, nullable=False),
+)
+
+# So that `pause` can tell a pool from a typo without the server file.
+known_pools = Table("known_pools", metadata, Column("name", Text, primary_key=True))
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("once", Text, unique=True),
+    Column("at", Time, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("action", "actor", "commit", "subject", "detail")),
+    Column("actor_id", BigInteger),
+    Column("repo_id", BigInteger),
+    Column("pull", Integer),
+    Index("audit_by_repo", "repo_id", "serial"),
+    Index("audit_by_pull", "repo_id", "pull", "serial"),
+    Index("audit_by_action", "action", "serial"),
+)
+
+mirror_status = Table(
+    "mirror_status",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("branch", Text, primary_key=True),
+    Column("status", Json(MirrorStatus), nullable=False),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("failing", Boolean, nullable=False),
+    Column("verdict", Json(BranchJobResult), nullable=False),
+    Index("verdicts_by_state", "failing"),
+)
+
+# One row: the time up to which ended runs have been read into `verdicts`.
+verdicts_read = Table(
+    "verdicts_read",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("up_to", Time, nullable=False),
+)
+
+# The failures that each destination knows of, or will once its news has gone out.
+told = Table(
+    "told",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("topic", Text, primary_key=True),
+    Column("notice", Json(Notice), nullable=False),
+)
+
+news = Table(
+    "news",
+    metadata,
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("destination", Text, nullable=False),
+    Column("notice", Json(Notice), nullable=False),
+    Index("news_by_destination", "destination", "serial"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("message", Json(Message), nullable=False),
+)
+
+
+name_holders = Table(
+    "name_holders",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+)
+
+
+catch_up = Table(
+    "catch_up",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("floor", Time, nullable=False),
+    Column("read_to", Time, nullable=False),
+    Column("cursor", Text),
+    Column("round_began", Time),
+)
+
+
+announcements = Table(
+    "announcements",
+    metadata,
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("about", Text, nullable=False),
+    Column("stored_at", Double, nullable=False),
+    Column("announcement", Json(Announcement), nullable=False),
+    Index("announcements_by_subject", "repo_id", "about"),
+)
+
+
+timelines = Table(
+    "timelines",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    # When the reading began, and the serial of the last delivery that had been stored by then.
+    Column("read_at", Time, nullable=False),
+    Column("last_delivery", BigInteger, nullable=False),
+    Column("events", LargeBinary),
+    # The limit that the reading ran into, if any.
+    Column("refusal", Text),
+)
+
+TEXT_CHANGED = text(
+    "event IN ('issue_comment', 'pull_request_review') AND action IN ('edited', 'deleted', 'dismissed')"
+)
+Index(
+    "text_changes_by_pull",
+    deliveries.c.repo_id,
+    deliveries.c.pull,
+    sqlite_where=TEXT_CHANGED,
+    postgresql_where=TEXT_CHANGED,
+)
+
+
+check_verdicts = Table(
+    "check_verdicts",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("commit", Text, nullable=False),
+    Column("verdicts", Json(Verdicts), nullable=False),
+    # When people's rights were last read, if a passed check depends on any.
+    Column("rights_read_at", Time),
+    Index("check_verdicts_by_commit", "repo_id", "commit"),
+)
+
+
+progress = Table(
+    "progress",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("title", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("stage", Text, nullable=False),
+    Column("since", Time, nullable=False),
+    Column("waits_for", Json(tuple[str, ...]), nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("shadow", Boolean, nullable=False),
+    Column("reasons", Json(Reasons), nullable=False),
+    # It covers the queue's counts and its order, so neither reads a row that is not shown.
+    Index("progress_by_stage", "stage", "repo_id", "since", "shadow", "pull"),
+)
+
+# For open pull requests only: who each waits for and who wrote it, in lower case.
+progress_people = Table(
+    "progress_people",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Index("progress_people_by_person", "part", "person"),
+)
+
+# Counts each time that a pass or a webhook gave cause to think a repository private.
+private_signs = Table(
+    "private_signs",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("serial", BigInteger, nullable=False),
+)
+
+
+bookings = Table(
+    "bookings",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("author_id", BigInteger),
+    Column("pool", Text),
+    Column("chips", Integer, nullable=False),
+    Column("timeout_seconds", Double),
+    Column("prioritised_at", Time),
+    Column("wait", Json(Wait)),
+    Column("shown", Json(Wait)),
+    Column("shown_at", Time),
+    Column("admitted_at", Time),
+    Column("began_at", Time),
+    Column("ended_at", Time),
+    Column("seconds", Double),
+    Index("bookings_by_end", "ended_at"),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("tree", Text, nullable=False),
+    Column("setting", Text, nullable=False),
+    Column("reuse_key", Text),
+    Index("trials_by_job", "repo_id", "job", "tree"),
+)
+
+
+run_states = Table(
+    "run_states",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("saved_at", Double, nullable=False),
+    Index("run_states_by_age", "name", "saved_at"),
+)
+
+# A log while it grows. It moves to the object store when its run ends.
+run_logs = Table(
+    "run_logs",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("upto", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+
+# A repository with no row has always been live in every feature.
+standings = Table(
+    "standings",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("standing", Json(EffectiveModes), nullable=False),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("open", Boolean, nullable=False),
+    Column("seen_at", Time, nullable=False),
+    Column("observation", Json(Observation), nullable=False),
+    Column("memory", Json(Memory), nullable=False),
+    Index("observations_by_time", "repo_id", "open", "seen_at"),
+)
+
+
+restores = Table(
+    "restores",
+    metadata,
+    Column("restored_at", Time, primary_key=True),
+    Column("taken_at", Time, nullable=False),
 )

@@ -1,7 +1,7 @@
 """The wording of waits, budgets, reused passes and flaky tests."""
 
 from bot.model.runs import RunResult
-from bot.model.scheduling import Allowance, Precedent, Wait, band
+from bot.model.scheduling import BudgetLimit, Precedent, Wait, band
 from bot.text.escape import code
 from bot.text.phrases import codes, moment
 
@@ -22,7 +22,7 @@ def hours(chip_hours: float) -> str:
     return f"{figure} chip-hour{'' if figure == '1' else 's'}"
 
 
-def _whose(allowance: Allowance) -> str:
+def _whose(allowance: BudgetLimit) -> str:
     return "the author's" if allowance.each == "author" else "the repository's"
 
 

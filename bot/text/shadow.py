@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.model.modes import FEATURES, WITH_CHECKS, Mode, Standing
-from bot.model.shadow import Step
+from bot.model.modes import FEATURES, WITH_CHECKS, EffectiveModes, Mode
+from bot.model.shadow import PlannedAction
 from bot.text.escape import one_line
 from bot.text.phrases import count, moment
 
@@ -40,7 +40,7 @@ def named(features: Sequence[str]) -> str:
     return "everything" if tuple(features) == FEATURES else ", ".join(features)
 
 
-def modes(standing: Standing) -> str:
+def modes(standing: EffectiveModes) -> str:
     parts = [
         f"{words}: {named(features)}."
         for mode, words in _IN_MODE.items()
@@ -50,7 +50,7 @@ def modes(standing: Standing) -> str:
     return " ".join(parts) + since
 
 
-def pending(repo: str, standing: Standing) -> str:
+def pending(repo: str, standing: EffectiveModes) -> str:
     return (
         f"Set to live, and still in shadow: {named(standing.pending)}. "
         f"Run `pullwright shadow preview {repo}`, then `pullwright shadow go-live {repo}`."
@@ -61,11 +61,11 @@ def where(number: int) -> str:
     return f"#{number}" if number else "default branch"
 
 
-def step(one: Step) -> str:
+def step(one: PlannedAction) -> str:
     return one_line(f"{_VERBS.get(one.kind, one.kind)} {one.subject}", 240)
 
 
-def given(steps: Iterable[Step]) -> str:
+def given(steps: Iterable[PlannedAction]) -> str:
     """Grants and holds."""
     return "; ".join(one_line(f"hold, {one.subject}" if one.kind == "hold" else one.subject) for one in steps)
 
@@ -75,7 +75,7 @@ def share(part: float | None) -> str:
     return "-" if part is None else f"{math.floor(round(part * 100, 6))}%"
 
 
-def totals(steps: Iterable[Step]) -> str:
+def totals(steps: Iterable[PlannedAction]) -> str:
     counts = Counter(one.kind for one in steps)
     return ", ".join(f"{kind} {number:,}" for kind, number in counts.most_common()) or "no write"
 

@@ -73,7 +73,7 @@ _LANDINGS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class TimelineRow:
     at: datetime
     words: str
     tone: str = "muted"
@@ -93,34 +93,36 @@ def _because(reason: str) -> str:
     return f": {code(reason, 600)}" if reason else ""
 
 
-def _happened(one: Happening) -> Entry:
+def _happened(one: Happening) -> TimelineRow:
     if one.kind == "stage":
         stage = STAGES[one.subject]
-        return Entry(one.at, f"**{stage.name}**", stage.tone)
+        return TimelineRow(one.at, f"**{stage.name}**", stage.tone)
     if one.kind == "head":
-        return Entry(one.at, f"The head moved to {short(one.subject)}")
+        return TimelineRow(one.at, f"The head moved to {short(one.subject)}")
     did, tone = _EVENTS.get(one.kind, "reviewed it"), "muted"
     if one.kind == "review":
         did, tone = _REVIEWS.get(one.subject, (did, tone))
-    return Entry(one.at, f"{_who(one.actor)} {did.format(code(one.subject))}", tone)
+    return TimelineRow(one.at, f"{_who(one.actor)} {did.format(code(one.subject))}", tone)
 
 
-def _granted(grant: Grant, revoked_at: datetime | None) -> Iterator[Entry]:
+def _granted(grant: Grant, revoked_at: datetime | None) -> Iterator[TimelineRow]:
     what = GRANTS[grant.kind] + (f" ({code(grant.subject)})" if grant.subject else "")
     how = SOURCES[grant.source] or f"given by {person(grant.account)}"
     tone = "wait" if grant.kind == "override" else "good"
-    yield Entry(grant.at, f"{what} for {short(grant.commit)}, {how}{_because(grant.reason)}", tone)
+    yield TimelineRow(grant.at, f"{what} for {short(grant.commit)}, {how}{_because(grant.reason)}", tone)
     if revoked_at:
-        yield Entry(revoked_at, f"{what} for {short(grant.commit)} was revoked", "wait")
+        yield TimelineRow(revoked_at, f"{what} for {short(grant.commit)} was revoked", "wait")
 
 
-def _ran(run: Run) -> Iterator[Entry]:
+def _ran(run: Run) -> Iterator[TimelineRow]:
     asked = run.request
-    yield Entry(run.created_at, f"{code(asked.job)} was queued for {short(asked.commit)}", "busy", asked.id)
+    yield TimelineRow(
+        run.created_at, f"{code(asked.job)} was queued for {short(asked.commit)}", "busy", asked.id
+    )
     if run.ended_at:
         state, tone = run_state(run)
         said = "was cancelled" if state == "Cancelled" else state.lower()
-        yield Entry(run.ended_at, f"{code(asked.job)} {said}", tone, asked.id)
+        yield TimelineRow(run.ended_at, f"{code(asked.job)} {said}", tone, asked.id)
 
 
 def timeline(
@@ -130,19 +132,24 @@ def timeline(
     holds: Iterable[tuple[Hold, datetime | None]],
     runs: Iterable[Run],
     landings: Iterable[Landing],
-) -> list[Entry]:
+) -> list[TimelineRow]:
     """Newest first. GitHub's times have whole seconds, so within a second causes go before effects."""
-    entries = [Entry(reasons.created_at, f"{_who(line.author)} opened it"), *map(_happened, reasons.events)]
+    entries = [
+        TimelineRow(reasons.created_at, f"{_who(line.author)} opened it"),
+        *map(_happened, reasons.events),
+    ]
     for grant, revoked_at in grants:
         entries += _granted(grant, revoked_at)
     for hold, lifted_at in holds:
-        entries.append(Entry(hold.at, f"{person(hold.account)} held it{_because(hold.reason)}", "wait"))
+        entries.append(TimelineRow(hold.at, f"{person(hold.account)} held it{_because(hold.reason)}", "wait"))
         if lifted_at:
-            entries.append(Entry(lifted_at, f"The hold by {person(hold.account)} was lifted"))
+            entries.append(TimelineRow(lifted_at, f"The hold by {person(hold.account)} was lifted"))
     for run in runs:
         entries += _ran(run)
     for landing in landings:
         did, tone = _LANDINGS[landing.state]
-        entries.append(Entry(landing.at, f"{short(landing.commit)} {did}{_because(landing.reason)}", tone))
+        entries.append(
+            TimelineRow(landing.at, f"{short(landing.commit)} {did}{_because(landing.reason)}", tone)
+        )
     entries += map(_happened, reasons.changes)
     return sorted(entries, key=lambda entry: entry.at)[::-1]

@@ -10,12 +10,14 @@ from sqlalchemy import Connection
 
 from bot.model.controls import EVERY_REPO, Part, Target
 from bot.model.people import Account
-from bot.service import parked, stop_button
-from bot.service.access_memory import Freshness
-from bot.service.audience import Audience
-from bot.service.context import Service
-from bot.service.runs import UNSHARED
-from bot.store import audit, overview, pauses, queue, replicas, runs
+from bot.service.controls import failing_work, pauses
+from bot.service.dashboard import queries as page_queries
+from bot.service.dashboard.access import AccessControl
+from bot.service.dashboard.access_cache import Freshness
+from bot.service.runs import store as run_store
+from bot.service.runs.loop import UNSHARED
+from bot.service.runtime.context import Service
+from bot.store import audit, queue, replicas
 from bot.web.listing import Address
 from bot.web.pages import Handler, Pages
 from bot.web.queue_pages import REPO_PATH, repo_heading, repo_name
@@ -72,7 +74,7 @@ def _trail(connection: Connection, address: Address, repo_id: int | None, whole:
         "entries": entries,
         "older": address.link(before=entries[-1].serial) if len(found) > len(entries) else None,
         "newest": address.link() if address["before"] else None,
-        "names": runs.repo_names(connection),
+        "names": run_store.repo_names(connection),
         "filters": list(filters),
         "address": address,
     }
@@ -80,7 +82,7 @@ def _trail(connection: Connection, address: Address, repo_id: int | None, whole:
 
 class _AdminPages:
     def __init__(self, service: Service) -> None:
-        self._service, self._pages, self._audience = service, Pages(service), Audience(service)
+        self._service, self._pages, self._audience = service, Pages(service), AccessControl(service)
 
     def for_admins(self, handler: Callable[[web.Request, Account], Awaitable[web.Response]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
@@ -104,8 +106,8 @@ class _AdminPages:
                 "longest_wait": max(queue.oldest_due(connection).values(), default=0),
                 "paused": pauses.read(connection).all,
                 "replicas": replicas.live(connection),
-                "names": runs.repo_names(connection),
-                "repos": sorted(overview.known_repos(connection), key=lambda one: one.name.lower()),
+                "names": run_store.repo_names(connection),
+                "repos": sorted(page_queries.known_repos(connection), key=lambda one: one.name.lower()),
                 "pools": pauses.pool_names(connection),
             }
 
@@ -141,9 +143,9 @@ class _AdminPages:
             form = await self._pages.form(request)
             try:
                 changed = await self._service.db.run(change, form, admin)
-            except (_BadForm, stop_button.BadPause) as mistake:
+            except (_BadForm, pauses.BadPause) as mistake:
                 return await self.overview(request, admin, str(mistake))
-            self._service.stir()
+            self._service.wake_workers()
             raise self._pages.redirect(f"/admin?done={name if changed else 'nothing'}")
 
         return web.post(f"/admin/{name}", self.for_admins(press))
@@ -152,19 +154,21 @@ class _AdminPages:
         if (kind := next((kind for kind in queue.KINDS if kind == form.get("kind")), None)) is None:
             raise _BadForm("there is no such kind of work")
         key = queue.Key(kind, _number(form, "repo", 18), _number(form, "pull", 9))
-        return parked.retry(connection, key, actor=admin.login, actor_id=admin.id, now=self._service.now())
+        return failing_work.retry(
+            connection, key, actor=admin.login, actor_id=admin.id, now=self._service.now()
+        )
 
     def _switch(
         self, connection: Connection, target: Target, paused: bool, admin: Account, reason: str
     ) -> bool:
         now = self._service.now()
-        return stop_button.switch(
+        return pauses.switch(
             connection, target, paused=paused, actor=admin.login, actor_id=admin.id, reason=reason, now=now
         )
 
     def pause(self, connection: Connection, form: Mapping[str, str], admin: Account) -> bool:
         target = _target(form)
-        if target.repo_id != EVERY_REPO and target.repo_id not in runs.repo_names(connection):
+        if target.repo_id != EVERY_REPO and target.repo_id not in run_store.repo_names(connection):
             raise _BadForm("there is no such repository")
         if target.pool and target.pool not in pauses.pool_names(connection):
             raise _BadForm("there is no such pool")

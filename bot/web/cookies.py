@@ -7,7 +7,7 @@ from typing import Any
 import jwt
 from aiohttp import web
 
-from bot.service.context import Service
+from bot.service.runtime.context import Service
 
 
 @dataclass(frozen=True)

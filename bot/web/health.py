@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 import prometheus_client
 from aiohttp import web
 
-from bot.service import gauges, readiness
-from bot.service.context import Service
+from bot.service.app import gauges, readiness
+from bot.service.runtime.context import Service
 
 Result = TypeVar("Result")
 _REST_FACTOR, _LONGEST_REST = 9, 0.5

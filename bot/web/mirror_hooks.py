@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 import structlog
 from aiohttp import web
 
-from bot.service.context import Service
-from bot.service.mirror_hooks import BadReport, Caller, NotKnown, authenticate
+from bot.service.runtime.context import Service
+from bot.service.sync.hooks import BadReport, InternalCaller, NotKnown, authenticate
 from bot.store.database import StoreError
 
 log = structlog.get_logger()
@@ -21,18 +21,18 @@ def _answer(status: int, text: str) -> web.Response:
     return web.Response(status=status, text=text + "\n")
 
 
-async def _push(caller: Caller, _body: bytes) -> str:
+async def _push(caller: InternalCaller, _body: bytes) -> str:
     await caller.pushed()
     return "The mirror is due."
 
 
-async def _report(caller: Caller, body: bytes) -> str:
+async def _report(caller: InternalCaller, body: bytes) -> str:
     return "Stored." if await caller.report(body) else "Stored without its text, which matches `forbid`."
 
 
 def routes(service: Service) -> list[web.RouteDef]:
     def guarded(
-        action: Callable[[Caller, bytes], Awaitable[str]],
+        action: Callable[[InternalCaller, bytes], Awaitable[str]],
     ) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
             too_large = f"A request may have at most {MAX_BODY_BYTES:,} bytes."

@@ -8,9 +8,10 @@ from sqlalchemy import Connection
 from bot.model.controls import Pauses
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
 from bot.model.pulls import Repo
-from bot.service.audience import Audience
-from bot.service.context import Service
-from bot.store import mirror_status, pauses, standings
+from bot.service.controls import mode_store, pauses
+from bot.service.dashboard.access import AccessControl
+from bot.service.runtime.context import Service
+from bot.service.sync import store as sync_store
 from bot.web.pages import Pages
 
 
@@ -38,18 +39,18 @@ def _public(status: MirrorStatus) -> MirrorStatus:
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    pages, audience = Pages(service), Audience(service)
+    pages, audience = Pages(service), AccessControl(service)
 
     async def show(request: web.Request) -> web.Response:
         view = await audience.view(pages.visitor(request))
 
         def read(connection: Connection) -> tuple[list[MirrorStatus], Pauses]:
-            found = [one for one in mirror_status.every(connection) if one.repo_id in view.repos]
+            found = [one for one in sync_store.all_statuses(connection) if one.repo_id in view.repos]
             if not view.admin:
                 found = [
                     _public(one)
                     for one in found
-                    if standings.find(connection, one.repo_id).is_live("mirror")
+                    if mode_store.find(connection, one.repo_id).is_live("mirror")
                     and _is_known_outside(one, view.repos[one.repo_id])
                 ]
             return found, pauses.read(connection)

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Middleware
 
 from bot.github.errors import GitHubError
 from bot.model.people import Account
-from bot.service.context import Service
+from bot.service.runtime.context import Service
 from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.filters import FILTERS

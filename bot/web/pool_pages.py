@@ -8,16 +8,17 @@ from datetime import datetime, timedelta
 from aiohttp import web
 from sqlalchemy import Connection
 
-from bot.config.pools import Pool
+from bot.config.server.pools import Pool
 from bot.jobs.dispatch import Runners
-from bot.jobs.tickets import Capacity
 from bot.model.controls import Pause, Pauses
 from bot.model.runs import Run
-from bot.model.scheduling import Wait
-from bot.service.audience import Audience
-from bot.service.context import Service
-from bot.store import overview, pauses, runs
-from bot.store.overview import Spent
+from bot.model.scheduling import Capacity, Wait
+from bot.service.controls import pauses
+from bot.service.dashboard import queries as page_queries
+from bot.service.dashboard.access import AccessControl
+from bot.service.dashboard.queries import Spent
+from bot.service.runs import store as run_store
+from bot.service.runtime.context import Service
 from bot.text import scheduling
 from bot.text.phrases import sentence
 from bot.web.filters import figure
@@ -71,15 +72,15 @@ def _loads(pools: Mapping[str, Pool], runners: Runners, live: Sequence[Run], pau
 
 
 def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
-    pages, audience = Pages(service), Audience(service)
+    pages, audience = Pages(service), AccessControl(service)
 
     async def show(request: web.Request) -> web.Response:
         view = await audience.view(pages.visitor(request))
         start = service.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(DAYS - 1)
 
         def read(connection: Connection) -> tuple[list[Run], list[Spent], Pauses]:
-            live = [run for run in runs.live(connection) if run.repo_id in view.repos]
-            return live, overview.spent(connection, view.repos, start, DAYS), pauses.read(connection)
+            live = [run for run in run_store.live(connection) if run.repo_id in view.repos]
+            return live, page_queries.spent(connection, view.repos, start, DAYS), pauses.read(connection)
 
         live, spent, paused = await service.db.run(read)
         by_repo: defaultdict[str, float] = defaultdict(float)

@@ -8,14 +8,17 @@ from typing import Any
 from aiohttp import web
 from sqlalchemy import Connection
 
-from bot.config.rules import RULE_FILE
+from bot.config.rules.schema import RULE_FILE
 from bot.model.controls import Part, Pause
 from bot.model.people import Account
 from bot.model.progress import OPEN_STAGES, Stage
-from bot.service.audience import Access, Audience
-from bot.service.context import Service
-from bot.store import landings, overview, pauses, progress, runs, standings
-from bot.store.progress import Selection
+from bot.service.controls import mode_store, pauses
+from bot.service.dashboard import queries as page_queries
+from bot.service.dashboard.access import Access, AccessControl
+from bot.service.pulls import landings, summary
+from bot.service.pulls.summary import Selection
+from bot.service.runs import store as run_store
+from bot.service.runtime.context import Service
 from bot.text import pauses as pause_words
 from bot.text import timeline
 from bot.text.runs import describe
@@ -41,7 +44,7 @@ def repo_heading(connection: Connection, access: Access) -> dict[str, Any]:
     return {
         "access": access,
         "notices": [(pause_words.plain(pause), pause.since) for pause in dict.fromkeys(stops) if pause],
-        "in_shadow": access.member and bool(standings.find(connection, id).features("shadow")),
+        "in_shadow": access.member and bool(mode_store.find(connection, id).features("shadow")),
     }
 
 
@@ -50,35 +53,40 @@ def _total(tally: Mapping[int, Counter[Stage]]) -> dict[Stage, int]:
 
 
 def _queue(connection: Connection, address: Address, chosen: Selection) -> dict[str, Any]:
-    counts = _total(progress.tally(connection, chosen))
+    counts = _total(summary.tally(connection, chosen))
     listed = {stage: count for stage, count in counts.items() if stage == address["stage"]} or counts
     paging = Paging.of(address, sum(listed.values()), PULLS_A_PAGE)
-    lines = progress.page(connection, chosen, listed, paging.skip, paging.size)
+    lines = summary.page(connection, chosen, listed, paging.skip, paging.size)
     return {"counts": counts, "lines": lines, "paging": paging, "address": address}
 
 
 def _home(connection: Connection, every: Selection, theirs: Selection | None) -> dict[str, Any]:
-    tally = progress.tally(connection, every)
-    counts, mine = _total(tally), _total(progress.tally(connection, theirs) if theirs else {})
+    tally = summary.tally(connection, every)
+    counts, mine = _total(tally), _total(summary.tally(connection, theirs) if theirs else {})
     shown = (theirs, mine) if theirs and any(mine.values()) else (every, counts)
     return {
         "tally": tally,
         "counts": counts,
         "mine": mine,
-        "longest": progress.page(connection, *shown, 0, LONGEST_WAITS),
+        "longest": summary.page(connection, *shown, 0, LONGEST_WAITS),
         "paused": pauses.read(connection),
-        "modes": standings.every(connection),
+        "modes": mode_store.every(connection),
     }
 
 
 def _pull(connection: Connection, access: Access, number: int) -> dict[str, Any] | None:
     key = (access.repo.id, number)
-    found = progress.find(connection, *key)
+    found = summary.find(connection, *key)
     if found is None or (found[0].shadow and not access.member):
         return None
     line, reasons = found
-    grants, ran = overview.grants_of(connection, *key), runs.for_pull(connection, *key)
-    records = (grants[::-1], overview.holds_of(connection, *key), ran, landings.for_pull(connection, *key))
+    grants, ran = page_queries.grants_of(connection, *key), run_store.for_pull(connection, *key)
+    records = (
+        grants[::-1],
+        page_queries.holds_of(connection, *key),
+        ran,
+        landings.for_pull(connection, *key),
+    )
     return repo_heading(connection, access) | {
         "line": line,
         "reasons": reasons,
@@ -90,7 +98,7 @@ def _pull(connection: Connection, access: Access, number: int) -> dict[str, Any]
 
 class _QueuePages:
     def __init__(self, service: Service) -> None:
-        self._db, self._pages, self._audience = service.db, Pages(service), Audience(service)
+        self._db, self._pages, self._audience = service.db, Pages(service), AccessControl(service)
 
     def _render(self, request: web.Request, template: str, **values: Any) -> web.Response:
         return self._pages.render(request, template, stages=timeline.STAGES, **values)
@@ -107,7 +115,7 @@ class _QueuePages:
         return access
 
     async def _waiting_for(self, visitor: Account, seen: Selection) -> Selection:
-        awaited = await self._db.run(progress.awaited_teams, seen.repo_ids, TEAMS_ASKED)
+        awaited = await self._db.run(summary.awaited_teams, seen.repo_ids, TEAMS_ASKED)
         return replace(seen, waiting_for=visitor.login, teams=await self._audience.teams_of(visitor, awaited))
 
     async def _filtered(self, request: web.Request, address: Address, seen: Selection) -> Selection:
@@ -146,7 +154,7 @@ class _QueuePages:
 
         def read(connection: Connection) -> dict[str, Any]:
             filtered = any(address[name] for name in _FILTERS)
-            over = [] if filtered else progress.lately_over(connection, chosen, LATELY_OVER)
+            over = [] if filtered else summary.lately_over(connection, chosen, LATELY_OVER)
             return _queue(connection, address, chosen) | repo_heading(connection, access) | {"over": over}
 
         return self._render(request, "queue.html", repos=repos, **await self._db.run(read))

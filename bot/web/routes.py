@@ -3,11 +3,9 @@
 from aiohttp import web
 
 from bot.jobs.dispatch import Runners
-from bot.service.context import Service
+from bot.service.runtime.context import Service
 from bot.web import (
     admin_pages,
-    agreements,
-    companies,
     health,
     mirror_hooks,
     mirror_pages,
@@ -21,6 +19,7 @@ from bot.web import (
     webhook,
     welcome,
 )
+from bot.web.cla import companies, signing
 
 
 def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
@@ -35,7 +34,7 @@ def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
         *mirror_pages.routes(service),
         *admin_pages.routes(service),
         *welcome.routes(service),
-        *agreements.routes(service),
+        *signing.routes(service),
         *companies.routes(service),
         *mirror_hooks.routes(service),
         *run_pages.routes(service, runners),

@@ -9,16 +9,16 @@ import structlog
 from aiohttp import web
 from pydantic import ValidationError
 
-from bot.config.jobs import JobRule
-from bot.jobs.blobs import Blob
+from bot.config.rules.jobs import JobRule
+from bot.jobs.artifacts.blobs import Blob
 from bot.jobs.dispatch import Runners
-from bot.jobs.work import Outage
+from bot.jobs.request import Outage
 from bot.model.pulls import Repo
 from bot.model.runs import CONFIDENCE, Run
-from bot.service.access_memory import Freshness
-from bot.service.audience import Audience
-from bot.service.context import Service
-from bot.store import runs
+from bot.service.dashboard.access import AccessControl
+from bot.service.dashboard.access_cache import Freshness
+from bot.service.runs import store as run_store
+from bot.service.runtime.context import Service
 from bot.text import scheduling
 from bot.text.runs import about_rehearsal, describe, figures
 from bot.web.pages import HEADERS, Handler, Pages, static
@@ -93,11 +93,11 @@ async def _send(
 class _RunPages:
     def __init__(self, service: Service, runners: Runners) -> None:
         self._service, self._keeper = service, runners.keeper
-        self._pages, self._audience = Pages(service), Audience(service)
+        self._pages, self._audience = Pages(service), AccessControl(service)
 
     async def _find(self, request: web.Request) -> _Shown | None:
         id = request.match_info["run"]
-        if (run := (await self._service.db.run(runs.by_id, [id])).get(id)) is None:
+        if (run := (await self._service.db.run(run_store.by_id, [id])).get(id)) is None:
             return None
         # A page that follows a log asks every two seconds, which GitHub's budget would not bear.
         is_polled = run.state != "done" and "follow" in request.query and request.path.endswith(f"{id}/log")

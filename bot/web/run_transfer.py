@@ -6,20 +6,20 @@ from collections.abc import Awaitable, Callable
 import structlog
 from aiohttp import web
 
+from bot.jobs.artifacts.upload_parts import PART_BYTES
 from bot.jobs.dispatch import Runners
-from bot.jobs.inputs import harness
-from bot.jobs.parts import PART_BYTES
-from bot.jobs.transfer import LONGEST_LOG_CHUNK, Busy, Transfer
-from bot.jobs.work import Outage
+from bot.jobs.inputs.job import harness
+from bot.jobs.kubernetes.pod_session import LONGEST_LOG_CHUNK, Busy, PodSession
+from bot.jobs.request import Outage
 from bot.web.connections import allow_long_upload
 
 log = structlog.get_logger()
 # App Engine and Cloud Run allow a response 32 MB.
 INPUT_PART_BYTES = 16 << 20
-_Handler = Callable[[web.Request, Transfer], Awaitable[web.StreamResponse]]
+_Handler = Callable[[web.Request, PodSession], Awaitable[web.StreamResponse]]
 
 
-def _worker(request: web.Request, transfer: Transfer) -> int:
+def _worker(request: web.Request, transfer: PodSession) -> int:
     if (worker := int(request.match_info["worker"])) >= transfer.workers:
         raise web.HTTPNotFound(text="This run has no such worker.")
     return worker
@@ -32,11 +32,11 @@ def _number(request: web.Request, name: str) -> int:
     return int(text)
 
 
-async def _harness(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+async def _harness(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     return web.Response(body=await asyncio.to_thread(harness, "remote"), content_type="application/zip")
 
 
-async def _input(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+async def _input(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     """The part of the input that starts at `offset`, or without one all of it."""
     in_parts = "offset" in request.query
     start = _number(request, "offset") if in_parts else 0
@@ -59,13 +59,13 @@ async def _input(request: web.Request, transfer: Transfer) -> web.StreamResponse
     return response
 
 
-async def _log(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+async def _log(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     offset, final = _number(request, "offset"), request.query.get("final") == "1"
     data = await request.clone(client_max_size=LONGEST_LOG_CHUNK + 1).read()
     return web.json_response({"offset": await transfer.log(_worker(request, transfer), offset, data, final)})
 
 
-async def _output(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+async def _output(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     async def read(size: int) -> bytes:
         # Only here: each worker has one such upload at a time, and those that are turned away get no favour.
         allow_long_upload(request)
@@ -75,7 +75,7 @@ async def _output(request: web.Request, transfer: Transfer) -> web.StreamRespons
     return web.json_response({})
 
 
-async def _part(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+async def _part(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     if (number := int(request.match_info["part"])) >= transfer.most_parts:
         raise web.HTTPBadRequest(text=f"This run's output may have at most {transfer.most_parts:,} parts.")
 
@@ -88,7 +88,7 @@ async def _part(request: web.Request, transfer: Transfer) -> web.StreamResponse:
     return web.json_response({})
 
 
-async def _join(request: web.Request, transfer: Transfer) -> web.StreamResponse:
+async def _join(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     missing = await transfer.join_parts(_worker(request, transfer), _number(request, "count"))
     return web.json_response({"missing": missing})
 

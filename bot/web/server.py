@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from bot.service.context import Service
-from bot.service.loops import working
-from bot.store import agreement_texts
+from bot.service.app.lifecycle import working
+from bot.service.cla import agreements
+from bot.service.runtime.context import Service
 from bot.web.connections import BoundedSite
 from bot.web.pages import Pages
 from bot.web.routes import routes
@@ -16,7 +16,7 @@ from bot.web.routes import routes
 @asynccontextmanager
 async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     """Yields the port. On the way out, requests in flight are answered before the loops stop."""
-    await service.db.run(agreement_texts.serve, service.agreements.values(), service.now())
+    await service.db.run(agreements.serve, service.agreements.values(), service.now())
     async with working(service) as runners:
         app = web.Application(middlewares=[Pages(service).for_unknown_addresses()])
         app.add_routes(routes(service, runners))

@@ -13,16 +13,17 @@ from urllib.parse import urlsplit
 import structlog
 from aiohttp import web
 
-from bot.config import permissions, stored_keys
-from bot.config.environment import Settings
-from bot.config.modes import SUMMARIES
-from bot.config.server import ServerConfig
+from bot.config.server import permissions
+from bot.config.server.modes import SUMMARIES
+from bot.config.server.schema import ServerConfig
+from bot.config.settings import env_file
+from bot.config.settings.environment import Settings
 from bot.github.errors import GitHubError, Refused
 from bot.github.registration import convert
 from bot.model.apps import NewApp
 from bot.model.modes import FEATURES
-from bot.service import first_admin
-from bot.service.manifest import MAX_NAME, USUAL_FEATURES, Choices, is_plain_address
+from bot.service.setup import first_admin
+from bot.service.setup.manifest import MAX_NAME, USUAL_FEATURES, Choices, is_plain_address
 from bot.web import pages, welcome
 from bot.web.connections import BoundedSite
 
@@ -51,7 +52,7 @@ class SetUp:
         self._settings, self._config, self._clock = settings, config, clock
         given = {"MODE": mode_is_set, "PUBLIC_URL": settings.public_url, "FEATURES": settings.features}
         self._fixed = [name for name, value in given.items() if value]
-        self._keys_file = settings.data_dir / stored_keys.FILE_NAME
+        self._keys_file = settings.data_dir / env_file.FILE_NAME
         self._root = urlsplit(settings.public_url or "").path
         self._token, self._session, self._csrf = secrets.token_urlsafe(32), "", secrets.token_urlsafe(24)
         self._until = clock() + LINK_SECONDS
@@ -129,9 +130,9 @@ class SetUp:
         """Why keys could not be stored just now."""
         file = self._keys_file
         try:
-            if stored_keys.read(self._settings.data_dir).get("PULLWRIGHT_APP_ID"):
+            if env_file.read(self._settings.data_dir).get("PULLWRIGHT_APP_ID"):
                 return f"{file} now holds another App's keys. Restart the server to use those."
-            stored_keys.rehearse(self._settings.data_dir)
+            env_file.rehearse(self._settings.data_dir)
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", error)
             return f"{file} cannot be written: {why}. Mend that, and reload this page."
@@ -211,7 +212,7 @@ class SetUp:
 
     def _store(self, app: NewApp, choices: Choices) -> None:
         data_dir, admin_url = self._settings.data_dir, None
-        stored_keys.write(data_dir, choices.stored(app, self._settings))
+        env_file.write(data_dir, choices.stored(app, self._settings))
         log.info("the App was created", app=app.profile.slug, keys=str(self._keys_file))
         if not self._settings.admins:
             with suppress(OSError):

@@ -5,14 +5,15 @@ from typing import Any
 from aiohttp import web
 from sqlalchemy import Connection
 
-from bot.config.modes import SUMMARIES
+from bot.config.server.modes import SUMMARIES
 from bot.model.modes import FEATURES
 from bot.model.shadow import Observation
-from bot.service import going_live
-from bot.service.audience import Access, Audience
-from bot.service.context import Service
-from bot.service.shadow_report import outcome_of, report
-from bot.store import repos, standings
+from bot.service.controls import mode_store
+from bot.service.dashboard.access import Access, AccessControl
+from bot.service.runtime.context import Service
+from bot.service.shadow import go_live
+from bot.service.shadow.report import outcome_of, report
+from bot.store import repos
 from bot.text import shadow as text
 from bot.web.listing import Address, Paging
 from bot.web.pages import Pages
@@ -37,7 +38,7 @@ def _read(connection: Connection, access: Access, address: Address) -> dict[str,
         if _concerns(seen, feature, address["show"] == "differences")
     ]
     paging = Paging.of(address, len(listed), PULLS_A_PAGE)
-    preview = going_live.preview(connection, known) if known and found.features else None
+    preview = go_live.preview(connection, known) if known and found.features else None
     return repo_heading(connection, access) | {
         "report": found,
         "differing": sum(outcome_of(seen.comparisons) == "differs" for seen in found.pulls),
@@ -50,10 +51,10 @@ def _read(connection: Connection, access: Access, address: Address) -> dict[str,
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    pages, audience = Pages(service), Audience(service)
+    pages, audience = Pages(service), AccessControl(service)
 
     async def index(request: web.Request) -> web.Response:
-        held = {id: one for id, one in (await service.db.run(standings.every)).items() if one.held}
+        held = {id: one for id, one in (await service.db.run(mode_store.every)).items() if one.held}
         view = await audience.view(pages.visitor(request), also=held)
         listed = [(view.repos[id], standing) for id, standing in held.items() if id in view.member_of]
         listed.sort(key=lambda one: (not one[1].pending, one[1].is_off, one[0].name.lower()))

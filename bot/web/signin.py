@@ -9,9 +9,9 @@ from aiohttp import web
 
 from bot.github.errors import GitHubError, Refused
 from bot.github.oauth import OAuth
-from bot.service.access_memory import Freshness
-from bot.service.audience import Audience
-from bot.service.context import Service
+from bot.service.dashboard.access import AccessControl
+from bot.service.dashboard.access_cache import Freshness
+from bot.service.runtime.context import Service
 from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.pages import HEADERS, Pages
@@ -24,7 +24,7 @@ _FAILED = "You were not signed in"
 class _SignIn:
     def __init__(self, service: Service) -> None:
         settings = self._settings = service.settings
-        self._pages, self._audience = Pages(service), Audience(service)
+        self._pages, self._audience = Pages(service), AccessControl(service)
         self._attempt = SignedCookie(service, "signin", ATTEMPT_SECONDS)
         self._oauth = OAuth(
             settings.web_url,

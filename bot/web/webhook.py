@@ -6,9 +6,9 @@ import structlog
 from aiohttp import web
 
 from bot.github.webhooks import MAX_BODY_BYTES, BadPayload, is_signed, read_delivery
-from bot.service import metrics
-from bot.service.context import Service
-from bot.service.inbox import Inbox
+from bot.service.runtime import metrics
+from bot.service.runtime.context import Service
+from bot.service.webhooks.inbox import Inbox
 from bot.store.database import StoreError
 
 log = structlog.get_logger()

@@ -5,10 +5,10 @@ from importlib import resources
 import structlog
 from aiohttp import web
 
-from bot.config import stored_keys
-from bot.service import first_admin
-from bot.service.audience import Audience
-from bot.service.context import Service
+from bot.config.settings import env_file
+from bot.service.dashboard.access import AccessControl
+from bot.service.runtime.context import Service
+from bot.service.setup import first_admin
 from bot.web.pages import HEADERS, Pages
 
 log = structlog.get_logger()
@@ -24,7 +24,7 @@ def stylesheet() -> web.RouteDef:
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    pages, audience = Pages(service), Audience(service)
+    pages, audience = Pages(service), AccessControl(service)
 
     async def over(request: web.Request) -> web.Response:
         said = 'This server has its App. If a step is left, the command "pullwright doctor" names it.'
@@ -53,7 +53,7 @@ def routes(service: Service) -> list[web.RouteDef]:
             request,
             "setup_done.html",
             mode=settings.mode if admin else None,
-            keys_file=settings.data_dir / stored_keys.FILE_NAME if admin else stored_keys.FILE_NAME,
+            keys_file=settings.data_dir / env_file.FILE_NAME if admin else env_file.FILE_NAME,
         )
 
     return [

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from bot.config.inheritance import RuleFiles, build_rules
+from bot.config.rules.inheritance import RuleFiles, build_rules
 from bot.git import GitError, Repository
 from tests.support.stage import BOT, FILES, FOLDER, RULE_FILE, lines
 from tests.support.waiting import until

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bot.config.environment import read_settings
-from bot.store import pauses, repos
+from bot.config.settings.environment import read_settings
+from bot.service.controls import pauses
+from bot.store import repos
 from bot.store.database import Database
 from tests.support.controls import invoke
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from bot.config.server import load_server
+from bot.config.server.schema import load_server
 from bot.model.problems import InvalidFile
 
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from bot.config.inheritance import RuleFiles, build_rules
-from bot.config.server import load_server
+from bot.config.rules.inheritance import RuleFiles, build_rules
+from bot.config.server.schema import load_server
 from bot.model.problems import InvalidFile
 from tests.support.pages import ROOT
 

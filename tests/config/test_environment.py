@@ -2,8 +2,8 @@ import pytest
 
 from bot.cli.output import BadInput
 from bot.cli.settings import server_config
-from bot.config import stored_keys
-from bot.config.environment import BadSetting, read_settings
+from bot.config.settings import env_file
+from bot.config.settings.environment import BadSetting, read_settings
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_a_secret_can_come_from_a_file(read, tmp_path, name):
 
 def test_the_environment_wins_over_what_is_stored_and_another_app_gets_none_of_it(read, tmp_path):
     stored = {"APP_ID": "7", "WEBHOOK_SECRET": "stored", "CLIENT_SECRET": "kept", "MODE": "shadow"}
-    stored_keys.write(tmp_path, {f"PULLWRIGHT_{name}": value for name, value in stored.items()})
+    env_file.write(tmp_path, {f"PULLWRIGHT_{name}": value for name, value in stored.items()})
     (tmp_path / "secret").write_text("mounted")
     settings = read(APP_ID=7, WEBHOOK_SECRET_FILE=tmp_path / "secret", MODE="")
     assert (settings.webhook_secret, settings.client_secret, settings.mode) == ("mounted", "kept", "shadow")
@@ -40,7 +40,7 @@ def test_the_environment_wins_over_what_is_stored_and_another_app_gets_none_of_i
 
 
 def test_the_stored_file_may_be_edited_by_hand_and_a_bad_line_is_named_but_not_quoted(read, tmp_path):
-    file = tmp_path / stored_keys.FILE_NAME
+    file = tmp_path / env_file.FILE_NAME
     file.write_bytes(b'\xef\xbb\xbf# ours\r\n\r\nPULLWRIGHT_MODE = "off"\r\nPULLWRIGHT_ADMINS=1, 2\r\n')
     assert (read().mode, read().admins) == ("off", (1, 2))
     file.write_text("PULLWRIGHT_CONFIG=server.yaml")
@@ -68,14 +68,14 @@ def test_a_bad_choice_is_refused_by_name(read, name, value):
     ],
 )
 def test_a_mistake_in_the_stored_file_never_leads_to_another_mode_or_database(read, tmp_path, line, words):
-    (tmp_path / stored_keys.FILE_NAME).write_text(f"PULLWRIGHT_APP_ID=7\n{line}\n")
+    (tmp_path / env_file.FILE_NAME).write_text(f"PULLWRIGHT_APP_ID=7\n{line}\n")
     for how in ({}, {"APP_ID": 7}, {"with_key": False}):
         with pytest.raises(BadSetting, match=f"line 2 .*{words}"):
             read(**how)
 
 
 def test_only_a_command_that_is_given_its_database_does_without_an_unreadable_file(read, tmp_path):
-    (tmp_path / stored_keys.FILE_NAME).mkdir()
+    (tmp_path / env_file.FILE_NAME).mkdir()
     for how in ({"APP_ID": 7}, {"with_key": False}):
         with pytest.raises(BadSetting, match="cannot read"):
             read(**how)
@@ -85,18 +85,16 @@ def test_only_a_command_that_is_given_its_database_does_without_an_unreadable_fi
 def test_a_file_that_came_with_a_checkout_cannot_redirect_the_environments_key(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = tmp_path / "pullwright-data"
-    stored_keys.write(folder, {"PULLWRIGHT_APP_ID": "7", "PULLWRIGHT_GITHUB_API_URL": "http://127.0.0.1:1"})
+    env_file.write(folder, {"PULLWRIGHT_APP_ID": "7", "PULLWRIGHT_GITHUB_API_URL": "http://127.0.0.1:1"})
     assert read_settings({}).app_id == "7"
-    (folder / stored_keys.FILE_NAME).chmod(0o644)
+    (folder / env_file.FILE_NAME).chmod(0o644)
     with pytest.raises(BadSetting, match="open to other users"):
         read_settings({"PULLWRIGHT_APP_ID": "7"})
 
 
 def test_storing_a_value_keeps_the_operators_own_lines(tmp_path):
-    (file := tmp_path / stored_keys.FILE_NAME).write_text(
-        "# ours\nPULLWRIGHT_ADMINS = 1\nPULLWRIGHT_MODE=off"
-    )
-    stored_keys.write(tmp_path, {"PULLWRIGHT_ADMINS": "1,2"})
+    (file := tmp_path / env_file.FILE_NAME).write_text("# ours\nPULLWRIGHT_ADMINS = 1\nPULLWRIGHT_MODE=off")
+    env_file.write(tmp_path, {"PULLWRIGHT_ADMINS": "1,2"})
     assert file.read_text() == "# ours\nPULLWRIGHT_MODE=off\nPULLWRIGHT_ADMINS=1,2\n"
 
 

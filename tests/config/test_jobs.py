@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bot.config.inheritance import load_rules
-from bot.config.jobs import JobRule, expand, with_needs
+from bot.config.rules.inheritance import load_rules
+from bot.config.rules.jobs import JobRule, expand, with_needs
 from bot.model.problems import InvalidFile
 
 

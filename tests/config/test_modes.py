@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.config.server import load_server
+from bot.config.server.schema import load_server
 from bot.model.modes import FEATURES, NEEDS, with_needs
 from bot.model.problems import InvalidFile
 

@@ -5,10 +5,10 @@ import json
 import pytest
 import yaml
 
-from bot.config.inheritance import RuleFiles, build_rules
-from bot.config.labeler import carry_over
-from bot.config.patterns import matches
-from bot.config.server import load_server
+from bot.config.loader.patterns import matches
+from bot.config.rules.inheritance import RuleFiles, build_rules
+from bot.config.rules.labeler import carry_over
+from bot.config.server.schema import load_server
 from bot.model.problems import InvalidFile
 from tests.config.test_rule_errors import errors, rules
 

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from bot.config import codeowners
-from bot.config.attributes import mark_generated
-from bot.config.labeler import carry_over
+from bot.config.rules import codeowners
+from bot.config.rules.attributes import mark_generated
+from bot.config.rules.labeler import carry_over
 from bot.model.pulls import ChangedFile
 from tests.policy.cases import plan_for
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.config.server import load_server
+from bot.config.server.schema import load_server
 from bot.model.problems import InvalidFile
 
 CLUSTER = "runner: kubernetes, accelerators: [v6e], image: ci"

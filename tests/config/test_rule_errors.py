@@ -5,8 +5,8 @@ import jsonschema
 import pytest
 import yaml
 
-from bot.config.inheritance import PRESETS, RuleFiles, build_rules, load_rules, preset_names
-from bot.config.reference import json_schema
+from bot.config.rules.inheritance import PRESETS, RuleFiles, build_rules, load_rules, preset_names
+from bot.config.rules.reference import json_schema
 from bot.model.problems import InvalidFile
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from bot.config.environment import BadSetting
-from bot.config.secret_manager import fetched
+from bot.config.settings.environment import BadSetting
+from bot.config.settings.secret_manager import fetched
 from tests.support.google import secret_manager
 from tests.support.network import free_port
 

@@ -10,7 +10,7 @@ import pathspec
 import pytest
 import yaml
 
-from bot.config.environment import BadSetting, read_settings
+from bot.config.settings.environment import BadSetting, read_settings
 from tests.deploy.image import ROOT, Image, copied, last, uploads
 from tests.support.google import secret_manager
 from tests.support.postgres import shared_postgres

@@ -1,6 +1,6 @@
 """What things cost in calls to GitHub, with every feature on."""
 
-from bot.service import bursts
+from bot.service.webhooks import bursts
 from tests.support import call_counts
 
 QUIET_SECONDS = bursts.QUIET_SECONDS

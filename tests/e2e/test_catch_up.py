@@ -7,8 +7,10 @@ import pytest
 
 from bot.model.deliveries import Mark
 from bot.model.restores import Restore
-from bot.service.catch_up import catch_up_deliveries
-from bot.store import catch_up, deliveries, pulls, restores
+from bot.service.pulls import store as pull_store
+from bot.service.runs import recovery
+from bot.service.webhooks.catch_up import catch_up_deliveries
+from bot.store import deliveries
 from bot.store.queue import Key
 from tests.support.jobs import counts, rules
 from tests.support.on_postgres import on_postgres
@@ -18,7 +20,7 @@ async def a_round(stage):
     """Gives the waits between its passes."""
     await stage.github.drain()
     waits = [await catch_up_deliveries(stage.service, Key("catch_up"))]
-    while (await stage.service.db.run(catch_up.mark)).cursor:
+    while (await stage.service.db.run(deliveries.catch_up_mark)).cursor:
         waits.append(await catch_up_deliveries(stage.service, Key("catch_up")))
     await stage.settle()
     return waits
@@ -55,7 +57,7 @@ async def test_a_rerun_and_a_merge_group_from_downtime_count_once_and_not_again_
     github.faults.drop_webhooks("check_run", "rerequested")
     await stage.maintainer.rerun_check(stage.repo, check)
     now = stage.service.now()
-    await stage.service.db.run(restores.mark, Restore(now - timedelta(minutes=1), now))
+    await stage.service.db.run(recovery.mark, Restore(now - timedelta(minutes=1), now))
     await a_round(stage)
     assert fetches(stage, before) == []
 
@@ -81,7 +83,7 @@ async def test_a_head_is_seen_when_it_is_caught_up_and_a_delivery_that_cannot_be
     await a_round(stage)
     assert await stage.labels(first) == {"size:S"}
     for number in (first, second):
-        assert (await db.run(pulls.find, stage.repo.id, number)).head_seen_at >= began
+        assert (await db.run(pull_store.find, stage.repo.id, number)).head_seen_at >= began
 
 
 async def test_a_long_outage_is_read_a_page_at_a_time_and_swept_and_nothing_before_the_floor_counts(stage):
@@ -93,7 +95,7 @@ async def test_a_long_outage_is_read_a_page_at_a_time_and_swept_and_nothing_befo
     # As if the database were made only now.
     await stage.wait(30)
     floor = stage.service.now().replace(microsecond=0)
-    await stage.service.db.run(catch_up.set_mark, Mark(floor, floor))
+    await stage.service.db.run(deliveries.set_catch_up_mark, Mark(floor, floor))
     before = len(github.calls)
     await a_round(stage)
     assert fetches(stage, before) == []

@@ -1,4 +1,4 @@
-from bot.config.commands import COMMANDS
+from bot.config.rules.commands import COMMANDS
 from tests.support.stage import BOT
 
 RULES = """

@@ -1,12 +1,14 @@
 """Events that arrive at an awkward moment, and writes of which only some fail."""
 
-from bot.service import bursts, landing, reconcile
+from bot.service.landing import worker as landing_worker
+from bot.service.reconcile import pull
+from bot.service.webhooks import bursts
 from tests.support.cla import CLA
 
 
 async def test_a_check_that_ends_during_the_first_look_at_a_head_gets_a_look_of_its_own(stage, monkeypatch):
     await stage.set_up("land: {check: ready, checks: [outside]}")
-    look, looks = reconcile.look, []
+    look, looks = pull.evaluate, []
 
     async def look_and_be_overtaken(visit, number):
         looks.append(seen := await look(visit, number))
@@ -15,7 +17,7 @@ async def test_a_check_that_ends_during_the_first_look_at_a_head_gets_a_look_of_
             await stage.github.drain()
         return seen
 
-    monkeypatch.setattr(reconcile, "look", look_and_be_overtaken)
+    monkeypatch.setattr(pull, "look", look_and_be_overtaken)
     await stage.open()
     assert [check.conclusion for check in looks[-1].snapshot.pull.checks if not check.ours] == ["failure"]
 
@@ -37,7 +39,7 @@ async def test_no_check_turns_green_until_one_that_no_longer_passes_has_been_wit
 async def test_a_hold_stops_a_landing_although_a_burst_has_put_off_its_pass(stage, monkeypatch):
     await stage.set_up("land: {via: merge}\nreview: {approvals: 1}")
     number = await stage.open()
-    look, final_looks = landing.look, []
+    look, final_looks = landing_worker.evaluate, []
 
     async def hold_and_look(visit, number, final):
         monkeypatch.setattr(bursts.Bursts, "timing", lambda *_: bursts.Timing(600, postpones=True))
@@ -46,7 +48,7 @@ async def test_a_hold_stops_a_landing_although_a_burst_has_put_off_its_pass(stag
         final_looks.append(await look(visit, number, final))
         return final_looks[-1]
 
-    monkeypatch.setattr(landing, "look", hold_and_look)
+    monkeypatch.setattr(landing_worker, "look", hold_and_look)
     await stage.approve(number)
     assert final_looks[0].snapshot.records.holds == ()
     assert not await stage.merged(number)

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.git import fetcher, repository
-from bot.service import run_source
+from bot.service.runs import source
 from bot.store import queue
 from tests.support.jobs import reaches, rules, summary
 from tests.support.waiting import until
@@ -23,7 +23,7 @@ async def test_a_hold_is_taken_while_the_fetch_hangs_and_the_pass_ends_once_it_a
     await stage.approve(number)
     await stage.admin.push(stage.repo, "main", {"other.py": "other\n"})
     # No retry comes in time, so only the end of the fetch can start the last pass.
-    monkeypatch.setattr("bot.service.workers.back_off", lambda _failures: 600)
+    monkeypatch.setattr("bot.service.runtime.workers.back_off", lambda _failures: 600)
     stage.github.faults.delay(3600, None, GIT, times=None)
     await stage.push(number, {"core/new.py": "changed\n"}, start="upstream/main", force=True)
     await stage.say(stage.maintainer, number, "/hold", failing=True)
@@ -70,7 +70,7 @@ async def test_a_fetch_whose_connection_has_gone_dead_starts_again(stage, monkey
 
 
 async def test_a_host_that_stays_down_is_not_blamed_on_the_author(stage, monkeypatch):
-    monkeypatch.setattr(run_source, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(source, "OUTAGE_SECONDS", 0)
     await stage.set_up(JOB)
     stage.github.faults.fail(None, GIT, 502, times=None)
     number = await stage.open(author=stage.colleague)

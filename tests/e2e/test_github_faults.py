@@ -15,9 +15,10 @@ from bot.github.writer import Writer
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
 from bot.model.plan import Label as PlannedLabel
 from bot.model.writes import AddLabels
-from bot.service import sweep
-from bot.service.workers import TryAgain
-from bot.store import mirror_status, queue, repos
+from bot.service.reconcile import sweep
+from bot.service.runtime.workers import TryAgain
+from bot.service.sync import store as sync_store
+from bot.store import queue, repos
 from tests.support.jobs import Latch, reaches, rules
 from tests.support.on_postgres import on_postgres
 from tests.support.stage import RULE_FILE, Clock, lines
@@ -43,7 +44,7 @@ async def measured(stage):
 
 async def sweep_installations(stage):
     await stage.service.db.run(queue.make_due, queue.Key("installations"))
-    stage.service.stir()
+    stage.service.wake_workers()
     await stage.settle()
 
 
@@ -260,7 +261,7 @@ async def test_the_metrics_count_runs_and_mirrors_without_naming_them(stage, req
     now = stage.service.now()
     drifted = Flow(ok_at=now - timedelta(hours=1), fault=Fault("drift", "", "library", now))
     status = MirrorStatus(stage.repo.id, "main", now, drifted, Flow(1, now - timedelta(minutes=5)))
-    await stage.service.db.run(mirror_status.put, status)
+    await stage.service.db.run(sync_store.put_status, status)
     figures = await measured(stage)
     latch.open()
     assert (figures["pool_runs", "1", "running"], figures["pool_runs", "1", "queued"]) == (1, 1)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from sqlalchemy import Engine, event
 
-from bot.service.duties import DUE_AT_START
+from bot.service.app.handlers import DUE_AT_START
 from bot.store import queue
 from tests.support import call_counts, history
 

@@ -1,6 +1,6 @@
 """A pull request's jobs, from a webhook to a check."""
 
-from bot.store import runs
+from bot.service.runs import store as run_store
 from bot.store.database import StoreError
 from tests.support.jobs import FAILING_TESTS, Latch, counts, reaches, rules, summary
 from tests.support.programs import program
@@ -195,14 +195,14 @@ async def test_a_database_hiccup_does_not_interrupt_a_job(stage, monkeypatch):
     await stage.set_up(rules({"test": {"run": f"echo started >> {starts}; {latch.script}"}}))
     number = await stage.open(author=stage.colleague, settle=False)
     await until(starts.exists, "the job to start")
-    live, failures = runs.live, [StoreError("the database is locked")]
+    live, failures = run_store.live, [StoreError("the database is locked")]
 
     def flaky(connection):
         if failures:
             raise failures.pop()
         return live(connection)
 
-    monkeypatch.setattr(runs, "live", flaky)
+    monkeypatch.setattr(run_store, "live", flaky)
     await until(lambda: not failures, "the run loop to meet the failure")
     await stage.look_again("pull", number, runs=False)
     assert [run.state for run in await stage.runs(number)] == ["running"]

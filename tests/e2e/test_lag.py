@@ -2,7 +2,7 @@
 
 from structlog.testing import capture_logs
 
-from bot.service import landing
+from bot.service.landing import worker as landing_worker
 from tests.support.stage import BOT
 from tests.support.waiting import until
 
@@ -35,16 +35,16 @@ async def test_a_pull_request_goes_from_opened_to_merged_under_lag_and_nothing_i
 
 async def test_a_hold_that_the_api_does_not_show_yet_stops_the_merge(stage, monkeypatch):
     await stage.set_up(LANDS)
-    number, faults, look = await stage.open(), stage.github.faults, landing.look
+    number, faults, look = await stage.open(), stage.github.faults, landing_worker.evaluate
 
     async def hold_unseen_and_look(*args, **more):
-        monkeypatch.setattr(landing, "look", look)
+        monkeypatch.setattr(landing_worker, "look", look)
         faults.read_lag = 3600
         await stage.colleague.comment(stage.repo, number, "/hold")
         await stage.github.drain()
         return await look(*args, **more)
 
-    monkeypatch.setattr(landing, "look", hold_unseen_and_look)
+    monkeypatch.setattr(landing_worker, "look", hold_unseen_and_look)
     with capture_logs() as logs:
         await stage.maintainer.review(stage.repo, number)
         await until(lambda: sum(lacked([entry], "entry") for entry in logs) >= 3, "repeated looks")

@@ -9,9 +9,10 @@ from sqlalchemy import select
 from bot.demo.github.records import Comment, Review
 from bot.github import timelines
 from bot.model.records import Landing
-from bot.store import landings, progress, tables
-from bot.store.announcement_tables import announcements
-from bot.store.timeline_tables import timelines as copies
+from bot.service.pulls import landings, summary
+from bot.store import tables
+from bot.store.tables import announcements
+from bot.store.tables import timelines as copies
 from tests.support.stage import FILES, lines
 
 BY_HAND = "review: {approvals: 1}\nland: {check: all-gates}"
@@ -136,7 +137,7 @@ async def test_past_a_limit_it_is_refused_once_and_cheaply_until_it_is_back_unde
     await bury(stage, number, 350, "/elsewhere " + "x" * 100)
     assert words in await stage.status(number)
     assert await gate(stage, number) != "success"
-    line, why = await stage.service.db.run(progress.find, stage.repo.id, number)
+    line, why = await stage.service.db.run(summary.find, stage.repo.id, number)
     assert (line.stage, why.gates) == ("author", ()) and words in line.reason
 
     before = len(stage.github.calls)

@@ -6,9 +6,9 @@ import aiohttp
 import pytest
 from structlog.testing import capture_logs
 
-from bot.config.mirror import load_mirror
+from bot.config.mirror.schema import load_mirror
 from bot.mirror import Mirror, PullChange
-from bot.store import landings, records
+from bot.service.pulls import landings, records
 from bot.store.database import StoreError
 from tests.support.mirror_scene import SECRET, export, internal, public, scene
 from tests.support.stage import FOLDER, lines

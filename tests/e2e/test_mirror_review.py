@@ -2,8 +2,8 @@
 
 from structlog.testing import capture_logs
 
-from bot.service import syncs
-from bot.store import mirror_status
+from bot.service.sync import store as sync_store
+from bot.service.sync import worker as sync_worker
 from tests.support.controls import operate
 from tests.support.mirror_scene import INSIDE, SECRET, drop_ref, export, internal, public, scene
 from tests.support.stage import FOLDER, lines
@@ -69,14 +69,14 @@ async def test_a_change_beside_a_block_is_refused_and_ends_merged_once_it_is_set
 
 
 async def test_a_paused_export_with_a_long_backlog_is_tried_only_in_a_lull_of_imports(scene, monkeypatch):
-    monkeypatch.setattr(syncs, "LONG_BACKLOG", -1)
+    monkeypatch.setattr(sync_worker, "LONG_BACKLOG", -1)
     stage = await scene(settings={"poll_every": "1h"})
     operate(stage, "pause", "export", stage.repo.full_name, "--reason", "Freeze")
     await stage.approve(await stage.open())
     stage.commit_internally({f"{FOLDER}/leak.py": SECRET})
     for leak_is_seen in (False, True):
         await export(stage)
-        (status,) = await stage.service.db.run(mirror_status.every)
+        (status,) = await stage.service.db.run(sync_store.all_statuses)
         assert (status.outward.behind, status.leak is not None) == (2, leak_is_seen)
         await stage.wait(3601)
 

@@ -7,7 +7,7 @@ import yaml
 from structlog.testing import capture_logs
 
 from bot.model.pulls import Repo
-from bot.service.mirrors import is_address_of
+from bot.service.sync.lookup import is_address_of
 from tests.support.mirror_scene import LANDS, change_mirror_file, export, internal, public, scene
 from tests.support.stage import BOT, FOLDER, RULE_FILE, lines
 from tests.support.waiting import until

@@ -9,13 +9,13 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from structlog.testing import capture_logs
 
-from bot.config.environment import read_settings
-from bot.config.notifications import Destination
-from bot.config.server import load_server
-from bot.service import alarms
-from bot.service.leases import Lease, LeaseLost
-from bot.service.loops import open_service
-from bot.service.notify import notify
+from bot.config.server.notifications import Destination
+from bot.config.server.schema import load_server
+from bot.config.settings.environment import read_settings
+from bot.service.app.lifecycle import open_service
+from bot.service.notifications import alerts
+from bot.service.notifications.worker import notify
+from bot.service.runtime.leases import Lease, LeaseLost
 from bot.store import queue, tables
 from tests.support.command import run_json
 from tests.support.controls import operate
@@ -65,7 +65,7 @@ async def look(stage):
     """Long enough later for any retry to be due."""
     stage.clock.ahead += 30
     await stage.service.db.run(queue.make_due, NOTIFY)
-    stage.service.stir()
+    stage.service.wake_workers()
     await stage.settle()
 
 
@@ -137,7 +137,9 @@ async def test_replicas_that_look_at_once_tell_once_whatever_an_older_one_was_se
         assert await notify(old, NOTIFY)
     async with open_service(settings, newer) as one, open_service(settings, newer) as other:
         await one.db.run(park_something)
-        await asyncio.gather(*(s.db.run(alarms.look, newer.notifications, s.now()) for s in (one, other) * 3))
+        await asyncio.gather(
+            *(s.db.run(alerts.check_alerts, newer.notifications, s.now()) for s in (one, other) * 3)
+        )
         (claim,), _ = await one.db.run(queue.claim, ["notify"], "slow replica", 1)
         with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
             await notify(one, NOTIFY)

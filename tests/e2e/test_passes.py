@@ -4,9 +4,9 @@ import pytest
 from sqlalchemy import delete, update
 
 from bot.demo.github import Refusal
-from bot.service import withdrawals
+from bot.service.checks import withdrawals
 from bot.store import tables
-from bot.store.verdict_tables import check_verdicts
+from bot.store.tables import check_verdicts
 from tests.e2e.test_shadow import restart
 from tests.support.call_counts import calls_during, is_snapshot
 from tests.support.stage import RULE_FILE

@@ -8,10 +8,13 @@ import pytest
 
 from bot.mirror import Mirror
 from bot.model.controls import Target
-from bot.service.leases import Lease, LeaseLost
-from bot.service.mirrors import find_mirror
-from bot.service.stop_button import switch
-from bot.store import landings, mirror_status, queue, repos, standings, tables
+from bot.service.controls import mode_store
+from bot.service.controls.pauses import switch
+from bot.service.pulls import landings
+from bot.service.runtime.leases import Lease, LeaseLost
+from bot.service.sync import store as sync_store
+from bot.service.sync.lookup import find_mirror
+from bot.store import queue, repos, tables
 from tests.support.controls import operate, trail
 from tests.support.jobs import rules, summary
 from tests.support.mirror_scene import SECRET, change_mirror_file, export, internal, public, scene
@@ -47,7 +50,7 @@ def pause_after_the_last_decision(monkeypatch, target):
 
 
 async def status_of(stage):
-    (status,) = await stage.service.db.run(mirror_status.every)
+    (status,) = await stage.service.db.run(sync_store.all_statuses)
     return status
 
 
@@ -128,8 +131,8 @@ async def test_an_import_stops_at_its_push_when_another_replica_puts_the_mirror_
     number, before, start = await stage.open(), internal(stage, "rev-parse", "main"), landings.start
 
     def late(connection, repo_id, *args):
-        standings.put(
-            connection, repo_id, replace(standings.lock(connection, repo_id), held={"mirror": "shadow"})
+        mode_store.put(
+            connection, repo_id, replace(mode_store.lock(connection, repo_id), held={"mirror": "shadow"})
         )
         return start(connection, repo_id, *args)
 

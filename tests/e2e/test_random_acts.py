@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select
 
 from bot.policy import lag
-from bot.service import workers
+from bot.service.runtime import workers
 from bot.store import tables
 from tests.support.random_acts import Crowd, rules
 from tests.support.waiting import until

@@ -11,10 +11,11 @@ import psycopg
 import pytest
 import yaml
 
-from bot.config.environment import read_settings
-from bot.config.server import load_server
-from bot.service import inbox, news
-from bot.service.loops import open_service, working
+from bot.config.server.schema import load_server
+from bot.config.settings.environment import read_settings
+from bot.service.app.lifecycle import open_service, working
+from bot.service.runtime import invalidation
+from bot.service.webhooks import inbox
 from bot.store import database, deliveries, replicas
 from tests.chaos.fleet import Server
 from tests.support.postgres import postgres_server, shared_postgres
@@ -67,7 +68,7 @@ async def test_replicas_share_the_work_the_pace_and_what_they_must_forget(stage,
         assert await stage.merged(number)
 
         second.members[key := (1, "acme/team", 2)] = True
-        await news.confirm_membership(first, key, False)
+        await invalidation.confirm_membership(first, key, False)
         await until(lambda: key not in second.members)
     assert [one.id for one in await first.db.run(replicas.live)] == [first.replica.id]
 

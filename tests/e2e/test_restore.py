@@ -8,7 +8,10 @@ import time
 import aiohttp
 import pytest
 
-from bot.store import contents, copies, restores, runs
+from bot.service.backup import operations as backups
+from bot.service.backup import rows as backup_rows
+from bot.service.runs import recovery
+from bot.service.runs import store as run_store
 from bot.store.database import address
 from tests.support.command import run_json
 from tests.support.jobs import Latch, branch_runs, reaches, rules
@@ -41,7 +44,7 @@ class Disaster:
 
     async def back_up(self):
         self._backup = io.BytesIO()
-        await asyncio.to_thread(copies.back_up, self.url, self._backup, self.stage.service.now())
+        await asyncio.to_thread(backups.back_up, self.url, self._backup, self.stage.service.now())
 
     async def strike(self):
         await self.stage.settle(runs=False)
@@ -51,7 +54,7 @@ class Disaster:
     async def restore(self):
         self.stage.clock.ahead += 60
         file, now = io.BytesIO(self._backup.getvalue()), self.stage.service.now()
-        await asyncio.to_thread(copies.restore, self.url, file, "backup", "terminal:operator", now, True)
+        await asyncio.to_thread(backups.restore, self.url, file, "backup", "terminal:operator", now, True)
         self.stage.clock.ahead += 5
 
 
@@ -163,8 +166,8 @@ async def test_a_run_waits_until_github_can_be_asked_and_one_that_never_ended_is
     await stage.maintainer.comment(stage.repo, withdrawn, "/ok-to-test cancel")
     disaster.latch.open()
     await disaster.restore()
-    with contents.transaction(disaster.url, "the database", alone=False) as connection:
-        assert restores.doubted(connection) == {run.request.id for run in runs.live(connection)} != set()
+    with backup_rows.transaction(disaster.url, "the database", alone=False) as connection:
+        assert recovery.doubted(connection) == {run.request.id for run in run_store.live(connection)} != set()
 
     await stage.start()
     assert disaster.starts[2:] == [f"test {owed}"]

@@ -246,6 +246,6 @@ async def test_talk_cannot_spend_the_writes_and_no_cap_keeps_a_pass_that_no_long
     await stage.settle()
     assert len(stage.writes(calls)) == 40
     assert await stage.states(number) == {"all gates": "success"}
-    monkeypatch.setattr("bot.service.reconcile.MAX_WRITES_AN_HOUR", 1)
+    monkeypatch.setattr("bot.service.reconcile.pull.MAX_WRITES_AN_HOUR", 1)
     await stage.say(stage.maintainer, number, "/hold")
     assert await stage.states(number) == {"all gates": "queued"}

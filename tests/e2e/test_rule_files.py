@@ -1,6 +1,6 @@
 import msgspec
 
-from bot.config.inheritance import RuleFiles
+from bot.config.rules.inheritance import RuleFiles
 from bot.store import repos
 from tests.support.stage import RULE_FILE
 

@@ -11,9 +11,10 @@ from sqlalchemy import select
 from structlog.testing import capture_logs
 
 from bot.model.runs import RunRequest
-from bot.service import run_desk
-from bot.service.runs import UNSHARED
-from bot.store import audit, replicas, runs, tables
+from bot.service.runs import admin as run_admin
+from bot.service.runs import store as run_store
+from bot.service.runs.loop import UNSHARED
+from bot.store import audit, replicas, tables
 from bot.store.database import Database
 from tests.jobs.project import processes_naming
 from tests.jobs.test_external import ci  # noqa: F401
@@ -85,7 +86,7 @@ async def test_nothing_is_doubled_when_the_holder_is_paused_and_the_next_is_kill
     await until(lambda: processes_naming(sleeper) and ci.reads, "both jobs to start")
     second = await serve(other_port)
     with closing(Database.open(url)) as database:
-        [local] = [one for one in await database.run(runs.live) if one.request.job == "here"]
+        [local] = [one for one in await database.run(run_store.live) if one.request.job == "here"]
         holder = select(tables.work.c.owner).where(tables.work.c.kind == "runs")
         before, count = await database.run(lambda one: one.scalar(holder)), starts.read_text().count("x")
 
@@ -109,7 +110,7 @@ async def test_nothing_is_doubled_when_the_holder_is_paused_and_the_next_is_kill
 
             await until(ended, "both checks")
             assert (await fetch(client, f"{page}/artifacts/out")).page == "built\n"
-        result = (await database.run(runs.by_id, [local.request.id]))[local.request.id].result
+        result = (await database.run(run_store.by_id, [local.request.id]))[local.request.id].result
 
     assert 3 <= starts.read_text().count("x") <= 1 + result.interruptions
     assert not (stage.folder / "side-by-side").exists() and not processes_naming(sleeper)
@@ -138,7 +139,9 @@ async def test_a_drain_waits_for_a_local_job_and_admits_no_other(stage, monkeypa
     assert (first.result.conclusion, first.result.interruptions, second.is_admitted) == ("success", 0, False)
 
     await asyncio.to_thread(run, "runs", "prioritise", second.request.id, env=stage.environment)
-    await stage.service.db.run(run_desk.cancel, (second.request.id,), "Not now", stage.service.now(), "admin")
+    await stage.service.db.run(
+        run_admin.cancel, (second.request.id,), "Not now", stage.service.now(), "admin"
+    )
     cancelled, prioritised = await stage.service.db.run(audit.page, actions=("cancel", "prioritise"))
     assert (cancelled.actor, cancelled.detail, cancelled.pull) == ("admin", "second: Not now", number)
     assert (prioritised.subject, prioritised.actor.startswith("terminal:")) == (second.request.id, True)
@@ -149,11 +152,11 @@ async def test_a_queued_run_does_not_start_where_jobs_are_not_live(stage):
     asked = RunRequest(
         "left-over", "test", "cpu", stage.repo.tip("main"), "main", "", '{"run": "true"}', True
     )
-    await stage.service.db.run(runs.add, asked, stage.repo.id, None, stage.service.now())
-    stage.service.stir()
+    await stage.service.db.run(run_store.add, asked, stage.repo.id, None, stage.service.now())
+    stage.service.wake_workers()
 
     async def wait():
-        return (await stage.service.db.run(runs.live))[0].booking.wait
+        return (await stage.service.db.run(run_store.live))[0].booking.wait
 
     assert (await until(wait)).reason == "not_live"
     assert not stage.writes()

@@ -9,8 +9,8 @@ from bot.cli.main import main
 from bot.github.errors import RateLimited
 from bot.jobs.dispatch import Runners
 from bot.model.runs import Benchmark, Rehearsal, RunResult
-from bot.model.scheduling import Trial
-from bot.service.run_work import RunWork
+from bot.model.scheduling import RunFingerprint
+from bot.service.runs.execution import RunWork
 from tests.support.browser import fetch, visiting
 from tests.support.jobs import FAILING_TESTS, Latch, branch_runs, counts, reaches, rules, summary
 from tests.support.stage import RULE_FILE
@@ -347,7 +347,7 @@ async def test_a_run_that_github_keeps_from_resuming_keeps_its_chips_until_cance
 
 async def test_a_pass_is_not_reused_if_what_it_tested_could_not_be_told_when_it_ran(stage, monkeypatch):
     # A run looks before it gets in line and again when admitted, and the image may have changed in between.
-    trial = Trial("tree", "setting", "key")
+    trial = RunFingerprint("tree", "setting", "key")
     answers = iter([trial, None])
 
     async def look(_runners, _work, *, patient):

@@ -8,7 +8,7 @@ import stat
 
 import aiohttp
 
-from bot.service.manifest import USUAL_FEATURES, Choices
+from bot.service.setup.manifest import USUAL_FEATURES, Choices
 from tests.support.browser import chromium
 from tests.support.command import COMMAND, run_json
 from tests.support.stage import FILES, lines

@@ -10,8 +10,8 @@ from sqlalchemy import func, select
 from bot.cli.shadow import command
 from bot.github.writer import Writer
 from bot.model.writes import PutComment
-from bot.service import modes
-from bot.service.look import look
+from bot.service.controls import modes
+from bot.service.pulls.snapshot import evaluate
 from bot.store import audit, repos, tables
 from bot.store.queue import Key
 from tests.support.browser import fetch, start_with_sign_in, visiting
@@ -157,7 +157,7 @@ async def test_off_costs_no_call_and_a_write_that_nobody_checked_is_refused(stag
 
     async def careless(service, key):
         visit = await service.visit(await service.db.run(repos.find, key.repo_id))
-        seen = (await look(visit, key.pull)).snapshot
+        seen = (await evaluate(visit, key.pull)).snapshot
         await Writer(visit.client, seen.repo, seen.pull).write(PutComment("Hello"))
 
     with pytest.raises(modes.NotLive):

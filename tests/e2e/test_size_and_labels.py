@@ -154,7 +154,7 @@ async def test_a_fight_with_another_app_ends(stage):
 
 
 async def test_writes_stop_at_the_hourly_cap_and_go_on_an_hour_later(stage, monkeypatch):
-    monkeypatch.setattr("bot.service.reconcile.MAX_WRITES_AN_HOUR", 2)
+    monkeypatch.setattr("bot.service.reconcile.pull.MAX_WRITES_AN_HOUR", 2)
     await stage.set_up()
     number = await stage.open()
     for expected in ({"size:S"}, set()):

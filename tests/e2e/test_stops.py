@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.service import landing
+from bot.service.landing import worker as landing_worker
 from bot.store import queue
 from tests.support.mirror_scene import internal, scene
 from tests.support.on_postgres import on_postgres
@@ -62,7 +62,7 @@ async def test_a_hold_on_the_diff_behind_many_newer_reviews_is_found_before_land
 
 def after_the_last_decision(monkeypatch, act):
     """Let something happen once, when the landing has been decided and nothing is written yet."""
-    look, acts = landing.look, [act]
+    look, acts = landing_worker.evaluate, [act]
 
     async def look_and_act(*args, **how):
         seen = await look(*args, **how)
@@ -70,7 +70,7 @@ def after_the_last_decision(monkeypatch, act):
             await acts.pop()()
         return seen
 
-    monkeypatch.setattr(landing, "look", look_and_act)
+    monkeypatch.setattr(landing_worker, "look", look_and_act)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ async def test_a_stop_that_is_stored_after_the_last_decision_keeps_the_write_bac
         else:
             await stage.colleague.review(stage.repo, number, "REQUEST_CHANGES")
         await stage.service.db.run(queue.make_due, queue.Key("pull", stage.repo.id, number))
-        stage.service.stir()
+        stage.service.wake_workers()
         await until(is_shown, shown)
 
     after_the_last_decision(monkeypatch, act)

@@ -22,7 +22,7 @@ async def open_as_stranger(stage):
 
 async def run_now(stage, kind):
     await stage.service.db.run(queue.make_due, queue.Key(kind))
-    stage.service.stir()
+    stage.service.wake_workers()
     await stage.settle()
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from hypothesis import assume, example, given
 
-from bot.config.codeowners import choose, owners_of
+from bot.config.rules.codeowners import choose, owners_of
 from tests.support.pieces import ODD, texts
 
 NAMES = ["a", "b", "ab", "a.b", "a b"]

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.config.dates import read_moment
-from bot.config.signature_files import Wanted, read_signatures
 from bot.model.problems import InvalidFile
-from bot.store import signatures
+from bot.service.cla import signatures
+from bot.service.cla.import_dates import read_moment
+from bot.service.cla.import_file import ImportOptions, read_signatures
 from bot.store.database import Database
 from tests.support.pieces import ODD, texts
 
-WANTED = Wanted("acme", datetime(2026, 6, 1, tzinfo=UTC))
+WANTED = ImportOptions("acme", datetime(2026, 6, 1, tzinfo=UTC))
 SIGNER = {"name": "signer", "id": 7, "created_at": "2024-03-31T14:05:00Z", "pullRequestNo": 3}
 FILES = [
     "User Name,Gist URL,Signed At,Revoked At,Signed for Organization,Name\n"

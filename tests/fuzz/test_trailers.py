@@ -3,12 +3,12 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bot.config.mirror import MirrorConfig
-from bot.git.objects import Commit, Signature
+from bot.config.mirror.schema import MirrorConfig
+from bot.git.objects import GitCommit, GitSignature
 from bot.mirror import records
 from bot.mirror.leaks import Forbidden
 from bot.mirror.messages import Wording, people_in
-from bot.mirror.records import Claim, Note, Record
+from bot.mirror.records import Note, OriginClaim, Record
 from tests.support.pieces import ODD, texts
 
 ID = "a" * 40
@@ -28,7 +28,7 @@ CONFIG = MirrorConfig.model_validate(
 
 
 def commit(message):
-    return Commit(ID, ID, (), Signature.parse(""), Signature.parse(""), message, b"")
+    return GitCommit(ID, ID, (), GitSignature.parse(""), GitSignature.parse(""), message, b"")
 
 
 @example("\udcff", "", "", 0)
@@ -52,7 +52,7 @@ def test_a_contributors_text_never_speaks_for_the_mirror(text):
     message = Wording(CONFIG, Forbidden([], None)).incoming(text, "A change", [], record)
     assert records.read_records(message, "main", "") == [record]
     assert records.read_notes(message) == records.read_copybara_imports(message, "main", "") == []
-    assert Claim.of(commit(message)) is None
+    assert OriginClaim.of(commit(message)) is None
     assert len(people_in([commit(message)])) == 1
 
 
@@ -61,7 +61,7 @@ def test_no_internal_message_carries_the_mirrors_state_out(text):
     stored = text.encode(errors="replace").decode()
     message = Wording(CONFIG, Forbidden([], None)).outgoing(commit(stored))
     assert records.read_records(message, "main", "") == records.read_notes(message) == []
-    assert Claim.of(commit(message)) is None
+    assert OriginClaim.of(commit(message)) is None
 
 
 def test_the_longest_description_goes_out_without_a_quadratic_search():

@@ -2,8 +2,8 @@ import pytest
 
 from bot.git import GitError, Repository
 from bot.git import objects as objects_module
-from bot.git.objects import EMPTY_TREE, Objects, Person, Signature, TooLarge
-from bot.git.trees import Change, Entry, PathClash, Trees
+from bot.git.objects import EMPTY_TREE, GitPerson, GitSignature, Objects, TooLarge
+from bot.git.trees import Change, PathClash, TreeEntry, Trees
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def objects(tmp_path):
 
 
 def blob(objects, text):
-    return Entry("100644", objects.write("blob", text.encode()))
+    return TreeEntry("100644", objects.write("blob", text.encode()))
 
 
 @pytest.mark.parametrize("count", [3, 150])
@@ -24,7 +24,7 @@ def test_git_accepts_what_is_written_loose_or_packed(objects, count):
     # Git sorts a folder as if its name ended in a slash.
     files |= dict.fromkeys(["a.b", "a/b", "a0", "\udcff", "é"], blob(objects, ""))
     tree = Trees(objects).edit(EMPTY_TREE, files)
-    author = Signature(Person("Odd <name>\n", "odd@home.test"), "5 +0130")
+    author = GitSignature(GitPerson("Odd <name>\n", "odd@home.test"), "5 +0130")
     commit = objects.write_commit(tree, (), author, author, "Subject\0\n\nBody")
     objects.flush()
     objects.repository.run("fsck", "--strict", commit.id)
@@ -35,7 +35,7 @@ def test_git_accepts_what_is_written_loose_or_packed(objects, count):
 
 def test_a_diff_opens_only_the_folders_that_differ(objects):
     trees, one, two = Trees(objects), blob(objects, "1"), blob(objects, "2")
-    old = trees.edit(EMPTY_TREE, {"absent": Entry("40000", "1" * 40), "x/y": one})
+    old = trees.edit(EMPTY_TREE, {"absent": TreeEntry("40000", "1" * 40), "x/y": one})
     new = trees.edit(old, {"x/y": None, "x": two})
     assert list(trees.diff(old, new)) == [Change("x", None, two), Change("x/y", one, None)]
 

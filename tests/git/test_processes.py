@@ -20,9 +20,9 @@ async def test_a_stopping_server_ends_even_a_stubborn_child_of_git_and_starts_no
         hung = asyncio.create_task(asyncio.to_thread(through_git, repository, stubborn))
         await until((tmp_path / "begun").exists)
         end_programs()
-        with pytest.raises(processes.Stopped):
+        with pytest.raises(processes.ServerStopping):
             await asyncio.wait_for(hung, 60)
-        with pytest.raises(processes.Stopped):
+        with pytest.raises(processes.ServerStopping):
             through_git(repository, "sleep 300")
     assert through_git(repository, "exit 3").returncode == 3
 

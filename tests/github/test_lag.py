@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.github.webhooks import read_delivery
 from bot.github.writer import Writer
-from bot.model.announcements import Stored
+from bot.model.announcements import StoredAnnouncement
 from bot.model.plan import Check
 from bot.model.writes import DeleteComment, PutCheck, PutComment
 from bot.policy import lag
@@ -20,7 +20,9 @@ async def snapshot(it):  # noqa: F811
 
 async def lag_of(it, told):  # noqa: F811
     seen = await snapshot(it)
-    return lag.of_snapshot(seen, [Stored(one, 0) for one in told if one.about in lag.concerns(seen)])
+    return lag.of_snapshot(
+        seen, [StoredAnnouncement(one, 0) for one in told if one.about in lag.concerns(seen)]
+    )
 
 
 def announced(deliveries):

@@ -3,14 +3,14 @@ import pytest
 
 from bot.demo.github import LocalGitHub
 from bot.github.errors import Refused, Unavailable
-from bot.github.issue_desk import IssueDesk
+from bot.github.issues import IssuesApi
 from bot.github.merging import Overtaken, Stacked, TooEarly
 from bot.github.people import NamesRefused
-from bot.github.pull_desk import PullDesk
+from bot.github.pulls import PullsApi
 from bot.github.replies import Reply
 from bot.github.writer import Writer
 from bot.model.plan import Check, Label
-from bot.model.records import Errand
+from bot.model.records import OutboxItem
 from bot.model.writes import AddLabels, PutCheck, PutComment
 from tests.github.test_client import Connected
 
@@ -39,12 +39,12 @@ async def refused_names(writer, write):
 
 async def test_a_name_that_github_refuses_does_not_void_the_others(it):
     names = ("leaver", "author", "keeper", "acme/gone", "acme/core", "elsewhere/core")
-    refused = await refused_names(it.writer, Errand("1", "cc", names=names))
+    refused = await refused_names(it.writer, OutboxItem("1", "cc", names=names))
     assert set(refused) == {"leaver", "author", "acme/gone", "elsewhere/core"}
     assert "author" in refused["author"] and "collaborators" in refused["leaver"]
     assert [getattr(one, "login", None) or one.slug for one in it.pull.requested] == ["keeper", "core"]
 
-    assert set(await refused_names(it.writer, Errand("2", "assign", names=("leaver", "keeper")))) == {
+    assert set(await refused_names(it.writer, OutboxItem("2", "assign", names=("leaver", "keeper")))) == {
         "leaver"
     }
     assert [one.login for one in it.pull.assignees] == ["keeper"]
@@ -73,22 +73,22 @@ async def test_no_write_counts_as_done_on_a_reply_that_does_not_show_it(it, repl
         return reply
 
     monkeypatch.setattr(it.client, "_send", answer_in_githubs_place)
-    check, desk = Check("ready", "completed", "failure", "No", "No"), PullDesk(it.client, it.seen_repo, "bot")
+    check, desk = Check("ready", "completed", "failure", "No", "No"), PullsApi(it.client, it.seen_repo, "bot")
     writes = [
         PutComment("Hello"),
         PutComment("Hello", 5),
         PutCheck(check, it.head, "1:x", None, False),
         PutCheck(check, it.head, "1:x", 5, True),
         AddLabels((Label("a", True, ""),)),
-        Errand("1", "react", "IC_1", ("EYES",)),
-        *(Errand("1", kind, names=("keeper",)) for kind in ("assign", "unassign", "cc", "uncc", "close")),
+        OutboxItem("1", "react", "IC_1", ("EYES",)),
+        *(OutboxItem("1", kind, names=("keeper",)) for kind in ("assign", "unassign", "cc", "uncc", "close")),
     ]
     calls = [lambda write=write: it.writer.write(write) for write in writes] + [
         lambda: desk.open("topic", "main", "Title", ""),
         lambda: desk.describe(1, "Title", ""),
         lambda: desk.close(1),
         lambda: it.writer.merge("merge", it.head),
-        lambda: IssueDesk(it.client, "acme/library", 1, "bot").comment("Hello"),
+        lambda: IssuesApi(it.client, "acme/library", 1, "bot").comment("Hello"),
     ]
     for call in calls:
         with pytest.raises(Unavailable):

@@ -3,7 +3,7 @@ import io
 import sys
 import zipfile
 
-from bot.jobs.inputs import harness
+from bot.jobs.inputs.job import harness
 
 
 def test_what_is_sent_to_a_job_needs_only_python_3_10_and_its_library():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from bot.config.jobs import JobRule
-from bot.config.server import ServerConfig
+from bot.config.rules.jobs import JobRule
+from bot.config.server.schema import ServerConfig
 from bot.git import Remote
 from bot.git.repository import environment
 from bot.jobs.dispatch import Work

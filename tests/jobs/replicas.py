@@ -1,10 +1,10 @@
 """Runners as replicas have them: one database and one store, and a data folder each."""
 
+from bot.jobs.artifacts.folders import JobFiles
+from bot.jobs.artifacts.objects import FolderStorage
 from bot.jobs.dispatch import Runners
-from bot.jobs.files import JobFiles
-from bot.jobs.storage import FolderStorage
-from bot.jobs.work import Outage
-from bot.service.run_journal import DatabaseJournal
+from bot.jobs.request import Outage
+from bot.service.runs.journal import DatabaseJournal
 from bot.store.database import Database
 
 

@@ -6,16 +6,16 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from bot.jobs import outside
 from bot.jobs.dispatch import Runners, Unrunnable
-from bot.jobs.reach import check_pools
-from bot.jobs.work import Outage, Patience
+from bot.jobs.request import Outage, Timeouts
+from bot.jobs.runners import external_systems
 from bot.model.runs import WorkflowRun
+from bot.service.doctor.pools import check_pools
 from tests.jobs.project import Running, server
 from tests.support.network import free_port
 from tests.support.waiting import until
 
-QUICK = Patience(outside_poll=0.02)
+QUICK = Timeouts(outside_poll=0.02)
 ENDPOINT = {"endpoint": "ci", "inputs": {"suite": "tpu"}}
 WORKFLOW = {"workflow": "tpu.yml", "inputs": {"suite": "tpu", "commit": "not-this"}}
 
@@ -175,7 +175,7 @@ async def test_only_a_successful_workflow_passes(dispatch, theirs, ours):
     ("answer", "reason"), [(None, "`run-name`"), (Unrunnable("No such workflow."), "No such")]
 )
 async def test_a_workflow_that_is_refused_or_never_found_says_why(dispatch, monkeypatch, answer, reason):
-    monkeypatch.setattr(outside, "_SECONDS_TO_APPEAR", 0.05)
+    monkeypatch.setattr(external_systems, "_SECONDS_TO_APPEAR", 0.05)
     result = await dispatch(FakeActions(answer, findable=False))
     assert result.conclusion == "failure" and reason in result.reason
 

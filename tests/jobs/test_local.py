@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.jobs import sandbox
 from bot.jobs.dispatch import Runners
+from bot.jobs.runners import sandbox
 from tests.jobs.project import Running, processes_naming, server
 from tests.support.programs import program
 from tests.support.waiting import until

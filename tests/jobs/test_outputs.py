@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from bot.config.jobs import JobRule
-from bot.jobs import outputs
-from bot.jobs.assignment import assign
-from bot.jobs.files import JobFiles
-from bot.jobs.inputs import Job
+from bot.config.rules.jobs import JobRule
+from bot.jobs.artifacts.folders import JobFiles
+from bot.jobs.inputs.job import Job
+from bot.jobs.inputs.placement import assign
+from bot.jobs.results import outputs
 from tests.jobs.project import junit, server
 
 PASSING = junit("<testcase name='fine'/>")

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from bot.config.jobs import JobRule
-from bot.config.server import ServerConfig
+from bot.config.rules.jobs import JobRule
+from bot.config.server.schema import ServerConfig
 from bot.jobs.dispatch import Runners, Unrunnable
 from bot.model.runs import Placement
 from tests.jobs.project import Running, server

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from bot.jobs import bundles
-from bot.jobs.blobs import Blob
-from bot.jobs.files import RunFolder
-from bot.jobs.reach import check_storage
-from bot.jobs.storage import BadStorage, open_storage
-from bot.jobs.work import Outage
+from bot.jobs.artifacts import bundles
+from bot.jobs.artifacts.blobs import Blob
+from bot.jobs.artifacts.folders import RunFolder
+from bot.jobs.artifacts.objects import BadStorage, open_storage
+from bot.jobs.request import Outage
+from bot.service.doctor.pools import check_storage
 from tests.support.minio import minio
 from tests.support.network import BUCKETS
 
@@ -95,7 +95,7 @@ async def test_a_bucket_that_does_not_answer_is_an_outage_and_its_keys_are_not_t
     ],
 )
 def test_a_url_that_cannot_be_used_says_why_without_being_quoted(url, words, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bot.jobs.buckets", None)
+    monkeypatch.setitem(sys.modules, "bot.jobs.artifacts.buckets", None)
     with pytest.raises(BadStorage, match=words) as refusal:
         open_storage(url)
     assert "hunter2" not in str(refusal.value)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from bot.config.mirror import load_mirror
-from bot.config.mirror_globs import Globs, check_mirror_glob
+from bot.config.mirror.globs import Globs, check_mirror_glob
+from bot.config.mirror.schema import load_mirror
 from bot.mirror import Refusal
 from bot.model.problems import InvalidFile
 from tests.mirror.world import FOLDER, SETTINGS

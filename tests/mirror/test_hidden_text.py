@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from bot.config.mirror import MirrorConfig
+from bot.config.mirror.schema import MirrorConfig
 from bot.mirror import Refusal
 from bot.mirror.archives import unpacked
 from bot.mirror.content import Unbalanced

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.config.mirror import MirrorConfig
-from bot.git.objects import Commit, Person, Signature
+from bot.config.mirror.schema import MirrorConfig
+from bot.git.objects import GitCommit, GitPerson, GitSignature
 from bot.mirror.leaks import Forbidden
 from bot.mirror.messages import Wording
 
@@ -14,8 +14,8 @@ SIDES = {"public": {"url": "ssh://public.example/a"}, "internal": {"url": "ssh:/
 
 def outgoing(message, parents=1, public_people=(), **settings):
     config = MirrorConfig.model_validate({"version": 1, **SIDES, **settings})
-    signature = Signature(Person("Dev", "dev@corp.example"))
-    commit = Commit(ID, ID, (ID,) * parents, signature, signature, message, b"")
+    signature = GitSignature(GitPerson("Dev", "dev@corp.example"))
+    commit = GitCommit(ID, ID, (ID,) * parents, signature, signature, message, b"")
     return Wording(config, Forbidden([], None)).outgoing(commit, public_people)
 
 
@@ -175,7 +175,7 @@ def test_an_introduction_reaches_only_the_next_paragraph():
 )
 def test_internal_addresses_are_mapped_however_they_are_written(written, public):
     authors = {"default": TEAM, "map": {"lead@corp.example": "Lead <lead@project.test>"}}
-    eve = Person("Eve", "eve@home.test")
+    eve = GitPerson("Eve", "eve@home.test")
     assert outgoing(f"Fix\n\n{written}", public_people=[eve], authors=authors) == f"Fix\n\n{public}"
 
 

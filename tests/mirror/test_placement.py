@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bot.config.mirror import Markers, Replace
+from bot.config.mirror.schema import Markers, Replace
 from bot.mirror.content import Irreversible, PrivateText, Replacer, Stripper, Unplaced, survives
 
 STRIPPER = Stripper(Markers(begin="<<", end=">>"))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.config.mirror import MirrorConfig, Replace, load_mirror
+from bot.config.mirror.schema import MirrorConfig, Replace, load_mirror
 from bot.mirror.content import Irreversible, Replacer
 from bot.mirror.sides import remote_for
 from bot.model.problems import InvalidFile

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.config.mirror import MirrorConfig
+from bot.config.mirror.schema import MirrorConfig
 from bot.mirror import Refusal
 from bot.mirror.submodules import is_private_address
 from tests.mirror.world import FOLDER, SETTINGS

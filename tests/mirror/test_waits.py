@@ -1,9 +1,9 @@
 from bot.git import processes
-from bot.git.waits import Waits
+from bot.git.waits import HostWaits
 
 
 def test_the_wait_for_each_host_is_recorded_though_they_are_asked_at_once(world, monkeypatch):
-    waits, seen, run = Waits(), set(), processes.run
+    waits, seen, run = HostWaits(), set(), processes.run
 
     def watch(*args, **keys):
         seen.update(wait.url for wait in waits.longer_than(0))

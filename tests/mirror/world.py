@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bot.config.mirror import load_mirror
+from bot.config.mirror.schema import load_mirror
 from bot.git.repository import environment
 from bot.mirror import Mirror, MirrorError, PullChange
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from bot.config.inheritance import RuleFiles, build_rules
+from bot.config.rules.inheritance import RuleFiles, build_rules
 from bot.model.people import Account
 from bot.model.plan import Plan
 from bot.model.pulls import ChangedFile, Commit, Identity, Pull, Repo

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.model.announcements import Announcement, Stored
+from bot.model.announcements import Announcement, StoredAnnouncement
 from bot.model.pulls import ReportedCheck
 from bot.policy import lag
 from tests.policy.cases import HEAD, START, snapshot_of
@@ -20,7 +20,8 @@ def waited_for(told, **pull):
     limits = (lag.DOUBT_WAIT, lag.SHORT_WAIT, lag.LONGEST_WAIT, 10 * lag.LONGEST_WAIT)
     snapshot = snapshot_of(**pull)
     return max(
-        (n for n in limits if lag.of_snapshot(snapshot, [Stored(one, n - 0.1) for one in told])), default=0
+        (n for n in limits if lag.of_snapshot(snapshot, [StoredAnnouncement(one, n - 0.1) for one in told])),
+        default=0,
     )
 
 
@@ -65,12 +66,15 @@ def test_a_change_that_never_shows_is_waited_for_within_a_bound(told, seconds):
 def test_a_wait_for_a_persons_act_does_not_run_out_while_a_look_grows_old(told, look_age, lags):
     snapshot = snapshot_of()
     assert (
-        bool(lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, [Stored(told, 320)], look_age))) == lags
+        bool(
+            lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, [StoredAnnouncement(told, 320)], look_age))
+        )
+        == lags
     )
 
 
 def test_a_change_that_never_shows_costs_few_looks():
     age, looks = 0.05, 1
-    while found := lag.of_snapshot(snapshot_of(), [Stored(COMMENT, age)]):
+    while found := lag.of_snapshot(snapshot_of(), [StoredAnnouncement(COMMENT, age)]):
         age, looks = age + found.again_in, looks + 1
     assert looks == 17

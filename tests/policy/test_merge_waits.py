@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from bot.model.pulls import Event, Repo, ReportedCheck
-from bot.model.records import Landing, Ruling
+from bot.model.records import DecisionRecord, Landing
 from bot.policy.decide import decide
 from bot.policy.merge_waits import next_try_in, put_off
 from tests.policy.cases import HEAD, START, rules_of, snapshot_of
@@ -70,7 +70,9 @@ def test_a_pull_request_that_landed_whole_on_another_branch_and_stayed_open_is_c
 ):
     snapshot = snapshot_of()
     landed = Landing(commit, "main", "landed", snapshot.now - timedelta(seconds=seconds_ago))
-    records = replace(snapshot.records, landings=(landed,), rulings=(Ruling(ruling, "", snapshot.now),))
+    records = replace(
+        snapshot.records, landings=(landed,), rulings=(DecisionRecord(ruling, "", snapshot.now),)
+    )
     snapshot = replace(snapshot, repo=Repo(1, "acme/library", default_branch=default_branch), records=records)
     plan = decide(snapshot, rules_of({"land": {"via": "mirror"}}))
     assert [errand.kind for errand in plan.entries.errands] == errands

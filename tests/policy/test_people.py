@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model.records import Ruling
+from bot.model.records import DecisionRecord
 from bot.policy.decide import decide
 from bot.policy.people import refusal_id
 from tests.policy.cases import START, rules_of, snapshot_of
@@ -18,7 +18,9 @@ def requests_made(settings, gone, codeowners=""):
             return made
         (errand,) = entries.errands
         made.append(" ".join(errand.names))
-        refused = [Ruling(refusal_id(errand.kind, name), "", START) for name in errand.names if name in gone]
+        refused = [
+            DecisionRecord(refusal_id(errand.kind, name), "", START) for name in errand.names if name in gone
+        ]
         taken = tuple(name for name in errand.names if name not in gone)
         field = "assignees" if errand.kind == "assign" else "reviewers"
         pull = replace(snapshot.pull, **{field: getattr(snapshot.pull, field) + taken})

@@ -7,7 +7,7 @@ import pytest
 
 from bot.model.people import Account, Role
 from bot.model.pulls import Event
-from bot.model.records import Ruling
+from bot.model.records import DecisionRecord
 from bot.model.snapshot import Question
 from bot.policy.acts import MAX_ANSWERS_FOR_ONE
 from bot.policy.decide import decide
@@ -356,7 +356,7 @@ def test_a_hold_from_before_going_live_counts_unless_it_was_lifted_and_gets_no_a
 def upgraded(thread, outcomes):
     """Leave the rulings of the release that read only the paragraphs of new comments."""
     at = thread.snapshot.now + timedelta(seconds=1)
-    thread.store(rulings=tuple(Ruling(id, said, at) for id, said in outcomes.items()), upgraded_at=at)
+    thread.store(rulings=tuple(DecisionRecord(id, said, at) for id, said in outcomes.items()), upgraded_at=at)
 
 
 def test_an_upgrade_repeats_and_answers_nothing_but_takes_a_hold_that_was_passed_over():

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.config.commands import COMMANDS
+from bot.config.rules.commands import COMMANDS
 from bot.policy.commands import HANDLERS
 from bot.policy.syntax import Command, TooIntricate, find_commands
 

@@ -9,13 +9,17 @@ import sqlalchemy
 from alembic import command, config
 
 from bot import store
-from bot.config.notifications import Destination
+from bot.config.server.notifications import Destination
 from bot.model.controls import AuditEntry, Pause, Target
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
 from bot.model.people import Account
 from bot.model.records import Grant
-from bot.service import alarms
-from bot.store import audit, mirror_status, notices, pauses, queue, records, repos, tables
+from bot.service.controls import pauses
+from bot.service.notifications import alerts
+from bot.service.notifications import store as notice_store
+from bot.service.pulls import records
+from bot.service.sync import store as sync_store
+from bot.store import audit, queue, repos, tables
 from bot.store.database import Database
 from tests.support.postgres import shared_postgres
 
@@ -77,8 +81,8 @@ def test_a_pause_puts_its_work_back_and_a_notice_is_stored_once(url):
         assert [db.call(pauses.lift, pause.target, "admin", NOW) for _ in range(2)] == [True, False]
         assert [claim.key.pull for claim in db.call(queue.claim, ["pull"], "one", 5)[0]] == [5]
 
-        db.call(mirror_status.put, MirrorStatus(1, "main", NOW, Flow(fault=Fault("leak", "", "", NOW))))
+        db.call(sync_store.put_status, MirrorStatus(1, "main", NOW, Flow(fault=Fault("leak", "", "", NOW))))
         for _ in range(2):
-            db.call(alarms.look, {"ops": Destination(issue="acme/ops#1")}, NOW)
-        message = db.call(notices.next_message, "ops", NOW)
-        assert (len(message.notices), db.call(notices.next_message, "ops", NOW)) == (1, message)
+            db.call(alerts.check_alerts, {"ops": Destination(issue="acme/ops#1")}, NOW)
+        message = db.call(notice_store.next_message, "ops", NOW)
+        assert (len(message.notices), db.call(notice_store.next_message, "ops", NOW)) == (1, message)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import update
 
-from bot.store import contents, queue
+from bot.service.backup import rows as backup_rows
+from bot.store import queue
 from bot.store.queue import Key, Turns
 from bot.store.tables import work
 from tests.store.test_store import KEY, claim, db, url  # noqa: F401
@@ -47,7 +48,7 @@ def test_work_that_kills_its_process_is_parked_and_its_neighbours_get_done(db):
     assert (stuck.key, stuck.parked, stuck.failures, minutes_to_next_try(stuck)) == (KEY, True, 6, 10)
     assert stuck.error.startswith("the server died during this work, 6 times in a row")
     assert db.call(queue.backlog) == {("pull", "failing"): 1, ("pull", "parked"): 1}
-    assert not db.call(contents._in_use)
+    assert not db.call(backup_rows._in_use)
 
     db.call(queue.make_due, KEY, cause="a comment")
     assert claim(db) == []

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select, text, update
 
-from bot.store import changes, database, queue, replicas, repos
+from bot.store import database, queue, replicas, repos
 from bot.store.database import Database
-from bot.store.queue import Key, Turns, due
+from bot.store.queue import Key, Turns, enqueue
 from bot.store.tables import work
 from tests.policy.cases import START
 from tests.store.test_store import KEY, claim, db, url  # noqa: F401
@@ -141,12 +141,12 @@ def test_a_replica_counts_until_it_leaves_or_its_heartbeat_lapses(db):
 
 
 def test_a_change_is_news_for_a_while_and_then_pruned(db):
-    db.call(changes.announce, "old")
-    db.call(lambda connection: connection.execute(update(changes.changes).values(at=1)))
-    db.call(changes.announce, "new")
-    assert list(db.call(changes.recent, 60)) == ["new"]
-    db.call(changes.prune)
-    assert list(db.call(changes.recent, 1e10)) == ["new"]
+    db.call(replicas.announce_change, "old")
+    db.call(lambda connection: connection.execute(update(replicas.changes).values(at=1)))
+    db.call(replicas.announce_change, "new")
+    assert list(db.call(replicas.recent_changes, 60)) == ["new"]
+    db.call(replicas.prune_changes)
+    assert list(db.call(replicas.recent_changes, 1e10)) == ["new"]
 
 
 def test_a_burst_puts_off_the_next_look_but_never_one_that_waits_for_a_worker(db):
@@ -167,7 +167,7 @@ def test_replicas_that_take_turns_to_put_a_look_off_cannot_do_so_for_ever(db):
     limit = db.call(row_of_work).due_at
     db.call(queue.make_due, KEY, 600, postpones=True)
     assert db.call(row_of_work).due_at == limit
-    assert db.call(queue.waits)["pull"] <= due.LONGEST_POSTPONEMENT
+    assert db.call(queue.waits)["pull"] <= enqueue.LONGEST_POSTPONEMENT
 
     db.call(queue.make_due, KEY)
     claim(db)

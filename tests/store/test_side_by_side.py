@@ -11,7 +11,9 @@ from sqlalchemy import text, update
 
 from bot.model.cla import Agreement, Signature
 from bot.model.plan import Entries
-from bot.store import changes, engines, queue, records, replicas, repos, signatures, tables
+from bot.service.cla import signatures
+from bot.service.pulls import records
+from bot.store import engines, queue, replicas, repos, tables
 from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 from tests.policy.cases import AUTHOR, START, snapshot_of
@@ -106,7 +108,7 @@ async def test_so_does_one_that_stalls_halfway_through_a_statement(db, url):
     with closing(psycopg.connect(url, application_name=engines.SERVER_NAME)) as paused:
         paused.execute("LOCK TABLE changes")
         paused.pgconn.exec_(b"COPY changes FROM STDIN")
-        blocked = asyncio.create_task(db.run(changes.recent, 1))
+        blocked = asyncio.create_task(db.run(replicas.recent_changes, 1))
         await until(lambda: db.run(someone_waits))
         db.call(replicas.end_stalled, 60)
         assert db.call(someone_waits)

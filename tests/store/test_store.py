@@ -13,9 +13,12 @@ from sqlalchemy import func, select, text, update
 from bot.model.cla import Signature
 from bot.model.deliveries import Delivery
 from bot.model.plan import Entries
-from bot.model.records import Errand, Grant, Hold, Landing, Ruling
+from bot.model.records import DecisionRecord, Grant, Hold, Landing, OutboxItem
 from bot.model.runs import RunRequest
-from bot.store import deliveries, landings, pulls, queue, records, repos, signatures, tables
+from bot.service.cla import signatures
+from bot.service.pulls import landings, records
+from bot.service.pulls import store as pull_store
+from bot.store import deliveries, queue, repos, tables
 from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 from tests.policy.cases import AUTHOR, HEAD, START, snapshot_of
@@ -124,10 +127,10 @@ def test_records_come_back_whole_and_entering_them_twice_adds_nothing(db):
     snapshot, grant = snapshot_of(), Grant("test", AUTHOR, HEAD, "main", START, "act", "test", subject="one")
     db.call(repos.remember, 1, "acme/library", 5, START)
     entries = Entries(
-        rulings=(Ruling("act", "accepted", START, ("é",)),),
+        rulings=(DecisionRecord("act", "accepted", START, ("é",)),),
         grants=(grant, replace(grant, kind="approve")),
         holds=(Hold("act", AUTHOR, START, "wait"),),
-        errands=(Errand("id", "cc", names=("a", "b")),),
+        errands=(OutboxItem("id", "cc", names=("a", "b")),),
         runs=(RunRequest("run", "one", "cpu", HEAD, "main", HEAD, "{}", False),),
     )
     for _ in range(2):
@@ -136,7 +139,7 @@ def test_records_come_back_whole_and_entering_them_twice_adds_nothing(db):
     loaded = db.call(records.load, db.call(repos.find, 1), snapshot.pull, START, None)
     assert (loaded.rulings, loaded.holds, loaded.errands) == (entries.rulings, entries.holds, entries.errands)
     assert (loaded.grants, tuple(run.request for run in loaded.runs)) == ((grant,), entries.runs)
-    assert db.call(pulls.last_snapshots, 1, 0, 10) == ([snapshot], 1)
+    assert db.call(pull_store.last_snapshots, 1, 0, 10) == ([snapshot], 1)
 
 
 def test_revoking_adds_a_row_and_makes_the_signers_pull_requests_due(db):

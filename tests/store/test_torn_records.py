@@ -9,8 +9,8 @@ import pytest
 from sqlalchemy import event
 
 from bot.model.plan import Entries
-from bot.model.records import Hold, Ruling
-from bot.store import records
+from bot.model.records import DecisionRecord, Hold
+from bot.service.pulls import records
 from bot.store.repos import KnownRepo
 from tests.policy.cases import AUTHOR, START, snapshot_of
 from tests.store.test_side_by_side import db, left_open, someone_waits, url  # noqa: F401
@@ -21,8 +21,8 @@ pytestmark = pytest.mark.xdist_group("postgres")
 
 async def test_an_act_is_never_read_as_ruled_on_without_the_hold_that_it_made(db):
     snapshot, midway, go_on_reading = snapshot_of(), threading.Event(), threading.Event()
-    db.call(records.enter, snapshot, Entries(rulings=(Ruling("earlier", "obeyed", START),)))
-    held = Entries(rulings=(Ruling("hold", "obeyed", START),), holds=(Hold("hold", AUTHOR, START),))
+    db.call(records.enter, snapshot, Entries(rulings=(DecisionRecord("earlier", "obeyed", START),)))
+    held = Entries(rulings=(DecisionRecord("hold", "obeyed", START),), holds=(Hold("hold", AUTHOR, START),))
     entering, commit = await left_open(db, records.enter, snapshot, held)
 
     def load(connection):

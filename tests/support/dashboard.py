@@ -10,8 +10,9 @@ import yaml
 from aiohttp import web
 
 from bot.demo.github import LocalGitHub
-from bot.store import runs, tables
-from bot.store.schedule_tables import bookings
+from bot.service.runs import store as run_store
+from bot.store import tables
+from bot.store.tables import bookings
 from tests.support.cla import agreement
 from tests.support.jobs import FAILING_TESTS, Latch, reaches, rules
 from tests.support.stage import FILES, RULE_FILE, Clock, Stage
@@ -123,7 +124,7 @@ async def _play(stage):
     every = [
         *await stage.runs(scene.hostile),
         *await stage.runs(scene.running),
-        *await stage.service.db.run(runs.for_pull, scene.private.id, 1),
+        *await stage.service.db.run(run_store.for_pull, scene.private.id, 1),
     ]
     scene.runs = {run.request.job: run.request.id for run in every}
     return scene

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.demo.github import LocalGitHub
-from bot.service import bursts
+from bot.service.webhooks import bursts
 from tests.support import schemas
 from tests.support.stage import Clock, Stage
 
@@ -13,7 +13,7 @@ async def stage(request, tmp_path, monkeypatch):
     """Afterwards, all that passed between the bot and GitHub is held to GitHub's schemas."""
     # Tests act faster than people, and each act would be taken for part of a burst.
     monkeypatch.setattr(bursts, "QUIET_SECONDS", 0)
-    monkeypatch.setattr("bot.service.runs.CALM_SECONDS", 0)
+    monkeypatch.setattr("bot.service.runs.loop.CALM_SECONDS", 0)
     clock = Clock(running=False)
     async with LocalGitHub(tmp_path / "github", clock, **getattr(request, "param", {})) as github:
         stage = Stage(github, clock, tmp_path)

@@ -2,7 +2,7 @@
 
 import yaml
 
-from bot.store import runs
+from bot.service.runs import store as run_store
 from tests.support.waiting import until
 
 REPORT = (
@@ -45,7 +45,9 @@ async def counts(stage, number):
 
 
 async def branch_runs(stage, commit=None):
-    return await stage.service.db.run(runs.on_branch_commit, stage.repo.id, commit or stage.repo.tip("main"))
+    return await stage.service.db.run(
+        run_store.on_branch_commit, stage.repo.id, commit or stage.repo.tip("main")
+    )
 
 
 def summary(check):

@@ -12,15 +12,16 @@ from textwrap import dedent
 import yaml
 from sqlalchemy import select
 
-from bot.config.environment import read_settings
-from bot.config.mirror import load_mirror
-from bot.config.server import load_server
+from bot.config.mirror.schema import load_mirror
+from bot.config.server.schema import load_server
+from bot.config.settings.environment import read_settings
 from bot.git import Remote, Repository
 from bot.mirror import Mirror
-from bot.service import bursts
-from bot.service.loops import open_service
-from bot.service.replica import pause
-from bot.store import queue, runs, tables
+from bot.service.app.lifecycle import open_service
+from bot.service.runs import store as run_store
+from bot.service.runtime.replica import pause
+from bot.service.webhooks import bursts
+from bot.store import queue, tables
 from bot.store.database import Database
 from bot.web.server import serving
 from tests.support.network import free_port
@@ -173,15 +174,15 @@ class Stage:
     def _busy(self, connection, with_runs):
         work, soon = tables.work, time.time() + 0.3 + bursts.QUIET_SECONDS
         # Before and after, since on PostgreSQL a run can end and make work due between two reads.
-        running = with_runs and runs.live(connection)
+        running = with_runs and run_store.live(connection)
         rows = connection.execute(select(work).where(work.c.kind != "runs")).all()
         errors = [row.error for row in rows if row.error]
         waking = [row for row in rows if row.owner or (row.due_at < soon and not row.error)]
-        return waking or running or (with_runs and runs.live(connection)), errors
+        return waking or running or (with_runs and run_store.live(connection)), errors
 
     async def settle(self, runs=True, failing=False):
         """Wait until nothing is left to do. `runs=False` leaves jobs going; `failing=True` leaves retries."""
-        errors, stirred = [], self.service.listen()
+        errors, woken = [], self.service.listen()
 
         async def quiet():
             await self.github.drain()
@@ -191,7 +192,7 @@ class Stage:
             return not busy and (failing or not errors) and sent == len(self.github.deliveries)
 
         try:
-            await until(quiet, "the bot to finish", timeout=90, nap=lambda: pause(stirred, 0.1))
+            await until(quiet, "the bot to finish", timeout=90, nap=lambda: pause(woken, 0.1))
         except AssertionError as timeout:
             raise AssertionError(f"{timeout}; failing work: {errors}") from None
 
@@ -203,7 +204,7 @@ class Stage:
     async def look_again(self, kind="sweep", number=0, **how):
         """What the timer would bring about: a sweep, a mirror's poll ("land") or a wake-up ("pull")."""
         await self.service.db.run(queue.make_due, queue.Key(kind, self.repo.id, number))
-        self.service.stir()
+        self.service.wake_workers()
         await self.settle(**how)
 
     async def open(
@@ -294,7 +295,7 @@ class Stage:
         return [body for body in await self._bot_comments(number) if "pullwright:status" not in body]
 
     async def runs(self, number):
-        return await self.service.db.run(runs.for_pull, self.repo.id, number)
+        return await self.service.db.run(run_store.for_pull, self.repo.id, number)
 
     async def set_rules(self, rules, **how):
         await self.admin.push(

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli.main import main
-from bot.service import bursts
+from bot.service.webhooks import bursts
 from bot.store.database import Database
 from tests.support.jobs import branch_runs
 from tests.support.postgres import shared_postgres
@@ -28,7 +28,7 @@ RESET_COLUMNS = {("pulls", "settled_at")}
 def recording(request, tmp_path, monkeypatch):
     """What the release did and said. Its files are unpacked in `tmp_path`."""
     monkeypatch.setattr(bursts, "QUIET_SECONDS", 0)
-    monkeypatch.setattr("bot.service.runs.CALM_SECONDS", 0)
+    monkeypatch.setattr("bot.service.runs.loop.CALM_SECONDS", 0)
     shutil.unpack_archive(request.param / "files.zip", tmp_path)
     return json.loads((request.param / "recording.json").read_text())
 

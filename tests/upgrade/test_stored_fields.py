@@ -7,19 +7,19 @@ from pathlib import Path
 
 import msgspec
 
-from bot.config.inheritance import RuleFiles
-from bot.jobs.bundles import _Member
-from bot.jobs.outside import Ticket
-from bot.jobs.transfer import Attempt
+from bot.config.rules.inheritance import RuleFiles
+from bot.jobs.artifacts.bundles import _Member
+from bot.jobs.kubernetes.pod_session import PodAttempt
+from bot.jobs.runners.external_systems import ExternalRun
 from bot.model.cla import Archive
-from bot.service.offline import Case
+from bot.service.pulls.offline import Case
 from bot.store.tables import metadata
 
 OUTSIDE_JSON_COLUMNS = {
     "rule files": RuleFiles,
     "artifact index": _Member,
-    "outside run": Ticket,
-    "cluster run": Attempt,
+    "outside run": ExternalRun,
+    "cluster run": PodAttempt,
     "cla export": Archive,
     "snapshot": Case,
 }

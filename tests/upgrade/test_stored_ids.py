@@ -6,16 +6,16 @@ from typing import NamedTuple, get_args
 
 import pytest
 
-from bot.config.inheritance import RuleFiles, build_rules
-from bot.config.jobs import expand
-from bot.jobs import files
+from bot.config.rules.inheritance import RuleFiles, build_rules
+from bot.config.rules.jobs import expand
+from bot.jobs.artifacts import folders
 from bot.jobs.kubernetes.sweep import Site
 from bot.model.cla import Agreement, entry_id
 from bot.model.digests import Tagged
 from bot.model.plan import Check
 from bot.model.problems import Place, Problem
 from bot.model.pulls import Repo
-from bot.model.records import Errand
+from bot.model.records import OutboxItem
 from bot.model.writes import (
     AddLabels,
     DeleteComment,
@@ -26,9 +26,9 @@ from bot.model.writes import (
     Write,
     write_kind,
 )
+from bot.policy.branch import after_landing, on_schedule
 from bot.policy.difference import check_writes
 from bot.policy.ledger import digest
-from bot.service.branch_plan import after_landing, on_schedule
 
 RULES = b"""version: 1
 jobs:
@@ -83,7 +83,7 @@ def test_branch_runs_and_schedules_keep_their_ids_and_definitions():
 def test_clusters_and_run_folders_keep_their_keys():
     site = Site("https://bot.example", "ci", None, "main")
     assert (site.key, site.owner) == ("cluster-14f89a8e4bfd9489717d55de", "360c4796cd03c74971e09244")
-    assert files.run_key("Not/Safe") == "3df7bb61a813c44e989845a8"
+    assert folders.run_key("Not/Safe") == "3df7bb61a813c44e989845a8"
 
 
 def test_writes_keep_their_metric_labels():
@@ -94,7 +94,7 @@ def test_writes_keep_their_metric_labels():
         PutComment("Hello"): "PutComment",
         DeleteComment(1): "DeleteComment",
         MoveCard(1, "Status", "Done"): "MoveCard",
-        Errand("id", "comment"): "Errand",
+        OutboxItem("id", "comment"): "Errand",
     }
     assert {write: write_kind(write) for write in expected} == expected
     assert set(map(type, expected)) == set(get_args(Write))

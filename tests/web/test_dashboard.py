@@ -13,8 +13,11 @@ import pytest
 import pytest_asyncio
 
 from bot.model.mirror_status import Flow, MirrorStatus
-from bot.model.modes import FEATURES, Standing
-from bot.store import audit, mirror_status, overview, pauses, queue, standings
+from bot.model.modes import FEATURES, EffectiveModes
+from bot.service.controls import mode_store, pauses
+from bot.service.dashboard import queries as page_queries
+from bot.service.sync import store as sync_store
+from bot.store import audit, queue
 from bot.store.database import StoreError
 from bot.web import turns
 from tests.support.browser import chromium, fetch, text_of, visiting
@@ -146,7 +149,7 @@ async def test_a_crowd_has_one_query_under_way_and_holds_up_no_admin(scene, monk
         begun.append(name)
         go_on.wait(60)
 
-    monkeypatch.setattr(overview, "repo_named", slowly)
+    monkeypatch.setattr(page_queries, "repo_named", slowly)
     monkeypatch.setattr(turns, "LONGEST_WAIT_SECONDS", 0.05)
     async with asking(scene, None) as anyone, asking(scene, scene.operator) as admin:
         crowd = asyncio.as_completed([anyone("/repos/acme/crowd") for _ in range(20)])
@@ -164,14 +167,14 @@ async def test_the_runs_of_a_repository_with_no_live_feature_are_for_its_members
     async with asking(scene, None) as anyone, asking(scene, scene.stage.maintainer) as member:
         path = f"/runs/{scene.runs['open']}"
         assert (await anyone(path)).status == 200
-        monkeypatch.setattr(standings, "find", lambda *_: Standing(dict.fromkeys(FEATURES, "shadow")))
+        monkeypatch.setattr(mode_store, "find", lambda *_: EffectiveModes(dict.fromkeys(FEATURES, "shadow")))
         assert ((await anyone(path)).status, (await member(path)).status) == (404, 200)
 
 
 async def test_a_mirrored_branch_is_named_in_public_only_once_it_has_been_exported(scene, monkeypatch):
     id, now = scene.stage.repo.id, scene.stage.service.now()
     branches = [MirrorStatus(id, "released", now, Flow(ok_at=now)), MirrorStatus(id, "unannounced", now)]
-    monkeypatch.setattr(mirror_status, "every", lambda _: branches)
+    monkeypatch.setattr(sync_store, "every", lambda _: branches)
     async with asking(scene, None) as anyone, asking(scene, scene.operator) as admin:
         public, whole = (await anyone("/mirrors")).page, (await admin("/mirrors")).page
     assert ("released" in public, "unannounced" in public, "unannounced" in whole) == (True, False, True)
@@ -277,7 +280,7 @@ async def test_a_browser_signs_in_shows_every_page_works_the_buttons_and_signs_o
         await page.wait_for_url(f"{stage.url}/admin")
         for path, (status, expected) in every_error(scene).items():
             await look_at(page, stage.url + path, status, expected)
-        with mock.patch.object(overview, "known_repos", side_effect=StoreError("canary-error")):
+        with mock.patch.object(page_queries, "known_repos", side_effect=StoreError("canary-error")):
             assert "canary" not in (await look_at(page, stage.url, 503, "Not available"))["text"]
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)

@@ -44,7 +44,7 @@ async def test_a_server_is_not_ready_while_its_database_takes_no_writes(stage, m
     async def is_refusing():
         return await readiness(stage) == (503, "The database cannot be written.\n")
 
-    monkeypatch.setattr("bot.service.replica.stall_seconds", lambda _config: 0.1)
+    monkeypatch.setattr("bot.service.runtime.replica.stall_seconds", lambda _config: 0.1)
     await stage.set_up()
     with monkeypatch.context() as patch:
         patch.setattr("bot.store.replicas.beat", refuse)

@@ -4,7 +4,7 @@ import hmac
 import json
 
 from bot.github import visibility
-from bot.service import access_memory
+from bot.service.dashboard import access_cache
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.jobs import Latch, reaches, rules
 
@@ -145,7 +145,7 @@ async def test_a_repository_that_turns_private_or_cannot_be_read_leaves_the_publ
 
 
 async def test_strangers_cannot_spend_the_budget_or_tell_a_failure_from_no_repository(stage, monkeypatch):
-    monkeypatch.setattr(access_memory, "REFUSALS_FOR_A_STRANGER", 4)
+    monkeypatch.setattr(access_cache, "REFUSALS_FOR_A_STRANGER", 4)
     await start_with_sign_in(stage, private=True)
     async with visiting(stage, stage.outsider) as stranger, visiting(stage, stage.triager) as member:
         assert await status(member, stage) == 200

@@ -12,11 +12,11 @@ import aiohttp
 import pytest
 
 from bot.cli.settings import server_config
-from bot.config import stored_keys
-from bot.config.environment import read_settings
-from bot.config.server import load_server
-from bot.service.loops import open_service
-from bot.store import standings
+from bot.config.server.schema import load_server
+from bot.config.settings import env_file
+from bot.config.settings.environment import read_settings
+from bot.service.app.lifecycle import open_service
+from bot.service.controls import mode_store
 from bot.web.server import serving
 from bot.web.setup import SetUp, offering
 from tests.support.browser import fetch, visiting
@@ -32,7 +32,7 @@ def field(page, name):
 class Operator:
     def __init__(self, stage, client, setup, environment):
         self.stage, self.client, self.setup, self.environment = stage, client, setup, environment
-        self.link, self.keys = setup.link(stage.url), stage.folder / "data" / stored_keys.FILE_NAME
+        self.link, self.keys = setup.link(stage.url), stage.folder / "data" / env_file.FILE_NAME
 
     async def get(self, url):
         return await fetch(self.client, url)
@@ -90,7 +90,7 @@ async def test_choosing_shadow_makes_an_app_that_can_only_read_and_a_bot_that_tr
         async with serving(stage.service, "127.0.0.1", stage.port):
             stage.github.install(app, "admin")
             number = await stage.open()
-            standing = await stage.service.db.run(standings.find, stage.repo.id)
+            standing = await stage.service.db.run(mode_store.find, stage.repo.id)
             async with aiohttp.ClientSession() as stranger:
                 done = await fetch(stranger, f"{stage.url}/setup/done?installation_id=1")
                 guessed = await fetch(stranger, f"{stage.url}/setup/admin?key=guess")
@@ -157,7 +157,7 @@ async def test_the_code_is_spent_only_once_the_keys_can_be_kept_and_keys_once_ha
         stage.github.faults.fail("POST", "conversions")
         assert (await operator.get(back)).status == 503
         with monkeypatch.context() as patch:
-            patch.setattr(stored_keys, "write", full_disk)
+            patch.setattr(env_file, "write", full_disk)
             assert (await operator.get(back)).status == 507
         assert list(operator.keys.parent.iterdir()) == []
         pages = await asyncio.gather(operator.get(back), operator.get(back))

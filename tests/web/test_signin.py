@@ -5,7 +5,7 @@ import re
 import pytest
 from yarl import URL
 
-from bot.config.environment import read_settings
+from bot.config.settings.environment import read_settings
 from tests.support.browser import fetch, start_with_sign_in, visiting
 
 SESSION = "pullwright-session"

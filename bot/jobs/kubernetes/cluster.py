@@ -21,10 +21,10 @@ from lightkube.resources.core_v1 import Pod, Secret, Service
 from lightkube.resources.networking_v1 import NetworkPolicy
 from lightkube.types import CascadeType
 
-from bot.config.pools import Pool
+from bot.config.server.pools import Pool
 from bot.jobs.kubernetes import gke_auth, kueue
 from bot.jobs.kubernetes.manifests import ATTEMPT_LABEL, OWNER_LABEL, RUN_LABEL, Manifest
-from bot.jobs.work import Unavailable
+from bot.jobs.request import InfrastructureDown
 
 _KINDS: dict[str, Any] = {"Job": Job, "Secret": Secret, "Service": Service, "NetworkPolicy": NetworkPolicy}
 _WORKLOADS = [
@@ -91,7 +91,7 @@ def _asking(*expected: int) -> Iterator[None]:
             return
         if code is None or code >= 500 or code in (408, 410, 429):
             raise Unreachable(str(error)) from error
-        raise Unavailable(f"The cluster refused the job (HTTP {code}).") from error
+        raise InfrastructureDown(f"The cluster refused the job (HTTP {code}).") from error
     except (httpx2.HTTPError, ConfigError, OSError) as error:
         raise Unreachable(repr(error)) from error
 
@@ -129,7 +129,7 @@ class Cluster:
             ValueError,
             yaml.YAMLError,
         ) as error:
-            raise Unavailable("The bot has no usable credentials for the cluster.") from error
+            raise InfrastructureDown("The bot has no usable credentials for the cluster.") from error
 
     async def submit(self, objects: list[Manifest]) -> None:
         """Safe to repeat. The Job owns the rest, so that deleting it deletes them."""
@@ -161,7 +161,7 @@ class Cluster:
     async def _why_held(self, job_uid: str) -> kueue.Held | None:
         """The reason is a courtesy, so a Job is still followed where it cannot be read."""
         for kind in _WORKLOADS:
-            with suppress(Unreachable, Unavailable), _asking(404):
+            with suppress(Unreachable, InfrastructureDown), _asking(404):
                 found: list[Any] = [
                     each async for each in self._client.list(kind, labels={kueue.JOB_LABEL: job_uid})
                 ]

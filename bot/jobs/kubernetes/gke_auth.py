@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from bot.config.google_account import NoAccount, access_token
+from bot.config.settings.google_account import NoAccount, access_token
 
 PLUGIN = "gke-gcloud-auth-plugin"
 API_VERSION = "client.authentication.k8s.io/v1beta1"

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bot.config.sizes import spelled
-from bot.jobs.assignment import Assignment
-from bot.jobs.files import digest, run_key
+from bot.config.loader.sizes import spelled
+from bot.jobs.artifacts.folders import digest, run_key
+from bot.jobs.inputs.placement import Assignment
 
 Manifest = dict[str, Any]
 

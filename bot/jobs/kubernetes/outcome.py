@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from bot.jobs.kubernetes.cluster import JobView, PodView
-from bot.jobs.outputs import Ending
-from bot.jobs.transfer import Transfer
-from bot.jobs.work import Patience
+from bot.jobs.kubernetes.pod_session import PodSession
+from bot.jobs.request import Timeouts
+from bot.jobs.results.outputs import WorkerEnding
 
 _OVER_A_LIMIT = {"OOMKilled": "memory", "Evicted": "disk", "DeadlineExceeded": "timeout"}
 _NO_IMAGE = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}
@@ -24,11 +24,11 @@ class Broken:
     reason: str
 
 
-Outcome = list[Ending] | Preempted | Broken
+Outcome = list[WorkerEnding] | Preempted | Broken
 
 
 class Referee:
-    def __init__(self, transfer: Transfer, patience: Patience) -> None:
+    def __init__(self, transfer: PodSession, patience: Timeouts) -> None:
         self._transfer, self._patience = transfer, patience
         self._since: dict[str, float] = {}
 
@@ -43,7 +43,7 @@ class Referee:
         if len(endings) == self._transfer.workers and all(ending.passed for ending in endings):
             return endings
         if self._transfer.log_is_full:
-            return [Ending(1, "log"), *endings]
+            return [WorkerEnding(1, "log"), *endings]
         passed = {worker for worker, ending in attempt.endings.items() if ending.passed}
         unfinished = [pod for pod in pods if pod.worker not in passed]
         # The condition can be withdrawn, so it counts only on a pod that is really going.
@@ -64,9 +64,11 @@ class Referee:
         began = max(attempt.started_at, attempt.outage_at or 0)
         overdue = now > began + self._transfer.job.assignment.rule.timeout.total_seconds()
         late = self._lasted("overdue", overdue, now) > self._patience.overrun
-        return [Ending(1, "timeout"), *endings] if late else None
+        return [WorkerEnding(1, "timeout"), *endings] if late else None
 
-    def _after_failure(self, pods: Collection[PodView], endings: list[Ending], now: float) -> Outcome | None:
+    def _after_failure(
+        self, pods: Collection[PodView], endings: list[WorkerEnding], now: float
+    ) -> Outcome | None:
         """A peer's crash may be seen before the preemption that caused it, so every pod is heard first."""
         running = [pod for pod in pods if not pod.ended]
         if self._lasted("failing", True, now) <= self._patience.settle and running:
@@ -77,14 +79,14 @@ class Referee:
             return Broken("The job ran out of time while the bot's storage was down.")
         for reason, problem in _OVER_A_LIMIT.items():
             if any(reason in pod.reasons for pod in pods):
-                return [Ending(1, problem), *endings]
+                return [WorkerEnding(1, problem), *endings]
         if not all(ending.passed for ending in endings):
             return endings
         if all(pod.deleted or pod.worker in self._transfer.attempt.endings for pod in pods):
             return Preempted()  # Nothing failed by itself: someone deleted a pod.
         if self._transfer.attempt.started_at is None:
             return Broken("The pod ended before the job began. Its image needs Python 3.10 or newer.")
-        return [Ending(1, "lost"), *endings]
+        return [WorkerEnding(1, "lost"), *endings]
 
     def _before_start(self, job: JobView, pods: list[PodView], now: float) -> Broken | None:
         reasons = {reason for pod in pods for reason in pod.reasons}

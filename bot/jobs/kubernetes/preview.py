@@ -1,11 +1,11 @@
 """The objects that a job would be sent to a cluster as, made with no cluster and no run."""
 
-from bot.config.jobs import JobRule
-from bot.config.server import ServerConfig
-from bot.jobs.assignment import assign
-from bot.jobs.files import digest
+from bot.config.rules.jobs import JobRule
+from bot.config.server.schema import ServerConfig
+from bot.jobs.artifacts.folders import digest
+from bot.jobs.inputs.placement import assign
 from bot.jobs.kubernetes.manifests import Manifest, Submission, manifests
-from bot.jobs.work import Unrunnable
+from bot.jobs.request import Unrunnable
 from bot.model.accelerators import CUSTOM
 
 

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import structlog
 
-from bot.jobs import verdict
-from bot.jobs.feed import needed_files
-from bot.jobs.files import run_key
-from bot.jobs.inputs import Job
-from bot.jobs.keeper import Keeper
+from bot.jobs.artifacts.folders import run_key
+from bot.jobs.artifacts.store import ArtifactStore
+from bot.jobs.inputs.job import Job
+from bot.jobs.inputs.stream import needed_files
 from bot.jobs.kubernetes.cluster import Cluster, PodView, Unreachable, connect
 from bot.jobs.kubernetes.manifests import Submission, manifests
 from bot.jobs.kubernetes.outcome import Broken, Outcome, Preempted, Referee
+from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession, Subject
 from bot.jobs.kubernetes.sweep import Site
+from bot.jobs.request import STOPPED, InfrastructureDown, RunStopped, Started, Timeouts, once, unless_stopped
+from bot.jobs.results import verdict
 from bot.jobs.source import Source
-from bot.jobs.transfer import STATE, Attempt, Subject, Transfer
-from bot.jobs.work import STOPPED, Patience, Started, Stopped, Unavailable, once, unless_stopped
 from bot.model.runs import RunResult
 
 log = structlog.get_logger()
@@ -28,7 +28,7 @@ _STARTS_AGAIN = b"[pullwright] The machines were taken away, so the job starts a
 class _Watch:
     """One attempt, from its submission or adoption to its outcome."""
 
-    def __init__(self, cluster: Cluster, transfer: Transfer, site: Site, patience: Patience) -> None:
+    def __init__(self, cluster: Cluster, transfer: PodSession, site: Site, patience: Timeouts) -> None:
         self._cluster, self._transfer, self._site, self._patience = cluster, transfer, site, patience
         self._pods: dict[str, PodView] = {}
         self._pods_are_current = False
@@ -108,19 +108,23 @@ class _Watch:
 async def _remove(cluster: Cluster, name: str) -> None:
     try:
         await cluster.delete(name)
-    except (Unreachable, Unavailable) as error:
+    except (Unreachable, InfrastructureDown) as error:
         log.warning("a Job is left for the next sweep", job=name, cause=str(error.__cause__))
 
 
 class KubernetesRunner:
     def __init__(
-        self, public_url: str | None, keeper: Keeper, transfers: dict[str, Transfer], patience: Patience
+        self,
+        public_url: str | None,
+        keeper: ArtifactStore,
+        transfers: dict[str, PodSession],
+        patience: Timeouts,
     ) -> None:
         self._public_url, self._transfers, self._patience = public_url, transfers, patience
         self._keeper, self._journal = keeper, keeper.journal
 
     async def _follow(
-        self, cluster: Cluster, transfer: Transfer, site: Site, stop: asyncio.Event, started: Started
+        self, cluster: Cluster, transfer: PodSession, site: Site, stop: asyncio.Event, started: Started
     ) -> RunResult | None:
         """None if the attempt was preempted."""
         key = run_key(transfer.job.work.request.id)
@@ -129,9 +133,9 @@ class KubernetesRunner:
             outcome = await unless_stopped(
                 stop, _Watch(cluster, transfer, site, self._patience).outcome(started)
             )
-        except Stopped:
+        except RunStopped:
             return STOPPED
-        except Unavailable as error:
+        except InfrastructureDown as error:
             log.error("the cluster refused a job", job=transfer.attempt.name, cause=str(error.__cause__))
             outcome = Broken(str(error))
         finally:
@@ -148,46 +152,46 @@ class KubernetesRunner:
         await self._keeper.share_log(job.work.request.id)
         return source
 
-    async def _adopt(self, job: Job, adopted: Attempt, stop: asyncio.Event) -> Attempt:
+    async def _adopt(self, job: Job, adopted: PodAttempt, stop: asyncio.Event) -> PodAttempt:
         source = adopted.source
         if not stop.is_set() and await self._keeper.pack(source) is None:
             # It lies on another machine's disk. The same commits give the same merge.
             await asyncio.to_thread(job.folder.create, afresh=False)
             source = await self._source(job, stop)
 
-        def complete(stored: Attempt) -> bool:
+        def complete(stored: PodAttempt) -> bool:
             stored.source, stored.subject = source, Subject.of(job)
             return True
 
-        return await self._journal.change(STATE, job.work.request.id, Attempt, complete) or adopted
+        return await self._journal.change(STATE, job.work.request.id, PodAttempt, complete) or adopted
 
-    async def _first_attempt(self, job: Job, stop: asyncio.Event) -> Attempt:
+    async def _first_attempt(self, job: Job, stop: asyncio.Event) -> PodAttempt:
         run_id = job.work.request.id
-        if adopted := await self._journal.load(STATE, run_id, Attempt):
+        if adopted := await self._journal.load(STATE, run_id, PodAttempt):
             return await self._adopt(job, adopted, stop)
         await needed_files(job, self._keeper)
         await self._keeper.begin(run_id)
-        attempt = Attempt.new(run_id, await self._source(job, stop), 0)
+        attempt = PodAttempt.new(run_id, await self._source(job, stop), 0)
         attempt.subject, attempt.logged = Subject.of(job), await asyncio.to_thread(job.folder.log_size)
         await self._journal.save(STATE, run_id, attempt)
         return attempt
 
-    async def _next_attempt(self, job: Job, last: Attempt) -> Attempt:
+    async def _next_attempt(self, job: Job, last: PodAttempt) -> PodAttempt:
         """Stored before the last one's Job is deleted, which a replica that lost its lease so never does."""
         run_id, so_far = job.work.request.id, await self._keeper.log(job.work.request.id)
-        attempt = Attempt.new(run_id, last.source, last.preemptions + 1)
+        attempt = PodAttempt.new(run_id, last.source, last.preemptions + 1)
         attempt = replace(attempt, subject=last.subject, logged=last.logged, replaces=last.name)
         gap = b"\n" if so_far and await so_far.part(so_far.size - 1) not in (b"", b"\n") else b""
 
-        def succeed(stored: Attempt) -> bool:
+        def succeed(stored: PodAttempt) -> bool:
             vars(stored).update(vars(attempt))
             return True
 
         await self._keeper.start_over(run_id)
-        await self._keeper.add_to_log(run_id, gap + _STARTS_AGAIN, Attempt, succeed)
+        await self._keeper.add_to_log(run_id, gap + _STARTS_AGAIN, PodAttempt, succeed)
         return attempt
 
-    async def _conclude(self, job: Job, attempt: Attempt, result: RunResult) -> RunResult:
+    async def _conclude(self, job: Job, attempt: PodAttempt, result: RunResult) -> RunResult:
         run_id, handed = job.work.request.id, [attempt.handed[worker] for worker in sorted(attempt.handed)]
         seconds = time.time() - attempt.started_at if attempt.started_at else None
         await self._keeper.gather(run_id, handed)
@@ -201,12 +205,12 @@ class KubernetesRunner:
     async def run(self, job: Job, stop: asyncio.Event, started: Started) -> RunResult:
         pool = job.assignment.pool
         if (site := Site.of(pool, self._public_url)) is None:
-            raise Unavailable("Pods cannot reach the bot. The operator must set the pool's `bot_url`.")
+            raise InfrastructureDown("Pods cannot reach the bot. The operator must set the pool's `bot_url`.")
         async with connect(pool) as cluster:
             await self._journal.save("cluster", site.key, site)
             attempt, started = await self._first_attempt(job, stop), once(started)
             while True:
-                transfer = Transfer(job, attempt, self._patience.linger, self._keeper)
+                transfer = PodSession(job, attempt, self._patience.linger, self._keeper)
                 result, attempt = await self._follow(cluster, transfer, site, stop, started), transfer.attempt
                 preemptions = attempt.preemptions + (result is None)
                 if result or preemptions > pool.preemption_retries:

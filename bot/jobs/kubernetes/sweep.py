@@ -6,11 +6,11 @@ from pathlib import Path
 
 import structlog
 
-from bot.config.pools import Pool
-from bot.jobs.files import digest
-from bot.jobs.journal import Journal
-from bot.jobs.transfer import STATE, Attempt
-from bot.jobs.work import LiveKeys, Unavailable
+from bot.config.server.pools import Pool
+from bot.jobs.artifacts.folders import digest
+from bot.jobs.artifacts.journal import Journal
+from bot.jobs.kubernetes.pod_session import STATE, PodAttempt
+from bot.jobs.request import InfrastructureDown, LiveKeys
 
 log = structlog.get_logger()
 
@@ -54,13 +54,13 @@ async def _sweep(site: Site, journal: Journal, live_keys: LiveKeys) -> bool:
             # An attempt is stored before its Job is made. So a Job that is listed first, and whose attempt
             # is not found afterwards, is over for good, however long this replica has stood still between.
             found = await cluster.jobs_of(site.owner)
-            attempts, live = await journal.every(STATE, Attempt), await live_keys()
+            attempts, live = await journal.every(STATE, PodAttempt), await live_keys()
             wanted = {attempt.name for key, attempt in attempts.items() if key in live}
             for name in set(found) - wanted:
                 log.info("deleting a Job that no run wants", job=name, namespace=site.namespace)
                 await cluster.delete(name)
             return not wanted & set(found)
-    except (Unreachable, Unavailable) as error:
+    except (Unreachable, InfrastructureDown) as error:
         log.warning("could not look for orphaned Jobs", namespace=site.namespace, cause=str(error.__cause__))
         return False
 
@@ -79,6 +79,6 @@ async def sweep(configured: Iterable[Site], journal: Journal, live_keys: LiveKey
                 "keep its kubeconfig until they have gone",
                 namespace=site.namespace, context=site.context, label=f"pullwright/owner={site.owner}",
             )  # fmt: skip
-    attempts, live = await journal.every(STATE, Attempt), await live_keys()
+    attempts, live = await journal.every(STATE, PodAttempt), await live_keys()
     for key in set(attempts) - live:
         await journal.forget(STATE, key)

@@ -6,18 +6,18 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from bot.config.environment import Settings
-from bot.config.mirror import MirrorConfig, load_mirror
-from bot.config.server import ServerConfig
+from bot.config.mirror.schema import MirrorConfig, load_mirror
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.github import inspection
 from bot.github.errors import GitHubError
-from bot.model.apps import Profile
+from bot.model.apps import AppProfile
 from bot.model.problems import InvalidFile
+from bot.service.app.lifecycle import open_service
 from bot.service.doctor import app, machine, mirrors, outsiders
 from bot.service.doctor.finding import Finding
 from bot.service.doctor.repositories import Survey
-from bot.service.logs import redact
-from bot.service.loops import open_service
+from bot.service.runtime.logs import redact
 from bot.text.escape import one_line
 
 __all__ = ["Finding", "examine", "printable"]
@@ -61,7 +61,7 @@ def _mirror_files(
     return loaded, found
 
 
-async def _installations(survey: Survey, profile: Profile) -> list[Finding]:
+async def _installations(survey: Survey, profile: AppProfile) -> list[Finding]:
     try:
         installations = await inspection.installations(survey.service.app.as_app)
         serves = survey.service.app.served.serves_account

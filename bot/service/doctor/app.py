@@ -3,12 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from bot.config.environment import Settings
-from bot.config.permissions import ACCESS_EVENTS, ALWAYS, DIFF_COMMENT_EVENT, TITLES, Wanted, allows
+from bot.config.server.permissions import (
+    ACCESS_EVENTS,
+    ALWAYS,
+    DIFF_COMMENT_EVENT,
+    TITLES,
+    WantedPermissions,
+    allows,
+)
+from bot.config.settings.environment import Settings
 from bot.github import inspection
 from bot.github.client import Client
 from bot.github.errors import GitHubError
-from bot.model.apps import Attempt, Hook, Installation, Profile
+from bot.model.apps import AppProfile, Hook, HookAttempt, Installation
 from bot.service.doctor.finding import Finding, Status
 
 # The App's tokens are dated a minute back, which is all the room that a fast clock has.
@@ -38,7 +45,7 @@ def _clock(seconds_ahead: float | None) -> Finding:
     return Finding("clock", "", "problem" if skew >= HARMFUL_SKEW else "warning", said, remedy)
 
 
-async def identity(settings: Settings) -> tuple[Profile | None, list[Finding]]:
+async def identity(settings: Settings) -> tuple[AppProfile | None, list[Finding]]:
     try:
         greeting = await inspection.greet(settings.api_url, settings.app_id, settings.private_key)
     except GitHubError as error:
@@ -88,7 +95,7 @@ def _address(hook: Hook | None, public_url: str | None, page: str) -> Iterator[F
         yield Finding("webhook", "", "warning", "GitHub does not check the server's certificate", remedy)
 
 
-def deliveries(attempts: Sequence[Attempt]) -> Finding:
+def deliveries(attempts: Sequence[HookAttempt]) -> Finding:
     """GitHub never shows the secret, so only a delivery can prove it right."""
     if not attempts:
         said = "GitHub lists none from the last days, so the webhook's secret is untried"
@@ -111,7 +118,7 @@ def deliveries(attempts: Sequence[Attempt]) -> Finding:
     return Finding("deliveries", "", "warning", said, f"Later ones were accepted. If it recurs: {remedy}")
 
 
-async def webhook(as_app: Client, app: Profile, settings: Settings) -> list[Finding]:
+async def webhook(as_app: Client, app: AppProfile, settings: Settings) -> list[Finding]:
     try:
         hook = await inspection.hook(as_app)
         found = list(_address(hook, settings.public_url, app.settings_url(settings.web_url)))
@@ -127,7 +134,9 @@ def _for(rows: list[str]) -> str:
     return "every feature" if ALWAYS in rows else ", ".join(rows)
 
 
-def allowed(app: Profile, installation: Installation, wanted: Wanted, web_url: str) -> Iterator[Finding]:
+def allowed(
+    app: AppProfile, installation: Installation, wanted: WantedPermissions, web_url: str
+) -> Iterator[Finding]:
     """What the App does not ask for is mended in its settings, and the rest by accepting the request."""
     asked, has, account = app.allowance, installation.allowance, installation.allowance.account
     page = f"{app.settings_url(web_url)}/permissions"

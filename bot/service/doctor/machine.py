@@ -8,16 +8,17 @@ import stat
 import subprocess
 from collections.abc import Iterator
 
-from bot.config.environment import Settings
-from bot.config.server import ServerConfig
-from bot.jobs import reach
-from bot.jobs.storage import BadStorage, open_storage
-from bot.jobs.work import Outage
-from bot.model.modes import Standing
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
+from bot.jobs.artifacts.objects import BadStorage, open_storage
+from bot.jobs.request import Outage
+from bot.model.modes import EffectiveModes
+from bot.service.controls import mode_store, pauses
+from bot.service.doctor import pools as doctor_pools
 from bot.service.doctor.finding import Finding
-from bot.service.messengers import NotSent, webhook_url
-from bot.service.runs import UNSHARED
-from bot.store import pauses, replicas, repos, revision, standings
+from bot.service.notifications.senders import NotSent, webhook_url
+from bot.service.runs.loop import UNSHARED
+from bot.store import replicas, repos, revision
 from bot.store.database import StoreError
 from bot.text import shadow
 
@@ -93,7 +94,7 @@ def in_operation(settings: Settings) -> Iterator[Finding]:
         if revision.age(settings.database_url)[0] != "current":
             return
         stops = revision.peek(settings.database_url, pauses.read)
-        stored = revision.peek(settings.database_url, standings.every) or {}
+        stored = revision.peek(settings.database_url, mode_store.every) or {}
         live = len(revision.peek(settings.database_url, replicas.live) or ())
     except StoreError:
         return  # The database's own finding says so.
@@ -114,11 +115,11 @@ def going_back(settings: Settings, config: ServerConfig) -> Iterator[Finding]:
         if revision.age(settings.database_url)[0] != "current":
             return
         known = revision.peek(settings.database_url, repos.active) or ()
-        stored = revision.peek(settings.database_url, standings.every) or {}
+        stored = revision.peek(settings.database_url, mode_store.every) or {}
     except StoreError:
         return
     for repo in (one for one in known if one.swept_rules is not None):
-        before = stored.get(repo.id, Standing()).features("live")
+        before = stored.get(repo.id, EffectiveModes()).features("live")
         after = [one for one in before if config.mode(repo.name, one) == "live"]
         if warnings := shadow.going_back(before, after):
             leaving = shadow.named([one for one in before if one not in after])
@@ -138,7 +139,7 @@ def chat_webhooks(config: ServerConfig) -> Iterator[Finding]:
             yield Finding("notification", name, "ok", "its URL is set; `pullwright notify test` tries it")
 
 
-def _from_obstacle(check: str, subject: str, obstacle: reach.Obstacle | None, fine: str) -> Finding:
+def _from_obstacle(check: str, subject: str, obstacle: doctor_pools.Obstacle | None, fine: str) -> Finding:
     if obstacle:
         return Finding(check, subject, "problem", obstacle.what, obstacle.remedy)
     return Finding(check, subject, "ok", fine)
@@ -155,7 +156,9 @@ async def storage(settings: Settings, try_writing: bool) -> Finding:
     if not (url := settings.storage_url):
         return Finding("storage", "", "ok", "logs and artifacts stay in the data folder")
     if try_writing:
-        return _from_obstacle("storage", "", await reach.check_storage(url), "it can be written and read")
+        return _from_obstacle(
+            "storage", "", await doctor_pools.check_storage(url), "it can be written and read"
+        )
     try:
         await asyncio.to_thread(_read_storage, url)
     except (BadStorage, Outage) as error:
@@ -165,5 +168,5 @@ async def storage(settings: Settings, try_writing: bool) -> Finding:
 
 
 async def pools(settings: Settings, config: ServerConfig) -> list[Finding]:
-    found = await reach.check_pools(config, settings.public_url)
+    found = await doctor_pools.check_pools(config, settings.public_url)
     return [_from_obstacle("pool", name, obstacle, "it can be reached") for name, obstacle in found.items()]

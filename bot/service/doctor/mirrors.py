@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bot.config.mirror import Endpoint, MirrorConfig
+from bot.config.mirror.schema import MirrorConfig, MirrorSide
 from bot.git import GitError, Remote, Repository
 from bot.git.repository import environment
 from bot.github import inspection
@@ -13,9 +13,9 @@ from bot.github.errors import GitHubError
 from bot.mirror import MirrorError
 from bot.mirror.sides import remote_for
 from bot.model.apps import Protection, Ruleset
-from bot.service.context import Visit
 from bot.service.doctor.app import TRY_AGAIN
 from bot.service.doctor.finding import Finding
+from bot.service.runtime.context import RepoContext
 
 SECONDS = 45
 # The mirror neither deletes nor rewrites a mirrored branch.
@@ -47,7 +47,7 @@ def _git(folder: str, remote: Remote, *args: str) -> str:
 
 def side(repo: str, config: MirrorConfig, name: str, pushes: bool, token: str | None = None) -> Finding:
     """`name` is `public` or `internal`. It blocks."""
-    endpoint: Endpoint = getattr(config, name)
+    endpoint: MirrorSide = getattr(config, name)
     subject, step = f"{repo}, {name} side", "read"
     branches = config.public_branches if name == "public" else tuple(config.branch_pairs.values())
     try:
@@ -112,7 +112,7 @@ def judge_rules(
         yield Finding("branch-rules", subject, "unknown", said, remedy)
 
 
-async def branch_rules(visit: Visit, url: str, branch: str) -> list[Finding]:
+async def branch_rules(visit: RepoContext, url: str, branch: str) -> list[Finding]:
     name, client = visit.known.name, visit.client
     subject = f"{name}, branch {branch}"
     try:

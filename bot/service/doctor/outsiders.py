@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from bot.github import inspection
-from bot.model.apps import Installation, Profile
-from bot.service.context import Service
+from bot.model.apps import AppProfile, Installation
 from bot.service.doctor.finding import Finding, Status
+from bot.service.runtime.context import Service
 
 _MOST_LISTED = 20
 
@@ -33,7 +33,7 @@ def unserved(installations: Sequence[Installation], expected: Collection[str]) -
         yield Finding("installation", "", "warning", f"{rest:,} more installations are not served", remedy)
 
 
-async def signing(service: Service, app: Profile, in_use: Mapping[str, bool]) -> list[Finding]:
+async def signing(service: Service, app: AppProfile, in_use: Mapping[str, bool]) -> list[Finding]:
     """Whether outsiders can sign each agreement. `in_use` says of each if a public repository asks for it."""
     settings, found = service.settings, []
     public = None

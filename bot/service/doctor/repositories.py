@@ -4,25 +4,25 @@ import asyncio
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from bot.config import permissions
-from bot.config.codeowners import LOCATIONS
-from bot.config.inheritance import NO_RULE_FILE
-from bot.config.mirror import MirrorConfig
-from bot.config.rules import Rules
-from bot.config.server import ServerConfig
+from bot.config.mirror.schema import MirrorConfig
+from bot.config.rules.codeowners import LOCATIONS
+from bot.config.rules.inheritance import NO_RULE_FILE
+from bot.config.rules.schema import Rules
+from bot.config.server import permissions
+from bot.config.server.schema import ServerConfig
 from bot.github import inspection
 from bot.github.errors import GitHubError, Refused
-from bot.jobs.assignment import assign
-from bot.jobs.work import Unrunnable
-from bot.model.apps import Installation, Profile
+from bot.jobs.inputs.placement import assign
+from bot.jobs.request import Unrunnable
+from bot.model.apps import AppProfile, Installation
 from bot.model.modes import FEATURES, Feature, Mode
 from bot.model.pulls import Repo
-from bot.service import rulebook
-from bot.service.context import Service, Visit
 from bot.service.doctor import app as app_checks
 from bot.service.doctor import mirrors
 from bot.service.doctor.finding import Finding
-from bot.service.mirrors import is_address_of
+from bot.service.runtime import rules
+from bot.service.runtime.context import RepoContext, Service
+from bot.service.sync.lookup import is_address_of
 from bot.store.repos import KnownRepo
 
 _AT_ONCE = 8
@@ -44,7 +44,7 @@ def _undefined(rules: Rules, config: ServerConfig, repo: str, modes: Mapping[Fea
 
 
 def _judge_rules(
-    book: rulebook.Rulebook, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]
+    book: rules.Rulebook, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]
 ) -> Finding:
     if book.problems:
         said = "; ".join(map(str, book.problems[:3])) + ("; and more" if book.problems[3:] else "")
@@ -66,7 +66,7 @@ class Survey:
     """`only` are the repositories to look at, in lower case; all if it is empty."""
 
     service: Service
-    app: Profile
+    app: AppProfile
     mirror_files: Mapping[str, MirrorConfig]
     only: Collection[str]
     seen: set[str] = field(default_factory=set)
@@ -84,7 +84,7 @@ class Survey:
         issues = (destination.issue for destination in self.service.config.notifications.values())
         return {issue.partition("#")[0].lower() for issue in issues if issue}
 
-    async def _extras(self, visit: Visit, repo: Repo, rules: Rules) -> set[str]:
+    async def _extras(self, visit: RepoContext, repo: Repo, rules: Rules) -> set[str]:
         extras = set(permissions.extras_used(rules, repo.private))
         if (rules.review.code_owners or rules.review.request_owners) and repo.default_commit:
             files = await visit.files(repo.default_commit, *LOCATIONS)
@@ -100,7 +100,7 @@ class Survey:
         return extras
 
     async def _mirror(
-        self, visit: Visit, repo: Repo, config: MirrorConfig, mode: Mode
+        self, visit: RepoContext, repo: Repo, config: MirrorConfig, mode: Mode
     ) -> tuple[bool, list[Finding]]:
         """Also whether it is the App that pushes to the public side."""
         own, pushes = (
@@ -121,7 +121,7 @@ class Survey:
             found.append(Finding("branch-rules", repo.name, "warning", said, remedy))
         return pushes and own, found
 
-    async def _repository(self, known: KnownRepo, wanted: permissions.Wanted) -> list[Finding]:
+    async def _repository(self, known: KnownRepo, wanted: permissions.WantedPermissions) -> list[Finding]:
         config, name = self.service.config, known.name
         modes = {feature: config.mode(name, feature) for feature in FEATURES}
         if set(modes.values()) == {"off"}:
@@ -134,9 +134,9 @@ class Survey:
             async with self._turns:
                 visit = await self.service.visit(known)
                 repo = await visit.reader.repo()
-                book = await rulebook.rules_at(visit, repo, repo.default_commit)
+                book = await rules.rules_at(visit, repo, repo.default_commit)
                 books = [(book, modes)]
-                if trial := await rulebook.trial_rules(visit, repo):
+                if trial := await rules.trial_rules(visit, repo):
                     books = [
                         (one, {feature: mode if mode == kept else "off" for feature, mode in modes.items()})
                         for one, kept in ((book, "live"), (trial, "shadow"))

@@ -5,8 +5,10 @@ meanwhile gets a pass of its own. Times are the database's, so that all processe
 """
 
 from bot.store.queue.claiming import Turns, claim, has_suspect, oldest_due, waits
-from bot.store.queue.due import make_due
-from bot.store.queue.holding import (
+from bot.store.queue.enqueue import make_due
+from bot.store.queue.failures import PARK_AFTER, PARK_AFTER_LAPSES, Stuck, backlog, failing, retry
+from bot.store.queue.keys import KINDS, Key, Kind
+from bot.store.queue.lease import (
     LEASE_SECONDS,
     Claim,
     excuse,
@@ -17,8 +19,6 @@ from bot.store.queue.holding import (
     release,
     renew,
 )
-from bot.store.queue.keys import KINDS, Key, Kind
-from bot.store.queue.parking import PARK_AFTER, PARK_AFTER_LAPSES, Stuck, backlog, failing, retry
 
 __all__ = [
     "KINDS", "LEASE_SECONDS", "PARK_AFTER", "PARK_AFTER_LAPSES", "Claim", "Key", "Kind", "Stuck", "Turns",

@@ -9,9 +9,9 @@ from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, bindpara
 
 from bot.store import clock
 from bot.store.clock import NOW
-from bot.store.queue.holding import LEASE_SECONDS, UNTIL, Claim
+from bot.store.queue.failures import PARK_AFTER_LAPSES, PARKED, SUSPECT_AFTER, count_lapse
 from bot.store.queue.keys import FREE, KINDS, THE_ROW, Key, Kind, naming
-from bot.store.queue.parking import PARK_AFTER_LAPSES, PARKED, SUSPECT_AFTER, count_lapse
+from bot.store.queue.lease import LEASE_SECONDS, UNTIL, Claim
 from bot.store.tables import work
 
 _WINDOW = 32

@@ -6,7 +6,7 @@ from aiohttp import web
 from lightkube import AsyncClient, KubeConfig
 
 from bot.jobs.dispatch import Runners
-from bot.jobs.work import Patience
+from bot.jobs.request import Timeouts
 from bot.web.run_transfer import routes
 from tests.jobs.kubernetes.control_plane import NAMESPACE, shared_control_plane
 from tests.jobs.kubernetes.kubelet import Kubelet
@@ -45,7 +45,7 @@ class Bot:
         return config.model_copy(update={"pools": pools})
 
     async def serve(self, config, **patience):
-        patience = replace(Patience(poll=0.2), **patience)
+        patience = replace(Timeouts(poll=0.2), **patience)
         return await self.listen(Runners(self.reachable(config), self._data_dir, self.url, patience=patience))
 
     async def listen(self, runners):

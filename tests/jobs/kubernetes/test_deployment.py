@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from bot.config.server import load_server
+from bot.config.server.schema import load_server
 from tests.deploy.image import last
 from tests.jobs.kubernetes.control_plane import DEPLOY
 from tests.support.programs import program

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.config.inheritance import load_rules
-from bot.config.jobs import expand
-from bot.config.server import load_server
+from bot.config.rules.inheritance import load_rules
+from bot.config.rules.jobs import expand
+from bot.config.server.schema import load_server
 from tests.jobs.project import Running
 
 pytestmark = pytest.mark.xdist_group("kubernetes")

@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer as Server
 from bot.jobs.dispatch import Runners
 from bot.jobs.kubernetes.cluster import Cluster, Unreachable, connect
 from bot.jobs.kubernetes.kueue import why_held
-from bot.jobs.work import Patience, Unavailable
+from bot.jobs.request import InfrastructureDown, Timeouts
 from tests.jobs.project import Running, server
 from tests.support.google import secret_manager
 from tests.support.network import CLOSED_URL
@@ -110,7 +110,7 @@ async def test_kueues_reason_is_in_the_log_and_the_verdict(
         update={"capacity_timeout": timedelta(seconds=timeout)}
     )
     runners = Runners(
-        config, tmp_path, CLOSED_URL, patience=Patience(poll=0.05, startup=1 if timeout else 60)
+        config, tmp_path, CLOSED_URL, patience=Timeouts(poll=0.05, startup=1 if timeout else 60)
     )
     result = await (running := Running(runners, project.work("true")))
     assert (result.reason, result.infrastructure) == (reason, True)
@@ -151,6 +151,6 @@ def test_the_machines_token_replaces_no_other_account_and_goes_to_no_unverified_
         "contexts": [{"name": "gke", "context": {"cluster": "gke", "user": "gke"}}],
     }
     (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
-    with pytest.raises(Unavailable) as refusal:
+    with pytest.raises(InfrastructureDown) as refusal:
         Cluster(server({"runner": "kubernetes", "image": "ci:1", "kubeconfig": path}).pools["main"])
     assert why in str(refusal.value.__cause__)

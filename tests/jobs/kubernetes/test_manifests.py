@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.config.jobs import JobRule
+from bot.config.rules.jobs import JobRule
 from bot.jobs.kubernetes.preview import preview
-from bot.jobs.work import Unrunnable
+from bot.jobs.request import Unrunnable
 from tests.jobs.project import server
 
 GKE = "cloud.google.com/"

@@ -6,9 +6,9 @@ import pytest
 from lightkube.resources.batch_v1 import Job
 from lightkube.resources.core_v1 import Pod
 
-from bot.jobs.reach import check_pools
-from bot.jobs.storage import open_storage
-from bot.jobs.work import Patience
+from bot.jobs.artifacts.objects import open_storage
+from bot.jobs.request import Timeouts
+from bot.service.doctor.pools import check_pools
 from tests.jobs.project import Running, junit, server
 from tests.jobs.replicas import artifacts
 from tests.support.minio import minio
@@ -23,7 +23,7 @@ PROVISIONS = {"secrets": {"hub": {"from_env": "HUB", "env": "TOKEN"}}, "caches":
 def replica(bot, replicas):
     def make(name, config=None):
         config = config or bot.reachable(server(POOL, **PROVISIONS))
-        return replicas.runners(name, config, bot.url, patience=Patience(poll=0.2))
+        return replicas.runners(name, config, bot.url, patience=Timeouts(poll=0.2))
 
     return make
 

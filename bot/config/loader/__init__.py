@@ -1,0 +1,1 @@
+"""Reads YAML into typed values, and puts each error at its line."""

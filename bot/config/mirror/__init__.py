@@ -1,0 +1,1 @@
+"""The mirror file, which the operator writes."""

@@ -1,0 +1,1 @@
+"""The rule file, which maintainers write in a repository."""

@@ -1,0 +1,130 @@
+"""The CLA's settings: the operator's agreements, and the rule file's `cla` section."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from bot.config.loader.fields import CheckName, LabelName, LocalPath, Login, Many, RepoPattern, Trimmed
+from bot.config.loader.name_mistakes import list_in_text
+from bot.config.loader.validation import Section
+from bot.model.cla import Agreement
+
+_DOMAIN = re.compile(r"(?=.{1,253}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)+[a-z][a-z0-9-]{1,62}")
+# Anyone can get an address at these, so none of them says who a person works for.
+_OPEN_TO_ALL = {
+    "126.com", "163.com", "aol.com", "fastmail.com", "gmail.com", "gmx.com", "gmx.de", "gmx.net",
+    "googlemail.com", "hotmail.com", "icloud.com", "live.com", "mail.ru", "me.com", "naver.com",
+    "outlook.com", "pm.me", "proton.me", "protonmail.com", "qq.com", "web.de", "yahoo.com", "yandex.ru",
+}  # fmt: skip
+
+
+def company_domain(typed: str) -> str:
+    """Raises ValueError, with words for whoever typed it."""
+    domain = typed.strip().removeprefix("*").removeprefix("@").lower()
+    if not typed.isascii() or not _DOMAIN.fullmatch(domain):
+        raise ValueError("write a domain in full and in ASCII, such as corp.example, with no wildcard")
+    if domain in _OPEN_TO_ALL or "noreply" in domain.split("."):
+        raise ValueError(f"anyone can have an address at {domain}, so list these people by account")
+    return domain
+
+
+def _legible(file: Path) -> Path:
+    """People must be shown the very words whose hash they sign."""
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except OSError:
+        return file  # named with the server file's other missing paths
+    except UnicodeDecodeError:
+        text = ""
+    if not text.strip() or "\0" in text:
+        raise ValueError(f"{file.name} is empty or in another encoding; save the agreement as text in UTF-8")
+    return file
+
+
+def _not_a_list_in_text(value: Any) -> Any:
+    if isinstance(value, str) and (mistake := list_in_text(value, commas=True, spaces=False)):
+        raise ValueError(f"`{value}` {mistake}")
+    return value
+
+
+Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]
+
+
+class FormField(Section):
+    label: str = Field(min_length=1)
+    type: Literal["text", "email", "multiline", "checkbox"] = "text"
+    required: bool = True
+
+
+class Company(Section):
+    name: str = Field(min_length=1)
+    version: str
+    """The version of the agreement that the company has signed."""
+    managers: tuple[Annotated[int, Field(gt=0)], ...]
+    """The numeric ids of the accounts that keep its list."""
+    domains: Many[Annotated[str, AfterValidator(company_domain)]] | None = None
+    """If given, the only domains that the managers may list."""
+
+
+class AgreementSettings(Section):
+    version: str = Field(min_length=1)
+    """The version that people sign. Changing it asks everyone to sign again."""
+    text: Annotated[LocalPath, AfterValidator(_legible)]
+    """The file that holds the agreement's text."""
+    title: str = "Contributor License Agreement"
+    also_accepts: Annotated[Many[str], BeforeValidator(_not_a_list_in_text)] = ()
+    """Earlier versions whose signatures still count."""
+    repos: Many[RepoPattern] = ("*",)
+    """The repositories whose rules may name this agreement."""
+    fields: dict[Key, FormField] = Field(default_factory=dict, max_length=20)
+    """What the signing page asks for. A comment cannot carry these, so a required one ends `/cla sign`."""
+    companies: dict[Key, Company] = Field(default_factory=dict)
+
+    def read(self, id: str) -> Agreement:
+        content, accepted = self.text.read_bytes(), (self.version, *self.also_accepts)
+        return Agreement(
+            id,
+            self.version,
+            content.decode("utf-8-sig", "replace"),
+            hashlib.sha256(content).hexdigest(),
+            self.also_accepts,
+            companies={key: one.domains for key, one in self.companies.items() if one.version in accepted},
+            by_comment=not any(one.required for one in self.fields.values()),
+        )
+
+
+class OutsideVerdict(Section):
+    name: CheckName
+    """The check run's name, or the commit status's context, such as `cla/google`."""
+    app: Login
+    """The slug of the App whose report counts. Nobody else's does."""
+
+
+class ClaRules(Section):
+    agreement: Trimmed | None = None
+    """An agreement that the operator has defined. Without this or `outside` there is no CLA gate."""
+    outside: OutsideVerdict | None = None
+    """Take the verdict from another CLA service instead."""
+    exempt: Many[Trimmed] = ()
+    """Exact logins, or exact e-mail addresses, that need not sign."""
+    check: CheckName = "cla/pullwright"
+    """The check's name."""
+    signed_label: LabelName | None = None
+    """A label for while the check passes, such as `"cla: yes"`."""
+    unsigned_label: LabelName | None = None
+    """A label for while the check fails, such as `"cla: no"`."""
+
+    @property
+    def is_on(self) -> bool:
+        return self.agreement is not None or self.outside is not None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.outside and self.agreement is not None:
+            raise ValueError("the verdict comes from `agreement` or from `outside`; keep one of them")
+        if self.outside and self.outside.name == self.check:
+            raise ValueError(f"`{self.check}` is Pullwright's own check; give `check` another name")
+        return self

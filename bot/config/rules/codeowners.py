@@ -1,0 +1,68 @@
+"""CODEOWNERS, matched as GitHub matches it, which is not quite as git matches .gitignore."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+import re2
+
+from bot.config.loader.patterns import search
+
+LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+MAX_BYTES = 3 * 1024 * 1024
+
+_OWNER = re.compile(r"@[\w-]+(/[\w-][\w.-]*)?|[^@\s]+@[^@\s]+", re.ASCII)
+_WORD = re.compile(r"(?:\\.|[^\s\\])+")
+_PIECE = re.compile(r"\\.|.", re.DOTALL)
+
+
+def _segment(segment: str) -> str:
+    wild = {"*": "[^/]*", "?": "[^/]"}
+    return "".join(wild.get(piece) or re2.escape(piece[-1]) for piece in _PIECE.findall(segment))
+
+
+def _expression(pattern: str) -> str | None:
+    unescaped = re.sub(r"\\.", "_", pattern)
+    if (
+        pattern.startswith(("!", "\\#"))
+        or pattern == "/"
+        or any(odd in unescaped for odd in ("[", "***", "//"))
+    ):
+        return None
+    *folders, last = pattern.strip("/").split("/")
+    start = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
+    middle = "".join("(?:.*/)?" if folder == "**" else _segment(folder) + "/" for folder in folders)
+    if last == "**":
+        end = ".+/.+" if pattern.endswith("/") else ".+"
+    elif pattern.endswith("/"):
+        end = _segment(last) + "/.+"
+    else:
+        # `docs/*` takes a folder's own files; any other name takes all that lies below it too.
+        end = _segment(last) + ("" if last == "*" else "(?:/.+)?")
+    return f"(?s)^{start}{middle}{end}$"
+
+
+@lru_cache(maxsize=32)
+def _lines(text: str) -> list[tuple[str, str, tuple[str, ...]]]:
+    """For each valid line, last first: text that a matching path must hold, its expression and its owners."""
+    lines = []
+    for line in reversed(re.split("[\r\n]", text.removeprefix("\ufeff"))):
+        words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
+        if words and all(map(_OWNER.fullmatch, words[1:])) and (expression := _expression(words[0])):
+            literal = max((part.strip("/") for part in re.split(r"[*?\\]", words[0])), key=len)
+            lines.append((literal, expression, tuple(words[1:])))
+    return lines
+
+
+def owners_of(text: str, path: str) -> tuple[str, ...]:
+    """The owners on the last line that matches, as they are written. Invalid lines are skipped."""
+    lines = _lines(text)
+    return next(
+        (owners for literal, expression, owners in lines if literal in path and search(expression, path)), ()
+    )
+
+
+def choose(files: Mapping[str, bytes | None]) -> str:
+    """The text of the file that GitHub would use: the first that exists, unless it is too large."""
+    content = next((content for path in LOCATIONS if (content := files[path]) is not None), b"")
+    return content.decode(errors="replace") if len(content) <= MAX_BYTES else ""

@@ -1,0 +1,261 @@
+"""The `jobs` section of a rule file."""
+
+import graphlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from cronsim import CronSim
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+
+from bot.config.loader.document import Steps
+from bot.config.loader.fields import Duration, Many
+from bot.config.loader.job_fields import (
+    Cron,
+    Name,
+    Text,
+    Variable,
+    WorkspacePaths,
+    accelerator_name,
+    operator_name,
+)
+from bot.config.loader.sizes import Size
+from bot.config.loader.validation import Section, did_you_mean
+from bot.config.rules.conditions import Condition
+from bot.config.rules.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder
+from bot.model.runs import Trigger
+
+MAX_NAME = 100
+MOST_FUNCTIONS = 32
+MOST_ROUNDS = 500
+_FILLED = ("accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports")
+_SCRIPT_ONLY = (
+    "setup", "env", "cpu", "memory", "image", "network", "caches", "secrets", "identity", "artifacts",
+    "reports", "probe", "rehearse", "reuse",
+)  # fmt: skip
+
+
+def _once_filled(check: Callable[[str], str]) -> AfterValidator:
+    """A value with a placeholder is checked for each combination, when it has been filled in."""
+    return AfterValidator(lambda text: text if has_placeholder(text) else check(text))
+
+
+_Name = Annotated[str, _once_filled(operator_name)]
+
+
+def _function(text: str) -> str:
+    if len(text) > 200 or not re.fullmatch(r"(\w[\w.-]*/)*\w[\w-]*\.py:[A-Za-z_]\w*", text, re.ASCII):
+        raise ValueError(
+            f"`{text[:70]}` is not a file in the repository and a name, as in `bench/dot.py:bf16`"
+        )
+    return text
+
+
+def _percentage(text: object) -> str:
+    if not (isinstance(text, str) and re.fullmatch(r"\d{1,4}(\.\d{1,4})? ?%", text, re.ASCII)):
+        raise ValueError("expected a percentage, such as `5%`")
+    return text
+
+
+class Benchmarks(Section):
+    functions: Many[Annotated[str, AfterValidator(_function)]]
+    """Each is `FILE:NAME`. It takes no arguments, and returns arrays or else the function to time."""
+    rounds: int = Field(80, ge=10, le=MOST_ROUNDS)
+    """How many turns the base and the head each get. Four times as many halve the interval."""
+    max_slowdown: Annotated[str, BeforeValidator(_percentage)] | None = None
+    """The job fails if a function is surely slower by more than this, such as `5%`."""
+
+    @model_validator(mode="after")
+    def _names_each_once(self) -> Self:
+        if not 0 < len(set(self.functions)) == len(self.functions) <= MOST_FUNCTIONS:
+            raise ValueError(f"`functions` takes 1 to {MOST_FUNCTIONS} functions, each named once")
+        return self
+
+    @property
+    def allowed_slowdown(self) -> float | None:
+        return float(self.max_slowdown.removesuffix("%")) / 100 if self.max_slowdown else None
+
+
+class JobRule(Section):
+    accelerator: Annotated[str, _once_filled(accelerator_name)] = "cpu"
+    """A TPU slice such as `v6e-8`, or `cpu` or `gpu`, or `custom/NAME` for one that the operator added."""
+    run: Text = ""
+    """The bash script to run in the checkout. The job fails if it fails, or reports a failed test."""
+    when: Condition = Condition()
+    """Which pull requests need the job. For the others its check is reported as skipped."""
+    timeout: Duration = Field(timedelta(minutes=45), ge=timedelta(seconds=1))
+    """How long the job may run. Waiting for a machine does not count."""
+    required: bool = True
+    """Whether landing waits for the job to pass."""
+    setup: Text = ""
+    """A script to run first, in the same shell, so what it exports or activates holds for `run`."""
+    env: dict[Variable, Text] = Field(default_factory=dict)
+    """Environment variables."""
+    cpu: float | None = Field(None, ge=0.001, le=1024)
+    """How many CPU cores each VM needs."""
+    memory: Size | None = None
+    """How much memory each VM needs, such as `16Gi`."""
+    image: _Name | None = None
+    """The operator's name for a container image. Without it, the pool's."""
+    network: Name | None = None
+    """The operator's name for a network profile. Without it, no network."""
+    caches: Many[_Name] = ()
+    """The operator's names for folders that are kept between runs."""
+    secrets: Many[Name] = ()
+    """The operator's names for secrets."""
+    identity: Name | None = None
+    """The operator's name for a workload identity."""
+    needs: Many[str] = ()
+    """Jobs or checks that must pass first. Their artifacts arrive in `$KOKORO_GFILE_DIR/CHECK_NAME`."""
+    artifacts: WorkspacePaths = ()
+    """Files to keep, from the checkout or `$KOKORO_ARTIFACTS_DIR`."""
+    reports: WorkspacePaths = ()
+    """JUnit files to read, besides any whose name ends in `sponge_log.xml`."""
+    matrix: Matrix | None = None
+    """Makes one check for each combination. `${{ matrix.AXIS }}` stands for its value."""
+    triggers: Many[Trigger] = ()
+    """When to run. Without it: on the schedule if there is one, and otherwise for pull requests."""
+    schedule: Cron | None = None
+    """When to run on the default branch, as five cron fields in UTC."""
+    logs: Literal["public", "members"] = "public"
+    """Who may read the log and the artifacts."""
+    probe: bool | None = None
+    """Whether to check JAX's devices after `setup`. Without it: yes, unless the accelerator is `cpu`."""
+    rehearse: bool = False
+    """Run first on CPUs that stand in for the slice, and take chips only if that passes."""
+    reuse: bool | None = None
+    """Whether an identical run's pass will do. Without it: only with no network, secret or identity."""
+    benchmarks: Benchmarks | None = None
+    """JAX functions to time on the base and the head, after `run`."""
+    workflow: Annotated[str, Field(pattern=r"^[\w-][\w.-]*\.ya?ml$")] | None = None
+    """In place of `run`: the file name of a GitHub Actions workflow to dispatch."""
+    endpoint: Name | None = None
+    """In place of `run`: the operator's name for an outside CI system."""
+    inputs: dict[Name, str] = Field(default_factory=dict)
+    """Values for the workflow or the endpoint."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(map(bool, (self.run.strip() or self.benchmarks, self.workflow, self.endpoint))) != 1:
+            raise ValueError("a job needs `run`, or else `benchmarks`, or one of `workflow` and `endpoint`")
+        if self.is_external and (stray := next((key for key in _SCRIPT_ONLY if getattr(self, key)), None)):
+            raise ValueError(f"`{stray}` does nothing for a job that runs elsewhere; pass `inputs`")
+        if not self.is_external and self.inputs:
+            raise ValueError("`inputs` are for a `workflow` or an `endpoint`; a script takes `env`")
+        if "schedule" in self.triggers and not self.schedule:
+            raise ValueError("the trigger `schedule` needs the key `schedule`, as in `17 3 * * *`")
+        if self.rehearse and not self.run.strip():
+            raise ValueError("`rehearse` needs `run`; benchmarks are not rehearsed")
+        if self.rehearse and self.accelerator == "cpu" and not self.matrix:
+            raise ValueError("`rehearse` does nothing on `cpu`; name the `accelerator` to stand in for")
+        return self
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.workflow or self.endpoint)
+
+    def runs_on(self, trigger: Trigger) -> bool:
+        if trigger == "schedule":
+            return self.schedule is not None
+        return trigger in (self.triggers or (() if self.schedule else ("pull_request",)))
+
+    def next_scheduled(self, after: datetime) -> datetime | None:
+        return next(CronSim(self.schedule, after.astimezone(UTC)), None) if self.schedule else None
+
+
+def _cells(name: str, rule: JobRule) -> list[tuple[str, Cell]]:
+    if rule.matrix is None:
+        return [(name, {})]
+    return [(f"{name} ({', '.join(cell.values())})", cell) for cell in rule.matrix.cells()]
+
+
+def check_names(name: str, rule: JobRule) -> list[str]:
+    """The checks that one job of the file stands for."""
+    return [check for check, _ in _cells(name, rule)]
+
+
+def _filled(value: Any, cell: Cell) -> Any:
+    if isinstance(value, dict):
+        return {key: fill(text, cell) for key, text in value.items()}
+    return [fill(text, cell) for text in value] if isinstance(value, list) else fill(value, cell)
+
+
+def _for_cell(rule: JobRule, cell: Cell) -> JobRule:
+    data = rule.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"matrix"})
+    data |= {key: _filled(data[key], cell) for key in _FILLED if key in data}
+    if "accelerator" in cell:
+        data["accelerator"] = accelerator_name(cell["accelerator"])
+    if accelerator_name(data.get("accelerator", "cpu")) == "cpu":
+        data.pop("rehearse", None)
+    return JobRule.model_validate(data)
+
+
+def _named(jobs: Mapping[str, JobRule]) -> dict[str, list[str]]:
+    """What each name that `needs` may hold stands for."""
+    groups = {name: check_names(name, rule) for name, rule in jobs.items()}
+    return {check: [check] for checks in groups.values() for check in checks} | groups
+
+
+def expand(jobs: Mapping[str, JobRule]) -> dict[str, JobRule]:
+    """One rule for each check, with no matrix left and `needs` in check names. The jobs must be valid."""
+    named, checks = _named(jobs), {}
+    for name, rule in jobs.items():
+        for check, cell in _cells(name, rule):
+            one = _for_cell(rule, cell) if cell else rule
+            needs = dict.fromkeys(each for need in one.needs for each in named[need])
+            checks[check] = one.model_copy(update={"needs": tuple(needs)})
+    return checks
+
+
+def with_needs(checks: Mapping[str, JobRule], names: Iterable[str]) -> list[str]:
+    """These expanded checks and all that they need, whatever its own triggers, each after its needs."""
+    graph: dict[str, tuple[str, ...]] = {}
+    waiting = list(names)
+    for name in waiting:
+        if name not in graph:
+            graph[name] = checks[name].needs
+            waiting.extend(graph[name])
+    return list(graphlib.TopologicalSorter(graph).static_order())
+
+
+def _name_problem(check: str, taken: Mapping[str, str]) -> str | None:
+    if not (0 < len(check) <= MAX_NAME and check.isprintable() and check == check.strip()):
+        return f"a check's name has 1 to {MAX_NAME} printable characters; `{check[:120]}` does not"
+    if check.lower() == "all":
+        return "`/test all` means every job; give this one another name"
+    if check.lower() in taken:
+        return f"the check name `{check}` clashes with one from `{taken[check.lower()]}`; rename one"
+    return None
+
+
+def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
+    if sum(len(_cells(name, rule)) for name, rule in jobs.items()) > MAX_CELLS:
+        yield ("jobs",), f"the jobs make more than {MAX_CELLS} checks"
+        return
+    named = _named(jobs)
+    owners: dict[str, str] = {}
+    graph: dict[str, list[str]] = {}
+    for name, rule in jobs.items():
+        for check, cell in _cells(name, rule):
+            if problem := _name_problem(check, owners):
+                yield ("jobs", name), problem
+            owners[check.lower()] = name
+            try:
+                needs = _for_cell(rule, cell).needs
+            except ValueError as error:
+                said = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+                yield ("jobs", name, "matrix"), said.removeprefix("Value error, ")
+                continue
+            for index, need in enumerate(needs):
+                if need not in named:
+                    yield ("jobs", name, "needs", index), f"unknown job `{need}`; {did_you_mean(need, named)}"
+            graph[check] = [each for need in needs for each in named.get(need, ())]
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        yield (
+            ("jobs", owners[cycle[0].lower()], "needs"),
+            f"jobs wait for each other: {' needs '.join(cycle)}",
+        )

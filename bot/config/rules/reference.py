@@ -1,0 +1,62 @@
+"""The JSON Schema and the reference pages, made from the models and the command table."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bot.config.rules.schema import Rules
+
+
+def _allow_bare_values(schema: Any) -> Any:
+    """Say what the reader really takes: one value in place of a list, and no value to undo a key."""
+    if isinstance(schema, list):
+        return [_allow_bare_values(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if isinstance(default := schema.get("default"), str) and re.fullmatch(r"P(\d+D|T\d+[HMS])", default):
+        schema = {**schema, "default": default.lstrip("PT").lower()}  # pydantic writes durations in ISO 8601
+    schema = {key: _allow_bare_values(part) for key, part in schema.items()}
+    if schema.pop("takes_one", False):
+        notes = {key: schema.pop(key) for key in ("title", "description", "default") if key in schema}
+        return {**notes, "anyOf": [schema, schema["items"]]}
+    if isinstance(entry := schema.get("additionalProperties"), dict) and "$ref" in entry:
+        schema["additionalProperties"] = {"anyOf": [entry, {"type": "null"}]}
+    return schema
+
+
+def json_schema() -> dict[str, Any]:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **_allow_bare_values(Rules.model_json_schema()),
+    }
+
+
+def _section_name(schema: Any) -> str | None:
+    if isinstance(schema, dict) and "$ref" in schema:
+        return str(schema["$ref"].rpartition("/")[2])
+    parts = schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
+    return next(filter(None, map(_section_name, parts)), None)
+
+
+def _default(field: dict[str, Any]) -> str:
+    value = field.get("default")
+    if isinstance(value, bool):
+        return f"`{str(value).lower()}`"
+    return f"`{value}`" if isinstance(value, str | int) and value != "" else ""
+
+
+def _rows(schema: dict[str, Any], section: dict[str, Any], prefix: str) -> Iterator[str]:
+    for key, field in section["properties"].items():
+        meaning = " ".join(field.get("description", "").split()).replace("|", "\\|")
+        default = "required" if key in section.get("required", ()) else _default(field)
+        yield f"| `{prefix}{key}` | {default} | {meaning} |"
+        if (name := _section_name(field)) and name != "Condition":
+            each = ".NAME" if isinstance(field.get("additionalProperties"), dict) else ""
+            yield from _rows(schema, schema["$defs"][name], f"{prefix}{key}{each}.")
+
+
+def key_table(section: str | None = None) -> str:
+    """A Markdown table of the whole rule file's keys, or of one section's by its class name."""
+    schema = json_schema()
+    rows = _rows(schema, schema["$defs"][section] if section else schema, "")
+    return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows])

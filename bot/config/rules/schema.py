@@ -1,0 +1,263 @@
+"""The rule file's schema. `bot.config.rules.inheritance` loads a file into it."""
+
+import re
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    field_validator,
+)
+
+from bot.config.loader.document import Node, Steps
+from bot.config.loader.fields import (
+    CheckName,
+    Duration,
+    LabelName,
+    Login,
+    Many,
+    PathList,
+    Team,
+    Trimmed,
+    Version,
+)
+from bot.config.loader.validation import Section, did_you_mean
+from bot.config.rules.cla import ClaRules
+from bot.config.rules.commands import COMMANDS
+from bot.config.rules.conditions import Condition
+from bot.config.rules.jobs import JobRule, expand
+from bot.model.problems import Place
+
+RULE_FILE = ".github/pullwright.yaml"
+RULES_CHECK = "pullwright/rules"
+IMPORT_CHECK = "import/pullwright"
+FEEDBACK_CHECK = "feedback/pullwright"
+_TWINS = {"lgtm": "approve", "approve": "lgtm", "test": "ok-to-test", "ok-to-test": "test"}
+_ROLES = ("anyone", "author", "triage", "write", "maintain", "admin")
+
+
+def _who(entry: str) -> str:
+    entry = entry.removeprefix("@").lower()
+    if entry not in _ROLES and not re.fullmatch(r"[\w-]+/[\w-][\w.-]*", entry, re.ASCII):
+        raise ValueError(
+            f"`{entry}` is neither a role nor an organisation/team; {did_you_mean(entry, _ROLES)}"
+        )
+    return entry
+
+
+def _color(color: str) -> str:
+    if not re.fullmatch("#?[0-9a-fA-F]{6}", color):
+        raise ValueError(f"`{color}` is not a colour; give six hexadecimal digits, such as 0e8a16")
+    return color.removeprefix("#").lower()
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class SizeRules(Section):
+    labels: dict[LabelName, NonNegativeInt] = Field(default_factory=dict)
+    """Each label with the fewest changed lines that earn it. Replaces the inherited set; `{}` is none."""
+    exclude: PathList = ()
+    """Files that do not count. Those marked `linguist-generated` on the base branch never do."""
+
+    @field_validator("labels")
+    @classmethod
+    def _one_label_for_every_size(cls, labels: dict[str, int]) -> dict[str, int]:
+        if len(set(labels.values())) < len(labels):
+            raise ValueError("two labels start at the same size; give each its own lower bound")
+        return labels
+
+
+class LabelRule(Section):
+    when: Condition | None = None
+    """The label is there while this holds, and is taken off when it does not."""
+    keep: bool = False
+    """Never take the label off, so that people can also add it by hand."""
+    remove_when: Condition | None = None
+    """For a label that people add: take it off when this holds."""
+    color: Annotated[str, AfterValidator(_color)] | None = None
+    """Six hexadecimal digits, used if the bot has to create the label."""
+    description: str | None = Field(None, max_length=100)
+    """Used if the bot has to create the label."""
+
+
+class PeopleRule(Section):
+    when: Condition = Condition()
+    """The rule acts once, the first time that this holds on a pull request that is not a draft."""
+    users: Many[Login] = ()
+    """Whom to choose from: those with the fewest open pull requests on hand, never the author."""
+    count: int = Field(1, ge=1, le=10)
+    """How many of them."""
+
+
+class ReviewerRule(PeopleRule):
+    teams: Many[Team] = ()
+    """Teams to request as well."""
+
+
+class CommentRule(Section):
+    when: Condition = Condition()
+    """The comment is posted once, the first time that this holds."""
+    text: str = Field(min_length=1, max_length=20_000)
+    """Markdown. `{author}` mentions the opener."""
+
+
+class TrustRules(Section):
+    teams: Many[Team] = ()
+    """Their pull requests are tested without a grant, like those of anyone with write access."""
+    forks: Many[Login] = ()
+    """Organisations whose forks a trusted author may open pull requests from, and stay trusted."""
+    apps: dict[Login, Many[Literal["test", "approve", "land"]]] = Field(default_factory=dict)
+    """Other Apps, as `name[bot]`, and what each may grant."""
+    settle: Duration = timedelta(minutes=2)
+    """An act this soon after a push grants nothing unless it names the commit."""
+    force_run_label: LabelName = "kokoro:force-run"
+    """Adding this label is the same as `/test`."""
+    run_label: LabelName = "kokoro:run"
+    """Adding this label is the same as `/ok-to-test`."""
+    needs_grant_label: LabelName | None = None
+    """The label that is there while jobs wait for someone to let the commit be tested."""
+    test_on_approval: bool = False
+    """An approval also lets that commit be tested."""
+
+
+class ReviewRules(Section):
+    approvals: int = Field(0, ge=0, le=20)
+    """How many people with the right to `/approve` must approve."""
+    code_owners: bool = False
+    """Every changed file that has owners in CODEOWNERS needs the approval of one."""
+    request_owners: bool = False
+    """Request reviews from enough owners to cover the change, by load."""
+    awaiting_label: LabelName | None = None
+    """The label that is there while the pull request waits for a reviewer."""
+    hold_label: LabelName | None = None
+    """The label that shows a hold. Adding it holds, whoever does; removing it is `/unhold`."""
+
+
+class OutsideCheck(Section):
+    name: CheckName
+    """The check run's name, or the commit status's context. With `*`, at least one must match, and all
+    that match must pass."""
+    app: Annotated[Trimmed, AfterValidator(lambda slug: slug.removeprefix("@"))] | None = None
+    """Only this App's report counts: its slug, such as `github-actions`."""
+
+
+class LandRules(Section):
+    via: Literal["none", "mirror", "merge", "squash", "rebase"] = "none"
+    """How a ready pull request lands. With `none` the bot only reports."""
+    label: LabelName | None = None
+    """The ready label. Adding it by hand approves the commit, lets it be tested and asks for it to land."""
+    auto: bool = True
+    """Land on approval. If false, someone must add the ready label or say `/merge`."""
+    when: Condition | None = None
+    """A further condition for landing."""
+    one_commit: bool = False
+    """The pull request must be a single commit."""
+    one_commit_unless: LabelName | None = None
+    """A label that waives `one_commit`."""
+    checks: Many[
+        Annotated[OutsideCheck, BeforeValidator(_named, json_schema_input_type=str | OutsideCheck)]
+    ] = ()
+    """Outside checks that must pass, each a name or a `name` and an `app`."""
+    check: CheckName | None = None
+    """A check of this name passes only when every gate holds. Require it in the branch's rules."""
+
+
+class StaleRules(Section):
+    after: Duration | None = None
+    """Remind and label after this long with no push and no act by a person. Off unless set."""
+    close_after: Duration | None = None
+    """Close this long after the reminder, unless something has happened."""
+    when: Condition = Condition()
+    """Which pull requests can go stale. One on hold never does."""
+    label: LabelName = "stale"
+    """The label for a stale pull request."""
+
+
+class BoardRules(Section):
+    project: PositiveInt | None = None
+    """The number of a Projects board of the repository's organisation. Off unless set."""
+    field: Trimmed = "Status"
+    """The single-select field whose options are the columns."""
+    columns: dict[Literal["draft", "review", "changes", "approved", "ready", "merged", "closed"], Trimmed] = (
+        Field(default_factory=dict)
+    )
+    """The column for each state. In a state with no column, the card stays where it is."""
+
+
+class Rules(Section):
+    """Pullwright's rule file."""
+
+    version: Version
+    """Always 1."""
+    extends: str | None = None
+    """A preset (`default`, `tensorflow`, `jax`, `prow`), or `owner/repo:path`."""
+    size: SizeRules = SizeRules()
+    """The size label."""
+    labels: dict[LabelName, LabelRule] = Field(default_factory=dict, max_length=500)
+    """Up to 500 labels by name, with their conditions and looks."""
+    assign: dict[str, PeopleRule] = Field(default_factory=dict)
+    """Named rules that choose assignees."""
+    reviewers: dict[str, ReviewerRule] = Field(default_factory=dict)
+    """Named rules that request reviews."""
+    comments: dict[str, CommentRule] = Field(default_factory=dict)
+    """Named one-time comments."""
+    cla: ClaRules = ClaRules()
+    """The contributor agreement."""
+    trust: TrustRules = TrustRules()
+    """Whose code is tested, and when an act counts."""
+    review: ReviewRules = ReviewRules()
+    """Approvals and holds."""
+    commands: dict[str, Many[Annotated[str, AfterValidator(_who)]]] = Field(default_factory=dict)
+    """Who may use each command: `anyone`, `author`, a role or higher, or a team. `[]` turns it off."""
+    jobs: dict[str, JobRule] = Field(default_factory=dict)
+    """Test jobs by name."""
+    land: LandRules = LandRules()
+    """When and how a pull request lands."""
+    stale: StaleRules = StaleRules()
+    """Reminders and closing."""
+    board: BoardRules = BoardRules()
+    """A Projects board that follows the state."""
+
+    _root: Node | None = PrivateAttr(None)
+
+    def located(self, root: Node) -> "Rules":
+        self._root = root
+        return self
+
+    def place(self, *steps: str | int) -> Place | None:
+        """Where a rule is written, in whichever file it came from."""
+        node = self._root.nearest(steps) if self._root else None
+        return (node.key or node.place) if node else None
+
+    def node(self, steps: Steps) -> Node | None:
+        """The value at a path as it is written, if it is."""
+        node = self._root
+        for step in steps:
+            node = node and node.child(step)
+        return node
+
+    def who_may(self, command: str) -> tuple[str, ...]:
+        """A rule for a command also binds its twin, or the twin would be a way round it."""
+        twin = self.commands.get(_TWINS.get(command, ""))
+        return self.commands.get(command, twin or COMMANDS[command].who)
+
+    @cached_property
+    def all_jobs(self) -> dict[str, JobRule]:
+        """The jobs by check name, with matrices expanded."""
+        return expand(self.jobs)
+
+    @property
+    def wants_review(self) -> bool:
+        return self.review.approvals > 0 or self.review.code_owners
+
+    @property
+    def wants_landing(self) -> bool:
+        return self.land.via != "none" or bool(self.land.label or self.land.check)

@@ -1,0 +1,1 @@
+"""The server file, which the operator writes."""

@@ -1,0 +1,124 @@
+"""The server file's `modes`: for each repository and feature, `off`, `shadow` or `live`."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from bot.config.loader.document import Steps, read_bytes
+from bot.config.loader.fields import LocalPath, RepoPattern
+from bot.config.loader.patterns import name_matches
+from bot.config.loader.validation import Section, did_you_mean
+from bot.config.rules.inheritance import NeedsFile, RuleFiles, build_rules
+from bot.model.modes import FEATURES, NEEDS, Feature, Mode, with_needs
+from bot.model.problems import InvalidFile
+
+__all__ = ["FEATURES", "SUMMARIES", "Feature", "Mode", "Modes", "RepoModes", "with_needs"]
+
+SUMMARIES: Mapping[Feature, str] = {
+    "size": "The size label",
+    "labels": "Labels that follow conditions",
+    "people": "Choosing assignees and reviewers",
+    "comments": "One-time comments",
+    "commands": "Slash commands, with their reactions and replies",
+    "cla": "The contributor agreement's check and labels",
+    "review": "Approvals, code owners and holds, with their labels",
+    "jobs": "Test jobs and their checks, also after landing and on a schedule",
+    "landing": "The ready label, the overall check, and merging or importing",
+    "mirror": "The sync with an internal repository",
+    "stale": "Reminding and closing",
+    "board": "The Projects board",
+    "status": "The status comment, and the check on the rule file",
+}
+
+
+def _known_features(value: Any) -> Any:
+    for name in value if isinstance(value, dict) else ():
+        if name not in FEATURES:
+            raise ValueError(f"`{name}` is not a feature; {did_you_mean(str(name), FEATURES)}")
+    return value
+
+
+class RepoModes(Section):
+    mode: Mode
+    """For every feature that `features` does not name."""
+    features: Annotated[dict[Feature, Mode], BeforeValidator(_known_features)] = Field(default_factory=dict)
+    rules: LocalPath | None = None
+    """A rule file that the features in shadow follow instead of the repository's. Live ones never do."""
+
+    def of(self, feature: Feature) -> Mode:
+        return self.features.get(feature, self.mode)
+
+    def rule_files(self) -> RuleFiles | None:
+        """Read afresh, so that the rules can be worked on with no restart. One that has gone is empty."""
+        if self.rules is None:
+            return None
+        try:
+            return RuleFiles(self.rules.name, read_bytes(self.rules))
+        except InvalidFile:
+            return RuleFiles(f"{self.rules.name} (cannot be read)", b"")
+
+
+def _spelled_out(value: Any) -> Any:
+    return {"mode": value} if isinstance(value, str) else value
+
+
+Modes = dict[
+    RepoPattern, Annotated[RepoModes, BeforeValidator(_spelled_out, json_schema_input_type=Mode | RepoModes)]
+]
+_ALL_LIVE = RepoModes.model_construct(mode="live")
+
+
+def _pattern_for(modes: Mapping[str, RepoModes], repo: str) -> str | None:
+    return next((pattern for pattern in modes if name_matches([pattern.lower()], repo.lower())), None)
+
+
+def entry_for(modes: Mapping[str, RepoModes], repo: str) -> RepoModes:
+    """The first entry that fits decides alone, so that each can be checked by itself."""
+    pattern = _pattern_for(modes, repo)
+    return _ALL_LIVE if pattern is None else modes[pattern]
+
+
+def with_default(modes: Modes, mode: Mode, features: Collection[Feature] | None = None) -> Modes:
+    """With an entry for all other repositories: `mode` for these features and their needs, else `off`."""
+    chosen = FEATURES if features is None else with_needs(features)
+    default = RepoModes(mode=mode, features={name: "off" for name in FEATURES if name not in chosen})
+    return modes if "*" in modes else modes | {"*": default}
+
+
+def _rule_file_problems(entry: RepoModes) -> Iterator[str]:
+    if entry.rules is None:
+        return
+    try:
+        build_rules(RuleFiles(str(entry.rules), read_bytes(entry.rules)))
+    except NeedsFile:
+        return  # It extends a file on GitHub. The report says so if that one is broken.
+    except InvalidFile as invalid:
+        yield from (f"in the rule file: {problem}" for problem in invalid.problems)
+
+
+def _unmet(feature: Feature, needs: Mapping[Feature, Mode]) -> str:
+    states = " and ".join(
+        f"`{name}` is {'off' if mode == 'off' else 'in shadow'}" for name, mode in needs.items()
+    )
+    harm = "it could land what the rules would stop" if feature == "landing" else "nobody could steer it"
+    return (
+        f"`{feature}` cannot be live while {states}: {harm}. "
+        f"Set {'that' if len(needs) == 1 else 'those'} to live, or `{feature}` to shadow"
+    )
+
+
+def problems(modes: Mapping[str, RepoModes], mirrored: Collection[str]) -> Iterator[tuple[Steps, str]]:
+    """`mirrored` are the repositories that have a mirror file."""
+    for pattern, entry in modes.items():
+        steps = ("modes", pattern)
+        if (first := _pattern_for(modes, pattern)) != pattern:
+            yield steps, f"`{pattern}` is never used, as `{first}` fits first; move it above that"
+        has_mirror = any(_pattern_for(modes, repo) == pattern for repo in mirrored)
+        for feature, needs in NEEDS.items():
+            needs += ("mirror",) if feature == "landing" and has_mirror else ()
+            unmet = {name: entry.of(name) for name in needs if entry.of(name) != "live"}
+            if unmet and entry.of(feature) == "live":
+                yield (*steps, "features", feature), _unmet(feature, unmet)
+        for message in _rule_file_problems(entry):
+            yield (*steps, "rules"), message

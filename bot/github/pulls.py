@@ -1,0 +1,57 @@
+"""Opening, describing, closing and reopening pull requests on the mirror's behalf."""
+
+from dataclasses import dataclass
+
+from bot.github.app import repo_parts
+from bot.github.client import Client
+from bot.github.confirmation import confirmed
+from bot.github.errors import Refused
+from bot.model.pulls import Repo
+
+_PULLS = "repos/{owner}/{repo}/pulls"
+
+
+@dataclass(frozen=True)
+class OwnPull:
+    number: int
+    head: str
+
+
+class PullsApi:
+    def __init__(self, client: Client, repo: Repo, bot_login: str) -> None:
+        self._client = client
+        self._repo = repo
+        self._bot_login = bot_login
+        self._names = repo_parts(repo.name)
+
+    async def find(self, branch: str) -> OwnPull | None:
+        """The bot's open pull request from one of the repository's branches. Anyone can open another."""
+        head = {"head": f"{self._repo.owner}:{branch}"}
+        async for pull in self._client.getiter(
+            _PULLS + "?state=open&per_page=100{&head}", self._names | head
+        ):
+            if (pull["user"] or {}).get("login") == self._bot_login:
+                return OwnPull(pull["number"], pull["head"]["sha"])
+        return None
+
+    async def open(self, branch: str, base: str, title: str, body: str) -> int:
+        data = {"head": branch, "base": base, "title": title, "body": body}
+        return int(confirmed(await self._client.post(_PULLS, self._names, data=data), "number"))
+
+    async def describe(self, number: int, title: str, body: str) -> None:
+        data = {"title": title, "body": body}
+        confirmed(await self._client.patch(f"{_PULLS}/{number}", self._names, data=data), "number", number)
+
+    async def close(self, number: int) -> None:
+        reply = await self._client.patch(f"{_PULLS}/{number}", self._names, data={"state": "closed"})
+        confirmed(reply, "state", "closed")
+
+    async def reopen(self, number: int) -> bool:
+        """Whether it is open now. GitHub reopens none that is merged, or whose branch was rewritten."""
+        try:
+            pull = await self._client.getitem(f"{_PULLS}/{number}", self._names)
+            if pull["state"] == "closed" and not pull["merged"]:
+                pull = await self._client.patch(f"{_PULLS}/{number}", self._names, data={"state": "open"})
+        except Refused:
+            return False
+        return bool(confirmed(pull, "state") == "open")

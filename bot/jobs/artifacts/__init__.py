@@ -1,0 +1,1 @@
+"""Stores runs' logs, artifacts and caches."""

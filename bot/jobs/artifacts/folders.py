@@ -1,0 +1,174 @@
+"""What is kept on disk for runs: logs, artifacts and caches. Calls block."""
+
+import hashlib
+import os
+import re
+import shutil
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Final, TypeVar
+
+import msgspec
+
+from bot.jobs.request import Work
+
+State = TypeVar("State")
+MOST_READ = 1 << 20
+RESULT: Final = "result"
+_NUMBERING = threading.Lock()
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
+
+
+def run_key(run_id: str) -> str:
+    """A name for the run that is safe in a path or a URL."""
+    return run_id if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", run_id) else digest(run_id)
+
+
+def rehearsal_id(run_id: str) -> str:
+    """A rehearsal is a run of its own to the runners, with its own folder and its own Job."""
+    return f"{run_id}-rehearsal"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "log"
+        self.artifacts = path / "artifacts"
+        self.scratch = path / "scratch"
+
+    def create(self, afresh: bool) -> None:
+        if afresh:
+            self.log.unlink(missing_ok=True)
+            for path in (self.artifacts, self.scratch):
+                shutil.rmtree(path, ignore_errors=True)
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.scratch.mkdir(exist_ok=True)
+
+    def tidy(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def append_log(self, data: bytes) -> None:
+        with self.log.open("ab") as file:
+            file.write(data)
+
+    def note(self, text: str) -> None:
+        """A line of our own in the log."""
+        gap = "" if self.log_tail(1) in ("", "\n") else "\n"
+        self.append_log(f"{gap}[pullwright] {text}\n".encode(errors="replace"))
+
+    def read_log(self, offset: int = 0, limit: int = MOST_READ) -> bytes:
+        """Bytes of the masked log, which only grows while the run lasts. Empty if there are none yet."""
+        try:
+            with self.log.open("rb") as file:
+                file.seek(min(max(0, offset), self.log_size()))
+                return file.read(max(0, min(limit, MOST_READ)))
+        except FileNotFoundError:
+            return b""
+
+    def log_size(self) -> int:
+        try:
+            return self.log.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def log_tail(self, size: int = 6000, lines: int = 60) -> str:
+        text = self.read_log(self.log_size() - size).decode(errors="replace").replace("\0", "\ufffd")
+        return "".join(text.splitlines(keepends=True)[-lines:])
+
+    def artifact_files(self) -> dict[str, Path]:
+        """Each artifact's name and its file. Look a name up here rather than joining it to a path."""
+        files = sorted(path for path in self.artifacts.rglob("*") if path.is_file())
+        return {path.relative_to(self.artifacts).as_posix(): path for path in files}
+
+    def save(self, name: str, state: object) -> None:
+        """Store what a runner needs to pick the run up again after a restart."""
+        draft = self.path / f"{name}.draft"
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(state))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.path / f"{name}.json")
+
+    def forget(self, name: str) -> None:
+        (self.path / f"{name}.json").unlink(missing_ok=True)
+
+    def load(self, name: str, kind: type[State]) -> State | None:
+        try:
+            return msgspec.json.decode((self.path / f"{name}.json").read_bytes(), type=kind)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+
+class JobFiles:
+    def __init__(self, data_dir: Path) -> None:
+        self.root = data_dir.absolute() / "jobs"
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.root / "runs" / run_key(run_id))
+
+    def runs_with(self, state: str) -> list[RunFolder]:
+        return [RunFolder(path.parent) for path in self.root.glob(f"runs/*/{state}.json")]
+
+    def ended_runs(self) -> list[RunFolder]:
+        folders = (RunFolder(path) for path in self.root.glob("runs/*"))
+        return [folder for folder in folders if folder.path.is_dir() and not folder.scratch.exists()]
+
+    def source(self, repo_id: int) -> Path:
+        return self.root / "sources" / f"{repo_id}.git"
+
+    def builds(self, repo_id: int) -> int:
+        with suppress(FileNotFoundError):
+            return (self.root / f"builds-{repo_id}").stat().st_size
+        return 0
+
+    def counted_builds(self) -> dict[int, int]:
+        ids = (path.name.removeprefix("builds-") for path in self.root.glob("builds-*"))
+        return {int(id): self.builds(int(id)) for id in ids if id.isdecimal()}
+
+    def build_number(self, work: Work) -> int:
+        """Counts a repository's runs. A run keeps its number on every VM and after a restart."""
+        own, counter = self.run(work.request.id).path / "number", self.root / f"builds-{work.repo_id}"
+        with _NUMBERING:
+            if not own.exists():
+                own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # The counter is a file's length, which no crash can leave half written.
+                with counter.open("ab") as file:
+                    file.write(b".")
+                    own.write_text(str(file.tell()))
+            return int(own.read_text() or 0)
+
+    def caches(self, work: Work, name: str) -> list[Path]:
+        """The archive that this run may write, and then any other that it may start from.
+
+        A pull request writes only its own, so nothing from it reaches a branch's run or another pull request.
+        """
+        request = work.request
+        folder = self.root / "caches" / str(work.repo_id)
+        file = f"{name}-{digest(request.job)}.tar"
+        shared = folder / f"branch-{digest(request.base)}" / file
+        if request.trusted and request.trigger != "pull_request":
+            return [shared]
+        trust = "trusted" if request.trusted else "untrusted"
+        return [folder / f"pull-{work.pull or 0}-{trust}" / file, shared]
+
+    def prune(self, live_run_ids: Collection[str], keep: timedelta) -> None:
+        live, oldest = {run_key(run_id) for run_id in live_run_ids}, time.time() - keep.total_seconds()
+        for path in self.root.glob("runs/*"):
+            with suppress(FileNotFoundError):
+                if path.name not in live and path.stat().st_mtime < oldest:
+                    shutil.rmtree(path)
+                # A run that began after the list was made is not in it, so fresh folders are spared.
+                elif path.name not in live and (path / "scratch").stat().st_mtime < time.time() - 3600:
+                    RunFolder(path).tidy()
+        for path in self.root.glob("caches/*/*/*.tar"):
+            with suppress(OSError):
+                if path.stat().st_mtime < oldest:
+                    path.unlink()
+                    path.parent.rmdir()

@@ -1,0 +1,1 @@
+"""What a job is given: its pool, its plan and its source."""

@@ -1,0 +1,173 @@
+"""A job's harness, its plan and its source. `feed.py` sends them."""
+
+import asyncio
+import io
+import zipfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import resources
+
+from pathspec import GitIgnoreSpec
+
+from bot.jobs import source
+from bot.jobs.artifacts.folders import JobFiles, RunFolder
+from bot.jobs.inputs.jax_plan import jax_plan
+from bot.jobs.inputs.placement import Assignment
+from bot.jobs.masking import Masker
+from bot.jobs.request import InfrastructureDown, Work
+from bot.jobs.source import Source
+
+MOST_FILES = 10_000
+MOST_REPORT_BYTES = 64 << 20
+# The kernel's limit sits above ours, so that a job which forks for ever is seen to be over.
+_SPARE_TASKS = 32
+# Slow fetches must not take the threads that watch limits and write logs.
+FETCHERS = ThreadPoolExecutor(8, "job-source")
+
+
+@cache
+def harness(entry: str) -> bytes:
+    """`bot/harness` as a zip for Python to run, with a workspace's path as its argument."""
+    main = (
+        f"import pathlib, sys\nfrom pullwright_harness.{entry} import main\nmain(pathlib.Path(sys.argv[1]))\n"
+    )
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("__main__.py", main)
+        for module in (resources.files("bot") / "harness").iterdir():
+            if module.name.endswith(".py"):
+                archive.writestr(f"pullwright_harness/{module.name}", module.read_bytes())
+    return buffer.getvalue()
+
+
+def kokoro_variables(work: Work) -> dict[str, str]:
+    request = work.request
+    presubmit = request.trigger == "pull_request"
+    kind = "PRESUBMIT_GITHUB" if presubmit else "CONTINUOUS_GITHUB" if request.trigger == "landed" else None
+    values = {
+        "BUILD_ID": request.id,
+        "JOB_NAME": f"{work.full_name}/{request.job}",
+        "JOB_TYPE": kind or "CONTINUOUS_INTEGRATION",
+        "ROOT_JOB_TYPE": kind or "CONTINUOUS_INTEGRATION",
+        "GIT_COMMIT": request.commit,
+        "GITHUB_COMMIT": request.commit,
+        "GITHUB_COMMIT_URL": f"{work.web_url}/commit/{request.commit}",
+    }
+    if presubmit and work.pull is not None:
+        values |= {
+            "GITHUB_PULL_REQUEST_NUMBER": str(work.pull),
+            "GITHUB_PULL_REQUEST_COMMIT": request.commit,
+            "GITHUB_PULL_REQUEST_URL": f"{work.web_url}/pull/{work.pull}",
+            "GITHUB_PULL_REQUEST_TARGET_BRANCH": request.base,
+        }
+    return {f"KOKORO_{name}": value for name, value in values.items()}
+
+
+def _regexes(globs: tuple[str, ...]) -> list[tuple[str, bool]]:
+    """The harness has no pathspec, so it gets the patterns as regular expressions."""
+    patterns = GitIgnoreSpec.from_lines(globs, backend="simple").patterns
+    return [
+        (each.regex.pattern, each.include) for each in patterns if each.regex and each.include is not None
+    ]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run that has a pool, with its secrets read."""
+
+    work: Work
+    assignment: Assignment
+    files: JobFiles
+    secrets: Mapping[str, str] = field(repr=False)
+    number: int = 0
+    """Its place among its repository's runs."""
+    staging_dir: RunFolder | None = None
+    """Where one VM's files go, if not into the run's own folder."""
+
+    @classmethod
+    def with_secrets(cls, work: Work, assignment: Assignment, files: JobFiles) -> "Job":
+        secrets = {}
+        for name, secret in assignment.secrets.items():
+            try:
+                secrets[name] = secret.read()
+            except (OSError, ValueError) as error:
+                raise InfrastructureDown(f"The secret {name} could not be read.") from error
+        return cls(work, assignment, files, secrets)
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.staging_dir or self.files.run(self.work.request.id)
+
+    @property
+    def checkout_name(self) -> str:
+        return self.work.full_name.rpartition("/")[2]
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(self.secrets.values())
+
+    async def prepare(self) -> Source:
+        return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._prepare)
+
+    def _prepare(self) -> Source:
+        prepared = source.prepare(self.work, self.files.source(self.work.repo_id), self.folder.scratch)
+        if self.assignment.withheld:
+            self.folder.note(f"Withheld from an untrusted author: {', '.join(self.assignment.withheld)}")
+        return prepared
+
+    def _environment(self, worker: int) -> dict[str, str]:
+        assignment, accelerator = self.assignment, self.assignment.asked_for
+        env = {
+            "CI": "true",
+            "PYTHONUNBUFFERED": "1",
+            "KOKORO_BUILD_NUMBER": str(self.number),
+            "PULLWRIGHT_ACCELERATOR": accelerator.name,
+            "PULLWRIGHT_DEVICES": str(accelerator.devices),
+            "PULLWRIGHT_WORKER": str(worker),
+            **kokoro_variables(self.work),
+        }
+        if accelerator.kind != "cpu":
+            # Named, so that JAX fails rather than falling back to the CPU.
+            env["JAX_PLATFORMS"] = "tpu,cpu" if accelerator.kind == "tpu" else "cuda,cpu"
+        if assignment.placement.runs_on == "tpu" and accelerator.vms > 1:
+            # Empty means one slice. Unset, JAX would ask the metadata server, which jobs cannot reach.
+            env |= {f"MEGASCALE_{name}": "" for name in ("COORDINATOR_ADDRESS", "NUM_SLICES", "SLICE_ID")}
+        if assignment.rehearsing:
+            env["PULLWRIGHT_REHEARSAL"] = "1"
+        env |= assignment.network.env if assignment.network else {}
+        env |= assignment.rule.env
+        env |= {secret.env: self.secrets[name] for name, secret in assignment.secrets.items() if secret.env}
+        if assignment.placement.runs_on == "cpu":
+            env |= {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
+        if assignment.placement.virtual_devices:
+            env["JAX_NUM_CPU_DEVICES"] = str(accelerator.devices)
+        return env
+
+    def plan(self, source: Source, worker: int) -> dict[str, object]:
+        rule, caches = self.assignment.rule, self.assignment.caches
+        pool = self.assignment.pool
+        in_sandbox = pool.runner == "local" and pool.sandbox
+        return {
+            "name": self.checkout_name,
+            "head": source.head,
+            "base": source.base,
+            "refs": source.refs,
+            "worker": worker,
+            "setup": rule.setup,
+            "run": rule.run,
+            "timeout": rule.timeout.total_seconds(),
+            "env": self._environment(worker),
+            "secrets": dict(self.secrets),
+            "caches": {name: {"env": each.env, "max_size": each.max_size} for name, each in caches.items()},
+            "reports": _regexes(rule.reports),
+            "artifacts": _regexes(rule.artifacts),
+            "limits": {
+                "report": MOST_REPORT_BYTES,
+                "artifact": self.assignment.pool.max_artifacts,
+                "files": MOST_FILES,
+            },
+            "rlimits": {"RLIMIT_NPROC": pool.processes + _SPARE_TASKS} if in_sandbox else {},
+            **jax_plan(self.assignment),
+        }  # fmt: skip

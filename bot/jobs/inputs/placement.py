@@ -1,0 +1,163 @@
+"""A job's rule held against the server file: which pool takes it, and what it is given there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from bot.config.loader.sizes import GIB, spelled
+from bot.config.rules.jobs import JobRule
+from bot.config.server.pools import Pool
+from bot.config.server.resources import Cache, JobIdentity, JobSecret, Network, Resource
+from bot.config.server.schema import ServerConfig
+from bot.jobs.request import Unrunnable, Work
+from bot.model.accelerators import CUSTOM, Accelerator, lookup
+from bot.model.runs import Placement
+
+LOCAL_MEMORY = 8 * GIB
+LOCAL_DISK = 4 * GIB
+MOST_VIRTUAL_DEVICES = 512
+
+Provided = TypeVar("Provided", bound=Resource)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    rule: JobRule
+    pool_name: str
+    pool: Pool
+    accelerator: Accelerator
+    image: str | None
+    network: Network | None
+    identity: JobIdentity | None
+    caches: Mapping[str, Cache]
+    secrets: Mapping[str, JobSecret]
+    withheld: tuple[str, ...]
+    rehearsing: Accelerator | None = None
+    """The slice that this run on CPUs is the rehearsal for."""
+
+    @property
+    def asked_for(self) -> Accelerator:
+        return self.rehearsing or self.accelerator
+
+    @property
+    def chips(self) -> int:
+        """What it holds and is charged for. Stand-ins count only where the operator has given a number."""
+        return self.accelerator.chips if self.pool.runner != "local" or self.pool.chips else 0
+
+    @property
+    def placement(self) -> Placement:
+        if self.rehearsing:
+            return Placement(
+                self.pool_name, "cpu", self.rehearsing.devices, self.pool.sandbox, rehearsal=True
+            )
+        if self.pool.runner != "local":
+            return Placement(self.pool_name, self.accelerator.kind)
+        stand_ins = 0 if self.accelerator.kind == "cpu" else self.accelerator.devices
+        return Placement(self.pool_name, "cpu", stand_ins, self.pool.sandbox)
+
+    @property
+    def takes_placement_policy(self) -> bool:
+        """Other generations' nodes do not carry the policy's label, so asking for it would match none."""
+        custom = self.accelerator.name.startswith(CUSTOM)
+        return _is_tpu7x_slice(self.accelerator) or (custom and self.accelerator.vms > 1)
+
+
+def _is_tpu7x_slice(accelerator: Accelerator) -> bool:
+    return accelerator.gke_label == "tpu7x" and accelerator.vms > 1
+
+
+def provided(kind: str, defined: Mapping[str, Provided], name: str, repo: str) -> Provided:
+    """The message is the same whether the name is undefined or another repository's, to give nothing away."""
+    if name not in defined or not defined[name].allows(repo):
+        raise Unrunnable(f"The operator has given this repository no {kind} called {name}.")
+    return defined[name]
+
+
+def _accelerator(config: ServerConfig, name: str, repo: str) -> Accelerator:
+    if not name.startswith(CUSTOM):
+        return lookup(name)
+    added = {CUSTOM + key.lower(): value for key, value in config.accelerators.items()}
+    return provided("accelerator", added, name, repo).named(name.removeprefix(CUSTOM))
+
+
+def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Network | None) -> str | None:
+    local = pool.runner == "local"
+    memory = pool.memory or (LOCAL_MEMORY if local else None)
+    if local and (rule.image or rule.identity):
+        return "runs no containers, so it has no `image` or `identity`"
+    if local and network and not network.share_host:
+        return f"cannot offer the network profile {rule.network}"
+    if local and accelerator.devices > MOST_VIRTUAL_DEVICES:
+        return f"stands in for at most {MOST_VIRTUAL_DEVICES} devices"
+    if not local and _is_tpu7x_slice(accelerator) and not pool.placement_policy:
+        return "has no `placement_policy`, which tpu7x needs on several VMs"
+    if pool.chips and accelerator.chips > pool.chips:
+        return "has too few chips"
+    if memory and rule.memory and rule.memory > memory:
+        return f"gives a job at most {spelled(memory)} of memory"
+    if pool.cpu and rule.cpu and rule.cpu > pool.cpu:
+        return f"gives a job at most {pool.cpu:g} cores"
+    if rule.timeout > pool.max_timeout:
+        return f"allows a timeout of at most {pool.max_timeout.total_seconds() / 60:g} minutes"
+    return None
+
+
+def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Assignment:
+    """Raises Unrunnable if the rule names something that this repository may not have."""
+    accelerator = _accelerator(config, rule.accelerator, repo)
+    image = provided("image", config.images, rule.image, repo).image if rule.image else None
+    network = provided("network profile", config.networks, rule.network, repo) if rule.network else None
+    identity = provided("identity", config.identities, rule.identity, repo) if rule.identity else None
+    caches = {name: provided("cache", config.caches, name, repo) for name in rule.caches}
+    named = {name: provided("secret", config.secrets, name, repo) for name in rule.secrets}
+    secrets = {name: secret for name, secret in named.items() if trusted or secret.untrusted}
+    withheld = [name for name in named if name not in secrets]
+    if rule.identity and identity and not (trusted or identity.untrusted):
+        identity, withheld = None, [*withheld, rule.identity]
+
+    why_not = None
+    for name, pool in config.pools.items():
+        if pool.allows(repo) and pool.takes(accelerator):
+            if misfit := _misfit(pool, rule, accelerator, network):
+                why_not = why_not or f"This repository's pool for {accelerator.name} {misfit}."
+                continue
+            return Assignment(
+                rule, name, pool, accelerator.on_vms_of(pool.chips_per_vm), image or pool.image,
+                network, identity, caches, secrets, tuple(withheld),
+            )  # fmt: skip
+    raise Unrunnable(why_not or f"The operator has given this repository no pool for {accelerator.name}.")
+
+
+def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assignment:
+    """A `cpu` pool, for choice of the same kind as the job's own, so that it has the same image."""
+    slice_, cpu = real.accelerator, lookup("cpu")
+    if slice_.devices > MOST_VIRTUAL_DEVICES:
+        raise Unrunnable(f"A rehearsal stands in for at most {MOST_VIRTUAL_DEVICES} devices.")
+    # What the job asks of a TPU's VM says little about one process for each, so the pool's limits hold.
+    rule = real.rule.model_copy(update={"cpu": None, "memory": None, "benchmarks": None})
+    pools = [(name, pool) for name, pool in config.pools.items() if pool.allows(repo) and pool.takes(cpu)]
+    pools += [(real.pool_name, real.pool)] if real.pool.runner == "local" else []
+    why_not = None
+    for name, pool in sorted(pools, key=lambda named: named[1].runner != real.pool.runner):
+        if misfit := _misfit(pool, rule, cpu, real.network):
+            why_not = why_not or f"This repository's pool for the rehearsal {misfit}."
+            continue
+        image = real.image or pool.image
+        return replace(
+            real, rule=rule, pool_name=name, pool=pool, accelerator=cpu, image=image, rehearsing=slice_
+        )
+    raise Unrunnable(why_not or "The operator has given this repository no `cpu` pool to rehearse in.")
+
+
+def rule_of(work: Work) -> JobRule:
+    try:
+        return JobRule.model_validate_json(work.request.definition)
+    except ValidationError:
+        raise Unrunnable("This version of Pullwright cannot read the job's definition.") from None
+
+
+def assignment_for(config: ServerConfig, work: Work, rehearsal: bool = False) -> Assignment:
+    real = assign(config, work.full_name, rule_of(work), work.request.trusted)
+    return assign_rehearsal(config, work.full_name, real) if rehearsal else real

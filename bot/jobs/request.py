@@ -1,0 +1,83 @@
+"""What the runners are given, and the ways in which a run can be turned down."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bot.git import Remote
+from bot.model.runs import RunRequest, RunResult
+
+Started = Callable[[], Awaitable[None]]
+LiveKeys = Callable[[], Awaitable[set[str]]]
+"""Reads afresh the keys of all the runs that are not done, and of their rehearsals."""
+Value = TypeVar("Value")
+STOPPED = RunResult("cancelled", "The run was stopped.")
+
+
+@dataclass(frozen=True)
+class Work:
+    request: RunRequest
+    repo_id: int
+    full_name: str
+    web_url: str
+    pull: int | None
+    remote: Remote
+    """Where the commits are fetched from, by id. Its token never reaches the job."""
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """How long to wait for clusters and outside systems, in seconds."""
+
+    outside_poll: float = 15
+    poll: float = 5
+    startup: float = 900
+    """For pods to appear, and for pods that have nodes to pull their image and call in."""
+    settle: float = 180
+    """After one pod fails, for the others to end. A lost node is reported some time after its peers crash."""
+    linger: float = 15
+    """For the other VMs' reports, before a failed pod is let go."""
+    overrun: float = 600
+    """Past the timeout, which the pod enforces itself, for the checkout and the upload."""
+
+
+class Unrunnable(Exception):
+    """The job cannot be run as it stands. The message is safe to show in public."""
+
+
+class InfrastructureDown(Exception):
+    """Something of the operator's has failed. The message is safe to show in public; its cause is not."""
+
+
+class Outage(Exception):
+    """The storage or the database does not answer. Nothing is lost, and it is worth trying again."""
+
+
+class RunStopped(Exception):
+    """The run was asked to stop."""
+
+
+def once(started: Started) -> Started:
+    calls = [started]
+
+    async def first_call_only() -> None:
+        if calls:
+            await calls.pop()()
+
+    return first_call_only
+
+
+async def unless_stopped(stop: asyncio.Event, awaitable: Awaitable[Value]) -> Value:
+    """Raises Stopped, once the work has been cancelled and has tidied up, if `stop` is set first."""
+    task, stopping = asyncio.ensure_future(awaitable), asyncio.ensure_future(stop.wait())
+    try:
+        if not stop.is_set():
+            await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        task.cancel()
+        stopping.cancel()
+        await asyncio.gather(task, stopping, return_exceptions=True)
+    if task.cancelled():
+        raise RunStopped
+    return task.result()

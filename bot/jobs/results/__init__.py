@@ -1,0 +1,1 @@
+"""Reads what a job sends back, and judges it."""

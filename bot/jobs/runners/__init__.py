@@ -1,0 +1,1 @@
+"""Runs a job on the server itself, or in an outside system."""

@@ -1,0 +1,173 @@
+"""The two kinds of outside system that can run a job: an operator's endpoint, and GitHub Actions."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import aiohttp
+import msgspec
+
+from bot.config.rules.jobs import JobRule
+from bot.config.server.resources import Endpoint
+from bot.jobs.artifacts.folders import run_key
+from bot.jobs.request import InfrastructureDown, Unrunnable, Work
+from bot.model.runs import WorkflowRun
+
+_LONGEST_ANSWER = 1 << 20
+_SECONDS_TO_APPEAR = 120
+
+
+@dataclass
+class ExternalRun:
+    """A run that an outside system may hold. It is stored before the system is asked."""
+
+    run_id: str
+    repo_id: int
+    repo: str
+    workflow: str | None
+    endpoint: str | None
+    opened_at: float
+    asked_at: float | None = None
+    accepted: bool = False
+    workflow_run: int | None = None
+    started_at: float | None = None
+
+    @property
+    def may_yet_appear(self) -> bool:
+        return time.time() - (self.asked_at or 0) < _SECONDS_TO_APPEAR
+
+
+@dataclass(frozen=True)
+class ExternalStatus:
+    """Also the JSON that an endpoint answers with."""
+
+    state: Literal["queued", "running", "success", "failure", "timed_out", "cancelled"]
+    url: str | None = None
+    summary: str | None = None
+
+
+class System(Protocol):
+    """Unrunnable and Unavailable end the run. After any other error the call is made again."""
+
+    async def advance(self, ticket: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
+        """Hand the run over if that is still to do, and say how it stands. It may change the ticket."""
+
+    async def cancel(self, ticket: ExternalRun) -> None: ...
+
+
+class Actions(Protocol):
+    """GitHub's Actions API, which the service provides. It needs the App permission `actions: write`.
+
+    Raise Unrunnable, with words fit for the public, where asking again is useless (403, 404 or 422
+    from `dispatch`). After any other error the runner asks again, so `dispatch` itself must not retry.
+    """
+
+    async def dispatch(self, repo_id: int, repo: str, workflow: str, inputs: Mapping[str, str]) -> int | None:
+        """POST actions/workflows/WORKFLOW/dispatches, with the default branch as `ref` and with
+        `return_run_details`. Returns `workflow_run_id`, or None from a server that answers 204."""
+
+    async def find(self, repo_id: int, repo: str, workflow: str, text: str) -> int | None:
+        """Among the workflow's newest `workflow_dispatch` runs that this App started, the one
+        whose `display_title` holds `text`."""
+
+    async def read(self, repo_id: int, repo: str, run: int) -> WorkflowRun:
+        """GET actions/runs/RUN."""
+
+    async def cancel(self, repo_id: int, repo: str, run: int) -> None:
+        """POST actions/runs/RUN/cancel. GitHub answers 409 for a run that has ended or is not yet queued."""
+
+
+class WorkflowSystem:
+    def __init__(self, actions: Actions) -> None:
+        self._actions = actions
+
+    async def _locate(self, ticket: ExternalRun) -> bool:
+        """Whether a dispatch may have got through: its run is known, or could still appear."""
+        if ticket.asked_at and not ticket.workflow_run:
+            assert ticket.workflow
+            ticket.workflow_run = await self._actions.find(
+                ticket.repo_id, ticket.repo, ticket.workflow, ticket.run_id
+            )
+        return bool(ticket.workflow_run) or ticket.may_yet_appear
+
+    async def advance(self, ticket: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
+        assert ticket.workflow
+        if not await self._locate(ticket):
+            if ticket.accepted:
+                raise Unrunnable(
+                    "The workflow's run was not found. Put the input `run_id` in its `run-name`."
+                )
+            request = work.request
+            inputs = {
+                **rule.inputs, "run_id": request.id, "commit": request.commit,
+                "base_commit": request.base_commit, "trusted": "true" if request.trusted else "false",
+            }  # fmt: skip
+            ticket.asked_at = time.time()
+            ticket.workflow_run = await self._actions.dispatch(
+                ticket.repo_id, ticket.repo, ticket.workflow, inputs
+            )
+            ticket.accepted = True
+        if ticket.workflow_run is None:
+            return ExternalStatus("queued")
+        run = await self._actions.read(ticket.repo_id, ticket.repo, ticket.workflow_run)
+        if run.status != "completed":
+            return ExternalStatus("running" if run.status == "in_progress" else "queued", run.url)
+        match run.conclusion:
+            case "success" | "timed_out" | "cancelled":
+                return ExternalStatus(run.conclusion, run.url)
+        # `skipped` and `neutral` tested nothing, so they are no pass.
+        return ExternalStatus("failure", run.url, f"The workflow ended as {run.conclusion}.")
+
+    async def cancel(self, ticket: ExternalRun) -> None:
+        if not await self._locate(ticket):
+            return
+        if ticket.workflow_run is None:
+            raise LookupError("the workflow's run has not appeared yet")
+        if (await self._actions.read(ticket.repo_id, ticket.repo, ticket.workflow_run)).status != "completed":
+            await self._actions.cancel(ticket.repo_id, ticket.repo, ticket.workflow_run)
+
+
+class EndpointSystem:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    async def _call(self, method: str, ticket: ExternalRun, body: object = None) -> bytes:
+        headers = {}
+        if self._endpoint.token:
+            try:
+                headers["Authorization"] = f"Bearer {await asyncio.to_thread(self._endpoint.token.read)}"
+            except (OSError, ValueError) as error:
+                raise InfrastructureDown("The endpoint's token could not be read.") from error
+        url, answer = f"{self._endpoint.url}/{run_key(ticket.run_id)}", b""
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session,
+            session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
+        ):
+            if response.status >= 500 or response.status in (408, 429):
+                response.raise_for_status()
+            if response.status >= 300 and not (method == "DELETE" and response.status in (404, 409, 410)):
+                raise InfrastructureDown(f"The endpoint answered HTTP {response.status}.")
+            while len(answer) <= _LONGEST_ANSWER and (chunk := await response.content.read(65536)):
+                answer += chunk
+        return answer
+
+    async def advance(self, ticket: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
+        if not ticket.accepted:
+            request = work.request
+            body = {
+                "repo": work.full_name, "repo_url": work.web_url, "pull": work.pull, "job": request.job,
+                "commit": request.commit, "base": request.base, "base_commit": request.base_commit,
+                "trigger": request.trigger, "trusted": request.trusted, "accelerator": rule.accelerator,
+                "timeout_seconds": int(rule.timeout.total_seconds()), "inputs": rule.inputs,
+            }  # fmt: skip
+            await self._call("PUT", ticket, body)
+            ticket.accepted = True
+        try:
+            return msgspec.json.decode(await self._call("GET", ticket), type=ExternalStatus)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise InfrastructureDown("The endpoint's answer is not a run's status.") from error
+
+    async def cancel(self, ticket: ExternalRun) -> None:
+        await self._call("DELETE", ticket)

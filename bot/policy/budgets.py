@@ -1,0 +1,79 @@
+"""Whether the budgets can pay for a run. No I/O, and no clock.
+
+A run under way counts as if it will last until its timeout, so runs that start together cannot overspend.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from bot.config.server.schema import Budget
+from bot.model.scheduling import BudgetLimit, Period, PoolRequest, Reason, Usage, Wait
+
+# Sums of floats must not turn down a run that fits exactly.
+_ROUNDING = 1e-6
+_Account = tuple[int, int]
+
+
+def period(per: Period, now: datetime) -> tuple[datetime, datetime]:
+    """When the present day, week or month began, and when it ends."""
+    midnight = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    if per == "month":
+        first = midnight.replace(day=1)
+        return first, (first + timedelta(days=32)).replace(day=1)
+    start = midnight - timedelta(days=midnight.weekday() if per == "week" else 0)
+    return start, start + timedelta(days=7 if per == "week" else 1)
+
+
+class BudgetTracker:
+    def __init__(
+        self, budgets: Sequence[Budget], spent: Mapping[Period, Sequence[Usage]], now: datetime
+    ) -> None:
+        """`spent` has, for the period of each budget, the runs that have ended in it."""
+        self._budgets, self._now = budgets, now
+        self._covers: dict[str, list[bool]] = {}
+        self._spent: defaultdict[_Account, float] = defaultdict(float)
+        self._set_aside: defaultdict[_Account, float] = defaultdict(float)
+        for per, usages in spent.items():
+            for usage in usages:
+                for account, budget in self._accounts(usage):
+                    self._spent[account] += usage.chip_hours if budget.per == per else 0
+
+    def _accounts(self, of: PoolRequest | Usage) -> Iterator[tuple[_Account, Budget]]:
+        if of.repo not in self._covers:
+            self._covers[of.repo] = [budget.allows(of.repo) for budget in self._budgets]
+        for index, budget in enumerate(self._budgets):
+            payer = of.repo_id if budget.each == "repository" else of.author_id
+            counted = self._covers[of.repo][index] and (not budget.pools or of.pool in budget.pools)
+            if counted and payer is not None and payer not in budget.exempt:
+                yield (index, payer), budget
+
+    def set_aside(self, ticket: PoolRequest) -> None:
+        for account, _ in self._accounts(ticket):
+            self._set_aside[account] += ticket.most_chip_hours
+
+    def objection(self, ticket: PoolRequest) -> tuple[Wait, bool] | None:
+        """The weightiest objection of any budget, and whether it is a refusal rather than a wait."""
+        if not ticket.chips or ticket.prioritised_at:
+            return None
+        found: list[tuple[tuple[bool, bool, datetime], Wait]] = []
+        for account, budget in self._accounts(ticket):
+            room = budget.chip_hours + _ROUNDING - ticket.most_chip_hours
+            reason: Reason
+            if room < 0:
+                reason, refused = "over_budget", True
+            elif room < self._spent[account]:
+                reason, refused = "budget_spent", budget.when_spent == "refuse"
+            elif room < self._spent[account] + self._set_aside[account]:
+                reason, refused = "budget_in_use", False
+            else:
+                continue
+            renews_at = period(budget.per, self._now)[1]
+            allowance = BudgetLimit(
+                budget.each, budget.chip_hours, budget.per, renews_at, ticket.most_chip_hours
+            )
+            found.append(((refused, reason != "budget_in_use", renews_at), Wait(reason, None, allowance)))
+        if not found:
+            return None
+        (refused, _, _), wait = max(found, key=lambda each: each[0])
+        return wait, refused

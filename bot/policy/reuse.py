@@ -1,0 +1,113 @@
+"""What earlier runs say about a run: a pass to reuse, flaky tests, failures on the base. No I/O, no clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from bot.model.runs import Run, RunResult
+from bot.model.scheduling import Precedent, RunFingerprint
+
+Earlier = Sequence[tuple[RunFingerprint, Run]]
+"""Runs that have ended, oldest first."""
+
+
+def _precedent(run: Run, tests: Sequence[str] = ()) -> Precedent:
+    return Precedent(run.request.id, run.request.commit, run.ended_at or run.created_at, tuple(tests))
+
+
+def _is_verdict(result: RunResult) -> bool:
+    """Whether it says anything about the code."""
+    return bool(result.ran_on) and result.conclusion != "cancelled" and not result.infrastructure
+
+
+def _ran_as_asked(result: RunResult) -> bool:
+    return _is_verdict(result) and not (result.rehearsal and not result.rehearsal.passed)
+
+
+def _may_speak_for(source: Run, run: Run) -> bool:
+    """Untrusted code can forge its result, and can tell which pull request it is in."""
+    if source.repo_id != run.repo_id or source.request.id == run.request.id:
+        return False
+    return source.request.trusted or (not run.request.trusted and source.pull == run.pull)
+
+
+def pass_to_reuse(
+    run: Run, trial: RunFingerprint, earlier: Earlier, lasts: timedelta, now: datetime
+) -> Run | None:
+    """The newest pass of the very same trial, unless that trial has failed since."""
+    if not (run.request.reusable and trial.reuse_key) or run.request.trigger == "schedule":
+        return None
+    same = [
+        (other.ended_at, other.result, other)
+        for its, other in earlier
+        if its.reuse_key == trial.reuse_key and other.ended_at and other.result
+    ]
+    for ended_at, result, other in sorted(same, key=lambda each: each[0], reverse=True):
+        # A reused pass is no new evidence, and must not put off the expiry.
+        if _is_verdict(result) and not result.reused:
+            if result.conclusion != "success" or now - ended_at >= lasts:
+                return None
+            if _may_speak_for(other, run):
+                return other
+    return None
+
+
+def reused(source: Run) -> RunResult:
+    assert source.result
+    return replace(
+        source.result, reused=_precedent(source), seconds=0, chip_hours=0, preemptions=0, log_tail=""
+    )
+
+
+def _failed(result: RunResult) -> list[str]:
+    return [] if result.log_is_private else [test.name for test in result.failed_tests]
+
+
+def _passed_in(result: RunResult, failing: RunResult) -> list[str]:
+    """Which of the tests that failed in one run passed in another. Reports keep only the failures' names."""
+    if result.conclusion == "success":
+        all_ran = result.tests >= failing.tests
+    else:
+        all_ran = result.tests == failing.tests and 0 < result.failures == len(_failed(result))
+    return [name for name in _failed(failing) if name not in _failed(result)] if all_ran else []
+
+
+def _flaky(run: Run, trial: RunFingerprint, result: RunResult, earlier: Earlier) -> Precedent | None:
+    witness, names = None, list[str]()
+    for its, other in earlier:
+        same = (its.tree, its.setting) == (trial.tree, trial.setting) and _may_speak_for(other, run)
+        if same and (theirs := other.result) and _ran_as_asked(theirs) and not theirs.reused:
+            differing = [*_passed_in(theirs, result), *_passed_in(result, theirs)]
+            if differing or (theirs.conclusion == "success") != (result.conclusion == "success"):
+                witness, names = other, names + differing
+    return _precedent(witness, sorted(set(names))) if witness else None
+
+
+def _fails_on_base(run: Run, result: RunResult, on_branch: Sequence[Run]) -> Precedent | None:
+    judged = [
+        other
+        for other in on_branch
+        if other.request.base == run.request.base and other.result and _ran_as_asked(other.result)
+    ]
+    exact = [other for other in judged if other.request.commit == run.request.base_commit]
+    if run.pull is None or result.conclusion == "success" or not judged:
+        return None
+    base = (exact or judged)[-1]
+    if base.result is None or base.result.conclusion == "success":
+        return None
+    ours, theirs = _failed(result), _failed(base.result)
+    shared = [name for name in ours if name in theirs]
+    return _precedent(base, shared) if shared or not (ours and theirs) else None
+
+
+def in_the_light_of(
+    run: Run, trial: RunFingerprint, result: RunResult, earlier: Earlier, on_branch: Sequence[Run]
+) -> RunResult:
+    """Adds remarks, and never changes the conclusion. `on_branch` are the same job's runs, oldest first."""
+    if not _ran_as_asked(result):
+        return result
+    return replace(
+        result,
+        flaky=_flaky(run, trial, result, earlier),
+        fails_on_base=_fails_on_base(run, result, on_branch),
+    )

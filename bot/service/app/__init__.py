@@ -1,0 +1,1 @@
+"""Puts the server together: its workers, its gauges and its retention of old data."""

@@ -1,0 +1,92 @@
+"""Deleting old rows, a small batch in each transaction.
+
+Signatures, grants, holds, landings, rulings and the audit trail are never deleted: they are evidence, or they
+keep something from being done twice.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, Text, delete, exists, select, tuple_, type_coerce
+
+from bot.store import tables
+from bot.store.tables import bookings, observations, progress, timelines, trials
+
+BATCH = 500
+
+
+@dataclass(frozen=True)
+class Batch:
+    removed: int
+    go_on_after: int | None
+    """What the next call takes as `after`. None if there is no need for one."""
+
+
+def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
+    """Rows are in the order of their arrival, so the walk ends at the first batch with nothing old."""
+    own = tables.deliveries.c
+    query = select(own.serial, own.received_at).where(own.serial > after).order_by(own.serial)
+    rows = connection.execute(query.limit(BATCH)).all()
+    if not (old := [row.serial for row in rows if row.received_at < before]):
+        return Batch(0, None)
+    connection.execute(delete(tables.deliveries).where(own.serial.in_(old)))
+    return Batch(len(old), rows[-1].serial)
+
+
+def _last_landed(connection: Connection, repo_id: int) -> set[str]:
+    """The newest run may be a re-run on an older commit, so also that of the newest which is none."""
+    own = tables.runs.c
+    holds = type_coerce(own.request, Text).contains
+    query = select(own.request).where(own.repo_id == repo_id, own.pull.is_(None), holds('"trigger":"landed"'))
+    newest = query.order_by(own.serial.desc()).limit(1)
+    found = (connection.scalar(one) for one in (newest, newest.where(holds('"reusable":true'))))
+    return {request.commit for request in found if request}
+
+
+def runs(connection: Connection, before: datetime, after: int) -> Batch:
+    """Those of an open pull request, or of the last commit that landed, would be asked for again."""
+    own, pulls = tables.runs.c, tables.pulls.c
+    is_open = exists().where(pulls.repo_id == own.repo_id, pulls.pull == own.pull, pulls.open).label("open")
+    query = select(
+        own.serial, own.id, own.repo_id, own.pull, own.request, own.created_at, own.ended_at, is_open
+    )
+    rows = connection.execute(query.where(own.serial > after).order_by(own.serial).limit(BATCH)).all()
+    if not any(row.created_at < before for row in rows):
+        return Batch(0, None)
+    old = [row for row in rows if row.ended_at and row.ended_at < before and not row.open]
+    tips = {id: _last_landed(connection, id) for id in {row.repo_id for row in old if row.pull is None}}
+    ids = [
+        row.id
+        for row in old
+        if row.request.trigger != "landed" or row.request.commit not in tips[row.repo_id]
+    ]
+    for table in (bookings, trials):
+        connection.execute(delete(table).where(table.c.run_id.in_(ids)))
+    connection.execute(delete(tables.runs).where(own.id.in_(ids)))
+    return Batch(len(ids), rows[-1].serial)
+
+
+def _of_pulls(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Batch:
+    """Found repository by repository, as the tables' indexes have them."""
+    key = (table.c.repo_id, table.c.pull)
+    chosen = select(*key).where(table.c.repo_id.in_(select(tables.repos.c.id)), *old).limit(BATCH)
+    removed = connection.execute(delete(table).where(tuple_(*key).in_(chosen), *old)).rowcount
+    return Batch(removed, 0 if removed == BATCH else None)
+
+
+def closed_pages(connection: Connection, before: datetime, _after: int) -> Batch:
+    return _of_pulls(
+        connection, progress, progress.c.stage.in_(["merged", "closed"]), progress.c.since < before
+    )
+
+
+def closed_observations(connection: Connection, before: datetime, _after: int) -> Batch:
+    return _of_pulls(connection, observations, ~observations.c.open, observations.c.seen_at < before)
+
+
+def timeline_copies(connection: Connection, before: datetime, _after: int) -> Batch:
+    return _of_pulls(connection, timelines, timelines.c.read_at < before)
+
+
+HISTORY = {"runs": runs, "pages": closed_pages, "observations": closed_observations}

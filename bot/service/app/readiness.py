@@ -1,0 +1,40 @@
+"""Whether this replica could store a delivery just now."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+from bot.service.runtime.context import Service
+from bot.store import queue
+from bot.store.database import StoreError, address
+
+# More than a batch of deliveries adds to the database.
+_PROBE_BYTES = 1 << 20
+
+
+def _folders(service: Service) -> set[Path]:
+    url = address(service.settings.database_url)
+    beside_database = [Path(url.database).parent] if url.drivername == "sqlite" and url.database else []
+    return {service.settings.data_dir, *beside_database}
+
+
+def _can_write(folder: Path) -> bool:
+    """A real write, since the count of free bytes misses a quota, a lack of inodes and a read-only mount."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(_PROBE_BYTES))
+    except OSError:
+        return False
+    return True
+
+
+async def obstacle(service: Service) -> str | None:
+    """Why the replica is not ready, in words that are safe in public; None if it is."""
+    if not await asyncio.to_thread(all, map(_can_write, _folders(service))):
+        return "The disk is full, or cannot be written."
+    try:
+        await service.db.run_promptly(queue.waits)
+    except StoreError:
+        return "The database does not answer."
+    return None if await service.replica.can_store() else "The database cannot be written."

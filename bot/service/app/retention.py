@@ -1,0 +1,82 @@
+"""Removing what is past keeping: rows by one replica for all, and clones by each on its own disk."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.git import GitError, caches
+from bot.service.app import old_rows
+from bot.service.runs import recovery
+from bot.service.runs import store as run_store
+from bot.service.runtime.context import Service
+from bot.store.queue import Key
+from bot.text.restores import NOT_COMPARED
+
+log = structlog.get_logger()
+EVERY_SECONDS = 3600
+# A repository that is archived or deleted can never be asked about the runs that a restore left in doubt.
+DOUBT_LASTS = timedelta(days=1)
+# SQLite has one writer, so deliveries get their turn between two batches.
+_BREATH_SECONDS = 0.02
+
+
+def _give_up_doubts(connection: Connection, now: datetime) -> None:
+    if (restore := recovery.last(connection)) and now - restore.restored_at > DOUBT_LASTS:
+        for id in recovery.doubted(connection):
+            run_store.cancel(connection, id, NOT_COMPARED)
+
+
+async def _walk(
+    service: Service, what: str, step: Callable[[Connection, datetime, int], old_rows.Batch], before: datetime
+) -> None:
+    removed, after = 0, 0
+    while True:
+        batch = await service.db.run(step, before, after)
+        removed += batch.removed
+        if batch.go_on_after is None:
+            break
+        after = batch.go_on_after
+        await asyncio.sleep(_BREATH_SECONDS)
+    if removed:
+        log.info("pruned", what=what, removed=removed)
+
+
+async def prune(service: Service, _key: Key) -> float:
+    config, now = service.config, service.now()
+    await service.db.run(_give_up_doubts, now)
+    await _walk(service, "deliveries", old_rows.deliveries, now - config.keep_deliveries)
+    # A copy is brought up to date with the deliveries since it was made, so it must not outlast them.
+    await _walk(service, "timelines", old_rows.timeline_copies, now - config.keep_deliveries)
+    if config.keep_history:
+        for what, step in old_rows.HISTORY.items():
+            await _walk(service, what, step, now - max(config.keep_history, config.keep_runs))
+    return EVERY_SECONDS
+
+
+def prune_disk(data_dir: Path, keep: timedelta) -> int:
+    before = time.time() - keep.total_seconds()
+    return (
+        caches.prune_locked(data_dir / "mirrors", before)
+        + caches.prune_clones(data_dir / "clones", before)
+        + caches.prune_clones(data_dir / "jobs" / "sources", before)
+    )
+
+
+async def tend_disk(service: Service) -> None:
+    """Runs until it is cancelled."""
+    while True:
+        try:
+            removed = await asyncio.to_thread(
+                prune_disk, service.settings.data_dir, service.config.keep_clones
+            )
+        except (OSError, GitError) as error:
+            log.warning("cannot prune the clones", error=str(error))
+        else:
+            if removed:
+                log.info("pruned", what="clones", removed=removed)
+        await asyncio.sleep(EVERY_SECONDS)

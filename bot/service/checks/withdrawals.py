@@ -1,0 +1,155 @@
+"""Withdrawing a pull request's green checks when no plan can be made: it is unreadable, or the bot is off."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.github import check_runs
+from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Refused
+from bot.github.writer import Writer
+from bot.model.modes import WITH_CHECKS
+from bot.model.pulls import Pull, Repo, ReportedCheck
+from bot.model.verdicts import Verdicts
+from bot.policy import passes
+from bot.policy.difference import put_check
+from bot.service.checks import store as verdict_store
+from bot.service.controls import mode_store, modes
+from bot.service.pulls import store as pull_store
+from bot.service.reconcile import sweep
+from bot.service.runtime import metrics
+from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.workers import Handler
+from bot.store import deliveries, repos
+from bot.store.queue import Key, Kind
+from bot.store.queue.failures import failures_in_a_row
+from bot.text import passes as text
+from bot.text.gates import Words
+
+log = structlog.get_logger()
+# A pass outlasts this many failed reads in a row, which the queue's back-off spreads over about 4 seconds.
+TOLERATED_FAILURES = 3
+# It outlasts no failed read that takes longer than this, and no wait for a rate limit that does.
+TOLERATED_SECONDS = 10
+
+
+def _last_known(connection: Connection, key: Key) -> Verdicts | None:
+    """The verdicts for the head as far as we know it, or None if no check there can need withdrawing."""
+    repo_id, number = key.repo_id, key.pull
+    stored, seen = (
+        verdict_store.find(connection, repo_id, number),
+        pull_store.find(connection, repo_id, number),
+    )
+    writes_checks = any(map(mode_store.find(connection, repo_id).is_live, WITH_CHECKS))
+    if not writes_checks and not verdict_store.that_may_show_a_pass(connection, repo_id, number):
+        return None
+    announced = deliveries.last_head(connection, repo_id, number)
+    if stored is None or not stored.commit:
+        return Verdicts(number, (seen.head if seen else announced) or "", state="undecided")
+    if stored.state == "withdrawn" and announced in (None, stored.commit):
+        # Where it keeps others waiting, it is still worth a call to learn whether it has been closed.
+        return stored if len(verdict_store.on_commit(connection, repo_id, stored.commit)) > 1 else None
+    return stored
+
+
+def _store(connection: Connection, repo_id: int, before: Verdicts, now: Verdicts) -> None:
+    """From here on, no other pull request on the commit reports a pass."""
+    verdict_store.on_commit(connection, repo_id, now.commit)
+    verdict_store.put(connection, repo_id, now, rights_read_at=None)
+    if before.commit and before.commit != now.commit:
+        verdict_store.wake_others(connection, repo_id, now.pull, before.commit)
+
+
+async def _as_of_now(visit: RepoContext, known: Verdicts) -> Verdicts:
+    """Move the verdicts to the present head, if REST can say what that is."""
+    try:
+        head = await check_runs.pull_head(visit.client, visit.known.name, known.pull)
+    except GitHubError:
+        return known
+    if head.repo_id != visit.known.id:
+        raise Gone(f"the name {visit.known.name} has passed to another repository")
+    commit = head.commit if head.is_open else ""
+    return known if commit == known.commit else Verdicts(known.pull, commit, state="undecided")
+
+
+async def _replace_passes(visit: RepoContext, known: Verdicts, commit: str, words: Words) -> None:
+    """If the commit's checks cannot be listed, those that are stored as passed are withdrawn all the same."""
+    stored, failures = known.checks if commit == known.commit else {}, []
+    reported: Iterable[ReportedCheck] = ()
+    try:
+        reported = await check_runs.own_checks(visit.client, visit.known.name, commit, visit.app_id)
+    except GitHubError as error:
+        failures.append(error)
+    # Writing a check uses nothing of the pull request.
+    now = visit.service.now()
+    pull = Pull(known.pull, None, "", commit, commit, now, now)
+    writer = Writer(visit.client, Repo(visit.known.id, visit.known.name), pull)
+    for name in passes.possible_passes(reported, stored):
+        check = (passes.cancelled if words == text.NOT_LIVE else passes.waiting)(name, words)
+        try:
+            with modes.withdrawing():
+                await writer.write(put_check(passes.CheckReport(check, None, True), known.pull, commit))
+        except GitHubError as error:
+            failures.append(error)
+        else:
+            metrics.WRITES.labels("PutCheck").inc()
+            log.warning("withdrew a passed check", check=name, commit=commit, why=words[0])
+    if failures:
+        raise failures[-1]
+
+
+async def withdraw_passes(visit: RepoContext, key: Key, words: Words) -> None:
+    """Replace each green check of ours on the pull request's head. Once done, this costs no more calls."""
+    db = visit.service.db
+    if (before := await db.run(_last_known, key)) is None:
+        return
+    known = await _as_of_now(visit, before)
+    if known.commit and known.state != "withdrawn":
+        await db.run(_store, key.repo_id, before, known := replace(known, state="withdrawing"))
+        for commit in filter(None, (known.commit, known.queue_commit)):
+            await _replace_passes(visit, known, commit, words)
+    await db.run(_store, key.repo_id, before, Verdicts(key.pull, known.commit, state="withdrawn"))
+
+
+async def _is_brief(service: Service, key: Key, error: Exception, seconds: float) -> bool:
+    if isinstance(error, OverLimit | Gone):
+        return False
+    if seconds + (error.seconds if isinstance(error, RateLimited) else 0) > TOLERATED_SECONDS:
+        return False
+    return await service.db.run(failures_in_a_row, key) < TOLERATED_FAILURES
+
+
+async def after_failed_read(visit: RepoContext, key: Key, error: Exception, seconds: float) -> None:
+    """Withdraw the passes of a pull request that could not be decided, unless the trouble may be a blip.
+
+    The unread news may be a hold, which must not stay hidden behind a green check.
+    """
+    if await _is_brief(visit.service, key, error, seconds):
+        return
+    if not isinstance(error, Gone):
+        await withdraw_passes(
+            visit, key, text.OVER_LIMIT if isinstance(error, OverLimit) else text.UNREADABLE
+        )
+    elif await visit.service.db.run(verdict_store.that_may_show_a_pass, key.repo_id, key.pull):
+        # An archived or deleted repository takes no writes, and nothing can be merged there.
+        with suppress(Gone, Refused):
+            await withdraw_passes(visit, key, text.UNREADABLE)
+
+
+def _make_due(connection: Connection, repo_id: int) -> None:
+    sweep.make_due_paced(connection, repo_id, verdict_store.that_may_show_a_pass(connection, repo_id))
+
+
+async def _sweep_while_off(service: Service, key: Key) -> None:
+    await service.db.run(_make_due, key.repo_id)
+
+
+async def _withdraw_while_off(service: Service, key: Key) -> None:
+    if known := await service.db.run(repos.find, key.repo_id):
+        await withdraw_passes(await service.visit(known), key, text.NOT_LIVE)
+
+
+# All that is done for a repository whose features are all off: its earlier passes are withdrawn, once.
+WHILE_OFF: Mapping[Kind, Handler] = {"sweep": _sweep_while_off, "pull": _withdraw_while_off}

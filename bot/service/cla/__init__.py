@@ -1,0 +1,1 @@
+"""The contributor licence agreement: agreements, signatures, companies' lists and imports."""

@@ -1,0 +1,63 @@
+"""Every text that a server has offered for signing, so that a signature's hash always leads to its words."""
+
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from bot.model.cla import Agreement, ServedText
+from bot.service.runtime.context import Service
+from bot.store.database import insert
+from bot.store.tables import agreement_texts as texts
+
+
+def serve(connection: Connection, agreements: Iterable[Agreement], now: datetime) -> None:
+    for one in agreements:
+        row = vars(ServedText(one.id, one.version, one.sha256, one.text, now, now))
+        new = insert(connection, texts).values(row)
+        # An import may have brought other words under this hash, and only a server has the file to go by.
+        changes = {"last_served": now, "text": one.text}
+        connection.execute(new.on_conflict_do_update(index_elements=list(texts.primary_key), set_=changes))
+
+
+def add_imported(connection: Connection, found: Iterable[ServedText]) -> None:
+    """The earlier date counts: which version came first decides what a signature without one is good for."""
+    for one in found:
+        new = insert(connection, texts).values(vars(one))
+        connection.execute(
+            new.on_conflict_do_update(
+                index_elements=list(texts.primary_key),
+                set_={"first_served": new.excluded.first_served},
+                where=new.excluded.first_served < texts.c.first_served,
+            )
+        )
+
+
+def served(connection: Connection) -> list[ServedText]:
+    query = select(*(texts.c[field.name] for field in fields(ServedText)))
+    return [
+        ServedText(*row)
+        for row in connection.execute(query.order_by(texts.c.first_served, texts.c.agreement))
+    ]
+
+
+def first_versions(connection: Connection) -> dict[str, str]:
+    rows = connection.execute(
+        select(texts.c.agreement, texts.c.version).order_by(texts.c.first_served.desc())
+    )
+    return {row.agreement: row.version for row in rows}
+
+
+def last_version(connection: Connection, agreement: str) -> str | None:
+    query = select(texts.c.version).where(texts.c.agreement == agreement)
+    version: str | None = connection.scalar(query.order_by(texts.c.last_served.desc()).limit(1))
+    return version
+
+
+def offered(service: Service, repo: str) -> tuple[Agreement, ...]:
+    return tuple(
+        replace(one, on_page=service.settings.offers_sign_in)
+        for one in service.agreements.values()
+        if service.config.allows_agreement(one.id, repo)
+    )

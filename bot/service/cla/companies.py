@@ -1,0 +1,173 @@
+"""Companies' lists, kept as an append-only history of who added and removed what."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
+
+from bot.config.rules.cla import Company, company_domain
+from bot.github.accounts import profile, team_exists
+from bot.github.client import Client
+from bot.github.errors import Gone, Refused
+from bot.github.members import belongs
+from bot.github.reader import Reader
+from bot.model.cla import ListChange, Listing, ListingKind
+from bot.model.people import Account
+from bot.model.pulls import Pull
+from bot.service.cla import rechecks
+from bot.service.runtime.context import Service
+from bot.store import repos
+from bot.store.tables import list_changes as changes
+
+_ALL = select(changes.c.change).order_by(changes.c.serial)
+_CONCERNING = _ALL.where(
+    or_(
+        changes.c.kind == "team",
+        and_(changes.c.kind == "account", changes.c.subject.in_(bindparam("ids", expanding=True))),
+        and_(changes.c.kind == "domain", changes.c.subject.in_(bindparam("domains", expanding=True))),
+    )
+)
+
+
+def _in_time(found: Iterable[ListChange]) -> list[ListChange]:
+    return sorted(found, key=lambda change: change.at)
+
+
+def history(connection: Connection, *conditions: ColumnElement[Any]) -> list[ListChange]:
+    return _in_time(connection.scalars(_ALL.where(*conditions)))
+
+
+def history_of(connection: Connection, agreement: str, company: str) -> list[ListChange]:
+    return history(connection, changes.c.agreement == agreement, changes.c.company == company)
+
+
+def current(past: Iterable[ListChange]) -> list[ListChange]:
+    """The additions that still hold."""
+    last = {
+        (one.listing.agreement, one.listing.company, one.listing.kind, one.listing.subject): one
+        for one in past
+    }
+    return [one for one in last.values() if one.action == "add"]
+
+
+def concerning(connection: Connection, pull: Pull) -> tuple[Listing, ...]:
+    """The listings that may cover someone in this pull request."""
+    ids = sorted({str(account.id) for account in pull.people()})
+    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": sorted(rechecks.linked_domains(pull))})
+    return tuple(one.listing for one in current(_in_time(found)))
+
+
+def _append(connection: Connection, change: ListChange) -> None:
+    keys = {name: getattr(change.listing, name) for name in ("agreement", "company", "kind", "subject")}
+    connection.execute(changes.insert().values(id=change.id, change=change, **keys))
+
+
+def record(connection: Connection, change: ListChange) -> None:
+    """The pull requests that it may concern are made due."""
+    _append(connection, change)
+    listing = change.listing
+    if listing.kind == "account":
+        rechecks.wake_for(connection, ids=[int(listing.subject)])
+    elif listing.kind == "domain":
+        rechecks.wake_for(connection, domains=[listing.name])
+    else:
+        rechecks.wake_all(connection)
+
+
+def add_imported(connection: Connection, found: Sequence[ListChange]) -> int:
+    known = set(connection.scalars(select(changes.c.id)))
+    new = {one.id: one for one in found if one.id not in known}
+    for change in new.values():
+        _append(connection, change)
+    if new:
+        rechecks.wake_all(connection)
+    return len(new)
+
+
+_LOGIN = re.compile(r"[A-Za-z0-9][\w-]{0,38}(\[bot\])?", re.ASCII)
+_TEAM = re.compile(r"[\w-]{1,39}/[\w-][\w.-]{0,99}", re.ASCII)
+
+
+class NotListable(Exception):
+    """The message is for the manager."""
+
+
+async def _any_client(service: Service) -> Client | None:
+    """Any served installation can look up accounts."""
+    for known in await service.db.run(repos.active):
+        with suppress(Gone):
+            await service.app.token(known.installation)
+            return service.app.client(known.installation)
+    return None
+
+
+async def _members_client(service: Service, org: str) -> Client | None:
+    """Only an organisation's own installation can read its teams. It need not be a served one."""
+    app = service.members_app
+    with suppress(Gone, Refused):
+        if installation := await app.installation_on(org):
+            await app.token(installation)
+            return app.client(installation)
+    return None
+
+
+async def in_listed_team(service: Service, account: Account, team: str, org_id: int) -> bool:
+    org = team.partition("/")[0]
+    try:
+        client = await _members_client(service, org)
+        if client is None or not await Reader(client, org, own_app=0).is_member(account, team):
+            return False
+    except (Gone, Refused):
+        return False
+    # The organisation's name may have passed to a stranger since the team was listed.
+    found = await profile(client, org)
+    return found is not None and found.account.id == org_id
+
+
+async def _account(service: Service, login: str) -> tuple[str, int]:
+    if not _LOGIN.fullmatch(login):
+        raise NotListable("Write a GitHub login, such as octocat.")
+    if (client := await _any_client(service)) is None:
+        raise NotListable("The App is not installed anywhere yet, so it cannot look up accounts.")
+    if (found := await profile(client, login)) is None:
+        raise NotListable(f"GitHub has no account called {login}.")
+    if found.is_organisation:
+        raise NotListable(f"{login} is an organisation. List one of its teams instead.")
+    return found.account.login, found.account.id
+
+
+async def _team(service: Service, team: str, manager: Account) -> tuple[str, int]:
+    if not _TEAM.fullmatch(team):
+        raise NotListable("Write a team as organisation/team-slug.")
+    org = team.partition("/")[0]
+    client = await _members_client(service, org)
+    # Otherwise a manager could learn of another organisation's teams, and who is in them.
+    if client is None or not await belongs(client, org, manager):
+        raise NotListable(f"To list a team, you must belong to {org}, and this App must be installed there.")
+    if (found := await profile(client, org)) is None or not await team_exists(client, team):
+        raise NotListable(f"GitHub shows no team called {team}.")
+    return team, found.account.id
+
+
+def _domain(company: Company, typed: str) -> str:
+    try:
+        domain = company_domain(typed)
+    except ValueError as error:
+        raise NotListable(f"That domain cannot be listed: {error}.") from None
+    if company.domains is not None and domain not in company.domains:
+        raise NotListable(f"The operator allows these domains only: {', '.join(company.domains) or 'none'}.")
+    return domain
+
+
+async def listing_for(
+    service: Service, agreement: str, company: str, kind: ListingKind, typed: str, manager: Account
+) -> Listing:
+    """Raises NotListable, or GitHubError."""
+    name = typed.strip().removeprefix("@")
+    if kind == "domain":
+        settings = service.config.agreements[agreement].companies[company]
+        return Listing(agreement, company, kind, _domain(settings, name))
+    found = await (_account(service, name) if kind == "account" else _team(service, name.lower(), manager))
+    return Listing(agreement, company, kind, *found)

@@ -1,0 +1,151 @@
+"""Imported entries that have only a login, and the one time that each is matched to an account."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, func, select, update
+
+from bot.github.accounts import LOGINS_A_QUERY, profiles
+from bot.github.errors import Gone
+from bot.model.cla import SignatureEntry
+from bot.model.people import Account
+from bot.service.cla import rechecks
+from bot.service.runtime.context import Service
+from bot.store import queue, repos
+from bot.store.statements import insert_rows
+from bot.store.tables import claims, people, signatures
+
+# A sweep of no repository.
+BINDING = queue.Key("sweep")
+_PENDING = claims.c.state == "pending"
+_SETTLE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.account_id.is_(None))
+_JOINED = signatures.outerjoin(claims, claims.c.entry == signatures.c.id)
+_OWNER = func.coalesce(signatures.c.account_id, claims.c.account_id)
+_PENDING_FOR = (
+    select(signatures.c.agreement, claims.c.login)
+    .join(signatures, signatures.c.id == claims.c.entry)
+    .where(_PENDING, claims.c.login.in_(bindparam("logins", expanding=True)))
+)
+# A spreadsheet may drop a signature's time of day, or its zone.
+_SAME_SIGNATURE = timedelta(days=1)
+# The id and the creation time of the account that has a login now.
+Holder = tuple[int, datetime]
+_Row = Row[*tuple[Any, ...]]
+
+
+def add(connection: Connection, entries: Iterable[SignatureEntry]) -> None:
+    rows = [
+        (one.id, one.login.lower(), claim.made_by.timestamp(), claim.state, claim.account_id)
+        for one in entries
+        if (claim := one.claim)
+    ]
+    insert_rows(connection, claims, ("entry", "login", "made_by", "state", "account_id"), rows)
+
+
+def make_due_if_pending(connection: Connection) -> None:
+    if connection.scalar(select(claims.c.entry).where(_PENDING).limit(1)):
+        queue.make_due(connection, BINDING)
+
+
+def pending_for(connection: Connection, accounts: Collection[Account]) -> tuple[tuple[str, str], ...]:
+    """The agreement and login of each entry that may yet turn out to be one of these accounts'."""
+    logins = sorted({account.login.lower() for account in accounts})
+    rows = connection.execute(_PENDING_FOR, {"logins": logins})
+    return tuple(sorted({(agreement, login) for agreement, login in rows}))
+
+
+def next_logins(connection: Connection, limit: int) -> list[str]:
+    """Those for whom a pull request waits come first."""
+    pending = select(claims.c.login).where(_PENDING).distinct().limit(limit)
+    awaited = pending.where(
+        claims.c.login.in_(select(people.c.person).where(people.c.part == rechecks.LOGIN))
+    )
+    logins = [*connection.scalars(awaited), *connection.scalars(pending.order_by(claims.c.login))]
+    return list(dict.fromkeys(logins))[:limit]
+
+
+def _twins(claim: _Row, signed: Sequence[_Row]) -> list[_Row]:
+    """The signatures under its login that may be this very one, from another file or for another version."""
+    if any(one.at is None and one.made_by == claim.made_by for one in signed):
+        return list(signed)
+    return [one for one in signed if one.at and abs(one.at - claim.made_by) <= _SAME_SIGNATURE]
+
+
+def _outcome(claim: _Row, twins: Sequence[_Row], holder: Holder | None) -> tuple[str, int | None]:
+    """What is known of a twin goes before who has the login today."""
+    owners, made_by = {one.owner for one in twins if one.owner}, claim.made_by
+    if not owners:
+        if refusal := next((one.state for one in twins if one.state != "pending"), None):
+            return refusal, None
+        made_by = min([made_by, *(one.made_by for one in twins)])
+    elif holder is None or holder[0] not in owners:
+        return ("bound", owners.pop()) if len(owners) == 1 else ("no_account", None)
+    if holder is None:
+        return "no_account", None
+    return ("bound", holder[0]) if holder[1] <= made_by else ("newer_account", None)
+
+
+def settle(connection: Connection, holders: Mapping[str, Holder | None]) -> None:
+    login = func.lower(signatures.c.login)
+    facts = (signatures.c.agreement, signatures.c.action, signatures.c.at, claims.c.made_by, claims.c.state)
+    query = select(signatures.c.id, login.label("login"), _OWNER.label("owner"), *facts).select_from(_JOINED)
+    rows = connection.execute(query.where(login.in_(list(holders)))).all()
+    signed = defaultdict(list)
+    for row in rows:
+        if row.action == "sign":
+            signed[row.agreement, row.login].append(row)
+    outcomes = {
+        row.id: _outcome(row, _twins(row, signed[row.agreement, row.login]), holders[row.login])
+        for row in rows
+        if row.state == "pending"
+    }
+    if outcomes:
+        values = [{"key": key, "state": state, "account_id": id} for key, (state, id) in outcomes.items()]
+        connection.execute(_SETTLE.where(_PENDING), values)
+    rechecks.wake_for(connection, {id for _, id in outcomes.values() if id}, list(holders))
+
+
+def follow_signatures(connection: Connection) -> None:
+    """A revocation by login belongs to whoever signed under that login, whatever they are called now."""
+    query = select(signatures.c.id, signatures.c.agreement, signatures.c.login, signatures.c.at, _OWNER)
+    query = query.select_from(_JOINED)
+    if not (
+        loose := connection.execute(query.where(signatures.c.action == "revoke", _OWNER.is_(None))).all()
+    ):
+        return
+    signed = defaultdict(list)
+    for _, agreement, login, at, id in connection.execute(
+        query.where(signatures.c.action == "sign", _OWNER.is_not(None))
+    ):
+        signed[agreement, login.lower()].append((at.timestamp() if at else 0, id))
+    outcomes = [
+        {"key": key, "state": "bound", "account_id": max(earlier)[1]}
+        for key, agreement, login, at, _ in loose
+        if (earlier := [one for one in signed[agreement, login.lower()] if one[0] <= at.timestamp()])
+    ]
+    if outcomes:
+        connection.execute(_SETTLE, outcomes)
+
+
+# 720 queries an hour, of an installation's 5,000.
+PACE_SECONDS = 5.0
+
+
+async def bind_logins(service: Service) -> float | None:
+    """One batch. Gives the wait before the next."""
+    if not (logins := await service.db.run(next_logins, LOGINS_A_QUERY)):
+        return None
+    for installation in sorted({repo.installation for repo in await service.db.run(repos.active)}):
+        try:
+            found = await profiles(service.app.client(installation), logins)
+        except Gone:
+            continue
+        holders = {
+            login: (one.account.id, one.created_at) if one and not one.is_organisation else None
+            for login, one in found.items()
+        }
+        await service.db.run(settle, holders)
+        return PACE_SECONDS if len(logins) == LOGINS_A_QUERY else None
+    return None

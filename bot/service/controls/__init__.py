@@ -1,0 +1,1 @@
+"""What the operator can stop: pauses, and each feature's mode."""

@@ -1,0 +1,30 @@
+"""The modes in force on each repository. They are stored, so that all replicas agree on them."""
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from bot.model.modes import EffectiveModes
+from bot.store.database import insert
+from bot.store.tables import standings
+
+_FIND = select(standings.c.standing).where(standings.c.repo_id == bindparam("repo_id"))
+
+
+def find(connection: Connection, repo_id: int) -> EffectiveModes:
+    return connection.scalar(_FIND, {"repo_id": repo_id}) or EffectiveModes()
+
+
+def every(connection: Connection) -> dict[int, EffectiveModes]:
+    """A repository that is missing has always been live in every feature."""
+    return {row.repo_id: row.standing for row in connection.execute(select(standings))}
+
+
+def lock(connection: Connection, repo_id: int) -> EffectiveModes:
+    """As `find`, and nobody else changes it until this transaction ends."""
+    new = insert(connection, standings).values(repo_id=repo_id, standing=EffectiveModes())
+    connection.execute(new.on_conflict_do_nothing())
+    return connection.scalar(_FIND.with_for_update(), {"repo_id": repo_id}) or EffectiveModes()
+
+
+def put(connection: Connection, repo_id: int, standing: EffectiveModes) -> None:
+    """After `lock`."""
+    connection.execute(update(standings).where(standings.c.repo_id == repo_id).values(standing=standing))

@@ -1,0 +1,1 @@
+"""The dashboard's queries, and who may see their results."""

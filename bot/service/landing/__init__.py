@@ -1,0 +1,1 @@
+"""Lands the pull requests that are ready."""

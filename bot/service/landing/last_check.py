@@ -1,0 +1,60 @@
+"""Stopping a landing at the last moment, since a fetch or a rate limit can follow the decision to land."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+
+from sqlalchemy import Connection, select
+
+from bot.service.pulls import store as pull_store
+from bot.service.pulls.snapshot import Evaluation
+from bot.service.runtime.context import Service
+from bot.service.runtime.guards import checked
+from bot.store.statements import of_pull
+from bot.store.tables import grants, holds, rulings
+
+
+class LandingStopped(Exception):
+    """A stop was stored after the decision to land, so the merge or the push was not sent."""
+
+
+def unless_stopped(service: Service, seen: Evaluation) -> AbstractContextManager[None]:
+    """Inside, each write to GitHub and each push raises Stopped if a stop has been stored since this look."""
+    snapshot, entries = seen.snapshot, seen.plan.entries
+    relied_on = [
+        grant.id
+        for grant in snapshot.records.grants
+        if grant.kind != "test" and grant.commit == snapshot.pull.head and grant.id not in entries.revoked
+    ]
+    objections = [
+        one.id for one in (*snapshot.records.rulings, *entries.rulings) if one.outcome == "objection"
+    ]
+
+    def check(connection: Connection, write: str) -> LandingStopped | None:
+        stop = stopping(connection, snapshot.repo.id, snapshot.pull.number, relied_on, objections)
+        return LandingStopped(f"{stop} came before {write}") if stop else None
+
+    return checked(service.db, check)
+
+
+def stopping(
+    connection: Connection, repo_id: int, pull: int, relied_on: Collection[str], objections: Collection[str]
+) -> str | None:
+    """What stops the landing now, if anything does.
+
+    `relied_on` are the ids of the grants with which it was decided, and `objections` those of the requests
+    for changes that were known then.
+    """
+    found = {
+        "a hold": select(holds.c.id).where(of_pull(holds, repo_id, pull), holds.c.lifted_at.is_(None)),
+        "a request for changes": select(rulings.c.id).where(
+            of_pull(rulings, repo_id, pull), rulings.c.outcome == "objection", rulings.c.id.not_in(objections)
+        ),
+        "a withdrawn permission": select(grants.c.id).where(
+            of_pull(grants, repo_id, pull), grants.c.id.in_(relied_on), grants.c.revoked_at.is_not(None)
+        ),
+    }
+    for stop, query in found.items():
+        if connection.execute(query.limit(1)).first():
+            return stop
+    seen = pull_store.find(connection, repo_id, pull)
+    return "the pull request's closing" if seen and not seen.open else None

@@ -1,0 +1,1 @@
+"""Tells the operator of failures that have no pull request."""

@@ -1,0 +1,181 @@
+"""What is failing now, read from stored state, set against what each destination has been told."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from bot.config.server.notifications import Destination
+from bot.model.mirror_status import MirrorStatus
+from bot.model.modes import EffectiveModes, Feature
+from bot.model.notices import BranchJobResult, Kind, Notice
+from bot.model.runs import Run
+from bot.service.controls import mode_store
+from bot.service.notifications import store as notice_store
+from bot.service.runs import store as run_store
+from bot.service.sync import store as sync_store
+from bot.store import queue, repos
+from bot.store.database import advisory_lock
+from bot.text import notices as text
+
+# A mirror's other errors mostly pass by themselves.
+MIRROR_PATIENCE = timedelta(minutes=15)
+PARKED_QUIET = timedelta(hours=1)
+# Replicas' clocks differ, and a run's end is stored some time after it is stamped.
+_OVERLAP = timedelta(minutes=10)
+_LONGEST_LOOK_BACK = timedelta(days=1)
+_FEATURES: dict[Kind, Feature] = {
+    "scheduled": "jobs", "landed": "jobs", "drift": "mirror", "leak": "mirror", "mirror": "mirror",
+}  # fmt: skip
+
+
+def is_in_shadow(kind: Kind, standing: EffectiveModes) -> bool:
+    feature = _FEATURES.get(kind)
+    return not (standing.is_live(feature) if feature else standing.features("live"))
+
+
+def _verdict(run: Run) -> BranchJobResult | None:
+    """A cancelled run says nothing about its job."""
+    if run.result is None or run.result.conclusion == "cancelled":
+        return None
+    request, failing = run.request, run.result.conclusion != "success"
+    kind: Kind = "landed" if request.trigger == "landed" else "scheduled"
+    summary = text.about_run(request.commit, run.result)
+    notice = Notice(kind, failing, run.repo_id, request.job, summary, page=f"/runs/{request.id}")
+    return BranchJobResult(notice, request.commit, run.created_at)
+
+
+def _repeats_an_older_commit(connection: Connection, run: Run, held: BranchJobResult) -> bool:
+    if run.request.reusable:  # Only the first run on a landed commit is.
+        return False
+    job = (run.request.job, run.request.trigger)
+    return run.request.commit != held.commit and any(
+        (other.request.job, other.request.trigger) == job and other.created_at < held.asked_at
+        for other in run_store.on_branch_commit(connection, run.repo_id, run.request.commit)
+    )
+
+
+def _turns(connection: Connection, since: datetime) -> Iterator[Notice]:
+    """Bring the verdicts up to date, and give each change between passing and failing, in order."""
+    for run in notice_store.branch_runs_ended_since(connection, since):
+        if (new := _verdict(run)) is None:
+            continue
+        held = notice_store.verdict(connection, new.notice.topic)
+        if held and (new.asked_at <= held.asked_at or _repeats_an_older_commit(connection, run, held)):
+            continue
+        notice_store.put_verdict(connection, new)
+        if new.notice.failing != bool(held and held.notice.failing):
+            yield new.notice
+
+
+def _of_mirror(status: MirrorStatus) -> Iterator[Notice]:
+    """While another fault hides whether drift or a leak is mended, neither is called so."""
+    faults = {"drift": status.drift, "leak": status.leak}
+    others = [
+        fault for fault in (status.outward.fault, status.inward.fault) if fault and fault.kind not in faults
+    ]
+    faults["mirror"] = next(
+        (fault for fault in others if status.checked_at - fault.since >= MIRROR_PATIENCE), None
+    )
+    kinds: tuple[Kind, ...] = ("drift", "leak", "mirror")
+    for kind in kinds:
+        if fault := faults[kind]:
+            summary = fault.public if kind == "drift" else ""
+            yield Notice(kind, True, status.repo_id, status.branch, summary, fault.detail)
+        elif not (others if kind == "mirror" else status.outward.fault):
+            yield Notice(kind, False, status.repo_id, status.branch)
+
+
+class _Audience:
+    """One destination, for the length of one look."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        destination: Destination,
+        names: Mapping[int, str],
+        modes: Mapping[int, EffectiveModes],
+    ) -> None:
+        self._connection, self._name, self._destination = connection, name, destination
+        self._names, self._modes = names, modes
+        self._known = notice_store.known_to(connection, name)
+
+    def _addressed(self, notice: Notice) -> Notice | None:
+        """None if it is not for this destination."""
+        repo, standing = self._names.get(notice.repo_id), self._modes.get(notice.repo_id, EffectiveModes())
+        feature, in_shadow = _FEATURES.get(notice.kind), is_in_shadow(notice.kind, standing)
+        if (notice.repo_id and repo is None) or not self._destination.takes(notice.kind, repo):
+            return None
+        if (in_shadow and not self._destination.private) or (feature and standing.mode(feature) == "off"):
+            return None
+        return replace(notice, repo=repo or "", in_shadow=in_shadow)
+
+    def _tell(self, notice: Notice) -> None:
+        if notice.failing and notice.topic not in self._known:
+            self._known[notice.topic] = notice
+        elif notice.failing or not self._known.pop(notice.topic, None):
+            return
+        notice_store.announce(self._connection, self._name, notice)
+
+    def hear(self, found: Sequence[Notice]) -> None:
+        for notice in filter(None, map(self._addressed, found)):
+            self._tell(notice)
+
+    def hear_of_parked(self, parked: Sequence[queue.Stuck], now: datetime) -> None:
+        """One topic. What parks after a message waits for the next, so that an outage makes few."""
+        routed = [(one, self._addressed(Notice("parked", True, one.key.repo_id))) for one in parked]
+        mine = {f"{one.key.kind}:{one.key.repo_id}:{one.key.pull}": one for one, notice in routed if notice}
+        told = self._known.get(Notice("parked", True).topic)
+        if not mine:
+            if told:
+                self._tell(Notice("parked", False, in_shadow=told.in_shadow))
+            return
+        still = {key for key in told.covers if key in mine} if told else set()
+        new = [one for key, one in mine.items() if key not in still]
+        if new and not (told and told.told_at and now - told.told_at < PARKED_QUIET):
+            lines = [text.parked_work(one.key.kind, one.repo, one.key.pull, one.error) for one in new[:5]]
+            in_shadow = all(notice.in_shadow for _, notice in routed if notice)
+            news = Notice(
+                "parked", True, detail=text.parked_detail(len(mine), len(new), lines), in_shadow=in_shadow
+            )
+            notice_store.announce(self._connection, self._name, news)
+            notice_store.remember(
+                self._connection, self._name, replace(news, told_at=now, covers=tuple(mine))
+            )
+        elif told and len(still) < len(told.covers):
+            notice_store.remember(self._connection, self._name, replace(told, covers=tuple(still)))
+
+    def settle(self, watched: set[str], mirrors: set[tuple[int, str]]) -> None:
+        """Forget what is no longer its business, and close what has ended unseen."""
+        for topic, notice in list(self._known.items()):
+            is_job = notice.kind in ("scheduled", "landed")
+            if notice.kind == "parked" or (topic in watched and self._addressed(notice)):
+                continue
+            # The settings' own fault has no row once they work.
+            ended = self._addressed(replace(notice, failing=False, summary="", detail="", page=""))
+            if ended and (is_job or not (notice.subject or (notice.repo_id, "") in mirrors)):
+                self._tell(ended)
+            elif ended is None or (notice.repo_id, notice.subject) not in mirrors:
+                notice_store.forget(self._connection, self._name, topic)
+
+
+def check_alerts(connection: Connection, destinations: Mapping[str, Destination], now: datetime) -> None:
+    """Store the news for each destination, in the transaction that marks it as told."""
+    advisory_lock(connection, "notifications")
+    read_up_to = notice_store.read_up_to(connection)
+    earliest = now - _LONGEST_LOOK_BACK
+    turns = list(_turns(connection, max(read_up_to - _OVERLAP, earliest) if read_up_to else earliest))
+    notice_store.set_read_up_to(connection, now)
+    statuses = sync_store.all_statuses(connection)
+    standing = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
+    # What came and went before anybody listened is no news.
+    found = [*(turns if read_up_to else ()), *standing]
+    parked = [one for one in queue.failing(connection) if one.parked]
+    names, modes = {one.id: one.name for one in repos.active(connection)}, mode_store.every(connection)
+    for name, destination in destinations.items():
+        audience = _Audience(connection, name, destination, names, modes)
+        audience.hear(found)
+        audience.hear_of_parked(parked, now)
+        audience.settle({one.topic for one in standing}, {(one.repo_id, one.branch) for one in statuses})

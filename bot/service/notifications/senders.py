@@ -1,0 +1,151 @@
+"""Taking one message to a chat webhook or an issue, with only what its readers may see."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import aiohttp
+import structlog
+from yarl import URL
+
+from bot.config.server.notifications import Destination
+from bot.github import guards
+from bot.github.errors import GitHubError, Unavailable
+from bot.github.issues import IssuesApi
+from bot.model.modes import FEATURES, EffectiveModes
+from bot.model.notices import Message, Notice
+from bot.service.controls import mode_store
+from bot.service.controls.modes import live_on
+from bot.service.notifications.alerts import is_in_shadow
+from bot.service.runtime.context import Service
+from bot.store import repos
+from bot.text import notices as text
+from bot.text.escape import code
+
+log = structlog.get_logger()
+TIMEOUT = aiohttp.ClientTimeout(total=10)
+MAX_IN_JSON = 100
+# After this many attempts a message goes out although GitHub cannot say which repositories are public.
+_PATIENT_ATTEMPTS = 5
+
+
+class NotSent(Exception):
+    """Its text never holds a webhook's URL."""
+
+
+async def _public_name(service: Service, repo_id: int, patient: bool) -> str | None:
+    """None unless the repository is known to be public."""
+    if (known := await service.db.run(repos.find, repo_id)) is None:
+        return None
+    try:
+        repo = await (await service.visit(known)).reader.repo()
+    except GitHubError as error:
+        if patient and isinstance(error, Unavailable):
+            raise
+        return None
+    return repo.name if repo.id == repo_id and not repo.private else None
+
+
+async def _for_the_public(service: Service, message: Message) -> list[Notice]:
+    """Modes and visibility are read now, since they may have changed while the message waited."""
+    modes = await service.db.run(mode_store.every)
+    live = [
+        one
+        for one in message.notices
+        if not (one.in_shadow or is_in_shadow(one.kind, modes.get(one.repo_id, EffectiveModes())))
+    ]
+    listed = sorted({one.repo_id for one in live[:MAX_IN_JSON] if one.repo_id})
+    names = {id: await _public_name(service, id, message.attempts < _PATIENT_ATTEMPTS) for id in listed}
+    return [
+        replace(one, repo=name, detail="")
+        if (name := names.get(one.repo_id))
+        else Notice(one.kind, one.failing, one.repo_id)
+        for one in live
+    ]
+
+
+def _words(service: Service, notices: Sequence[Notice], quote: text.Quote) -> str:
+    return text.message(notices, quote, service.settings.public_url) if notices else text.TEST
+
+
+def _as_json(service: Service, message: Message, notices: Sequence[Notice]) -> dict[str, object]:
+    site = service.settings.public_url
+    listed = [
+        {
+            "kind": one.kind,
+            "state": "failed" if one.failing else "recovered",
+            **{name: getattr(one, name) or None for name in ("repo", "subject", "summary", "detail")},
+            "url": site + one.page if site and one.page else None,
+            "shadow": one.in_shadow,
+        }
+        for one in notices[:MAX_IN_JSON]
+    ]
+    return {"id": message.id, "at": message.made_at.isoformat(), "count": len(notices), "notices": listed}
+
+
+def webhook_url(destination: Destination) -> URL:
+    """Read for each message, so that it can be rotated."""
+    assert destination.webhook
+    source = destination.webhook.file or f"the variable {destination.webhook.from_env}"
+    try:
+        url = URL(destination.webhook.read().strip())
+    except OSError as error:
+        raise NotSent(f"cannot read {source}: {error.strerror}") from None
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.raw_host:
+        raise NotSent(f"{source} does not hold an http or https URL")
+    return url
+
+
+async def _to_chat(service: Service, destination: Destination, message: Message) -> bool:
+    notices = message.notices if destination.private else await _for_the_public(service, message)
+    if message.notices and not notices:
+        return destination.private
+    url, body = webhook_url(destination), dict[str, object](text=_words(service, notices, text.chat_quote))
+    if destination.format == "json":
+        body |= _as_json(service, message, notices)
+    elif destination.format == "google-chat":
+        url = url.update_query(requestId=message.id)
+    else:
+        body |= {"unfurl_links": False, "unfurl_media": False}
+    await guards.ask("a message to a webhook")
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=TIMEOUT, trust_env=True) as session,
+            session.post(
+                url, json=body, headers={"Idempotency-Key": message.id}, allow_redirects=False
+            ) as reply,
+        ):
+            status = reply.status
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        raise NotSent(f"cannot reach the webhook ({type(error).__name__})") from None
+    if not 200 <= status < 300:
+        raise NotSent(f"the webhook answered {status}")
+    return destination.private
+
+
+async def _to_issue(service: Service, destination: Destination, message: Message) -> bool:
+    assert destination.issue
+    repo, _, number = destination.issue.partition("#")
+    client = service.app.client(await service.app.installation_of(repo))
+    desk = IssuesApi(client, repo, int(number), (await service.app.identify())[1])
+    if await desk.has_comment(text.mark(message.id), message.made_at):
+        return destination.private
+    repo_id, is_private = await desk.place()
+    if not is_private and not await service.db.run(live_on, service, repo_id, *FEATURES):
+        raise NotSent(f"{repo} is public and not live, so nothing is written there")
+    if destination.private and not is_private:
+        log.warning("a destination is declared private, but its repository is public; detail is left out")
+    in_full = destination.private and is_private
+    notices = message.notices if in_full else await _for_the_public(service, message)
+    if notices or not message.notices:
+        await desk.comment(f"{text.mark(message.id)}\n{_words(service, notices, code)}")
+    return in_full
+
+
+async def send(service: Service, destination: Destination, message: Message) -> bool:
+    """Whether the destination counted as private. A message of no notices is a test."""
+    try:
+        return await (_to_issue if destination.issue else _to_chat)(service, destination, message)
+    except GitHubError as error:
+        raise NotSent(str(error)) from None

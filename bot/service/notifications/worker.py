@@ -1,0 +1,63 @@
+"""The notifier's pass: look at what is failing, then take each destination its news."""
+
+import asyncio
+from dataclasses import replace
+from datetime import timedelta
+
+import structlog
+from prometheus_client import Counter
+
+from bot.config.server.notifications import Destination
+from bot.service.controls import pauses
+from bot.service.notifications import alerts
+from bot.service.notifications import store as notice_store
+from bot.service.notifications.senders import NotSent, send
+from bot.service.runtime.context import Service
+from bot.service.runtime.workers import back_off
+from bot.store.database import StoreError
+from bot.store.queue import Key
+
+log = structlog.get_logger()
+SENT = Counter("pullwright_notifications", "Attempts to send a notification.", ["outcome"])
+LOOK_EVERY_SECONDS = 15.0
+LONGEST_WAIT_SECONDS = 600
+IDLE_SECONDS = 60.0
+
+
+async def _deliver(service: Service, name: str, destination: Destination) -> float:
+    """Gives the seconds until it is worth coming back."""
+    while message := await service.db.run(notice_store.next_message, name, service.now()):
+        if message.retry_at and (wait := (message.retry_at - service.now()).total_seconds()) > 0:
+            return wait
+        try:
+            await send(service, destination, message)
+        except StoreError:
+            raise
+        except Exception as error:
+            # Another error's text could hold the URL.
+            why = str(error) if isinstance(error, NotSent) else type(error).__name__
+            wait = min(back_off(message.attempts + 1), LONGEST_WAIT_SECONDS)
+            log.warning("cannot notify", destination=name, error=why, again_in=round(wait, 1))
+            SENT.labels("failed").inc()
+            retry_at = service.now() + timedelta(seconds=wait)
+            failed = replace(message, attempts=message.attempts + 1, retry_at=retry_at, error=why)
+            await service.db.run(notice_store.note_failure, failed)
+            return wait
+        SENT.labels("sent").inc()
+        await service.db.run(notice_store.note_sent, message)
+    return LOOK_EVERY_SECONDS
+
+
+async def notify(service: Service, _key: Key) -> float:
+    """A destination that is down is waited for in its own row, so this work is never parked for it."""
+    await service.db.run(pauses.set_pool_names, list(service.config.pools))
+    if not (destinations := service.config.notifications):
+        # The row stays for a replica with a newer server file, which would get no other.
+        return IDLE_SECONDS
+    await service.db.run(alerts.check_alerts, destinations, service.now())
+    waits = await asyncio.gather(
+        *(_deliver(service, name, one) for name, one in destinations.items()), return_exceptions=True
+    )
+    for failure in (wait for wait in waits if isinstance(wait, BaseException)):
+        raise failure
+    return min(LOOK_EVERY_SECONDS, *(wait for wait in waits if isinstance(wait, float | int)))

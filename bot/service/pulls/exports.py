@@ -1,0 +1,56 @@
+"""The pull requests that the bot opened for pending internal changes, one row for each branch."""
+
+from sqlalchemy import Connection, select
+
+from bot.model.records import ExportPull, Feedback
+from bot.service.pulls import landings
+from bot.service.pulls import store as pull_store
+from bot.store import queue, statements
+from bot.store.database import insert
+from bot.store.tables import export_pulls, feedback
+
+_RECORDS = select(export_pulls.c.record)
+
+
+def find(connection: Connection, repo_id: int, branch: str) -> ExportPull | None:
+    found: ExportPull | None = connection.scalar(
+        _RECORDS.where(export_pulls.c.repo_id == repo_id, export_pulls.c.branch == branch)
+    )
+    return found
+
+
+def unfinished(connection: Connection, repo_id: int, base: str) -> list[ExportPull]:
+    found = connection.scalars(_RECORDS.where(export_pulls.c.repo_id == repo_id, ~export_pulls.c.finished))
+    return [record for record in found if record.base == base]
+
+
+def put(connection: Connection, repo_id: int, record: ExportPull) -> None:
+    """Store a record, and make its pull request due."""
+    key, values = (
+        {"repo_id": repo_id, "branch": record.branch},
+        {"finished": record.finished, "record": record},
+    )
+    new = insert(connection, export_pulls).values(**key, **values)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+    if record.pull:
+        queue.make_due(connection, queue.Key("pull", repo_id, record.pull))
+
+
+def find_feedback(connection: Connection, repo_id: int, pull: int, commit: str) -> Feedback | None:
+    found: Feedback | None = connection.scalar(
+        select(feedback.c.report).where(statements.of_pull(feedback, repo_id, pull), feedback.c.id == commit)
+    )
+    return found
+
+
+def put_feedback(connection: Connection, repo_id: int, pull: int, report: Feedback) -> bool:
+    """False, and nothing is stored, unless the commit is the pull request's head or was cleared to land."""
+    seen = pull_store.find(connection, repo_id, pull)
+    cleared = [landing.commit for landing in landings.for_pull(connection, repo_id, pull)]
+    if seen is None or report.commit not in (seen.head, *cleared):
+        return False
+    key = {"repo_id": repo_id, "pull": pull, "id": report.commit}
+    new = insert(connection, feedback).values(**key, report=report)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_={"report": report}))
+    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    return True

@@ -1,0 +1,114 @@
+"""Landings: one row for each commit that was cleared to land."""
+
+from collections.abc import Collection
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, exists, or_, select, update
+
+from bot.model.mirror import Landed
+from bot.model.records import ON_THE_BRANCH, Landing, LandingState
+from bot.service.pulls import former_heads
+from bot.store import queue
+from bot.store.database import insert
+from bot.store.statements import of_pull
+from bot.store.tables import holds, landings, pulls
+
+
+def _where(connection: Connection, *conditions: ColumnElement[Any]) -> list[tuple[int, Landing]]:
+    rows = connection.execute(select(landings).where(*conditions).order_by(landings.c.serial))
+    return [(row.pull, Landing(*(getattr(row, field.name) for field in fields(Landing)))) for row in rows]
+
+
+def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Landing, ...]:
+    return tuple(landing for _, landing in _where(connection, of_pull(landings, repo_id, pull)))
+
+
+def in_state(
+    connection: Connection, repo_id: int, states: Collection[LandingState]
+) -> list[tuple[int, Landing]]:
+    """Each with its pull request's number, oldest first."""
+    return _where(connection, landings.c.repo_id == repo_id, landings.c.state.in_(states))
+
+
+def _put(
+    connection: Connection, repo_id: int, pull: int, landing: Landing, only_if: ColumnElement[bool] | None
+) -> None:
+    key = {"repo_id": repo_id, "pull": pull, "id": f"{landing.commit}:{landing.base}"}
+    new = insert(connection, landings).values(**key, **vars(landing))
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=vars(landing), where=only_if))
+
+
+def request(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
+    """Ask for a landing, or withdraw it. What has been imported meanwhile is not undone."""
+    undone = or_(*(landings.c.state == state for state in ("wanted", "waiting", "withdrawn", "failed")))
+    _put(connection, repo_id, pull, landing, undone)
+    if landing.state == "wanted":
+        queue.make_due(connection, queue.Key("land", repo_id))
+
+
+def report(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
+    """Store what came of a landing, and make its pull request due."""
+    if landing.state == "in_review":
+        # A pull request has one review branch for each base, so this commit has replaced any other there.
+        replaced = (of_pull(landings, repo_id, pull), landings.c.base == landing.base)
+        connection.execute(
+            update(landings).where(*replaced, landings.c.state == "in_review").values(state="withdrawn")
+        )
+    _put(connection, repo_id, pull, landing, None)
+    head = connection.scalar(select(pulls.c.head).where(of_pull(pulls, repo_id, pull)))
+    if landing.state in ON_THE_BRANCH and landing.commit != head:
+        former_heads.add(connection, repo_id, pull, landing.commit)
+    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+
+
+def start(connection: Connection, repo_id: int, pull: int, landing: Landing) -> bool:
+    """Mark a landing as under way. False if it has been withdrawn since it was read."""
+    row = (
+        of_pull(landings, repo_id, pull),
+        landings.c.commit == landing.commit,
+        landings.c.base == landing.base,
+    )
+    mark = update(landings).where(*row, landings.c.state.in_(["wanted", "started"])).values(state="started")
+    return connection.execute(mark).rowcount == 1
+
+
+def note_trouble(connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str) -> None:
+    """Say why a landing waits, or with no reason that it no longer does. Its state stays."""
+    row = (
+        of_pull(landings, repo_id, pull),
+        landings.c.commit == landing.commit,
+        landings.c.base == landing.base,
+    )
+    waits = landings.c.state.in_(["wanted", "started", "in_review", "imported"])
+    if connection.execute(
+        update(landings).where(*row, waits, landings.c.reason != reason).values(reason=reason)
+    ).rowcount:
+        queue.make_due(connection, queue.Key("pull", repo_id, pull))
+
+
+def hold_all(connection: Connection, repo_id: int, reason: str) -> None:
+    """Give one reason for every landing that waits for the bot."""
+    for pull, landing in in_state(connection, repo_id, ["wanted", "started", "imported"]):
+        note_trouble(connection, repo_id, pull, landing, reason)
+
+
+def arrived(
+    connection: Connection, repo_id: int, base: str, landed: Collection[Landed], now: datetime
+) -> None:
+    """What the public branch holds has landed, whatever its row says: reviewers can land an old commit."""
+    for one in landed:
+        for landing in for_pull(connection, repo_id, one.number):
+            if (landing.commit, landing.base) == (one.head, base) and not landing.state.endswith("landed"):
+                state: LandingState = "landed" if one.merged else "partly_landed"
+                report(connection, repo_id, one.number, Landing(one.head, base, state, now))
+
+
+def called_off(connection: Connection, repo_id: int) -> list[int]:
+    """The pull requests that were closed or put on hold after they went into internal review."""
+    same = {table: (table.c.repo_id == repo_id, table.c.pull == landings.c.pull) for table in (pulls, holds)}
+    closed = exists().where(*same[pulls], ~pulls.c.open)
+    held = exists().where(*same[holds], holds.c.lifted_at.is_(None))
+    found = _where(connection, landings.c.repo_id == repo_id, landings.c.state == "in_review", closed | held)
+    return [number for number, _ in found]

@@ -1,0 +1,255 @@
+"""One look at a pull request: read a snapshot, decide, and read whatever else the decision asks for.
+
+A look writes nothing to GitHub, and to the database only the copy of a long timeline.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from bot.config.rules import codeowners
+from bot.config.rules.attributes import attribute_paths, mark_generated
+from bot.config.rules.schema import RULE_FILE, Rules
+from bot.git import GitError
+from bot.git.changes import changed_files
+from bot.github.errors import GitHubError, Gone, RateLimited
+from bot.github.reader import MAX_LISTED_FILES
+from bot.model.deliveries import Delivery
+from bot.model.modes import FEATURES, EffectiveModes
+from bot.model.people import Account
+from bot.model.plan import Plan
+from bot.model.pulls import ChangedFile, Event, Pull, Repo
+from bot.model.records import Records
+from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
+from bot.policy.decide import decide, first_questions
+from bot.policy.impact import impact
+from bot.service.cla.agreements import offered
+from bot.service.controls import mode_store
+from bot.service.pulls import records
+from bot.service.pulls import store as pull_store
+from bot.service.pulls.facts import answer, with_all_commits
+from bot.service.pulls.store import Seen
+from bot.service.runtime.context import RepoContext
+from bot.service.runtime.rules import Rulebook, rules_at, rules_in_force
+from bot.store import deliveries
+from bot.store.repos import KnownRepo
+
+MAX_PREVIEWED_PULLS = 500
+MAX_PREVIEW_SECONDS = 20
+MAX_ATTRIBUTE_FILES = 2000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    snapshot: Snapshot
+    book: Rulebook
+    plan: Plan
+    seen: pull_store.Seen | None
+    unread: tuple[str, ...]
+    """What could not be read, and is worth another try."""
+    standing: EffectiveModes
+    """The modes under which the plan was made. It holds only what is live."""
+
+
+def _rerun(delivery: Delivery) -> Event:
+    sender = Account(delivery.sender_id, delivery.sender) if delivery.sender_id and delivery.sender else None
+    text = delivery.subject or ""
+    return Event(f"rerun:{delivery.id}", "rerun", delivery.received_at, sender, text, commit=delivery.commit)
+
+
+@dataclass(frozen=True)
+class _Recalled:
+    """Our own side of a snapshot."""
+
+    seen: pull_store.Seen | None
+    standing: EffectiveModes
+    records: Records
+    reruns: list[Event]
+    queued: str | None
+    """The merge queue's commit."""
+
+
+def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, now: datetime) -> _Recalled:
+    seen = pull_store.find(connection, known.id, pull.number)
+    told = deliveries.about_commit(connection, known.id, pull.head)
+    sightings = [one.received_at for one in told if one.pull == pull.number and not one.is_rerun]
+    seen_at = head_seen_at(pull, seen, sightings, now)
+    reruns = [
+        _rerun(one)
+        for one in told
+        if one.is_rerun and one.app_id == app_id and one.pull in (None, pull.number)
+    ]
+    group = deliveries.last_merge_group(connection, known.id, pull.number)
+    queued = (
+        group.commit
+        if group and group.action == "checks_requested" and group.received_at >= seen_at
+        else None
+    )
+    stored = records.load(connection, known, pull, seen_at, seen.board_column if seen else None)
+    # Read after the timeline, so that an act made just after going live is not judged as in shadow.
+    return _Recalled(seen, mode_store.find(connection, known.id), stored, reruns, queued)
+
+
+async def _files(visit: RepoContext, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
+    files = pull.files
+    # GitHub lists only so many, and the count is zero once it has given up on a huge diff.
+    if files is None and not 0 < pull.file_count < MAX_LISTED_FILES:
+        commits = [pull.base_commit, pull.head]
+        try:
+            changes = await visit.with_commits(repo, commits, lambda git: changed_files(git, *commits))
+        except GitError:
+            return None
+        files = tuple(ChangedFile(*change) for change in changes)
+    return files
+
+
+async def _with_base_files(visit: RepoContext, repo: Repo, pull: Pull) -> tuple[Pull, str]:
+    """The pull request with its generated files marked, and the CODEOWNERS text; both by the base branch."""
+    files = await _files(visit, repo, pull)
+    attributes = sorted(attribute_paths(files or ()), key=lambda path: path.count("/"))[:MAX_ATTRIBUTE_FILES]
+    found = await visit.files(pull.base_commit, *codeowners.LOCATIONS, RULE_FILE, *attributes)
+    if files is not None:
+        pull = replace(pull, files=mark_generated(files, found), file_count=len(files))
+    return pull, codeowners.choose(found)
+
+
+async def _with_commits(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> Pull:
+    lacking = pull.state == "open" and pull.commits is None and book.rules.cla.agreement
+    return await with_all_commits(visit, repo, pull) if lacking else pull
+
+
+async def completed(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> tuple[Pull, str]:
+    """An open pull request with all that these rules need of it, and the CODEOWNERS text."""
+    pull, owners = await _with_base_files(visit, repo, pull)
+    return await _with_commits(visit, repo, pull, book), owners
+
+
+async def _proposal(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> Proposal | None:
+    if pull.state != "open" or not pull.touches(RULE_FILE):
+        return None
+    service, proposed = visit.service, await rules_at(visit, repo, pull.head)
+    if proposed.problems:
+        return Proposal(proposed.problems)
+    key = (repo.id, pull.number, pull.head, proposed.files.digest, book.files.digest)
+    if (proposal := service.proposals.get(key)) is None:
+        # The snapshots are the stored ones, so that nobody can spend the API budget by editing the rules.
+        others, total = await service.db.run(
+            pull_store.last_snapshots, repo.id, pull.number, MAX_PREVIEWED_PULLS
+        )
+        deadline = time.monotonic() + MAX_PREVIEW_SECONDS
+        impacts = await asyncio.to_thread(
+            lambda: [
+                impact(other, book.rules, proposed.rules) for other in others if time.monotonic() < deadline
+            ]
+        )
+        proposal = service.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(impacts), total)
+    return proposal
+
+
+async def _with_all_review_comments(visit: RepoContext, repo: Repo, pull: Pull) -> Pull:
+    """Older reviews' comments cost calls, so they are read only to land, or to learn what stopped that."""
+    if pull.state == "open" and pull.more_review_comments:
+        comments = await visit.reader.review_comments(repo, pull)
+        return replace(pull, review_comments=comments, more_review_comments=False)
+    return pull
+
+
+def _asks_to_land_again(snapshot: Snapshot, plan: Plan) -> bool:
+    """Whether the plan repeats a landing that was withdrawn, perhaps for a stop that this look lacks."""
+    wanted = plan.entries.landing
+    if wanted is None or wanted.state != "wanted":
+        return False
+    return any((one.commit, one.state) == (wanted.commit, "withdrawn") for one in snapshot.records.landings)
+
+
+async def _snapshot(visit: RepoContext, number: int, final: bool) -> tuple[Snapshot, Rulebook, _Recalled]:
+    service = visit.service
+    repo, pull = await visit.reader.pull(number, whole=final)
+    now = service.now()
+    if repo.id != visit.known.id or repo.archived:
+        raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
+    owners = ""
+    if pull.state == "open":
+        pull, owners = await _with_base_files(visit, repo, pull)
+    book = await rules_in_force(visit, repo)
+    pull = await _with_commits(visit, repo, pull, book)
+    ours = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
+    if final:
+        pull = await _with_all_review_comments(visit, repo, pull)
+    queued = ours.queued if pull.state == "open" else None
+    snapshot = Snapshot(
+        now=now,
+        bot_login=visit.bot_login,
+        repo=repo,
+        pull=replace(
+            pull, timeline=tuple(sorted([*pull.timeline, *ours.reruns], key=lambda event: event.at))
+        ),
+        records=ours.records,
+        codeowners=owners,
+        agreements=offered(service, repo.name),
+        public_url=service.settings.public_url,
+        rule_problems=book.problems,
+        proposal=await _proposal(visit, repo, pull, book),
+        queue_entry=QueueEntry(queued, await visit.reader.checks(queued)) if queued else None,
+        final=final,
+        dormant=tuple(one for one in FEATURES if not ours.standing.is_live(one)),
+        went_live=ours.standing.went_live,
+    )
+    return snapshot, book, ours
+
+
+async def settle(
+    visit: RepoContext, snapshot: Snapshot, rules: Rules
+) -> tuple[Snapshot, Plan, tuple[str, ...]]:
+    """Decide, reading what the decision asks for. Also gives what could not be read."""
+    failed: dict[Question, str] = {}
+    questions = list(first_questions(snapshot, rules))
+    while True:
+        answers = dict(snapshot.answers)
+        for question in questions:
+            try:
+                answers[question.key] = await answer(visit, snapshot, question)
+            except RateLimited:
+                raise
+            except (GitHubError, GitError) as error:
+                failed[question] = f"{question.kind} {question.subject}: {error}"
+        snapshot = replace(snapshot, answers=answers)
+        plan = await asyncio.to_thread(decide, snapshot, rules)
+        if not (questions := [question for question in plan.questions if question not in failed]):
+            return snapshot, plan, tuple(failed.values())
+
+
+async def evaluate(visit: RepoContext, number: int, final: bool = False) -> Evaluation:
+    snapshot, book, ours = await _snapshot(visit, number, final)
+    snapshot, plan, unread = await settle(visit, snapshot, book.rules)
+    pull = snapshot.pull
+    if pull.more_review_comments and _asks_to_land_again(snapshot, plan):
+        pull = await _with_all_review_comments(visit, snapshot.repo, pull)
+        snapshot, plan, unread = await settle(visit, replace(snapshot, pull=pull), book.rules)
+    lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
+    if pull.state == "open" and (pull.files is None or lacks_commits):
+        unread += ("the changed files" if pull.files is None else "the commits",)
+    return Evaluation(snapshot, book, plan, ours.seen, unread, ours.standing)
+
+
+def head_seen_at(pull: Pull, seen: Seen | None, delivered: Sequence[datetime], now: datetime) -> datetime:
+    """When we first saw this head. A sight from before the branch was forced elsewhere does not count.
+
+    `delivered` are the times of the deliveries that named it, and `now` is that of this look.
+    """
+    forced = [event for event in pull.timeline if event.kind == "force_pushed"]
+    away = [event.at for event in forced if event.commit != pull.head]
+    earliest = max(away) + timedelta(seconds=1) if away else pull.created_at
+    # GitHub dates the last update itself, and that is no earlier than the push.
+    sights = [max(now, pull.updated_at, earliest)]
+    if seen and seen.head == pull.head:
+        sights.append(seen.head_seen_at)
+    # A plain push can bring back a head that was forced away, and has no date of its own. A delivery from
+    # the head's first stay would pass for that push if our clock was ahead at the time.
+    if not forced or forced[-1].commit == pull.head:
+        sights += delivered
+    return min(at for at in sights if not away or at >= earliest)

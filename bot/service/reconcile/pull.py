@@ -1,0 +1,278 @@
+"""One pass over a pull request: look, store what was decided, and write the difference."""
+
+import time
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
+from bot.github.writer import Writer
+from bot.model.modes import FEATURES, Feature
+from bot.model.records import OutboxItem
+from bot.model.verdicts import Verdicts
+from bot.model.writes import AddLabels, MoveCard, PutCheck, Write, write_kind
+from bot.policy import cla, difference, features
+from bot.policy.conditions import PASSING
+from bot.policy.jobs import run_check
+from bot.policy.lag import ApiLag
+from bot.service.checks import former_heads, verdicts, withdrawals
+from bot.service.checks import store as verdict_store
+from bot.service.controls import mode_store, modes
+from bot.service.landing import merge_waits
+from bot.service.pulls import announcements, lag, landings, records, summary
+from bot.service.pulls import former_heads as pull_former_heads
+from bot.service.pulls import store as pull_store
+from bot.service.pulls.snapshot import Evaluation, evaluate
+from bot.service.reconcile import refused_writes
+from bot.service.reconcile.deferred_writes import DeferredWrites
+from bot.service.runs import store as run_store
+from bot.service.runtime import metrics, timeline_store
+from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.workers import TryAgain
+from bot.service.shadow import observe as shadow
+from bot.service.shadow import store as shadow_store
+from bot.service.webhooks import inbox
+from bot.store import deliveries, repos
+from bot.store.queue import Key
+
+log = structlog.get_logger()
+MAX_WRITES_AN_HOUR = 300
+# GitHub's update time has whole seconds, so a look within this of it may have missed a change.
+_SAME_MOMENT = timedelta(seconds=2)
+
+
+class _Reconcile:
+    def __init__(self, visit: RepoContext, seen: Evaluation, recorded: verdicts.Recorded) -> None:
+        self._visit = visit
+        self._recorded = recorded
+        self._db = visit.service.db
+        self._look = seen
+        self._snapshot = seen.snapshot
+        self._key = (seen.snapshot.repo.id, seen.snapshot.pull.number)
+        self._writer = Writer(visit.client, seen.snapshot.repo, seen.snapshot.pull)
+        self._allowance = MAX_WRITES_AN_HOUR - (
+            seen.seen.recent_writes(seen.snapshot.now) if seen.seen else 0
+        )
+        self.written = 0
+        self._checks_written: list[str] = []
+        self.cosmetics = DeferredWrites(seen.book.rules)
+        self.failures = list(seen.unread)
+        self.owes_a_check = False
+        self._shows_a_stale_pass = False
+
+    async def _create_missing(self, write: AddLabels) -> None:
+        """Adding an unknown label would create it too, but grey and with no description."""
+        cache, repo_id = self._visit.service.labels, self._snapshot.repo.id
+        if (existing := cache.get(repo_id)) is None:
+            existing = cache[repo_id] = {name.lower() for name in await self._visit.reader.label_names()}
+        for label in write.labels:
+            if label.name.lower() not in existing:
+                await self._writer.create_label(label)
+                existing.add(label.name.lower())
+
+    async def _write(self, write: Write, owners: tuple[Feature, ...]) -> None:
+        withdraws = isinstance(write, PutCheck) and write.withdraws_pass
+        if self.written >= self._allowance and not withdraws:
+            log.warning("this pull request has had its writes for the hour", limit=MAX_WRITES_AN_HOUR)
+            since = self._look.seen and self._look.seen.writes_since
+            spent = self._snapshot.now - since if since else timedelta()
+            raise RateLimited(max(60, (pull_store.WRITE_WINDOW - spent).total_seconds()))
+        live = modes.only_if_live(self._visit.service, self._snapshot.repo.id, *owners)
+        with live, modes.withdrawing() if withdraws else nullcontext():
+            if isinstance(write, AddLabels):
+                await self._create_missing(write)
+            await self._writer.write(write)
+        self.written += 1
+        metrics.WRITES.labels(write_kind(write)).inc()
+        if isinstance(write, PutCheck):
+            self._checks_written.append(write.external_id)
+        if isinstance(write, MoveCard):
+            await self._db.run(pull_store.change, *self._key, board_column=write.column)
+
+    async def write_all(self, writes: Iterable[Write]) -> bool:
+        """One write that fails does not keep the others from being tried. True if all succeeded.
+
+        But while a pass that no longer holds is showing, another could be all that a merge still needs.
+        """
+        before = len(self.failures)
+        for write in writes:
+            if self._shows_a_stale_pass and isinstance(write, PutCheck) and _is_green(write):
+                self.failures.append(f"PutCheck: {write.check.name} waits for that")
+                self.owes_a_check = True
+                continue
+            try:
+                with self.cosmetics.unless_put_off(write):
+                    await self._write(write, features.of_write(self._look.book.rules, write))
+            except RateLimited:
+                raise
+            except GitHubError as error:
+                self.failures.append(f"{write_kind(write)}: {error}")
+                if isinstance(write, PutCheck):
+                    self.owes_a_check |= isinstance(error, Unavailable)
+                    self._shows_a_stale_pass |= write.withdraws_pass
+        return len(self.failures) == before
+
+    async def run_errands(self) -> None:
+        """In order: a failure that may pass stops them, and one that will not is reported and dropped."""
+        for errand in (*self._snapshot.records.errands, *self._look.plan.entries.errands):
+            with self.cosmetics.unless_put_off(errand):
+                await self._run_errand(errand)
+
+    async def _run_errand(self, errand: OutboxItem) -> None:
+        try:
+            live = any(map(self._look.standing.is_live, errand.features))
+            if live and not difference.is_done(self._snapshot, errand):
+                await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
+        except (Refused, Gone) as refusal:
+            log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
+            await self._db.run(refused_writes.record, *self._key, errand, refusal, self._snapshot.now)
+        await self._db.run(records.finish_errand, *self._key, errand.id)
+
+    async def close_superseded_checks(self) -> None:
+        """A run on an earlier head has a check there, which the plan for this head does not cover."""
+        pull = self._snapshot.pull
+        has_runs = self._snapshot.records.runs and self._look.standing.is_live("jobs")
+        if not has_runs or not (ended := await self._db.run(run_store.unreported, *self._key)):
+            return
+        for commit in {run.request.commit for run in ended} - {pull.head}:
+            reported = await self._visit.reader.checks(commit)
+            live = {check.name for check in reported if check.ours and check.status != "completed"}
+            last = {run.request.job: run for run in ended if run.request.commit == commit}
+            checks = [run_check(run, self._snapshot.public_url) for job, run in last.items() if job in live]
+            if not await self.write_all(difference.check_writes(checks, pull.number, commit, reported)):
+                return
+        await self._db.run(run_store.mark_reported, [run.request.id for run in ended])
+
+    async def close_former_heads(self) -> None:
+        """Close the checks that were still waiting when their commit was replaced."""
+        for commit in self._recorded.former_heads:
+            if await self.write_all(await former_heads.closing_writes(self._visit, self._look, commit)):
+                await self._db.run(pull_former_heads.remove, *self._key, commit)
+
+    def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
+        """Store what was written; and if nothing is left to try again, that the pull request is settled.
+
+        `last_delivery` is the serial of the last that was stored before the look.
+        """
+        pull, now = self._snapshot.pull, self._snapshot.now
+        if self.written:
+            pull_store.count_writes(connection, *self._key, self.written, now)
+            announcements.add(connection, [(self._snapshot.repo.id, one) for one in self._writer.announced])
+        for receipt in cla.receipts(self._snapshot, self._look.plan, self._checks_written):
+            records.add_ruling(connection, *self._key, receipt)
+        if complete:
+            settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
+            pull_store.change(connection, *self._key, open=pull.state == "open", settled_at=settled_at)
+        verdicts.follow_up(connection, self._look, self._recorded, bool(self._checks_written), complete)
+        before = self._look.seen
+        if pull.state == "open" and not (before and before.open and before.head == pull.head):
+            key, app = Key("pull", *self._key), self._visit.service.app
+            inbox.catch_stray_checks(connection, app, key, pull.head, last_delivery)
+
+
+def _forget(connection: Connection, key: Key) -> None:
+    for store in (verdict_store, pull_former_heads, pull_store, summary, shadow_store, timeline_store):
+        store.forget(connection, key.repo_id, key.pull)
+
+
+def _begin(connection: Connection, key: Key) -> tuple[repos.KnownRepo | None, int, Verdicts | None]:
+    last_verdicts = verdict_store.find(connection, key.repo_id, key.pull)
+    return repos.find(connection, key.repo_id), deliveries.last_serial(connection), last_verdicts
+
+
+def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.Recorded:
+    snapshot, entries = seen.snapshot, seen.plan.entries
+    if entries.runs and not mode_store.find(connection, snapshot.repo.id).is_live("jobs"):
+        raise modes.NotLive("jobs stopped being live during the pass")
+    records.enter(connection, snapshot, entries)
+    recorded = verdicts.record(connection, seen, lagging)
+    if snapshot.dormant != FEATURES:
+        summary.note(connection, snapshot, seen.plan)
+    if entries.landing:
+        # If this pass ends early, the next asks for the landing again, even one that had failed before.
+        waiting = replace(entries.landing, state="withdrawn")
+        landings.request(connection, snapshot.repo.id, snapshot.pull.number, waiting)
+    return recorded
+
+
+def _check_and_enter(connection: Connection, seen: Evaluation) -> tuple[ApiLag, verdicts.Recorded | None]:
+    """Stores no plan if the look lags too much to act on, or the pull request was over at first sight."""
+    snapshot, behind = seen.snapshot, lag.of_snapshot(connection, seen.snapshot)
+    if behind.makes_look_useless:
+        return behind, None
+    if snapshot.pull.state != "open" and seen.seen is None:
+        verdict_store.forget(connection, snapshot.repo.id, snapshot.pull.number)
+        return behind, None
+    return behind, _enter(connection, seen, bool(behind))
+
+
+async def _decide_and_store(
+    visit: RepoContext, key: Key
+) -> tuple[Evaluation, ApiLag, verdicts.Recorded | None]:
+    seen, db = await evaluate(visit, key.pull), visit.service.db
+    if not seen.book.problems and seen.book.stored != visit.known.good_rules:
+        await db.run(repos.set_good_rules, key.repo_id, seen.book.stored)
+    return seen, *await db.run(_check_and_enter, seen)
+
+
+def _is_green(write: Write) -> bool:
+    return isinstance(write, PutCheck) and write.check.conclusion in PASSING
+
+
+async def reconcile(service: Service, key: Key) -> float | None:
+    db = service.db
+    known, last_delivery, last_verdicts = await db.run(_begin, key)
+    if known is None:
+        return None
+    visit = await service.visit(known)
+    visit.reader.include_roles(last_verdicts.givers if last_verdicts else ())
+    began = time.monotonic()
+    try:
+        seen, behind, recorded = await _decide_and_store(visit, key)
+    except Exception as error:
+        await withdrawals.after_failed_read(visit, key, error, time.monotonic() - began)
+        if isinstance(error, Gone):
+            await db.run(_forget, key)
+            if behind := await db.run(lag.of_missing_pull, key.repo_id, key.pull):
+                return behind.again_in
+        raise
+    if recorded is None:
+        return behind.again_in
+    snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
+    if plan.entries.runs or plan.entries.cancels or plan.entries.signatures:
+        # Whatever else has become due is noticed as this pass ends.
+        service.wake_workers()
+    work, complete = _Reconcile(visit, seen, recorded), False
+    try:
+        writes = difference.state_writes(snapshot, seen.book.rules, plan, recorded.before)
+        # What the look lacks may be a hold, so until it shows, no check turns green and nothing lands.
+        await work.write_all(write for write in writes if not (behind and _is_green(write)))
+        # Only now, since a branch's rules may require the checks that were just written, and a check
+        # that is unfinished when the pull request is merged ends as cancelled.
+        if (
+            plan.entries.landing
+            and plan.entries.landing.state == "wanted"
+            and not (work.owes_a_check or behind)
+        ):
+            await db.run(landings.request, known.id, pull.number, plan.entries.landing)
+        await work.run_errands()
+        await work.close_superseded_checks()
+        await work.close_former_heads()
+        merge_due_in = await merge_waits.follow(visit, seen, behind)
+        # Last, so that no trouble of the shadow's delays what is live.
+        cast = await shadow.observe(visit, seen)
+        if failures := [*work.failures, *(cast.unread if cast else ())]:
+            raise TryAgain("; ".join(failures))
+        complete = not behind
+    finally:
+        if complete or work.written:
+            await db.run(work.close, complete, last_delivery)
+    shadow_wakes_at = cast.plan.wake_at if cast and pull.state == "open" else None
+    wake_at = min(filter(None, (plan.wake_at, shadow_wakes_at)), default=None)
+    planned = None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())
+    waits = (wait for wait in (planned, behind.again_in, merge_due_in) if wait is not None)
+    return work.cosmetics.again_in(min(waits, default=None))

@@ -1,0 +1,1 @@
+"""A run's life: queued, admitted, executed and finished."""

@@ -1,0 +1,74 @@
+"""What the operator does to runs. It needs only the database, which the server reads every second."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from bot.model.controls import AuditEntry
+from bot.model.records import DecisionRecord
+from bot.model.runs import Run
+from bot.policy.jobs import cancel_ruling_id
+from bot.service.pulls import records
+from bot.service.runs import store as run_store
+from bot.service.runs import usage as run_usage
+from bot.store import audit
+from bot.text.escape import one_line
+
+SHORTEST_PREFIX = 6
+
+
+class NoSuchRun(Exception):
+    """An id names no live run, or several. Raising it undoes the whole transaction."""
+
+
+def _live(connection: Connection, typed: tuple[str, ...]) -> list[Run]:
+    live, found = run_store.live(connection), {}
+    for id in typed:
+        matches = [run for run in live if run.request.id.startswith(id) and len(id) >= SHORTEST_PREFIX]
+        if len(matches) > 1:
+            raise NoSuchRun(f"{len(matches)} runs start with {one_line(id)}; give more of the id")
+        if not matches:
+            raise NoSuchRun(
+                f"no queued or running run has the id {one_line(id)}; "
+                f"give at least {SHORTEST_PREFIX} characters of one from `pullwright runs list`"
+            )
+        found[matches[0].request.id] = matches[0]
+    return list(found.values())
+
+
+def _note(connection: Connection, action: str, run: Run, actor: str, now: datetime, detail: str) -> None:
+    request = run.request
+    said = ": ".join(filter(None, (request.job, detail)))
+    audit.add(
+        connection, AuditEntry(now, action, actor, run.repo_id, run.pull, request.commit, request.id, said)
+    )
+
+
+def cancel(
+    connection: Connection, typed: tuple[str, ...], reason: str, now: datetime, actor: str = ""
+) -> list[Run]:
+    said = (
+        f"The operator cancelled it: {one_line(reason)}" if reason.strip() else "The operator cancelled it."
+    )
+    chosen = _live(connection, typed)
+    for run in chosen:
+        run_store.cancel(connection, run.request.id, said)
+        _note(connection, "cancel", run, actor, now, reason.strip())
+        if run.pull is not None:
+            # Without the ruling, the pull request would be owed the run again.
+            ruling = DecisionRecord(cancel_ruling_id(run.request.id), "cancelled", now)
+            records.add_ruling(connection, run.repo_id, run.pull, ruling)
+        run_store.report(connection, run)
+    return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())
+
+
+def prioritise(
+    connection: Connection, typed: tuple[str, ...], at: datetime | None, actor: str = ""
+) -> list[Run]:
+    """With None, take the priority away. A branch's run passes it on to the live runs that it needs."""
+    chosen, live = _live(connection, typed), {run.request.id: run for run in run_store.live(connection)}
+    for run in chosen:
+        run_usage.prioritise(connection, run, at and (run.booking.prioritised_at or at))
+        _note(connection, "prioritise", run, actor, at or datetime.now(UTC), "" if at else "undone")
+        chosen += [live[id] for _, id in run.request.needs if id in live and live[id] not in chosen]
+    return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())

@@ -1,0 +1,189 @@
+"""One run's steps: look for a pass to reuse, rehearse, run, and store the result with its cost."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection
+
+from bot.github.errors import GitHubError, Gone
+from bot.jobs.dispatch import Runners, Unrunnable, Work
+from bot.jobs.request import STOPPED, InfrastructureDown, Outage, RunStopped, unless_stopped
+from bot.model.pulls import Repo
+from bot.model.runs import Placement, Run, RunResult
+from bot.model.scheduling import RunFingerprint
+from bot.policy import reuse
+from bot.service.runs import fingerprints
+from bot.service.runs import store as run_store
+from bot.service.runs import usage as run_usage
+from bot.service.runs.source import fetch_source
+from bot.service.runtime import metrics, names
+from bot.service.runtime.context import Service
+from bot.store.database import StoreError
+from bot.store.repos import KnownRepo
+
+log = structlog.get_logger()
+RETRY_SECONDS = 5
+_FIRST_RETRY_SECONDS = 0.25
+UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
+
+
+def _start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:
+    run_store.start(connection, run, placement, now)
+    if not placement.rehearsal:
+        run_usage.begin(connection, run, now)
+
+
+def _back_in_line(connection: Connection, run: Run, placement: Placement) -> None:
+    run_store.requeue(connection, run, placement)
+    run_usage.release(connection, run)
+
+
+def _finish(
+    connection: Connection, run: Run, result: RunResult, trial: RunFingerprint | None, now: datetime
+) -> None:
+    if trial and not result.reused:
+        earlier = fingerprints.on_tree(connection, run, trial.tree)
+        on_branch = fingerprints.on_branch(connection, run) if result.conclusion != "success" else []
+        result = reuse.in_the_light_of(run, trial, result, earlier, on_branch)
+    spent = run_usage.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
+    run_store.finish(connection, run, replace(result, chip_hours=spent), now)
+
+
+async def finish(service: Service, run: Run, result: RunResult, trial: RunFingerprint | None = None) -> None:
+    await service.db.run(_finish, run, result, trial, service.now())
+    metrics.RUNS.labels(result.conclusion).inc()
+    log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
+    service.wake_workers()
+
+
+class RunWork:
+    def __init__(self, service: Service, runners: Runners, run: Run, known: KnownRepo) -> None:
+        self._service, self._runners, self._run, self._known = service, runners, run, known
+        self._trial: RunFingerprint | None = None
+        self._repo: Repo | None = None
+        self._handed_over = run.is_admitted
+        self.stop = asyncio.Event()
+        self.has_given_way = False
+        """It could not begin, and no longer holds the place that it was admitted to."""
+        self.left_untidy = run.is_admitted
+        """Its runner was interrupted, and may have left a Job or an outside run behind."""
+
+    async def _work(self) -> Work:
+        visit = await self._service.visit(self._known)
+        repo, run = self._repo or await visit.reader.repo(), self._run
+        if repo.id != self._known.id:
+            raise Gone(f"the name {self._known.name} has passed to another repository")
+        if not await self._service.db.run(names.is_held_by, self._service.config, repo.name, repo.id):
+            raise Unrunnable(names.TAKEN_OVER)
+        self._repo = repo
+        return Work(run.request, repo.id, repo.name, repo.url, run.pull, await visit.remote(repo))
+
+    async def _reuse(self, work: Work) -> RunResult | None:
+        """Note what the run tests, and give the result of an earlier pass if that will do."""
+        service, run = self._service, self._run
+        with suppress(RunStopped):
+            # A run that is being adopted may have pods, which a hung git host must not leave unattended.
+            trying = self._runners.trial(work, patient=not run.is_admitted)
+            self._trial = await unless_stopped(self.stop, trying)
+        if (trial := self._trial) is None:
+            await service.db.run(fingerprints.forget, run)
+            return None
+        await service.db.run(fingerprints.record, run, trial, run.is_admitted)
+        if run.is_admitted or not (trial.reuse_key and run.request.reusable):
+            return None
+        earlier = await service.db.run(fingerprints.on_tree, run, trial.tree)
+        source = reuse.pass_to_reuse(run, trial, earlier, service.config.reuse_for, service.now())
+        if source and await self._runners.inherit(source.request.id, run.request.id):
+            return reuse.reused(source)
+        return None
+
+    async def try_reuse(self) -> None:
+        """Before the run gets in line. If this fails, the run only waits its turn, and then looks again."""
+        try:
+            if result := await self._reuse(await self._work()):
+                await finish(self._service, self._run, result)
+        except (GitHubError, StoreError, Unrunnable) as error:
+            log.warning("cannot look for a pass to reuse", run=self._run.request.id, error=str(error))
+
+    async def _fetch(self, work: Work) -> None:
+        async def give_way() -> None:
+            if not self._handed_over:
+                await self._give_way()
+
+        if await self._runners.needs_source(work):
+            await unless_stopped(self.stop, fetch_source(self._runners, work, self._work, give_way))
+
+    async def _execute(self, placement: Placement) -> RunResult | None:
+        """None if the run gave up its place while it waited for its commits, and must get in line again."""
+
+        async def started() -> None:
+            await self._service.db.run(_start, self._run, placement, self._service.now())
+            self._service.wake_workers()
+
+        try:
+            await self._fetch(work := await self._work())
+        except RunStopped:
+            return STOPPED
+        except (InfrastructureDown, OSError) as error:
+            log.error("cannot fetch a run's commits", cause=str(error.__cause__ or error))
+            said = (
+                str(error) if isinstance(error, InfrastructureDown) else "The bot could not store the commit."
+            )
+            return RunResult("failure", said, infrastructure=True)
+        except Gone:
+            self.left_untidy = True
+            return UNINSTALLED
+        except Unrunnable as refusal:
+            self.left_untidy = True
+            return RunResult("failure", str(refusal))
+        if self.has_given_way:
+            return None
+        self._handed_over = True
+        step = self._runners.rehearse if placement.rehearsal else self._runners.execute
+        return await self._reuse(work) or await step(work, self.stop, started)
+
+    async def _give_way(self) -> None:
+        await self._service.db.run(run_usage.release, self._run)
+        self.has_given_way = True
+        self._service.wake_workers()
+
+    async def _rest(self, seconds: float) -> None:
+        with suppress(RunStopped):
+            await unless_stopped(self.stop, asyncio.sleep(seconds))
+
+    async def carry_out(self, placement: Placement) -> None:
+        """After a rehearsal that passes, the run gets in line again, now for its chips."""
+        run, result, wait = self._run, None, _FIRST_RETRY_SECONDS
+        structlog.contextvars.bind_contextvars(repo_id=run.repo_id, pull=run.pull)
+        while True:
+            try:
+                if (result := result or await self._execute(placement)) is None:
+                    return None
+                if placement.rehearsal and result.conclusion == "success" and not result.reused:
+                    return await self._service.db.run(_back_in_line, run, placement)
+                return await finish(self._service, run, result, self._trial)
+            except GitHubError as error:
+                log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
+                if self.stop.is_set():
+                    result, self.left_untidy = STOPPED, True
+                elif not self._handed_over:
+                    # One installation's trouble must not keep a shared pool's chips from the others.
+                    with suppress(StoreError):
+                        await self._give_way()
+                await self._rest(getattr(error, "seconds", RETRY_SECONDS))
+                if self.has_given_way:
+                    return None
+            except (StoreError, Outage) as error:
+                log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
+                self.left_untidy = True
+                if self.stop.is_set() and result is None:
+                    result = STOPPED
+                await asyncio.sleep(wait)
+                wait = min(RETRY_SECONDS, wait * 2)
+            except Exception:
+                log.exception("a runner failed", run=run.request.id)
+                result = RunResult("failure", "Pullwright failed while running the job.", infrastructure=True)
+                self._trial, self.left_untidy = None, True

@@ -1,0 +1,58 @@
+"""What each run tested, for finding the runs that tested the same."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection, delete, select
+
+from bot.model.runs import Run
+from bot.model.scheduling import RunFingerprint
+from bot.service.runs import store as run_store
+from bot.store import tables
+from bot.store.database import insert
+from bot.store.tables import trials
+
+MOST_RECALLED = 100
+MOST_SEARCHED_ON_BRANCH = 2000
+# Asked for `state` or ordered by `serial`, SQLite reads every run that has ever ended.
+_OF_JOB = (
+    select(trials)
+    .join(tables.runs, tables.runs.c.id == trials.c.run_id)
+    .where(tables.runs.c.ended_at.is_not(None))
+    .order_by(tables.runs.c.ended_at.desc(), tables.runs.c.serial.desc())
+    .limit(MOST_RECALLED)
+)
+
+
+def record(connection: Connection, run: Run, trial: RunFingerprint, resumed: bool) -> None:
+    """A run that began under other settings, before a restart, has tested neither kind for sure."""
+    if resumed:
+        stored = connection.scalar(select(trials.c.reuse_key).where(trials.c.run_id == run.request.id))
+        trial = trial if stored == trial.reuse_key else replace(trial, reuse_key=None)
+    keys = {"run_id": run.request.id, "repo_id": run.repo_id, "job": run.request.job}
+    new = insert(connection, trials).values(keys | vars(trial))
+    connection.execute(new.on_conflict_do_update(index_elements=["run_id"], set_=vars(trial)))
+
+
+def forget(connection: Connection, run: Run) -> None:
+    """It is about to run, and what it tests cannot be told. What was noted earlier may be out of date."""
+    connection.execute(delete(trials).where(trials.c.run_id == run.request.id))
+
+
+def on_tree(connection: Connection, run: Run, tree: str) -> list[tuple[RunFingerprint, Run]]:
+    """The same job's ended runs on a tree, oldest first."""
+    query = _OF_JOB.where(
+        trials.c.repo_id == run.repo_id, trials.c.job == run.request.job, trials.c.tree == tree
+    )
+    found = {
+        row.run_id: RunFingerprint(row.tree, row.setting, row.reuse_key) for row in connection.execute(query)
+    }
+    return [(found[id], other) for id, other in run_store.by_id(connection, found).items()]
+
+
+def on_branch(connection: Connection, run: Run) -> list[Run]:
+    """The same job's ended runs among the default branch's newest, oldest first."""
+    branch = tables.runs.alias()
+    newest = select(branch.c.id).where(branch.c.repo_id == run.repo_id, branch.c.pull.is_(None))
+    newest = newest.order_by(branch.c.serial.desc()).limit(MOST_SEARCHED_ON_BRANCH)
+    query = _OF_JOB.where(trials.c.run_id.in_(newest), trials.c.job == run.request.job)
+    return list(run_store.by_id(connection, [row.run_id for row in connection.execute(query)]).values())

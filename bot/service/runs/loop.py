@@ -1,0 +1,272 @@
+"""Starting the runs that the scheduler admits, and stopping cancelled ones."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import cachetools
+import structlog
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from bot.config.rules.jobs import JobRule
+from bot.jobs.dispatch import Runners, Unrunnable
+from bot.jobs.request import Outage
+from bot.model.runs import Run, RunResult
+from bot.model.scheduling import PoolRequest
+from bot.policy.jobs import passed
+from bot.service.runs import recovery
+from bot.service.runs import store as run_store
+from bot.service.runs import usage as run_usage
+from bot.service.runs.admission import AdmissionRequest, Route, Stops, admit, decide
+from bot.service.runs.execution import UNINSTALLED, RunWork, finish
+from bot.service.runtime.context import Service, pause
+from bot.service.runtime.leases import LeaseLost
+from bot.service.runtime.workers import POLL_SECONDS
+from bot.store import repos
+from bot.store.database import StoreError
+from bot.store.queue import Key
+from bot.store.repos import KnownRepo
+from bot.text.phrases import joined
+from bot.text.scheduling import about_budget
+
+log = structlog.get_logger()
+REAP_SECONDS = 600
+# Every pass stirs, and few of them ask for a run.
+CALM_SECONDS = 0.2
+# While nothing else changes, only the clock can alter a decision, and it counts in minutes and hours.
+_DECISION_LASTS = timedelta(seconds=10)
+UNSHARED = (
+    "several replicas are live without shared storage: each serves only the logs and artifacts on its own "
+    "disk, and a job may not find those of the jobs that it needs"
+)
+
+
+@dataclass(frozen=True)
+class _Active:
+    run: Run
+    ticket: PoolRequest | None
+    """None while it only looks for a pass to reuse, which takes nothing of a pool."""
+    work: RunWork
+    task: asyncio.Task[None]
+
+
+def _job(run: Run) -> tuple[int, int | str, str]:
+    """Runs that share this never overlap. Those of two landed commits may."""
+    return run.repo_id, run.pull or run.request.commit, run.request.job
+
+
+def _precedence(run: Run) -> tuple[bool, bool]:
+    """Runs that were admitted before a restart come first, as they may already hold their machines."""
+    return not run.is_admitted, run.booking.prioritised_at is None
+
+
+def _live(connection: Connection) -> tuple[list[Run], set[str]]:
+    """Also the ids of those that a restored backup holds as live, and that may have ended since."""
+    if not run_store.any_live(connection):
+        return [], set()
+    # In this order: a doubted run that is ended between the two reads must not pass for live and undoubted.
+    doubted = recovery.doubted(connection)
+    return sorted(run_store.live(connection), key=_precedence), doubted
+
+
+class RunLoop:
+    """Holds one lease for as long as it lives, so that only one process starts runs."""
+
+    def __init__(self, service: Service, runners: Runners) -> None:
+        self._service = service
+        self._runners = runners
+        self._active: dict[str, _Active] = {}
+        self._looked_for_reuse: set[str] = set()
+        self._routes: cachetools.LRUCache[tuple[str, str], Route] = cachetools.LRUCache(2000)
+        self._woken = service.listen()
+        self._work_ended = asyncio.Event()
+        self._calm_until = 0.0
+        self._untidy = asyncio.Event()
+        self._decided: tuple[object, datetime] | None = None
+        self._warn_after = 0.0
+
+    async def __call__(self, _service: Service, _key: Key) -> float:
+        """It returns only when this replica drains. The next one adopts what runs in clusters and outside."""
+        await self._runners.take_over()
+        reaping = asyncio.create_task(self._reap())
+        try:
+            while True:
+                try:
+                    await self._step()
+                except LeaseLost:
+                    raise
+                except StoreError as error:
+                    # Giving up the loop would interrupt every job that is running.
+                    log.warning("cannot read the runs", error=str(error))
+                if self._service.replica.draining and not any(map(self._dies_with_us, self._active.values())):
+                    return 0
+                self._warn_if_unshared()
+                await self._rest()
+        finally:
+            tasks = [reaping, *(active.task for active in self._active.values())]
+            self._active, self._decided = {}, None
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _rest(self) -> None:
+        """A stir ends it at once, unless the last rest was ended by one just now. A run's end always does."""
+        poll_at = time.monotonic() + POLL_SECONDS
+        await pause(self._work_ended, self._calm_until - time.monotonic())
+        await pause(self._woken, poll_at - time.monotonic())
+        if (now := time.monotonic()) < poll_at:
+            self._calm_until = now + CALM_SECONDS
+
+    def _dies_with_us(self, active: _Active) -> bool:
+        pool = self._service.config.pools.get(active.ticket.pool) if active.ticket else None
+        return pool is not None and pool.runner == "local" and not active.task.done()
+
+    def _warn_if_unshared(self) -> None:
+        count = self._service.replica.count
+        if count > 1 and not self._runners.keeper.is_shared and time.monotonic() > self._warn_after:
+            self._warn_after = time.monotonic() + REAP_SECONDS
+            log.warning(UNSHARED, replicas=count, remedy="set PULLWRIGHT_STORAGE_URL; see docs/storage.md")
+
+    async def _reap(self) -> None:
+        async def live_ids() -> list[str]:
+            return [run.request.id for run in await self._service.db.run(run_store.live)]
+
+        while True:
+            try:
+                await self._runners.reap(live_ids)
+            except (Outage, StoreError) as error:
+                log.warning("cannot yet remove what old runs left behind", error=str(error))
+            except Exception:
+                log.exception("cannot remove what old runs left behind")
+            await pause(self._untidy, REAP_SECONDS)
+
+    async def _refuse(self, run: Run, result: RunResult) -> None:
+        """One that was admitted may have a Job, in a pool that has since left the server file."""
+        await finish(self._service, run, result)
+        if run.is_admitted:
+            self._untidy.set()
+
+    async def _step(self) -> None:
+        if any(active.task.done() and active.work.left_untidy for active in self._active.values()):
+            self._untidy.set()
+        self._active = {id: active for id, active in self._active.items() if not active.task.done()}
+        live, doubted = await self._service.db.run(_live)
+        live_ids = {run.request.id for run in live}
+        self._looked_for_reuse &= live_ids
+        busy, ready = {_job(active.run) for active in self._active.values()}, []
+        for run in live:
+            if active := self._active.get(run.request.id):
+                if run.cancelled:
+                    active.work.stop.set()
+            elif run.request.id in doubted:
+                continue
+            elif run.cancelled and not run.is_admitted:
+                await finish(self._service, run, RunResult("cancelled", run.cancelled))
+            elif any(id in live_ids for _, id in run.request.needs):
+                continue
+            elif failed := await self._failed_needs(run):
+                await finish(
+                    self._service, run, RunResult("cancelled", f"It needs {joined(failed)} to pass.")
+                )
+            elif _job(run) not in busy:
+                busy.add(_job(run))
+                ready.append(run)
+            elif run.booking.wait:
+                await self._service.db.run(run_usage.leave_line, run)
+        if ready and not self._service.replica.draining:
+            await self._line_up(ready)
+
+    async def _line_up(self, ready: list[Run]) -> None:
+        def read(connection: Connection) -> tuple[dict[int, KnownRepo | None], Stops]:
+            ids = {run.repo_id for run in ready}
+            return {id: repos.find(connection, id) for id in ids}, Stops.read(connection, self._service, ids)
+
+        installed, stops = await self._service.db.run(read)
+        claims = [await self._get_in_line(run, installed[run.repo_id], stops) for run in ready]
+        await self._schedule({claim.ticket.id: claim for claim in claims if claim}, stops)
+
+    async def _failed_needs(self, run: Run) -> list[str]:
+        """A pull request's run is asked for once its needs have passed; a branch's, together with them."""
+        if run.pull is not None or not run.request.needs:
+            return []
+        needed = await self._service.db.run(run_store.by_id, [id for _, id in run.request.needs])
+        return [name for name, id in run.request.needs if not passed(needed.get(id))]
+
+    def _route(self, repo: str, definition: str) -> Route:
+        if (route := self._routes.get((repo, definition))) is None:
+            try:
+                rule, runners = JobRule.model_validate_json(definition), self._runners
+            except ValidationError:
+                raise Unrunnable("The job's stored definition cannot be read.") from None
+            route = self._routes[repo, definition] = Route(
+                runners.placement(repo, rule),
+                runners.rehearsal_placement(repo, rule),
+                runners.chips(repo, rule),
+                rule.timeout,
+                runners.may_reuse(repo, rule),
+            )
+        return route
+
+    async def _get_in_line(self, run: Run, known: KnownRepo | None, stops: Stops) -> AdmissionRequest | None:
+        """None if the run has no need of the line, at least for now."""
+        if known is None:
+            await self._refuse(run, UNINSTALLED)
+            return None
+        try:
+            route = self._route(known.name, run.request.definition)
+        except Unrunnable as refusal:
+            await self._refuse(run, RunResult("failure", str(refusal)))
+            return None
+        claim = AdmissionRequest.of(run, known, route)
+        if run.is_admitted:
+            admitted_at = run.booking.admitted_at or self._service.now()
+            await self._service.db.run(admit, claim, admitted_at)
+            self._start(claim, admitted_at)
+        elif stops.against(run.repo_id):
+            return claim
+        elif route.repeatable and run.request.reusable and run.request.id not in self._looked_for_reuse:
+            self._looked_for_reuse.add(run.request.id)
+            work = RunWork(self._service, self._runners, run, known)
+            self._follow(run, None, work, work.try_reuse())
+        else:
+            return claim
+        return None
+
+    async def _schedule(self, claims: Mapping[str, AdmissionRequest], stops: Stops) -> None:
+        if not claims:
+            return
+        service, now = self._service, self._service.now()
+        # One that has just ended is in the usage, or soon will be. Counting it twice errs on the safe side.
+        held = [one.ticket for one in self._active.values() if one.ticket and not one.work.has_given_way]
+        facts, last = (claims, held, stops), self._decided
+        if last and last[0] == facts and timedelta() <= now - last[1] < _DECISION_LASTS:
+            return
+        pools = {ticket.pool for ticket in (*held, *(claim.ticket for claim in claims.values()))}
+        capacities = {pool: self._runners.capacity(pool) for pool in pools}
+        decision = await service.db.run(decide, service, claims, held, capacities, now)
+        self._decided = None if decision.start or decision.refusals else (facts, now)
+        for id in decision.start:
+            self._start(claims[id], now)
+        for id, wait in decision.refusals.items():
+            await finish(service, claims[id].run, RunResult("failure", about_budget(wait)))
+
+    def _start(self, claim: AdmissionRequest, admitted_at: datetime) -> None:
+        work = RunWork(self._service, self._runners, claim.run, claim.known)
+        if claim.run.cancelled:
+            work.stop.set()
+        ticket = replace(claim.ticket, admitted_at=admitted_at)
+        self._follow(claim.run, ticket, work, work.carry_out(claim.placement))
+
+    def _follow(
+        self, run: Run, ticket: PoolRequest | None, work: RunWork, steps: Coroutine[None, None, None]
+    ) -> None:
+        def wake(_task: object) -> None:
+            self._work_ended.set()
+            self._woken.set()
+
+        task = asyncio.create_task(steps)
+        task.add_done_callback(wake)
+        self._active[run.request.id] = _Active(run, ticket, work, task)

@@ -1,0 +1,96 @@
+"""The mark that a restore leaves, and the runs that wait until GitHub has been asked about them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import Connection, delete, exists, func, select, update
+
+from bot.model.restores import Restore
+from bot.model.runs import Run
+from bot.service.runs import fingerprints
+from bot.service.runs import store as run_store
+from bot.service.runs import usage as run_usage
+from bot.service.runs.schedules import NO_PULL, marks, set_marks
+from bot.store import queue, tables
+from bot.store.database import insert
+from bot.store.queue import Key
+from bot.store.tables import restores
+
+_LAST = select(restores).order_by(restores.c.restored_at.desc()).limit(1)
+
+
+def last(connection: Connection) -> Restore | None:
+    row = connection.execute(_LAST).first()
+    return Restore(row.taken_at, row.restored_at) if row else None
+
+
+def mark(connection: Connection, restore: Restore) -> None:
+    """Set aside all that the backup was about to do, since it may have been done."""
+    connection.execute(insert(connection, restores).values(vars(restore)).on_conflict_do_nothing())
+    # A comment carries its errand's id, so it is never posted twice. Other errands leave no such trace.
+    for row in connection.execute(select(tables.errands)).all():
+        if row.errand.kind != "comment":
+            connection.execute(delete(tables.errands).where(tables.errands.c.serial == row.serial))
+    # The pull request's own pass asks again, and the mirror's trailers then show what was imported.
+    landings = tables.landings
+    asked = (
+        update(landings)
+        .where(landings.c.state.in_(["wanted", "started", "waiting"]))
+        .values(state="withdrawn")
+    )
+    for row in connection.execute(asked.returning(landings.c.repo_id, landings.c.pull)).all():
+        queue.make_due(connection, Key("pull", row.repo_id, row.pull))
+    for run in run_store.live(connection):
+        run_store.report(connection, run)
+    for repo_id in connection.scalars(select(tables.repos.c.id)).all():
+        if slots := marks(connection, repo_id):
+            set_marks(connection, repo_id, dict.fromkeys(slots, restore.restored_at))
+    # With no place marked, the reverts that a public branch holds are old news, and reopen nothing.
+    connection.execute(delete(tables.mirror_branches))
+    # The sweep takes a pull request for changed when it is not settled.
+    connection.execute(update(tables.pulls).where(tables.pulls.c.open).values(settled_at=None))
+
+
+def doubted(connection: Connection) -> set[str]:
+    """The live runs that may have ended since the backup. They must not start, and must not be reaped."""
+    if (restore := last(connection)) is None:
+        return set()
+    run, ruling = tables.runs.c, tables.rulings.c
+    compared = exists().where(
+        ruling.repo_id == run.repo_id,
+        ruling.pull == func.coalesce(run.pull, NO_PULL),
+        ruling.id == restore.ruling,
+    )
+    live = (run.state.in_(["queued", "running"]), run.cancelled.is_(None))
+    return set(
+        connection.scalars(select(run.id).where(*live, run.created_at <= restore.restored_at, ~compared))
+    )
+
+
+def end(connection: Connection, run: Run, like: Run, now: datetime) -> None:
+    """It ended long ago: nothing is charged, nobody is told, and its check stays as it is."""
+    ended = {"state": "done", "result": like.result, "ended_at": now, "reported": True}
+    connection.execute(update(tables.runs).where(tables.runs.c.id == run.request.id).values(ended))
+    # The check does not say which tree was tested, so this is no pass to reuse.
+    fingerprints.forget(connection, run)
+    if run.is_admitted:
+        run_usage.release(connection, run)
+
+
+def stand_in(connection: Connection, stand_ins: Iterable[Run], now: datetime) -> None:
+    """Store runs that are known from their checks, and end the live ones whose place they take."""
+    for one in stand_ins:
+        asked = one.request
+        same = (asked.job, asked.commit, asked.base, asked.trigger)
+        earlier = (
+            run_store.for_pull(connection, one.repo_id, one.pull)
+            if one.pull
+            else run_store.on_branch_commit(connection, one.repo_id, asked.commit)
+        )
+        run_store.add(connection, asked, one.repo_id, one.pull, now)
+        for run in (*earlier, one):
+            request = run.request
+            if run is one or (
+                run.state != "done" and (request.job, request.commit, request.base, request.trigger) == same
+            ):
+                end(connection, run, one, now)

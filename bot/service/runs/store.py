@@ -1,0 +1,151 @@
+"""Runs: queued, running, done."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, false, func, or_, select, update
+
+from bot.model.runs import Placement, Run, RunRequest, RunResult
+from bot.model.scheduling import Booking
+from bot.store import queue
+from bot.store.database import insert
+from bot.store.statements import of_pull
+from bot.store.tables import bookings, repos, runs
+
+_LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
+_UNREPORTED = runs.c.reported == false()
+_BOOKED = [bookings.c[field.name] for field in fields(Booking)]
+_NEWEST_FIRST = (
+    select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id).order_by(runs.c.serial.desc())
+)
+_ALL_LIVE = _NEWEST_FIRST.where(_LIVE)
+_ONE_LIVE = select(runs.c.state).where(_LIVE).limit(1)
+# A quiet repository's tip gathers scheduled runs without end.
+MAX_ON_A_COMMIT = 2000
+
+
+def _where(
+    connection: Connection, *conditions: ColumnElement[Any], newest: int | None = None
+) -> tuple[Run, ...]:
+    return _read(connection, _NEWEST_FIRST.where(*conditions).limit(newest))
+
+
+def _read(connection: Connection, query: Select[Any]) -> tuple[Run, ...]:
+    return tuple(
+        Run(
+            row.request,
+            row.repo_id,
+            row.pull,
+            row.state,
+            row.created_at,
+            row.cancelled,
+            row.result,
+            row.placement,
+            row.ended_at,
+            Booking() if row.chips is None else Booking(*row[-len(_BOOKED) :]),
+        )
+        for row in reversed(connection.execute(query).all())
+    )
+
+
+def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:
+    return _where(connection, of_pull(runs, repo_id, pull))
+
+
+def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
+    return {run.request.id: run for run in _where(connection, runs.c.id.in_(ids))}
+
+
+def _of_branch(repo_id: int) -> ColumnElement[bool]:
+    return (runs.c.repo_id == repo_id) & runs.c.pull.is_(None)
+
+
+def on_branch_commit(connection: Connection, repo_id: int, commit: str) -> tuple[Run, ...]:
+    """The newest runs on a commit that belong to no pull request, oldest first."""
+    return _where(connection, _of_branch(repo_id), runs.c.commit == commit, newest=MAX_ON_A_COMMIT)
+
+
+def unreported_on_branch(connection: Connection, repo_id: int) -> tuple[Run, ...]:
+    """Runs of no pull request that are live, or whose check may still say so."""
+    return _where(connection, _of_branch(repo_id), _UNREPORTED)
+
+
+def live(connection: Connection) -> tuple[Run, ...]:
+    return _read(connection, _ALL_LIVE)
+
+
+def any_live(connection: Connection) -> bool:
+    return connection.scalar(_ONE_LIVE) is not None
+
+
+def ended(connection: Connection, repo_ids: Collection[int], newest: int) -> tuple[Run, ...]:
+    return _where(connection, runs.c.state == "done", runs.c.repo_id.in_(repo_ids), newest=newest)
+
+
+def repo_names(connection: Connection) -> dict[int, str]:
+    """Also of those that the App has left, whose runs remain."""
+    return {row.id: row.name for row in connection.execute(select(repos.c.id, repos.c.name))}
+
+
+def unreported(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:
+    """Ended runs whose check may still show them as live."""
+    return _where(connection, of_pull(runs, repo_id, pull), runs.c.ended_at.is_not(None), _UNREPORTED)
+
+
+def mark_reported(connection: Connection, ids: Collection[str]) -> None:
+    connection.execute(update(runs).where(runs.c.id.in_(ids)).values(reported=True))
+
+
+def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | None, now: datetime) -> None:
+    values = {"id": request.id, "repo_id": repo_id, "pull": pull, "request": request, "created_at": now}
+    values |= {"commit": request.commit, "state": "queued", "reported": False}
+    connection.execute(insert(connection, runs).values(values).on_conflict_do_nothing())
+
+
+def cancel(connection: Connection, id: str, reason: str) -> None:
+    connection.execute(
+        update(runs).where(runs.c.id == id, _LIVE, runs.c.cancelled.is_(None)).values(cancelled=reason)
+    )
+
+
+def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
+    """Have its check brought up to date."""
+    key = queue.Key("pull", run.repo_id, run.pull) if run.pull else queue.Key("branch", run.repo_id)
+    queue.make_due(connection, key, after_seconds)
+
+
+def _advance(connection: Connection, run: Run, **values: Any) -> None:
+    connection.execute(update(runs).where(runs.c.id == run.request.id, _LIVE).values(values))
+    report(connection, run)
+
+
+def requeue(connection: Connection, run: Run, rehearsal: Placement) -> None:
+    _advance(connection, run, state="queued", placement=rehearsal)
+
+
+def start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:
+    _advance(connection, run, state="running", placement=placement, started_at=now)
+
+
+def finish(connection: Connection, run: Run, result: RunResult, now: datetime) -> None:
+    _advance(connection, run, state="done", result=result, ended_at=now)
+
+
+@dataclass(frozen=True)
+class LiveRuns:
+    pool: str | None
+    """None for runs that the scheduler has not placed."""
+    state: str
+    runs: int
+    chips: int
+    oldest: datetime
+
+
+def count_live(connection: Connection) -> list[LiveRuns]:
+    groups = (bookings.c.pool, runs.c.state)
+    sums = (func.count(), func.coalesce(func.sum(bookings.c.chips), 0), func.min(runs.c.created_at))
+    query = select(*groups, *sums).select_from(runs).outerjoin(bookings, bookings.c.run_id == runs.c.id)
+    rows = connection.execute(query.where(runs.c.state.in_(["queued", "running"])).group_by(*groups))
+    return [LiveRuns(*row) for row in rows]

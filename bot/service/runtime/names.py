@@ -1,0 +1,78 @@
+"""The server file goes by repositories' names, which can be given up and taken by another."""
+
+from collections.abc import Iterable, Mapping
+
+import structlog
+from sqlalchemy import Connection, select
+
+from bot.config.server.schema import ServerConfig
+from bot.store.database import insert
+from bot.store.tables import name_holders
+
+log = structlog.get_logger()
+TAKEN_OVER = (
+    "This repository has a name that was another's. "
+    "It runs no jobs until the operator gives its id under `repo_ids` in the server file."
+)
+
+
+def _exact(listed: Iterable[str]) -> set[str]:
+    return {name.lower() for name in listed if "*" not in name}
+
+
+def _provided_for(config: ServerConfig) -> set[str]:
+    """The names to which a pool, a secret or anything else for jobs is given one by one."""
+    sections = (config.pools, config.images, config.networks, config.caches)
+    more = (config.secrets, config.identities, config.endpoints, config.accelerators)
+    return _exact(name for section in (*sections, *more) for one in section.values() for name in one.repos)
+
+
+def _holders(connection: Connection, config: ServerConfig, ids: Mapping[str, int]) -> dict[str, int | None]:
+    """For those of the names that bind, the id of the repository that is meant."""
+    pinned = {name.lower(): id for name, id in config.repo_ids.items()}
+    found: dict[str, int | None] = {}
+    for name in sorted(ids.keys() & {*_provided_for(config), *pinned}):
+        if name in pinned:
+            hand_over_name(connection, name, pinned[name])
+        found[name] = claim_name(connection, name, ids[name])
+    return found
+
+
+def is_held_by(connection: Connection, config: ServerConfig, name: str, repo_id: int) -> bool:
+    """`name` must be GitHub's present one for that id."""
+    return all(id == repo_id for id in _holders(connection, config, {name.lower(): repo_id}).values())
+
+
+def note_installed(connection: Connection, config: ServerConfig, ids: Mapping[str, int]) -> None:
+    """A name is bound at first sight, whether or not its repository ever runs a job."""
+    for name, holder in _holders(connection, config, ids).items():
+        if holder != ids[name]:
+            facts = {"repo": name, "repo_id": ids[name], "was": holder}
+            log.warning("a name has passed to another repository, which runs no jobs; see repo_ids", **facts)
+
+
+def warn_of_absent(config: ServerConfig, installed: Iterable[str]) -> None:
+    agreed = (name for one in config.agreements.values() for name in one.repos)
+    named = _provided_for(config) | _exact((*agreed, *config.mirrors, *config.modes, *config.repo_ids))
+    if absent := sorted(named.difference(installed)):
+        log.warning("the server file names repositories that are not installed; renamed?", repos=absent)
+
+
+def name_holder(connection: Connection, name: str) -> int | None:
+    found: int | None = connection.scalar(select(name_holders.c.repo_id).where(name_holders.c.name == name))
+    return found
+
+
+def claim_name(connection: Connection, name: str, repo_id: int) -> int | None:
+    """The id of the first repository to claim the name."""
+    if (found := name_holder(connection, name)) is not None:
+        return found
+    connection.execute(
+        insert(connection, name_holders).values(name=name, repo_id=repo_id).on_conflict_do_nothing()
+    )
+    return name_holder(connection, name)
+
+
+def hand_over_name(connection: Connection, name: str, repo_id: int) -> None:
+    row = insert(connection, name_holders).values(name=name, repo_id=repo_id)
+    connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"repo_id": repo_id}))

@@ -1,0 +1,1 @@
+"""Creates the GitHub App and its first admin."""

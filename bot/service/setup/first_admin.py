@@ -1,0 +1,48 @@
+"""Making an App's creator an admin. Set-up hands them a key, which they redeem once they are signed in."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from bot.config.settings import env_file
+from bot.config.settings.environment import PREFIX
+from bot.model.controls import AuditEntry
+from bot.model.people import Account
+from bot.service.runtime.context import Service
+from bot.store import audit
+
+KEY_SECONDS = 24 * 3600
+
+
+def _file(data_dir: Path, key: str) -> Path:
+    return data_dir / f"first-admin-{hashlib.sha256(key.encode(errors='replace')).hexdigest()}"
+
+
+def invite(data_dir: Path, install_url: str) -> str:
+    """A key that outlives a restart, in case the public address does not work yet."""
+    key = secrets.token_urlsafe(32)
+    _file(data_dir, key).touch(0o600)
+    _file(data_dir, key).write_text(install_url)
+    return key
+
+
+def is_open(data_dir: Path, key: str) -> bool:
+    try:
+        return time.time() < _file(data_dir, key).stat().st_mtime + KEY_SECONDS
+    except OSError:
+        return False
+
+
+async def redeem(service: Service, key: str, account: Account) -> str:
+    """Returns where the App is installed from. Raises OSError if the keys' file cannot be written."""
+    settings = service.settings
+    file, admins = _file(settings.data_dir, key), tuple(dict.fromkeys((*settings.admins, account.id)))
+    install_url = file.read_text()
+    env_file.write(settings.data_dir, {f"{PREFIX}ADMINS": ",".join(map(str, admins))})
+    file.unlink()
+    service.settings = replace(settings, admins=admins)
+    entry = AuditEntry(service.now(), "admin", account.login, detail="by set-up's link", actor_id=account.id)
+    await service.db.run(audit.add, entry)
+    return install_url

@@ -1,0 +1,1 @@
+"""Shadow mode: records what the bot would do, and takes a repository live."""

@@ -1,0 +1,171 @@
+"""The shadow's part of a pass: decide as if it were live, on records of its own, and only take notes."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from bot.config.rules.schema import Rules
+from bot.model.modes import FEATURES, EffectiveModes, Feature
+from bot.model.plan import Plan
+from bot.model.shadow import Comparison, Memory, Observation, PlannedAction, SimulatedAction
+from bot.model.snapshot import Snapshot
+from bot.policy import comparison, steps
+from bot.policy.decide import decide
+from bot.service.pulls import summary
+from bot.service.pulls.snapshot import Evaluation, completed, settle
+from bot.service.runtime.context import RepoContext
+from bot.service.runtime.rules import Rulebook, trial_rules
+from bot.service.shadow import store as shadow_store
+
+MAX_DEEDS = 100
+# What the preview may take from the shadow, so that it need not ask GitHub again. It is never stored.
+_FACTS = ("trusted", "untrusted", "objection", "opinion")
+
+
+@dataclass(frozen=True)
+class Shadow:
+    snapshot: Snapshot
+    book: Rulebook
+    plan: Plan
+    memory: Memory
+    once: dict[str, PlannedAction]
+    unread: tuple[str, ...]
+
+
+def _first_memory(snapshot: Snapshot, since: datetime) -> Memory:
+    """The shadow carries on from what was decided for real before it began."""
+    records = snapshot.records
+    return Memory(tuple(one for one in records.rulings if one.at < since), records.grants, records.holds)
+
+
+def _remembering(snapshot: Snapshot, memory: Memory) -> Snapshot:
+    return replace(snapshot, records=replace(snapshot.records, **vars(memory)))
+
+
+def _after(memory: Memory, plan: Plan) -> Memory:
+    entries = plan.entries
+    return Memory(
+        (*memory.rulings, *entries.rulings),
+        (*(one for one in memory.grants if one.id not in entries.revoked), *entries.grants),
+        (*(one for one in memory.holds if one.act not in entries.lifted), *entries.holds),
+    )
+
+
+async def simulate(visit: RepoContext, seen: Evaluation, since: datetime, memory: Memory | None) -> Shadow:
+    """Stores nothing. A pull request that is over is judged as it stood just before."""
+    snapshot, trial = seen.snapshot, await trial_rules(visit, seen.snapshot.repo)
+    book, memory = trial or seen.book, memory or _first_memory(snapshot, since)
+    if trial:
+        snapshot = replace(snapshot, rule_problems=trial.problems, proposal=None)
+    if trial or snapshot.pull.state != "open":
+        pull, owners = await completed(visit, snapshot.repo, replace(snapshot.pull, state="open"), book)
+        snapshot = replace(snapshot, pull=pull, codeowners=owners)
+    records = replace(snapshot.records, live_since=max(since, snapshot.records.live_since), restore=None)
+    snapshot = replace(snapshot, records=records, dormant=seen.standing.features("off"), went_live={})
+    snapshot, plan, unread = await settle(visit, _remembering(snapshot, memory), book.rules)
+    once, memory = steps.permissions(book.rules, plan) | steps.one_time(plan), _after(memory, plan)
+    if plan.entries.errands:
+        # That plan took its errands for done, and in shadow they never are.
+        plan = await asyncio.to_thread(decide, _remembering(snapshot, memory), book.rules)
+    return Shadow(snapshot, book, plan, memory, once, unread)
+
+
+async def _first_steps(
+    visit: RepoContext, seen: Evaluation, shadow: Shadow, going: Collection[Feature]
+) -> tuple[list[PlannedAction], tuple[str, ...]]:
+    """Under the repository's own rules and the real records, as that is what going live would use."""
+    snapshot, rules, records = seen.snapshot, seen.book.rules, seen.snapshot.records
+    records = replace(
+        records,
+        rulings=(*(one for one in shadow.memory.rulings if one.outcome in _FACTS), *records.rulings),
+        grants=(*(one for one in shadow.memory.grants if one.source == "trust"), *records.grants),
+    )
+    snapshot = replace(
+        snapshot,
+        records=records,
+        answers=shadow.snapshot.answers,
+        dormant=tuple(one for one in snapshot.dormant if one not in going),
+        went_live=snapshot.went_live | dict.fromkeys(going, snapshot.now + timedelta(seconds=1)),
+    )
+    snapshot, plan, unread = await settle(visit, snapshot, rules)
+    found = [*steps.writes(snapshot, rules, plan), *steps.one_time(plan).values()]
+    return [step for step in found if step.feature in going], unread
+
+
+def _left_behind(seen: Evaluation, shadow: Shadow, rules: Rules) -> list[PlannedAction]:
+    """The permissions that people must give again. A hold counts whenever it was made."""
+    pull = seen.snapshot.pull
+    grants = [one for one in shadow.memory.grants if one.source != "trust" and one.commit == pull.head]
+    return [steps.of_grant(rules, one) for one in grants]
+
+
+def _comparisons(
+    seen: Evaluation, shadow: Shadow, since: datetime, last: Observation | None
+) -> list[Comparison]:
+    pull = seen.snapshot.pull
+    found = comparison.compare(
+        pull,
+        shadow.book.rules,
+        shadow.plan,
+        shadow.memory.rulings,
+        jobs_run=seen.standing.is_live("jobs"),
+        from_start=pull.created_at >= since,
+    )
+    if pull.state == "open" or last is None or last.head != pull.head:
+        return found
+    # Labels come off as a pull request ends, which is no disagreement.
+    labels = [one for one in last.comparisons if one.subject.startswith(comparison.LABEL)]
+    return labels + [one for one in found if not one.subject.startswith(comparison.LABEL)]
+
+
+def with_simulated_actions(
+    last: Observation | None, once: Mapping[str, PlannedAction], standing: EffectiveModes, now: datetime
+) -> tuple[SimulatedAction, ...]:
+    deeds = {deed.id: deed for deed in last.deeds} if last else {}
+    for id, step in once.items():
+        if standing.mode(step.feature) == "shadow":
+            deeds.setdefault(id, SimulatedAction(id, now, step))
+    return tuple(deeds.values())[-MAX_DEEDS:]
+
+
+def _store(connection: Connection, seen: Evaluation, shadow: Shadow, observation: Observation) -> None:
+    shadow_store.save(connection, seen.snapshot.repo.id, observation, shadow.memory)
+    if seen.snapshot.dormant == FEATURES:
+        summary.note(connection, replace(shadow.snapshot, pull=seen.snapshot.pull), shadow.plan, shadow=True)
+
+
+async def observe(visit: RepoContext, seen: Evaluation) -> Shadow | None:
+    """None if no feature is in shadow, or the pull request was over already."""
+    snapshot, standing, pull, db = seen.snapshot, seen.standing, seen.snapshot.pull, visit.service.db
+    if (since := standing.shadow_since) is None or (
+        pull.state != "open" and not (seen.seen and seen.seen.open)
+    ):
+        return None
+    last, memory = await db.run(shadow_store.find, snapshot.repo.id, pull.number)
+    shadow = await simulate(visit, seen, since, memory if last else None)
+    in_shadow = standing.features("shadow")
+    observation = Observation(
+        pull.number,
+        pull.title,
+        pull.url,
+        pull.head,
+        pull.state,
+        snapshot.now,
+        tuple(one for one in _comparisons(seen, shadow, since, last) if one.feature in in_shadow),
+        with_simulated_actions(last, shadow.once, standing, snapshot.now),
+        problem=str(shadow.book.problems[0]) if shadow.book.problems else "",
+    )
+    if pull.state == "open":
+        first, unread = await _first_steps(visit, seen, shadow, in_shadow)
+        shadow = replace(shadow, unread=(*shadow.unread, *unread))
+        observation = replace(
+            observation,
+            first_steps=tuple(first),
+            previewed=() if unread or seen.unread else in_shadow,
+            left_behind=tuple(_left_behind(seen, shadow, shadow.book.rules)),
+        )
+    await db.run(_store, seen, shadow, observation)
+    return shadow

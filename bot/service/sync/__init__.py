@@ -1,0 +1,1 @@
+"""Runs the mirror in the server."""

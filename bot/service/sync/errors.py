@@ -1,0 +1,62 @@
+"""Keeping one stuck pull request or branch from holding up the rest of a landing pass."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import structlog
+from prometheus_client import Counter
+
+from bot.github.errors import GitHubError, Gone, RateLimited
+from bot.mirror import MirrorError
+from bot.service.controls.pauses import Paused
+from bot.service.runtime.workers import TryAgain
+from bot.store.database import StoreError
+from bot.text import mirror
+
+log = structlog.get_logger()
+REFUSALS = Counter("pullwright_mirror_refusals", "Mirror steps that were refused or failed.", ["kind"])
+
+
+@dataclass
+class SyncStep:
+    reason: str = ""
+    """Why it did not finish, in words that are safe in public."""
+    refused: bool = False
+    """The same step would fail again until someone acts."""
+    kind: str = ""
+    """What went wrong: a `Refusal`, `github` or `error`. Empty for a pause, which is no fault."""
+    detail: str = ""
+    """For the operator alone."""
+
+
+class ErrorCollector:
+    """Details go to the log and the mirror's status, never into the queue's own record of a failure."""
+
+    def __init__(self) -> None:
+        self.to_retry: list[str] = []
+
+    @contextmanager
+    def step(self, name: str, **about: object) -> Iterator[SyncStep]:
+        step = SyncStep()
+        try:
+            yield step
+        except (RateLimited, Gone, StoreError, TryAgain):
+            raise
+        except Paused as paused:
+            if paused.pause.target.part == "repo":
+                raise
+            step.reason = str(paused)
+        except MirrorError as error:
+            REFUSALS.labels(error.kind.value).inc()
+            log.warning(f"{name} failed", kind=error.kind.value, detail=str(error), **about)
+            step.reason, step.refused = error.public_reason, not error.retryable
+            step.kind, step.detail = error.kind.value, str(error)
+        except GitHubError as error:
+            log.warning(f"{name} failed", detail=str(error), **about)
+            step.reason, step.kind, step.detail = mirror.GITHUB_TROUBLE, "github", str(error)
+        except Exception as error:
+            log.exception(f"{name} failed", **about)
+            step.reason, step.kind, step.detail = mirror.OWN_TROUBLE, "error", type(error).__name__
+        if step.kind and not step.refused:
+            self.to_retry.append(name)

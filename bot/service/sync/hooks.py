@@ -1,0 +1,121 @@
+"""What the internal system may tell the bot: that it has been pushed to, and how its tests went."""
+
+import asyncio
+import hashlib
+import hmac
+import re
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import unquote
+
+import msgspec
+import structlog
+
+from bot.config.loader.patterns import search
+from bot.config.mirror.schema import MirrorConfig, load_mirror
+from bot.github.webhooks import is_signed
+from bot.model.problems import InvalidFile
+from bot.model.records import Feedback, FeedbackState
+from bot.service.pulls import exports
+from bot.service.runtime.context import Service
+from bot.service.sync import store as sync_store
+from bot.store import queue
+from bot.text.escape import as_shown
+
+log = structlog.get_logger()
+MAX_SUMMARY_BYTES = 20_000
+_LINK = re.compile(r"https?://[!-~]{1,2000}")
+
+
+class BadReport(Exception):
+    pass
+
+
+class NotKnown(Exception):
+    """The caller is who it says, but the bot does not know what it speaks of, or not yet."""
+
+
+class _Public(msgspec.Struct, forbid_unknown_fields=True):
+    summary: str = ""
+    url: str = ""
+
+
+class _Report(msgspec.Struct):
+    """Any other field is taken to be internal, and is not read."""
+
+    pull: Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
+    commit: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{40}\Z")]
+    state: FeedbackState
+    public: _Public = msgspec.field(default_factory=_Public)
+
+
+def _same(given: str, secret: str) -> bool:
+    """Digests are compared, so that the time taken does not give away the secret's length either."""
+    return hmac.compare_digest(
+        *(hashlib.sha256(one.encode(errors="replace")).digest() for one in (given, secret))
+    )
+
+
+@dataclass(frozen=True)
+class InternalCaller:
+    """The internal system of one mirror, once it has shown that it knows the secret."""
+
+    service: Service
+    name: str
+    file: str
+    config: MirrorConfig
+
+    async def _repo_id(self) -> int:
+        if (repo_id := await self.service.db.run(sync_store.owner, self.name, self.file)) is None:
+            raise NotKnown(f"Pullwright has not seen {self.name} on GitHub yet; is the App installed there?")
+        return repo_id
+
+    async def pushed(self) -> None:
+        await self.service.db.run(queue.make_due, queue.Key("land", await self._repo_id()))
+        self.service.wake_workers()
+
+    def _read(self, body: bytes) -> tuple[int, Feedback]:
+        try:
+            report = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=_Report)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise BadReport(str(error)) from None
+        summary, url = report.public.summary.strip(), report.public.url
+        if len(summary.encode()) > MAX_SUMMARY_BYTES:
+            raise BadReport(f"`public.summary` may have at most {MAX_SUMMARY_BYTES:,} bytes")
+        if url and not _LINK.fullmatch(url):
+            raise BadReport("`public.url` must be an http:// or https:// address in ASCII")
+        return report.pull, Feedback(report.commit, report.state, summary, url)
+
+    def _is_forbidden(self, text: str) -> bool:
+        # Colour codes can split a forbidden word, and a link spells a path with %2F.
+        shown = as_shown(text)
+        forms = {text, shown, unquote(shown)}
+        return any(search(f"(?m){pattern}", form) for pattern in self.config.forbid for form in forms)
+
+    async def report(self, body: bytes) -> bool:
+        """False if its text was withheld. The verdict is shown all the same."""
+        number, report = self._read(body)
+        if withheld := self._is_forbidden(report.summary) or self._is_forbidden(report.url):
+            log.warning("a test report's public text matches `forbid`, and is withheld", pull=number)
+            report = Feedback(report.commit, report.state)
+        if not await self.service.db.run(exports.put_feedback, await self._repo_id(), number, report):
+            raise NotKnown(f"{report.commit} is not the head of #{number}, and was never cleared to land")
+        self.service.wake_workers()
+        return not withheld
+
+
+async def authenticate(
+    service: Service, name: str, body: bytes, token: str, signature: str
+) -> InternalCaller | None:
+    """None alike for a wrong secret, an unknown mirror, and one that has no secret."""
+    if (path := service.config.mirror_file(name)) is None:
+        return None
+    try:
+        config = await asyncio.to_thread(load_mirror, path)
+        secret = await asyncio.to_thread(config.hook_secret.read) if config.hook_secret else ""
+    except (InvalidFile, ValueError) as error:
+        log.error("cannot read a mirror's hook secret", repo=name, error=str(error))
+        return None
+    if secret and (_same(token, secret) or is_signed(body, signature, secret)):
+        return InternalCaller(service, name, path.name, config)
+    return None

@@ -1,0 +1,145 @@
+"""Finding a repository's mirror, and making sure that it is this repository's."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from bot.config.mirror.schema import MirrorConfig, load_mirror
+from bot.git import processes
+from bot.github import guards
+from bot.github.errors import Gone
+from bot.github.pulls import PullsApi
+from bot.mirror import Mirror, MirrorError, Refusal
+from bot.mirror.sides import SideName
+from bot.model.problems import InvalidFile
+from bot.model.pulls import Repo
+from bot.service.controls.modes import only_if_live
+from bot.service.controls.pauses import unless_paused
+from bot.service.runtime import leases
+from bot.service.runtime.context import RepoContext
+from bot.service.runtime.workers import TryAgain
+from bot.service.sync import store as sync_store
+from bot.text import mirror as text
+
+Result = TypeVar("Result")
+GUARD_SECONDS = 30
+
+
+def is_address_of(url: str, repo: Repo) -> bool:
+    """Whether a git URL is exactly the repository's own address on GitHub, scheme and port included."""
+
+    def place(address: str) -> tuple[object, ...]:
+        parts = urlsplit(address.lower())
+        path = parts.path.removesuffix("/").removesuffix(".git")
+        return parts.scheme, parts.netloc.rpartition("@")[2], path, parts.query, parts.fragment
+
+    try:
+        return place(url) == place(repo.url)
+    except ValueError:
+        return False
+
+
+def _public_git_error(error: Exception) -> str:
+    """Nothing if commits went out before the error: the caller must hear of those, and retries by itself."""
+    if not isinstance(error, MirrorError) or error.exported.commits:
+        return ""
+    from_git = error.kind in (Refusal.UNREACHABLE, Refusal.REJECTED) and "the public repository" in str(error)
+    return str(error) if from_git else ""
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    """A repository with its mirror."""
+
+    visit: RepoContext
+    repo: Repo
+    config: MirrorConfig
+    fetch: bool = True
+
+    @property
+    def as_fetched(self) -> "Mirrored":
+        """For the steps after one that fetched both sides: a pass then asks each host once."""
+        return replace(self, fetch=False)
+
+    @property
+    def desk(self) -> PullsApi:
+        return PullsApi(self.visit.client, self.repo, self.visit.bot_login)
+
+    @property
+    def imports(self) -> bool:
+        return self.config.source_of_truth == "internal"
+
+    async def _may_write(self, side: SideName) -> None:
+        """A push passes the same guards as a write to the API: the pauses' and the modes'."""
+        service, repo_id = self.visit.service, self.repo.id
+        with (
+            unless_paused(service, repo_id, "export" if side == "public" else "import"),
+            only_if_live(service, repo_id, "mirror"),
+        ):
+            await guards.ask(f"a push to the {side} repository")
+
+    async def run(self, branch: str, action: Callable[[Mirror], Result], *, dry_run: bool = False) -> Result:
+        """The App's token opens the whole installation, so it goes to this repository's address alone."""
+        run_with = partial(self._run, branch, action, dry_run)
+        if not is_address_of(self.config.public.url, self.repo):
+            return await run_with(None)
+        return await self.visit.service.app.run_git(
+            self.visit.known.installation, run_with, _public_git_error
+        )
+
+    async def _run(
+        self, branch: str, action: Callable[[Mirror], Result], dry_run: bool, token: str | None
+    ) -> Result:
+        service = self.visit.service
+        loop, given_up = asyncio.get_running_loop(), threading.Event()
+
+        def guard(side: SideName) -> None:
+            # Git's thread cannot be cancelled, and so outlives a pass that was.
+            if not given_up.is_set():
+                asyncio.run_coroutine_threadsafe(self._may_write(side), loop).result(GUARD_SECONDS)
+            if given_up.is_set():
+                raise TryAgain("the pass was stopped before this push")
+            leases.ensure_held()
+
+        cache = service.settings.data_dir / "mirrors"
+        mirror = Mirror(self.config, cache, token, branch, dry_run=dry_run, fetch=self.fetch, guard=guard)
+        with processes.tethered():
+            try:
+                return await asyncio.to_thread(action, mirror)
+            finally:
+                given_up.set()
+
+
+async def find_mirror(visit: RepoContext) -> Mirrored | None:
+    """None if the repository has no mirror. Raises MirrorError if it has one that must not be used."""
+    service, known = visit.service, visit.known
+    names = [
+        name
+        for file, name in (await service.db.run(sync_store.names_of, known.id)).items()
+        if (listed := service.config.mirror_file(name)) and listed.name == file
+    ]
+    wanted_as = next((name for name in (known.name, *names) if service.config.mirror_file(name)), None)
+    if wanted_as is None:
+        return None
+    # The stored name may be an old one, which GitHub follows to this repository or has given to another.
+    repo = await visit.reader.repo()
+    if repo.id != known.id or repo.archived:
+        raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
+    if (path := service.config.mirror_file(repo.name)) is None:
+        detail = f"{wanted_as} is now {repo.name}; change the name under `mirrors`, and the mirror file's URL"
+        raise MirrorError(Refusal.SETTINGS, detail, text.RENAMED)
+    if (owner := await service.db.run(sync_store.claim, repo.name, path.name, repo.id)) != repo.id:
+        detail = (
+            f"{path.name} was in use for repository {owner}, and {repo.name} is now repository {repo.id}; "
+            "if the new one is to take over, give the mirror file another name"
+        )
+        raise MirrorError(Refusal.SETTINGS, detail, text.NAME_TAKEN)
+    try:
+        return Mirrored(visit, repo, await asyncio.to_thread(load_mirror, path))
+    except InvalidFile as invalid:
+        detail = f"the mirror file is broken: {invalid}"
+        raise MirrorError(Refusal.SETTINGS, detail, text.MIRROR_FILE_BROKEN, retryable=True) from None

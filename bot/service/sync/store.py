@@ -1,0 +1,77 @@
+"""Which repository each mirror belongs to, and how far its branches have been read."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, delete, select
+
+from bot.model.mirror_status import MirrorStatus
+from bot.store.database import insert
+from bot.store.repos import KnownRepo
+from bot.store.tables import mirror_branches, mirror_owners, mirror_status, repos, work
+
+
+def owner(connection: Connection, name: str, file: str) -> int | None:
+    row = (mirror_owners.c.name == name.lower(), mirror_owners.c.file == file)
+    found: int | None = connection.scalar(select(mirror_owners.c.repo_id).where(*row))
+    return found
+
+
+def claim(connection: Connection, name: str, file: str, repo_id: int) -> int | None:
+    """The id of the repository that first used this mirror file under this name."""
+    new = insert(connection, mirror_owners).values(name=name.lower(), file=file, repo_id=repo_id)
+    connection.execute(new.on_conflict_do_nothing())
+    return owner(connection, name, file)
+
+
+def names_of(connection: Connection, repo_id: int) -> dict[str, str]:
+    """The names under which a repository has been mirrored, by mirror file."""
+    rows = connection.execute(select(mirror_owners).where(mirror_owners.c.repo_id == repo_id))
+    return {row.file: row.name for row in rows}
+
+
+def read_up_to(connection: Connection, repo: KnownRepo, branch: str) -> str | None:
+    """None if the branch has not been read since the bot last went live."""
+    row = connection.execute(
+        select(mirror_branches).where(
+            mirror_branches.c.repo_id == repo.id, mirror_branches.c.branch == branch
+        )
+    ).first()
+    return row.tip if row and row.live_since == repo.live_since else None
+
+
+def set_read_up_to(connection: Connection, repo: KnownRepo, branch: str, tip: str) -> None:
+    key, values = {"repo_id": repo.id, "branch": branch}, {"tip": tip, "live_since": repo.live_since}
+    new = insert(connection, mirror_branches).values(**key, **values)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+
+
+def failed_passes(connection: Connection, repo_id: int) -> int:
+    """How many of the repository's landing passes in a row have failed."""
+    return (
+        connection.scalar(select(work.c.failures).where(work.c.kind == "land", work.c.repo_id == repo_id))
+        or 0
+    )
+
+
+def all_statuses(connection: Connection) -> list[MirrorStatus]:
+    """Of the repositories on which the App is installed."""
+    query = select(mirror_status.c.status).join(repos, repos.c.id == mirror_status.c.repo_id)
+    return list(
+        connection.scalars(query.where(repos.c.active).order_by(repos.c.name, mirror_status.c.branch))
+    )
+
+
+def statuses_of(connection: Connection, repo_id: int) -> list[MirrorStatus]:
+    query = select(mirror_status.c.status).where(mirror_status.c.repo_id == repo_id)
+    return list(connection.scalars(query.order_by(mirror_status.c.branch)))
+
+
+def put_status(connection: Connection, status: MirrorStatus) -> None:
+    key = {"repo_id": status.repo_id, "branch": status.branch}
+    new = insert(connection, mirror_status).values(**key, status=status)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_={"status": status}))
+
+
+def keep_only_statuses(connection: Connection, repo_id: int, branches: Collection[str]) -> None:
+    gone = (mirror_status.c.repo_id == repo_id, mirror_status.c.branch.not_in(branches))
+    connection.execute(delete(mirror_status).where(*gone))

@@ -1,0 +1,1 @@
+"""Stores webhook deliveries, and fetches those that never arrived."""

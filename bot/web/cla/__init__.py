@@ -1,0 +1,1 @@
+"""The pages on which people sign the CLA, and companies keep their lists."""

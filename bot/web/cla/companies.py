@@ -1,0 +1,103 @@
+"""/cla/ID/companies/KEY: where a company's managers keep its list."""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal
+
+from aiohttp import web
+
+from bot.config.rules.cla import Company
+from bot.model.cla import ListChange, Listing, ListingKind
+from bot.model.people import Account
+from bot.service.cla import companies
+from bot.service.cla.companies import NotListable, listing_for
+from bot.service.runtime.context import Service
+from bot.web.pages import Pages
+
+# Each team costs a call to GitHub for each person who has not signed.
+LIMITS: dict[ListingKind, int] = {"account": 10_000, "team": 10, "domain": 100}
+MAX_CHANGES_AN_HOUR = 300
+SHOWN_CHANGES = 30
+
+
+class _CompanyPage:
+    """One request from one of the company's managers."""
+
+    def __init__(self, service: Service, request: web.Request, company: Company, manager: Account) -> None:
+        self._service = service
+        self._pages = Pages(service)
+        self._request = request
+        self._company = company
+        self._manager = manager
+        self._key = (request.match_info["id"], request.match_info["company"])
+
+    async def show(
+        self, status: int = 200, mistake: str = "", kind: str = "", typed: str = ""
+    ) -> web.Response:
+        past = await self._service.db.run(companies.history_of, *self._key)
+        return self._pages.render(
+            self._request,
+            "company.html",
+            status,
+            agreement=self._service.agreements[self._key[0]],
+            company=self._company,
+            listed=sorted(
+                companies.current(past), key=lambda one: (one.listing.kind, one.listing.name.lower())
+            ),
+            recent=past[: -SHOWN_CHANGES - 1 : -1],
+            mistake=mistake,
+            kind=kind,
+            typed=typed,
+        )
+
+    async def _record(self, action: Literal["add", "remove"], listing: Listing) -> None:
+        change = ListChange(secrets.token_hex(16), action, listing, self._manager, self._service.now())
+        await self._service.db.run(companies.record, change)
+        self._service.wake_workers()
+
+    async def _add(self, past: list[ListChange], kind: ListingKind, typed: str) -> None:
+        listed, now = [one.listing for one in companies.current(past)], self._service.now()
+        if Counter(one.kind for one in listed)[kind] >= LIMITS[kind]:
+            raise NotListable(f"A list holds at most {LIMITS[kind]:,} {kind}s. Remove one first.")
+        if sum((now - one.at).total_seconds() < 3600 for one in past) >= MAX_CHANGES_AN_HOUR:
+            raise NotListable(f"A list takes {MAX_CHANGES_AN_HOUR} changes an hour. Add the rest later.")
+        listing = await listing_for(self._service, *self._key, kind, typed, self._manager)
+        if listing not in listed:
+            await self._record("add", listing)
+
+    async def change(self, form: Mapping[str, str]) -> web.Response:
+        past = await self._service.db.run(companies.history_of, *self._key)
+        if "remove" in form:
+            for one in companies.current(past):
+                if one.id == form["remove"]:
+                    await self._record("remove", one.listing)
+        else:
+            kind, typed = next((one for one in LIMITS if one == form.get("kind")), None), form.get("name", "")
+            try:
+                if kind is None:
+                    raise NotListable("Choose an account, a team or a domain.")
+                await self._add(past, kind, typed)
+            except NotListable as refusal:
+                return await self.show(422, str(refusal), kind or "", typed[:300])
+        raise self._pages.redirect(self._request.rel_url.raw_path)
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    pages = Pages(service)
+
+    async def handle(request: web.Request) -> web.Response:
+        # The form comes first: a browser would not follow it to GitHub's sign-in, and would say nothing.
+        form = await pages.form(request) if request.method == "POST" else None
+        visitor = pages.require_visitor(request)
+        settings = service.config.agreements.get(request.match_info["id"])
+        company = settings.companies.get(request.match_info["company"]) if settings else None
+        # The same answer either way, as which companies have signed is not public.
+        if company is None or visitor.id not in company.managers:
+            said = f"If you should, ask the project to name your account's id, {visitor.id}, as a manager."
+            return pages.message(request, 404, "You manage no such company", said)
+        page = _CompanyPage(service, request, company, visitor)
+        return await (page.show() if form is None else page.change(form))
+
+    path = "/cla/{id}/companies/{company}"
+    return [web.get(path, pages.guarded(handle)), web.post(path, pages.guarded(handle))]

@@ -1,0 +1,132 @@
+"""/cla/ID: an agreement's text, and the form that signs it."""
+
+import re
+from collections.abc import Mapping
+
+import cachetools
+from aiohttp import web
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from bot.config.rules.cla import FormField
+from bot.model.cla import Agreement, Signature
+from bot.model.people import Account
+from bot.service.cla import signatures
+from bot.service.runtime.context import Service
+from bot.web.pages import HEADERS, Pages, static
+
+MAX_FIELD_CHARACTERS = 500
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+
+
+def _mistake(field: FormField, value: str) -> str | None:
+    if not value:
+        needed = "Tick this to sign." if field.type == "checkbox" else "Fill this in."
+        return needed if field.required else None
+    if len(value) > MAX_FIELD_CHARACTERS:
+        return f"Use at most {MAX_FIELD_CHARACTERS} characters."
+    if field.type == "email" and not _ADDRESS.fullmatch(value):
+        return "Write an address such as name@example.com."
+    return None
+
+
+def _tidied(field: FormField, typed: str) -> str:
+    if field.type == "checkbox":
+        return "yes" if typed else ""
+    text = _CONTROLS.sub(" ", typed.replace("\r\n", "\n"))
+    return text.strip() if field.type == "multiline" else " ".join(text.split())
+
+
+class _AgreementPage:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._pages = Pages(service)
+        self._html: cachetools.LRUCache[str, Markup] = cachetools.LRUCache(100)
+
+    def _agreement(self, request: web.Request) -> Agreement:
+        if (agreement := self._service.agreements.get(request.match_info["id"])) is None:
+            page = self._pages.message(request, 404, "There is no such agreement", "Follow the check's link.")
+            raise web.HTTPNotFound(text=page.text, content_type="text/html", headers=HEADERS)
+        return agreement
+
+    def _words(self, agreement: Agreement) -> Markup:
+        if agreement.id not in self._html:
+            suffix = self._service.config.agreements[agreement.id].text.suffix.lower()
+            self._html[agreement.id] = (
+                Markup(_MARKDOWN.render(agreement.text))
+                if suffix in (".md", ".markdown")
+                else Markup("<pre>{}</pre>").format(agreement.text)
+            )
+        return self._html[agreement.id]
+
+    async def _signed(self, agreement: Agreement, visitor: Account | None) -> list[Signature]:
+        """Those of the current version come last."""
+        held = await self._service.db.run(signatures.standing, [visitor]) if visitor else ()
+        theirs = (one for one in held if one.agreement == agreement.id)
+        return sorted(
+            theirs, key=lambda one: (one.version == agreement.version, agreement.accepts(one.version))
+        )
+
+    async def show(
+        self,
+        request: web.Request,
+        status: int = 200,
+        typed: Mapping[str, str] | None = None,
+        mistakes: Mapping[str, str] | None = None,
+    ) -> web.Response:
+        agreement, visitor = self._agreement(request), self._pages.visitor(request)
+        settings = self._service.config.agreements[agreement.id]
+        signed = await self._signed(agreement, visitor)
+        return self._pages.render(
+            request,
+            "agreement.html",
+            status,
+            agreement=agreement,
+            settings=settings,
+            words=self._words(agreement),
+            signature=signed[-1] if signed else None,
+            managed={
+                key: one for key, one in settings.companies.items() if visitor and visitor.id in one.managers
+            },
+            typed=typed or {},
+            mistakes=mistakes or {},
+            longest=MAX_FIELD_CHARACTERS,
+        )
+
+    async def plain(self, request: web.Request) -> web.Response:
+        return web.Response(text=self._agreement(request).text, headers=HEADERS)
+
+    async def sign(self, request: web.Request) -> web.Response:
+        agreement, form = self._agreement(request), await self._pages.form(request)
+        visitor = self._pages.require_visitor(request)
+        fields = self._service.config.agreements[agreement.id].fields
+        typed = {key: _tidied(field, form.get(f"field-{key}", "")) for key, field in fields.items()}
+        if (form.get("version"), form.get("sha256")) != (agreement.version, agreement.sha256):
+            changed = "The agreement changed after you opened it, so nothing was signed. Read it again."
+            return await self.show(request, 409, typed, {"": changed})
+        mistakes = {key: said for key, field in fields.items() if (said := _mistake(field, typed[key]))}
+        if not form.get("agree"):
+            mistakes[":agree"] = "Tick this to sign."
+        if mistakes:
+            return await self.show(
+                request, 422, typed, mistakes | {"": "Not signed yet: see the form below."}
+            )
+        if not any(one.version == agreement.version for one in await self._signed(agreement, visitor)):
+            evidence = f"form on {self._service.settings.public_url}{request.path}, signed in with GitHub"
+            now = self._service.now().replace(microsecond=0)
+            signature = Signature(agreement.id, agreement.version, agreement.sha256, visitor, now, evidence)
+            await self._service.db.run(signatures.sign, signature, {k: v for k, v in typed.items() if v})
+            self._service.wake_workers()
+        raise self._pages.redirect(request.rel_url.raw_path)
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    page, guarded = _AgreementPage(service), Pages(service).guarded
+    return [
+        web.get("/cla/{id}", guarded(page.show)),
+        web.post("/cla/{id}", guarded(page.sign)),
+        web.get("/cla/{id}/text", page.plain),
+        static("cla.css"),
+    ]
