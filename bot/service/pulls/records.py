@@ -18,7 +18,7 @@ from bot.service.pulls import exports, former_heads, landings
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
-from bot.store import audit, queue, statements, tables
+from bot.store import audit, decisions, queue, statements, tables
 from bot.store.database import advisory_lock
 from bot.store.repos import KnownRepo
 from bot.store.statements import naming, of_named_pull, of_pull
@@ -132,17 +132,6 @@ def add_errands(connection: Connection, repo_id: int, pull: int, errands: Sequen
     )
 
 
-def has_ruling(connection: Connection, repo_id: int, pull: int, id: str) -> bool:
-    query = select(tables.rulings.c.id).where(
-        of_pull(tables.rulings, repo_id, pull), tables.rulings.c.id == id
-    )
-    return connection.scalar(query) is not None
-
-
-def add_ruling(connection: Connection, repo_id: int, pull: int, ruling: DecisionRecord) -> None:
-    _add(connection, tables.rulings, repo_id, pull, [vars(ruling)])
-
-
 def send(
     connection: Connection, repo_id: int, pull: int, head: str, errand: OutboxItem, now: datetime
 ) -> None:
@@ -197,7 +186,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     _watch_signers(connection, snapshot)
     if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
         queue.make_due(connection, queue.Key("land", repo_id))
-    _add(connection, tables.rulings, repo_id, pull, [vars(ruling) for ruling in entries.rulings])
+    decisions.add(connection, repo_id, pull, *entries.rulings)
     grants = [
         {
             "id": grant.id,

@@ -36,7 +36,7 @@ from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import observe as shadow
 from bot.service.shadow import store as shadow_store
 from bot.service.webhooks import inbox
-from bot.store import deliveries, repos
+from bot.store import decisions, deliveries, repos
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -163,7 +163,7 @@ class _Reconcile:
             pull_store.count_writes(connection, *self._key, self.written, now)
             announcements.add(connection, [(self._snapshot.repo.id, one) for one in self._writer.announced])
         for receipt in cla.receipts(self._snapshot, self._look.plan, self._checks_written):
-            records.add_ruling(connection, *self._key, receipt)
+            decisions.add(connection, *self._key, receipt)
         if complete:
             settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
             pull_store.change(connection, *self._key, open=pull.state == "open", settled_at=settled_at)

@@ -9,7 +9,7 @@ from bot.github.people import NamesRefused
 from bot.model.records import DecisionRecord, OutboxItem
 from bot.policy.people import refusal_id
 from bot.service.pulls import records
-from bot.store import queue
+from bot.store import decisions, queue
 from bot.text import replies
 
 
@@ -32,7 +32,7 @@ def record(
         records.add_errands(connection, repo_id, pull, [note])
     if isinstance(refusal, NamesRefused) and errand.kind in ("assign", "cc"):
         for name in refusal.reasons:
-            records.add_ruling(
+            decisions.add(
                 connection, repo_id, pull, DecisionRecord(refusal_id(errand.kind, name), "refused", now)
             )
     # The plan took the errand for done, so it must be made again.

@@ -15,18 +15,18 @@ from bot.policy import branch as branch_policy
 from bot.policy.jobs import run_check
 from bot.policy.ledger import digest
 from bot.policy.restored import finished, shows_any
-from bot.service.pulls import records
 from bot.service.runs import recovery, schedules
 from bot.service.runs import store as run_store
 from bot.service.runs.schedules import NO_PULL
 from bot.service.runtime.context import RepoContext
+from bot.store import decisions
 from bot.text.restores import FROM_CHECK
 
 
 def _pending(connection: Connection, repo_id: int) -> tuple[Restore, set[str]] | None:
     """The restore, and the commits that had runs under way in its backup."""
     restore = recovery.last(connection)
-    if restore is None or records.has_ruling(connection, repo_id, NO_PULL, restore.ruling):
+    if restore is None or decisions.has(connection, repo_id, NO_PULL, restore.ruling):
         return None
     unreported = run_store.unreported_on_branch(connection, repo_id)
     return restore, {run.request.commit for run in unreported if run.state != "done"}
@@ -78,6 +78,6 @@ async def compare(visit: RepoContext, repo: Repo, rules: Rules) -> None:
         for press in schedules.new_presses(connection, repo.id, visit.app_id):
             if press.received_at <= restore.restored_at:
                 schedules.rule_on_press(connection, repo.id, press, "forgotten")
-        records.add_ruling(connection, repo.id, NO_PULL, DecisionRecord(restore.ruling, "compared", now))
+        decisions.add(connection, repo.id, NO_PULL, DecisionRecord(restore.ruling, "compared", now))
 
     await service.db.run(store)

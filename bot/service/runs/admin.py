@@ -8,10 +8,9 @@ from bot.model.controls import AuditEntry
 from bot.model.records import DecisionRecord
 from bot.model.runs import Run
 from bot.policy.jobs import cancel_ruling_id
-from bot.service.pulls import records
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.store import audit
+from bot.store import audit, decisions
 from bot.text.escape import one_line
 
 SHORTEST_PREFIX = 6
@@ -57,7 +56,7 @@ def cancel(
         if run.pull is not None:
             # Without the ruling, the pull request would be owed the run again.
             ruling = DecisionRecord(cancel_ruling_id(run.request.id), "cancelled", now)
-            records.add_ruling(connection, run.repo_id, run.pull, ruling)
+            decisions.add(connection, run.repo_id, run.pull, ruling)
         run_store.report(connection, run)
     return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())
 

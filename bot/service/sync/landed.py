@@ -11,7 +11,7 @@ from bot.policy.ledger import digest
 from bot.service.pulls import landings, records
 from bot.service.sync import store as sync_store
 from bot.service.sync.lookup import Mirrored
-from bot.store import audit
+from bot.store import audit, decisions
 from bot.text import mirror as text
 
 
@@ -44,7 +44,7 @@ async def pass_over_old_reverts(mirrored: Mirrored, branch: str) -> None:
     def store(connection: Connection) -> None:
         for revert in old:
             ruling = DecisionRecord(_ruling_id(revert), "old", service.now())
-            records.add_ruling(connection, known.id, revert.number, ruling)
+            decisions.add(connection, known.id, revert.number, ruling)
         sync_store.set_read_up_to(connection, known, branch, "")
 
     await service.db.run(store)
@@ -52,13 +52,13 @@ async def pass_over_old_reverts(mirrored: Mirrored, branch: str) -> None:
 
 async def _tell_of_revert(mirrored: Mirrored, revert: Revert) -> None:
     service, key, id = mirrored.visit.service, (mirrored.repo.id, revert.number), _ruling_id(revert)
-    if await service.db.run(records.has_ruling, *key, id):
+    if await service.db.run(decisions.has, *key, id):
         return
     words = text.reverted(revert.head, revert.public_commit, await mirrored.desk.reopen(revert.number))
 
     def store(connection: Connection) -> None:
         now = service.now()
-        records.add_ruling(connection, *key, DecisionRecord(id, "told", now))
+        decisions.add(connection, *key, DecisionRecord(id, "told", now))
         records.send(connection, *key, revert.head, OutboxItem(digest(*key, id), "comment", words), now)
 
     await service.db.run(store)

@@ -8,10 +8,10 @@ import pytest
 from bot.model.records import DecisionRecord
 from bot.model.restores import Restore
 from bot.model.runs import RunRequest, RunResult
-from bot.service.pulls import records
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
 from bot.service.runs.loop import _live
+from bot.store import decisions
 from bot.store.database import Database
 from tests.policy.cases import HEAD, START
 from tests.support.postgres import shared_postgres
@@ -25,7 +25,7 @@ def test_a_run_that_is_found_to_have_ended_while_the_loop_reads_is_not_started(r
     def live_and_then_ended(connection):
         [run] = found = read_live(connection)
         db.call(recovery.end, run, replace(run, result=RunResult("success")), START)
-        db.call(records.add_ruling, 1, 7, DecisionRecord(restore.ruling, "compared", START))
+        db.call(decisions.add, 1, 7, DecisionRecord(restore.ruling, "compared", START))
         return found
 
     with closing(Database.open(shared_postgres(request.config).new_database())) as db:
