@@ -206,9 +206,8 @@ def _decide_closed(ledger: Ledger) -> Plan:
     reported = {check.name for check in found.checks}
     for check in pull.checks:
         if check.ours and check.status != "completed" and check.name not in reported:
-            found.checks.append(
-                Check(check.name, "completed", "cancelled", gates.NOT_LANDED, gates.PULL_CLOSED)
-            )
+            cancelled = Check(check.name, "completed", "cancelled", gates.NOT_LANDED, gates.PULL_CLOSED)
+            found.checks.append(landing.passed_at_landing(ledger, check.name) or cancelled)
     over = [rules.review.awaiting_label, rules.trust.needs_grant_label]
     over += [rules.land.label] if pull.state == "closed" else []
     removed = (Label(name, False, f"the pull request is {pull.state}") for name in over if name)

@@ -7,7 +7,7 @@ from bot.config.rules.schema import IMPORT_CHECK, OutsideCheck
 from bot.model.plan import Check, Gate, GateState, Label
 from bot.model.pulls import Pull, ReportedCheck
 from bot.model.records import ON_THE_BRANCH, Landing
-from bot.policy import trust
+from bot.policy import jobs, trust
 from bot.policy.conditions import PASSING, Facts, describe, outside_checks
 from bot.policy.findings import Findings, all_passed, check_of, gate
 from bot.policy.ledger import Ledger
@@ -119,6 +119,20 @@ def closed_findings(ledger: Ledger) -> Findings:
     if record.state == "imported":
         return Findings(checks=landing_findings(ledger, record).checks, notes=[mirror.CLOSED_AFTER_IMPORT])
     return landing_findings(ledger, record)
+
+
+def passed_at_landing(ledger: Ledger, name: str) -> Check | None:
+    """The result to restore if this check was withdrawn while the bot was landing the head.
+
+    Landing begins only once every gate has passed, and a failed read can withdraw the checks after that.
+    """
+    record, rules = ledger.head_landing(), ledger.rules
+    if ledger.pull.state != "merged" or not record or record.state not in ("started", *ON_THE_BRANCH):
+        return None
+    if (runs := ledger.head_runs(name)) and jobs.passed(runs[-1]):
+        return jobs.run_check(runs[-1], ledger.snapshot.public_url)
+    is_gate = name == rules.land.check or (rules.cla.agreement and name == rules.cla.check)
+    return Check(name, "completed", "success", *gates.PASSED_AT_LANDING) if is_gate else None
 
 
 def former_head_checks(

@@ -33,6 +33,7 @@ NOT_NEEDED: Words = ("Not needed for this change", "")
 REPLACED = "No longer the head"
 IMPORTED = "Imported"
 NOT_LANDED = "Closed before this could finish"
+PASSED_AT_LANDING = ("Passed before landing", "Every gate had passed when the bot began to land this commit.")
 
 
 def condition_fails(description: str) -> Words:

@@ -69,6 +69,7 @@ def every_request(scene):
         "button": ["retry"],
         "worker": [0],
         "attempt": [0],
+        "part": [0],
     }
     for route in scene.router.routes():
         pattern = route.resource.canonical

@@ -23,7 +23,9 @@ DAY = 86400
 
 def sizes(connection):
     known = tables.metadata.tables
-    return {name: connection.scalar(select(func.count()).select_from(known[name])) for name in known}
+    # Announcements last minutes by the database's own clock, and the heartbeat removes them.
+    lasting = set(known) - {"announcements"}
+    return {name: connection.scalar(select(func.count()).select_from(known[name])) for name in lasting}
 
 
 async def prune_after(stage, days, **how):

@@ -3,6 +3,8 @@ import base64
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -94,7 +96,18 @@ async def test_a_failing_servers_log_names_the_delivery_and_the_pull_request_and
     failed = next(line for line in lines if line["event"] == "pass failed")
     assert (failed["delivery"], failed["repo_id"], failed["pull"]) == (opened, stage.repo.id, number)
     assert "*** *** *** Basic ***" in failed["error"]
-    assert "X-Key ***" in next(line for line in lines if line.get("logger") == "aiohttp.server")["exception"]
+    assert "X-Key" not in text
+
+
+def test_a_librarys_traceback_is_redacted_too():
+    program = f"""
+import logging
+from bot.service.runtime.logs import configure_logs
+configure_logs()
+logging.getLogger("aiohttp.server").error("Bad request", exc_info=ValueError("X-Key ghs_{SECRET * 2}"))
+"""
+    line = json.loads(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr)
+    assert (line["logger"], line["exception"]) == ("aiohttp.server", "ValueError: X-Key ***")
 
 
 def test_a_quoted_field_with_a_secrets_name_is_hidden():
