@@ -1,4 +1,4 @@
-# See docs/deploying.md. App Engine builds this file without BuildKit, so it uses none of its syntax.
+# See docs/operating/deploying.md. App Engine builds this file without BuildKit, so it uses none of its syntax.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build

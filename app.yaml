@@ -1,4 +1,4 @@
-# App Engine's flexible environment, from the Dockerfile. See docs/deploying.md: this has never been deployed.
+# App Engine's flexible environment, from the Dockerfile. See docs/operating/deploying.md: this has never been deployed.
 # Fill in the words in capitals, the App's from set-up's app.env. Put no secret here: `google-secret:` names
 # one in Secret Manager.
 runtime: custom

@@ -1,4 +1,4 @@
-"""The long form of the chaos test. It prints the table in docs/replicas.md, and exits 1 if anything is wrong.
+"""The long form of the chaos test. It prints a table for the manual, and exits 1 if anything is wrong.
 
 .venv/bin/python -m benchmarks.chaos
 """

@@ -1,4 +1,4 @@
-"""Times the mirror beside Copybara and prints the tables in docs/mirror-speed.md.
+"""Times the mirror beside Copybara and prints the tables in docs/internals/benchmarks.md.
 
     .ci/install copybara && .venv/bin/python -m benchmarks.mirror
 

@@ -11,7 +11,7 @@ from tests.support.jobs import reaches, rules
 from tests.support.stage import FILES
 from tests.support.waiting import until
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "runners.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/operating/runners.md").read_text()
 WORKFLOW = re.search(r"```yaml\n(run-name:.*?)```", MANUAL, re.S)[1]
 
 

@@ -9,7 +9,7 @@ from bot.mirror.sides import remote_for
 from bot.model.problems import InvalidFile
 
 SIDES = "version: 1\npublic: {url: public.git}\ninternal: {url: 'git@host.test:mono.git', path: ./a/b/}\n"
-MANUAL = Path(__file__).parents[2] / "docs" / "mirror-file.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/mirror-file.md"
 
 
 def load(tmp_path, text):

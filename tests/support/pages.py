@@ -24,7 +24,11 @@ def generated_files():
         return f"<!-- generated: {match[1]} -->\n{tables[match[1]]}\n<!-- end -->"
 
     yield ROOT / "rules/schema.json", json.dumps(json_schema(), indent=2) + "\n"
-    for page in (ROOT / "docs/commands.md", ROOT / "docs/setup.md", ROOT / "docs/rule-reference.md"):
+    for page in (
+        ROOT / "docs/using/commands.md",
+        ROOT / "docs/operating/setup.md",
+        ROOT / "docs/reference/rules.md",
+    ):
         yield page, re.sub(r"(?s)<!-- generated: (\w+) -->.*?<!-- end -->", filled, page.read_text())
 
 

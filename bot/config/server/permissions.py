@@ -188,7 +188,7 @@ def with_extras(features: Mapping[Feature, Mode], extras: Collection[str]) -> di
 
 
 def table() -> str:
-    """For docs/setup.md."""
+    """For docs/operating/setup.md."""
     rows = ["| For | Read | Write, when live | Events |", "|---|---|---|---|"]
     for name, need in NEEDS.items():
         title = EXTRAS[name].summary if name in EXTRAS else "Everything" if name == ALWAYS else f"`{name}`"

@@ -128,7 +128,9 @@ class RunLoop:
         count = self._service.replica.count
         if count > 1 and not self._runners.keeper.is_shared and time.monotonic() > self._warn_after:
             self._warn_after = time.monotonic() + REAP_SECONDS
-            log.warning(UNSHARED, replicas=count, remedy="set PULLWRIGHT_STORAGE_URL; see docs/storage.md")
+            log.warning(
+                UNSHARED, replicas=count, remedy="set PULLWRIGHT_STORAGE_URL; see docs/operating/replicas.md"
+            )
 
     async def _reap(self) -> None:
         async def live_ids() -> list[str]:

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[3] / "docs" / "local-github.md"
+PAGE = Path(__file__).parents[3] / "docs/internals/local-github.md"
 
 
 async def test_the_manuals_example_ends_merged(tmp_path):

@@ -1,4 +1,4 @@
-"""The files in docs/jobs.md and docs/runners.md, taken from the pages themselves."""
+"""The files in docs/using/jobs.md and docs/operating/runners.md, taken from the pages themselves."""
 
 import re
 import shlex
@@ -43,12 +43,12 @@ def test_every_device_doubles():
 def examples(page, tmp_path):
     blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     for index, block in enumerate(block for block in blocks if "version: 1" in block):
-        (path := tmp_path / f"{page}-{index}.yaml").write_text(block)
+        (path := tmp_path / f"{Path(page).stem}-{index}.yaml").write_text(block)
         yield path
 
 
 def test_every_example_is_valid(tmp_path):
-    paths = [*examples("jobs.md", tmp_path), *examples("runners.md", tmp_path)]
+    paths = [*examples("using/jobs.md", tmp_path), *examples("operating/runners.md", tmp_path)]
     assert len(paths) > 5
     for path in paths:
         (load_rules if "\njobs:" in path.read_text() else load_server)(path)
@@ -69,7 +69,7 @@ def image(tmp_path):
 async def test_the_jax_library_is_built_then_tested_on_a_v6e_and_nightly_on_four_generations(
     bot, kubelet, project, tmp_path, image
 ):
-    *_, rules, server_file = examples("jobs.md", tmp_path)
+    *_, rules, server_file = examples("using/jobs.md", tmp_path)
     checks = expand(load_rules(rules).jobs)
     nightly = [name for name, rule in checks.items() if rule.runs_on("schedule")]
     assert [name for name, rule in checks.items() if rule.runs_on("pull_request")] == ["build", "presubmit"]

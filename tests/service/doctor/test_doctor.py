@@ -273,4 +273,4 @@ def test_branch_rules_that_cannot_be_judged_are_not_called_fine():
 
 
 def test_the_manual_has_the_table_of_permissions():
-    assert permissions.table() in (ROOT / "docs/setup.md").read_text()
+    assert permissions.table() in (ROOT / "docs/operating/setup.md").read_text()
