@@ -10,6 +10,7 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
 from bot.mirror.position import InternalCommit
 from bot.mirror.records import ABSORB, IMPORT
+from bot.mirror.resets import passed_by_other_branches
 from bot.mirror.shares import NetChange, Share, is_mixed
 
 MAX_JOINED_MESSAGES = 100
@@ -62,9 +63,11 @@ class Describer:
         """The commits that a merge brought, oldest first, but with a pull request's before its reviewers'."""
         link = self._link
         commits = [c for c in map(link.internal.objects.commit, reversed(step.merged)) if not c.parents[1:]]
+        # Their words may date from before the mirror began, or have been purged in public.
+        passed = passed_by_other_branches(link, step.commit)
         for commit in sorted(commits, key=lambda commit: not link.records(commit, IMPORT)):
             imports = link.records(commit, IMPORT)
-            if imports and set(imports).isdisjoint(step.imports):
+            if (commit.id in passed and not imports) or (imports and set(imports).isdisjoint(step.imports)):
                 continue
             if share := min(limit, self._share(commit, bool(imports or link.records(commit, ABSORB)))):
                 yield self._of_commit(commit, share, strict=False)

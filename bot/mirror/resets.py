@@ -14,7 +14,7 @@ from bot.git.objects import GitCommit, encode
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import Baseline, InternalCommit, Position
-from bot.mirror.records import BASE, OriginClaim
+from bot.mirror.records import BASE, SEAL, OriginClaim
 from bot.mirror.sides import LostRace
 from bot.model.mirror import Refusal
 
@@ -92,6 +92,20 @@ def never_exported(link: Link, position: Position, lost: Iterable[str]) -> list[
     """The waiting commits that are newer than the lost exports."""
     newer = set(link.internal.revisions(link.internal.tip.id, *(f"^{origin}" for origin in lost)))
     return [step for step in position.backlog if step.commit.id in newer]
+
+
+def passed_by_other_branches(link: Link, merge: GitCommit) -> set[str]:
+    """Those of a merge's commits that the export of another branch has already sent, withheld or lost."""
+    others = [name for name in link.config.public_branches if name != link.public.branch]
+    if not others:
+        return set()
+    origins = list(link.internal.matching(last_export_refs(link)).values())
+    for tip in filter(None, (link.public.fetch_ref(f"refs/heads/{name}") for name in others)):
+        newest = link.public.commits("--first-parent", "--max-count=1", f"--grep=^{SEAL}: ", tip)
+        origins += [sealed[1] for commit in newest if (sealed := link.sealed(commit))]
+    brought = (merge.id, f"^{merge.parents[0]}")
+    unseen = link.internal.revisions(*brought, *(f"^{origin.id}" for origin in origins))
+    return set(link.internal.revisions(*brought)).difference(unseen)
 
 
 def holds_removed_exports(link: Link, commits: Iterable[GitCommit]) -> bool:

@@ -58,3 +58,19 @@ def test_a_message_that_was_purged_from_the_main_branch_does_not_start_another(w
     world.open("cold", branch="r1").export(init=True)
     assert world.public.git("log", "--format=%B", "r1").count("zeus") == 0
     assert (world.public.show("%s", "r1"), world.public.files("r1")["c"]) == ("Fix", "c\n")
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_merging_the_main_branch_does_not_bring_back_its_purged_messages(world, adopted):
+    world.open(branch="r1").export(init=True)
+    good = world.public.tip()
+    world.internal.commit({"c": "c\n"}, "Add c for zeus")
+    world.mirror.export()
+    world.public.git("update-ref", "refs/heads/main", good)
+    if adopted:
+        world.mirror.adopt("internal")
+    world.internal.commit({"d": "d\n"}, "Add d")
+    world.internal.commit({"b": "b\n", "c": "c\n", "d": "d\n"}, "Catch up", ref=RELEASE, merge="main")
+    world.open("cold", branch="r1").export()
+    assert world.public.show("%B", "r1").startswith("Catch up\n\nAdd d\n\nPullwright-Seal")
+    assert world.public.files("r1")["c"] == "c\n"
