@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from bot.git import Remote
 from bot.model.runs import RunRequest, RunResult
+from bot.model.subjects import Subject, subject_of
 
 Started = Callable[[], Awaitable[None]]
 LiveKeys = Callable[[], Awaitable[set[str]]]
@@ -24,6 +25,10 @@ class Work:
     pull: int | None
     remote: Remote
     """Where the commits are fetched from, by id. Its token never reaches the job."""
+
+    @property
+    def subject(self) -> Subject:
+        return subject_of(self.request.trigger, self.pull)
 
 
 @dataclass(frozen=True)

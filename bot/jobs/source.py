@@ -6,10 +6,12 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import assert_never
 
 from bot.git import GitError, Remote, Repository
 from bot.git.repository import environment
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
+from bot.model.subjects import BranchTip, PullHead
 
 _FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
@@ -45,8 +47,13 @@ def _merged(repository: Repository, commit: str, base_commit: str, base: str) ->
 def commits_of(work: Work) -> tuple[str, str]:
     """The run's commit, and the base's commit to merge it into; the same one twice if nothing is merged."""
     request = work.request
-    merging = request.trigger == "pull_request" and request.base_commit
-    base_commit = request.base_commit if merging else request.commit
+    match subject := work.subject:
+        case PullHead():
+            base_commit = request.base_commit or request.commit
+        case BranchTip():
+            base_commit = request.commit
+        case _:
+            assert_never(subject)
     if not all(re.fullmatch("[0-9a-f]{40}", commit) for commit in (request.commit, base_commit)):
         raise Unrunnable("A run needs full commit ids.")
     return request.commit, base_commit

@@ -18,7 +18,8 @@ from bot.jobs.dispatch import Runners
 from bot.jobs.request import Unrunnable, Work
 from bot.jobs.source import copy_commit, snapshot
 from bot.model.accelerators import CUSTOM
-from bot.model.runs import Run, RunRequest
+from bot.model.runs import Run
+from bot.model.subjects import UNOPENED
 
 # What only a server can give a job.
 OPERATORS_KEYS = ("image", "identity", "secrets", "caches", "network")
@@ -54,11 +55,16 @@ class Workbench:
         here = {key: JobRule.model_fields[key].default for key in (*OPERATORS_KEYS, "logs")}
         rule = rule.model_copy(update=here | {"network": "host" if self._network else None})
         base = "" if self._base == self._commit else "base"
-        request = RunRequest(
-            digest(check), check, rule.accelerator, self._commit, base, self._base,
-            rule.model_dump_json(by_alias=True, exclude_defaults=True), trusted=True,
+        request = rule.run_request(
+            digest(check),
+            check,
+            UNOPENED,
+            commit=self._commit,
+            base=base,
+            base_commit=self._base,
+            trusted=True,
             needs=tuple((need, digest(need)) for need in rule.needs),
-        )  # fmt: skip
+        )
         work = Work(request, 0, self._name, self._url, None, Remote(str(self._scratch / "snapshot.git")))
         runners, began, shown = self._runners(rule), datetime.now(UTC), 0
         # There is no chip to go on to, so a rehearsal is enough unless the job has more to give.

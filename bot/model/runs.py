@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, assert_never
 
 from bot.model.people import Account
 from bot.model.scheduling import Booking, Precedent
+from bot.model.subjects import BranchTip, PullHead, Subject, subject_of
+from bot.model.subjects import Trigger as Trigger
 
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
-Trigger = Literal["pull_request", "landed", "schedule"]
 Phase = Literal["setup", "lowering", "interpreting", "run"]
 
 CONFIDENCE = 0.99
-"""Of a benchmark's interval."""
+"""The confidence level of a benchmark's interval."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Benchmark:
 
 @dataclass(frozen=True)
 class RunResult:
-    """Stored as JSON, so a new field needs a default. All of its text may be shown in public."""
+    """How a run ended. It is stored as JSON, so a new field needs a default. Its text may be made public."""
 
     conclusion: Conclusion
     reason: str = ""
@@ -87,19 +88,23 @@ class RunResult:
     """If it did not pass, no chip was taken, and the rest of this result is the rehearsal's."""
     benchmarks: tuple[Benchmark, ...] = ()
     chip_hours: float = 0
-    """What it was charged."""
+    """What the run was charged against budgets."""
     reused: Precedent | None = None
-    """Nothing ran: the rest of this result is that pass's."""
+    """Set if nothing ran, and the rest of this result was copied from that earlier pass."""
     flaky: Precedent | None = None
-    """A run on the same tree that went the other way."""
+    """A run on the same tree that had the opposite outcome."""
     fails_on_base: Precedent | None = None
+    """A run of the same job on the base branch that failed too."""
     interruptions: int = 0
-    """How often it was started in vain in a local pool, because its server stopped or lost the lease."""
+    """How often a local pool had to restart it, because its server stopped or lost the lease."""
 
 
 @dataclass(frozen=True)
 class RunRequest:
-    """`id` follows from the repository, pull request, job, commit and cause: asking twice makes one run."""
+    """A request to run one job on one commit. Build it with `JobRule.run_request`.
+
+    `id` is derived from the repository, subject, job, commit and cause, so asking twice makes one run.
+    """
 
     id: str
     job: str
@@ -112,12 +117,13 @@ class RunRequest:
     trusted: bool
     """Whether the code's author is trusted, rather than only granted this commit."""
     trigger: Trigger = "pull_request"
+    """Stored as part of the subject. Base decisions on `Run.subject`, not on this."""
     needs: tuple[tuple[str, str], ...] = ()
     """For each job in the rule's `needs`, its check name and the id of its run that passed."""
     author: Account | None = None
-    """The pull request's, whose turn and budget the run uses."""
+    """The pull request's author, whose share of the pool and whose budget the run uses."""
     reusable: bool = False
-    """Whether an earlier pass may stand in for it: nobody asked to have it run afresh."""
+    """Whether an earlier pass may be reused. It may not if somebody asked for a fresh run."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +149,8 @@ class WorkflowRun:
 
 @dataclass(frozen=True)
 class Run:
+    """A requested run and how far it has come."""
+
     request: RunRequest
     repo_id: int
     pull: int | None
@@ -157,10 +165,27 @@ class Run:
     booking: Booking = field(default_factory=Booking)
 
     @property
+    def subject(self) -> Subject:
+        return subject_of(self.request.trigger, self.pull)
+
+    @property
+    def check_name(self) -> str:
+        """The name of the check that reports this run on GitHub."""
+        match subject := self.subject:
+            case PullHead():
+                return self.request.job
+            case BranchTip():
+                # The commit may also be a pull request's head, whose own check this run must not pass.
+                return f"{self.request.job} / {'landed' if subject.trigger == 'landed' else 'scheduled'}"
+            case _:
+                assert_never(subject)
+
+    @property
     def is_admitted(self) -> bool:
+        """Whether the scheduler has given it a place in its pool."""
         return self.state == "running" or self.booking.admitted_at is not None
 
     @property
     def is_rehearsed(self) -> bool:
-        """No rehearsal lies ahead. After one, a run is queued again with that placement."""
+        """Whether it is past any rehearsal. After one, a run is queued again with that placement."""
         return self.placement is not None and not (self.placement.rehearsal and self.state == "running")

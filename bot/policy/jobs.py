@@ -10,6 +10,7 @@ from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
+from bot.model.subjects import PullHead
 from bot.policy import trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
@@ -58,7 +59,7 @@ def _annotations(result: RunResult) -> tuple[Problem, ...]:
 
 
 def run_check(run: Run, public_url: str | None = None) -> Check:
-    (title, summary), name, result = describe(run), run.request.job, run.result
+    (title, summary), name, result = describe(run), run.check_name, run.result
     page = f"{public_url}/runs/{run.request.id}" if public_url else None
     if result is None:
         # A check that has been in progress for a rehearsal does not go back.
@@ -93,14 +94,13 @@ def _afresh_ruling_id(ledger: Ledger, name: str) -> str:
 
 def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, str], ...], cause: str) -> Run:
     snapshot, pull = ledger.snapshot, ledger.pull
-    request = RunRequest(
-        id=digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause),
-        job=name,
-        accelerator=rule.accelerator,
+    request = rule.run_request(
+        digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause),
+        name,
+        PullHead(pull.number),
         commit=pull.head,
         base=pull.base,
         base_commit=pull.base_commit,
-        definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
         trusted=trust.author_trusted(ledger),
         needs=needs,
         author=pull.author,

@@ -14,8 +14,9 @@ from bot.model.plan import Check, Plan
 from bot.model.pulls import Event, ReportedCheck
 from bot.model.records import Hold, Landing
 from bot.model.restores import STAND_IN, Restore, result_of
-from bot.model.runs import Run, RunRequest, RunResult
+from bot.model.runs import Run, RunResult
 from bot.model.snapshot import Snapshot
+from bot.model.subjects import PullHead
 from bot.policy import jobs
 from bot.policy.difference import check_writes
 from bot.policy.ledger import Ledger, digest
@@ -80,14 +81,13 @@ def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
             # An id of its own, so that the runs which follow it meet no files of the forgotten ones.
             cause = (restore.ruling, newest[name])
             newest[name] = STAND_IN + digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause)
-            request = RunRequest(
-                id=newest[name],
-                job=name,
-                accelerator=rule.accelerator,
+            request = rule.run_request(
+                newest[name],
+                name,
+                PullHead(pull.number),
                 commit=pull.head,
                 base=pull.base,
                 base_commit=pull.base_commit,
-                definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
                 trusted=False,
                 needs=needs,
                 author=pull.author,

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import assert_never
 
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import Precedent, RunFingerprint
+from bot.model.subjects import BranchTip, PullHead, Subject
 
 Earlier = Sequence[tuple[RunFingerprint, Run]]
 """Runs that have ended, oldest first."""
@@ -28,14 +30,36 @@ def _may_speak_for(source: Run, run: Run) -> bool:
     """Untrusted code can forge its result, and can tell which pull request it is in."""
     if source.repo_id != run.repo_id or source.request.id == run.request.id:
         return False
-    return source.request.trusted or (not run.request.trusted and source.pull == run.pull)
+    return source.request.trusted or (not run.request.trusted and source.subject == run.subject)
+
+
+def _may_reuse(subject: Subject) -> bool:
+    """Whether an earlier pass can replace a run. A schedule exists to test the same code again."""
+    match subject:
+        case PullHead():
+            return True
+        case BranchTip():
+            return subject.trigger == "landed"
+        case _:
+            assert_never(subject)
+
+
+def _has_base(subject: Subject) -> bool:
+    """Whether the subject is a change to a base branch, which may have been failing already."""
+    match subject:
+        case PullHead():
+            return True
+        case BranchTip():
+            return False
+        case _:
+            assert_never(subject)
 
 
 def pass_to_reuse(
     run: Run, trial: RunFingerprint, earlier: Earlier, lasts: timedelta, now: datetime
 ) -> Run | None:
     """The newest pass of the very same trial, unless that trial has failed since."""
-    if not (run.request.reusable and trial.reuse_key) or run.request.trigger == "schedule":
+    if not (run.request.reusable and trial.reuse_key) or not _may_reuse(run.subject):
         return None
     same = [
         (other.ended_at, other.result, other)
@@ -90,7 +114,7 @@ def _fails_on_base(run: Run, result: RunResult, on_branch: Sequence[Run]) -> Pre
         if other.request.base == run.request.base and other.result and _ran_as_asked(other.result)
     ]
     exact = [other for other in judged if other.request.commit == run.request.base_commit]
-    if run.pull is None or result.conclusion == "success" or not judged:
+    if not _has_base(run.subject) or result.conclusion == "success" or not judged:
         return None
     base = (exact or judged)[-1]
     if base.result is None or base.result.conclusion == "success":

@@ -1,10 +1,12 @@
 """The wording of a job's check."""
 
 from collections import Counter
+from typing import assert_never
 from urllib.parse import quote
 
 from bot.model.accelerators import CUSTOM
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
+from bot.model.subjects import BranchTip, PullHead, Subject
 from bot.text import scheduling
 from bot.text.escape import block, code, fit, one_line
 from bot.text.phrases import count
@@ -150,14 +152,24 @@ def _failed_tests(result: RunResult) -> list[str]:
     return parts
 
 
+def _ways_to_run_again(subject: Subject) -> tuple[str, str]:
+    """How the reader gets a fresh run in place of a reused pass, and how they retry a failed one."""
+    match subject:
+        case PullHead():
+            return "A maintainer can comment `/test`", "Comment `/retest`"
+        case BranchTip():
+            button = "Press the check's re-run button"
+            return button, button
+        case _:
+            assert_never(subject)
+
+
 def _details(run: Run, result: RunResult) -> list[str]:
-    button = "Press the check's re-run button"
-    afresh = f"{button if run.pull is None else 'A maintainer can comment `/test`'} to run it anyway."
-    parts = scheduling.remarks(result, afresh) + about_rehearsal(result.rehearsal)
+    afresh, retry = _ways_to_run_again(run.subject)
+    parts = scheduling.remarks(result, f"{afresh} to run it anyway.") + about_rehearsal(result.rehearsal)
     if reason := _reason(run, result):
         parts.append(f"Why: {code(reason, 600)}")
     if result.infrastructure:
-        retry = button if run.pull is None else "Comment `/retest`"
         parts.append(f"This says nothing about the change. {retry} to try again.")
     if result.chip_hours:
         parts.append(f"It took {scheduling.hours(result.chip_hours)}.")

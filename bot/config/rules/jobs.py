@@ -24,7 +24,9 @@ from bot.config.loader.sizes import Size
 from bot.config.loader.validation import Section, did_you_mean
 from bot.config.rules.conditions import Condition
 from bot.config.rules.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder
-from bot.model.runs import Trigger
+from bot.model.people import Account
+from bot.model.runs import RunRequest
+from bot.model.subjects import Subject, Trigger
 
 MAX_NAME = 100
 MOST_FUNCTIONS = 32
@@ -159,6 +161,36 @@ class JobRule(Section):
         if trigger == "schedule":
             return self.schedule is not None
         return trigger in (self.triggers or (() if self.schedule else ("pull_request",)))
+
+    def run_request(
+        self,
+        id: str,
+        job: str,
+        subject: Subject,
+        *,
+        commit: str,
+        base: str,
+        base_commit: str,
+        trusted: bool,
+        needs: tuple[tuple[str, str], ...],
+        author: Account | None = None,
+        reusable: bool = False,
+    ) -> RunRequest:
+        """Request a run of this rule. The request carries a copy, so later edits to the rules leave it be."""
+        return RunRequest(
+            id=id,
+            job=job,
+            accelerator=self.accelerator,
+            commit=commit,
+            base=base,
+            base_commit=base_commit,
+            definition=self.model_dump_json(by_alias=True, exclude_defaults=True),
+            trusted=trusted,
+            trigger=subject.trigger,
+            needs=needs,
+            author=author,
+            reusable=reusable,
+        )
 
     def next_scheduled(self, after: datetime) -> datetime | None:
         return next(CronSim(self.schedule, after.astimezone(UTC)), None) if self.schedule else None

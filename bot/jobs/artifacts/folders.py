@@ -10,11 +10,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Final, TypeVar, assert_never
 
 import msgspec
 
 from bot.jobs.request import Work
+from bot.model.subjects import BranchTip, PullHead
 
 State = TypeVar("State")
 MOST_READ = 1 << 20
@@ -153,10 +154,14 @@ class JobFiles:
         folder = self.root / "caches" / str(work.repo_id)
         file = f"{name}-{digest(request.job)}.tar"
         shared = folder / f"branch-{digest(request.base)}" / file
-        if request.trusted and request.trigger != "pull_request":
-            return [shared]
-        trust = "trusted" if request.trusted else "untrusted"
-        return [folder / f"pull-{work.pull or 0}-{trust}" / file, shared]
+        match subject := work.subject:
+            case PullHead():
+                trust = "trusted" if request.trusted else "untrusted"
+                return [folder / f"pull-{subject.number}-{trust}" / file, shared]
+            case BranchTip():
+                return [shared] if request.trusted else [folder / "pull-0-untrusted" / file, shared]
+            case _:
+                assert_never(subject)
 
     def prune(self, live_run_ids: Collection[str], keep: timedelta) -> None:
         live, oldest = {run_key(run_id) for run_id in live_run_ids}, time.time() - keep.total_seconds()

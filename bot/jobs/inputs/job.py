@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import resources
+from typing import assert_never
 
 from pathspec import GitIgnoreSpec
 
@@ -18,6 +19,7 @@ from bot.jobs.inputs.placement import Assignment
 from bot.jobs.masking import Masker
 from bot.jobs.request import InfrastructureDown, Work
 from bot.jobs.source import Source
+from bot.model.subjects import BranchTip, PullHead
 
 MOST_FILES = 10_000
 MOST_REPORT_BYTES = 64 << 20
@@ -43,23 +45,29 @@ def harness(entry: str) -> bytes:
 
 
 def kokoro_variables(work: Work) -> dict[str, str]:
+    """The variables that Kokoro sets, so that scripts written for it run unchanged."""
     request = work.request
-    presubmit = request.trigger == "pull_request"
-    kind = "PRESUBMIT_GITHUB" if presubmit else "CONTINUOUS_GITHUB" if request.trigger == "landed" else None
+    match subject := work.subject:
+        case PullHead():
+            kind, pull = "PRESUBMIT_GITHUB", subject.number
+        case BranchTip():
+            kind, pull = "CONTINUOUS_GITHUB" if subject.trigger == "landed" else "CONTINUOUS_INTEGRATION", 0
+        case _:
+            assert_never(subject)
     values = {
         "BUILD_ID": request.id,
         "JOB_NAME": f"{work.full_name}/{request.job}",
-        "JOB_TYPE": kind or "CONTINUOUS_INTEGRATION",
-        "ROOT_JOB_TYPE": kind or "CONTINUOUS_INTEGRATION",
+        "JOB_TYPE": kind,
+        "ROOT_JOB_TYPE": kind,
         "GIT_COMMIT": request.commit,
         "GITHUB_COMMIT": request.commit,
         "GITHUB_COMMIT_URL": f"{work.web_url}/commit/{request.commit}",
     }
-    if presubmit and work.pull is not None:
+    if pull:
         values |= {
-            "GITHUB_PULL_REQUEST_NUMBER": str(work.pull),
+            "GITHUB_PULL_REQUEST_NUMBER": str(pull),
             "GITHUB_PULL_REQUEST_COMMIT": request.commit,
-            "GITHUB_PULL_REQUEST_URL": f"{work.web_url}/pull/{work.pull}",
+            "GITHUB_PULL_REQUEST_URL": f"{work.web_url}/pull/{pull}",
             "GITHUB_PULL_REQUEST_TARGET_BRANCH": request.base,
         }
     return {f"KOKORO_{name}": value for name, value in values.items()}

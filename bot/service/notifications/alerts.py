@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import assert_never
 
 from sqlalchemy import Connection
 
@@ -11,6 +12,7 @@ from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes, Feature
 from bot.model.notices import BranchJobResult, Kind, Notice
 from bot.model.runs import Run
+from bot.model.subjects import BranchTip, PullHead, Subject
 from bot.service.controls import mode_store
 from bot.service.notifications import store as notice_store
 from bot.service.runs import store as run_store
@@ -35,12 +37,23 @@ def is_in_shadow(kind: Kind, standing: EffectiveModes) -> bool:
     return not (standing.is_live(feature) if feature else standing.features("live"))
 
 
+def _alert_kind(subject: Subject) -> Kind | None:
+    """The alert that a failed run raises. None if its check already reaches somebody who can act."""
+    match subject:
+        case PullHead():
+            return None
+        case BranchTip():
+            return "landed" if subject.trigger == "landed" else "scheduled"
+        case _:
+            assert_never(subject)
+
+
 def _verdict(run: Run) -> BranchJobResult | None:
-    """A cancelled run says nothing about its job."""
-    if run.result is None or run.result.conclusion == "cancelled":
+    """What an ended run says about its job on the default branch. A cancelled run says nothing."""
+    kind = _alert_kind(run.subject)
+    if kind is None or run.result is None or run.result.conclusion == "cancelled":
         return None
     request, failing = run.request, run.result.conclusion != "success"
-    kind: Kind = "landed" if request.trigger == "landed" else "scheduled"
     summary = text.about_run(request.commit, run.result)
     notice = Notice(kind, failing, run.repo_id, request.job, summary, page=f"/runs/{request.id}")
     return BranchJobResult(notice, request.commit, run.created_at)
@@ -49,9 +62,8 @@ def _verdict(run: Run) -> BranchJobResult | None:
 def _repeats_an_older_commit(connection: Connection, run: Run, held: BranchJobResult) -> bool:
     if run.request.reusable:  # Only the first run on a landed commit is.
         return False
-    job = (run.request.job, run.request.trigger)
     return run.request.commit != held.commit and any(
-        (other.request.job, other.request.trigger) == job and other.created_at < held.asked_at
+        other.check_name == run.check_name and other.created_at < held.asked_at
         for other in run_store.on_branch_commit(connection, run.repo_id, run.request.commit)
     )
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import assert_never
 
 import cachetools
 import structlog
@@ -16,6 +17,7 @@ from bot.jobs.dispatch import Runners, Unrunnable
 from bot.jobs.request import Outage
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import PoolRequest
+from bot.model.subjects import BranchTip, PullHead, Subject
 from bot.policy.jobs import passed
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
@@ -53,9 +55,26 @@ class _Active:
     task: asyncio.Task[None]
 
 
-def _job(run: Run) -> tuple[int, int | str, str]:
-    """Runs that share this never overlap. Those of two landed commits may."""
-    return run.repo_id, run.pull or run.request.commit, run.request.job
+def _concurrency_key(run: Run) -> tuple[int, int | str, str]:
+    """Runs with the same key never overlap: one job on one pull request, or on one commit of the branch."""
+    match subject := run.subject:
+        case PullHead():
+            return run.repo_id, subject.number, run.request.job
+        case BranchTip():
+            return run.repo_id, run.request.commit, run.request.job
+        case _:
+            assert_never(subject)
+
+
+def _is_queued_with_its_needs(subject: Subject) -> bool:
+    """Whether a run is requested together with the runs that it needs, rather than after they have passed."""
+    match subject:
+        case PullHead():
+            return False
+        case BranchTip():
+            return True
+        case _:
+            assert_never(subject)
 
 
 def _precedence(run: Run) -> tuple[bool, bool]:
@@ -158,7 +177,7 @@ class RunLoop:
         live, doubted = await self._service.db.run(_live)
         live_ids = {run.request.id for run in live}
         self._looked_for_reuse &= live_ids
-        busy, ready = {_job(active.run) for active in self._active.values()}, []
+        busy, ready = {_concurrency_key(active.run) for active in self._active.values()}, []
         for run in live:
             if active := self._active.get(run.request.id):
                 if run.cancelled:
@@ -173,8 +192,8 @@ class RunLoop:
                 await finish(
                     self._service, run, RunResult("cancelled", f"It needs {joined(failed)} to pass.")
                 )
-            elif _job(run) not in busy:
-                busy.add(_job(run))
+            elif _concurrency_key(run) not in busy:
+                busy.add(_concurrency_key(run))
                 ready.append(run)
             elif run.booking.wait:
                 await self._service.db.run(run_usage.leave_line, run)
@@ -191,8 +210,8 @@ class RunLoop:
         await self._schedule({claim.ticket.id: claim for claim in claims if claim}, stops)
 
     async def _failed_needs(self, run: Run) -> list[str]:
-        """A pull request's run is asked for once its needs have passed; a branch's, together with them."""
-        if run.pull is not None or not run.request.needs:
+        """The names of the jobs that the run needs and that did not pass."""
+        if not (run.request.needs and _is_queued_with_its_needs(run.subject)):
             return []
         needed = await self._service.db.run(run_store.by_id, [id for _, id in run.request.needs])
         return [name for name, id in run.request.needs if not passed(needed.get(id))]

@@ -1,0 +1,43 @@
+"""What a run tests: a pull request's head, or a commit of the default branch.
+
+The subject decides the check's name, whether the commit is merged first, which cache the run may write,
+whether a failure raises an alert, and which work is woken when the run changes. Each of those decisions is a
+`match` that ends in `assert_never`, so mypy lists them all when a subject is added.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal, assert_never
+
+Trigger = Literal["pull_request", "landed", "schedule"]
+
+
+@dataclass(frozen=True)
+class PullHead:
+    """The head of a pull request, which is merged into its base for the test."""
+
+    number: int
+    trigger: ClassVar[Literal["pull_request"]] = "pull_request"
+
+
+@dataclass(frozen=True)
+class BranchTip:
+    """A commit that was the tip of the default branch when the run was requested."""
+
+    trigger: Literal["landed", "schedule"]
+
+
+Subject = PullHead | BranchTip
+
+UNOPENED = PullHead(0)
+"""What `pullwright jobs run` tests: a contributor's change that has no pull request yet."""
+
+
+def subject_of(trigger: Trigger, pull: int | None) -> Subject:
+    """Rebuild a subject from the two fields in which it is stored."""
+    match trigger:
+        case "pull_request":
+            return UNOPENED if pull is None else PullHead(pull)
+        case "landed" | "schedule":
+            return BranchTip(trigger)
+        case _:
+            assert_never(trigger)
