@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import click
 
-from bot.cli.operator import repo_id_of
+from bot.cli.operator import reporting_unknown_names
 from bot.cli.output import json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.model.controls import AuditEntry
-from bot.service.runs import store as run_store
-from bot.store import audit
+from bot.service.controls.targets import repo_id_of
+from bot.store import audit, repos
 from bot.text.escape import one_line
 
 _NUMBER = click.IntRange(0, 2**31 - 1)
@@ -40,10 +40,10 @@ def command(repo: str | None, pull: int | None, limit: int, before: int | None, 
     """
     if pull is not None and repo is None:
         raise click.UsageError("--pull needs --repo.")
-    with existing_database() as database:
+    with existing_database() as database, reporting_unknown_names():
         repo_ids = None if repo is None else [database.call(repo_id_of, repo)]
         entries = database.call(audit.page, limit, before, repo_ids=repo_ids, pull=pull)
-        names = database.call(run_store.repo_names)
+        names = database.call(repos.names)
     if as_json:
         print_json([_as_json(entry, names) for entry in entries])
         return

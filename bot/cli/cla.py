@@ -8,14 +8,13 @@ from pathlib import Path
 
 import click
 import msgspec
-from sqlalchemy import Connection
 
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.cli.settings import existing_database, operator_settings, reporting_store_errors
 from bot.config.loader.validation import did_you_mean
 from bot.config.server.schema import load_server
-from bot.model.cla import Archive, SignatureEntry, Signer
-from bot.service.cla import agreements, companies, signatures
+from bot.model.cla import Signer
+from bot.service.cla import agreements, records, signatures
 from bot.service.cla.import_dates import Order
 from bot.service.cla.import_file import ImportOptions, read_signatures
 from bot.store.database import Database
@@ -51,12 +50,6 @@ def _usual_version(agreement: str | None) -> str:
         return database.call(agreements.last_version, agreement) or ""
 
 
-def _store(connection: Connection, archive: Archive) -> tuple[list[SignatureEntry], int]:
-    agreements.add_imported(connection, archive.texts)
-    changes = companies.add_imported(connection, archive.list_changes)
-    return signatures.add_imported(connection, archive.entries), changes
-
-
 @command.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--agreement", metavar="ID", help="What they signed. Only a JSON export needs none.")
@@ -75,7 +68,7 @@ def import_file(
         found = read_signatures(file, wanted)
     url = operator_settings(with_key=False).database_url
     with reporting_store_errors(), closing(Database.open(url)) as database:
-        new, list_changes = database.call(_store, found.archive)
+        new, list_changes = database.call(records.import_archive, found.archive)
         if any(one.action == "erase" for one in new):
             database.call(signatures.drop_old_pages)
     for note in found.notes[:MAX_NOTES]:
@@ -111,16 +104,6 @@ def list_signers(agreement: str | None, as_json: bool) -> None:
         click.echo("\n".join(map(text.line, found)) or "Nobody has signed.", err=not found)
 
 
-def _archive(connection: Connection, agreement: str | None) -> Archive:
-    entries = signatures.with_details(connection, signatures.entries(connection))
-    changes = companies.history(connection)
-    return Archive(
-        entries=tuple(one for one in entries if agreement in (None, one.agreement)),
-        list_changes=tuple(one for one in changes if agreement in (None, one.listing.agreement)),
-        texts=tuple(one for one in agreements.served(connection) if agreement in (None, one.agreement)),
-    )
-
-
 @command.command()
 @agreement_option
 @click.option(
@@ -135,7 +118,8 @@ def export(agreement: str | None, kind: str | None, output: Path | None, as_json
     as_json = as_json or kind == "json" or (not kind and output is not None and output.suffix == ".json")
     with existing_database() as database:
         if as_json:
-            content = msgspec.json.format(msgspec.json.encode(database.call(_archive, agreement))) + b"\n"
+            archive = database.call(records.export_archive, agreement)
+            content = msgspec.json.format(msgspec.json.encode(archive)) + b"\n"
         else:
             # Without the byte-order mark, Excel takes a file for the machine's own encoding.
             table = text.as_csv(database.call(signatures.signers, agreement, details=True))
@@ -151,14 +135,10 @@ def export(agreement: str | None, kind: str | None, output: Path | None, as_json
 
 
 def _find(database: Database, person: str, agreement: str | None) -> list[Signer]:
-    """One person's rows. `@123` is a login, and `123` an id if anyone has it."""
-    everyone, login = database.call(signatures.signers, agreement), person.removeprefix("@").lower()
-    if by_id := [one for one in everyone if one.id and str(one.id) == person]:
-        return by_id
-    named = [one for one in everyone if login and login in (entry.login.lower() for entry in one.entries)]
-    if len(ids := {one.id for one in named if one.id}) > 1:
-        raise CommandFailed(f"several accounts have signed as {person}; give one id of {sorted(ids)}")
-    return [one for one in everyone if one.id in ids] + [one for one in named if not one.id]
+    try:
+        return database.call(records.find_person, person, agreement)
+    except records.AmbiguousLogin as error:
+        raise CommandFailed(str(error)) from None
 
 
 @command.command()

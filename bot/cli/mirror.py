@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import click
 
-from bot.cli.mirror_pauses import PushPaused, StopButton
+from bot.cli.mirror_pauses import PauseGuard, PushPaused
 from bot.cli.output import CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.config.mirror.globs import check_mirror_glob
 from bot.config.mirror.schema import is_ref_name, load_mirror
@@ -126,7 +126,7 @@ def _subcommand(
                 raise click.BadParameter(
                     f"choose from {', '.join(config.public_branches)}", param_hint="--branch"
                 )
-            cache, guard = cache_dir or default_cache_dir(), StopButton(file, name == "import", ignore_pause)
+            cache, guard = cache_dir or default_cache_dir(), PauseGuard(file, name == "import", ignore_pause)
             names = (
                 config.public_branches if every_branch and not branch else [branch or config.public.branch]
             )

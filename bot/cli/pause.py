@@ -7,7 +7,7 @@ from bot.model.controls import Part
 
 
 @click.command()
-@pause_options.naming
+@pause_options.target_arguments
 @click.option("--reason", help="Why. It is PUBLIC: the pull requests that wait show it.")
 def command(part: Part | None, name: str | None, every: bool, reason: str | None, as_json: bool) -> None:
     """Stop part of the bot at once, on every replica. With no arguments, list what is paused.

@@ -1,23 +1,20 @@
 """What `pause` and `resume` share: naming what to stop, and showing what is stopped."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import click
-from sqlalchemy import Connection
 
-from bot.cli.operator import actor, repo_id_of
+from bot.cli.operator import actor, reporting_unknown_names
 from bot.cli.output import BadInput, json_flag, print_json
 from bot.cli.settings import database_exists, existing_database, operator_settings
-from bot.config.loader.validation import did_you_mean
 from bot.config.server.schema import load_server
-from bot.model.controls import Part, Pause, Target
+from bot.model.controls import Part, Pause
 from bot.model.problems import InvalidFile
-from bot.service.controls import pauses
+from bot.service.controls import targets
 from bot.service.controls.pauses import BadPause, switch
-from bot.service.runs import store as run_store
+from bot.store.database import Database
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PARTS: tuple[Part, ...] = ("repo", "landing", "import", "export", "pool")
@@ -25,42 +22,27 @@ LISTED = ", ".join(PARTS)
 _NO_DATABASE = "There is no database here. PULLWRIGHT_DATA_DIR or _DATABASE_URL says where to look."
 
 
-def naming(command: Command) -> Command:
+def target_arguments(command: Command) -> Command:
+    """Add the arguments that say what to pause or resume."""
     command = json_flag(command)
     command = click.option("--all", "every", is_flag=True, help="Every repository, or every pool.")(command)
     command = click.argument("name", required=False)(command)
     return click.argument("part", type=click.Choice(PARTS), required=False)(command)
 
 
-def _pool(connection: Connection, name: str) -> str:
-    known = {
-        *pauses.pool_names(connection),
-        *(pause.target.pool for pause in pauses.read(connection).all),
-    } - {""}
-    if name not in known:
-        # It may be new to the server file. That a broken file has no say keeps the button working.
-        with suppress(InvalidFile):
-            known |= set(load_server(operator_settings(with_key=False).config).pools)
-    if name not in known:
-        raise BadInput(f"There is no pool `{name}`; {did_you_mean(name, known)}")
-    return name
+def _configured_pools() -> Iterable[str]:
+    """Read the server file's pools. A broken file gives none, so that pausing keeps working."""
+    try:
+        return load_server(operator_settings(with_key=False).config).pools
+    except InvalidFile:
+        return ()
 
 
-def _target(connection: Connection, part: Part, name: str | None) -> Target:
-    if name is None:
-        return Target(part)
-    return (
-        Target(part, pool=_pool(connection, name))
-        if part == "pool"
-        else Target(part, repo_id_of(connection, name))
-    )
-
-
-def _row(pause: Pause, names: Mapping[int, str]) -> dict[str, Any]:
+def _row(pause: Pause, repo: str | None) -> dict[str, Any]:
     target = pause.target
     return {
         "part": target.part,
-        "repo": names.get(target.repo_id),
+        "repo": repo,
         "pool": target.pool or None,
         "reason": pause.reason,
         "by": pause.actor,
@@ -68,9 +50,8 @@ def _row(pause: Pause, names: Mapping[int, str]) -> dict[str, Any]:
     }
 
 
-def _rows(connection: Connection) -> list[dict[str, Any]]:
-    names = run_store.repo_names(connection)
-    return [_row(pause, names) for pause in pauses.read(connection).all]
+def _rows(database: Database) -> list[dict[str, Any]]:
+    return [_row(pause, repo) for pause, repo in database.call(targets.paused)]
 
 
 def _print(rows: list[dict[str, Any]]) -> None:
@@ -85,7 +66,7 @@ def show(as_json: bool) -> None:
     if not database_exists(operator_settings(with_key=False)):
         click.echo(_NO_DATABASE, err=True)
     with existing_database() as database:
-        rows = database.call(_rows)
+        rows = _rows(database)
     if as_json:
         print_json({"changed": False, "paused": rows})
     else:
@@ -101,14 +82,15 @@ def change(
     if not database_exists(operator_settings(with_key=False)):
         raise BadInput(_NO_DATABASE)
     with existing_database() as database:
-        target = database.call(_target, part, name)
+        with reporting_unknown_names():
+            target = database.call(targets.named, part, name, _configured_pools)
         try:
             changed = database.call(
                 switch, target, paused=paused, actor=actor(), now=datetime.now(UTC), reason=reason
             )
         except BadPause as error:
             raise click.BadParameter(str(error), param_hint="--reason") from None
-        rows = database.call(_rows)
+        rows = _rows(database)
     what = f"{part} {name or '--all'}"
     if changed:
         click.echo(f"{'Paused' if paused else 'Resumed'} {what}.", err=as_json)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from json import detect_encoding
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,7 @@ def _comment(path: Path | None) -> list[Command]:
     if path is None:
         return []
     raw = read_bytes(path)
-    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    commands, intricate = read_commands(text)
+    commands, intricate = read_commands(raw.decode(detect_encoding(raw), "replace"))
     if intricate:
         raise BadInput(f"{path}: the text nests too much to be searched for commands")
     return [
@@ -113,7 +113,7 @@ def _case(
             raise BadInput(str(error)) from None
     if not (match := _PULL.fullmatch(url or "")):
         raise BadInput(f"{url} is not a pull request; write https://HOST/OWNER/REPO/pull/N or OWNER/REPO#N")
-    from bot.cli.live import live_case
+    from bot.cli.plan_live import live_case
 
     return live_case(match[1], int(match[2]))
 

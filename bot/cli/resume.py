@@ -7,7 +7,7 @@ from bot.model.controls import Part
 
 
 @click.command()
-@pause_options.naming
+@pause_options.target_arguments
 @click.option("--reason", default="", help="A note for the audit trail.")
 def command(part: Part | None, name: str | None, every: bool, reason: str, as_json: bool) -> None:
     """End one pause, named as it was for `pause`. All that waited for it goes on by itself.

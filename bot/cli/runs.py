@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 import click
-from sqlalchemy import Connection
 
 from bot.cli.operator import actor
 from bot.cli.output import CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.model.runs import Run
 from bot.service.runs import admin as run_admin
-from bot.service.runs import store as run_store
+from bot.store import repos
+from bot.store.database import Database
 from bot.text.escape import one_line
 from bot.text.scheduling import REASONS, hours
 
@@ -64,11 +64,11 @@ def _state(run: Run, row: dict[str, Any]) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _show(action: Callable[[Connection], Sequence[Run]], as_json: bool) -> None:
+def _show(action: Callable[[Database], Sequence[Run]], as_json: bool) -> None:
     try:
         with existing_database() as database:
-            found, names = database.call(action), database.call(run_store.repo_names)
-    except run_admin.NoSuchRun as error:
+            found, names = action(database), database.call(repos.names)
+    except (run_admin.NoSuchRun, run_admin.NoSuchRepo) as error:
         raise CommandFailed(str(error)) from None
     rows = [_row(run, names.get(run.repo_id, "")) for run in found]
     if as_json:
@@ -89,11 +89,6 @@ def _show(action: Callable[[Connection], Sequence[Run]], as_json: bool) -> None:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def _in_turn(run: Run) -> tuple[bool, str, float]:
-    wait = run.booking.wait
-    return not run.is_admitted, run.booking.pool or "", (wait and wait.position) or float("inf")
-
-
 @click.group()
 def command() -> None:
     """List, cancel and prioritise runs. RUN is an id from `runs list`, or its first 6 or more characters."""
@@ -111,16 +106,7 @@ def command() -> None:
 @json_flag
 def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
     """List the runs under way, and then those that wait, in each pool's order."""
-
-    def read(connection: Connection) -> list[Run]:
-        names = run_store.repo_names(connection)
-        ids = [id for id, name in names.items() if repo is None or name.lower() == repo.lower()]
-        if repo is not None and not ids:
-            raise CommandFailed(f"Pullwright knows no repository called {one_line(repo)}")
-        live = sorted((run for run in run_store.live(connection) if run.repo_id in ids), key=_in_turn)
-        return [*live, *reversed(run_store.ended(connection, ids, ended))]
-
-    _show(read, as_json)
+    _show(lambda database: database.call(run_admin.list_runs, repo, ended), as_json)
 
 
 @command.command()
@@ -129,7 +115,8 @@ def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
 @json_flag
 def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
     """Stop runs. They stay cancelled until someone asks for them again."""
-    _show(lambda connection: run_admin.cancel(connection, ids, reason, datetime.now(UTC), actor()), as_json)
+    now = datetime.now(UTC)
+    _show(lambda database: database.call(run_admin.cancel, ids, reason, now, actor()), as_json)
 
 
 @command.command()
@@ -139,7 +126,7 @@ def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
 def prioritise(ids: tuple[str, ...], undo: bool, as_json: bool) -> None:
     """Put runs first in line, and past any budget. Nothing that is under way is stopped for them."""
     at = None if undo else datetime.now(UTC)
-    _show(lambda connection: run_admin.prioritise(connection, ids, at, actor()), as_json)
+    _show(lambda database: database.call(run_admin.prioritise, ids, at, actor()), as_json)
 
 
 command.add_command(

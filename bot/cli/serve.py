@@ -29,7 +29,7 @@ from bot.service.app.lifecycle import open_service
 from bot.service.runtime.logs import configure_logs, hide_secrets
 from bot.store.database import Database
 from bot.web.server import serving
-from bot.web.setup import SetUp, offering
+from bot.web.setup.create_app import SetUp, offering
 
 # The variables by which a host shows that its disk does not outlive the process.
 _THROWAWAY_DISKS = {

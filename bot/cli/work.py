@@ -4,7 +4,6 @@ import re
 from datetime import UTC, datetime
 
 import click
-from sqlalchemy import Connection
 
 from bot.cli.operator import actor
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
@@ -17,18 +16,9 @@ from bot.text.escape import one_line
 _NAME = re.compile(rf"({'|'.join(queue.KINDS)})(:[^\s#]+(#[0-9]+)?)?", re.IGNORECASE)
 
 
-def _name(one: Stuck) -> str:
-    key = one.key
-    return (
-        key.kind
-        + (f":{one.repo or key.repo_id}" if key.repo_id else "")
-        + (f"#{key.pull}" if key.pull else "")
-    )
-
-
 def _fields(one: Stuck) -> dict[str, object]:
     return {
-        "name": _name(one),
+        "name": failing_work.name_of(one),
         "kind": one.key.kind,
         "repo": one.repo,
         "pull": one.key.pull or None,
@@ -50,7 +40,7 @@ def command() -> None:
 @click.option("--parked", "only_parked", is_flag=True, help="Leave out what has failed only a few times.")
 @json_flag
 def list_failing(only_parked: bool, as_json: bool) -> None:
-    """List work whose last pass failed, the worst first, and work that is waiting for a git host."""
+    """List work whose last attempt failed, the worst first, and work that is waiting for a git host."""
     with existing_database() as database:
         found = [one for one in database.call(queue.failing) if one.parked or not only_parked]
     if as_json:
@@ -59,20 +49,10 @@ def list_failing(only_parked: bool, as_json: bool) -> None:
     for one in found:
         state = "parked" if one.parked else "failing" if one.failures else "waiting"
         tries = f", failures: {one.failures}, next try {one.next_try:%F %T}Z" if one.failures else ""
-        click.echo(
-            f"{one_line(_name(one))}  {state} since {one.since:%F %T}Z{tries}\n  {one_line(one.error)}"
-        )
+        click.echo(f"{one_line(failing_work.name_of(one))}  {state} since {one.since:%F %T}Z{tries}")
+        click.echo(f"  {one_line(one.error)}")
     if not found:
         click.echo("Nothing is parked." if only_parked else "Nothing is failing.", err=True)
-
-
-def _retry(connection: Connection, names: tuple[str, ...]) -> list[Stuck]:
-    failing = {_name(one).lower(): one for one in queue.failing(connection) if one.failures}
-    if unknown := [name for name in names if name.lower() not in failing]:
-        raise CommandFailed(f"{one_line(unknown[0])} is not failing; `pullwright work list` shows what is.")
-    chosen = {failing[name.lower()] for name in names} if names else failing.values()
-    now, ordered = datetime.now(UTC), sorted(chosen, key=lambda one: one.key)
-    return [one for one in ordered if failing_work.retry(connection, one.key, actor=actor(), now=now)]
 
 
 @command.command()
@@ -85,13 +65,17 @@ def retry(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
         raise BadInput("Give either the names of some work or --all.")
     if bad := [name for name in names if not _NAME.fullmatch(name)]:
         raise BadInput(f"`{one_line(bad[0])}` names no work. Write it like pull:acme/widgets#7.")
-    with existing_database() as database:
-        retried = database.call(_retry, names)
+    try:
+        with existing_database() as database:
+            retried = database.call(failing_work.retry_named, names, actor(), datetime.now(UTC))
+    except failing_work.NotFailing as error:
+        name = one_line(str(error))
+        raise CommandFailed(f"{name} is not failing; `pullwright work list` shows what is.") from None
     if as_json:
         print_json([_fields(one) for one in retried])
         return
     for one in retried:
-        click.echo(f"{one_line(_name(one))} is due again.")
+        click.echo(f"{one_line(failing_work.name_of(one))} is due again.")
     if not retried:
         click.echo("Nothing is failing.", err=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, case, select, update
+from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from bot.model.modes import EffectiveModes
 from bot.store import queue
@@ -71,6 +71,24 @@ def active(connection: Connection) -> list[KnownRepo]:
 def find(connection: Connection, id: int) -> KnownRepo | None:
     row = connection.execute(_ONE, {"id": id}).first()
     return KnownRepo(*row) if row else None
+
+
+def named(connection: Connection, name: str) -> KnownRepo | None:
+    """Find an active repository by name, without its rule files.
+
+    The newest wins, since a deleted repository can linger under a name that another has taken.
+    """
+    if not name.isprintable():
+        return None
+    query = select(repos.c.id, repos.c.name, repos.c.installation, repos.c.live_since)
+    query = query.where(repos.c.active, func.lower(repos.c.name) == name.lower())
+    row = connection.execute(query.order_by(repos.c.id.desc())).first()
+    return KnownRepo(*row) if row else None
+
+
+def names(connection: Connection) -> dict[int, str]:
+    """Map every repository's id to its name, including those from which the App was uninstalled."""
+    return {row.id: row.name for row in connection.execute(select(repos.c.id, repos.c.name))}
 
 
 def find_with_modes(connection: Connection, id: int) -> tuple[KnownRepo, EffectiveModes] | None:

@@ -18,7 +18,7 @@ from bot.service.runtime.context import Service
 from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.filters import FILTERS
-from bot.web.turns import in_line
+from bot.web.query_queues import in_line
 
 log = structlog.get_logger()
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]

@@ -4,39 +4,28 @@ from aiohttp import web
 
 from bot.jobs.dispatch import Runners
 from bot.service.runtime.context import Service
-from bot.web import (
-    admin_pages,
-    health,
-    mirror_hooks,
-    mirror_pages,
-    pages,
-    pool_pages,
-    queue_pages,
-    run_pages,
-    run_transfer,
-    shadow_pages,
-    signin,
-    webhook,
-    welcome,
-)
+from bot.web import health, pages, signin, sync, webhooks
 from bot.web.cla import companies, signing
+from bot.web.dashboard import admin, mirrors, pools, pulls, shadow
+from bot.web.runs import results, transfer
+from bot.web.setup import first_admin
 
 
 def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
     return [
-        *webhook.routes(service),
+        *webhooks.routes(service),
         *health.routes(service),
         *pages.routes(),
         *signin.routes(service),
-        *shadow_pages.routes(service),
-        *queue_pages.routes(service),
-        *pool_pages.routes(service, runners),
-        *mirror_pages.routes(service),
-        *admin_pages.routes(service),
-        *welcome.routes(service),
+        *shadow.routes(service),
+        *pulls.routes(service),
+        *pools.routes(service, runners),
+        *mirrors.routes(service),
+        *admin.routes(service),
+        *first_admin.routes(service),
         *signing.routes(service),
         *companies.routes(service),
-        *mirror_hooks.routes(service),
-        *run_pages.routes(service, runners),
-        *run_transfer.routes(runners),
+        *sync.routes(service),
+        *results.routes(service, runners),
+        *transfer.routes(runners),
     ]

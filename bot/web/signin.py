@@ -24,7 +24,7 @@ _FAILED = "You were not signed in"
 class _SignIn:
     def __init__(self, service: Service) -> None:
         settings = self._settings = service.settings
-        self._pages, self._audience = Pages(service), AccessControl(service)
+        self._pages, self._access_control = Pages(service), AccessControl(service)
         self._attempt = SignedCookie(service, "signin", ATTEMPT_SECONDS)
         self._oauth = OAuth(
             settings.web_url,
@@ -72,7 +72,7 @@ class _SignIn:
             return self._pages.message(request, 503, _FAILED, "GitHub did not answer. Try again soon.")
         admin = False
         with suppress(StoreError):
-            admin = await self._audience.is_admin(account, Freshness.FOR_LISTS)
+            admin = await self._access_control.is_admin(account, Freshness.FOR_LISTS)
         response = self._pages.redirect(attempt["next"])
         self._attempt.clear(response)
         self._pages.sign_in(response, account, admin)

@@ -23,8 +23,9 @@ from bot.jobs.kubernetes.cluster import JobView, PodView
 from bot.jobs.kubernetes.outcome import Referee
 from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession, Subject
 from bot.jobs.request import Outage, Timeouts
-from bot.web import connections, run_transfer
+from bot.web import connections
 from bot.web.connections import BoundedSite
+from bot.web.runs import transfer as run_transfer
 from tests.jobs.project import server
 from tests.jobs.replicas import Replicas
 from tests.support.waiting import until

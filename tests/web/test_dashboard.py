@@ -17,9 +17,9 @@ from bot.model.modes import FEATURES, EffectiveModes
 from bot.service.controls import mode_store, pauses
 from bot.service.dashboard import queries as page_queries
 from bot.service.sync import store as sync_store
-from bot.store import audit, queue
+from bot.store import audit, queue, repos
 from bot.store.database import StoreError
-from bot.web import turns
+from bot.web import query_queues
 from tests.support.browser import chromium, fetch, text_of, visiting
 from tests.support.dashboard import CANARIES, HOSTILE, filled_dashboard, park
 
@@ -150,8 +150,8 @@ async def test_a_crowd_has_one_query_under_way_and_holds_up_no_admin(scene, monk
         begun.append(name)
         go_on.wait(60)
 
-    monkeypatch.setattr(page_queries, "repo_named", slowly)
-    monkeypatch.setattr(turns, "LONGEST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(repos, "named", slowly)
+    monkeypatch.setattr(query_queues, "LONGEST_WAIT_SECONDS", 0.05)
     async with asking(scene, None) as anyone, asking(scene, scene.operator) as admin:
         crowd = asyncio.as_completed([anyone("/repos/acme/crowd") for _ in range(20)])
         try:

@@ -18,7 +18,7 @@ from bot.config.settings.environment import read_settings
 from bot.service.app.lifecycle import open_service
 from bot.service.controls import mode_store
 from bot.web.server import serving
-from bot.web.setup import SetUp, offering
+from bot.web.setup.create_app import SetUp, offering
 from tests.support.browser import fetch, visiting
 from tests.support.stage import FILES
 

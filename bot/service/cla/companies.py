@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
@@ -21,6 +22,9 @@ from bot.service.runtime.context import Service
 from bot.store import repos
 from bot.store.tables import list_changes as changes
 
+# Each team costs a call to GitHub for each person who has not signed.
+LIMITS: dict[ListingKind, int] = {"account": 10_000, "team": 10, "domain": 100}
+MAX_CHANGES_AN_HOUR = 300
 _ALL = select(changes.c.change).order_by(changes.c.serial)
 _CONCERNING = _ALL.where(
     or_(
@@ -92,6 +96,14 @@ _TEAM = re.compile(r"[\w-]{1,39}/[\w-][\w.-]{0,99}", re.ASCII)
 
 class NotListable(Exception):
     """The message is for the manager."""
+
+
+def check_limits(past: Sequence[ListChange], kind: ListingKind, now: datetime) -> None:
+    """Raise NotListable if a list with this history is full, or has changed too often in the last hour."""
+    if sum(one.listing.kind == kind for one in current(past)) >= LIMITS[kind]:
+        raise NotListable(f"A list holds at most {LIMITS[kind]:,} {kind}s. Remove one first.")
+    if sum((now - one.at).total_seconds() < 3600 for one in past) >= MAX_CHANGES_AN_HOUR:
+        raise NotListable(f"A list takes {MAX_CHANGES_AN_HOUR} changes an hour. Add the rest later.")
 
 
 async def _any_client(service: Service) -> Client | None:

@@ -206,9 +206,7 @@ class AccessControl:
 
     async def named(self, name: str, visitor: Account | None, members_only: bool = False) -> Access | None:
         """As `admit`, for `owner/name`. Names can be guessed, so to a stranger a failure is None too."""
-        return await self._access(
-            await self._service.db.run(page_queries.repo_named, name), visitor, members_only
-        )
+        return await self._access(await self._service.db.run(repos.named, name), visitor, members_only)
 
     async def numbered(self, repo_id: int, visitor: Account | None) -> Access | None:
         """As `named`, for an id, which can be guessed too."""

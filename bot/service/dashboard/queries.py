@@ -34,15 +34,6 @@ def repo_count(connection: Connection, installation: int) -> int:
     return connection.scalar(query) or 0
 
 
-def repo_named(connection: Connection, name: str) -> KnownRepo | None:
-    """A deleted repository can linger under a name that a newer one has taken."""
-    if not name.isprintable():
-        return None
-    query = _KNOWN.where(func.lower(repos.c.name) == name.lower()).order_by(repos.c.id.desc())
-    row = connection.execute(query).first()
-    return KnownRepo(*row) if row else None
-
-
 def grants_of(connection: Connection, repo_id: int, pull: int) -> list[tuple[Grant, datetime | None]]:
     """The newest first, each with when it was revoked."""
     query = select(grants).where(of_pull(grants, repo_id, pull)).order_by(grants.c.serial.desc())

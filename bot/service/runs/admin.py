@@ -10,7 +10,7 @@ from bot.model.runs import Run
 from bot.policy.jobs import cancel_ruling_id
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.store import audit, decisions
+from bot.store import audit, decisions, repos
 from bot.text.escape import one_line
 
 SHORTEST_PREFIX = 6
@@ -18,6 +18,24 @@ SHORTEST_PREFIX = 6
 
 class NoSuchRun(Exception):
     """An id names no live run, or several. Raising it undoes the whole transaction."""
+
+
+class NoSuchRepo(Exception):
+    """Pullwright has never seen a repository of this name."""
+
+
+def _queue_order(run: Run) -> tuple[bool, str, float]:
+    wait = run.booking.wait
+    return not run.is_admitted, run.booking.pool or "", (wait and wait.position) or float("inf")
+
+
+def list_runs(connection: Connection, repo: str | None, ended: int) -> list[Run]:
+    """List the admitted runs, then the waiting ones in each pool's order, then the newest `ended` ones."""
+    ids = [id for id, name in repos.names(connection).items() if repo is None or name.lower() == repo.lower()]
+    if repo is not None and not ids:
+        raise NoSuchRepo(f"Pullwright knows no repository called {one_line(repo)}")
+    live = sorted((run for run in run_store.live(connection) if run.repo_id in ids), key=_queue_order)
+    return [*live, *reversed(run_store.ended(connection, ids, ended))]
 
 
 def _live(connection: Connection, typed: tuple[str, ...]) -> list[Run]:

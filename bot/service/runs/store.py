@@ -12,7 +12,7 @@ from bot.model.scheduling import Booking
 from bot.store import queue
 from bot.store.database import insert
 from bot.store.statements import of_pull
-from bot.store.tables import bookings, repos, runs
+from bot.store.tables import bookings, runs
 
 _LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
 _UNREPORTED = runs.c.reported == false()
@@ -82,11 +82,6 @@ def any_live(connection: Connection) -> bool:
 
 def ended(connection: Connection, repo_ids: Collection[int], newest: int) -> tuple[Run, ...]:
     return _where(connection, runs.c.state == "done", runs.c.repo_id.in_(repo_ids), newest=newest)
-
-
-def repo_names(connection: Connection) -> dict[int, str]:
-    """Also of those that the App has left, whose runs remain."""
-    return {row.id: row.name for row in connection.execute(select(repos.c.id, repos.c.name))}
 
 
 def unreported(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:

@@ -1,7 +1,6 @@
 """/cla/ID/companies/KEY: where a company's managers keep its list."""
 
 import secrets
-from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
 
@@ -11,13 +10,10 @@ from bot.config.rules.cla import Company
 from bot.model.cla import ListChange, Listing, ListingKind
 from bot.model.people import Account
 from bot.service.cla import companies
-from bot.service.cla.companies import NotListable, listing_for
+from bot.service.cla.companies import LIMITS, NotListable, listing_for
 from bot.service.runtime.context import Service
 from bot.web.pages import Pages
 
-# Each team costs a call to GitHub for each person who has not signed.
-LIMITS: dict[ListingKind, int] = {"account": 10_000, "team": 10, "domain": 100}
-MAX_CHANGES_AN_HOUR = 300
 SHOWN_CHANGES = 30
 
 
@@ -57,13 +53,9 @@ class _CompanyPage:
         self._service.wake_workers()
 
     async def _add(self, past: list[ListChange], kind: ListingKind, typed: str) -> None:
-        listed, now = [one.listing for one in companies.current(past)], self._service.now()
-        if Counter(one.kind for one in listed)[kind] >= LIMITS[kind]:
-            raise NotListable(f"A list holds at most {LIMITS[kind]:,} {kind}s. Remove one first.")
-        if sum((now - one.at).total_seconds() < 3600 for one in past) >= MAX_CHANGES_AN_HOUR:
-            raise NotListable(f"A list takes {MAX_CHANGES_AN_HOUR} changes an hour. Add the rest later.")
+        companies.check_limits(past, kind, self._service.now())
         listing = await listing_for(self._service, *self._key, kind, typed, self._manager)
-        if listing not in listed:
+        if listing not in [one.listing for one in companies.current(past)]:
             await self._record("add", listing)
 
     async def change(self, form: Mapping[str, str]) -> web.Response:

@@ -7,7 +7,7 @@ from lightkube import AsyncClient, KubeConfig
 
 from bot.jobs.dispatch import Runners
 from bot.jobs.request import Timeouts
-from bot.web.run_transfer import routes
+from bot.web.runs.transfer import routes
 from tests.jobs.kubernetes.control_plane import NAMESPACE, shared_control_plane
 from tests.jobs.kubernetes.kubelet import Kubelet
 from tests.jobs.project import server

@@ -58,6 +58,6 @@ def test_pages_of_the_queue_run_across_stages_and_hold_only_what_was_chosen(db):
     assert [one.pull for one in db.call(summary.lately_over, Selection([OPEN]), 5)] == [9]
     week = db.call(page_queries.spent, [OPEN], datetime.now(UTC) - timedelta(6.5), 7)
     assert week == [page_queries.Spent(5, "here", OPEN, 2.5)]
-    assert db.call(page_queries.repo_named, "acme/library").id == OPEN
-    assert db.call(page_queries.repo_named, "acme/\0") is None
+    assert db.call(repos.named, "acme/library").id == OPEN
+    assert db.call(repos.named, "acme/\0") is None
     assert db.call(repos.visibility_versions) == {OPEN: 2}

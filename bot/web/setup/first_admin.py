@@ -24,7 +24,7 @@ def stylesheet() -> web.RouteDef:
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    pages, audience = Pages(service), AccessControl(service)
+    pages, access_control = Pages(service), AccessControl(service)
 
     async def over(request: web.Request) -> web.Response:
         said = 'This server has its App. If a step is left, the command "pullwright doctor" names it.'
@@ -48,7 +48,7 @@ def routes(service: Service) -> list[web.RouteDef]:
 
     async def done(request: web.Request) -> web.Response:
         """Anyone can open this, with any `installation_id`, so only an admin is told about this server."""
-        settings, admin = service.settings, await audience.is_admin(pages.visitor(request))
+        settings, admin = service.settings, await access_control.is_admin(pages.visitor(request))
         return pages.render(
             request,
             "setup_done.html",

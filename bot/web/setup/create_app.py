@@ -24,8 +24,9 @@ from bot.model.apps import NewApp
 from bot.model.modes import FEATURES
 from bot.service.setup import first_admin
 from bot.service.setup.manifest import MAX_NAME, USUAL_FEATURES, Choices, is_plain_address
-from bot.web import pages, welcome
+from bot.web import pages
 from bot.web.connections import BoundedSite
+from bot.web.setup.first_admin import stylesheet
 
 log = structlog.get_logger()
 USUAL_EXTRAS = ("teams", "workflow results")
@@ -248,7 +249,7 @@ class SetUp:
             web.post("/setup", self.review),
             web.get("/setup/created", self.finish, allow_head=False),
             *pages.routes(),
-            welcome.stylesheet(),
+            stylesheet(),
             web.route("*", "/{anything:.*}", not_yet),
         ]
 

@@ -93,7 +93,7 @@ async def _send(
 class _RunPages:
     def __init__(self, service: Service, runners: Runners) -> None:
         self._service, self._keeper = service, runners.keeper
-        self._pages, self._audience = Pages(service), AccessControl(service)
+        self._pages, self._access_control = Pages(service), AccessControl(service)
 
     async def _find(self, request: web.Request) -> _Shown | None:
         id = request.match_info["run"]
@@ -103,7 +103,7 @@ class _RunPages:
         is_polled = run.state != "done" and "follow" in request.query and request.path.endswith(f"{id}/log")
         rule, freshness = _rule(run), Freshness.RECENT if is_polled else Freshness.NOW
         visitor = self._pages.visitor(request)
-        repo = await self._audience.admit(run.repo_id, visitor, _is_members_only(rule), freshness)
+        repo = await self._access_control.admit(run.repo_id, visitor, _is_members_only(rule), freshness)
         return _Shown(run, repo, rule) if repo else None
 
     def guarded(self, handler: Callable[[web.Request, _Shown], Awaitable[web.StreamResponse]]) -> Handler:

@@ -1,4 +1,4 @@
-"""A list's filters and its page, as the address has them."""
+"""Reading a dashboard page's address (its repository, filters and page number), and linking to others."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,10 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
+from bot.service.dashboard.paging import Page
 from bot.text.escape import one_line
+
+REPO_PATH = "/repos/{owner}/{repo}"
 
 
 class Address:
@@ -22,29 +25,27 @@ class Address:
         return int(self[name]) if re.fullmatch("[0-9]{1,18}", self[name]) else None
 
     def link(self, **changes: object) -> str:
-        """A change of filter starts from the first page."""
+        """Link to this list with these parameters changed, on its first page unless they say otherwise."""
         values = self._values | {"page": "", "before": ""} | changes
         return "?" + urlencode({name: value for name, value in values.items() if value})
 
 
 @dataclass(frozen=True)
 class Paging:
-    skip: int
-    size: int
+    """The line under a list: which items are shown, and links to the pages on either side."""
+
     words: str
     previous: str | None
     next: str | None
 
     @classmethod
-    def of(cls, address: Address, total: int, size: int) -> "Paging":
-        """A page past the end is the last, as a queue shrinks while it is read."""
-        last = max(1, -(-total // size))
-        page = min(address.number("page") or 1, last)
-        skip = (page - 1) * size
+    def of(cls, address: Address, page: Page) -> "Paging":
         return cls(
-            skip,
-            size,
-            f"{skip + 1:,} to {min(total, skip + size):,} of {total:,}",
-            address.link(page=page - 1) if page > 1 else None,
-            address.link(page=page + 1) if page < last else None,
+            f"{page.skip + 1:,} to {min(page.total, page.skip + page.size):,} of {page.total:,}",
+            address.link(page=page.number - 1) if page.number > 1 else None,
+            address.link(page=page.number + 1) if page.number < page.last else None,
         )
+
+
+def repo_name(request: web.Request) -> str:
+    return f"{request.match_info['owner']}/{request.match_info['repo']}"

@@ -1,23 +1,17 @@
-"""What runs, what waits, and the chip-hours spent. Only admins are told the pools' names and sizes."""
+"""/pools: what runs, what waits, and the chip-hours spent. Only admins see the pools' names and sizes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from aiohttp import web
-from sqlalchemy import Connection
 
-from bot.config.server.pools import Pool
 from bot.jobs.dispatch import Runners
-from bot.model.controls import Pause, Pauses
 from bot.model.runs import Run
-from bot.model.scheduling import Capacity, Wait
-from bot.service.controls import pauses
-from bot.service.dashboard import queries as page_queries
+from bot.model.scheduling import Wait
+from bot.service.dashboard import pools
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.queries import Spent
-from bot.service.runs import store as run_store
 from bot.service.runtime.context import Service
 from bot.text import scheduling
 from bot.text.phrases import sentence
@@ -27,19 +21,8 @@ from bot.web.pages import Pages
 DAYS, SERIES, SHOWN_REPOS, SHOWN_RUNS = 14, 5, 8, 100
 
 
-@dataclass(frozen=True)
-class _Load:
-    name: str
-    settings: Pool | None
-    capacity: Capacity
-    running: int
-    chips: int
-    waiting: int
-    pause: Pause | None
-
-
 def _by_day(spent: Sequence[Spent], name_of: Callable[[Spent], str]) -> dict[str, list[float]]:
-    """The largest first. Past a few, colours could not be told apart, so the rest are summed."""
+    """Make the chart's series, largest first. Only a few colours are distinct, so the rest are summed."""
     series: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * DAYS)
     for one in spent:
         series[name_of(one)][one.day] += one.chip_hours
@@ -49,40 +32,24 @@ def _by_day(spent: Sequence[Spent], name_of: Callable[[Spent], str]) -> dict[str
 
 
 def _without_position(wait: Wait) -> str:
-    """The gaps between positions would count the private runs in the line."""
+    """Say why a run waits, without its position: gaps in the numbers would reveal private runs."""
     return f"{sentence(scheduling.REASONS[wait.reason])}." if wait.position else scheduling.exactly(wait)
 
 
-def _place(run: Run) -> tuple[bool, float, datetime]:
+def _queue_order(run: Run) -> tuple[bool, float, datetime]:
     wait = run.booking.wait
     return not run.is_admitted, (wait and wait.position) or float("inf"), run.created_at
 
 
-def _loads(pools: Mapping[str, Pool], runners: Runners, live: Sequence[Run], paused: Pauses) -> list[_Load]:
-    in_pool: defaultdict[str, list[Run]] = defaultdict(list, {name: [] for name in pools})
-    for run in live:
-        if run.booking.pool:
-            in_pool[run.booking.pool].append(run)
-    loads = []
-    for name, own in in_pool.items():
-        going = [run for run in own if run.is_admitted]
-        use = (len(going), sum(run.booking.chips for run in going), len(own) - len(going))
-        loads.append(_Load(name, pools.get(name), runners.capacity(name), *use, paused.of_pool(name)))
-    return loads
-
-
 def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
-    pages, audience = Pages(service), AccessControl(service)
+    pages, access_control = Pages(service), AccessControl(service)
 
     async def show(request: web.Request) -> web.Response:
-        view = await audience.view(pages.visitor(request))
+        view = await access_control.view(pages.visitor(request))
         start = service.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(DAYS - 1)
-
-        def read(connection: Connection) -> tuple[list[Run], list[Spent], Pauses]:
-            live = [run for run in run_store.live(connection) if run.repo_id in view.repos]
-            return live, page_queries.spent(connection, view.repos, start, DAYS), pauses.read(connection)
-
-        live, spent, paused = await service.db.run(read)
+        found = await service.db.run(pools.activity, view.repos, start, DAYS)
+        live, spent = found.live, found.spent
+        loads = pools.loads(service.config.pools, runners.capacity, live, found.paused) if view.admin else []
         by_repo: defaultdict[str, float] = defaultdict(float)
         for one in spent:
             by_repo[view.repos[one.repo_id].name] += one.chip_hours
@@ -93,11 +60,11 @@ def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
             request,
             "pools.html",
             view=view,
-            loads=_loads(service.config.pools, runners, live, paused) if view.admin else [],
+            loads=loads,
             running=len(going),
             chips=sum(run.booking.chips for run in going),
             waiting=[(name, count, f"{count:,} waiting") for name, count in waiting.most_common(SHOWN_REPOS)],
-            live=sorted(live, key=_place)[:SHOWN_RUNS],
+            live=sorted(live, key=_queue_order)[:SHOWN_RUNS],
             live_count=len(live),
             why=scheduling.exactly if view.admin else _without_position,
             days=[f"{day:%b} {day.day}" for day in (start + timedelta(index) for index in range(DAYS))],

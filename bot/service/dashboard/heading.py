@@ -1,0 +1,32 @@
+"""The heading that all of a repository's pages share."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from bot.model.controls import Part
+from bot.service.controls import mode_store, pauses
+from bot.service.dashboard.access import Access
+from bot.text import pauses as text
+
+_PAUSABLE: tuple[Part, ...] = ("landing", "import", "export")
+
+
+@dataclass(frozen=True)
+class RepoHeading:
+    access: Access
+    notices: list[tuple[str, datetime]]
+    """A sentence for each pause that affects the repository, and when that pause began."""
+    in_shadow: bool
+    """Whether this visitor has a shadow report to read."""
+
+
+def repo_heading(connection: Connection, access: Access) -> RepoHeading:
+    paused, repo_id = pauses.read(connection), access.repo.id
+    in_force = dict.fromkeys(paused.stopping(repo_id, part) for part in _PAUSABLE)
+    return RepoHeading(
+        access,
+        [(text.plain(pause), pause.since) for pause in in_force if pause],
+        access.member and bool(mode_store.find(connection, repo_id).features("shadow")),
+    )

@@ -1,0 +1,1 @@
+"""The pages that create the GitHub App and name its first admin."""
