@@ -1,10 +1,10 @@
-"""Carrying out writes on one pull request."""
+"""Writes to one pull request on GitHub: its labels, comments, checks, people and card."""
 
 from contextlib import suppress
-from typing import Any
 
 from bot.github import board, merging, queries
 from bot.github.app import repo_parts
+from bot.github.check_writer import CheckWriter
 from bot.github.client import Client
 from bot.github.confirmation import confirmed
 from bot.github.errors import Refused
@@ -25,6 +25,7 @@ _NEEDS_ISSUES = "The label does not exist, and to create it the App needs the pe
 class Writer:
     def __init__(self, client: Client, repo: Repo, pull: Pull) -> None:
         self._client = client
+        self._checks = CheckWriter(client, repo.name)
         self._pull = pull
         self._owner = repo.owner
         self._names = repo_parts(repo.name) | {"number": str(pull.number)}
@@ -62,7 +63,7 @@ class Writer:
             case MoveCard():
                 await board.move_card(self._client, self._owner, self._pull.node_id, write)
             case OutboxItem():
-                await self._run_errand(write)
+                await self._send(write)
 
     async def create_label(self, label: Label) -> None:
         data = {"name": label.name, "color": label.color, "description": label.description}
@@ -107,46 +108,20 @@ class Writer:
         await self._delete(_ISSUE + "/labels{/name}", self._names | {"name": name})
 
     async def _put_check(self, write: PutCheck) -> None:
-        check = write.check
-        output: dict[str, Any] = {"title": check.title, "summary": check.summary}
-        if check.annotations:
-            output["annotations"] = [
-                {
-                    "path": problem.place.file,
-                    "start_line": problem.place.line,
-                    "end_line": problem.place.line,
-                    "annotation_level": "failure",
-                    "message": problem.message[:4000],
-                }
-                for problem in check.annotations[:50]
-            ]
-        data = {
-            "name": check.name,
-            "external_id": write.external_id,
-            "status": check.status,
-            "output": output,
-        }
-        data |= {key: value for key in ("conclusion", "details_url") if (value := getattr(check, key))}
-        if write.replaces is None:
-            reply = await self._client.post(
-                _REPO + "/check-runs", self._names, data=data | {"head_sha": write.commit}
-            )
-        else:
-            reply = await self._client.patch(f"{_REPO}/check-runs/{write.replaces}", self._names, data=data)
-        confirmed(reply, "external_id", write.external_id)
+        id = await self._checks.put(write)
         old = next((one.external_id for one in self._pull.checks if one.id == write.replaces), "")
-        self._announce("own_check", f"{confirmed(reply, 'id')} {check.name}", old, write.commit)
+        self._announce("own_check", f"{id} {write.check.name}", old, write.commit)
 
-    async def _run_errand(self, errand: OutboxItem) -> None:
-        match errand.kind:
+    async def _send(self, item: OutboxItem) -> None:
+        match item.kind:
             case "react":
-                reply = await self._client.query(queries.REACT, subject=errand.text, content=errand.names[0])
+                reply = await self._client.query(queries.REACT, subject=item.text, content=item.names[0])
                 confirmed(reply, "addReaction")
             case "unlabel":
-                for name in errand.names:
+                for name in item.names:
                     await self._remove_label(name)
             case "assign" | "unassign" | "cc" | "uncc":
-                await PeopleWriter(self._client, self._names).change(errand.kind, errand.names)
+                await PeopleWriter(self._client, self._names).change(item.kind, item.names)
             case "close":
                 reply = await self._client.patch(_PULL, self._names, data={"state": "closed"})
                 confirmed(reply, "state", "closed")

@@ -597,6 +597,23 @@ observations = Table(
 )
 
 
+schedule_marks = Table(
+    "schedule_marks",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("at", Time),
+)
+
+branch_decisions = Table(
+    "branch_decisions",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("outcome"),
+    _required("at", Time),
+)
+
 restores = Table(
     "restores",
     metadata,

@@ -94,10 +94,10 @@ async def assert_a_new_build_finds_the_old_cache(stage, number):
 
 
 def test_every_row_survives_the_migrations(recording, tmp_path):
-    def read(table, columns):
+    def read(table, columns, where="true"):
         with closing(sqlite3.connect(file)) as database:
             names = ", ".join(f'"{name}"' for name in columns)
-            return sorted(database.execute(f'SELECT {names} FROM "{table}"'), key=repr)
+            return sorted(database.execute(f'SELECT {names} FROM "{table}" WHERE {where}'), key=repr)
 
     file = tmp_path / "data/pullwright.db"
     with closing(sqlite3.connect(file)) as database:
@@ -111,8 +111,14 @@ def test_every_row_survives_the_migrations(recording, tmp_path):
         }
     before = {table: read(table, columns) for table, columns in layout.items()}
     assert all(before[table] for table in ("pulls", "runs", "grants", "holds", "rulings", "landings"))
+    # A default branch's rulings, which lay under pull request 0, move to tables of their own.
+    of_branch = read("rulings", ["repo_id", "id", "outcome", "at"], "pull = 0")
+    before["rulings"] = read("rulings", layout["rulings"], "pull <> 0")
     Database.open(f"sqlite:///{file}").close()
     assert {table: read(table, columns) for table, columns in layout.items()} == before
+    marks = [(repo, id, "scheduled", at) for repo, id, at in read("schedule_marks", ["repo_id", "id", "at"])]
+    assert marks
+    assert sorted(marks + read("branch_decisions", ["repo_id", "id", "outcome", "at"]), key=repr) == of_branch
 
 
 @pytest.mark.parametrize(

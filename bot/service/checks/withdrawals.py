@@ -8,10 +8,10 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.github import check_runs
+from bot.github.check_writer import CheckWriter
 from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Refused
-from bot.github.writer import Writer
 from bot.model.modes import WITH_CHECKS
-from bot.model.pulls import Pull, Repo, ReportedCheck
+from bot.model.pulls import ReportedCheck
 from bot.model.verdicts import Verdicts
 from bot.policy import passes
 from bot.policy.difference import put_check
@@ -82,15 +82,12 @@ async def _replace_passes(visit: RepoContext, known: Verdicts, commit: str, word
         reported = await check_runs.own_checks(visit.client, visit.known.name, commit, visit.app_id)
     except GitHubError as error:
         failures.append(error)
-    # Writing a check uses nothing of the pull request.
-    now = visit.service.now()
-    pull = Pull(known.pull, None, "", commit, commit, now, now)
-    writer = Writer(visit.client, Repo(visit.known.id, visit.known.name), pull)
+    writer = CheckWriter(visit.client, visit.known.name)
     for name in passes.possible_passes(reported, stored):
         check = (passes.cancelled if words == text.NOT_LIVE else passes.waiting)(name, words)
         try:
             with modes.withdrawing():
-                await writer.write(put_check(passes.CheckReport(check, None, True), known.pull, commit))
+                await writer.put(put_check(passes.CheckReport(check, None, True), known.pull, commit))
         except GitHubError as error:
             failures.append(error)
         else:

@@ -8,20 +8,20 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.config.rules.schema import Rules
+from bot.github.check_writer import CheckWriter
 from bot.github.errors import GitHubError, RateLimited, Refused
-from bot.github.writer import Writer
+from bot.model.branch import BRANCH_NUMBER
 from bot.model.deliveries import Delivery
 from bot.model.people import Account, Role
-from bot.model.pulls import Pull, Repo
+from bot.model.pulls import Repo
 from bot.model.runs import Run, RunRequest
 from bot.model.writes import write_kind
 from bot.policy import branch as branch_policy
 from bot.policy.difference import check_writes
 from bot.service.controls import modes
 from bot.service.reconcile import restored_branch
-from bot.service.runs import schedules
+from bot.service.runs import branch_decisions, schedules
 from bot.service.runs import store as run_store
-from bot.service.runs.schedules import NO_PULL
 from bot.service.runtime import metrics
 from bot.service.runtime.context import RepoContext, Service
 from bot.service.runtime.rules import Rulebook, rules_in_force
@@ -71,7 +71,8 @@ async def _may_test(visit: RepoContext, rules: Rules, press: Delivery) -> bool:
 
 
 def _take_press(connection: Connection, repo_id: int, press: Delivery, allowed: bool, now: datetime) -> None:
-    if schedules.rule_on_press(connection, repo_id, press, "accepted" if allowed else "refused"):
+    branch_decisions.add_press(connection, repo_id, press, "accepted" if allowed else "refused")
+    if allowed:
         on_commit = (
             run_store.on_branch_commit(connection, repo_id, press.commit) if allowed and press.commit else ()
         )
@@ -79,15 +80,14 @@ def _take_press(connection: Connection, repo_id: int, press: Delivery, allowed: 
 
 
 async def _report_commit(visit: RepoContext, repo: Repo, commit: str, changed: list[Run]) -> None:
-    service, now = visit.service, visit.service.now()
+    service = visit.service
     on_commit = await service.db.run(run_store.on_branch_commit, repo.id, commit)
     names = {branch_policy.check_name(run) for run in changed}
     checks = branch_policy.checks(on_commit, names, service.settings.public_url)
-    # Writing a check uses nothing of the pull request.
-    writer = Writer(visit.client, repo, Pull(NO_PULL, None, repo.default_branch, commit, commit, now, now))
-    for write in check_writes(checks, NO_PULL, commit, await visit.reader.checks(commit)):
+    writer = CheckWriter(visit.client, repo.name)
+    for write in check_writes(checks, BRANCH_NUMBER, commit, await visit.reader.checks(commit)):
         try:
-            await writer.write(write)
+            await writer.put(write)
         except Refused as refusal:
             # The commit is gone for good, as after a force-push; the run's page still has the result.
             if refusal.status != 422:
@@ -122,7 +122,7 @@ async def _run_and_report(
     await restored_branch.compare(visit, repo, book.rules)
     if not book.problems:
         next_slot = await db.run(_ask_for_runs, known, repo, book.rules, service.now())
-    for press in await db.run(schedules.new_presses, repo.id, visit.app_id):
+    for press in await db.run(branch_decisions.new_presses, repo.id, visit.app_id):
         counts = not book.problems and press.received_at >= known.live_since
         allowed = counts and await _may_test(visit, book.rules, press)
         await db.run(_take_press, repo.id, press, allowed, service.now())

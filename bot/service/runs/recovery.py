@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, exists, func, select, update
+from sqlalchemy import Connection, delete, exists, select, update
 
 from bot.model.restores import Restore
 from bot.model.runs import Run
-from bot.service.runs import fingerprints
+from bot.service.runs import branch_decisions, fingerprints, schedules
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.service.runs.schedules import NO_PULL, marks, set_marks
 from bot.store import queue, tables
 from bot.store.database import insert
 from bot.store.queue import Key
@@ -42,9 +41,7 @@ def mark(connection: Connection, restore: Restore) -> None:
         queue.make_due(connection, Key("pull", row.repo_id, row.pull))
     for run in run_store.live(connection):
         run_store.report(connection, run)
-    for repo_id in connection.scalars(select(tables.repos.c.id)).all():
-        if slots := marks(connection, repo_id):
-            set_marks(connection, repo_id, dict.fromkeys(slots, restore.restored_at))
+    schedules.skip_to(connection, restore.restored_at)
     # With no place marked, the reverts that a public branch holds are old news, and reopen nothing.
     connection.execute(delete(tables.mirror_branches))
     # The sweep takes a pull request for changed when it is not settled.
@@ -56,11 +53,10 @@ def doubted(connection: Connection) -> set[str]:
     if (restore := last(connection)) is None:
         return set()
     run, ruling = tables.runs.c, tables.rulings.c
-    compared = exists().where(
-        ruling.repo_id == run.repo_id,
-        ruling.pull == func.coalesce(run.pull, NO_PULL),
-        ruling.id == restore.ruling,
+    pull_compared = exists().where(
+        ruling.repo_id == run.repo_id, ruling.pull == run.pull, ruling.id == restore.ruling
     )
+    compared = pull_compared | (run.pull.is_(None) & branch_decisions.was_compared(run.repo_id, restore))
     live = (run.state.in_(["queued", "running"]), run.cancelled.is_(None))
     return set(
         connection.scalars(select(run.id).where(*live, run.created_at <= restore.restored_at, ~compared))

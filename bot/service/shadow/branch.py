@@ -4,13 +4,13 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
+from bot.model.branch import BRANCH_NUMBER
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Repo
 from bot.model.records import DecisionRecord
 from bot.model.shadow import Memory, Observation, PlannedAction
 from bot.policy import branch as branch_policy
 from bot.service.runs import store as run_store
-from bot.service.runs.schedules import NO_PULL
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
 from bot.service.shadow import store as shadow_store
@@ -25,7 +25,7 @@ async def observe(
     jobs = {} if followed.problems else followed.rules.all_jobs
 
     def note(connection: Connection) -> datetime | None:
-        last, memory = shadow_store.find(connection, repo.id, NO_PULL)
+        last, memory = shadow_store.find(connection, repo.id, BRANCH_NUMBER)
         on_tip = run_store.on_branch_commit(connection, repo.id, repo.default_commit)
         timetable = branch_policy.on_schedule(repo, jobs, {one.id: one.at for one in memory.rulings}, (), now)
         once = {
@@ -36,7 +36,7 @@ async def observe(
         }
         owed = [] if book.problems else branch_policy.after_landing(repo, book.rules.all_jobs, on_tip)
         seen = Observation(
-            NO_PULL,
+            BRANCH_NUMBER,
             repo.default_branch,
             repo.url,
             repo.default_commit,
