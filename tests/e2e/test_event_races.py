@@ -48,7 +48,7 @@ async def test_a_hold_stops_a_landing_although_a_burst_has_put_off_its_pass(stag
         final_looks.append(await look(visit, number, final))
         return final_looks[-1]
 
-    monkeypatch.setattr(landing_worker, "look", hold_and_look)
+    monkeypatch.setattr(landing_worker, "evaluate", hold_and_look)
     await stage.approve(number)
     assert final_looks[0].snapshot.records.holds == ()
     assert not await stage.merged(number)

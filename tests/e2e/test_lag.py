@@ -38,13 +38,13 @@ async def test_a_hold_that_the_api_does_not_show_yet_stops_the_merge(stage, monk
     number, faults, look = await stage.open(), stage.github.faults, landing_worker.evaluate
 
     async def hold_unseen_and_look(*args, **more):
-        monkeypatch.setattr(landing_worker, "look", look)
+        monkeypatch.setattr(landing_worker, "evaluate", look)
         faults.read_lag = 3600
         await stage.colleague.comment(stage.repo, number, "/hold")
         await stage.github.drain()
         return await look(*args, **more)
 
-    monkeypatch.setattr(landing_worker, "look", hold_unseen_and_look)
+    monkeypatch.setattr(landing_worker, "evaluate", hold_unseen_and_look)
     with capture_logs() as logs:
         await stage.maintainer.review(stage.repo, number)
         await until(lambda: sum(lacked([entry], "entry") for entry in logs) >= 3, "repeated looks")

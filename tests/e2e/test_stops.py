@@ -70,7 +70,7 @@ def after_the_last_decision(monkeypatch, act):
             await acts.pop()()
         return seen
 
-    monkeypatch.setattr(landing_worker, "look", look_and_act)
+    monkeypatch.setattr(landing_worker, "evaluate", look_and_act)
 
 
 @pytest.mark.parametrize(

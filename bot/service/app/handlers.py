@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bot.jobs.dispatch import Runners
+from bot.service.app.land_and_sync import land_and_sync
 from bot.service.app.retention import prune
 from bot.service.checks import withdrawals
 from bot.service.controls.modes import within_modes
-from bot.service.landing import worker as landing_worker
 from bot.service.notifications.worker import notify
 from bot.service.reconcile import sweep
 from bot.service.reconcile.branch import reconcile_branch
@@ -46,7 +46,7 @@ def _worker_pools(service: Service, runners: Runners) -> list[WorkerPool]:
         WorkerPool({"branch": reconcile_branch}, 2),
         WorkerPool({"prune": prune}, 1),
         WorkerPool({"notify": notify}, 1),
-        WorkerPool({"land": landing_worker.land}, 4),
+        WorkerPool({"land": land_and_sync}, 4),
         WorkerPool({"runs": RunLoop(service, runners)}, 1),
     ]
 

@@ -1,4 +1,4 @@
-"""Stopping a landing at the last moment, since a fetch or a rate limit can follow the decision to land."""
+"""Stops a landing at the last moment. A fetch or a rate limit can delay the write after the decision."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -18,7 +18,7 @@ class LandingStopped(Exception):
 
 
 def unless_stopped(service: Service, seen: Evaluation) -> AbstractContextManager[None]:
-    """Inside, each write to GitHub and each push raises Stopped if a stop has been stored since this look."""
+    """In this block, a merge or a push raises LandingStopped if a stop was stored after the evaluation."""
     snapshot, entries = seen.snapshot, seen.plan.entries
     relied_on = [
         grant.id

@@ -1,4 +1,4 @@
-"""Landings: one row for each commit that was cleared to land."""
+"""Stores landings: one row for each commit that was cleared to land on a base branch."""
 
 from collections.abc import Collection
 from dataclasses import fields
@@ -28,7 +28,7 @@ def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Landing, 
 def in_state(
     connection: Connection, repo_id: int, states: Collection[LandingState]
 ) -> list[tuple[int, Landing]]:
-    """Each with its pull request's number, oldest first."""
+    """The repository's landings in these states, each with its pull request's number, oldest first."""
     return _where(connection, landings.c.repo_id == repo_id, landings.c.state.in_(states))
 
 
@@ -41,15 +41,15 @@ def _put(
 
 
 def request(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
-    """Ask for a landing, or withdraw it. What has been imported meanwhile is not undone."""
-    undone = or_(*(landings.c.state == state for state in ("wanted", "waiting", "withdrawn", "failed")))
-    _put(connection, repo_id, pull, landing, undone)
+    """Ask for a landing, or withdraw it. One that has started or gone further is left as it is."""
+    not_started = or_(*(landings.c.state == state for state in ("wanted", "waiting", "withdrawn", "failed")))
+    _put(connection, repo_id, pull, landing, not_started)
     if landing.state == "wanted":
         queue.make_due(connection, queue.Key("land", repo_id))
 
 
 def report(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
-    """Store what came of a landing, and make its pull request due."""
+    """Store a landing's outcome, and make its pull request due."""
     if landing.state == "in_review":
         # A pull request has one review branch for each base, so this commit has replaced any other there.
         replaced = (of_pull(landings, repo_id, pull), landings.c.base == landing.base)
@@ -74,8 +74,8 @@ def start(connection: Connection, repo_id: int, pull: int, landing: Landing) -> 
     return connection.execute(mark).rowcount == 1
 
 
-def note_trouble(connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str) -> None:
-    """Say why a landing waits, or with no reason that it no longer does. Its state stays."""
+def set_wait_reason(connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str) -> None:
+    """Store why a landing is waiting, or clear that with an empty reason. Its state does not change."""
     row = (
         of_pull(landings, repo_id, pull),
         landings.c.commit == landing.commit,
@@ -89,15 +89,18 @@ def note_trouble(connection: Connection, repo_id: int, pull: int, landing: Landi
 
 
 def hold_all(connection: Connection, repo_id: int, reason: str) -> None:
-    """Give one reason for every landing that waits for the bot."""
+    """Store the same reason on every landing that is waiting for the bot."""
     for pull, landing in in_state(connection, repo_id, ["wanted", "started", "imported"]):
-        note_trouble(connection, repo_id, pull, landing, reason)
+        set_wait_reason(connection, repo_id, pull, landing, reason)
 
 
 def arrived(
     connection: Connection, repo_id: int, base: str, landed: Collection[Landed], now: datetime
 ) -> None:
-    """What the public branch holds has landed, whatever its row says: reviewers can land an old commit."""
+    """Mark the commits that reached the public branch as landed.
+
+    This overrides any earlier state, since internal reviewers can land a commit that was withdrawn.
+    """
     for one in landed:
         for landing in for_pull(connection, repo_id, one.number):
             if (landing.commit, landing.base) == (one.head, base) and not landing.state.endswith("landed"):

@@ -1,4 +1,4 @@
-"""Keeping one stuck pull request or branch from holding up the rest of a landing pass."""
+"""Catches the errors of each landing and sync step, so that one failure does not stop the others."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +20,8 @@ REFUSALS = Counter("pullwright_mirror_refusals", "Mirror steps that were refused
 
 @dataclass
 class SyncStep:
+    """How one step of a landing or a sync ended. All fields are empty if it succeeded."""
+
     reason: str = ""
     """Why it did not finish, in words that are safe in public."""
     refused: bool = False
@@ -31,13 +33,17 @@ class SyncStep:
 
 
 class ErrorCollector:
-    """Details go to the log and the mirror's status, never into the queue's own record of a failure."""
+    """Runs steps, and lists those that failed and are worth retrying.
+
+    An error's details may be private. They go to the log and the mirror's status, and never to the queue.
+    """
 
     def __init__(self) -> None:
         self.to_retry: list[str] = []
 
     @contextmanager
     def step(self, name: str, **about: object) -> Iterator[SyncStep]:
+        """Describe the block's error in the yielded step. Errors that affect all steps are raised."""
         step = SyncStep()
         try:
             yield step

@@ -1,4 +1,4 @@
-"""What the internal system may tell the bot: that it has been pushed to, and how its tests went."""
+"""Handles the internal system's calls: that its repository was pushed to, and how its tests went."""
 
 import asyncio
 import hashlib
@@ -28,11 +28,11 @@ _LINK = re.compile(r"https?://[!-~]{1,2000}")
 
 
 class BadReport(Exception):
-    pass
+    """A test report is malformed. The message says how."""
 
 
 class NotKnown(Exception):
-    """The caller is who it says, but the bot does not know what it speaks of, or not yet."""
+    """The caller is authenticated, but names a repository or commit that the bot does not know yet."""
 
 
 class _Public(msgspec.Struct, forbid_unknown_fields=True):
@@ -41,7 +41,7 @@ class _Public(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _Report(msgspec.Struct):
-    """Any other field is taken to be internal, and is not read."""
+    """The body of a test report. Any other field is taken to be internal, and is not read."""
 
     pull: Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
     commit: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{40}\Z")]
@@ -50,7 +50,7 @@ class _Report(msgspec.Struct):
 
 
 def _same(given: str, secret: str) -> bool:
-    """Digests are compared, so that the time taken does not give away the secret's length either."""
+    """Compare in constant time. Comparing digests also hides the secret's length."""
     return hmac.compare_digest(
         *(hashlib.sha256(one.encode(errors="replace")).digest() for one in (given, secret))
     )
@@ -71,6 +71,7 @@ class InternalCaller:
         return repo_id
 
     async def pushed(self) -> None:
+        """Have the mirror synced now."""
         await self.service.db.run(queue.make_due, queue.Key("land", await self._repo_id()))
         self.service.wake_workers()
 
@@ -93,7 +94,7 @@ class InternalCaller:
         return any(search(f"(?m){pattern}", form) for pattern in self.config.forbid for form in forms)
 
     async def report(self, body: bytes) -> bool:
-        """False if its text was withheld. The verdict is shown all the same."""
+        """Store a test report. Returns False if its text was withheld; the verdict is still shown."""
         number, report = self._read(body)
         if withheld := self._is_forbidden(report.summary) or self._is_forbidden(report.url):
             log.warning("a test report's public text matches `forbid`, and is withheld", pull=number)
@@ -107,7 +108,7 @@ class InternalCaller:
 async def authenticate(
     service: Service, name: str, body: bytes, token: str, signature: str
 ) -> InternalCaller | None:
-    """None alike for a wrong secret, an unknown mirror, and one that has no secret."""
+    """Check a caller's token or signature. None for a wrong secret, an unknown mirror, or no secret."""
     if (path := service.config.mirror_file(name)) is None:
         return None
     try:

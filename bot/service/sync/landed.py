@@ -1,60 +1,110 @@
-"""Reading landings and reverts off the public branch, which still has them after a crash."""
+"""Finds out from the repositories what has landed or been reverted. They still know after a crash."""
 
+import random
 from collections.abc import Iterable
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from bot.mirror import Exported, Mirror, Revert, Synced
+from bot.mirror import Exported, Mirror, Revert, Stage, Synced
 from bot.model.controls import AuditEntry
-from bot.model.records import DecisionRecord, OutboxItem
+from bot.model.records import DecisionRecord, Landing, LandingState, OutboxItem
 from bot.policy.ledger import digest
 from bot.service.pulls import landings, records
 from bot.service.sync import store as sync_store
+from bot.service.sync.errors import ErrorCollector
 from bot.service.sync.lookup import Mirrored
 from bot.store import audit, decisions
 from bot.text import mirror as text
 
+# Each check runs git several times. A review that lands is noticed at once anyway, from the export.
+REVIEWS_CHECKED_PER_SYNC = 10
+_STATES: dict[Stage, LandingState] = {
+    Stage.IN_REVIEW: "in_review",
+    Stage.IMPORTED: "imported",
+    Stage.LANDED: "landed",
+    Stage.PARTLY_LANDED: "partly_landed",
+}
 
-def _ruling_id(revert: Revert) -> str:
+
+async def import_state(mirrored: Mirrored, number: int, landing: Landing) -> LandingState | None:
+    """How far a commit has come according to the two repositories. None if it has not been imported."""
+    return _STATES.get(await mirrored.run(landing.base, lambda mirror: mirror.stage(number, landing.commit)))
+
+
+async def refresh_waiting(
+    mirrored: Mirrored, branch: str, export_problem: str, errors: ErrorCollector
+) -> None:
+    """Update the landings that are in internal review, or imported and not yet exported.
+
+    `export_problem` says why the branch cannot be exported now, if it cannot.
+    """
+    service, repo_id = mirrored.context.service, mirrored.repo.id
+    waiting = await service.db.run(landings.in_state, repo_id, ["in_review", "imported"])
+    reviews = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "in_review")]
+    imported = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "imported")]
+    if export_problem:
+        for number, landing in imported:
+            await service.db.run(landings.set_wait_reason, repo_id, number, landing, export_problem)
+        imported = []
+    for number, landing in imported + random.sample(reviews, min(len(reviews), REVIEWS_CHECKED_PER_SYNC)):
+        with errors.step("reading a stage", pull=number) as step:
+            state = await import_state(mirrored, number, landing)
+        if step.reason:
+            return
+        reason = export_problem if state == "imported" else ""
+        if state is None:
+            state, reason = (
+                "failed",
+                text.REVIEW_DROPPED if landing.state == "in_review" else text.IMPORT_LOST,
+            )
+        if (state, reason) != (landing.state, landing.reason):
+            updated = replace(landing, state=state, reason=reason, at=service.now())
+            await service.db.run(landings.report, repo_id, number, updated)
+
+
+def _decision_id(revert: Revert) -> str:
     return f"reverted:{revert.public_commit}"
 
 
-def enter_syncs(
+def audit_syncs(
     connection: Connection, mirrored: Mirrored, action: str, branch: str, commits: Iterable[Synced]
 ) -> None:
-    now, repo_id = mirrored.visit.service.now(), mirrored.repo.id
+    """Add each synced commit to the audit log, once."""
+    now, repo_id = mirrored.context.service.now(), mirrored.repo.id
     for one in commits:
         detail = f"internal commit {one.internal_commit}: {one.subject}"
         entry = AuditEntry(now, action, "", repo_id, None, one.public_commit, branch, detail)
         audit.add(connection, entry, f"{action}:{repo_id}:{branch}:{one.public_commit}")
 
 
-def _enter(connection: Connection, mirrored: Mirrored, branch: str, exported: Exported) -> None:
-    enter_syncs(connection, mirrored, "export", branch, exported.commits)
-    landings.arrived(connection, mirrored.repo.id, branch, exported.landed, mirrored.visit.service.now())
+def _store_exported(connection: Connection, mirrored: Mirrored, branch: str, exported: Exported) -> None:
+    audit_syncs(connection, mirrored, "export", branch, exported.commits)
+    landings.arrived(connection, mirrored.repo.id, branch, exported.landed, mirrored.context.service.now())
 
 
-async def pass_over_old_reverts(mirrored: Mirrored, branch: str) -> None:
-    """Before the first export: what was reverted before the bot went live is no news."""
-    service, known = mirrored.visit.service, mirrored.visit.known
+async def skip_old_reverts(mirrored: Mirrored, branch: str) -> None:
+    """Before the first export, mark the reverts from before the bot went live, so none is announced."""
+    service, known = mirrored.context.service, mirrored.context.known
     if await service.db.run(sync_store.read_up_to, known, branch) is not None:
         return
     old = await mirrored.run(branch, Mirror.recent_reverts)
 
     def store(connection: Connection) -> None:
         for revert in old:
-            ruling = DecisionRecord(_ruling_id(revert), "old", service.now())
-            decisions.add(connection, known.id, revert.number, ruling)
+            decision = DecisionRecord(_decision_id(revert), "old", service.now())
+            decisions.add(connection, known.id, revert.number, decision)
         sync_store.set_read_up_to(connection, known, branch, "")
 
     await service.db.run(store)
 
 
-async def _tell_of_revert(mirrored: Mirrored, revert: Revert) -> None:
-    service, key, id = mirrored.visit.service, (mirrored.repo.id, revert.number), _ruling_id(revert)
+async def _announce_revert(mirrored: Mirrored, revert: Revert) -> None:
+    """Reopen a reverted pull request if that is possible, and comment on it, once."""
+    service, key, id = mirrored.context.service, (mirrored.repo.id, revert.number), _decision_id(revert)
     if await service.db.run(decisions.has, *key, id):
         return
-    words = text.reverted(revert.head, revert.public_commit, await mirrored.desk.reopen(revert.number))
+    words = text.reverted(revert.head, revert.public_commit, await mirrored.pulls_api.reopen(revert.number))
 
     def store(connection: Connection) -> None:
         now = service.now()
@@ -64,17 +114,20 @@ async def _tell_of_revert(mirrored: Mirrored, revert: Revert) -> None:
     await service.db.run(store)
 
 
-async def read(mirrored: Mirrored, branch: str, exported: Exported) -> None:
-    """`exported` is what this pass pushed, which may be more than the branch is searched for."""
-    service, known = mirrored.visit.service, mirrored.visit.known
-    await service.db.run(_enter, mirrored, branch, exported)
+async def record_exports(mirrored: Mirrored, branch: str, exported: Exported) -> None:
+    """Record the landings and announce the reverts that are new on the public branch.
+
+    `exported` is what this sync pushed, which may reach further back than the search of the branch.
+    """
+    service, known = mirrored.context.service, mirrored.context.known
+    await service.db.run(_store_exported, mirrored, branch, exported)
     service.wake_workers()
     if (read_up_to := await service.db.run(sync_store.read_up_to, known, branch)) is None:
         return
     tip, recent = await mirrored.run(branch, lambda mirror: mirror.recent(read_up_to))
     if tip == read_up_to:
         return
-    await service.db.run(_enter, mirrored, branch, recent)
+    await service.db.run(_store_exported, mirrored, branch, recent)
     for revert in dict.fromkeys([*exported.reverts, *reversed(recent.reverts)]):
-        await _tell_of_revert(mirrored, revert)
+        await _announce_revert(mirrored, revert)
     await service.db.run(sync_store.set_read_up_to, known, branch, tip)

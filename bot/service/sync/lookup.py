@@ -1,4 +1,4 @@
-"""Finding a repository's mirror, and making sure that it is this repository's."""
+"""Finds a repository's mirror, checks that it belongs to that repository, and runs its git work."""
 
 import asyncio
 import threading
@@ -23,6 +23,7 @@ from bot.service.runtime import leases
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.workers import TryAgain
 from bot.service.sync import store as sync_store
+from bot.service.sync.errors import SyncStep
 from bot.text import mirror as text
 
 Result = TypeVar("Result")
@@ -44,7 +45,10 @@ def is_address_of(url: str, repo: Repo) -> bool:
 
 
 def _public_git_error(error: Exception) -> str:
-    """Nothing if commits went out before the error: the caller must hear of those, and retries by itself."""
+    """Git's error from the public repository, by which the App tells whether to retry with a new token.
+
+    Empty if commits were pushed before the error: the caller must hear of those, and retries by itself.
+    """
     if not isinstance(error, MirrorError) or error.exported.commits:
         return ""
     from_git = error.kind in (Refusal.UNREACHABLE, Refusal.REJECTED) and "the public repository" in str(error)
@@ -55,27 +59,32 @@ def _public_git_error(error: Exception) -> str:
 class Mirrored:
     """A repository with its mirror."""
 
-    visit: RepoContext
+    context: RepoContext
     repo: Repo
     config: MirrorConfig
     fetch: bool = True
 
     @property
     def as_fetched(self) -> "Mirrored":
-        """For the steps after one that fetched both sides: a pass then asks each host once."""
+        """A copy that does not fetch, for later steps of a sync that has fetched both sides."""
         return replace(self, fetch=False)
 
     @property
-    def desk(self) -> PullsApi:
-        return PullsApi(self.visit.client, self.repo, self.visit.bot_login)
+    def pulls_api(self) -> PullsApi:
+        return PullsApi(self.context.client, self.repo, self.context.bot_login)
 
     @property
     def imports(self) -> bool:
+        """Whether the internal repository is the source of truth, so that pull requests land by import."""
         return self.config.source_of_truth == "internal"
 
+    def exports_to(self, branch: str) -> bool:
+        """Whether only the mirror's exports may move this public branch."""
+        return self.imports and branch in self.config.branch_pairs
+
     async def _may_write(self, side: SideName) -> None:
-        """A push passes the same guards as a write to the API: the pauses' and the modes'."""
-        service, repo_id = self.visit.service, self.repo.id
+        """Raise if a pause, a mode or another guard on writes to GitHub's API forbids this push."""
+        service, repo_id = self.context.service, self.repo.id
         with (
             unless_paused(service, repo_id, "export" if side == "public" else "import"),
             only_if_live(service, repo_id, "mirror"),
@@ -83,26 +92,29 @@ class Mirrored:
             await guards.ask(f"a push to the {side} repository")
 
     async def run(self, branch: str, action: Callable[[Mirror], Result], *, dry_run: bool = False) -> Result:
-        """The App's token opens the whole installation, so it goes to this repository's address alone."""
+        """Call `action` with the branch's mirror in a thread, checking the guards before each push.
+
+        The App's token opens the whole installation, so it is sent only to this repository's own address.
+        """
         run_with = partial(self._run, branch, action, dry_run)
         if not is_address_of(self.config.public.url, self.repo):
             return await run_with(None)
-        return await self.visit.service.app.run_git(
-            self.visit.known.installation, run_with, _public_git_error
+        return await self.context.service.app.run_git(
+            self.context.known.installation, run_with, _public_git_error
         )
 
     async def _run(
         self, branch: str, action: Callable[[Mirror], Result], dry_run: bool, token: str | None
     ) -> Result:
-        service = self.visit.service
+        service = self.context.service
         loop, given_up = asyncio.get_running_loop(), threading.Event()
 
         def guard(side: SideName) -> None:
-            # Git's thread cannot be cancelled, and so outlives a pass that was.
+            # Git's thread cannot be cancelled, so it may outlive the task that started it.
             if not given_up.is_set():
                 asyncio.run_coroutine_threadsafe(self._may_write(side), loop).result(GUARD_SECONDS)
             if given_up.is_set():
-                raise TryAgain("the pass was stopped before this push")
+                raise TryAgain("the work was stopped before this push")
             leases.ensure_held()
 
         cache = service.settings.data_dir / "mirrors"
@@ -114,9 +126,22 @@ class Mirrored:
                 given_up.set()
 
 
-async def find_mirror(visit: RepoContext) -> Mirrored | None:
-    """None if the repository has no mirror. Raises MirrorError if it has one that must not be used."""
-    service, known = visit.service, visit.known
+@dataclass(frozen=True)
+class MirrorLookup:
+    """The result of looking for a repository's mirror."""
+
+    mirrored: Mirrored | None
+    step: SyncStep
+    """Has a `reason` if there is a mirror that cannot be used now."""
+
+    @property
+    def is_configured(self) -> bool:
+        return bool(self.mirrored or self.step.reason)
+
+
+async def find_mirror(context: RepoContext) -> Mirrored | None:
+    """The repository's mirror, or None. Raises MirrorError if it has one that must not be used."""
+    service, known = context.service, context.known
     names = [
         name
         for file, name in (await service.db.run(sync_store.names_of, known.id)).items()
@@ -126,7 +151,7 @@ async def find_mirror(visit: RepoContext) -> Mirrored | None:
     if wanted_as is None:
         return None
     # The stored name may be an old one, which GitHub follows to this repository or has given to another.
-    repo = await visit.reader.repo()
+    repo = await context.reader.repo()
     if repo.id != known.id or repo.archived:
         raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
     if (path := service.config.mirror_file(repo.name)) is None:
@@ -139,7 +164,7 @@ async def find_mirror(visit: RepoContext) -> Mirrored | None:
         )
         raise MirrorError(Refusal.SETTINGS, detail, text.NAME_TAKEN)
     try:
-        return Mirrored(visit, repo, await asyncio.to_thread(load_mirror, path))
+        return Mirrored(context, repo, await asyncio.to_thread(load_mirror, path))
     except InvalidFile as invalid:
         detail = f"the mirror file is broken: {invalid}"
         raise MirrorError(Refusal.SETTINGS, detail, text.MIRROR_FILE_BROKEN, retryable=True) from None

@@ -1,4 +1,4 @@
-"""Keeping each mirrored branch's status, from what its pass came to."""
+"""Updates each mirrored branch's status after a sync."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,35 +22,37 @@ UNUSABLE = ""
 
 @dataclass
 class SyncResult:
-    """What one pass did in one direction."""
+    """What one sync did in one direction."""
 
     step: SyncStep = field(default_factory=SyncStep)
     carried: bool = False
+    """Whether any commit reached the other side."""
     tried: bool = False
     """False if it had nothing to do, or was not to push."""
 
 
 def _fault(step: SyncStep, before: Fault | None, now: datetime) -> Fault | None:
     if not step.kind:
-        # A step that a pause stopped has shown nothing to be mended.
+        # A step that a pause stopped does not show that the fault is gone.
         return before if step.reason else None
-    # One trouble often turns into another, and only drift and a leak are news by themselves.
+    # One fault often turns into another and keeps its start time. Only drift and a leak start a new one.
     goes_on = before and (before.kind == step.kind or not {before.kind, step.kind} & {"drift", "leak"})
     since = before.since if before and goes_on else now
     return Fault(step.kind, audit.storable(step.reason), audit.storable(redact(step.detail)), since)
 
 
-def _flow(before: Flow, crossing: SyncResult, lag: MirrorLag | None, now: datetime) -> Flow:
+def _flow(before: Flow, result: SyncResult, lag: MirrorLag | None, now: datetime) -> Flow:
     return Flow(
         lag.commits if lag else before.behind,
         lag.since if lag else before.behind_since,
-        now if crossing.tried and not crossing.step.reason else before.ok_at,
-        now if crossing.carried else before.carried_at,
-        _fault(crossing.step, before.fault, now),
+        now if result.tried and not result.step.reason else before.ok_at,
+        now if result.carried else before.carried_at,
+        _fault(result.step, before.fault, now),
     )
 
 
 def stored(connection: Connection, repo_id: int, branch: str, now: datetime) -> MirrorStatus:
+    """The branch's stored status, or an empty one."""
     found = (one for one in sync_store.statuses_of(connection, repo_id) if one.branch == branch)
     return next(found, MirrorStatus(repo_id, branch, now))
 
@@ -64,8 +66,8 @@ def _with_landings(connection: Connection, repo_id: int, branch: str, lag: Mirro
 async def record(
     mirrored: Mirrored, branch: str, outward: SyncResult, inward: SyncResult, pending: SyncStep | None = None
 ) -> None:
-    """`pending` is None if the pending changes were not looked at."""
-    service, repo_id = mirrored.visit.service, mirrored.repo.id
+    """Store a branch's status after a sync. `pending` is None if the pending changes were not synced."""
+    service, repo_id = mirrored.context.service, mirrored.repo.id
     main = outward if mirrored.imports else inward
     lags: tuple[MirrorLag | None, MirrorLag | None] = (MirrorLag(), MirrorLag())
     if main.step.reason or not main.tried:
@@ -90,8 +92,8 @@ async def record(
     await service.db.run(store)
 
 
-def note_unusable(connection: Connection, repo_id: int, finding: SyncStep, now: datetime) -> None:
-    """The branches keep what was last known of them."""
+def note_unusable(connection: Connection, repo_id: int, step: SyncStep, now: datetime) -> None:
+    """Store why the whole mirror cannot be used. Its branches keep their last status."""
     before = stored(connection, repo_id, UNUSABLE, now)
-    flow = Flow(fault=_fault(finding, before.outward.fault, now))
+    flow = Flow(fault=_fault(step, before.outward.fault, now))
     sync_store.put_status(connection, MirrorStatus(repo_id, UNUSABLE, now, flow))

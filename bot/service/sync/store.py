@@ -1,4 +1,4 @@
-"""Which repository each mirror belongs to, and how far its branches have been read."""
+"""Stores which repository each mirror belongs to, how far its branches were read, and their status."""
 
 from collections.abc import Collection
 
@@ -7,17 +7,18 @@ from sqlalchemy import Connection, delete, select
 from bot.model.mirror_status import MirrorStatus
 from bot.store.database import insert
 from bot.store.repos import KnownRepo
-from bot.store.tables import mirror_branches, mirror_owners, mirror_status, repos, work
+from bot.store.tables import mirror_branches, mirror_owners, mirror_status, repos
 
 
 def owner(connection: Connection, name: str, file: str) -> int | None:
+    """The id of the repository that uses this mirror file under this name, if any does."""
     row = (mirror_owners.c.name == name.lower(), mirror_owners.c.file == file)
     found: int | None = connection.scalar(select(mirror_owners.c.repo_id).where(*row))
     return found
 
 
 def claim(connection: Connection, name: str, file: str, repo_id: int) -> int | None:
-    """The id of the repository that first used this mirror file under this name."""
+    """Tie a mirror file and name to a repository, unless another came first. Returns the owner's id."""
     new = insert(connection, mirror_owners).values(name=name.lower(), file=file, repo_id=repo_id)
     connection.execute(new.on_conflict_do_nothing())
     return owner(connection, name, file)
@@ -30,7 +31,7 @@ def names_of(connection: Connection, repo_id: int) -> dict[str, str]:
 
 
 def read_up_to(connection: Connection, repo: KnownRepo, branch: str) -> str | None:
-    """None if the branch has not been read since the bot last went live."""
+    """The last public commit that was read. None if none has been since the bot last went live."""
     row = connection.execute(
         select(mirror_branches).where(
             mirror_branches.c.repo_id == repo.id, mirror_branches.c.branch == branch
@@ -45,16 +46,8 @@ def set_read_up_to(connection: Connection, repo: KnownRepo, branch: str, tip: st
     connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
 
 
-def failed_passes(connection: Connection, repo_id: int) -> int:
-    """How many of the repository's landing passes in a row have failed."""
-    return (
-        connection.scalar(select(work.c.failures).where(work.c.kind == "land", work.c.repo_id == repo_id))
-        or 0
-    )
-
-
 def all_statuses(connection: Connection) -> list[MirrorStatus]:
-    """Of the repositories on which the App is installed."""
+    """The status of each mirrored branch, in the repositories on which the App is installed."""
     query = select(mirror_status.c.status).join(repos, repos.c.id == mirror_status.c.repo_id)
     return list(
         connection.scalars(query.where(repos.c.active).order_by(repos.c.name, mirror_status.c.branch))

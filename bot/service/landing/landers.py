@@ -1,0 +1,136 @@
+"""The two ways to put cleared commits on a branch: GitHub's merge, and the mirror's import.
+
+A lander only writes. Its caller decides what may land, holds the repository's lease, and sets the guards
+that are checked before each write.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from bot.github.errors import Refused
+from bot.github.merging import Overtaken, Stacked, TooEarly
+from bot.github.writer import Writer
+from bot.mirror import Imported, ImportState, Mirror, MirrorError, PullChange
+from bot.mirror.conflicts import NeedsSettling
+from bot.model.pulls import Pull, Repo
+from bot.model.records import ON_THE_BRANCH, Landing, LandingState
+from bot.policy import merge_waits
+from bot.service.runtime.context import RepoContext
+from bot.service.sync.lookup import Mirrored
+from bot.text import merging
+
+Action = Literal["merge", "import"]
+_IMPORT_STATES: dict[ImportState, LandingState] = {
+    ImportState.IN_REVIEW: "in_review",
+    ImportState.PUBLIC_ONLY: "landed",
+}
+
+
+@dataclass(frozen=True)
+class ClearedCommit:
+    """A pull request's commit that may land. `landing` names the commit and its base branch."""
+
+    pull: Pull
+    landing: Landing
+
+
+@dataclass(frozen=True)
+class LandingOutcome:
+    """The result of trying to land one commit."""
+
+    state: LandingState
+    reason: str = ""
+    action: Action | None = None
+    """What the bot did, for the audit log."""
+    unconfirmed: bool = False
+    """The bot had tried, and later found it done: GitHub's answer was lost, or somebody else was quicker."""
+    record: Landing | None = None
+    """The row to store, if more changes than its state and reason."""
+
+
+class Lander(Protocol):
+    async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
+        """Land the commits in order, and return an outcome for each one that was tried.
+
+        It stops at the first that does not reach the branch, since later ones may have been tested on top of
+        it. If it raises, earlier commits may have landed, so mark each landing as started before the call.
+        """
+
+
+async def _in_order(
+    commits: Sequence[ClearedCommit], land_one: Callable[[Pull, Landing], Awaitable[LandingOutcome]]
+) -> list[LandingOutcome]:
+    outcomes = []
+    for commit in commits:
+        outcomes.append(outcome := await land_one(commit.pull, commit.landing))
+        if outcome.state not in ON_THE_BRANCH:
+            break
+    return outcomes
+
+
+@dataclass(frozen=True)
+class GitHubMerge:
+    """Lands by asking GitHub to merge, squash or rebase each pull request."""
+
+    context: RepoContext
+    repo: Repo
+    method: str
+
+    async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
+        return await _in_order(commits, self._merge)
+
+    async def _merge(self, pull: Pull, landing: Landing) -> LandingOutcome:
+        try:
+            await Writer(self.context.client, self.repo, pull).merge(self.method, landing.commit)
+        except Overtaken:
+            raise
+        except TooEarly as early:
+            now = self.context.service.now()
+            waiting = merge_waits.put_off(landing, pull, early.message, early.merge_state, now)
+            return LandingOutcome("waiting", record=waiting)
+        except Refused as refusal:
+            reason = merging.STACKED if isinstance(refusal, Stacked) else f"GitHub said: {refusal.message}"
+            return LandingOutcome("failed", reason)
+        return LandingOutcome("landed", action="merge")
+
+
+@dataclass(frozen=True)
+class MirrorImport:
+    """Lands by importing each commit into the internal repository. The sync exports it later."""
+
+    mirrored: Mirrored
+
+    async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
+        return await _in_order(commits, self._import)
+
+    async def _import(self, pull: Pull, landing: Landing) -> LandingOutcome:
+        change = PullChange(
+            number=pull.number,
+            commit=landing.commit,
+            ref=f"refs/pull/{pull.number}/head",
+            title=pull.title,
+            body=pull.body,
+            origin=f"{pull.head_owner}:{pull.head_branch}",
+            url=pull.url,
+            author=pull.author.login if pull.author else "",
+        )
+        imported = await self.mirrored.run(landing.base, lambda mirror: _import_or_hand_over(mirror, change))
+        return LandingOutcome(_IMPORT_STATES.get(imported.state, "imported"), action="import")
+
+
+def _import_or_hand_over(mirror: Mirror, change: PullChange) -> Imported:
+    """Import a change. If only a maintainer can settle its conflicts, push it to a branch and raise."""
+    try:
+        return mirror.import_pull(change)
+    except NeedsSettling as refusal:
+        try:
+            marked = mirror.import_pull(change, mark_conflicts=True)
+        except MirrorError as error:
+            raise MirrorError(
+                refusal.kind, f"{refusal} (that failed: {error})", refusal.public_reason
+            ) from None
+        if not marked.conflicts:
+            return marked
+        detail = f"private text has no proven place; settle {marked.review_branch}, and land it"
+        raise MirrorError(refusal.kind, detail, refusal.public_reason) from None
