@@ -87,6 +87,7 @@ class Client(gidgethub.abc.GitHubAPI):
         super().__init__("pullwright", base_url=api_url + "/")
         self._kept, self._kept_as = kept or KeptReplies(), object()
         self._session = session
+        self._origin = URL(self.base_url).origin()
         self._graphql_url = graphql_url(api_url)
         self._authorize = authorize
         self._clock = clock or Clock()
@@ -104,7 +105,7 @@ class Client(gidgethub.abc.GitHubAPI):
     async def _send(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes, cost: Cost
     ) -> Reply:
-        if not url.absolute or url.origin() != URL(self.base_url).origin():
+        if not url.absolute or url.origin() != self._origin:
             raise GitHubError(f"not sending a token to {url.host}, which is not the API's host")
         checks = []
         if cost.write:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Double, select
+from sqlalchemy import Double
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -24,8 +24,3 @@ def _on_sqlite(*_: Any, **__: Any) -> str:
 
 NOW = _Now()
 """Seconds since 1970, for use in a statement."""
-_READ = select(NOW)
-
-
-def read(connection: Connection) -> float:
-    return connection.execute(_READ).scalar_one()

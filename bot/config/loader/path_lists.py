@@ -6,8 +6,8 @@ from itertools import islice
 
 from pydantic import ValidationInfo
 
+from bot.config.loader.glob_expansion import MAX_PATTERNS, across_folders, alternatives
 from bot.config.loader.patterns import check_glob
-from bot.config.mirror.globs import MAX_PATTERNS, across_folders, alternatives
 
 MAX_ADDED = 5000
 EVERY_FILE = frozenset({"*", "**", "**/*"})

@@ -230,12 +230,20 @@ class Rules(Section):
 
     def located(self, root: Node) -> "Rules":
         self._root = root
+        self._places.clear()
         return self
 
     def place(self, *steps: str | int) -> Place | None:
         """Where a rule is written, in whichever file it came from."""
-        node = self._root.nearest(steps) if self._root else None
-        return (node.key or node.place) if node else None
+        if steps not in (places := self._places):
+            node = self._root.nearest(steps) if self._root else None
+            places[steps] = (node.key or node.place) if node else None
+        return places[steps]
+
+    @cached_property
+    def _places(self) -> dict[tuple[str | int, ...], Place | None]:
+        """The answers of `place` so far. Each decision asks for the same ones again."""
+        return {}
 
     def node(self, steps: Steps) -> Node | None:
         """The value at a path as it is written, if it is."""

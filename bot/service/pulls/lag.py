@@ -10,8 +10,8 @@ from bot.model.pulls import Repo
 from bot.model.snapshot import Snapshot
 from bot.policy import lag
 from bot.policy.lag import ApiLag
-from bot.service.pulls import announcements
 from bot.service.runtime.guards import checked
+from bot.store import announcements
 from bot.store.database import Database
 
 log = structlog.get_logger()

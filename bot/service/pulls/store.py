@@ -60,16 +60,11 @@ def change(connection: Connection, repo_id: int, pull: int, /, **values: Any) ->
     connection.execute(_CHANGE, naming(repo_id, pull) | values)
 
 
-def count_writes(connection: Connection, repo_id: int, pull: int, writes: int, now: datetime) -> None:
-    if seen := find(connection, repo_id, pull):
-        recent = seen.recent_writes(now)
-        change(
-            connection,
-            repo_id,
-            pull,
-            writes=recent + writes,
-            writes_since=seen.writes_since if recent else now,
-        )
+def with_writes(seen: Seen | None, writes: int, now: datetime) -> dict[str, Any]:
+    """Return the values for `change` that count `writes` more against the hourly cap."""
+    if seen and (recent := seen.recent_writes(now)):
+        return {"writes": recent + writes, "writes_since": seen.writes_since}
+    return {"writes": writes, "writes_since": now}
 
 
 def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> None:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import replace
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 import structlog
 from sqlalchemy import Connection
@@ -23,20 +23,20 @@ from bot.service.checks import former_heads, verdicts, withdrawals
 from bot.service.checks import store as verdict_store
 from bot.service.controls import mode_store, modes
 from bot.service.landing import merge_waits
-from bot.service.pulls import announcements, lag, landings, records, summary
 from bot.service.pulls import former_heads as pull_former_heads
+from bot.service.pulls import lag, landings, records, summary
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation, evaluate
 from bot.service.reconcile import refused_writes
 from bot.service.reconcile.deferred_writes import DeferredWrites
 from bot.service.runs import store as run_store
-from bot.service.runtime import metrics, timeline_store
+from bot.service.runtime import metrics, timeline_store, timelines
 from bot.service.runtime.context import RepoContext, Service
 from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import observe as shadow
 from bot.service.shadow import store as shadow_store
 from bot.service.webhooks import inbox
-from bot.store import decisions, deliveries, repos
+from bot.store import announcements, decisions, deliveries, repos
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -159,14 +159,17 @@ class _Reconcile:
         `last_delivery` is the serial of the last that was stored before the look.
         """
         pull, now = self._snapshot.pull, self._snapshot.now
+        changes = {}
         if self.written:
-            pull_store.count_writes(connection, *self._key, self.written, now)
+            changes = pull_store.with_writes(self._look.seen, self.written, now)
             announcements.add(connection, [(self._snapshot.repo.id, one) for one in self._writer.announced])
         for receipt in cla.receipts(self._snapshot, self._look.plan, self._checks_written):
             decisions.add(connection, *self._key, receipt)
         if complete:
             settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
-            pull_store.change(connection, *self._key, open=pull.state == "open", settled_at=settled_at)
+            changes |= {"open": pull.state == "open", "settled_at": settled_at}
+        if changes:
+            pull_store.change(connection, *self._key, **changes)
         verdicts.follow_up(connection, self._look, self._recorded, bool(self._checks_written), complete)
         before = self._look.seen
         if pull.state == "open" and not (before and before.open and before.head == pull.head):
@@ -179,9 +182,25 @@ def _forget(connection: Connection, key: Key) -> None:
         store.forget(connection, key.repo_id, key.pull)
 
 
-def _begin(connection: Connection, key: Key) -> tuple[repos.KnownRepo | None, int, Verdicts | None]:
-    last_verdicts = verdict_store.find(connection, key.repo_id, key.pull)
-    return repos.find(connection, key.repo_id), deliveries.last_serial(connection), last_verdicts
+@dataclass(frozen=True)
+class _Start:
+    """What a reconcile reads from the database before it asks GitHub anything."""
+
+    known: repos.KnownRepo
+    last_delivery: int
+    last_verdicts: Verdicts | None
+    timeline: timelines.LoadedTimeline
+
+
+def _begin(connection: Connection, key: Key, now: datetime) -> _Start | None:
+    if (known := repos.find(connection, key.repo_id)) is None:
+        return None
+    return _Start(
+        known,
+        deliveries.last_serial(connection),
+        verdict_store.find(connection, key.repo_id, key.pull),
+        timelines.load(connection, key.repo_id, key.pull, now),
+    )
 
 
 def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.Recorded:
@@ -225,11 +244,11 @@ def _is_green(write: Write) -> bool:
 
 async def reconcile(service: Service, key: Key) -> float | None:
     db = service.db
-    known, last_delivery, last_verdicts = await db.run(_begin, key)
-    if known is None:
+    if (start := await db.run(_begin, key, service.now())) is None:
         return None
-    visit = await service.visit(known)
-    visit.reader.include_roles(last_verdicts.givers if last_verdicts else ())
+    known, last_delivery = start.known, start.last_delivery
+    visit = await service.visit(known, preloaded={key.pull: start.timeline})
+    visit.reader.include_roles(start.last_verdicts.givers if start.last_verdicts else ())
     began = time.monotonic()
     try:
         seen, behind, recorded = await _decide_and_store(visit, key)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -22,7 +22,7 @@ from bot.model.snapshot import Proposal
 from bot.policy.excerpts import with_needed_text
 from bot.service.runtime.clones import Clones
 from bot.service.runtime.replica import Replica, pause
-from bot.service.runtime.timelines import TimelineCopies
+from bot.service.runtime.timelines import LoadedTimeline, TimelineCopies
 from bot.store.database import Database
 from bot.store.repos import KnownRepo
 
@@ -82,10 +82,17 @@ class Service:
         for event in self._listeners:
             event.set()
 
-    async def visit(self, known: KnownRepo, copy_timelines: bool = True) -> "RepoContext":
+    async def visit(
+        self,
+        known: KnownRepo,
+        copy_timelines: bool = True,
+        preloaded: Mapping[int, LoadedTimeline] | None = None,
+    ) -> "RepoContext":
         app_id, login = await self.app.identify()
         client = self.app.client(known.installation)
-        copies = TimelineCopies(self.db, known.id, login, self.now) if copy_timelines else None
+        copies = (
+            TimelineCopies(self.db, known.id, login, self.now, preloaded or {}) if copy_timelines else None
+        )
         reader = Reader(client, known.name, app_id, partial(with_needed_text, bot_login=login), copies)
         return RepoContext(self, known, client, reader, app_id, login)
 

@@ -41,6 +41,11 @@ class InvalidationReader:
         self._last = Invalidations(time.monotonic(), 1, {})
         self._rules_changed = False
 
+    @property
+    def age(self) -> float:
+        """The seconds since the last reading."""
+        return time.monotonic() - self._last.at
+
     def read(self, connection: Connection) -> Invalidations:
         now = time.monotonic()
         count = replicas.count(connection) if self._service.db.is_shared else 1

@@ -12,8 +12,7 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.config.server.schema import ServerConfig
-from bot.service.pulls import announcements
-from bot.store import replicas
+from bot.store import announcements, replicas
 from bot.store.database import Database, StoreError
 
 log = structlog.get_logger()

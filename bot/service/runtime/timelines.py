@@ -1,6 +1,6 @@
 """Keeping the copies of long timelines in the database, where restarts and other replicas find them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -22,32 +22,43 @@ RETRY_REFUSED_AFTER = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class LoadedTimeline:
+    """A stored copy, and the edits to it that have been announced since."""
+
     began: datetime
     stored: StoredTimeline | None = None
     last_delivery: int | None = None
     changes: tuple[TextChange, ...] = ()
 
 
-def _load(connection: Connection, repo_id: int, pull: int, now: datetime) -> _Loaded:
+def load(connection: Connection, repo_id: int, pull: int, now: datetime) -> LoadedTimeline:
     if (stored := timeline_store.find(connection, repo_id, pull)) is None:
-        return _Loaded(now)
+        return LoadedTimeline(now)
     last = deliveries.last_serial(connection)
     changes = timeline_store.text_changes(
         connection, repo_id, pull, stored.last_delivery, stored.read_at - _LAG
     )
-    return _Loaded(now, stored, last, tuple(changes))
+    return LoadedTimeline(now, stored, last, tuple(changes))
 
 
 class TimelineCopies:
-    """Those of one repository, for one visit. A copy that a slower reader overwrites is only older."""
+    """The timeline copies of one repository. A copy that a slower reader overwrites is only older."""
 
-    def __init__(self, db: Database, repo_id: int, bot_login: str, now: Callable[[], datetime]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        repo_id: int,
+        bot_login: str,
+        now: Callable[[], datetime],
+        preloaded: Mapping[int, LoadedTimeline],
+    ) -> None:
+        """`preloaded` has copies that the caller has just loaded. Each saves one transaction."""
+        self._preloaded = dict(preloaded)
         self._db = db
         self._repo_id = repo_id
         self._bot_login = bot_login
         self._now = now
-        self._loaded: dict[int, _Loaded] = {}
+        self._loaded: dict[int, LoadedTimeline] = {}
 
     def _comments_we_change(self, events: tuple[Event, ...]) -> Iterator[str]:
         """The status comment, and any that we posted twice. A write of ours must show in the next reading."""
@@ -60,7 +71,10 @@ class TimelineCopies:
                 marks.add(mark)
 
     async def load(self, number: int) -> TimelineCopy:
-        loaded = self._loaded[number] = await self._db.run(_load, self._repo_id, number, self._now())
+        loaded = self._preloaded.pop(number, None) or await self._db.run(
+            load, self._repo_id, number, self._now()
+        )
+        self._loaded[number] = loaded
         if (stored := loaded.stored) is None:
             return TimelineCopy()
         if stored.refusal:

@@ -85,7 +85,7 @@ class _PoolState:
 
 @dataclass(frozen=True)
 class _Round:
-    news: Invalidations
+    news: Invalidations | None
     leases: list[tuple[_PoolState, Lease]]
     wait: float
 
@@ -138,7 +138,8 @@ class Workers:
                 leases += [(crew, Lease(claim, seconds, asked_at)) for claim in claims]
                 next_in += [wait] if wait else []
         # Last, so that a change which was stored together with this work is among the news.
-        return _Round(self._news.read(connection), leases, min(next_in))
+        news = self._news.read(connection) if leases or self._news.age >= POLL_SECONDS / 2 else None
+        return _Round(news, leases, min(next_in))
 
     async def _start_due(self) -> float:
         """Gives the seconds until it is worth looking again."""
@@ -151,7 +152,8 @@ class Workers:
         has_suspect = queue.has_suspect(lease.claim for crew in self._crews for lease in crew.busy.values())
         try:
             found = await service.db.run(self._claim, rooms, has_suspect)
-            self._news.heed(found.news)
+            if found.news:
+                self._news.heed(found.news)
             for crew, lease in found.leases:
                 self._start(crew, lease)
             await self._news.follow_up()

@@ -15,12 +15,11 @@ from bot.github.app import App
 from bot.model.announcements import Announcement
 from bot.model.deliveries import Delivery
 from bot.service.checks import access_changes
-from bot.service.pulls import announcements
 from bot.service.pulls import store as pull_store
 from bot.service.runtime.context import Service
 from bot.service.runtime.invalidation import push_to
 from bot.service.webhooks.bursts import TOGETHER_SECONDS, Bursts, Timing
-from bot.store import deliveries, queue, replicas, repos
+from bot.store import announcements, deliveries, queue, replicas, repos
 from bot.store.database import PROMPT_SECONDS, StoreError
 from bot.store.queue import Key
 

@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, bindparam, or_, select, update
+from sqlalchemy import Boolean, ColumnElement, Connection, Select, bindparam, or_, select, update
 
-from bot.store import clock
 from bot.store.clock import NOW
 from bot.store.queue.failures import PARK_AFTER_LAPSES, PARKED, SUSPECT_AFTER, count_lapse
 from bot.store.queue.keys import FREE, KINDS, THE_ROW, Key, Kind, naming
@@ -68,18 +67,36 @@ def _first_of_each_installation() -> Select[Any]:
 
 
 _CANDIDATE = (*work.primary_key, work.c.installation, PARKED.label("parked"), work.c.due_at)
-_OLDEST = select(*_CANDIDATE).where(_OF_KIND, _ALLOWED, FREE).order_by(work.c.due_at).limit(bindparam("most"))
+_OLDEST = (
+    select(*_CANDIDATE, NOW).where(_OF_KIND, _ALLOWED, FREE).order_by(work.c.due_at).limit(bindparam("most"))
+)
 _FIRSTS = _first_of_each_installation()
 _LOCK = select(work).where(THE_ROW, FREE, work.c.due_at <= NOW).with_for_update(skip_locked=True)
 _LEASE = update(work).where(THE_ROW).values(owner=bindparam("the_owner"), leased_until=UNTIL, due_by=None)
 
 
-def _candidates(connection: Connection, kind: Kind, most: int, now: float, suspects: bool) -> list[Row[Any]]:
-    wanted = {"the_kind": kind, "suspects": suspects}
-    rows = list(connection.execute(_OLDEST, wanted | {"most": most}))
-    if len(rows) == most and rows[-1].due_at <= now:
-        rows += [row for row in connection.execute(_FIRSTS, wanted) if row.kind]
-    return rows
+class _Candidate(NamedTuple):
+    kind: Kind
+    repo_id: int
+    pull: int
+    installation: int
+    parked: bool
+    due_at: float
+
+
+def _candidates(
+    connection: Connection, kinds: Collection[Kind], most: int, suspects: bool
+) -> tuple[set[_Candidate], float]:
+    """Return the free rows that may be next, and the database's time if there are any."""
+    found, now = set[_Candidate](), 0.0
+    for kind in kinds:
+        wanted = {"the_kind": kind, "suspects": suspects}
+        if oldest := connection.execute(_OLDEST, wanted | {"most": most}).all():
+            now = oldest[0][-1]
+            found |= {_Candidate(*row[:-1]) for row in oldest}
+        if len(oldest) == most and oldest[-1].due_at <= now:
+            found |= {_Candidate(*row) for row in connection.execute(_FIRSTS, wanted) if row.kind}
+    return found, now
 
 
 def _take(connection: Connection, key: Key, owner: str, seconds: float, suspects: bool) -> Claim | None:
@@ -112,12 +129,12 @@ def claim(
 
     The installation that holds the least goes first, and of those the one that was served longest ago.
     """
-    turns, now = turns or Turns(), clock.read(connection)
+    turns = turns or Turns()
     suspects = not turns.has_suspect
-    rows = {row for kind in kinds for row in _candidates(connection, kind, limit + _WINDOW, now, suspects)}
+    rows, now = _candidates(connection, kinds, limit + _WINDOW, suspects)
     due, held, claims = {row for row in rows if row.due_at <= now}, Counter(turns.held), list[Claim]()
 
-    def place(row: Row[Any]) -> tuple[bool, int, float, float, int, int, Kind]:
+    def place(row: _Candidate) -> tuple[bool, int, float, float, int, int, Kind]:
         served = turns.last_served.get(row.installation, 0)
         return row.parked, held[row.installation], served, row.due_at, row.repo_id, row.pull, row.kind
 

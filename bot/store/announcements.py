@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-import msgspec
 from sqlalchemy import Connection, bindparam, delete, select
 
 from bot.model.announcements import Announcement, StoredAnnouncement
 from bot.store import clock
-from bot.store.statements import insert_rows
 from bot.store.tables import announcements
 
 _KEPT_SECONDS = 360
+_ADD = announcements.insert().inline().values(stored_at=clock.NOW)
 _ABOUT = (
     select(announcements.c.announcement, clock.NOW - announcements.c.stored_at)
     .where(announcements.c.repo_id == bindparam("repo_id"))
@@ -22,9 +21,9 @@ _ABOUT = (
 def add(connection: Connection, told: Sequence[tuple[int, Announcement]]) -> None:
     """Store announcements, each given with its repository's id."""
     if told:
-        now = clock.read(connection)
-        rows = [(repo_id, one.about, now, msgspec.json.encode(one).decode()) for repo_id, one in told]
-        insert_rows(connection, announcements, ("repo_id", "about", "stored_at", "announcement"), rows)
+        connection.execute(
+            _ADD, [{"repo_id": repo_id, "about": one.about, "announcement": one} for repo_id, one in told]
+        )
 
 
 def about(connection: Connection, repo_id: int, subjects: Sequence[str]) -> list[StoredAnnouncement]:
