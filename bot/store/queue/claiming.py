@@ -93,9 +93,9 @@ def _candidates(
         wanted = {"the_kind": kind, "suspects": suspects}
         if oldest := connection.execute(_OLDEST, wanted | {"most": most}).all():
             now = oldest[0][-1]
-            found |= {_Candidate(*row[:-1]) for row in oldest}
+            found |= {_Candidate._make(row[:-1]) for row in oldest}
         if len(oldest) == most and oldest[-1].due_at <= now:
-            found |= {_Candidate(*row) for row in connection.execute(_FIRSTS, wanted) if row.kind}
+            found |= {_Candidate._make(row) for row in connection.execute(_FIRSTS, wanted) if row.kind}
     return found, now
 
 
