@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO
 
 import click
-from sqlalchemy import URL
 
 from bot.cli.operator import actor
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
@@ -20,17 +19,18 @@ from bot.config.settings.environment import Settings
 from bot.service.backup import operations as backups
 from bot.service.backup import rows as backup_rows
 from bot.service.backup.archive import BadBackup
+from bot.service.backup.rows import Address
 from bot.store.database import Database, StoreError, address
 from bot.text.phrases import count
 
 _PIPE = "-"
 _AFTER_RESTORE = (
     "What was done from the terminal or the pages since then is lost: pauses, signatures and their "
-    "revocations. Do again what must hold before you start the server. See docs/upkeep.md."
+    "revocations. Repeat whatever is still needed before you start the server. See docs/upkeep.md."
 )
 
 
-def _address(url: str) -> URL:
+def _address(url: str) -> Address:
     try:
         return address(url)
     except StoreError as error:
@@ -48,7 +48,7 @@ def command() -> None:
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[IO[bytes]]:
-    """It is its owner's alone from the start, and gets its name only once all of it is on disk."""
+    """Write a file that only its owner can read, and that appears only once it is complete."""
     descriptor, draft = tempfile.mkstemp(".part", ".pullwright-", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -65,7 +65,7 @@ def _new_file(path: Path) -> Iterator[IO[bytes]]:
         os.close(folder)
 
 
-def _refuse_overwriting(path: Path, url: URL, force: bool) -> None:
+def _refuse_overwriting(path: Path, url: Address, force: bool) -> None:
     database = backup_rows.sqlite_file(url)
     if database and str(path.resolve()) in [f"{database.resolve()}{end}" for end in ("", "-wal", "-shm")]:
         raise BadInput(f"{path} is the database itself.")
@@ -111,7 +111,7 @@ def backup(file: str, force: bool, as_json: bool) -> None:
 
 @command.command()
 @click.argument("file")
-@click.option("--replace", is_flag=True, help="Discard what the database holds now.")
+@click.option("--replace", is_flag=True, help="Discard what is in the database now.")
 @click.option("--dry-run", is_flag=True, help="Only check that FILE is whole. No database is touched.")
 @json_flag
 def restore(file: str, replace: bool, dry_run: bool, as_json: bool) -> None:
@@ -170,16 +170,16 @@ def mark_restored(time: datetime, as_json: bool) -> None:
     click.echo(_AFTER_RESTORE, err=True)
 
 
-def _ends(settings: Settings, source: Path | None, target: str | None) -> tuple[URL, URL]:
+def _ends(settings: Settings, source: Path | None, target: str | None) -> tuple[Address, Address]:
     configured = _address(settings.database_url)
     file = source or backup_rows.sqlite_file(configured) or settings.data_dir / "pullwright.db"
     url = _address(target) if target else configured
     if backup_rows.sqlite_file(url):
         raise BadInput("Name the PostgreSQL database, with --to postgresql://... or PULLWRIGHT_DATABASE_URL.")
-    return URL.create("sqlite", database=str(file)), url
+    return backup_rows.sqlite_address(file), url
 
 
-def _copy_files(settings: Settings, url: URL) -> int:
+def _copy_files(settings: Settings, url: Address) -> int:
     from bot.jobs.request import Outage
     from bot.service.runs.journal import move_files
 

@@ -19,6 +19,8 @@ from bot.store import engines
 from bot.store.clock import NOW
 from bot.store.database import StoreError, migrate
 
+Address = URL
+"""A database's parsed URL."""
 Row = tuple[Any, ...]
 # They tell of the processes that use a database, and mean nothing in another.
 _OF_PROCESSES = ("replicas", "write_counts", "changes", "announcements")
@@ -88,6 +90,10 @@ def transaction(url: URL, what: str, *, alone: bool) -> Iterator[Connection]:
         raise StoreError(f"{what} failed: {str(error.orig).partition(chr(10))[0]}") from error
     finally:
         engine.dispose()
+
+
+def sqlite_address(file: Path) -> Address:
+    return URL.create("sqlite", database=str(file))
 
 
 def sqlite_file(url: URL) -> Path | None:
