@@ -9,19 +9,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import click
-from rich.console import Console
 
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
 from bot.demo.by_hand import instructions
 from bot.demo.scene import DemoFailed, set_scene
-from bot.demo.story import Story
 from bot.git import GitError
 
 _MARK = ".made-by-the-demo"
 
 
 def _fresh_folder(parent: Path) -> Path:
-    """Only what an earlier demo made is ever removed."""
+    """Make an empty folder for the demo. An existing one is removed only if an earlier demo made it."""
     folder = parent.absolute() / "pullwright-demo"
     try:
         if (folder / _MARK).exists():
@@ -34,6 +32,11 @@ def _fresh_folder(parent: Path) -> Path:
 
 
 async def _play(folder: Path, keep: bool, as_json: bool) -> None:
+    # These need `rich`, which only the `demo` extra installs.
+    from rich.console import Console
+
+    from bot.demo.story import Story
+
     playing, told = asyncio.current_task(), False
     assert playing
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -61,10 +64,10 @@ async def _play(folder: Path, keep: bool, as_json: bool) -> None:
 @json_flag
 def command(keep: bool, parent: Path | None, as_json: bool) -> None:
     """Play a pull request's whole life on the real server, against a local GitHub. Uses no network."""
-    if missing := [name for name in ("jax", "pytest") if not importlib.util.find_spec(name)]:
-        needs = f"The demo runs real JAX tests, and {' and '.join(missing)} cannot be found"
+    if missing := [name for name in ("jax", "pytest", "rich") if not importlib.util.find_spec(name)]:
+        needs = f"The demo needs packages that cannot be found: {', '.join(missing)}"
         raise CommandFailed(
-            f"{needs}. Install Pullwright with its `demo` extra, or run: pip install jax pytest"
+            f"{needs}. Install Pullwright with its `demo` extra, or run: pip install {' '.join(missing)}"
         )
     with ExitStack() as stack:
         parent = parent or Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -5,11 +5,11 @@ import time
 from typing import Any
 
 from rich.console import Console
-from rich.markdown import Markdown
 from rich.padding import Padding
 from rich.panel import Panel
 
 from bot.demo import sample
+from bot.demo.comment_view import CommentView
 from bot.demo.scene import DemoFailed, Scene, commit_inside
 from bot.git import Repository
 
@@ -91,7 +91,7 @@ class Story:
         await self._check(head, _CLA, "failure")
         await self._check(head, _TESTS, "queued")
         status = (await self._status(number, "Blocked")).partition("\n")[2].partition("<sub>")[0]
-        self._console.print(Padding(Panel(Markdown(status), title="the status comment"), (0, 0, 0, 3)))
+        self._console.print(Padding(Panel(CommentView(status), title="the status comment"), (0, 0, 0, 3)))
 
         self._step("They comment /cla sign.")
         await outsider.comment(repo, number, "/cla sign")
@@ -119,7 +119,7 @@ class Story:
         await self._labels(number, "ready to pull")
         await self._check(head, _TESTS, "success")
 
-        self._step("Every gate holds for that commit, so it is imported, and then exported.")
+        self._step("Every gate has passed for that commit, so it is imported, and then exported.")
         await self._merged(number)
         await self._check(head, "import/pullwright", "success")
         imported = scene.internal.line("log", "-1", "--format=%h %s, by %an", "main")

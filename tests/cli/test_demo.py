@@ -28,7 +28,7 @@ async def test_with_only_python_and_git_the_demo_plays_and_what_keep_prints_work
     demo = await asyncio.create_subprocess_exec(
         *(*COMMAND, "demo", "--keep", "--json", "--dir", "it's here"),
         cwd=tmp_path,
-        env=os.environ | {"PATH": str(tools), "COLUMNS": "200"},
+        env=os.environ | {"PATH": str(tools), "COLUMNS": "80"},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )
@@ -45,6 +45,8 @@ async def test_with_only_python_and_git_the_demo_plays_and_what_keep_prints_work
 
 
 def _check_the_story(told, outcome):
+    assert "\N{HORIZONTAL ELLIPSIS}" not in told
+    told = " ".join(told.split())
     assert "run unsandboxed" in told
     assert "assert 256.0 == 257" in told
     assert re.search(r"bench.py:smooth is [\d.]+% faster", told)
