@@ -149,7 +149,7 @@ def revoke(person: str, agreement: str | None, reason: str) -> None:
     """Revoke a person's signatures. PERSON is the login that they signed under, or their numeric id."""
     with existing_database() as database:
         if not (found := [one for one in _find(database, person, agreement) if one.revoked_at is None]):
-            raise CommandFailed(f"{person} has no standing signature")
+            raise CommandFailed(f"{person} has no signature in force")
         for signer in found:
             database.call(signatures.revoke_signer, signer, datetime.now(UTC), reason)
             click.echo(f"Revoked {signer.login or signer.id}'s signature of {signer.newest.agreement}.")

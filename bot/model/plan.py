@@ -13,6 +13,7 @@ from bot.model.pulls import CheckStatus
 from bot.model.records import DecisionRecord, Grant, Hold, Landing, OutboxItem
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Question
+from bot.model.wording import as_first_worded
 
 GateState = Literal["passed", "waiting", "failed"]
 
@@ -62,8 +63,8 @@ class Check:
             name=self.name,
             status=self.status,
             conclusion=self.conclusion,
-            title=self.title,
-            summary=self.summary,
+            title=as_first_worded(self.title),
+            summary=as_first_worded(self.summary),
             annotations=tuple(problem.for_digest for problem in self.annotations),
             details_url=self.details_url,
         )
@@ -105,7 +106,7 @@ class Plan:
     owners: dict[str, tuple[str, ...]] = field(default_factory=dict)
     gates: tuple[Gate, ...] = ()
     ready: bool = False
-    """Every gate holds for the head."""
+    """Every gate has passed for the head."""
     checks: tuple[Check, ...] = ()
     status: str | None = None
     """The status comment."""

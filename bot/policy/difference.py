@@ -10,6 +10,7 @@ from bot.model.records import OutboxItem
 from bot.model.restores import is_stand_in
 from bot.model.snapshot import Snapshot
 from bot.model.verdicts import StoredVerdicts
+from bot.model.wording import as_first_worded
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 from bot.policy import passes
 from bot.policy.labels import styled
@@ -56,6 +57,10 @@ def _queue_writes(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVe
         yield from check_writes(carried, snapshot.pull.number, entry.commit, entry.checks)
 
 
+def _says_the_same(shown: str, wanted: str) -> bool:
+    return as_first_worded(shown).split() == as_first_worded(wanted).split()
+
+
 def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
     timeline = snapshot.pull.timeline
     ours = [
@@ -63,7 +68,7 @@ def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
         for e in timeline
         if e.kind == "comment" and snapshot.is_bot(e.actor) and e.text.startswith(STATUS_MARK)
     ]
-    if plan.status and (not ours or ours[0].text.split() != plan.status.split()):
+    if plan.status and (not ours or not _says_the_same(ours[0].text, plan.status)):
         yield PutComment(plan.status, ours[0].comment_id if ours else None)
     yield from (DeleteComment(duplicate.comment_id) for duplicate in ours[1:])
 

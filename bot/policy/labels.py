@@ -17,7 +17,7 @@ def rule_labels(facts: Facts) -> list[Label]:
     for name, rule in rules.labels.items():
         place = rules.place("labels", name)
         if rule.when and (holds := facts.holds(rule.when)) is not None and (holds or not rule.keep):
-            reason = f"{'holds' if holds else 'does not hold'}: {describe(rule.when)}"
+            reason = f"{'condition met' if holds else 'condition not met'}: {describe(rule.when)}"
             labels.append(Label(name, holds, reason, place))
         elif rule.remove_when and facts.holds(rule.remove_when):
             labels.append(Label(name, False, f"taken off when {describe(rule.remove_when)}", place))

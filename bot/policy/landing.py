@@ -86,7 +86,7 @@ def people_gates(facts: Facts) -> Findings:
         )
     if land.when:
         holds_now = facts.holds(land.when)
-        outcomes = {True: gates.CONDITION_HOLDS, False: gates.condition_fails(describe(land.when))}
+        outcomes = {True: gates.CONDITION_MET, False: gates.condition_fails(describe(land.when))}
         words = gates.FACTS_UNKNOWN if holds_now is None else outcomes[holds_now]
         state: GateState = "passed" if holds_now else "waiting"
         found.gates.append(gate("condition", state, words, rules.place("land", "when")))

@@ -27,7 +27,7 @@ PROPOSAL_BROKEN: Words = (
     "This change would break the rule file",
     "The author mends it; the `pullwright/rules` check has the line.",
 )
-CONDITION_HOLDS: Words = ("The rules' condition for landing holds", "")
+CONDITION_MET: Words = ("The rules' condition for landing is met", "")
 ONE_COMMIT: Words = ("One commit, or the rule is waived", "")
 NOT_NEEDED: Words = ("Not needed for this change", "")
 REPLACED = "No longer the head"
@@ -183,7 +183,8 @@ def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
 def earlier_landing(record: Landing) -> str:
     if record.state == "in_review":
         return (
-            f"{short(record.commit)} is in internal review. The head replaces it there once every gate holds."
+            f"{short(record.commit)} is in internal review. "
+            "The head replaces it there once every gate has passed."
         )
     verb = {"landed": "has landed", "partly_landed": "has landed in part"}.get(record.state, "was imported")
     rest = "What was pushed after it has not landed, and goes through the gates anew."

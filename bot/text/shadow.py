@@ -83,7 +83,7 @@ def totals(steps: Iterable[PlannedAction]) -> str:
 def incomplete(unseen: int | None) -> str:
     if unseen is None:
         return "Incomplete: the server has not yet listed the open pull requests. Is it running?"
-    return f"Incomplete: the shadow has yet to look at {count(unseen, 'open pull request')}."
+    return f"Incomplete: the server has yet to evaluate {count(unseen, 'open pull request')}."
 
 
 def caveats(live: Collection[str]) -> list[str]:

@@ -13,7 +13,7 @@ _SIGNS = {"passed": "✅", "waiting": "⏳", "failed": "❌"}
 
 
 def errand_mark(errand_id: str) -> str:
-    """Opens a one-time comment, so that a retry can see that it is already there."""
+    """The hidden first line of a one-time comment, by which a retry sees that it was posted already."""
     return f"{MARK_START}{errand_id} -->"
 
 
@@ -22,7 +22,7 @@ def headline(pull: Pull, gates: Sequence[Gate]) -> str:
         return "Merged" if pull.state == "merged" else "Closed"
     open_gates = [gate for gate in gates if gate.required and gate.state != "passed"]
     if not open_gates:
-        return "Every gate holds"
+        return "Every gate has passed"
     verb = "Blocked by" if any(gate.state == "failed" for gate in open_gates) else "Waiting for"
     return f"{verb} {count(len(open_gates), 'gate')}"
 

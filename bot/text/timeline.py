@@ -26,7 +26,7 @@ STAGES: Mapping[str, StageWords] = {
     "testing": StageWords("Testing", "busy", "tests and checks"),
     "landing": StageWords("Landing", "done", "Pullwright"),
     "clear": StageWords("All clear", "good", "a merge"),
-    "held": StageWords("On hold", "muted", "its holder"),
+    "held": StageWords("On hold", "muted", "whoever put it on hold"),
     "draft": StageWords("Draft", "muted", "the author"),
     "merged": StageWords("Merged", "done"),
     "closed": StageWords("Closed", "muted"),
@@ -141,7 +141,9 @@ def timeline(
     for grant, revoked_at in grants:
         entries += _granted(grant, revoked_at)
     for hold, lifted_at in holds:
-        entries.append(TimelineRow(hold.at, f"{person(hold.account)} held it{_because(hold.reason)}", "wait"))
+        entries.append(
+            TimelineRow(hold.at, f"{person(hold.account)} put it on hold{_because(hold.reason)}", "wait")
+        )
         if lifted_at:
             entries.append(TimelineRow(lifted_at, f"The hold by {person(hold.account)} was lifted"))
     for run in runs:

@@ -124,7 +124,7 @@ def test_importing_again_adds_nothing_and_undoes_no_revocation_or_erasure(cla):
     cla.load("first\n")
     assert all(revoked for *_, revoked in cla.listed())
     assert "Zoë" not in cla("export", "--json").stdout
-    assert "no standing signature" in cla("revoke", "first", status=1).stderr
+    assert "no signature in force" in cla("revoke", "first", status=1).stderr
 
 
 @pytest.mark.parametrize(

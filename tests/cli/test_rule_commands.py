@@ -62,7 +62,7 @@ def test_plan_judges_from_the_merge_base_by_the_bases_rules(repo):
     assert (plan["owners"]["core/old.py"], plan["owners"]["new.py"]) == (["@acme/core"], [])
     assert plan["commands"] == [{"name": "test", "args": ["tests"]}, {"name": "gcbrun", "args": []}]
     words = pullwright(*args, "--title", "Other").stdout
-    assert "core: holds: a changed file matches core/  [.github/pullwright.yaml:4]" in words
+    assert "core: condition met: a changed file matches core/  [.github/pullwright.yaml:4]" in words
     assert "whether the author is in acme/partners" in words
     assert "fix:" not in words
 

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from types import SimpleNamespace
 from typing import NamedTuple, get_args
 
 import pytest
@@ -12,9 +13,10 @@ from bot.jobs.artifacts import folders
 from bot.jobs.kubernetes.sweep import Site
 from bot.model.cla import Agreement, entry_id
 from bot.model.digests import Tagged
-from bot.model.plan import Check
+from bot.model.people import Account
+from bot.model.plan import Check, Plan
 from bot.model.problems import Place, Problem
-from bot.model.pulls import Repo
+from bot.model.pulls import Event, Repo
 from bot.model.records import OutboxItem
 from bot.model.writes import (
     AddLabels,
@@ -27,8 +29,10 @@ from bot.model.writes import (
     write_kind,
 )
 from bot.policy.branch import after_landing, on_schedule
-from bot.policy.difference import check_writes
+from bot.policy.difference import check_writes, state_writes
 from bot.policy.ledger import digest
+from bot.text import gates, status
+from tests.policy.cases import snapshot_of
 
 RULES = b"""version: 1
 jobs:
@@ -44,6 +48,7 @@ PROBLEM = Problem(Place("core/dot.py", 2, 5), '6 isn\'t "7"\n\N{CHECK MARK}')
 FAILED = Check("test", "completed", "failure", "1 failed", "It's `red`", (PROBLEM,), "https://bot.example/1")
 AGREEMENT = Agreement("acme", "2", "Text", "ab", ("1",), {"Corp": ("corp.example",), "Other": None})
 REPO = Repo(7, "acme/library", default_commit="a" * 40)
+BOT = Account(9, snapshot_of().bot_login)
 NOW = datetime(2026, 1, 2, 4, tzinfo=UTC)
 
 
@@ -56,6 +61,31 @@ NOW = datetime(2026, 1, 2, 4, tzinfo=UTC)
 )
 def test_a_check_keeps_its_external_id(check, expected):
     assert [write.external_id for write in check_writes([check], 3, "a" * 40, [])] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("released", "present"),
+    [
+        ("Every gate holds", status.headline(snapshot_of().pull, [])),
+        ("The rules' condition for landing holds", gates.CONDITION_MET[0]),
+        (
+            "`aaaaaaa` is in internal review. The head replaces it there once every gate holds.",
+            gates.earlier_landing(SimpleNamespace(state="in_review", commit="a" * 40)),
+        ),
+    ],
+)
+def test_rewording_rewrites_no_check_and_no_status_comment(released, present):
+    check = Check("ready", "completed", "success", present, present)
+    as_released = dict(vars(check), title=released, summary=released)
+    assert digest(check.for_digest) == digest(Tagged("Check", **as_released))
+
+    def writes(shown):
+        comment = Event("1", "comment", NOW, BOT, text=f"{status.STATUS_MARK} {shown}", comment_id=1)
+        plan = Plan(status=f"{status.STATUS_MARK} {present}")
+        return state_writes(snapshot_of(timeline=(comment,)), build_rules(RuleFiles("r", RULES)), plan)
+
+    assert writes(released) == []
+    assert writes("Blocked by 1 gate") == [PutComment(f"{status.STATUS_MARK} {present}", 1)]
 
 
 def test_plain_values_keep_their_digests():

@@ -175,7 +175,7 @@ async def test_the_runs_of_a_repository_with_no_live_feature_are_for_its_members
 async def test_a_mirrored_branch_is_named_in_public_only_once_it_has_been_exported(scene, monkeypatch):
     id, now = scene.stage.repo.id, scene.stage.service.now()
     branches = [MirrorStatus(id, "released", now, Flow(ok_at=now)), MirrorStatus(id, "unannounced", now)]
-    monkeypatch.setattr(sync_store, "every", lambda _: branches)
+    monkeypatch.setattr(sync_store, "all_statuses", lambda _: branches)
     async with asking(scene, None) as anyone, asking(scene, scene.operator) as admin:
         public, whole = (await anyone("/mirrors")).page, (await admin("/mirrors")).page
     assert ("released" in public, "unannounced" in public, "unannounced" in whole) == (True, False, True)
@@ -232,7 +232,7 @@ def every_page(scene):
         "/queue?waiting_for=nobody": "Nothing matches",
         "/repos/acme/library": "Mend the README",
         "/repos/acme/library/audit": "maintainer",
-        f"{pulls}/{scene.hostile}": f"held it: {HOSTILE}",
+        f"{pulls}/{scene.hostile}": f"put it on hold: {HOSTILE}",
         f"{pulls}/{scene.merged}": "merged it",
         "/repos/acme/trial/pulls/1": "would have decided",
         "/pools": "Position 1",

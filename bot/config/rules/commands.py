@@ -90,7 +90,9 @@ COMMANDS = {
             aliases=("check-cla",),
         ),
         CommandSpec("sync", "[SHA]", "Try a failed import or merge again.", _WRITE),
-        CommandSpec("merge", "[SHA or cancel]", "Land this commit once every gate holds.", _WRITE, "land"),
+        CommandSpec(
+            "merge", "[SHA or cancel]", "Land this commit once every gate has passed.", _WRITE, "land"
+        ),
         CommandSpec(
             "override",
             "CHECK REASON [SHA]",
