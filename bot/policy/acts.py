@@ -223,7 +223,7 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text 
     answers: list[str] = []
     results: list[bool] = []
     # Answering an App that the rules do not name could start a conversation that never ends.
-    stranger = actor.is_app and not trust.app_rights(ledger, actor)
+    stranger = actor.is_app and not trust.app_rights(ledger.rules, actor)
     live = ledger.counts(act, "commands")
     if live and not stranger and text:
         results = _run_commands(ledger, text, act, answers, closed)

@@ -4,12 +4,12 @@
 none; its caller reads the answers and decides again. None always means "not known".
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from bot.model.cla import Listing
 from bot.model.people import Account, Role
-from bot.model.snapshot import Answer, Question, Snapshot
+from bot.model.snapshot import Answer, Question
 
 Fact = TypeVar("Fact")
 
@@ -44,12 +44,19 @@ def all_of(facts: Iterable[bool | None]) -> bool | None:
 
 
 class Inquiry:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    """Looks facts up among a snapshot's answers, and collects in `open` the questions that have none."""
+
+    def __init__(
+        self, answers: Mapping[str, Answer], author: Account | None = None, final: bool = False
+    ) -> None:
+        """`author` is whom a rule means by that word. With `final`, no cached membership will do."""
+        self._answers = answers
+        self._author = author
+        self._final = final
         self.open: dict[Question, None] = {}
 
     def _answer(self, question: Question) -> Answer | None:
-        answer = self._snapshot.answers.get(question.key)
+        answer = self._answers.get(question.key)
         if answer is None:
             self.open[question] = None
         return answer
@@ -65,17 +72,17 @@ class Inquiry:
         return None if answer is None else answer >= role
 
     def in_team(self, account: Account, team: str, fresh: bool = True) -> bool | None:
-        answer = self._number(Question("member", team, account, fresh or self._snapshot.final))
+        answer = self._number(Question("member", team, account, fresh or self._final))
         return None if answer is None else bool(answer)
 
     def in_listed_team(self, account: Account, team: Listing, fresh: bool) -> bool | None:
         subject = f"{team.name} {team.github_id}"
-        answer = self._number(Question("listed", subject, account, fresh or self._snapshot.final))
+        answer = self._number(Question("listed", subject, account, fresh or self._final))
         return None if answer is None else bool(answer)
 
     def is_one_of(self, account: Account, who: Sequence[str]) -> bool | None:
         """Whether the account is among the roles and teams that a rule names."""
-        author = self._snapshot.pull.author
+        author = self._author
         if "anyone" in who or ("author" in who and author and author.id == account.id):
             return True
         for entry in who:

@@ -53,7 +53,7 @@ class Ledger:
         self.snapshot = snapshot
         self.pull = snapshot.pull
         self.rules = rules
-        self.ask = Inquiry(snapshot)
+        self.ask = Inquiry(snapshot.answers, snapshot.pull.author, snapshot.final)
         records = snapshot.records
         self.rulings = {ruling.id: ruling for ruling in records.rulings}
         self.grants = {grant.id: grant for grant in records.grants}

@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 from bot.config.rules.commands import COMMANDS
+from bot.config.rules.schema import Rules
 from bot.model.people import Account, Role
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
-from bot.policy.inquiry import any_of, known
+from bot.policy.inquiry import Inquiry, any_of, known
 from bot.policy.ledger import Ledger, digest
 from bot.text import gates, replies
 
@@ -19,15 +20,23 @@ MAX_TESTED_REBASES = 5
 _TICK = timedelta(seconds=1)
 
 
-def app_rights(ledger: Ledger, account: Account) -> tuple[str, ...]:
-    apps = ledger.rules.trust.apps
-    return next((kinds for app, kinds in apps.items() if app.lower() == account.login.lower()), ())
+def app_rights(rules: Rules, account: Account) -> tuple[str, ...]:
+    """Return the kinds of grant that the rules let this App give."""
+    return next(
+        (kinds for app, kinds in rules.trust.apps.items() if app.lower() == account.login.lower()), ()
+    )
+
+
+def rules_allow(rules: Rules, ask: Inquiry, account: Account, command: str) -> bool | None:
+    """Tell whether the account may use the command. None means that its rights have yet to be read."""
+    if account.is_app:
+        return COMMANDS[command].grants in app_rights(rules, account)
+    return ask.is_one_of(account, rules.who_may(command))
 
 
 def may(ledger: Ledger, account: Account, command: str) -> bool | None:
-    if account.is_app:
-        return COMMANDS[command].grants in app_rights(ledger, account)
-    return ledger.ask.is_one_of(account, ledger.rules.who_may(command))
+    """Tell whether the account may use the command on this pull request."""
+    return rules_allow(ledger.rules, ledger.ask, account, command)
 
 
 def _head_is_borrowed(ledger: Ledger) -> bool:
@@ -48,7 +57,7 @@ def _author_is_trusted(ledger: Ledger) -> bool | None:
     if author is None or _head_is_borrowed(ledger):
         return False
     if author.is_app:
-        return "test" in app_rights(ledger, author)
+        return "test" in app_rights(ledger.rules, author)
     return ledger.ask.is_one_of(author, ("write", *ledger.rules.trust.teams))
 
 

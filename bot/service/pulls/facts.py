@@ -46,14 +46,20 @@ async def _is_listed(visit: RepoContext, question: Question) -> bool:
     )
 
 
+async def answer_about_rights(visit: RepoContext, question: Question) -> int:
+    """Read an account's role or its membership of a team, for which no pull request is needed."""
+    assert question.account
+    if question.kind == "role":
+        return int(await visit.reader.role(question.account))
+    return int(await _is_member(visit, question))
+
+
 async def answer(visit: RepoContext, snapshot: Snapshot, question: Question) -> Answer:
+    """Read one fact that a decision about a pull request has asked for."""
     pull = snapshot.pull
     match question.kind:
-        case "role":
-            assert question.account
-            return int(await visit.reader.role(question.account))
-        case "member":
-            return int(await _is_member(visit, question))
+        case "role" | "member":
+            return await answer_about_rights(visit, question)
         case "listed":
             return int(await _is_listed(visit, question))
         case "load":

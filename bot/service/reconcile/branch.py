@@ -1,26 +1,26 @@
-"""One pass over a default branch: ask for its runs after landing and on schedule, and report them."""
+"""Reconciles a default branch: stores the runs that `decide_branch` asks for, and writes their checks."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
 import structlog
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from bot.config.rules.schema import Rules
 from bot.github.check_writer import CheckWriter
 from bot.github.errors import GitHubError, RateLimited, Refused
-from bot.model.branch import BRANCH_NUMBER
-from bot.model.deliveries import Delivery
-from bot.model.people import Account, Role
+from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot
 from bot.model.pulls import Repo
-from bot.model.runs import Run, RunRequest
+from bot.model.restores import Restore
+from bot.model.runs import Run
 from bot.model.writes import write_kind
 from bot.policy import branch as branch_policy
+from bot.policy.decide_branch import decide_branch
 from bot.policy.difference import check_writes
 from bot.service.controls import modes
-from bot.service.reconcile import restored_branch
-from bot.service.runs import branch_decisions, schedules
+from bot.service.pulls.facts import answer_about_rights
+from bot.service.runs import branch_decisions, recovery, schedules
 from bot.service.runs import store as run_store
 from bot.service.runtime import metrics
 from bot.service.runtime.context import RepoContext, Service
@@ -29,61 +29,86 @@ from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import branch as shadow_branch
 from bot.store import repos
 from bot.store.queue import Key
-from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
 
 
-def _add(connection: Connection, requests: Iterable[RunRequest], repo_id: int, now: datetime) -> None:
-    for request in requests:
+def _unfinished(connection: Connection, repo_id: int) -> tuple[Run, ...]:
+    return tuple(run for run in run_store.unreported_on_branch(connection, repo_id) if run.state != "done")
+
+
+def _pending_restore(connection: Connection, repo: Repo) -> tuple[Restore | None, set[str]]:
+    """Return any restore that the branch has yet to catch up on, and the commits whose checks to read."""
+    restore = recovery.last(connection)
+    if restore is None or connection.scalar(select(branch_decisions.was_compared(repo.id, restore))):
+        return None, set()
+    return restore, {repo.default_commit, *(run.request.commit for run in _unfinished(connection, repo.id))}
+
+
+def _with_records(connection: Connection, snapshot: BranchSnapshot, app_id: int) -> BranchSnapshot:
+    """Fill in what the database knows of the branch."""
+    repo = snapshot.repo
+    presses = branch_decisions.new_presses(connection, repo.id, app_id)
+    commits = {repo.default_commit, *snapshot.checks, *(press.commit for press in presses if press.commit)}
+    return replace(
+        snapshot,
+        marks=schedules.marks(connection, repo.id),
+        unfinished=_unfinished(connection, repo.id),
+        runs=tuple(
+            run for one in sorted(commits) for run in run_store.on_branch_commit(connection, repo.id, one)
+        ),
+        presses=presses,
+    )
+
+
+def _decide_and_store(
+    connection: Connection, snapshot: BranchSnapshot, rules: Rules, app_id: int
+) -> BranchPlan:
+    """Decide and store in one transaction, so that no crash repeats or loses a slot or a press."""
+    snapshot = _with_records(connection, snapshot, app_id)
+    plan, repo_id, now = decide_branch(snapshot, rules), snapshot.repo.id, snapshot.now
+    stored = {run.request.id: run for run in snapshot.runs}
+    for run in plan.ended:
+        recovery.end(connection, stored[run.request.id], run, now)
+    recovery.stand_in(connection, plan.stand_ins, now)
+    if snapshot.restore:
+        branch_decisions.add_comparison(connection, repo_id, snapshot.restore, now)
+    for request in plan.runs:
         run_store.add(connection, request, repo_id, None, now)
+    if plan.marks != snapshot.marks:
+        schedules.set_marks(connection, repo_id, plan.marks)
+    for press, outcome in plan.presses:
+        branch_decisions.add_press(connection, repo_id, press, outcome)
+    return plan
 
 
-def _ask_for_runs(
-    connection: Connection, known: KnownRepo, repo: Repo, rules: Rules, now: datetime
-) -> datetime | None:
-    """A slot's runs and its mark go in one transaction, so no crash repeats or loses it. Gives the next."""
-    jobs, stored = rules.all_jobs, schedules.marks(connection, repo.id)
-    marks = {id: max(at, known.live_since) for id, at in stored.items()}
-    live = [run for run in run_store.unreported_on_branch(connection, repo.id) if run.state != "done"]
-    timetable = branch_policy.on_schedule(repo, jobs, marks, live, now)
-    on_tip = run_store.on_branch_commit(connection, repo.id, repo.default_commit)
-    _add(connection, [*branch_policy.after_landing(repo, jobs, on_tip), *timetable.requests], repo.id, now)
-    if timetable.marks != stored:
-        schedules.set_marks(connection, repo.id, timetable.marks)
-    return timetable.next_slot
-
-
-async def _may_test(visit: RepoContext, rules: Rules, press: Delivery) -> bool:
-    if not (press.sender_id and press.sender):
-        return False
-    account = Account(press.sender_id, press.sender)
-    if account.is_app:
-        apps = {login.lower(): rights for login, rights in rules.trust.apps.items()}
-        return "test" in apps.get(account.login.lower(), ())
-    for entry in rules.who_may("test"):
-        if "/" in entry:
-            if await visit.reader.is_member(account, entry):
-                return True
-        elif await visit.reader.role(account) >= Role[entry.upper()]:
-            return True
-    return False
-
-
-def _take_press(connection: Connection, repo_id: int, press: Delivery, allowed: bool, now: datetime) -> None:
-    branch_decisions.add_press(connection, repo_id, press, "accepted" if allowed else "refused")
-    if allowed:
-        on_commit = (
-            run_store.on_branch_commit(connection, repo_id, press.commit) if allowed and press.commit else ()
+async def _request_runs(visit: RepoContext, repo: Repo, book: Rulebook, live_since: datetime) -> BranchPlan:
+    """Store the branch's plan. Each round is stored at once, so an unreadable right delays only presses."""
+    service = visit.service
+    restore, commits = await service.db.run(_pending_restore, repo)
+    checks = {commit: await visit.reader.checks(commit) for commit in commits}
+    snapshot = BranchSnapshot(
+        service.now(),
+        repo,
+        live_since=live_since,
+        rules_are_broken=bool(book.problems),
+        restore=restore,
+        checks=checks,
+        public_url=service.settings.public_url,
+    )
+    while (plan := await service.db.run(_decide_and_store, snapshot, book.rules, visit.app_id)).questions:
+        answers = {question.key: await answer_about_rights(visit, question) for question in plan.questions}
+        # The first round has dealt with any restore.
+        snapshot = replace(
+            snapshot, now=service.now(), restore=None, checks={}, answers={**snapshot.answers, **answers}
         )
-        _add(connection, branch_policy.again(on_commit, press.subject, press.id), repo_id, now)
+    return plan
 
 
-async def _report_commit(visit: RepoContext, repo: Repo, commit: str, changed: list[Run]) -> None:
+async def _report_commit(visit: RepoContext, repo: Repo, commit: str, changed: Sequence[Run]) -> None:
     service = visit.service
     on_commit = await service.db.run(run_store.on_branch_commit, repo.id, commit)
-    names = {branch_policy.check_name(run) for run in changed}
-    checks = branch_policy.checks(on_commit, names, service.settings.public_url)
+    checks = branch_policy.checks(on_commit, {run.check_name for run in changed}, service.settings.public_url)
     writer = CheckWriter(visit.client, repo.name)
     for write in check_writes(checks, BRANCH_NUMBER, commit, await visit.reader.checks(commit)):
         try:
@@ -97,8 +122,8 @@ async def _report_commit(visit: RepoContext, repo: Repo, commit: str, changed: l
     await service.db.run(run_store.mark_reported, [run.request.id for run in changed if run.state == "done"])
 
 
-async def _report(visit: RepoContext, repo: Repo) -> list[str]:
-    """One commit's trouble does not keep the others from being reported. Gives what failed."""
+async def _report(visit: RepoContext, repo: Repo) -> None:
+    """Bring the checks of the branch's runs up to date. A failure on one commit does not stop the others."""
     by_commit: dict[str, list[Run]] = {}
     for run in await visit.service.db.run(run_store.unreported_on_branch, repo.id):
         by_commit.setdefault(run.request.commit, []).append(run)
@@ -110,42 +135,26 @@ async def _report(visit: RepoContext, repo: Repo) -> list[str]:
             raise
         except GitHubError as error:
             failures.append(f"checks on {commit[:12]}: {error}")
-    return failures
-
-
-async def _run_and_report(
-    visit: RepoContext, repo: Repo, book: Rulebook, known: KnownRepo
-) -> datetime | None:
-    """Gives the next slot of a schedule."""
-    service, db, next_slot = visit.service, visit.service.db, None
-    # Even under broken rules: else a restored run that has long ended would be reported as live.
-    await restored_branch.compare(visit, repo, book.rules)
-    if not book.problems:
-        next_slot = await db.run(_ask_for_runs, known, repo, book.rules, service.now())
-    for press in await db.run(branch_decisions.new_presses, repo.id, visit.app_id):
-        counts = not book.problems and press.received_at >= known.live_since
-        allowed = counts and await _may_test(visit, book.rules, press)
-        await db.run(_take_press, repo.id, press, allowed, service.now())
-    service.wake_workers()
-    if failures := await _report(visit, repo):
+    if failures:
         raise TryAgain("; ".join(failures))
-    return next_slot
 
 
 async def reconcile_branch(service: Service, key: Key) -> float | None:
+    """Reconcile one repository's default branch, and return the seconds until a schedule is next due."""
     if (known := await service.db.run(repos.find, key.repo_id)) is None:
         return None
-    if (standing := await modes.modes_of(service, known)).mode("jobs") == "off":
+    if (effective := await modes.modes_of(service, known)).mode("jobs") == "off":
         return None
     visit = await service.visit(known)
     repo = await visit.reader.repo()
     if repo.id != known.id or repo.archived or not repo.default_commit:
         return None
     book = await rules_in_force(visit, repo)
-    if standing.is_live("jobs"):
-        known = replace(known, live_since=standing.since("jobs", known.live_since))
+    if effective.is_live("jobs"):
         with modes.only_if_live(service, known.id, "jobs"):
-            next_slot = await _run_and_report(visit, repo, book, known)
+            plan = await _request_runs(visit, repo, book, effective.since("jobs", known.live_since))
+            service.wake_workers()
+            await _report(visit, repo)
     else:
-        next_slot = await shadow_branch.observe(visit, repo, book, standing)
-    return None if next_slot is None else max(0, (next_slot - service.now()).total_seconds())
+        plan = await shadow_branch.observe(visit, repo, book, effective)
+    return None if plan.next_slot is None else max(0, (plan.next_slot - service.now()).total_seconds())

@@ -1,15 +1,15 @@
-"""The default branch while jobs are in shadow: which runs would have started, after landing and on time."""
+"""Records which runs the default branch would have started while jobs are in shadow mode."""
 
-from datetime import datetime
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from bot.model.branch import BRANCH_NUMBER
+from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Repo
 from bot.model.records import DecisionRecord
 from bot.model.shadow import Memory, Observation, PlannedAction
-from bot.policy import branch as branch_policy
+from bot.policy.decide_branch import decide_branch
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
@@ -17,24 +17,27 @@ from bot.service.shadow import store as shadow_store
 from bot.service.shadow.observe import with_simulated_actions
 
 
-async def observe(
-    visit: RepoContext, repo: Repo, book: Rulebook, standing: EffectiveModes
-) -> datetime | None:
-    """Gives the next slot of a schedule."""
-    followed, now = await trial_rules(visit, repo) or book, visit.service.now()
-    jobs = {} if followed.problems else followed.rules.all_jobs
+def _decide(snapshot: BranchSnapshot, book: Rulebook) -> BranchPlan:
+    return decide_branch(replace(snapshot, rules_are_broken=bool(book.problems)), book.rules)
 
-    def note(connection: Connection) -> datetime | None:
+
+async def observe(visit: RepoContext, repo: Repo, book: Rulebook, effective: EffectiveModes) -> BranchPlan:
+    """Decide for the branch, and store the plan as an observation. No run starts."""
+    followed, now = await trial_rules(visit, repo) or book, visit.service.now()
+
+    def decide_and_store(connection: Connection) -> BranchPlan:
         last, memory = shadow_store.find(connection, repo.id, BRANCH_NUMBER)
-        on_tip = run_store.on_branch_commit(connection, repo.id, repo.default_commit)
-        timetable = branch_policy.on_schedule(repo, jobs, {one.id: one.at for one in memory.rulings}, (), now)
-        once = {
-            request.id: PlannedAction(
-                "jobs", "run", f"{request.job} ({request.trigger}, {request.commit[:7]})"
-            )
-            for request in (*branch_policy.after_landing(repo, jobs, on_tip), *timetable.requests)
+        snapshot = BranchSnapshot(
+            now, repo, run_store.on_branch_commit(connection, repo.id, repo.default_commit)
+        )
+        marks = {} if followed.problems else {one.id: one.at for one in memory.rulings}
+        plan = _decide(replace(snapshot, marks=marks), followed)
+        started = {
+            run.id: PlannedAction("jobs", "run", f"{run.job} ({run.trigger}, {run.commit[:7]})")
+            for run in plan.runs
         }
-        owed = [] if book.problems else branch_policy.after_landing(repo, book.rules.all_jobs, on_tip)
+        # Going live starts from the rules in force, and from no marks.
+        on_going_live = _decide(snapshot, book)
         seen = Observation(
             BRANCH_NUMBER,
             repo.default_branch,
@@ -42,12 +45,12 @@ async def observe(
             repo.default_commit,
             "open",
             now,
-            deeds=with_simulated_actions(last, once, standing, now),
-            first_steps=tuple(PlannedAction("jobs", "run", request.job) for request in owed),
-            previewed=standing.features("shadow"),
+            deeds=with_simulated_actions(last, started, effective, now),
+            first_steps=tuple(PlannedAction("jobs", "run", run.job) for run in on_going_live.runs),
+            previewed=effective.features("shadow"),
         )
-        marks = tuple(DecisionRecord(id, "scheduled", at) for id, at in timetable.marks.items())
-        shadow_store.save(connection, repo.id, seen, Memory(marks))
-        return timetable.next_slot
+        remembered = tuple(DecisionRecord(id, "scheduled", at) for id, at in plan.marks.items())
+        shadow_store.save(connection, repo.id, seen, Memory(remembered))
+        return plan
 
-    return await visit.service.db.run(note)
+    return await visit.service.db.run(decide_and_store)
