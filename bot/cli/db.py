@@ -1,9 +1,7 @@
 """`pullwright db`: backup, restore and move."""
 
 import asyncio
-import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
@@ -16,6 +14,7 @@ from bot.cli.operator import actor
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
 from bot.cli.settings import operator_settings, reporting_store_errors
 from bot.config.settings.environment import Settings
+from bot.files import atomic_write, sync_folder
 from bot.service.backup import operations as backups
 from bot.service.backup import rows as backup_rows
 from bot.service.backup.archive import BadBackup
@@ -49,20 +48,9 @@ def command() -> None:
 @contextmanager
 def _new_file(path: Path) -> Iterator[IO[bytes]]:
     """Write a file that only its owner can read, and that appears only once it is complete."""
-    descriptor, draft = tempfile.mkstemp(".part", ".pullwright-", path.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with atomic_write(path, private=True) as file:
+        yield file
+    sync_folder(path.parent)
 
 
 def _refuse_overwriting(path: Path, url: Address, force: bool) -> None:

@@ -103,6 +103,7 @@ class _Tether:
 
 
 _children: _Children | None = None
+# Not a parameter: no push that is started under a lease, by any code or thread, may outlive the lease.
 _tether: ContextVar[_Tether | None] = ContextVar("tether", default=None)
 
 

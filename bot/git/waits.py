@@ -37,6 +37,7 @@ class HostWaits:
             _recorder.reset(token)
 
 
+# Not a parameter: a worker measures every git command of its work, whichever code and thread runs it.
 _recorder: ContextVar[HostWaits | None] = ContextVar("git_waits", default=None)
 
 

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 # Is told the method and the path, and raises to keep the write from being sent.
 Guard = Callable[[str], Awaitable[None]]
+# Not a parameter: clients are shared and gidgethub passes nothing on, and no write may skip its guards.
 _guards: ContextVar[tuple[Guard, ...]] = ContextVar("guards", default=())
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.github.errors import Deferred, RateLimited, Unavailable
+from bot.model.back_off import exponential_wait
 
 Api = Literal["rest", "graphql"]
 APIS: tuple[Api, ...] = ("rest", "graphql")
@@ -21,6 +22,7 @@ WRITES_A_MINUTE, CONTENT_AN_HOUR, AT_ONCE = 80, 500, 100
 RESERVE = 0.2
 """The share of each limit that is kept for work which cannot wait."""
 FIRST_WAIT, LONGEST_WAIT = 60, 3600
+# Not a parameter: gidgethub's own methods lie between the caller and the request, and pass nothing on.
 _can_wait = ContextVar("can_wait", default=False)
 
 
@@ -157,8 +159,8 @@ class Limits:
             # Calls that were under way together are refused together, and count as one.
             self._strikes[cost.write] += self._blocked_until[cost.api] <= now
             first = FIRST_WAIT if after is None else max(1, after)
-            grown = first * 2 ** min(max(0, self._strikes[cost.write] - 1), 12)
-            stopped, seconds = APIS, max(first, min(grown, LONGEST_WAIT))
+            grown = exponential_wait(first, self._strikes[cost.write] - 1, LONGEST_WAIT)
+            stopped, seconds = APIS, max(first, grown)
         for api in stopped:
             self._blocked_until[api] = max(self._blocked_until[api], now + seconds)
         return RateLimited(seconds)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
+from bot.model.back_off import exponential_wait
 from bot.model.pulls import Pull
 from bot.model.records import Landing
 from bot.policy.ledger import digest
@@ -40,9 +41,11 @@ def next_try_in(landing: Landing, pull: Pull, merge_state: str, now: datetime) -
     """The seconds until the next try: none if something has changed, and else more after each refusal."""
     if merge_state != "unknown" and _circumstances(pull, landing.reason, merge_state) != landing.refused_in:
         return 0
-    doubling = 2 ** min(landing.refusals - 1, 20)
+    doublings = landing.refusals - 1
     # With nothing in the way, the last obstacle may have gone just after the first refusal.
-    wait = 60 * doubling if merge_state in _HELD_BACK else doubling - 1
+    wait = (
+        exponential_wait(60, doublings) if merge_state in _HELD_BACK else exponential_wait(1, doublings) - 1
+    )
     return max(0.0, min(wait, LONGEST_BETWEEN_TRIES) - (now - landing.at).total_seconds())
 
 

@@ -34,6 +34,8 @@ _ATTEMPTS = 5
 _DEADLOCK_OR_CONFLICT = ("40P01", "40001")
 _PROMPT_THREADS = 2
 
+# These two are not parameters because they must bind every transaction of a task: one call that left the
+# fence out would write without its lease, and a page's queries are made by code that the workers share.
 FENCE: ContextVar[Callable[[Connection], None] | None] = ContextVar("fence", default=None)
 """Begins each transaction of the task that set it, and of that task's children. It raises to forbid one."""
 TURNS: ContextVar[AbstractAsyncContextManager[None] | None] = ContextVar("turns", default=None)
@@ -88,10 +90,6 @@ def address(url: str) -> URL:
     if parsed.drivername != "sqlite" or not parsed.database:
         raise StoreError("the database URL must start with sqlite:/// or postgresql://")
     return parsed
-
-
-def _engine(url: URL, stall_seconds: float | None) -> Engine:
-    return engines.postgresql(url, stall_seconds) if url.drivername == "postgresql" else engines.sqlite(url)
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
@@ -156,7 +154,7 @@ class Database:
     def open(cls, url: str, stall_seconds: float | None = None) -> Self:
         """Connect, and bring the tables up to date. A server gives `stall_seconds`: see `engines`."""
         try:
-            database = cls(_engine(address(url), stall_seconds))
+            database = cls(engines.create(address(url), stall_seconds=stall_seconds))
         except ImportError:
             raise StoreError(
                 "PostgreSQL needs its driver: install Pullwright with the `postgres` extra"
@@ -209,7 +207,7 @@ class Database:
         *args: Params.args,
         **kwargs: Params.kwargs,
     ) -> Result:
-        """For deliveries, leases and probes, which must not wait behind passes or for a hung database.
+        """For deliveries, leases and probes, which must not wait behind other work or for a hung database.
 
         The transaction may still take effect after the time is up.
         """

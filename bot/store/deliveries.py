@@ -1,4 +1,4 @@
-"""Stored webhooks."""
+"""Stores webhook deliveries, and how far the search for missed ones has got."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -10,7 +10,7 @@ from operator import itemgetter
 from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from bot.model.deliveries import Delivery, Mark
-from bot.store.database import insert
+from bot.store import statements
 from bot.store.statements import placeholder
 from bot.store.tables import MERGE_GROUP, catch_up, deliveries
 
@@ -119,5 +119,4 @@ def catch_up_mark(connection: Connection) -> Mark | None:
 
 
 def set_catch_up_mark(connection: Connection, new: Mark) -> None:
-    row = insert(connection, catch_up).values(id=1, **vars(new))
-    connection.execute(row.on_conflict_do_update(index_elements=["id"], set_=vars(new)))
+    statements.put(connection, catch_up, {"id": 1, **vars(new)})

@@ -1,13 +1,15 @@
 """Opening SQLite or PostgreSQL with the settings that the store relies on."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+from urllib.parse import quote
 
 import sqlalchemy
-from sqlalchemy import URL, Engine, event
+from sqlalchemy import URL, Connection, Engine, NullPool, event
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
+Access = Literal["normal", "read only", "snapshot", "exclusive"]
 SERVER_NAME = "pullwright serve"
 CONNECTIONS = 6
 STATEMENT_SECONDS = 30
@@ -21,7 +23,7 @@ _NETWORK = {
 }
 
 
-def postgresql(url: URL, stall_seconds: float | None) -> Engine:
+def _postgresql(url: URL, stall_seconds: float | None) -> Engine:
     """With `stall_seconds`, PostgreSQL ends a transaction whose process has been silent for so long."""
     named = {"application_name": SERVER_NAME if stall_seconds else "pullwright"}
     url = url.set(drivername="postgresql+psycopg", query=_NETWORK | named | dict(url.query))
@@ -59,7 +61,7 @@ class _Immediate(SQLiteDialect_pysqlite):
 registry.register("sqlite.immediate", __name__, _Immediate.__name__)
 
 
-def sqlite(url: URL) -> Engine:
+def _sqlite(url: URL) -> Engine:
     Path(url.database or "").parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     engine = sqlalchemy.create_engine(
         url.set(drivername="sqlite+immediate"), connect_args={"timeout": 8, "isolation_level": None}
@@ -74,3 +76,41 @@ def sqlite(url: URL) -> Engine:
         connection.execute("PRAGMA wal_autocheckpoint=10000")
 
     return engine
+
+
+def _read_only_sqlite(url: URL) -> Engine:
+    # Even a reader would leave a log beside a database that nobody has open.
+    how = {"mode": "ro"} if Path(f"{url.database}-wal").exists() else {"immutable": "1"}
+    return sqlalchemy.create_engine(
+        url.set(database=f"file:{quote(url.database or '')}", query=how | {"uri": "true"})
+    )
+
+
+def _sqlite_for_copying(url: URL, exclusive: bool) -> Engine:
+    how = {"isolation_level": None, "timeout": 0.5 if exclusive else 8}
+    engine = sqlalchemy.create_engine(url, connect_args=how, poolclass=NullPool)
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        if exclusive:
+            # In this mode the lock is refused while anyone has the file open, even if they are idle.
+            connection.exec_driver_sql("PRAGMA locking_mode=EXCLUSIVE")
+        connection.exec_driver_sql("BEGIN EXCLUSIVE" if exclusive else "BEGIN")
+
+    return engine
+
+
+def create(url: URL, access: Access = "normal", stall_seconds: float | None = None) -> Engine:
+    """Make the engine for a database. Raises ImportError if PostgreSQL's driver is not installed.
+
+    `read only` leaves no trace on an SQLite file, `snapshot` sees one instant for a whole transaction, and
+    `exclusive` is refused while anyone else has an SQLite file open.
+    """
+    if url.drivername == "postgresql":
+        engine = _postgresql(url, stall_seconds)
+        return engine.execution_options(isolation_level="REPEATABLE READ") if access == "snapshot" else engine
+    if access == "normal":
+        return _sqlite(url)
+    if access == "read only":
+        return _read_only_sqlite(url)
+    return _sqlite_for_copying(url, access == "exclusive")

@@ -1,4 +1,4 @@
-"""The servers that share the database: which are alive."""
+"""Stores which servers are alive, and the changes that make their caches stale."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""The repositories on which the App is installed."""
+"""Stores the repositories on which the App is installed, and the signs that one has become private."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields

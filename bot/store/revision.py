@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, TypeVar
-from urllib.parse import quote
 
-import sqlalchemy
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, exc
+from sqlalchemy import Connection, exc
 
 from bot.store import database, engines
 from bot.store.database import StoreError
@@ -17,23 +15,13 @@ Result = TypeVar("Result")
 Age = Literal["empty", "older", "current", "newer"]
 
 
-def _reading_engine(url: URL) -> Engine | None:
-    if url.drivername == "postgresql":
-        return engines.postgresql(url, None)
-    if not url.database or not Path(url.database).exists():
-        return None
-    # Even a reader would leave a log beside a database that nobody has open.
-    how = {"mode": "ro"} if Path(f"{url.database}-wal").exists() else {"immutable": "1"}
-    return sqlalchemy.create_engine(
-        url.set(database=f"file:{quote(url.database)}", query=how | {"uri": "true"})
-    )
-
-
 def peek(address: str, read: Callable[[Connection], Result]) -> Result | None:
     """None if there is no database yet. Raises StoreError."""
     try:
-        if not (engine := _reading_engine(database.address(address))):
+        url = database.address(address)
+        if url.drivername == "sqlite" and not Path(url.database or "").exists():
             return None
+        engine = engines.create(url, "read only")
         try:
             with engine.connect() as connection:
                 return read(connection)

@@ -1,4 +1,4 @@
-"""Inserts that meet an existing row. Each statement is built once, as that costs more than running it."""
+"""Statements that many features share: upserts, bulk inserts, and the condition for one pull request."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -17,6 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 @cache
 def _statement(dialect: str, table: Table, changed: tuple[str, ...]) -> Executable:
+    """Build an upsert once, as building it costs more than running it."""
     new = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
     if not changed:
         return new.on_conflict_do_nothing()
@@ -25,13 +26,13 @@ def _statement(dialect: str, table: Table, changed: tuple[str, ...]) -> Executab
 
 
 def put(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:
-    """If a row has this primary key, it takes these values and keeps its others."""
+    """Insert a row. If one has this primary key, it takes these values and keeps its others."""
     changed = tuple(name for name in row if not table.c[name].primary_key)
     connection.execute(_statement(connection.dialect.name, table, changed), row)
 
 
 def add_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Those that are there already stay as they are."""
+    """Insert rows. Those that are there already stay as they are."""
     if rows:
         connection.execute(_statement(connection.dialect.name, table, ()), rows)
 

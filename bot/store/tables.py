@@ -1,4 +1,7 @@
-"""The tables as they are now. A change here needs a migration; a test compares the two."""
+"""The tables as they are now, in a section for each feature.
+
+A change here needs a migration; a test compares the two.
+"""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -81,31 +84,7 @@ def _of_pull(name: str, *columns: Any) -> Table:
     return Table(name, metadata, _serial(), *keys, *columns, UniqueConstraint("repo_id", "pull", "id"))
 
 
-# Indexes on only these, since each index that takes a delivery in costs it a page on the disk.
-RERUN = text("action = 'rerequested'")
-MERGE_GROUP = text("event = 'merge_group'")
-
-deliveries = Table(
-    "deliveries",
-    metadata,
-    _serial(),
-    Column("id", Text, nullable=False, unique=True),
-    _required("event"),
-    _required("received_at", Time),
-    Column("action", Text),
-    Column("installation", BigInteger),
-    Column("repo_id", BigInteger),
-    Column("repo", Text),
-    Column("pull", Integer),
-    Column("commit", Text),
-    Column("sender_id", BigInteger),
-    Column("sender", Text),
-    Column("subject", Text),
-    Column("app_id", BigInteger),
-    Index("merge_groups_by_pull", "repo_id", "pull", sqlite_where=MERGE_GROUP, postgresql_where=MERGE_GROUP),
-    Index("reruns_by_repo", "repo_id", sqlite_where=RERUN, postgresql_where=RERUN),
-    Index("deliveries_by_commit", "repo_id", "commit"),
-)
+# --- Shared records (bot.store) ---
 
 work = Table(
     "work",
@@ -142,123 +121,164 @@ repos = Table(
     Column("good_rules", Text),
 )
 
-pulls = Table(
-    "pulls",
+# Counts each time that a reconcile or a webhook gave cause to think a repository private.
+private_signs = Table(
+    "private_signs",
     metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    _required("open", Boolean),
-    _required("head"),
-    _required("head_seen_at", Time),
-    Column("settled_at", Time),
-    Column("board_column", Text),
-    Column("writes_since", Time),
-    Column("writes", Integer),
-    Column("snapshot", LargeBinary),
-    # The limit that its status comment says it has passed.
-    Column("over_limit", Text),
-    Column("upgraded_at", Time),
-    Index("pulls_by_head", "repo_id", "head"),
-    Index("pulls_by_openness", "repo_id", "open"),
+    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("serial", BigInteger, nullable=False),
 )
 
-people = Table(
-    "people",
+# Indexes on only these, since each index that takes a delivery in costs it a page on the disk.
+RERUN = text("action = 'rerequested'")
+
+MERGE_GROUP = text("event = 'merge_group'")
+
+deliveries = Table(
+    "deliveries",
     metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    Column("part", Text, primary_key=True),
-    Column("person", Text, primary_key=True),
-    Index("people_by_person", "part", "person"),
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    _required("event"),
+    _required("received_at", Time),
+    Column("action", Text),
+    Column("installation", BigInteger),
+    Column("repo_id", BigInteger),
+    Column("repo", Text),
+    Column("pull", Integer),
+    Column("commit", Text),
+    Column("sender_id", BigInteger),
+    Column("sender", Text),
+    Column("subject", Text),
+    Column("app_id", BigInteger),
+    Index("merge_groups_by_pull", "repo_id", "pull", sqlite_where=MERGE_GROUP, postgresql_where=MERGE_GROUP),
+    Index("reruns_by_repo", "repo_id", sqlite_where=RERUN, postgresql_where=RERUN),
+    Index("deliveries_by_commit", "repo_id", "commit"),
+)
+
+TEXT_CHANGED = text(
+    "event IN ('issue_comment', 'pull_request_review') AND action IN ('edited', 'deleted', 'dismissed')"
+)
+
+Index(
+    "text_changes_by_pull",
+    deliveries.c.repo_id,
+    deliveries.c.pull,
+    sqlite_where=TEXT_CHANGED,
+    postgresql_where=TEXT_CHANGED,
+)
+
+catch_up = Table(
+    "catch_up",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("floor", Time, nullable=False),
+    Column("read_to", Time, nullable=False),
+    Column("cursor", Text),
+    Column("round_began", Time),
+)
+
+announcements = Table(
+    "announcements",
+    metadata,
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("about", Text, nullable=False),
+    Column("stored_at", Double, nullable=False),
+    Column("announcement", Json(Announcement), nullable=False),
+    Index("announcements_by_subject", "repo_id", "about"),
 )
 
 rulings = _of_pull(
     "rulings", _required("outcome"), _required("at", Time), _required("details", Json(tuple[str, ...]))
 )
 
-grants = _of_pull(
-    "grants",
-    *map(_required, ("kind", "login", "commit", "base", "act", "right", "source", "subject", "reason")),
-    _required("account_id", BigInteger),
-    _required("at", Time),
-    Column("revoked_at", Time),
-)
-
-holds = _of_pull(
-    "holds",
-    _required("account_id", BigInteger),
-    _required("login"),
-    _required("at", Time),
-    _required("reason"),
-    Column("lifted_at", Time),
-)
-
-errands = _of_pull("errands", _required("errand", Json(OutboxItem)))
-
-landings = _of_pull(
-    "landings",
-    *map(_required, ("commit", "base", "state", "reason")),
-    _required("at", Time),
-    Column("refusals", Integer, nullable=False, server_default="0"),
-    Column("refused_in", Text, nullable=False, server_default=""),
-    Index("landings_by_state", "repo_id", "state"),
-)
-
-feedback = _of_pull("feedback", _required("report", Json(Feedback)))
-
-former_heads = _of_pull("former_heads")
-
-export_pulls = Table(
-    "export_pulls",
+audit = Table(
+    "audit",
     metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("branch", Text, primary_key=True),
-    _required("finished", Boolean),
-    _required("record", Json(ExportPull)),
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("once", Text, unique=True),
+    Column("at", Time, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("action", "actor", "commit", "subject", "detail")),
+    Column("actor_id", BigInteger),
+    Column("repo_id", BigInteger),
+    Column("pull", Integer),
+    Index("audit_by_repo", "repo_id", "serial"),
+    Index("audit_by_pull", "repo_id", "pull", "serial"),
+    Index("audit_by_action", "action", "serial"),
 )
 
-# The server file names repositories, and a name can pass to another one.
-mirror_owners = Table(
-    "mirror_owners",
+replicas = Table(
+    "replicas",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("live_until", Double, nullable=False),
+    Column("draining", Boolean, nullable=False),
+)
+
+# What has changed lately that a replica may have cached.
+changes = Table(
+    "changes",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("at", Double, nullable=False),
+    Index("changes_by_time", "at"),
+)
+
+
+# --- What every feature uses (service.runtime) ---
+
+name_holders = Table(
+    "name_holders",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("file", Text, primary_key=True),
-    _required("repo_id", BigInteger),
+    Column("repo_id", BigInteger, nullable=False),
 )
 
-# How far each public branch has been searched for landings and reverts.
-mirror_branches = Table(
-    "mirror_branches",
+timelines = Table(
+    "timelines",
     metadata,
     Column("repo_id", BigInteger, primary_key=True),
-    Column("branch", Text, primary_key=True),
-    _required("tip"),
-    _required("live_since", Time),
+    Column("pull", Integer, primary_key=True),
+    # When the reading began, and the serial of the last delivery that had been stored by then.
+    Column("read_at", Time, nullable=False),
+    Column("last_delivery", BigInteger, nullable=False),
+    Column("events", LargeBinary),
+    # The limit that the reading ran into, if any.
+    Column("refusal", Text),
 )
 
-runs = Table(
-    "runs",
+
+# --- Pauses and modes (service.controls) ---
+
+pauses = Table(
+    "pauses",
     metadata,
-    _serial(),
-    Column("id", Text, nullable=False, unique=True),
-    _required("repo_id", BigInteger),
-    Column("pull", Integer),
-    _required("request", Json(RunRequest)),
-    _required("state"),
-    _required("created_at", Time),
-    Column("started_at", Time),
-    Column("ended_at", Time),
-    Column("cancelled", Text),
-    Column("placement", Json(Placement)),
-    Column("result", Json(RunResult)),
-    _required("reported", Boolean),
-    Index("runs_by_pull", "repo_id", "pull"),
-    Index("runs_by_state", "state"),
-    Column("commit", Text),
-    Index("runs_by_commit", "repo_id", "commit"),
-    Index("runs_by_report", "repo_id", "pull", "reported"),
-    Index("runs_by_end", "ended_at"),
+    Column("part", Text, primary_key=True),
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pool", Text, primary_key=True),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("since", Time, nullable=False),
 )
+
+# So that `pause` can tell a pool from a typo without the server file.
+known_pools = Table("known_pools", metadata, Column("name", Text, primary_key=True))
+
+# A repository with no row has always been live in every feature.
+standings = Table(
+    "standings",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("standing", Json(EffectiveModes), nullable=False),
+)
+
+
+# --- The CLA (service.cla) ---
 
 # Append-only: a revocation is a row of its own, and the newest row for an account and agreement counts.
 signatures = Table(
@@ -314,55 +334,229 @@ agreement_texts = Table(
 )
 
 
-replicas = Table(
-    "replicas",
+# --- Runs (service.runs) ---
+
+runs = Table(
+    "runs",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("version", Text, nullable=False),
-    Column("started_at", Double, nullable=False),
-    Column("seen_at", Double, nullable=False),
-    Column("live_until", Double, nullable=False),
-    Column("draining", Boolean, nullable=False),
-)
-
-# What has changed lately that a replica may have cached.
-changes = Table(
-    "changes",
-    metadata,
-    Column("subject", Text, primary_key=True),
-    Column("at", Double, nullable=False),
-    Index("changes_by_time", "at"),
-)
-
-
-pauses = Table(
-    "pauses",
-    metadata,
-    Column("part", Text, primary_key=True),
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pool", Text, primary_key=True),
-    Column("actor", Text, nullable=False),
-    Column("reason", Text, nullable=False),
-    Column("since", Time, nullable=False),
-)
-
-# So that `pause` can tell a pool from a typo without the server file.
-known_pools = Table("known_pools", metadata, Column("name", Text, primary_key=True))
-
-audit = Table(
-    "audit",
-    metadata,
-    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    Column("once", Text, unique=True),
-    Column("at", Time, nullable=False),
-    *(Column(name, Text, nullable=False) for name in ("action", "actor", "commit", "subject", "detail")),
-    Column("actor_id", BigInteger),
-    Column("repo_id", BigInteger),
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    _required("repo_id", BigInteger),
     Column("pull", Integer),
-    Index("audit_by_repo", "repo_id", "serial"),
-    Index("audit_by_pull", "repo_id", "pull", "serial"),
-    Index("audit_by_action", "action", "serial"),
+    _required("request", Json(RunRequest)),
+    _required("state"),
+    _required("created_at", Time),
+    Column("started_at", Time),
+    Column("ended_at", Time),
+    Column("cancelled", Text),
+    Column("placement", Json(Placement)),
+    Column("result", Json(RunResult)),
+    _required("reported", Boolean),
+    Index("runs_by_pull", "repo_id", "pull"),
+    Index("runs_by_state", "state"),
+    Column("commit", Text),
+    Index("runs_by_commit", "repo_id", "commit"),
+    Index("runs_by_report", "repo_id", "pull", "reported"),
+    Index("runs_by_end", "ended_at"),
+)
+
+bookings = Table(
+    "bookings",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("author_id", BigInteger),
+    Column("pool", Text),
+    Column("chips", Integer, nullable=False),
+    Column("timeout_seconds", Double),
+    Column("prioritised_at", Time),
+    Column("wait", Json(Wait)),
+    Column("shown", Json(Wait)),
+    Column("shown_at", Time),
+    Column("admitted_at", Time),
+    Column("began_at", Time),
+    Column("ended_at", Time),
+    Column("seconds", Double),
+    Index("bookings_by_end", "ended_at"),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("tree", Text, nullable=False),
+    Column("setting", Text, nullable=False),
+    Column("reuse_key", Text),
+    Index("trials_by_job", "repo_id", "job", "tree"),
+)
+
+run_states = Table(
+    "run_states",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("saved_at", Double, nullable=False),
+    Index("run_states_by_age", "name", "saved_at"),
+)
+
+# A log while it grows. It moves to the object store when its run ends.
+run_logs = Table(
+    "run_logs",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("upto", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+schedule_marks = Table(
+    "schedule_marks",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("at", Time),
+)
+
+branch_decisions = Table(
+    "branch_decisions",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("outcome"),
+    _required("at", Time),
+)
+
+restores = Table(
+    "restores",
+    metadata,
+    Column("restored_at", Time, primary_key=True),
+    Column("taken_at", Time, nullable=False),
+)
+
+
+# --- Pull requests (service.pulls) ---
+
+pulls = Table(
+    "pulls",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    _required("open", Boolean),
+    _required("head"),
+    _required("head_seen_at", Time),
+    Column("settled_at", Time),
+    Column("board_column", Text),
+    Column("writes_since", Time),
+    Column("writes", Integer),
+    Column("snapshot", LargeBinary),
+    # The limit that its status comment says it has passed.
+    Column("over_limit", Text),
+    Column("upgraded_at", Time),
+    Index("pulls_by_head", "repo_id", "head"),
+    Index("pulls_by_openness", "repo_id", "open"),
+)
+
+people = Table(
+    "people",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Index("people_by_person", "part", "person"),
+)
+
+grants = _of_pull(
+    "grants",
+    *map(_required, ("kind", "login", "commit", "base", "act", "right", "source", "subject", "reason")),
+    _required("account_id", BigInteger),
+    _required("at", Time),
+    Column("revoked_at", Time),
+)
+
+holds = _of_pull(
+    "holds",
+    _required("account_id", BigInteger),
+    _required("login"),
+    _required("at", Time),
+    _required("reason"),
+    Column("lifted_at", Time),
+)
+
+errands = _of_pull("errands", _required("errand", Json(OutboxItem)))
+
+landings = _of_pull(
+    "landings",
+    *map(_required, ("commit", "base", "state", "reason")),
+    _required("at", Time),
+    Column("refusals", Integer, nullable=False, server_default="0"),
+    Column("refused_in", Text, nullable=False, server_default=""),
+    Index("landings_by_state", "repo_id", "state"),
+)
+
+feedback = _of_pull("feedback", _required("report", Json(Feedback)))
+
+former_heads = _of_pull("former_heads")
+
+export_pulls = Table(
+    "export_pulls",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("branch", Text, primary_key=True),
+    _required("finished", Boolean),
+    _required("record", Json(ExportPull)),
+)
+
+progress = Table(
+    "progress",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("title", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("stage", Text, nullable=False),
+    Column("since", Time, nullable=False),
+    Column("waits_for", Json(tuple[str, ...]), nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("shadow", Boolean, nullable=False),
+    Column("reasons", Json(Reasons), nullable=False),
+    # It covers the queue's counts and its order, so neither reads a row that is not shown.
+    Index("progress_by_stage", "stage", "repo_id", "since", "shadow", "pull"),
+)
+
+# For open pull requests only: who each waits for and who wrote it, in lower case.
+progress_people = Table(
+    "progress_people",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Index("progress_people_by_person", "part", "person"),
+)
+
+
+# --- The mirror (service.sync) ---
+
+# The server file names repositories, and a name can pass to another one.
+mirror_owners = Table(
+    "mirror_owners",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("file", Text, primary_key=True),
+    _required("repo_id", BigInteger),
+)
+
+# How far each public branch has been searched for landings and reverts.
+mirror_branches = Table(
+    "mirror_branches",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("branch", Text, primary_key=True),
+    _required("tip"),
+    _required("live_since", Time),
 )
 
 mirror_status = Table(
@@ -372,6 +566,39 @@ mirror_status = Table(
     Column("branch", Text, primary_key=True),
     Column("status", Json(MirrorStatus), nullable=False),
 )
+
+
+# --- Checks (service.checks) ---
+
+check_verdicts = Table(
+    "check_verdicts",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("commit", Text, nullable=False),
+    Column("verdicts", Json(Verdicts), nullable=False),
+    # When people's rights were last read, if a passed check depends on any.
+    Column("rights_read_at", Time),
+    Index("check_verdicts_by_commit", "repo_id", "commit"),
+)
+
+
+# --- Shadow mode (service.shadow) ---
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    Column("open", Boolean, nullable=False),
+    Column("seen_at", Time, nullable=False),
+    Column("observation", Json(Observation), nullable=False),
+    Column("memory", Json(Memory), nullable=False),
+    Index("observations_by_time", "repo_id", "open", "seen_at"),
+)
+
+
+# --- Notifications (service.notifications) ---
 
 verdicts = Table(
     "verdicts",
@@ -414,209 +641,4 @@ outbox = Table(
     Column("destination", Text, primary_key=True),
     Column("id", Text, nullable=False),
     Column("message", Json(Message), nullable=False),
-)
-
-
-name_holders = Table(
-    "name_holders",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("repo_id", BigInteger, nullable=False),
-)
-
-
-catch_up = Table(
-    "catch_up",
-    metadata,
-    Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("floor", Time, nullable=False),
-    Column("read_to", Time, nullable=False),
-    Column("cursor", Text),
-    Column("round_began", Time),
-)
-
-
-announcements = Table(
-    "announcements",
-    metadata,
-    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    Column("repo_id", BigInteger, nullable=False),
-    Column("about", Text, nullable=False),
-    Column("stored_at", Double, nullable=False),
-    Column("announcement", Json(Announcement), nullable=False),
-    Index("announcements_by_subject", "repo_id", "about"),
-)
-
-
-timelines = Table(
-    "timelines",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    # When the reading began, and the serial of the last delivery that had been stored by then.
-    Column("read_at", Time, nullable=False),
-    Column("last_delivery", BigInteger, nullable=False),
-    Column("events", LargeBinary),
-    # The limit that the reading ran into, if any.
-    Column("refusal", Text),
-)
-
-TEXT_CHANGED = text(
-    "event IN ('issue_comment', 'pull_request_review') AND action IN ('edited', 'deleted', 'dismissed')"
-)
-Index(
-    "text_changes_by_pull",
-    deliveries.c.repo_id,
-    deliveries.c.pull,
-    sqlite_where=TEXT_CHANGED,
-    postgresql_where=TEXT_CHANGED,
-)
-
-
-check_verdicts = Table(
-    "check_verdicts",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    Column("commit", Text, nullable=False),
-    Column("verdicts", Json(Verdicts), nullable=False),
-    # When people's rights were last read, if a passed check depends on any.
-    Column("rights_read_at", Time),
-    Index("check_verdicts_by_commit", "repo_id", "commit"),
-)
-
-
-progress = Table(
-    "progress",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    Column("title", Text, nullable=False),
-    Column("author", Text, nullable=False),
-    Column("stage", Text, nullable=False),
-    Column("since", Time, nullable=False),
-    Column("waits_for", Json(tuple[str, ...]), nullable=False),
-    Column("reason", Text, nullable=False),
-    Column("shadow", Boolean, nullable=False),
-    Column("reasons", Json(Reasons), nullable=False),
-    # It covers the queue's counts and its order, so neither reads a row that is not shown.
-    Index("progress_by_stage", "stage", "repo_id", "since", "shadow", "pull"),
-)
-
-# For open pull requests only: who each waits for and who wrote it, in lower case.
-progress_people = Table(
-    "progress_people",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    Column("part", Text, primary_key=True),
-    Column("person", Text, primary_key=True),
-    Index("progress_people_by_person", "part", "person"),
-)
-
-# Counts each time that a pass or a webhook gave cause to think a repository private.
-private_signs = Table(
-    "private_signs",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
-    Column("serial", BigInteger, nullable=False),
-)
-
-
-bookings = Table(
-    "bookings",
-    metadata,
-    Column("run_id", Text, primary_key=True),
-    Column("repo_id", BigInteger, nullable=False),
-    Column("author_id", BigInteger),
-    Column("pool", Text),
-    Column("chips", Integer, nullable=False),
-    Column("timeout_seconds", Double),
-    Column("prioritised_at", Time),
-    Column("wait", Json(Wait)),
-    Column("shown", Json(Wait)),
-    Column("shown_at", Time),
-    Column("admitted_at", Time),
-    Column("began_at", Time),
-    Column("ended_at", Time),
-    Column("seconds", Double),
-    Index("bookings_by_end", "ended_at"),
-)
-
-trials = Table(
-    "trials",
-    metadata,
-    Column("run_id", Text, primary_key=True),
-    Column("repo_id", BigInteger, nullable=False),
-    Column("job", Text, nullable=False),
-    Column("tree", Text, nullable=False),
-    Column("setting", Text, nullable=False),
-    Column("reuse_key", Text),
-    Index("trials_by_job", "repo_id", "job", "tree"),
-)
-
-
-run_states = Table(
-    "run_states",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("state", Text, nullable=False),
-    Column("saved_at", Double, nullable=False),
-    Index("run_states_by_age", "name", "saved_at"),
-)
-
-# A log while it grows. It moves to the object store when its run ends.
-run_logs = Table(
-    "run_logs",
-    metadata,
-    Column("key", Text, primary_key=True),
-    Column("upto", BigInteger, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
-
-
-# A repository with no row has always been live in every feature.
-standings = Table(
-    "standings",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
-    Column("standing", Json(EffectiveModes), nullable=False),
-)
-
-observations = Table(
-    "observations",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("pull", Integer, primary_key=True),
-    Column("open", Boolean, nullable=False),
-    Column("seen_at", Time, nullable=False),
-    Column("observation", Json(Observation), nullable=False),
-    Column("memory", Json(Memory), nullable=False),
-    Index("observations_by_time", "repo_id", "open", "seen_at"),
-)
-
-
-schedule_marks = Table(
-    "schedule_marks",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("id", Text, primary_key=True),
-    _required("at", Time),
-)
-
-branch_decisions = Table(
-    "branch_decisions",
-    metadata,
-    Column("repo_id", BigInteger, primary_key=True),
-    Column("id", Text, primary_key=True),
-    _required("outcome"),
-    _required("at", Time),
-)
-
-restores = Table(
-    "restores",
-    metadata,
-    Column("restored_at", Time, primary_key=True),
-    Column("taken_at", Time, nullable=False),
 )

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select, text, update
 
-from bot.store import database, queue, replicas, repos
+from bot.store import database, engines, queue, replicas, repos
 from bot.store.database import Database
 from bot.store.queue import Key, Turns, enqueue
 from bot.store.tables import work
@@ -122,7 +122,7 @@ def test_work_that_an_earlier_release_stored_gets_its_installation(url):
         connection.execute(text("INSERT INTO repos VALUES (1, 'acme/library', 5, true, 0, null, null)"))
         connection.execute(text("INSERT INTO work VALUES ('pull', 1, 7, 1, 0, null, 0, 2, 'it failed')"))
 
-    with closing(Database(database._engine(database.address(url), None))) as old:
+    with closing(Database(engines.create(database.address(url)))) as old:
         old.call(as_of_then)
     with closing(Database.open(url)) as db:
         assert [one.repo for one in db.call(queue.failing)] == ["acme/library"]

@@ -1,11 +1,10 @@
 """The file in which set-up keeps the App's keys. Its lines are `NAME=value`, as in any env file."""
 
 import difflib
-import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
+
+from bot.files import atomic_write, sync_folder
 
 FILE_NAME = "app.env"
 PREFIX = "PULLWRIGHT_"
@@ -48,25 +47,17 @@ def read(data_dir: Path) -> dict[str, str]:
     return values
 
 
-@contextmanager
-def _draft(data_dir: Path, content: bytes) -> Iterator[Path]:
-    """A file that is wholly on disk, and that only its owner could ever read."""
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(prefix=f".{FILE_NAME}.", dir=data_dir)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        yield Path(name)
-    finally:
-        Path(name).unlink(missing_ok=True)
+def _store(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with atomic_write(path, private=True) as file:
+        file.write(content)
 
 
 def rehearse(data_dir: Path) -> None:
     """Raises the OSError that `write` would, so that keys are asked for only when they can be kept."""
-    with _draft(data_dir, bytes(_ROOM)) as first, _draft(data_dir, b"") as second:
-        first.replace(second)
+    probe = data_dir / f".{FILE_NAME}.probe"
+    _store(probe, bytes(_ROOM))
+    probe.unlink(missing_ok=True)
 
 
 def write(data_dir: Path, values: Mapping[str, str]) -> None:
@@ -74,10 +65,5 @@ def write(data_dir: Path, values: Mapping[str, str]) -> None:
     lines = [line for line in _lines(data_dir) if line.partition("=")[0].strip() not in values]
     for name, value in values.items():
         lines.append(name + "=" + value.strip().replace("\r", "").replace("\n", "\\n"))
-    with _draft(data_dir, "\n".join([*lines, ""]).encode()) as draft:
-        draft.replace(data_dir / FILE_NAME)
-    folder = os.open(data_dir, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    _store(data_dir / FILE_NAME, "\n".join([*lines, ""]).encode())
+    sync_folder(data_dir)

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 import sqlalchemy
-from sqlalchemy import URL, Connection, Engine, NullPool, cast, delete, event, exc, func, select
+from sqlalchemy import URL, Connection, cast, delete, exc, func, select
 from sqlalchemy.dialects.postgresql import REGCLASS
 
 from bot.service.backup.layouts import VERSION_TABLE, TableLayout, Unreadable, layouts, revision_of
@@ -38,26 +38,6 @@ class Contents:
     tables: Iterable[tuple[TableLayout, Iterable[Row]]]
 
 
-def _engine(url: URL, alone: bool) -> Engine:
-    if url.drivername == "postgresql":
-        try:
-            engine = engines.postgresql(url, None)
-        except ImportError:
-            raise StoreError("PostgreSQL needs the `postgres` extra; install Pullwright with it") from None
-        return engine if alone else engine.execution_options(isolation_level="REPEATABLE READ")
-    how = {"isolation_level": None, "timeout": 0.5 if alone else 8}
-    engine = sqlalchemy.create_engine(url, connect_args=how, poolclass=NullPool)
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        if alone:
-            # In this mode the lock is refused while anyone has the file open, even if they are idle.
-            connection.exec_driver_sql("PRAGMA locking_mode=EXCLUSIVE")
-        connection.exec_driver_sql("BEGIN EXCLUSIVE" if alone else "BEGIN")
-
-    return engine
-
-
 def _in_use(connection: Connection) -> bool:
     """On PostgreSQL. A server of any release holds a lease or a heartbeat for as long as it lives."""
     if (revision := revision_of(connection)) is None:
@@ -74,7 +54,10 @@ def _in_use(connection: Connection) -> bool:
 def transaction(url: URL, what: str, *, alone: bool) -> Iterator[Connection]:
     """`alone` refuses a database that a server is using. Otherwise nobody is kept waiting."""
     busy = f"{what} is in use. Stop every server, and try again"
-    engine = _engine(url, alone)
+    try:
+        engine = engines.create(url, "exclusive" if alone else "snapshot")
+    except ImportError:
+        raise StoreError("PostgreSQL needs the `postgres` extra; install Pullwright with it") from None
     try:
         with engine.begin() as connection:
             if alone and url.drivername == "postgresql" and _in_use(connection):

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, bindparam, select, update
 
 from bot.model.modes import EffectiveModes
-from bot.store.database import insert
+from bot.store import statements
 from bot.store.tables import standings
 
 _FIND = select(standings.c.standing).where(standings.c.repo_id == bindparam("repo_id"))
@@ -20,8 +20,7 @@ def every(connection: Connection) -> dict[int, EffectiveModes]:
 
 def lock(connection: Connection, repo_id: int) -> EffectiveModes:
     """As `find`, and nobody else changes it until this transaction ends."""
-    new = insert(connection, standings).values(repo_id=repo_id, standing=EffectiveModes())
-    connection.execute(new.on_conflict_do_nothing())
+    statements.add_new(connection, standings, [{"repo_id": repo_id, "standing": EffectiveModes()}])
     return connection.scalar(_FIND.with_for_update(), {"repo_id": repo_id}) or EffectiveModes()
 
 

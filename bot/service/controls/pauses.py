@@ -1,4 +1,4 @@
-"""Pauses. They are read afresh before each step that they stop, so they hold on every replica at once."""
+"""Stores and enforces pauses. Each step reads them afresh, so they bind every replica at once."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, select
 from bot.model.controls import EVERY_REPO, AuditEntry, Part, Pause, Pauses, Target
 from bot.service.runtime.context import Service
 from bot.service.runtime.guards import checked
-from bot.store import audit, queue, repos
+from bot.store import audit, queue, repos, statements
 from bot.store.database import insert
 from bot.store.tables import known_pools, pauses, work
 from bot.text import pauses as text
@@ -99,8 +99,7 @@ def pool_names(connection: Connection) -> list[str]:
 
 def set_pool_names(connection: Connection, names: Collection[str]) -> None:
     connection.execute(delete(known_pools).where(known_pools.c.name.not_in(names)))
-    for name in sorted(names):
-        connection.execute(insert(connection, known_pools).values(name=name).on_conflict_do_nothing())
+    statements.add_new(connection, known_pools, [{"name": name} for name in sorted(names)])
 
 
 class BadPause(ValueError):

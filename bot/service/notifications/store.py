@@ -8,8 +8,7 @@ from sqlalchemy import Connection, delete, func, select, true, update
 from bot.model.notices import BranchJobResult, Message, Notice
 from bot.model.runs import Run
 from bot.service.runs import store as run_store
-from bot.store import tables
-from bot.store.database import insert
+from bot.store import statements, tables
 from bot.store.tables import news, outbox, told, verdicts, verdicts_read
 
 MAX_IN_A_MESSAGE = 5000
@@ -21,8 +20,7 @@ def read_up_to(connection: Connection) -> datetime | None:
 
 
 def set_read_up_to(connection: Connection, at: datetime) -> None:
-    new = insert(connection, verdicts_read).values(id=1, up_to=at)
-    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_={"up_to": at}))
+    statements.put(connection, verdicts_read, {"id": 1, "up_to": at})
 
 
 def branch_runs_ended_since(connection: Connection, at: datetime) -> list[Run]:
@@ -48,8 +46,7 @@ def failing_jobs(connection: Connection) -> list[Notice]:
 
 def put_verdict(connection: Connection, new: BranchJobResult) -> None:
     values = {"failing": new.notice.failing, "verdict": new}
-    row = insert(connection, verdicts).values(topic=new.notice.topic, **values)
-    connection.execute(row.on_conflict_do_update(index_elements=["topic"], set_=values))
+    statements.put(connection, verdicts, {"topic": new.notice.topic, **values})
 
 
 def known_to(connection: Connection, destination: str) -> dict[str, Notice]:

@@ -6,7 +6,6 @@ from bot.model.records import ExportPull, Feedback
 from bot.service.pulls import landings
 from bot.service.pulls import store as pull_store
 from bot.store import queue, statements
-from bot.store.database import insert
 from bot.store.tables import export_pulls, feedback
 
 _RECORDS = select(export_pulls.c.record)
@@ -30,8 +29,7 @@ def put(connection: Connection, repo_id: int, record: ExportPull) -> None:
         {"repo_id": repo_id, "branch": record.branch},
         {"finished": record.finished, "record": record},
     )
-    new = insert(connection, export_pulls).values(**key, **values)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+    statements.put(connection, export_pulls, {**key, **values})
     if record.pull:
         queue.make_due(connection, queue.Key("pull", repo_id, record.pull))
 
@@ -50,7 +48,6 @@ def put_feedback(connection: Connection, repo_id: int, pull: int, report: Feedba
     if seen is None or report.commit not in (seen.head, *cleared):
         return False
     key = {"repo_id": repo_id, "pull": pull, "id": report.commit}
-    new = insert(connection, feedback).values(**key, report=report)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_={"report": report}))
+    statements.put(connection, feedback, {**key, "report": report})
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
     return True

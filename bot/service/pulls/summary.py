@@ -1,4 +1,4 @@
-"""What a pass leaves for the dashboard."""
+"""Works out and stores what the dashboard shows of each pull request."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping

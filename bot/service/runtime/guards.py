@@ -11,6 +11,7 @@ from bot.store.database import Database
 
 # Is told the write, and gives what keeps it back. Raising that would undo what the check has stored.
 Check = Callable[[Connection, str], Exception | None]
+# Not a parameter, for the same reason as in `bot.github.guards`: an outer check binds all inner writes.
 _CHECKS: ContextVar[tuple[tuple[object, Check], ...]] = ContextVar("write_checks", default=())
 
 

@@ -22,8 +22,9 @@ from bot.store.queue import Claim, Key
 
 log = structlog.get_logger()
 _RETRY_SECONDS = 0.25
-# The run loop never ends a good pass, so it counts as well once it has held its row for this many leases.
+# The run loop never finishes while it is well, so this many leases in a row clear its failures.
 _WELL_AFTER_LEASES = 2
+# Not a parameter: the lease must bind every write of its task and of the threads that the task starts.
 _CURRENT: ContextVar["Lease | None"] = ContextVar("lease", default=None)
 
 

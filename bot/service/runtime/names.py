@@ -1,4 +1,4 @@
-"""The server file goes by repositories' names, which can be given up and taken by another."""
+"""Ties each repository name in the server file to one repository, as a name can pass to another."""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,7 +6,7 @@ import structlog
 from sqlalchemy import Connection, select
 
 from bot.config.server.schema import ServerConfig
-from bot.store.database import insert
+from bot.store import statements
 from bot.store.tables import name_holders
 
 log = structlog.get_logger()
@@ -67,12 +67,9 @@ def claim_name(connection: Connection, name: str, repo_id: int) -> int | None:
     """The id of the first repository to claim the name."""
     if (found := name_holder(connection, name)) is not None:
         return found
-    connection.execute(
-        insert(connection, name_holders).values(name=name, repo_id=repo_id).on_conflict_do_nothing()
-    )
+    statements.add_new(connection, name_holders, [{"name": name, "repo_id": repo_id}])
     return name_holder(connection, name)
 
 
 def hand_over_name(connection: Connection, name: str, repo_id: int) -> None:
-    row = insert(connection, name_holders).values(name=name, repo_id=repo_id)
-    connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"repo_id": repo_id}))
+    statements.put(connection, name_holders, {"name": name, "repo_id": repo_id})

@@ -17,6 +17,7 @@ from sqlalchemy import Connection
 from bot.git import GitError
 from bot.git.waits import HostWaits
 from bot.github.errors import GitHubError, Gone, RateLimited
+from bot.model.back_off import exponential_wait
 from bot.service.runtime import metrics
 from bot.service.runtime.context import Service, pause
 from bot.service.runtime.invalidation import InvalidationReader, Invalidations
@@ -42,7 +43,8 @@ class TryAgain(Exception):
 
 
 def back_off(failures: int) -> float:
-    return min(0.5 * 2.0 ** min(failures, 20), LONGEST_BACK_OFF) * random.uniform(0.75, 1)
+    """Return the seconds to wait after so many failures in a row."""
+    return exponential_wait(0.5, failures, LONGEST_BACK_OFF) * random.uniform(0.75, 1)
 
 
 @dataclass(frozen=True)

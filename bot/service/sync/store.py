@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, delete, select
 
 from bot.model.mirror_status import MirrorStatus
-from bot.store.database import insert
+from bot.store import statements
 from bot.store.repos import KnownRepo
 from bot.store.tables import mirror_branches, mirror_owners, mirror_status, repos
 
@@ -19,8 +19,7 @@ def owner(connection: Connection, name: str, file: str) -> int | None:
 
 def claim(connection: Connection, name: str, file: str, repo_id: int) -> int | None:
     """Tie a mirror file and name to a repository, unless another came first. Returns the owner's id."""
-    new = insert(connection, mirror_owners).values(name=name.lower(), file=file, repo_id=repo_id)
-    connection.execute(new.on_conflict_do_nothing())
+    statements.add_new(connection, mirror_owners, [{"name": name.lower(), "file": file, "repo_id": repo_id}])
     return owner(connection, name, file)
 
 
@@ -42,8 +41,7 @@ def read_up_to(connection: Connection, repo: KnownRepo, branch: str) -> str | No
 
 def set_read_up_to(connection: Connection, repo: KnownRepo, branch: str, tip: str) -> None:
     key, values = {"repo_id": repo.id, "branch": branch}, {"tip": tip, "live_since": repo.live_since}
-    new = insert(connection, mirror_branches).values(**key, **values)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_=values))
+    statements.put(connection, mirror_branches, {**key, **values})
 
 
 def all_statuses(connection: Connection) -> list[MirrorStatus]:
@@ -61,8 +59,7 @@ def statuses_of(connection: Connection, repo_id: int) -> list[MirrorStatus]:
 
 def put_status(connection: Connection, status: MirrorStatus) -> None:
     key = {"repo_id": status.repo_id, "branch": status.branch}
-    new = insert(connection, mirror_status).values(**key, status=status)
-    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_={"status": status}))
+    statements.put(connection, mirror_status, {**key, "status": status})
 
 
 def keep_only_statuses(connection: Connection, repo_id: int, branches: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""Letting a burst of events on one pull request cost two looks: one at once, and one when it is over."""
+"""Times the reconciles for a burst of events on one pull request: one at once, and one at its end."""
 
 from dataclasses import dataclass
 

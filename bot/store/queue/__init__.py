@@ -1,4 +1,4 @@
-"""The work queue: one leased row for each thing that is due a look.
+"""The work queue: one leased row for each thing that is due to be worked on.
 
 An event raises the row's generation. A pass clears only the generation that it read, so whatever arrives
 meanwhile gets a pass of its own. Times are the database's, so that all processes agree on them.

@@ -1,4 +1,4 @@
-"""How often a piece of work has failed, for work that behaves differently once trouble lasts."""
+"""Counts the failures of work, parks what keeps failing, and lists or retries it for the operator."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

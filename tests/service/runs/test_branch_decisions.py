@@ -12,7 +12,7 @@ from bot.model.restores import Restore
 from bot.model.runs import RunRequest
 from bot.service.runs import branch_decisions, recovery, schedules
 from bot.service.runs import store as run_store
-from bot.store import database, decisions, deliveries, tables
+from bot.store import database, decisions, deliveries, engines, tables
 from bot.store.database import Database
 from tests.policy.cases import HEAD, START
 from tests.support.postgres import shared_postgres
@@ -34,7 +34,7 @@ def press(id):
 def test_what_lay_under_pull_request_0_still_counts_after_the_migration(url):
     restore = Restore(START, START + timedelta(hours=1))
     outcomes = {"schedule:a": "scheduled", "rerun:old": "accepted", restore.ruling: "compared"}
-    with closing(Database(database._engine(database.address(url), None))) as old:
+    with closing(Database(engines.create(database.address(url)))) as old:
         old.call(database.migrate, "0014")
         old.call(decisions.add, 1, 0, *(DecisionRecord(id, said, START) for id, said in outcomes.items()))
         old.call(decisions.add, 1, 7, DecisionRecord("comment", "accepted", START))
