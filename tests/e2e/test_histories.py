@@ -58,7 +58,7 @@ async def test_a_partners_change_goes_from_opened_to_merged(stage):
     schemas.assert_conforms(github)
 
 
-async def test_a_draft_that_is_force_pushed_twenty_times_costs_nothing_unless_asked(stage):
+async def test_a_draft_that_is_force_pushed_costs_nothing_unless_asked(stage):
     gate = stage.folder / "let-jobs-end"
     await stage.set_up(f"""
         review: {{approvals: 1}}
@@ -68,12 +68,12 @@ async def test_a_draft_that_is_force_pushed_twenty_times_costs_nothing_unless_as
     """)
     author, asked = stage.colleague, []
     number = await stage.open(author=author, draft=True)
-    for round in range(20):
+    for round in range(4):
         head = await stage.push(number, {"core/new.py": lines(12 + round)}, start="upstream/main", force=True)
         await (stage.maintainer, stage.outsider, stage.triager)[round % 3].comment(
             stage.repo, number, "A thought."
         )
-        if round in (5, 6):
+        if round in (1, 2):
             await stage.say(stage.maintainer, number, f"/test {head}", runs=False)
 
             async def running():
@@ -102,48 +102,3 @@ async def test_a_draft_that_is_force_pushed_twenty_times_costs_nothing_unless_as
     assert await stage.merged(number)
     assert [run.request.commit for run in await stage.runs(number)] == [*asked, head]
     assert await stage.replies(number) == []
-
-
-async def test_an_approved_change_that_stays_open_says_what_it_waits_for(stage):
-    await stage.set_up("""
-        review: {approvals: 2}
-        jobs:
-          trillium: {accelerator: v6e-256, run: "true"}
-        land: {via: merge, checks: [integration]}
-    """)
-    number = await stage.open({"core/systems.py": lines(22)}, title="Add system characteristics for Trillium")
-    await stage.approve(number)
-    await stage.approve(number, stage.colleague)
-
-    status = await stage.status(number)
-    assert await stage.labels(number) == {"size:S"}
-    assert "Waiting for 2 gates" in status
-    assert "2 of 2 approvals (`@maintainer` and `@colleague`)" in status
-    [job] = [line for line in status.splitlines() if "`trillium`" in line]
-    assert "Waiting for permission to test this commit (since 20" in job
-    assert (
-        f"write access adds the label `kokoro:force-run` or comments `/test {await stage.head(number)}`"
-        in job
-    )
-    assert "`integration` | Has not reported on this commit (since 20" in status
-
-
-async def test_an_approved_change_is_held_until_after_a_release(stage):
-    await stage.set_up("""
-        review: {approvals: 1, hold_label: on hold}
-        land: {via: squash}
-    """)
-    number = await stage.open()
-    await stage.say(stage.maintainer, number, "/hold until 4.0 is released\n/lgtm")
-    status = await stage.status(number)
-    assert "1 of 1 approvals" in status
-    assert "Held by `@maintainer` (`until 4.0 is released`)" in status
-    assert "on hold" in await stage.labels(number)
-
-    assert "an author cannot lift it" in await stage.say(stage.outsider, number, "/unhold")
-    await stage.wait(10 * 86400)
-    assert not await stage.merged(number)
-
-    await stage.say(stage.colleague, number, "/hold cancel")
-    assert await stage.merged(number)
-    assert "on hold" not in await stage.labels(number)

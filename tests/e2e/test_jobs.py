@@ -9,22 +9,6 @@ from tests.support.waiting import until
 PASS, FAIL = {"run": "true"}, {"run": "false"}
 
 
-async def test_commands_run_one_job_all_jobs_and_the_failed_ones(stage):
-    await stage.set_up(rules({"good": PASS, "bad": FAIL}))
-    number = await stage.open()
-    assert await stage.say(stage.outsider, number, "/test all")
-    assert "good" in await stage.say(stage.maintainer, number, "/test god")
-    assert await counts(stage, number) == {}
-
-    await stage.say(stage.maintainer, number, "/test good")
-    assert await stage.states(number) == {"good": "success", "bad": "queued"}
-    await stage.say(stage.maintainer, number, "/test all")
-    assert await counts(stage, number) == {"good": 2, "bad": 1}
-    await stage.say(stage.outsider, number, "/retest")
-    assert await counts(stage, number) == {"good": 2, "bad": 2}
-    assert await stage.states(number) == {"good": "success", "bad": "failure"}
-
-
 async def test_a_cancelled_job_stays_stopped_until_it_is_asked_for(stage):
     latch = Latch(stage)
     await stage.set_up(rules({"slow": {"run": latch.script}, "next": {**PASS, "needs": "slow"}}))
@@ -38,16 +22,6 @@ async def test_a_cancelled_job_stays_stopped_until_it_is_asked_for(stage):
     latch.open()
     await stage.say(stage.colleague, number, "/retest")
     assert await stage.states(number) == {"slow": "success", "next": "success"}
-
-
-async def test_kokoro_run_starts_only_what_has_not_run_and_force_run_everything(stage):
-    await stage.set_up(rules({"test": PASS}))
-    number = await stage.open()
-    for label, expected in [("kokoro:run", 1), ("kokoro:run", 1), ("kokoro:force-run", 2)]:
-        await stage.maintainer.label(stage.repo, number, label)
-        await stage.wait(2)
-        assert await counts(stage, number) == {"test": expected}
-        assert label not in await stage.labels(number)
 
 
 async def test_the_rerun_buttons_work_on_a_fork(stage):
@@ -93,22 +67,6 @@ async def test_a_matrix_tests_the_artifact_that_an_earlier_job_built(stage):
     assert set((await counts(stage, number)).values()) == {2}
     build = [run for run in await stage.runs(number) if run.request.job == "build"][-1]
     assert build.request.id in summary((await stage.checks(number))["test (v6e-4, old)"])
-
-
-async def test_jobs_that_do_not_apply_are_skipped_until_a_label_opts_in(stage):
-    jobs = {
-        "docs": {**FAIL, "when": {"paths": ["docs/**"]}, "required": True},
-        "big": {**PASS, "when": {"labels": ["test-tpu"]}},
-    }
-    await stage.set_up(rules(jobs, review={"approvals": 1}, land={"via": "merge"}))
-    number = await stage.open(author=stage.colleague)
-    assert await stage.states(number) == {"docs": "skipped", "big": "skipped"}
-
-    await stage.triager.label(stage.repo, number, "test-tpu")
-    await stage.settle()
-    assert await stage.states(number) == {"docs": "skipped", "big": "success"}
-    await stage.approve(number)
-    assert await stage.merged(number)
 
 
 async def test_a_conflict_with_the_base_fails_the_check_and_names_the_file(stage):

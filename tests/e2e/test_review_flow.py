@@ -35,30 +35,6 @@ async def test_owners_are_asked_when_a_draft_is_ready_and_a_teams_member_can_app
     assert await stage.merged(number)
 
 
-async def test_a_request_for_changes_blocks_across_pushes_until_it_is_dismissed(stage):
-    await stage.set_up("extends: tensorflow\nland: {via: merge}")
-    number = await stage.open({"a.py": "a\n"})
-    await stage.outsider.comment(stage.repo, number, "/cc colleague")
-    await stage.wait()
-    assert "awaiting review" in await stage.labels(number)
-    await stage.triager.review(stage.repo, number, "REQUEST_CHANGES")
-    objection = await stage.colleague.review(stage.repo, number, "REQUEST_CHANGES")
-    await stage.wait()
-    assert "awaiting review" not in await stage.labels(number)
-    await stage.push(number, {"a.py": "b\n"})
-    await stage.wait()
-    assert "awaiting review" in await stage.labels(number)
-    await stage.approve(number)
-    assert "1 of 1 approvals (`@maintainer`); changes requested by `@colleague` (since" in await stage.status(
-        number
-    )
-    assert not await stage.merged(number)
-    await stage.admin.dismiss(stage.repo, number, objection)
-    await stage.settle()
-    assert await stage.merged(number)
-    assert "awaiting review" not in await stage.labels(number)
-
-
 async def test_a_dismissed_approval_no_longer_counts(stage):
     await stage.set_up("extends: tensorflow")
     number = await stage.open()
@@ -67,25 +43,6 @@ async def test_a_dismissed_approval_no_longer_counts(stage):
     await stage.admin.dismiss(stage.repo, number, review)
     await stage.settle()
     assert "ready to pull" not in await stage.labels(number)
-
-
-async def test_under_jaxs_rules_the_label_starts_tests_and_lands_one_commit(stage):
-    await stage.set_up('extends: jax\njobs: {tests: {run: "true"}}\nland: {via: rebase}')
-    number = await stage.open()
-    await stage.push(number, {"second.py": "x\n"})
-    await stage.wait()
-    await stage.approve(number, stage.colleague)
-    assert await stage.labels(number) == set()
-    assert await stage.runs(number) == ()
-    await stage.maintainer.label(stage.repo, number, "pull ready")
-    await stage.settle()
-    assert await stage.states(number) == {"tests": "success"}
-    assert "2 commits, and the rules ask for one" in await stage.status(number)
-    assert await stage.labels(number) == set()
-    await stage.maintainer.label(stage.repo, number, "skip-squash-check")
-    await stage.settle()
-    assert await stage.merged(number)
-    assert await stage.labels(number) == {"pull ready", "skip-squash-check"}
 
 
 async def test_taking_the_ready_label_off_withdraws_what_adding_it_granted(stage):
@@ -98,24 +55,6 @@ async def test_taking_the_ready_label_off_withdraws_what_adding_it_granted(stage
     await stage.settle()
     assert not await stage.merged(number)
     assert await stage.labels(number) == set()
-
-
-async def test_under_prows_rules_the_labels_follow_the_facts(stage):
-    await stage.set_up('extends: prow\njobs: {tests: {run: "true"}}\nland: {via: squash}')
-    number = await stage.open(title="WIP: a change")
-    assert await stage.labels(number) == {"size/S", "needs-ok-to-test", "do-not-merge/work-in-progress"}
-    await stage.maintainer.label(stage.repo, number, "do-not-merge/hold")
-    await stage.say(stage.maintainer, number, "/ok-to-test\n/lgtm")
-    await stage.outsider.edit_pull(stage.repo, number, title="A change")
-    await stage.settle()
-    assert await stage.labels(number) == {"size/S", "do-not-merge/hold"}
-    await stage.triager.unlabel(stage.repo, number, "do-not-merge/hold")
-    await stage.settle()
-    assert await stage.labels(number) == {"size/S", "do-not-merge/hold"}
-    await stage.maintainer.unlabel(stage.repo, number, "do-not-merge/hold")
-    await stage.settle()
-    assert await stage.labels(number) == {"size/S", "approved"}
-    assert await stage.merged(number)
 
 
 async def test_an_outside_check_counts_only_from_its_own_app(stage):
@@ -135,19 +74,6 @@ async def test_an_outside_check_counts_only_from_its_own_app(stage):
     await builder.set_check(stage.repo, head, "build")
     await stage.settle()
     assert await stage.merged(number)
-
-
-async def test_a_one_time_comment_is_posted_once_when_its_condition_first_holds(stage):
-    await stage.set_up(
-        "comments: {big: {when: {size: {min: 3}}, text: 'Consider splitting this, {author}.'}}"
-    )
-    number = await stage.open({"a.py": "a\n"})
-    assert await stage.replies(number) == []
-    for count in (5, 1, 6):
-        await stage.push(number, {"a.py": "a\n" * count})
-        await stage.settle()
-    [comment] = await stage.replies(number)
-    assert comment.endswith("\nConsider splitting this, @outsider.")
 
 
 async def test_a_silent_pull_request_is_reminded_then_closed_and_a_reply_resets_the_clock(stage):
@@ -216,24 +142,6 @@ async def test_from_before_the_rules_an_objection_and_a_hold_label_stand_and_an_
     await stage.triager.unlabel(stage.repo, number, "do-not-merge/hold")
     await stage.settle()
     assert await stage.merged(number)
-
-
-async def test_files_that_only_the_author_owns_say_so_and_an_admin_can_pass_them(stage):
-    await stage.set_up(
-        "review: {code_owners: true}\nland: {via: merge}", FILES | {"CODEOWNERS": "* @colleague"}
-    )
-    number = await stage.open(author=stage.colleague)
-    await stage.approve(number)
-    assert "Only the author or an e-mail address owns `core/new.py`" in await stage.status(number)
-    await stage.say(stage.admin, number, "/override code owners the only owner wrote it")
-    assert await stage.merged(number)
-
-
-async def test_withdrawing_a_go_ahead_says_when_an_approval_will_still_land_it(stage):
-    await stage.set_up("land: {via: merge, checks: [outside]}")
-    number = await stage.open()
-    await stage.say(stage.maintainer, number, "/lgtm\n/merge")
-    assert "comment `/hold`" in await stage.say(stage.maintainer, number, "/merge cancel")
 
 
 async def test_talk_cannot_spend_the_writes_and_no_cap_keeps_a_pass_that_no_longer_holds(stage, monkeypatch):

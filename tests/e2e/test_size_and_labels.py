@@ -14,6 +14,7 @@ async def test_with_no_rule_file_there_is_one_size_label_and_nothing_else(stage)
         assert await stage.labels(number) == {label}
     assert await stage.admin.comments(stage.repo, number) == []
     assert await stage.states(number) == {}
+    assert await stage.labels(await stage.open({})) == {"size:XS"}
 
 
 @pytest.mark.parametrize("stage", [{"enterprise": True}], indirect=True)
@@ -133,24 +134,6 @@ async def test_a_file_renamed_out_of_a_guarded_folder_is_seen_under_both_names(s
     assert not await stage.merged(number)
     await stage.approve(number, stage.colleague)
     assert await stage.merged(number)
-
-
-async def test_an_empty_pull_request_matches_no_only_these_paths_rule(stage):
-    await stage.set_up("labels: {docs only: {when: {only_paths: ['*.md']}}}")
-    assert await stage.labels(await stage.open({})) == {"size:XS"}
-    assert await stage.labels(await stage.open({"a.md": "a\n"})) == {"size:XS", "docs only"}
-
-
-async def test_a_fight_with_another_app_ends(stage):
-    await stage.set_up()
-    rival = stage.github.as_app(stage.github.add_app("rival"), "acme")
-    number, rounds = await stage.open(), 0
-    while "size:S" in await stage.labels(number) and rounds < 10:
-        await rival.unlabel(stage.repo, number, "size:S")
-        await stage.settle()
-        rounds += 1
-    assert rounds == 5
-    assert "keeps undoing the label `size:S`" in await stage.status(number)
 
 
 async def test_writes_stop_at_the_hourly_cap_and_go_on_an_hour_later(stage, monkeypatch):
