@@ -1,4 +1,4 @@
-"""Rehearses planted faults and valid programs, each as a job of its own, for the table in docs/using/jax.md.
+"""Rehearses planted faults and valid programs as jobs, for the table in docs/internals/benchmarks.md.
 
     .venv/bin/python -m benchmarks.rehearsal [--newest] [NAME...]
 

@@ -1,4 +1,4 @@
-"""How often a benchmark job flags equal code on this machine's CPUs, for docs/using/jax.md.
+"""How often a benchmark job flags equal code on this machine's CPUs, for docs/internals/benchmarks.md.
 
     .venv/bin/python -m benchmarks.timing [--jobs N]
 

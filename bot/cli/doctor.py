@@ -23,7 +23,9 @@ def _settings() -> tuple[Settings | None, list[Finding]]:
         try:
             return operator_settings(with_key=with_key), found
         except BadInput as error:
-            remedy = "Mend that setting; docs/operating.md lists them. What depends on it was not checked."
+            remedy = (
+                "Mend that setting; docs/reference/server.md lists them. What depends on it was not checked."
+            )
             found = found or [Finding("settings", "", "problem", error.message, remedy, bad_input=True)]
     return None, found
 

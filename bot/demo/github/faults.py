@@ -76,17 +76,27 @@ class Faults:
         self._credentials = credentials
         self._faults: list[Fault] = []
         self.hourly_limit = 5000
+        """The hour's budget of requests, for each of REST and GraphQL."""
         self.unknown_mergeable = False
+        """Mergeability is still being computed."""
         self.replicas = ReadLag(world)
         self.token_lag = 0.0
+        """Seconds for which a new installation token is refused, in the API and in git."""
         self.token_lag_status = 401
+        """The status of that refusal: 401 or 403."""
         self.mergeable_lag = 0.0
+        """Seconds after the first question for which mergeability is unknown, and a merge gets 405."""
         self._mergeable_asked_at: dict[tuple[str, str], float] = {}
         self.indirect_merges_on_default_only = False
+        """A push marks a pull request as merged only on the default branch."""
         self.max_diff_files: int | None = None
+        """A larger change has `files: null` and counts of 0 in GraphQL, and gets 422 in REST."""
         self.hides_collaborators = False
+        """GraphQL refuses a repository's `collaborators`, and answers the rest."""
         self.hidden_apps: set[str] = set()
+        """GraphQL refuses the `app` of the check suites of the Apps with these slugs."""
         self.max_page_size: int | None = None
+        """A query for a larger page gets, in turn, a 502, an error about resource limits, and a 504."""
         # None stands for a reply with status 200, and an error about resource limits.
         self.timeout_statuses = itertools.cycle((502, None, 504))
         self._lost_node: LostNode | None = None
@@ -170,6 +180,7 @@ class Faults:
 
     @property
     def read_lag(self) -> float:
+        """Reads miss the writes of this many real seconds. Webhooks and git do not lag."""
         return self.replicas.seconds
 
     @read_lag.setter
@@ -221,6 +232,7 @@ class Faults:
         status: int = 403,
         times: int | None = 1,
     ) -> Fault:
+        """Answer 403 with a `Retry-After` header."""
         headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
         message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
         return self.fail(method, path_regex, status, times, headers=headers, message=message)
@@ -232,11 +244,13 @@ class Faults:
     def drop_webhooks(
         self, event: str | None = None, action: str | None = None, times: int | None = None
     ) -> None:
+        """Lose the matching webhooks."""
         self._outbox.tamperings.append(Tampering(event, action, times, copies=0))
 
     def repeat_webhooks(
         self, event: str | None = None, action: str | None = None, times: int | None = None, copies: int = 2
     ) -> None:
+        """Send the matching webhooks twice, under one id."""
         self._outbox.tamperings.append(Tampering(event, action, times, copies))
 
     def unreliable_webhooks(self, share: float, seed: int) -> None:
@@ -244,6 +258,7 @@ class Faults:
         self._outbox.unreliability = (share, random.Random(seed))
 
     def hold_webhooks(self) -> None:
+        """Keep all webhooks back until `release_webhooks` or `clear`."""
         self._outbox.hold()
 
     def release_webhooks(self, reverse: bool = False) -> None:

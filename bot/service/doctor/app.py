@@ -67,7 +67,7 @@ async def identity(settings: Settings) -> tuple[AppProfile | None, list[Finding]
         found.append(Finding("sign-in", "", "problem", "the client id is not this App's", remedy))
     elif not settings.offers_sign_in:
         said = "it is off, so nobody can see private pages or act as an admin"
-        remedy = "Set PULLWRIGHT_CLIENT_ID, _CLIENT_SECRET and _PUBLIC_URL; see docs/sign-in.md."
+        remedy = "Set PULLWRIGHT_CLIENT_ID, _CLIENT_SECRET and _PUBLIC_URL; see docs/operating/setup.md."
         found.append(Finding("sign-in", "", "warning", said, remedy))
     return app, found
 

@@ -99,7 +99,9 @@ def in_operation(settings: Settings) -> Iterator[Finding]:
     except StoreError:
         return  # The database's own finding says so.
     if live > 1 and not settings.storage_url:
-        yield Finding("storage", "", "problem", UNSHARED, "Set PULLWRIGHT_STORAGE_URL; see docs/storage.md.")
+        yield Finding(
+            "storage", "", "problem", UNSHARED, "Set PULLWRIGHT_STORAGE_URL; see docs/operating/replicas.md."
+        )
     for pause in stops.all if stops else ():
         said = f"`{pause.target.part}` is paused since {pause.since:%F %T}Z by {pause.actor}: {pause.reason}"
         yield Finding("pause", pause.target.pool, "warning", said, "`pullwright resume` ends it.")

@@ -48,7 +48,7 @@ async def signing(service: Service, app: AppProfile, in_use: Mapping[str, bool])
         status: Status = "problem" if shut_out and asked_in_public else "warning"
         effect = ", and ".join(shut_out) or "outsiders get a 404 from its page, and must comment `/cla sign`"
         if not settings.offers_sign_in and shut_out:
-            remedy = "Set up sign-in, with a public App; see docs/sign-in.md."
+            remedy = "Set up sign-in, with a public App; see docs/operating/setup.md."
             found.append(Finding("cla", name, status, f"sign-in is off, so {effect}", remedy))
         elif not settings.offers_sign_in:
             found.append(Finding("cla", name, "ok", "anyone can sign it by comment"))

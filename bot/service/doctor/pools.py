@@ -44,7 +44,7 @@ async def check_storage(url: str) -> Obstacle | None:
     try:
         await asyncio.to_thread(_try_storage, url)
     except BadStorage as error:
-        return Obstacle(str(error), "docs/storage.md lists the URLs that can be used.")
+        return Obstacle(str(error), "docs/operating/replicas.md lists the URLs that can be used.")
     except Outage as error:
         remedy = "Check that the bucket or folder exists, and that the bot may write, list, read and delete."
         return Obstacle(str(error), remedy)
@@ -84,7 +84,9 @@ async def _check_cluster(pool: Pool, public_url: str | None) -> Obstacle | None:
         return Obstacle(f"the cluster's credentials do not work: {error.__cause__}", remedy)
     if lacking:
         what = f"in the namespace {pool.namespace} the bot may not {', '.join(lacking)}"
-        return Obstacle(what, "Apply the namespace, Role and RoleBinding that docs/runners.md names.")
+        return Obstacle(
+            what, "Apply the namespace, Role and RoleBinding that docs/operating/runners.md names."
+        )
     return None
 
 
