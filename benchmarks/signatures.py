@@ -66,7 +66,7 @@ def time_import(folder: Path, count: int) -> float:
 def read_for_a_check(connection: Connection, pull: Pull) -> float:
     """All that a check reads of the record."""
     started = time.perf_counter()
-    assert len(signatures.standing(connection, pull.people())) == 5
+    assert len(signatures.in_force(connection, pull.people())) == 5
     logins.pending_for(connection, pull.people())
     companies.concerning(connection, pull)
     return time.perf_counter() - started

@@ -75,7 +75,7 @@ class Crowd:
     opened: list[tuple[_Change, Repo, int]] = field(default_factory=list)
 
     async def gather(self, github: LocalGitHub, calendar: Calendar) -> None:
-        """Before the server starts."""
+        """Create the repositories and their backlog. Call this before the server starts."""
         people = self.people | {login: github.add_user(login) for login in ("contributor", "reviewer")}
         calendar.behind = 400 * 3600
         repos = {

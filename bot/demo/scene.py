@@ -32,7 +32,7 @@ _PULLWRIGHT = (sys.executable, "-m", "bot")
 
 
 class DemoFailed(Exception):
-    pass
+    """The demo did not go as its story expects."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Scene:
 
 
 def commit_inside(internal: Repository, branch: str, files: Mapping[str, str], message: str) -> str:
-    """A commit on top of the internal main branch, by someone who works there."""
+    """Make a commit on top of the internal main branch, as someone who works there."""
     insider, tip = Signature("insider", "insider@acme.example", int(time.time())), internal.resolve("main")
     placed = {f"{sample.FOLDER}/{path}": text for path, text in files.items()}
     return commit_files(
@@ -68,10 +68,10 @@ def commit_inside(internal: Repository, branch: str, files: Mapping[str, str], m
 
 
 def sandbox_works() -> bool:
-    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    probe = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
     return (
         bool(shutil.which("bwrap"))
-        and subprocess.run(trial, capture_output=True, check=False).returncode == 0
+        and subprocess.run(probe, capture_output=True, check=False).returncode == 0
     )
 
 
@@ -113,7 +113,7 @@ def _write_settings(folder: Path, repo: Repo, app: App, sandboxed: bool, admin: 
 
 
 def _environment(folder: Path, github: LocalGitHub, app: App, url: str) -> dict[str, str]:
-    """The caller's own settings are left out, so that the demo can never touch a real installation."""
+    """Make the server's environment without the caller's settings, so the demo cannot touch a real App."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PULLWRIGHT_")}
     return inherited | {
         "PULLWRIGHT_APP_ID": str(app.id),

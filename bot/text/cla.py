@@ -148,7 +148,7 @@ def details(
     agreement: Agreement,
     url: str | None,
 ) -> str:
-    """A row for each person who is missing, with the commits that name them."""
+    """Write the check's summary: a row for each person who is missing, with the commits that name them."""
     rows = []
     for account, commits in unsigned.items():
         why = ["opened the pull request"] if account == opener else []

@@ -18,7 +18,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def code(text: str, limit: int = 200) -> str:
-    """A code span. Its bars are swapped for a look-alike, because a bar would end a table's cell."""
+    """Put text in a code span. Bars are swapped for a look-alike, because a bar would end a table's cell."""
     text = one_line(text, limit).replace("|", "¦") or " "
     fence = _fence_for(text, 1)
     pad = " " if "`" in text else ""
@@ -26,12 +26,12 @@ def code(text: str, limit: int = 200) -> str:
 
 
 def as_shown(text: str) -> str:
-    """A terminal's output as a code block shows it."""
+    """Clean up a terminal's output for a code block."""
     return _INVISIBLE.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def block(text: str, limit: int = 20_000) -> str:
-    """A code block that holds the text's end. No line starts with a slash, which some bots would obey."""
+    """Put the end of a text in a code block. No line starts with a slash, which some bots would obey."""
     text = re.sub("`{10,}", "`" * 9, re.sub(r"(?m)^/", " /", as_shown(text)))
     text = text.encode()[-limit:].decode(errors="ignore").strip("\n")
     fence = _fence_for(text, 3)

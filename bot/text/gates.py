@@ -1,4 +1,4 @@
-"""What each gate says: where it stands, then who can clear it and how."""
+"""What each gate says: its state, then who can clear it and how."""
 
 from collections.abc import Mapping, Sequence
 
@@ -80,7 +80,10 @@ def changes_requested(reviewers: Sequence[Account]) -> Words:
 
 
 def lapsed(grant: Grant, paths: Sequence[str] | None) -> str:
-    """`paths` is None where the base changed, and empty where the commits could not be compared yet."""
+    """Say why a grant no longer counts.
+
+    `paths` is None if the base changed, and empty if the commits could not be compared yet.
+    """
     what = {"approve": "approval", "test": "permission to test"}.get(grant.kind, "go-ahead")
     start = f"The {what} that {person(grant.account)} gave {short(grant.commit)}"
     if paths is None:
@@ -141,7 +144,7 @@ def job_failed(title: str, entries: Sequence[str]) -> Words:
 
 
 def job_not_judged(title: str, entries: Sequence[str]) -> Words:
-    """For a run that failed through no fault of the change."""
+    """Describe a run that failed through no fault of the change."""
     return code(title), f"The change is not at fault. To run it again, {who(entries)} comments `/retest`."
 
 

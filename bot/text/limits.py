@@ -4,7 +4,7 @@ from bot.text.status import STATUS_MARK
 
 
 def over_limit(reason: str) -> str:
-    """The status comment. `reason` is our own wording of the limit."""
+    """Write the status comment of a pull request that is too large. `reason` is our wording of the limit."""
     return (
         f"{STATUS_MARK}\n### Too large for the bot\n\n"
         f"The bot has stopped working here, because {reason}. It obeys no commands on this pull request, "
@@ -15,5 +15,5 @@ def over_limit(reason: str) -> str:
 
 
 def in_short(reason: str) -> str:
-    """The line on the dashboard."""
+    """Write the dashboard's line for a pull request that is too large."""
     return f"Too large for the bot: {reason}"

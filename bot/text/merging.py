@@ -12,7 +12,7 @@ _STILL_COMPUTING = "GitHub is still working out whether the change merges cleanl
 
 
 def too_early(message: str, merge_state: str) -> str:
-    """A landing's reason. "Not mergeable" would read as a conflict, which GitHub has not found."""
+    """Say why GitHub would not merge yet. Its own "not mergeable" would read as a conflict."""
     undecided = "not mergeable" in message.lower() and merge_state != "blocked"
     return _TOO_EARLY + (_STILL_COMPUTING if undecided else f"GitHub said: {message}")
 

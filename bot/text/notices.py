@@ -40,13 +40,13 @@ def parked_detail(total: int, new: int, examples: Sequence[str]) -> str:
 
 
 def chat_quote(text: str, limit: int) -> str:
-    """Chats find mentions and links even in code, so the characters that make them are taken apart."""
+    """Quote users' text for a chat. Chats find mentions and links even in code, so those are broken up."""
     text = one_line(text, limit).translate(_LOOK_ALIKES)
     return "`" + (re.sub(r"(?<=[^\s.])[.:](?=[^\s\d])", "\\g<0>\u200b", text) or " ") + "`"
 
 
 def headline(notice: Notice, quote: Quote) -> str:
-    """A notice of a repository that has no name is of a private one."""
+    """Write a notice's first line. A repository whose name was left out is a private one."""
     where = (
         quote(notice.repo, 150) if notice.repo else "A private repository" if notice.repo_id else "Pullwright"
     )
@@ -73,5 +73,5 @@ def message(notices: Sequence[Notice], quote: Quote, site: str | None) -> str:
 
 
 def mark(message_id: str) -> str:
-    """Opens a comment, so that a retry can see that it is already there."""
+    """The hidden first line of a comment, by which a retry sees that it was posted already."""
     return f"<!-- pullwright:notice:{message_id} -->"

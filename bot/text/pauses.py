@@ -16,7 +16,7 @@ _NOTICE_MARK = "<!-- pullwright:paused -->"
 
 
 def plain(pause: Pause) -> str:
-    """Not escaped."""
+    """Describe a pause in plain text. The result is not escaped for Markdown."""
     return f"{_SUBJECTS[pause.target.part]} {_PAUSED}: {one_line(pause.reason, MAX_REASON)}"
 
 
@@ -34,7 +34,7 @@ def without_notice(status: str, mark: str) -> str:
 
 
 def with_notice(status: str, mark: str, pause: Pause) -> str:
-    """A status comment that opens with the pause, in place of any earlier one."""
+    """Put a pause's notice at the top of a status comment, in place of any earlier notice."""
     notice = (
         f"> ⏸️ **{markdown(pause)}**\n> Nothing here is updated until it resumes. "
         "Pushes, reviews and commands are taken up then."

@@ -9,7 +9,7 @@ from bot.text.escape import code, one_line
 
 
 def person(account: Account) -> str:
-    """In code, so that editing the status comment notifies nobody."""
+    """Name an account in a code span, so that editing the status comment notifies nobody."""
     return code(f"@{account.login}")
 
 
@@ -62,5 +62,5 @@ def sentence(text: str) -> str:
 
 
 def plain(markdown: str, limit: int = 200) -> str:
-    """One of our own sentences, for a place that shows no Markdown."""
+    """Strip the Markdown from one of our own sentences."""
     return one_line(markdown.replace("`", ""), limit)

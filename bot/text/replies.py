@@ -145,7 +145,7 @@ REFUSALS_TO_TELL = frozenset(_REFUSED_VERBS)
 
 
 def github_refused(kind: str, reasons: Mapping[str, str]) -> str:
-    """`reasons` has each name that was refused, with GitHub's words if it gave any."""
+    """Say what GitHub refused. `reasons` has each refused name, with GitHub's words if it gave any."""
     lines = []
     for reason in dict.fromkeys(reasons.values()):
         names = codes([name for name in reasons if reasons[name] == reason])
@@ -164,7 +164,7 @@ def app_refused(kind: str, names: Sequence[str], message: str) -> str:
 
 
 def help_table(rows: Iterable[tuple[str, str, Sequence[str], Sequence[str]]]) -> str:
-    """Each row is a usage, a summary, who may use it, and its other names."""
+    """Write the answer to `/help`. Each row is a usage, a summary, who may use it, and its other names."""
     lines = ["| Command | What it does | Who may use it |", "|---|---|---|"]
     for usage, summary, entries, aliases in rows:
         also = f" Also {codes(f'/{alias}' for alias in aliases)}." if aliases else ""

@@ -27,7 +27,7 @@ def _whose(allowance: BudgetLimit) -> str:
 
 
 def about_budget(wait: Wait) -> str:
-    """Plain text, for a wait or a refusal."""
+    """Say in plain text how a budget delays or refuses a run."""
     allowance = wait.allowance
     assert allowance
     budget = f"{_whose(allowance)} budget of {hours(allowance.chip_hours)} a {allowance.per}"
@@ -40,7 +40,7 @@ def about_budget(wait: Wait) -> str:
 
 
 def exactly(wait: Wait) -> str:
-    """Plain text, for a page, where a change costs no write."""
+    """Say in plain text why a run waits, with exact figures. For pages, where a change costs no write."""
     if wait.reason in ("paused", "not_live"):
         return wait.pause or f"{REASONS[wait.reason].capitalize()}."
     return about_budget(wait) if wait.allowance else f"Position {wait.position}: {REASONS[wait.reason]}."
@@ -65,7 +65,7 @@ def waiting(wait: Wait, accelerator: str) -> tuple[str, str]:
 
 
 def tags(result: RunResult) -> list[str]:
-    """For a check's title."""
+    """List the short notes that go in a check's title."""
     flags = {"reused": result.reused, "flaky": result.flaky, "the base fails too": result.fails_on_base}
     return [words for words, precedent in flags.items() if precedent]
 
@@ -75,7 +75,7 @@ def _earlier(precedent: Precedent) -> str:
 
 
 def remarks(result: RunResult, again: str) -> list[str]:
-    """`again` says how to have the job run afresh."""
+    """List the notes for a check's summary. `again` says how to have the job run afresh."""
     parts = []
     if reused := result.reused:
         parts.append(

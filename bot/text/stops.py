@@ -1,4 +1,4 @@
-"""Answers to commands that stand where they cannot work, and to stops that cannot stop anything."""
+"""Answers to a command that is written where it cannot work, or that has nothing to stop."""
 
 from bot.model.people import Account
 

@@ -16,7 +16,7 @@ class StageWords:
     name: str
     tone: str
     waits_for: str = ""
-    """Where no person is named."""
+    """Whom the stage waits for, if the pull request names nobody."""
 
 
 STAGES: Mapping[str, StageWords] = {
@@ -81,7 +81,7 @@ class TimelineRow:
 
 
 def run_state(run: Run) -> tuple[str, str]:
-    """In a word, and its tone."""
+    """Give a run's state in a word, and the tone in which to show it."""
     return _RUN_STATES[run.result.conclusion if run.result else run.state]
 
 
@@ -133,7 +133,10 @@ def timeline(
     runs: Iterable[Run],
     landings: Iterable[Landing],
 ) -> list[TimelineRow]:
-    """Newest first. GitHub's times have whole seconds, so within a second causes go before effects."""
+    """List a pull request's history, newest first.
+
+    GitHub's times are whole seconds, so within one second causes are placed before their effects.
+    """
     entries = [
         TimelineRow(reasons.created_at, f"{_who(line.author)} opened it"),
         *map(_happened, reasons.events),

@@ -153,7 +153,7 @@ def test_revoking_adds_a_row_and_makes_the_signers_pull_requests_due(db):
     )
     assert claim(db) == []
     db.call(signatures.revoke, signature, START + timedelta(days=1), "asked")
-    assert db.call(signatures.standing, [AUTHOR]) == ()
+    assert db.call(signatures.in_force, [AUTHOR]) == ()
     assert (
         db.call(lambda connection: connection.scalar(select(func.count()).select_from(tables.signatures)))
         == 2

@@ -29,7 +29,7 @@ _LOOKALIKES = {
 
 
 class BadBackup(Exception):
-    """The message follows the file's name."""
+    """A backup cannot be written or read. The message is worded to follow the file's name."""
 
 
 class _Version(msgspec.Struct):
@@ -52,7 +52,7 @@ class _End(msgspec.Struct):
 
 
 def write(file: IO[bytes], contents: Contents, taken_at: datetime) -> tuple[dict[str, int], str]:
-    """Gives each table's rows, and the checksum."""
+    """Write a backup. Returns the number of rows in each table, and the checksum."""
     checksum, counts = hashlib.sha256(), {}
     with gzip.GzipFile("", "wb", 3, file) as packed:
 
@@ -74,7 +74,7 @@ def write(file: IO[bytes], contents: Contents, taken_at: datetime) -> tuple[dict
 
 
 class BackupReader:
-    """Opening reads the header. The file is known to be whole only when its tables have been walked."""
+    """Reads a backup as a stream. The checksum is verified only once every table has been read."""
 
     def __init__(self, source: IO[bytes]) -> None:
         file = BufferedReader(cast(RawIOBase, source))
@@ -123,7 +123,7 @@ class BackupReader:
             self._advance()
 
     def _tables(self, revision: str) -> Iterator[tuple[TableLayout, Iterator[Row]]]:
-        """In the file's order, and with its order of columns, which need not be today's."""
+        """Yield each table and its rows, with tables and columns in the order that the file has."""
         expected = {layout.name: layout.columns for layout in layouts(revision)}
         self._advance()
         while expected:
@@ -137,7 +137,7 @@ class BackupReader:
         self._check_end()
 
     def check_rest(self) -> None:
-        """For when the tables are not walked to their end."""
+        """Skip the remaining rows, and verify the checksum."""
         while not self._line.startswith(b'{"sha256"'):
             self._advance()
         self._check_end()

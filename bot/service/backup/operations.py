@@ -1,4 +1,4 @@
-"""Backing up, restoring and moving a whole database. Calls block."""
+"""Backing up, restoring and moving a whole database. All of these functions block."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,8 +18,10 @@ from bot.store.database import StoreError, migrate
 
 @dataclass(frozen=True)
 class Copied:
+    """A summary of what was backed up, restored or moved."""
+
     revision: str
-    """The rows' own, before any migration."""
+    """The schema revision that the rows had, before any migration."""
     tables: dict[str, int]
     taken_at: datetime
     sha256: str = ""
@@ -30,7 +32,7 @@ class Copied:
 
 
 def _existing(url: URL) -> URL:
-    """Connecting to an SQLite file would create it."""
+    """Refuse an SQLite file that does not exist, since connecting would create it."""
     if (file := backup_rows.sqlite_file(url)) and not file.is_file():
         raise StoreError(f"there is no database at {file}; PULLWRIGHT_DATA_DIR or _DATABASE_URL says where")
     return url
@@ -42,7 +44,7 @@ def _refuse_filled(connection: Connection, what: str, advice: str) -> None:
 
 
 def back_up(url: URL, file: IO[bytes], now: datetime) -> Copied:
-    """The database is not migrated, so a newer release can back up what an older one is serving."""
+    """Write a backup. The database is not migrated, so a newer release can back up an older one's."""
     with backup_rows.transaction(_existing(url), "the database", alone=False) as connection:
         found = backup_rows.read(connection)
         counts, checksum = backup_archive.write(file, found, now)
@@ -50,7 +52,7 @@ def back_up(url: URL, file: IO[bytes], now: datetime) -> Copied:
 
 
 def note_backup(url: URL, name: str, copied: Copied, actor: str) -> None:
-    """Once the file is safe. The audit trail of another revision may not be as this release knows it."""
+    """Add a finished backup to the audit trail, unless the database has another release's schema."""
     with backup_rows.transaction(url, "the database", alone=False) as connection:
         current = revision_of(connection) == revisions()[0]
     if current:
@@ -60,6 +62,7 @@ def note_backup(url: URL, name: str, copied: Copied, actor: str) -> None:
 
 
 def verify(file: IO[bytes]) -> Copied:
+    """Read a whole backup without restoring it. Raises BadBackup if it is damaged."""
     reader = backup_archive.BackupReader(file)
     counts = {layout.name: sum(1 for _ in rows) for layout, rows in reader.contents.tables}
     return Copied(reader.contents.revision, counts, reader.taken_at)
@@ -73,6 +76,7 @@ def _mark(connection: Connection, taken_at: datetime, name: str, actor: str, now
 
 
 def mark_restored(url: URL, taken_at: datetime, actor: str, now: datetime) -> None:
+    """Record that another tool has put the database back to `taken_at`."""
     with backup_rows.transaction(_existing(url), "the database", alone=True) as connection:
         if revision_of(connection) is None:
             raise StoreError("Pullwright has never written to this database, so nothing was restored to it")
@@ -90,6 +94,7 @@ def _load(connection: Connection, reader: backup_archive.BackupReader) -> dict[s
 
 
 def restore(url: URL, file: IO[bytes], name: str, actor: str, now: datetime, replace: bool) -> Copied:
+    """Load a backup in one transaction, and record the restore so that no work is repeated."""
     reader = backup_archive.BackupReader(file)
     if target := backup_rows.sqlite_file(url):
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -106,7 +111,11 @@ def restore(url: URL, file: IO[bytes], name: str, actor: str, now: datetime, rep
 
 
 def move(source: URL, target: URL, actor: str, now: datetime) -> Copied:
-    """The source is locked until the target has committed, so nothing is forgotten and no mark is left."""
+    """Copy every row from SQLite to PostgreSQL.
+
+    The source stays locked until the target has committed. Nothing can be lost, so this is not recorded as
+    a restore.
+    """
     with (
         backup_rows.transaction(_existing(source), "the SQLite database", alone=True) as reading,
         backup_rows.transaction(target, "the PostgreSQL database", alone=True) as writing,
@@ -120,7 +129,7 @@ def move(source: URL, target: URL, actor: str, now: datetime) -> Copied:
 
 
 def already_moved(target: URL, now: datetime) -> Copied:
-    """Files copied into an empty database would keep the rows from following."""
+    """Check that the rows were moved. Copying files first would fill the database and block the move."""
     with backup_rows.transaction(target, "the PostgreSQL database", alone=False) as connection:
         if not (revision := revision_of(connection)) or not backup_rows.filled_tables(connection):
             raise StoreError("the PostgreSQL database is empty; run this without --files-only")

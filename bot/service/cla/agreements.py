@@ -13,6 +13,7 @@ from bot.store.tables import agreement_texts as texts
 
 
 def serve(connection: Connection, agreements: Iterable[Agreement], now: datetime) -> None:
+    """Record that this server offers these agreements' texts now."""
     for one in agreements:
         row = vars(ServedText(one.id, one.version, one.sha256, one.text, now, now))
         new = insert(connection, texts).values(row)
@@ -22,7 +23,10 @@ def serve(connection: Connection, agreements: Iterable[Agreement], now: datetime
 
 
 def add_imported(connection: Connection, found: Iterable[ServedText]) -> None:
-    """The earlier date counts: which version came first decides what a signature without one is good for."""
+    """Store imported texts, keeping the earlier date of each.
+
+    The order matters, because a signature without a version counts for the first one offered.
+    """
     for one in found:
         new = insert(connection, texts).values(vars(one))
         connection.execute(
@@ -56,6 +60,7 @@ def last_version(connection: Connection, agreement: str) -> str | None:
 
 
 def offered(service: Service, repo: str) -> tuple[Agreement, ...]:
+    """List the agreements that this repository may ask for."""
     return tuple(
         replace(one, on_page=service.settings.offers_sign_in)
         for one in service.agreements.values()

@@ -35,12 +35,12 @@ _CONCERNING = _ALL.where(
 )
 
 
-def _in_time(found: Iterable[ListChange]) -> list[ListChange]:
+def _in_time_order(found: Iterable[ListChange]) -> list[ListChange]:
     return sorted(found, key=lambda change: change.at)
 
 
 def history(connection: Connection, *conditions: ColumnElement[Any]) -> list[ListChange]:
-    return _in_time(connection.scalars(_ALL.where(*conditions)))
+    return _in_time_order(connection.scalars(_ALL.where(*conditions)))
 
 
 def history_of(connection: Connection, agreement: str, company: str) -> list[ListChange]:
@@ -48,7 +48,7 @@ def history_of(connection: Connection, agreement: str, company: str) -> list[Lis
 
 
 def current(past: Iterable[ListChange]) -> list[ListChange]:
-    """The additions that still hold."""
+    """Reduce a list's history to the additions that have not been removed since."""
     last = {
         (one.listing.agreement, one.listing.company, one.listing.kind, one.listing.subject): one
         for one in past
@@ -57,10 +57,10 @@ def current(past: Iterable[ListChange]) -> list[ListChange]:
 
 
 def concerning(connection: Connection, pull: Pull) -> tuple[Listing, ...]:
-    """The listings that may cover someone in this pull request."""
+    """Find the listings that may cover someone in this pull request."""
     ids = sorted({str(account.id) for account in pull.people()})
     found = connection.scalars(_CONCERNING, {"ids": ids, "domains": sorted(rechecks.linked_domains(pull))})
-    return tuple(one.listing for one in current(_in_time(found)))
+    return tuple(one.listing for one in current(_in_time_order(found)))
 
 
 def _append(connection: Connection, change: ListChange) -> None:
@@ -69,7 +69,7 @@ def _append(connection: Connection, change: ListChange) -> None:
 
 
 def record(connection: Connection, change: ListChange) -> None:
-    """The pull requests that it may concern are made due."""
+    """Store a change to a list, and queue the pull requests that it may affect."""
     _append(connection, change)
     listing = change.listing
     if listing.kind == "account":
@@ -95,7 +95,7 @@ _TEAM = re.compile(r"[\w-]{1,39}/[\w-][\w.-]{0,99}", re.ASCII)
 
 
 class NotListable(Exception):
-    """The message is for the manager."""
+    """An account, team or domain cannot be added to a list. The message tells the manager why."""
 
 
 def check_limits(past: Sequence[ListChange], kind: ListingKind, now: datetime) -> None:
@@ -107,7 +107,7 @@ def check_limits(past: Sequence[ListChange], kind: ListingKind, now: datetime) -
 
 
 async def _any_client(service: Service) -> Client | None:
-    """Any served installation can look up accounts."""
+    """Get a client for looking up accounts, which any served installation can do."""
     for known in await service.db.run(repos.active):
         with suppress(Gone):
             await service.app.token(known.installation)
@@ -116,7 +116,7 @@ async def _any_client(service: Service) -> Client | None:
 
 
 async def _members_client(service: Service, org: str) -> Client | None:
-    """Only an organisation's own installation can read its teams. It need not be a served one."""
+    """Get the client that can read an organisation's teams: its own installation's, served or not."""
     app = service.members_app
     with suppress(Gone, Refused):
         if installation := await app.installation_on(org):
@@ -176,7 +176,7 @@ def _domain(company: Company, typed: str) -> str:
 async def listing_for(
     service: Service, agreement: str, company: str, kind: ListingKind, typed: str, manager: Account
 ) -> Listing:
-    """Raises NotListable, or GitHubError."""
+    """Check what a manager typed, and make a listing of it. Raises NotListable or GitHubError."""
     name = typed.strip().removeprefix("@")
     if kind == "domain":
         settings = service.config.agreements[agreement].companies[company]

@@ -22,6 +22,8 @@ _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 2, tzinfo=UTC))
 
 
 class Moment(NamedTuple):
+    """A time that was read from a file. `day_only` says that the file gave no time of day."""
+
     at: datetime
     day_only: bool
 
@@ -31,11 +33,11 @@ class Moment(NamedTuple):
 
 
 class AmbiguousDate(ValueError):
-    pass
+    """The day and the month could be either way round."""
 
 
 def order_shown_by(texts: Iterable[str]) -> Order | None:
-    """The order of day and month, if some dates can be read only one way and none only the other."""
+    """Infer whether a file puts the day or the month first, from the dates that can be read only one way."""
     shown: set[Order] = set()
     for match in filter(None, map(_NUMERIC.fullmatch, texts)):
         first, second = int(match[1]), int(match[3])
@@ -78,7 +80,7 @@ def _in_iso(text: str) -> Moment:
 
 @lru_cache(maxsize=8192)
 def read_moment(text: str, order: Order | None) -> Moment:
-    """Raises ValueError, or AmbiguousDate where day and month could be either way round."""
+    """Parse a date. Raises ValueError, or AmbiguousDate if day and month could be either way round."""
     if len(text) > 80:
         raise ValueError("too long")
     try:

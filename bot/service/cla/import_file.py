@@ -35,7 +35,7 @@ class ImportOptions:
     now: datetime
     version: str | None = None
     usual_version: str = ""
-    """For rows that name none. It is left out of an entry's id, so importing again renews nothing."""
+    """For rows with no version. It is not part of an entry's id, so a second import adds nothing."""
     order: Order | None = None
 
 
@@ -131,7 +131,7 @@ def _from_rows(
     return SignatureFile(kind, Archive(entries=tuple(entries.values())), tuple(notes))
 
 
-def _flaw(entry: SignatureEntry) -> str | None:
+def _entry_problem(entry: SignatureEntry) -> str | None:
     times = (entry.at, entry.imported_at, entry.claim and entry.claim.made_by)
     if any(at and at.tzinfo is None for at in times):
         return "a time has no zone"
@@ -146,8 +146,8 @@ def _flaw(entry: SignatureEntry) -> str | None:
     return "only a signature may lack a time" if entry.at is None and entry.action != "sign" else None
 
 
-def _under(archive: Archive, old: str, new: str) -> Archive:
-    """One agreement's part of an archive, under the name `new`."""
+def _renamed(archive: Archive, old: str, new: str) -> Archive:
+    """Take one agreement's part of an archive, and give that agreement the name `new`."""
 
     def id(was: str) -> str:
         return was if old == new else entry_id(new, was)
@@ -173,24 +173,26 @@ def _own_export(path: Path, data: object, wanted: ImportOptions) -> SignatureFil
     if b"\\u0000" in msgspec.json.encode(archive).replace(b"\\\\", b""):
         raise _refuse(path, "a text holds the character NUL, which PostgreSQL cannot store")
     for number, entry in enumerate(archive.entries, 1):
-        if flaw := _flaw(entry):
-            raise _refuse(path, f"entry {number}: {flaw}")
+        if problem := _entry_problem(entry):
+            raise _refuse(path, f"entry {number}: {problem}")
     for number, change in enumerate(archive.list_changes, 1):
         timed = change.at.tzinfo is not None and change.at.year in _STORABLE_YEARS
         if not timed or (change.listing.kind != "domain" and not change.listing.github_id):
             raise _refuse(path, f"list change {number}: it needs a `github_id`, and a time with a zone")
     if wanted.version:
         raise _refuse(path, "a Pullwright export names its own versions; leave out --version")
-    held = {one.agreement for one in archive.entries} | {
+    in_file = {one.agreement for one in archive.entries} | {
         one.listing.agreement for one in archive.list_changes
     }
-    if wanted.agreement is None or not held:
+    if wanted.agreement is None or not in_file:
         return SignatureFile("Pullwright", archive)
-    if len(held) > 1 and wanted.agreement not in held:
-        raise _refuse(path, f"the file holds {', '.join(sorted(held))}; name one, or leave out --agreement")
-    chosen = wanted.agreement if wanted.agreement in held else min(held)
-    notes = tuple(f"{path}: left out the agreement {other}" for other in sorted(held - {chosen}))
-    return SignatureFile("Pullwright", _under(archive, chosen, wanted.agreement), notes)
+    if len(in_file) > 1 and wanted.agreement not in in_file:
+        raise _refuse(
+            path, f"the file holds {', '.join(sorted(in_file))}; name one, or leave out --agreement"
+        )
+    chosen = wanted.agreement if wanted.agreement in in_file else min(in_file)
+    notes = tuple(f"{path}: left out the agreement {other}" for other in sorted(in_file - {chosen}))
+    return SignatureFile("Pullwright", _renamed(archive, chosen, wanted.agreement), notes)
 
 
 def _from_json(path: Path, text: str, wanted: ImportOptions) -> SignatureFile:
@@ -210,6 +212,7 @@ def _from_json(path: Path, text: str, wanted: ImportOptions) -> SignatureFile:
 
 
 def read_signatures(path: Path, wanted: ImportOptions) -> SignatureFile:
+    """Read another tool's export, a list of logins or a Pullwright export. Raises InvalidFile."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

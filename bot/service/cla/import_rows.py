@@ -26,7 +26,7 @@ _COLUMNS = {
 _MEANINGS = {header: meaning for meaning, headers in _COLUMNS.items() for header in headers}
 _NOTHING = {"", "-", "null", "none", "undefined", "n/a", "na"}
 # What a spreadsheet leaves of a cell that it took for a formula, such as `@login`.
-_SPOILT = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|N/A)")
+_FORMULA_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|N/A)")
 _ONE_WORD_TITLE = re.compile(
     r"(cla-?)?(signers|signatories|signatures|contributors|users|names?|accounts|handles):?", re.IGNORECASE
 )
@@ -35,7 +35,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f")) | {0xA0: " ", 0
 
 @dataclass
 class Row:
-    """`line` is the entry's number in a JSON list."""
+    """One signer as the file has them. In a JSON list, `line` is the entry's number."""
 
     line: int
     login: str = ""
@@ -86,7 +86,7 @@ def contributor_assistant(signers: list[Any]) -> Iterator[Row]:
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, each with the line on which it starts."""
+    """Yield the rows that are not empty, each with the line on which it starts."""
     source = io.StringIO(text, newline=None)
     reader, start = csv.reader(source, delimiter=delimiter, skipinitialspace=True), 1
     for raw in reader:
@@ -97,7 +97,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _find_header(text: str) -> tuple[str, int, list[str]] | None:
-    """The delimiter, the line and the cells of the likeliest header."""
+    """Find the likeliest header row. Returns its delimiter, its line and its cells."""
     found = []
     for delimiter in _DELIMITERS:
         for position, (line, cells) in enumerate(islice(_lines(text[:50_000], delimiter), MAX_TITLE_ROWS)):
@@ -118,12 +118,12 @@ def _all_titles(text: str, count: int) -> bool:
     return all(" " in "".join(cells) for _, cells in islice(_lines(text[:50_000], ","), count))
 
 
-def _holds_a_row(cell: str, delimiter: str, width: int) -> bool:
+def _contains_a_row(cell: str, delimiter: str, width: int) -> bool:
     return "\n" in cell and cell.count(delimiter) >= width - 1 > 0
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return not (_SPOILT.fullmatch(cells[0]) or (cells[0][1:].isdigit() and any(cells[1:])))
+    return not (_FORMULA_ERROR.fullmatch(cells[0]) or (cells[0][1:].isdigit() and any(cells[1:])))
 
 
 def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> Iterator[Row]:
@@ -153,7 +153,7 @@ def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> It
         row = _row(line, columns, cells)
         if extra > 0 or len(cells) < needed:
             row.broken = f"the row has {len(cells)} cells, and the header has {width}"
-        elif "\n" in "".join(cells) and any(_holds_a_row(cell, delimiter, needed) for cell in cells):
+        elif "\n" in "".join(cells) and any(_contains_a_row(cell, delimiter, needed) for cell in cells):
             row.broken = "a quotation mark is left open, so a cell runs on into the next rows"
         elif "lfid" in names and not (row.login or row.id) and cells[names.index("lfid")]:
             row.skipped = "this signer has no GitHub account"
@@ -163,7 +163,7 @@ def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> It
 def _plain_list(text: str) -> Iterator[Row]:
     first = True
     for number, line in enumerate(text.splitlines(), 1):
-        kept = line if _SPOILT.match(line) else re.sub(r"(^|\s)#.*|^[-*] ", "", line)
+        kept = line if _FORMULA_ERROR.match(line) else re.sub(r"(^|\s)#.*|^[-*] ", "", line)
         if login := kept.strip(_DELIMITERS + " \"'"):
             is_title = (" " in login and not re.search(r"[,;\t@]", login)) or _ONE_WORD_TITLE.fullmatch(login)
             yield Row(number, login, skipped="taken for a title" if first and is_title else "")
@@ -171,7 +171,7 @@ def _plain_list(text: str) -> Iterator[Row]:
 
 
 def table_or_list(text: str) -> tuple[str, Iterator[Row]]:
-    """What kind of file this is, and its rows. Raises csv.Error."""
+    """Tell what kind of file this is, and read its rows. Raises csv.Error."""
     text = text if text.isascii() else text.translate(_INVISIBLE)
     if (found := _find_header(text)) is None:
         return "a list of logins", _plain_list(text)

@@ -1,4 +1,4 @@
-"""Imported entries that have only a login, and the one time that each is matched to an account."""
+"""Matching imported signatures that have only a login to GitHub accounts. Each is matched once."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,10 +17,10 @@ from bot.store import queue, repos
 from bot.store.statements import insert_rows
 from bot.store.tables import claims, people, signatures
 
-# A sweep of no repository.
+# The queue's key for this work: a sweep that names no repository.
 BINDING = queue.Key("sweep")
 _PENDING = claims.c.state == "pending"
-_SETTLE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.account_id.is_(None))
+_RESOLVE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.account_id.is_(None))
 _JOINED = signatures.outerjoin(claims, claims.c.entry == signatures.c.id)
 _OWNER = func.coalesce(signatures.c.account_id, claims.c.account_id)
 _PENDING_FOR = (
@@ -36,6 +36,7 @@ _Row = Row[*tuple[Any, ...]]
 
 
 def add(connection: Connection, entries: Iterable[SignatureEntry]) -> None:
+    """Store a lookup for each of these entries that has only a login."""
     rows = [
         (one.id, one.login.lower(), claim.made_by.timestamp(), claim.state, claim.account_id)
         for one in entries
@@ -50,14 +51,14 @@ def make_due_if_pending(connection: Connection) -> None:
 
 
 def pending_for(connection: Connection, accounts: Collection[Account]) -> tuple[tuple[str, str], ...]:
-    """The agreement and login of each entry that may yet turn out to be one of these accounts'."""
+    """List the agreement and login of each unmatched entry that may belong to one of these accounts."""
     logins = sorted({account.login.lower() for account in accounts})
     rows = connection.execute(_PENDING_FOR, {"logins": logins})
     return tuple(sorted({(agreement, login) for agreement, login in rows}))
 
 
 def next_logins(connection: Connection, limit: int) -> list[str]:
-    """Those for whom a pull request waits come first."""
+    """Choose the logins to look up next, starting with those that a pull request waits for."""
     pending = select(claims.c.login).where(_PENDING).distinct().limit(limit)
     awaited = pending.where(
         claims.c.login.in_(select(people.c.person).where(people.c.part == rechecks.LOGIN))
@@ -66,20 +67,20 @@ def next_logins(connection: Connection, limit: int) -> list[str]:
     return list(dict.fromkeys(logins))[:limit]
 
 
-def _twins(claim: _Row, signed: Sequence[_Row]) -> list[_Row]:
-    """The signatures under its login that may be this very one, from another file or for another version."""
+def _same_signatures(claim: _Row, signed: Sequence[_Row]) -> list[_Row]:
+    """Find the signatures under this login that may be the same one, imported more than once."""
     if any(one.at is None and one.made_by == claim.made_by for one in signed):
         return list(signed)
     return [one for one in signed if one.at and abs(one.at - claim.made_by) <= _SAME_SIGNATURE]
 
 
-def _outcome(claim: _Row, twins: Sequence[_Row], holder: Holder | None) -> tuple[str, int | None]:
-    """What is known of a twin goes before who has the login today."""
-    owners, made_by = {one.owner for one in twins if one.owner}, claim.made_by
+def _outcome(claim: _Row, duplicates: Sequence[_Row], holder: Holder | None) -> tuple[str, int | None]:
+    """Decide whose signature this is. What is known of a duplicate wins over who has the login today."""
+    owners, made_by = {one.owner for one in duplicates if one.owner}, claim.made_by
     if not owners:
-        if refusal := next((one.state for one in twins if one.state != "pending"), None):
+        if refusal := next((one.state for one in duplicates if one.state != "pending"), None):
             return refusal, None
-        made_by = min([made_by, *(one.made_by for one in twins)])
+        made_by = min([made_by, *(one.made_by for one in duplicates)])
     elif holder is None or holder[0] not in owners:
         return ("bound", owners.pop()) if len(owners) == 1 else ("no_account", None)
     if holder is None:
@@ -88,6 +89,7 @@ def _outcome(claim: _Row, twins: Sequence[_Row], holder: Holder | None) -> tuple
 
 
 def settle(connection: Connection, holders: Mapping[str, Holder | None]) -> None:
+    """Match the pending entries under these logins, given the account that has each login now."""
     login = func.lower(signatures.c.login)
     facts = (signatures.c.agreement, signatures.c.action, signatures.c.at, claims.c.made_by, claims.c.state)
     query = select(signatures.c.id, login.label("login"), _OWNER.label("owner"), *facts).select_from(_JOINED)
@@ -97,22 +99,22 @@ def settle(connection: Connection, holders: Mapping[str, Holder | None]) -> None
         if row.action == "sign":
             signed[row.agreement, row.login].append(row)
     outcomes = {
-        row.id: _outcome(row, _twins(row, signed[row.agreement, row.login]), holders[row.login])
+        row.id: _outcome(row, _same_signatures(row, signed[row.agreement, row.login]), holders[row.login])
         for row in rows
         if row.state == "pending"
     }
     if outcomes:
         values = [{"key": key, "state": state, "account_id": id} for key, (state, id) in outcomes.items()]
-        connection.execute(_SETTLE.where(_PENDING), values)
+        connection.execute(_RESOLVE.where(_PENDING), values)
     rechecks.wake_for(connection, {id for _, id in outcomes.values() if id}, list(holders))
 
 
 def follow_signatures(connection: Connection) -> None:
-    """A revocation by login belongs to whoever signed under that login, whatever they are called now."""
+    """Match each revocation that has only a login to whoever had signed under that login."""
     query = select(signatures.c.id, signatures.c.agreement, signatures.c.login, signatures.c.at, _OWNER)
     query = query.select_from(_JOINED)
     if not (
-        loose := connection.execute(query.where(signatures.c.action == "revoke", _OWNER.is_(None))).all()
+        unmatched := connection.execute(query.where(signatures.c.action == "revoke", _OWNER.is_(None))).all()
     ):
         return
     signed = defaultdict(list)
@@ -122,11 +124,11 @@ def follow_signatures(connection: Connection) -> None:
         signed[agreement, login.lower()].append((at.timestamp() if at else 0, id))
     outcomes = [
         {"key": key, "state": "bound", "account_id": max(earlier)[1]}
-        for key, agreement, login, at, _ in loose
+        for key, agreement, login, at, _ in unmatched
         if (earlier := [one for one in signed[agreement, login.lower()] if one[0] <= at.timestamp()])
     ]
     if outcomes:
-        connection.execute(_SETTLE, outcomes)
+        connection.execute(_RESOLVE, outcomes)
 
 
 # 720 queries an hour, of an installation's 5,000.
@@ -134,7 +136,7 @@ PACE_SECONDS = 5.0
 
 
 async def bind_logins(service: Service) -> float | None:
-    """One batch. Gives the wait before the next."""
+    """Look up one batch of logins on GitHub. Returns the seconds until the next batch, if there is one."""
     if not (logins := await service.db.run(next_logins, LOGINS_A_QUERY)):
         return None
     for installation in sorted({repo.installation for repo in await service.db.run(repos.active)}):

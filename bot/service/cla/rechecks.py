@@ -1,4 +1,4 @@
-"""Which open pull requests a change to the CLA's record concerns."""
+"""Queueing the open pull requests that a change to the CLA's record may affect."""
 
 from collections.abc import Collection
 
@@ -17,17 +17,18 @@ _PACE_SECONDS = 2.0
 
 
 def linked_domains(pull: Pull) -> set[str]:
+    """The mail domains of the commits' authors whom GitHub has linked to an account."""
     authors = {author for commit in pull.commits or () for author in commit.authors if author.account}
     return {domain for author in authors if (domain := mail_domain(author.email))}
 
 
-def turn_to_wake(connection: Connection) -> None:
-    """Else a change to the record and a pull request that begins to wait could each miss the other."""
+def lock_signers(connection: Connection) -> None:
+    """Take the lock that keeps a new signature and a newly stored pull request from missing each other."""
     advisory_lock(connection, "signers")
 
 
 def note(connection: Connection, repo_id: int, pull: Pull) -> None:
-    """Follows `pulls.save`, which clears these rows and notes the people's ids."""
+    """Store the logins and domains in a pull request. Call it after saving the pull, which clears them."""
     advisory_lock(connection, "signers", shared=True)
     parts = {(LOGIN, account.login.lower()) for account in pull.people()}
     parts |= {(_DOMAIN, domain) for domain in linked_domains(pull)}
@@ -36,7 +37,7 @@ def note(connection: Connection, repo_id: int, pull: Pull) -> None:
 
 
 def _wake(connection: Connection, which: ColumnElement[bool], but: queue.Key | None = None) -> None:
-    turn_to_wake(connection)
+    lock_signers(connection)
     query = select(people.c.repo_id, people.c.pull).where(which).distinct().order_by(people.c.pull.desc())
     keys = [key for row in connection.execute(query).all() if (key := queue.Key("pull", *row)) != but]
     for position, key in enumerate(keys):
@@ -50,6 +51,7 @@ def wake_for(
     domains: Collection[str] = (),
     but: queue.Key | None = None,
 ) -> None:
+    """Queue the open pull requests that involve any of these people or domains, except `but`."""
     parts = {"signer": [str(id) for id in ids], LOGIN: list(logins), _DOMAIN: list(domains)}
     _wake(
         connection,
@@ -59,5 +61,5 @@ def wake_for(
 
 
 def wake_all(connection: Connection) -> None:
-    """Every open pull request in a repository that may use an agreement."""
+    """Queue every open pull request in a repository that may use an agreement."""
     _wake(connection, people.c.part == LOGIN)

@@ -1,6 +1,6 @@
 """The append-only record of who has signed what.
 
-Entries count in the order of their times, not of their storing, so that importing an old file undoes
+Entries take effect in the order of their dates, not the order of storing, so importing an old file undoes
 no revocation.
 """
 
@@ -49,7 +49,7 @@ def _stored(one: SignatureEntry) -> tuple[object, ...]:
 
 def _append(connection: Connection, new: Sequence[SignatureEntry]) -> None:
     if connection.dialect.name == "sqlite":
-        # Before details are first written too, as a page that splits leaves a copy of its rows behind.
+        # Needed for writes as well as deletions: a page that splits leaves a copy of its rows behind.
         connection.exec_driver_sql("PRAGMA secure_delete=ON")
     insert_rows(connection, signatures, _STORED, list(map(_stored, new)))
     logins.add(connection, new)
@@ -62,7 +62,7 @@ def _read(rows: Result[*tuple[Any, ...]]) -> list[SignatureEntry]:
 
 
 def entries(connection: Connection, *conditions: ColumnElement[Any]) -> list[SignatureEntry]:
-    """In the order of their storing, without personal details."""
+    """Read entries in the order in which they were stored, without personal details."""
     return _read(connection.execute(_ENTRIES.where(*conditions)))
 
 
@@ -71,8 +71,8 @@ def with_details(connection: Connection, found: Iterable[SignatureEntry]) -> lis
     return [replace(one, details=personal[one.id]) if one.id in personal else one for one in found]
 
 
-def _in_time(history: Iterable[SignatureEntry]) -> list[SignatureEntry]:
-    """An undated signature comes first, and in a tie an imported one comes before a revocation."""
+def _in_time_order(history: Iterable[SignatureEntry]) -> list[SignatureEntry]:
+    """Sort entries by date. Undated ones come first; in a tie, an imported signature precedes the rest."""
     return sorted(
         history,
         key=lambda one: (one.at.timestamp() if one.at else 0, not (one.imported_at and one.action == "sign")),
@@ -80,13 +80,13 @@ def _in_time(history: Iterable[SignatureEntry]) -> list[SignatureEntry]:
 
 
 def _with_versions(connection: Connection, found: list[SignatureEntry]) -> list[SignatureEntry]:
-    """What was imported before any version was known counts for the first that a server offered."""
+    """Give entries that were imported without a version the first version that a server offered."""
     if all(one.version for one in found) or not (first := agreements.first_versions(connection)):
         return found
     return [one if one.version else replace(one, version=first.get(one.agreement, "")) for one in found]
 
 
-def _people(found: Sequence[SignatureEntry]) -> Iterable[list[SignatureEntry]]:
+def _group_by_person(found: Sequence[SignatureEntry]) -> Iterable[list[SignatureEntry]]:
     ids: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
     for one in found:
         if one.owner:
@@ -103,10 +103,11 @@ def _people(found: Sequence[SignatureEntry]) -> Iterable[list[SignatureEntry]]:
 
 
 def signers(connection: Connection, agreement: str | None = None, details: bool = False) -> list[Signer]:
+    """Sum up the record, with one item for each person and agreement."""
     found = entries(connection, *([signatures.c.agreement == agreement] if agreement else []))
     found = _with_versions(connection, with_details(connection, found) if details else found)
     listed = []
-    for history in map(_in_time, _people(found)):
+    for history in map(_in_time_order, _group_by_person(found)):
         newest, revoked_at, id, login = None, None, None, None
         for one in history:
             id, login = one.owner or id, one.login or login
@@ -119,21 +120,21 @@ def signers(connection: Connection, agreement: str | None = None, details: bool 
     return listed
 
 
-def standing(connection: Connection, accounts: Collection[Account]) -> tuple[Signature, ...]:
-    """The accounts' signatures that no revocation has ended: the newest of each version."""
+def in_force(connection: Connection, accounts: Collection[Account]) -> tuple[Signature, ...]:
+    """Read these accounts' signatures that are in force: the newest of each version, unless revoked."""
     ids = sorted({account.id for account in accounts})
     found = _with_versions(connection, _read(connection.execute(_OF_ACCOUNTS, {"ids": ids})))
-    held: defaultdict[tuple[str, int], dict[str, Signature]] = defaultdict(dict)
-    for one in _in_time(found):
+    by_person: defaultdict[tuple[str, int], dict[str, Signature]] = defaultdict(dict)
+    for one in _in_time_order(found):
         assert one.owner
-        versions, account = held[one.agreement, one.owner], Account(one.owner, one.login)
+        versions, account = by_person[one.agreement, one.owner], Account(one.owner, one.login)
         if one.action == "revoke":
             versions.clear()
         elif one.action == "sign":
             versions[one.version] = Signature(
                 one.agreement, one.version, one.sha256, account, one.at, one.evidence
             )
-    return tuple(signature for versions in held.values() for signature in versions.values())
+    return tuple(signature for versions in by_person.values() for signature in versions.values())
 
 
 def _entry(action: Action, signature: Signature, at: datetime | None, evidence: str) -> SignatureEntry:
@@ -145,7 +146,7 @@ def _entry(action: Action, signature: Signature, at: datetime | None, evidence: 
 
 
 def _not_before(at: datetime, signed_at: datetime | None) -> datetime:
-    """In whole seconds, like GitHub's times, and after the signature even if clocks differ."""
+    """Round a time down to whole seconds, like GitHub's, but never to before the signature."""
     return max(at.replace(microsecond=0), signed_at or at.replace(microsecond=0))
 
 
@@ -155,11 +156,14 @@ def sign(
     details: Mapping[str, str] | None = None,
     made_in: Key | None = None,
 ) -> None:
-    """Every open pull request that waits for this account is made due, but one whose pass has counted it."""
+    """Store a signature, and queue the pull requests that wait for it.
+
+    `made_in` is the pull request whose reconcile found the signature, and so has counted it already.
+    """
     entry = _entry("sign", signature, signature.at, signature.evidence)
     _append(connection, [replace(entry, details=dict(details or {}))])
-    # A comment may be read only after a later revocation, and then that pass was wrong to count it.
-    stands = made_in and signature in standing(connection, [signature.account])
+    # A comment may be read only after a later revocation, and then it should not have been counted.
+    stands = made_in and signature in in_force(connection, [signature.account])
     rechecks.wake_for(connection, [signature.account.id], but=made_in if stands else None)
 
 
@@ -169,7 +173,7 @@ def revoke(connection: Connection, signature: Signature, at: datetime, reason: s
 
 
 def _follow_up(signer: Signer, action: Action, at: datetime, reason: str) -> list[SignatureEntry]:
-    """One entry for the person's account, and one for their login if that is not bound to it."""
+    """Make the entries that revoke or erase: one for the account, and one for a login not matched to it."""
     at = _not_before(at, signer.newest.at)
     return [
         replace(
@@ -190,14 +194,14 @@ def revoke_signer(connection: Connection, signer: Signer, at: datetime, reason: 
 
 
 def erase(connection: Connection, signer: Signer, at: datetime, reason: str) -> int:
-    """Delete a person's details, and record that. Gives the number of signatures that had any."""
+    """Delete a person's details, and record that. Returns the number of signatures that had any."""
     theirs = signer_details.c.entry.in_([one.id for one in signer.entries])
     _append(connection, _follow_up(signer, "erase", at, reason))
     return connection.execute(delete(signer_details).where(theirs)).rowcount
 
 
 def drop_old_pages(connection: Connection) -> None:
-    """SQLite's log keeps earlier copies of a page until it is cut back, which no transaction may do."""
+    """Remove erased details from SQLite's write-ahead log. This commits the transaction first."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("COMMIT")
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -206,7 +210,7 @@ def drop_old_pages(connection: Connection) -> None:
 def _follow_erasures(
     connection: Connection, found: Sequence[SignatureEntry], new: Sequence[SignatureEntry]
 ) -> None:
-    """An erasure in another record's export deletes here what it deleted there."""
+    """Delete the details of people whom an imported export records as erased."""
     if erased := {(one.agreement, one.owner or one.login.lower()) for one in new if one.action == "erase"}:
         for one in found:
             if not one.details and (one.agreement, one.owner or one.login.lower()) in erased:

@@ -25,11 +25,11 @@ from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
 REMEMBER_SECONDS = 30
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 SCARCE = 0.5
 """With less of an installation's REST budget left, visitors get only the checks that they need."""
 _AT_ONCE = 8
-_MEMORIES: WeakKeyDictionary[Service, AccessCache] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[Service, AccessCache] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -45,75 +45,83 @@ class Access:
 
 @dataclass(frozen=True)
 class View:
-    """All that a visitor's lists, totals and charts may draw on."""
+    """The repositories that a visitor's lists, totals and charts may draw on."""
 
     admin: bool
     repos: Mapping[int, Repo]
     member_of: Collection[int]
-    """Only of those where that had to be asked."""
+    """The repositories of which the visitor is a member, among those for which that was checked."""
 
 
 class AccessControl:
-    """All instances for one service share what they remember."""
+    """Decides what a visitor may see. All instances for one service share a cache."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._memory = _MEMORIES.setdefault(service, AccessCache())
+        self._cache = _CACHES.setdefault(service, AccessCache())
 
     def _now(self) -> float:
         return self._service.now().timestamp()
 
     async def _listing(self, installation: int) -> InstallationRepos:
-        """A longer list is kept for longer, read or not, so that it costs two calls a minute however long."""
-        memory, db = self._memory, self._service.db
-        async with memory.listing_locks[installation]:
-            if (last := memory.listings.get(installation)) and self._now() < last.until:
+        """List an installation's repositories, with a cache.
+
+        A longer list is cached for longer, even after a failure, so that it costs at most two calls a
+        minute.
+        """
+        cache, db = self._cache, self._service.db
+        async with cache.listing_locks[installation]:
+            if (last := cache.listings.get(installation)) and self._now() < last.until:
                 return last
-            size, signs = (
+            size, versions = (
                 await db.run(page_queries.repo_count, installation),
                 await db.run(repos.visibility_versions),
             )
             now, listed = self._now(), {}
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS + 2 * (size // visibility.PER_CALL)):
+                async with asyncio.timeout(TIMEOUT_SECONDS + 2 * (size // visibility.PER_CALL)):
                     listed = await visibility.listed_repos(self._service.app.client(installation))
             except Gone:
                 pass
             except (GitHubError, TimeoutError) as error:
                 log.warning("cannot tell which repositories are public", error=str(error))
             calls = 1 + max(size, len(listed)) // visibility.PER_CALL
-            own = {id: count for id, count in signs.items() if id in listed}
-            listing = memory.listings[installation] = InstallationRepos(
+            own = {id: count for id, count in versions.items() if id in listed}
+            listing = cache.listings[installation] = InstallationRepos(
                 now + REMEMBER_SECONDS * calls, listed, own
             )
             return listing
 
-    async def _faces(self, known: Collection[KnownRepo]) -> dict[int, Repo]:
-        """A repository is private unless GitHub has just listed it as public, with no sign against since."""
+    async def _with_visibility(self, known: Collection[KnownRepo]) -> dict[int, Repo]:
+        """Find which of these repositories are public.
+
+        One counts as private unless GitHub has just listed it as public, and nothing has suggested
+        otherwise since.
+        """
         ids = list({one.installation for one in known})
         listings = dict(zip(ids, await asyncio.gather(*map(self._listing, ids)), strict=True))
-        signs, found = await self._service.db.run(repos.visibility_versions), {}
+        versions, found = await self._service.db.run(repos.visibility_versions), {}
         for one in known:
             listing = listings[one.installation]
             repo = listing.repos.get(one.id)
             if repo is None:
                 repo = Repo(one.id, one.name, f"{self._service.settings.web_url}/{one.name}", private=True)
-            doubted = signs.get(one.id) != listing.signs.get(one.id)
-            found[one.id] = replace(repo, name=one.name, private=repo.private or doubted)
+            maybe_private = versions.get(one.id) != listing.visibility_versions.get(one.id)
+            found[one.id] = replace(repo, name=one.name, private=repo.private or maybe_private)
         return found
 
     async def _read_role(self, known: KnownRepo, account: Account) -> Role:
-        """NONE for anyone who is not a member."""
-        visit = await self._service.visit(known)
+        """Ask GitHub for an account's role in a repository. NONE for anyone who is not a member."""
+        context = await self._service.visit(known)
         try:
-            repo = await visit.reader.repo()
-            role = await visit.reader.role(account) if repo.id == known.id else None
+            repo = await context.reader.repo()
+            role = await context.reader.role(account) if repo.id == known.id else None
         except (Gone, Refused):
             return Role.NONE
         if role is None or repo.private or role > Role.READ:
             return role or Role.NONE
         # On a public repository GitHub gives every stranger the role `read`.
-        return Role.READ if await belongs(visit.client, repo.owner, account) else Role.NONE
+        return Role.READ if await belongs(context.client, repo.owner, account) else Role.NONE
 
     async def _ask(
         self,
@@ -125,13 +133,13 @@ class AccessControl:
     ) -> int:
         async def read_in_time() -> int:
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
                     return await read()
             except TimeoutError:
                 raise Unavailable("GitHub took too long over someone's rights") from None
 
         scarce = self._service.app.client(installation).limits.left("rest") < SCARCE
-        return await self._memory.ask(
+        return await self._cache.ask(
             installation, account.id, about, freshness, self._now(), read_in_time, scarce
         )
 
@@ -142,15 +150,18 @@ class AccessControl:
     async def _is_in(
         self, group: str, account: Account, freshness: Freshness, active: Collection[KnownRepo]
     ) -> bool:
-        """`group` is an organisation, or one of its teams. Only its own installation can tell."""
+        """Whether an account belongs to an organisation or a team.
+
+        Only that organisation's installation can tell.
+        """
         org, _, slug = group.partition("/")
         if (known := next((one for one in active if one.name.lower().startswith(f"{org}/")), None)) is None:
             return False
 
         async def read() -> int:
-            visit = await self._service.visit(known)
+            context = await self._service.visit(known)
             return await (
-                visit.reader.is_member(account, group) if slug else belongs(visit.client, org, account)
+                context.reader.is_member(account, group) if slug else belongs(context.client, org, account)
             )
 
         try:
@@ -160,7 +171,7 @@ class AccessControl:
             return False
 
     async def teams_of(self, visitor: Account, teams: Collection[str]) -> list[str]:
-        """Those that the visitor is in. An outsider costs only one check for each organisation."""
+        """Select the teams that the visitor is in. An outsider costs only one check for each organisation."""
         active = await self._service.db.run(page_queries.known_repos) if teams else []
         is_in = partial(self._is_in, account=visitor, freshness=Freshness.FOR_LISTS, active=active)
         orgs = [org for org in {team.partition("/")[0] for team in teams} if await is_in(org)]
@@ -168,7 +179,10 @@ class AccessControl:
         return list(compress(asked, await asyncio.gather(*map(is_in, asked))))
 
     async def is_admin(self, visitor: Account | None, freshness: Freshness = Freshness.RECENT) -> bool:
-        """An admin who is named by id needs no answer from GitHub."""
+        """Whether the visitor is one of the server's admins.
+
+        One who is named by id needs no call to GitHub.
+        """
         admins = (*self._service.config.admins, *self._service.settings.admins)
         if visitor is None or visitor.id in admins:
             return visitor is not None
@@ -179,37 +193,41 @@ class AccessControl:
                 return True
         return False
 
-    def _is_closed(self, repo: Repo, standing: EffectiveModes) -> bool:
-        """Where no feature is live, even the bot's presence is not public."""
-        modes = (self._service.config.mode(repo.name, one) for one in standing.features("live"))
+    def _is_members_only(self, repo: Repo, effective: EffectiveModes) -> bool:
+        """Whether only members may see a repository: it is private, or no feature is live on it."""
+        modes = (self._service.config.mode(repo.name, one) for one in effective.features("live"))
         return repo.private or "live" not in modes
 
-    async def _face(self, known: KnownRepo, members_only: bool) -> tuple[Repo, bool]:
-        """With whether it is for members alone."""
-        repo = (await self._faces([known]))[known.id]
-        return repo, members_only or self._is_closed(
+    async def _repo_and_restriction(self, known: KnownRepo, members_only: bool) -> tuple[Repo, bool]:
+        """Get a repository, and whether only its members may see the page."""
+        repo = (await self._with_visibility([known]))[known.id]
+        return repo, members_only or self._is_members_only(
             repo, await self._service.db.run(mode_store.find, known.id)
         )
 
     async def admit(
         self, repo_id: int, visitor: Account | None, members_only: bool, freshness: Freshness = Freshness.NOW
     ) -> Repo | None:
-        """The repository, if this visitor may read the page. Raises GitHubError if that cannot be told."""
+        """Get the repository if this visitor may read its page. Raises GitHubError if that cannot be told."""
         if members_only and visitor is None:
             return None
         if (known := await self._service.db.run(repos.find, repo_id)) is None:
             return None
-        repo, closed = await self._face(known, members_only)
-        if not closed or await self.is_admin(visitor, Freshness.FOR_LISTS):
+        repo, restricted = await self._repo_and_restriction(known, members_only)
+        if not restricted or await self.is_admin(visitor, Freshness.FOR_LISTS):
             return repo
         return repo if visitor and await self._role(known, visitor, freshness) else None
 
     async def named(self, name: str, visitor: Account | None, members_only: bool = False) -> Access | None:
-        """As `admit`, for `owner/name`. Names can be guessed, so to a stranger a failure is None too."""
+        """Get a visitor's access to `owner/name`, or None if they may not see it.
+
+        Names can be guessed, so a stranger gets None when GitHub fails too: an error would show that it
+        exists.
+        """
         return await self._access(await self._service.db.run(repos.named, name), visitor, members_only)
 
     async def numbered(self, repo_id: int, visitor: Account | None) -> Access | None:
-        """As `named`, for an id, which can be guessed too."""
+        """Like `named`, for a repository's id."""
         return await self._access(await self._service.db.run(repos.find, repo_id), visitor, False)
 
     async def _access(
@@ -217,38 +235,46 @@ class AccessControl:
     ) -> Access | None:
         if known is None:
             return None
-        (repo, closed), role = await self._face(known, members_only), Role.NONE
+        (repo, restricted), role = await self._repo_and_restriction(known, members_only), Role.NONE
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
             return Access(repo, True, True, True)
         try:
             if visitor:
-                role = await self._role(known, visitor, Freshness.RECENT if closed else Freshness.FOR_LISTS)
+                role = await self._role(
+                    known, visitor, Freshness.RECENT if restricted else Freshness.FOR_LISTS
+                )
         except GitHubError:
-            if closed and visitor and self._memory.is_member(known.installation, visitor.id):
+            if restricted and visitor and self._cache.is_member(known.installation, visitor.id):
                 raise
-        return Access(repo, bool(role), role == Role.ADMIN) if role or not closed else None
+        return Access(repo, bool(role), role == Role.ADMIN) if role or not restricted else None
 
     async def view(self, visitor: Account | None, also: Collection[int] = ()) -> View:
-        """Membership is asked for where it decides whether a repository is seen at all, and for `also`."""
+        """Find all the repositories that a visitor may see.
+
+        Membership is checked only where it decides whether a repository is seen at all, and for the ids in
+        `also`.
+        """
         active = await self._service.db.run(page_queries.known_repos)
-        faces = await self._faces(active)
+        listed = await self._with_visibility(active)
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
-            return View(True, faces, faces.keys())
+            return View(True, listed, listed.keys())
         modes = await self._service.db.run(mode_store.every)
-        closed = {
-            id for id, repo in faces.items() if self._is_closed(repo, modes.get(id) or EffectiveModes())
+        restricted = {
+            id
+            for id, repo in listed.items()
+            if self._is_members_only(repo, modes.get(id) or EffectiveModes())
         }
-        member_of, turns = set(), asyncio.Semaphore(_AT_ONCE)
+        member_of, slots = set(), asyncio.Semaphore(_AT_ONCE)
 
         async def check(known: KnownRepo, account: Account) -> None:
-            async with turns:
+            async with slots:
                 with suppress(GitHubError):
                     if await self._role(known, account, Freshness.FOR_LISTS):
                         member_of.add(known.id)
 
         if visitor:
             await asyncio.gather(
-                *(check(one, visitor) for one in active if one.id in closed or one.id in also)
+                *(check(one, visitor) for one in active if one.id in restricted or one.id in also)
             )
-        hidden = closed - member_of
-        return View(False, {id: repo for id, repo in faces.items() if id not in hidden}, member_of)
+        hidden = restricted - member_of
+        return View(False, {id: repo for id, repo in listed.items() if id not in hidden}, member_of)

@@ -1,6 +1,6 @@
-"""What GitHub lately said about access, and how much more visitors may make us ask.
+"""A cache of GitHub's answers about access, and an hourly limit on the checks that visitors can cause.
 
-It is only a cache and a brake, so each replica has its own.
+Neither needs to be exact, so each replica has its own.
 """
 
 import asyncio
@@ -13,17 +13,17 @@ import cachetools
 
 from bot.model.pulls import Repo
 
-# Each for one installation and one hour.
+# Every limit is for one installation and one hour.
 REFUSALS_FOR_STRANGERS, REFUSALS_FOR_A_STRANGER, REFUSALS_FOR_A_MEMBER = 200, 40, 400
-CHECKS_FOR_LISTS, CHECKS_BY_NAME_FOR_ONE, UNKEPT_CHECKS_FOR_ONE = 1000, 600, 200
-# Kept for when strangers have spent theirs, so that a few of them cannot shut out a member who is new here.
+CHECKS_FOR_LISTS, CHECKS_BY_NAME_FOR_ONE, UNCACHED_CHECKS_FOR_ONE = 1000, 600, 200
+# A reserve, so that strangers who use up the limit cannot shut out a member on a first visit.
 SPARE_CHECKS, SPARE_CHECKS_FOR_ONE = 100, 2
 _Limits = dict[tuple[int, str, int | None], int]
 """The most that may be spent, by installation, kind of check, and account or None for all."""
 
 
 class Freshness(Enum):
-    """How many seconds old a yes, and a no, may be."""
+    """The greatest age, in seconds, at which a cached yes and a cached no may be used."""
 
     NOW = (0, 30)
     RECENT = (30, 30)
@@ -36,8 +36,8 @@ class InstallationRepos:
 
     until: float
     repos: Mapping[int, Repo] = field(default_factory=dict)
-    signs: Mapping[int, int] = field(default_factory=dict)
-    """The counts of `private_signs` from before GitHub was asked."""
+    visibility_versions: Mapping[int, int] = field(default_factory=dict)
+    """As stored before GitHub was asked. If one has risen since, that repository may have become private."""
 
 
 class AccessCache:
@@ -59,7 +59,7 @@ class AccessCache:
         return all(self._spent[key] < most for key, most in limits.items())
 
     def _refusals(self, installation: int, account: int, for_list: bool, scarce: bool) -> _Limits | None:
-        """What a no would count against, or None if the check cannot be afforded.
+        """Choose the limits that a refusal would count against. None if they leave no room for the check.
 
         Lists may use only half, which leaves the rest for pages that someone asks for by name.
         """
@@ -87,14 +87,14 @@ class AccessCache:
         read: Callable[[], Awaitable[int]],
         scarce: bool = False,
     ) -> int:
-        """What `read` says or lately said. 0 is no, as is the answer once the hour's allowance is spent.
+        """Return a cached answer, or call `read`. 0 means no, or that the hourly limit is reached.
 
         `scarce` says that GitHub's own budget, which all replicas share, is running low.
         """
         if now - self._hour_began >= 3600:
             self._spent, self._hour_began = Counter(), now
         spent, by_name = self._spent, (installation, "by name", account)
-        if freshness is Freshness.NOW and spent[by_name] >= UNKEPT_CHECKS_FOR_ONE:
+        if freshness is Freshness.NOW and spent[by_name] >= UNCACHED_CHECKS_FOR_ONE:
             freshness = Freshness.RECENT
         at, answer = self._answers.get((account, about), (0.0, 0))
         if now - at < freshness.value[0 if answer else 1]:

@@ -25,7 +25,7 @@ class Spent:
 
 
 def known_repos(connection: Connection) -> list[KnownRepo]:
-    """Without their rule files."""
+    """List the active repositories, without their rule files."""
     return [KnownRepo(*row) for row in connection.execute(_KNOWN)]
 
 
@@ -35,7 +35,7 @@ def repo_count(connection: Connection, installation: int) -> int:
 
 
 def grants_of(connection: Connection, repo_id: int, pull: int) -> list[tuple[Grant, datetime | None]]:
-    """The newest first, each with when it was revoked."""
+    """List a pull request's grants, newest first, each with when it was revoked."""
     query = select(grants).where(of_pull(grants, repo_id, pull)).order_by(grants.c.serial.desc())
     texts = ("kind", "commit", "base", "at", "act", "right", "source", "subject", "reason")
     return [
@@ -48,7 +48,7 @@ def grants_of(connection: Connection, repo_id: int, pull: int) -> list[tuple[Gra
 
 
 def holds_of(connection: Connection, repo_id: int, pull: int) -> list[tuple[Hold, datetime | None]]:
-    """The newest first, each with when it was lifted."""
+    """List a pull request's holds, newest first, each with when it was lifted."""
     query = select(holds).where(of_pull(holds, repo_id, pull)).order_by(holds.c.serial.desc())
     return [
         (Hold(row.id, Account(row.account_id, row.login), row.at, row.reason), row.lifted_at)
@@ -57,7 +57,10 @@ def holds_of(connection: Connection, repo_id: int, pull: int) -> list[tuple[Hold
 
 
 def spent(connection: Connection, repo_ids: Collection[int], start: datetime, days: int) -> list[Spent]:
-    """What the runs that ended on each day were charged. The two databases round a division differently."""
+    """Sum the chip-hours of the runs that ended on each day.
+
+    There is one query for each day, because the two databases round a division differently.
+    """
     own, found = bookings.c, []
     sums = select(own.pool, own.repo_id, func.sum(own.seconds * own.chips) / 3600).where(own.chips > 0)
     for day in range(days):

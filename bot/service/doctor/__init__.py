@@ -24,7 +24,7 @@ __all__ = ["Finding", "examine", "printable"]
 
 
 def printable(finding: Finding) -> Finding:
-    """Findings quote other programs' errors and repositories' files, which may hold anything."""
+    """Make a finding safe to print, since it may quote other programs' errors and repositories' files."""
     subject, message, remedy = (
         one_line(redact(text), 1000) for text in (finding.subject, finding.message, finding.remedy)
     )
@@ -93,7 +93,7 @@ async def _github(
     mirror_files: dict[str, MirrorConfig],
     only: Collection[str],
 ) -> tuple[list[Finding], set[str]]:
-    """Also the mirrors whose public side has been tried."""
+    """Run the checks that need GitHub. Also returns the mirrors whose public side was tried."""
     profile, found = await app.identity(settings) if settings.app_id and settings.private_key else (None, [])
     if not profile:
         said = "without access to GitHub, the webhook, permissions, events and rule files were not checked"
@@ -115,7 +115,10 @@ async def _github(
 async def examine(
     settings: Settings, config: ServerConfig | None, repos: Collection[str] = (), try_storage: bool = False
 ) -> list[Finding]:
-    """`config` is None if the server file is broken. With `repos`, other repositories are left out."""
+    """Run every check, on all repositories or only on `repos`.
+
+    `config` is None if the server file is broken.
+    """
     only = {name.lower() for name in repos}
     mirror_files, broken = _mirror_files(config, only) if config else ({}, [])
     found = [_settings(settings), *machine.files(settings), machine.git()]

@@ -9,7 +9,7 @@ Status = Literal["ok", "warning", "unknown", "problem"]
 @dataclass(frozen=True)
 class Finding:
     check: str
-    """What was looked at. Scripts go by these names."""
+    """The name of the check. Scripts rely on these names."""
     subject: str
     status: Status
     message: str

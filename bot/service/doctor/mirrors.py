@@ -28,7 +28,7 @@ _FATAL = {
 
 
 def _git(folder: str, remote: Remote, *args: str) -> str:
-    """Not `Repository.run`, which would wait a quarter of an hour for a silent host."""
+    """Run git with a short timeout. `Repository.run` would wait a quarter of an hour for a silent host."""
     try:
         done = subprocess.run(
             ["git", "-C", folder, *args],
@@ -46,7 +46,7 @@ def _git(folder: str, remote: Remote, *args: str) -> str:
 
 
 def side(repo: str, config: MirrorConfig, name: str, pushes: bool, token: str | None = None) -> Finding:
-    """`name` is `public` or `internal`. It blocks."""
+    """Check that a mirror's `public` or `internal` side answers, and takes pushes if it must. This blocks."""
     endpoint: MirrorSide = getattr(config, name)
     subject, step = f"{repo}, {name} side", "read"
     branches = config.public_branches if name == "public" else tuple(config.branch_pairs.values())
@@ -112,12 +112,12 @@ def judge_rules(
         yield Finding("branch-rules", subject, "unknown", said, remedy)
 
 
-async def branch_rules(visit: RepoContext, url: str, branch: str) -> list[Finding]:
-    name, client = visit.known.name, visit.client
+async def branch_rules(context: RepoContext, url: str, branch: str) -> list[Finding]:
+    name, client = context.known.name, context.client
     subject = f"{name}, branch {branch}"
     try:
         rulesets = await inspection.rulesets(client, name, branch)
-        classic = await inspection.protection(client, name, branch, visit.app_id)
+        classic = await inspection.protection(client, name, branch, context.app_id)
     except GitHubError as error:
         return [Finding("branch-rules", subject, "unknown", str(error), TRY_AGAIN)]
     fine = Finding("branch-rules", subject, "ok", "none stops the mirror's pushes")

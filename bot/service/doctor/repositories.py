@@ -29,7 +29,7 @@ _AT_ONCE = 8
 
 
 def _undefined(rules: Rules, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]) -> Iterator[str]:
-    """What the rules name, and the server file does not give this repository."""
+    """Yield what the rules name but the server file does not give this repository."""
     agreement = rules.cla.agreement
     if agreement and modes["cla"] != "off" and not config.allows_agreement(agreement, repo):
         yield f"the agreement `{agreement}`"
@@ -48,13 +48,13 @@ def _judge_rules(
 ) -> Finding:
     if book.problems:
         said = "; ".join(map(str, book.problems[:3])) + ("; and more" if book.problems[3:] else "")
-        remedy = "Mend it; `pullwright check FILE` lists every mistake. Till then the last good rules hold."
+        remedy = "Mend it; `pullwright check FILE` lists every mistake. Till then the last good rules apply."
         return Finding("rules", repo, "problem", said, remedy)
     if lacking := list(_undefined(book.rules, config, repo, modes)):
         said = f"they need {' and '.join(lacking[:3])}, which the server file does not give them"
         return Finding("rules", repo, "problem", said, "Add that to the server file, or change the rules.")
     said = (
-        "there is no rule file, so the defaults hold"
+        "there is no rule file, so the defaults apply"
         if book.files == NO_RULE_FILE
         else f"{book.files.name} is valid"
     )
@@ -63,7 +63,7 @@ def _judge_rules(
 
 @dataclass
 class Survey:
-    """`only` are the repositories to look at, in lower case; all if it is empty."""
+    """Checks the installations' repositories: those in `only`, in lower case, or all if it is empty."""
 
     service: Service
     app: AppProfile
@@ -84,15 +84,15 @@ class Survey:
         issues = (destination.issue for destination in self.service.config.notifications.values())
         return {issue.partition("#")[0].lower() for issue in issues if issue}
 
-    async def _extras(self, visit: RepoContext, repo: Repo, rules: Rules) -> set[str]:
+    async def _extras(self, context: RepoContext, repo: Repo, rules: Rules) -> set[str]:
         extras = set(permissions.extras_used(rules, repo.private))
         if (rules.review.code_owners or rules.review.request_owners) and repo.default_commit:
-            files = await visit.files(repo.default_commit, *LOCATIONS)
+            files = await context.files(repo.default_commit, *LOCATIONS)
             if permissions.owners_name_team(next(filter(None, files.values()), b"")):
                 extras.add("teams")
         if rules.cla.is_on or rules.jobs or rules.land.check:
             try:
-                in_force = await inspection.branch_rules(visit.client, repo.name, repo.default_branch)
+                in_force = await inspection.branch_rules(context.client, repo.name, repo.default_branch)
             except Refused:
                 in_force = {}  # A plan without rulesets has no merge queue either.
             if any("merge_queue" in types for types in in_force.values()):
@@ -100,19 +100,19 @@ class Survey:
         return extras
 
     async def _mirror(
-        self, visit: RepoContext, repo: Repo, config: MirrorConfig, mode: Mode
+        self, context: RepoContext, repo: Repo, config: MirrorConfig, mode: Mode
     ) -> tuple[bool, list[Finding]]:
-        """Also whether it is the App that pushes to the public side."""
+        """Check a repository's mirror. Also returns whether it is the App that pushes to the public side."""
         own, pushes = (
             is_address_of(config.public.url, repo),
             mode == "live" and config.source_of_truth == "internal",
         )
-        token = await self.service.app.token(visit.known.installation) if own else None
+        token = await self.service.app.token(context.known.installation) if own else None
         found = [await asyncio.to_thread(mirrors.side, repo.name, config, "public", pushes, token)]
         self.mirrors_seen.add(repo.name.lower())
         if pushes and own:
             for branch in config.public_branches:
-                found += await mirrors.branch_rules(visit, repo.url, branch)
+                found += await mirrors.branch_rules(context, repo.url, branch)
         elif pushes:
             said = "the mirror pushes with its own credentials, whose rights are not known here"
             remedy = (
@@ -126,20 +126,20 @@ class Survey:
         modes = {feature: config.mode(name, feature) for feature in FEATURES}
         if set(modes.values()) == {"off"}:
             return [Finding("rules", name, "ok", "the bot is off here")]
-        # These hold whatever the rules turn out to say.
+        # These are needed whatever the rules turn out to say.
         wanted.add(permissions.wanted({feature: modes[feature] for feature in ("commands", "status")}))
         wanted.add(permissions.wanted({permissions.ALWAYS: "shadow"}))
         found: list[Finding] = []
         try:
             async with self._turns:
-                visit = await self.service.visit(known)
-                repo = await visit.reader.repo()
-                book = await rules.rules_at(visit, repo, repo.default_commit)
+                context = await self.service.visit(known)
+                repo = await context.reader.repo()
+                book = await rules.rules_at(context, repo, repo.default_commit)
                 books = [(book, modes)]
-                if trial := await rules.trial_rules(visit, repo):
+                if shadow_rules := await rules.trial_rules(context, repo):
                     books = [
                         (one, {feature: mode if mode == kept else "off" for feature, mode in modes.items()})
-                        for one, kept in ((book, "live"), (trial, "shadow"))
+                        for one, kept in ((book, "live"), (shadow_rules, "shadow"))
                     ]
                 for one, its_modes in books:
                     found.append(_judge_rules(one, config, name, its_modes))
@@ -147,10 +147,10 @@ class Survey:
                     if asked and its_modes["cla"] != "off" and config.allows_agreement(asked, name):
                         self.agreements[asked] = self.agreements.get(asked, False) or not repo.private
                     used = {feature: its_modes[feature] for feature in permissions.features_used(one.rules)}
-                    extras = await self._extras(visit, repo, one.rules)
+                    extras = await self._extras(context, repo, one.rules)
                     wanted.add(permissions.wanted(permissions.with_extras(used, extras)))
                 if (mirror := self.mirror_files.get(name.lower())) and modes["mirror"] != "off":
-                    app_pushes, more = await self._mirror(visit, repo, mirror, modes["mirror"])
+                    app_pushes, more = await self._mirror(context, repo, mirror, modes["mirror"])
                     wanted.add(permissions.wanted({"mirror": "live" if app_pushes else "shadow"}))
                     found += more
         except GitHubError as error:

@@ -1,4 +1,4 @@
-"""What is failing now, read from stored state, set against what each destination has been told."""
+"""Deciding what to announce: compares what is failing now with what each destination has been told."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,20 +21,20 @@ from bot.store import queue, repos
 from bot.store.database import advisory_lock
 from bot.text import notices as text
 
-# A mirror's other errors mostly pass by themselves.
+# A mirror's other errors mostly clear up by themselves.
 MIRROR_PATIENCE = timedelta(minutes=15)
 PARKED_QUIET = timedelta(hours=1)
 # Replicas' clocks differ, and a run's end is stored some time after it is stamped.
 _OVERLAP = timedelta(minutes=10)
-_LONGEST_LOOK_BACK = timedelta(days=1)
+_LONGEST_LOOKBACK = timedelta(days=1)
 _FEATURES: dict[Kind, Feature] = {
     "scheduled": "jobs", "landed": "jobs", "drift": "mirror", "leak": "mirror", "mirror": "mirror",
 }  # fmt: skip
 
 
-def is_in_shadow(kind: Kind, standing: EffectiveModes) -> bool:
+def is_in_shadow(kind: Kind, modes: EffectiveModes) -> bool:
     feature = _FEATURES.get(kind)
-    return not (standing.is_live(feature) if feature else standing.features("live"))
+    return not (modes.is_live(feature) if feature else modes.features("live"))
 
 
 def _alert_kind(subject: Subject) -> Kind | None:
@@ -59,30 +59,30 @@ def _verdict(run: Run) -> BranchJobResult | None:
     return BranchJobResult(notice, request.commit, run.created_at)
 
 
-def _repeats_an_older_commit(connection: Connection, run: Run, held: BranchJobResult) -> bool:
+def _repeats_an_older_commit(connection: Connection, run: Run, last: BranchJobResult) -> bool:
     if run.request.reusable:  # Only the first run on a landed commit is.
         return False
-    return run.request.commit != held.commit and any(
-        other.check_name == run.check_name and other.created_at < held.asked_at
+    return run.request.commit != last.commit and any(
+        other.check_name == run.check_name and other.created_at < last.asked_at
         for other in run_store.on_branch_commit(connection, run.repo_id, run.request.commit)
     )
 
 
-def _turns(connection: Connection, since: datetime) -> Iterator[Notice]:
-    """Bring the verdicts up to date, and give each change between passing and failing, in order."""
+def _job_transitions(connection: Connection, since: datetime) -> Iterator[Notice]:
+    """Update the stored job results, and yield each change between passing and failing, in order."""
     for run in notice_store.branch_runs_ended_since(connection, since):
         if (new := _verdict(run)) is None:
             continue
-        held = notice_store.verdict(connection, new.notice.topic)
-        if held and (new.asked_at <= held.asked_at or _repeats_an_older_commit(connection, run, held)):
+        last = notice_store.verdict(connection, new.notice.topic)
+        if last and (new.asked_at <= last.asked_at or _repeats_an_older_commit(connection, run, last)):
             continue
         notice_store.put_verdict(connection, new)
-        if new.notice.failing != bool(held and held.notice.failing):
+        if new.notice.failing != bool(last and last.notice.failing):
             yield new.notice
 
 
 def _of_mirror(status: MirrorStatus) -> Iterator[Notice]:
-    """While another fault hides whether drift or a leak is mended, neither is called so."""
+    """Yield a mirror's alerts. Drift or a leak is not called recovered while another fault may hide it."""
     faults = {"drift": status.drift, "leak": status.leak}
     others = [
         fault for fault in (status.outward.fault, status.inward.fault) if fault and fault.kind not in faults
@@ -99,8 +99,8 @@ def _of_mirror(status: MirrorStatus) -> Iterator[Notice]:
             yield Notice(kind, False, status.repo_id, status.branch)
 
 
-class _Audience:
-    """One destination, for the length of one look."""
+class _Recipient:
+    """Queues the notices for one destination, during one call of `check_alerts`."""
 
     def __init__(
         self,
@@ -115,12 +115,15 @@ class _Audience:
         self._known = notice_store.known_to(connection, name)
 
     def _addressed(self, notice: Notice) -> Notice | None:
-        """None if it is not for this destination."""
-        repo, standing = self._names.get(notice.repo_id), self._modes.get(notice.repo_id, EffectiveModes())
-        feature, in_shadow = _FEATURES.get(notice.kind), is_in_shadow(notice.kind, standing)
+        """Fill in a notice's repository and mode for this destination.
+
+        None if it should not get the notice.
+        """
+        repo, modes = self._names.get(notice.repo_id), self._modes.get(notice.repo_id, EffectiveModes())
+        feature, in_shadow = _FEATURES.get(notice.kind), is_in_shadow(notice.kind, modes)
         if (notice.repo_id and repo is None) or not self._destination.takes(notice.kind, repo):
             return None
-        if (in_shadow and not self._destination.private) or (feature and standing.mode(feature) == "off"):
+        if (in_shadow and not self._destination.private) or (feature and modes.mode(feature) == "off"):
             return None
         return replace(notice, repo=repo or "", in_shadow=in_shadow)
 
@@ -131,12 +134,12 @@ class _Audience:
             return
         notice_store.announce(self._connection, self._name, notice)
 
-    def hear(self, found: Sequence[Notice]) -> None:
+    def notify(self, found: Sequence[Notice]) -> None:
         for notice in filter(None, map(self._addressed, found)):
             self._tell(notice)
 
-    def hear_of_parked(self, parked: Sequence[queue.Stuck], now: datetime) -> None:
-        """One topic. What parks after a message waits for the next, so that an outage makes few."""
+    def notify_of_parked(self, parked: Sequence[queue.Stuck], now: datetime) -> None:
+        """Announce parked work as one topic, at most hourly, so that an outage makes few messages."""
         routed = [(one, self._addressed(Notice("parked", True, one.key.repo_id))) for one in parked]
         mine = {f"{one.key.kind}:{one.key.repo_id}:{one.key.pull}": one for one, notice in routed if notice}
         told = self._known.get(Notice("parked", True).topic)
@@ -159,8 +162,8 @@ class _Audience:
         elif told and len(still) < len(told.covers):
             notice_store.remember(self._connection, self._name, replace(told, covers=tuple(still)))
 
-    def settle(self, watched: set[str], mirrors: set[tuple[int, str]]) -> None:
-        """Forget what is no longer its business, and close what has ended unseen."""
+    def close_ended(self, watched: set[str], mirrors: set[tuple[int, str]]) -> None:
+        """Announce the end of failures that have disappeared, and forget those that no longer concern it."""
         for topic, notice in list(self._known.items()):
             is_job = notice.kind in ("scheduled", "landed")
             if notice.kind == "parked" or (topic in watched and self._addressed(notice)):
@@ -174,20 +177,22 @@ class _Audience:
 
 
 def check_alerts(connection: Connection, destinations: Mapping[str, Destination], now: datetime) -> None:
-    """Store the news for each destination, in the transaction that marks it as told."""
+    """Queue new notices for each destination, in the transaction that marks them as told."""
     advisory_lock(connection, "notifications")
     read_up_to = notice_store.read_up_to(connection)
-    earliest = now - _LONGEST_LOOK_BACK
-    turns = list(_turns(connection, max(read_up_to - _OVERLAP, earliest) if read_up_to else earliest))
+    earliest = now - _LONGEST_LOOKBACK
+    transitions = list(
+        _job_transitions(connection, max(read_up_to - _OVERLAP, earliest) if read_up_to else earliest)
+    )
     notice_store.set_read_up_to(connection, now)
     statuses = sync_store.all_statuses(connection)
-    standing = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
+    current = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
     # What came and went before anybody listened is no news.
-    found = [*(turns if read_up_to else ()), *standing]
+    found = [*(transitions if read_up_to else ()), *current]
     parked = [one for one in queue.failing(connection) if one.parked]
     names, modes = {one.id: one.name for one in repos.active(connection)}, mode_store.every(connection)
     for name, destination in destinations.items():
-        audience = _Audience(connection, name, destination, names, modes)
-        audience.hear(found)
-        audience.hear_of_parked(parked, now)
-        audience.settle({one.topic for one in standing}, {(one.repo_id, one.branch) for one in statuses})
+        recipient = _Recipient(connection, name, destination, names, modes)
+        recipient.notify(found)
+        recipient.notify_of_parked(parked, now)
+        recipient.close_ended({one.topic for one in current}, {(one.repo_id, one.branch) for one in statuses})

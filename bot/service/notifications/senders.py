@@ -1,4 +1,4 @@
-"""Taking one message to a chat webhook or an issue, with only what its readers may see."""
+"""Sending one message to a chat webhook or an issue, with only what its readers may see."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,11 +29,11 @@ _PATIENT_ATTEMPTS = 5
 
 
 class NotSent(Exception):
-    """Its text never holds a webhook's URL."""
+    """A message was not delivered. The text never contains a webhook's URL."""
 
 
 async def _public_name(service: Service, repo_id: int, patient: bool) -> str | None:
-    """None unless the repository is known to be public."""
+    """Get a repository's name from GitHub. None unless it is known to be public."""
     if (known := await service.db.run(repos.find, repo_id)) is None:
         return None
     try:
@@ -46,7 +46,10 @@ async def _public_name(service: Service, repo_id: int, patient: bool) -> str | N
 
 
 async def _for_the_public(service: Service, message: Message) -> list[Notice]:
-    """Modes and visibility are read now, since they may have changed while the message waited."""
+    """Strip a message's notices of all that is private.
+
+    Modes and visibility are read now, since they may have changed while the message waited.
+    """
     modes = await service.db.run(mode_store.every)
     live = [
         one
@@ -83,7 +86,7 @@ def _as_json(service: Service, message: Message, notices: Sequence[Notice]) -> d
 
 
 def webhook_url(destination: Destination) -> URL:
-    """Read for each message, so that it can be rotated."""
+    """Read a destination's URL. This is done for each message, so that the URL can be rotated."""
     assert destination.webhook
     source = destination.webhook.file or f"the variable {destination.webhook.from_env}"
     try:
@@ -128,10 +131,10 @@ async def _to_issue(service: Service, destination: Destination, message: Message
     assert destination.issue
     repo, _, number = destination.issue.partition("#")
     client = service.app.client(await service.app.installation_of(repo))
-    desk = IssuesApi(client, repo, int(number), (await service.app.identify())[1])
-    if await desk.has_comment(text.mark(message.id), message.made_at):
+    issue = IssuesApi(client, repo, int(number), (await service.app.identify())[1])
+    if await issue.has_comment(text.mark(message.id), message.made_at):
         return destination.private
-    repo_id, is_private = await desk.place()
+    repo_id, is_private = await issue.place()
     if not is_private and not await service.db.run(live_on, service, repo_id, *FEATURES):
         raise NotSent(f"{repo} is public and not live, so nothing is written there")
     if destination.private and not is_private:
@@ -139,12 +142,12 @@ async def _to_issue(service: Service, destination: Destination, message: Message
     in_full = destination.private and is_private
     notices = message.notices if in_full else await _for_the_public(service, message)
     if notices or not message.notices:
-        await desk.comment(f"{text.mark(message.id)}\n{_words(service, notices, code)}")
+        await issue.comment(f"{text.mark(message.id)}\n{_words(service, notices, code)}")
     return in_full
 
 
 async def send(service: Service, destination: Destination, message: Message) -> bool:
-    """Whether the destination counted as private. A message of no notices is a test."""
+    """Send a message, or a test if it has no notices. Returns whether the destination counted as private."""
     try:
         return await (_to_issue if destination.issue else _to_chat)(service, destination, message)
     except GitHubError as error:

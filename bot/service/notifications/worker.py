@@ -1,4 +1,4 @@
-"""The notifier's pass: look at what is failing, then take each destination its news."""
+"""The background work of notifications: check what is failing, then send each destination its messages."""
 
 import asyncio
 from dataclasses import replace
@@ -19,13 +19,13 @@ from bot.store.queue import Key
 
 log = structlog.get_logger()
 SENT = Counter("pullwright_notifications", "Attempts to send a notification.", ["outcome"])
-LOOK_EVERY_SECONDS = 15.0
+CHECK_EVERY_SECONDS = 15.0
 LONGEST_WAIT_SECONDS = 600
 IDLE_SECONDS = 60.0
 
 
 async def _deliver(service: Service, name: str, destination: Destination) -> float:
-    """Gives the seconds until it is worth coming back."""
+    """Send a destination's waiting messages. Returns the seconds until it should be tried again."""
     while message := await service.db.run(notice_store.next_message, name, service.now()):
         if message.retry_at and (wait := (message.retry_at - service.now()).total_seconds()) > 0:
             return wait
@@ -34,7 +34,7 @@ async def _deliver(service: Service, name: str, destination: Destination) -> flo
         except StoreError:
             raise
         except Exception as error:
-            # Another error's text could hold the URL.
+            # Another error's text could contain the URL.
             why = str(error) if isinstance(error, NotSent) else type(error).__name__
             wait = min(back_off(message.attempts + 1), LONGEST_WAIT_SECONDS)
             log.warning("cannot notify", destination=name, error=why, again_in=round(wait, 1))
@@ -45,11 +45,14 @@ async def _deliver(service: Service, name: str, destination: Destination) -> flo
             return wait
         SENT.labels("sent").inc()
         await service.db.run(notice_store.note_sent, message)
-    return LOOK_EVERY_SECONDS
+    return CHECK_EVERY_SECONDS
 
 
 async def notify(service: Service, _key: Key) -> float:
-    """A destination that is down is waited for in its own row, so this work is never parked for it."""
+    """Check for alerts and send them. Returns the seconds until the next check.
+
+    Each message keeps its own retry time, so a destination that is down never parks this work.
+    """
     await service.db.run(pauses.set_pool_names, list(service.config.pools))
     if not (destinations := service.config.notifications):
         # The row stays for a replica with a newer server file, which would get no other.
@@ -60,4 +63,4 @@ async def notify(service: Service, _key: Key) -> float:
     )
     for failure in (wait for wait in waits if isinstance(wait, BaseException)):
         raise failure
-    return min(LOOK_EVERY_SECONDS, *(wait for wait in waits if isinstance(wait, float | int)))
+    return min(CHECK_EVERY_SECONDS, *(wait for wait in waits if isinstance(wait, float | int)))

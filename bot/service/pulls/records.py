@@ -58,7 +58,7 @@ def _cover(
 ) -> tuple[tuple[Signature, ...], tuple[tuple[str, str], ...], tuple[Listing, ...]]:
     """All in the CLA's record that may cover the pull request's people."""
     return (
-        signatures.standing(connection, pull.people()) if tables.signatures in filled else (),
+        signatures.in_force(connection, pull.people()) if tables.signatures in filled else (),
         logins.pending_for(connection, pull.people()) if tables.claims in filled else (),
         companies.concerning(connection, pull) if tables.list_changes in filled else (),
     )
@@ -180,7 +180,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     if entries.rulings:
         _take_turn(connection, repo_id, pull)
     if entries.signatures:
-        rechecks.turn_to_wake(connection)
+        rechecks.lock_signers(connection)
     _note_former_head(connection, snapshot)
     pull_store.save(connection, snapshot, asked)
     _watch_signers(connection, snapshot)

@@ -21,7 +21,10 @@ def _file(data_dir: Path, key: str) -> Path:
 
 
 def invite(data_dir: Path, install_url: str) -> str:
-    """A key that outlives a restart, in case the public address does not work yet."""
+    """Make the key that lets its bearer become an admin.
+
+    It is kept on disk, so that it survives a restart if the public address does not work yet.
+    """
     key = secrets.token_urlsafe(32)
     _file(data_dir, key).touch(0o600)
     _file(data_dir, key).write_text(install_url)
@@ -29,6 +32,7 @@ def invite(data_dir: Path, install_url: str) -> str:
 
 
 def is_open(data_dir: Path, key: str) -> bool:
+    """Whether this key exists, is unused and has not expired."""
     try:
         return time.time() < _file(data_dir, key).stat().st_mtime + KEY_SECONDS
     except OSError:
@@ -36,7 +40,10 @@ def is_open(data_dir: Path, key: str) -> bool:
 
 
 async def redeem(service: Service, key: str, account: Account) -> str:
-    """Returns where the App is installed from. Raises OSError if the keys' file cannot be written."""
+    """Make this account an admin, and use up the key.
+
+    Returns the URL at which the App is installed. Raises OSError if the keys' file cannot be written.
+    """
     settings = service.settings
     file, admins = _file(settings.data_dir, key), tuple(dict.fromkeys((*settings.admins, account.id)))
     install_url = file.read_text()

@@ -63,7 +63,7 @@ class _AgreementPage:
 
     async def _signed(self, agreement: Agreement, visitor: Account | None) -> list[Signature]:
         """Those of the current version come last."""
-        held = await self._service.db.run(signatures.standing, [visitor]) if visitor else ()
+        held = await self._service.db.run(signatures.in_force, [visitor]) if visitor else ()
         theirs = (one for one in held if one.agreement == agreement.id)
         return sorted(
             theirs, key=lambda one: (one.version == agreement.version, agreement.accepts(one.version))

@@ -41,19 +41,19 @@ def test_an_awaited_login_is_looked_up_first_and_bound_only_once(db):
     db.call(records.enter, replace(snapshot_of(), agreements=(AGREEMENT,)), Entries())
     db.call(signatures.add_imported, [imported("0-first"), imported(LOGIN, details={"name": "Private"})])
     assert db.call(logins.next_logins, 1) == [LOGIN]
-    assert db.call(signatures.standing, [AUTHOR]) == ()
+    assert db.call(signatures.in_force, [AUTHOR]) == ()
     db.call(logins.settle, {LOGIN: (AUTHOR.id, START), "0-first": (5, START + timedelta(seconds=1))})
     db.call(logins.settle, {LOGIN: (999, START - DAY), "0-first": (6, START - DAY)})
     assert [one.id for one in db.call(signatures.signers)] == [None, AUTHOR.id]
 
     for days, version in enumerate("12"):
         db.call(agreements.serve, [replace(AGREEMENT, version=version)], START + days * DAY)
-    assert [one.version for one in db.call(signatures.standing, [AUTHOR, Account(999, LOGIN)])] == ["1"]
+    assert [one.version for one in db.call(signatures.in_force, [AUTHOR, Account(999, LOGIN)])] == ["1"]
     assert db.call(signatures.erase, db.call(signatures.signers)[1], START, "asked") == 1
     db.call(signatures.drop_old_pages)
-    assert len(db.call(signatures.standing, [AUTHOR])) == 1
+    assert len(db.call(signatures.in_force, [AUTHOR])) == 1
     db.call(signatures.add_imported, [imported(LOGIN, "revoke", START + DAY)])
-    assert db.call(signatures.standing, [AUTHOR]) == ()
+    assert db.call(signatures.in_force, [AUTHOR]) == ()
 
 
 def test_signing_again_within_the_second_of_a_revocation_counts(db):
@@ -61,7 +61,7 @@ def test_signing_again_within_the_second_of_a_revocation_counts(db):
     db.call(signatures.sign, signature)
     db.call(signatures.revoke, signature, START + timedelta(milliseconds=500), "")
     db.call(signatures.sign, signature)
-    assert db.call(signatures.standing, [AUTHOR]) == (signature,)
+    assert db.call(signatures.in_force, [AUTHOR]) == (signature,)
 
 
 def test_a_listing_made_during_a_pass_is_not_missed(db):
@@ -81,8 +81,8 @@ def test_importing_a_signature_again_does_not_give_it_to_the_logins_next_holder(
     again = replace(original, id="again", version="2", claim=LoginLookup(at or START + 30 * DAY))
     db.call(signatures.add_imported, [again])
     db.call(logins.settle, {LOGIN: (stranger.id, START - DAY)})
-    assert db.call(signatures.standing, [stranger]) == ()
-    versions = [one.version for one in db.call(signatures.standing, [AUTHOR])]
+    assert db.call(signatures.in_force, [stranger]) == ()
+    versions = [one.version for one in db.call(signatures.in_force, [AUTHOR])]
     assert versions == ([] if first == "nobody" else ["1", "2"])
 
 
@@ -90,14 +90,14 @@ def test_an_undated_list_does_not_give_a_dated_signature_to_a_younger_account(db
     undated = replace(imported(LOGIN, at=None), id="undated", claim=LoginLookup(START + 30 * DAY))
     db.call(signatures.add_imported, [undated, imported(LOGIN), imported(LOGIN, "revoke", START + DAY)])
     db.call(logins.settle, {LOGIN: (999, START + 9 * DAY)})
-    assert db.call(signatures.standing, [Account(999, LOGIN)]) == ()
+    assert db.call(signatures.in_force, [Account(999, LOGIN)]) == ()
 
 
 def test_a_logins_next_holder_keeps_a_later_signature_of_their_own(db):
     later = replace(imported(LOGIN, at=START + 30 * DAY), id="later", claim=LoginLookup(START + 30 * DAY))
     db.call(signatures.add_imported, [replace(imported(LOGIN), claim=None, account_id=AUTHOR.id), later])
     db.call(logins.settle, {LOGIN: (999, START + 9 * DAY)})
-    assert [one.at for one in db.call(signatures.standing, [Account(999, LOGIN)])] == [later.at]
+    assert [one.at for one in db.call(signatures.in_force, [Account(999, LOGIN)])] == [later.at]
 
 
 def test_erased_details_leave_no_copy_where_sqlite_was_built_not_to_overwrite(tmp_path):

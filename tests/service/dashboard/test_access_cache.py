@@ -46,7 +46,7 @@ async def test_when_githubs_budget_runs_low_only_pages_asked_for_by_name_cost_a_
 async def test_a_member_cannot_spend_the_budget_by_loading_pages_without_end():
     asker = Asker()
     assert all([await asker.ask(1, "own", answer=1, freshness=Freshness.NOW) for _ in range(1000)])
-    assert asker.reads == access_cache.UNKEPT_CHECKS_FOR_ONE
+    assert asker.reads == access_cache.UNCACHED_CHECKS_FOR_ONE
     for repo in range(1000):
         await asker.ask(1, repo, answer=1)
     assert asker.reads == access_cache.CHECKS_BY_NAME_FOR_ONE
