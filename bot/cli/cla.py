@@ -29,13 +29,13 @@ agreement_option = click.option("--agreement", metavar="ID", help="Only this agr
 @click.pass_context
 def command(context: click.Context) -> None:
     """Import, list, export, revoke and erase signatures."""
-    # A large record is many small values and no cycles, and searching them takes a quarter of the time.
+    # A large record is many small values with no cycles. Collecting garbage would take a quarter of the time.
     gc.disable()
     context.call_on_close(gc.enable)
 
 
 def _usual_version(agreement: str | None) -> str:
-    """The server file's version; failing that, the one that a server last offered."""
+    """Find an agreement's current version: the server file's, or else the one that a server last offered."""
     if agreement is None:
         return ""
     if not agreement.strip() or not agreement.isprintable():
@@ -112,7 +112,7 @@ def list_signers(agreement: str | None, as_json: bool) -> None:
 @click.option("--output", "-o", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
 @json_flag
 def export(agreement: str | None, kind: str | None, output: Path | None, as_json: bool) -> None:
-    """Write a row for each signer as CSV, or the whole record as JSON. Both hold personal details."""
+    """Write a row for each signer as CSV, or the whole record as JSON. Both have personal details."""
     if as_json and kind == "csv":
         raise click.UsageError("give one of --json and --format csv")
     as_json = as_json or kind == "json" or (not kind and output is not None and output.suffix == ".json")

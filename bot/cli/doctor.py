@@ -17,7 +17,7 @@ _COLOURS = {"problem": "red", "unknown": "magenta", "warning": "yellow", "ok": "
 
 
 def _settings() -> tuple[Settings | None, list[Finding]]:
-    """With a bad key, all that needs none is still checked."""
+    """Read the settings. If the key is bad, read them without it, so that the rest is still checked."""
     found: list[Finding] = []
     for with_key in (True, False):
         try:

@@ -54,7 +54,7 @@ def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
     """Write a first .github/pullwright.yaml, carrying over .github/labeler.yml if there is one."""
     target, text = repo / RULE_FILE, _HEADER.format(preset=preset)
     if target.exists() and not force:
-        raise CommandFailed(f"{target} is already there; pass --force to replace it")
+        raise CommandFailed(f"{target} is already there; give --force to replace it")
     with reporting_bad_files():
         carried = _labeler_rules(repo)
         taken = {

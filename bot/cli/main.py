@@ -38,7 +38,7 @@ COMMANDS = [name for section in SECTIONS.values() for name in section]
 
 
 def _load(name: str) -> ModuleType:
-    """What an import makes lives to the end, and searching it for garbage is a fifth of a short command."""
+    """Import a command's module with garbage collection off, which saves a fifth of a short command."""
     if name in sys.modules:
         return sys.modules[name]
     gc.disable()

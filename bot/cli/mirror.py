@@ -35,7 +35,7 @@ class _Report:
 
 
 def _say(lines: Iterable[str], to_stderr: bool) -> None:
-    """Subjects and file names are other people's text, so they get no control over the terminal."""
+    """Print lines with control characters escaped, since subjects and file names are other people's text."""
     for line in lines:
         click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=to_stderr)
 
@@ -80,7 +80,7 @@ def command() -> None:
 
 
 def _combined(reports: dict[str, _Report]) -> _Report:
-    """One report for several branches. Lists are joined, and any other field is the first branch's."""
+    """Merge several branches' reports into one. Lists are joined; any other field is the first branch's."""
     fields: dict[str, Any] = {}
     for report in reports.values():
         for key, value in report.fields.items():
@@ -95,7 +95,7 @@ def _combined(reports: dict[str, _Report]) -> _Report:
 def _subcommand(
     name: str, *, every_branch: bool = False
 ) -> Callable[[Callable[..., _Report]], click.Command]:
-    """Adds what all of them share: the file, the common options, and how results are shown."""
+    """Make a `mirror` subcommand from a function, adding the file, the common options and the output."""
     default = "all of them" if every_branch else "public.branch"
 
     def decorate(action: Callable[..., _Report]) -> click.Command:

@@ -99,7 +99,7 @@ def send_test(names: tuple[str, ...], as_json: bool) -> None:
     configure_logs()
     with reporting_store_errors(), TemporaryDirectory() as scratch:
         if not database_exists(settings):
-            # A stray one would later take a `pause` that no server sees.
+            # Create no database here: a later `pause` would write to it, and no server would see that.
             settings = replace(settings, database_url=f"sqlite:///{scratch}/empty.db")
         rows = asyncio.run(_try(settings, config, chosen))
     for row in rows:

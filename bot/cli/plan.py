@@ -1,4 +1,4 @@
-"""`pullwright plan`: `decide`, from git alone, for a live pull request, or from a saved snapshot."""
+"""`pullwright plan`: the bot's decision for a change in git, a live pull request, or a saved snapshot."""
 
 import re
 from collections.abc import Iterator
@@ -119,7 +119,7 @@ def _case(
 
 
 def _left_out(case: Case, folder: Path, own_rules: bool) -> Iterator[str]:
-    """What someone who has just edited their checkout would expect a plan from git to cover."""
+    """Yield warnings about edits in the checkout that a plan from git does not cover."""
     pull, edited = case.snapshot.pull, folder / RULE_FILE
     if not own_rules and edited.is_file() and rule_files(edited).content != case.rules.content:
         yield f"The rules are those committed on {pull.base}. To try this checkout's, add --rules {edited}"

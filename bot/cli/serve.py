@@ -82,7 +82,7 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
                 structlog.get_logger().info(
                     "listening", url=_url(host, bound), github=settings.api_url, mode=settings.mode
                 )
-                # What start-up made stays, and most of a request's objects are gone before any search.
+                # Collect garbage less often: start-up's objects stay, and a request's are short-lived.
                 gc.freeze()
                 gc.set_threshold(10_000)
                 if setup:
@@ -95,7 +95,7 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
 
 
 def _run(serve: Coroutine[None, None, None]) -> None:
-    """Closing the loop waits for its threads, so the programs that they wait for are ended before that."""
+    """Run the server, and end its child programs before the event loop closes and waits for their threads."""
     with processes.supervised() as end_programs, asyncio.Runner() as runner:
         try:
             runner.run(serve)

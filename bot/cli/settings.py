@@ -22,7 +22,7 @@ def operator_settings(*, with_key: bool) -> Settings:
 
 
 def server_config(settings: Settings) -> ServerConfig:
-    """The server file, with the settings' mode for the repositories that it does not name."""
+    """Load the server file, and apply the settings' mode to the repositories that it does not name."""
     with reporting_bad_files():
         config = load_server(settings.config)
     if settings.mode == "live" and settings.features is None:
@@ -65,7 +65,7 @@ def reporting_store_errors() -> Iterator[None]:
 
 @contextmanager
 def existing_database() -> Iterator[Database]:
-    """Where there is no database yet, an empty one in memory stands in, so that reading creates nothing."""
+    """Open the database. If there is none, open an empty one in memory, so that reading creates nothing."""
     settings = operator_settings(with_key=False)
     url = settings.database_url if database_exists(settings) else "sqlite:///:memory:"
     with reporting_store_errors(), closing(Database.open(url)) as database:

@@ -36,15 +36,15 @@ def command() -> None:
 
 
 def _matching(db: Database, pattern: str) -> list[KnownRepo]:
-    """A pattern passes over the repositories in which everything is live."""
+    """Find the repositories that fit a pattern. A wildcard skips those in which everything is live."""
     known = [one for one in db.call(repos.active) if name_matches([pattern.lower()], one.name.lower())]
     if not known and pattern != "*":
         raise CommandFailed(
             f"The server knows no repository that fits {pattern!r}. Is the App installed on it?"
         )
     if "*" in pattern:
-        held = {id for id, standing in db.call(mode_store.every).items() if standing.held}
-        known = [one for one in known if one.id in held]
+        not_live = {id for id, modes in db.call(mode_store.every).items() if modes.held}
+        known = [one for one in known if one.id in not_live]
     return sorted(known, key=lambda one: one.name.lower())
 
 
@@ -53,12 +53,12 @@ def _echo(blocks: list[Iterator[str]]) -> None:
     click.echo("\n\n".join(shown) or "No repository is in shadow.")
 
 
-def _modes_json(known: KnownRepo, standing: EffectiveModes) -> dict[str, Any]:
+def _modes_json(known: KnownRepo, modes: EffectiveModes) -> dict[str, Any]:
     return {
         "repo": known.name,
-        "modes": {feature: standing.mode(feature) for feature in FEATURES},
-        "pending": standing.pending,
-        "shadow_since": standing.shadow_since and standing.shadow_since.isoformat(),
+        "modes": {feature: modes.mode(feature) for feature in FEATURES},
+        "pending": modes.pending,
+        "shadow_since": modes.shadow_since and modes.shadow_since.isoformat(),
     }
 
 
@@ -70,7 +70,7 @@ def _observation_json(seen: Observation) -> dict[str, Any]:
         "head": seen.head,
         "seen_at": seen.seen_at.isoformat(),
         "comparisons": [asdict(one) for one in seen.comparisons],
-        "would_have": [{"at": deed.at.isoformat(), **asdict(deed.step)} for deed in seen.deeds],
+        "would_have": [{"at": action.at.isoformat(), **asdict(action.step)} for action in seen.deeds],
     }
 
 
@@ -89,7 +89,7 @@ def _observation_lines(seen: Observation, everything: bool) -> Iterator[str]:
         if everything or one.outcome == "differs":
             words = one_line(f"{one.subject}: the bot says {one.would}; GitHub shows {one.happened}", 300)
             yield f"  {one.outcome:9}{words}"
-    yield from (f"  {'would':9}{text.step(deed.step)}" for deed in seen.deeds if everything)
+    yield from (f"  {'would':9}{text.step(action.step)}" for action in seen.deeds if everything)
 
 
 def _report_lines(known: KnownRepo, found: ShadowReport, everything: bool) -> Iterator[str]:

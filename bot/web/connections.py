@@ -1,4 +1,4 @@
-"""Bounds what unfinished requests can hold: connections, bytes and time.
+"""Limits the connections, bytes and time that unfinished requests can take up.
 
 A request is authenticated only once its body is whole, so a stranger's cannot be told from GitHub's while it
 arrives. At a limit the oldest request is therefore dropped, never the newest: a real delivery
@@ -17,10 +17,10 @@ from aiohttp.streams import EMPTY_PAYLOAD
 
 # For a request's headers, and again for its body. GitHub itself gives up after ten.
 REQUEST_SECONDS = 20.0
-# The longest silence in an upload that a route has vouched for.
+# The longest silence in an upload from a known sender.
 SILENT_SECONDS = 120.0
 MAX_HEADER_BYTES = 64 << 10
-# Of all unfinished bodies together: five of the largest deliveries.
+# For all unfinished bodies together. It is room for five of the largest deliveries.
 MAX_UNFINISHED_BYTES = 128 << 20
 MAX_CONNECTIONS = 2000
 _CHECK_SECONDS = 1.0
@@ -36,7 +36,7 @@ class _Connection(web.RequestHandler):
         self._body: StreamReader = EMPTY_PAYLOAD
         self._header_bytes = 0
         self.body_bytes = 0
-        self.is_vouched_for = False
+        self.is_long_upload = False
         self.began = time.monotonic()
         """When its latest request began."""
         self.deadline = self.began + REQUEST_SECONDS
@@ -44,7 +44,7 @@ class _Connection(web.RequestHandler):
 
     @property
     def is_answering(self) -> bool:
-        return self._request_in_progress and (self._body.is_eof() or self.is_vouched_for)
+        return self._request_in_progress and (self._body.is_eof() or self.is_long_upload)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -73,13 +73,13 @@ class _Connection(web.RequestHandler):
         if self._body.is_eof():
             self.deadline = math.inf
             self._site.count(self, -self.body_bytes)
-        elif self.is_vouched_for:
+        elif self.is_long_upload:
             self.deadline = time.monotonic() + SILENT_SECONDS
         else:
             self._site.count(self, len(data))
 
     def _begin_request(self) -> None:
-        self._body, self._header_bytes, self.is_vouched_for = self._messages[-1][1], 0, False
+        self._body, self._header_bytes, self.is_long_upload = self._messages[-1][1], 0, False
         self.began = time.monotonic()
         self.deadline = self.began + REQUEST_SECONDS
 
@@ -90,10 +90,10 @@ class _Connection(web.RequestHandler):
         elif size:
             self.deadline = min(self.deadline, time.monotonic() + REQUEST_SECONDS)
 
-    def vouch(self) -> None:
+    def allow_long_upload(self) -> None:
         self._site.count(self, -self.body_bytes)
         if not self._body.is_eof():
-            self.is_vouched_for, self.deadline = True, time.monotonic() + SILENT_SECONDS
+            self.is_long_upload, self.deadline = True, time.monotonic() + SILENT_SECONDS
 
     def drop(self, status: str) -> None:
         """Close at once, with this status if a request is still owed an answer."""
@@ -106,7 +106,7 @@ class _Connection(web.RequestHandler):
             transport.abort()
 
     def log_exception(self, *args: Any, **keys: Any) -> None:
-        """A client that hangs up or talks nonsense is no fault of ours, and must not fill the log."""
+        """Log an error, unless a client hung up or sent nonsense: those must not fill the log."""
         error = keys.get("exc_info")
         hung_up = isinstance(error, ConnectionError) and self.transport is None
         if not (hung_up or isinstance(error, HttpProcessingError | web.RequestPayloadError)):
@@ -114,7 +114,7 @@ class _Connection(web.RequestHandler):
 
 
 class BoundedSite(web.BaseSite):
-    """Takes the place of `web.TCPSite`."""
+    """A `web.TCPSite` that enforces this module's limits."""
 
     def __init__(self, runner: web.AppRunner, host: str, port: int) -> None:
         super().__init__(runner, backlog=1024)
@@ -145,9 +145,10 @@ class BoundedSite(web.BaseSite):
         self._checking = self._checking or asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
 
     def _least_needed(self) -> _Connection:
-        """The oldest that is idle or stalled, unless those are few and so most likely the newcomers.
+        """Choose a connection to drop: the oldest idle or stalled one, or if those are few, the oldest.
 
-        Clients that never read their answers could otherwise leave one place for everyone else to share.
+        When few are idle they are most likely newcomers. Dropping those would let clients that never read
+        their answers leave one place for everyone else to share.
         """
         unanswered = [one for one in self._connections if not one.is_answering]
         are_many = 2 * len(unanswered) >= len(self._connections)
@@ -167,13 +168,16 @@ class BoundedSite(web.BaseSite):
             self._oldest_large_body().drop("503 Service Unavailable")
 
     def _oldest_large_body(self) -> _Connection:
-        """Going by size would drop a large delivery in favour of many smaller bodies that have stalled."""
+        """Choose an upload to drop. Choosing by size would drop a large delivery before many stalled ones."""
         # Bodies this small fill at most half of the room, even with one on every connection.
         small = MAX_UNFINISHED_BYTES // (2 * self._most_connections)
         return min((one for one in self._connections if one.body_bytes > small), key=lambda one: one.began)
 
     def _check(self) -> None:
-        """One timer for all connections, since a timer for each request would slow down intake."""
+        """Drop connections that are past their deadline.
+
+        One timer serves all, since one each would slow intake.
+        """
         now, loop = time.monotonic(), asyncio.get_running_loop()
         for connection in [one for one in self._connections if one.deadline < now]:
             connection.drop("408 Request Timeout")
@@ -183,4 +187,4 @@ class BoundedSite(web.BaseSite):
 def allow_long_upload(request: web.Request) -> None:
     """Lift the limits on a body whose sender is known, where the route itself bounds how much it holds."""
     if isinstance(request.protocol, _Connection):
-        request.protocol.vouch()
+        request.protocol.allow_long_upload()

@@ -1,4 +1,4 @@
-"""Signed cookies. Nothing is stored, so they hold across restarts and between replicas."""
+"""Signed cookies. The server stores nothing, so they stay valid across restarts and between replicas."""
 
 import hmac
 from dataclasses import dataclass
@@ -22,18 +22,18 @@ class SignedCookie:
 
     @property
     def _name(self) -> str:
-        """With this prefix, browsers let no neighbouring subdomain set the cookie."""
+        """The cookie's name. The prefix `__Host-` keeps neighbouring subdomains from setting it."""
         return f"{'__Host-' if self._secure else ''}pullwright-{self.purpose}"
 
     @property
     def _key(self) -> bytes:
-        """Changing the client secret or the App's key signs everyone out."""
+        """The signing key. Changing the client secret or the App's key signs everyone out."""
         settings = self.service.settings
         about = f"{self.purpose}\n{settings.public_url}\n{settings.private_key}"
         return hmac.digest(settings.client_secret.encode(), about.encode(), "sha256")
 
     def read(self, request: web.Request) -> dict[str, Any] | None:
-        """None if the cookie is missing, altered or old."""
+        """Read the cookie's values. None if it is missing, altered or expired."""
         text = request.cookies.get(self._name, "")
         if not (self.service.settings.offers_sign_in and text.isascii()):
             return None

@@ -25,7 +25,7 @@ def age(span: timedelta) -> str:
 
 
 def figure(value: float) -> str:
-    """Three significant digits or more, and no exponent."""
+    """Format a number with at least three significant digits, and no exponent."""
     digits = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2 if abs(value) >= 0.1 else 3
     return f"{value:,.{digits}f}".rstrip("0").rstrip(".") if digits else f"{value:,.0f}"
 
@@ -44,7 +44,7 @@ def _prose(text: str) -> Markup:
 
 
 def _quoted(text: str) -> Markup:
-    """On GitHub a login or a sentence is in code only to disarm it. Here it can look like what it is."""
+    """Render a code span as a login, a sentence or code. On GitHub all three are code, to keep them inert."""
     if re.fullmatch(r"@\S+", text):
         return Markup('<bdi class="who">{}</bdi>').format(text[1:])
     is_sentence = not text.startswith("/") and (text.count(" ") > 2 or re.match("[A-Z][a-z]+[ :]", text))
@@ -52,7 +52,10 @@ def _quoted(text: str) -> Markup:
 
 
 def words(markdown: str) -> Markup:
-    """One of our own sentences. Users' text is in its code spans, where nothing is interpreted."""
+    """Render one of our own Markdown sentences as HTML.
+
+    Users' text is in code spans, which are only escaped.
+    """
     parts, end = [], 0
     for span in _CODE_SPAN.finditer(markdown):
         parts += [_prose(markdown[end : span.start()]), _quoted(span[2].strip())]

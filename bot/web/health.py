@@ -16,7 +16,10 @@ _REST_FACTOR, _LONGEST_REST = 9, 0.5
 
 
 class Shared(Generic[Result]):
-    """Anyone may ask, so those who ask together share a reading, and readings get a tenth of the time."""
+    """Shares one reading among concurrent requests.
+
+    Anyone may ask, so it also rests between readings, which keeps them to about a tenth of the time.
+    """
 
     def __init__(self, read: Callable[[], Awaitable[Result]]) -> None:
         self._read = read
@@ -51,7 +54,10 @@ def routes(service: Service) -> list[web.RouteDef]:
         return web.Response(text="ok\n")
 
     async def ready(_request: web.Request) -> web.Response:
-        """GitHub is not asked: deliveries are stored while it is down."""
+        """Say whether this server should get traffic.
+
+        GitHub is not asked: deliveries are stored while it is down.
+        """
         if service.replica.draining:
             return web.Response(status=503, text="The server is shutting down.\n")
         if why := await obstacle():

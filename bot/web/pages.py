@@ -18,7 +18,7 @@ from bot.service.runtime.context import Service
 from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.filters import FILTERS
-from bot.web.query_queues import in_line
+from bot.web.query_queues import in_queue
 
 log = structlog.get_logger()
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -44,14 +44,14 @@ _SECTIONS = [("Repositories", "/"), ("Queue", "/queue"), ("Pools", "/pools"), ("
 
 
 def render_alone(template: str, status: int = 200, /, **values: Any) -> web.Response:
-    """A page with no navigation and no visitor, unless `values` has them. It needs no service."""
+    """Render a page without a running service. It has no navigation or visitor unless `values` gives them."""
     alone: dict[str, Any] = {"root": "", "visitor": None, "csrf": "", "sign_in_url": None, "sections": []}
     body = _TEMPLATES.get_template(template).render(alone | values).encode(errors="replace")
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
 
 
 class Pages:
-    """Holds no state, so each module of routes makes its own."""
+    """Rendering, sessions and forms for a module of routes. It has no state, so each module makes its own."""
 
     def __init__(self, service: Service) -> None:
         self._settings, self._now, self._db = service.settings, service.now, service.db
@@ -60,18 +60,18 @@ class Pages:
         self._root = urlsplit(service.settings.public_url or "").path
 
     def visitor(self, request: web.Request) -> Account | None:
-        """Who is signed in. It says nothing of their rights, which must be read from GitHub."""
+        """Get the signed-in account. This says nothing of its rights, which must be read from GitHub."""
         session = self._session.read(request)
         return Account(session["id"], session["login"]) if session else None
 
     def require_visitor(self, request: web.Request) -> Account:
-        """Raises a redirect to GitHub's sign-in and back, if nobody is signed in."""
+        """Get the signed-in account, or raise a redirect to GitHub's sign-in and back."""
         if visitor := self.visitor(request):
             return visitor
         raise self.redirect(self._sign_in_path(request))
 
     def sign_in(self, response: web.StreamResponse, account: Account, admin: bool = False) -> None:
-        """`admin` gives a link in the navigation, and a shorter line. It admits to nothing."""
+        """Start a session. `admin` only adds the Admin link and query priority; it grants no access."""
         csrf = secrets.token_urlsafe(24)
         self._session.write(response, id=account.id, login=account.login, csrf=csrf, admin=admin)
 
@@ -79,11 +79,11 @@ class Pages:
         self._session.clear(response)
 
     def csrf_token(self, request: web.Request) -> str:
-        """For a form's hidden field `csrf`. Empty if nobody is signed in."""
+        """Get the value for a form's hidden field `csrf`. Empty if nobody is signed in."""
         return str((self._session.read(request) or {}).get("csrf", ""))
 
     async def form(self, request: web.Request) -> dict[str, str]:
-        """A posted form's fields. Raises a 403 page unless one of our pages sent it for who is signed in."""
+        """Read a posted form. Raises a 403 page unless it came from one of our pages, in this session."""
         posted: dict[str, str] = {}
         if request.content_type == "application/x-www-form-urlencoded":
             try:
@@ -99,7 +99,7 @@ class Pages:
         return posted
 
     def redirect(self, path: str) -> web.HTTPSeeOther:
-        """To one of our own paths. Whatever `path` holds, it cannot lead to another site."""
+        """Make a redirect to one of our own paths. No `path` can lead to another site."""
         fine = path.startswith("/") and path.isascii() and path.isprintable() and len(path) <= 1000
         safe = fine and not path.startswith("//") and "\\" not in path
         location = (self._settings.public_url or "") + (path if safe else "/signin")
@@ -115,7 +115,7 @@ class Pages:
     def render(
         self, request: web.Request, template: str, status: int = 200, /, **values: Any
     ) -> web.Response:
-        """Templates extend `base.html`, and also get `root`, `now`, `visitor`, `csrf` and `sign_in_url`."""
+        """Render a page. Templates also get `root`, `now`, `visitor`, `csrf` and `sign_in_url`."""
         admin = (self._session.read(request) or {}).get("admin")
         shared = {
             "root": self._root,
@@ -130,7 +130,7 @@ class Pages:
         return render_alone(template, status, **shared | values)
 
     def not_found(self, request: web.Request) -> web.HTTPNotFound:
-        """To raise both for what does not exist and for what this visitor may not read."""
+        """Make the 404 page, which is the same for what does not exist and what the visitor may not read."""
         text = self.render(request, "not_found.html").text
         return web.HTTPNotFound(text=text, content_type="text/html", headers=HEADERS)
 
@@ -144,16 +144,20 @@ class Pages:
         return answer
 
     def guarded(self, handler: Handler) -> Handler:
-        """Answers 503, with no detail, while GitHub or the database does not. No crowd holds up an admin."""
+        """Wrap a page's handler so that it answers 503, with no detail, when GitHub or the database fails.
+
+        Admins, signed-in visitors and strangers each have their own queue of queries, so no crowd delays an
+        admin.
+        """
 
         async def handle(request: web.Request) -> web.StreamResponse:
             session = self._session.read(request)
-            line = "anyone" if session is None else "admins" if session.get("admin") else "signed in"
+            queue_name = "anyone" if session is None else "admins" if session.get("admin") else "signed in"
             try:
-                with in_line(self._db, line):
+                with in_queue(self._db, queue_name):
                     return await handler(request)
             except (GitHubError, StoreError) as error:
-                # The later lines of a database's error can hold what was typed into a form.
+                # The later lines of a database's error can contain what was typed into a form.
                 log.warning("cannot serve a page", error=str(error).partition("\n")[0])
                 said = "Pullwright cannot reach its records or GitHub just now. Try again in a minute."
                 return self.message(request, 503, "Not available", said)

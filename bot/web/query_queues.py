@@ -1,4 +1,4 @@
-"""Anyone may load pages, so their queries go one at a time and never pile up ahead of the bot's own."""
+"""Runs the pages' queries one at a time, so that visitors cannot pile them up ahead of the bot's own."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from bot.store.database import TURNS, Database, StoreError
 LONGEST_WAIT_SECONDS = 10.0
 
 
-class _Line:
+class _Queue:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
 
@@ -25,13 +25,13 @@ class _Line:
         self._lock.release()
 
 
-_LINES: WeakKeyDictionary[Database, dict[str, _Line]] = WeakKeyDictionary()
+_QUEUES: WeakKeyDictionary[Database, dict[str, _Queue]] = WeakKeyDictionary()
 
 
 @contextmanager
-def in_line(database: Database, name: str) -> Iterator[None]:
-    """Each transaction in this block waits for those of the same line, or raises StoreError."""
-    token = TURNS.set(_LINES.setdefault(database, {}).setdefault(name, _Line()))
+def in_queue(database: Database, name: str) -> Iterator[None]:
+    """Make each transaction in this block wait in the named queue. A long wait raises StoreError."""
+    token = TURNS.set(_QUEUES.setdefault(database, {}).setdefault(name, _Queue()))
     try:
         yield
     finally:

@@ -15,7 +15,10 @@ from bot.web.routes import routes
 
 @asynccontextmanager
 async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
-    """Yields the port. On the way out, requests in flight are answered before the loops stop."""
+    """Run the server, and yield its port.
+
+    On exit, requests in flight are answered before the workers stop.
+    """
     await service.db.run(agreements.serve, service.agreements.values(), service.now())
     async with working(service) as runners:
         app = web.Application(middlewares=[Pages(service).for_unknown_addresses()])

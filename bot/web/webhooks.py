@@ -21,7 +21,7 @@ def _answer(status: int, text: str) -> web.Response:
 
 
 async def _body(request: web.Request) -> bytes | None:
-    """None if it is too large. Other routes keep the server's own limit, which is lower."""
+    """Read a delivery's body. None if it is too large. Other routes keep the server's lower limit."""
     if length := request.content_length:
         return await request.content.readexactly(length) if length <= MAX_BODY_BYTES else None
     try:

@@ -21,7 +21,7 @@ class Unreadable(StoreError):
 
 @dataclass(frozen=True)
 class TableLayout:
-    """One table, with its values as the database holds them: no JSON or time is interpreted."""
+    """A table's columns, with the types that the database stores: JSON and times are not decoded."""
 
     name: str
     columns: dict[str, type]
@@ -34,13 +34,13 @@ class TableLayout:
 
 @cache
 def revisions() -> tuple[str, ...]:
-    """Newest first."""
+    """List the schema's revisions, newest first."""
     scripts = ScriptDirectory(MIGRATIONS)
     return tuple(script.revision for script in scripts.walk_revisions())
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None if Pullwright has never written to this database."""
+    """Read a database's schema revision. None if Pullwright has never written to it."""
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision is not None and revision not in revisions():
         raise Unreadable(f"a newer Pullwright wrote this database (revision {revision}); upgrade to it")
@@ -49,7 +49,7 @@ def revision_of(connection: Connection) -> str | None:
 
 @cache
 def layouts(revision: str) -> tuple[TableLayout, ...]:
-    """Found by running the migrations in memory. So another program's tables are never among them."""
+    """List a revision's tables by migrating in memory, which leaves out other programs' tables."""
     engine, found = sqlalchemy.create_engine("sqlite://"), MetaData()
     with engine.begin() as connection:
         migrate(connection, revision)

@@ -22,7 +22,7 @@ from bot.store.database import StoreError, migrate
 Address = URL
 """A database's parsed URL."""
 Row = tuple[Any, ...]
-# They tell of the processes that use a database, and mean nothing in another.
+# These tables describe the running servers, so their rows are not copied.
 _OF_PROCESSES = ("replicas", "write_counts", "changes", "announcements")
 # A server that was started once and never heard from GitHub leaves rows in these.
 _OF_AN_IDLE_SERVER = (*_OF_PROCESSES, "work", "known_pools", "agreement_texts", "catch_up", "verdicts_read")
@@ -32,14 +32,17 @@ _BATCH_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Contents:
-    """The tables, and the rows of each, can be walked once, in order."""
+    """A database's rows as a stream. The tables, and each table's rows, can be iterated once, in order."""
 
     revision: str
     tables: Iterable[tuple[TableLayout, Iterable[Row]]]
 
 
 def _in_use(connection: Connection) -> bool:
-    """On PostgreSQL. A server of any release holds a lease or a heartbeat for as long as it lives."""
+    """Whether a server is using this PostgreSQL database.
+
+    Every release keeps a lease or a heartbeat alive.
+    """
     if (revision := revision_of(connection)) is None:
         return False
     tables = {layout.name: layout.table for layout in layouts(revision)}
@@ -52,7 +55,7 @@ def _in_use(connection: Connection) -> bool:
 
 @contextmanager
 def transaction(url: URL, what: str, *, alone: bool) -> Iterator[Connection]:
-    """`alone` refuses a database that a server is using. Otherwise nobody is kept waiting."""
+    """Open a transaction. With `alone`, refuse a database that a server is using; otherwise block nobody."""
     busy = f"{what} is in use. Stop every server, and try again"
     try:
         engine = engines.create(url, "exclusive" if alone else "snapshot")
@@ -104,7 +107,7 @@ def filled_tables(connection: Connection) -> list[str]:
 
 
 def _fingerprint(encoded: bytes) -> int:
-    """Summed over a table, since the two databases do not sort text alike."""
+    """Hash a row to a number. These are summed for a table, since the two databases sort text differently."""
     return int.from_bytes(hashlib.sha256(encoded).digest())
 
 
@@ -136,7 +139,7 @@ def _advance_sequences(connection: Connection, layout: TableLayout) -> None:
 
 
 def load(connection: Connection, contents: Contents) -> dict[str, int]:
-    """Put these in place of all that Pullwright has here, and migrate them. Gives each table's rows."""
+    """Replace Pullwright's tables with these contents, and migrate them. Returns each table's row count."""
     is_postgresql = connection.dialect.name == "postgresql"
     if present := revision_of(connection):
         for name in (*(one.name for one in reversed(layouts(present))), VERSION_TABLE):

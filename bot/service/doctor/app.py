@@ -96,7 +96,10 @@ def _address(hook: Hook | None, public_url: str | None, page: str) -> Iterator[F
 
 
 def deliveries(attempts: Sequence[HookAttempt]) -> Finding:
-    """GitHub never shows the secret, so only a delivery can prove it right."""
+    """Judge the webhook by its recent deliveries.
+
+    GitHub never shows the secret, so only they can prove it.
+    """
     if not attempts:
         said = "GitHub lists none from the last days, so the webhook's secret is untried"
         return Finding("deliveries", "", "warning", said, _CAUSE_ONE)
@@ -137,7 +140,10 @@ def _for(rows: list[str]) -> str:
 def allowed(
     app: AppProfile, installation: Installation, wanted: WantedPermissions, web_url: str
 ) -> Iterator[Finding]:
-    """What the App does not ask for is mended in its settings, and the rest by accepting the request."""
+    """Check an installation's permissions and events against those wanted.
+
+    What the App does not ask for is fixed in its settings, and the rest by accepting its request.
+    """
     asked, has, account = app.allowance, installation.allowance, installation.allowance.account
     page = f"{app.settings_url(web_url)}/permissions"
     accept = f"have an owner of {account} accept the App's request at {installation.url}"
@@ -169,7 +175,7 @@ def allowed(
     for event, rows in wanted.events.items():
         if event not in heard:
             remedy = f"To mend it, {accept}." if event in asked.events else f"Subscribe to it at {page}."
-            # Without these, a loss of access or an edit is still found by the next look, and before landing.
+            # Without these, the next reconcile still finds an edit or lost access, as does landing.
             status = "warning" if event in (*ACCESS_EVENTS, DIFF_COMMENT_EVENT) else "problem"
             yield Finding("event", account, status, f"is not sent {event}, for {_for(rows)}", remedy)
     if heard >= set(wanted.events):

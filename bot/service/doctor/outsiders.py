@@ -34,7 +34,10 @@ def unserved(installations: Sequence[Installation], expected: Collection[str]) -
 
 
 async def signing(service: Service, app: AppProfile, in_use: Mapping[str, bool]) -> list[Finding]:
-    """Whether outsiders can sign each agreement. `in_use` says of each if a public repository asks for it."""
+    """Check that outsiders can sign each agreement.
+
+    `in_use` says for each if a public repository asks for it.
+    """
     settings, found = service.settings, []
     public = None
     if in_use and settings.offers_sign_in:

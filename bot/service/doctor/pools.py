@@ -22,7 +22,7 @@ _SECONDS = 15
 
 @dataclass(frozen=True)
 class Obstacle:
-    """For the operator alone: it may name hosts and paths."""
+    """Why something cannot be reached, and the remedy. For the operator only: it may name hosts and paths."""
 
     what: str
     remedy: str
@@ -111,7 +111,7 @@ async def _check_endpoint(endpoint: Endpoint) -> Obstacle | None:
 
 
 async def check_pools(config: ServerConfig, public_url: str | None) -> dict[str, Obstacle | None]:
-    """By the names that `runs list` shows: each pool, and `endpoint:NAME`. No job is started."""
+    """Try to reach each pool and each `endpoint:NAME`, named as in `runs list`. No job is started."""
     checks = {
         name: asyncio.to_thread(_check_local, pool)
         if pool.runner == "local"

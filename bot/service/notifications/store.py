@@ -24,7 +24,7 @@ def set_read_up_to(connection: Connection, at: datetime) -> None:
 
 
 def branch_runs_ended_since(connection: Connection, at: datetime) -> list[Run]:
-    """In the order in which they ended."""
+    """List the branch runs that ended since this time, in the order in which they ended."""
     ended = select(tables.runs.c.id).where(tables.runs.c.pull.is_(None), tables.runs.c.ended_at >= at)
     ids, found = list(connection.scalars(ended.order_by(tables.runs.c.ended_at))), dict[str, Run]()
     for start in range(0, len(ids), 500):
@@ -50,6 +50,7 @@ def put_verdict(connection: Connection, new: BranchJobResult) -> None:
 
 
 def known_to(connection: Connection, destination: str) -> dict[str, Notice]:
+    """Read the failures that a destination has been told of, by topic."""
     rows = connection.execute(select(told).where(told.c.destination == destination))
     return {row.topic: row.notice for row in rows}
 
@@ -64,6 +65,7 @@ def remember(connection: Connection, destination: str, notice: Notice) -> None:
 
 
 def announce(connection: Connection, destination: str, notice: Notice) -> None:
+    """Queue a notice for a destination, and update what it has been told."""
     if notice.failing:
         remember(connection, destination, notice)
     else:
@@ -79,7 +81,7 @@ def unsent(connection: Connection, destination: str) -> Message | None:
 
 
 def next_message(connection: Connection, destination: str, now: datetime) -> Message | None:
-    """The one that is under way, or else a new one of all the news."""
+    """Get the message that is being sent, or else make one from the queued notices."""
     if message := unsent(connection, destination):
         return message
     oldest = select(news).where(news.c.destination == destination).order_by(news.c.serial)
@@ -102,7 +104,7 @@ def note_sent(connection: Connection, message: Message) -> None:
 
 
 def waiting(connection: Connection, destination: str) -> int:
-    """How many notices have yet to reach it."""
+    """Count the notices that have yet to reach a destination."""
     message = unsent(connection, destination)
     behind = connection.scalar(
         select(func.count()).select_from(news).where(news.c.destination == destination)

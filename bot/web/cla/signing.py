@@ -62,9 +62,9 @@ class _AgreementPage:
         return self._html[agreement.id]
 
     async def _signed(self, agreement: Agreement, visitor: Account | None) -> list[Signature]:
-        """Those of the current version come last."""
-        held = await self._service.db.run(signatures.in_force, [visitor]) if visitor else ()
-        theirs = (one for one in held if one.agreement == agreement.id)
+        """List the visitor's signatures of this agreement, with those of the current version last."""
+        in_force = await self._service.db.run(signatures.in_force, [visitor]) if visitor else ()
+        theirs = (one for one in in_force if one.agreement == agreement.id)
         return sorted(
             theirs, key=lambda one: (one.version == agreement.version, agreement.accepts(one.version))
         )

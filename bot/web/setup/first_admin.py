@@ -47,7 +47,7 @@ def routes(service: Service) -> list[web.RouteDef]:
         raise response
 
     async def done(request: web.Request) -> web.Response:
-        """Anyone can open this, with any `installation_id`, so only an admin is told about this server."""
+        """Show the next steps. Anyone can open this page, so only an admin is told about this server."""
         settings, admin = service.settings, await access_control.is_admin(pages.visitor(request))
         return pages.render(
             request,
