@@ -1,9 +1,9 @@
-"""What the runners are given, and the ways in which a run can be turned down."""
+"""The `Runner` protocol, what a runner is given, and the errors that it may raise."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from bot.git import Remote
 from bot.model.runs import RunRequest, RunResult
@@ -11,13 +11,15 @@ from bot.model.subjects import Subject, subject_of
 
 Started = Callable[[], Awaitable[None]]
 LiveKeys = Callable[[], Awaitable[set[str]]]
-"""Reads afresh the keys of all the runs that are not done, and of their rehearsals."""
+"""Reads the current keys of all the runs that are not done, and of their rehearsals."""
 Value = TypeVar("Value")
 STOPPED = RunResult("cancelled", "The run was stopped.")
 
 
 @dataclass(frozen=True)
 class Work:
+    """A run as the runners see it: the request, and the repository to fetch from."""
+
     request: RunRequest
     repo_id: int
     full_name: str
@@ -25,10 +27,23 @@ class Work:
     pull: int | None
     remote: Remote
     """Where the commits are fetched from, by id. Its token never reaches the job."""
+    is_rehearsal: bool = False
 
     @property
     def subject(self) -> Subject:
         return subject_of(self.request.trigger, self.pull)
+
+
+class Runner(Protocol):
+    """One kind of place where jobs run: this machine, a cluster or an outside system."""
+
+    async def run(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        """Run the job to its end, and record its result in the artifact store.
+
+        Call `started` when the job has its machines, and cancel the job when `stop` is set. After a restart
+        or an Outage this is called again with the same work, and picks up a job that is still under way.
+        Raises Unrunnable, InfrastructureDown, RunStopped or Outage.
+        """
 
 
 @dataclass(frozen=True)
@@ -42,7 +57,7 @@ class Timeouts:
     settle: float = 180
     """After one pod fails, for the others to end. A lost node is reported some time after its peers crash."""
     linger: float = 15
-    """For the other VMs' reports, before a failed pod is let go."""
+    """For the other VMs' reports, before a failed pod is allowed to exit."""
     overrun: float = 600
     """Past the timeout, which the pod enforces itself, for the checkout and the upload."""
 
@@ -64,6 +79,7 @@ class RunStopped(Exception):
 
 
 def once(started: Started) -> Started:
+    """Wrap a callback so that only its first call has any effect."""
     calls = [started]
 
     async def first_call_only() -> None:
@@ -74,7 +90,7 @@ def once(started: Started) -> Started:
 
 
 async def unless_stopped(stop: asyncio.Event, awaitable: Awaitable[Value]) -> Value:
-    """Raises Stopped, once the work has been cancelled and has tidied up, if `stop` is set first."""
+    """Await something. If `stop` is set first, cancel it, let it clean up, and raise RunStopped."""
     task, stopping = asyncio.ensure_future(awaitable), asyncio.ensure_future(stop.wait())
     try:
         if not stop.is_set():

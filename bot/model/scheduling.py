@@ -16,7 +16,7 @@ def chip_hours(chips: int, span: timedelta) -> float:
 
 @dataclass(frozen=True)
 class BudgetLimit:
-    """A budget as one run meets it. It has no name, as the operator's names are not public."""
+    """The budget that blocks a run. It has no name, as the operator's names are not public."""
 
     each: Literal["repository", "author"]
     chip_hours: float
@@ -37,7 +37,7 @@ class Wait:
 
     reason: Reason
     position: int | None = None
-    """In its pool's line, from 1. A run that a budget holds back is not in line."""
+    """In its pool's queue, from 1. None for a run that a budget holds back."""
     allowance: BudgetLimit | None = None
     pause: str = ""
     """What is paused and why, as plain text that is not yet escaped."""
@@ -53,7 +53,7 @@ def band(position: int) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Booking:
-    """A run's dealings with its pool."""
+    """A run's place in its pool, or its wait for one."""
 
     pool: str | None = None
     chips: int = 0
@@ -62,7 +62,7 @@ class Booking:
     """Since when it holds a slot and its chips. A cluster may find the machines much later."""
     wait: Wait | None = None
     shown: Wait | None = None
-    """The wait that its check tells of, which lags behind to spare GitHub."""
+    """The wait that its check shows. It lags behind `wait`, to save writes to GitHub."""
     shown_at: datetime | None = None
 
 
@@ -82,14 +82,14 @@ class Usage:
 
 @dataclass(frozen=True)
 class RunFingerprint:
-    """What a run puts to the test."""
+    """What a run tests. Two runs with the same `reuse_key` should give the same result."""
 
     tree: str
-    """That of the commit merged into its base."""
+    """The git tree of the commit, merged into its base."""
     setting: str
     """A digest of the job's name and definition, and of what the operator gives it."""
     reuse_key: str | None = None
-    """A digest of both and of the input files. None if those do not settle the result."""
+    """A digest of `tree`, `setting` and the input files. None if the result may depend on more."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Capacity:
 
 @dataclass(frozen=True)
 class PoolRequest:
-    """A run's claim on a pool. It holds what it asks for once it has `admitted_at`."""
+    """What a run asks of a pool. It holds what it asks for once it has `admitted_at`."""
 
     id: str
     pool: str

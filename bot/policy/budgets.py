@@ -1,4 +1,4 @@
-"""Whether the budgets can pay for a run. No I/O, and no clock.
+"""Decides whether the budgets can pay for a run. No I/O, and no clock.
 
 A run under way counts as if it will last until its timeout, so runs that start together cannot overspend.
 """
@@ -26,6 +26,8 @@ def period(per: Period, now: datetime) -> tuple[datetime, datetime]:
 
 
 class BudgetTracker:
+    """What each budget has spent, and has reserved for runs under way, during one scheduling decision."""
+
     def __init__(
         self, budgets: Sequence[Budget], spent: Mapping[Period, Sequence[Usage]], now: datetime
     ) -> None:
@@ -48,17 +50,17 @@ class BudgetTracker:
             if counted and payer is not None and payer not in budget.exempt:
                 yield (index, payer), budget
 
-    def set_aside(self, ticket: PoolRequest) -> None:
-        for account, _ in self._accounts(ticket):
-            self._set_aside[account] += ticket.most_chip_hours
+    def set_aside(self, request: PoolRequest) -> None:
+        for account, _ in self._accounts(request):
+            self._set_aside[account] += request.most_chip_hours
 
-    def objection(self, ticket: PoolRequest) -> tuple[Wait, bool] | None:
-        """The weightiest objection of any budget, and whether it is a refusal rather than a wait."""
-        if not ticket.chips or ticket.prioritised_at:
+    def objection(self, request: PoolRequest) -> tuple[Wait, bool] | None:
+        """The most serious reason why a budget blocks the run, and whether it refuses rather than delays."""
+        if not request.chips or request.prioritised_at:
             return None
         found: list[tuple[tuple[bool, bool, datetime], Wait]] = []
-        for account, budget in self._accounts(ticket):
-            room = budget.chip_hours + _ROUNDING - ticket.most_chip_hours
+        for account, budget in self._accounts(request):
+            room = budget.chip_hours + _ROUNDING - request.most_chip_hours
             reason: Reason
             if room < 0:
                 reason, refused = "over_budget", True
@@ -70,7 +72,7 @@ class BudgetTracker:
                 continue
             renews_at = period(budget.per, self._now)[1]
             allowance = BudgetLimit(
-                budget.each, budget.chip_hours, budget.per, renews_at, ticket.most_chip_hours
+                budget.each, budget.chip_hours, budget.per, renews_at, request.most_chip_hours
             )
             found.append(((refused, reason != "budget_in_use", renews_at), Wait(reason, None, allowance)))
         if not found:

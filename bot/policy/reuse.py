@@ -18,7 +18,7 @@ def _precedent(run: Run, tests: Sequence[str] = ()) -> Precedent:
 
 
 def _is_verdict(result: RunResult) -> bool:
-    """Whether it says anything about the code."""
+    """Whether a result says anything about the code."""
     return bool(result.ran_on) and result.conclusion != "cancelled" and not result.infrastructure
 
 
@@ -27,7 +27,10 @@ def _ran_as_asked(result: RunResult) -> bool:
 
 
 def _may_speak_for(source: Run, run: Run) -> bool:
-    """Untrusted code can forge its result, and can tell which pull request it is in."""
+    """Whether one run's result is evidence about another.
+
+    Untrusted code can forge its result, so it counts only for untrusted runs of the same pull request.
+    """
     if source.repo_id != run.repo_id or source.request.id == run.request.id:
         return False
     return source.request.trusted or (not run.request.trusted and source.subject == run.subject)
@@ -56,15 +59,15 @@ def _has_base(subject: Subject) -> bool:
 
 
 def pass_to_reuse(
-    run: Run, trial: RunFingerprint, earlier: Earlier, lasts: timedelta, now: datetime
+    run: Run, fingerprint: RunFingerprint, earlier: Earlier, lasts: timedelta, now: datetime
 ) -> Run | None:
-    """The newest pass of the very same trial, unless that trial has failed since."""
-    if not (run.request.reusable and trial.reuse_key) or not _may_reuse(run.subject):
+    """The newest pass with the same fingerprint, unless a run with that fingerprint has failed since."""
+    if not (run.request.reusable and fingerprint.reuse_key) or not _may_reuse(run.subject):
         return None
     same = [
         (other.ended_at, other.result, other)
         for its, other in earlier
-        if its.reuse_key == trial.reuse_key and other.ended_at and other.result
+        if its.reuse_key == fingerprint.reuse_key and other.ended_at and other.result
     ]
     for ended_at, result, other in sorted(same, key=lambda each: each[0], reverse=True):
         # A reused pass is no new evidence, and must not put off the expiry.
@@ -77,6 +80,7 @@ def pass_to_reuse(
 
 
 def reused(source: Run) -> RunResult:
+    """The result of a run that reuses the pass of `source`."""
     assert source.result
     return replace(
         source.result, reused=_precedent(source), seconds=0, chip_hours=0, preemptions=0, log_tail=""
@@ -96,10 +100,12 @@ def _passed_in(result: RunResult, failing: RunResult) -> list[str]:
     return [name for name in _failed(failing) if name not in _failed(result)] if all_ran else []
 
 
-def _flaky(run: Run, trial: RunFingerprint, result: RunResult, earlier: Earlier) -> Precedent | None:
+def _flaky(run: Run, fingerprint: RunFingerprint, result: RunResult, earlier: Earlier) -> Precedent | None:
     witness, names = None, list[str]()
     for its, other in earlier:
-        same = (its.tree, its.setting) == (trial.tree, trial.setting) and _may_speak_for(other, run)
+        same = (its.tree, its.setting) == (fingerprint.tree, fingerprint.setting) and _may_speak_for(
+            other, run
+        )
         if same and (theirs := other.result) and _ran_as_asked(theirs) and not theirs.reused:
             differing = [*_passed_in(theirs, result), *_passed_in(result, theirs)]
             if differing or (theirs.conclusion == "success") != (result.conclusion == "success"):
@@ -124,14 +130,17 @@ def _fails_on_base(run: Run, result: RunResult, on_branch: Sequence[Run]) -> Pre
     return _precedent(base, shared) if shared or not (ours and theirs) else None
 
 
-def in_the_light_of(
-    run: Run, trial: RunFingerprint, result: RunResult, earlier: Earlier, on_branch: Sequence[Run]
+def with_history(
+    run: Run, fingerprint: RunFingerprint, result: RunResult, earlier: Earlier, on_branch: Sequence[Run]
 ) -> RunResult:
-    """Adds remarks, and never changes the conclusion. `on_branch` are the same job's runs, oldest first."""
+    """Note on a result whether it is flaky, or fails on the base too. The conclusion never changes.
+
+    `on_branch` are the same job's runs on the default branch, oldest first.
+    """
     if not _ran_as_asked(result):
         return result
     return replace(
         result,
-        flaky=_flaky(run, trial, result, earlier),
+        flaky=_flaky(run, fingerprint, result, earlier),
         fails_on_base=_fails_on_base(run, result, on_branch),
     )

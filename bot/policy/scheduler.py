@@ -1,6 +1,6 @@
-"""Which waiting runs start now, and why the others wait. No I/O, no clock, no randomness.
+"""Decides which waiting runs start now, and why the others wait. No I/O, no clock, no randomness.
 
-Each pool has one line. Authors take turns in it by how little they have had of the pool, and nobody is
+Each pool has one queue. Authors take turns in it by how little they have had of the pool, and nobody is
 passed over for long. Chips are kept for the first run that does not fit, and a run behind it starts only
 if that cannot delay it.
 """
@@ -16,14 +16,15 @@ from bot.policy.budgets import BudgetTracker
 
 MEMORY = timedelta(hours=24)
 """How long a run that has ended counts against its author's share."""
-PATIENCE = timedelta(hours=1)
+MAX_PASSED_OVER = timedelta(hours=1)
 """An author who has waited this long with no run admitted goes ahead of those who have had less."""
-OVERDUE = 2 * PATIENCE
+OVERDUE = 2 * MAX_PASSED_OVER
 """A run that has waited this long for chips is no longer passed by its own author's later runs."""
 QUIET = timedelta(minutes=1)
 """The least time between two changes of what a check says about the wait."""
 
 _Party = tuple[str, int]
+"""Who takes turns: an author, or a repository's default branch."""
 
 
 @dataclass
@@ -37,130 +38,133 @@ def _party(of: PoolRequest | Usage) -> _Party:
     return ("branch", of.repo_id) if of.author_id is None else ("author", of.author_id)
 
 
-def _weight(ticket: PoolRequest) -> float:
-    return chip_hours(max(1, ticket.chips), ticket.timeout)
+def _weight(request: PoolRequest) -> float:
+    return chip_hours(max(1, request.chips), request.timeout)
 
 
-class _Line:
+class _Queue:
     """One pool's waiting runs, in the order of their turns."""
 
-    def __init__(self, tickets: Sequence[PoolRequest], recent: Sequence[Usage], now: datetime) -> None:
+    def __init__(self, requests: Sequence[PoolRequest], recent: Sequence[Usage], now: datetime) -> None:
         self._now = now
-        self._waiting = sorted((t for t in tickets if not t.admitted_at), key=lambda t: t.since)
+        self._waiting = sorted((t for t in requests if not t.admitted_at), key=lambda t: t.since)
         self._shares: defaultdict[_Party, float] = defaultdict(float)
-        # A run without chips is no turn at the chips, nor the other way round.
+        # When each party last had a run admitted, kept apart for runs with and without chips.
         self._served: dict[tuple[_Party, bool], datetime] = {}
         for usage in recent:
             self._count(_party(usage), usage.chip_hours > 0, usage.share, usage.last_admitted)
-        for ticket in tickets:
-            if ticket.admitted_at:
-                self._count(_party(ticket), ticket.chips > 0, _weight(ticket), ticket.admitted_at)
+        for request in requests:
+            if request.admitted_at:
+                self._count(_party(request), request.chips > 0, _weight(request), request.admitted_at)
 
     def _count(self, party: _Party, with_chips: bool, share: float, at: datetime) -> None:
         self._shares[party] += share
         self._served[party, with_chips] = max(at, self._served.get((party, with_chips), at))
 
-    def take_turn(self, ticket: PoolRequest) -> None:
-        """Call it before asking for the next ticket. A run that a budget holds back uses up no turn."""
-        self._count(_party(ticket), ticket.chips > 0, _weight(ticket), self._now)
+    def take_turn(self, request: PoolRequest) -> None:
+        """Count a run against its author's share. Call it before taking the next request from the queue."""
+        self._count(_party(request), request.chips > 0, _weight(request), self._now)
 
-    def _rank(self, ticket: PoolRequest) -> tuple[int, float, datetime, _Party]:
-        party = _party(ticket)
-        passed_over_since = max(ticket.since, self._served.get((party, ticket.chips > 0), ticket.since))
-        if self._now - passed_over_since >= PATIENCE:
+    def _rank(self, request: PoolRequest) -> tuple[int, float, datetime, _Party]:
+        party = _party(request)
+        passed_over_since = max(request.since, self._served.get((party, request.chips > 0), request.since))
+        if self._now - passed_over_since >= MAX_PASSED_OVER:
             return 0, 0, passed_over_since, party
-        return 1, self._shares[party], ticket.since, party
+        return 1, self._shares[party], request.since, party
 
     def __iter__(self) -> Iterator[PoolRequest]:
-        urgent = (ticket for ticket in self._waiting if ticket.prioritised_at)
-        yield from sorted(urgent, key=lambda ticket: ticket.prioritised_at or self._now)
+        urgent = (request for request in self._waiting if request.prioritised_at)
+        yield from sorted(urgent, key=lambda request: request.prioritised_at or self._now)
         own: defaultdict[_Party, deque[PoolRequest]] = defaultdict(deque)
-        for ticket in self._waiting:
-            if not ticket.prioritised_at:
-                own[_party(ticket)].append(ticket)
-        ranks = sorted(self._rank(tickets[0]) for tickets in own.values())
+        for request in self._waiting:
+            if not request.prioritised_at:
+                own[_party(request)].append(request)
+        ranks = sorted(self._rank(requests[0]) for requests in own.values())
         while ranks:
-            tickets = own[heapq.heappop(ranks)[-1]]
-            yield tickets.popleft()
-            if tickets:
-                heapq.heappush(ranks, self._rank(tickets[0]))
+            requests = own[heapq.heappop(ranks)[-1]]
+            yield requests.popleft()
+            if requests:
+                heapq.heappush(ranks, self._rank(requests[0]))
 
 
-class _Room:
+class _FreeCapacity:
     """What one pool has free, and what it keeps for the first run that did not fit."""
 
-    def __init__(self, capacity: Capacity, tickets: Sequence[PoolRequest], now: datetime) -> None:
+    def __init__(self, capacity: Capacity, requests: Sequence[PoolRequest], now: datetime) -> None:
         self._capacity, self._now = capacity, now
-        self._held = [(t.admitted_at + t.timeout, t.chips) for t in tickets if t.admitted_at]
+        self._held = [(t.admitted_at + t.timeout, t.chips) for t in requests if t.admitted_at]
         self._kept_until: datetime | None = None
         self._spare = 0
         self._overdue: set[_Party] = set()
 
-    def _keep_for(self, ticket: PoolRequest, free: int) -> None:
+    def _keep_for(self, request: PoolRequest, free: int) -> None:
         """Find when it fits at the latest, going by the timeouts, and how many chips it then leaves over."""
         self._kept_until = self._now
         for ends_at, chips in sorted(self._held):
-            if free >= ticket.chips:
+            if free >= request.chips:
                 break
             self._kept_until, free = ends_at, free + chips
-        self._spare = free - ticket.chips
+        self._spare = free - request.chips
 
-    def admit(self, ticket: PoolRequest) -> Reason | None:
-        """None if the run now holds its place; otherwise why it cannot."""
-        reason = self._take(ticket)
+    def admit(self, request: PoolRequest) -> Reason | None:
+        """Give the run a place and return None, or return why it must wait."""
+        reason = self._take(request)
         # Each later run of its author that slipped past it would start the author's wait anew, for ever.
-        if reason in ("chips", "behind") and self._now - ticket.since >= OVERDUE:
-            self._overdue.add(_party(ticket))
+        if reason in ("chips", "behind") and self._now - request.since >= OVERDUE:
+            self._overdue.add(_party(request))
         return reason
 
-    def _take(self, ticket: PoolRequest) -> Reason | None:
+    def _take(self, request: PoolRequest) -> Reason | None:
         full = len(self._held) >= self._capacity.slots
-        if self._capacity.chips is not None and ticket.chips:
+        if self._capacity.chips is not None and request.chips:
             free = self._capacity.chips - sum(chips for _, chips in self._held)
-            if ticket.chips > free:
+            if request.chips > free:
                 if self._kept_until is None:
-                    self._keep_for(ticket, free)
+                    self._keep_for(request, free)
                 return "chips"
-            if not full and _party(ticket) in self._overdue and not ticket.prioritised_at:
+            if not full and _party(request) in self._overdue and not request.prioritised_at:
                 return "behind"
-            if not full and self._kept_until and self._now + ticket.timeout > self._kept_until:
-                if ticket.chips > self._spare:
+            if not full and self._kept_until and self._now + request.timeout > self._kept_until:
+                if request.chips > self._spare:
                     return "behind"
-                self._spare -= ticket.chips
+                self._spare -= request.chips
         if full:
             return "slots"
-        self._held.append((self._now + ticket.timeout, ticket.chips))
+        self._held.append((self._now + request.timeout, request.chips))
         return None
 
 
 def schedule(
-    tickets: Sequence[PoolRequest],
+    requests: Sequence[PoolRequest],
     capacities: Mapping[str, Capacity],
     recent: Sequence[Usage],
-    purse: BudgetTracker,
+    budgets: BudgetTracker,
     now: datetime,
 ) -> Decision:
-    """`tickets` are those that wait and those admitted before. `recent` is the usage within `MEMORY`."""
+    """Decide for each waiting run whether it starts, waits or is refused.
+
+    `requests` includes the runs that were admitted before. `recent` is the usage within `MEMORY`.
+    """
     decision, by_pool = Decision(), defaultdict[str, list[PoolRequest]](list)
-    for ticket in tickets:
-        by_pool[ticket.pool].append(ticket)
-        if ticket.admitted_at:
-            purse.set_aside(ticket)
-    for pool, claims in by_pool.items():
-        line = _Line(claims, [usage for usage in recent if usage.pool == pool], now)
-        room, position = _Room(capacities[pool], claims, now), 0
-        for ticket in line:
-            if objection := purse.objection(ticket):
+    for request in requests:
+        by_pool[request.pool].append(request)
+        if request.admitted_at:
+            budgets.set_aside(request)
+    for pool, in_pool in by_pool.items():
+        queue = _Queue(in_pool, [usage for usage in recent if usage.pool == pool], now)
+        room, position = _FreeCapacity(capacities[pool], in_pool, now), 0
+        for request in queue:
+            if objection := budgets.objection(request):
                 wait, refused = objection
-                (decision.refusals if refused else decision.waits)[ticket.id] = wait
+                (decision.refusals if refused else decision.waits)[request.id] = wait
                 continue
-            line.take_turn(ticket)
-            if reason := room.admit(ticket):
+            queue.take_turn(request)
+            if reason := room.admit(request):
                 position += 1
-                decision.waits[ticket.id] = Wait(reason, position)
+                decision.waits[request.id] = Wait(reason, position)
             else:
-                purse.set_aside(ticket)
-                decision.start.append(ticket.id)
+                budgets.set_aside(request)
+                decision.start.append(request.id)
     return decision
 
 

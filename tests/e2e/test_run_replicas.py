@@ -150,7 +150,7 @@ async def test_a_drain_waits_for_a_local_job_and_admits_no_other(stage, monkeypa
 async def test_a_queued_run_does_not_start_where_jobs_are_not_live(stage):
     await stage.set_up(rules({}), server={"modes": {"acme/*": "shadow"}})
     asked = RunRequest(
-        "left-over", "test", "cpu", stage.repo.tip("main"), "main", "", '{"run": "true"}', True
+        "left-over", "test", "cpu", stage.repo.tip("main"), "main", "", '{"run": "true"}', True, "landed"
     )
     await stage.service.db.run(run_store.add, asked, stage.repo.id, None, stage.service.now())
     stage.service.wake_workers()

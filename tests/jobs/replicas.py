@@ -1,6 +1,5 @@
 """Runners as replicas have them: one database and one store, and a data folder each."""
 
-from bot.jobs.artifacts.folders import JobFiles
 from bot.jobs.artifacts.objects import FolderStorage
 from bot.jobs.dispatch import Runners
 from bot.jobs.request import Outage
@@ -24,7 +23,7 @@ class Replicas:
         self.storage = FolderStorage(folder / "store")
 
     def runners(self, name, config, public_url=None, **keys):
-        journal = FallibleJournal(self.database, JobFiles(self.folder / name))
+        journal = FallibleJournal(self.database)
         return Runners(config, self.folder / name, public_url, journal=journal, storage=self.storage, **keys)
 
     def stored(self):
@@ -35,6 +34,11 @@ class Replicas:
         return any(path.is_file() and text.encode() in path.read_bytes() for path in self.folder.rglob("*"))
 
 
+async def log_of(runners, run_id, offset=0):
+    _, log = await runners.store.shown(run_id)
+    return await log.part(offset) if log else b""
+
+
 async def artifacts(runners, work):
-    found = await runners.keeper.artifacts(work.request.id)
+    found = await runners.store.artifacts(work.request.id)
     return found and {name: (await blob.part(0)).decode() for name, blob in found.items()}

@@ -71,7 +71,7 @@ def test_a_job_goes_to_the_first_pool_that_can_take_it(runners, keys, placement)
 )
 def test_a_job_gets_only_what_the_operator_allows_its_repository(runners, keys, reason):
     with pytest.raises(Unrunnable, match=reason):
-        runners.pool_for("acme/widgets", JobRule.model_validate({"run": "true"} | keys))
+        runners.placement("acme/widgets", JobRule.model_validate({"run": "true"} | keys))
 
 
 def test_slots_follow_the_pool(runners):

@@ -40,7 +40,7 @@ async def ci(tmp_path, monkeypatch):
     async with TestServer(app) as listening:
         endpoint = {"url": str(listening.make_url("/runs")), "token": {"from_env": "CI_TOKEN"}}
         ci.config = lambda **keys: server({"sandbox": False}, endpoints={"ci": endpoint | keys})
-        ci.runners = lambda **keys: Runners(ci.config(**keys), tmp_path, None, patience=QUICK)
+        ci.runners = lambda **keys: Runners(ci.config(**keys), tmp_path, None, timeouts=QUICK)
         yield ci
 
 
@@ -141,7 +141,7 @@ class FakeActions:
 @pytest.fixture
 def dispatch(project, tmp_path):
     return lambda actions: Running(
-        Runners(server(), tmp_path, None, actions=actions, patience=QUICK), project.work(WORKFLOW)
+        Runners(server(), tmp_path, None, actions=actions, timeouts=QUICK), project.work(WORKFLOW)
     )
 
 
@@ -180,27 +180,24 @@ async def test_a_workflow_that_is_refused_or_never_found_says_why(dispatch, monk
     assert result.conclusion == "failure" and reason in result.reason
 
 
-async def test_another_replica_follows_the_run_even_one_that_an_older_version_began(ci, project, replicas):
-    one, other = (replicas.runners(name, ci.config(), patience=QUICK) for name in ("one", "other"))
-    old = Running(ci.runners(), project.work(ENDPOINT))
+async def test_another_replica_follows_the_run(ci, project, replicas):
+    one, other = (replicas.runners(name, ci.config(), timeouts=QUICK) for name in ("one", "other"))
     first = Running(one, project.work(ENDPOINT))
-    await until(lambda: len(ci.puts) == 2 and ci.reads > 4)
+    await until(lambda: ci.puts and ci.reads > 2)
     await first.shut_down()
-    await old.shut_down()
-    await replicas.runners("..", ci.config()).take_over()  # The folder of a version that kept no journal.
 
     async def live():
-        return [first.work.request.id, old.work.request.id]
+        return [first.work.request.id]
 
     await one.reap(live)
     ci.status = {"state": "success"}
-    assert [(await Running(other, each.work)).conclusion for each in (first, old)] == ["success"] * 2
-    assert (len(ci.puts), ci.deletes) == (2, 0)
+    assert (await Running(other, first.work)).conclusion == "success"
+    assert (len(ci.puts), ci.deletes) == (1, 0)
 
 
 async def test_a_replica_whose_lease_has_run_out_dispatches_nothing(ci, project, replicas):
     runners = replicas.runners("one", ci.config())
-    runners.keeper.journal.deadline = lambda: 0
+    runners.store.journal.deadline = lambda: 0
     with pytest.raises(Outage):
         await Running(runners, project.work(ENDPOINT))
     assert not ci.puts

@@ -13,7 +13,7 @@ from bot.jobs.source import Source
 from bot.model.runs import RunResult
 from bot.service.runs.journal import move_files
 from tests.jobs.project import Running, processes_naming, server
-from tests.jobs.replicas import artifacts
+from tests.jobs.replicas import artifacts, log_of
 from tests.support.waiting import until
 
 PROVISIONS = {"secrets": {"hub": {"from_env": "HUB", "env": "TOKEN"}}, "caches": {"pip": {"env": "PIP"}}}
@@ -36,16 +36,16 @@ async def test_another_replica_has_the_live_log_and_later_all_that_the_run_left(
     """
     build = project.work({"run": script, "artifacts": "tool", "secrets": "hub", "caches": "pip"})
     running = Running(one, build)
-    assert await until(lambda: other.read_log(build.request.id)) == b"1 ***\n"
+    assert await until(lambda: log_of(other, build.request.id)) == b"1 ***\n"
     assert not replicas.holds("a-secret-value")
     (tmp_path / "go").touch()
     await running
-    assert await other.read_log(build.request.id, 6) == b"done\n"
+    assert await log_of(other, build.request.id, 6) == b"done\n"
     assert not list((replicas.folder / "one/jobs/runs").iterdir())
-    assert await other.keeper.unsealed() == []
+    assert await other.store.unsealed() == []
 
     assert await other.inherit(build.request.id, "heir")
-    assert b"is reused" in await one.read_log("heir")
+    assert b"is reused" in await log_of(one, "heir")
     rule = {"run": "$KOKORO_GFILE_DIR/build/tool; cat $PIP/kept; echo $KOKORO_BUILD_NUMBER", "caches": "pip"}
     needing = project.work(rule, needs=(("build", "heir"),))
     assert (await Running(other, needing)).log_tail == "built\nwheel\n2\n"
@@ -53,7 +53,7 @@ async def test_another_replica_has_the_live_log_and_later_all_that_the_run_left(
     forgetful = replicas.runners("third", CONFIG.model_copy(update={"keep_runs": timedelta(0)}))
     await forgetful.reap(["heir"])
     assert {key.split("/")[1] for key in replicas.stored()} == {"heir"}
-    assert (await artifacts(one, build), await one.read_log(build.request.id)) == (None, b"")
+    assert (await artifacts(one, build), await log_of(one, build.request.id)) == (None, b"")
 
 
 async def test_a_run_that_inherited_a_pass_and_then_runs_after_all_keeps_its_own_files(pair, project):
@@ -63,7 +63,7 @@ async def test_a_run_that_inherited_a_pass_and_then_runs_after_all_keeps_its_own
     assert await one.inherit(source.request.id, heir.request.id)
     await Running(one, heir)
     assert await artifacts(other, heir) == {"out": f"{heir.request.id}\n"}
-    assert await other.read_log(heir.request.id) == b""
+    assert await log_of(other, heir.request.id) == b""
 
 
 async def test_a_stored_cache_reaches_no_other_repository_pull_request_or_level_of_trust(pair, project):
@@ -81,10 +81,10 @@ async def test_a_pods_token_ends_though_an_outage_came_just_after_the_result(pai
     one, other = pair
     work = project.work("true")
     attempt = PodAttempt.new(work.request.id, Source("", {}, ""), 0)
-    await one.keeper.journal.save(STATE, work.request.id, attempt)
-    await one.keeper.record(work.request.id, RunResult("timed_out"))
+    await one.store.journal.save(STATE, work.request.id, attempt)
+    await one.store.record(work.request.id, RunResult("timed_out"))
     assert (await Running(other, work)).conclusion == "timed_out"
-    assert await one.transfer(work.request.id, attempt.token) is None
+    assert await one.pod_session(work.request.id, attempt.token) is None
 
 
 @pytest.mark.parametrize("down", ["store", "database"])
@@ -96,16 +96,16 @@ async def test_a_job_that_ends_during_an_outage_loses_nothing_and_is_not_run_aga
     running = Running(one, work := project.work({"run": script, "artifacts": "out"}))
     await until((tmp_path / "starts").exists)
     away = replicas.storage.root.rename(tmp_path / "away")
-    one.keeper.journal.is_down = down == "database"
+    one.store.journal.is_down = down == "database"
     (tmp_path / "go").touch()
     with pytest.raises(Outage):
         await running
 
     away.rename(replicas.storage.root)
-    one.keeper.journal.is_down = False
+    one.store.journal.is_down = False
     result = await Running(one, work)
     assert (result.conclusion, await artifacts(other, work)) == ("success", {"out": "a\n"})
-    assert await other.read_log(work.request.id) == b"a\n"
+    assert await log_of(other, work.request.id) == b"a\n"
     assert await Running(other, work) == result
     assert (tmp_path / "starts").read_text() == "x\n"
 
@@ -114,16 +114,16 @@ async def test_a_verdict_does_not_wait_for_the_store_to_take_its_log(replicas, p
     one, other = pair
     away = replicas.storage.root.rename(tmp_path / "away")
     assert (await Running(one, work := project.work("echo said"))).conclusion == "success"
-    assert await other.read_log(work.request.id) == b"said\n"
+    assert await log_of(other, work.request.id) == b"said\n"
     away.rename(replicas.storage.root)
     await other.reap([])
-    assert (await other.keeper.unsealed(), await one.read_log(work.request.id)) == ([], b"said\n")
+    assert (await other.store.unsealed(), await log_of(one, work.request.id)) == ([], b"said\n")
 
 
 async def test_a_job_dies_when_its_replica_stands_still_and_its_starts_are_bounded(pair, project, tmp_path):
     one, other = pair
     work = project.work(f"echo x >> {tmp_path}/starts; exec -a {tmp_path}/sleeper sleep 60")
-    one.keeper.journal.deadline = lambda: time.monotonic() + 2
+    one.store.journal.deadline = lambda: time.monotonic() + 2
     first = Running(one, work)
     await until(lambda: processes_naming(f"{tmp_path}/sleeper"))
     # The event loop stands still, as in a paused process, so only the harness can end the job.
@@ -147,10 +147,9 @@ async def test_a_data_folder_from_before_the_store_still_opens_and_can_be_moved_
     work = project.work({"run": "echo $KOKORO_BUILD_NUMBER | tee out", "artifacts": "out"})
     await Running(Runners(CONFIG, replicas.folder / "one", None), work)
     (replicas.folder / "one/jobs/runs" / work.request.id / "result.json").unlink()
-    assert (await artifacts(one, work), await one.read_log(work.request.id)) == ({"out": "1\n"}, b"1\n")
+    assert (await artifacts(one, work), await log_of(one, work.request.id)) == ({"out": "1\n"}, b"1\n")
     assert await artifacts(other, work) is None
 
     move = (replicas.database, replicas.folder / "one", replicas.storage.root.as_uri())
     assert [await move_files(*move), await move_files(*move)] == [1, 0]
-    assert (await artifacts(other, work), await other.read_log(work.request.id)) == ({"out": "1\n"}, b"1\n")
-    assert await other.keeper.journal.build_number(project.work("true")) == 2
+    assert (await artifacts(other, work), await log_of(other, work.request.id)) == ({"out": "1\n"}, b"1\n")

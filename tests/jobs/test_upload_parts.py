@@ -67,13 +67,13 @@ class Scene:
         config, self.replicas = server({"runner": "kubernetes", "image": "ci:1"}), Replicas(self.folder)
         self.stack.callback(self.replicas.database.close)
         runners = [self.replicas.runners(name, config) for name in ("one", "two")]
-        work, self.keeper = self.project.work({"run": SCRIPT, "artifacts": ["copy"]}), runners[0].keeper
-        job, self.id = Job(work, assignment_for(config, work), self.keeper.files, {}), work.request.id
+        work, self.store = self.project.work({"run": SCRIPT, "artifacts": ["copy"]}), runners[0].store
+        job, self.id = Job(work, assignment_for(config, work), self.store.files, {}), work.request.id
         self.job = job
-        await self.keeper.begin(self.id)
-        attempt = PodAttempt.new(self.id, await self.keeper.share_source(self.id, await job.prepare()), 0)
+        await self.store.begin(self.id)
+        attempt = PodAttempt.new(self.id, await self.store.share_source(self.id, await job.prepare()), 0)
         attempt.subject, attempt.started_at, self.token = Subject.of(job), time.time(), attempt.token
-        await self.keeper.journal.save(STATE, self.id, attempt)
+        await self.store.journal.save(STATE, self.id, attempt)
         apps = [web.Application() for _ in runners]
         for app, each in zip(apps, runners, strict=True):
             app.add_routes(run_transfer.routes(each))
@@ -107,7 +107,7 @@ class Scene:
             return reply.status, await reply.read()
 
     async def attempt(self):
-        return await self.keeper.journal.load(STATE, self.id, PodAttempt)
+        return await self.store.journal.load(STATE, self.id, PodAttempt)
 
 
 @pytest.fixture
@@ -134,9 +134,9 @@ async def test_large_transfers_pass_a_small_limit_and_a_failure_repeats_only_its
     assert repeated == {second, "output/parts/1", "output/parts/2", "output/parts?count=7"}
     attempt = await scene.attempt()
     assert attempt.endings[0].passed
-    await scene.keeper.gather(scene.id, list(attempt.handed.values()))
-    assert await (await scene.keeper.artifacts(scene.id))["copy"].part(0) == scene.noise.encode() * 3
-    await scene.keeper.seal(scene.id)
+    await scene.store.gather(scene.id, list(attempt.handed.values()))
+    assert await (await scene.store.artifacts(scene.id))["copy"].part(0) == scene.noise.encode() * 3
+    await scene.store.seal(scene.id)
     assert [key for key in scene.replicas.stored() if key.startswith("scratch/")] == []
 
 

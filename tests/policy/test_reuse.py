@@ -13,7 +13,7 @@ from bot.jobs.inputs.fingerprint import fingerprint_of, inherit_files
 from bot.jobs.inputs.placement import assign
 from bot.model.runs import FailedTest, Rehearsal, Run, RunRequest, RunResult
 from bot.model.scheduling import RunFingerprint
-from bot.policy.reuse import in_the_light_of, pass_to_reuse, reused
+from bot.policy.reuse import pass_to_reuse, reused, with_history
 
 NOW, DAY = datetime(2026, 1, 7, tzinfo=UTC), timedelta(days=1)
 TRIAL = RunFingerprint("tree", "setting", "key")
@@ -124,10 +124,10 @@ async def test_inputs_are_compared_by_content_and_a_reused_run_passes_them_on(tm
     ],
 )
 def test_what_counts_as_flaky(result, other, expected):
-    judged = in_the_light_of(run(), TRIAL, result, [(TRIAL, other)], [])
+    judged = with_history(run(), TRIAL, result, [(TRIAL, other)], [])
     assert (judged.flaky and judged.flaky.tests) == expected
     assert replace(judged, flaky=None) == result
-    assert not in_the_light_of(run(), TRIAL, result, [(replace(TRIAL, setting="other"), other)], []).flaky
+    assert not with_history(run(), TRIAL, result, [(replace(TRIAL, setting="other"), other)], []).flaky
 
 
 @pytest.mark.parametrize(
@@ -142,6 +142,6 @@ def test_what_counts_as_flaky(result, other, expected):
     ],
 )
 def test_what_counts_as_failing_on_the_base(on_branch, expected):
-    judged = in_the_light_of(run(), TRIAL, failing("a", "b"), [], on_branch)
+    judged = with_history(run(), TRIAL, failing("a", "b"), [], on_branch)
     assert (judged.fails_on_base and judged.fails_on_base.tests) == expected
     assert judged.conclusion == "failure"

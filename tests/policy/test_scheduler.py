@@ -9,7 +9,7 @@ import pytest
 from bot.config.server.schema import Budget
 from bot.model.scheduling import Booking, Capacity, PoolRequest, Usage, Wait, band
 from bot.policy.budgets import BudgetTracker, period
-from bot.policy.scheduler import PATIENCE, QUIET, schedule, worth_showing
+from bot.policy.scheduler import MAX_PASSED_OVER, QUIET, schedule, worth_showing
 
 NOW = datetime(2026, 1, 7, 12, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
@@ -22,7 +22,9 @@ def ticket(id, chips=8, author=1, minutes=60, waited=0, running=None, **more):
 
 
 def used(chip_hours, author=1, **more):
-    return replace(Usage("tpu", 1, "acme/a", author, chip_hours, chip_hours, NOW - 2 * PATIENCE), **more)
+    return replace(
+        Usage("tpu", 1, "acme/a", author, chip_hours, chip_hours, NOW - 2 * MAX_PASSED_OVER), **more
+    )
 
 
 def budget(**keys):

@@ -124,18 +124,9 @@ class JobFiles:
     def source(self, repo_id: int) -> Path:
         return self.root / "sources" / f"{repo_id}.git"
 
-    def builds(self, repo_id: int) -> int:
-        with suppress(FileNotFoundError):
-            return (self.root / f"builds-{repo_id}").stat().st_size
-        return 0
-
-    def counted_builds(self) -> dict[int, int]:
-        ids = (path.name.removeprefix("builds-") for path in self.root.glob("builds-*"))
-        return {int(id): self.builds(int(id)) for id in ids if id.isdecimal()}
-
-    def build_number(self, work: Work) -> int:
-        """Counts a repository's runs. A run keeps its number on every VM and after a restart."""
-        own, counter = self.run(work.request.id).path / "number", self.root / f"builds-{work.repo_id}"
+    def build_number(self, repo_id: int, key: str) -> int:
+        """The run's number within its repository, for `DiskJournal`."""
+        own, counter = self.run(key).path / "number", self.root / f"builds-{repo_id}"
         with _NUMBERING:
             if not own.exists():
                 own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from bot.jobs.artifacts.folders import JobFiles, run_key
-from bot.jobs.request import Outage, Work
+from bot.jobs.request import Outage
 
 State = TypeVar("State")
 Name = Literal["attempt", "ticket", "result", "starts", "cluster", "bundles", "log"]
@@ -37,8 +37,8 @@ class Journal(ABC):
     async def _read(self, name: Name, key: str) -> str | None: ...
 
     @abstractmethod
-    async def _edit(self, name: Name, key: str, edit: Edit, log: bytes) -> str | None:
-        """As one step, store what `edit` returns and add `log` to the run's live log. None does neither."""
+    async def _edit(self, name: Name, key: str, change: Edit, log: bytes) -> str | None:
+        """As one step, store what `change` returns and add `log` to the run's live log. None does neither."""
 
     @abstractmethod
     async def _read_all(self, name: Name) -> dict[str, str]: ...
@@ -47,7 +47,7 @@ class Journal(ABC):
     async def _delete(self, name: Name, key: str) -> None: ...
 
     @abstractmethod
-    async def build_number(self, work: Work) -> int:
+    async def build_number(self, repo_id: int, key: str) -> int:
         """Counts a repository's runs. A run keeps its number on every VM and after a restart."""
 
     @abstractmethod
@@ -110,7 +110,7 @@ class SharedJournal(Journal):
 
 
 class DiskJournal(Journal):
-    """Files in each run's folder: for a machine with no database, and what older servers left."""
+    """The journal as files in each run's folder, for `pullwright jobs run`, which has no database."""
 
     def __init__(self, files: JobFiles) -> None:
         self._files = files
@@ -123,10 +123,10 @@ class DiskJournal(Journal):
     async def _read(self, name: Name, key: str) -> str | None:
         return await asyncio.to_thread(self._text, name, key)
 
-    async def _edit(self, name: Name, key: str, edit: Edit, log: bytes) -> str | None:
+    async def _edit(self, name: Name, key: str, change: Edit, log: bytes) -> str | None:
         def step() -> str | None:
             with _EDITING:
-                if (text := edit(before := self._text(name, key))) is None:
+                if (text := change(before := self._text(name, key))) is None:
                     return before
                 folder = self._files.run(key)
                 folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -144,17 +144,8 @@ class DiskJournal(Journal):
     async def _delete(self, name: Name, key: str) -> None:
         await asyncio.to_thread(self._files.run(key).forget, name)
 
-    async def build_number(self, work: Work) -> int:
-        return await asyncio.to_thread(self._files.build_number, work)
+    async def build_number(self, repo_id: int, key: str) -> int:
+        return await asyncio.to_thread(self._files.build_number, repo_id, key)
 
     async def expire(self, live_keys: Collection[str], files_before: float) -> None:
         """Its files go with their folders."""
-
-    async def copy_into(self, other: Journal, *, and_forget: bool = False) -> None:
-        """Hand over the runs that may still be going on elsewhere."""
-        for name in ("attempt", "ticket"):
-            for key, text in (await self._read_all(name)).items():
-                if await other._read(name, key) is None:
-                    await other.save(name, key, msgspec.Raw(text))
-                if and_forget:
-                    await self._delete(name, key)

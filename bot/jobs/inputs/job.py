@@ -1,21 +1,23 @@
-"""A job's harness, its plan and its source. `feed.py` sends them."""
+"""Builds a job's harness, its plan and its source. `stream.py` sends them."""
 
 import asyncio
 import io
 import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import resources
 from typing import assert_never
 
 from pathspec import GitIgnoreSpec
 
+from bot.config.server.schema import ServerConfig
 from bot.jobs import source
-from bot.jobs.artifacts.folders import JobFiles, RunFolder
+from bot.jobs.artifacts.folders import JobFiles, RunFolder, run_key
+from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs.jax_plan import jax_plan
-from bot.jobs.inputs.placement import Assignment
+from bot.jobs.inputs.placement import Assignment, assignment_for
 from bot.jobs.masking import Masker
 from bot.jobs.request import InfrastructureDown, Work
 from bot.jobs.source import Source
@@ -95,8 +97,15 @@ class Job:
     """Where one VM's files go, if not into the run's own folder."""
 
     @classmethod
-    def with_secrets(cls, work: Work, assignment: Assignment, files: JobFiles) -> "Job":
-        secrets = {}
+    async def load(cls, config: ServerConfig, work: Work, store: ArtifactStore) -> "Job":
+        """Place the work in a pool, read its secrets, and give it its build number."""
+        job = await asyncio.to_thread(cls.with_secrets, config, work, store.files)
+        return replace(job, number=await store.journal.build_number(work.repo_id, run_key(work.request.id)))
+
+    @classmethod
+    def with_secrets(cls, config: ServerConfig, work: Work, files: JobFiles) -> "Job":
+        """Place the work in a pool and read its secrets. It blocks."""
+        assignment, secrets = assignment_for(config, work), {}
         for name, secret in assignment.secrets.items():
             try:
                 secrets[name] = secret.read()

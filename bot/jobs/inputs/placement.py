@@ -158,6 +158,6 @@ def rule_of(work: Work) -> JobRule:
         raise Unrunnable("This version of Pullwright cannot read the job's definition.") from None
 
 
-def assignment_for(config: ServerConfig, work: Work, rehearsal: bool = False) -> Assignment:
+def assignment_for(config: ServerConfig, work: Work) -> Assignment:
     real = assign(config, work.full_name, rule_of(work), work.request.trusted)
-    return assign_rehearsal(config, work.full_name, real) if rehearsal else real
+    return assign_rehearsal(config, work.full_name, real) if work.is_rehearsal else real

@@ -12,20 +12,20 @@ from bot.jobs.request import Unrunnable
 from bot.jobs.source import Source
 
 
-async def needed_files(job: Job, keeper: ArtifactStore) -> dict[str, Blob]:
+async def needed_files(job: Job, store: ArtifactStore) -> dict[str, Blob]:
     files: dict[str, Blob] = {}
     for check, run_id in job.work.request.needs:
-        if (artifacts := await keeper.artifacts(run_id)) is None:
+        if (artifacts := await store.artifacts(run_id)) is None:
             raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")
         folder = check.replace("/", "_") if check.strip(".") else run_key(check)
         files |= {f"gfile/{folder}/{name}": blob for name, blob in artifacts.items()}
     return files
 
 
-async def _cache(job: Job, keeper: ArtifactStore, name: str) -> Blob | None:
+async def _cache(job: Job, store: ArtifactStore, name: str) -> Blob | None:
     # A branch's run had what is withheld from this one, and may have left it in its cache.
     for archive in job.files.caches(job.work, name)[: 1 if job.assignment.withheld else None]:
-        if blob := await keeper.cache(archive):
+        if blob := await store.cache(archive):
             return blob
     return None
 
@@ -71,10 +71,10 @@ def _size(piece: bytes | Blob) -> int:
     return len(piece) if isinstance(piece, bytes) else piece.size
 
 
-async def feed(job: Job, keeper: ArtifactStore, source: Source, pack: Blob, worker: int = 0) -> Feed:
+async def feed(job: Job, store: ArtifactStore, source: Source, pack: Blob, worker: int = 0) -> Feed:
     """Finds every file first, so that a store which is down shows before anything is sent."""
-    files = {"source.pack": pack} | await needed_files(job, keeper)
+    files = {"source.pack": pack} | await needed_files(job, store)
     for name in job.assignment.caches:
-        if archive := await _cache(job, keeper, name):
+        if archive := await _cache(job, store, name):
             files[f"caches/{name}.tar~"] = archive
     return Feed(job.plan(source, worker), files)

@@ -27,9 +27,9 @@ class Broken:
 Outcome = list[WorkerEnding] | Preempted | Broken
 
 
-class Referee:
-    def __init__(self, transfer: PodSession, patience: Timeouts) -> None:
-        self._transfer, self._patience = transfer, patience
+class OutcomeTracker:
+    def __init__(self, session: PodSession, timeouts: Timeouts) -> None:
+        self._session, self._timeouts = session, timeouts
         self._since: dict[str, float] = {}
 
     def _lasted(self, what: str, holds: bool, now: float) -> float:
@@ -38,11 +38,11 @@ class Referee:
         return now - self._since.setdefault(what, now) if holds else -1
 
     def decide(self, job: JobView | None, pods: Collection[PodView], now: float) -> Outcome | None:
-        attempt = self._transfer.attempt
+        attempt = self._session.attempt
         endings = list(attempt.endings.values())
-        if len(endings) == self._transfer.workers and all(ending.passed for ending in endings):
+        if len(endings) == self._session.workers and all(ending.passed for ending in endings):
             return endings
-        if self._transfer.log_is_full:
+        if self._session.log_is_full:
             return [WorkerEnding(1, "log"), *endings]
         passed = {worker for worker, ending in attempt.endings.items() if ending.passed}
         unfinished = [pod for pod in pods if pod.worker not in passed]
@@ -62,8 +62,8 @@ class Referee:
             return self._before_start(job, [pod for pod in pods if not pod.deleted], now)
         # A pod that had to wait for its input gets its whole timeout afterwards.
         began = max(attempt.started_at, attempt.outage_at or 0)
-        overdue = now > began + self._transfer.job.assignment.rule.timeout.total_seconds()
-        late = self._lasted("overdue", overdue, now) > self._patience.overrun
+        overdue = now > began + self._session.job.assignment.rule.timeout.total_seconds()
+        late = self._lasted("overdue", overdue, now) > self._timeouts.overrun
         return [WorkerEnding(1, "timeout"), *endings] if late else None
 
     def _after_failure(
@@ -71,38 +71,38 @@ class Referee:
     ) -> Outcome | None:
         """A peer's crash may be seen before the preemption that caused it, so every pod is heard first."""
         running = [pod for pod in pods if not pod.ended]
-        if self._lasted("failing", True, now) <= self._patience.settle and running:
+        if self._lasted("failing", True, now) <= self._timeouts.settle and running:
             return None
-        if any(pod.deleted and pod.worker not in self._transfer.attempt.endings for pod in running):
+        if any(pod.deleted and pod.worker not in self._session.attempt.endings for pod in running):
             return Preempted()  # It was told to stop long ago, so its node is not answering.
-        if self._transfer.attempt.outage_at and any("DeadlineExceeded" in pod.reasons for pod in pods):
+        if self._session.attempt.outage_at and any("DeadlineExceeded" in pod.reasons for pod in pods):
             return Broken("The job ran out of time while the bot's storage was down.")
         for reason, problem in _OVER_A_LIMIT.items():
             if any(reason in pod.reasons for pod in pods):
                 return [WorkerEnding(1, problem), *endings]
         if not all(ending.passed for ending in endings):
             return endings
-        if all(pod.deleted or pod.worker in self._transfer.attempt.endings for pod in pods):
+        if all(pod.deleted or pod.worker in self._session.attempt.endings for pod in pods):
             return Preempted()  # Nothing failed by itself: someone deleted a pod.
-        if self._transfer.attempt.started_at is None:
+        if self._session.attempt.started_at is None:
             return Broken("The pod ended before the job began. Its image needs Python 3.10 or newer.")
         return [WorkerEnding(1, "lost"), *endings]
 
     def _before_start(self, job: JobView, pods: list[PodView], now: float) -> Broken | None:
         reasons = {reason for pod in pods for reason in pod.reasons}
-        placed = sum(pod.scheduled for pod in pods) == self._transfer.workers
-        stuck = self._lasted("placed", placed, now) > self._patience.startup
+        placed = sum(pod.scheduled for pod in pods) == self._session.workers
+        stuck = self._lasted("placed", placed, now) > self._timeouts.startup
         if "InvalidImageName" in reasons or (stuck and reasons & _NO_IMAGE):
             return Broken("The cluster could not pull the job's image.")
         if stuck:
             return Broken("The job's pods had machines, but did not reach the bot.")
-        if self._lasted("podless", not pods and not job.suspended, now) > self._patience.startup:
+        if self._lasted("podless", not pods and not job.suspended, now) > self._timeouts.startup:
             return Broken("The cluster made no pod for the job. A quota or a policy may forbid it.")
         misconfigured = bool(job.held and job.held.is_misconfigured)
-        if job.held and self._lasted("misconfigured", misconfigured, now) > self._patience.startup:
+        if job.held and self._lasted("misconfigured", misconfigured, now) > self._timeouts.startup:
             return Broken(f"Kueue cannot admit the job until the operator mends its queue: {job.held.reason}")
-        assignment = self._transfer.job.assignment
-        waited = now - self._transfer.attempt.submitted_at
+        assignment = self._session.job.assignment
+        waited = now - self._session.attempt.submitted_at
         if not placed and waited > assignment.pool.capacity_timeout.total_seconds():
             if job.held:
                 return Broken(f"Kueue did not admit the job in {waited / 60:.0f} min: {job.held.reason}")

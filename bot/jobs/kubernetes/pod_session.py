@@ -46,7 +46,7 @@ class Busy(Exception):
 
 
 @dataclass(frozen=True)
-class Subject:
+class StoredWork:
     """What a replica needs to know of a run that it did not start. It holds no credential."""
 
     request: RunRequest
@@ -58,13 +58,15 @@ class Subject:
     number: int
 
     @classmethod
-    def of(cls, job: Job) -> "Subject":
-        work, rehearsal = job.work, job.assignment.rehearsing is not None
+    def of(cls, job: Job) -> "StoredWork":
+        work, rehearsal = job.work, job.work.is_rehearsal
         return cls(work.request, work.repo_id, work.full_name, work.web_url, work.pull, rehearsal, job.number)
 
     @property
     def work(self) -> Work:
-        return Work(self.request, self.repo_id, self.full_name, self.web_url, self.pull, Remote(""))
+        return Work(
+            self.request, self.repo_id, self.full_name, self.web_url, self.pull, Remote(""), self.rehearsal
+        )
 
 
 @dataclass
@@ -81,7 +83,7 @@ class PodAttempt:
     log_offsets: dict[int, int] = field(default_factory=dict)
     endings: dict[int, WorkerEnding] = field(default_factory=dict)
     """By worker, in the order in which they came."""
-    subject: Subject | None = None
+    subject: StoredWork | None = None
     replaces: str | None = None
     """The Job of the attempt before, which goes first."""
     arrived: set[int] = field(default_factory=set)
@@ -111,12 +113,12 @@ def _unquoted(ending: WorkerEnding) -> WorkerEnding:
 
 class PodSession:
     def __init__(
-        self, job: Job, attempt: PodAttempt, linger: float, keeper: ArtifactStore | None = None
+        self, job: Job, attempt: PodAttempt, linger: float, store: ArtifactStore | None = None
     ) -> None:
         self.job, self.attempt = job, attempt
         self.workers = job.assignment.accelerator.vms
         self.changed = asyncio.Event()
-        self.keeper, self._id, self._linger = keeper or ArtifactStore(job.files), job.work.request.id, linger
+        self.store, self._id, self._linger = store or ArtifactStore(job.files), job.work.request.id, linger
         known = msgspec.json.encode(job.secrets, order="sorted")
         self._mark = hmac.digest(attempt.token.encode(), known, "sha256").hex()[:4]
         self._open = True
@@ -150,16 +152,16 @@ class PodSession:
 
     async def refresh(self) -> None:
         """Learn what other replicas have been sent."""
-        if self.keeper.is_shared:
+        if self.store.is_shared:
             async with self._writing:
-                self.learn(await self.keeper.journal.load(STATE, self._id, PodAttempt))
+                self.learn(await self.store.journal.load(STATE, self._id, PodAttempt))
 
     async def _change(self, change: Callable[[PodAttempt], bool], log: bytes = b"") -> None:
         def if_current(stored: PodAttempt) -> bool:
             return stored.name == self.attempt.name and change(stored)
 
         if self._open:
-            self.learn(await self.keeper.add_to_log(self._id, log, PodAttempt, if_current))
+            self.learn(await self.store.add_to_log(self._id, log, PodAttempt, if_current))
 
     async def mark_created(self) -> None:
         def change(stored: PodAttempt) -> bool:
@@ -220,10 +222,10 @@ class PodSession:
         await self._wait(lambda attempt: attempt.started_at, _SECONDS_TO_HOLD)
         if not (self.attempt.started_at and self._open):
             return None
-        if (pack := await self.keeper.pack(self.attempt.source)) is None:
+        if (pack := await self.store.pack(self.attempt.source)) is None:
             raise Busy
         try:
-            return await feed(self.job, self.keeper, self.attempt.source, pack, worker)
+            return await feed(self.job, self.store, self.attempt.source, pack, worker)
         except Unrunnable:
             raise Busy from None
 
@@ -283,7 +285,7 @@ class PodSession:
                     ending = await asyncio.to_thread(outputs.unpack, job, worker, path)
         finally:
             await asyncio.to_thread(path.unlink, missing_ok=True)
-        handed, notes = await self.keeper.hand_in(self._id, job.folder)
+        handed, notes = await self.store.hand_in(self._id, job.folder)
 
         def end(stored: PodAttempt) -> bool:
             if is_first := worker not in stored.endings:
@@ -299,7 +301,7 @@ class PodSession:
         return outputs.most_bytes(self.job) // PART_BYTES + 1
 
     def _parts(self, worker: int) -> Parts:
-        return self.keeper.parts(self._id, f"{self.attempt.name}-{worker}")
+        return self.store.parts(self._id, f"{self.attempt.name}-{worker}")
 
     async def add_part(self, worker: int, number: int, read: Callable[[], Awaitable[bytes]]) -> None:
         """Keep one part of a worker's output, in place of any earlier copy of it."""
@@ -331,12 +333,12 @@ class PodSession:
         if worker in self._sending or self.attempt.started_at is None:
             raise Busy
         self._sending.add(worker)
-        staging_dir = self.keeper.staging_dir(self._id)
+        staging_dir = self.store.staging_dir(self._id)
         try:
             await self._receive(worker, read, replace(self.job, staging_dir=staging_dir))
         finally:
             self._sending.discard(worker)
-            await self.keeper.clear(staging_dir)
+            await self.store.clear(staging_dir)
         self._announce()
         if (ending := self.attempt.endings.get(worker)) is None:
             raise Busy

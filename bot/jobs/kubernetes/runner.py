@@ -7,16 +7,27 @@ from dataclasses import replace
 
 import structlog
 
+from bot.config.server.schema import ServerConfig
 from bot.jobs.artifacts.folders import run_key
 from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs.job import Job
 from bot.jobs.inputs.stream import needed_files
 from bot.jobs.kubernetes.cluster import Cluster, PodView, Unreachable, connect
 from bot.jobs.kubernetes.manifests import Submission, manifests
-from bot.jobs.kubernetes.outcome import Broken, Outcome, Preempted, Referee
-from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession, Subject
+from bot.jobs.kubernetes.outcome import Broken, Outcome, OutcomeTracker, Preempted
+from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession, StoredWork
 from bot.jobs.kubernetes.sweep import Site
-from bot.jobs.request import STOPPED, InfrastructureDown, RunStopped, Started, Timeouts, once, unless_stopped
+from bot.jobs.request import (
+    STOPPED,
+    InfrastructureDown,
+    Runner,
+    RunStopped,
+    Started,
+    Timeouts,
+    Work,
+    once,
+    unless_stopped,
+)
 from bot.jobs.results import verdict
 from bot.jobs.source import Source
 from bot.model.runs import RunResult
@@ -28,8 +39,8 @@ _STARTS_AGAIN = b"[pullwright] The machines were taken away, so the job starts a
 class _Watch:
     """One attempt, from its submission or adoption to its outcome."""
 
-    def __init__(self, cluster: Cluster, transfer: PodSession, site: Site, patience: Timeouts) -> None:
-        self._cluster, self._transfer, self._site, self._patience = cluster, transfer, site, patience
+    def __init__(self, cluster: Cluster, session: PodSession, site: Site, timeouts: Timeouts) -> None:
+        self._cluster, self._session, self._site, self._timeouts = cluster, session, site, timeouts
         self._pods: dict[str, PodView] = {}
         self._pods_are_current = False
 
@@ -37,20 +48,20 @@ class _Watch:
         """A preempted pod is soon deleted, so polling could miss the condition that says why."""
         while True:
             try:
-                async for complete, pods in self._cluster.pods(self._transfer.attempt.name):
+                async for complete, pods in self._cluster.pods(self._session.attempt.name):
                     if complete:
                         self._pods = {
                             uid: replace(pod, ended=True, deleted=True) for uid, pod in self._pods.items()
                         }
                     self._pods |= pods
                     self._pods_are_current = True
-                    self._transfer.changed.set()
+                    self._session.changed.set()
             except Unreachable:
                 self._pods_are_current = False
-                await asyncio.sleep(self._patience.poll)
+                await asyncio.sleep(self._timeouts.poll)
 
     async def _submit(self) -> None:
-        job, attempt = self._transfer.job, self._transfer.attempt
+        job, attempt = self._session.job, self._session.attempt
         request = job.work.request
         title = f"{job.work.full_name}: {request.job}"
         submission = Submission(
@@ -58,20 +69,20 @@ class _Watch:
         )
         if attempt.replaces:
             await self._cluster.delete(attempt.replaces)
-        self._transfer.keeper.journal.ensure_held()
+        self._session.store.journal.ensure_held()
         await self._cluster.submit(manifests(job.assignment, submission))
-        await self._transfer.mark_created()
+        await self._session.mark_created()
 
     async def outcome(self, started: Started) -> Outcome:
-        transfer = self._transfer
-        referee, answered, announced = Referee(transfer, self._patience), time.monotonic(), False
+        session = self._session
+        tracker, answered, announced = OutcomeTracker(session, self._timeouts), time.monotonic(), False
         # A job that has begun needs nothing of the API server, so an outage may last as long as it does.
-        longest_outage = self._patience.startup + transfer.job.assignment.rule.timeout.total_seconds()
+        longest_outage = self._timeouts.startup + session.job.assignment.rule.timeout.total_seconds()
         watching = asyncio.create_task(self._watch_pods())
         try:
             while not watching.done():
-                transfer.changed.clear()
-                attempt = transfer.attempt
+                session.changed.clear()
+                attempt = session.attempt
                 if attempt.started_at and not announced:
                     announced = True
                     await started()
@@ -80,24 +91,24 @@ class _Watch:
                         await self._submit()
                     job = await self._cluster.job(attempt.name)
                     if job and job.held:
-                        await transfer.note_wait(f"Kueue has not admitted the job yet: {job.held.reason}")
+                        await session.note_wait(f"Kueue has not admitted the job yet: {job.held.reason}")
                     pods, are_current = list(self._pods.values()), self._pods_are_current
                     # After the pods: one that has ended has by then told some replica how.
-                    await transfer.refresh()
+                    await session.refresh()
                     answered = time.monotonic() if are_current else answered
-                    if transfer.attempt.started_at and not announced:
+                    if session.attempt.started_at and not announced:
                         continue
-                    if are_current and (outcome := referee.decide(job, pods, time.time())):
+                    if are_current and (outcome := tracker.decide(job, pods, time.time())):
                         return outcome
                 except Unreachable as error:
                     log.warning("the cluster did not answer", job=attempt.name, cause=str(error))
                 if time.monotonic() - answered > (
-                    longest_outage if attempt.created else self._patience.startup
+                    longest_outage if attempt.created else self._timeouts.startup
                 ):
                     return Broken("The bot could not reach the cluster.")
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(self._patience.poll):
-                        await transfer.changed.wait()
+                    async with asyncio.timeout(self._timeouts.poll):
+                        await session.changed.wait()
             watching.result()
             raise AssertionError("the watch ends only with an error")
         finally:
@@ -112,55 +123,56 @@ async def _remove(cluster: Cluster, name: str) -> None:
         log.warning("a Job is left for the next sweep", job=name, cause=str(error.__cause__))
 
 
-class KubernetesRunner:
+class KubernetesRunner(Runner):
     def __init__(
         self,
+        config: ServerConfig,
         public_url: str | None,
-        keeper: ArtifactStore,
-        transfers: dict[str, PodSession],
-        patience: Timeouts,
+        store: ArtifactStore,
+        sessions: dict[str, PodSession],
+        timeouts: Timeouts,
     ) -> None:
-        self._public_url, self._transfers, self._patience = public_url, transfers, patience
-        self._keeper, self._journal = keeper, keeper.journal
+        self._public_url, self._sessions, self._timeouts = public_url, sessions, timeouts
+        self._config, self._store, self._journal = config, store, store.journal
 
     async def _follow(
-        self, cluster: Cluster, transfer: PodSession, site: Site, stop: asyncio.Event, started: Started
+        self, cluster: Cluster, session: PodSession, site: Site, stop: asyncio.Event, started: Started
     ) -> RunResult | None:
         """None if the attempt was preempted."""
-        key = run_key(transfer.job.work.request.id)
-        self._transfers[key] = transfer
+        key = run_key(session.job.work.request.id)
+        self._sessions[key] = session
         try:
             outcome = await unless_stopped(
-                stop, _Watch(cluster, transfer, site, self._patience).outcome(started)
+                stop, _Watch(cluster, session, site, self._timeouts).outcome(started)
             )
         except RunStopped:
             return STOPPED
         except InfrastructureDown as error:
-            log.error("the cluster refused a job", job=transfer.attempt.name, cause=str(error.__cause__))
+            log.error("the cluster refused a job", job=session.attempt.name, cause=str(error.__cause__))
             outcome = Broken(str(error))
         finally:
-            del self._transfers[key]
-            await transfer.close()
+            del self._sessions[key]
+            await session.close()
         if isinstance(outcome, Broken):
             return RunResult("failure", outcome.reason, infrastructure=True)
-        return None if isinstance(outcome, Preempted) else verdict.judge(transfer.job, outcome)
+        return None if isinstance(outcome, Preempted) else verdict.judge(session.job, outcome)
 
     async def _source(self, job: Job, stop: asyncio.Event) -> Source:
-        source = await self._keeper.share_source(
+        source = await self._store.share_source(
             job.work.request.id, await unless_stopped(stop, job.prepare())
         )
-        await self._keeper.share_log(job.work.request.id)
+        await self._store.share_log(job.work.request.id)
         return source
 
     async def _adopt(self, job: Job, adopted: PodAttempt, stop: asyncio.Event) -> PodAttempt:
         source = adopted.source
-        if not stop.is_set() and await self._keeper.pack(source) is None:
+        if not stop.is_set() and await self._store.pack(source) is None:
             # It lies on another machine's disk. The same commits give the same merge.
             await asyncio.to_thread(job.folder.create, afresh=False)
             source = await self._source(job, stop)
 
         def complete(stored: PodAttempt) -> bool:
-            stored.source, stored.subject = source, Subject.of(job)
+            stored.source, stored.subject = source, StoredWork.of(job)
             return True
 
         return await self._journal.change(STATE, job.work.request.id, PodAttempt, complete) or adopted
@@ -169,16 +181,16 @@ class KubernetesRunner:
         run_id = job.work.request.id
         if adopted := await self._journal.load(STATE, run_id, PodAttempt):
             return await self._adopt(job, adopted, stop)
-        await needed_files(job, self._keeper)
-        await self._keeper.begin(run_id)
+        await needed_files(job, self._store)
+        await self._store.begin(run_id)
         attempt = PodAttempt.new(run_id, await self._source(job, stop), 0)
-        attempt.subject, attempt.logged = Subject.of(job), await asyncio.to_thread(job.folder.log_size)
+        attempt.subject, attempt.logged = StoredWork.of(job), await asyncio.to_thread(job.folder.log_size)
         await self._journal.save(STATE, run_id, attempt)
         return attempt
 
     async def _next_attempt(self, job: Job, last: PodAttempt) -> PodAttempt:
         """Stored before the last one's Job is deleted, which a replica that lost its lease so never does."""
-        run_id, so_far = job.work.request.id, await self._keeper.log(job.work.request.id)
+        run_id, so_far = job.work.request.id, await self._store.log(job.work.request.id)
         attempt = PodAttempt.new(run_id, last.source, last.preemptions + 1)
         attempt = replace(attempt, subject=last.subject, logged=last.logged, replaces=last.name)
         gap = b"\n" if so_far and await so_far.part(so_far.size - 1) not in (b"", b"\n") else b""
@@ -187,22 +199,23 @@ class KubernetesRunner:
             vars(stored).update(vars(attempt))
             return True
 
-        await self._keeper.start_over(run_id)
-        await self._keeper.add_to_log(run_id, gap + _STARTS_AGAIN, PodAttempt, succeed)
+        await self._store.start_over(run_id)
+        await self._store.add_to_log(run_id, gap + _STARTS_AGAIN, PodAttempt, succeed)
         return attempt
 
     async def _conclude(self, job: Job, attempt: PodAttempt, result: RunResult) -> RunResult:
         run_id, handed = job.work.request.id, [attempt.handed[worker] for worker in sorted(attempt.handed)]
         seconds = time.time() - attempt.started_at if attempt.started_at else None
-        await self._keeper.gather(run_id, handed)
+        await self._store.gather(run_id, handed)
         result = await asyncio.to_thread(verdict.conclude, job, result, seconds)
-        await self._keeper.record(run_id, result)
+        await self._store.record(run_id, result)
         await self._journal.forget(STATE, run_id)
         if result.conclusion == "success" and not job.assignment.rehearsing:
-            await self._keeper.keep_caches(job.work, handed)
+            await self._store.keep_caches(job.work, handed)
         return result
 
-    async def run(self, job: Job, stop: asyncio.Event, started: Started) -> RunResult:
+    async def run(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        job = await Job.load(self._config, work, self._store)
         pool = job.assignment.pool
         if (site := Site.of(pool, self._public_url)) is None:
             raise InfrastructureDown("Pods cannot reach the bot. The operator must set the pool's `bot_url`.")
@@ -210,8 +223,8 @@ class KubernetesRunner:
             await self._journal.save("cluster", site.key, site)
             attempt, started = await self._first_attempt(job, stop), once(started)
             while True:
-                transfer = PodSession(job, attempt, self._patience.linger, self._keeper)
-                result, attempt = await self._follow(cluster, transfer, site, stop, started), transfer.attempt
+                session = PodSession(job, attempt, self._timeouts.linger, self._store)
+                result, attempt = await self._follow(cluster, session, site, stop, started), session.attempt
                 preemptions = attempt.preemptions + (result is None)
                 if result or preemptions > pool.preemption_retries:
                     break

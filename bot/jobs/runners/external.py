@@ -12,11 +12,12 @@ from bot.config.rules.jobs import JobRule
 from bot.config.server.schema import ServerConfig
 from bot.jobs.artifacts.journal import Journal, Name
 from bot.jobs.artifacts.store import ArtifactStore
-from bot.jobs.inputs.placement import provided
+from bot.jobs.inputs.placement import provided, rule_of
 from bot.jobs.request import (
     STOPPED,
     InfrastructureDown,
     LiveKeys,
+    Runner,
     RunStopped,
     Started,
     Unrunnable,
@@ -37,7 +38,7 @@ log = structlog.get_logger()
 
 ACTIONS_POOL = "github:actions"
 ENDPOINT_POOL = "endpoint:"
-_TICKET: Name = "ticket"
+_STATE: Name = "ticket"
 _LONGEST_QUEUE = timedelta(hours=6)
 # In polls. A system that fails for so long has lost the run, or we have lost it.
 _MOST_SILENCE = 60
@@ -52,42 +53,42 @@ def _ended(status: ExternalStatus, rule: JobRule) -> RunResult | None:
     return RunResult(status.state, "" if status.state == "success" else reason[:500])
 
 
-class _Following:
+class _Follower:
     def __init__(
-        self, system: System, ticket: ExternalRun, journal: Journal, queue: timedelta, poll: float
+        self, system: System, record: ExternalRun, journal: Journal, queue: timedelta, poll: float
     ) -> None:
-        self._system, self._ticket, self._queue, self._poll = system, ticket, queue, poll
+        self._system, self._record, self._queue, self._poll = system, record, queue, poll
         self._journal = journal
-        self._save = partial(journal.save, _TICKET, ticket.run_id)
+        self._save = partial(journal.save, _STATE, record.run_id)
         self.url: str | None = None
         self.has_ended = False
 
     async def _ask(self, work: Work, rule: JobRule) -> ExternalStatus | None:
-        before = replace(self._ticket)
+        before = replace(self._record)
         if not before.accepted and not before.may_yet_appear:
             # So that after a crash in mid-call the run is looked for before it is asked for again.
             await self._save(replace(before, asked_at=time.time()))
         self._journal.ensure_held()
         try:
-            return await self._system.advance(self._ticket, work, rule)
+            return await self._system.advance(self._record, work, rule)
         except (Unrunnable, InfrastructureDown):
             raise
         except Exception as error:
             log.warning("an outside system did not answer", run=work.request.id, cause=repr(error))
             return None
         finally:
-            if self._ticket != before:
-                await self._save(self._ticket)
+            if self._record != before:
+                await self._save(self._record)
 
     async def result(self, work: Work, rule: JobRule, started: Started) -> RunResult:
-        ticket, silence, announced = self._ticket, 0, False
+        record, silence, announced = self._record, 0, False
         while True:
             status = await self._ask(work, rule)
             silence = 0 if status else silence + 1
             self.url = (status and status.url) or self.url
             if status and status.state != "queued" and not announced:
-                ticket.started_at, announced = ticket.started_at or time.time(), True
-                await self._save(ticket)
+                record.started_at, announced = record.started_at or time.time(), True
+                await self._save(record)
                 await started()
             if status and (result := _ended(status, rule)):
                 self.has_ended = True
@@ -96,21 +97,21 @@ class _Following:
                 raise InfrastructureDown("The outside system stopped answering.")
             if (
                 status
-                and ticket.started_at
-                and time.time() - ticket.started_at > rule.timeout.total_seconds()
+                and record.started_at
+                and time.time() - record.started_at > rule.timeout.total_seconds()
             ):
                 return RunResult("timed_out", "The job ran past its timeout.")
-            if not ticket.started_at and time.time() - ticket.opened_at > self._queue.total_seconds():
+            if not record.started_at and time.time() - record.opened_at > self._queue.total_seconds():
                 raise InfrastructureDown("The outside system never started the job.")
             await asyncio.sleep(self._poll)
 
 
-class ExternalRunner:
+class ExternalRunner(Runner):
     def __init__(
-        self, config: ServerConfig, keeper: ArtifactStore, actions: Actions | None, poll: float
+        self, config: ServerConfig, store: ArtifactStore, actions: Actions | None, poll: float
     ) -> None:
-        self._config, self._keeper, self._actions, self._poll = config, keeper, actions, poll
-        self._journal = keeper.journal
+        self._config, self._store, self._actions, self._poll = config, store, actions, poll
+        self._journal = store.journal
 
     def _system(self, repo: str, endpoint: str | None) -> System:
         if endpoint:
@@ -123,48 +124,49 @@ class ExternalRunner:
         self._system(repo, rule.endpoint)
         return ENDPOINT_POOL + rule.endpoint if rule.endpoint else ACTIONS_POOL
 
-    async def _cancel(self, ticket: ExternalRun) -> None:
-        """The ticket stays if that fails, and the next sweep tries again."""
+    async def _cancel(self, record: ExternalRun) -> None:
+        """Cancel the outside run. If that fails its record stays, and the next sweep tries again."""
         try:
             async with asyncio.timeout(15):
-                await self._system(ticket.repo, ticket.endpoint).cancel(ticket)
+                await self._system(record.repo, record.endpoint).cancel(record)
         except Exception as error:
-            log.warning("an outside run could not be cancelled", run=ticket.run_id, cause=repr(error))
-            if time.time() - (ticket.started_at or ticket.opened_at) < _SECONDS_TO_KEEP_CANCELLING:
+            log.warning("an outside run could not be cancelled", run=record.run_id, cause=repr(error))
+            if time.time() - (record.started_at or record.opened_at) < _SECONDS_TO_KEEP_CANCELLING:
                 return
-        await self._journal.forget(_TICKET, ticket.run_id)
+        await self._journal.forget(_STATE, record.run_id)
 
-    async def run(self, work: Work, rule: JobRule, stop: asyncio.Event, started: Started) -> RunResult:
+    async def run(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        rule = rule_of(work)
         system = self._system(work.full_name, rule.endpoint)
-        ticket = await self._journal.load(_TICKET, work.request.id, ExternalRun) or ExternalRun(
+        record = await self._journal.load(_STATE, work.request.id, ExternalRun) or ExternalRun(
             work.request.id, work.repo_id, work.full_name, rule.workflow, rule.endpoint, time.time()
         )
         queue = self._config.endpoints[rule.endpoint].capacity_timeout if rule.endpoint else _LONGEST_QUEUE
-        following = _Following(system, ticket, self._journal, queue, self._poll)
+        follower = _Follower(system, record, self._journal, queue, self._poll)
         try:
-            result = await unless_stopped(stop, following.result(work, rule, started))
+            result = await unless_stopped(stop, follower.result(work, rule, started))
         except RunStopped:
             result = STOPPED
         except (Unrunnable, InfrastructureDown) as error:
             log.warning(
-                "an outside run failed", run=ticket.run_id, why=str(error), cause=str(error.__cause__)
+                "an outside run failed", run=record.run_id, why=str(error), cause=str(error.__cause__)
             )
             result = RunResult("failure", str(error), infrastructure=isinstance(error, InfrastructureDown))
-        public = rule.logs == "public" and (following.url or "").startswith(("https://", "http://"))
+        public = rule.logs == "public" and (follower.url or "").startswith(("https://", "http://"))
         result = replace(
-            result, details_url=following.url if public and len(following.url or "") < 2000 else None,
-            seconds=round(time.time() - ticket.started_at, 1) if ticket.started_at else 0,
+            result, details_url=follower.url if public and len(follower.url or "") < 2000 else None,
+            seconds=round(time.time() - record.started_at, 1) if record.started_at else 0,
             log_is_private=rule.logs != "public",
         )  # fmt: skip
-        await self._keeper.record(ticket.run_id, result)
-        if following.has_ended:
-            await self._journal.forget(_TICKET, ticket.run_id)
+        await self._store.record(record.run_id, result)
+        if follower.has_ended:
+            await self._journal.forget(_STATE, record.run_id)
         else:
-            await self._cancel(ticket)
+            await self._cancel(record)
         return result
 
     async def reap(self, live_keys: LiveKeys) -> None:
-        """The tickets are read first, so none is taken for an orphan because its run is new."""
-        tickets = await self._journal.every(_TICKET, ExternalRun)
-        for key in set(tickets) - await live_keys():
-            await self._cancel(tickets[key])
+        """Cancel outside runs that are no longer wanted. Records are read first, so no new run is hit."""
+        records = await self._journal.every(_STATE, ExternalRun)
+        for key in set(records) - await live_keys():
+            await self._cancel(records[key])

@@ -51,10 +51,10 @@ class ExternalStatus:
 class System(Protocol):
     """Unrunnable and Unavailable end the run. After any other error the call is made again."""
 
-    async def advance(self, ticket: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
-        """Hand the run over if that is still to do, and say how it stands. It may change the ticket."""
+    async def advance(self, record: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
+        """Hand the run over if that is still to do, and say how it stands. It may change the record."""
 
-    async def cancel(self, ticket: ExternalRun) -> None: ...
+    async def cancel(self, record: ExternalRun) -> None: ...
 
 
 class Actions(Protocol):
@@ -83,19 +83,19 @@ class WorkflowSystem:
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
 
-    async def _locate(self, ticket: ExternalRun) -> bool:
+    async def _locate(self, record: ExternalRun) -> bool:
         """Whether a dispatch may have got through: its run is known, or could still appear."""
-        if ticket.asked_at and not ticket.workflow_run:
-            assert ticket.workflow
-            ticket.workflow_run = await self._actions.find(
-                ticket.repo_id, ticket.repo, ticket.workflow, ticket.run_id
+        if record.asked_at and not record.workflow_run:
+            assert record.workflow
+            record.workflow_run = await self._actions.find(
+                record.repo_id, record.repo, record.workflow, record.run_id
             )
-        return bool(ticket.workflow_run) or ticket.may_yet_appear
+        return bool(record.workflow_run) or record.may_yet_appear
 
-    async def advance(self, ticket: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
-        assert ticket.workflow
-        if not await self._locate(ticket):
-            if ticket.accepted:
+    async def advance(self, record: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
+        assert record.workflow
+        if not await self._locate(record):
+            if record.accepted:
                 raise Unrunnable(
                     "The workflow's run was not found. Put the input `run_id` in its `run-name`."
                 )
@@ -104,14 +104,14 @@ class WorkflowSystem:
                 **rule.inputs, "run_id": request.id, "commit": request.commit,
                 "base_commit": request.base_commit, "trusted": "true" if request.trusted else "false",
             }  # fmt: skip
-            ticket.asked_at = time.time()
-            ticket.workflow_run = await self._actions.dispatch(
-                ticket.repo_id, ticket.repo, ticket.workflow, inputs
+            record.asked_at = time.time()
+            record.workflow_run = await self._actions.dispatch(
+                record.repo_id, record.repo, record.workflow, inputs
             )
-            ticket.accepted = True
-        if ticket.workflow_run is None:
+            record.accepted = True
+        if record.workflow_run is None:
             return ExternalStatus("queued")
-        run = await self._actions.read(ticket.repo_id, ticket.repo, ticket.workflow_run)
+        run = await self._actions.read(record.repo_id, record.repo, record.workflow_run)
         if run.status != "completed":
             return ExternalStatus("running" if run.status == "in_progress" else "queued", run.url)
         match run.conclusion:
@@ -120,27 +120,27 @@ class WorkflowSystem:
         # `skipped` and `neutral` tested nothing, so they are no pass.
         return ExternalStatus("failure", run.url, f"The workflow ended as {run.conclusion}.")
 
-    async def cancel(self, ticket: ExternalRun) -> None:
-        if not await self._locate(ticket):
+    async def cancel(self, record: ExternalRun) -> None:
+        if not await self._locate(record):
             return
-        if ticket.workflow_run is None:
+        if record.workflow_run is None:
             raise LookupError("the workflow's run has not appeared yet")
-        if (await self._actions.read(ticket.repo_id, ticket.repo, ticket.workflow_run)).status != "completed":
-            await self._actions.cancel(ticket.repo_id, ticket.repo, ticket.workflow_run)
+        if (await self._actions.read(record.repo_id, record.repo, record.workflow_run)).status != "completed":
+            await self._actions.cancel(record.repo_id, record.repo, record.workflow_run)
 
 
 class EndpointSystem:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
 
-    async def _call(self, method: str, ticket: ExternalRun, body: object = None) -> bytes:
+    async def _call(self, method: str, record: ExternalRun, body: object = None) -> bytes:
         headers = {}
         if self._endpoint.token:
             try:
                 headers["Authorization"] = f"Bearer {await asyncio.to_thread(self._endpoint.token.read)}"
             except (OSError, ValueError) as error:
                 raise InfrastructureDown("The endpoint's token could not be read.") from error
-        url, answer = f"{self._endpoint.url}/{run_key(ticket.run_id)}", b""
+        url, answer = f"{self._endpoint.url}/{run_key(record.run_id)}", b""
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session,
             session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
@@ -153,8 +153,8 @@ class EndpointSystem:
                 answer += chunk
         return answer
 
-    async def advance(self, ticket: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
-        if not ticket.accepted:
+    async def advance(self, record: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
+        if not record.accepted:
             request = work.request
             body = {
                 "repo": work.full_name, "repo_url": work.web_url, "pull": work.pull, "job": request.job,
@@ -162,12 +162,12 @@ class EndpointSystem:
                 "trigger": request.trigger, "trusted": request.trusted, "accelerator": rule.accelerator,
                 "timeout_seconds": int(rule.timeout.total_seconds()), "inputs": rule.inputs,
             }  # fmt: skip
-            await self._call("PUT", ticket, body)
-            ticket.accepted = True
+            await self._call("PUT", record, body)
+            record.accepted = True
         try:
-            return msgspec.json.decode(await self._call("GET", ticket), type=ExternalStatus)
+            return msgspec.json.decode(await self._call("GET", record), type=ExternalStatus)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise InfrastructureDown("The endpoint's answer is not a run's status.") from error
 
-    async def cancel(self, ticket: ExternalRun) -> None:
-        await self._call("DELETE", ticket)
+    async def cancel(self, record: ExternalRun) -> None:
+        await self._call("DELETE", record)

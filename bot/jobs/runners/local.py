@@ -13,12 +13,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from bot.config.server.schema import ServerConfig
 from bot.jobs.artifacts.blobs import Blob
 from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs.job import Job, harness
 from bot.jobs.inputs.placement import LOCAL_DISK, LOCAL_MEMORY
 from bot.jobs.inputs.stream import feed, needed_files
-from bot.jobs.request import STOPPED, InfrastructureDown, Outage, RunStopped, Started, unless_stopped
+from bot.jobs.request import (
+    STOPPED,
+    InfrastructureDown,
+    Outage,
+    Runner,
+    RunStopped,
+    Started,
+    Work,
+    unless_stopped,
+)
 from bot.jobs.results import outputs, verdict
 from bot.jobs.results.outputs import WorkerEnding
 from bot.jobs.runners import sandbox
@@ -29,7 +39,7 @@ _POLL_SECONDS = 0.1
 # The harness times the script itself, and then still sends its reports. This is for one that does not.
 _GRACE_SECONDS = 60
 _SHARE_SECONDS = 1
-_LEASH_SECONDS = 0.25
+_DEADLINE_INTERVAL = 0.25
 
 
 class _Process:
@@ -46,7 +56,7 @@ class _Process:
         self._has_lapsed = False
 
     async def _feed(self, chunks: AsyncIterator[bytes], count_start: Started) -> None:
-        """The harness runs nothing until it is told for how long it may, and then no longer than that."""
+        """Send the job's input, then keep sending the lease's deadline, past which the harness kills it."""
         stdin = self._process.stdin
         assert stdin
         with suppress(ConnectionError):
@@ -57,9 +67,9 @@ class _Process:
             while True:
                 before, self._allowed_until = self._allowed_until, self._lease()
                 stdin.write(b"%f\n" % self._allowed_until)
-                self._has_lapsed |= time.monotonic() >= before - _LEASH_SECONDS
+                self._has_lapsed |= time.monotonic() >= before - _DEADLINE_INTERVAL
                 await stdin.drain()
-                await asyncio.sleep(_LEASH_SECONDS)
+                await asyncio.sleep(_DEADLINE_INTERVAL)
 
     def _write_log(self, data: bytes, final: bool) -> bytes:
         cut = len(data) if final else self._job.masker.safe_length(data, len(data))
@@ -137,9 +147,9 @@ def _remove(folder: tempfile.TemporaryDirectory[str]) -> None:
         folder.cleanup()
 
 
-class LocalRunner:
-    def __init__(self, private: Sequence[Path], keeper: ArtifactStore) -> None:
-        self._private, self._keeper = private, keeper
+class LocalRunner(Runner):
+    def __init__(self, config: ServerConfig, private: Sequence[Path], store: ArtifactStore) -> None:
+        self._config, self._private, self._store = config, private, store
         self._sandbox: sandbox.Sandbox | None = None
 
     def _command(self, job: Job, temporary: Path) -> list[str]:
@@ -160,9 +170,9 @@ class LocalRunner:
         return [*jail, sys.executable, "-I", f"{sandbox.KIT}/harness.pyz", sandbox.ROOT]
 
     async def _share_log(self, run_id: str) -> None:
-        while self._keeper.is_shared:
+        while self._store.is_shared:
             with suppress(Outage):
-                await self._keeper.share_log(run_id)
+                await self._store.share_log(run_id)
             await asyncio.sleep(_SHARE_SECONDS)
 
     async def _perform(
@@ -188,14 +198,14 @@ class LocalRunner:
             start_new_session=True,
             limit=1 << 18,
         )
-        followed = _Process(job, process, mark, self._keeper.journal.deadline)
+        followed = _Process(job, process, mark, self._store.journal.deadline)
         return await followed.follow(chunks, count_start, on_disk)
 
     async def _attempt(
         self, job: Job, stop: asyncio.Event, started: Started, count_start: Started
     ) -> RunResult:
-        await needed_files(job, self._keeper)
-        await self._keeper.begin(job.work.request.id)
+        await needed_files(job, self._store)
+        await self._store.begin(job.work.request.id)
         temporary = tempfile.TemporaryDirectory(prefix="pullwright-job-")
         sharing, began = asyncio.create_task(self._share_log(job.work.request.id)), None
         try:
@@ -203,7 +213,7 @@ class LocalRunner:
             source = await unless_stopped(stop, job.prepare())
             pack = await asyncio.to_thread(Blob.on_disk, Path(source.pack))
             assert pack
-            chunks = (await feed(job, self._keeper, source, pack)).chunks()
+            chunks = (await feed(job, self._store, source, pack)).chunks()
             await started()
             began = time.monotonic()
             performing = self._perform(job, command, chunks, count_start, Path(temporary.name))
@@ -216,19 +226,22 @@ class LocalRunner:
             await asyncio.gather(sharing, asyncio.to_thread(_remove, temporary), return_exceptions=True)
         return await asyncio.to_thread(verdict.conclude, job, result, seconds)
 
-    async def run(self, job: Job, stop: asyncio.Event, started: Started) -> RunResult:
-        """A job dies with its server, so it may be here for a second time. Each start is counted first."""
-        keeper, run_id = self._keeper, job.work.request.id
-        earlier = await keeper.journal.load("starts", run_id, int) or 0
+    async def run(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:
+        """Run the job. It dies with its server and is then started again, so the starts are limited."""
+        store, run_id = self._store, work.request.id
+        job = await Job.load(self._config, work, store)
+        # If the run began in a cluster's pool that has since left the server file, revoke its pods' token.
+        await store.journal.forget("attempt", run_id)
+        earlier = await store.journal.load("starts", run_id, int) or 0
         if earlier > job.assignment.pool.preemption_retries:
             said = "The job was interrupted too often to finish."
             return RunResult("failure", said, infrastructure=True, interruptions=earlier)
-        count_start = partial(keeper.journal.save, "starts", run_id, earlier + 1)
+        count_start = partial(store.journal.save, "starts", run_id, earlier + 1)
         result = replace(await self._attempt(job, stop, started, count_start), interruptions=earlier)
         if result.conclusion == "cancelled":
-            await keeper.share_log(run_id)
+            await store.share_log(run_id)
             return result
-        await keeper.record(run_id, result)
+        await store.record(run_id, result)
         if result.conclusion == "success" and not job.assignment.rehearsing:
-            await keeper.keep_caches(job.work)
+            await store.keep_caches(job.work)
         return result

@@ -1,12 +1,17 @@
-"""What the operator does to runs. It needs only the database, which the server reads every second."""
+"""Lists, cancels and prioritises runs for the operator.
+
+These only change the database, which the server reads every second.
+"""
 
 from datetime import UTC, datetime
+from typing import assert_never
 
 from sqlalchemy import Connection
 
 from bot.model.controls import AuditEntry
 from bot.model.records import DecisionRecord
 from bot.model.runs import Run
+from bot.model.subjects import BranchTip, PullHead
 from bot.policy.jobs import cancel_ruling_id
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
@@ -53,7 +58,7 @@ def _live(connection: Connection, typed: tuple[str, ...]) -> list[Run]:
     return list(found.values())
 
 
-def _note(connection: Connection, action: str, run: Run, actor: str, now: datetime, detail: str) -> None:
+def _audit(connection: Connection, action: str, run: Run, actor: str, now: datetime, detail: str) -> None:
     request = run.request
     said = ": ".join(filter(None, (request.job, detail)))
     audit.add(
@@ -64,17 +69,23 @@ def _note(connection: Connection, action: str, run: Run, actor: str, now: dateti
 def cancel(
     connection: Connection, typed: tuple[str, ...], reason: str, now: datetime, actor: str = ""
 ) -> list[Run]:
+    """Cancel the live runs whose ids start with what was typed. Raises NoSuchRun."""
     said = (
         f"The operator cancelled it: {one_line(reason)}" if reason.strip() else "The operator cancelled it."
     )
     chosen = _live(connection, typed)
     for run in chosen:
         run_store.cancel(connection, run.request.id, said)
-        _note(connection, "cancel", run, actor, now, reason.strip())
-        if run.pull is not None:
-            # Without the ruling, the pull request would be owed the run again.
-            ruling = DecisionRecord(cancel_ruling_id(run.request.id), "cancelled", now)
-            decisions.add(connection, run.repo_id, run.pull, ruling)
+        _audit(connection, "cancel", run, actor, now, reason.strip())
+        match subject := run.subject:
+            case PullHead():
+                # Without this record, the pull request's next reconcile would request the run again.
+                record = DecisionRecord(cancel_ruling_id(run.request.id), "cancelled", now)
+                decisions.add(connection, run.repo_id, subject.number, record)
+            case BranchTip():
+                pass
+            case _:
+                assert_never(subject)
         run_store.report(connection, run)
     return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())
 
@@ -82,10 +93,10 @@ def cancel(
 def prioritise(
     connection: Connection, typed: tuple[str, ...], at: datetime | None, actor: str = ""
 ) -> list[Run]:
-    """With None, take the priority away. A branch's run passes it on to the live runs that it needs."""
+    """Move runs, and the live runs that they need, to the front of the queue. `at=None` undoes that."""
     chosen, live = _live(connection, typed), {run.request.id: run for run in run_store.live(connection)}
     for run in chosen:
         run_usage.prioritise(connection, run, at and (run.booking.prioritised_at or at))
-        _note(connection, "prioritise", run, actor, at or datetime.now(UTC), "" if at else "undone")
+        _audit(connection, "prioritise", run, actor, at or datetime.now(UTC), "" if at else "undone")
         chosen += [live[id] for _, id in run.request.needs if id in live and live[id] not in chosen]
     return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())

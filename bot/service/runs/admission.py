@@ -1,4 +1,4 @@
-"""Which of the runs that are ready get a place now, and what the others' checks say."""
+"""Asks the scheduler which ready runs start now, and stores why the others wait."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -32,16 +32,18 @@ class Route:
 
 @dataclass(frozen=True)
 class AdmissionRequest:
+    """A run that is ready to start, with what it asks of its pool."""
+
     run: Run
     known: KnownRepo
     placement: Placement
-    ticket: PoolRequest
+    pool_request: PoolRequest
 
     @classmethod
     def of(cls, run: Run, known: KnownRepo, route: Route) -> "AdmissionRequest":
         rehearsal = None if run.is_rehearsed else route.rehearsal
         placement, author = rehearsal or route.placement, run.request.author
-        ticket = PoolRequest(
+        pool_request = PoolRequest(
             id=run.request.id,
             pool=placement.pool,
             chips=0 if rehearsal else route.chips,
@@ -52,18 +54,18 @@ class AdmissionRequest:
             since=run.created_at,
             prioritised_at=run.booking.prioritised_at,
         )
-        return cls(run, known, placement, ticket)
+        return cls(run, known, placement, pool_request)
 
 
 @dataclass(frozen=True)
-class Stops:
-    """What the operator has stopped. Runs that are under way go on."""
+class Blocks:
+    """The pauses and modes that keep new runs from starting. Runs that are under way go on."""
 
     pauses: Pauses
     not_live: frozenset[int]
 
     @classmethod
-    def read(cls, connection: Connection, service: Service, repo_ids: Collection[int]) -> "Stops":
+    def read(cls, connection: Connection, service: Service, repo_ids: Collection[int]) -> "Blocks":
         held = (id for id in sorted(repo_ids) if not modes.live_on(connection, service, id, "jobs"))
         return cls(pauses.read(connection), frozenset(held))
 
@@ -74,23 +76,33 @@ class Stops:
         return Wait("paused", pause=plain(pause)) if pause else None
 
 
-def admit(connection: Connection, claim: AdmissionRequest, at: datetime) -> None:
-    ticket = claim.ticket
-    run_usage.admit(connection, claim.run, ticket.pool, ticket.chips, ticket.timeout.total_seconds(), at)
+def admit(connection: Connection, candidate: AdmissionRequest, at: datetime) -> None:
+    pool_request = candidate.pool_request
+    run_usage.admit(
+        connection,
+        candidate.run,
+        pool_request.pool,
+        pool_request.chips,
+        pool_request.timeout.total_seconds(),
+        at,
+    )
 
 
-def _not_stopped(
-    connection: Connection, service: Service, claims: Mapping[str, AdmissionRequest], now: datetime
+def _unblocked(
+    connection: Connection, service: Service, candidates: Mapping[str, AdmissionRequest], now: datetime
 ) -> dict[str, AdmissionRequest]:
-    """The others leave the line, and their checks say why at once."""
-    stops, free = Stops.read(connection, service, {claim.run.repo_id for claim in claims.values()}), {}
-    for id, claim in claims.items():
-        run, ticket = claim.run, claim.ticket
-        if (wait := stops.against(run.repo_id, ticket.pool)) is None:
-            free[id] = claim
+    """Keep the candidates that nothing blocks. The others leave the queue, and their checks say why."""
+    blocks, free = (
+        Blocks.read(connection, service, {candidate.run.repo_id for candidate in candidates.values()}),
+        {},
+    )
+    for id, candidate in candidates.items():
+        run, pool_request = candidate.run, candidate.pool_request
+        if (wait := blocks.against(run.repo_id, pool_request.pool)) is None:
+            free[id] = candidate
         elif wait != run.booking.wait:
             run_usage.keep_waiting(
-                connection, run, ticket.pool, ticket.chips, wait, now if wait.pause else None
+                connection, run, pool_request.pool, pool_request.chips, wait, now if wait.pause else None
             )
     return free
 
@@ -98,25 +110,28 @@ def _not_stopped(
 def decide(
     connection: Connection,
     service: Service,
-    claims: Mapping[str, AdmissionRequest],
+    candidates: Mapping[str, AdmissionRequest],
     held: Sequence[PoolRequest],
     capacities: Mapping[str, Capacity],
     now: datetime,
 ) -> scheduler.Decision:
-    if not (claims := _not_stopped(connection, service, claims, now)):
+    """Run the scheduler, and store its admissions and waits. `held` are the runs admitted earlier."""
+    if not (candidates := _unblocked(connection, service, candidates, now)):
         return scheduler.Decision()
     budgets = list(service.config.budgets.values())
     spent = {per: run_usage.usage(connection, period(per, now)[0]) for per in {one.per for one in budgets}}
-    tickets = [*held, *(claim.ticket for claim in claims.values())]
+    pool_requests = [*held, *(candidate.pool_request for candidate in candidates.values())]
     recent = run_usage.usage(connection, now - scheduler.MEMORY)
-    decision = scheduler.schedule(tickets, capacities, recent, BudgetTracker(budgets, spent, now), now)
+    decision = scheduler.schedule(pool_requests, capacities, recent, BudgetTracker(budgets, spent, now), now)
     for id in decision.start:
-        admit(connection, claims[id], now)
-    siblings = Counter((claims[id].run.repo_id, claims[id].run.pull) for id in decision.waits)
+        admit(connection, candidates[id], now)
+    siblings = Counter((candidates[id].run.repo_id, candidates[id].run.pull) for id in decision.waits)
     for id, wait in decision.waits.items():
-        run, ticket = claims[id].run, claims[id].ticket
+        run, pool_request = candidates[id].run, candidates[id].pool_request
         was_paused = bool(run.booking.shown and run.booking.shown.pause)
         shows = was_paused or scheduler.worth_showing(run.booking, wait, now, siblings[run.repo_id, run.pull])
         if shows or wait != run.booking.wait:
-            run_usage.keep_waiting(connection, run, ticket.pool, ticket.chips, wait, now if shows else None)
+            run_usage.keep_waiting(
+                connection, run, pool_request.pool, pool_request.chips, wait, now if shows else None
+            )
     return decision

@@ -1,4 +1,4 @@
-"""One run's steps: look for a pass to reuse, rehearse, run, and store the result with its cost."""
+"""One run's steps: search for a pass to reuse, rehearse, run, and store the result with its cost."""
 
 import asyncio
 from contextlib import suppress
@@ -36,39 +36,43 @@ def _start(connection: Connection, run: Run, placement: Placement, now: datetime
         run_usage.begin(connection, run, now)
 
 
-def _back_in_line(connection: Connection, run: Run, placement: Placement) -> None:
+def _requeue(connection: Connection, run: Run, placement: Placement) -> None:
     run_store.requeue(connection, run, placement)
     run_usage.release(connection, run)
 
 
 def _finish(
-    connection: Connection, run: Run, result: RunResult, trial: RunFingerprint | None, now: datetime
+    connection: Connection, run: Run, result: RunResult, fingerprint: RunFingerprint | None, now: datetime
 ) -> None:
-    if trial and not result.reused:
-        earlier = fingerprints.on_tree(connection, run, trial.tree)
+    if fingerprint and not result.reused:
+        earlier = fingerprints.on_tree(connection, run, fingerprint.tree)
         on_branch = fingerprints.on_branch(connection, run) if result.conclusion != "success" else []
-        result = reuse.in_the_light_of(run, trial, result, earlier, on_branch)
+        result = reuse.with_history(run, fingerprint, result, earlier, on_branch)
     spent = run_usage.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
     run_store.finish(connection, run, replace(result, chip_hours=spent), now)
 
 
-async def finish(service: Service, run: Run, result: RunResult, trial: RunFingerprint | None = None) -> None:
-    await service.db.run(_finish, run, result, trial, service.now())
+async def finish(
+    service: Service, run: Run, result: RunResult, fingerprint: RunFingerprint | None = None
+) -> None:
+    await service.db.run(_finish, run, result, fingerprint, service.now())
     metrics.RUNS.labels(result.conclusion).inc()
     log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
     service.wake_workers()
 
 
 class RunWork:
+    """Takes one run from admission to its stored result."""
+
     def __init__(self, service: Service, runners: Runners, run: Run, known: KnownRepo) -> None:
         self._service, self._runners, self._run, self._known = service, runners, run, known
-        self._trial: RunFingerprint | None = None
+        self._fingerprint: RunFingerprint | None = None
         self._repo: Repo | None = None
         self._handed_over = run.is_admitted
         self.stop = asyncio.Event()
         self.has_given_way = False
         """It could not begin, and no longer holds the place that it was admitted to."""
-        self.left_untidy = run.is_admitted
+        self.needs_sweep = run.is_admitted
         """Its runner was interrupted, and may have left a Job or an outside run behind."""
 
     async def _work(self) -> Work:
@@ -82,26 +86,26 @@ class RunWork:
         return Work(run.request, repo.id, repo.name, repo.url, run.pull, await visit.remote(repo))
 
     async def _reuse(self, work: Work) -> RunResult | None:
-        """Note what the run tests, and give the result of an earlier pass if that will do."""
+        """Store the run's fingerprint, and return the result of an earlier pass if one can be reused."""
         service, run = self._service, self._run
         with suppress(RunStopped):
             # A run that is being adopted may have pods, which a hung git host must not leave unattended.
-            trying = self._runners.trial(work, patient=not run.is_admitted)
-            self._trial = await unless_stopped(self.stop, trying)
-        if (trial := self._trial) is None:
+            trying = self._runners.fingerprint(work, patient=not run.is_admitted)
+            self._fingerprint = await unless_stopped(self.stop, trying)
+        if (fingerprint := self._fingerprint) is None:
             await service.db.run(fingerprints.forget, run)
             return None
-        await service.db.run(fingerprints.record, run, trial, run.is_admitted)
-        if run.is_admitted or not (trial.reuse_key and run.request.reusable):
+        await service.db.run(fingerprints.record, run, fingerprint, run.is_admitted)
+        if run.is_admitted or not (fingerprint.reuse_key and run.request.reusable):
             return None
-        earlier = await service.db.run(fingerprints.on_tree, run, trial.tree)
-        source = reuse.pass_to_reuse(run, trial, earlier, service.config.reuse_for, service.now())
+        earlier = await service.db.run(fingerprints.on_tree, run, fingerprint.tree)
+        source = reuse.pass_to_reuse(run, fingerprint, earlier, service.config.reuse_for, service.now())
         if source and await self._runners.inherit(source.request.id, run.request.id):
             return reuse.reused(source)
         return None
 
     async def try_reuse(self) -> None:
-        """Before the run gets in line. If this fails, the run only waits its turn, and then looks again."""
+        """End the run with a reused pass, before it queues. On an error it queues, and tries again later."""
         try:
             if result := await self._reuse(await self._work()):
                 await finish(self._service, self._run, result)
@@ -117,7 +121,7 @@ class RunWork:
             await unless_stopped(self.stop, fetch_source(self._runners, work, self._work, give_way))
 
     async def _execute(self, placement: Placement) -> RunResult | None:
-        """None if the run gave up its place while it waited for its commits, and must get in line again."""
+        """Fetch the commits and run the job. None if the run gave up its place while it waited for them."""
 
         async def started() -> None:
             await self._service.db.run(_start, self._run, placement, self._service.now())
@@ -134,10 +138,10 @@ class RunWork:
             )
             return RunResult("failure", said, infrastructure=True)
         except Gone:
-            self.left_untidy = True
+            self.needs_sweep = True
             return UNINSTALLED
         except Unrunnable as refusal:
-            self.left_untidy = True
+            self.needs_sweep = True
             return RunResult("failure", str(refusal))
         if self.has_given_way:
             return None
@@ -150,12 +154,12 @@ class RunWork:
         self.has_given_way = True
         self._service.wake_workers()
 
-    async def _rest(self, seconds: float) -> None:
+    async def _sleep(self, seconds: float) -> None:
         with suppress(RunStopped):
             await unless_stopped(self.stop, asyncio.sleep(seconds))
 
-    async def carry_out(self, placement: Placement) -> None:
-        """After a rehearsal that passes, the run gets in line again, now for its chips."""
+    async def execute(self, placement: Placement) -> None:
+        """Run the job and store its result, retrying outages. A passed rehearsal queues the run again."""
         run, result, wait = self._run, None, _FIRST_RETRY_SECONDS
         structlog.contextvars.bind_contextvars(repo_id=run.repo_id, pull=run.pull)
         while True:
@@ -163,22 +167,22 @@ class RunWork:
                 if (result := result or await self._execute(placement)) is None:
                     return None
                 if placement.rehearsal and result.conclusion == "success" and not result.reused:
-                    return await self._service.db.run(_back_in_line, run, placement)
-                return await finish(self._service, run, result, self._trial)
+                    return await self._service.db.run(_requeue, run, placement)
+                return await finish(self._service, run, result, self._fingerprint)
             except GitHubError as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
                 if self.stop.is_set():
-                    result, self.left_untidy = STOPPED, True
+                    result, self.needs_sweep = STOPPED, True
                 elif not self._handed_over:
                     # One installation's trouble must not keep a shared pool's chips from the others.
                     with suppress(StoreError):
                         await self._give_way()
-                await self._rest(getattr(error, "seconds", RETRY_SECONDS))
+                await self._sleep(getattr(error, "seconds", RETRY_SECONDS))
                 if self.has_given_way:
                     return None
             except (StoreError, Outage) as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
-                self.left_untidy = True
+                self.needs_sweep = True
                 if self.stop.is_set() and result is None:
                     result = STOPPED
                 await asyncio.sleep(wait)
@@ -186,4 +190,4 @@ class RunWork:
             except Exception:
                 log.exception("a runner failed", run=run.request.id)
                 result = RunResult("failure", "Pullwright failed while running the job.", infrastructure=True)
-                self._trial, self.left_untidy = None, True
+                self._fingerprint, self.needs_sweep = None, True

@@ -1,4 +1,4 @@
-"""What each run tested, for finding the runs that tested the same."""
+"""Stores what each run tested, and finds the runs that tested the same thing."""
 
 from dataclasses import replace
 
@@ -23,18 +23,18 @@ _OF_JOB = (
 )
 
 
-def record(connection: Connection, run: Run, trial: RunFingerprint, resumed: bool) -> None:
-    """A run that began under other settings, before a restart, has tested neither kind for sure."""
+def record(connection: Connection, run: Run, fingerprint: RunFingerprint, resumed: bool) -> None:
+    """Store what a run tests. If a restart changed its settings midway, its pass is never reused."""
     if resumed:
         stored = connection.scalar(select(trials.c.reuse_key).where(trials.c.run_id == run.request.id))
-        trial = trial if stored == trial.reuse_key else replace(trial, reuse_key=None)
+        fingerprint = fingerprint if stored == fingerprint.reuse_key else replace(fingerprint, reuse_key=None)
     keys = {"run_id": run.request.id, "repo_id": run.repo_id, "job": run.request.job}
-    new = insert(connection, trials).values(keys | vars(trial))
-    connection.execute(new.on_conflict_do_update(index_elements=["run_id"], set_=vars(trial)))
+    new = insert(connection, trials).values(keys | vars(fingerprint))
+    connection.execute(new.on_conflict_do_update(index_elements=["run_id"], set_=vars(fingerprint)))
 
 
 def forget(connection: Connection, run: Run) -> None:
-    """It is about to run, and what it tests cannot be told. What was noted earlier may be out of date."""
+    """Delete a run's fingerprint, when it is no longer certain what the run tests."""
     connection.execute(delete(trials).where(trials.c.run_id == run.request.id))
 
 
@@ -52,7 +52,7 @@ def on_tree(connection: Connection, run: Run, tree: str) -> list[tuple[RunFinger
 def on_branch(connection: Connection, run: Run) -> list[Run]:
     """The same job's ended runs among the default branch's newest, oldest first."""
     branch = tables.runs.alias()
-    newest = select(branch.c.id).where(branch.c.repo_id == run.repo_id, branch.c.pull.is_(None))
+    newest = select(branch.c.id).where(branch.c.repo_id == run.repo_id, run_store.is_of_branch(branch))
     newest = newest.order_by(branch.c.serial.desc()).limit(MOST_SEARCHED_ON_BRANCH)
     query = _OF_JOB.where(trials.c.run_id.in_(newest), trials.c.job == run.request.job)
     return list(run_store.by_id(connection, [row.run_id for row in connection.execute(query)]).values())

@@ -1,19 +1,18 @@
-"""The runners as a server has them: their journal in its database, and their files in its storage."""
+"""Sets up a server's runners, with their journal in its database and their files in its storage."""
 
-import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
-from bot.jobs.artifacts.folders import JobFiles, run_key
-from bot.jobs.artifacts.journal import DiskJournal, Edit, Name, SharedJournal
+from bot.jobs.artifacts.folders import JobFiles
+from bot.jobs.artifacts.journal import SharedJournal
 from bot.jobs.artifacts.objects import open_storage
 from bot.jobs.artifacts.shared_store import SharedArtifactStore
 from bot.jobs.dispatch import Runners
-from bot.jobs.request import Outage, Work
+from bot.jobs.request import Outage
 from bot.service.runs import state as run_state
 from bot.service.runs.workflows import GitHubActions
 from bot.service.runtime import leases
@@ -26,9 +25,33 @@ Result = TypeVar("Result")
 _SPARED_SECONDS = 3600
 
 
+def _in_transaction(
+    query: Callable[Concatenate[Connection, Params], Result],
+) -> Callable[Concatenate["DatabaseJournal", Params], Coroutine[None, None, Result]]:
+    """Turn a query into a method of the journal."""
+
+    async def method(self: "DatabaseJournal", /, *args: Params.args, **keys: Params.kwargs) -> Result:
+        return await self._run(query, *args, **keys)
+
+    return method
+
+
 class DatabaseJournal(SharedJournal):
-    def __init__(self, database: Database, files: JobFiles) -> None:
-        self._database, self._files = database, files
+    """The journal in the server's database. A database error is raised as Outage."""
+
+    _read = _in_transaction(run_state.read)
+    _read_all = _in_transaction(run_state.read_all)
+    _edit = _in_transaction(run_state.edit)
+    _delete = _in_transaction(run_state.forget)
+    build_number = _in_transaction(run_state.build_number)
+    log_size = _in_transaction(run_state.log_size)
+    read_log = _in_transaction(run_state.read_log)
+    append_log = _in_transaction(run_state.append_log)
+    drop_log = _in_transaction(run_state.drop_log)
+    live_logs = _in_transaction(run_state.live_logs)
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     async def _run(
         self,
@@ -44,45 +67,14 @@ class DatabaseJournal(SharedJournal):
     def deadline(self) -> float:
         return leases.deadline()
 
-    async def _read(self, name: Name, key: str) -> str | None:
-        return await self._run(run_state.read, name, key)
-
-    async def _edit(self, name: Name, key: str, edit: Edit, log: bytes) -> str | None:
-        return await self._run(run_state.edit, name, key, edit, time.time(), log)
-
-    async def _read_all(self, name: Name) -> dict[str, str]:
-        return await self._run(run_state.read_all, name)
-
-    async def _delete(self, name: Name, key: str) -> None:
-        await self._run(run_state.forget, name, key)
-
-    async def build_number(self, work: Work) -> int:
-        floor, key = await asyncio.to_thread(self._files.builds, work.repo_id), run_key(work.request.id)
-        return await self._run(run_state.build_number, work.repo_id, key, floor, time.time())
-
     async def expire(self, live_keys: Collection[str], files_before: float) -> None:
         lately = time.time() - _SPARED_SECONDS
         await self._run(run_state.expire, ("result", "starts", "number"), lately, live_keys)
         await self._run(run_state.expire, ("bundles", "log"), files_before, live_keys)
 
-    async def log_size(self, key: str) -> int:
-        return await self._run(run_state.log_size, key)
-
-    async def read_log(self, key: str, start: int, end: int) -> bytes:
-        return await self._run(run_state.read_log, key, start, end)
-
-    async def append_log(self, key: str, at: int, data: bytes) -> None:
-        await self._run(run_state.append_log, key, at, data)
-
-    async def drop_log(self, key: str) -> None:
-        await self._run(run_state.drop_log, key)
-
-    async def live_logs(self) -> list[str]:
-        return await self._run(run_state.live_logs)
-
 
 def open_runners(service: Service) -> Runners:
-    """Raises BadStorage."""
+    """Build the runners from the server's settings. Raises BadStorage."""
     settings = service.settings
     return Runners(
         service.config,
@@ -90,21 +82,18 @@ def open_runners(service: Service) -> Runners:
         settings.public_url,
         actions=GitHubActions(service),
         private=[*settings.secret_files, *filter(None, [settings.config])],
-        journal=DatabaseJournal(service.db, JobFiles(settings.data_dir)),
+        journal=DatabaseJournal(service.db),
         storage=open_storage(settings.storage_url) if settings.storage_url else None,
     )
 
 
 async def move_files(database: Database, data_dir: Path, storage_url: str | None) -> int:
-    """Bring a stopped server's data folder along, and give the number of runs whose files were copied.
+    """Copy ended runs' files from a stopped server's data folder to its object store, and count those runs.
 
     Safe to repeat. Raises BadStorage or Outage.
     """
-    journal = DatabaseJournal(database, files := JobFiles(data_dir))
-    await DiskJournal(files).copy_into(journal)
-    for repo_id, count in files.counted_builds().items():
-        await database.run(run_state.count_builds, repo_id, count, 0, time.time())
     if not storage_url:
         return 0
-    keeper = SharedArtifactStore(files, journal, open_storage(storage_url))
-    return sum([await keeper.take_in(folder) for folder in files.ended_runs()])
+    files = JobFiles(data_dir)
+    store = SharedArtifactStore(files, DatabaseJournal(database), open_storage(storage_url))
+    return sum([await store.take_in(folder) for folder in files.ended_runs()])

@@ -1,4 +1,4 @@
-"""Starting the runs that the scheduler admits, and stopping cancelled ones."""
+"""The loop that starts the runs which the scheduler admits, and stops cancelled ones."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ from bot.policy.jobs import passed
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.service.runs.admission import AdmissionRequest, Route, Stops, admit, decide
+from bot.service.runs.admission import AdmissionRequest, Blocks, Route, admit, decide
 from bot.service.runs.execution import UNINSTALLED, RunWork, finish
 from bot.service.runtime.context import Service, pause
 from bot.service.runtime.leases import LeaseLost
@@ -36,7 +36,7 @@ from bot.text.scheduling import about_budget
 
 log = structlog.get_logger()
 REAP_SECONDS = 600
-# Every pass stirs, and few of them ask for a run.
+# The shortest time between two steps. Every reconcile wakes this loop, but few request a run.
 CALM_SECONDS = 0.2
 # While nothing else changes, only the clock can alter a decision, and it counts in minutes and hours.
 _DECISION_LASTS = timedelta(seconds=10)
@@ -49,8 +49,8 @@ UNSHARED = (
 @dataclass(frozen=True)
 class _Active:
     run: Run
-    ticket: PoolRequest | None
-    """None while it only looks for a pass to reuse, which takes nothing of a pool."""
+    pool_request: PoolRequest | None
+    """None while it only searches for a pass to reuse, which takes nothing of a pool."""
     work: RunWork
     task: asyncio.Task[None]
 
@@ -78,38 +78,37 @@ def _is_queued_with_its_needs(subject: Subject) -> bool:
 
 
 def _precedence(run: Run) -> tuple[bool, bool]:
-    """Runs that were admitted before a restart come first, as they may already hold their machines."""
+    """Sort key: runs admitted before a restart come first, as they may already hold their machines."""
     return not run.is_admitted, run.booking.prioritised_at is None
 
 
 def _live(connection: Connection) -> tuple[list[Run], set[str]]:
-    """Also the ids of those that a restored backup holds as live, and that may have ended since."""
+    """The live runs, and the ids of those that came from a restored backup and may have ended since."""
     if not run_store.any_live(connection):
         return [], set()
-    # In this order: a doubted run that is ended between the two reads must not pass for live and undoubted.
+    # In this order: a doubted run that is ended between the two reads must not seem live and undoubted.
     doubted = recovery.doubted(connection)
     return sorted(run_store.live(connection), key=_precedence), doubted
 
 
 class RunLoop:
-    """Holds one lease for as long as it lives, so that only one process starts runs."""
+    """Starts and stops runs. It holds one lease for as long as it lives, so only one process does this."""
 
     def __init__(self, service: Service, runners: Runners) -> None:
         self._service = service
         self._runners = runners
         self._active: dict[str, _Active] = {}
-        self._looked_for_reuse: set[str] = set()
+        self._tried_reuse: set[str] = set()
         self._routes: cachetools.LRUCache[tuple[str, str], Route] = cachetools.LRUCache(2000)
         self._woken = service.listen()
         self._work_ended = asyncio.Event()
         self._calm_until = 0.0
-        self._untidy = asyncio.Event()
+        self._needs_sweep = asyncio.Event()
         self._decided: tuple[object, datetime] | None = None
         self._warn_after = 0.0
 
     async def __call__(self, _service: Service, _key: Key) -> float:
-        """It returns only when this replica drains. The next one adopts what runs in clusters and outside."""
-        await self._runners.take_over()
+        """Loop until this replica drains. The next one adopts the jobs in clusters and outside systems."""
         reaping = asyncio.create_task(self._reap())
         try:
             while True:
@@ -123,7 +122,7 @@ class RunLoop:
                 if self._service.replica.draining and not any(map(self._dies_with_us, self._active.values())):
                     return 0
                 self._warn_if_unshared()
-                await self._rest()
+                await self._wait_for_work()
         finally:
             tasks = [reaping, *(active.task for active in self._active.values())]
             self._active, self._decided = {}, None
@@ -131,8 +130,8 @@ class RunLoop:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _rest(self) -> None:
-        """A stir ends it at once, unless the last rest was ended by one just now. A run's end always does."""
+    async def _wait_for_work(self) -> None:
+        """Wait until a run ends, the poll is due, or the loop is woken (at most every `CALM_SECONDS`)."""
         poll_at = time.monotonic() + POLL_SECONDS
         await pause(self._work_ended, self._calm_until - time.monotonic())
         await pause(self._woken, poll_at - time.monotonic())
@@ -140,12 +139,12 @@ class RunLoop:
             self._calm_until = now + CALM_SECONDS
 
     def _dies_with_us(self, active: _Active) -> bool:
-        pool = self._service.config.pools.get(active.ticket.pool) if active.ticket else None
+        pool = self._service.config.pools.get(active.pool_request.pool) if active.pool_request else None
         return pool is not None and pool.runner == "local" and not active.task.done()
 
     def _warn_if_unshared(self) -> None:
         count = self._service.replica.count
-        if count > 1 and not self._runners.keeper.is_shared and time.monotonic() > self._warn_after:
+        if count > 1 and not self._runners.store.is_shared and time.monotonic() > self._warn_after:
             self._warn_after = time.monotonic() + REAP_SECONDS
             log.warning(
                 UNSHARED, replicas=count, remedy="set PULLWRIGHT_STORAGE_URL; see docs/operating/replicas.md"
@@ -162,21 +161,21 @@ class RunLoop:
                 log.warning("cannot yet remove what old runs left behind", error=str(error))
             except Exception:
                 log.exception("cannot remove what old runs left behind")
-            await pause(self._untidy, REAP_SECONDS)
+            await pause(self._needs_sweep, REAP_SECONDS)
 
     async def _refuse(self, run: Run, result: RunResult) -> None:
-        """One that was admitted may have a Job, in a pool that has since left the server file."""
+        """End a run that cannot go on. If it was admitted it may have left a Job, so ask for a sweep."""
         await finish(self._service, run, result)
         if run.is_admitted:
-            self._untidy.set()
+            self._needs_sweep.set()
 
     async def _step(self) -> None:
-        if any(active.task.done() and active.work.left_untidy for active in self._active.values()):
-            self._untidy.set()
+        if any(active.task.done() and active.work.needs_sweep for active in self._active.values()):
+            self._needs_sweep.set()
         self._active = {id: active for id, active in self._active.items() if not active.task.done()}
         live, doubted = await self._service.db.run(_live)
         live_ids = {run.request.id for run in live}
-        self._looked_for_reuse &= live_ids
+        self._tried_reuse &= live_ids
         busy, ready = {_concurrency_key(active.run) for active in self._active.values()}, []
         for run in live:
             if active := self._active.get(run.request.id):
@@ -198,16 +197,18 @@ class RunLoop:
             elif run.booking.wait:
                 await self._service.db.run(run_usage.leave_line, run)
         if ready and not self._service.replica.draining:
-            await self._line_up(ready)
+            await self._admit_ready(ready)
 
-    async def _line_up(self, ready: list[Run]) -> None:
-        def read(connection: Connection) -> tuple[dict[int, KnownRepo | None], Stops]:
+    async def _admit_ready(self, ready: list[Run]) -> None:
+        def read(connection: Connection) -> tuple[dict[int, KnownRepo | None], Blocks]:
             ids = {run.repo_id for run in ready}
-            return {id: repos.find(connection, id) for id in ids}, Stops.read(connection, self._service, ids)
+            return {id: repos.find(connection, id) for id in ids}, Blocks.read(connection, self._service, ids)
 
-        installed, stops = await self._service.db.run(read)
-        claims = [await self._get_in_line(run, installed[run.repo_id], stops) for run in ready]
-        await self._schedule({claim.ticket.id: claim for claim in claims if claim}, stops)
+        installed, blocks = await self._service.db.run(read)
+        candidates = [await self._candidate(run, installed[run.repo_id], blocks) for run in ready]
+        await self._schedule(
+            {candidate.pool_request.id: candidate for candidate in candidates if candidate}, blocks
+        )
 
     async def _failed_needs(self, run: Run) -> list[str]:
         """The names of the jobs that the run needs and that did not pass."""
@@ -231,8 +232,8 @@ class RunLoop:
             )
         return route
 
-    async def _get_in_line(self, run: Run, known: KnownRepo | None, stops: Stops) -> AdmissionRequest | None:
-        """None if the run has no need of the line, at least for now."""
+    async def _candidate(self, run: Run, known: KnownRepo | None, blocks: Blocks) -> AdmissionRequest | None:
+        """Build the run's request for admission. None if it was refused, resumed, or may reuse a pass."""
         if known is None:
             await self._refuse(run, UNINSTALLED)
             return None
@@ -241,48 +242,55 @@ class RunLoop:
         except Unrunnable as refusal:
             await self._refuse(run, RunResult("failure", str(refusal)))
             return None
-        claim = AdmissionRequest.of(run, known, route)
+        candidate = AdmissionRequest.of(run, known, route)
         if run.is_admitted:
             admitted_at = run.booking.admitted_at or self._service.now()
-            await self._service.db.run(admit, claim, admitted_at)
-            self._start(claim, admitted_at)
-        elif stops.against(run.repo_id):
-            return claim
-        elif route.repeatable and run.request.reusable and run.request.id not in self._looked_for_reuse:
-            self._looked_for_reuse.add(run.request.id)
+            await self._service.db.run(admit, candidate, admitted_at)
+            self._start(candidate, admitted_at)
+        elif blocks.against(run.repo_id):
+            return candidate
+        elif route.repeatable and run.request.reusable and run.request.id not in self._tried_reuse:
+            self._tried_reuse.add(run.request.id)
             work = RunWork(self._service, self._runners, run, known)
             self._follow(run, None, work, work.try_reuse())
         else:
-            return claim
+            return candidate
         return None
 
-    async def _schedule(self, claims: Mapping[str, AdmissionRequest], stops: Stops) -> None:
-        if not claims:
+    async def _schedule(self, candidates: Mapping[str, AdmissionRequest], blocks: Blocks) -> None:
+        if not candidates:
             return
         service, now = self._service, self._service.now()
         # One that has just ended is in the usage, or soon will be. Counting it twice errs on the safe side.
-        held = [one.ticket for one in self._active.values() if one.ticket and not one.work.has_given_way]
-        facts, last = (claims, held, stops), self._decided
+        held = [
+            one.pool_request
+            for one in self._active.values()
+            if one.pool_request and not one.work.has_given_way
+        ]
+        facts, last = (candidates, held, blocks), self._decided
         if last and last[0] == facts and timedelta() <= now - last[1] < _DECISION_LASTS:
             return
-        pools = {ticket.pool for ticket in (*held, *(claim.ticket for claim in claims.values()))}
+        pools = {
+            pool_request.pool
+            for pool_request in (*held, *(candidate.pool_request for candidate in candidates.values()))
+        }
         capacities = {pool: self._runners.capacity(pool) for pool in pools}
-        decision = await service.db.run(decide, service, claims, held, capacities, now)
+        decision = await service.db.run(decide, service, candidates, held, capacities, now)
         self._decided = None if decision.start or decision.refusals else (facts, now)
         for id in decision.start:
-            self._start(claims[id], now)
+            self._start(candidates[id], now)
         for id, wait in decision.refusals.items():
-            await finish(service, claims[id].run, RunResult("failure", about_budget(wait)))
+            await finish(service, candidates[id].run, RunResult("failure", about_budget(wait)))
 
-    def _start(self, claim: AdmissionRequest, admitted_at: datetime) -> None:
-        work = RunWork(self._service, self._runners, claim.run, claim.known)
-        if claim.run.cancelled:
+    def _start(self, candidate: AdmissionRequest, admitted_at: datetime) -> None:
+        work = RunWork(self._service, self._runners, candidate.run, candidate.known)
+        if candidate.run.cancelled:
             work.stop.set()
-        ticket = replace(claim.ticket, admitted_at=admitted_at)
-        self._follow(claim.run, ticket, work, work.carry_out(claim.placement))
+        pool_request = replace(candidate.pool_request, admitted_at=admitted_at)
+        self._follow(candidate.run, pool_request, work, work.execute(candidate.placement))
 
     def _follow(
-        self, run: Run, ticket: PoolRequest | None, work: RunWork, steps: Coroutine[None, None, None]
+        self, run: Run, pool_request: PoolRequest | None, work: RunWork, steps: Coroutine[None, None, None]
     ) -> None:
         def wake(_task: object) -> None:
             self._work_ended.set()
@@ -290,4 +298,4 @@ class RunLoop:
 
         task = asyncio.create_task(steps)
         task.add_done_callback(wake)
-        self._active[run.request.id] = _Active(run, ticket, work, task)
+        self._active[run.request.id] = _Active(run, pool_request, work, task)

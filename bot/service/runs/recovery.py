@@ -1,4 +1,4 @@
-"""The mark that a restore leaves, and the runs that wait until GitHub has been asked about them."""
+"""Keeps a restored backup from repeating work, and holds its live runs until GitHub is asked about them."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -24,13 +24,13 @@ def last(connection: Connection) -> Restore | None:
 
 
 def mark(connection: Connection, restore: Restore) -> None:
-    """Set aside all that the backup was about to do, since it may have been done."""
+    """Record a restore, and drop the work that was pending in the backup, since it may have been done."""
     connection.execute(insert(connection, restores).values(vars(restore)).on_conflict_do_nothing())
-    # A comment carries its errand's id, so it is never posted twice. Other errands leave no such trace.
+    # A comment carries its outbox id, so it is never posted twice. Other outbox items leave no such trace.
     for row in connection.execute(select(tables.errands)).all():
         if row.errand.kind != "comment":
             connection.execute(delete(tables.errands).where(tables.errands.c.serial == row.serial))
-    # The pull request's own pass asks again, and the mirror's trailers then show what was imported.
+    # The pull request's next reconcile asks again, and the mirror's trailers then show what was imported.
     landings = tables.landings
     asked = (
         update(landings)
@@ -42,7 +42,7 @@ def mark(connection: Connection, restore: Restore) -> None:
     for run in run_store.live(connection):
         run_store.report(connection, run)
     schedules.skip_to(connection, restore.restored_at)
-    # With no place marked, the reverts that a public branch holds are old news, and reopen nothing.
+    # With no position stored, reverts already on a public branch count as old and reopen nothing.
     connection.execute(delete(tables.mirror_branches))
     # The sweep takes a pull request for changed when it is not settled.
     connection.execute(update(tables.pulls).where(tables.pulls.c.open).values(settled_at=None))
@@ -56,7 +56,9 @@ def doubted(connection: Connection) -> set[str]:
     pull_compared = exists().where(
         ruling.repo_id == run.repo_id, ruling.pull == run.pull, ruling.id == restore.ruling
     )
-    compared = pull_compared | (run.pull.is_(None) & branch_decisions.was_compared(run.repo_id, restore))
+    compared = pull_compared | (
+        run_store.is_of_branch() & branch_decisions.was_compared(run.repo_id, restore)
+    )
     live = (run.state.in_(["queued", "running"]), run.cancelled.is_(None))
     return set(
         connection.scalars(select(run.id).where(*live, run.created_at <= restore.restored_at, ~compared))
@@ -64,7 +66,7 @@ def doubted(connection: Connection) -> set[str]:
 
 
 def end(connection: Connection, run: Run, like: Run, now: datetime) -> None:
-    """It ended long ago: nothing is charged, nobody is told, and its check stays as it is."""
+    """End a run that really ended before the restore, with no charge, no alert and no write to its check."""
     ended = {"state": "done", "result": like.result, "ended_at": now, "reported": True}
     connection.execute(update(tables.runs).where(tables.runs.c.id == run.request.id).values(ended))
     # The check does not say which tree was tested, so this is no pass to reuse.
@@ -77,16 +79,9 @@ def stand_in(connection: Connection, stand_ins: Iterable[Run], now: datetime) ->
     """Store runs that are known from their checks, and end the live ones whose place they take."""
     for one in stand_ins:
         asked = one.request
-        same = (asked.job, asked.commit, asked.base, asked.trigger)
-        earlier = (
-            run_store.for_pull(connection, one.repo_id, one.pull)
-            if one.pull
-            else run_store.on_branch_commit(connection, one.repo_id, asked.commit)
-        )
+        earlier = run_store.of_same_subject(connection, one)
         run_store.add(connection, asked, one.repo_id, one.pull, now)
         for run in (*earlier, one):
-            request = run.request
-            if run is one or (
-                run.state != "done" and (request.job, request.commit, request.base, request.trigger) == same
-            ):
+            same = (run.check_name, run.request.commit, run.request.base)
+            if run is one or (run.state != "done" and same == (one.check_name, asked.commit, asked.base)):
                 end(connection, run, one, now)

@@ -1,4 +1,4 @@
-"""Fetching a run's commits before it starts, and waiting out a git host that is down or slow."""
+"""Fetches a run's commits before it starts, and waits out a git host that is down or slow."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ async def fetch_source(
     renew: Callable[[], Awaitable[Work]],
     give_way: Callable[[], Awaitable[None]],
 ) -> None:
-    """Return once the run's commits are on this machine, or raise Unavailable when it is time to give up.
+    """Return once the run's commits are on this machine, or raise InfrastructureDown after too long.
 
     `give_way` is called as soon as the host proves slow or down, to free the run's place in its pool.
     `renew` gives the work with a fresh token.

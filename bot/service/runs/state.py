@@ -1,5 +1,6 @@
-"""Runners' state and live logs. The store does not look inside either."""
+"""The queries behind `DatabaseJournal`: runners' saved state and live logs, both stored as opaque values."""
 
+import time
 from collections.abc import Callable, Collection
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select
@@ -27,16 +28,15 @@ def edit(
     name: str,
     key: str,
     change: Callable[[str | None], str | None],
-    now: float,
     log: bytes = b"",
 ) -> str | None:
-    """Store what `change` makes of a state, and add to the log. If it gives None, do neither."""
+    """Replace a state with what `change` returns, and append to the log. If it returns None, do neither."""
     before: str | None = connection.scalar(
         select(run_states.c.state).where(_row(name, key)).with_for_update()
     )
     if (state := change(before)) is None:
         return before
-    values = {"state": state, "saved_at": now}
+    values = {"state": state, "saved_at": time.time()}
     new = insert(connection, run_states).values(name=name, key=key, **values)
     connection.execute(new.on_conflict_do_update(index_elements=["name", "key"], set_=values))
     if log:
@@ -55,19 +55,12 @@ def expire(connection: Connection, names: Collection[str], before: float, spared
             forget(connection, row.name, row.key)
 
 
-def count_builds(connection: Connection, repo_id: int, floor: int, more: int, now: float) -> str | None:
-    """`floor` is the count from before the database kept it."""
-    advisory_lock(connection, f"builds of {repo_id}")
-    return edit(
-        connection, "builds", str(repo_id), lambda count: str(max(int(count or 0), floor) + more), now
-    )
-
-
-def build_number(connection: Connection, repo_id: int, key: str, floor: int, now: float) -> int:
-    """The run's number, which is given once."""
+def build_number(connection: Connection, repo_id: int, key: str) -> int:
+    """The run's number within its repository. The first call assigns it, and later calls repeat it."""
     if (number := read(connection, "number", key)) is None:
-        number = count_builds(connection, repo_id, floor, 1, now)
-        edit(connection, "number", key, lambda _: number, now)
+        advisory_lock(connection, f"builds of {repo_id}")
+        number = edit(connection, "builds", str(repo_id), lambda count: str(int(count or 0) + 1))
+        edit(connection, "number", key, lambda _: number)
     return int(number or 0)
 
 
@@ -76,7 +69,7 @@ def log_size(connection: Connection, key: str) -> int:
 
 
 def append_log(connection: Connection, key: str, at: int | None, data: bytes) -> None:
-    """With `at`, only if the log is that long. Two pieces that overlapped would shift all that follows."""
+    """Append to a live log. With `at`, do so only if the log is that long, so no piece is added twice."""
     advisory_lock(connection, f"log of {key}")
     if at in (None, size := log_size(connection, key)):
         connection.execute(insert(connection, run_logs).values(key=key, upto=size + len(data), data=data))

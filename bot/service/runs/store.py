@@ -1,14 +1,15 @@
-"""Runs: queued, running, done."""
+"""The table of runs: queries, and the moves from queued to running to done."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, assert_never
 
-from sqlalchemy import ColumnElement, Connection, Select, false, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, false, func, or_, select, update
 
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
+from bot.model.subjects import BranchTip, PullHead
 from bot.store import queue
 from bot.store.database import insert
 from bot.store.statements import of_pull
@@ -58,17 +59,33 @@ def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
     return {run.request.id: run for run in _where(connection, runs.c.id.in_(ids))}
 
 
+def is_of_branch(table: FromClause = runs) -> ColumnElement[bool]:
+    """The SQL condition for runs whose subject is a `BranchTip`."""
+    return table.c.pull.is_(None)
+
+
 def _of_branch(repo_id: int) -> ColumnElement[bool]:
-    return (runs.c.repo_id == repo_id) & runs.c.pull.is_(None)
+    return (runs.c.repo_id == repo_id) & is_of_branch()
 
 
 def on_branch_commit(connection: Connection, repo_id: int, commit: str) -> tuple[Run, ...]:
-    """The newest runs on a commit that belong to no pull request, oldest first."""
+    """The default branch's newest runs on a commit, oldest first."""
     return _where(connection, _of_branch(repo_id), runs.c.commit == commit, newest=MAX_ON_A_COMMIT)
 
 
+def of_same_subject(connection: Connection, run: Run) -> tuple[Run, ...]:
+    """The runs of the same pull request, or those of the default branch on the same commit."""
+    match subject := run.subject:
+        case PullHead():
+            return for_pull(connection, run.repo_id, subject.number)
+        case BranchTip():
+            return on_branch_commit(connection, run.repo_id, run.request.commit)
+        case _:
+            assert_never(subject)
+
+
 def unreported_on_branch(connection: Connection, repo_id: int) -> tuple[Run, ...]:
-    """Runs of no pull request that are live, or whose check may still say so."""
+    """The default branch's runs that are live, or whose check may still say that they are."""
     return _where(connection, _of_branch(repo_id), _UNREPORTED)
 
 
@@ -106,8 +123,14 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
 
 
 def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
-    """Have its check brought up to date."""
-    key = queue.Key("pull", run.repo_id, run.pull) if run.pull else queue.Key("branch", run.repo_id)
+    """Wake the work that brings the run's check up to date."""
+    match subject := run.subject:
+        case PullHead():
+            key = queue.Key("pull", run.repo_id, subject.number)
+        case BranchTip():
+            key = queue.Key("branch", run.repo_id)
+        case _:
+            assert_never(subject)
     queue.make_due(connection, key, after_seconds)
 
 

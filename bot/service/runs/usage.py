@@ -1,4 +1,4 @@
-"""What each run waits for, holds and has cost."""
+"""Stores each run's booking: what it waits for, what it holds of a pool, and what it has cost."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -30,7 +30,7 @@ def prioritise(connection: Connection, run: Run, at: datetime | None) -> None:
 def keep_waiting(
     connection: Connection, run: Run, pool: str, chips: int, wait: Wait, shown_at: datetime | None
 ) -> None:
-    """With `shown_at`, the check is to tell of this wait."""
+    """Store why a run waits. With `shown_at`, also update its check to say so."""
     shown = {"shown": wait, "shown_at": shown_at} if shown_at else {}
     _put(connection, run, pool=pool, chips=chips, wait=wait, **shown)
     if shown:
@@ -38,7 +38,7 @@ def keep_waiting(
 
 
 def leave_line(connection: Connection, run: Run) -> None:
-    """Another run of the same job has taken its place."""
+    """Clear a run's wait, because another run of the same job has taken its place in the queue."""
     _put(connection, run, wait=None, shown=None)
     run_store.report(connection, run)
 
@@ -59,18 +59,18 @@ def admit(connection: Connection, run: Run, pool: str, chips: int, timeout: floa
 
 
 def release(connection: Connection, run: Run) -> None:
-    """Give up its place with nothing to pay: after a rehearsal, or if it could not begin."""
+    """Free a run's place without charging it: after a rehearsal, or if it could not begin."""
     _put(connection, run, pool=None, admitted_at=None)
 
 
 def begin(connection: Connection, run: Run, now: datetime) -> None:
-    """The charge starts when the job first has its machines, and a restart does not reset it."""
+    """Start charging a run, when it first has its machines. A restart does not reset the time."""
     unbegun = (bookings.c.run_id == run.request.id, bookings.c.began_at.is_(None))
     connection.execute(update(bookings).where(*unbegun).values(began_at=now))
 
 
 def settle(connection: Connection, run: Run, attempts: int, now: datetime) -> float:
-    """Charge a run, and give its chip-hours. The timeout caps it, since the bot may have been down."""
+    """Charge a run, and return its chip-hours. The timeout caps them, since the bot may have been down."""
     row = connection.execute(select(bookings).where(bookings.c.run_id == run.request.id)).first()
     if row is None or row.began_at is None or row.ended_at:
         return 0
@@ -80,7 +80,7 @@ def settle(connection: Connection, run: Run, attempts: int, now: datetime) -> fl
 
 
 def usage(connection: Connection, since: datetime) -> list[Usage]:
-    """Of the runs that have ended since then. Those that held chips are summed apart from the others."""
+    """Sum up the runs that have ended since then, keeping those with chips apart from those without."""
     own = bookings.c
     groups = (own.pool, own.repo_id, repos.c.name, own.author_id)
     sums = (

@@ -12,7 +12,7 @@ from bot.store import repos
 
 
 class GitHubActions:
-    """A repository is found by its id: the name that the runners hold may be an old one."""
+    """Implements `Actions`. It finds a repository by id, since the runners may hold an old name."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

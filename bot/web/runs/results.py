@@ -92,7 +92,7 @@ async def _send(
 
 class _RunPages:
     def __init__(self, service: Service, runners: Runners) -> None:
-        self._service, self._keeper = service, runners.keeper
+        self._service, self._store = service, runners.store
         self._pages, self._access_control = Pages(service), AccessControl(service)
 
     async def _find(self, request: web.Request) -> _Shown | None:
@@ -124,10 +124,10 @@ class _RunPages:
 
     async def _artifacts(self, run: Run, owner: str) -> dict[str, Blob]:
         """None while the run lasts, as they may be half written."""
-        return await self._keeper.artifacts(owner) or {} if run.state == "done" else {}
+        return await self._store.artifacts(owner) or {} if run.state == "done" else {}
 
     async def _files(self, run: Run) -> dict[str, object]:
-        owner, whole = await self._keeper.shown(run.request.id)
+        owner, whole = await self._store.shown(run.request.id)
         size, files = whole.size if whole else 0, await self._artifacts(run, owner)
         end = await whole.part(size - SHOWN_BYTES) if whole else b""
         lines = end.decode(errors="replace").replace("\0", "\ufffd").splitlines(keepends=True)
@@ -167,7 +167,7 @@ class _RunPages:
         if not re.fullmatch("[0-9]{1,15}", offset := request.query.get("offset", "0")):
             raise web.HTTPBadRequest(text="`offset` must be a number of bytes.\n")
         # The state was read first, so with `done` the log is whole.
-        _, whole = await self._keeper.shown(shown.run.request.id)
+        _, whole = await self._store.shown(shown.run.request.id)
         size = whole.size if whole else 0
         headers = {
             "Content-Type": "text/plain; charset=utf-8",
@@ -178,7 +178,7 @@ class _RunPages:
         return await _send(request, whole, start, headers)
 
     async def artifact(self, request: web.Request, shown: _Shown) -> web.StreamResponse:
-        name, (owner, _) = request.match_info["name"], await self._keeper.shown(shown.run.request.id)
+        name, (owner, _) = request.match_info["name"], await self._store.shown(shown.run.request.id)
         if (blob := (await self._artifacts(shown.run, owner)).get(name)) is None:
             said = "The run has no artifact of that name, or it is no longer kept."
             return self._pages.message(request, 404, "No such artifact", said)

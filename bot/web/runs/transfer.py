@@ -101,7 +101,7 @@ def routes(runners: Runners) -> list[web.RouteDef]:
             token = request.headers.get("Authorization", "").removeprefix("Bearer ")
             transfer = None
             try:
-                transfer = await runners.transfer(request.match_info["run"], token)
+                transfer = await runners.pod_session(request.match_info["run"], token)
                 if transfer is None:
                     raise web.HTTPUnauthorized(text="This token is for no live run.")
                 return await handler(request, transfer)

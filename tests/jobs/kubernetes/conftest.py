@@ -44,9 +44,9 @@ class Bot:
         pools = {name: pool.model_copy(update=reachable) for name, pool in config.pools.items()}
         return config.model_copy(update={"pools": pools})
 
-    async def serve(self, config, **patience):
-        patience = replace(Timeouts(poll=0.2), **patience)
-        return await self.listen(Runners(self.reachable(config), self._data_dir, self.url, patience=patience))
+    async def serve(self, config, **timeouts):
+        timeouts = replace(Timeouts(poll=0.2), **timeouts)
+        return await self.listen(Runners(self.reachable(config), self._data_dir, self.url, timeouts=timeouts))
 
     async def listen(self, runners):
         await self.stop()
@@ -57,9 +57,9 @@ class Bot:
         await web.TCPSite(self._web, "127.0.0.1", self._port).start()
         return runners
 
-    async def start(self, pool=None, provisions=None, **patience):
+    async def start(self, pool=None, provisions=None, **timeouts):
         pool = {"runner": "kubernetes", "image": "ci:1", **(pool or {})}
-        return await self.serve(server(pool, **provisions or {}), **patience)
+        return await self.serve(server(pool, **provisions or {}), **timeouts)
 
     async def stop(self):
         if self._web:

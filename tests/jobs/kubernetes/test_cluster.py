@@ -26,7 +26,7 @@ contexts: [{name: c, context: {cluster: c, user: c}}]
 async def test_an_unusable_cluster_is_an_infrastructure_failure(project, tmp_path, kubeconfig, reason):
     (tmp_path / "kubeconfig").write_text(kubeconfig.replace("URL", CLOSED_URL))
     config = server({"runner": "kubernetes", "image": "ci:1", "kubeconfig": tmp_path / "kubeconfig"})
-    runners = Runners(config, tmp_path, CLOSED_URL, patience=Timeouts(poll=0.05, startup=0.2))
+    runners = Runners(config, tmp_path, CLOSED_URL, timeouts=Timeouts(poll=0.05, startup=0.2))
     result = await Running(runners, project.work("true"))
     assert (result.reason, result.infrastructure) == (reason, True)
     await runners.reap([])

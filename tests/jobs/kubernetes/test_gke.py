@@ -110,7 +110,7 @@ async def test_kueues_reason_is_in_the_log_and_the_verdict(
         update={"capacity_timeout": timedelta(seconds=timeout)}
     )
     runners = Runners(
-        config, tmp_path, CLOSED_URL, patience=Timeouts(poll=0.05, startup=1 if timeout else 60)
+        config, tmp_path, CLOSED_URL, timeouts=Timeouts(poll=0.05, startup=1 if timeout else 60)
     )
     result = await (running := Running(runners, project.work("true")))
     assert (result.reason, result.infrastructure) == (reason, True)

@@ -1,16 +1,16 @@
 """Runs in a real control plane, with one replica following them and another answering their pods."""
 
-import json
-
 import pytest
 from lightkube.resources.batch_v1 import Job
 from lightkube.resources.core_v1 import Pod
 
 from bot.jobs.artifacts.objects import open_storage
+from bot.jobs.dispatch import Runners
 from bot.jobs.request import Timeouts
 from bot.service.doctor.pools import check_pools
+from bot.service.runs.journal import DatabaseJournal
 from tests.jobs.project import Running, junit, server
-from tests.jobs.replicas import artifacts
+from tests.jobs.replicas import artifacts, log_of
 from tests.support.minio import minio
 from tests.support.waiting import until
 
@@ -23,14 +23,14 @@ PROVISIONS = {"secrets": {"hub": {"from_env": "HUB", "env": "TOKEN"}}, "caches":
 def replica(bot, replicas):
     def make(name, config=None):
         config = config or bot.reachable(server(POOL, **PROVISIONS))
-        return replicas.runners(name, config, bot.url, patience=Timeouts(poll=0.2))
+        return replicas.runners(name, config, bot.url, timeouts=Timeouts(poll=0.2))
 
     return make
 
 
 async def says(runners, work, words, times=1):
     async def said():
-        return (await runners.read_log(work.request.id)).count(words) >= times
+        return (await log_of(runners, work.request.id)).count(words) >= times
 
     await until(said, f"the job to say {words}")
 
@@ -58,16 +58,16 @@ async def test_a_slice_is_served_by_any_replica_through_a_preemption_a_takeover_
         [job] = await kubelet.all(Job)
 
         door = await bot.listen(replica("another door"))
-        door.keeper.journal.is_down = True
+        door.store.journal.is_down = True
         second = Running(replica("second"), work)
         await until(lambda: second.starts)
         assert [each["metadata"]["uid"] for each in await kubelet.all(Job)] == [job["metadata"]["uid"]]
         (tmp_path / "open").touch()
         await until(lambda: "503" in kubelet.printed(), "a pod to be put off")
-        door.keeper.journal.is_down = False
+        door.store.journal.is_down = False
         result = await second
         assert (result.conclusion, result.preemptions, result.tests) == ("success", 1, 1)
-        assert result.log_tail.encode() == await door.read_log(work.request.id)
+        assert result.log_tail.encode() == await log_of(door, work.request.id)
         assert await artifacts(door, work) == {"out.txt": "0\n", "worker-1/out.txt": "1\n"}
         assert {key.split("/")[0] for key in replicas.stored()} == {"runs", "caches"}
         assert not replicas.holds("a-secret-value")
@@ -98,22 +98,21 @@ async def test_a_sweep_spares_a_job_made_meanwhile_and_follows_a_pool_that_was_r
     without = replica("holder", server())
     await without.reap([])
     await until(lambda: kubelet.has_no(Job, Pod), "the objects to go")
-    assert await without.keeper.journal.every("cluster", dict) == {}
-    assert (await without.keeper.unsealed(), await without.read_log(work.request.id)) == ([], b"up\n")
+    assert await without.store.journal.every("cluster", dict) == {}
+    assert (await without.store.unsealed(), await log_of(without, work.request.id)) == ([], b"up\n")
 
 
-async def test_a_job_from_before_the_journal_and_the_store_is_adopted(
-    bot, kubelet, project, replica, tmp_path
+async def test_a_job_from_before_the_store_was_named_is_adopted(
+    bot, kubelet, project, replica, replicas, tmp_path
 ):
     await kubelet.add_nodes("cpus")
     script = f"echo up; until [ -e {tmp_path}/open ]; do sleep 0.05; done; echo done"
-    old = Running(await bot.start(), project.work(script))
+    journal = DatabaseJournal(replicas.database)
+    before = Runners(bot.reachable(server(POOL)), replicas.folder / "one", bot.url, journal=journal)
+    old = Running(await bot.listen(before), project.work(script))
     await until(lambda: old.log)
     await old.shut_down()
-    runners, state = await bot.listen(replica("../data")), old.folder.path / "attempt.json"
-    kept = ("name", "token", "source", "preemptions", "submitted_at", "created", "started_at", "log_offsets")
-    state.write_text(json.dumps({key: json.loads(state.read_text())[key] for key in kept}))
-    await runners.take_over()
+    runners = await bot.listen(replica("one"))
     await runners.reap([old.work.request.id])
     (tmp_path / "open").touch()
     result = await Running(runners, old.work)

@@ -21,7 +21,7 @@ PASSED = RunResult("success")
 
 
 def request(number):
-    return RunRequest(f"run-{number}", "test", "cpu", f"{number:040}", "main", "", "{}", True)
+    return RunRequest(f"run-{number}", "test", "cpu", f"{number:040}", "main", "", "{}", True, "landed")
 
 
 RUN = Run(request(0), 1, None, "queued", NOW)
