@@ -1,6 +1,5 @@
-"""How far each feature may act on a repository: not at all, only on paper, or for real."""
+"""The mode of each feature on a repository: off, in shadow (it decides but writes nothing), or live."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
@@ -11,20 +10,11 @@ Feature = Literal[
     "jobs", "landing", "mirror", "stale", "board", "status",
 ]  # fmt: skip
 FEATURES: tuple[Feature, ...] = get_args(Feature)
-
-# What must be live for a feature to be. Each list is complete, so none has to be followed further.
-NEEDS: Mapping[Feature, tuple[Feature, ...]] = {
-    "cla": ("commands",),
-    "review": ("commands",),
-    "jobs": ("commands",),
-    "landing": ("commands", "cla", "review", "jobs"),
-}
-WITH_CHECKS: tuple[Feature, ...] = ("cla", "jobs", "landing", "mirror", "status")
-
-
-def with_needs(features: Iterable[Feature]) -> tuple[Feature, ...]:
-    chosen = {one for feature in features for one in (feature, *NEEDS.get(feature, ()))}
-    return tuple(feature for feature in FEATURES if feature in chosen)
+# The features that existed when stored modes did not yet list them. Never add to this.
+_FIRST_FEATURES: tuple[Feature, ...] = (
+    "size", "labels", "people", "comments", "commands", "cla", "review",
+    "jobs", "landing", "mirror", "stale", "board", "status",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -36,7 +26,7 @@ class EffectiveModes:
     pending: tuple[Feature, ...] = ()
     """Those that the operator has set to live, and that stay in shadow until that is confirmed."""
     went_live: dict[Feature, datetime] = field(default_factory=dict)
-    """When each that was once held was last confirmed. Earlier acts do nothing for it."""
+    """When each feature was last confirmed as live. It ignores commands and reviews from before then."""
     shadow_since: datetime | None = None
     previewed_at: datetime | None = None
     """When the operator last saw what the pending features would write."""
@@ -44,6 +34,18 @@ class EffectiveModes:
     """The digest of the local rule file that the shadow last followed."""
     set_by: str = ""
     """The replica whose server file this follows."""
+    covers: tuple[Feature, ...] = _FIRST_FEATURES
+    """The features that existed when this was stored. Once it has been read, that is all of them."""
+
+    def __post_init__(self) -> None:
+        """Treat a feature that is newer than the stored modes as off, so that going live must be confirmed.
+
+        A repository that has always been live in everything needs no confirmation, as if nothing were stored.
+        """
+        if self.held or self.went_live:
+            newer: dict[Feature, Mode] = {one: "off" for one in FEATURES if one not in self.covers}
+            object.__setattr__(self, "held", newer | self.held)
+        object.__setattr__(self, "covers", FEATURES)
 
     def mode(self, feature: Feature) -> Mode:
         return self.held.get(feature, "live")
@@ -59,4 +61,5 @@ class EffectiveModes:
         return self.features("off") == FEATURES
 
     def since(self, feature: Feature, installed: datetime) -> datetime:
+        """When the feature last became live on a repository where the App was installed at `installed`."""
         return max(installed, self.went_live.get(feature, installed))

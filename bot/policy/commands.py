@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection
 
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.consistency import label_owners, steers_gates
+from bot.config.rules.features import OWNERS_GATE
 from bot.config.rules.jobs import check_names
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
 from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import Hold, OutboxKind
-from bot.policy import cla, features, jobs, review
+from bot.policy import cla, features, jobs
 from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.inquiry import known
 from bot.text import gates, replies
@@ -245,7 +246,7 @@ def _override(call: CommandCall) -> None:
     if not args:
         raise CommandRefused(replies.NEEDS_REASON)
     checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
-    checks += [review.OWNERS_GATE] if rules.review.code_owners else []
+    checks += [OWNERS_GATE] if rules.review.code_owners else []
     checks += [rules.cla.check] if rules.cla.is_on else []
     check = call.take_name(
         "check", [name for name in checks if call.ledger.has(features.of_check(rules, name))]

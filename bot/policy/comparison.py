@@ -23,11 +23,12 @@ def _outcome(agrees: bool | None) -> Outcome:
 
 def _labels(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
     """A label that is neither wanted nor there is left out, or agreement would be nearly certain."""
-    owners, present = features.of_labels(rules), {name.lower() for name in pull.labels}
+    owners = features.of_labels(rules, (label.name for label in plan.labels))
+    present = {name.lower() for name in pull.labels}
     for label in plan.labels:
         if (there := label.name.lower() in present) or label.present:
             would, happened = ("on" if on else "off" for on in (label.present, there))
-            feature = owners.get(label.name.lower(), "size")
+            feature = owners[label.name]
             yield Comparison(feature, LABEL + label.name, would, happened, _outcome(label.present == there))
 
 

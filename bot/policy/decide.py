@@ -243,9 +243,11 @@ def decide(snapshot: Snapshot, rules: Rules) -> Plan:
         return Plan(entries=ledger.entries())
     ledger.foresee_errands()
     plan = exports.with_required_checks(snapshot, rules, _decide(ledger))
+    # The plan for a closed pull request also ends checks that the rules no longer name.
+    owner = features.of_planned_check if snapshot.pull.state == "open" else features.of_check
     checks = tuple(
         replace(check, details_url=check.details_url or snapshot.page)
         for check in plan.checks
-        if ledger.has(features.of_check(rules, check.name))
+        if ledger.has(owner(rules, check.name))
     )
     return replace(plan, checks=checks)

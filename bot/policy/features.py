@@ -1,89 +1,109 @@
-"""Which feature each command, grant, label, check and write belongs to, and what a dormant one leaves out."""
+"""Finds the feature that a command, check, label, grant or write belongs to, and leaves out dormant ones.
 
-from collections.abc import Iterable, Mapping
+The answers come from the table in `bot.config.rules.features`. A dormant feature is one that is not live.
+"""
+
+from collections.abc import Iterable
 from dataclasses import replace
 
 from bot.config.rules.consistency import label_owners
-from bot.config.rules.schema import FEEDBACK_CHECK, IMPORT_CHECK, RULES_CHECK, Rules
+from bot.config.rules.features import SPECS
+from bot.config.rules.schema import Rules
 from bot.model.modes import Feature
 from bot.model.plan import Label
 from bot.model.records import Grant
-from bot.model.writes import AddLabels, MoveCard, PutCheck, RemoveLabel, Write
+from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 from bot.policy.findings import Findings
 from bot.policy.ledger import Ledger
-from bot.policy.review import OWNERS_GATE
 
-_COMMANDS: Mapping[Feature, tuple[str, ...]] = {
-    "jobs": ("ok-to-test", "test", "retest", "cancel"),
-    "review": ("lgtm", "approve", "hold", "unhold"),
-    "cla": ("cla",),
-    "landing": ("sync", "merge"),
-}
-_SECTIONS: Mapping[object, Feature] = {
-    "size": "size",
-    "labels": "labels",
-    "trust": "jobs",
-    "review": "review",
-    "land": "landing",
-    "cla": "cla",
-    "stale": "stale",
-}
-_GRANTS: Mapping[str, Feature] = {"test": "jobs", "approve": "review", "land": "landing"}
+_BY_COMMAND = {name: feature for feature, spec in SPECS.items() for name in spec.commands}
+_BY_GRANT = {kind: feature for feature, spec in SPECS.items() for kind in spec.grants}
+_BY_SECTION = {section: feature for feature, spec in SPECS.items() for section in spec.label_sections}
+_BY_PREFIX = {prefix: feature for feature, spec in SPECS.items() for prefix in spec.label_prefixes}
+(_CLOSES_RETIRED_CHECKS,) = (feature for feature, spec in SPECS.items() if spec.closes_retired_checks)
+
+
+class Undeclared(LookupError):
+    """A policy planned something that no feature declares. This is a bug: its mode would not be known."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"no feature declares {what}; add it to bot/config/rules/features.py")
 
 
 def of_command(name: str) -> Feature:
-    return next((feature for feature, names in _COMMANDS.items() if name in names), "commands")
+    return _BY_COMMAND[name]
 
 
-def of_labels(rules: Rules) -> dict[str, Feature]:
-    """By name in lower case. Any other label that a plan names is a stray size label."""
-    return {name.lower(): _SECTIONS[steps[0]] for name, steps in reversed([*label_owners(rules)])}
+def of_labels(rules: Rules, names: Iterable[str]) -> dict[str, Feature]:
+    """The feature of each of these labels, which a plan adds or removes."""
+    sections = {name.lower(): str(steps[0]) for name, steps in reversed([*label_owners(rules)])}
+
+    def owner(name: str) -> Feature:
+        if name in sections:
+            return _BY_SECTION[sections[name]]
+        for prefix, feature in _BY_PREFIX.items():
+            if name.startswith(prefix):
+                return feature
+        raise Undeclared(f"the label {name!r}")
+
+    return {name: owner(name.lower()) for name in names}
+
+
+def _declaring(rules: Rules, check: str) -> Feature | None:
+    for feature, spec in SPECS.items():
+        if any(names and check in names(rules) for names in (spec.checks, spec.gates)):
+            return feature
+    return None
+
+
+def of_planned_check(rules: Rules, name: str) -> Feature:
+    """The feature of a check that these rules put on an open pull request."""
+    if feature := _declaring(rules, name):
+        return feature
+    raise Undeclared(f"the check {name!r}")
 
 
 def of_check(rules: Rules, name: str) -> Feature:
-    """Also for the other names that `/override` takes."""
-    if name in rules.all_jobs:
-        return "jobs"
-    named: dict[str | None, Feature] = {check.name: "landing" for check in rules.land.checks}
-    named |= {rules.land.check: "landing", IMPORT_CHECK: "landing", FEEDBACK_CHECK: "mirror"}
-    named |= {rules.cla.check: "cla", OWNERS_GATE: "review", RULES_CHECK: "status"}
-    return named.get(name, "jobs")
+    """The feature that answers for a check or an overridden gate, which may date from earlier rules."""
+    return _declaring(rules, name) or _CLOSES_RETIRED_CHECKS
 
 
 def of_grant(rules: Rules, grant: Grant) -> Feature:
-    return _GRANTS.get(grant.kind) or of_check(rules, grant.subject)
+    return of_check(rules, grant.subject) if grant.kind == "override" else _BY_GRANT[grant.kind]
 
 
 def of_write(rules: Rules, write: Write) -> tuple[Feature, ...]:
-    """Those that a write of state may be for."""
+    """The features that a write from `state_writes` is for. An outbox item names its own."""
     match write:
         case AddLabels(labels):
-            owners = of_labels(rules)
-            return tuple({owners.get(label.name.lower(), "size") for label in labels})
+            return tuple(set(of_labels(rules, (label.name for label in labels)).values()))
         case RemoveLabel(name):
-            return (of_labels(rules).get(name.lower(), "size"),)
+            return (of_labels(rules, [name])[name],)
         case PutCheck():
             return (of_check(rules, write.check.name),)
         case MoveCard():
             return ("board",)
-    return ("status",)
+        case PutComment() | DeleteComment():
+            return ("status",)
+    raise Undeclared(f"the write {type(write).__name__}")
 
 
 def part(ledger: Ledger, feature: Feature, found: Findings) -> Findings:
-    """A feature's findings, marked as its own; or none, if it is dormant."""
+    """A feature's findings, with its gates marked as its own. Empty if the feature is dormant."""
     if not ledger.has(feature):
         return Findings()
     return replace(found, gates=[replace(gate, feature=feature) for gate in found.gates])
 
 
 def shown(ledger: Ledger, labels: Iterable[Label]) -> list[Label]:
-    """Less those of dormant features."""
-    owners = of_labels(ledger.rules)
-    return [label for label in labels if ledger.has(owners.get(label.name.lower(), "size"))]
+    """The labels without those of dormant features."""
+    labels = list(labels)
+    owners = of_labels(ledger.rules, (label.name for label in labels))
+    return [label for label in labels if ledger.has(owners[label.name])]
 
 
 def void_grants_across_a_break(ledger: Ledger) -> None:
-    """While a feature is not live nobody can take a grant back, so none outlasts that time."""
+    """Revoke the grants of a feature that is or has since been dormant, when nobody could withdraw them."""
 
     def is_void(grant: Grant) -> bool:
         feature = of_grant(ledger.rules, grant)

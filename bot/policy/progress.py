@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from bot.config.rules.features import OWNERS_GATE
 from bot.model.plan import Gate, Plan
 from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
 from bot.policy.ledger import after_errands
-from bot.policy.review import OWNERS_GATE
 from bot.text.escape import code, one_line
 
 MAX_HAPPENINGS, MAX_PEOPLE = 100, 30

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bot.config.rules.codeowners import owners_of
+from bot.config.rules.features import OWNERS_GATE
 from bot.model.people import Account
 from bot.model.plan import Gate, GateState, Label
 from bot.model.pulls import Event
@@ -12,7 +13,6 @@ from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger
 from bot.text import gates
 
-OWNERS_GATE = "code owners"
 _WRITER = "writer:"
 
 

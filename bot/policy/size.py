@@ -1,6 +1,7 @@
 """The size of a change, and its one label."""
 
 from bot.config.loader.patterns import matches
+from bot.config.rules.features import SPECS
 from bot.config.rules.schema import Rules
 from bot.model.plan import Label, Size
 from bot.model.pulls import Pull
@@ -38,6 +39,6 @@ def size_labels(size: Size | None, pull: Pull, rules: Rules) -> list[Label]:
     ]
     # A size label from an earlier set of rules, or from another bot, would make two.
     known = {name.lower() for name in (*rules.size.labels, *rules.labels)}
-    strays = [name for name in pull.labels if name.lower().startswith(("size:", "size/"))]
+    strays = [name for name in pull.labels if name.lower().startswith(SPECS["size"].label_prefixes)]
     place = rules.place("size", "labels")
     return labels + [Label(name, False, reason, place) for name in strays if name.lower() not in known]

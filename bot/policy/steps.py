@@ -56,16 +56,13 @@ def permissions(rules: Rules, plan: Plan) -> dict[str, PlannedAction]:
 
 def writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> Iterator[PlannedAction]:
     """What would make GitHub show the plan."""
-    owners = features.of_labels(rules)
     for write in state_writes(snapshot, rules, plan):
         match write:
             case AddLabels(labels):
-                yield from (
-                    PlannedAction(owners.get(one.name.lower(), "size"), "add label", one.name)
-                    for one in labels
-                )
+                owners = features.of_labels(rules, (label.name for label in labels))
+                yield from (PlannedAction(feature, "add label", name) for name, feature in owners.items())
             case RemoveLabel(name):
-                yield PlannedAction(owners.get(name.lower(), "size"), "remove label", name)
+                yield PlannedAction(features.of_labels(rules, [name])[name], "remove label", name)
             case PutCheck(check):
                 state = check.conclusion or "pending"
                 yield PlannedAction(features.of_check(rules, check.name), "check", f"{check.name}: {state}")

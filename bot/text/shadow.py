@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.model.modes import FEATURES, WITH_CHECKS, EffectiveModes, Mode
+from bot.model.modes import FEATURES, EffectiveModes, Mode
 from bot.model.shadow import PlannedAction
 from bot.text.escape import one_line
 from bot.text.phrases import count, moment
@@ -91,9 +91,9 @@ def caveats(live: Collection[str]) -> list[str]:
     return [HOLDS_UNHEEDED] if "review" not in live and ("jobs" in live or "stale" in live) else []
 
 
-def going_back(before: Collection[str], after: Collection[str]) -> list[str]:
-    """Both are the features that are live."""
-    unchecked = any(one in before and one not in after for one in WITH_CHECKS)
+def going_back(before: Collection[str], after: Collection[str], with_checks: Collection[str]) -> list[str]:
+    """Warnings for a change in which features are live. `with_checks` are those that write checks."""
+    unchecked = any(one in before and one not in after for one in with_checks)
     return [CHECKS_END] * unchecked + [one for one in caveats(after) if one not in caveats(before)]
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from bot.config.rules.features import with_needs
 from bot.config.server.schema import load_server
-from bot.model.modes import FEATURES, NEEDS, with_needs
+from bot.model.modes import FEATURES
 from bot.model.problems import InvalidFile
 
 
@@ -26,7 +27,7 @@ def test_a_default_covers_only_other_repositories_and_brings_what_its_features_n
 
 
 def test_each_list_of_needs_is_complete():
-    assert all(with_needs(with_needs([name])) == with_needs([name]) for name in NEEDS)
+    assert all(with_needs(with_needs([name])) == with_needs([name]) for name in FEATURES)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,20 @@
-"""Plans with dormant features, and their comparison with what happened."""
+"""What belongs to each feature, plans with dormant features, and their comparison with what happened."""
 
 from dataclasses import replace
 from datetime import timedelta
+from typing import get_args
 
+import msgspec
 import pytest
 
-from bot.model.modes import FEATURES
+from bot.config.rules.commands import COMMANDS
+from bot.config.rules.features import SPECS, WITH_CHECKS
+from bot.model.modes import FEATURES, EffectiveModes
 from bot.model.people import Account, Role
 from bot.model.pulls import Event, ReportedCheck
-from bot.model.records import Grant
+from bot.model.records import Grant, GrantKind
 from bot.model.snapshot import Question
-from bot.policy import steps
+from bot.policy import features, steps
 from bot.policy.comparison import compare
 from bot.policy.decide import decide
 from tests.policy.cases import AUTHOR, HEAD, START, rules_of, snapshot_of
@@ -39,6 +43,86 @@ def said(text, id="comment"):
 def granted(snapshot, kind, act="act", subject=""):
     grant = Grant(kind, MAINTAINER, HEAD, "main", LATER, act, "merge", subject=subject)
     return replace(snapshot, records=replace(snapshot.records, grants=(*snapshot.records.grants, grant)))
+
+
+def test_each_feature_command_and_kind_of_grant_is_declared_exactly_once():
+    assert sorted(SPECS) == sorted(FEATURES)
+    assert sorted(name for spec in SPECS.values() for name in spec.commands) == sorted(COMMANDS)
+    grants = [kind for spec in SPECS.values() for kind in spec.grants]
+    assert sorted([*grants, "override"]) == sorted(get_args(GrantKind))
+    assert WITH_CHECKS == ("cla", "jobs", "landing", "mirror", "status")
+
+
+@pytest.mark.parametrize(
+    ("name", "feature"),
+    [
+        ("unit", "jobs"),
+        ("code owners", "review"),
+        ("cla/pullwright", "cla"),
+        ("gates", "landing"),
+        ("outside", "landing"),
+        ("import/pullwright", "landing"),
+        ("feedback/pullwright", "mirror"),
+        ("pullwright/rules", "status"),
+    ],
+)
+def test_a_check_and_its_override_belong_to_the_feature_that_declares_it(name, feature):
+    land = EVERYTHING["land"] | {"checks": [{"name": "outside", "app": "other-ci"}]}
+    rules, (override,) = (
+        rules_of(EVERYTHING | {"land": land}),
+        granted(snapshot_of(), "override", subject=name).records.grants,
+    )
+    assert features.of_planned_check(rules, name) == features.of_check(rules, name) == feature
+    assert features.of_grant(rules, override) == feature
+
+
+def test_a_label_belongs_to_the_feature_whose_section_or_prefix_names_it():
+    labels = EVERYTHING["labels"] | {"size:docs": {"when": {"paths": "*.md"}}}
+    rules = rules_of(EVERYTHING | {"labels": labels, "size": {"labels": {"tiny": 0}}})
+    expected = {
+        "tiny": "size",
+        "Size/XXL": "size",
+        "size:docs": "labels",
+        "Python": "labels",
+        "kokoro:run": "jobs",
+        "held": "review",
+        "cla: no": "cla",
+        "ready": "landing",
+        "stale": "stale",
+    }
+    assert features.of_labels(rules, expected) == expected
+
+
+def test_an_undeclared_check_or_label_cannot_be_planned_but_a_retired_check_can_be_closed():
+    rules = rules_of(EVERYTHING)
+    with pytest.raises(features.Undeclared, match="the check 'unheard of'"):
+        features.of_planned_check(rules, "unheard of")
+    with pytest.raises(features.Undeclared, match="the label 'unheard of'"):
+        features.of_labels(rules, ["unheard of"])
+    retired = ReportedCheck("unheard of", "queued", None, "pullwright", ours=True)
+    plan = decide(snapshot_of(state="closed", checks=(retired,)), rules)
+    assert [(check.name, check.conclusion) for check in plan.checks] == [("unheard of", "cancelled")]
+
+
+BEFORE_BOARD = {"covers": [feature for feature in FEATURES if feature != "board"]}
+
+
+@pytest.mark.parametrize(
+    ("stored", "mode"),
+    [
+        ({"held": {"jobs": "shadow"}}, "live"),
+        ({"went_live": {"jobs": START}}, "live"),
+        (BEFORE_BOARD, "live"),
+        (BEFORE_BOARD | {"held": {"jobs": "shadow"}}, "off"),
+        (BEFORE_BOARD | {"went_live": {"jobs": START}}, "off"),
+    ],
+)
+def test_a_feature_newer_than_the_stored_modes_is_live_only_where_everything_always_was(stored, mode):
+    def read(value):
+        return msgspec.json.decode(msgspec.json.encode(value), type=EffectiveModes)
+
+    assert read(stored).mode("board") == read(read(stored)).mode("board") == mode
+    assert read(replace(read(stored), held={})).is_live("board")
 
 
 @pytest.mark.parametrize("dormant", FEATURES)

@@ -9,27 +9,10 @@ from bot.config.loader.document import Steps, read_bytes
 from bot.config.loader.fields import LocalPath, RepoPattern
 from bot.config.loader.patterns import name_matches
 from bot.config.loader.validation import Section, did_you_mean
+from bot.config.rules.features import SPECS, with_needs
 from bot.config.rules.inheritance import NeedsFile, RuleFiles, build_rules
-from bot.model.modes import FEATURES, NEEDS, Feature, Mode, with_needs
+from bot.model.modes import FEATURES, Feature, Mode
 from bot.model.problems import InvalidFile
-
-__all__ = ["FEATURES", "SUMMARIES", "Feature", "Mode", "Modes", "RepoModes", "with_needs"]
-
-SUMMARIES: Mapping[Feature, str] = {
-    "size": "The size label",
-    "labels": "Labels that follow conditions",
-    "people": "Choosing assignees and reviewers",
-    "comments": "One-time comments",
-    "commands": "Slash commands, with their reactions and replies",
-    "cla": "The contributor agreement's check and labels",
-    "review": "Approvals, code owners and holds, with their labels",
-    "jobs": "Test jobs and their checks, also after landing and on a schedule",
-    "landing": "The ready label, the overall check, and merging or importing",
-    "mirror": "The sync with an internal repository",
-    "stale": "Reminding and closing",
-    "board": "The Projects board",
-    "status": "The status comment, and the check on the rule file",
-}
 
 
 def _known_features(value: Any) -> Any:
@@ -115,7 +98,8 @@ def problems(modes: Mapping[str, RepoModes], mirrored: Collection[str]) -> Itera
         if (first := _pattern_for(modes, pattern)) != pattern:
             yield steps, f"`{pattern}` is never used, as `{first}` fits first; move it above that"
         has_mirror = any(_pattern_for(modes, repo) == pattern for repo in mirrored)
-        for feature, needs in NEEDS.items():
+        for feature in FEATURES:
+            needs = SPECS[feature].needs
             needs += ("mirror",) if feature == "landing" and has_mirror else ()
             unmet = {name: entry.of(name) for name in needs if entry.of(name) != "live"}
             if unmet and entry.of(feature) == "live":

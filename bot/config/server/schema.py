@@ -14,7 +14,7 @@ from bot.config.loader.job_fields import Name
 from bot.config.loader.patterns import name_matches
 from bot.config.loader.validation import Section, did_you_mean, load
 from bot.config.rules.cla import AgreementSettings
-from bot.config.server.modes import Feature, Mode, Modes, entry_for, with_default
+from bot.config.server.modes import Modes, entry_for, with_default
 from bot.config.server.modes import problems as mode_problems
 from bot.config.server.notifications import Destination
 from bot.config.server.pools import Pool
@@ -30,6 +30,7 @@ from bot.config.server.resources import (
 )
 from bot.model.accelerators import CUSTOM
 from bot.model.cla import Agreement
+from bot.model.modes import Feature, Mode
 from bot.model.scheduling import Period
 
 _ID = re.compile("[1-9][0-9]{0,17}")

@@ -7,10 +7,10 @@ from dataclasses import replace
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.rules.features import WITH_CHECKS
 from bot.github import check_runs
 from bot.github.check_writer import CheckWriter
 from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Refused
-from bot.model.modes import WITH_CHECKS
 from bot.model.pulls import ReportedCheck
 from bot.model.verdicts import Verdicts
 from bot.policy import passes

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.rules.features import WITH_CHECKS
 from bot.config.server.modes import RepoModes, entry_for
 from bot.model.controls import AuditEntry
 from bot.model.modes import FEATURES, EffectiveModes, Feature, Mode
@@ -103,7 +104,7 @@ def in_force(
             )
     # A repository that was never swept is new, and was live in name only.
     if known.swept_rules is not None:
-        for warning in text.going_back(stored.features("live"), standing.features("live")):
+        for warning in text.going_back(stored.features("live"), standing.features("live"), WITH_CHECKS):
             log.warning("features are no longer live", repo=known.name, mind=warning)
     return standing
 

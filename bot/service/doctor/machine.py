@@ -8,6 +8,7 @@ import stat
 import subprocess
 from collections.abc import Iterator
 
+from bot.config.rules.features import WITH_CHECKS
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
 from bot.jobs.artifacts.objects import BadStorage, open_storage
@@ -123,7 +124,7 @@ def going_back(settings: Settings, config: ServerConfig) -> Iterator[Finding]:
     for repo in (one for one in known if one.swept_rules is not None):
         before = stored.get(repo.id, EffectiveModes()).features("live")
         after = [one for one in before if config.mode(repo.name, one) == "live"]
-        if warnings := shadow.going_back(before, after):
+        if warnings := shadow.going_back(before, after, WITH_CHECKS):
             leaving = shadow.named([one for one in before if one not in after])
             said = f"no longer live from the next start: {leaving}"
             yield Finding("mode", repo.name, "warning", said, " ".join(warnings))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from bot.config.rules.features import with_needs
 from bot.config.server import permissions
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import PREFIX, Settings
 from bot.model.apps import NewApp
-from bot.model.modes import FEATURES, Feature, Mode, with_needs
+from bot.model.modes import FEATURES, Feature, Mode
 
 MAX_NAME = 34
 MAX_URL = 200

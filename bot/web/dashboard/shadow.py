@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from bot.config.server.modes import SUMMARIES
+from bot.config.rules.features import SUMMARIES
 from bot.model.modes import FEATURES
 from bot.service.controls import mode_store
 from bot.service.dashboard.access import AccessControl

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import structlog
 from aiohttp import web
 
+from bot.config.rules.features import SUMMARIES
 from bot.config.server import permissions
-from bot.config.server.modes import SUMMARIES
 from bot.config.server.schema import ServerConfig
 from bot.config.settings import env_file
 from bot.config.settings.environment import Settings
