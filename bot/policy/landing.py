@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.config.rules.schema import IMPORT_CHECK, OutsideCheck
 from bot.model.plan import Check, Gate, GateState, Label
-from bot.model.pulls import Pull, ReportedCheck
+from bot.model.pulls import Pull
 from bot.model.records import ON_THE_BRANCH, Landing
 from bot.policy import jobs, trust
 from bot.policy.conditions import PASSING, Facts, describe, outside_checks
@@ -133,23 +133,6 @@ def passed_at_landing(ledger: Ledger, name: str) -> Check | None:
         return jobs.run_check(runs[-1], ledger.snapshot.public_url)
     is_gate = name == rules.land.check or (rules.cla.agreement and name == rules.cla.check)
     return Check(name, "completed", "success", *gates.PASSED_AT_LANDING) if is_gate else None
-
-
-def former_head_checks(
-    pull: Pull, reported: Sequence[ReportedCheck], records: Sequence[Landing]
-) -> list[Check]:
-    """How our checks end on a commit that is no longer the head. `records` are that commit's landings."""
-    ours = [check for check in reported if check.ours and check.external_id.startswith(f"{pull.number}:")]
-    checks = {
-        check.name: Check(check.name, "completed", "cancelled", gates.REPLACED, gates.superseded(pull.head))
-        for check in ours
-        if check.status != "completed"
-    }
-    if any(check.name == IMPORT_CHECK and check.conclusion != "success" for check in ours):
-        for record in (record for record in records if record.state in ON_THE_BRANCH):
-            summary = gates.earlier_landing(record)
-            checks[IMPORT_CHECK] = Check(IMPORT_CHECK, "completed", "success", gates.IMPORTED, summary)
-    return list(checks.values())
 
 
 def tell_what_landed(ledger: Ledger) -> None:

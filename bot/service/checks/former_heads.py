@@ -1,33 +1,55 @@
-"""Closing the checks on a head that has been replaced, which the pull request's plan no longer covers."""
+"""Closes the checks on the commits that a pull request has left, which its plan no longer covers."""
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
 
 from bot.github.errors import Gone, Refused
+from bot.model.runs import Run
 from bot.model.writes import PutCheck
-from bot.policy import features
-from bot.policy.difference import check_writes
-from bot.policy.landing import former_head_checks
+from bot.policy.former_heads import closing_writes
 from bot.service.checks import store as verdict_store
+from bot.service.pulls import former_heads
 from bot.service.pulls.snapshot import Evaluation
+from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContext
 
 
-async def closing_writes(visit: RepoContext, seen: Evaluation, commit: str) -> list[PutCheck]:
-    """None where the commit is an open pull request's head, since that one's plan covers its checks."""
-    pull, records = seen.snapshot.pull, seen.snapshot.records
-    open_there = await visit.service.db.run(verdict_store.on_commit, visit.known.id, commit)
-    if commit == pull.head or open_there:
+async def _writes(
+    visit: RepoContext, seen: Evaluation, commit: str, ended: Sequence[Run], is_marked: bool
+) -> list[PutCheck]:
+    if commit == seen.snapshot.pull.head:
+        return []
+    # If the commit is another open pull request's head, that one's plan covers its checks.
+    close_all = is_marked and not await visit.service.db.run(verdict_store.on_commit, visit.known.id, commit)
+    if not (ended or close_all):
         return []
     try:
         reported = await visit.reader.checks(commit)
     except (Gone, Refused):
+        # A run's result is worth another try.
+        if ended:
+            raise
         return []
-    # A run's own check is closed with the run's result.
-    running = {
-        run.request.job for run in records.runs if run.request.commit == commit and run.state != "done"
-    }
-    landings = [one for one in records.landings if one.commit == commit]
-    checks = [
-        check
-        for check in former_head_checks(pull, reported, landings)
-        if check.name not in running and seen.standing.is_live(features.of_check(seen.book.rules, check.name))
-    ]
-    return list(check_writes(checks, pull.number, commit, reported))
+    return closing_writes(seen.snapshot, seen.book.rules, commit, reported, ended, close_all)
+
+
+async def close_checks(
+    visit: RepoContext,
+    seen: Evaluation,
+    marked: Collection[str],
+    write_all: Callable[[list[PutCheck]], Awaitable[bool]],
+) -> None:
+    """Close the checks on each commit that is `marked` as a former head, or whose run has just ended.
+
+    `write_all` says whether every write succeeded. If not, the next reconcile tries that commit again.
+    """
+    db, key = visit.service.db, (visit.known.id, seen.snapshot.pull.number)
+    has_runs = seen.snapshot.records.runs and seen.standing.is_live("jobs")
+    unreported = await db.run(run_store.unreported, *key) if has_runs else ()
+    for commit in dict.fromkeys([*(run.request.commit for run in unreported), *marked]):
+        ended = [run for run in unreported if run.request.commit == commit]
+        if not await write_all(await _writes(visit, seen, commit, ended, commit in marked)):
+            continue
+        if ended:
+            await db.run(run_store.mark_reported, [run.request.id for run in ended])
+        if commit in marked:
+            await db.run(former_heads.remove, *key, commit)

@@ -17,7 +17,6 @@ from bot.model.verdicts import Verdicts
 from bot.model.writes import AddLabels, MoveCard, PutCheck, Write, write_kind
 from bot.policy import cla, difference, features
 from bot.policy.conditions import PASSING
-from bot.policy.jobs import run_check
 from bot.policy.lag import ApiLag
 from bot.service.checks import former_heads, verdicts, withdrawals
 from bot.service.checks import store as verdict_store
@@ -29,7 +28,6 @@ from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation, evaluate
 from bot.service.reconcile import refused_writes
 from bot.service.reconcile.deferred_writes import DeferredWrites
-from bot.service.runs import store as run_store
 from bot.service.runtime import metrics, timeline_store, timelines
 from bot.service.runtime.context import RepoContext, Service
 from bot.service.runtime.workers import TryAgain
@@ -131,27 +129,6 @@ class _Reconcile:
             log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
             await self._db.run(refused_writes.record, *self._key, errand, refusal, self._snapshot.now)
         await self._db.run(records.finish_errand, *self._key, errand.id)
-
-    async def close_superseded_checks(self) -> None:
-        """A run on an earlier head has a check there, which the plan for this head does not cover."""
-        pull = self._snapshot.pull
-        has_runs = self._snapshot.records.runs and self._look.standing.is_live("jobs")
-        if not has_runs or not (ended := await self._db.run(run_store.unreported, *self._key)):
-            return
-        for commit in {run.request.commit for run in ended} - {pull.head}:
-            reported = await self._visit.reader.checks(commit)
-            live = {check.name for check in reported if check.ours and check.status != "completed"}
-            last = {run.request.job: run for run in ended if run.request.commit == commit}
-            checks = [run_check(run, self._snapshot.public_url) for job, run in last.items() if job in live]
-            if not await self.write_all(difference.check_writes(checks, pull.number, commit, reported)):
-                return
-        await self._db.run(run_store.mark_reported, [run.request.id for run in ended])
-
-    async def close_former_heads(self) -> None:
-        """Close the checks that were still waiting when their commit was replaced."""
-        for commit in self._recorded.former_heads:
-            if await self.write_all(await former_heads.closing_writes(self._visit, self._look, commit)):
-                await self._db.run(pull_former_heads.remove, *self._key, commit)
 
     def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
         """Store what was written; and if nothing is left to try again, that the pull request is settled.
@@ -279,8 +256,7 @@ async def reconcile(service: Service, key: Key) -> float | None:
         ):
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
-        await work.close_superseded_checks()
-        await work.close_former_heads()
+        await former_heads.close_checks(visit, seen, recorded.former_heads, work.write_all)
         merge_due_in = await merge_waits.follow(visit, seen, behind)
         # Last, so that no trouble of the shadow's delays what is live.
         cast = await shadow.observe(visit, seen)
