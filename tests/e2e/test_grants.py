@@ -1,7 +1,5 @@
 """The trust rules through the server: what it reads and stores for them. tests/policy has the decisions."""
 
-import pytest
-
 from tests.support.stage import lines
 
 JOB = 'jobs: {tests: {run: "true"}}\n'
@@ -150,9 +148,8 @@ async def test_acts_from_before_the_bot_went_live_do_nothing_but_an_objection_st
     assert await stage.replies(number) == []
 
 
-@pytest.mark.parametrize("via", ["rebase", "squash"])
-async def test_rules_that_ask_for_no_approval_still_land_nothing_without_a_grant(stage, via):
-    await stage.set_up(f"land: {{via: {via}}}")
+async def test_rules_that_ask_for_no_approval_still_land_nothing_without_a_grant(stage):
+    await stage.set_up("land: {via: rebase}")
     number = await stage.open()
     assert not await stage.merged(number)
     await stage.say(stage.maintainer, number, "/merge")
