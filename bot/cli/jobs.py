@@ -33,7 +33,7 @@ def command() -> None:
 
 
 def _checks(rules: Path, name: str) -> tuple[dict[str, JobRule], list[str]]:
-    """All of a rule file's checks, and those that a job's or a check's name stands for."""
+    """Load a rule file's checks, and list those that this job's or check's name refers to."""
     with reporting_bad_files():
         jobs = load_rules(rules).jobs
     checks = expand(jobs)

@@ -60,7 +60,7 @@ async def test_a_reworded_commit_costs_nothing_until_a_run_is_forced_or_the_pass
     assert first[:12] in summary(checks["test"])
     async with visiting(stage) as client:
         page = checks["build"]["details_url"]
-        assert "Nothing ran. This is the pass of" in (await fetch(client, page)).page
+        assert "Nothing ran. The passing result comes from" in (await fetch(client, page)).page
         assert (await fetch(client, f"{page}/artifacts/wheel")).page == CHANGE["core/new.py"]
 
     # On a draft the label is what first asks for both jobs, and `test` only once `build` has passed.

@@ -86,7 +86,7 @@ async def test_the_queue_follows_a_pull_request_from_draft_to_merged(stage):
 
         assert await stage.merged(number)
         assert "The queue is empty" in await read(client, stage, "/queue")
-        assert "Lately merged or closed Pull request Outcome When Add a thing" in await read(
+        assert "Recently merged or closed Pull request Outcome When Add a thing" in await read(
             client, stage, REPO
         )
         page = await read(client, stage, path)

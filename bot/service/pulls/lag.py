@@ -30,7 +30,7 @@ def of_snapshot(connection: Connection, snapshot: Snapshot, look_age: float = 0)
     found = lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, stored, look_age))
     if found:
         log.info(
-            "the look lacks announced changes", kinds=sorted({one.announcement.kind for one in found.unseen})
+            "GitHub lags behind its webhooks", kinds=sorted({one.announcement.kind for one in found.unseen})
         )
     return found
 

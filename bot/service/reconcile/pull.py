@@ -126,7 +126,7 @@ class _Reconcile:
             if live and not difference.is_done(self._snapshot, errand):
                 await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
         except (Refused, Gone) as refusal:
-            log.info("GitHub refused an errand", kind=errand.kind, error=str(refusal))
+            log.info("GitHub refused a queued write", kind=errand.kind, error=str(refusal))
             await self._db.run(refused_writes.record, *self._key, errand, refusal, self._snapshot.now)
         await self._db.run(records.finish_errand, *self._key, errand.id)
 
@@ -183,7 +183,7 @@ def _begin(connection: Connection, key: Key, now: datetime) -> _Start | None:
 def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.Recorded:
     snapshot, entries = seen.snapshot, seen.plan.entries
     if entries.runs and not mode_store.find(connection, snapshot.repo.id).is_live("jobs"):
-        raise modes.NotLive("jobs stopped being live during the pass")
+        raise modes.NotLive("jobs stopped being live during the reconcile")
     records.enter(connection, snapshot, entries)
     recorded = verdicts.record(connection, seen, lagging)
     if snapshot.dormant != FEATURES:

@@ -7,7 +7,7 @@ CAUGHT_UP = Counter("pullwright_deliveries_caught_up", "Lost deliveries that wer
 PASSES = Counter("pullwright_passes", "Passes over due work.", ["kind", "outcome"])
 LAG = Histogram(
     "pullwright_lag_seconds",
-    "From a webhook to the end of the pass that dealt with it.",
+    "From a webhook to the end of the reconcile that dealt with it.",
     ["kind"],
     buckets=(0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600),
 )

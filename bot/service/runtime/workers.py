@@ -220,7 +220,7 @@ class Workers:
                 return True
             except StoreError as error:
                 if time.monotonic() > lease.deadline:
-                    log.error("cannot store the end of a pass; it will be repeated", error=str(error))
+                    log.error("cannot store the end of a reconcile; it will be repeated", error=str(error))
                     return False
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -243,7 +243,7 @@ class Workers:
             try:
                 return await self._service.db.run(store)
             except StoreError as error:
-                log.warning("cannot ask for another pass yet", error=str(error))
+                log.warning("cannot ask for another reconcile yet", error=str(error))
 
     async def _attempt(self, lease: Lease, handler: Handler) -> _Ending:
         claim = lease.claim

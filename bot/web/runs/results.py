@@ -34,7 +34,7 @@ _AXES = (0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
-class _Shown:
+class _VisibleRun:
     run: Run
     repo: Repo
     rule: JobRule | None
@@ -71,7 +71,7 @@ def _findings(run: Run, rule: JobRule | None) -> dict[str, object]:
 async def _send(
     request: web.Request, blob: Blob | None, start: int, headers: dict[str, str]
 ) -> web.StreamResponse:
-    """The first piece is read before the status is sent, so that a store which is down gives 503."""
+    """Stream a stored file. The first chunk is read before the status is sent, so an outage gives 503."""
     if blob is None or start >= blob.size:
         return web.Response(headers=_INERT | headers)
     chunks = blob.chunks(start)
@@ -95,7 +95,7 @@ class _RunPages:
         self._service, self._store = service, runners.store
         self._pages, self._access_control = Pages(service), AccessControl(service)
 
-    async def _find(self, request: web.Request) -> _Shown | None:
+    async def _find(self, request: web.Request) -> _VisibleRun | None:
         id = request.match_info["run"]
         if (run := (await self._service.db.run(run_store.by_id, [id])).get(id)) is None:
             return None
@@ -104,9 +104,11 @@ class _RunPages:
         rule, freshness = _rule(run), Freshness.RECENT if is_polled else Freshness.NOW
         visitor = self._pages.visitor(request)
         repo = await self._access_control.admit(run.repo_id, visitor, _is_members_only(rule), freshness)
-        return _Shown(run, repo, rule) if repo else None
+        return _VisibleRun(run, repo, rule) if repo else None
 
-    def guarded(self, handler: Callable[[web.Request, _Shown], Awaitable[web.StreamResponse]]) -> Handler:
+    def guarded(
+        self, handler: Callable[[web.Request, _VisibleRun], Awaitable[web.StreamResponse]]
+    ) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             if (shown := await self._find(request)) is None:
                 # The same answer whether or not the run exists.
@@ -123,13 +125,13 @@ class _RunPages:
         return self._pages.guarded(handle)
 
     async def _artifacts(self, run: Run, owner: str) -> dict[str, Blob]:
-        """None while the run lasts, as they may be half written."""
+        """List a run's artifacts. There are none until it ends, since they may be half written."""
         return await self._store.artifacts(owner) or {} if run.state == "done" else {}
 
     async def _files(self, run: Run) -> dict[str, object]:
-        owner, whole = await self._store.shown(run.request.id)
-        size, files = whole.size if whole else 0, await self._artifacts(run, owner)
-        end = await whole.part(size - SHOWN_BYTES) if whole else b""
+        owner, stored_log = await self._store.shown(run.request.id)
+        size, files = stored_log.size if stored_log else 0, await self._artifacts(run, owner)
+        end = await stored_log.part(size - SHOWN_BYTES) if stored_log else b""
         lines = end.decode(errors="replace").replace("\0", "\ufffd").splitlines(keepends=True)
         listed = list(files.items())[:SHOWN_ARTIFACTS]
         return {
@@ -140,7 +142,7 @@ class _RunPages:
             "more_artifacts": len(files) - len(listed),
         }
 
-    async def page(self, request: web.Request, shown: _Shown) -> web.StreamResponse:
+    async def page(self, request: web.Request, shown: _VisibleRun) -> web.StreamResponse:
         run, files = shown.run, None
         try:
             files = await self._files(run)
@@ -163,21 +165,21 @@ class _RunPages:
             response.headers["Refresh"] = str(REFRESH_SECONDS)
         return response
 
-    async def log(self, request: web.Request, shown: _Shown) -> web.StreamResponse:
+    async def log(self, request: web.Request, shown: _VisibleRun) -> web.StreamResponse:
         if not re.fullmatch("[0-9]{1,15}", offset := request.query.get("offset", "0")):
             raise web.HTTPBadRequest(text="`offset` must be a number of bytes.\n")
         # The state was read first, so with `done` the log is whole.
-        _, whole = await self._store.shown(shown.run.request.id)
-        size = whole.size if whole else 0
+        _, stored_log = await self._store.shown(shown.run.request.id)
+        size = stored_log.size if stored_log else 0
         headers = {
             "Content-Type": "text/plain; charset=utf-8",
             "Pullwright-Next-Offset": str(size),
             "Pullwright-Run-State": shown.run.state,
         }
         start = max(int(offset), size - SHOWN_BYTES if "follow" in request.query else 0)
-        return await _send(request, whole, start, headers)
+        return await _send(request, stored_log, start, headers)
 
-    async def artifact(self, request: web.Request, shown: _Shown) -> web.StreamResponse:
+    async def artifact(self, request: web.Request, shown: _VisibleRun) -> web.StreamResponse:
         name, (owner, _) = request.match_info["name"], await self._store.shown(shown.run.request.id)
         if (blob := (await self._artifacts(shown.run, owner)).get(name)) is None:
             said = "The run has no artifact of that name, or it is no longer kept."

@@ -37,7 +37,7 @@ async def _harness(request: web.Request, transfer: PodSession) -> web.StreamResp
 
 
 async def _input(request: web.Request, transfer: PodSession) -> web.StreamResponse:
-    """The part of the input that starts at `offset`, or without one all of it."""
+    """Send the part of a pod's input that starts at `offset`, or without an offset all of it."""
     in_parts = "offset" in request.query
     start = _number(request, "offset") if in_parts else 0
     if (feed := await transfer.input(_worker(request, transfer), start)) is None:
@@ -67,7 +67,7 @@ async def _log(request: web.Request, transfer: PodSession) -> web.StreamResponse
 
 async def _output(request: web.Request, transfer: PodSession) -> web.StreamResponse:
     async def read(size: int) -> bytes:
-        # Only here: each worker has one such upload at a time, and those that are turned away get no favour.
+        # Lifted only once the upload is accepted, so each worker has at most one long upload at a time.
         allow_long_upload(request)
         return await request.content.read(size)
 
@@ -94,7 +94,7 @@ async def _join(request: web.Request, transfer: PodSession) -> web.StreamRespons
 
 
 def routes(runners: Runners) -> list[web.RouteDef]:
-    """For `app.add_routes`. All are under /transfer/, and no middleware may read their bodies."""
+    """Make the routes under /transfer/. No middleware may read their bodies."""
 
     def guarded(handler: _Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
