@@ -9,7 +9,7 @@ from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, repor
 from bot.config.loader.document import read_bytes
 from bot.config.rules.consistency import label_owners
 from bot.config.rules.inheritance import RuleFiles, build_rules, preset_names
-from bot.config.rules.labeler import Carried, carry_over
+from bot.config.rules.labeler import ConvertedLabels, convert_labeler
 from bot.config.rules.schema import RULE_FILE
 from bot.text.escape import one_line
 
@@ -36,11 +36,11 @@ _EXAMPLES = """
 """
 
 
-def _labeler_rules(repo: Path) -> Carried:
+def _labeler_rules(repo: Path) -> ConvertedLabels:
     for path in (repo / ".github" / f"labeler.{ending}" for ending in ("yml", "yaml")):
         if path.exists():
-            return carry_over(read_bytes(path), str(path))
-    return Carried({}, ())
+            return convert_labeler(read_bytes(path), str(path))
+    return ConvertedLabels({}, ())
 
 
 @click.command()
@@ -56,12 +56,12 @@ def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
     if target.exists() and not force:
         raise CommandFailed(f"{target} is already there; give --force to replace it")
     with reporting_bad_files():
-        carried = _labeler_rules(repo)
+        converted = _labeler_rules(repo)
         taken = {
             name.lower(): name for name, steps in label_owners(build_rules(RuleFiles(preset, text.encode())))
         }
-        labels, notes = {}, [one_line(str(problem), 500) for problem in carried.left_out]
-        for name, rule in carried.labels.items():
+        labels, notes = {}, [one_line(str(problem), 500) for problem in converted.left_out]
+        for name, rule in converted.labels.items():
             if name.lower() in taken:
                 notes.append(
                     f"`{name}` was not carried over: another rule already sets `{taken[name.lower()]}`"

@@ -1,1 +1,1 @@
-"""YAML files read into typed rules and settings."""
+"""Reads the rule, server and mirror files, and the environment, into typed settings."""

@@ -1,4 +1,4 @@
-"""Removing cached repositories, and commits in them, that have gone unused. Calls block."""
+"""Prunes cached repositories, and commits in them, that are no longer used. Calls block."""
 
 import fcntl
 import os
@@ -9,13 +9,13 @@ from pathlib import Path
 
 from bot.git.repository import GitError, Repository, locked
 
-# They hold the history that the next fetch builds on.
+# The newest commits are kept, because the next fetch builds on their history.
 KEPT_COMMITS = 100
 _DISCARDED = ".discarded"
 
 
 def _discard(path: Path) -> None:
-    """A rename is instant, so nobody meets half a repository, even after a crash."""
+    """Rename a repository for later deletion, so that even a crash leaves none half deleted."""
     path.rename(path.with_name(secrets.token_hex(8) + _DISCARDED))
 
 
@@ -31,7 +31,7 @@ def _old_commits(clone: Repository, before: float) -> list[str]:
 
 
 def _prune_clone(path: Path, before: float) -> bool:
-    """True if it was removed. A damaged one is, since its next use then makes it anew."""
+    """Remove an unused or damaged clone and return True, or else drop its old commits."""
     with locked(path.parent, fcntl.LOCK_EX):
         if (used := path.stat()).st_mtime < before:
             _discard(path)
@@ -43,14 +43,14 @@ def _prune_clone(path: Path, before: float) -> bool:
         _discard(path)
         return True
     if old:
-        # A fetched commit's ref would keep it for ever. If git is busy with the refs, they go next time.
+        # A fetched commit's ref would keep it for ever. If the refs are locked, try next time.
         clone.attempt("update-ref", "--stdin", stdin="".join(f"delete {name}\n" for name in old).encode())
         os.utime(path, ns=(used.st_atime_ns, used.st_mtime_ns))
     return False
 
 
 def prune_clones(folder: Path, before: float) -> int:
-    """For a folder of repositories that `Repository.create` opens. Gives how many were removed."""
+    """Prune a folder of clones that `Repository.create` made. Returns how many were removed."""
     removed = 0
     for path in folder.glob("*.git"):
         with suppress(FileNotFoundError):
@@ -60,7 +60,10 @@ def prune_clones(folder: Path, before: float) -> int:
 
 
 def prune_locked(folder: Path, before: float) -> int:
-    """For a folder of caches whose users write and lock a file `lock` in each. That file stays."""
+    """Prune a folder of caches that each have a `lock` file. Returns how many were removed.
+
+    A cache's users write and lock that file, so it shows when the cache was last used. It is never removed.
+    """
     removed = 0
     for lock in folder.glob("*/lock"):
         with suppress(FileNotFoundError, BlockingIOError), locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):

@@ -1,4 +1,4 @@
-"""What a branch changes, as a pull request would show it."""
+"""Computes what a branch changes, as a pull request would show it."""
 
 import os
 from typing import NamedTuple
@@ -13,12 +13,12 @@ class FileChange(NamedTuple):
 
 
 def _fields(output: bytes) -> list[str]:
-    """Bytes that are not UTF-8 are replaced, as GitHub does when it shows a path."""
+    """Split NUL-separated output. Bytes that are not UTF-8 are replaced, as GitHub does in paths."""
     return output.decode(errors="replace").split("\0")[:-1]
 
 
 def changed_files(repository: Repository, base: str, head: str) -> list[FileChange]:
-    """From the merge base to the head. A binary file counts no lines."""
+    """List the files that change from the merge base to the head. A binary file counts no lines."""
     start = repository.merge_base(base, head)
     if start is None:
         raise GitError("the two commits have no history in common")
@@ -33,9 +33,9 @@ def changed_files(repository: Repository, base: str, head: str) -> list[FileChan
 
 
 def differs_from_rebase(repository: Repository, earlier: str, head: str, base: str) -> list[str]:
-    """The paths in which `head` is not `earlier` merged onto the head's merge base. A clean rebase has none.
+    """List the paths in which `head` differs from a clean rebase of `earlier`. Empty if it is one.
 
-    Trees are compared, because `git patch-id` overlooks indentation.
+    This compares trees, because `git patch-id` ignores indentation.
     """
     start = repository.merge_base(base, head)
     if start is None or repository.merge_base(start, earlier) is None:

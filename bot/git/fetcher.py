@@ -11,13 +11,13 @@ from pathlib import Path
 from bot.git.repository import GitError, Remote, Repository
 
 PATIENCE_SECONDS = 5.0
-# Each clone fetches in one thread at a time, so this many hosts can hang before a healthy one has to wait.
+# Each clone uses one thread at a time, so this many fetches can hang before a healthy one has to wait.
 _THREADS = ThreadPoolExecutor(256, "git-fetch")
 RemoteSource = Callable[[], Awaitable[Remote]]
 
 
 class SlowFetch(GitError):
-    """The caller has waited long enough. `fetch` goes on without it."""
+    """The caller has stopped waiting. The task in `fetch` continues in the background."""
 
     def __init__(self, fetch: asyncio.Task[None]) -> None:
         super().__init__("git fetch is still waiting for the git host")
@@ -31,10 +31,10 @@ class Fetcher:
         self._fetches: dict[tuple[Path, frozenset[str]], asyncio.Task[None]] = {}
 
     async def fetch(self, path: Path, remote: RemoteSource, commits: Sequence[str], *, patient: bool) -> None:
-        """Bring commits into the clone at `path`. Raises GitError.
+        """Fetch commits into the clone at `path`. Raises GitError.
 
-        Unless `patient`, it raises SlowFetch once the caller, or a fetch ahead of it, has waited for
-        PATIENCE_SECONDS. `remote` is called when the fetch starts, so that its token is fresh.
+        Unless `patient`, raises SlowFetch once this fetch, or one ahead of it, has taken PATIENCE_SECONDS.
+        `remote` is called when the fetch starts, so that its token is fresh.
         """
         if not (missing := await asyncio.to_thread(lambda: Repository.create(path).missing(*commits))):
             return
@@ -46,15 +46,16 @@ class Fetcher:
         fetch.result()
 
     def _start(self, path: Path, remote: RemoteSource, commits: Sequence[str]) -> asyncio.Task[None]:
-        """Callers that want the same commits share one fetch."""
+        """Start a fetch, or join the one that is already fetching the same commits."""
 
         def forget(fetch: asyncio.Task[None]) -> None:
             del self._fetches[key]
             if not fetch.cancelled():
-                fetch.exception()  # Its callers may all have left, and will meet the error when they retry.
+                # Mark the error as seen: its callers may have left, and will get it when they retry.
+                fetch.exception()
 
         if (key := (path, frozenset(commits))) not in self._fetches:
-            # A context of its own, because it outlives the lease of the caller that started it.
+            # Use an empty context, because the fetch outlives the lease of the caller that started it.
             self._fetches[key] = asyncio.create_task(self._fetch(path, remote, commits), context=Context())
             self._fetches[key].add_done_callback(forget)
         return self._fetches[key]
@@ -69,7 +70,7 @@ class Fetcher:
                 del self._fetching_since[path]
 
     async def close(self) -> None:
-        """Drop the fetches that are still waiting. A server ends git's own processes as it stops."""
+        """Cancel the unfinished fetches. The server ends git's processes separately as it stops."""
         for fetch in (fetches := list(self._fetches.values())):
             fetch.cancel()
         await asyncio.gather(*fetches, return_exceptions=True)

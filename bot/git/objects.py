@@ -23,7 +23,7 @@ class TooLarge(GitError):
 
 
 def decode(raw: bytes) -> str:
-    """Bytes as text, in a way that `encode` undoes even if they are not UTF-8."""
+    """Decode bytes so that `encode` restores them exactly, even if they are not UTF-8."""
     return raw.decode(errors="surrogateescape")
 
 
@@ -80,7 +80,10 @@ class GitCommit:
 
 
 def _in_encoding(text: str, encoding: str) -> str:
-    """The header that names an encoding is ASCII, so an encoding that cannot read ASCII is misnamed."""
+    """Decode text in the encoding that its commit declares, or leave it alone if that fails.
+
+    The header that declares it is ASCII, so an encoding that cannot read ASCII must be wrong.
+    """
     try:
         if encoding and b"tree".decode(encoding) == "tree":
             return encode(text).decode(encoding).encode().decode()
@@ -113,7 +116,7 @@ def _packed(kind: str, content: bytes) -> bytes:
 
 
 class Objects:
-    """New objects wait in memory, so call `flush` before another git process needs them."""
+    """A repository's objects. New ones stay in memory, so call `flush` before another process needs them."""
 
     def __init__(self, repository: Repository) -> None:
         self.repository = repository

@@ -1,6 +1,6 @@
-"""The programs that this process has started, so that a server can end them as it stops, or loses its work.
+"""Tracks child processes, so that the server can end them when it stops or loses a lease.
 
-A thread cannot be cancelled, and Python waits for its threads. Ending the program is what frees one.
+A thread cannot be cancelled, and Python waits for threads at exit. Ending its child process frees the thread.
 """
 
 import os
@@ -12,14 +12,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import IO
 
-# Asked to end, git removes its lock files first.
+# The time between SIGTERM and SIGKILL, in which git removes its lock files.
 GRACE_SECONDS = 2.0
-# A line tells it that the program has finished. Its input ends without one even if this process is killed.
+# Kills a process group unless it reads a line. Its input also closes if this process is killed.
 _WATCHDOG = 'read -r _ || { kill -s TERM -- "-$0" && sleep "$1" && kill -s KILL -- "-$0"; }'
 
 
 class ServerStopping(Exception):
-    """The server is stopping. This is no GitError, lest a sound repository be taken for a damaged one."""
+    """The server is stopping. This is not a GitError, which would make a good clone look damaged."""
 
 
 def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
@@ -28,7 +28,7 @@ def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
 
 
 class _Children:
-    """Each leads a process group, which takes in the ssh or the HTTP helper that it starts."""
+    """The running children. Each leads a process group, which includes its ssh or HTTP helper."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -61,7 +61,7 @@ class _Children:
 
 
 class _Tether:
-    """Each program on it has a watchdog, in a session of its own, which ends the program's group."""
+    """Gives each process a watchdog, which kills its group on `cut` or when this process dies."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -109,9 +109,9 @@ _tether: ContextVar[_Tether | None] = ContextVar("tether", default=None)
 
 @contextmanager
 def supervised() -> Iterator[Callable[[], None]]:
-    """For a server's whole life. Gives a function that ends every program, and any that starts after it.
+    """Track child processes while a server runs. Yields a function that ends them all, and any later ones.
 
-    Outside, programs stay in the terminal's process group, where Ctrl-C reaches them.
+    Outside this block, children stay in the terminal's process group, where Ctrl-C reaches them.
     """
     global _children
     _children = _Children()
@@ -123,8 +123,9 @@ def supervised() -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def tethered() -> Iterator[None]:
-    """A program that `writes` to another host, if this block's threads start it, is ended when the block is
-    left or this process dies. Another replica may have the work by then.
+    """End this block's writing processes, such as pushes, when the block is left or this process dies.
+
+    By then another replica may have taken over the work.
     """
     token = _tether.set(tether := _Tether())
     try:
@@ -136,7 +137,7 @@ def tethered() -> Iterator[None]:
 
 @contextmanager
 def watched(leader: subprocess.Popen[bytes], *, writes: bool = False) -> Iterator[None]:
-    """Wait inside for a program that leads a process group. Raises Stopped if the server has ended it."""
+    """Track a process group while the caller waits for it. Raises ServerStopping if the server ended it."""
     children, tether = _children, _tether.get() if writes else None
     with (
         tether.holding(leader) if tether else nullcontext(),
@@ -148,7 +149,7 @@ def watched(leader: subprocess.Popen[bytes], *, writes: bool = False) -> Iterato
 def run(
     command: Sequence[str], stdin: bytes, env: Mapping[str, str], seconds: float, *, writes: bool = False
 ) -> subprocess.CompletedProcess[bytes]:
-    """Raises TimeoutExpired, or Stopped."""
+    """Run a tracked child process. Raises TimeoutExpired or ServerStopping."""
     apart, pipe = bool(_children or (writes and _tether.get())), subprocess.PIPE
     with (
         subprocess.Popen(

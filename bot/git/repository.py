@@ -1,4 +1,4 @@
-"""A bare repository, driven through the `git` program with the machine's settings shut out."""
+"""Runs `git` on a bare repository, ignoring the machine's own git configuration."""
 
 import base64
 import fcntl
@@ -15,8 +15,8 @@ from bot.git import processes
 from bot.git.waits import waiting_for
 
 TIMEOUT_SECONDS = 900
-# A fetch over HTTP starts again after each of these silences, and fails after the last. A dead connection
-# is thus dropped soon, and a host that needs minutes to answer still gets them.
+# A fetch over HTTP restarts after each of these silences, and fails after the last. This drops a dead
+# connection soon, and still allows for a host that takes minutes to answer.
 SILENT_SECONDS = (20, 60, 240)
 _SILENCE = b"Operation too slow"
 _MISSING_REF = ("couldn't find remote ref", "not our ref", "unadvertised object")
@@ -71,7 +71,7 @@ class Remote:
 
 
 def environment(settings: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The environment in which git runs no hook, filter or helper that the machine or a tree names."""
+    """Build an environment in which git runs no hook, filter or helper from the machine or a tree."""
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _BOT_IDENTITY
     env |= {
         "GIT_CONFIG_GLOBAL": os.devnull,
@@ -103,14 +103,14 @@ def locked(path: Path, how: int) -> Iterator[None]:
 
 
 class Repository:
-    """Calls block, so asynchronous code runs them in a thread."""
+    """A bare repository. Calls block, so asynchronous code runs them in a thread."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @classmethod
     def create(cls, path: Path) -> Self:
-        """Open the bare repository at `path`, making it first if need be. That counts as a use of it."""
+        """Open the bare repository at `path`, creating it if needed, and mark it as recently used."""
         repository = cls(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path.parent, fcntl.LOCK_SH), suppress(FileNotFoundError):
@@ -124,7 +124,7 @@ class Repository:
 
     @property
     def is_made(self) -> bool:
-        """In half a repository, git would work on whichever one lies around it."""
+        """Whether the repository is complete. If not, git would use an enclosing repository instead."""
         return all((self.path / part).exists() for part in ("HEAD", "refs", "objects"))
 
     def attempt(
@@ -134,7 +134,7 @@ class Repository:
         env: Mapping[str, str] | None = None,
         remote: Remote | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        """Run git and return its answer, whatever the exit status. A git that was killed has given none."""
+        """Run git and return the result, whatever the exit status. Raises GitError if git was killed."""
         env = environment(remote.settings() if remote else None) | dict(env or {})
         with waiting_for(_URL_CREDENTIALS.sub("", remote.url)) if remote else nullcontext():
             if args[0] != "fetch":
@@ -175,6 +175,7 @@ class Repository:
         return done.stdout
 
     def line(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        """Run git and return its output as stripped text."""
         return self.run(*args, stdin=stdin, env=env).decode(errors="replace").strip()
 
     def resolve(self, revision: str) -> str | None:
@@ -187,10 +188,10 @@ class Repository:
                  remote=remote)  # fmt: skip
 
     def missing(self, *commits: str) -> list[str]:
-        """Those of the commits that `fetch_commits` has yet to bring in."""
+        """Return the commits that `fetch_commits` has not fetched yet."""
 
         def is_kept(ref: str) -> bool:
-            # A ref that git has not packed yet is a file, which saves a process.
+            # An unpacked ref is a file, and testing for that is cheaper than running git.
             return (self.path / ref).is_file() or bool(self.resolve(ref))
 
         return [commit for commit in dict.fromkeys(commits) if not is_kept(f"refs/commits/{commit}")]

@@ -77,7 +77,7 @@ class Trees:
             yield from self.diff(_subtree(was), _subtree(now), f"{prefix}{name}/")
 
     def edit(self, tree: str, edits: Mapping[str, TreeEntry | None], prefix: str = "") -> str:
-        """The tree with these paths set, or removed where the entry is None. Empty folders go."""
+        """Return the tree with these paths set, or removed if None. Empty folders are dropped."""
         if not edits:
             return tree
         entries = dict(self._entries(tree))
@@ -112,23 +112,23 @@ class Trees:
         entries[name] = entry
 
     def stand_in(self, tree: str, *parents: str) -> str:
-        """A throwaway commit, which tells a merge where a tree's history lies."""
+        """Write a throwaway commit for a tree, so that a merge can find the right merge base."""
         return self._objects.write_commit(tree, parents, _NOBODY, _NOBODY, "stand-in").id
 
     def merge_commits(self, ours: str, theirs: str) -> tuple[str, list[str]]:
-        """The merged tree and the paths that conflict."""
+        """Merge two commits. Returns the tree and the paths that conflict."""
         self._objects.flush()
         return self._objects.repository.merge_tree(ours, theirs)
 
     def merge(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
-        """The same for three trees."""
+        """Merge two trees from their base. Returns the tree and the paths that conflict."""
         if base in (ours, theirs) or ours == theirs:
             return (theirs if base == ours else ours), []
         root = self.stand_in(base)
         return self.merge_commits(self.stand_in(ours, root), self.stand_in(theirs, root))
 
     def renames(self, old: str, new: str) -> dict[str, str]:
-        """For each file that git takes to be renamed, its new path and its old one."""
+        """Map the new path of each file that git detects as renamed to its old path."""
         self._objects.flush()
         listing = self._objects.repository.run(
             "diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new

@@ -1,4 +1,4 @@
-"""The stream between the bot and a job: for each file, a line of JSON and then its bytes."""
+"""The format of the stream between the bot and a job: for each file, a line of JSON and then its bytes."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""One job from start to end: check out, run the script, and gather what it left."""
+"""Runs one job: checks out the code, runs the script, and collects its outputs."""
 
 import os
 import shutil
@@ -15,6 +15,8 @@ from .workspace import Workspace
 
 @dataclass
 class Ending:
+    """How a job ended, and the files to send back to the bot."""
+
     status: int = 0
     problem: str = ""
     """A fixed code, never the job's own text, because the verdict may be public when the log is not."""
@@ -44,7 +46,7 @@ def _run_script(workspace: Workspace) -> Ending:
         stderr=subprocess.STDOUT,
         start_new_session=True,
     )
-    # A pipe of the job's own, because scripts open it again as /dev/stdout.
+    # Give the job its own pipe, because scripts reopen it as /dev/stdout.
     copying = threading.Thread(target=_copy, args=[shell.stdout, workspace.log], daemon=True)
     copying.start()
     try:
@@ -65,7 +67,7 @@ def _gather(workspace: Workspace, ending: Ending, committed: outputs.Committed) 
         has_report = outputs.has_named_report(workspace, ending.files)
         artifacts = outputs.artifacts(workspace)
         ending.files += artifacts
-        # On a slice of several VMs it is usual for only the first to write files. A rehearsal may do less.
+        # Outputs are required only of a passing run's first VM, and not of a rehearsal.
         if ending.status or ending.problem or workspace.plan["worker"] or workspace.plan["rehearsal"]:
             return
         if not has_report:

@@ -1,7 +1,7 @@
-"""Has each Pallas kernel lowered for a TPU and then interpreted, in a process that has only CPUs.
+"""Checks Pallas kernels without a TPU: lowers each one for a TPU, and then interprets it on the CPU.
 
-It steps in where JAX lowers the kernel for the CPU, so `jit`, `vmap`, `grad` and `shard_map` have had their
-say. That takes JAX's private modules; the tests hold it to the oldest and the newest release that we support.
+It hooks JAX's lowering for the CPU, so `jit`, `vmap`, `grad` and `shard_map` have already been applied. That
+needs JAX's private modules, so the tests cover the oldest and the newest release that we support.
 """
 
 import functools
@@ -19,8 +19,8 @@ from . import notes
 _MIB = 1 << 20
 
 
-def _pose_as(tpu: Any, device_kind: str, cores: int) -> None:
-    """Lowering rules, and kernels that tune themselves, ask these two which chip they are for."""
+def _report_tpu(tpu: Any, device_kind: str, cores: int) -> None:
+    """Make JAX report this TPU to lowering rules, and to kernels that tune themselves."""
     chips: Any = sys.modules.get("jax._src.tpu_info") or import_module("jax._src.pallas.mosaic.tpu_info")
     chips.get_device_kind, chips.get_num_device_cores = lambda: device_kind, lambda: cores
     tpu.get_tpu_info()  # Raises for a chip that this JAX does not know, for which it would lower anything.
@@ -31,7 +31,7 @@ def _kernel_name(params: dict[str, Any]) -> str:
 
 
 def _check_vmem(tpu: Any, params: dict[str, Any]) -> None:
-    """Only what cannot fit at all: the compiler's own limit is lower, and it keeps two of each block."""
+    """Refuse a kernel that cannot fit in VMEM at all. The real limit is lower, as blocks are doubled."""
     refs = [variable.aval for variable in params["jaxpr"].invars] if "jaxpr" in params else []
     default = import_module("jax._src.pallas.core").MemorySpace.DEFAULT
     sizes = [
@@ -48,7 +48,7 @@ def _check_vmem(tpu: Any, params: dict[str, Any]) -> None:
 
 
 def _lower_for_tpu(rule: Callable[..., Any], context: Any, operands: Any, params: dict[str, Any]) -> None:
-    """Into a module of its own, which is thrown away."""
+    """Lower a kernel for a TPU, into a throwaway module, to see whether that raises an error."""
     ir, func = import_module("jaxlib.mlir.ir"), import_module("jaxlib.mlir.dialects.func")
     module = ir.Module.create()
     on_tpu = context.module_context.replace(
@@ -69,7 +69,8 @@ def _spans_processes(context: Any) -> bool:
     return mesh is not None and mesh.size > jax.local_device_count()
 
 
-def _step_in(kit: Path, primitive: Any, tpu: Any, device_kind: str | None) -> None:
+def _hook_lowering(kit: Path, primitive: Any, tpu: Any, device_kind: str | None) -> None:
+    """Replace a primitive's CPU lowering with one that first tries the TPU lowering."""
     mlir = import_module("jax._src.interpreters.mlir")
     rule = mlir._lowerings[primitive].rule
 
@@ -91,7 +92,7 @@ def _step_in(kit: Path, primitive: Any, tpu: Any, device_kind: str | None) -> No
 
 
 def _watch_for_races(kit: Path) -> None:
-    """JAX only prints a race, and forgets it when the next kernel starts."""
+    """Record data races. JAX only prints them, and forgets them when the next kernel starts."""
     detector = import_module("jax._src.pallas.mosaic.interpret.race_detection_state").RaceDetectionState
 
     def watched(check: Callable[..., None]) -> Callable[..., None]:
@@ -108,7 +109,7 @@ def _watch_for_races(kit: Path) -> None:
 
 
 def _watch_for_faults(kit: Path) -> None:
-    """The interpreter runs in callbacks, whose errors JAX logs before it turns them into its own."""
+    """Record the interpreter's errors from JAX's log, before JAX wraps them in errors of its own."""
 
     def note(record: logging.LogRecord) -> bool:
         _, error, trace = record.exc_info or (None, None, None)
@@ -120,10 +121,10 @@ def _watch_for_faults(kit: Path) -> None:
 
 
 def install(kit: Path, device_kind: str | None, cores: int) -> None:
-    """Without `device_kind`, kernels are only interpreted."""
+    """Hook Pallas in this process. Without `device_kind`, kernels are only interpreted."""
     tpu = import_module("jax.experimental.pallas.tpu")
     if device_kind:
-        _pose_as(tpu, device_kind, cores)
+        _report_tpu(tpu, device_kind, cores)
     # Newer releases raise on a race unless told not to, and a test could swallow that.
     on_race = {"on_race": "warn"} if hasattr(tpu.InterpretParams, "on_race") else {}
     tpu.set_tpu_interpret_mode(tpu.InterpretParams(detect_races=True, **on_race))
@@ -131,7 +132,7 @@ def install(kit: Path, device_kind: str | None, cores: int) -> None:
     callback, effects = import_module("jax._src.callback"), import_module("jax._src.effects")
     for effect in (callback.IOEffect, callback.OrderedIOEffect):
         effects.remat_allowed_effects.add_type(effect)
-    _step_in(kit, import_module("jax._src.pallas.pallas_call").pallas_call_p, tpu, device_kind)
-    _step_in(kit, import_module("jax._src.pallas.mpmd").mpmd_map_p, tpu, device_kind)
+    _hook_lowering(kit, import_module("jax._src.pallas.pallas_call").pallas_call_p, tpu, device_kind)
+    _hook_lowering(kit, import_module("jax._src.pallas.mpmd").mpmd_map_p, tpu, device_kind)
     _watch_for_races(kit)
     _watch_for_faults(kit)

@@ -15,7 +15,7 @@ from typing import IO, Any, NoReturn
 
 from . import processes
 
-# nginx refuses a body of over 1 MiB unless it is told otherwise. The bot has the same number.
+# nginx refuses a body of over 1 MiB by default. The bot has the same constant.
 PART_BYTES = 960 * 1024
 _PARTS_AT_ONCE = 4
 # An ingress may answer 404 or 403 while the bot behind it is being replaced.
@@ -56,7 +56,7 @@ class _Input(io.RawIOBase):
 
 
 def _cut(stream: Iterable[bytes]) -> Iterator[bytes]:
-    """The stream in parts of PART_BYTES, but for the last."""
+    """Split a stream into parts of PART_BYTES. The last may be shorter."""
     held = bytearray()
     for chunk in stream:
         held += chunk
@@ -73,7 +73,7 @@ class Bot:
     def call(
         self, method: str, path: str, body: bytes | None = None, read: Callable[[Any], Any] = json.load
     ) -> Any:
-        """Tries until the bot answers, since it may be restarting. The pod's deadline bounds that."""
+        """Call the bot, retrying until it answers, as it may be restarting. The pod's deadline ends that."""
         pause, refused_since = 0.1, None
         while True:
             request = urllib.request.Request(f"{self._url}/{path}", body, self._headers, method=method)
@@ -96,7 +96,7 @@ class Bot:
             time.sleep(pause := min(10, pause * 1.5))
 
     def download(self, receive: Callable[[IO[bytes]], None]) -> None:
-        """Give the job's input to `receive`, which is called again if the input changes on the way."""
+        """Pass the job's input to `receive`, and start again if the input changes during the download."""
         while True:
             try:
                 return receive(io.BufferedReader(_Input(self)))
@@ -121,6 +121,6 @@ class Bot:
         if (count := sum(1 for _ in _cut(stream()))) == 1:
             self.call("PUT", "output", b"".join(stream()))
             return
-        # The bot takes the output once it has every part, and until then names those that it lacks.
+        # The bot accepts the output once it has every part. Until then it lists the missing ones.
         while missing := set(self.call("POST", f"output/parts?count={count}", b"")["missing"]):
             self._send_parts(part for part in enumerate(_cut(stream())) if part[0] in missing)

@@ -1,4 +1,4 @@
-"""What the JAX steps found, passed from the job's own Python processes to the harness as lines of JSON."""
+"""Passes findings from the job's own Python processes to the harness, as lines of JSON in a file."""
 
 import json
 from contextlib import suppress
@@ -22,7 +22,7 @@ def describe(error: BaseException) -> str:
 
 
 def add(kit: Path, kind: str, **fields: object) -> None:
-    """One appending write, so that lines from several processes do not mix."""
+    """Append a note in a single write, so that lines from several processes do not mix."""
     with (kit / "notes").open("ab", buffering=0) as file:
         file.write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
 

@@ -14,11 +14,11 @@ Committed = dict[Path, int]
 
 
 class BadOutput(Exception):
-    """Its arguments are a code that the bot turns into a verdict, and the details for the log."""
+    """The job's outputs are unusable. The arguments are a code for the verdict, and details for the log."""
 
 
 def _files(workspace: Workspace) -> Iterator[tuple[str, Path]]:
-    """Every file and link, named from the checkout if it is in there. Links are not followed."""
+    """Yield every file and link, named relative to the checkout if inside it. Links are not followed."""
     folders = [(workspace.source, "")]
     while folders:
         folder, prefix = folders.pop()
@@ -43,7 +43,7 @@ def _is_report(workspace: Workspace, name: str) -> bool:
 
 
 def committed_reports(workspace: Workspace) -> Committed:
-    """Reports that came with the checkout. They are aged, so that one written again can be told apart."""
+    """Find the reports that came with the checkout, and backdate them so that a rewritten one shows."""
     found = [
         path for name, path in _files(workspace) if _is_report(workspace, name) and not path.is_symlink()
     ]

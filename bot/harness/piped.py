@@ -1,4 +1,4 @@
-"""A job on the bot's own machine: input on stdin, the log on stderr, results on stdout."""
+"""The entry point for a job on the bot's own machine: input on stdin, log on stderr, results on stdout."""
 
 import errno
 import math
@@ -23,25 +23,25 @@ def _limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most, most))
 
 
-class _Leash:
-    """The job runs only while the bot holds its lease, so that no replica starts it again beside this one.
+class _LeaseWatchdog:
+    """Kills the job when the bot's lease ends, so that it never runs beside another replica's copy.
 
-    After the input, each line on stdin is a time by the machine's monotonic clock until which that is so.
-    A bot that is killed closes stdin, and one that stands still sends no later time.
+    After the input, each line on stdin is the lease's new end, by the machine's monotonic clock. A bot that
+    is killed closes stdin, and one that freezes sends no later time.
     """
 
     def __init__(self, root: Path) -> None:
         self._root, self._until, self._half_line = root, -math.inf, b""
         self._decided = threading.Lock()
-        # The buffer may have read past the input. It is emptied here, as a thread must not hold it at exit.
-        self._hear(sys.stdin.buffer.read1(1 << 20))  # type: ignore[union-attr]
+        # The buffer may have read past the input. Empty it here, since a thread must not lock it at exit.
+        self._read_deadlines(sys.stdin.buffer.read1(1 << 20))  # type: ignore[union-attr]
         while self._half_line:
-            self._hear(os.read(0, 1 << 16))
+            self._read_deadlines(os.read(0, 1 << 16))
         if time.monotonic() >= self._until:
             self._end()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def _hear(self, data: bytes) -> None:
+    def _read_deadlines(self, data: bytes) -> None:
         if not data:
             self._decided.acquire(blocking=False)
             self._end()
@@ -56,14 +56,14 @@ class _Leash:
     def _watch(self) -> None:
         while True:
             if select.select([0], [], [], min(60, max(0, self._until - time.monotonic())))[0]:
-                self._hear(os.read(0, 1 << 16))
+                self._read_deadlines(os.read(0, 1 << 16))
             elif time.monotonic() >= self._until:
                 if self._decided.acquire(blocking=False):
                     self._end()
                 self._until = math.inf
 
-    def let_go(self) -> None:
-        """The job is over, so its result may wait for the bot. If it was cut short, this never returns."""
+    def stop(self) -> None:
+        """Stop watching, so the result can wait for the bot. Never returns if the job is being killed."""
         self._decided.acquire()
 
 
@@ -76,7 +76,7 @@ def main(root: Path) -> None:
         workspace.say(f"The job's input could not be stored: {error}")
         ending = job.Ending(1, "disk" if error.errno == errno.ENOSPC else "checkout")
     else:
-        leash = _Leash(root)
+        watchdog = _LeaseWatchdog(root)
         _limit(resource.RLIMIT_CORE, 0)
         for name, most in workspace.plan["rlimits"].items():
             _limit(getattr(resource, name), most)
@@ -85,6 +85,6 @@ def main(root: Path) -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
         workspace.offer_this_python()
         ending = job.perform(workspace)
-        leash.let_go()
+        watchdog.stop()
     sys.stdout.buffer.writelines(ending.stream())
     sys.stdout.buffer.flush()

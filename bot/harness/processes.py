@@ -1,4 +1,4 @@
-"""Keeps hold of every process that a job starts, even one that detaches itself."""
+"""Tracks and kills every process that a job starts, even one that detaches itself."""
 
 import ctypes
 import os
@@ -12,6 +12,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
+    """Become the parent of any descendant whose own parent exits."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -29,7 +30,7 @@ def _descendants() -> list[int]:
 
 
 def end_all(group: int | None) -> None:
-    """Kill and reap until no child is left: an orphan becomes our child, so none is missed."""
+    """Kill and reap processes until no child is left. Orphans become our children, so none is missed."""
     if group:
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
@@ -47,7 +48,7 @@ def end_all(group: int | None) -> None:
 
 
 def wait_for(pid: int, seconds: float) -> int | None:
-    """The exit status, or None if time runs out. Orphans are reaped on the way, as init would."""
+    """Wait for a process and return its exit status, or None on a timeout. Reaps orphans meanwhile."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         ended, status = os.waitpid(-1, os.WNOHANG)

@@ -1,4 +1,4 @@
-"""A job in a pod: it fetches its input from the bot and sends back its log and results, over HTTP."""
+"""The entry point for a job in a pod, which fetches its input and sends its log and results over HTTP."""
 
 import os
 import signal
@@ -10,12 +10,12 @@ from . import job, processes
 from .link import Bot, give_up
 from .workspace import Workspace
 
-# More than the bot ever leaves unread while it waits for the rest of a line or a secret.
+# Must exceed what the bot leaves unread while it waits for the rest of a line or a secret.
 _LOG_CHUNK = 512 * 1024
 
 
 class _LogSender:
-    """The log is never printed: the cluster's own logs would keep it with its secrets unmasked."""
+    """Streams the log to the bot. It is never printed, or the cluster's logs would keep its secrets."""
 
     def __init__(self, bot: Bot, path: Path) -> None:
         self._bot, self._path = bot, path
@@ -51,7 +51,7 @@ def _on_terminate(*_: object) -> None:
 
 
 def main(root: Path) -> None:
-    # As process 1 we get no signal that we do not ask for.
+    # Process 1 receives only the signals for which it has a handler.
     signal.signal(signal.SIGTERM, _on_terminate)
     processes.adopt_orphans()
     url, token = os.environ.pop("PULLWRIGHT_RUN_URL"), os.environ.pop("PULLWRIGHT_RUN_TOKEN")

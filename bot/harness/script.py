@@ -1,4 +1,4 @@
-"""The job's shell script: `setup`, the probe, `run` on each stand-in VM, and the benchmarks."""
+"""Writes the job's shell script: `setup`, the probe, `run` on each simulated VM, and the benchmarks."""
 
 import json
 import os
@@ -23,7 +23,7 @@ class Script:
         return quote(str(self._kit / name))
 
     def _entry(self, module: str, file: str) -> str:
-        """Writes a file that calls one of our modules, from the zip that this one came in."""
+        """Write a Python file that calls a module in the harness's zip. Returns its quoted path."""
         archive = str(Path(__file__).absolute().parents[1])
         (self._kit / file).parent.mkdir(exist_ok=True)
         (self._kit / file).write_text(
@@ -33,11 +33,12 @@ class Script:
         return self._at(file)
 
     def _enter(self, phase: str) -> str:
-        """`setup` may have relaxed the shell, and a failure would then go unnoticed."""
+        """Return the shell line that starts a phase. It restores `set -e`, which `setup` may have unset."""
         checkout = quote(str(self._workspace.checkout))
         return f"set -eo pipefail; echo {phase} >| {self._at('phase')}; cd {checkout}"
 
-    def _become_the_slice(self) -> list[str]:
+    def _simulate_slice(self) -> list[str]:
+        """Return the shell lines that make each Python process simulate a VM of the slice."""
         self._entry("stand_in", "site/sitecustomize.py")
         (self._kit / "bin").mkdir()
         on_path = f'PYTHONPATH={self._at("site")}"${{PYTHONPATH:+:$PYTHONPATH}}"'
@@ -47,7 +48,7 @@ class Script:
                 f"export {name}={quote(value)}"
                 for name, value in stand_in.variables(self._plan["slice"]).items()
             ),
-            # These put us back on the path for a command such as `PYTHONPATH=src pytest`.
+            # These wrappers restore our PYTHONPATH entry for a command such as `PYTHONPATH=src pytest`.
             "for pullwright_name in python python3 pytest; do",
             '  pullwright_real=$(type -P "$pullwright_name") || continue',
             "  case $pullwright_real in /*) ;; *) pullwright_real=$PWD/$pullwright_real ;; esac",
@@ -58,7 +59,10 @@ class Script:
         ]
 
     def _on_each_vm(self, count: int) -> list[str]:
-        """Each has its own copy of the workspace as `setup` left it. Only the first one's is gathered."""
+        """Return the shell lines that start `run` once for each VM.
+
+        Each VM gets a copy of the workspace as `setup` left it. Only the first VM's outputs are collected.
+        """
         workspace, copies, starts = self._workspace, [], []
         (self._kit / "statuses").touch()
         for worker in range(count):
@@ -95,7 +99,7 @@ class Script:
         lines = [plan["setup"], ""]
         if plan["probe"]:
             lines += [self._enter("probe"), f"{_PYTHON} {self._entry('probe', 'check_devices.py')} || exit"]
-        lines += [self._enter("run"), *(self._become_the_slice() if plan["slice"] else ()), *self._run()]
+        lines += [self._enter("run"), *(self._simulate_slice() if plan["slice"] else ()), *self._run()]
         if plan["benchmarks"]:
             base = workspace.check_out_base()
             settings["benchmarks"] |= {"head": str(workspace.checkout), "base": base and str(base)}
@@ -105,7 +109,7 @@ class Script:
         return workspace.root / "job.sh"
 
     def problem(self, status: int | None) -> str:
-        """The code for how the script ended. `status` is None if it ran out of time."""
+        """Return the problem code for how the script ended, if any. `status` is None after a timeout."""
         marker = self._kit / "phase"
         phase = marker.read_text(errors="replace").strip() if marker.is_file() else "setup"
         if status is None:
@@ -115,12 +119,12 @@ class Script:
         found = notes.read(self._kit)
         if status and phase != "run":
             return next((str(note.get("problem")) for note in found if note.get("kind") == "probe"), phase)
-        # A test may expect a kernel to be refused. A race fails no test, so it counts by itself.
+        # A test may expect a kernel to be refused. A race fails no test, so it counts even with status 0.
         faults = [note["kind"] for note in found if note.get("kind") in (_FAULTS if status else ("race",))]
         return str(faults[0]) if faults else ""
 
     def findings(self) -> Path | None:
-        """A file for the bot: the kernels that were lowered, the first fault in one, and the timings."""
+        """Write a summary for the bot: how many kernels were lowered, the first fault, and the timings."""
         if not (found := notes.read(self._kit)):
             return None
         fault = str(next((note.get("text") for note in found if note.get("kind") in _FAULTS), ""))

@@ -1,4 +1,4 @@
-"""Makes each Python process of a rehearsal one VM of the slice. It is loaded as `sitecustomize`."""
+"""Makes each Python process of a rehearsal simulate one VM of the slice. Loaded as `sitecustomize`."""
 
 import functools
 import importlib
@@ -22,7 +22,7 @@ _JOIN_SECONDS = 300
 
 
 def variables(slice_: dict[str, Any]) -> dict[str, str]:
-    """These hold whatever the job sets: its image may have libtpu, which would look for a TPU."""
+    """Return variables that override the job's own, since libtpu in its image would search for a TPU."""
     return {
         "JAX_PLATFORMS": "cpu",
         "TPU_SKIP_MDS_QUERY": "1",
@@ -33,7 +33,7 @@ def variables(slice_: dict[str, Any]) -> dict[str, str]:
 
 
 class _AfterImport:
-    """Waits for the job to import a module, so that a process which has no use for JAX pays nothing."""
+    """An import hook that calls a function after a module loads, so a process without JAX pays nothing."""
 
     def __init__(self, name: str, then: Callable[[], None]) -> None:
         self._name, self._then = name, then
@@ -56,7 +56,7 @@ class _AfterImport:
 
 
 def _coordinator(kit: Path, worker: int) -> str:
-    """A script may start JAX many times. Each VM's nth process meets the nth of the others."""
+    """Return the coordinator's address. A script may start JAX often, so each VM's nth process shares one."""
     for turn in itertools.count():
         with suppress(FileExistsError):
             (kit / f"turn-{worker}-{turn}").touch(exist_ok=False)
@@ -97,7 +97,7 @@ def _join_the_slice(kit: Path, processes: int) -> None:
         return backends()
 
     distributed.initialize, bridge.backends = join, joined_backends
-    # Left alone, collectives listen on the address of the machine's name.
+    # By default, collectives listen on the address of the machine's host name.
     native.make_gloo_tcp_collectives = functools.partial(native.make_gloo_tcp_collectives, hostname=_LOOPBACK)
 
 

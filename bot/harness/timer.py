@@ -1,4 +1,4 @@
-"""Times functions on the base and the head, turn and turn about. The bot does the statistics."""
+"""Times functions on the base and the head, alternately. The bot does the statistics."""
 
 import gc
 import math
@@ -21,7 +21,7 @@ _MOST_CALLS = 1000
 
 
 class _Side:
-    """One tree's version of one function. After its first error it does nothing more."""
+    """The base's or the head's version of one function. After its first error it does nothing more."""
 
     def __init__(self, jax: Any, tree: Tree | None, target: str) -> None:
         self._jax, self._tree = jax, tree
@@ -80,7 +80,7 @@ def _calls_in_a_turn(jax: Any, sides: list[_Side]) -> int:
 
 def _time(jax: Any, base: _Side, head: _Side, rounds: int) -> None:
     calls = _calls_in_a_turn(jax, [base, head])
-    # Each goes first equally often, in an order that no periodic noise follows and that all VMs share.
+    # Each goes first equally often. The shuffle avoids periodic noise, and its seed keeps the VMs in step.
     orders = [(base, head) if index % 2 else (head, base) for index in range(rounds)]
     random.Random(0).shuffle(orders)
     gc.collect()
@@ -101,7 +101,7 @@ def main(kit: Path) -> None:
     base_tree = Tree(Path(wanted["base"]), checkout, kit.parent, jax.config) if wanted["base"] else None
     for target in wanted["functions"]:
         notes.say(f"Timing {target}")
-        # The head is first, so that what cannot be loaded twice counts against the base.
+        # Load the head first, so that anything that cannot be loaded twice fails on the base.
         head = _Side(jax, head_tree, target)
         base = _Side(jax, base_tree if head.works else None, target)
         if head.works:

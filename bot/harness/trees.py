@@ -1,4 +1,4 @@
-"""Two checkouts of one project in one process, because only one process at a time can hold a TPU."""
+"""Loads two checkouts of a project in one process, because only one process at a time can use a TPU."""
 
 import importlib.metadata
 import importlib.util
@@ -16,7 +16,7 @@ class Missing(Exception):
 
 
 def _places(module: object) -> list[str]:
-    # Not by attribute: a lazy module would import things in answer.
+    # Read `__dict__` directly: asking a lazy module for an attribute would trigger imports.
     fields = getattr(module, "__dict__", {})
     spec = fields.get("__spec__")
     places = (
@@ -26,7 +26,7 @@ def _places(module: object) -> list[str]:
 
 
 def _installed_from(workspace: Path) -> set[Path]:
-    """The modules of what `setup` installed from the checkout, or from the wheel of a job that it needs."""
+    """Return the files that `setup` installed from the checkout, or from a needed job's wheel."""
     return {
         Path(str(file.locate()))
         for package in importlib.metadata.distributions()
@@ -37,10 +37,10 @@ def _installed_from(workspace: Path) -> set[Path]:
 
 
 class Tree:
-    """A checkout with its own modules, import path and JAX settings, which hold while it is entered."""
+    """A checkout with its own modules, import path and JAX settings, which apply inside `entered`."""
 
     def __init__(self, root: Path, checkout: Path, workspace: Path, config: Any) -> None:
-        """`checkout` is the tree that `setup` ran in, and so the one that the import path may name."""
+        """`checkout` is the tree in which `setup` ran, and so the one that `sys.path` may refer to."""
         self.root, self._checkout, self._config = root, checkout, config
         self._workspace = workspace
         self._modules: dict[str, ModuleType] = {}
@@ -49,7 +49,7 @@ class Tree:
         self._path = [str(root), str(root / "src"), *(self._twin(entry) or entry for entry in sys.path)]
 
     def _twin(self, place: str) -> str | None:
-        """This tree's copy of something in the checkout. A virtual environment made there has none."""
+        """Map a path in the checkout to this tree's copy. A virtual environment there has no copy."""
         if not Path(place).is_relative_to(self._checkout):
             return None
         twin = self.root / Path(place).relative_to(self._checkout)
@@ -84,7 +84,7 @@ class Tree:
             sys.path[:] = outside
 
     def check_is_apart(self) -> None:
-        """Comparing the head with itself would hide any change."""
+        """Raise ImportError if the base imported the head's code, which would hide any difference."""
         if self.root == self._checkout:
             return
         installed = _installed_from(self._workspace)
@@ -94,7 +94,7 @@ class Tree:
                     raise ImportError(f"{name} was imported from the head. Put its folder on PYTHONPATH.")
 
     def function(self, target: str) -> Any:
-        """`target` is FILE:NAME. The tree must have been entered."""
+        """Load the function that `FILE:NAME` names. Call this inside `entered`."""
         file, _, name = target.partition(":")
         path, module_name = self.root / file, file.removesuffix(".py").replace("/", ".")
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""Follows the copies of a script that stand for a slice's VMs: one log, and one exit status."""
+"""Merges the logs and exit statuses of the scripts that simulate a slice's VMs."""
 
 import os
 import select
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import notes
 
-# After one fails, the others have this long to write their reports. They may be waiting for it for ever.
+# After one VM fails, the others get this long to write their reports. They might wait for it for ever.
 _LINGER_SECONDS = 10
 _LONGEST_LINE = 1 << 16
 

@@ -50,7 +50,7 @@ class Workspace:
         return done.stdout.decode(errors="replace")
 
     def check_out_base(self) -> Path | None:
-        """A second tree, for benchmarks: the base, or else the commit before. A first commit has neither."""
+        """Check out a second tree for benchmarks: the base, or else the parent commit. None if neither."""
         bases = self.plan["base"] or self._git("log", "-1", "--format=%P")
         if not bases.strip():
             return None
@@ -86,13 +86,13 @@ class Workspace:
             archive.unlink()
 
     def offer_this_python(self) -> None:
-        """A script, not a link: Python finds its virtual environment from the path that started it."""
+        """Put this Python on the job's PATH, by a script: a link would lose the virtual environment."""
         for name in ("python", "python3"):
             (self.root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
             (self.root / "bin" / name).chmod(0o755)
 
     def environment(self) -> dict[str, str]:
-        """The image's variables stay, because GKE describes the slice in them."""
+        """Build the job's environment. The image's variables stay, as GKE describes the slice in them."""
         root = self.root
         ours = {
             "PATH": f"{root}/bin:{root}/home/.local/bin:{os.environ.get('PATH', os.defpath)}",

@@ -7,7 +7,7 @@ import yaml
 
 from bot.config.loader.patterns import matches
 from bot.config.rules.inheritance import RuleFiles, build_rules
-from bot.config.rules.labeler import carry_over
+from bot.config.rules.labeler import convert_labeler
 from bot.config.server.schema import load_server
 from bot.model.problems import InvalidFile
 from tests.config.test_rule_errors import errors, rules
@@ -201,8 +201,8 @@ def test_rules_that_were_stored_as_valid_still_open():
 
 
 def test_a_labeler_rule_that_never_matches_is_left_out_and_named():
-    carried = carry_over(b"good: [src/**]\nbad: ['src\\core']", "labeler.yml")
-    assert list(carried.labels) == ["good"] and "separate folders" in carried.left_out[0].message
+    converted = convert_labeler(b"good: [src/**]\nbad: ['src\\core']", "labeler.yml")
+    assert list(converted.labels) == ["good"] and "separate folders" in converted.left_out[0].message
 
 
 BUDGET = {"each": "author", "chip_hours": 1, "per": "day"}

@@ -6,7 +6,7 @@ import pytest
 
 from bot.config.rules import codeowners
 from bot.config.rules.attributes import mark_generated
-from bot.config.rules.labeler import carry_over
+from bot.config.rules.labeler import convert_labeler
 from bot.model.pulls import ChangedFile
 from tests.policy.cases import plan_for
 
@@ -89,19 +89,19 @@ def test_generated_files_are_those_that_git_itself_finds(tmp_path):
     ],
 )
 def test_a_labeler_rule_keeps_its_meaning(entry, labelled, not_labelled):
-    carried = carry_over(f"it: {entry}".encode(), "labeler.yml")
-    assert not carried.left_out
+    converted = convert_labeler(f"it: {entry}".encode(), "labeler.yml")
+    assert not converted.left_out
     got = [
         paths
         for paths in labelled + not_labelled
-        if "it" in plan_for({"labels": carried.labels}, paths=paths).present
+        if "it" in plan_for({"labels": converted.labels}, paths=paths).present
     ]
     assert got == labelled
 
 
 def test_a_labeler_rule_with_no_equivalent_is_named_and_the_rest_kept():
-    carried = carry_over(
+    converted = convert_labeler(
         b"fine: a/**\nodd:\n- head-branch: '^(a|b)+'\nworse: [{what: 1}]\nempty:\n", "labeler.yml"
     )
-    assert list(carried.labels) == ["fine"]
-    assert [problem.place.line for problem in carried.left_out] == [2, 4, 5]
+    assert list(converted.labels) == ["fine"]
+    assert [problem.place.line for problem in converted.left_out] == [2, 4, 5]

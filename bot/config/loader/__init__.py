@@ -1,1 +1,1 @@
-"""Reads YAML into typed values, and puts each error at its line."""
+"""Reads YAML into typed values, and reports each error with its line."""

@@ -1,6 +1,6 @@
-"""YAML read into a tree that remembers where each value stood.
+"""Parses YAML into a tree that records the line and column of each value.
 
-Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` mean what they say.
+Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` are not misread.
 """
 
 import re
@@ -34,13 +34,13 @@ Steps = Sequence[str | int]
 
 @dataclass(frozen=True)
 class Node:
-    """A value and its place. `key` is the place of the key that it stands under."""
+    """A YAML value and its position in the file. `key` is the position of its key, if it has one."""
 
     value: "Mapping[str, Node] | tuple[Node, ...] | str | None"
     place: Place
     key: Place | None = None
     blank: bool = False
-    """Nothing is written here, not even `null`."""
+    """True if nothing is written after the key, not even `null`."""
 
     def child(self, step: str | int) -> "Node | None":
         if isinstance(self.value, Mapping):
@@ -50,14 +50,14 @@ class Node:
         return None
 
     def nearest(self, steps: Steps) -> "Node":
-        """The node at a path, or the deepest one on the way there."""
+        """Return the node at a path. Steps that do not exist are skipped."""
         node = self
         for step in steps:
             node = node.child(step) or node
         return node
 
     def plain(self) -> object:
-        """Dictionaries, lists and text. A key with no value counts as left out."""
+        """Convert to dictionaries, lists and strings. A key with no value is left out."""
         if isinstance(self.value, Mapping):
             return {key: node.plain() for key, node in self.value.items() if node.value is not None}
         if isinstance(self.value, tuple):
@@ -65,7 +65,7 @@ class Node:
         return self.value
 
     def blanks_under(self, keys: Collection[str], inside: bool = False) -> Iterator[Problem]:
-        """The keys with no value anywhere below these, for where leaving one out is not safe."""
+        """Report keys that have no value, anywhere below `keys`. Use it where a default is not safe."""
         if isinstance(self.value, Mapping):
             for key, node in self.value.items():
                 if inside and node.value is None:
@@ -77,6 +77,8 @@ class Node:
 
 
 class _Composer:
+    """Builds the tree from PyYAML's events, within the limits on depth and size."""
+
     def __init__(self, events: Iterator[yaml.Event], name: str) -> None:
         self._events = events
         self._name = name
@@ -125,7 +127,7 @@ class _Composer:
             if isinstance(event, yaml.ScalarEvent):
                 return Node(f"{tag} {event.value}".strip(), place)
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
-        # Long text is weighed too, or a few aliases of it would fill the memory.
+        # Long text counts as several values, or a few aliases of it could fill the memory.
         self._count(place, 1 + len(getattr(event, "value", "")) // 100, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = None if not event.style and event.value in _NULLS else event.value
@@ -166,7 +168,7 @@ class _Composer:
 
 @dataclass(frozen=True)
 class Document:
-    """A file's tree, with the problems that did not stop the reading."""
+    """A parsed file: its tree, and the problems that did not stop the parsing."""
 
     root: Node
     problems: tuple[Problem, ...] = ()
@@ -194,7 +196,7 @@ def parse(content: bytes, name: str) -> Document:
 
 
 def read_bytes(path: Path) -> bytes:
-    """Enough of a file to read it, or to know that it is too large."""
+    """Read a file, up to one byte past the size limit, so that `parse` can tell if it is too large."""
     try:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)

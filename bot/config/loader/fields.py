@@ -100,14 +100,14 @@ def _trimmed(value: Any) -> Any:
 
 
 class _TakesOne:
-    """Marks a list in the JSON Schema, for `bot.config.rules.reference`."""
+    """Marks a list that also accepts a single value. `bot.config.rules.reference` reads the mark."""
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         return {**handler(schema), "takes_one": True}
 
 
 Item = TypeVar("Item")
-# A list, for which one bare value will also do.
+# A list that may also be written as a single value.
 Many = Annotated[
     tuple[Item, ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
@@ -125,7 +125,7 @@ Glob = Annotated[str, AfterValidator(check_glob)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Trimmed = Annotated[str, BeforeValidator(_trimmed)]
 BranchPattern = Annotated[Trimmed, AfterValidator(lambda name: name.removeprefix("refs/heads/"))]
-# Files to leave out or to keep, and files to look for. In the second, only exclusions mean all but those.
+# Lists of path patterns. In a PathFilter, a list of only `!` patterns means every other file.
 PathList = Annotated[Many[Glob], AfterValidator(path_lists.as_gitignore)]
 PathFilter = Annotated[PathList, AfterValidator(path_lists.or_all_but)]
 RepoPattern = Annotated[str, AfterValidator(_repo_pattern)]

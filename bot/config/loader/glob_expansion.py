@@ -1,4 +1,4 @@
-"""Expanding the glob forms that gitignore syntax lacks: `{a,b}`, and `**` inside a name."""
+"""Expands the glob forms that gitignore syntax lacks: `{a,b}`, and `**` inside a name."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _TOKEN = re.compile(r"\\.|\[[!^]?\]?[^\]]*\]|\*{2,}|.", re.DOTALL)
 
 
 def alternatives(glob: str) -> Iterator[str]:
-    """Each way to choose from the `{a,b}` groups."""
+    """Expand the `{a,b}` groups, yielding one glob for each combination."""
     depth, cuts = 0, []
     for token in _TOKEN.finditer(glob):
         depth += token[0] == "{"
@@ -31,7 +31,10 @@ def alternatives(glob: str) -> Iterator[str]:
 
 
 def across_folders(glob: str) -> Iterator[str]:
-    """In Copybara, `**` crosses folders also inside a name, as in `corp/**.py`. Git reads that as `*`."""
+    """Expand a `**` inside a name, as in `corp/**.py`, so that it crosses folders.
+
+    Copybara reads it that way, but git reads it as `*`.
+    """
     for token in _TOKEN.finditer(glob):
         before, after = glob[: token.start()], glob[token.end() :]
         if token[0].startswith("**") and (before[-1:] + after[:1]).strip("/"):

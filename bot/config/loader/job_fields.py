@@ -1,4 +1,4 @@
-"""Field types that jobs, pools and the operator's provisions share."""
+"""Field types that jobs, pools and the operator's resources share."""
 
 import re
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ _NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 def operator_name(name: str) -> str:
+    """Validate the name of something that the operator defines, such as a pool or a secret."""
     if not _NAME.fullmatch(name):
         raise ValueError(f"`{name[:70]}` is not a name; use up to 63 letters, digits, and - _ . between them")
     return name
@@ -27,14 +28,14 @@ def _variable(name: str) -> str:
 
 
 def _script(text: str) -> str:
-    # Linux takes no longer argument or variable, and none with a NUL.
+    # Linux limits the length of an argument or variable, and allows no NUL in one.
     if "\0" in text or len(text.encode(errors="replace")) > 100_000:
         raise ValueError("the text is over 100 kB or holds a NUL; put it in a file")
     return text
 
 
 def accelerator_name(name: str) -> str:
-    """The usual spelling. Whether a custom one exists is known only to the server."""
+    """Normalise an accelerator's name. Only the server can check that a custom one exists."""
     if name.lower().startswith(accelerators.CUSTOM):
         return accelerators.CUSTOM + operator_name(name[len(accelerators.CUSTOM) :]).lower()
     return accelerators.lookup(name).name

@@ -1,7 +1,7 @@
-"""Texts that are compared as names, but were written as something else: a list, a regular expression.
+"""Detects a list or a regular expression that was written where a plain name is expected.
 
-Real names hold commas, brackets and spaces too, so each test looks for a form that names hardly ever have.
-Each function returns the rest of a sentence that starts with the text, or None if it sees nothing wrong.
+Real names can contain commas, brackets and spaces, so each test looks for a form that is very rare in names.
+Each function returns the end of an error message that begins with the text, or None if the text looks fine.
 """
 
 import re
@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 _ONLY_STAR = "`*` is the only wildcard"
 _REGEX = r"^\^|[\w)\]*]\$$|\w\|\w|\)\||\.\+|\\[\w.\[(/-]|\(\?|\[\w-\w\]|^/.+/i?$|^~=|\|\|"
-# `v1.*` is a wildcard. With two stars the dot is surely meant.
+# Finds a `.*` that was meant as a regular expression. `v1.*` and `.**` are taken to mean a real dot.
 _DOT_STAR = r"(?<!\d)\.\*(?!\*)"
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
-# Accounts that people know without the `[bot]` that their logins have.
+# Well-known Apps, which people often write without the `[bot]` in their logins.
 _APPS = ("dependabot", "github-actions", "renovate", "pre-commit-ci", "copybara-service")
 _LOGIN = r"[\w-]+(\[bot\])?"
-# Longer than any name, and short enough that no search takes long.
+# Longer than any real name, and short enough to keep the searches fast.
 _LONGEST = 1000
 
 
@@ -29,7 +29,10 @@ def _items(text: str) -> list[str]:
 
 
 def list_in_text(text: str, commas: bool, spaces: bool = True) -> str | None:
-    """Finds a list. With `commas`, plain commas tell of one; with `spaces`, its items may hold spaces."""
+    """Detect a list that was written as one string.
+
+    With `commas`, plain commas are enough to suggest a list. With `spaces`, its items may contain spaces.
+    """
     if "\n" in text:
         return _as_list(_items(text))
     if re.fullmatch(r"""\[[^\[\]]*,[^\[\]]*\]|\{.*,.*\}|\[["'].*["']\]|(["']).*\1""", text):
@@ -45,6 +48,7 @@ def list_in_text(text: str, commas: bool, spaces: bool = True) -> str | None:
 
 
 def _pattern(text: str) -> str | None:
+    """Detect regular-expression or glob syntax in a name, where `*` is the only wildcard."""
     if not text:
         return "is empty; give a name"
     if text.startswith("!"):
@@ -60,7 +64,7 @@ def _pattern(text: str) -> str | None:
 
 
 def label(text: str, bare: bool) -> str | None:
-    """`bare` is whether the text stands in place of a list, where a comma is most likely a slip."""
+    """Detect a mistaken label. `bare` means that it is not inside a list, so a comma is suspect."""
     if found := list_in_text(text, commas=True, spaces=bare) or _pattern(text):
         return found
     if len(text.replace("*", "")) > 50:
@@ -69,6 +73,7 @@ def label(text: str, bare: bool) -> str | None:
 
 
 def check(text: str, bare: bool) -> str | None:
+    """Detect a mistaken check name. `bare` is as for `label`."""
     if found := list_in_text(text, commas=bare, spaces=False):
         return f"{found}; if it is one name, put `*` for its commas"
     # A matrix puts its values in brackets after the name, and they may be anything: `build (Release|x64)`.
@@ -76,6 +81,7 @@ def check(text: str, bare: bool) -> str | None:
 
 
 def branch(text: str) -> str | None:
+    """Detect a mistaken branch name."""
     if found := list_in_text(text, commas=True) or _pattern(text):
         return found
     if text.startswith(("origin/", "refs/")):
@@ -90,14 +96,14 @@ def branch(text: str) -> str | None:
 
 
 def login(text: str) -> str | None:
-    """For a key that may name an App."""
+    """Detect a well-known App's login that lacks its `[bot]`."""
     if (name := text.removeprefix("@").lower()) in _APPS:
         return f'is an App, whose login ends in [bot]; write "{name}[bot]"'
     return None
 
 
 def not_a_login(text: str) -> str:
-    """The likely fix for a text that is no login."""
+    """Suggest a fix for a text that is not a valid login."""
     if len(parts := re.split(r"[,;|\s]+", re.sub(r"^\[(.*)\]$", r"\1", text).strip())) > 1:
         return f"it {_as_list(parts)}"
     if "*" in text:
@@ -108,6 +114,7 @@ def not_a_login(text: str) -> str:
 
 
 def exemption(text: str) -> str | None:
+    """Detect an entry of `cla.exempt` that is neither one login nor one e-mail address."""
     if re.fullmatch(f"@?{_LOGIN}", text, re.ASCII):
         return login(text)
     if text.isascii() and re.fullmatch(r"[^\s@,;|*<>\\^]+@[\w.-]+", text):
@@ -120,7 +127,7 @@ def exemption(text: str) -> str | None:
 
 
 def repository(text: str) -> str | None:
-    """The likely fix for a text that fits no `owner/name`."""
+    """Suggest a fix for a text that can match no `owner/name`, or return None if it can."""
     if len(parts := re.split(r"[,;\s]+", text.strip("[]"))) > 1 and "{" not in text:
         return f"it {_as_list(parts)}"
     plain = re.sub(r"^(\w+://[^/]+/|git@[^:]+:|github\.com/|[@/])|(\.git)?/*$", "", text)
@@ -135,7 +142,7 @@ def repository(text: str) -> str | None:
 
 
 def expression(text: str, one_line: bool) -> str | None:
-    """For the regular expression of a title, which is `one_line`, or of a description."""
+    """Detect a mistake in the regular expression for a title (`one_line`) or a description."""
     if "\b" in text:
         return "holds a backspace, which is what YAML makes of \\b in double quotes; use single quotes"
     if re.search(r"(?<!\\)\\\\[bdsw](?![a-z]{2})", text):
@@ -150,7 +157,7 @@ def expression(text: str, one_line: bool) -> str | None:
 
 
 def cut_at_comma(text: str, following: Sequence[str]) -> str | None:
-    """In `[test (ubuntu, 3.11)]`, YAML ends the first name at the comma."""
+    """Detect a name that YAML split at a comma, as in `[test (ubuntu, 3.11)]`."""
     if text.count("(") > text.count(")"):
         for index, other in enumerate(following):
             if other.count(")") > other.count("("):

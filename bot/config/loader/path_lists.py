@@ -1,4 +1,4 @@
-"""The rule file's lists of paths: gitignore syntax, plus what people bring from workflow files."""
+"""Reads the rule file's lists of paths: gitignore syntax, plus the glob forms of workflow files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ _MISTAKES = {
 
 
 def _sign_and_body(glob: str) -> tuple[str, str]:
-    # In gitignore syntax a space at the end counts only behind a backslash.
+    # In gitignore syntax, a trailing space counts only if it is escaped.
     glob = glob.lstrip() if glob.endswith("\\ ") else glob.strip()
     return ("!", glob[1:].lstrip()) if glob.startswith("!") else ("", glob)
 
 
 def _choices(body: str) -> list[str]:
-    """One pattern for each choice from the braces, and each depth of a `**` in a name."""
+    """Expand a pattern's braces, and any `**` inside a name."""
     if len(body) > _LONGEST:
         raise ValueError(f"it is over {_LONGEST:,} characters long; split it")
     choices = (re.sub(r"^\./", "/", one) for one in (alternatives(body) if "," in body else [body]))
@@ -44,14 +44,14 @@ def _choices(body: str) -> list[str]:
 
 
 def _readings(glob: str) -> list[str]:
-    """The gitignore patterns that say what one written pattern means."""
+    """Translate one written pattern into gitignore patterns with the same meaning."""
     sign, body = _sign_and_body(glob)
     found = [body] if "{" in body else []  # Braces can be part of a name.
     try:
         for choice in _choices(body):
             found.append(choice)
             if sign and re.search(r"/$|(^|/)\.?[^/*.]+$", choice):
-                # Git would keep a file that an earlier pattern names, though its folder is excluded.
+                # Exclude the folder's contents too, or git would keep a file that an earlier pattern names.
                 found.append(f"{'' if '/' in choice.rstrip('/') else '**/'}{choice.rstrip('/')}/**")
         return [check_glob(sign + re.sub(r"^(?=[!#])", r"\\", one)) for one in dict.fromkeys(found)]
     except ValueError:
@@ -59,7 +59,7 @@ def _readings(glob: str) -> list[str]:
 
 
 def as_gitignore(globs: Sequence[str], info: ValidationInfo) -> tuple[str, ...]:
-    """Translate a list. The patterns that this adds are counted for the whole file, which bounds the work."""
+    """Translate a list into gitignore patterns. The number added is limited for the file as a whole."""
     file, patterns = info.context or {}, list[str]()
     for glob in globs:
         if file.get("added_patterns", 0) > MAX_ADDED:
@@ -70,12 +70,12 @@ def as_gitignore(globs: Sequence[str], info: ValidationInfo) -> tuple[str, ...]:
 
 
 def or_all_but(globs: tuple[str, ...]) -> tuple[str, ...]:
-    """A list of only exclusions means every file but those."""
+    """If a list has only exclusions, put `*` first, so that it matches every other file."""
     return ("*", *globs) if globs and all(glob.startswith("!") for glob in globs) else globs
 
 
 def mistake(glob: str) -> str | None:
-    """Why a pattern would not match what it seems to, with the likely fix."""
+    """Explain why a pattern would not match what it seems to, and suggest a fix. None if it is fine."""
     try:
         choices = _choices(_sign_and_body(glob)[1])
     except ValueError as error:
@@ -89,7 +89,7 @@ def mistake(glob: str) -> str | None:
 
 
 def order_mistakes(globs: Sequence[str], all_but: bool) -> Iterator[tuple[int, str]]:
-    """The exclusions that take out nothing or everything. `all_but` is whether they may stand alone."""
+    """Find exclusions that remove nothing or everything. `all_but` allows a list of only exclusions."""
     signed = [_sign_and_body(glob) for glob in globs]
     included = [body for sign, body in signed if not sign]
     if signed and signed[0][0] and included:

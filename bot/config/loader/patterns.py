@@ -1,4 +1,4 @@
-"""Users' patterns, matched in linear time: gitignore globs for paths, RE2 for text."""
+"""Matches users' patterns in linear time: gitignore globs for paths, and RE2 for text."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 @lru_cache(maxsize=2048)
 def regex(pattern: str) -> Any:
-    """A compiled RE2 pattern. Raises ValueError with the reason if it is not one."""
+    """Compile an RE2 pattern. Raises ValueError, with the reason, if it is invalid."""
     options = re2.Options()
     options.log_errors = False
     try:
@@ -22,7 +22,7 @@ def regex(pattern: str) -> Any:
 
 
 def _as_text(text: str) -> str:
-    """RE2 refuses the lone surrogates that stand for bytes which are not UTF-8."""
+    """Replace lone surrogates, which stand for bytes that are not UTF-8 and which RE2 refuses."""
     return text.encode(errors="replace").decode()
 
 
@@ -35,14 +35,14 @@ def _spec(globs: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(globs, backend="re2")
 
 
-# One decision asks the same questions several times over, as its labels and answers settle.
+# Cached, because one decision matches the same paths several times.
 @lru_cache(maxsize=2048)
 def _matches(globs: tuple[str, ...], path: str) -> bool:
     return _spec(globs).match_file(_as_text(path))
 
 
 def matches(globs: Sequence[str], path: str) -> bool:
-    """Whether a list of gitignore patterns takes in a path. A later `!pattern` takes it out again."""
+    """Whether a path matches a list of gitignore patterns. A later `!pattern` excludes it again."""
     return bool(globs) and _matches(tuple(globs), path)
 
 
@@ -69,5 +69,5 @@ def _fits(wildcard: str, name: str) -> bool:
 
 
 def name_matches(wildcards: Sequence[str], name: str) -> bool:
-    """Whether a branch, label or repository name fits any of the patterns, in which * is any text."""
+    """Whether a branch, label or repository name matches any pattern, where `*` is any text."""
     return any(_fits(wildcard, name) for wildcard in wildcards)

@@ -23,7 +23,7 @@ def _bytes(value: Any) -> int:
 
 
 def spelled(count: int) -> str:
-    """A size as people and Kubernetes read it."""
+    """Format a number of bytes with a unit that Kubernetes accepts, such as `16Gi`."""
     for unit, size in (("Gi", GIB), ("Mi", MIB), ("Ki", 1024), ("G", 10**9), ("M", 10**6), ("k", 1000)):
         if count % size == 0 and count // size < 100_000:
             return f"{count // size}{unit}"

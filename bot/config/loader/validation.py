@@ -1,4 +1,4 @@
-"""A document checked against a pydantic model, with every error put at its line."""
+"""Validates a parsed document against a pydantic model, and reports each error with its line."""
 
 import difflib
 import typing
@@ -36,12 +36,12 @@ Section.model_config["use_attribute_docstrings"] = True
 
 
 Model = TypeVar("Model", bound=BaseModel)
-# A check across fields: it yields the path of each offending value, and what is wrong with it.
+# A check that spans fields. It yields the path of each bad value, and a message.
 CrossCheck = Callable[[Model], Iterable[tuple[Steps, str]]]
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The tail of a message about an unknown name: the nearest known one, or else all of them."""
+    """Return a hint for an unknown name: the closest known name, or else the list of known names."""
     known = sorted(choices)
     if nearest := difflib.get_close_matches(word.lower(), known, n=1):
         return f"did you mean `{nearest[0]}`?"
@@ -85,7 +85,7 @@ def _problem(model: type[BaseModel], root: Node, error: ErrorDetails) -> Problem
 
 
 def _drop(data: Any, steps: Steps) -> None:
-    """Remove the deepest key on a path, so that the rest of the file can still be cross-checked."""
+    """Remove an invalid value from the data, so that the rest of the file can still be cross-checked."""
     holder, key = None, None
     for step in steps:
         if isinstance(data, dict) and step in data:
@@ -102,7 +102,10 @@ def validate(
     cross_check: CrossCheck[Model] | None = None,
     folder: Path | None = None,
 ) -> Model:
-    """The typed value of a document, or InvalidFile with all its problems. Paths start at `folder`."""
+    """Convert a document to a model, or raise InvalidFile with all its problems.
+
+    File paths in the document are relative to `folder`.
+    """
     root, problems = document.root, list(document.problems)
     data = {} if root.value is None else root.plain()
     value = None
@@ -112,7 +115,7 @@ def validate(
             break
         except ValidationError as invalid:
             for error in invalid.errors():
-                # A list whose only item is wrong is not also too short.
+                # Do not also call a list too short when its only item is invalid.
                 if attempt == 0 and not (error["type"] == "too_short" and error["input"]):
                     problems.append(_problem(model, root, error))
                 _drop(data, error["loc"])
@@ -129,7 +132,7 @@ def validate(
 def load(
     model: type[Model], path: Path, cross_check: CrossCheck[Model] | None = None, no_blanks: Steps = ()
 ) -> Model:
-    """In the sections that `no_blanks` names, a key with no value is a mistake."""
+    """Read and validate a file. In the sections that `no_blanks` names, a key with no value is an error."""
     document = parse(read_bytes(path), str(path))
     sections = filter(None, map(document.root.child, no_blanks))
     blanks = [problem for section in sections for problem in section.blanks_under((), inside=True)]

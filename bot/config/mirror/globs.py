@@ -1,7 +1,7 @@
-"""The mirror file's globs: gitignore syntax, plus the forms that Copybara's users write.
+"""Reads the mirror file's globs: gitignore syntax, plus the forms that Copybara's users write.
 
-A glob that matches less than its writer meant publishes files. So each form is either translated into
-gitignore patterns or refused.
+A glob that matches less than its writer meant could publish private files. So each form is either translated
+into gitignore patterns or refused.
 """
 
 import re
@@ -23,11 +23,11 @@ _MISTAKES = {
 
 
 class RootedGlob(NamedTuple):
-    """A glob that reads as a path from the repository's root."""
+    """A glob that seems to start at the repository's root, not at the mirrored folder."""
 
     written: str
     folder: str
-    """Its start, which names the mirrored folder."""
+    """The start of the glob, which names the mirrored folder."""
     rest: str
 
 
@@ -79,13 +79,13 @@ def check_mirror_glob(glob: str) -> str:
 
 
 class Globs:
-    """A list of globs. Those that start with `root`, the mirrored folder, also match without it."""
+    """A list of globs. One that starts with `root`, the mirrored folder, also matches without it."""
 
     def __init__(self, written: Sequence[str], root: str = "") -> None:
         patterns: list[str] = []
         self.rooted: list[RootedGlob] = []
         for sign, body in map(_split_sign, written):
-            # Braces can be part of a name, as in a project template, so the glob also counts as it stands.
+            # Braces can be part of a name, as in a project template, so also keep the glob as written.
             readings = dict.fromkeys([body, *_translated(body, root)])
             patterns += [sign + re.sub(r"^(?=[!#])", r"\\", reading) for reading in readings]
             self.rooted += filter(None, (_rooted(choice, root) for choice in alternatives(body)))

@@ -1,4 +1,4 @@
-"""The mirror file: two repositories, and how one is turned into the other."""
+"""The mirror file's schema: two repositories, and how to turn one into the other."""
 
 import os
 import re
@@ -97,7 +97,7 @@ Command = Annotated[
 
 
 class _Section(Section):
-    # No schema is made of the mirror file, and parsing this source for docstrings is a tenth of an export.
+    # The mirror file has no JSON Schema, and parsing these docstrings would take a tenth of an export's time.
     model_config = ConfigDict(use_attribute_docstrings=False)
 
 
@@ -114,7 +114,7 @@ class MirrorSecret(_Section):
         return self
 
     def read(self) -> str:
-        """The secret, read afresh so that it can be rotated. Raises ValueError if there is none."""
+        """Read the secret, each time, so that it can be rotated. Raises ValueError if it is missing."""
         try:
             value = self.file.read_text("utf-8-sig") if self.file else os.environ.get(self.env or "", "")
         except OSError as error:
@@ -201,18 +201,18 @@ class Authors(_Section):
     map: dict[str, Author] = Field(default_factory=dict)
     """For an internal address, the public `Name <address>`."""
     default: Author | None = None
-    """Stands in for every other internal author. Without it, they go out as they are."""
+    """The author to show for all other internal authors. By default they are exported unchanged."""
 
 
 class Messages(_Section):
     only: Markers | None = None
     """Send only the text between these markers."""
     mixed: Literal["marked", "whole"] = "marked"
-    """How much goes out of the message of a commit that also changes private files."""
+    """How much of the message to export when a commit also changes private files."""
     fallback: Text = "Internal change"
     """The message of a commit that has no public text."""
     keep_trailers: Many[str] = ("Co-authored-by", "Signed-off-by", "Fixes", "Closes", "Resolves", "Note")
-    """The trailers that go out. All others are taken to be internal."""
+    """The trailers to export. All others are treated as internal."""
     scrub: Many[Regex] = ()
     """Text to remove."""
     replace: dict[Annotated[str, AfterValidator(_commit)], Text] = Field(default_factory=dict)
@@ -243,17 +243,17 @@ class MirrorConfig(_Section):
     public_only: Many[Glob] = ()
     """Never imported, and never changed by an export, except through a pull request's merge."""
     export_pending: Annotated[str, AfterValidator(_ref_pattern)] | None = None
-    """The internal refs that go out as pull requests."""
+    """The internal refs to export as pull requests."""
     transforms: tuple[Transform, ...] = ()
     """In export order; an import runs them backwards."""
     forbid: Many[Annotated[Regex, AfterValidator(_selective)]] = ()
-    """What nothing exported may match."""
+    """Regular expressions that nothing exported may match."""
     allow_hidden_unicode: Many[Glob] = ()
     """Public paths at which a pull request may add bidirectional control characters."""
     allow_markers: Many[Glob] = ()
     """Files in which BEGIN-INTERNAL and END-INTERNAL are ordinary text. Relative to `internal.path`."""
     public_submodules: Many[Text] = ()
-    """How the addresses of submodules start that are public, although they look private."""
+    """Prefixes of submodule URLs that are public, although they look private."""
     authors: Authors = Field(default_factory=Authors)
     messages: Messages = Field(default_factory=Messages)
     committer: Author = "Pullwright <pullwright@invalid>"
@@ -261,13 +261,13 @@ class MirrorConfig(_Section):
     trailer: Annotated[str, AfterValidator(_trailer)] = "GitOrigin-RevId"
     """The trailer that names a commit's origin."""
     hook_secret: MirrorSecret | None = None
-    """What the internal system authenticates its push hook and test reports with."""
+    """The secret that authenticates the internal system's push hook and test reports."""
     poll_every: Duration = Field(timedelta(minutes=1), ge=timedelta(seconds=1))
     """How often the server looks for changes that no push hook announced."""
 
     @property
     def branch_pairs(self) -> dict[str, str]:
-        """Every mirrored branch: its public name, and its internal one."""
+        """Map each mirrored branch's public name to its internal name."""
         return {self.public.branch: self.internal.branch, **self.branches}
 
     @property

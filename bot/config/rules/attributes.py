@@ -1,4 +1,4 @@
-"""Which files .gitattributes marks as `linguist-generated`."""
+"""Finds the files that .gitattributes marks as `linguist-generated`."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -31,7 +31,10 @@ def _piece(piece: str) -> str:
 
 @lru_cache(maxsize=256)
 def _marks(content: bytes) -> list[tuple[str, bool]]:
-    """Unlike in .gitignore, a pattern that names a folder says nothing of the files in it."""
+    """Parse a .gitattributes file into regular expressions, each with whether it means generated.
+
+    Unlike in .gitignore, a pattern that matches a folder does not match the files in it.
+    """
     marks = []
     for line in content.decode("utf-8-sig", "replace").splitlines():
         if not (match := _LINE.match(line)) or (pattern := match[1] or match[2] or "#")[0] in "#!":
@@ -53,7 +56,7 @@ def _folders(path: str) -> list[str]:
 
 
 def attribute_paths(files: Iterable[ChangedFile]) -> list[str]:
-    """Every .gitattributes that could speak of these files."""
+    """List the paths of all .gitattributes files that could apply to these files."""
     return sorted({folder + _NAME for file in files for folder in _folders(file.path)})
 
 

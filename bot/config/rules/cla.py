@@ -22,7 +22,7 @@ _OPEN_TO_ALL = {
 
 
 def company_domain(typed: str) -> str:
-    """Raises ValueError, with words for whoever typed it."""
+    """Normalise a company's e-mail domain. Raises ValueError with a message for the person who typed it."""
     domain = typed.strip().removeprefix("*").removeprefix("@").lower()
     if not typed.isascii() or not _DOMAIN.fullmatch(domain):
         raise ValueError("write a domain in full and in ASCII, such as corp.example, with no wildcard")
@@ -32,11 +32,11 @@ def company_domain(typed: str) -> str:
 
 
 def _legible(file: Path) -> Path:
-    """People must be shown the very words whose hash they sign."""
+    """Require readable UTF-8, so that people are shown exactly the text whose hash they sign."""
     try:
         text = file.read_bytes().decode("utf-8-sig")
     except OSError:
-        return file  # named with the server file's other missing paths
+        return file  # The server file's cross-check reports a missing file.
     except UnicodeDecodeError:
         text = ""
     if not text.strip() or "\0" in text:
@@ -80,7 +80,7 @@ class AgreementSettings(Section):
     repos: Many[RepoPattern] = ("*",)
     """The repositories whose rules may name this agreement."""
     fields: dict[Key, FormField] = Field(default_factory=dict, max_length=20)
-    """What the signing page asks for. A comment cannot carry these, so a required one ends `/cla sign`."""
+    """The signing page's form fields. If one is required, people cannot sign with `/cla sign`."""
     companies: dict[Key, Company] = Field(default_factory=dict)
 
     def read(self, id: str) -> Agreement:
@@ -113,9 +113,9 @@ class ClaRules(Section):
     check: CheckName = "cla/pullwright"
     """The check's name."""
     signed_label: LabelName | None = None
-    """A label for while the check passes, such as `"cla: yes"`."""
+    """The label to show while the check passes, such as `"cla: yes"`."""
     unsigned_label: LabelName | None = None
-    """A label for while the check fails, such as `"cla: no"`."""
+    """The label to show while the check fails, such as `"cla: no"`."""
 
     @property
     def is_on(self) -> bool:

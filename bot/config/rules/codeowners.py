@@ -1,4 +1,4 @@
-"""CODEOWNERS, matched as GitHub matches it, which is not quite as git matches .gitignore."""
+"""Matches paths against CODEOWNERS as GitHub does, which differs slightly from .gitignore."""
 
 import re
 from collections.abc import Mapping
@@ -37,14 +37,14 @@ def _expression(pattern: str) -> str | None:
     elif pattern.endswith("/"):
         end = _segment(last) + "/.+"
     else:
-        # `docs/*` takes a folder's own files; any other name takes all that lies below it too.
+        # `docs/*` matches only the folder's own files. Any other name also matches everything below it.
         end = _segment(last) + ("" if last == "*" else "(?:/.+)?")
     return f"(?s)^{start}{middle}{end}$"
 
 
 @lru_cache(maxsize=32)
 def _lines(text: str) -> list[tuple[str, str, tuple[str, ...]]]:
-    """For each valid line, last first: text that a matching path must hold, its expression and its owners."""
+    """Parse the valid lines, last first, into a literal for a quick test, an expression and the owners."""
     lines = []
     for line in reversed(re.split("[\r\n]", text.removeprefix("\ufeff"))):
         words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
@@ -55,7 +55,7 @@ def _lines(text: str) -> list[tuple[str, str, tuple[str, ...]]]:
 
 
 def owners_of(text: str, path: str) -> tuple[str, ...]:
-    """The owners on the last line that matches, as they are written. Invalid lines are skipped."""
+    """Return the owners from the last line that matches, as written. Invalid lines are skipped."""
     lines = _lines(text)
     return next(
         (owners for literal, expression, owners in lines if literal in path and search(expression, path)), ()
@@ -63,6 +63,6 @@ def owners_of(text: str, path: str) -> tuple[str, ...]:
 
 
 def choose(files: Mapping[str, bytes | None]) -> str:
-    """The text of the file that GitHub would use: the first that exists, unless it is too large."""
+    """Return the text that GitHub would use: the first file that exists, unless it is too large."""
     content = next((content for path in LOCATIONS if (content := files[path]) is not None), b"")
     return content.decode(errors="replace") if len(content) <= MAX_BYTES else ""

@@ -1,4 +1,4 @@
-"""The `when` of a rule. Every key that is given must hold."""
+"""The `when` condition of a rule."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -19,7 +19,7 @@ from bot.config.loader.fields import (
 )
 from bot.config.loader.validation import Section
 
-# A YAML block ends in a line break that its writer does not mean.
+# Drop the line break that a YAML block adds at its end.
 _Expression = Annotated[Regex, AfterValidator(lambda pattern: pattern.removesuffix("\n"))]
 
 
@@ -31,7 +31,7 @@ class SizeRange(Section):
 
 
 class Condition(Section):
-    """Every key that is given must hold. A list holds when any one of its entries does."""
+    """Every key that is given must be true. A list is true when any one of its entries is."""
 
     paths: PathFilter | None = None
     """A changed file matches. A list of only `!` patterns means every other file. A renamed file counts under
@@ -39,15 +39,15 @@ class Condition(Section):
     only_paths: PathFilter | None = None
     """At least one file changes, and every changed file matches."""
     exclude_paths: PathList = ()
-    """Files that `paths` and `only_paths` overlook."""
+    """Files that `paths` and `only_paths` ignore."""
     title: _Expression | None = None
-    """The title holds this regular expression. Start it with `(?i)` to ignore case."""
+    """The title matches this regular expression. Start it with `(?i)` to ignore case."""
     body: _Expression | None = None
-    """The description holds this regular expression."""
+    """The description matches this regular expression."""
     author: Many[Login] | None = None
-    """The opener is one of these accounts."""
+    """The author is one of these accounts."""
     team: Many[Team] | None = None
-    """The opener is in one of these teams."""
+    """The author is in one of these teams."""
     labels: Many[Trimmed] | None = None
     """The pull request has one of these labels. `*` is any text."""
     base: Many[BranchPattern] | None = None
@@ -64,14 +64,14 @@ class Condition(Section):
     age: Duration | None = None
     """The pull request was opened at least this long ago."""
     all: tuple["Condition", ...] = ()
-    """Every one of these conditions holds."""
+    """All of these conditions are true."""
     any: tuple["Condition", ...] | None = None
-    """At least one of these conditions holds."""
+    """At least one of these conditions is true."""
     not_: "Condition | None" = Field(None, alias="not")
-    """This condition does not hold."""
+    """This condition is false."""
 
     def walk(self, steps: Steps = ()) -> Iterator[tuple[Steps, "Condition"]]:
-        """This condition and all those inside it, each with its path."""
+        """Yield this condition and all those nested in it, each with its path."""
         yield steps, self
         for key, parts in (("all", self.all), ("any", self.any or ())):
             for index, part in enumerate(parts):

@@ -1,4 +1,4 @@
-"""Checks across a rule file: rules that contradict each other, loop, or give away too much."""
+"""Checks a rule file as a whole, for rules that conflict, form a cycle or give away a permission."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -16,7 +16,7 @@ Findings = Iterator[tuple[Steps, str]]
 
 
 def label_owners(rules: Rules) -> Iterator[tuple[str, Steps]]:
-    """Every label that a rule adds or removes, with that rule's path."""
+    """Yield every label that a rule adds or removes, with that rule's path."""
     for name in rules.size.labels:
         yield name, ("size", "labels", name)
     special = {
@@ -118,7 +118,7 @@ def _rights(rules: Rules) -> Findings:
 
 
 def conditions(rules: Rules) -> Iterator[tuple[Steps, Condition]]:
-    """Every condition in the rules with its path, each before those inside it."""
+    """Yield every condition in the rules with its path, outer ones first."""
     for section in ("labels", "assign", "reviewers", "comments", "jobs"):
         for name, rule in getattr(rules, section).items():
             for key in ("when", "remove_when"):
@@ -146,7 +146,7 @@ def _never_true(rules: Rules) -> Findings:
 
 
 def _check_names(rules: Rules) -> Findings:
-    """Two of the bot's checks cannot share a name, and an outside check cannot be one of them."""
+    """Find checks of the bot's that share a name, or that are also listed as outside checks."""
     named: list[tuple[str | None, Steps]] = [(RULES_CHECK, ()), (IMPORT_CHECK, ()), (FEEDBACK_CHECK, ())]
     named += [(rules.cla.check, ("cla", "check")), (rules.land.check, ("land", "check"))]
     named += [(name, ("jobs", name)) for name in rules.jobs]

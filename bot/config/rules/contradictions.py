@@ -1,4 +1,4 @@
-"""Conditions whose parts rule each other out. Only the plain cases are found, and no sound one is blamed."""
+"""Finds conditions that contradict themselves. It catches only plain cases, and never a valid one."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -8,15 +8,15 @@ from bot.config.loader.path_lists import EVERY_FILE
 from bot.config.loader.patterns import name_matches
 from bot.config.rules.conditions import Condition
 
-# Each part is compared with each other, so a huge condition is left alone.
+# Every pair of parts is compared, so skip a very large condition.
 _MOST_CHARACTERS = 4000
 
-# One key of a condition with its value. Under `not` stand the parts that must not all hold.
+# One key of a condition, with its value. The value of `not` is a list of parts that must not all be true.
 Part = tuple[str, Any]
 
 
 def _parts(when: Condition) -> Iterator[Part]:
-    """All that must hold for the condition to hold."""
+    """Flatten a condition into the parts that must all be true."""
     for key in ("labels", "base", "head", "author", "team", "title", "body", "size", "draft", "age"):
         if (value := getattr(when, key)) is not None:
             yield key, [name.lower() for name in value] if key in ("labels", "author") else value
@@ -46,7 +46,7 @@ def _negated(parts: list[Part]) -> Iterator[Part]:
 
 
 def _is_narrower(key: str, given: Any, wanted: Any) -> bool:
-    """Whether a key that holds with one value must hold with another."""
+    """Whether `key: given` implies `key: wanted`."""
     if key in ("labels", "base", "head", "author", "team"):
         return all(name_matches(wanted, name) for name in given)
     if key == "size":
@@ -96,7 +96,10 @@ def _clash(parts: Sequence[Part]) -> str | None:
 
 
 def why_never(when: Condition, drafts: bool = True) -> str | None:
-    """Why the condition can never hold, with the likely fix. Without `drafts`, its rule passes them over."""
+    """Explain why a condition can never be true, and suggest a fix. None if it can be true.
+
+    `drafts=False` is for a rule that never acts on a draft.
+    """
     if len(when.model_dump_json(exclude_defaults=True)) > _MOST_CHARACTERS:
         return None
     parts = list(_parts(when))

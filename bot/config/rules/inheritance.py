@@ -1,4 +1,4 @@
-"""A rule file laid over those that it extends, down to the `default` preset."""
+"""Loads a rule file, merged over the files that it extends and the `default` preset."""
 
 import re
 from collections.abc import Mapping
@@ -24,12 +24,12 @@ _REMOTE = re.compile(r"[\w-]+/[\w.-]+:[^:]+\.ya?ml", re.ASCII)
 
 @dataclass(frozen=True)
 class RuleFiles:
-    """A rule file with the files from other repositories that it extends: all that its meaning needs."""
+    """A rule file, together with the files from other repositories that it extends."""
 
     name: str
     content: bytes
     extended: tuple[tuple[str, bytes | None], ...] = ()
-    """By `owner/repo:path`; None for a file that is not there or may not be read."""
+    """Each file's content by `owner/repo:path`, or None if it is missing or may not be read."""
 
     @property
     def digest(self) -> str:
@@ -43,7 +43,7 @@ NO_RULE_FILE = RuleFiles("(no rule file)", b"version: 1\n")
 
 
 class NeedsFile(InvalidFile):
-    """The rules extend another repository's file. Whoever can fetch it adds it and asks again."""
+    """The rules extend another repository's file. The caller should add it with `with_file`, and retry."""
 
     def __init__(self, reference: str, node: Node) -> None:
         hint = f"pass a copy of it with --extends {reference}=FILE"
@@ -83,10 +83,10 @@ def _parent(files: RuleFiles, extends: Node, seen: list[str]) -> Document:
 
 
 def _overlay(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
-    """Mappings merge by key. Lists, conditions and the size labels are replaced whole."""
+    """Merge `top` over `base`. Mappings merge by key; lists, conditions and size labels are replaced."""
     whole = path == ("size", "labels") or path[-1:] in (("when",), ("remove_when",), ("matrix",))
     if whole or not isinstance(base.value, Mapping) or not isinstance(top.value, Mapping):
-        # A section whose keys are all commented out says nothing; it does not undo what is inherited.
+        # A section whose keys are all commented out keeps what it inherits.
         return base if top.value is None and len(path) == 1 else top
     merged = dict(base.value)
     for key, node in top.value.items():
@@ -96,9 +96,9 @@ def _overlay(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
 
 @lru_cache(maxsize=256)
 def build_rules(files: RuleFiles, stored: bool = False) -> Rules:
-    """Raises InvalidFile with every problem, or NeedsFile.
+    """Merge and validate the rule files. Raises InvalidFile with every problem, or NeedsFile.
 
-    Files that were `stored` as valid open even if a rule in them is now known never to match.
+    `stored` files were valid when they were saved, so they skip the checks for rules that can never match.
     """
     chain = [parse(files.content, files.name)]
     problems: list[Problem] = []

@@ -39,7 +39,7 @@ _SCRIPT_ONLY = (
 
 
 def _once_filled(check: Callable[[str], str]) -> AfterValidator:
-    """A value with a placeholder is checked for each combination, when it has been filled in."""
+    """Run `check` on a value, unless it has a matrix placeholder: that is checked after it is filled in."""
     return AfterValidator(lambda text: text if has_placeholder(text) else check(text))
 
 
@@ -62,11 +62,11 @@ def _percentage(text: object) -> str:
 
 class Benchmarks(Section):
     functions: Many[Annotated[str, AfterValidator(_function)]]
-    """Each is `FILE:NAME`. It takes no arguments, and returns arrays or else the function to time."""
+    """Each is `FILE:NAME`. It takes no arguments, and returns either arrays or the function to time."""
     rounds: int = Field(80, ge=10, le=MOST_ROUNDS)
-    """How many turns the base and the head each get. Four times as many halve the interval."""
+    """How many times to measure the base and the head. Four times as many halve the confidence interval."""
     max_slowdown: Annotated[str, BeforeValidator(_percentage)] | None = None
-    """The job fails if a function is surely slower by more than this, such as `5%`."""
+    """Fail if a function is confidently slower by more than this, such as `5%`."""
 
     @model_validator(mode="after")
     def _names_each_once(self) -> Self:
@@ -91,7 +91,7 @@ class JobRule(Section):
     required: bool = True
     """Whether landing waits for the job to pass."""
     setup: Text = ""
-    """A script to run first, in the same shell, so what it exports or activates holds for `run`."""
+    """A script to run first, in the same shell, so what it exports or activates applies to `run`."""
     env: dict[Variable, Text] = Field(default_factory=dict)
     """Environment variables."""
     cpu: float | None = Field(None, ge=0.001, le=1024)
@@ -99,15 +99,15 @@ class JobRule(Section):
     memory: Size | None = None
     """How much memory each VM needs, such as `16Gi`."""
     image: _Name | None = None
-    """The operator's name for a container image. Without it, the pool's."""
+    """A container image that the operator has named. By default, the pool's."""
     network: Name | None = None
-    """The operator's name for a network profile. Without it, no network."""
+    """A network profile that the operator has named. By default, no network."""
     caches: Many[_Name] = ()
-    """The operator's names for folders that are kept between runs."""
+    """Folders that are kept between runs, by the operator's names."""
     secrets: Many[Name] = ()
-    """The operator's names for secrets."""
+    """Secrets, by the operator's names."""
     identity: Name | None = None
-    """The operator's name for a workload identity."""
+    """A workload identity that the operator has named."""
     needs: Many[str] = ()
     """Jobs or checks that must pass first. Their artifacts arrive in `$KOKORO_GFILE_DIR/CHECK_NAME`."""
     artifacts: WorkspacePaths = ()
@@ -117,17 +117,17 @@ class JobRule(Section):
     matrix: Matrix | None = None
     """Makes one check for each combination. `${{ matrix.AXIS }}` stands for its value."""
     triggers: Many[Trigger] = ()
-    """When to run. Without it: on the schedule if there is one, and otherwise for pull requests."""
+    """When to run. By default, on the schedule if there is one, and otherwise for pull requests."""
     schedule: Cron | None = None
     """When to run on the default branch, as five cron fields in UTC."""
     logs: Literal["public", "members"] = "public"
     """Who may read the log and the artifacts."""
     probe: bool | None = None
-    """Whether to check JAX's devices after `setup`. Without it: yes, unless the accelerator is `cpu`."""
+    """Check JAX's devices after `setup`. On by default, unless the accelerator is `cpu`."""
     rehearse: bool = False
     """Run first on CPUs that stand in for the slice, and take chips only if that passes."""
     reuse: bool | None = None
-    """Whether an identical run's pass will do. Without it: only with no network, secret or identity."""
+    """Reuse an identical run that passed. On by default, unless the job has a network, secret or identity."""
     benchmarks: Benchmarks | None = None
     """JAX functions to time on the base and the head, after `run`."""
     workflow: Annotated[str, Field(pattern=r"^[\w-][\w.-]*\.ya?ml$")] | None = None
@@ -176,7 +176,7 @@ class JobRule(Section):
         author: Account | None = None,
         reusable: bool = False,
     ) -> RunRequest:
-        """Request a run of this rule. The request carries a copy, so later edits to the rules leave it be."""
+        """Build a request to run this job. It carries a copy of the rule, so later edits do not affect it."""
         return RunRequest(
             id=id,
             job=job,
@@ -203,7 +203,7 @@ def _cells(name: str, rule: JobRule) -> list[tuple[str, Cell]]:
 
 
 def check_names(name: str, rule: JobRule) -> list[str]:
-    """The checks that one job of the file stands for."""
+    """Return the names of a job's checks: one for each combination of its matrix."""
     return [check for check, _ in _cells(name, rule)]
 
 
@@ -224,13 +224,13 @@ def _for_cell(rule: JobRule, cell: Cell) -> JobRule:
 
 
 def _named(jobs: Mapping[str, JobRule]) -> dict[str, list[str]]:
-    """What each name that `needs` may hold stands for."""
+    """Map each job or check name that `needs` may use to the checks that it means."""
     groups = {name: check_names(name, rule) for name, rule in jobs.items()}
     return {check: [check] for checks in groups.values() for check in checks} | groups
 
 
 def expand(jobs: Mapping[str, JobRule]) -> dict[str, JobRule]:
-    """One rule for each check, with no matrix left and `needs` in check names. The jobs must be valid."""
+    """Expand valid jobs into one rule for each check, with matrices filled in and `needs` resolved."""
     named, checks = _named(jobs), {}
     for name, rule in jobs.items():
         for check, cell in _cells(name, rule):
@@ -241,7 +241,7 @@ def expand(jobs: Mapping[str, JobRule]) -> dict[str, JobRule]:
 
 
 def with_needs(checks: Mapping[str, JobRule], names: Iterable[str]) -> list[str]:
-    """These expanded checks and all that they need, whatever its own triggers, each after its needs."""
+    """Return these checks and all that they need, in dependency order, whatever their triggers."""
     graph: dict[str, tuple[str, ...]] = {}
     waiting = list(names)
     for name in waiting:

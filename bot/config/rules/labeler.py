@@ -1,4 +1,4 @@
-"""Carrying over `.github/labeler.yml`, in the forms of actions/labeler 4 and 5."""
+"""Converts `.github/labeler.yml`, from actions/labeler 4 or 5, into label rules."""
 
 import json
 import re
@@ -24,7 +24,7 @@ class _NoEquivalent(Exception):
 
 
 @dataclass(frozen=True)
-class Carried:
+class ConvertedLabels:
     labels: dict[str, dict[str, Any]]
     left_out: tuple[Problem, ...]
 
@@ -45,7 +45,10 @@ def _join(word: str, parts: Iterable[When]) -> When:
 
 
 def _gitignore(glob: str) -> list[str]:
-    """The labeler's globs start at the root, have braces, and take no folder's contents for a last `*`."""
+    """Translate a labeler glob into gitignore patterns.
+
+    The labeler's globs start at the root and may have braces, and a final `*` does not reach into folders.
+    """
     if re.search(r"[?*+@!]\(", glob):
         raise _NoEquivalent(f"`{glob}` is an extended glob")
     globs = [glob.removeprefix("./")]
@@ -59,7 +62,7 @@ def _gitignore(glob: str) -> list[str]:
 
 
 def _some_file(globs: list[str]) -> When:
-    """Some one file matches all of the globs."""
+    """Build the condition that a single changed file matches all of the globs."""
     wanted = [glob for glob in globs if not glob.startswith("!")]
     if len(wanted) > 1:
         raise _NoEquivalent("it needs one file to match several globs")
@@ -136,15 +139,15 @@ def _condition(entries: list[Any]) -> When:
 
 
 def _check(settings: dict[str, Any]) -> None:
-    """One rule that never matches would make the whole rule file invalid."""
+    """Refuse a converted rule that can never match, since it would make the whole rule file invalid."""
     written = parse(json.dumps(settings, ensure_ascii=False).encode(), "").root
     rules = Rules.model_validate(settings).located(written)
     for _, message in (*never_matching.mistakes(rules), *never_matching.contradictions(rules)):
         raise _NoEquivalent(message)
 
 
-def carry_over(content: bytes, name: str) -> Carried:
-    """Label rules that mean what the labeler's do. One with no exact equivalent is left out and named."""
+def convert_labeler(content: bytes, name: str) -> ConvertedLabels:
+    """Convert a labeler file into label rules. A label with no exact equivalent is left out and reported."""
     document = parse(content, name)
     root = document.root
     if document.problems or not isinstance(root.value, Mapping | None):
@@ -163,4 +166,4 @@ def carry_over(content: bytes, name: str) -> Carried:
                 else error
             )
             left_out.append(Problem(node.key or node.place, f"`{label}` was not carried over: {why}"))
-    return Carried(labels, tuple(left_out))
+    return ConvertedLabels(labels, tuple(left_out))

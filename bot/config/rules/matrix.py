@@ -1,4 +1,4 @@
-"""A job's matrix: one rule that stands for several checks."""
+"""A job's matrix, which turns one rule into several checks."""
 
 import itertools
 import math
@@ -18,7 +18,7 @@ Cell = Mapping[str, str]
 
 
 class Matrix(Section):
-    """Any other key is an axis, with a list of values. An axis called `accelerator` sets the job's."""
+    """Any other key is an axis, with a list of values. An `accelerator` axis sets the job's accelerator."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Many[str]] = Field(init=False)

@@ -1,6 +1,6 @@
-"""Rules that are well formed, but can never match what their writer meant.
+"""Finds rules that are well formed, but can never match what their writer meant.
 
-Such a rule fails in silence: a blocking label blocks nothing, or a required job is always skipped.
+Such a rule would fail silently: a blocking label blocks nothing, or a required job is always skipped.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -18,18 +18,18 @@ from bot.config.rules.schema import Rules
 from bot.model.problems import Problem
 
 _LISTS = ("paths", "only_paths", "author", "team", "labels", "base", "head", "any")
-# The keys whose absence lets more through. A `*` stands for any one name or place in a list.
+# The keys that weaken a gate when they are absent. `*` stands for any one name or list index.
 _GATE_KEYS = (
     "extends", "cla.agreement", "cla.outside", "commands.*", "jobs.*", "labels.*.when",
     "review.approvals", "review.code_owners", "review.hold_label",
     "land.auto", "land.check", "land.checks", "land.checks.*.app", "land.one_commit", "land.when",
 )  # fmt: skip
-# Given a text, and whether it stands in place of a list.
+# Takes a text and whether it was written in place of a list. Returns the mistake, if any.
 Test = Callable[[str, bool], str | None]
 
 
 def _written(rules: Rules, steps: Steps) -> list[tuple[Steps, str]]:
-    """The texts under a key as the file has them, each with its path."""
+    """Return the strings under a key as they were written, each with its path."""
     node = rules.node(steps)
     if node is None or not isinstance(node.value, tuple):
         return [(steps, node.value.strip())] if node and isinstance(node.value, str) else []
@@ -60,7 +60,7 @@ def _paths(rules: Rules, steps: Steps, all_but: bool = False) -> Findings:
 
 
 class _Labels:
-    """A label that the file defines is a name, however odd it looks."""
+    """Finds mistaken label names. A label that the file defines is accepted, however odd it looks."""
 
     def __init__(self, rules: Rules) -> None:
         self._sizes = [name.lower() for name in rules.size.labels]
@@ -133,7 +133,10 @@ def _app(text: str, _bare: bool) -> str | None:
 
 
 def _outside_checks(rules: Rules) -> Findings:
-    """The bot's own checks never count as outside ones. `consistency` sees to the jobs' plain names."""
+    """Find mistakes in the names of outside checks, and matrix checks that are named as outside ones.
+
+    `consistency` does the latter for jobs with no matrix.
+    """
     cells = {check for name, job in rules.jobs.items() for check in check_names(name, job) if check != name}
 
     def own(text: str, _bare: bool) -> str | None:
@@ -149,7 +152,7 @@ def _outside_checks(rules: Rules) -> Findings:
 
 
 def mistakes(rules: Rules) -> Findings:
-    """Names and patterns that match nothing, and lists that hold nothing."""
+    """Find names and patterns that can match nothing, and empty lists."""
     labels = _Labels(rules)
     for steps, when in conditions(rules):
         yield from _in_condition(rules, labels, steps, when)
@@ -163,7 +166,10 @@ def mistakes(rules: Rules) -> Findings:
 
 
 def contradictions(rules: Rules) -> Findings:
-    """Conditions that can never hold. The rules must have no other error, which could have dropped a key."""
+    """Find conditions that can never be true.
+
+    Call it only on rules with no other error, since validation drops the keys that are invalid.
+    """
     blamed: list[Steps] = []
     # Inner conditions come first, so that the error is at the line that causes it.
     for steps, when in reversed(list(conditions(rules))):
@@ -176,7 +182,7 @@ def contradictions(rules: Rules) -> Findings:
 
 
 def _at(node: Node, inherited: Node | None, pattern: list[str]) -> Iterator[tuple[str, Node, Node | None]]:
-    """Each key that fits the pattern, with its value and the one that it is laid over."""
+    """Yield each key that matches the pattern, with its value and the inherited value that it overrides."""
     listed = enumerate(node.value) if isinstance(node.value, tuple) else ()
     children: dict[str | int, Node] = dict(node.value.items() if isinstance(node.value, Mapping) else listed)
     for key, child in children.items():
@@ -186,7 +192,7 @@ def _at(node: Node, inherited: Node | None, pattern: list[str]) -> Iterator[tupl
 
 
 def blank_gates(file: Node, inherited: Node) -> Iterator[Problem]:
-    """Gates that are named and left blank. A blank that removes an inherited value is meant."""
+    """Find gate keys that are left blank. A blank that removes an inherited value is deliberate."""
     for pattern in _GATE_KEYS:
         for key, node, below in _at(file, inherited, pattern.split(".")):
             if node.blank and (below is None or below.value is None):

@@ -1,4 +1,4 @@
-"""The JSON Schema and the reference pages, made from the models and the command table."""
+"""Generates the JSON Schema and the reference tables from the rule models."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from bot.config.rules.schema import Rules
 
 
 def _allow_bare_values(schema: Any) -> Any:
-    """Say what the reader really takes: one value in place of a list, and no value to undo a key."""
+    """Make the schema accept what the loader does: one value in place of a list, and null to undo a key."""
     if isinstance(schema, list):
         return [_allow_bare_values(part) for part in schema]
     if not isinstance(schema, dict):

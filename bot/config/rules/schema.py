@@ -63,7 +63,7 @@ def _named(value: Any) -> Any:
 
 class SizeRules(Section):
     labels: dict[LabelName, NonNegativeInt] = Field(default_factory=dict)
-    """Each label with the fewest changed lines that earn it. Replaces the inherited set; `{}` is none."""
+    """Each label, with the fewest changed lines that get it. Replaces the inherited set; `{}` is none."""
     exclude: PathList = ()
     """Files that do not count. Those marked `linguist-generated` on the base branch never do."""
 
@@ -77,11 +77,11 @@ class SizeRules(Section):
 
 class LabelRule(Section):
     when: Condition | None = None
-    """The label is there while this holds, and is taken off when it does not."""
+    """Add the label while this is true, and remove it when it is not."""
     keep: bool = False
     """Never take the label off, so that people can also add it by hand."""
     remove_when: Condition | None = None
-    """For a label that people add: take it off when this holds."""
+    """For a label that people add: remove it when this is true."""
     color: Annotated[str, AfterValidator(_color)] | None = None
     """Six hexadecimal digits, used if the bot has to create the label."""
     description: str | None = Field(None, max_length=100)
@@ -90,9 +90,9 @@ class LabelRule(Section):
 
 class PeopleRule(Section):
     when: Condition = Condition()
-    """The rule acts once, the first time that this holds on a pull request that is not a draft."""
+    """The rule acts once, the first time that this is true of a pull request that is not a draft."""
     users: Many[Login] = ()
-    """Whom to choose from: those with the fewest open pull requests on hand, never the author."""
+    """Whom to choose from. Those with the fewest open pull requests come first, and never the author."""
     count: int = Field(1, ge=1, le=10)
     """How many of them."""
 
@@ -104,9 +104,9 @@ class ReviewerRule(PeopleRule):
 
 class CommentRule(Section):
     when: Condition = Condition()
-    """The comment is posted once, the first time that this holds."""
+    """The comment is posted once, the first time that this is true."""
     text: str = Field(min_length=1, max_length=20_000)
-    """Markdown. `{author}` mentions the opener."""
+    """Markdown. `{author}` mentions the author."""
 
 
 class TrustRules(Section):
@@ -117,13 +117,13 @@ class TrustRules(Section):
     apps: dict[Login, Many[Literal["test", "approve", "land"]]] = Field(default_factory=dict)
     """Other Apps, as `name[bot]`, and what each may grant."""
     settle: Duration = timedelta(minutes=2)
-    """An act this soon after a push grants nothing unless it names the commit."""
+    """An approval or command this soon after a push grants nothing, unless it names the commit."""
     force_run_label: LabelName = "kokoro:force-run"
     """Adding this label is the same as `/test`."""
     run_label: LabelName = "kokoro:run"
     """Adding this label is the same as `/ok-to-test`."""
     needs_grant_label: LabelName | None = None
-    """The label that is there while jobs wait for someone to let the commit be tested."""
+    """The label to show while jobs wait for permission to test the commit."""
     test_on_approval: bool = False
     """An approval also lets that commit be tested."""
 
@@ -134,11 +134,11 @@ class ReviewRules(Section):
     code_owners: bool = False
     """Every changed file that has owners in CODEOWNERS needs the approval of one."""
     request_owners: bool = False
-    """Request reviews from enough owners to cover the change, by load."""
+    """Request reviews from enough owners to cover the change, preferring the least busy."""
     awaiting_label: LabelName | None = None
-    """The label that is there while the pull request waits for a reviewer."""
+    """The label to show while the pull request waits for a reviewer."""
     hold_label: LabelName | None = None
-    """The label that shows a hold. Adding it holds, whoever does; removing it is `/unhold`."""
+    """The label that shows a hold. Adding it is a `/hold`, whoever does; removing it is an `/unhold`."""
 
 
 class OutsideCheck(Section):
@@ -167,12 +167,12 @@ class LandRules(Section):
     ] = ()
     """Outside checks that must pass, each a name or a `name` and an `app`."""
     check: CheckName | None = None
-    """A check of this name passes only when every gate holds. Require it in the branch's rules."""
+    """The name of a check that passes only when every gate has passed. Require it in the branch's rules."""
 
 
 class StaleRules(Section):
     after: Duration | None = None
-    """Remind and label after this long with no push and no act by a person. Off unless set."""
+    """Remind and label after this long with no push or other activity by a person. Off unless set."""
     close_after: Duration | None = None
     """Close this long after the reminder, unless something has happened."""
     when: Condition = Condition()
@@ -202,7 +202,7 @@ class Rules(Section):
     size: SizeRules = SizeRules()
     """The size label."""
     labels: dict[LabelName, LabelRule] = Field(default_factory=dict, max_length=500)
-    """Up to 500 labels by name, with their conditions and looks."""
+    """Up to 500 labels by name, with their conditions and colours."""
     assign: dict[str, PeopleRule] = Field(default_factory=dict)
     """Named rules that choose assignees."""
     reviewers: dict[str, ReviewerRule] = Field(default_factory=dict)
@@ -212,7 +212,7 @@ class Rules(Section):
     cla: ClaRules = ClaRules()
     """The contributor agreement."""
     trust: TrustRules = TrustRules()
-    """Whose code is tested, and when an act counts."""
+    """Whose code is tested, and when an approval or command counts."""
     review: ReviewRules = ReviewRules()
     """Approvals and holds."""
     commands: dict[str, Many[Annotated[str, AfterValidator(_who)]]] = Field(default_factory=dict)
@@ -229,12 +229,13 @@ class Rules(Section):
     _root: Node | None = PrivateAttr(None)
 
     def located(self, root: Node) -> "Rules":
+        """Attach the parsed YAML, so that `place` and `node` can find where each rule was written."""
         self._root = root
         self._places.clear()
         return self
 
     def place(self, *steps: str | int) -> Place | None:
-        """Where a rule is written, in whichever file it came from."""
+        """Return the file and line at which a rule is written."""
         if steps not in (places := self._places):
             node = self._root.nearest(steps) if self._root else None
             places[steps] = (node.key or node.place) if node else None
@@ -242,18 +243,22 @@ class Rules(Section):
 
     @cached_property
     def _places(self) -> dict[tuple[str | int, ...], Place | None]:
-        """The answers of `place` so far. Each decision asks for the same ones again."""
+        """The cache of `place`, since each decision asks for the same places again."""
         return {}
 
     def node(self, steps: Steps) -> Node | None:
-        """The value at a path as it is written, if it is."""
+        """Return the YAML node at a path, or None if the file does not have it."""
         node = self._root
         for step in steps:
             node = node and node.child(step)
         return node
 
     def who_may(self, command: str) -> tuple[str, ...]:
-        """A rule for a command also binds its twin, or the twin would be a way round it."""
+        """Return who may use a command.
+
+        A rule for `/lgtm` or `/test` also covers its twin, and the reverse, or the twin would be a way round
+        it.
+        """
         twin = self.commands.get(_TWINS.get(command, ""))
         return self.commands.get(command, twin or COMMANDS[command].who)
 

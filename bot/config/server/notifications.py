@@ -1,4 +1,4 @@
-"""The server file's `notifications`: where to speak of what has no pull request."""
+"""The server file's `notifications`: where to report failures that belong to no pull request."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -24,7 +24,7 @@ class Destination(Section):
     webhook: SecretSource | None = None
     """Where a chat webhook's URL is kept, as `file` or `from_env`. The URL is a secret."""
     format: ChatFormat | None = None
-    """What the webhook takes. `slack` by default."""
+    """The payload format of the webhook. `slack` by default."""
     issue: Annotated[str, AfterValidator(_issue)] | None = None
     """An issue to comment on, as owner/name#NUMBER."""
     private: bool = False
@@ -37,7 +37,7 @@ class Destination(Section):
     @model_validator(mode="before")
     @classmethod
     def _url_is_not_written_out(cls, value: object) -> object:
-        # The usual message would quote it.
+        # Refuse it here, because the usual error message would quote the secret URL.
         if isinstance(value, dict) and isinstance(value.get("webhook"), str):
             raise ValueError(
                 "a webhook's URL is a secret; write `webhook: {file: PATH}` or `{from_env: NAME}`"
@@ -53,6 +53,6 @@ class Destination(Section):
         return self
 
     def takes(self, kind: Kind, repo: str | None) -> bool:
-        """What belongs to no repository goes to the destinations that take every repository."""
+        """Whether to send this notice here. One with no repository goes only where `repos` matches all."""
         fits = name_matches(self.repos, repo.lower()) if repo else bool({"*", "*/*"} & set(self.repos))
         return fits and kind in self.kinds

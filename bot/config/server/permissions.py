@@ -1,4 +1,4 @@
-"""What the App must be allowed, for each feature. Set-up, `doctor` and the docs all read this table."""
+"""The App permissions that each feature needs. Set-up, `doctor` and the docs all read this table."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -9,7 +9,7 @@ from bot.config.rules.schema import Rules
 from bot.model.modes import Feature, Mode
 
 LEVELS = ("none", "read", "write", "admin")
-# As GitHub's settings page calls them.
+# The names that GitHub's settings page uses.
 TITLES = {
     "actions": "Actions",
     "checks": "Checks",
@@ -29,13 +29,13 @@ TITLES = {
 class Need:
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
-    """Only when live."""
+    """Needed only when the feature is live."""
     events: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Extra:
-    """A need that only some who use a feature have."""
+    """A permission that only some configurations need."""
 
     summary: str
     need: Need
@@ -69,7 +69,7 @@ EXTRAS: Mapping[str, Extra] = {
     "issue notifications": Extra("Notifications as comments on an issue", Need(writes=("issues",))),
 }
 NEEDS: Mapping[str, Need] = {
-    # Every pass reads the rules, the pull request, its reviews and its checks.
+    # Every reconcile reads the rules, the pull request, its reviews and its checks.
     ALWAYS: Need(
         reads=("metadata", "contents", "pull_requests", "checks", "statuses"),
         events=("pull_request", "pull_request_review", "push", "repository"),
@@ -94,7 +94,7 @@ NEEDS: Mapping[str, Need] = {
 
 @dataclass(frozen=True)
 class WantedPermissions:
-    """Each with the rows of the table that ask for it."""
+    """The permissions and events that the App needs, each with the table rows that ask for it."""
 
     permissions: dict[tuple[str, str], list[str]]
     events: dict[str, list[str]]
@@ -112,7 +112,7 @@ class WantedPermissions:
 
 
 def wanted(modes: Mapping[str, Mode]) -> WantedPermissions:
-    """`modes` has the features and extras that are in use."""
+    """Work out what the App needs, given the mode of each feature and extra that is in use."""
     found = WantedPermissions({}, {})
     used = {name: mode for name, mode in modes.items() if mode != "off"}
     for name, mode in ({ALWAYS: "shadow"} | used).items() if used else ():
@@ -130,7 +130,7 @@ def allows(granted: Mapping[str, str], permission: str, level: str) -> bool:
 
 
 def features_used(rules: Rules) -> list[Feature]:
-    """Not `mirror`, which the server file turns on."""
+    """List the features that a rule file uses. `mirror` is never listed: the server file turns it on."""
     used: dict[Feature, object] = {
         "size": rules.size.labels,
         "labels": rules.labels,
@@ -160,7 +160,7 @@ def _names_team(value: Any) -> bool:
 
 
 def extras_used(rules: Rules, private: bool = False) -> Iterator[str]:
-    """Those that a rule file shows."""
+    """Yield the names of the extras that a rule file needs."""
     by_team = any("/" in who for allowed in rules.commands.values() for who in allowed)
     if by_team or _names_team(rules.model_dump(warnings=False)):
         yield "teams"
@@ -177,18 +177,18 @@ def owners_name_team(codeowners: bytes) -> bool:
 
 
 def with_extras(features: Mapping[Feature, Mode], extras: Collection[str]) -> dict[str, Mode]:
-    """An extra has the mode of its feature, or else the boldest of all."""
+    """Give each extra the mode of its feature or, if it has none, the most active mode in use."""
     order: tuple[Mode, ...] = ("off", "shadow", "live")
-    boldest = max(features.values(), key=order.index, default=order[0])
+    most_active = max(features.values(), key=order.index, default=order[0])
     modes: dict[str, Mode] = {str(name): mode for name, mode in features.items()}
     for name in extras:
         feature = EXTRAS[name].feature
-        modes[name] = features.get(feature, "off") if feature else boldest
+        modes[name] = features.get(feature, "off") if feature else most_active
     return modes
 
 
 def table() -> str:
-    """For docs/operating/setup.md."""
+    """Render the permissions table of docs/operating/setup.md."""
     rows = ["| For | Read | Write, when live | Events |", "|---|---|---|---|"]
     for name, need in NEEDS.items():
         title = EXTRAS[name].summary if name in EXTRAS else "Everything" if name == ALWAYS else f"`{name}`"

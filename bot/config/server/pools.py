@@ -33,15 +33,15 @@ class Pool(Resource):
     runner: Literal["local", "kubernetes"]
     """Where its jobs run: on the server's own CPUs, or in a cluster."""
     accelerators: Many[Annotated[str, AfterValidator(lambda name: family(name) or accelerator_name(name))]]
-    """What it takes: generations such as `v6e`, single slices, `cpu`, `gpu` or `custom/NAME`."""
+    """What it offers: generations such as `v6e`, single slices, `cpu`, `gpu` or `custom/NAME`."""
     slots: int | None = Field(None, ge=1)
-    """How many runs at once. Without it: 2 in a local pool; in a cluster 16, or `chips` if that is more."""
+    """The most runs at once. By default 2 in a local pool, and in a cluster 16, or `chips` if more."""
     chips: int | None = Field(None, ge=1)
-    """How many chips its runs may hold at once. A local pool with it counts those that it stands in for."""
+    """The most chips in use at once. If a local pool sets it, virtual devices count as chips."""
     memory: Size | None = None
     """The most memory that a job may have on each VM, and what it gets unless it asks. Local: 8Gi."""
     disk: Size | None = None
-    """How much a job may write. Local: 4Gi, held in memory."""
+    """How much a job may write. Local: 4Gi, kept in memory."""
     max_log: Size = 64 * MIB
     """A job that prints more is stopped."""
     max_artifacts: Size = 2 * GIB

@@ -1,4 +1,4 @@
-"""What the operator provides to jobs by name, each for the repositories that it lists."""
+"""The named resources that the operator offers to jobs: images, networks, caches, secrets and so on."""
 
 import math
 import os
@@ -40,10 +40,10 @@ class Image(Resource):
 
 
 class Network(Resource):
-    """On Kubernetes the pod is labelled `pullwright/network: NAME`, for your NetworkPolicy to select."""
+    """A network profile. On Kubernetes, NetworkPolicies select its pods by `pullwright/network: NAME`."""
 
     env: dict[Variable, Text] = Field(default_factory=dict)
-    """Variables that go with it, such as `HTTPS_PROXY`."""
+    """Environment variables to set, such as `HTTPS_PROXY`."""
     share_host: bool = False
     """Lets local pools offer the profile, by giving the job all of the server's own network."""
 
@@ -68,7 +68,7 @@ class SecretSource(Section):
         return self
 
     def read(self) -> str:
-        """Raises OSError or ValueError if there is no usable value."""
+        """Read the secret. Raises OSError or ValueError if it is missing or unusable."""
         value = self.file.read_text("utf-8-sig") if self.file else os.environ.get(self.from_env or "", "")
         if not value.strip() or "\0" in value or len(value.encode()) > 65536:
             raise ValueError("a secret is 1 to 65,536 bytes of text")
@@ -76,7 +76,7 @@ class SecretSource(Section):
 
 
 class JobSecret(SecretSource, Resource):
-    """It reaches the job as the file `$KOKORO_KEYSTORE_DIR/NAME`."""
+    """A secret that reaches the job as the file `$KOKORO_KEYSTORE_DIR/NAME`."""
 
     env: Variable | None = None
     """A variable to put it in as well."""
@@ -103,7 +103,7 @@ class Endpoint(Resource):
 
 
 class CustomAccelerator(Resource):
-    """Rules and pools name it `custom/NAME`."""
+    """An accelerator that the catalogue lacks. Rules and pools call it `custom/NAME`."""
 
     kind: Literal["tpu", "gpu"] = "tpu"
     gke_label: str = Field(min_length=1)
@@ -113,7 +113,7 @@ class CustomAccelerator(Resource):
     chips_per_vm: int = Field(ge=1, le=64)
     """How many chips or GPUs each VM has."""
     devices_per_chip: int = Field(1, ge=1, le=16)
-    """How many JAX devices each chip is."""
+    """How many JAX devices each chip provides."""
 
     @property
     def chips(self) -> int:

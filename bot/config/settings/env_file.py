@@ -12,7 +12,7 @@ PREFIX = "PULLWRIGHT_"
 SECRETS = ("PRIVATE_KEY", "WEBHOOK_SECRET", "CLIENT_SECRET", "DATABASE_URL", "STORAGE_URL")
 _PLAIN = ("APP_ID", "CLIENT_ID", "GITHUB_API_URL", "PUBLIC_URL", "CONFIG", "MODE", "FEATURES", "ADMINS")
 _NAMES = [PREFIX + name for name in (*_PLAIN, *SECRETS, *(f"{name}_FILE" for name in SECRETS))]
-# Several times what the keys take.
+# Several times the size of the keys.
 _ROOM = 16 * 1024
 
 
@@ -24,14 +24,14 @@ def _lines(data_dir: Path) -> list[str]:
 
 
 def _unknown(name: str) -> str:
-    """A line is never quoted, as it may be a piece of a key."""
+    """Describe an unknown setting without quoting its line, which may be part of a key."""
     nearest = difflib.get_close_matches(PREFIX + name.upper().removeprefix(PREFIX), _NAMES, 1, 0.85)
     hint = f"did you mean {nearest[0]}?" if nearest else "other variables belong in the environment"
     return f"names no setting that this file can hold; {hint}"
 
 
 def read(data_dir: Path) -> dict[str, str]:
-    """Empty if there is no such file. Raises OSError, or ValueError that names a bad line."""
+    """Read the stored settings, if any. Raises OSError, or a ValueError that names the bad line."""
     values = {}
     for number, line in enumerate(map(str.strip, _lines(data_dir)), 1):
         if not line or line.startswith("#"):
@@ -54,14 +54,14 @@ def _store(path: Path, content: bytes) -> None:
 
 
 def rehearse(data_dir: Path) -> None:
-    """Raises the OSError that `write` would, so that keys are asked for only when they can be kept."""
+    """Raise the OSError that `write` would, since GitHub hands over the keys only once."""
     probe = data_dir / f".{FILE_NAME}.probe"
     _store(probe, bytes(_ROOM))
     probe.unlink(missing_ok=True)
 
 
 def write(data_dir: Path, values: Mapping[str, str]) -> None:
-    """Sets these values in one step, and keeps the file's other lines."""
+    """Set these values atomically, and keep the file's other lines."""
     lines = [line for line in _lines(data_dir) if line.partition("=")[0].strip() not in values]
     for name, value in values.items():
         lines.append(name + "=" + value.strip().replace("\r", "").replace("\n", "\\n"))

@@ -1,4 +1,4 @@
-"""The settings that come from environment variables, or else from what set-up stored."""
+"""Reads the settings from environment variables, or else from the file that set-up stored."""
 
 import functools
 import os
@@ -35,7 +35,7 @@ class Settings:
     client_secret: str = field(default="", repr=False)
     storage_url: str | None = field(default=None, repr=False)
     mode: Mode = "live"
-    """With `features` (None is all), how to treat a repository that the server file's `modes` leave out."""
+    """The mode of `features` (None is all) in repositories that the server file's `modes` do not name."""
     features: tuple[Feature, ...] | None = None
     admins: tuple[int, ...] = ()
     """The ids of accounts that are admins of the dashboard, whatever the server file says."""
@@ -47,7 +47,7 @@ class Settings:
 
     @property
     def web_url(self) -> str:
-        """GitHub's pages: Enterprise Server has its API under /api/v3, and the others at `api.HOST`."""
+        """The address of GitHub's web pages, derived from the address of its API."""
         if self.api_url.endswith("/api/v3"):
             return self.api_url.removesuffix("/api/v3")
         return self.api_url.replace("://api.", "://", 1)
@@ -120,7 +120,7 @@ def _admins(text: str) -> tuple[int, ...]:
 
 
 class _Source:
-    """The environment, and beneath it what set-up stored."""
+    """Looks up a setting in the environment first, and then in the file that set-up stored."""
 
     def __init__(self, environ: Mapping[str, str], with_key: bool) -> None:
         self._layers = [environ]
@@ -130,12 +130,13 @@ class _Source:
         try:
             stored = env_file.read(self.data_dir)
         except (OSError, ValueError) as error:
-            # Going on without the file would mean another mode, or another database.
+            # Ignoring the file could change the mode or the database, so only do that if the environment is
+            # enough.
             named = app_id and not os.access(file, os.F_OK) if with_key else any(self._forms("DATABASE_URL"))
             if named and isinstance(error, OSError):
                 return
             raise BadSetting(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
-        # A checkout can hold such a file, which could send the environment's key to another host.
+        # An untrusted checkout could supply this file, to send the environment's key to another host.
         if stored and not self.get("DATA_DIR") and file.stat().st_mode & 0o077:
             raise BadSetting(
                 f"{file} is open to other users, so it is not as set-up leaves it. If it came with a "
@@ -151,7 +152,7 @@ class _Source:
         return next(filter(None, (layer.get(PREFIX + name, "").strip() for layer in self._layers)), "")
 
     def _forms(self, name: str) -> tuple[str, str]:
-        """A secret's text and its file's name, from the first layer that has either."""
+        """Return a secret's inline value and its `_FILE` value, from the first source that has either."""
         for layer in self._layers:
             inline, file = (layer.get(PREFIX + key, "").strip() for key in (name, f"{name}_FILE"))
             if inline or file:
@@ -180,7 +181,7 @@ class _Source:
 
 
 def read_settings(environ: Mapping[str, str], *, with_key: bool = True) -> Settings:
-    """`with_key` is False for commands that never call GitHub, so that they need not be able to read it."""
+    """Read the settings. A command that never calls GitHub sets `with_key=False` to skip the secrets."""
     source = _Source(environ, with_key)
     get, data_dir = source.get, source.data_dir
 

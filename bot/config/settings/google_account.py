@@ -1,4 +1,4 @@
-"""The service account of the Google Cloud machine that the bot runs on."""
+"""Gets a token for the service account of the Google Cloud machine that the bot runs on."""
 
 import json
 import urllib.request

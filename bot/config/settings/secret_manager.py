@@ -34,7 +34,7 @@ def _token(environ: Mapping[str, str]) -> str:
 
 
 def fetched(environ: Mapping[str, str]) -> dict[str, str]:
-    """The value of each `PULLWRIGHT_` variable that names a secret. With none, nothing is asked."""
+    """Fetch the secret for each `PULLWRIGHT_` variable that names one. If none does, make no request."""
     wanted = {
         variable: _resource(variable, environ)
         for variable, value in environ.items()
