@@ -24,7 +24,7 @@ def _known_features(value: Any) -> Any:
 
 class RepoModes(Section):
     mode: Mode
-    """For every feature that `features` does not name."""
+    """The mode of every feature that `features` does not name."""
     features: Annotated[dict[Feature, Mode], BeforeValidator(_known_features)] = Field(default_factory=dict)
     rules: LocalPath | None = None
     """A rule file that the features in shadow follow instead of the repository's. Live ones never do."""
@@ -33,7 +33,7 @@ class RepoModes(Section):
         return self.features.get(feature, self.mode)
 
     def rule_files(self) -> RuleFiles | None:
-        """Read afresh, so that the rules can be worked on with no restart. One that has gone is empty."""
+        """Read the shadow's rule file, each time, so that edits need no restart. A missing file is empty."""
         if self.rules is None:
             return None
         try:
@@ -57,13 +57,13 @@ def _pattern_for(modes: Mapping[str, RepoModes], repo: str) -> str | None:
 
 
 def entry_for(modes: Mapping[str, RepoModes], repo: str) -> RepoModes:
-    """The first entry that fits decides alone, so that each can be checked by itself."""
+    """Return the first entry that matches. Entries are never merged, so each can be validated alone."""
     pattern = _pattern_for(modes, repo)
     return _ALL_LIVE if pattern is None else modes[pattern]
 
 
 def with_default(modes: Modes, mode: Mode, features: Collection[Feature] | None = None) -> Modes:
-    """With an entry for all other repositories: `mode` for these features and their needs, else `off`."""
+    """Add a `*` entry that gives `mode` to these features and those they need, and turns the rest off."""
     chosen = FEATURES if features is None else with_needs(features)
     default = RepoModes(mode=mode, features={name: "off" for name in FEATURES if name not in chosen})
     return modes if "*" in modes else modes | {"*": default}
@@ -92,7 +92,10 @@ def _unmet(feature: Feature, needs: Mapping[Feature, Mode]) -> str:
 
 
 def problems(modes: Mapping[str, RepoModes], mirrored: Collection[str]) -> Iterator[tuple[Steps, str]]:
-    """`mirrored` are the repositories that have a mirror file."""
+    """Find unreachable entries, live features whose needs are not live, and broken rule files.
+
+    `mirrored` lists the repositories that have a mirror file.
+    """
     for pattern, entry in modes.items():
         steps = ("modes", pattern)
         if (first := _pattern_for(modes, pattern)) != pattern:

@@ -85,18 +85,18 @@ class Budget(Resource):
 class ServerConfig(Section):
     version: Version
     admins: Admins = ()
-    """Who may see and steer everything in the dashboard: accounts' numeric ids, and teams."""
+    """Who may see and control everything in the dashboard: numeric account ids, and teams."""
     accounts: Accounts = ()
     """The numeric ids of accounts whose installations are served, beside the App's owner. `"*"` is anyone."""
     modes: Modes = Field(default_factory=dict)
-    """For each `owner/name`, where * is any text: `off`, `shadow` or `live`. The first fit counts."""
+    """`off`, `shadow` or `live` for each `owner/name`, where * is any text. The first match counts."""
     agreements: dict[str, AgreementSettings] = Field(default_factory=dict)
     pools: dict[Name, Pool] = Field(default_factory=dict)
     """Where jobs run. A job goes to the first pool that can take it."""
     budgets: dict[Name, Budget] = Field(default_factory=dict)
     """Limits on chip-hours. A run must fit every one that covers it."""
     reuse_for: Duration = timedelta(hours=24)
-    """How long a pass may stand in for an identical run. With 0, never."""
+    """How long a passed run may be reused for an identical one. 0 turns reuse off."""
     images: dict[Name, Image] = Field(default_factory=dict)
     networks: dict[Name, Network] = Field(default_factory=dict)
     caches: dict[Name, Cache] = Field(default_factory=dict)
@@ -115,11 +115,11 @@ class ServerConfig(Section):
     keep_history: Duration | None = Field(None, ge=timedelta(days=32))
     """How long ended runs and closed pull requests' pages are kept. Unset, for ever."""
     notifications: dict[Name, Destination] = Field(default_factory=dict)
-    """Where to tell of failures that have no pull request."""
+    """Where to report failures that belong to no pull request."""
     mirrors: dict[RepoName, LocalPath] = Field(default_factory=dict)
     """For each `owner/name`, its mirror file."""
     repo_ids: dict[RepoName, Annotated[int, Field(gt=0, lt=2**63)]] = Field(default_factory=dict)
-    """For an `owner/name` that has passed to another repository, the id of the one that is meant."""
+    """For an `owner/name` that another repository has taken over, the id of the intended repository."""
     sweep_every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))
     """How often to look for changes that no webhook announced."""
     workers: int = Field(16, ge=1, le=64)
@@ -133,11 +133,11 @@ class ServerConfig(Section):
 
     @property
     def served_accounts(self) -> list[int] | None:
-        """None if every installation is served."""
+        """The ids of the accounts to serve besides the App's owner, or None to serve everyone."""
         return None if "*" in self.accounts else [int(one) for one in self.accounts]
 
     def mode(self, repo: str, feature: Feature) -> Mode:
-        """What the operator asks for. `service.modes` has what is in force."""
+        """Return the configured mode. The effective mode can differ until `shadow go-live` confirms it."""
         return entry_for(self.modes, repo).of(feature)
 
     def with_default_mode(self, mode: Mode, features: Collection[Feature] | None = None) -> "ServerConfig":
@@ -147,7 +147,7 @@ class ServerConfig(Section):
         return next((path for name, path in self.mirrors.items() if name.lower() == repo.lower()), None)
 
     def named_repos(self) -> set[str]:
-        """The repositories and patterns, in lower case, that are given something to work with."""
+        """Return the repository names and patterns that this file configures, in lower case."""
         sections = (self.agreements, self.pools, self.secrets, self.identities, self.endpoints)
         names = [name for section in sections for one in section.values() for name in one.repos]
         names += [name for name, entry in self.modes.items() if entry.mode != "off"]
@@ -198,5 +198,5 @@ def _cross_check(config: ServerConfig) -> Iterator[tuple[Steps, str]]:
 def load_server(path: Path | None) -> ServerConfig:
     if not path:
         return ServerConfig(version=1)
-    # Left out, a repository's mode is live, and a destination takes every repository.
+    # A blank here would mean the default: a live repository, or a destination that gets everything.
     return load(ServerConfig, path, _cross_check, no_blanks=("modes", "notifications"))

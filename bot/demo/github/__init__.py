@@ -1,4 +1,4 @@
-"""A GitHub on loopback, over real bare repositories, for the demo and the tests."""
+"""A simulated GitHub for the demo and the tests, served on loopback from real bare repositories."""
 
 from bot.demo.github.api import Call
 from bot.demo.github.errors import Refusal

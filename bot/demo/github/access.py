@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do."""
+"""Authenticates callers, and checks what they may do."""
 
 import base64
 import json
@@ -25,7 +25,7 @@ def grants(permissions: dict[str, str], needs: str) -> bool:
 
 @dataclass(eq=False)
 class Caller:
-    """Nobody, a user, an App by its JWT (`app` alone), or an App by an installation's token."""
+    """Who made a request: nobody, a user, an App with its JWT (only `app` is set), or an installation."""
 
     account: Account | None = None
     app: App | None = None
@@ -33,7 +33,7 @@ class Caller:
     permissions: dict[str, str] = field(default_factory=dict)
     repos: list[Repo] | None = None
     expires_at: float = float("inf")
-    # Held by a Person, who sets the scene and is spared the faults meant for the program under test.
+    # True for a Person's token. Injected faults are meant for the program under test, so they skip it.
     scripted: bool = False
     issued_at: float = field(default_factory=time.monotonic)
 
@@ -51,7 +51,7 @@ class Caller:
         return not repo.private or self.covers(repo) or repo.role(self.account) != "none"
 
     def has_role(self, repo: Repo, role: str) -> bool:
-        """An App has no role: its permissions decide."""
+        """Whether a user has at least this role. Always true of an App, whose permissions decide instead."""
         return bool(self.installation) or ROLES.index(repo.role(self.account)) >= ROLES.index(role)
 
     def require(self, repo: Repo, needs: str, role: str = "read") -> None:
@@ -85,7 +85,7 @@ def not_accessible(needs: str) -> Refusal:
 
 
 class Credentials:
-    """Expiry follows real time, since clients sign their JWTs by it."""
+    """Issues and checks tokens. They expire by real time, since clients sign their JWTs by it."""
 
     def __init__(self, world: World) -> None:
         self._world = world

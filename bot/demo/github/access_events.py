@@ -1,4 +1,4 @@
-"""The events about who has access: a repository's collaborators, and the members of teams."""
+"""Sends the webhooks about changes to a repository's collaborators and a team's members."""
 
 from bot.demo.github.errors import Json
 from bot.demo.github.hub import Hub
@@ -6,7 +6,7 @@ from bot.demo.github.records import Account, Repo, Team
 
 
 def announce_role(hub: Hub, repo: Repo, member: Account, before: str | None) -> None:
-    """After a change of `repo.roles`. The repository's owner stands in for whoever made it."""
+    """Send the `member` event after `repo.roles` has changed. The repository's owner is its sender."""
     after = repo.roles.get(member)
     if after == before:
         return
@@ -17,7 +17,7 @@ def announce_role(hub: Hub, repo: Repo, member: Account, before: str | None) -> 
 
 
 def announce_members(hub: Hub, team: Team, before: list[Account]) -> None:
-    """After a change of `team.members`."""
+    """Send a `membership` event for each change to `team.members`."""
     changes = [("removed", one) for one in before if one not in team.members]
     changes += [("added", one) for one in team.members if one not in before]
     for action, member in changes:

@@ -1,4 +1,4 @@
-"""The front door: credentials, faults, versions, rate limits, ETags, and the record of calls."""
+"""Handles what all API requests share: credentials, faults, versions, rate limits, ETags and the call log."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ class Call:
     request: Any = None
     status: int = 0
     reply: Any = field(default=None, repr=False)
-    # A login: `slug[bot]` for an App, by its JWT or a token.
+    # The caller's login, which for an App is `slug[bot]`.
     caller: str | None = None
     injected: bool = False
 
@@ -155,7 +155,7 @@ class Api:
         self._budgets[installation, resource] = _Budget(reset, self._hub.faults.hourly_limit - left)
 
     def _budget(self, caller: Caller, resource: str) -> _Budget | None:
-        """Enterprise Server counts nothing unless it is told to."""
+        """Return the caller's hourly budget, or None on Enterprise Server, which has no limits by default."""
         if self._hub.world.enterprise:
             return None
         key = (caller.installation or caller.app or caller.account, resource)
@@ -165,7 +165,7 @@ class Api:
 
 
 def _admit(call: Call, body: bytes) -> str:
-    """Read the body into the call, and return the API version that it asks for."""
+    """Parse the body into `call`, and return the API version that the request asks for."""
     try:
         call.request = json.loads(body) if body else None
     except (ValueError, RecursionError):

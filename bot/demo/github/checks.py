@@ -16,13 +16,13 @@ def suite_for(hub: Hub, repo: Repo, app: App, commit: Commit, branch: str | None
 
 
 def start_workflow(hub: Hub, repo: Repo, app: App, commit: Commit, workflow: str, event: str) -> None:
-    """Open the suite of a new run of a workflow. It comes first, so the App's next checks go into it."""
+    """Create the suite of a new workflow run. It is listed first, so the App's next checks go into it."""
     suite = CheckSuite(hub.world.new_id(), app, commit, None, hub.world.now(), workflow=workflow, event=event)
     repo.suites.setdefault(commit.oid, []).insert(0, suite)
 
 
 def request_suites(hub: Hub, repo: Repo, commit: Commit, branch: str, actor: Account) -> None:
-    """A push to the repository itself, not to a fork, opens a suite for each App that writes checks."""
+    """After a push to the repository itself, create a suite for each App that can write checks."""
     opened = {suite.app for suite in repo.suites.get(commit.oid, [])}
     for installation in hub.world.installations_on(repo):
         if grants(installation.permissions, "checks=write") and installation.app not in opened:

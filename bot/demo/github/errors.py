@@ -1,4 +1,4 @@
-"""GitHub's ways of saying no."""
+"""GitHub's error replies."""
 
 from typing import Any
 

@@ -22,7 +22,7 @@ class HangUp(Exception):
 
 @dataclass(eq=False)
 class Fault:
-    """`hits` counts the requests that it has met."""
+    """One injected failure or delay. `hits` counts the requests that it has affected."""
 
     method: str | None
     path: str
@@ -55,7 +55,7 @@ class Fault:
 
 @dataclass(eq=False)
 class LostNode:
-    """`hits` counts the replies in which an entry of the list `field` was null."""
+    """An injected null in the GraphQL list `field`. `hits` counts the replies that it has affected."""
 
     field: str
     error: str | None
@@ -64,9 +64,11 @@ class LostNode:
 
 
 class Faults:
-    """Paths are searched for the pattern, decoded, without `/api/v3` or the query. GraphQL's is
-    `/graphql`, and git's are `/OWNER/NAME.git/...`. A Person is spared unless `caller` names them.
-    `times=None` lasts until `clear()`.
+    """The switches that inject failures, delays and lag.
+
+    `path_regex` is searched for in the decoded path, without `/api/v3` or the query. GraphQL's path is
+    `/graphql`, and git's are `/OWNER/NAME.git/...`. A Person's requests are skipped unless `caller` names
+    them. With `times=None`, a fault lasts until `clear()`.
     """
 
     def __init__(self, world: World, outbox: Outbox, credentials: Credentials) -> None:
@@ -131,7 +133,7 @@ class Faults:
         body_contains: str | None = None,
         caller: str | None = None,
     ) -> Fault:
-        """Wait before acting; with `after_effect`, before a reply that is then stale."""
+        """Wait before handling a request or, with `after_effect`, between handling it and replying."""
         self._faults.append(Fault(method, path_regex, times, body_contains, caller, after_effect, seconds))
         return self._faults[-1]
 
@@ -144,7 +146,7 @@ class Faults:
         return fault
 
     def flaky(self, share: float, seed: int) -> None:
-        """Fail that share of API calls, with a 5xx or a dropped connection; half of them after the effect."""
+        """Fail that share of API calls with a 5xx or a dropped connection. Half take effect first."""
         self._flakiness = (share, random.Random(seed))
 
     def _by_chance(self, path: str, caller: Caller) -> list[Fault]:
@@ -168,7 +170,7 @@ class Faults:
         self._node_losses = (share, random.Random(seed))
 
     def take_lost_node(self) -> LostNode | None:
-        """What the next GraphQL query loses."""
+        """Return the list entry that the next GraphQL query should lose, if any."""
         share, dice = self._node_losses or (0, None)
         if not dice or dice.random() >= share:
             return self._lost_node
@@ -188,7 +190,7 @@ class Faults:
         self.replicas.seconds = seconds
 
     def refuse_if_too_new(self, caller: Caller) -> None:
-        """An installation's token is refused until it has spread."""
+        """Refuse an installation's token that is younger than `token_lag`, as GitHub's replicas may."""
         if (
             caller.installation
             and not caller.scripted
@@ -199,7 +201,7 @@ class Faults:
             raise Refusal(self.token_lag_status, message)
 
     def is_computing_merge(self, base: str, head: str) -> bool:
-        """GitHub starts to work out whether two commits merge when it is first asked."""
+        """Whether `mergeable` is still unknown. GitHub starts to compute it when it is first asked."""
         if not self.mergeable_lag:
             return False
         asked_at = self._mergeable_asked_at.setdefault((base, head), time.monotonic())
@@ -265,7 +267,7 @@ class Faults:
         self._outbox.release(reverse)
 
     def clear(self) -> None:
-        """Behave again: delayed requests go on, and held webhooks are sent."""
+        """End the injected failures and lag. Delayed requests go on, and held webhooks are sent."""
         for fault in self._faults:
             fault.lifted.set()
         self._faults.clear()
@@ -277,7 +279,7 @@ class Faults:
         self.read_lag = self.token_lag = self.mergeable_lag = 0
 
     def take(self, method: str, path: str, body: bytes, caller: Caller) -> list[Fault]:
-        """The faults that a request meets: every delay, and the first failure."""
+        """Return the faults to apply to a request: every matching delay, and the first matching failure."""
         met = [fault for fault in self._faults if fault.meets(method, path, body, caller)]
         met += self._by_chance(path, caller)
         met = [fault for fault in met if not fault.refusal] + [fault for fault in met if fault.refusal][:1]

@@ -15,7 +15,7 @@ from bot.git import Repository
 
 PATH = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)")
 _UPDATE = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]+)")
-# Version 2 opens with git's capabilities and no refs, so every repository answers alike.
+# In protocol version 2 the first reply lists only git's capabilities, so all repositories can share it.
 _capabilities: dict[str, bytes] = {}
 
 
@@ -86,7 +86,7 @@ async def _receive(hub: Hub, repo: Repo, caller: Caller, body: bytes) -> bytes:
 
 
 def _split(body: bytes) -> tuple[list[bytes], bytes]:
-    """The commands of a push, and the pack after them."""
+    """Split a push's body into its ref commands and its pack."""
     commands, at = [], 0
     while re.fullmatch(rb"[0-9a-f]{4}", body[at : at + 4]) and (size := int(body[at : at + 4], 16)) > 4:
         commands.append(body[at + 4 : at + size])

@@ -11,7 +11,7 @@ from bot.demo.github.threads import in_thread
 from bot.demo.github.worktree import Files, commit_files
 from bot.git import Repository
 
-# Collecting garbage in one repository would take objects from under its forks.
+# Garbage collection in one repository would delete objects that its forks use.
 _CONFIG = """\
 [gc]
 auto = 0
@@ -62,7 +62,7 @@ def _initialise(repo: Repo, files: Files) -> None:
 
 
 def delete(hub: Hub, repo: Repo) -> None:
-    """Its folder stays, for the objects that the rest of its network needs."""
+    """Delete a repository. Its folder stays, because its forks share its objects."""
     repo.deleted = True
     hub.world.repos.remove(repo)
     for installation in hub.world.installations_on(repo):
@@ -118,7 +118,7 @@ async def read_refs(repo: Repo) -> dict[str, str]:
 
 
 async def write_refs(repo: Repo, targets: dict[str, str]) -> None:
-    """Move refs; an id of zeros deletes one. Nobody is told."""
+    """Move refs without sending webhooks. An id of zeros deletes a ref."""
     script = "".join(f"update {ref} {oid}\n" for ref, oid in targets.items())
     await in_thread(Repository(repo.path).run, "update-ref", "--stdin", stdin=script.encode())
     repo.refs = {ref: oid for ref, oid in (repo.refs | targets).items() if oid != ZERO}

@@ -1,4 +1,4 @@
-"""The parts of one server, as its handlers reach them."""
+"""Bundles the parts of one server for its handlers."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Read replicas that are behind: a read is answered from how things stood a moment ago."""
+"""Simulates read replicas that lag, by answering reads from an earlier copy of the state."""
 
 import copy
 import math
@@ -45,7 +45,7 @@ def _copy_entry(entry: Record) -> Record:
 
 
 def _copy(record: Record, changing: str) -> Record:
-    """Copy a record and its lists, and the entries of the one list whose entries change in place."""
+    """Copy a record and its lists. The entries of the list `changing` are mutable, so copy them too."""
     clone = copy.copy(record)
     vars(clone).update({name: list(value) for name, value in vars(record).items() if isinstance(value, list)})
     setattr(clone, changing, [_copy_entry(entry) for entry in getattr(record, changing)])
@@ -59,7 +59,7 @@ class _BeforeWrite:
 
 
 class ReadLag:
-    """Reads miss every write of the last `seconds`, which are real seconds whatever the world's clock."""
+    """Hides the writes of the last `seconds` from reads. These are real seconds, not the world's."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -72,7 +72,7 @@ class ReadLag:
 
     @contextmanager
     def writing(self, is_write: bool) -> Iterator[None]:
-        """Wraps a request, so that reads can go on showing what was there before it."""
+        """Save the state before a write, so that lagging reads can still show it."""
         self._forget_what_has_spread()
         if not (self.seconds and is_write):
             yield

@@ -1,4 +1,4 @@
-"""A pull request's changes of state. Whoever calls one that awaits holds the repository's lock."""
+"""Opens, updates and closes pull requests. Callers of the coroutines must have the repository's lock."""
 
 from bot.demo.github import hosting
 from bot.demo.github.errors import Refusal, invalid
@@ -15,7 +15,7 @@ def _cannot(field: str, message: str) -> Refusal:
 
 
 async def _propose(repo: Repo, base_ref: str, head_repo: Repo, head_ref: str) -> Comparison:
-    """The change that such a pull request would make, if GitHub would let it be open."""
+    """Compare the branches of a would-be pull request, or refuse it as GitHub would."""
     base, head = repo.tip(base_ref), None if head_repo.deleted else head_repo.tip(head_ref)
     if not base or not head:
         raise invalid("PullRequest", "head" if base else "base")
@@ -60,7 +60,7 @@ async def follow_head(hub: Hub, pull: Pull, head: str, forced: bool, actor: Acco
         if forced:
             hub.world.record(pull, "HeadRefForcePushedEvent", actor, beforeCommit=before, afterCommit=head)
         hub.announce_pull(pull, "synchronize", actor, before=before, after=head)
-    # A branch with nothing left to offer closes its pull request; it does not merge it.
+    # A branch with no commits left closes its pull request, without merging it.
     if not change or not change.commits:
         close(hub, pull, actor)
 

@@ -1,4 +1,4 @@
-"""The merge button and the merge queue. The caller holds the repository's lock."""
+"""The merge button and the merge queue. Callers must have the repository's lock."""
 
 from bot.demo.github import hosting, lifecycle, pushes
 from bot.demo.github.errors import Refusal

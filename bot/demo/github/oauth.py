@@ -97,7 +97,7 @@ class OAuth:
         return {"access_token": token, "expires_in": USER_TOKEN_SECONDS, "scope": "", "token_type": "bearer"}
 
     async def _exchange(self, request: web.Request) -> web.Response:
-        """As on GitHub, a refusal is a 200 too, and the answer is a form unless JSON is asked for."""
+        """Exchange a code for a token. As on GitHub, errors are 200 too, and the default is a form."""
         given = {**request.query, **await request.post()}
         answer = self._redeem({name: str(value) for name, value in given.items()})
         if "application/json" in request.headers.get("Accept", ""):

@@ -1,4 +1,4 @@
-"""Reads and makes git objects, off the event loop. What follows from commit ids alone is cached."""
+"""Reads and writes git objects, off the event loop. Results that depend only on commit ids are cached."""
 
 import asyncio
 import re
@@ -34,7 +34,7 @@ class Commit:
 
     @property
     def authors(self) -> list[Signature]:
-        """The author, then those whom the message's last paragraph names as co-authors."""
+        """The author, followed by the co-authors in the message's last paragraph."""
         found = {self.author.email.lower(): self.author}
         for name, email in _CO_AUTHOR.findall(re.split(r"\n\s*\n", self.message)[-1]):
             found.setdefault(email.lower(), Signature(name, email, self.author.time))
@@ -198,7 +198,7 @@ def _parse_commit(record: str) -> Commit:
 
 
 def _parse_diff(output: str) -> tuple[FileChange, ...]:
-    """Git lists every file's raw line, then every file's counts, in the same order."""
+    """Parse `diff-tree` output, which has every file's raw line and then every file's counts."""
     fields = iter(output.split("\0"))
     raw: list[tuple[str, str | None, str, str]] = []
     changes: list[FileChange] = []

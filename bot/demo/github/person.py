@@ -1,4 +1,4 @@
-"""Someone who uses the server as anyone else would: through its API, and with git over HTTP."""
+"""A simulated user, who works through the API and with git over HTTP."""
 
 import asyncio
 import re
@@ -17,7 +17,7 @@ from bot.git import GitError, Remote, Repository
 
 
 class Person:
-    """A refused request raises Refusal, and a refused push GitError."""
+    """A user's client. A refused request raises Refusal, and a refused push raises GitError."""
 
     def __init__(self, world: World, session: aiohttp.ClientSession, account: Account, token: str) -> None:
         self._world = world
@@ -202,13 +202,13 @@ class Person:
     async def review(
         self, repo: Repo, number: int, event: str = "APPROVE", body: str = "", commit: str | None = None
     ) -> int:
-        # GitHub takes no request for changes, and no comment, without words.
+        # GitHub requires a body for a request for changes and for a comment.
         fields = {"event": event, "body": body or ("" if event == "APPROVE" else "Please take another look.")}
         fields |= {"commit_id": commit} if commit else {}
         return int((await self._on(repo, "POST", f"pulls/{number}/reviews", fields))["id"])
 
     async def comment_on_diff(self, repo: Repo, number: int, path: str, *bodies: str) -> int:
-        """Comment on the first line of a changed file. Gives the review that GitHub makes for that."""
+        """Comment on the first line of a changed file. Returns the id of the review that this creates."""
         comments = [{"path": path, "line": 1, "body": body} for body in bodies]
         fields = {"event": "COMMENT", "comments": comments}
         return int((await self._on(repo, "POST", f"pulls/{number}/reviews", fields))["id"])
@@ -220,7 +220,7 @@ class Person:
         await self._on(repo, "PUT", f"pulls/{number}/reviews/{review}/dismissals", {"message": message})
 
     async def request_review(self, repo: Repo, number: int, *reviewers: "Person | str") -> None:
-        """A reviewer is a Person, a login or `org/team`."""
+        """Request reviews. Each reviewer is a Person, a login or `org/team`."""
         names = [each if isinstance(each, str) else each.login for each in reviewers]
         fields = {
             "reviewers": [name for name in names if "/" not in name],
@@ -265,7 +265,7 @@ class Person:
         return [reaction["content"] for reaction in found]
 
     async def checks(self, repo: Repo, sha: str) -> dict[str, Json]:
-        """The latest run of each name."""
+        """Return the latest check run of each name."""
         runs = await self.pages(f"/repos/{repo.full_name}/commits/{sha}/check-runs", "check_runs")
         return {run["name"]: run for run in reversed(runs)}
 

@@ -1,4 +1,4 @@
-"""What may be pushed, and what follows when a ref has moved. The caller holds the repository's lock."""
+"""Checks pushes, and applies their effects. Callers must have the repository's lock."""
 
 from bot.demo.github import checks, hosting, lifecycle
 from bot.demo.github.access import Caller, grants
@@ -13,7 +13,7 @@ _COMMITS_WITH_FILES = 20
 
 
 async def objection(repo: Repo, caller: Caller, ref: str, old: str, new: str) -> str | None:
-    """Why GitHub would turn this update down, if it would."""
+    """Return GitHub's reason for rejecting this ref update, or None if it is allowed."""
     if new != ZERO and caller.installation and not grants(caller.permissions, "workflows=write"):
         known = old if old != ZERO else repo.tip(repo.default_branch)
         for file in await repo.objects.diff(known, new) if known else ():
@@ -27,7 +27,7 @@ async def objection(repo: Repo, caller: Caller, ref: str, old: str, new: str) ->
         return None
     if new == ZERO or not await repo.objects.reaches(new, old):
         return "protected branch hook declined"
-    # A merge made elsewhere may be pushed on the strength of the checks of the head that it merges.
+    # A merge commit may be pushed if the head that it merges has passed the checks.
     parents = (await repo.objects.commit(new)).parents
     vouching = [new, parents[1]] if len(parents) == 2 and parents[0] == old else [new]
     if all(repo.unmet_checks(branch, commit, caller.actor) for commit in vouching):
@@ -68,7 +68,7 @@ async def moved(hub: Hub, repo: Repo, ref: str, old: str, new: str, actor: Accou
 
 
 async def _merge_reachable(hub: Hub, pulls: list[Pull], arrived: list[Commit], actor: Account) -> None:
-    """GitHub's rule: a pull request is merged once its head can be reached from its base."""
+    """Mark pull requests as merged once their heads are reachable from their base, as GitHub does."""
     reached = {commit.oid for commit in arrived}
     for pull in pulls:
         if (head := pull.change.head) in reached:
@@ -77,7 +77,7 @@ async def _merge_reachable(hub: Hub, pulls: list[Pull], arrived: list[Commit], a
 
 
 async def _lose_base(hub: Hub, pull: Pull, actor: Account) -> None:
-    """A pull request stacked on one that has merged moves down to that one's base; any other closes."""
+    """Handle a deleted base branch: retarget the pull request if that branch was merged, or close it."""
     for below in pull.repo.pulls.values():
         if below.merge_commit and (below.head_repo, below.head_ref) == (pull.repo, pull.base_ref):
             try:

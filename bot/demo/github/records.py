@@ -1,4 +1,4 @@
-"""What GitHub remembers. Times are whole seconds since the epoch."""
+"""The records that the server stores. Times are whole seconds since the epoch."""
 
 import asyncio
 import secrets
@@ -88,7 +88,7 @@ class Comment:
 
 @dataclass(eq=False)
 class ReviewComment(Comment):
-    """A comment on the diff. It belongs to a review, and is no entry of the timeline."""
+    """A comment on the diff. It belongs to a review, and does not appear in the timeline."""
 
     path: str = ""
 
@@ -109,7 +109,7 @@ class Review:
 
 @dataclass(eq=False)
 class Event:
-    """Any other line of a timeline. `kind` and the keys of `detail` are GraphQL's names."""
+    """Any other timeline entry. `kind` and the keys of `detail` are GraphQL's names."""
 
     id: int
     kind: str
@@ -150,7 +150,7 @@ class Pull(Issue):
     base_ref: str
     head_repo: "Repo" = field(repr=False)
     head_ref: str
-    # As on GitHub, this is taken anew when the head moves, and not when the base does.
+    # As on GitHub, this is recomputed when the head moves, but not when the base does.
     change: Comparison = field(repr=False)
     merge_commit: str | None = None
     merged_by: Account | None = None
@@ -226,7 +226,7 @@ class Status:
 
 @dataclass(eq=False)
 class WorkflowRun:
-    """Nothing runs it: whoever sets the scene changes `status` and `conclusion`."""
+    """A run of a workflow. Nothing executes it: the test sets `status` and `conclusion`."""
 
     id: int
     workflow: str
@@ -323,7 +323,7 @@ class Repo:
         return list({status.context.lower(): status for status in self.statuses.get(commit, [])}.values())
 
     def unmet_checks(self, branch: str, commit: str, actor: Account) -> list[str]:
-        """The checks that keep `actor` from putting `commit` on `branch`."""
+        """Return the required checks that stop `actor` from putting `commit` on `branch`."""
         protection = self.protections.get(branch)
         if not protection or actor in protection.bypass:
             return []

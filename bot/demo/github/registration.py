@@ -115,7 +115,7 @@ class Registration:
         ]
 
     def _ask(self, draft: str, name: str, objection: str = "") -> web.Response:
-        """For a personal account there is a button for each user, in place of whoever is signed in."""
+        """Render the confirmation page. Nobody is signed in, so it offers a button for each owner."""
         org = self._drafts[draft][1]
         owners = [org] if org else [one for one in self._world.accounts if one.type == "User"]
         buttons = " ".join(
@@ -172,7 +172,7 @@ class Registration:
         raise web.HTTPFound(URL(manifest.get("redirect_url") or manifest["url"]).update_query(answer))
 
     def _installable(self, request: web.Request) -> tuple[App, list[Account]]:
-        """An App from a manifest is private unless that says otherwise: only its owner can install it."""
+        """Return the App and the accounts that may install it: only its owner, if it is private."""
         app = next((app for app in self._world.apps if app.slug == request.match_info["slug"]), None)
         if not app:
             raise web.HTTPNotFound(text="There is no such App.\n")

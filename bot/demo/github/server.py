@@ -56,7 +56,7 @@ PERMISSIONS = {"members": "read", "merge_queues": "write", "metadata": "read"} |
 
 @functools.cache
 def _key_pair(ordinal: int) -> tuple[str, str]:
-    """Keys are slow to make, so the nth App of every server in a process has the same one."""
+    """Return the nth App's keys. They are slow to generate, so all servers in a process share them."""
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
     private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
     return private.decode(), key.public_key().public_bytes(
@@ -65,7 +65,10 @@ def _key_pair(ordinal: int) -> tuple[str, str]:
 
 
 class LocalGitHub:
-    """Use it in `async with`. `clock` dates what happens; credentials and rate limits keep real time."""
+    """A simulated GitHub server, to use in `async with`.
+
+    `clock` dates what happens. Credentials and rate limits use real time.
+    """
 
     def __init__(
         self, root: Path, clock: Callable[[], float] = time.time, enterprise: bool = False, port: int = 0
@@ -168,7 +171,7 @@ class LocalGitHub:
         world.accounts.remove(account)
 
     async def add_repo(self, full_name: str, files: Files | None = None, private: bool = False) -> Repo:
-        """With files, `main` has one commit that holds them. Without, the repository is empty."""
+        """Create a repository. With `files`, `main` has one commit of them; otherwise it is empty."""
         owner, _, name = full_name.partition("/")
         return await hosting.create(self._hub, self._account(owner), name, private, files or {}, None)
 
@@ -198,19 +201,22 @@ class LocalGitHub:
         bypass: Iterable[Person | App] = (),
         required_approvals: int = 0,
     ) -> None:
-        """Forbid force-pushes and deletion; require checks, and approvals for a merge, outside `bypass`."""
+        """Protect a branch from force-pushes and deletion, and require checks and approvals.
+
+        Accounts in `bypass` are exempt.
+        """
         exempt = tuple(each.bot if isinstance(each, App) else each.account for each in bypass)
         repo.protections[branch] = Protection(tuple(required_checks), exempt, required_approvals)
 
     def stack(self, repo: Repo, numbers: Iterable[int]) -> None:
-        """Make pull requests one of GitHub's stacks, which the ordinary merge call does not take."""
+        """Make pull requests into one of GitHub's stacks, which the ordinary merge call refuses."""
         for number in numbers:
             repo.pulls[number].in_stack = True
 
     def add_ruleset(
         self, repo: Repo, name: str, branch: str, rules: Iterable[str], bypass: Iterable[Person | App] = ()
     ) -> Ruleset:
-        """`rules` are GitHub's types. Only `update` and `pull_request` are enforced, and only on pushes."""
+        """Add a ruleset, by GitHub's rule types. Only `update` and `pull_request` are enforced, on pushes."""
         exempt = tuple(each.bot if isinstance(each, App) else each.account for each in bypass)
         repo.rulesets.append(Ruleset(self._world.new_id(), name, branch, tuple(rules), exempt))
         return repo.rulesets[-1]
@@ -227,7 +233,7 @@ class LocalGitHub:
     async def start_workflow(
         self, repo: Repo, commit: str, workflow: str = "ci.yml", event: str = "pull_request"
     ) -> Person:
-        """Start a run of a workflow. Gives GitHub Actions, whose next checks on the commit are that run's."""
+        """Start a workflow run. Returns GitHub Actions as a Person, whose next checks join that run."""
         app = next((app for app in self._world.apps if app.slug == ACTIONS), None) or self.add_app(ACTIONS)
         checks.start_workflow(self._hub, repo, app, await repo.objects.commit(commit), workflow, event)
         return self.as_app(app, repo.owner.login)
@@ -263,7 +269,7 @@ class LocalGitHub:
         permissions: Mapping[str, str] = PERMISSIONS,
         events: Iterable[str] = tuple(EVENTS),
     ) -> App:
-        """A public App. Unless its `owner` is set, it passes to the first account that installs it."""
+        """Create a public App. Unless `owner` is set on it, the first account to install it owns it."""
         world = self._world
         bot = world.add_account(f"{slug}[bot]", "Bot")
         owner = world.account(_APP_MAKERS) or self.add_org(_APP_MAKERS)
@@ -315,7 +321,7 @@ class LocalGitHub:
         return installation
 
     def accept_permissions(self, installation: Installation, permissions: Mapping[str, str]) -> None:
-        """The App asks for more, and the installation accepts. Tokens minted before keep what they had."""
+        """Give an App and its installation more permissions. Earlier tokens keep their old ones."""
         installation.app.permissions.update(permissions)
         installation.permissions.update(permissions)
         self._announce(installation, "new_permissions_accepted")
@@ -331,7 +337,7 @@ class LocalGitHub:
     def spend_budget(
         self, installation: Installation, resource: str, left: int, reset_in: int = 3600
     ) -> None:
-        """Leave that many of the hour's requests for `core` or `graphql`."""
+        """Spend the hourly `core` or `graphql` budget until only `left` requests remain."""
         self._api.spend(installation, resource, left, reset_in)
 
     def _covered(self, installation: Installation) -> list[Repo]:

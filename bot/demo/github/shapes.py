@@ -1,4 +1,4 @@
-"""Records as the JSON of REST replies and webhooks."""
+"""Renders records as the JSON of REST replies and webhooks."""
 
 import base64
 from typing import Any
@@ -149,7 +149,7 @@ class Shapes:
         }  # fmt: skip
 
     def _thread(self, pull: Issue) -> Json:
-        """What a pull request has in common with its issue."""
+        """Render the fields that a pull request shares with its issue."""
         assignees = [self.user(account) for account in pull.assignees]
         node = node_id("PR" if isinstance(pull, Pull) else "I", pull.id)
         return {
@@ -246,7 +246,7 @@ class Shapes:
         }  # fmt: skip
 
     def review_comment(self, pull: Pull, review: Review, comment: ReviewComment) -> Json:
-        """Each is shown as being on the first line of its file."""
+        """Render a comment on the diff, always at the first line of its file."""
         api, page = self.api(pull.repo), f"{_page(pull)}#discussion_r{comment.id}"
         url, pull_url = f"{api}/pulls/comments/{comment.id}", f"{api}/pulls/{pull.number}"
         return {
@@ -295,7 +295,7 @@ class Shapes:
         }  # fmt: skip
 
     def _pulls_at(self, repo: Repo, commit: str) -> list[Json]:
-        """GitHub leaves out pull requests from forks."""
+        """List the open pull requests at a commit. Like GitHub, leave out those from forks."""
         brief = {"id": repo.id, "url": self.api(repo), "name": repo.name}
         return [
             {

@@ -18,7 +18,7 @@ from bot.demo.github.world import World
 DEADLINE_SECONDS = 10
 MAX_PAYLOAD_BYTES = 25 * 1024 * 1024
 
-# The permission that an App needs to hear each event.
+# The permission that an App needs to receive each event.
 EVENTS = {
     "check_run": "checks",
     "check_suite": "checks",
@@ -77,7 +77,7 @@ class Outbox:
     def announce(
         self, event: str, repo: Repo, sender: Account, payload: Json, only: App | None = None
     ) -> None:
-        """Tell the Apps that are installed on `repo`, subscribed to `event` and allowed to hear it."""
+        """Send an event to each App that is installed on `repo`, subscribes to it and has the permission."""
         for installation in self._world.installations_on(repo):
             app, permissions = installation.app, installation.permissions
             subscribed = event in app.events or (
@@ -94,7 +94,7 @@ class Outbox:
                 self.send(app, event, envelope | payload)
 
     def announce_in_org(self, event: str, org: Account, payload: Json) -> None:
-        """As `announce`, for an event about an organisation, which also stands in for its sender."""
+        """Like `announce`, for an organisation's event. The organisation is its sender."""
         for installation in self._world.installations:
             hears = event in installation.app.events and grants(
                 installation.permissions, f"{EVENTS[event]}=read"

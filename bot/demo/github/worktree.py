@@ -19,7 +19,7 @@ def commit_files(
     committer: Signature,
     tree: str | None = None,
 ) -> str:
-    """Point `ref` at a new commit: `tree`, or the first parent's, with `files` written and None deleted."""
+    """Commit `files` on top of `tree`, or the first parent's tree, and move `ref`. None deletes a file."""
     return commit_series(git, ref, parents, [(message, files)], author, committer, tree)
 
 
@@ -32,7 +32,7 @@ def commit_series(
     committer: Signature,
     tree: str | None = None,
 ) -> str:
-    """Each a message and its files, on top of the one before. `parents` and `tree` are the first one's."""
+    """Write a chain of commits, each a message and its files. `parents` and `tree` start the chain."""
     start = "".join(f"{'merge' if index else 'from'} {parent}\n" for index, parent in enumerate(parents))
     start += f'M 040000 {tree} ""\n' if tree else ""
     stream = [f"reset {ref}\n".encode()]

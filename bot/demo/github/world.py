@@ -30,7 +30,7 @@ class World:
     installations: list[Installation] = field(default_factory=list)
     repos: list[Repo] = field(default_factory=list)
     projects: list[Project] = field(default_factory=list)
-    # For each code of the manifest flow, what registers its App; that gives None once it is too late.
+    # For each code of the manifest flow, a function that registers its App, or returns None if expired.
     manifest_codes: dict[str, Callable[[], App | None]] = field(default_factory=dict)
     # How far the time of credentials, rate limits and the Date header is ahead of this machine's.
     skew: float = 0
@@ -59,7 +59,7 @@ class World:
         return account
 
     def _unused_email(self, account: Account) -> str:
-        """A login can be taken over after a rename, but its first owner keeps the address."""
+        """Choose an e-mail address. A reused login gets a new one, as its first owner keeps the old."""
         email = f"{account.login}@example.com"
         return f"{account.login}.{account.id}@example.com" if self.account_by_email(email) else email
 

@@ -64,7 +64,7 @@ async def execute(hub: Hub, caller: Caller, request: Any) -> Json:
 
 
 def _resolve(source: Json, info: Any, /, **arguments: Any) -> Any:
-    """A node is a dictionary, whose costly fields are functions of their arguments."""
+    """Resolve a field. A node is a dictionary, whose expensive fields are functions of their arguments."""
     value = source[info.field_name]
     given = {name: argument for name, argument in arguments.items() if argument is not None}
     if "oid" in given and not OID.fullmatch(str(given["oid"])):
@@ -83,6 +83,6 @@ def _describe(error: graphql.GraphQLError) -> Json:
     if isinstance(cause, Failure):
         return {"type": cause.type, **error.formatted, "message": str(cause)}
     if cause and error.path:
-        # A fault of this server's own must not pass for one of GitHub's answers.
+        # A bug in this server must not look like one of GitHub's errors.
         raise cause
     return dict(error.formatted)

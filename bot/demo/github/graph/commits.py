@@ -45,7 +45,7 @@ class CommitNodes:
         return node(account.type, "U", account.id) | facts
 
     def user(self, account: Account | None) -> Json | None:
-        """Where the schema allows only a User, a bot passes for one, and keeps its suffix."""
+        """Render an account where the schema allows only a User. A bot keeps its `[bot]` suffix."""
         shape = self.actor(account)
         return shape | {"__typename": "User", "login": account.login} if shape and account else None
 

@@ -39,7 +39,7 @@ def connection(
     key: Callable[[T], list[int]] | None = None,
     total: int | None = None,
 ) -> Json:
-    """One page of `items`. With `key`, they are sorted by it, and cursors outlast additions and deletions."""
+    """Return one page of `items`. With `key`, they are sorted and cursors survive changes to the list."""
     first, last = page.get("first"), page.get("last")
     if first is not None and last is not None:
         raise Failure("INVALID_PAGINATION", "Passing both `first` and `last` to paginate is not supported.")

@@ -1,4 +1,4 @@
-"""The faults that spoil a GraphQL reply from inside: a page that takes too long, and lost list entries."""
+"""Injects faults inside a GraphQL reply: pages that time out, and null list entries."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ class Spoiler:
         raise Failure("RESOURCE_LIMITS_EXCEEDED", "Resource limits for this query exceeded.")
 
     def lose_node(self, field: str, nodes: list[Any]) -> list[Any]:
-        """The list's entries, with the last one null if it is this query's turn to lose one."""
+        """Return a list's entries, with the last one null if this query should lose one."""
         loss = self._loses
         if not (loss and nodes and field == loss.field and loss.hits != loss.times):
             return nodes

@@ -59,7 +59,7 @@ def _item_type(kind: str) -> str:
 
 
 def _in_order(items: list[Item]) -> Callable[[Item], list[int]]:
-    """Keys for paging that outlast deletions, and keep this order even if a scene has made up large ids."""
+    """Return paging keys that survive deletions, and keep this order even if a test made up large ids."""
     highest = dict(zip(items, accumulate((item.id for item in items), max), strict=True))
     return lambda item: [highest[item], int(item.id < highest[item]), item.id]
 

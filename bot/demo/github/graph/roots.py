@@ -68,7 +68,7 @@ class Roots(Nodes):
         return self.owner(account) if account and account.type != "Bot" else None
 
     def _everything(self, lagging: bool) -> Iterator[tuple[str, Any, partial[Any]]]:
-        """Each record that the caller can name by id: the id's prefix, the record, and how to show it."""
+        """Yield each record that the caller can fetch by id, with its id prefix and its renderer."""
         for account in self.world.accounts:
             yield "U", account, partial(self.owner, account)
         for project in self.world.projects:

@@ -6,7 +6,7 @@ from bot.demo.github.rest.routing import JWT, Request, found, route
 
 @route("POST", "/app-manifests/{code}/conversions", status=201)
 async def convert_manifest(request: Request) -> Json:
-    """A code works once, and this is the only time that the App's secrets are shown."""
+    """Exchange a one-time code for the App's secrets, which are never shown again."""
     app = found(found(request.world.manifest_codes.pop(request.args["code"], None))())
     return request.shapes.app(app) | {
         "client_secret": app.client_secret,

@@ -22,7 +22,7 @@ async def get_app(request: Request) -> Json:
 
 @route("GET", "/apps/{slug}")
 async def get_app_by_slug(request: Request) -> Json:
-    """A private App shows only to its own installation, and to its owner's members."""
+    """Return an App. A private one is visible only to itself, its owner and its owner's members."""
     app = found(next((each for each in request.world.apps if each.slug == request.args["slug"]), None))
     caller = request.caller
     own = caller.app is app or caller.account is app.owner

@@ -1,4 +1,4 @@
-"""Reading what guards a branch: rulesets, and classic protection."""
+"""Routes that read a branch's rulesets and classic protection."""
 
 from urllib.parse import quote
 
@@ -21,7 +21,7 @@ async def list_branch_rules(request: Request) -> Reply:
 
 @route("GET", f"{REPO}/rulesets/{{id}}")
 async def get_ruleset(request: Request) -> Json:
-    """GitHub shows the bypass list only to those who may edit it, and this server to nobody."""
+    """Return a ruleset, without the bypass list, which GitHub shows only to those who may edit it."""
     ruleset = request.by_id(request.repo.rulesets)
     return {
         "id": ruleset.id, "name": ruleset.name, "target": "branch", "enforcement": "active",

@@ -84,7 +84,7 @@ def _output(fields: Fields, run: CheckRun, creating: bool) -> Json:
 
 
 def _write(request: Request, run: CheckRun, creating: bool) -> None:
-    """Check the whole request, and only then change the run."""
+    """Validate the whole request, and only then apply it to the check run."""
     fields = request.body
     status = fields.choice("status", ("queued", "in_progress", "completed"))
     conclusion, completed_at = fields.choice("conclusion", _CONCLUSIONS), _time(fields, "completed_at")
@@ -98,7 +98,7 @@ def _write(request: Request, run: CheckRun, creating: bool) -> None:
         completed_at = completed_at or iso(request.world.now())
         changes |= {"status": "completed", "conclusion": conclusion, "completed_at": completed_at}
     elif status and run.status != "completed":
-        # Asked to go back, a completed run stays completed, and GitHub reports no error.
+        # A completed run cannot be reopened, and GitHub reports no error for trying.
         changes["status"] = status
     for name, value in changes.items():
         if value is not None:
@@ -189,7 +189,7 @@ async def list_suites(request: Request) -> Reply:
 
 
 def _reset(request: Request, suite: CheckSuite) -> None:
-    """A user with write access stands in for the Re-run button, which has no route."""
+    """Mark a suite as re-requested. A user's call simulates the Re-run button, which has no route."""
     if request.caller.app not in (None, suite.app):
         raise not_accessible("checks=write")
     suite.rerequested = True

@@ -20,7 +20,7 @@ def check_length(resource: str, body: str | None) -> None:
 
 
 def react(world: World, subject: Comment | Review, user: Account, content: str) -> tuple[Reaction, bool]:
-    """The reaction, and whether it is new."""
+    """Add a reaction unless it exists. Returns it, and whether it is new."""
     for reaction in subject.reactions:
         if (reaction.user, reaction.content) == (user, content):
             return reaction, False
@@ -119,7 +119,7 @@ def _assign(request: Request, account: Account, action: str) -> None:
 
 @route("POST", f"{_ISSUE}/assignees", WRITE_THREAD, "triage", 201)
 async def add_assignees(request: Request) -> Json:
-    """Whoever cannot be assigned is passed over in silence."""
+    """Add assignees, silently skipping anyone who cannot be assigned."""
     pull = request.pull
     named = dict.fromkeys(map(request.world.account, request.body.each("assignees", str)))
     new = [

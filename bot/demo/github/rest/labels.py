@@ -21,7 +21,7 @@ def _check_name(name: str) -> None:
 
 
 def _require_right_to_create(request: Request) -> None:
-    """The documentation says that Pull requests: write will do, but projects report otherwise."""
+    """Require Issues: write. The docs say that Pull requests: write is enough, but users disagree."""
     if request.caller.installation and not grants(request.caller.permissions, "issues=write"):
         raise Refusal(403, "You do not have permission to create labels on this repository.")
 
@@ -81,7 +81,7 @@ async def list_on_issue(request: Request) -> Reply:
 
 
 def named(request: Request, kept: list[Label]) -> list[Label]:
-    """The labels that the body names, made if they are new, after those `kept`."""
+    """Return `kept` plus the labels that the request names, creating any that are new."""
     repo = request.repo
     given = request.json if isinstance(request.json, list) else request.body.get("labels", list) or []
     names = [

@@ -145,7 +145,7 @@ def _announce_request(request: Request, reviewer: Account | Team, kind: str, act
 
 @route("POST", f"{PULL}/requested_reviewers", WRITE, "triage", 201)
 async def request_reviewers(request: Request) -> Json:
-    """One name that cannot be asked fails the whole request."""
+    """Request reviews. One invalid reviewer fails the whole request."""
     pull, repo, named = request.pull, request.repo, _named(request)
     if pull.author in named:
         raise Refusal(422, "Review cannot be requested from pull request author.")

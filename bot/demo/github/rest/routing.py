@@ -15,7 +15,7 @@ from bot.demo.github.shapes import Shapes
 from bot.demo.github.world import World
 
 REPO = "/repos/{owner}/{repo}"
-# As a route's `needs`: it takes the App's JWT, and no token.
+# A value for a route's `needs`: it accepts only the App's JWT.
 JWT = "jwt"
 READ_THREAD = "issues=read; pull_requests=read"
 WRITE_THREAD = "issues=write; pull_requests=write"
@@ -78,7 +78,7 @@ class Request:
 
     @property
     def issue(self) -> Issue:
-        """A plain issue, or a pull request as one. Each takes the permission of its own kind."""
+        """The issue or pull request in the path. Each needs the permission for its own kind."""
         if (issue := self.repo.issues.get(int(self.args["number"]))) is None:
             return self.pull
         self.caller.require(issue.repo, "issues=read" if self.method == "GET" else "issues=write")
@@ -92,7 +92,7 @@ class Request:
         return (int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0) or default
 
     def link(self, **query: int) -> str:
-        """This address with other parameters. Like GitHub's, it names a repository by its id."""
+        """Return this URL with other query parameters. As on GitHub, it names the repository by id."""
         path = self.path
         if "repo" in self.args:
             path = f"/repositories/{self.repo.id}/{path.split('/', 4)[4]}"
@@ -130,7 +130,10 @@ ROUTES: list[Route] = []
 def route(
     method: str, template: str, needs: str = "metadata=read", role: str = "read", status: int = 200
 ) -> Callable[[Handler], Handler]:
-    """In a repository, an App `needs` that permission and a user that `role`. `{name*}` spans slashes."""
+    """Register a handler. `{name*}` in the template spans slashes.
+
+    For a route in a repository, an App must have the permission `needs`, and a user the `role`.
+    """
 
     def group(match: re.Match[str]) -> str:
         shape = "[0-9]{1,18}" if match[1] in ("id", "number") else ".+" if match[2] else "[^/]+"
