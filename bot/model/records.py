@@ -18,7 +18,9 @@ LandingState = Literal[
 ]
 # The states in which the change is on the branch that is the source of truth.
 ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
-ExportState = Literal["open", "landed", "abandoned"]
+# Why the bot opened a pull request. `export` shows a pending internal change of a mirror.
+Purpose = Literal["export"]
+BotPullState = Literal["open", "landed", "abandoned"]
 FeedbackState = Literal["pending", "success", "failure"]
 OutboxKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
 
@@ -95,27 +97,29 @@ class Landing:
 
 
 @dataclass(frozen=True)
-class ExportPull:
-    """A `test_NUMBER` branch that the mirror pushed, and the pull request that shows it."""
+class BotPull:
+    """A branch that the bot pushed, and the pull request that it opened for that branch."""
 
     number: int
-    """The pending change's number, not the pull request's."""
+    """The number of the change that it was made from, not its own. An export's branch is `test_NUMBER`."""
     branch: str
     base: str
     head: str
-    """The newest commit that the mirror is known to have put there."""
-    state: ExportState
+    """The newest commit that the bot is known to have put there."""
+    state: BotPullState
     at: datetime
     """When it entered this state."""
     pull: int | None = None
     described: str = ""
     """The head whose title and description the pull request was last given."""
     foreign: str = ""
-    """A head that was found not to be the mirror's."""
+    """A head that was found not to be the bot's."""
     held_back: bool = False
     """A newer revision was refused."""
     finished: bool = False
     """The pull request is over, and the branch is removed."""
+    purpose: Purpose = "export"
+    """The default is for records from before the purpose was stored."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +153,7 @@ class Records:
     """What on companies' lists may cover them."""
     column: str | None = None
     """Where the bot last put the card on the board."""
-    export: ExportPull | None = None
+    export: BotPull | None = None
     """The record of a branch with the head branch's name. A name proves nothing: see `Snapshot.origin`."""
     feedback: Feedback | None = None
     """The report on the head."""

@@ -1,4 +1,4 @@
-"""Everything that a decision may depend on."""
+"""The snapshot: every fact that a decision about a pull request may depend on."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,19 +9,23 @@ from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Problem
 from bot.model.pulls import Pull, Repo, ReportedCheck
-from bot.model.records import ExportPull, Records
+from bot.model.records import BotPull, Purpose, Records
 
 Answer = int | tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Question:
-    """A fact that is read only when a decision turns on it.
+    """A request for a fact that is read only when a decision depends on it.
 
-    role: the account's Role. member: 1 if the account is in the team `subject`. load: how many open
-    pull requests the login `subject` has on hand. labels: the repository's labels. rebase: the paths
-    in which the head differs from the commit `subject` merged onto the new merge base. listed: as
-    member, for a team on a company's list; `subject` is the team, a space, and its organisation's id.
+    The answer for each kind:
+    - role: the account's Role.
+    - member: 1 if the account is in the team `subject`.
+    - listed: the same, for a team on a company's list. `subject` is the team, a space, and the id of its
+      organisation.
+    - load: how many open pull requests the login `subject` has on hand.
+    - labels: the repository's labels.
+    - rebase: the paths in which the head differs from the commit `subject` merged onto the new merge base.
     """
 
     kind: Literal["role", "member", "listed", "load", "labels", "rebase"]
@@ -56,7 +60,7 @@ class Impact:
 
 @dataclass(frozen=True)
 class Proposal:
-    """The rule file as this pull request would leave it."""
+    """What is wrong with the rule file that this pull request proposes, and what it would change."""
 
     problems: tuple[Problem, ...] = ()
     impacts: tuple[Impact, ...] = ()
@@ -74,6 +78,8 @@ class QueueEntry:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A pull request as GitHub shows it at one moment, with what the bot has stored about it."""
+
     now: datetime
     bot_login: str
     repo: Repo
@@ -82,19 +88,19 @@ class Snapshot:
     codeowners: str | None = ""
     """The base branch's CODEOWNERS text; None if it could not be read."""
     agreements: tuple[Agreement, ...] = ()
-    """Those that the operator allows this repository."""
+    """The contributor agreements that the operator allows this repository to use."""
     public_url: str | None = None
     rule_problems: tuple[Problem, ...] = ()
     """What is wrong with the default branch's rule file. If anything is, the rules are the last good ones."""
     proposal: Proposal | None = None
     queue_entry: QueueEntry | None = None
     final: bool = False
-    """This is the look just before landing, in which every right is read again."""
+    """Whether this is the evaluation just before landing, in which every right is read again."""
     answers: dict[str, Answer] = field(default_factory=dict)
     dormant: tuple[Feature, ...] = ()
-    """The features that the plan leaves out."""
+    """The features that are not live, which the plan leaves out."""
     went_live: dict[Feature, datetime] = field(default_factory=dict)
-    """For a feature that was once dormant, when that ended. Earlier acts do nothing for it."""
+    """For a feature that was once dormant, when that ended. It ignores commands and reviews from before."""
 
     @property
     def head_moved_at(self) -> datetime:
@@ -108,22 +114,34 @@ class Snapshot:
         return self.public_url and self.public_url + path
 
     @property
-    def export(self) -> ExportPull | None:
-        """Our record of this very pull request, if the bot opened it for a pending internal change."""
+    def bot_pull(self) -> BotPull | None:
+        """The bot's record of opening this very pull request. A branch of the same name is not enough."""
         record, pull = self.records.export, self.pull
         ours = self.is_bot(pull.author) and pull.head_owner.lower() == self.repo.owner.lower()
         return record if ours and record and record.pull in (None, pull.number) else None
 
     @property
-    def origin(self) -> Literal["contributor", "mirror", "unchecked", "foreign"]:
-        """Whose the head is. GitHub announces a push before the mirror has recorded it, hence `unchecked`."""
+    def export(self) -> BotPull | None:
+        """That record, if the bot opened the pull request for a pending internal change."""
+        return record if (record := self.bot_pull) and record.purpose == "export" else None
+
+    @property
+    def origin(self) -> Purpose | Literal["contributor", "unchecked", "foreign"]:
+        """Where the head commit came from.
+
+        - A purpose: the bot opened the pull request for that purpose, and pushed this head.
+        - contributor: someone other than the bot opened it.
+        - unchecked: an export's head is not the recorded one, and the mirror has yet to say whose it is.
+          GitHub announces a push before the mirror has recorded it.
+        - foreign: the bot is the author, but has no record of pushing this head.
+        """
         if not self.is_bot(self.pull.author):
             return "contributor"
-        if (record := self.export) and record.head == self.pull.head:
-            return "mirror"
-        return (
-            "unchecked" if record and not record.finished and record.foreign != self.pull.head else "foreign"
-        )
+        if (record := self.bot_pull) and record.head == self.pull.head:
+            return record.purpose
+        if (export := self.export) and not export.finished and export.foreign != self.pull.head:
+            return "unchecked"
+        return "foreign"
 
     def is_bot(self, account: Account | None) -> bool:
         return account is not None and account.login == self.bot_login

@@ -1,4 +1,4 @@
-"""Pull requests that the bot opened for pending internal changes: tested here, and landed elsewhere."""
+"""Decides on the pull requests that show pending internal changes. They are tested, and never landed."""
 
 from dataclasses import replace
 
@@ -9,37 +9,43 @@ from bot.policy.findings import Findings, check_of, gate
 from bot.policy.landing import overall_check
 from bot.text import mirror
 
-# They ask things of a contributor or a reviewer, and these pull requests have neither.
+# These sections of the rules ask things of a contributor or a reviewer, and these pull requests have neither.
 _FOR_PEOPLE = ("cla", "review", "assign", "reviewers", "comments", "stale", "board")
 
 
+def _applies(snapshot: Snapshot) -> bool:
+    """Whether this is an export, or a pull request of the bot's whose head it cannot vouch for."""
+    return snapshot.origin in ("export", "unchecked", "foreign")
+
+
 def rules_for(snapshot: Snapshot, rules: Rules) -> Rules:
-    """The rules less all that would land the bot's own pull request. Only the mirror's head is trusted."""
-    if snapshot.origin == "contributor":
+    """For an export, the rules without landing or review. Only a head that the mirror pushed is trusted."""
+    if not _applies(snapshot):
         return rules
     login = snapshot.bot_login
     apps = {app: rights for app, rights in rules.trust.apps.items() if app.lower() != login.lower()}
-    if snapshot.origin == "mirror":
+    if snapshot.origin == "export":
         apps[login] = ("test",)
     unset = Rules(version=rules.version)
     changes = {name: getattr(unset, name) for name in _FOR_PEOPLE} | {
         "land": LandRules().model_copy(update={"checks": rules.land.checks}),
         "trust": rules.trust.model_copy(update={"apps": apps}),
-        # A hold would promise what the bot cannot keep.
+        # The change lands internally, where a hold could not stop it.
         "commands": {**rules.commands, "hold": ()},
     }
     return rules.model_copy(update=changes)
 
 
 def _gate(snapshot: Snapshot) -> Gate:
-    if snapshot.origin == "mirror":
+    if snapshot.origin == "export":
         return gate("export", "passed", mirror.OWN_EXPORT, None)
     return gate("export", "failed", mirror.FOREIGN_EXPORT, None, snapshot.head_moved_at)
 
 
 def judge(snapshot: Snapshot) -> Findings:
+    """The `export` gate, which fails for a head that the mirror did not push, and notes for the status."""
     record = snapshot.export
-    if snapshot.origin == "contributor":
+    if not _applies(snapshot):
         return Findings()
     if snapshot.pull.state != "open":
         return Findings(notes=[mirror.export_ended(record)] if record and record.state != "open" else [])
@@ -47,8 +53,8 @@ def judge(snapshot: Snapshot) -> Findings:
 
 
 def with_required_checks(snapshot: Snapshot, rules: Rules, plan: Plan) -> Plan:
-    """A branch's rules may require the CLA check and the overall one, so they report here too."""
-    if snapshot.origin == "contributor" or snapshot.pull.state != "open":
+    """Add the CLA check and the overall check to an export's plan: branch protection may require them."""
+    if not _applies(snapshot) or snapshot.pull.state != "open":
         return plan
     checks = list(plan.checks)
     if rules.cla.is_on:

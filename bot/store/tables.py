@@ -30,7 +30,7 @@ from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes
 from bot.model.notices import BranchJobResult, Message, Notice
 from bot.model.progress import Reasons
-from bot.model.records import ExportPull, Feedback, OutboxItem
+from bot.model.records import BotPull, Feedback, OutboxItem
 from bot.model.runs import Placement, RunRequest, RunResult
 from bot.model.scheduling import Wait
 from bot.model.shadow import Memory, Observation
@@ -506,7 +506,7 @@ export_pulls = Table(
     Column("repo_id", BigInteger, primary_key=True),
     Column("branch", Text, primary_key=True),
     _required("finished", Boolean),
-    _required("record", Json(ExportPull)),
+    _required("record", Json(BotPull)),
 )
 
 progress = Table(

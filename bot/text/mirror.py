@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.model.records import ExportPull, Feedback, Landing
+from bot.model.records import BotPull, Feedback, Landing
 from bot.text.escape import block, code
 from bot.text.gates import Words
 from bot.text.phrases import joined, short
@@ -49,7 +49,7 @@ def export_body(description: str) -> str:
     return f"{description}\n\n{_EXPORT_FOOTER}".lstrip()
 
 
-def export_ended(record: ExportPull) -> str:
+def export_ended(record: BotPull) -> str:
     if record.state == "landed":
         return f"The internal change landed as {record.head}."
     return "The internal change is no longer pending."

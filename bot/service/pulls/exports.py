@@ -1,8 +1,8 @@
-"""The pull requests that the bot opened for pending internal changes, one row for each branch."""
+"""Stores the pull requests that the bot opened, one row for each branch, and internal test reports."""
 
 from sqlalchemy import Connection, select
 
-from bot.model.records import ExportPull, Feedback
+from bot.model.records import BotPull, Feedback, Purpose
 from bot.service.pulls import landings
 from bot.service.pulls import store as pull_store
 from bot.store import queue, statements
@@ -11,25 +11,23 @@ from bot.store.tables import export_pulls, feedback
 _RECORDS = select(export_pulls.c.record)
 
 
-def find(connection: Connection, repo_id: int, branch: str) -> ExportPull | None:
-    found: ExportPull | None = connection.scalar(
+def find(connection: Connection, repo_id: int, branch: str) -> BotPull | None:
+    found: BotPull | None = connection.scalar(
         _RECORDS.where(export_pulls.c.repo_id == repo_id, export_pulls.c.branch == branch)
     )
     return found
 
 
-def unfinished(connection: Connection, repo_id: int, base: str) -> list[ExportPull]:
+def unfinished(connection: Connection, repo_id: int, base: str, purpose: Purpose) -> list[BotPull]:
+    """The records with this base branch and purpose whose branch has not been removed yet."""
     found = connection.scalars(_RECORDS.where(export_pulls.c.repo_id == repo_id, ~export_pulls.c.finished))
-    return [record for record in found if record.base == base]
+    return [record for record in found if (record.base, record.purpose) == (base, purpose)]
 
 
-def put(connection: Connection, repo_id: int, record: ExportPull) -> None:
+def put(connection: Connection, repo_id: int, record: BotPull) -> None:
     """Store a record, and make its pull request due."""
-    key, values = (
-        {"repo_id": repo_id, "branch": record.branch},
-        {"finished": record.finished, "record": record},
-    )
-    statements.put(connection, export_pulls, {**key, **values})
+    row = {"repo_id": repo_id, "branch": record.branch, "finished": record.finished, "record": record}
+    statements.put(connection, export_pulls, row)
     if record.pull:
         queue.make_due(connection, queue.Key("pull", repo_id, record.pull))
 
@@ -42,7 +40,7 @@ def find_feedback(connection: Connection, repo_id: int, pull: int, commit: str) 
 
 
 def put_feedback(connection: Connection, repo_id: int, pull: int, report: Feedback) -> bool:
-    """False, and nothing is stored, unless the commit is the pull request's head or was cleared to land."""
+    """Store a test report if its commit is the head or was cleared to land. Returns whether it was."""
     seen = pull_store.find(connection, repo_id, pull)
     cleared = [landing.commit for landing in landings.for_pull(connection, repo_id, pull)]
     if seen is None or report.commit not in (seen.head, *cleared):

@@ -11,7 +11,7 @@ import structlog
 
 from bot.mirror import Mirror, Pending, PendingState, Refusal
 from bot.model.controls import AuditEntry
-from bot.model.records import ExportPull, ExportState
+from bot.model.records import BotPull, BotPullState
 from bot.service.pulls import exports
 from bot.service.sync.errors import ErrorCollector, SyncStep
 from bot.service.sync.lookup import Mirrored
@@ -21,7 +21,7 @@ from bot.text import mirror as text
 log = structlog.get_logger()
 # GitHub marks a pull request as merged some time after the push. Removing the branch first would close it.
 MERGE_TIMEOUT = timedelta(minutes=5)
-_STATES: dict[PendingState, ExportState] = {
+_STATES: dict[PendingState, BotPullState] = {
     PendingState.OPEN: "open",
     PendingState.LANDED: "landed",
     PendingState.ABANDONED: "abandoned",
@@ -31,7 +31,7 @@ _STATES: dict[PendingState, ExportState] = {
 class _Change:
     """One pending change, with its record and its pull request."""
 
-    def __init__(self, mirrored: Mirrored, record: ExportPull, stored: ExportPull | None) -> None:
+    def __init__(self, mirrored: Mirrored, record: BotPull, stored: BotPull | None) -> None:
         self._mirrored, self._pulls_api, self._service = (
             mirrored,
             mirrored.pulls_api,
@@ -39,7 +39,7 @@ class _Change:
         )
         self._record, self._stored = record, stored
 
-    async def _store(self, record: ExportPull) -> None:
+    async def _store(self, record: BotPull) -> None:
         self._record = record
         if record != self._stored:
             await self._service.db.run(exports.put, self._mirrored.repo.id, record)
@@ -79,7 +79,7 @@ class _Change:
         return True
 
 
-async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: ExportPull | None) -> bool:
+async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: BotPull | None) -> bool:
     """Bring one change's pull request up to date. Returns False if that must be tried again soon."""
     if pending.problem:
         log.warning("a pending change is held back", branch=pending.branch, detail=pending.problem)
@@ -88,7 +88,7 @@ async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: Expor
             await _Change(mirrored, stored, stored).disown()
         return True
     now, state = mirrored.context.service.now(), _STATES[pending.state]
-    record = stored or ExportPull(pending.number, pending.branch, base, "", "open", now)
+    record = stored or BotPull(pending.number, pending.branch, base, "", "open", now, purpose="export")
     record = replace(
         record,
         head=pending.head or record.head,
@@ -124,7 +124,7 @@ async def sync(mirrored: Mirrored, base: str, errors: ErrorCollector) -> tuple[b
     Returns whether nothing needs another sync soon, and why a change is held back if one is.
     """
     db, settled = mirrored.context.service.db, True
-    stored = {one.number: one for one in await db.run(exports.unfinished, mirrored.repo.id, base)}
+    stored = {one.number: one for one in await db.run(exports.unfinished, mirrored.repo.id, base, "export")}
     found = {one.number: one for one in await mirrored.run(base, Mirror.sync_pending)}
     for number, record in stored.items():
         # The mirror no longer lists it: its ref is gone, and its branch is gone too or is not ours.
