@@ -40,19 +40,19 @@ def named(features: Sequence[str]) -> str:
     return "everything" if tuple(features) == FEATURES else ", ".join(features)
 
 
-def modes(standing: EffectiveModes) -> str:
+def modes(effective: EffectiveModes) -> str:
     parts = [
         f"{words}: {named(features)}."
         for mode, words in _IN_MODE.items()
-        if (features := standing.features(mode))
+        if (features := effective.features(mode))
     ]
-    since = f" The shadow began on {moment(standing.shadow_since)}." if standing.shadow_since else ""
+    since = f" The shadow began on {moment(effective.shadow_since)}." if effective.shadow_since else ""
     return " ".join(parts) + since
 
 
-def pending(repo: str, standing: EffectiveModes) -> str:
+def pending(repo: str, effective: EffectiveModes) -> str:
     return (
-        f"Set to live, and still in shadow: {named(standing.pending)}. "
+        f"Set to live, and still in shadow: {named(effective.pending)}. "
         f"Run `pullwright shadow preview {repo}`, then `pullwright shadow go-live {repo}`."
     )
 
@@ -66,12 +66,12 @@ def step(one: PlannedAction) -> str:
 
 
 def given(steps: Iterable[PlannedAction]) -> str:
-    """Grants and holds."""
+    """List grants and holds on one line."""
     return "; ".join(one_line(f"hold, {one.subject}" if one.kind == "hold" else one.subject) for one in steps)
 
 
 def share(part: float | None) -> str:
-    """Rounded down, so that 100% means all."""
+    """Format a fraction as a percentage, rounded down so that 100% means all."""
     return "-" if part is None else f"{math.floor(round(part * 100, 6))}%"
 
 
@@ -87,12 +87,12 @@ def incomplete(unseen: int | None) -> str:
 
 
 def caveats(live: Collection[str]) -> list[str]:
-    """Of running with just these features live."""
+    """List the warnings about running with only these features live."""
     return [HOLDS_UNHEEDED] if "review" not in live and ("jobs" in live or "stale" in live) else []
 
 
 def going_back(before: Collection[str], after: Collection[str], with_checks: Collection[str]) -> list[str]:
-    """Warnings for a change in which features are live. `with_checks` are those that write checks."""
+    """List the warnings about changing the live features from `before` to `after`."""
     unchecked = any(one in before and one not in after for one in with_checks)
     return [CHECKS_END] * unchecked + [one for one in caveats(after) if one not in caveats(before)]
 

@@ -90,7 +90,7 @@ def database(settings: Settings) -> Finding:
 
 
 def in_operation(settings: Settings) -> Iterator[Finding]:
-    """What the database says of the running bot."""
+    """Report what the database shows about the running bot."""
     try:
         if revision.age(settings.database_url)[0] != "current":
             return
@@ -106,14 +106,14 @@ def in_operation(settings: Settings) -> Iterator[Finding]:
     for pause in stops.all if stops else ():
         said = f"`{pause.target.part}` is paused since {pause.since:%F %T}Z by {pause.actor}: {pause.reason}"
         yield Finding("pause", pause.target.pool, "warning", said, "`pullwright resume` ends it.")
-    if waiting := sum(bool(standing.pending) for standing in stored.values()):
+    if waiting := sum(bool(effective.pending) for effective in stored.values()):
         said = f"on {waiting} of the repositories, features that are set to live are still in shadow"
         remedy = "Run `pullwright shadow preview OWNER/NAME`, then `pullwright shadow go-live OWNER/NAME`."
         yield Finding("mode", "", "warning", said, remedy)
 
 
 def going_back(settings: Settings, config: ServerConfig) -> Iterator[Finding]:
-    """What the next start would take out of live, so that it is known before it holds."""
+    """Warn of the features that would stop being live at the next start."""
     try:
         if revision.age(settings.database_url)[0] != "current":
             return
@@ -149,7 +149,7 @@ def _from_obstacle(check: str, subject: str, obstacle: doctor_pools.Obstacle | N
 
 
 def _read_storage(url: str) -> None:
-    """A missing folder shows only in a look-up, and a missing bucket only in a listing."""
+    """Try both a lookup and a listing: only one shows a missing folder, only the other a missing bucket."""
     store = open_storage(url)
     store.find("checks/none")
     list(store.under("checks"))

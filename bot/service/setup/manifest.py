@@ -23,7 +23,7 @@ _URL = re.compile(
 
 
 def is_plain_address(url: str) -> bool:
-    """A host and perhaps a path: no user, query or fragment."""
+    """Whether a URL is only a host and perhaps a path, with no user, query or fragment."""
     try:
         return len(url) <= MAX_URL and bool(_URL.fullmatch(url)) and urlsplit(url).port != 0
     except ValueError:
@@ -31,7 +31,7 @@ def is_plain_address(url: str) -> bool:
 
 
 def _reach(url: str) -> str:
-    """From where an address can be reached, as far as its look tells."""
+    """Guess from a URL's host whether it can be reached from this machine, its network, or anywhere."""
     host = urlsplit(url).hostname or ""
     try:
         address = ipaddress.ip_address(host)
@@ -45,7 +45,10 @@ def _reach(url: str) -> str:
 
 
 def github_can_reach(url: str, settings: Settings) -> bool:
-    """An Enterprise Server may share a network with the bot, and the local GitHub shares its machine."""
+    """Whether GitHub could deliver webhooks to this URL.
+
+    An Enterprise Server may share a network with the bot, and the local GitHub shares its machine.
+    """
     if _reach(url) == "machine":
         return _reach(settings.api_url) == "machine"
     return _reach(url) == "anywhere" or not urlsplit(settings.api_url).netloc.startswith("api.")
@@ -53,6 +56,8 @@ def github_can_reach(url: str, settings: Settings) -> bool:
 
 @dataclass(frozen=True)
 class Choices:
+    """What the operator entered in the set-up form."""
+
     name: str
     public_url: str
     organisation: str | None
@@ -67,7 +72,7 @@ class Choices:
 
     @property
     def is_public(self) -> bool:
-        """Outside contributors sign in to sign the CLA, and GitHub lets them only if the App is public."""
+        """Whether the App must be public: only then can outside contributors sign in to sign the CLA."""
         return "cla" in self.features
 
     @property
@@ -78,7 +83,7 @@ class Choices:
         return permissions.wanted(permissions.with_extras(dict.fromkeys(self.features, mode), extras))
 
     def problems(self, settings: Settings, config: ServerConfig) -> Iterator[tuple[str, str]]:
-        """Each with the field that it is about."""
+        """Yield each mistake in the form, as the field's name and a message."""
         if not (self.name.isprintable() and any(map(str.isalnum, self.name)) and len(self.name) <= MAX_NAME):
             yield "name", f"Give the App a name of 1 to {MAX_NAME} characters."
         if self.organisation is not None and not re.fullmatch(
@@ -120,6 +125,7 @@ class Choices:
         }
 
     def stored(self, app: NewApp, settings: Settings) -> dict[str, str]:
+        """The environment variables to keep for the new App."""
         owner = app.profile.allowance
         values = {
             "MODE": self.mode,

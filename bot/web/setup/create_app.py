@@ -41,7 +41,10 @@ def _same(given: str, secret: str) -> bool:
 
 
 class SetUp:
-    """One operator's way from the link to stored keys. What the environment sets is not asked again."""
+    """Takes one operator from the printed link to stored keys.
+
+    What the environment sets is not asked again.
+    """
 
     def __init__(
         self,
@@ -85,7 +88,7 @@ class SetUp:
         return self._message(403, "Pullwright is not set up yet", f"{said}A restart prints a new one. {more}")
 
     def _halt(self, status: int, title: str, message: str, *, back: bool = False) -> web.Response:
-        """With `back`, the way on is the form. Otherwise it is to load this page again."""
+        """Render an error page. With `back` it links to the form; otherwise the operator should reload it."""
         return self._page("setup_halt.html", status, title=title, message=message, back=back)
 
     async def show(self, request: web.Request) -> web.Response:
@@ -128,11 +131,11 @@ class SetUp:
         )
 
     def _obstacle(self) -> str | None:
-        """Why keys could not be stored just now."""
+        """Say why the keys could not be stored just now. None if they could."""
         file = self._keys_file
         try:
             if env_file.read(self._settings.data_dir).get("PULLWRIGHT_APP_ID"):
-                return f"{file} now holds another App's keys. Restart the server to use those."
+                return f"{file} now has another App's keys. Restart the server to use those."
             env_file.rehearse(self._settings.data_dir)
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", error)
@@ -189,7 +192,7 @@ class SetUp:
         return response
 
     async def _fetch_and_store(self, request: web.Request) -> web.Response | None:
-        """The page that says what stands in the way, if something does."""
+        """Fetch the new App's keys from GitHub and store them. Returns an error page if that fails."""
         state, code = request.query.get("state", ""), request.query.get("code", "")
         choices = next((one for known, one in self._states.items() if _same(state, known)), None)
         if not (choices and code.isascii() and code.replace("-", "").replace("_", "").isalnum()):
@@ -256,7 +259,7 @@ class SetUp:
 
 @asynccontextmanager
 async def offering(setup: SetUp, host: str, port: int) -> AsyncIterator[tuple[BoundedSite, int]]:
-    """Stopping the site frees the port, and leaves the requests in flight to be answered."""
+    """Serve the set-up pages. Stopping the site frees the port, and still answers the requests in flight."""
 
     async def close_after(_request: web.Request, response: web.StreamResponse) -> None:
         # A connection that stayed open would go on leading here, once the real server has the port.
