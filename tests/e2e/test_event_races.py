@@ -17,7 +17,7 @@ async def test_a_check_that_ends_during_the_first_look_at_a_head_gets_a_look_of_
             await stage.github.drain()
         return seen
 
-    monkeypatch.setattr(pull, "look", look_and_be_overtaken)
+    monkeypatch.setattr(pull, "evaluate", look_and_be_overtaken)
     await stage.open()
     assert [check.conclusion for check in looks[-1].snapshot.pull.checks if not check.ours] == ["failure"]
 
