@@ -37,3 +37,17 @@ def test_every_link_between_pages_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.relative_to(ROOT)}: {file}#{anchor}")
     assert broken == []
+
+
+def test_every_source_path_that_a_page_names_exists():
+    text = "".join(page.read_text() for page in [ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/internals/*.md")])
+    named = re.findall(r"`((?:bot|tests|benchmarks)/[\w/.]*)`", text)
+    assert len(named) > 20
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_every_page_that_a_message_names_exists():
+    sources = [path for path in ROOT.glob("bot/**/*.py") if not path.is_relative_to(ROOT / "bot/demo")]
+    named = {page for path in sources for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []

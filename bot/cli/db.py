@@ -25,7 +25,7 @@ from bot.text.phrases import count
 _PIPE = "-"
 _AFTER_RESTORE = (
     "What was done from the terminal or the pages since then is lost: pauses, signatures and their "
-    "revocations. Repeat whatever is still needed before you start the server. See docs/upkeep.md."
+    "revocations. Repeat whatever is still needed before you start the server. See docs/operating/backup.md."
 )
 
 
