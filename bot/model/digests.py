@@ -37,3 +37,8 @@ def stable_hash(value: Plain) -> str:
     """The SHA-256 of a plain value, in hexadecimal."""
     _require_plain(value)
     return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def digest(*parts: Plain) -> str:
+    """Return a short id made of these values, the same in every release."""
+    return stable_hash(parts)[:24]

@@ -16,11 +16,6 @@ class Restore:
     taken_at: datetime
     restored_at: datetime
 
-    @property
-    def ruling(self) -> str:
-        """The id of the ruling that a pull request, or a default branch, has been compared with GitHub."""
-        return f"restored:{self.restored_at.timestamp():.0f}"
-
 
 def is_stand_in(run: Run) -> bool:
     return run.request.id.startswith(STAND_IN)

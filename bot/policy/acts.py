@@ -1,6 +1,6 @@
 """One-shot acts: commands, reviews, labels that are buttons, and re-run buttons.
 
-Each is judged once, in order, and its ruling is stored under its id.
+Each is judged once, in order, and the judgement is stored under its id.
 """
 
 from collections.abc import Callable
@@ -8,10 +8,11 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from bot.model.decisions import ActJudged, ActOutcome, HoldLabelCounted, Judgement
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import features, jobs, restored, review, texts, trust
+from bot.policy import features, jobs, restored, texts, trust
 from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
@@ -144,7 +145,7 @@ def _take_old_holds(ledger: Ledger, text: Text, taken: set[str]) -> None:
     ledger.holds = others | ledger.holds
 
 
-def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
+def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> ActOutcome | None:
     """A review by someone without the right is an opinion. Only one who could hold instead is told so."""
     rules = ledger.rules
     approves = (
@@ -154,7 +155,7 @@ def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str
     )
     # An objection is judged whatever the rules are, as it must still stand under later ones.
     if not (approves or act.verdict == "changes_requested") or ledger.is_author(actor):
-        return ""
+        return None
     if not known(trust.may(ledger, actor, "approve")):
         stops_landing = act.verdict == "changes_requested" and rules.wants_landing
         if stops_landing and ledger.counts(act, "review") and known(trust.may(ledger, actor, "hold")):
@@ -183,13 +184,13 @@ def _ready_label_removed(call: CommandCall) -> None:
     warn_if_still_landing(call)
 
 
-def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> str:
+def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> ActOutcome | None:
     """A label or a button that stands for a command."""
     rules = ledger.rules
     has_jobs = ledger.counts(act, "jobs") and bool(jobs.pull_request_jobs(rules))
     if act.kind == "rerun":
         if not has_jobs or (act.text and act.text not in jobs.pull_request_jobs(rules)):
-            return ""
+            return None
         args = tuple(filter(None, (act.text, act.commit)))
         call = CommandCall(ledger, act, actor, "retest", args, answers=answers)
         return "accepted" if _attempt(call, "the re-run button") else "refused"
@@ -206,17 +207,13 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> st
             call = CommandCall(ledger, act, actor, name, answers=answers)
             accepted = _attempt(call, replies.label_act(label, kind == "labeled"), handler)
             return "accepted" if accepted else "refused"
-    return ""
+    return None
 
 
 def _may_answer(ledger: Ledger, actor: Account) -> bool:
     since = ledger.snapshot.now - timedelta(hours=1)
-    recent = [
-        one.details[1]
-        for one in ledger.rulings.values()
-        if one.details[:1] == ("answered",) and one.at > since
-    ]
-    return len(recent) < MAX_ANSWERS_FOR_ALL and recent.count(str(actor.id)) < MAX_ANSWERS_FOR_ONE
+    recent = ActJudged.answered_since(since, ledger.decisions.values())
+    return len(recent) < MAX_ANSWERS_FOR_ALL and recent.count(actor.id) < MAX_ANSWERS_FOR_ONE
 
 
 def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text | None) -> None:
@@ -227,7 +224,7 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text 
     live = ledger.counts(act, "commands")
     if live and not stranger and text:
         results = _run_commands(ledger, text, act, answers, closed)
-    outcome = "" if not results else "accepted" if all(results) else "refused"
+    outcome: ActOutcome | None = None if not results else "accepted" if all(results) else "refused"
     # An objection stands whenever it was made, since ignoring it would let more through, not less.
     if act.verdict == "changes_requested" or (live and not closed):
         outcome = (_count_verdict if act.kind == "review" else _press)(ledger, act, actor, answers) or outcome
@@ -238,15 +235,15 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text 
         ledger.send(act.id, "react", text.source.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
     if answering and answers:
         ledger.send(act.id, "comment", "\n\n".join(dict.fromkeys(answers)))
-    details = ("answered", str(actor.id)) if answering else ()
-    writer = review.writer_details(actor) if act.verdict not in ("", "commented") else ()
-    # An act that meant nothing is ruled on too, so that a later change of rules cannot give it a meaning.
-    ledger.rule(act.id, outcome or "nothing", (*details, *writer))
+    reviewer = actor.id if act.verdict not in ("", "commented") else None
+    # An act that meant nothing is recorded too, so that a later change of rules cannot give it a meaning.
+    judgement = Judgement(outcome or "nothing", actor.id if answering else None, reviewer)
+    ledger.remember(ActJudged(act.id), judgement)
 
 
 def _is_act(ledger: Ledger, event: Event) -> bool:
     """Whether an event is still to be judged, even if it has no commands."""
-    if event.id in ledger.rulings or ledger.snapshot.is_bot(event.actor):
+    if ledger.is_decided(ActJudged(event.id)) or ledger.snapshot.is_bot(event.actor):
         return False
     return event.kind in ("review", "labeled", "unlabeled", "rerun")
 
@@ -264,7 +261,9 @@ def _hold_by_label(ledger: Ledger) -> Event | None:
         if not ledger.snapshot.is_bot(event.actor)
     ]
     last = changes[-1] if changes and ledger.has("review") else None
-    return last if last and last.kind == "labeled" and f"hold:{last.id}" not in ledger.rulings else None
+    return (
+        last if last and last.kind == "labeled" and not ledger.is_decided(HoldLabelCounted(last.id)) else None
+    )
 
 
 def _in_order(ledger: Ledger) -> list[tuple[Event, Text | None]]:
@@ -292,7 +291,7 @@ def _take(ledger: Ledger, act: Event, text: Text | None, closed: bool, old_holds
             _take_old_holds(ledger, text, old_holds)
         judge(ledger, act)
     if text and text.reading:
-        ledger.rulings[text.reading.id] = text.reading
+        ledger.remember(*text.reading)
 
 
 def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
@@ -302,7 +301,7 @@ def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
         for event, text in _in_order(ledger):
             closed = event.kind == "closed" or (closed and event.kind != "reopened")
             if event is holding:
-                trial.rule(f"hold:{event.id}", "held")
+                trial.mark(HoldLabelCounted(event.id))
                 trial.holds[event.id] = Hold(event.id, event.actor or Account(0, "ghost"), event.at)
             restored.hold_by_own_label(trial, event)
             _take(trial, event, text, closed, old_holds)
@@ -325,6 +324,6 @@ def answer_stops_after_merge(ledger: Ledger) -> None:
         answering = ledger.rules.wants_landing and _may_answer(ledger, act.actor)
         if answering:
             ledger.send(act.id, "comment", replies.refusal(act.actor, tried[0], stops.ALREADY_MERGED))
-        ledger.rule(act.id, "refused", ("answered", str(act.actor.id)) if answering else ())
+        ledger.remember(ActJudged(act.id), Judgement("refused", act.actor.id if answering else None))
         if text and text.reading:
-            ledger.rulings[text.reading.id] = text.reading
+            ledger.remember(*text.reading)

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bot.config.rules.jobs import JobRule, with_needs
-from bot.model.digests import Plain
+from bot.model.digests import Plain, digest
 from bot.model.plan import Check
 from bot.model.pulls import Repo
 from bot.model.runs import Run, RunRequest, Trigger
 from bot.policy.findings import check_of, gate
 from bot.policy.jobs import passed, run_check
-from bot.policy.ledger import digest
 from bot.text import gates
 
 Jobs = Mapping[str, JobRule]
@@ -28,13 +27,8 @@ class Timetable:
     next_slot: datetime | None
 
 
-def check_name(run: Run) -> str:
-    """Not the job's bare name: the commit may be a pull request's head, whose check this must not pass."""
-    return f"{run.request.job} / {'landed' if run.request.trigger == 'landed' else 'scheduled'}"
-
-
 def _latest(runs: Iterable[Run]) -> dict[str, Run]:
-    return {check_name(run): run for run in runs}
+    return {run.check_name: run for run in runs}
 
 
 def _requests(
@@ -90,13 +84,13 @@ def on_schedule(
 def again(on_commit: Sequence[Run], check: str | None, cause: str) -> list[RunRequest]:
     """Repeat a check's run, or with None every check's; also its needs that failed, and what needs it."""
     latest, by_id = _latest(on_commit), {run.request.id: run for run in on_commit}
-    newest = {id: latest[check_name(run)] for id, run in by_id.items()}
+    newest = {id: latest[run.check_name] for id, run in by_id.items()}
 
     def needs(run: Run) -> list[Run]:
         return [newest[id] for _, id in run.request.needs if id in newest]
 
     ended = [run for run in latest.values() if run.state == "done"]
-    chosen = [run for run in ended if check in (None, check_name(run))]
+    chosen = [run for run in ended if check in (None, run.check_name)]
     ids = {run.request.id for run in chosen}
     for run in chosen:
         related = [need for need in needs(run) if need.state == "done" and not passed(need)]

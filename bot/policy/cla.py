@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from bot.config.rules.cla import OutsideVerdict
 from bot.model.cla import Agreement, mail_domain
+from bot.model.decisions import AgreementCheckPlanned, AgreementCheckWritten, AgreementShown
 from bot.model.people import Account
 from bot.model.plan import Check, GateState, Label, Plan
 from bot.model.pulls import Identity
@@ -15,14 +16,13 @@ from bot.policy.conditions import outside_checks
 from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.inquiry import any_of
-from bot.policy.ledger import Ledger, digest
+from bot.policy.ledger import Ledger
 from bot.policy.passes import written_for
 from bot.text import cla as text
 from bot.text import gates
 
 # For this long after someone asks for a new check, teams are read afresh.
 _JUST_ASKED = timedelta(minutes=1)
-_SHOWN = "cla-shown:"
 
 
 @dataclass(frozen=True)
@@ -47,38 +47,32 @@ def agreement(ledger: Ledger) -> Agreement | None:
     return next((one for one in ledger.snapshot.agreements if one.id == ledger.rules.cla.agreement), None)
 
 
-def _shown_ruling_id(agreement: Agreement) -> str:
-    return f"{_SHOWN}{digest(agreement.id, agreement.version, agreement.sha256)}"
-
-
 def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
     """Whether this very text had been shown here, so that nobody signs what they could not have read."""
-    ruling = ledger.rulings.get(_shown_ruling_id(agreement))
-    if ruling is None or ruling.at.replace(microsecond=0) > at:
+    shown = AgreementShown(agreement)
+    if (shown_at := ledger.decided_at(shown)) is None or shown_at.replace(microsecond=0) > at:
         return False
-    # A ruling is stored before its check is written, and that write may have failed.
+    # That is stored before its check is written, and the write may have failed.
     pull, name = ledger.pull, ledger.rules.cla.check
     written = [one.external_id for one in pull.checks if one.name == name and written_for(one) == pull.number]
     if not written:
-        receipt = ledger.rulings.get(f"{ruling.id}:written")
-        return receipt is not None and receipt.at.replace(microsecond=0) <= at
-    return any(f"{ruling.id}:{external_id}" in ledger.rulings for external_id in written)
+        written_at = ledger.decided_at(AgreementCheckWritten(shown.id))
+        return written_at is not None and written_at.replace(microsecond=0) <= at
+    return any(ledger.is_decided(AgreementCheckPlanned(shown.id, external_id)) for external_id in written)
 
 
 def _note_shown(ledger: Ledger, agreement: Agreement, check: Check) -> None:
-    ruling = ledger.rule(_shown_ruling_id(agreement), "shown", (ledger.pull.head,))
+    shown = AgreementShown(agreement)
+    ledger.remember(shown, ledger.pull.head)
     [write] = check_writes([check], ledger.pull.number, ledger.pull.head, ())
-    ledger.rule(f"{ruling.id}:{write.external_id}", "shown")
+    ledger.mark(AgreementCheckPlanned(shown.id, write.external_id))
 
 
 def receipts(snapshot: Snapshot, plan: Plan, written: Collection[str]) -> list[DecisionRecord]:
     """What to store once GitHub has checks with these external ids. It outlasts the head that has them."""
-    shown = {
-        one.id for one in (*snapshot.records.rulings, *plan.entries.rulings) if one.id.startswith(_SHOWN)
-    }
     external_ids = {*written, *(one.external_id for one in snapshot.pull.checks if one.ours)}
-    ids = {f"{id}:written" for id in shown if any(f"{id}:{one}" in shown for one in external_ids)}
-    return [DecisionRecord(id, "shown", snapshot.now) for id in sorted(ids - shown)]
+    missing = AgreementCheckWritten.missing(external_ids, (*snapshot.records.rulings, *plan.entries.rulings))
+    return [receipt.record(None, snapshot.now) for receipt in missing]
 
 
 def page_only(ledger: Ledger, agreement: Agreement) -> str:

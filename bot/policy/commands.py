@@ -9,6 +9,7 @@ from bot.config.rules.features import OWNERS_GATE
 from bot.config.rules.jobs import check_names
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
+from bot.model.decisions import RunCancelled
 from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import Hold, OutboxKind
@@ -102,7 +103,7 @@ def _cancel(call: CommandCall) -> None:
     if not live and not asked:
         raise CommandRefused(replies.NOTHING_RUNS)
     for id in live:
-        ledger.rule(jobs.cancel_ruling_id(id), "cancelled")
+        ledger.mark(RunCancelled(id))
         ledger.cancels[id] = gates.cancelled_by(call.actor)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from bot.config.rules.schema import Rules
+from bot.model.decisions import PeopleChosen, PeopleRequest
 from bot.model.modes import Feature
 from bot.model.plan import Gate, Plan
 from bot.model.pulls import Pull, ReportedCheck
@@ -64,14 +65,14 @@ def _jobs(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
         yield Comparison("jobs", f"job {name}", would, _in_words(theirs), outcome)
 
 
-def _people(pull: Pull, rulings: Sequence[DecisionRecord]) -> Iterator[Comparison]:
+def _people(pull: Pull, decisions: Sequence[DecisionRecord]) -> Iterator[Comparison]:
     reviewed = [event.actor.login for event in pull.timeline if event.kind == "review" and event.actor]
-    parts = {
-        "assigned": ("assignees", pull.assignees),
-        "requested": ("reviewers", tuple(dict.fromkeys([*pull.reviewers, *reviewed]))),
+    parts: dict[PeopleRequest, tuple[str, tuple[str, ...]]] = {
+        "assign": ("assignees", pull.assignees),
+        "cc": ("reviewers", tuple(dict.fromkeys([*pull.reviewers, *reviewed]))),
     }
-    for outcome, (subject, theirs) in parts.items():
-        if chosen := [name for ruling in rulings if ruling.outcome == outcome for name in ruling.details]:
+    for request, (subject, theirs) in parts.items():
+        if chosen := PeopleChosen.everyone(request, decisions):
             agrees = {name.lower() for name in chosen} <= {name.lower() for name in theirs}
             yield Comparison(
                 "people", subject, ", ".join(chosen), ", ".join(theirs) or "nobody", _outcome(agrees)
@@ -105,7 +106,7 @@ def compare(
     pull: Pull,
     rules: Rules,
     plan: Plan,
-    rulings: Sequence[DecisionRecord],
+    decisions: Sequence[DecisionRecord],
     *,
     jobs_run: bool,
     from_start: bool,
@@ -115,6 +116,6 @@ def compare(
         *_labels(pull, rules, plan),
         *_cla(pull, rules, plan),
         *_jobs(pull, rules, plan),
-        *_people(pull, rulings),
+        *_people(pull, decisions),
         *_landing(pull, rules, plan, jobs_run, from_start),
     ]

@@ -6,13 +6,13 @@ from dataclasses import replace
 from bot.config.rules.schema import Rules
 from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot, PressOutcome
 from bot.model.deliveries import Delivery
+from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.restores import STAND_IN, result_of
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.policy import branch, trust
 from bot.policy.inquiry import Inquiry
 from bot.policy.jobs import run_check
-from bot.policy.ledger import digest
 from bot.policy.restored import finished, shows_any
 from bot.text.restores import FROM_CHECK
 

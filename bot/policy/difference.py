@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bot.config.rules.schema import Rules
+from bot.model.digests import digest
 from bot.model.plan import Check, Label, Plan
 from bot.model.pulls import ReportedCheck
 from bot.model.records import OutboxItem
@@ -14,7 +15,6 @@ from bot.model.wording import as_first_worded
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 from bot.policy import passes
 from bot.policy.labels import styled
-from bot.policy.ledger import digest
 from bot.policy.passes import CheckReport, is_green
 from bot.text.escape import fit, one_line
 from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, errand_mark

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from bot.config.rules.jobs import JobRule, check_names, with_needs
 from bot.config.rules.schema import Rules
+from bot.model.decisions import FreshRunAsked, RunCancelled
+from bot.model.digests import digest
 from bot.model.plan import Check, Gate, GateState, Label
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
@@ -14,7 +16,7 @@ from bot.model.subjects import PullHead
 from bot.policy import trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
-from bot.policy.ledger import Ledger, digest
+from bot.policy.ledger import Ledger
 from bot.text import gates
 from bot.text.escape import code
 from bot.text.runs import describe
@@ -34,10 +36,6 @@ def pull_request_jobs(rules: Rules) -> dict[str, JobRule]:
     checks = rules.all_jobs
     names = with_needs(checks, [name for name, rule in checks.items() if rule.runs_on("pull_request")])
     return {name: checks[name] for name in names}
-
-
-def cancel_ruling_id(run_id: str) -> str:
-    return f"cancel:{run_id}"
 
 
 def passed(run: Run | None) -> bool:
@@ -83,13 +81,9 @@ def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], 
     id = last.request.id
     stopped = (last.cancelled is not None and not passed(last)) or id in ledger.cancels
     # The bot stops a run when the head moves or the pull request closes. If that is undone, the run is owed.
-    owed = stopped and cancel_ruling_id(id) not in ledger.rulings
+    owed = stopped and not ledger.is_decided(RunCancelled(id))
     asked = name in ledger.reruns and (stopped or last.state == "done")
     return f"after {id}" if owed or asked or last.request.needs != needs else None
-
-
-def _afresh_ruling_id(ledger: Ledger, name: str) -> str:
-    return f"afresh:{ledger.pull.head}:{digest(name)}"
 
 
 def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, str], ...], cause: str) -> Run:
@@ -104,7 +98,7 @@ def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, s
         trusted=trust.author_trusted(ledger),
         needs=needs,
         author=pull.author,
-        reusable=cause == "first" and _afresh_ruling_id(ledger, name) not in ledger.rulings,
+        reusable=cause == "first" and not ledger.is_decided(FreshRunAsked(pull.head, name)),
     )
     return Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)
 
@@ -150,7 +144,7 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
         return jobs
     for name in ledger.reruns:
         # Stored, as a job that waits for its needs is asked for only in a later pass.
-        ledger.rule(_afresh_ruling_id(ledger, name), "asked")
+        ledger.mark(FreshRunAsked(ledger.pull.head, name))
     applies = {name: rule.runs_on("pull_request") and facts.holds(rule.when) for name, rule in checks.items()}
     jobs.needed = with_needs(checks, [name for name in checks if applies[name]])
     unknown = with_needs(checks, [name for name in checks if applies[name] is None])

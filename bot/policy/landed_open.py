@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from bot.model.decisions import ClosedAfterLanding, RevertSeen
 from bot.policy.conditions import Facts
 from bot.text import merging as text
 
@@ -18,14 +19,14 @@ def close_if_left_open(facts: Facts) -> None:
         return
     if record.base == snapshot.repo.default_branch or snapshot.origin != "contributor":
         return
-    id = f"landed-but-open:{record.commit}"
-    reverted = any(one.id.startswith("reverted:") and one.at >= record.at for one in ledger.rulings.values())
+    closed = ClosedAfterLanding(record.commit)
+    reverted = RevertSeen.any_since(record.at, ledger.decisions.values())
     reopened = (event := ledger.pull.last("reopened")) is not None and event.at > record.at
-    if id in ledger.rulings or reverted or reopened:
+    if ledger.is_decided(closed) or reverted or reopened:
         return
     if snapshot.now < record.at + GRACE:
         facts.wake_times.append(record.at + GRACE)
         return
-    ledger.rule(id, "closed")
-    ledger.send(id, "comment", text.landed_but_open(record), feature="landing")
-    ledger.send(id, "close", feature="landing")
+    ledger.mark(closed)
+    ledger.send(closed.id, "comment", text.landed_but_open(record), feature="landing")
+    ledger.send(closed.id, "close", feature="landing")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bot.config.rules.schema import IMPORT_CHECK, OutsideCheck
+from bot.model.decisions import PartialLandingAnnounced
 from bot.model.plan import Check, Gate, GateState, Label
 from bot.model.pulls import Pull
 from bot.model.records import ON_THE_BRANCH, Landing
@@ -140,12 +141,12 @@ def tell_what_landed(ledger: Ledger) -> None:
     pull = ledger.pull
     for record in ledger.snapshot.records.landings if ledger.has("landing") else ():
         moved = record.state == "landed" and record.commit != pull.head and ledger.rules.land.via == "mirror"
-        id = f"landed-in-part:{record.commit}"
-        if (moved or record.state == "partly_landed") and id not in ledger.rulings:
+        told = PartialLandingAnnounced(record.commit)
+        if (moved or record.state == "partly_landed") and not ledger.is_decided(told):
             listed = [commit.id for commit in pull.commits or ()]
             left = listed[listed.index(record.commit) + 1 :] if record.commit in listed else listed
-            ledger.rule(id, "told")
-            ledger.send(id, "comment", mirror.what_landed(record, pull.head, left), feature="landing")
+            ledger.mark(told)
+            ledger.send(told.id, "comment", mirror.what_landed(record, pull.head, left), feature="landing")
 
 
 def overall_check(pull: Pull, name: str, all_gates: Sequence[Gate]) -> Check:

@@ -3,24 +3,21 @@
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import datetime
 from typing import Self
 
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
-from bot.model.digests import Plain, stable_hash
+from bot.model.decisions import Decision, Marker, Value
+from bot.model.digests import digest
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.model.pulls import Event, Pull
-from bot.model.records import DecisionRecord, Grant, GrantKind, Landing, OutboxItem, OutboxKind
+from bot.model.records import Grant, GrantKind, Landing, OutboxItem, OutboxKind
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Snapshot
 from bot.policy.inquiry import Inquiry
-
-
-def digest(*parts: Plain) -> str:
-    """A short id made of these values, the same in every release."""
-    return stable_hash(parts)[:24]
 
 
 def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tuple[str, ...]:
@@ -55,7 +52,7 @@ class Ledger:
         self.rules = rules
         self.ask = Inquiry(snapshot.answers, snapshot.pull.author, snapshot.final)
         records = snapshot.records
-        self.rulings = {ruling.id: ruling for ruling in records.rulings}
+        self.decisions = {record.id: record for record in records.rulings}
         self.grants = {grant.id: grant for grant in records.grants}
         self.holds = {hold.act: hold for hold in records.holds}
         self.signatures: list[Signature] = []
@@ -85,8 +82,25 @@ class Ledger:
         installed = self.snapshot.records.live_since
         return self.has(feature) and act.at >= max(installed, self.snapshot.went_live.get(feature, installed))
 
-    def rule(self, id: str, outcome: str, details: tuple[str, ...] = ()) -> DecisionRecord:
-        return self.rulings.setdefault(id, DecisionRecord(id, outcome, self.snapshot.now, details))
+    def is_decided(self, decision: Decision[Value]) -> bool:
+        return decision.id in self.decisions
+
+    def decided_at(self, decision: Decision[Value]) -> datetime | None:
+        record = self.decisions.get(decision.id)
+        return record.at if record else None
+
+    def recall(self, decision: Decision[Value]) -> Value | None:
+        """Return what was decided, or None if that is still open."""
+        record = self.decisions.get(decision.id)
+        return decision.read(record) if record else None
+
+    def remember(self, decision: Decision[Value], value: Value) -> datetime:
+        """Record a decision unless it has been made before, and return when it was first made."""
+        return self.decisions.setdefault(decision.id, decision.record(value, self.snapshot.now)).at
+
+    def mark(self, marker: Marker) -> datetime:
+        """Like `remember`, for a decision that has no value."""
+        return self.remember(marker, None)
 
     def send(
         self,
@@ -142,11 +156,11 @@ class Ledger:
 
     def entries(self) -> Entries:
         stored = self.snapshot.records
-        rulings = {ruling.id for ruling in stored.rulings}
+        decided = {record.id for record in stored.rulings}
         grants = {grant.id for grant in stored.grants}
         holds = {hold.act for hold in stored.holds}
         return Entries(
-            rulings=tuple(ruling for id, ruling in self.rulings.items() if id not in rulings),
+            rulings=tuple(record for id, record in self.decisions.items() if id not in decided),
             grants=tuple(grant for id, grant in self.grants.items() if id not in grants),
             revoked=tuple(sorted(grants - self.grants.keys())),
             holds=tuple(hold for act, hold in self.holds.items() if act not in holds),

@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from bot.model.back_off import exponential_wait
+from bot.model.digests import digest
 from bot.model.pulls import Pull
 from bot.model.records import Landing
-from bot.policy.ledger import digest
 from bot.text import merging as text
 
 LONGEST_BETWEEN_TRIES = 3600

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bot.config.rules.schema import Rules
+from bot.model.digests import digest
 from bot.model.plan import Check, Plan
 from bot.model.pulls import ReportedCheck
 from bot.model.snapshot import Snapshot
 from bot.model.verdicts import StoredVerdicts, Verdict, Verdicts
 from bot.policy import features
 from bot.policy.conditions import PASSING
-from bot.policy.ledger import digest
 from bot.text import passes as text
 from bot.text.gates import Words
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.config.rules.schema import PeopleRule
-from bot.model.records import OutboxKind
+from bot.model.decisions import ChoosingRule, CommentPosted, PeopleChosen, PersonRefused
+from bot.model.digests import Plain, digest
 from bot.policy.conditions import Facts
-from bot.policy.ledger import Ledger, digest
+from bot.policy.ledger import Ledger
 
 
 def _least_loaded(ledger: Ledger, logins: Iterable[str], count: int) -> list[str] | None:
@@ -21,40 +22,33 @@ def _least_loaded(ledger: Ledger, logins: Iterable[str], count: int) -> list[str
     return sorted(candidates, key=lambda login: (loads[login], digest(ledger.pull.number, login)))[:count]
 
 
-def refusal_id(kind: OutboxKind, name: str) -> str:
-    """The id of the ruling which records that GitHub would not assign this name, or ask it for a review."""
-    return f"refused:{kind}:{name.lower()}"
-
-
 @dataclass(frozen=True)
 class _Choice:
     """A choice that a rule has yet to make: its first, or replacements for people whom GitHub refused."""
 
-    id: str
+    decision: PeopleChosen
     chosen_before: frozenset[str]
     to_replace: int | None
 
 
-def _open_choice(ledger: Ledger, id: str, kind: OutboxKind) -> _Choice | None:
-    chosen_before, to_replace = frozenset[str](), None
-    while ruling := ledger.rulings.get(id):
-        to_replace = sum(refusal_id(kind, name) in ledger.rulings for name in ruling.details)
+def _open_choice(ledger: Ledger, section: ChoosingRule, rule: Plain) -> _Choice | None:
+    attempt, chosen_before, to_replace = 0, frozenset[str](), None
+    while (names := ledger.recall(decision := PeopleChosen(section, rule, attempt))) is not None:
+        to_replace = sum(ledger.is_decided(PersonRefused(decision.request, name)) for name in names)
         if not to_replace:
             return None
-        id, chosen_before = f"{id}:again", chosen_before | {name.lower() for name in ruling.details}
-    return _Choice(id, chosen_before, to_replace)
+        attempt, chosen_before = attempt + 1, chosen_before | {name.lower() for name in names}
+    return _Choice(decision, chosen_before, to_replace)
 
 
-def _available(ledger: Ledger, choice: _Choice, kind: OutboxKind, names: Iterable[str]) -> list[str]:
+def _available(ledger: Ledger, choice: _Choice, names: Iterable[str]) -> list[str]:
     untried = (name for name in names if name.lower() not in choice.chosen_before)
-    return [name for name in untried if refusal_id(kind, name) not in ledger.rulings]
+    return [name for name in untried if not ledger.is_decided(PersonRefused(choice.decision.request, name))]
 
 
-def _choose(
-    ledger: Ledger, choice: _Choice, kind: OutboxKind, rule: PeopleRule, involved: set[str]
-) -> list[str] | None:
+def _choose(ledger: Ledger, choice: _Choice, rule: PeopleRule, involved: set[str]) -> list[str] | None:
     present = [login for login in rule.users if login.lower() in involved]
-    others = _available(ledger, choice, kind, (login for login in rule.users if login not in present))
+    others = _available(ledger, choice, (login for login in rule.users if login not in present))
     wanted = max(0, rule.count - len(present))
     # Someone whom a person has taken off again is not replaced.
     return _least_loaded(ledger, others, min(wanted, choice.to_replace or wanted))
@@ -69,26 +63,26 @@ def _reviewers_involved(ledger: Ledger) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _record(ledger: Ledger, choice: _Choice, kind: OutboxKind, chosen: list[str]) -> None:
-    ledger.rule(choice.id, "assigned" if kind == "assign" else "requested", tuple(chosen))
+def _record(ledger: Ledger, choice: _Choice, chosen: list[str]) -> None:
+    ledger.remember(choice.decision, tuple(chosen))
     if chosen:
-        ledger.send(choice.id, kind, names=tuple(chosen), feature="people")
+        ledger.send(choice.decision.id, choice.decision.request, names=tuple(chosen), feature="people")
 
 
 def _request_owners(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> None:
     """One owner for each set of owners that nobody involved belongs to; a person before a team."""
     for owners in dict.fromkeys(owned.values()):
         names = [owner[1:] for owner in owners if owner.startswith("@")]
-        if not names or not (choice := _open_choice(ledger, f"owners:{digest(owners)}", "cc")):
+        if not names or not (choice := _open_choice(ledger, "owners", owners)):
             continue
         chosen: list[str] | None = []
         if not _reviewers_involved(ledger) & {name.lower() for name in names}:
-            names = _available(ledger, choice, "cc", names)
+            names = _available(ledger, choice, names)
             chosen = _least_loaded(ledger, [name for name in names if "/" not in name], 1)
             if chosen == []:
                 chosen = [name for name in names if "/" in name][:1]
         if chosen is not None:
-            _record(ledger, choice, "cc", chosen)
+            _record(ledger, choice, chosen)
 
 
 def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
@@ -97,20 +91,20 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
         return
     assigned = {login.lower() for login in ledger.pull.assignees}
     for name, rule in rules.assign.items():
-        choice = _open_choice(ledger, f"assign:{digest(name)}", "assign")
+        choice = _open_choice(ledger, "assign", name)
         if not (choice and facts.holds(rule.when)):
             continue
-        if (chosen := _choose(ledger, choice, "assign", rule, assigned)) is not None:
+        if (chosen := _choose(ledger, choice, rule, assigned)) is not None:
             assigned |= {login.lower() for login in chosen}
-            _record(ledger, choice, "assign", chosen)
+            _record(ledger, choice, chosen)
     for name, reviewers in rules.reviewers.items():
-        choice = _open_choice(ledger, f"reviewers:{digest(name)}", "cc")
+        choice = _open_choice(ledger, "reviewers", name)
         if not (choice and facts.holds(reviewers.when)):
             continue
         involved = _reviewers_involved(ledger)
-        if (chosen := _choose(ledger, choice, "cc", reviewers, involved)) is not None:
-            teams = _available(ledger, choice, "cc", reviewers.teams)
-            _record(ledger, choice, "cc", chosen + [team for team in teams if team.lower() not in involved])
+        if (chosen := _choose(ledger, choice, reviewers, involved)) is not None:
+            teams = _available(ledger, choice, reviewers.teams)
+            _record(ledger, choice, chosen + [team for team in teams if team.lower() not in involved])
     if rules.review.request_owners:
         _request_owners(ledger, owned)
 
@@ -118,7 +112,7 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
 def post_comments(facts: Facts) -> None:
     ledger, author = facts.ledger, facts.ledger.pull.author
     for name, rule in ledger.rules.comments.items() if ledger.has("comments") else ():
-        if (id := f"comment:{digest(name)}") not in ledger.rulings and facts.holds(rule.when):
-            ledger.rule(id, "posted")
+        if not ledger.is_decided(posted := CommentPosted(name)) and facts.holds(rule.when):
+            ledger.mark(posted)
             text = rule.text.replace("{author}", f"@{author.login}" if author else "there")
-            ledger.send(id, "comment", text, feature="comments")
+            ledger.send(posted.id, "comment", text, feature="comments")

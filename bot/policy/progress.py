@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from bot.config.rules.features import OWNERS_GATE
+from bot.model.decisions import ActJudged
 from bot.model.plan import Gate, Plan
 from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
@@ -40,7 +41,8 @@ def _stage_of(gate: Gate, snapshot: Snapshot) -> Stage:
 
 
 def _objectors(snapshot: Snapshot) -> dict[str, datetime]:
-    counted = {ruling.id for ruling in snapshot.records.rulings if ruling.outcome != "objection"}
+    records = snapshot.records.rulings
+    harmless = {record.id for record in records} - set(ActJudged.ids_with("objection", records))
     last = {
         event.actor.login: event
         for event in snapshot.pull.timeline
@@ -49,7 +51,7 @@ def _objectors(snapshot: Snapshot) -> dict[str, datetime]:
     return {
         login: event.at
         for login, event in last.items()
-        if event.verdict == "changes_requested" and event.id not in counted
+        if event.verdict == "changes_requested" and event.id not in harmless
     }
 
 

@@ -1,7 +1,7 @@
 """After a restore from a backup: what is not to be done a second time.
 
 The timeline and the checks outlive the database. A finished check of ours stands in for its run. An act
-with no ruling may have been obeyed, refused or never seen, so it can take away, but never give.
+with no record may have been obeyed, refused or never seen, so it can take away, but never give.
 """
 
 import functools
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from bot.config.rules.schema import IMPORT_CHECK, Rules
+from bot.model.decisions import ActJudged, CommentPosted, Judgement, RestoreCompared, RunCancelled
+from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.plan import Check, Plan
 from bot.model.pulls import Event, ReportedCheck
@@ -19,11 +21,10 @@ from bot.model.snapshot import Snapshot
 from bot.model.subjects import PullHead
 from bot.policy import jobs
 from bot.policy.difference import check_writes
-from bot.policy.ledger import Ledger, digest
+from bot.policy.ledger import Ledger
 from bot.text import restores as text
 
 Decide = Callable[[Snapshot, Rules], Plan]
-_FORGOTTEN = "forgotten"
 
 
 def _pending(snapshot: Snapshot) -> Restore | None:
@@ -31,7 +32,8 @@ def _pending(snapshot: Snapshot) -> Restore | None:
     restore = snapshot.records.restore
     if restore is None or snapshot.pull.created_at > restore.restored_at:
         return None
-    return None if any(one.id == restore.ruling for one in snapshot.records.rulings) else restore
+    compared = RestoreCompared(restore).id
+    return None if any(one.id == compared for one in snapshot.records.rulings) else restore
 
 
 def finished(reported: Iterable[ReportedCheck], number: int, name: str) -> ReportedCheck | None:
@@ -79,7 +81,7 @@ def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
         needs = tuple((need, newest[need]) for need in rule.needs)
         if result := _news(ledger, restore, name, needs):
             # An id of its own, so that the runs which follow it meet no files of the forgotten ones.
-            cause = (restore.ruling, newest[name])
+            cause = (RestoreCompared(restore).id, newest[name])
             newest[name] = STAND_IN + digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause)
             request = rule.run_request(
                 newest[name],
@@ -130,7 +132,10 @@ def with_stand_ins(decide: Decide) -> Decide:
 
 
 def is_forgotten(ledger: Ledger, act: Event) -> bool:
-    """For an act with no ruling. The backup may not even know that the bot went live on the repository."""
+    """Tell whether an unjudged act falls in the time that a restored backup does not cover.
+
+    The backup may not even know that the bot went live on the repository.
+    """
     records = ledger.snapshot.records
     restore = records.restore
     return restore is not None and min(records.live_since, restore.taken_at) <= act.at <= restore.restored_at
@@ -145,16 +150,18 @@ def take_forgotten(ledger: Ledger, act: Event, judge: Callable[[Ledger, Event], 
         trial.snapshot = replace(trial.snapshot, went_live={})
     # It may have been obeyed before it was edited.
     judge(trial, replace(act, edited=False))
-    outcome = trial.rulings[act.id].outcome
+    judged = trial.recall(ActJudged(act.id))
+    assert judged
+    outcome = judged.outcome
     gave = trial.grants.keys() - ledger.grants.keys() or trial.reruns or trial.signatures
     if outcome != "objection" and (gave or trial.retry_landing or outcome in ("approval", "refused")):
-        outcome = _FORGOTTEN
+        outcome = "forgotten"
     ledger.holds = ledger.holds | trial.holds if act.edited else trial.holds
     ledger.revoke(lambda grant: grant.id not in trial.grants)
     for id, reason in trial.cancels.items():
         ledger.cancels[id] = reason
-        ledger.rule(jobs.cancel_ruling_id(id), "cancelled")
-    ledger.rule(act.id, outcome)
+        ledger.mark(RunCancelled(id))
+    ledger.remember(ActJudged(act.id), Judgement(outcome))
 
 
 def _own_events(ledger: Ledger) -> list[Event]:
@@ -194,16 +201,16 @@ def drop_repeats(ledger: Ledger, commanded: int) -> None:
     author = ledger.pull.author
     for name, rule in ledger.rules.comments.items():
         if said(rule.text.replace("{author}", f"@{author.login}" if author else "there")):
-            ledger.rule(f"comment:{digest(name)}", "posted")
-    ledger.rule(restore.ruling, "compared")
+            ledger.mark(CommentPosted(name))
+    ledger.mark(RestoreCompared(restore))
 
 
 def notes(ledger: Ledger) -> list[str]:
     """Until someone has given a permission again, or the head has moved on."""
     restore = ledger.snapshot.records.restore
-    if restore is None or not any(ruling.outcome == _FORGOTTEN for ruling in ledger.rulings.values()):
+    if restore is None or not ActJudged.ids_with("forgotten", ledger.decisions.values()):
         return []
-    compared = ledger.rulings.get(restore.ruling)
+    compared_at = ledger.decided_at(RestoreCompared(restore))
     renewed = any(one.source == "act" and one.at > restore.restored_at for one in ledger.grants.values())
-    moved_on = compared is not None and ledger.snapshot.head_moved_at > compared.at
+    moved_on = compared_at is not None and ledger.snapshot.head_moved_at > compared_at
     return [] if renewed or moved_on else [text.not_obeyed_again(restore)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.config.rules.codeowners import owners_of
 from bot.config.rules.features import OWNERS_GATE
+from bot.model.decisions import ActJudged, ActOutcome
 from bot.model.people import Account
 from bot.model.plan import Gate, GateState, Label
 from bot.model.pulls import Event
@@ -12,8 +13,6 @@ from bot.policy.findings import Findings, all_passed, gate
 from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger
 from bot.text import gates
-
-_WRITER = "writer:"
 
 
 @dataclass(frozen=True)
@@ -46,22 +45,21 @@ def owners(ledger: Ledger) -> dict[str, tuple[str, ...]]:
     return {name: owners_of(text or "", name) for name in names}
 
 
-def writer_details(account: Account) -> tuple[str, ...]:
-    """For the ruling on a review, since GitHub stops naming a writer whose account is deleted."""
-    return (f"{_WRITER}{account.id}",)
-
-
 def _writer_id(ledger: Ledger, review: Event) -> int | str:
     """A review whose writer nobody knows goes by its own id, so only a dismissal ends it."""
     if review.actor:
         return review.actor.id
-    details = ruling.details if (ruling := ledger.rulings.get(review.id)) else ()
-    return next((int(one.removeprefix(_WRITER)) for one in details if one.startswith(_WRITER)), review.id)
+    judged = ledger.recall(ActJudged(review.id))
+    return review.id if judged is None or judged.reviewer is None else judged.reviewer
+
+
+def _outcome(ledger: Ledger, review: Event) -> ActOutcome | None:
+    judged = ledger.recall(ActJudged(review.id))
+    return judged.outcome if judged else None
 
 
 def _is_objection(ledger: Ledger, event: Event) -> bool:
-    ruling = ledger.rulings.get(event.id)
-    return event.verdict == "changes_requested" and ruling is not None and ruling.outcome == "objection"
+    return event.verdict == "changes_requested" and _outcome(ledger, event) == "objection"
 
 
 def _objections(ledger: Ledger) -> list[Event]:
@@ -87,7 +85,7 @@ def _too_early(ledger: Ledger) -> list[str]:
         event.actor
         for event in ledger.pull.timeline
         if event.verdict == "approved" and event.actor and event.actor.id not in counted
-        if (ruling := ledger.rulings.get(event.id)) and ruling.outcome == "nothing"
+        if _outcome(ledger, event) == "nothing"
     }
     return [gates.approved_too_early(sorted(early, key=lambda account: account.id))] if early else []
 

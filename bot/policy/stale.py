@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from bot.model.decisions import StaleClosed, StaleReminded
 from bot.model.plan import Label
 from bot.policy.conditions import Facts
 from bot.policy.ledger import Ledger
@@ -44,14 +45,15 @@ def remind_and_close(facts: Facts) -> None:
     ledger, rule = facts.ledger, facts.ledger.rules.stale
     if rule.after is None or not ledger.has("stale") or not _is_stale(facts):
         return
-    id = f"stale:{_last_activity(ledger).timestamp():.0f}"
-    if id not in ledger.rulings:
+    reminded = StaleReminded(_last_activity(ledger))
+    closed = StaleClosed(reminded)
+    if not ledger.is_decided(reminded):
         reminder = replies.stale_reminder(ledger.pull.author, rule.after, rule.close_after)
-        ledger.send(id, "comment", reminder, feature="stale")
-    reminded_at = ledger.rule(id, "reminded").at
-    if rule.close_after is not None and f"{id}:close" not in ledger.rulings:
+        ledger.send(reminded.id, "comment", reminder, feature="stale")
+    reminded_at = ledger.mark(reminded)
+    if rule.close_after is not None and not ledger.is_decided(closed):
         facts.wake_times.append(due := reminded_at + rule.close_after)
         if ledger.snapshot.now >= due:
-            ledger.rule(f"{id}:close", "closed")
-            ledger.send(f"{id}:close", "comment", replies.stale_closing(rule.close_after), feature="stale")
-            ledger.send(f"{id}:close", "close", feature="stale")
+            ledger.mark(closed)
+            ledger.send(closed.id, "comment", replies.stale_closing(rule.close_after), feature="stale")
+            ledger.send(closed.id, "close", feature="stale")

@@ -1,6 +1,6 @@
 """Which commands are new in the texts of a pull request: its description, comments and reviews.
 
-Any of them can be edited. For each state of a text that has commands, a ruling lists those commands, so
+Any of them can be edited. For each state of a text that has commands, a reading lists those commands, so
 that an edit runs only the ones that it added.
 """
 
@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from bot.model.decisions import ActJudged, Reading, TextRead
+from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.pulls import Event, Pull
-from bot.model.records import DecisionRecord
-from bot.policy.ledger import Ledger, digest
+from bot.policy.ledger import Ledger
 from bot.policy.syntax import Command, may_hold_commands, read_commands
 
 MAX_COMMANDS = 20
 TEXT_KINDS = ("comment", "review", "review_comment", "description")
-_READING = "text:"
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Text:
     source: Event
     commands: tuple[Command, ...] = ()
     """Those that were not there at the last reading."""
-    reading: DecisionRecord | None = None
+    reading: tuple[TextRead, Reading] | None = None
     """To store once the commands have been dealt with."""
     intricate: bool = False
     """It nests so much that only its stops could be found."""
@@ -80,16 +80,16 @@ def _keyed(commands: tuple[Command, ...]) -> dict[str, Command]:
 
 def _is_old(ledger: Ledger, source: Event, act: Event, commands: tuple[Command, ...], first: bool) -> bool:
     """Whether an earlier release, or this one while holds were not live, has passed over this state."""
-    ruling = ledger.rulings.get(source.id)
+    judged = ledger.recall(ActJudged(source.id))
     if source.edited:
         # An earlier release did not note which commands it ran, so none may be taken for new.
-        ran_some = first and ruling is not None and ruling.outcome in ("accepted", "refused")
+        ran_some = first and judged is not None and judged.outcome in ("accepted", "refused")
         return before_upgrade(ledger, source.at if ran_some else act.at)
-    # Every release rules on these as soon as it sees them.
+    # Every release judges these as soon as it sees them.
     always_read = source.kind == "review" or (
         source.kind == "comment" and any(command.place == "paragraph" for command in commands)
     )
-    return ruling is not None or (before_upgrade(ledger, act.at) and not always_read)
+    return judged is not None or (before_upgrade(ledger, act.at) and not always_read)
 
 
 def _writer(ledger: Ledger, source: Event) -> Account | None:
@@ -98,7 +98,7 @@ def _writer(ledger: Ledger, source: Event) -> Account | None:
     return None if ledger.snapshot.is_bot(writer) else writer
 
 
-def _read(ledger: Ledger, source: Event, readings: list[DecisionRecord]) -> Text | None:
+def _read(ledger: Ledger, source: Event, readings: list[Reading]) -> Text | None:
     """None if the text has no commands and had none, or is as it was at the last reading."""
     if (writer := _writer(ledger, source)) is None:
         return None
@@ -106,9 +106,10 @@ def _read(ledger: Ledger, source: Event, readings: list[DecisionRecord]) -> Text
     if not (body or readings):
         return None
     at, state = max(source.at, source.edited_at or source.at), digest(body, ledger.has("review"))
-    last_state, last_at, *known = readings[-1].details if readings else ("", at.isoformat())
+    last = readings[-1] if readings else Reading("", at, ())
+    known = last.commands
     # GitHub may still show the text from before an edit that was read already.
-    if state == last_state or at < datetime.fromisoformat(last_at):
+    if state == last.fingerprint or at < last.written_at:
         return None
     found, intricate = read_commands(body)
     # While holds are not live they stay unread, to be taken on going live.
@@ -122,14 +123,13 @@ def _read(ledger: Ledger, source: Event, readings: list[DecisionRecord]) -> Text
         one for key, one in keyed.items() if key not in known and not (taken_before and one.name == "hold")
     ]
     act = replace(source, at=at, actor=writer)
-    if readings or source.id in ledger.rulings or (source.kind == "review" and source.edited):
+    if readings or ledger.is_decided(ActJudged(source.id)) or (source.kind == "review" and source.edited):
         act = replace(act, id=f"{source.id}:{len(readings)}", verdict="")
-    details = (state, at.isoformat(), *keyed)
     return Text(
         act,
         source,
         tuple(new),
-        DecisionRecord(f"{_READING}{len(readings)}:{source.id}", "read", ledger.snapshot.now, details),
+        (TextRead(source.id, len(readings)), Reading(state, at, tuple(keyed))),
         intricate=intricate,
         cut_short=len(found) > MAX_COMMANDS and bool(new),
         old=_is_old(ledger, source, act, found, not readings),
@@ -138,10 +138,7 @@ def _read(ledger: Ledger, source: Event, readings: list[DecisionRecord]) -> Text
 
 def unread(ledger: Ledger) -> Iterator[Text]:
     """Each text whose commands are new or have changed."""
-    pull, readings = ledger.pull, dict[str, list[DecisionRecord]]()
-    for id, ruling in ledger.rulings.items():
-        if id.startswith(_READING):
-            readings.setdefault(id.split(":", 2)[2], []).append(ruling)
+    pull, readings = ledger.pull, TextRead.by_source(ledger.decisions.values())
     for source in (_description(pull), *pull.timeline, *pull.review_comments):
         if source.kind in TEXT_KINDS and (text := _read(ledger, source, readings.get(source.id, []))):
             yield text

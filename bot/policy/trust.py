@@ -6,11 +6,12 @@ from datetime import timedelta
 
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.schema import Rules
+from bot.model.decisions import AuthorTrust, RebaseCompared
 from bot.model.people import Account, Role
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
 from bot.policy.inquiry import Inquiry, any_of, known
-from bot.policy.ledger import Ledger, digest
+from bot.policy.ledger import Ledger
 from bot.text import gates, replies
 
 # Comparing an old commit with the head costs a fetch, so only the newest few are tried.
@@ -86,28 +87,28 @@ def doubt_about_commit(
     return None if known((_author_is_trusted if kind == "test" else _author_can_write)(ledger)) else doubt
 
 
-def _trust_ruling_id(ledger: Ledger) -> str:
-    trust, base_change = ledger.rules.trust, ledger.base_change
-    inputs = digest(ledger.pull.base, base_change.id if base_change else None, trust.teams, trust.apps)
-    return f"trust:{ledger.pull.head}:{inputs}"
+def _author_trust(ledger: Ledger) -> AuthorTrust:
+    pull, trust, change = ledger.pull, ledger.rules.trust, ledger.base_change
+    return AuthorTrust(pull.head, pull.base, change.id if change else None, trust.teams, trust.apps)
 
 
 def author_trusted(ledger: Ledger) -> bool:
-    ruling = ledger.rulings.get(_trust_ruling_id(ledger))
-    return ruling is not None and ruling.outcome == "trusted"
+    return ledger.recall(_author_trust(ledger)) is True
 
 
 def grant_trusted_author(ledger: Ledger) -> None:
     """Read the author's rights once for each head, and let a trusted author's commit be tested."""
-    id, pull = _trust_ruling_id(ledger), ledger.pull
+    decision, pull = _author_trust(ledger), ledger.pull
     has_jobs = ledger.rules.jobs and ledger.has("jobs")
-    if id in ledger.rulings or not has_jobs or (trusted := _author_is_trusted(ledger)) is None:
+    if ledger.is_decided(decision) or not has_jobs or (trusted := _author_is_trusted(ledger)) is None:
         return
-    ledger.rule(id, "trusted" if trusted else "untrusted")
+    ledger.remember(decision, trusted)
     if trusted and pull.author:
         now = ledger.snapshot.now
         at = max(now, ledger.base_change.at + _TICK) if ledger.base_change else now
-        ledger.grant(Grant("test", pull.author, pull.head, pull.base, at, id, "test", source="trust"))
+        ledger.grant(
+            Grant("test", pull.author, pull.head, pull.base, at, decision.id, "test", source="trust")
+        )
 
 
 def _left_behind(ledger: Ledger) -> list[Grant]:
@@ -124,24 +125,24 @@ def _left_behind(ledger: Ledger) -> list[Grant]:
     return sorted(grants, key=lambda grant: grant.at, reverse=True)
 
 
-def _rebase_ruling_id(ledger: Ledger, commit: str) -> str:
-    return f"rebase:{commit}:{ledger.pull.head}:{digest(ledger.pull.base)}"
+def _rebase(ledger: Ledger, commit: str) -> RebaseCompared:
+    return RebaseCompared(commit, ledger.pull.head, ledger.pull.base)
 
 
 def carry_over_rebase(ledger: Ledger) -> None:
     """Derive a grant for the head from one for an earlier commit, if the change is exactly the same."""
     behind = [grant for grant in _left_behind(ledger) if ledger.on_this_base(grant)]
     for commit in list(dict.fromkeys(grant.commit for grant in behind))[:MAX_REBASE_PROOFS]:
-        id = _rebase_ruling_id(ledger, commit)
-        if id not in ledger.rulings and (paths := ledger.ask.changed_since(commit)) is not None:
-            ledger.rule(id, "changed" if paths else "same", paths[:50])
+        compared = _rebase(ledger, commit)
+        if not ledger.is_decided(compared) and (paths := ledger.ask.changed_since(commit)) is not None:
+            ledger.remember(compared, paths)
     for grant in behind:
-        ruling = ledger.rulings.get(_rebase_ruling_id(ledger, grant.commit))
+        is_same_change = ledger.recall(_rebase(ledger, grant.commit)) == ()
         commits = {
             other.commit for other in ledger.grants.values() if (other.act, other.kind) == (grant.act, "test")
         }
         used_up = grant.kind == "test" and len(commits - {ledger.pull.head}) > MAX_TESTED_REBASES
-        if ruling and ruling.outcome == "same" and not used_up and _keeps_right(ledger, grant):
+        if is_same_change and not used_up and _keeps_right(ledger, grant):
             ledger.grant(replace(grant, commit=ledger.pull.head, source="rebase"))
 
 
@@ -167,7 +168,6 @@ def lapses(ledger: Ledger, kind: GrantKind) -> list[str]:
     for grant in _left_behind(ledger):
         if grant.kind == kind and grant.account.id not in seen:
             seen.add(grant.account.id)
-            ruling = ledger.rulings.get(_rebase_ruling_id(ledger, grant.commit))
-            paths = ruling.details if ruling else ()
+            paths = ledger.recall(_rebase(ledger, grant.commit)) or ()
             notes.append(gates.lapsed(grant, paths if ledger.on_this_base(grant) else None))
     return notes[:3]

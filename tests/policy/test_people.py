@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model.records import DecisionRecord
+from bot.model.decisions import PersonRefused
 from bot.policy.decide import decide
-from bot.policy.people import refusal_id
 from tests.policy.cases import START, rules_of, snapshot_of
 
 
@@ -19,7 +18,7 @@ def requests_made(settings, gone, codeowners=""):
         (errand,) = entries.errands
         made.append(" ".join(errand.names))
         refused = [
-            DecisionRecord(refusal_id(errand.kind, name), "", START) for name in errand.names if name in gone
+            PersonRefused(errand.kind, name).record(None, START) for name in errand.names if name in gone
         ]
         taken = tuple(name for name in errand.names if name not in gone)
         field = "assignees" if errand.kind == "assign" else "reviewers"

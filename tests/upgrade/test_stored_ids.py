@@ -12,7 +12,7 @@ from bot.config.rules.jobs import expand
 from bot.jobs.artifacts import folders
 from bot.jobs.kubernetes.sweep import Site
 from bot.model.cla import Agreement, entry_id
-from bot.model.digests import Tagged
+from bot.model.digests import Tagged, digest
 from bot.model.people import Account
 from bot.model.plan import Check, Plan
 from bot.model.problems import Place, Problem
@@ -30,7 +30,6 @@ from bot.model.writes import (
 )
 from bot.policy.branch import after_landing, on_schedule
 from bot.policy.difference import check_writes, state_writes
-from bot.policy.ledger import digest
 from bot.text import gates, status
 from tests.policy.cases import snapshot_of
 

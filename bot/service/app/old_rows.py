@@ -1,7 +1,7 @@
 """Deleting old rows, a small batch in each transaction.
 
-Signatures, grants, holds, landings, rulings and the audit trail are never deleted: they are evidence, or they
-keep something from being done twice.
+Signatures, grants, holds, landings, decisions and the audit trail are never deleted: they are evidence, or
+they keep something from being done twice.
 """
 
 from dataclasses import dataclass

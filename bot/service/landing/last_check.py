@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection, select
 
+from bot.model.decisions import OBJECTION, ActJudged
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.runtime.context import Service
@@ -25,9 +26,7 @@ def unless_stopped(service: Service, seen: Evaluation) -> AbstractContextManager
         for grant in snapshot.records.grants
         if grant.kind != "test" and grant.commit == snapshot.pull.head and grant.id not in entries.revoked
     ]
-    objections = [
-        one.id for one in (*snapshot.records.rulings, *entries.rulings) if one.outcome == "objection"
-    ]
+    objections = ActJudged.ids_with(OBJECTION, (*snapshot.records.rulings, *entries.rulings))
 
     def check(connection: Connection, write: str) -> LandingStopped | None:
         stop = stopping(connection, snapshot.repo.id, snapshot.pull.number, relied_on, objections)
@@ -47,7 +46,7 @@ def stopping(
     found = {
         "a hold": select(holds.c.id).where(of_pull(holds, repo_id, pull), holds.c.lifted_at.is_(None)),
         "a request for changes": select(rulings.c.id).where(
-            of_pull(rulings, repo_id, pull), rulings.c.outcome == "objection", rulings.c.id.not_in(objections)
+            of_pull(rulings, repo_id, pull), rulings.c.outcome == OBJECTION, rulings.c.id.not_in(objections)
         ),
         "a withdrawn permission": select(grants.c.id).where(
             of_pull(grants, repo_id, pull), grants.c.id.in_(relied_on), grants.c.revoked_at.is_not(None)

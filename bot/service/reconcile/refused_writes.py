@@ -6,8 +6,8 @@ from sqlalchemy import Connection
 
 from bot.github.errors import GitHubError, Refused
 from bot.github.people import NamesRefused
-from bot.model.records import DecisionRecord, OutboxItem
-from bot.policy.people import refusal_id
+from bot.model.decisions import PersonRefused
+from bot.model.records import OutboxItem
 from bot.service.pulls import records
 from bot.store import decisions, queue
 from bot.text import replies
@@ -32,8 +32,6 @@ def record(
         records.add_errands(connection, repo_id, pull, [note])
     if isinstance(refusal, NamesRefused) and errand.kind in ("assign", "cc"):
         for name in refusal.reasons:
-            decisions.add(
-                connection, repo_id, pull, DecisionRecord(refusal_id(errand.kind, name), "refused", now)
-            )
+            decisions.add(connection, repo_id, pull, PersonRefused(errand.kind, name).record(None, now))
     # The plan took the errand for done, so it must be made again.
     queue.make_due(connection, queue.Key("pull", repo_id, pull))

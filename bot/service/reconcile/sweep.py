@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from bot.config.rules.schema import Rules
 from bot.github.errors import Deferred, GitHubError, RateLimited
 from bot.github.limits import RESERVE, Cost, can_wait
+from bot.model.digests import digest
 from bot.model.pulls import Repo
-from bot.policy.ledger import digest
 from bot.service.checks import store as verdict_store
 from bot.service.cla import logins
 from bot.service.cla.agreements import offered

@@ -9,10 +9,9 @@ from typing import assert_never
 from sqlalchemy import Connection
 
 from bot.model.controls import AuditEntry
-from bot.model.records import DecisionRecord
+from bot.model.decisions import RunCancelled
 from bot.model.runs import Run
 from bot.model.subjects import BranchTip, PullHead
-from bot.policy.jobs import cancel_ruling_id
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.store import audit, decisions, repos
@@ -80,7 +79,7 @@ def cancel(
         match subject := run.subject:
             case PullHead():
                 # Without this record, the pull request's next reconcile would request the run again.
-                record = DecisionRecord(cancel_ruling_id(run.request.id), "cancelled", now)
+                record = RunCancelled(run.request.id).record(None, now)
                 decisions.add(connection, run.repo_id, subject.number, record)
             case BranchTip():
                 pass

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, Exists, exists, select
 
 from bot.model.branch import BRANCH_NUMBER, PressOutcome
+from bot.model.decisions import RestoreCompared
 from bot.model.deliveries import Delivery
 from bot.model.restores import Restore
 from bot.store import statements
@@ -42,8 +43,8 @@ def add_press(connection: Connection, repo_id: int, press: Delivery, outcome: Pr
 
 def was_compared(repo_id: int | ColumnElement[int], restore: Restore) -> Exists:
     """Build the condition that the branch's runs have been compared with GitHub since this restore."""
-    return _exists(repo_id, restore.ruling)
+    return _exists(repo_id, RestoreCompared(restore).id)
 
 
 def add_comparison(connection: Connection, repo_id: int, restore: Restore, now: datetime) -> None:
-    _add(connection, repo_id, restore.ruling, "compared", now)
+    _add(connection, repo_id, RestoreCompared(restore).id, RestoreCompared.outcome, now)

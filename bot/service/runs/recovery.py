@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, exists, select, update
 
+from bot.model.decisions import RestoreCompared
 from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.service.runs import branch_decisions, fingerprints, schedules
@@ -52,9 +53,9 @@ def doubted(connection: Connection) -> set[str]:
     """The live runs that may have ended since the backup. They must not start, and must not be reaped."""
     if (restore := last(connection)) is None:
         return set()
-    run, ruling = tables.runs.c, tables.rulings.c
+    run, decided = tables.runs.c, tables.rulings.c
     pull_compared = exists().where(
-        ruling.repo_id == run.repo_id, ruling.pull == run.pull, ruling.id == restore.ruling
+        decided.repo_id == run.repo_id, decided.pull == run.pull, decided.id == RestoreCompared(restore).id
     )
     compared = pull_compared | (
         run_store.is_of_branch() & branch_decisions.was_compared(run.repo_id, restore)

@@ -13,9 +13,9 @@ from bot.config.rules.schema import RULE_FILE, Rules
 from bot.config.server.modes import entry_for
 from bot.github.errors import Gone, Refused
 from bot.github.reader import Reader
+from bot.model.digests import digest
 from bot.model.problems import InvalidFile, Problem
 from bot.model.pulls import Repo
-from bot.policy.ledger import digest
 from bot.service.runtime.context import RepoContext
 
 

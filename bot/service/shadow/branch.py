@@ -5,9 +5,9 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot
+from bot.model.decisions import ScheduleMark
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Repo
-from bot.model.records import DecisionRecord
 from bot.model.shadow import Memory, Observation, PlannedAction
 from bot.policy.decide_branch import decide_branch
 from bot.service.runs import store as run_store
@@ -49,7 +49,7 @@ async def observe(visit: RepoContext, repo: Repo, book: Rulebook, effective: Eff
             first_steps=tuple(PlannedAction("jobs", "run", run.job) for run in on_going_live.runs),
             previewed=effective.features("shadow"),
         )
-        remembered = tuple(DecisionRecord(id, "scheduled", at) for id, at in plan.marks.items())
+        remembered = tuple(ScheduleMark(id).record(None, at) for id, at in plan.marks.items())
         shadow_store.save(connection, repo.id, seen, Memory(remembered))
         return plan
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from bot.config.rules.schema import Rules
+from bot.model.decisions import is_about_rights
 from bot.model.modes import FEATURES, EffectiveModes, Feature
 from bot.model.plan import Plan
 from bot.model.shadow import Comparison, Memory, Observation, PlannedAction, SimulatedAction
@@ -21,8 +22,6 @@ from bot.service.runtime.rules import Rulebook, trial_rules
 from bot.service.shadow import store as shadow_store
 
 MAX_DEEDS = 100
-# What the preview may take from the shadow, so that it need not ask GitHub again. It is never stored.
-_FACTS = ("trusted", "untrusted", "objection", "opinion")
 
 
 @dataclass(frozen=True)
@@ -78,9 +77,10 @@ async def _first_steps(
 ) -> tuple[list[PlannedAction], tuple[str, ...]]:
     """Under the repository's own rules and the real records, as that is what going live would use."""
     snapshot, rules, records = seen.snapshot, seen.book.rules, seen.snapshot.records
+    # The preview borrows what the shadow has read of rights, to save asking GitHub. It is never stored.
     records = replace(
         records,
-        rulings=(*(one for one in shadow.memory.rulings if one.outcome in _FACTS), *records.rulings),
+        rulings=(*(one for one in shadow.memory.rulings if is_about_rights(one)), *records.rulings),
         grants=(*(one for one in shadow.memory.grants if one.source == "trust"), *records.grants),
     )
     snapshot = replace(

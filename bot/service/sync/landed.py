@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 
 from bot.mirror import Exported, Mirror, Revert, Stage, Synced
 from bot.model.controls import AuditEntry
-from bot.model.records import DecisionRecord, Landing, LandingState, OutboxItem
-from bot.policy.ledger import digest
+from bot.model.decisions import RevertSeen
+from bot.model.digests import digest
+from bot.model.records import Landing, LandingState, OutboxItem
 from bot.service.pulls import landings, records
 from bot.service.sync import store as sync_store
 from bot.service.sync.errors import ErrorCollector
@@ -63,10 +64,6 @@ async def refresh_waiting(
             await service.db.run(landings.report, repo_id, number, updated)
 
 
-def _decision_id(revert: Revert) -> str:
-    return f"reverted:{revert.public_commit}"
-
-
 def audit_syncs(
     connection: Connection, mirrored: Mirrored, action: str, branch: str, commits: Iterable[Synced]
 ) -> None:
@@ -92,7 +89,7 @@ async def skip_old_reverts(mirrored: Mirrored, branch: str) -> None:
 
     def store(connection: Connection) -> None:
         for revert in old:
-            decision = DecisionRecord(_decision_id(revert), "old", service.now())
+            decision = RevertSeen(revert.public_commit).record(False, service.now())
             decisions.add(connection, known.id, revert.number, decision)
         sync_store.set_read_up_to(connection, known, branch, "")
 
@@ -101,15 +98,16 @@ async def skip_old_reverts(mirrored: Mirrored, branch: str) -> None:
 
 async def _announce_revert(mirrored: Mirrored, revert: Revert) -> None:
     """Reopen a reverted pull request if that is possible, and comment on it, once."""
-    service, key, id = mirrored.context.service, (mirrored.repo.id, revert.number), _decision_id(revert)
-    if await service.db.run(decisions.has, *key, id):
+    service, key = mirrored.context.service, (mirrored.repo.id, revert.number)
+    seen = RevertSeen(revert.public_commit)
+    if await service.db.run(decisions.has, *key, seen.id):
         return
     words = text.reverted(revert.head, revert.public_commit, await mirrored.pulls_api.reopen(revert.number))
 
     def store(connection: Connection) -> None:
         now = service.now()
-        decisions.add(connection, *key, DecisionRecord(id, "told", now))
-        records.send(connection, *key, revert.head, OutboxItem(digest(*key, id), "comment", words), now)
+        decisions.add(connection, *key, seen.record(True, now))
+        records.send(connection, *key, revert.head, OutboxItem(digest(*key, seen.id), "comment", words), now)
 
     await service.db.run(store)
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
+from bot.model.decisions import RestoreCompared
 from bot.model.deliveries import Delivery
 from bot.model.records import DecisionRecord
 from bot.model.restores import Restore
@@ -33,7 +34,7 @@ def press(id):
 
 def test_what_lay_under_pull_request_0_still_counts_after_the_migration(url):
     restore = Restore(START, START + timedelta(hours=1))
-    outcomes = {"schedule:a": "scheduled", "rerun:old": "accepted", restore.ruling: "compared"}
+    outcomes = {"schedule:a": "scheduled", "rerun:old": "accepted", RestoreCompared(restore).id: "compared"}
     with closing(Database(engines.create(database.address(url)))) as old:
         old.call(database.migrate, "0014")
         old.call(decisions.add, 1, 0, *(DecisionRecord(id, said, START) for id, said in outcomes.items()))

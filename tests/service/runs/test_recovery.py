@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model.records import DecisionRecord
+from bot.model.decisions import RestoreCompared
 from bot.model.restores import Restore
 from bot.model.runs import RunRequest, RunResult
 from bot.service.runs import recovery
@@ -25,7 +25,7 @@ def test_a_run_that_is_found_to_have_ended_while_the_loop_reads_is_not_started(r
     def live_and_then_ended(connection):
         [run] = found = read_live(connection)
         db.call(recovery.end, run, replace(run, result=RunResult("success")), START)
-        db.call(decisions.add, 1, 7, DecisionRecord(restore.ruling, "compared", START))
+        db.call(decisions.add, 1, 7, RestoreCompared(restore).record(None, START))
         return found
 
     with closing(Database.open(shared_postgres(request.config).new_database())) as db:

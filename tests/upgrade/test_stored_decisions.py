@@ -1,0 +1,62 @@
+"""How each kind of decision is stored. These rows are a released format: never update one."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from bot.model import decisions as kinds
+from bot.model.cla import Agreement
+from bot.model.decisions import ActJudged, AgreementCheckPlanned, AgreementCheckWritten, Judgement, Reading
+from bot.model.digests import digest
+from bot.model.records import DecisionRecord
+from bot.model.restores import Restore
+
+AT = datetime(2026, 1, 1, tzinfo=UTC)
+SHOWN = kinds.AgreementShown(Agreement("acme", "2", "Text", "ab", (), {}))
+SHOWN_ID = f"cla-shown:{digest('acme', '2', 'ab')}"
+REMINDED = kinds.StaleReminded(AT)
+ROWS = [
+    (ActJudged("IC_1"), Judgement("nothing"), "IC_1", "nothing", ()),
+    (ActJudged("IC_1"), Judgement("accepted", 5), "IC_1", "accepted", ("answered", "5")),
+    (ActJudged("R_1"), Judgement("objection", None, 6), "R_1", "objection", ("writer:6",)),
+    (ActJudged("R_1"), Judgement("approval", 6, 6), "R_1", "approval", ("answered", "6", "writer:6")),
+    (kinds.TextRead("IC_1", 2), Reading("f", AT, ("k",)), "text:2:IC_1", "read", ("f", AT.isoformat(), "k")),
+    (kinds.HoldLabelCounted("LE_1"), None, "hold:LE_1", "held", ()),
+    (kinds.AuthorTrust("h", "main", None), True, f"trust:h:{digest('main', None)}", "trusted", ()),
+    (kinds.AuthorTrust("h", "main", None), False, f"trust:h:{digest('main', None)}", "untrusted", ()),
+    (kinds.RebaseCompared("e", "h", "main"), (), f"rebase:e:h:{digest('main')}", "same", ()),
+    (kinds.RebaseCompared("e", "h", "main"), ("a",), f"rebase:e:h:{digest('main')}", "changed", ("a",)),
+    (kinds.RunCancelled("r"), None, "cancel:r", "cancelled", ()),
+    (kinds.FreshRunAsked("h", "test"), None, f"afresh:h:{digest('test')}", "asked", ()),
+    (kinds.PeopleChosen("assign", "r"), ("ann",), f"assign:{digest('r')}", "assigned", ("ann",)),
+    (kinds.PeopleChosen("reviewers", "r", 2), (), f"reviewers:{digest('r')}:again:again", "requested", ()),
+    (kinds.PeopleChosen("owners", ("@a",)), ("a",), f"owners:{digest(('@a',))}", "requested", ("a",)),
+    (kinds.PersonRefused("cc", "Ann"), None, "refused:cc:ann", "refused", ()),
+    (kinds.CommentPosted("r"), None, f"comment:{digest('r')}", "posted", ()),
+    (REMINDED, None, "stale:1767225600", "reminded", ()),
+    (kinds.StaleClosed(REMINDED), None, "stale:1767225600:close", "closed", ()),
+    (SHOWN, "h", SHOWN_ID, "shown", ("h",)),
+    (AgreementCheckPlanned(SHOWN.id, "7:x"), None, f"{SHOWN_ID}:7:x", "shown", ()),
+    (AgreementCheckWritten(SHOWN.id), None, f"{SHOWN_ID}:written", "shown", ()),
+    (kinds.PartialLandingAnnounced("c"), None, "landed-in-part:c", "told", ()),
+    (kinds.ClosedAfterLanding("c"), None, "landed-but-open:c", "closed", ()),
+    (kinds.RevertSeen("c"), True, "reverted:c", "told", ()),
+    (kinds.RevertSeen("c"), False, "reverted:c", "old", ()),
+    (kinds.RestoreCompared(Restore(AT.replace(year=2025), AT)), None, "restored:1767225600", "compared", ()),
+    (kinds.ScheduleMark("schedule:s"), None, "schedule:s", "scheduled", ()),
+]
+
+
+@pytest.mark.parametrize(("decision", "value", "id", "outcome", "details"), ROWS)
+def test_a_decision_keeps_its_row(decision, value, id, outcome, details):
+    row = DecisionRecord(id, outcome, AT, details)
+    assert (decision.record(value, AT), decision.read(row)) == (row, value)
+
+
+def test_a_file_or_a_login_named_answered_is_not_taken_for_an_answer():
+    records = [
+        kinds.RebaseCompared("e", "h", "main").record(("answered",), AT),
+        kinds.PeopleChosen("assign", "r").record(("answered", "ann"), AT),
+        ActJudged("IC_1").record(Judgement("accepted", 5), AT),
+    ]
+    assert ActJudged.answered_since(AT.replace(year=2025), records) == [5]
