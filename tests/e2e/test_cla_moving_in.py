@@ -1,10 +1,9 @@
 """Imported signatures and other services' verdicts, as the check sees them."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 
 from tests.support.cla import restart_with, state, summary
-from tests.support.command import run, run_json
+from tests.support.controls import invoke, operate
 
 RULES = "cla: {agreement: acme}"
 OUTSIDE = """
@@ -16,9 +15,9 @@ cla:
 """
 
 
-async def import_text(stage, text, env=None):
+def import_text(stage, text, env=None):
     (file := stage.folder / "signers.csv").write_text(text)
-    await asyncio.to_thread(run, "cla", "import", file, "--agreement", "acme", env=env or stage.environment)
+    invoke(env or stage.environment, "cla", "import", file, "--agreement", "acme")
 
 
 async def test_an_imported_login_is_bound_once_and_never_to_a_younger_account(stage):
@@ -29,22 +28,22 @@ async def test_an_imported_login_is_bound_once_and_never_to_a_younger_account(st
     rows = "User Name,Signed At,Revoked At\n" + "".join(
         f"{login},{signed.isoformat()},\n" for login in ("Outsider", "colleague", "gone", "acme")
     )
-    await import_text(stage, rows)
+    import_text(stage, rows)
     await stage.settle()
     assert [await state(stage, one) for one in (veteran, younger)] == ["success", "failure"]
 
     stage.github.rename_user(stage.outsider, "renamed")
     stage.triager.account.created_at -= 86400 * 365
     stage.github.rename_user(stage.triager, "outsider")
-    await import_text(stage, rows)
+    import_text(stage, rows)
     assert await state(stage, await stage.open(author=stage.triager)) == "failure"
     assert await state(stage, await stage.open()) == "success"
-    listed = await run_json("cla", "list", env=stage.environment)
+    listed = operate(stage, "cla", "list")
     assert [(row["id"], row["binding"]) for row in listed] == [
         (stage.outsider.id, "bound"), (None, "newer_account"), (None, "no_account"), (None, "no_account"),
     ]  # fmt: skip
 
-    await import_text(stage, rows.replace(",\n", f",{(signed + timedelta(days=1)).isoformat()}\n", 1))
+    import_text(stage, rows.replace(",\n", f",{(signed + timedelta(days=1)).isoformat()}\n", 1))
     await stage.settle()
     assert await state(stage, veteran) == "failure"
 
@@ -53,13 +52,13 @@ async def test_a_list_imported_before_the_first_start_counts_for_the_first_versi
     await stage.set_up(RULES, start=False)
     offline = {"PULLWRIGHT_DATA_DIR": stage.environment["PULLWRIGHT_DATA_DIR"]}
     logins = "".join(f"a-{number}\n" for number in range(450)) + "@outsider\n"
-    await import_text(stage, logins, offline)
+    import_text(stage, logins, offline)
     await stage.start()
     number = await stage.open()
     assert await state(stage, number) == "success"
 
     await restart_with(stage, version="2")
-    await import_text(stage, logins, offline)
+    import_text(stage, logins, offline)
     await stage.settle()
     assert "signed only an earlier version" in await summary(stage, number)
     await restart_with(stage, version="2", also_accepts=["1"])
@@ -70,7 +69,7 @@ async def test_while_a_login_cannot_be_looked_up_the_check_waits_and_then_clears
     await stage.set_up(RULES)
     number = await stage.open()
     stage.github.faults.fail("POST", "/graphql", times=None, body_contains="repositoryOwner(")
-    await import_text(stage, "outsider\n")
+    import_text(stage, "outsider\n")
     await stage.settle(failing=True)
     assert await state(stage, number) == "queued"
     assert "an imported signature" in await summary(stage, number)

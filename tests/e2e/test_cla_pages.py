@@ -8,7 +8,8 @@ import subprocess
 from bot.store import repos
 from tests.support.browser import chromium, fetch, start_with_sign_in, visiting
 from tests.support.cla import CLA, agreement, restart_with, state, summary
-from tests.support.command import run, run_json
+from tests.support.command import run
+from tests.support.controls import invoke, operate
 
 RULES = "cla: {agreement: acme}"
 FIELDS = {
@@ -97,7 +98,7 @@ async def test_only_a_whole_form_for_the_text_that_was_shown_signs(stage):
 
         await post(stage, client, "/cla/acme", **FILLED)
     assert await state(stage, number) == "success"
-    record = await run_json("cla", "export", env=stage.environment)
+    record = operate(stage, "cla", "export")
     [entry], texts = record["entries"], {one["sha256"]: one["text"] for one in record["texts"]}
     assert (entry["account_id"], entry["version"]) == (stage.outsider.id, "1")
     assert "everything" in texts[entry["sha256"]] and "licence" in texts[shown["sha256"]]
@@ -116,7 +117,7 @@ async def test_personal_details_stay_private_and_can_be_erased_while_the_signatu
         found = subprocess.run(["grep", "-rqa", "home.example", stage.folder / "data"], check=False)
         return found.returncode == 0
 
-    table = await asyncio.to_thread(run, "cla", "export", env=stage.environment)
+    table = invoke(stage.environment, "cla", "export")
     assert ",private@home.example,'=Private Näme" in table.stdout
     assert on_disk()
     await asyncio.to_thread(run, "cla", "erase", "outsider", env=stage.environment)
@@ -196,7 +197,7 @@ async def test_only_a_manager_sees_or_changes_a_list_and_a_listing_follows_the_a
 
     saved, elsewhere = stage.folder / "all.json", {"PULLWRIGHT_DATA_DIR": str(stage.folder / "new")}
     await stage.stop()
-    run("cla", "export", "-o", saved, env=stage.environment)
-    run("cla", "import", saved, env=elsewhere)
-    assert run("cla", "export", "--json", env=elsewhere).stdout == saved.read_text()
+    invoke(stage.environment, "cla", "export", "-o", saved)
+    invoke(elsewhere, "cla", "import", saved)
+    assert invoke(elsewhere, "cla", "export", "--json").stdout == saved.read_text()
     assert '"company": "partner"' in saved.read_text()
