@@ -17,7 +17,7 @@ from bot.policy import passes
 from bot.policy.labels import styled
 from bot.policy.passes import CheckReport, is_green
 from bot.text.escape import fit, one_line
-from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, errand_mark
+from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, outbox_mark
 
 
 def put_check(report: CheckReport, number: int, commit: str) -> PutCheck:
@@ -87,12 +87,12 @@ def _doubled_replies(snapshot: Snapshot) -> Iterator[DeleteComment]:
 def is_done(snapshot: Snapshot, errand: OutboxItem) -> bool:
     """Whether a comment is there although the reply to posting it was lost."""
     ours = (event.text for event in snapshot.pull.timeline if snapshot.is_bot(event.actor))
-    return errand.kind == "comment" and any(text.startswith(errand_mark(errand.id)) for text in ours)
+    return errand.kind == "comment" and any(text.startswith(outbox_mark(errand.id)) for text in ours)
 
 
 def errand_write(errand: OutboxItem, rules: Rules) -> Write:
     if errand.kind == "comment":
-        return PutComment(fit(f"{errand_mark(errand.id)}\n{errand.text}"))
+        return PutComment(fit(f"{outbox_mark(errand.id)}\n{errand.text}"))
     if errand.kind == "label":
         return AddLabels(tuple(styled(Label(name, True, ""), rules) for name in errand.names))
     return errand

@@ -56,7 +56,7 @@ def export_ended(record: BotPull) -> str:
 
 
 def what_landed(record: Landing, head: str, left: Sequence[str]) -> str:
-    """`left` are the pull request's commits that came after the landed one."""
+    """Say which part of a pull request landed. `left` are its commits that came after the landed one."""
     parts = [f"{record.commit} has landed on {code(record.base)}."]
     if record.state == "partly_landed":
         parts.append("Its edits to files that exist only in public have not: they conflict with newer ones.")
@@ -78,7 +78,7 @@ def reverted(head: str, revert: str, is_open: bool) -> str:
 
 
 def feedback(report: Feedback) -> tuple[str, str]:
-    """A check's title and summary."""
+    """Write the title and summary of the check that reports internal tests."""
     verb = {"pending": "are running", "success": "passed", "failure": "failed"}[report.state]
     parts = [f"The internal tests {verb} on {short(report.commit)}."]
     if report.summary:

@@ -12,9 +12,9 @@ STATUS_MARK = f"{MARK_START}status -->"
 _SIGNS = {"passed": "✅", "waiting": "⏳", "failed": "❌"}
 
 
-def errand_mark(errand_id: str) -> str:
+def outbox_mark(item_id: str) -> str:
     """The hidden first line of a one-time comment, by which a retry sees that it was posted already."""
-    return f"{MARK_START}{errand_id} -->"
+    return f"{MARK_START}{item_id} -->"
 
 
 def headline(pull: Pull, gates: Sequence[Gate]) -> str:
