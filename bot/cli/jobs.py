@@ -1,7 +1,6 @@
 """`pullwright jobs`: run a job here, or print what a cluster would be sent."""
 
 import asyncio
-import shutil
 import sys
 import tempfile
 from dataclasses import asdict
@@ -56,10 +55,8 @@ async def _run_all(
             click.echo(f"{name} runs here without its {', '.join(lacking)}.", err=True)
         if rule.network and not bench.has_network:
             click.echo(f"{name} asks for a network, and has none here without --network.", err=True)
-        run, folder = await bench.run(name, rule, lambda data: click.echo(data, nl=False, err=as_json))
+        run = await bench.run(name, rule, lambda data: click.echo(data, nl=False, err=as_json), keep)
         results[name] = _report(run, as_json)
-        if keep and folder.artifacts.exists():
-            shutil.copytree(folder.artifacts, keep, dirs_exist_ok=True)
     return results
 
 

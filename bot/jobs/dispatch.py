@@ -16,7 +16,6 @@ from bot.jobs import source
 from bot.jobs.artifacts.folders import JobFiles, RunFolder, rehearsal_id, run_key
 from bot.jobs.artifacts.journal import SharedJournal
 from bot.jobs.artifacts.objects import FolderStorage, Storage
-from bot.jobs.artifacts.shared_store import SharedArtifactStore
 from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs import fingerprint
 from bot.jobs.inputs.job import FETCHERS
@@ -72,11 +71,7 @@ class Runners:
         self._running: set[str] = set()
         self._fetcher = Fetcher()
         self._files = files = JobFiles(data_dir)
-        self.store = (
-            SharedArtifactStore(files, journal, storage)
-            if journal and storage
-            else ArtifactStore(files, journal)
-        )
+        self.store = ArtifactStore(files, journal, storage)
         """Runs' logs and artifacts. Check the rule's `logs` before showing them to anybody."""
         self._sessions = PodSessions(config, self.store, timeouts.linger)
         private = [data_dir, *private, *private_paths(config)]
@@ -263,6 +258,6 @@ class Runners:
         sites = filter(None, (Site.of(pool, self._public_url) for pool in self._config.pools.values()))
         await sweep(sites, self.store.journal, live)
         await self._external.reap(live)
-        for key in set(await self.store.unsealed()) - await live():
+        for key in set(await self.store.logs.unsealed()) - await live():
             await self.store.seal(key)
         await self.store.prune(await live(), self._config.keep_runs)

@@ -1,8 +1,8 @@
-"""A job run on a contributor's own machine, from a folder, with no server file and no GitHub."""
+"""Runs a job on a contributor's own machine, from a folder, with no server file and no GitHub."""
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from bot.config.server.pools import Pool
 from bot.config.server.resources import Network
 from bot.config.server.schema import ServerConfig
 from bot.git import Remote
-from bot.jobs.artifacts.folders import JobFiles, RunFolder, digest
+from bot.jobs.artifacts.blobs import Blob
+from bot.jobs.artifacts.folders import digest
 from bot.jobs.dispatch import Runners
 from bot.jobs.request import Unrunnable, Work
 from bot.jobs.source import copy_commit, snapshot
@@ -23,6 +24,15 @@ from bot.model.subjects import UNOPENED
 
 # What only a server can give a job.
 OPERATORS_KEYS = ("image", "identity", "secrets", "caches", "network")
+
+
+async def _save(artifacts: Mapping[str, Blob], folder: Path) -> None:
+    for name, blob in artifacts.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            async for chunk in blob.chunks():
+                file.write(chunk)
+        path.chmod(0o755 if blob.executable else 0o644)
 
 
 class Workbench:
@@ -46,7 +56,9 @@ class Workbench:
         networks = {"host": Network(repos=("*",), share_host=True)}
         return Runners(ServerConfig(version=1, pools={"here": pool}, networks=networks), self._scratch, None)
 
-    async def run(self, check: str, rule: JobRule, show: Callable[[bytes], None]) -> tuple[Run, RunFolder]:
+    async def run(
+        self, check: str, rule: JobRule, show: Callable[[bytes], None], artifacts_to: Path | None
+    ) -> Run:
         """Run one expanded check, after those that it needs, and pass its log to `show` as it grows."""
         if rule.is_external or rule.accelerator.startswith(CUSTOM):
             raise Unrunnable(
@@ -68,16 +80,19 @@ class Workbench:
         work = Work(request, 0, self._name, self._url, None, Remote(str(self._scratch / "snapshot.git")))
         runners, began, shown = self._runners(rule), datetime.now(UTC), 0
         # There is no chip to go on to, so a rehearsal is enough unless the job has more to give.
-        carry_out = (
-            runners.rehearse if rule.rehearse and not (rule.artifacts or rule.benchmarks) else runners.execute
-        )
+        only_rehearse = rule.rehearse and not (rule.artifacts or rule.benchmarks)
+        carry_out = runners.rehearse if only_rehearse else runners.execute
         running = asyncio.create_task(carry_out(work, asyncio.Event(), lambda: asyncio.sleep(0)))
         while not running.done():
             await asyncio.wait([running], timeout=0.1)
             while chunk := runners.folder(request.id).read_log(shown):
                 show(chunk)
                 shown += len(chunk)
-        if (result := running.result()).conclusion == "success":
-            # Jobs that need this one look for its folder.
-            JobFiles(self._scratch).run(request.id).create(afresh=False)
-        return Run(request, 0, None, "done", began, result=result), runners.folder(request.id)
+        result = running.result()
+        if artifacts_to:
+            owner, _ = await runners.store.shown(request.id)
+            await _save(await runners.store.artifacts(owner) or {}, artifacts_to)
+        if only_rehearse and result.conclusion == "success":
+            # Jobs that need this one must find that it has ended, with no artifacts.
+            await runners.store.gather(request.id, [])
+        return Run(request, 0, None, "done", began, result=result)

@@ -2,6 +2,7 @@
 
 import time
 
+import aiohttp
 import pytest
 
 from tests.support.jobs import FAILING_TESTS, Latch, branch_runs, reaches, rules, summary
@@ -139,11 +140,12 @@ async def test_a_branchs_runs_get_secrets_and_a_cache_that_no_pull_request_wrote
     number = await stage.open(author=stage.colleague)
     await land(stage)
 
-    def seen(run):
-        return (stage.folder / "data/jobs/runs" / run.request.id / "artifacts/seen").read_text().split()
+    async def seen(run):
+        async with aiohttp.request("GET", f"{stage.url}/runs/{run.request.id}/artifacts/seen") as reply:
+            return (await reply.text()).split()
 
-    assert seen((await stage.runs(number))[0]) == ["CONTINUOUS_GITHUB", "PRESUBMIT_GITHUB"]
-    assert seen((await branch_runs(stage))[0]) == ["CONTINUOUS_GITHUB"] * 2
+    assert await seen((await stage.runs(number))[0]) == ["CONTINUOUS_GITHUB", "PRESUBMIT_GITHUB"]
+    assert await seen((await branch_runs(stage))[0]) == ["CONTINUOUS_GITHUB"] * 2
 
 
 async def test_a_schedule_runs_once_a_slot_and_once_after_downtime(stage):

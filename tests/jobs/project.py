@@ -89,6 +89,10 @@ class Running:
     def log(self):
         return self.folder.read_log().decode(errors="replace")
 
+    async def artifacts(self):
+        found = await self.runners.store.artifacts(self.work.request.id)
+        return {name: (await blob.part(0)).decode() for name, blob in found.items()}
+
     async def shut_down(self):
         self.task.cancel()
         await asyncio.gather(self.task, return_exceptions=True)

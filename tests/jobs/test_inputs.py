@@ -153,7 +153,7 @@ async def test_needs_passes_artifacts_on(launch):
     script = "mkdir dist; echo 'echo built' > dist/tool; chmod +x dist/tool; touch dist/junk"
     build = launch({"run": script, "artifacts": ["./dist/*", "!junk"]}, job="build (3.12)")
     await build
-    assert list(build.folder.artifact_files()) == ["dist/tool"]
+    assert list(await build.artifacts()) == ["dist/tool"]
     result = await launch(
         '"$KOKORO_GFILE_DIR/build (3.12)/dist/tool"', needs=(("build (3.12)", build.work.request.id),)
     )

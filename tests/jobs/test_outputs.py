@@ -35,7 +35,7 @@ async def test_bad_output_fails_with_its_cause(launch, rule, reason):
     running = launch(rule, {"max_artifacts": "1Mi"})
     result = await running
     assert result.conclusion == "failure" and reason in result.reason
-    assert not running.folder.artifact_files()
+    assert not await running.artifacts()
 
 
 async def test_reports_are_found_by_name_and_by_glob_but_committed_ones_are_not_read(launch, project):
@@ -49,7 +49,7 @@ async def test_a_failed_job_keeps_its_artifacts_and_an_inner_link_is_followed(la
     script = 'echo trace > real; ln -s real a.txt; echo more > "$KOKORO_ARTIFACTS_DIR/b.txt"; false'
     running = launch({"run": script, "artifacts": "*.txt"})
     await running
-    kept = {name: path.read_text() for name, path in running.folder.artifact_files().items()}
+    kept = await running.artifacts()
     assert kept == {"a.txt": "trace\n", "b.txt": "more\n"}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from bot.config.rules.jobs import JobRule
 from bot.jobs.artifacts.folders import JobFiles
+from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs.job import Job
 from bot.jobs.inputs.placement import assign
 from bot.jobs.kubernetes.pod_session import STATE, Busy, PodAttempt, PodSession
@@ -21,13 +22,18 @@ def transfer_for(project, tmp_path, accelerator):
     )
     job.folder.create(afresh=True)
     job.folder.save(STATE, attempt := PodAttempt.new("run", Source("", {}, "no.pack"), 0))
-    return PodSession(job, attempt, linger=0)
+    return PodSession(job, attempt, linger=0, store=ArtifactStore(JobFiles(tmp_path)))
 
 
 async def test_half_a_secret_is_left_with_the_pod_even_across_a_restart(project, tmp_path):
     before = transfer_for(project, tmp_path, "cpu")
     assert await before.log(0, 0, b"key: hunt", False) == 5
-    after = PodSession(before.job, before.job.folder.load(STATE, PodAttempt), linger=0)
+    after = PodSession(
+        before.job,
+        before.job.folder.load(STATE, PodAttempt),
+        linger=0,
+        store=ArtifactStore(JobFiles(tmp_path)),
+    )
     assert await after.log(0, 0, b"key: hunter2 and hun", False) == 17
     assert await after.log(0, 99, b"from a gap", False) == 17
     assert await after.log(0, 17, b"hun", True) == 20
@@ -48,7 +54,12 @@ async def test_a_replica_that_reads_a_newer_secret_than_the_pod_has_stores_none_
     before = transfer_for(project, tmp_path, "cpu")
     with pytest.raises(Busy):  # It has called in, though there is no source to give it.
         await before.input(0)
-    after = PodSession(replace(before.job, secrets={"s": "rotated"}), before.attempt, linger=0)
+    after = PodSession(
+        replace(before.job, secrets={"s": "rotated"}),
+        before.attempt,
+        linger=0,
+        store=ArtifactStore(JobFiles(tmp_path)),
+    )
     assert await after.log(0, 0, b"key: hunter2\n", False) == 13
     assert await after.log(0, 13, b"hunter2\n", True) == 21
     [line] = after.job.folder.read_log().splitlines()

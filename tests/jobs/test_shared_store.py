@@ -42,7 +42,7 @@ async def test_another_replica_has_the_live_log_and_later_all_that_the_run_left(
     await running
     assert await log_of(other, build.request.id, 6) == b"done\n"
     assert not list((replicas.folder / "one/jobs/runs").iterdir())
-    assert await other.store.unsealed() == []
+    assert await other.store.logs.unsealed() == []
 
     assert await other.inherit(build.request.id, "heir")
     assert b"is reused" in await log_of(one, "heir")
@@ -117,7 +117,7 @@ async def test_a_verdict_does_not_wait_for_the_store_to_take_its_log(replicas, p
     assert await log_of(other, work.request.id) == b"said\n"
     away.rename(replicas.storage.root)
     await other.reap([])
-    assert (await other.store.unsealed(), await log_of(one, work.request.id)) == ([], b"said\n")
+    assert (await other.store.logs.unsealed(), await log_of(one, work.request.id)) == ([], b"said\n")
 
 
 async def test_a_job_dies_when_its_replica_stands_still_and_its_starts_are_bounded(pair, project, tmp_path):

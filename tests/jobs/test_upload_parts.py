@@ -13,15 +13,15 @@ import pytest
 from aiohttp import web
 
 from bot.harness import link
+from bot.jobs.artifacts import upload_parts
 from bot.jobs.artifacts.blobs import Blob
 from bot.jobs.artifacts.folders import run_key
 from bot.jobs.inputs.job import Job, harness
 from bot.jobs.inputs.placement import assignment_for
 from bot.jobs.inputs.stream import Feed
-from bot.jobs.kubernetes import upload_parts
 from bot.jobs.kubernetes.cluster import JobView, PodView
-from bot.jobs.kubernetes.outcome import Referee
-from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession, Subject
+from bot.jobs.kubernetes.outcome import OutcomeTracker
+from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession, StoredWork
 from bot.jobs.request import Outage, Timeouts
 from bot.web import connections
 from bot.web.connections import BoundedSite
@@ -72,7 +72,7 @@ class Scene:
         self.job = job
         await self.store.begin(self.id)
         attempt = PodAttempt.new(self.id, await self.store.share_source(self.id, await job.prepare()), 0)
-        attempt.subject, attempt.started_at, self.token = Subject.of(job), time.time(), attempt.token
+        attempt.subject, attempt.started_at, self.token = StoredWork.of(job), time.time(), attempt.token
         await self.store.journal.save(STATE, self.id, attempt)
         apps = [web.Application() for _ in runners]
         for app, each in zip(apps, runners, strict=True):
@@ -166,8 +166,8 @@ async def test_a_pod_waits_out_the_store_and_the_time_is_not_held_against_its_jo
 
     def verdict(outage_at, *pods):
         stalled = replace(attempt, endings={}, started_at=1, outage_at=outage_at)
-        referee = Referee(PodSession(scene.job, stalled, 0), Timeouts(overrun=-0.5))
-        return referee.decide(JobView(False, None), pods, time.time())
+        tracker = OutcomeTracker(PodSession(scene.job, stalled, 0, scene.store), Timeouts(overrun=-0.5))
+        return tracker.decide(JobView(False, None), pods, time.time())
 
     assert verdict(None)[0].problem == "timeout"
     assert verdict(attempt.outage_at) is None

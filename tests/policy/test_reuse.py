@@ -9,7 +9,7 @@ from bot.config.rules.jobs import JobRule
 from bot.config.server.schema import ServerConfig
 from bot.jobs.artifacts.folders import JobFiles
 from bot.jobs.artifacts.store import ArtifactStore
-from bot.jobs.inputs.fingerprint import fingerprint_of, inherit_files
+from bot.jobs.inputs.fingerprint import fingerprint_of
 from bot.jobs.inputs.placement import assign
 from bot.model.runs import FailedTest, Rehearsal, Run, RunRequest, RunResult
 from bot.model.scheduling import RunFingerprint
@@ -98,8 +98,8 @@ async def test_inputs_are_compared_by_content_and_a_reused_run_passes_them_on(tm
     for id, content in {"one": "wheel", "two": "wheel", "three": "other"}.items():
         (files.run(id).artifacts / "dist").mkdir(parents=True)
         (files.run(id).artifacts / "dist/a.whl").write_text(content)
-    assert inherit_files(files.run("one"), files.run("heir"), "Reused.")
-    assert not inherit_files(files.run("pruned"), files.run("orphan"), "Reused.")
+    assert await ArtifactStore(files).inherit("one", "heir", "Reused.")
+    assert not await ArtifactStore(files).inherit("pruned", "orphan", "Reused.")
     one, two, heir, three, orphan = [
         await ArtifactStore(files).input_digests(run(needs=(("build", id),)).request)
         for id in ("one", "two", "heir", "three", "orphan")

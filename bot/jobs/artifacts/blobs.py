@@ -27,7 +27,7 @@ async def in_thread(call: Callable[Params, Result], *args: Params.args, **keys: 
 class Blob:
     size: int
     read: Callable[[int, int], Awaitable[bytes]]
-    """From one offset up to another, both within `size`."""
+    """Reads from one offset up to another, both within `size`."""
     executable: bool = False
     sha256: str | None = None
     version: str | None = None
@@ -40,8 +40,13 @@ class Blob:
         )
 
     @classmethod
+    async def find(cls, storage: Storage, key: str) -> "Blob | None":
+        entry = await in_thread(storage.find, key)
+        return cls.stored(storage, entry) if entry else None
+
+    @classmethod
     def on_disk(cls, path: Path) -> "Blob | None":
-        """It blocks."""
+        """A file on this machine, or None if it is not there. It blocks."""
         try:
             status = path.stat()
         except FileNotFoundError:
@@ -50,7 +55,7 @@ class Blob:
         return replace(cls.stored(FolderStorage(path.parent), entry), executable=bool(status.st_mode & 0o100))
 
     async def chunks(self, start: int = 0, end: int | None = None) -> AsyncIterator[bytes]:
-        """Raises Outage rather than giving less than is asked for."""
+        """Read a range in pieces. Raises Outage rather than returning less than was asked for."""
         end = self.size if end is None else min(end, self.size)
         while start < end:
             if not (chunk := await self.read(start, min(end, start + CHUNK))):

@@ -35,7 +35,7 @@ def _entry(meta: Any) -> StoredObject:
 
 class Bucket:
     def __init__(self, scheme: str, name: str, folder: str, options: Mapping[str, Any]) -> None:
-        """The library finds the keys: in the environment, or else from the machine's own identity."""
+        """Open a bucket. The library takes keys from the environment, or else uses the machine's identity."""
         plain: Any = {"allow_http": True} if options.get("endpoint", "").startswith("http://") else None
         kind = S3Store if scheme == "s3" else GCSStore
         try:

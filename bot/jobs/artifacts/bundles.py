@@ -4,9 +4,12 @@ Ten thousand files then cost two uploads, and no name that a job chose becomes a
 """
 
 import hashlib
+import os
 import secrets
+import shutil
 import tarfile
 import tempfile
+import threading
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +21,8 @@ from bot.jobs.artifacts.folders import RunFolder
 from bot.jobs.artifacts.objects import Storage, StoredObject
 
 ENDINGS = (".tar", ".json")
+# Each run has one of these, so that a large move holds up few others.
+_MOVING = [threading.Lock() for _ in range(64)]
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,12 @@ def _add(tar: tarfile.TarFile, name: str, path: Path) -> _Member:
 
 
 def new_name(run_key: str) -> str:
-    """Never used before, so that a replica which has lost its lease can overwrite nothing."""
+    """A bundle name that was never used, so that a replica which has lost its lease can overwrite nothing."""
     return f"runs/{run_key}/artifacts-{secrets.token_hex(6)}"
 
 
 def upload(storage: Storage, run_key: str, folder: RunFolder) -> list[str]:
-    """Gives the bundle's name, or none if there is no artifact. It blocks."""
+    """Store a folder's artifacts as one bundle, and list its name. With none, do nothing. It blocks."""
     if not (files := folder.artifact_files()):
         return []
     name = new_name(run_key)
@@ -57,6 +62,22 @@ def upload(storage: Storage, run_key: str, folder: RunFolder) -> list[str]:
         storage.put(f"{name}.tar", Path(draft.name))
     storage.put(f"{name}.json", msgspec.json.encode(members))
     return [name]
+
+
+def in_folder(data_folder: Storage, folder: RunFolder) -> list[str]:
+    """List the bundles in a run's own folder, after moving any loose artifacts there into one. It blocks.
+
+    The loose files are deleted only once their bundle is whole. If a crash leaves some of them, the next call
+    bundles those again, which repeats them and loses nothing.
+    """
+    with _MOVING[hash(folder.key) % len(_MOVING)]:
+        if folder.artifacts.exists():
+            before = folder.path.stat()
+            upload(data_folder, folder.key, folder)
+            shutil.rmtree(folder.artifacts)
+            # The folder's time says when the run is pruned.
+            os.utime(folder.path, (before.st_atime, before.st_mtime))
+        return [f"runs/{folder.key}/{index.stem}" for index in sorted(folder.path.glob("artifacts-*.json"))]
 
 
 class _Reader:
@@ -75,7 +96,7 @@ class _Reader:
 
 
 def contents(storage: Storage, name: str) -> dict[str, Blob] | None:
-    """None if the bundle has gone. It blocks."""
+    """A bundle's files by name, or None if the bundle is gone. It blocks."""
     tar, index = (storage.find(name + ending) for ending in ENDINGS)
     if tar is None or index is None:
         return None

@@ -1,8 +1,9 @@
-"""What is kept on disk for runs: logs, artifacts and caches. Calls block."""
+"""The layout of `jobs/` in the data folder: a folder for each run, clones and caches. Calls block."""
 
 import hashlib
 import os
 import re
+import secrets
 import shutil
 import threading
 import time
@@ -38,29 +39,46 @@ def rehearsal_id(run_id: str) -> str:
 
 
 class RunFolder:
+    """One run's folder on this machine. It has `scratch` while the run is under way."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.key = path, path.name
         self.log = path / "log"
         self.artifacts = path / "artifacts"
+        """Where a job's artifacts are unpacked, until they are bundled."""
         self.scratch = path / "scratch"
 
     def create(self, afresh: bool) -> None:
         if afresh:
             self.log.unlink(missing_ok=True)
-            for path in (self.artifacts, self.scratch):
-                shutil.rmtree(path, ignore_errors=True)
+            self.remove_outputs()
+            self.tidy()
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.scratch.mkdir(exist_ok=True)
 
+    def has_ended(self) -> bool:
+        return self.path.is_dir() and not self.scratch.exists()
+
+    def remove_outputs(self) -> None:
+        """Delete the artifacts, loose or bundled, and the caches that are not saved yet."""
+        for path in (self.artifacts, self.scratch / "caches"):
+            shutil.rmtree(path, ignore_errors=True)
+        for bundle in self.path.glob("artifacts-*"):
+            bundle.unlink(missing_ok=True)
+
     def tidy(self) -> None:
+        """Delete what only a run under way needs."""
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def append_log(self, data: bytes) -> None:
         with self.log.open("ab") as file:
             file.write(data)
 
     def note(self, text: str) -> None:
-        """A line of our own in the log."""
+        """Add a line of Pullwright's own to the log."""
         gap = "" if self.log_tail(1) in ("", "\n") else "\n"
         self.append_log(f"{gap}[pullwright] {text}\n".encode(errors="replace"))
 
@@ -84,7 +102,7 @@ class RunFolder:
         return "".join(text.splitlines(keepends=True)[-lines:])
 
     def artifact_files(self) -> dict[str, Path]:
-        """Each artifact's name and its file. Look a name up here rather than joining it to a path."""
+        """Each loose artifact's name and its file. Look a name up here rather than joining it to a path."""
         files = sorted(path for path in self.artifacts.rglob("*") if path.is_file())
         return {path.relative_to(self.artifacts).as_posix(): path for path in files}
 
@@ -108,18 +126,24 @@ class RunFolder:
 
 
 class JobFiles:
+    """The paths under `jobs/`."""
+
     def __init__(self, data_dir: Path) -> None:
         self.root = data_dir.absolute() / "jobs"
 
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.root / "runs" / run_key(run_id))
 
+    def staging_dir(self) -> RunFolder:
+        """A new folder for files on their way into the store. The caller creates it, and removes it."""
+        return self.run(f"staging-{secrets.token_hex(8)}")
+
     def runs_with(self, state: str) -> list[RunFolder]:
         return [RunFolder(path.parent) for path in self.root.glob(f"runs/*/{state}.json")]
 
     def ended_runs(self) -> list[RunFolder]:
         folders = (RunFolder(path) for path in self.root.glob("runs/*"))
-        return [folder for folder in folders if folder.path.is_dir() and not folder.scratch.exists()]
+        return [folder for folder in folders if folder.has_ended()]
 
     def source(self, repo_id: int) -> Path:
         return self.root / "sources" / f"{repo_id}.git"

@@ -1,7 +1,7 @@
-"""What a runner writes down so that a restarted bot, or another replica, can carry on with a run.
+"""The state that a runner saves so that a restarted bot, or another replica, can carry on with a run.
 
 A server keeps it in its database, where a replica that has lost its lease can write nothing. So whatever
-must not happen twice is written down first.
+must not happen twice is saved first.
 """
 
 import asyncio
@@ -48,18 +48,18 @@ class Journal(ABC):
 
     @abstractmethod
     async def build_number(self, repo_id: int, key: str) -> int:
-        """Counts a repository's runs. A run keeps its number on every VM and after a restart."""
+        """The run's number within its repository. It is the same on every VM and after a restart."""
 
     @abstractmethod
     async def expire(self, live_keys: Collection[str], files_before: float) -> None:
-        """Forget what only live runs need, and where the files are of those that ended before then."""
+        """Forget ended runs' working state, and the file lists of those that ended before `files_before`."""
 
     def deadline(self) -> float:
         """Until when, by `time.monotonic`, no other replica can be in charge of the runs."""
         return math.inf
 
     def ensure_held(self) -> None:
-        """Call it just before asking a cluster or an outside system to start anything."""
+        """Raise Outage if the lease has run out. Call it just before starting anything elsewhere."""
         if time.monotonic() >= self.deadline():
             raise Outage("this replica's lease has run out")
 
@@ -77,7 +77,7 @@ class Journal(ABC):
     async def change(
         self, name: Name, run_id: str, kind: type[State], change: Callable[[State], bool], log: bytes = b""
     ) -> State | None:
-        """`change` alters a stored state in place, with no other writer between, and says if it did so."""
+        """Change a stored state atomically. `change` alters it in place, and returns whether it did."""
 
         def edit(text: str | None) -> str | None:
             state = _decoded(text, kind)
@@ -90,7 +90,7 @@ class Journal(ABC):
 
 
 class SharedJournal(Journal):
-    """One that all replicas see. It also holds logs while they grow, which an object cannot."""
+    """A journal that all replicas see. It also holds logs while they grow, which an object cannot."""
 
     @abstractmethod
     async def log_size(self, key: str) -> int: ...
@@ -100,7 +100,7 @@ class SharedJournal(Journal):
 
     @abstractmethod
     async def append_log(self, key: str, at: int, data: bytes) -> None:
-        """It does nothing unless the log is `at` bytes long."""
+        """Append to a live log, but only if it is `at` bytes long."""
 
     @abstractmethod
     async def drop_log(self, key: str) -> None: ...

@@ -32,7 +32,7 @@ class Storage(Protocol):
     """Keys are paths of plain names. Every call raises Outage if the store fails."""
 
     def put(self, key: str, content: Path | bytes) -> None:
-        """Readers see all of it or none."""
+        """Store an object. Readers see all of it or none of it."""
 
     def find(self, key: str) -> StoredObject | None: ...
 
@@ -43,7 +43,7 @@ class Storage(Protocol):
     def under(self, folder: str) -> Iterator[StoredObject]: ...
 
     def delete(self, keys: Sequence[str]) -> None:
-        """A key that is not there is no error."""
+        """Delete objects. A key that is not there is no error."""
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def _as_outage() -> Iterator[None]:
 
 
 class FolderStorage:
-    """A folder, which replicas share if they all mount it."""
+    """A folder as an object store: the data folder, or one that all replicas mount."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -98,7 +98,13 @@ class FolderStorage:
             return file.read(end - start)
 
     def copy(self, source: str, target: str) -> None:
-        self.put(target, self.root / source)
+        try:
+            self.root.stat()
+            (self.root / target).parent.mkdir(parents=True, exist_ok=True)
+            # An object is never changed in place, so two may share their bytes.
+            os.link(self.root / source, self.root / target)
+        except OSError:
+            self.put(target, self.root / source)
 
     def under(self, folder: str) -> Iterator[StoredObject]:
         for parent, _, names in os.walk(self.root / folder):
@@ -116,7 +122,7 @@ class FolderStorage:
 
 
 def open_storage(url: str) -> Storage:
-    """Nothing is asked of the store yet. Raises BadStorage."""
+    """Open the store that a URL names, without contacting it. Raises BadStorage."""
     try:
         parts = urlsplit(url)
         options = dict(parse_qsl(parts.query, keep_blank_values=True))

@@ -1,171 +1,281 @@
-"""Keeps runs' logs, artifacts and caches in the data folder. `shared_keeper.py` uses an object store."""
+"""The store of runs' artifacts, caches and logs, over an object store or, by default, the data folder.
+
+Every upload gets a new name, and the journal says which names count. So a replica that has lost its lease
+can overwrite nothing: it only leaves unused objects, which are pruned.
+"""
 
 import asyncio
+import hashlib
 import os
-import shutil
+import secrets
 import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 
-from bot.jobs.artifacts.blobs import Blob
+import msgspec
+import structlog
+
+from bot.jobs.artifacts import bundles
+from bot.jobs.artifacts.blobs import Blob, in_thread
 from bot.jobs.artifacts.folders import RESULT, JobFiles, RunFolder, rehearsal_id, run_key
-from bot.jobs.artifacts.journal import DiskJournal, Journal, State
-from bot.jobs.artifacts.objects import FolderStorage
+from bot.jobs.artifacts.journal import DiskJournal, Journal, SharedJournal
+from bot.jobs.artifacts.logs import Logs, SharedLogs, copy_log
+from bot.jobs.artifacts.objects import FolderStorage, Storage
 from bot.jobs.artifacts.upload_parts import Parts
-from bot.jobs.inputs import fingerprint
-from bot.jobs.request import Work
+from bot.jobs.request import Outage, Work
 from bot.jobs.source import Source
 from bot.model.runs import RunRequest, RunResult
 
+log = structlog.get_logger()
+_LISTING_SECONDS = 6 * 3600
+_SCRATCH_SECONDS = 3600
+
 
 @dataclass(frozen=True)
-class Handed:
-    """What one VM sent, if it is not in the run's folder: names in the object store."""
+class WorkerUploads:
+    """The names under which one VM's artifacts and caches are stored."""
 
     bundles: tuple[str, ...] = ()
     caches: dict[str, str] = field(default_factory=dict)
 
 
+def _scratch_key(run_id: str) -> str:
+    return f"scratch/{run_key(run_id)}/{secrets.token_hex(6)}"
+
+
+async def _contents(storage: Storage, names: Sequence[str]) -> dict[str, Blob] | None:
+    """The files in some bundles, by name. None if a bundle is missing."""
+    found: dict[str, Blob] = {}
+    for name in names:
+        if (files := await in_thread(bundles.contents, storage, name)) is None:
+            return None
+        found |= files
+    return dict(sorted(found.items(), key=lambda item: item[0].split("/")))
+
+
+async def _digest_of(artifacts: Mapping[str, Blob]) -> str:
+    """A digest of some files' names, modes and contents. It is part of stored fingerprints."""
+    files = [(name, 0o100 * blob.executable, await blob.digest()) for name, blob in artifacts.items()]
+    return hashlib.sha256(msgspec.json.encode([files])).hexdigest()
+
+
 class ArtifactStore:
     """Every call may raise Outage, and is safe to repeat."""
 
-    is_shared = False
+    def __init__(
+        self, files: JobFiles, journal: SharedJournal | None = None, storage: Storage | None = None
+    ) -> None:
+        """`storage` is one that all replicas reach, and needs a `journal`."""
+        self.files = files
+        self.journal: Journal = journal or DiskJournal(files)
+        self.is_shared = storage is not None
+        self._data_folder = FolderStorage(files.root)
+        self._storage = storage or self._data_folder
+        self._list_after = 0.0
+        if storage is None:
+            self.logs = Logs(files, self.journal)
+            # It holds private repositories' source on its way to pods.
+            (files.root / "scratch").mkdir(mode=0o700, parents=True, exist_ok=True)
+        else:
+            assert journal is not None
+            self.logs = SharedLogs(files, journal, storage)
 
-    def __init__(self, files: JobFiles, journal: Journal | None = None) -> None:
-        self.files, self.journal = files, journal or DiskJournal(files)
-
-    async def log(self, run_id: str) -> Blob | None:
-        """The masked log as it is now. It only grows, unless the job starts again."""
-        return await asyncio.to_thread(Blob.on_disk, self.files.run(run_id).log)
+    async def _bundle_names(self, run_id: str) -> list[str] | None:
+        return await self.journal.load("bundles", run_id, list[str])
 
     async def artifacts(self, run_id: str) -> dict[str, Blob] | None:
-        """Of a run that has ended, by name. None if they are no longer kept."""
-
-        def listing(folder: RunFolder) -> dict[str, Blob] | None:
-            blobs = {name: Blob.on_disk(path) for name, path in folder.artifact_files().items()}
-            return {name: blob for name, blob in blobs.items() if blob} if folder.path.exists() else None
-
-        return await asyncio.to_thread(listing, self.files.run(run_id))
+        """An ended run's artifacts, by name. None if they are no longer kept."""
+        names = await self._bundle_names(run_id)
+        if names is not None and (found := await _contents(self._storage, names)) is not None:
+            return found
+        # The run may have ended before the object store was named, or the journal may not list its files.
+        if not await asyncio.to_thread((folder := self.files.run(run_id)).has_ended):
+            return None
+        names = names or await in_thread(bundles.in_folder, self._data_folder, folder)
+        return await _contents(self._data_folder, names)
 
     async def input_digests(self, request: RunRequest) -> list[str] | None:
-        """One for the artifacts of each run that it needs. None if some are no longer kept."""
+        """A digest of the artifacts of each run that the request needs. None if some are no longer kept."""
         digests = []
         for _, run_id in request.needs:
             if (artifacts := await self.artifacts(run_id)) is None:
                 return None
-            digests.append(await fingerprint.digest_of(artifacts))
+            digests.append(await _digest_of(artifacts))
         return digests
 
     async def shown(self, run_id: str) -> tuple[str, Blob | None]:
-        """Whose files stand for the run, and that log: its own, or its rehearsal's until it starts."""
-        if (own := await self.log(run_id)) is None and (rehearsed := await self.log(rehearsal_id(run_id))):
+        """The id whose files a run's page shows, and that log: the run's own, or at first its rehearsal's."""
+        own = await self.logs.read(run_id)
+        if own is None and (rehearsed := await self.logs.read(rehearsal_id(run_id))):
             return rehearsal_id(run_id), rehearsed
         return run_id, own
 
+    def _cache_key(self, archive: Path) -> str:
+        return archive.relative_to(self.files.root).as_posix()
+
     async def cache(self, archive: Path) -> Blob | None:
-        """`archive` is from `JobFiles.caches`."""
-        if blob := await asyncio.to_thread(Blob.on_disk, archive):
+        """Find a cache. `archive` is from `JobFiles.caches`."""
+        blob = await Blob.find(self._storage, self._cache_key(archive))
+        if blob and not self.is_shared:
+            # On our own disk, a cache's age can count from its last use.
             await asyncio.to_thread(os.utime, archive)
         return blob
 
-    async def keep_caches(self, work: Work, handed: Collection[Handed] = ()) -> None:
-        """For a run that passed."""
+    async def save_caches(self, work: Work, uploads: Collection[WorkerUploads] = ()) -> None:
+        """Save the caches of a run that passed. If that fails, the run still passes."""
 
-        def move() -> None:
+        def key(name: str) -> str:
+            return self._cache_key(self.files.caches(work, name)[0])
+
+        def save() -> None:
             for archive in self.files.run(work.request.id).scratch.glob("caches/*"):
-                target = self.files.caches(work, archive.name)[0]
-                target.parent.mkdir(parents=True, exist_ok=True)
-                archive.replace(target)
+                self._storage.put(key(archive.name), archive)
+            for name, source in (cache for each in uploads for cache in each.caches.items()):
+                self._storage.copy(source, key(name))
 
-        await asyncio.to_thread(move)
-
-    async def _copy(self, log: Blob, folder: RunFolder) -> None:
-        await asyncio.to_thread(folder.log.unlink, missing_ok=True)
-        async for chunk in log.chunks():
-            await asyncio.to_thread(folder.append_log, chunk)
+        try:
+            await in_thread(save)
+        except Outage as error:
+            log.warning("a run's caches are not saved", run=work.request.id, error=str(error))
 
     async def begin(self, run_id: str) -> None:
-        """Give the run an empty folder on this machine."""
+        """Give a run an empty folder on this machine, and forget what it had stored."""
+        await self.logs.forget(run_id)
+        # It may have inherited these from a pass that in the end was not reused.
+        await self.journal.forget("bundles", run_id)
         await asyncio.to_thread((folder := self.files.run(run_id)).create, afresh=True)
         # A reader who has followed the rehearsal's log carries on in this one from the same offset.
-        if rehearsed := await self.log(rehearsal_id(run_id)):
-            await self._copy(rehearsed, folder)
+        if rehearsed := await self.logs.read(rehearsal_id(run_id)):
+            await copy_log(rehearsed, folder)
             await asyncio.to_thread(folder.note, "The rehearsal passed. The job itself starts here.")
 
-    async def share_log(self, run_id: str) -> None:
-        """Let the other replicas see what has been added to the log in this machine's folder."""
-
     async def share_source(self, run_id: str, source: Source) -> Source:
-        """Put the pack where every replica can give it to a pod."""
-        return source
+        """Move the source's pack to where any replica can give it to a pod."""
+        await in_thread(self._storage.put, key := _scratch_key(run_id), Path(source.pack))
+        await asyncio.to_thread(Path(source.pack).unlink, missing_ok=True)
+        return replace(source, pack=key)
 
     async def pack(self, source: Source) -> Blob | None:
-        return await asyncio.to_thread(Blob.on_disk, Path(source.pack))
-
-    async def add_to_log(
-        self, run_id: str, text: bytes, kind: type[State], change: Callable[[State], bool]
-    ) -> State | None:
-        """Change the run's attempt, and if `change` agrees, add to its log."""
-
-        def both(attempt: State) -> bool:
-            if (agreed := change(attempt)) and text:
-                self.files.run(run_id).append_log(text)
-            return agreed
-
-        return await self.journal.change("attempt", run_id, kind, both)
+        """The pack that `share_source` stored. None if it is not in this store, and must be made again."""
+        return await Blob.find(self._storage, source.pack) if source.pack.startswith("scratch/") else None
 
     def parts(self, run_id: str, name: str) -> Parts:
-        """Where a VM's output gathers until it is whole. The parts go when the run is sealed."""
-        return Parts(FolderStorage(self.files.run(run_id).scratch), f"parts/{name}")
+        """Where a VM's output gathers until it is whole. The parts are deleted when the run is sealed."""
+        return Parts(self._storage, f"scratch/{run_key(run_id)}/{name}")
 
-    def staging_dir(self, run_id: str) -> RunFolder:
-        """Where to unpack what a VM sends. Then call `hand_in`, and in any case `clear`."""
-        return self.files.run(run_id)
+    async def upload(self, run_id: str, staging_dir: RunFolder) -> WorkerUploads:
+        """Store the artifacts and caches that one VM sent, from the folder where they were unpacked."""
 
-    async def hand_in(self, run_id: str, staging_dir: RunFolder) -> tuple[Handed, bytes]:
-        """Also gives the notes that are still to be added to the log."""
-        return Handed(), b""
+        def put() -> WorkerUploads:
+            caches = {archive.name: _scratch_key(run_id) for archive in staging_dir.scratch.glob("caches/*")}
+            for name, key in caches.items():
+                self._storage.put(key, staging_dir.scratch / "caches" / name)
+            return WorkerUploads(tuple(bundles.upload(self._storage, run_key(run_id), staging_dir)), caches)
 
-    async def clear(self, staging_dir: RunFolder) -> None:
-        """The run's own folder stays."""
+        return await in_thread(put)
 
     async def start_over(self, run_id: str) -> None:
-        """Drop what an attempt's VMs have sent, but for the log."""
-        folder = self.files.run(run_id)
-        for path in (folder.artifacts, folder.scratch / "caches", folder.scratch / "parts"):
-            await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
+        """Drop what a preempted attempt's VMs left in the run's folder, except the log."""
+        await asyncio.to_thread(self.files.run(run_id).remove_outputs)
 
-    async def gather(self, run_id: str, handed: Collection[Handed]) -> None:
-        """An attempt in a cluster is over: bring its log to this machine, and keep its artifacts."""
+    async def gather(self, run_id: str, uploads: Collection[WorkerUploads]) -> None:
+        """Make these uploads the run's artifacts, and bring its log to this machine."""
+        await asyncio.to_thread((folder := self.files.run(run_id)).create, afresh=False)
+        # A run that was adopted across an upgrade may have some VMs' artifacts unpacked in its folder.
+        names = await in_thread(bundles.upload, self._storage, folder.key, folder)
+        await self.journal.save("bundles", run_id, names + [one for each in uploads for one in each.bundles])
+        await self.logs.fetch(run_id)
 
     async def record(self, run_id: str, result: RunResult) -> None:
-        """On this disk first, so that the result outlasts a database that is down."""
+        """Store a run's result: on this disk first, so that it outlasts a database that is down."""
         await asyncio.to_thread((folder := self.files.run(run_id)).create, afresh=False)
         await asyncio.to_thread(folder.save, RESULT, result)
         await self.journal.save(RESULT, run_id, result)
 
     async def result(self, run_id: str) -> RunResult | None:
+        """What `record` stored for the run, if anything."""
         if recorded := await self.journal.load(RESULT, run_id, RunResult):
             return recorded
         if recorded := await asyncio.to_thread(self.files.run(run_id).load, RESULT, RunResult):
             await self.journal.save(RESULT, run_id, recorded)
         return recorded
 
-    async def seal(self, run_id: str) -> None:
-        """The run has ended. Once this returns, a job that needs its artifacts can have them."""
-        await asyncio.to_thread(self.files.run(run_id).tidy)
+    def _store_artifacts(self, folder: RunFolder) -> list[str]:
+        if self.is_shared:
+            return bundles.upload(self._storage, folder.key, folder)
+        return bundles.in_folder(self._storage, folder)
 
-    async def unsealed(self) -> list[str]:
-        """The keys of runs that `seal` has yet to finish with, live ones too."""
-        return []
+    def _drop_scratch(self, key: str) -> None:
+        self._storage.delete([entry.key for entry in self._storage.under(f"scratch/{key}")])
+
+    async def seal(self, run_id: str) -> None:
+        """Store an ended run's files for good. Afterwards a job that needs its artifacts can have them."""
+        folder = self.files.run(run_id)
+        if ended_here := await asyncio.to_thread((folder.path / f"{RESULT}.json").exists):
+            await self.logs.publish(run_id)
+            if await self._bundle_names(run_id) is None:
+                await self.journal.save("bundles", run_id, await in_thread(self._store_artifacts, folder))
+        # The log is safe where it is, so the verdict need not wait for the store. A sweep tries again.
+        with suppress(Outage):
+            await self.logs.seal(run_id, ended_here)
+            await in_thread(self._drop_scratch, folder.key)
+        await asyncio.to_thread(folder.remove if self.is_shared else folder.tidy)
 
     async def inherit(self, source_id: str, run_id: str, note: str) -> bool:
-        """Give a run the artifacts of the pass that it reuses. False if they are no longer kept."""
-        folders = self.files.run(source_id), self.files.run(run_id)
-        return await asyncio.to_thread(fingerprint.inherit_files, *folders, note)
+        """Give a run its own copy of the artifacts of the pass that it reuses. False if they are gone."""
+        names, source = await self._bundle_names(source_id), self.files.run(source_id)
+        if names is None and not self.is_shared and await asyncio.to_thread(source.has_ended):
+            names = await in_thread(bundles.in_folder, self._storage, source)
+        if names is None:
+            return False
+        await asyncio.to_thread((folder := self.files.run(run_id)).create, afresh=True)
+        copies = {name: bundles.new_name(folder.key) for name in names}
+        for name, copy in copies.items():
+            for ending in bundles.ENDINGS:
+                await in_thread(self._storage.copy, name + ending, copy + ending)
+        await self.journal.save("bundles", run_id, list(copies.values()))
+        await asyncio.to_thread(folder.note, note)
+        await self.logs.publish(run_id)
+        await self.seal(run_id)
+        return True
+
+    async def take_in(self, folder: RunFolder) -> bool:
+        """Copy in a run that ended before the object store was named. False if it is all here already."""
+        listed = await self._bundle_names(folder.key)
+        names = await in_thread(bundles.in_folder, self._data_folder, folder) if listed is None else listed
+        copied = await self.logs.take_in(folder)
+        for key in (name + ending for name in names for ending in bundles.ENDINGS):
+            if await Blob.find(self._data_folder, key) and not await Blob.find(self._storage, key):
+                await in_thread(self._storage.put, key, self.files.root / key)
+                copied = True
+        if listed is None:
+            await self.journal.save("bundles", folder.key, names)
+        return copied or listed is None
+
+    async def _is_listed(self, key: str) -> bool:
+        return bool(await self._bundle_names(key) or await self.journal.load("log", key, str))
+
+    async def _prune_storage(self, live: Collection[str], oldest: float) -> None:
+        def older(folder: str, than: float) -> list[str]:
+            return [entry.key for entry in self._storage.under(folder) if entry.modified < than]
+
+        limits = dict.fromkeys(("scratch", "checks"), time.time() - _SCRATCH_SECONDS)
+        if self.is_shared:  # `JobFiles.prune` removes those in the data folder, a whole run at a time.
+            limits |= {"runs": oldest, "caches": oldest}
+        for folder, than in limits.items():
+            for key in await in_thread(older, folder, than):
+                owner = key.split("/")[1]
+                if owner not in live and not (folder == "runs" and await self._is_listed(owner)):
+                    await in_thread(self._storage.delete, [key])
 
     async def prune(self, live_run_ids: Collection[str], keep: timedelta) -> None:
-        await self.journal.expire({run_key(id) for id in live_run_ids}, time.time() - keep.total_seconds())
+        """Delete the files and caches that are older than `keep`, except those of live runs."""
+        live, oldest = {run_key(id) for id in live_run_ids}, time.time() - keep.total_seconds()
+        await self.journal.expire(live, oldest)
         await asyncio.to_thread(self.files.prune, live_run_ids, keep)
+        if time.monotonic() >= self._list_after:
+            await self._prune_storage(live, oldest)
+            self._list_after = time.monotonic() + _LISTING_SECONDS

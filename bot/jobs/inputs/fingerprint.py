@@ -1,15 +1,11 @@
-"""Telling whether two runs test the same thing, and passing on a reused run's files. File calls block."""
+"""A run's fingerprint, which tells whether two runs test the same thing."""
 
 import hashlib
-import os
 import re
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
-from bot.jobs.artifacts.blobs import Blob
-from bot.jobs.artifacts.folders import RunFolder
 from bot.jobs.inputs.placement import Assignment
 from bot.model.runs import RunRequest
 from bot.model.scheduling import RunFingerprint
@@ -22,7 +18,10 @@ def _digest(*parts: object) -> str:
 
 
 def is_repeatable(assignment: Assignment) -> bool:
-    """A tag can move, and a job that reaches outside may depend on what it finds there, or change it."""
+    """Whether the same inputs must give the same result, so that a pass may be reused.
+
+    An image's tag can move, and a job that reaches outside may depend on what it finds there, or change it.
+    """
     rule = assignment.rule
     wanted = not (rule.network or rule.secrets or rule.identity) if rule.reuse is None else rule.reuse
     return wanted and bool(_PINNED.search(assignment.image or ""))
@@ -46,23 +45,3 @@ def fingerprint_of(
         return RunFingerprint(tree, setting)
     compared_with = (request.trigger, request.base_commit) if assignment.rule.benchmarks else None
     return RunFingerprint(tree, setting, _digest(tree, setting, inputs, compared_with))
-
-
-async def digest_of(artifacts: Mapping[str, Blob]) -> str:
-    return _digest([(name, 0o100 * blob.executable, await blob.digest()) for name, blob in artifacts.items()])
-
-
-def inherit_files(source: RunFolder, heir: RunFolder, note: str) -> bool:
-    """Give a run the artifacts of the pass that it reuses. False if they are no longer kept."""
-    if not source.path.exists():
-        return False
-    heir.create(afresh=True)
-    for name, path in source.artifact_files().items():
-        (target := heir.artifacts / name).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            os.link(path, target)
-        except OSError:
-            shutil.copy(path, target)
-    heir.note(note)
-    heir.tidy()
-    return True

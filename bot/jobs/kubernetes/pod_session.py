@@ -1,6 +1,6 @@
-"""The bot's side of what a run's pods fetch and send. `bot/web/run_transfer.py` is its door.
+"""The bot's side of what a run's pods fetch and send. Its routes are in `bot/web/runs/transfer.py`.
 
-With shared storage any replica may answer a pod. All that they must agree on is in the stored `Attempt`.
+With shared storage any replica may answer a pod. All that they must agree on is in the stored `PodAttempt`.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ import msgspec
 from bot.git import Remote
 from bot.jobs.artifacts.folders import digest
 from bot.jobs.artifacts.journal import Name
-from bot.jobs.artifacts.store import ArtifactStore, Handed
+from bot.jobs.artifacts.store import ArtifactStore, WorkerUploads
 from bot.jobs.artifacts.upload_parts import PART_BYTES, Parts
 from bot.jobs.inputs.job import Job
 from bot.jobs.inputs.stream import Feed, feed
@@ -42,7 +42,7 @@ _UNMASKABLE = (
 
 
 class Busy(Exception):
-    """Ask again soon."""
+    """This replica cannot serve the request yet, so the pod should ask again soon."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class PodAttempt:
     replaces: str | None = None
     """The Job of the attempt before, which goes first."""
     arrived: set[int] = field(default_factory=set)
-    handed: dict[int, Handed] = field(default_factory=dict)
+    handed: dict[int, WorkerUploads] = field(default_factory=dict)
     logged: int = 0
     log_is_full: bool = False
     secrets_mark: str | None = None
@@ -106,19 +106,20 @@ class PodAttempt:
 
 
 def _unquoted(ending: WorkerEnding) -> WorkerEnding:
+    """Remove all that the job wrote from an ending, for when its secrets cannot be masked."""
     timed = tuple(replace(each, error="") for each in ending.findings.benchmarks)
     findings = replace(ending.findings, fault="", benchmarks=timed)
     return replace(ending, tally=replace(ending.tally, failed_tests=[]), findings=findings)
 
 
 class PodSession:
-    def __init__(
-        self, job: Job, attempt: PodAttempt, linger: float, store: ArtifactStore | None = None
-    ) -> None:
+    """Answers the requests of one attempt's pods: for their input, and with their logs and output."""
+
+    def __init__(self, job: Job, attempt: PodAttempt, linger: float, store: ArtifactStore) -> None:
         self.job, self.attempt = job, attempt
         self.workers = job.assignment.accelerator.vms
         self.changed = asyncio.Event()
-        self.store, self._id, self._linger = store or ArtifactStore(job.files), job.work.request.id, linger
+        self.store, self._id, self._linger = store, job.work.request.id, linger
         known = msgspec.json.encode(job.secrets, order="sorted")
         self._mark = hmac.digest(attempt.token.encode(), known, "sha256").hex()[:4]
         self._open = True
@@ -151,7 +152,7 @@ class PodSession:
         self._news = asyncio.Event()
 
     async def refresh(self) -> None:
-        """Learn what other replicas have been sent."""
+        """Reload the attempt, to see what pods have sent to other replicas."""
         if self.store.is_shared:
             async with self._writing:
                 self.learn(await self.store.journal.load(STATE, self._id, PodAttempt))
@@ -161,7 +162,7 @@ class PodSession:
             return stored.name == self.attempt.name and change(stored)
 
         if self._open:
-            self.learn(await self.store.add_to_log(self._id, log, PodAttempt, if_current))
+            self.learn(await self.store.logs.append(self._id, log, PodAttempt, if_current))
 
     async def mark_created(self) -> None:
         def change(stored: PodAttempt) -> bool:
@@ -192,7 +193,7 @@ class PodSession:
                     await self._change(change)
 
     async def close(self) -> None:
-        """From here on this replica writes nothing more for the attempt."""
+        """End the session. This replica writes nothing more for the attempt."""
         async with self._writing:
             self._open = False
         self._announce()
@@ -205,7 +206,7 @@ class PodSession:
             await self.refresh()
 
     async def input(self, worker: int, offset: int = 0) -> Feed | None:
-        """None while other VMs are missing. No VM starts, and no time counts, until the slice is whole."""
+        """A VM's input, or None until all VMs have called in. No VM starts, and no time counts, till then."""
 
         def arrive(stored: PodAttempt) -> bool:
             stored.arrived.add(worker)
@@ -263,7 +264,7 @@ class PodSession:
             raise Busy  # The pod sends its last piece only once, unless it is told to ask again.
 
     async def log(self, worker: int, offset: int, data: bytes, final: bool) -> int:
-        """Returns where the next piece should start: what may be half a secret is left to be sent again."""
+        """Append a piece of a VM's log, and return the next offset. Half a secret must be sent again."""
         async with self._writing:
             taken = self.attempt.log_offsets.get(worker, 0)
             if offset <= taken < offset + len(data):
@@ -285,12 +286,13 @@ class PodSession:
                     ending = await asyncio.to_thread(outputs.unpack, job, worker, path)
         finally:
             await asyncio.to_thread(path.unlink, missing_ok=True)
-        handed, notes = await self.store.hand_in(self._id, job.folder)
+        uploads = await self.store.upload(self._id, job.folder)
+        notes = await asyncio.to_thread(job.folder.read_log)
 
         def end(stored: PodAttempt) -> bool:
             if is_first := worker not in stored.endings:
                 stored.endings[worker] = ending if self._can_mask else _unquoted(ending)
-                stored.handed[worker] = handed
+                stored.handed[worker] = uploads
             return is_first
 
         async with self._writing:
@@ -333,12 +335,12 @@ class PodSession:
         if worker in self._sending or self.attempt.started_at is None:
             raise Busy
         self._sending.add(worker)
-        staging_dir = self.store.staging_dir(self._id)
+        staging_dir = self.store.files.staging_dir()
         try:
             await self._receive(worker, read, replace(self.job, staging_dir=staging_dir))
         finally:
             self._sending.discard(worker)
-            await self.store.clear(staging_dir)
+            await asyncio.to_thread(staging_dir.remove)
         self._announce()
         if (ending := self.attempt.endings.get(worker)) is None:
             raise Busy

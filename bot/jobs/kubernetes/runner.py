@@ -45,7 +45,7 @@ class _Watch:
         self._pods_are_current = False
 
     async def _watch_pods(self) -> None:
-        """A preempted pod is soon deleted, so polling could miss the condition that says why."""
+        """Keep `_pods` current. A preempted pod is soon deleted, so polling could miss why it went."""
         while True:
             try:
                 async for complete, pods in self._cluster.pods(self._session.attempt.name):
@@ -138,7 +138,7 @@ class KubernetesRunner(Runner):
     async def _follow(
         self, cluster: Cluster, session: PodSession, site: Site, stop: asyncio.Event, started: Started
     ) -> RunResult | None:
-        """None if the attempt was preempted."""
+        """Follow one attempt to its result. None if it was preempted."""
         key = run_key(session.job.work.request.id)
         self._sessions[key] = session
         try:
@@ -161,13 +161,13 @@ class KubernetesRunner(Runner):
         source = await self._store.share_source(
             job.work.request.id, await unless_stopped(stop, job.prepare())
         )
-        await self._store.share_log(job.work.request.id)
+        await self._store.logs.publish(job.work.request.id)
         return source
 
     async def _adopt(self, job: Job, adopted: PodAttempt, stop: asyncio.Event) -> PodAttempt:
         source = adopted.source
         if not stop.is_set() and await self._store.pack(source) is None:
-            # It lies on another machine's disk. The same commits give the same merge.
+            # The pack is not in this store, so make it again. The same commits give the same merge.
             await asyncio.to_thread(job.folder.create, afresh=False)
             source = await self._source(job, stop)
 
@@ -189,8 +189,8 @@ class KubernetesRunner(Runner):
         return attempt
 
     async def _next_attempt(self, job: Job, last: PodAttempt) -> PodAttempt:
-        """Stored before the last one's Job is deleted, which a replica that lost its lease so never does."""
-        run_id, so_far = job.work.request.id, await self._store.log(job.work.request.id)
+        """Store a new attempt. The old Job is deleted afterwards, so never by a replica with no lease."""
+        run_id, so_far = job.work.request.id, await self._store.logs.read(job.work.request.id)
         attempt = PodAttempt.new(run_id, last.source, last.preemptions + 1)
         attempt = replace(attempt, subject=last.subject, logged=last.logged, replaces=last.name)
         gap = b"\n" if so_far and await so_far.part(so_far.size - 1) not in (b"", b"\n") else b""
@@ -200,18 +200,18 @@ class KubernetesRunner(Runner):
             return True
 
         await self._store.start_over(run_id)
-        await self._store.add_to_log(run_id, gap + _STARTS_AGAIN, PodAttempt, succeed)
+        await self._store.logs.append(run_id, gap + _STARTS_AGAIN, PodAttempt, succeed)
         return attempt
 
     async def _conclude(self, job: Job, attempt: PodAttempt, result: RunResult) -> RunResult:
-        run_id, handed = job.work.request.id, [attempt.handed[worker] for worker in sorted(attempt.handed)]
+        run_id, uploads = job.work.request.id, [attempt.handed[worker] for worker in sorted(attempt.handed)]
         seconds = time.time() - attempt.started_at if attempt.started_at else None
-        await self._store.gather(run_id, handed)
+        await self._store.gather(run_id, uploads)
         result = await asyncio.to_thread(verdict.conclude, job, result, seconds)
         await self._store.record(run_id, result)
         await self._journal.forget(STATE, run_id)
         if result.conclusion == "success" and not job.assignment.rehearsing:
-            await self._store.keep_caches(job.work, handed)
+            await self._store.save_caches(job.work, uploads)
         return result
 
     async def run(self, work: Work, stop: asyncio.Event, started: Started) -> RunResult:

@@ -172,7 +172,7 @@ class LocalRunner(Runner):
     async def _share_log(self, run_id: str) -> None:
         while self._store.is_shared:
             with suppress(Outage):
-                await self._store.share_log(run_id)
+                await self._store.logs.publish(run_id)
             await asyncio.sleep(_SHARE_SECONDS)
 
     async def _perform(
@@ -239,9 +239,9 @@ class LocalRunner(Runner):
         count_start = partial(store.journal.save, "starts", run_id, earlier + 1)
         result = replace(await self._attempt(job, stop, started, count_start), interruptions=earlier)
         if result.conclusion == "cancelled":
-            await store.share_log(run_id)
+            await store.logs.publish(run_id)
             return result
         await store.record(run_id, result)
         if result.conclusion == "success" and not job.assignment.rehearsing:
-            await store.keep_caches(job.work)
+            await store.save_caches(job.work)
         return result

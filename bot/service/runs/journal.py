@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from bot.jobs.artifacts.folders import JobFiles
 from bot.jobs.artifacts.journal import SharedJournal
 from bot.jobs.artifacts.objects import open_storage
-from bot.jobs.artifacts.shared_store import SharedArtifactStore
+from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.dispatch import Runners
 from bot.jobs.request import Outage
 from bot.service.runs import state as run_state
@@ -95,5 +95,5 @@ async def move_files(database: Database, data_dir: Path, storage_url: str | None
     if not storage_url:
         return 0
     files = JobFiles(data_dir)
-    store = SharedArtifactStore(files, DatabaseJournal(database), open_storage(storage_url))
+    store = ArtifactStore(files, DatabaseJournal(database), open_storage(storage_url))
     return sum([await store.take_in(folder) for folder in files.ended_runs()])

@@ -99,7 +99,7 @@ async def test_a_sweep_spares_a_job_made_meanwhile_and_follows_a_pool_that_was_r
     await without.reap([])
     await until(lambda: kubelet.has_no(Job, Pod), "the objects to go")
     assert await without.store.journal.every("cluster", dict) == {}
-    assert (await without.store.unsealed(), await log_of(without, work.request.id)) == ([], b"up\n")
+    assert (await without.store.logs.unsealed(), await log_of(without, work.request.id)) == ([], b"up\n")
 
 
 async def test_a_job_from_before_the_store_was_named_is_adopted(

@@ -59,7 +59,7 @@ async def test_a_multi_host_job_passes_and_leaves_nothing_behind(bot, kubelet, p
     result = await running
     assert (result.conclusion, result.ran_on, result.tests, running.starts) == ("success", "tpu", 1, 1)
     assert sorted(running.log.splitlines()) == [f"[worker {n}] widgets *** tpu,cpu no token" for n in (0, 1)]
-    kept = {name: path.read_text() for name, path in running.folder.artifact_files().items()}
+    kept = await running.artifacts()
     assert kept == {"out.txt": "0\n", "worker-1/out.txt": "1\n"}
     assert "a-secret-value" not in kubelet.printed()
     await until(lambda: kubelet.has_no(Job, Pod, Secret, Service), "the objects to go")
