@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, Text, delete, exists, select, tuple_, type_coerce
 
+from bot.service.runs import store as run_store
 from bot.store import tables
 from bot.store.tables import bookings, observations, progress, timelines, trials
 
@@ -38,7 +39,9 @@ def _last_landed(connection: Connection, repo_id: int) -> set[str]:
     """The newest run may be a re-run on an older commit, so also that of the newest which is none."""
     own = tables.runs.c
     holds = type_coerce(own.request, Text).contains
-    query = select(own.request).where(own.repo_id == repo_id, own.pull.is_(None), holds('"trigger":"landed"'))
+    query = select(own.request).where(
+        own.repo_id == repo_id, run_store.is_of_branch(), holds('"trigger":"landed"')
+    )
     newest = query.order_by(own.serial.desc()).limit(1)
     found = (connection.scalar(one) for one in (newest, newest.where(holds('"reusable":true'))))
     return {request.commit for request in found if request}
@@ -55,7 +58,8 @@ def runs(connection: Connection, before: datetime, after: int) -> Batch:
     if not any(row.created_at < before for row in rows):
         return Batch(0, None)
     old = [row for row in rows if row.ended_at and row.ended_at < before and not row.open]
-    tips = {id: _last_landed(connection, id) for id in {row.repo_id for row in old if row.pull is None}}
+    landed_in = {row.repo_id for row in old if row.request.trigger == "landed"}
+    tips = {id: _last_landed(connection, id) for id in landed_in}
     ids = [
         row.id
         for row in old
