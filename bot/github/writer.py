@@ -23,6 +23,8 @@ _NEEDS_ISSUES = "The label does not exist, and to create it the App needs the pe
 
 
 class Writer:
+    """Carries out the writes of one pull request's plan."""
+
     def __init__(self, client: Client, repo: Repo, pull: Pull) -> None:
         self._client = client
         self._checks = CheckWriter(client, repo.name)

@@ -12,7 +12,7 @@ from bot.model.runs import Run
 
 GrantKind = Literal["test", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that what may have happened is never withdrawn unseen.
-# `waiting` is a merge for which GitHub said that it is too early. The pull request's own pass asks again.
+# `waiting` is a merge for which GitHub said that it is too early. The pull request's next reconcile asks again.
 LandingState = Literal[
     "wanted", "started", "waiting", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
 ]
@@ -58,7 +58,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class DecisionRecord:
-    """Something decided once and never again: an act, an author's trust, a rebase."""
+    """The stored form of something that is decided only once. `bot.model.decisions` reads and writes it."""
 
     id: str
     outcome: str
@@ -68,7 +68,7 @@ class DecisionRecord:
 
 @dataclass(frozen=True)
 class OutboxItem:
-    """A one-time write, stored with its ruling and carried out until it has succeeded."""
+    """A one-time write, stored with the decision behind it and carried out until it has succeeded."""
 
     id: str
     kind: OutboxKind

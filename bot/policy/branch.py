@@ -1,7 +1,7 @@
-"""Which runs the default branch is owed, and what their checks say. No I/O, and no clock.
+"""Builds the default branch's run requests for `decide_branch`, and the checks that report those runs.
 
-A job is asked for together with all that it needs, so the runs themselves hold the order, and a later
-change of the rules leaves them as they are.
+A job is requested together with every job that it needs. The runs themselves then carry the order, and a
+later change of the rules leaves them as they are.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -22,6 +22,8 @@ Jobs = Mapping[str, JobRule]
 
 @dataclass(frozen=True)
 class Timetable:
+    """The scheduled runs that are due now, each schedule's new mark, and when the next one is due."""
+
     requests: list[RunRequest]
     marks: dict[str, datetime]
     next_slot: datetime | None
@@ -34,7 +36,7 @@ def _latest(runs: Iterable[Run]) -> dict[str, Run]:
 def _requests(
     repo: Repo, jobs: Jobs, names: Iterable[str], trigger: Trigger, cause: Plain, earlier: Mapping[str, str]
 ) -> list[RunRequest]:
-    """Runs on the tip for these jobs and their needs, less those that `earlier` has a run's id for."""
+    """Request these jobs and their needs on the tip, except those that have a run's id in `earlier`."""
     ids, requests, tip = dict(earlier), [], repo.default_commit
     for name in with_needs(jobs, names):
         if name not in ids:
@@ -57,6 +59,7 @@ def _requests(
 
 
 def after_landing(repo: Repo, jobs: Jobs, on_tip: Sequence[Run]) -> list[RunRequest]:
+    """Request the `landed` jobs that have no run on the tip yet."""
     earlier = {run.request.job: run.request.id for run in on_tip if run.request.trigger == "landed"}
     names = [name for name, rule in jobs.items() if rule.runs_on("landed")]
     return _requests(repo, jobs, names, "landed", repo.default_commit, earlier)
@@ -65,7 +68,10 @@ def after_landing(repo: Repo, jobs: Jobs, on_tip: Sequence[Run]) -> list[RunRequ
 def on_schedule(
     repo: Repo, jobs: Jobs, marks: Mapping[str, datetime], unfinished: Sequence[Run], now: datetime
 ) -> Timetable:
-    """A schedule starts when it is first seen. Any number of slots since its mark make one run."""
+    """Request the jobs whose schedule is due.
+
+    A schedule starts when it is first seen, and any number of slots since its mark make one run.
+    """
     busy = {run.request.job for run in unfinished if run.request.trigger == "schedule"}
     due, new_marks, coming = [], {}, []
     for name, rule in jobs.items():
@@ -82,7 +88,10 @@ def on_schedule(
 
 
 def again(on_commit: Sequence[Run], check: str | None, cause: str) -> list[RunRequest]:
-    """Repeat a check's run, or with None every check's; also its needs that failed, and what needs it."""
+    """Request a check's run again, with the failed runs that it needs and the runs that need it.
+
+    If `check` is None, every check on the commit is repeated.
+    """
     latest, by_id = _latest(on_commit), {run.request.id: run for run in on_commit}
     newest = {id: latest[run.check_name] for id, run in by_id.items()}
 
@@ -117,7 +126,7 @@ def again(on_commit: Sequence[Run], check: str | None, cause: str) -> list[RunRe
 
 
 def checks(on_commit: Sequence[Run], names: Collection[str], public_url: str | None) -> list[Check]:
-    """What these checks say: each follows its newest run."""
+    """Build the checks with these names, each from its newest run."""
     live, found = {run.request.id for run in on_commit if run.state != "done"}, []
     for name, run in _latest(on_commit).items():
         if name in names:

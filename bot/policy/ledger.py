@@ -27,7 +27,7 @@ def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tupl
 
 
 def after_errands(snapshot: Snapshot, new: Iterable[OutboxItem]) -> Pull:
-    """The pull request once all errands are done. The echo of one starts no pass, so it is foreseen."""
+    """Predict the pull request once its outbox is sent, since the bot's own writes start no reconcile."""
     pull = snapshot.pull
     for errand in (*snapshot.records.errands, *new):
         if errand.kind in ("label", "unlabel"):
@@ -67,7 +67,7 @@ class Ledger:
         self.base_change: Event | None = self.pull.last("base_changed")
 
     def draft(self) -> Self:
-        """A copy to try acts on, so that those which cannot be finished leave no trace."""
+        """Return a copy to try acts on, so that those which cannot be finished leave no trace."""
         other = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, list | dict):
@@ -114,7 +114,7 @@ class Ledger:
         self.errands.append(OutboxItem(id, kind, text, names, feature))
 
     def foresee_errands(self) -> bool:
-        """Take the pull request as it will be once its errands are done. True if that changes the view."""
+        """Take the pull request as it will be once its outbox is sent. True if that can change the plan."""
         before, self.pull = self.pull, after_errands(self.snapshot, self.errands)
         # No gate or label depends on the assignees.
         return replace(self.pull, assignees=before.assignees) != before
@@ -132,7 +132,7 @@ class Ledger:
         return grant.base == self.pull.base and not (self.base_change and self.base_change.at >= grant.at)
 
     def granted(self, kind: GrantKind) -> list[Grant]:
-        """The grants that hold for the head."""
+        """Return the grants of this kind that are valid for the head."""
         return [
             grant
             for grant in self.grants.values()

@@ -1,4 +1,4 @@
-"""Reading rights again when GitHub announces that somebody may have lost some."""
+"""Has rights read again when GitHub announces that somebody may have lost some."""
 
 from sqlalchemy import Connection
 
@@ -16,7 +16,7 @@ LOSSES = {
 
 
 def sweeps_after(connection: Connection, delivery: Delivery) -> list[Key]:
-    """Mark the affected rights as out of date. Gives the sweeps that will read them again, at their pace."""
+    """Mark the affected rights as out of date. Return the sweeps that will read them again."""
     if delivery.action not in LOSSES[delivery.event] or delivery.installation is None:
         return []
     # A team's event can name one repository, and still change its members' rights in others.

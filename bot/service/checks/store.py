@@ -1,4 +1,4 @@
-"""What each open pull request's plan says of its checks, and when its givers' rights were last read."""
+"""Stores what each open pull request's plan says of its checks, and when people's rights were last read."""
 
 from datetime import datetime
 
@@ -33,7 +33,7 @@ def find(connection: Connection, repo_id: int, pull: int) -> Verdicts | None:
 
 
 def on_commit(connection: Connection, repo_id: int, commit: str) -> list[Verdicts]:
-    """Those of every open pull request with this head. No other transaction reads them until this ends."""
+    """Return the verdicts of every open pull request with this head, and lock them for the transaction."""
     advisory_lock(connection, f"checks of {repo_id} {commit}")
     rows = connection.execute(_ON_COMMIT, {"repo_id": repo_id, "commit": commit}).all()
     found = [stored or Verdicts(pull, commit, state="undecided") for pull, stored in rows]
@@ -53,14 +53,14 @@ def wake_others(connection: Connection, repo_id: int, pull: int, commit: str) ->
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:
-    """For a pull request that is over, or that GitHub no longer shows."""
+    """Delete the verdicts of a pull request that is over, or that GitHub no longer shows."""
     if (stored := find(connection, repo_id, pull)) and stored.commit:
         wake_others(connection, repo_id, pull, stored.commit)
     connection.execute(delete(check_verdicts).where(of_pull(check_verdicts, repo_id, pull)))
 
 
 def that_may_show_a_pass(connection: Connection, repo_id: int, pull: int | None = None) -> list[int]:
-    """The open pull requests on which a check that this server wrote may be green; or just this one."""
+    """List the open pull requests on which a check of ours may be green. `pull` limits it to that one."""
     query = select(pulls.c.pull, _OWN.verdicts).select_from(_WITH_PULLS)
     query = query.where(pulls.c.repo_id == repo_id, pulls.c.open)
     query = query.where(or_(_OWN.pull.is_not(None), pulls.c.writes_since.is_not(None)))
@@ -69,7 +69,7 @@ def that_may_show_a_pass(connection: Connection, repo_id: int, pull: int | None 
 
 
 def rights_read(connection: Connection, repo_id: int) -> dict[int, datetime]:
-    """For each pull request with a pass that depends on people's rights, when those were last read."""
+    """Return when rights were last read, for each pull request whose green checks depend on them."""
     query = select(_OWN.pull, _OWN.rights_read_at).where(
         _OWN.repo_id == repo_id, _OWN.rights_read_at.is_not(None)
     )
@@ -77,7 +77,7 @@ def rights_read(connection: Connection, repo_id: int) -> dict[int, datetime]:
 
 
 def expire_rights(connection: Connection, installation: int, repo_id: int | None) -> list[int]:
-    """Mark the rights as due to be read again, in one repository or all. Gives those that have any."""
+    """Mark the rights as due to be read again, in one repository or all. Return the ids affected."""
     installed = select(repos.c.id).where(repos.c.installation == installation)
     chosen = (
         _OWN.repo_id.in_(installed if repo_id is None else installed.where(repos.c.id == repo_id)),

@@ -1,4 +1,4 @@
-"""Storing what a plan says of its checks, so that the pull requests on one commit agree on them."""
+"""Stores what a plan says of its checks, so that the pull requests on one commit agree on them."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ def _previous(connection: Connection, seen: Evaluation, on_head: list[Verdicts])
 
 
 def _depends_on_rights(seen: Evaluation) -> bool:
-    """The agreement's check can also pass for someone's membership of a company's team."""
+    """Tell whether a green check rests on a grant, or on membership of a company's team for the CLA."""
     by_team = any(key.startswith("listed:") and answer for key, answer in seen.snapshot.answers.items())
     return bool(seen.plan.givers) or by_team
 
@@ -74,9 +74,9 @@ def _results(stored: Verdicts | None) -> dict[str, bool] | None:
 def follow_up(
     connection: Connection, seen: Evaluation, recorded: Recorded, wrote: bool, complete: bool
 ) -> None:
-    """After a reconcile: on a shared commit, make sure that what it decided is what GitHub ends up showing.
+    """Make sure, after a reconcile, that a commit shared by pull requests ends up showing what was decided.
 
-    Another pull request's write can cross with this one's, so whichever has news looks once more.
+    Another pull request's write can cross with this one's, so whichever changed something is reconciled again.
     """
     repo_id, now, before = seen.snapshot.repo.id, recorded.now, recorded.before
     if not now.commit:

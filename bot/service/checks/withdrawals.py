@@ -1,4 +1,4 @@
-"""Withdrawing a pull request's green checks when no plan can be made: it is unreadable, or the bot is off."""
+"""Withdraws a pull request's green checks when no plan can be made: it is unreadable, or the bot is off."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -36,7 +36,7 @@ TOLERATED_SECONDS = 10
 
 
 def _last_known(connection: Connection, key: Key) -> Verdicts | None:
-    """The verdicts for the head as far as we know it, or None if no check there can need withdrawing."""
+    """Return the verdicts for the last known head, or None if no check there can need withdrawing."""
     repo_id, number = key.repo_id, key.pull
     stored, seen = (
         verdict_store.find(connection, repo_id, number),
@@ -55,7 +55,7 @@ def _last_known(connection: Connection, key: Key) -> Verdicts | None:
 
 
 def _store(connection: Connection, repo_id: int, before: Verdicts, now: Verdicts) -> None:
-    """From here on, no other pull request on the commit reports a pass."""
+    """Store the new verdicts, after which no other pull request on the commit reports a pass."""
     verdict_store.on_commit(connection, repo_id, now.commit)
     verdict_store.put(connection, repo_id, now, rights_read_at=None)
     if before.commit and before.commit != now.commit:
@@ -75,7 +75,7 @@ async def _as_of_now(visit: RepoContext, known: Verdicts) -> Verdicts:
 
 
 async def _replace_passes(visit: RepoContext, known: Verdicts, commit: str, words: Words) -> None:
-    """If the commit's checks cannot be listed, those that are stored as passed are withdrawn all the same."""
+    """Replace our green checks on a commit. If GitHub cannot list them, go by the stored verdicts."""
     stored, failures = known.checks if commit == known.commit else {}, []
     reported: Iterable[ReportedCheck] = ()
     try:
