@@ -17,7 +17,7 @@ WORKFLOW = re.search(r"```yaml\n(run-name:.*?)```", MANUAL, re.S)[1]
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(dispatch, "Patience", partial(dispatch.Timeouts, outside_poll=0.1))
+    monkeypatch.setattr(dispatch, "Timeouts", partial(dispatch.Timeouts, outside_poll=0.1))
 
 
 async def set_up(stage, **job):

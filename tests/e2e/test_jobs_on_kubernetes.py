@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("kubernetes")
 async def test_a_pull_requests_job_runs_on_a_slice_and_outlives_a_restart(
     credentials, kubelet, stage, monkeypatch
 ):
-    monkeypatch.setattr(dispatch, "Patience", partial(dispatch.Timeouts, poll=0.2))
+    monkeypatch.setattr(dispatch, "Timeouts", partial(dispatch.Timeouts, poll=0.2))
     await kubelet.add_nodes("slice", "v6e-8")
     pool = {"runner": "kubernetes", "accelerators": ["v6e"], "image": "ci:1", "repos": ["acme/*"]}
     latch = Latch(stage)

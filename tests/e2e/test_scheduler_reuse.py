@@ -17,7 +17,7 @@ CHANGE = {"core/new.py": "the same change\n"}
 @pytest.fixture
 async def set_up(credentials, kubelet, stage, monkeypatch):
     """Gives a function that returns the jobs which have really run since it was last called."""
-    monkeypatch.setattr(dispatch, "Patience", partial(dispatch.Timeouts, poll=0.2))
+    monkeypatch.setattr(dispatch, "Timeouts", partial(dispatch.Timeouts, poll=0.2))
     await kubelet.add_nodes("slice", "v6e-4")
     ran = stage.folder / "ran"
 
