@@ -12,7 +12,7 @@ from bot.model.runs import Run
 
 GrantKind = Literal["test", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that what may have happened is never withdrawn unseen.
-# `waiting` is a merge for which GitHub said that it is too early. The pull request's next reconcile asks again.
+# `waiting` is a merge for which GitHub said that it is too early. A later reconcile asks again.
 LandingState = Literal[
     "wanted", "started", "waiting", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
 ]

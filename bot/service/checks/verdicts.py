@@ -76,7 +76,7 @@ def follow_up(
 ) -> None:
     """Make sure, after a reconcile, that a commit shared by pull requests ends up showing what was decided.
 
-    Another pull request's write can cross with this one's, so whichever changed something is reconciled again.
+    Another pull request's write can cross with this one's, so whichever has changed is reconciled again.
     """
     repo_id, now, before = seen.snapshot.repo.id, recorded.now, recorded.before
     if not now.commit:
