@@ -75,7 +75,15 @@ async def _try(
     async with open_service(settings, config) as service:
         for name, destination in chosen.items():
             try:
-                private = await send(service, destination, Message(str(uuid.uuid4()), (), service.now()))
+                private = await send(
+                    service.db,
+                    service.settings,
+                    service.app,
+                    service.contexts,
+                    service.mode_control,
+                    destination,
+                    Message(str(uuid.uuid4()), (), service.now()),
+                )
                 rows.append({"name": name, "sent": True, "private": private, "error": None})
             except NotSent as error:
                 rows.append({"name": name, "sent": False, "private": None, "error": str(error)})

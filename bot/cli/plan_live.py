@@ -17,7 +17,9 @@ from bot.service.shadow.live_case import read_case
 
 async def _case(settings: Settings, config: ServerConfig, name: str, number: int) -> Case:
     async with open_service(settings, config) as service:
-        return await read_case(service, name, number)
+        return await read_case(
+            service.db, service.app, service.contexts, service.sources, service.now, name, number
+        )
 
 
 def live_case(name: str, number: int) -> Case:

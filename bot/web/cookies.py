@@ -7,18 +7,20 @@ from typing import Any
 import jwt
 from aiohttp import web
 
-from bot.service.runtime.context import Service
+from bot.config.settings.environment import Settings
+from bot.service.runtime.context import Clock
 
 
 @dataclass(frozen=True)
 class SignedCookie:
-    service: Service
+    settings: Settings
+    clock: Clock
     purpose: str
     seconds: int
 
     @property
     def _secure(self) -> bool:
-        return (self.service.settings.public_url or "").startswith("https://")
+        return (self.settings.public_url or "").startswith("https://")
 
     @property
     def _name(self) -> str:
@@ -28,23 +30,23 @@ class SignedCookie:
     @property
     def _key(self) -> bytes:
         """The signing key. Changing the client secret or the App's key signs everyone out."""
-        settings = self.service.settings
+        settings = self.settings
         about = f"{self.purpose}\n{settings.public_url}\n{settings.private_key}"
         return hmac.digest(settings.client_secret.encode(), about.encode(), "sha256")
 
     def read(self, request: web.Request) -> dict[str, Any] | None:
         """Read the cookie's values. None if it is missing, altered or expired."""
         text = request.cookies.get(self._name, "")
-        if not (self.service.settings.offers_sign_in and text.isascii()):
+        if not (self.settings.offers_sign_in and text.isascii()):
             return None
         try:
             values = jwt.decode(text, self._key, ["HS256"])
         except jwt.PyJWTError:
             return None
-        return values if self.service.now().timestamp() < values["until"] else None
+        return values if self.clock().timestamp() < values["until"] else None
 
     def write(self, response: web.StreamResponse, **values: str | int) -> None:
-        until = int(self.service.now().timestamp()) + self.seconds
+        until = int(self.clock().timestamp()) + self.seconds
         self._set(response, jwt.encode(values | {"until": until}, self._key, "HS256"), self.seconds)
 
     def clear(self, response: web.StreamResponse) -> None:

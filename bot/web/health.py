@@ -8,8 +8,13 @@ from typing import Generic, TypeVar
 import prometheus_client
 from aiohttp import web
 
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
+from bot.github.app import App
 from bot.service.app import gauges, readiness
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.service.runtime.replica import Replica
+from bot.store.database import Database
 
 Result = TypeVar("Result")
 _REST_FACTOR, _LONGEST_REST = 9, 0.5
@@ -40,14 +45,16 @@ class Shared(Generic[Result]):
         return await asyncio.shield(self._reading)
 
 
-def routes(service: Service) -> list[web.RouteDef]:
+def routes(
+    db: Database, config: ServerConfig, settings: Settings, app: App, replica: Replica, clock: Clock
+) -> list[web.RouteDef]:
     @Shared
     async def obstacle() -> str | None:
-        return await readiness.obstacle(service)
+        return await readiness.obstacle(db, settings, replica)
 
     @Shared
     async def exposition() -> bytes:
-        read = await gauges.read(service)
+        read = await gauges.read(db, config, app, clock)
         return prometheus_client.generate_latest() + prometheus_client.generate_latest(read)
 
     async def alive(_request: web.Request) -> web.Response:
@@ -58,7 +65,7 @@ def routes(service: Service) -> list[web.RouteDef]:
 
         GitHub is not asked: deliveries are stored while it is down.
         """
-        if service.replica.draining:
+        if replica.draining:
             return web.Response(status=503, text="The server is shutting down.\n")
         if why := await obstacle():
             return web.Response(status=503, text=why + "\n")

@@ -12,10 +12,11 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 
+from bot.config.settings.environment import Settings
 from bot.github.errors import GitHubError
 from bot.model.people import Account
-from bot.service.runtime.context import Service
-from bot.store.database import StoreError
+from bot.service.runtime.context import Clock
+from bot.store.database import Database, StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.filters import FILTERS
 from bot.web.query_queues import in_queue
@@ -53,11 +54,11 @@ def render_alone(template: str, status: int = 200, /, **values: Any) -> web.Resp
 class Pages:
     """Rendering, sessions and forms for a module of routes. It has no state, so each module makes its own."""
 
-    def __init__(self, service: Service) -> None:
-        self._settings, self._now, self._db = service.settings, service.now, service.db
-        self._session = SignedCookie(service, "session", SESSION_SECONDS)
+    def __init__(self, db: Database, settings: Settings, clock: Clock) -> None:
+        self._settings, self._now, self._db = settings, clock, db
+        self._session = SignedCookie(settings, clock, "session", SESSION_SECONDS)
         # Behind a proxy the public URL may have a path, which every link needs.
-        self._root = urlsplit(service.settings.public_url or "").path
+        self._root = urlsplit(settings.public_url or "").path
 
     def visitor(self, request: web.Request) -> Account | None:
         """Get the signed-in account. This says nothing of its rights, which must be read from GitHub."""
@@ -179,5 +180,5 @@ def static(name: str, content_type: str = "text/css") -> web.RouteDef:
     return web.get(f"/static/{name}", send)
 
 
-def routes() -> list[web.RouteDef]:
+def static_routes() -> list[web.RouteDef]:
     return [static("style.css")]

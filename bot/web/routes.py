@@ -3,29 +3,52 @@
 from aiohttp import web
 
 from bot.jobs.dispatch import Runners
-from bot.service.runtime.context import Service
-from bot.web import health, pages, signin, sync, webhooks
+from bot.service.app.service import Service
+from bot.web import health, signin, sync, webhooks
 from bot.web.cla import companies, signing
 from bot.web.dashboard import admin, mirrors, pools, pulls, shadow
+from bot.web.pages import Pages, static_routes
 from bot.web.runs import results, transfer
 from bot.web.setup import first_admin
 
 
-def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
+def routes(service: Service, runners: Runners, pages: Pages) -> list[web.RouteDef]:
+    """Hand each group of routes the parts of the service that it needs."""
     return [
-        *webhooks.routes(service),
-        *health.routes(service),
-        *pages.routes(),
-        *signin.routes(service),
-        *shadow.routes(service),
-        *pulls.routes(service),
-        *pools.routes(service, runners),
-        *mirrors.routes(service),
-        *admin.routes(service),
-        *first_admin.routes(service),
-        *signing.routes(service),
-        *companies.routes(service),
-        *sync.routes(service),
-        *results.routes(service, runners),
+        *webhooks.routes(service.db, service.settings, service.app, service.now, service.wake_workers),
+        *health.routes(
+            service.db, service.config, service.settings, service.app, service.replica, service.now
+        ),
+        *static_routes(),
+        *signin.routes(service.settings, pages, service.access_control, service.now),
+        *shadow.routes(service.db, pages, service.access_control),
+        *pulls.routes(service.db, pages, service.access_control),
+        *pools.routes(service.db, service.config, pages, service.access_control, service.now, runners),
+        *mirrors.routes(service.db, pages, service.access_control),
+        *admin.routes(
+            service.db, service.settings, pages, service.access_control, service.now, service.wake_workers
+        ),
+        *first_admin.routes(service.db, service.settings, pages, service.access_control, service.now),
+        *signing.routes(
+            service.db,
+            service.config,
+            service.settings,
+            service.agreements,
+            pages,
+            service.now,
+            service.wake_workers,
+        ),
+        *companies.routes(
+            service.db,
+            service.config,
+            service.app,
+            service.members_app,
+            service.agreements,
+            pages,
+            service.now,
+            service.wake_workers,
+        ),
+        *sync.routes(service.db, service.config, service.wake_workers),
+        *results.routes(service.db, pages, service.access_control, runners),
         *transfer.routes(runners),
     ]

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from bot.service.app.lifecycle import working
+from bot.service.app.service import Service
 from bot.service.cla import agreements
-from bot.service.runtime.context import Service
 from bot.web.connections import BoundedSite
 from bot.web.pages import Pages
 from bot.web.routes import routes
@@ -21,8 +21,9 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     """
     await service.db.run(agreements.serve, service.agreements.values(), service.now())
     async with working(service) as runners:
-        app = web.Application(middlewares=[Pages(service).for_unknown_addresses()])
-        app.add_routes(routes(service, runners))
+        pages = Pages(service.db, service.settings, service.now)
+        app = web.Application(middlewares=[pages.for_unknown_addresses()])
+        app.add_routes(routes(service, runners, pages))
         runner = web.AppRunner(app, shutdown_timeout=10)
         await runner.setup()
         try:

@@ -7,11 +7,12 @@ from contextlib import suppress
 import structlog
 from aiohttp import web
 
+from bot.config.settings.environment import Settings
 from bot.github.errors import GitHubError, Refused
 from bot.github.oauth import OAuth
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.access_cache import Freshness
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
 from bot.store.database import StoreError
 from bot.web.cookies import SignedCookie
 from bot.web.pages import HEADERS, Pages
@@ -22,10 +23,10 @@ _FAILED = "You were not signed in"
 
 
 class _SignIn:
-    def __init__(self, service: Service) -> None:
-        settings = self._settings = service.settings
-        self._pages, self._access_control = Pages(service), AccessControl(service)
-        self._attempt = SignedCookie(service, "signin", ATTEMPT_SECONDS)
+    def __init__(self, settings: Settings, pages: Pages, access_control: AccessControl, clock: Clock) -> None:
+        self._settings = settings
+        self._pages, self._access_control = pages, access_control
+        self._attempt = SignedCookie(settings, clock, "signin", ATTEMPT_SECONDS)
         self._oauth = OAuth(
             settings.web_url,
             settings.api_url,
@@ -86,8 +87,10 @@ class _SignIn:
         raise response
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    flow = _SignIn(service)
+def routes(
+    settings: Settings, pages: Pages, access_control: AccessControl, clock: Clock
+) -> list[web.RouteDef]:
+    flow = _SignIn(settings, pages, access_control, clock)
     return [
         web.get("/signin", flow.show),
         web.get("/signin/start", flow.start),

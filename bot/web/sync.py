@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 import structlog
 from aiohttp import web
 
-from bot.service.runtime.context import Service
+from bot.config.server.schema import ServerConfig
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.sync.hooks import BadReport, InternalCaller, NotKnown, authenticate
-from bot.store.database import StoreError
+from bot.store.database import Database, StoreError
 
 log = structlog.get_logger()
 MAX_BODY_BYTES = 1024 * 1024
@@ -30,7 +31,7 @@ async def _report(caller: InternalCaller, body: bytes) -> str:
     return "Stored." if await caller.report(body) else "Stored without its text, which matches `forbid`."
 
 
-def routes(service: Service) -> list[web.RouteDef]:
+def routes(db: Database, config: ServerConfig, wake_workers: Wakeup) -> list[web.RouteDef]:
     def guarded(
         action: Callable[[InternalCaller, bytes], Awaitable[str]],
     ) -> Callable[[web.Request], Awaitable[web.Response]]:
@@ -46,7 +47,9 @@ def routes(service: Service) -> list[web.RouteDef]:
             scheme, _, bearer = headers.get("Authorization", "").partition(" ")
             token = bearer.strip() if scheme.lower() == "bearer" else headers.get("X-Gitlab-Token", "")
             name = "{owner}/{repo}".format_map(request.match_info)
-            caller = await authenticate(service, name, body, token, headers.get("X-Hub-Signature-256", ""))
+            caller = await authenticate(
+                db, config, wake_workers, name, body, token, headers.get("X-Hub-Signature-256", "")
+            )
             if caller is None:
                 await asyncio.sleep(refuse_at - time.monotonic())
                 return _answer(401, "No mirror of this name accepts this secret.")

@@ -5,11 +5,14 @@ import re
 import structlog
 from aiohttp import web
 
+from bot.config.settings.environment import Settings
+from bot.github.app import App
 from bot.github.webhooks import MAX_BODY_BYTES, BadPayload, is_signed, read_delivery
 from bot.service.runtime import metrics
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.inbox import Inbox
-from bot.store.database import StoreError
+from bot.store.database import Database, StoreError
 
 log = structlog.get_logger()
 _HEADER_VALUE = re.compile(r"[!-~]{1,200}")
@@ -30,8 +33,10 @@ async def _body(request: web.Request) -> bytes | None:
         return None
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    inbox = Inbox(service)
+def routes(
+    db: Database, settings: Settings, app: App, clock: Clock, wake_workers: Wakeup
+) -> list[web.RouteDef]:
+    inbox = Inbox(db, app, wake_workers)
 
     async def receive(request: web.Request) -> web.Response:
         try:
@@ -41,7 +46,7 @@ def routes(service: Service) -> list[web.RouteDef]:
         if body is None:
             return _answer(413, f"A delivery may have at most {MAX_BODY_BYTES:,} bytes.")
         headers = request.headers
-        if not is_signed(body, headers.get("X-Hub-Signature-256", ""), service.settings.webhook_secret):
+        if not is_signed(body, headers.get("X-Hub-Signature-256", ""), settings.webhook_secret):
             return _answer(401, "X-Hub-Signature-256 is missing, or does not match the body and the secret.")
         id, event = headers.get("X-GitHub-Delivery", ""), headers.get("X-GitHub-Event", "")
         if not (_HEADER_VALUE.fullmatch(id) and _HEADER_VALUE.fullmatch(event)):
@@ -50,7 +55,7 @@ def routes(service: Service) -> list[web.RouteDef]:
             )
         is_form = request.content_type == "application/x-www-form-urlencoded"
         try:
-            stored = await inbox.accept(read_delivery(id, event, body, is_form, service.now()))
+            stored = await inbox.accept(read_delivery(id, event, body, is_form, clock()))
         except BadPayload as error:
             return _answer(400, f"Bad delivery: {error}.")
         except StoreError as error:

@@ -9,9 +9,9 @@ from bot.model.deliveries import Mark
 from bot.model.restores import Restore
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
-from bot.service.webhooks.catch_up import catch_up_deliveries
 from bot.store import deliveries
 from bot.store.queue import Key
+from tests.support.handlers import handle
 from tests.support.jobs import counts, rules
 from tests.support.on_postgres import on_postgres
 
@@ -19,9 +19,9 @@ from tests.support.on_postgres import on_postgres
 async def a_round(stage):
     """Gives the waits between its passes."""
     await stage.github.drain()
-    waits = [await catch_up_deliveries(stage.service, Key("catch_up"))]
+    waits = [await handle(stage.service, Key("catch_up"))]
     while (await stage.service.db.run(deliveries.catch_up_mark)).cursor:
-        waits.append(await catch_up_deliveries(stage.service, Key("catch_up")))
+        waits.append(await handle(stage.service, Key("catch_up")))
     await stage.settle()
     return waits
 

@@ -10,8 +10,8 @@ async def test_a_check_that_ends_during_the_first_look_at_a_head_gets_a_look_of_
     await stage.set_up("land: {check: ready, checks: [outside]}")
     look, looks = pull.evaluate, []
 
-    async def look_and_be_overtaken(visit, number):
-        looks.append(seen := await look(visit, number))
+    async def look_and_be_overtaken(*args, **how):
+        looks.append(seen := await look(*args, **how))
         if len(looks) == 1:
             await stage.maintainer.set_status(stage.repo, seen.snapshot.pull.head, "outside", "failure")
             await stage.github.drain()
@@ -41,11 +41,11 @@ async def test_a_hold_stops_a_landing_although_a_burst_has_put_off_its_pass(stag
     number = await stage.open()
     look, final_looks = landing_worker.evaluate, []
 
-    async def hold_and_look(visit, number, final):
+    async def hold_and_look(*args, **how):
         monkeypatch.setattr(bursts.Bursts, "timing", lambda *_: bursts.Timing(600, postpones=True))
         await stage.colleague.comment(stage.repo, number, "/hold")
         await stage.github.drain()
-        final_looks.append(await look(visit, number, final))
+        final_looks.append(await look(*args, **how))
         return final_looks[-1]
 
     monkeypatch.setattr(landing_worker, "evaluate", hold_and_look)

@@ -15,10 +15,10 @@ from bot.github.writer import Writer
 from bot.model.mirror_status import Fault, Flow, MirrorStatus
 from bot.model.plan import Label as PlannedLabel
 from bot.model.writes import AddLabels
-from bot.service.reconcile import sweep
 from bot.service.runtime.workers import TryAgain
 from bot.service.sync import store as sync_store
 from bot.store import queue, repos
+from tests.support.handlers import handle
 from tests.support.jobs import Latch, reaches, rules
 from tests.support.on_postgres import on_postgres
 from tests.support.stage import RULE_FILE, Clock, lines
@@ -113,9 +113,9 @@ async def test_each_kind_of_write_takes_effect_once_when_its_reply_is_lost(stage
 async def test_a_merge_that_finds_itself_done_succeeds_and_an_archived_label_keeps_no_other_off(stage):
     await stage.set_up()
     number = await stage.open()
-    visit = await stage.service.visit(await stage.service.db.run(repos.find, stage.repo.id))
-    repo, pull = await visit.reader.pull(number)
-    writer = Writer(visit.client, repo, pull)
+    context = await stage.service.contexts.open(await stage.service.db.run(repos.find, stage.repo.id))
+    repo, pull = await context.reader.pull(number)
+    writer = Writer(context.client, repo, pull)
     stage.repo.labels.append(Label(1, "old", archived_at=1))
     with pytest.raises(Refused, match="old: Validation Failed: invalid"):
         await writer.write(AddLabels((PlannedLabel("old", True, ""), PlannedLabel("new", True, ""))))
@@ -199,13 +199,13 @@ async def test_an_installation_that_cannot_be_listed_keeps_its_repositories_and_
     github.faults.expire_tokens()
     github.faults.fail("POST", "/access_tokens", 403, message="The organisation has an IP allow list")
     with pytest.raises(TryAgain, match="IP allow list"):
-        await sweep.sweep_installations(service, queue.Key("installations"))
+        await handle(service, queue.Key("installations"))
     assert [one.name for one in await service.db.run(repos.active)] == ["acme/library"]
 
     # A limit is no failure, so it does not lead to parking.
     github.faults.primary_rate_limit("GET", "/installation/repositories", reset_in=120)
     with pytest.raises(RateLimited):
-        await sweep.sweep_installations(service, queue.Key("installations"))
+        await handle(service, queue.Key("installations"))
 
 
 async def test_deleted_forks_and_users_and_an_ended_installation_leave_no_failing_work(stage):

@@ -14,11 +14,11 @@ from bot.config.server.schema import load_server
 from bot.config.settings.environment import read_settings
 from bot.service.app.lifecycle import open_service
 from bot.service.notifications import alerts
-from bot.service.notifications.worker import notify
 from bot.service.runtime.leases import Lease, LeaseLost
 from bot.store import queue, tables
 from tests.support.command import run_json
 from tests.support.controls import operate
+from tests.support.handlers import handle
 from tests.support.jobs import rules
 from tests.support.mirror_scene import SECRET, export
 from tests.support.postgres import shared_postgres
@@ -134,7 +134,7 @@ async def test_replicas_that_look_at_once_tell_once_whatever_an_older_one_was_se
     team = Destination.model_validate(chat.destination("team"), context={"folder": stage.folder})
     newer = older.model_copy(update={"notifications": {"team": team}})
     async with open_service(settings, older) as old:
-        assert await notify(old, NOTIFY)
+        assert await handle(old, NOTIFY)
     async with open_service(settings, newer) as one, open_service(settings, newer) as other:
         await one.db.run(park_something)
         await asyncio.gather(
@@ -142,10 +142,10 @@ async def test_replicas_that_look_at_once_tell_once_whatever_an_older_one_was_se
         )
         (claim,), _ = await one.db.run(queue.claim, ["notify"], "slow replica", 1)
         with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
-            await notify(one, NOTIFY)
+            await handle(one, NOTIFY)
         assert chat.attempts == []
         for service in (other, one):
-            await notify(service, NOTIFY)
+            await handle(service, NOTIFY)
     assert chat.texts("team") == ["❌ Pullwright: work keeps failing, and is parked."]
 
 

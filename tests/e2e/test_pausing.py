@@ -176,8 +176,8 @@ async def test_each_direction_of_a_mirror_stops_alone_and_its_lag_shows(scene, m
     assert sum(call.path.endswith("/info/refs") for call in stage.github.git_calls[since:]) == 1
 
     stage.commit_internally({f"{FOLDER}/later.py": "x\n"})
-    visit = await stage.service.visit(await stage.service.db.run(repos.find, stage.repo.id))
-    mirrored = await find_mirror(visit)
+    context = await stage.service.contexts.open(await stage.service.db.run(repos.find, stage.repo.id))
+    mirrored = await find_mirror(context)
     (claim,), _ = await stage.service.db.run(lease_something)
     with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
         await mirrored.run("main", Mirror.export)

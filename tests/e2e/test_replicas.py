@@ -14,7 +14,6 @@ import yaml
 from bot.config.server.schema import load_server
 from bot.config.settings.environment import read_settings
 from bot.service.app.lifecycle import open_service, working
-from bot.service.runtime import invalidation
 from bot.service.webhooks import inbox
 from bot.store import database, deliveries, replicas
 from tests.chaos.fleet import Server
@@ -67,9 +66,9 @@ async def test_replicas_share_the_work_the_pace_and_what_they_must_forget(stage,
         await stage.say(stage.maintainer, number, "/lgtm")
         assert await stage.merged(number)
 
-        second.members[key := (1, "acme/team", 2)] = True
-        await invalidation.confirm_membership(first, key, False)
-        await until(lambda: key not in second.members)
+        second.memberships._cache[key := (1, "acme/team", 2)] = True
+        await first.memberships._answer(key, True, lambda: asyncio.sleep(0, False))
+        await until(lambda: key not in second.memberships._cache)
     assert [one.id for one in await first.db.run(replicas.live)] == [first.replica.id]
 
 

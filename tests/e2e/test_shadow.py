@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 from bot.cli.shadow import command
 from bot.github.writer import Writer
 from bot.model.writes import PutComment
+from bot.service.app.handlers import controlled
 from bot.service.controls import modes
 from bot.service.pulls.snapshot import evaluate
 from bot.store import audit, repos, tables
@@ -155,13 +156,14 @@ async def test_off_costs_no_call_and_a_write_that_nobody_checked_is_refused(stag
 
     await restart(stage, "shadow")
 
-    async def careless(service, key):
-        visit = await service.visit(await service.db.run(repos.find, key.repo_id))
-        seen = (await evaluate(visit, key.pull)).snapshot
-        await Writer(visit.client, seen.repo, seen.pull).write(PutComment("Hello"))
+    async def careless(key):
+        service = stage.service
+        context = await service.contexts.open(await service.db.run(repos.find, key.repo_id))
+        seen = (await evaluate(context, service.sources, key.pull)).snapshot
+        await Writer(context.client, seen.repo, seen.pull).write(PutComment("Hello"))
 
     with pytest.raises(modes.NotLive):
-        await modes.within_modes(careless)(stage.service, Key("pull", stage.repo.id, number))
+        await controlled(stage.service, "pull", careless)(Key("pull", stage.repo.id, number))
     assert stage.writes() == []
 
 

@@ -182,7 +182,7 @@ class Stage:
 
     async def settle(self, runs=True, failing=False):
         """Wait until nothing is left to do. `runs=False` leaves jobs going; `failing=True` leaves retries."""
-        errors, woken = [], self.service.listen()
+        errors, woken = [], self.service.wake_workers.listen()
 
         async def quiet():
             await self.github.drain()

@@ -5,7 +5,6 @@ import hmac
 import io
 import json
 import secrets
-from dataclasses import replace
 from urllib.parse import urlencode
 
 import aiohttp
@@ -114,7 +113,7 @@ async def test_every_recorded_payload_is_accepted_and_the_bot_goes_on(stage, pos
 
 
 async def test_with_no_secret_nothing_is_accepted(stage, post):
-    stage.service.settings = replace(stage.service.settings, webhook_secret="")
+    object.__setattr__(stage.service.settings, "webhook_secret", "")
     stage.app.webhook_secret = ""
     assert await post(b"{}") == 401
 

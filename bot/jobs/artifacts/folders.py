@@ -1,7 +1,6 @@
 """The layout of `jobs/` in the data folder: a folder for each run, clones and caches. Calls block."""
 
 import hashlib
-import os
 import re
 import secrets
 import shutil
@@ -15,6 +14,7 @@ from typing import Final, TypeVar, assert_never
 
 import msgspec
 
+from bot.files import atomic_write
 from bot.jobs.request import Work
 from bot.model.subjects import BranchTip, PullHead
 
@@ -108,12 +108,8 @@ class RunFolder:
 
     def save(self, name: str, state: object) -> None:
         """Store what a runner needs to pick the run up again after a restart."""
-        draft = self.path / f"{name}.draft"
-        with draft.open("wb") as file:
+        with atomic_write(self.path / f"{name}.json") as file:
             file.write(msgspec.json.encode(state))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path / f"{name}.json")
 
     def forget(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)

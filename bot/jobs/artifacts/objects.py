@@ -1,7 +1,6 @@
 """An object store, named by a URL. Calls block."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from bot.files import atomic_write
 from bot.jobs.request import Outage
 
 _OPTIONS = {"s3": {"endpoint", "region"}, "gs": set(), "file": set()}
@@ -65,23 +65,16 @@ class FolderStorage:
 
     def put(self, key: str, content: Path | bytes) -> None:
         target = self.root / key
-        draft = target.with_name(f"draft-{secrets.token_hex(8)}")
         with _as_outage():
             # Not the root itself: if that is missing, so is the volume.
             self.root.stat()
             target.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("wb") as file:
-                    if isinstance(content, bytes):
-                        file.write(content)
-                    else:
-                        with content.open("rb") as source:
-                            shutil.copyfileobj(source, file)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
+            with atomic_write(target) as file:
+                if isinstance(content, bytes):
+                    file.write(content)
+                else:
+                    with content.open("rb") as source:
+                        shutil.copyfileobj(source, file)
 
     def find(self, key: str) -> StoredObject | None:
         with _as_outage():

@@ -13,10 +13,10 @@ from bot.config.server.schema import ServerConfig
 from bot.github.app import App
 from bot.github.limits import APIS, RESERVE, Cost
 from bot.service.runs import store as run_store
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
 from bot.service.sync import store as sync_store
 from bot.store import deliveries, queue, replicas
-from bot.store.database import StoreError
+from bot.store.database import Database, StoreError
 
 Samples = Mapping[tuple[str, ...], float]
 
@@ -106,11 +106,11 @@ class Gauges:
         return self._families
 
 
-async def read(service: Service) -> Gauges:
+async def read(db: Database, config: ServerConfig, app: App, clock: Clock) -> Gauges:
     """Without the database its figures are left out, so that none passes for current."""
     try:
-        stored = await service.db.run_promptly(_stored, service.config, service.now())
+        stored = await db.run_promptly(_stored, config, clock())
     except StoreError:
         stored = []
     up = _gauge("database_up", "Whether the database answered.", [], bool(stored))
-    return Gauges([up, *stored, *_of_github(service.app)])
+    return Gauges([up, *stored, *_of_github(app)])

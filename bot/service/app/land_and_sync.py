@@ -5,14 +5,16 @@ Both push to the repository's branches. They share one row of the queue, so one 
 
 from sqlalchemy import Connection, select
 
-from bot.service.controls.modes import modes_of
+from bot.service.controls.modes import ModeControl
 from bot.service.landing.worker import land_ready
-from bot.service.runtime.context import Service
+from bot.service.pulls.snapshot import SnapshotSources
+from bot.service.runtime.context import RepoContexts
 from bot.service.runtime.workers import TryAgain, back_off
 from bot.service.sync import store as sync_store
 from bot.service.sync.errors import ErrorCollector
 from bot.service.sync.worker import look_up_mirror, sync_mirror
 from bot.store import repos
+from bot.store.database import Database
 from bot.store.queue import Key
 from bot.store.tables import work
 
@@ -22,22 +24,22 @@ def _failures_in_a_row(connection: Connection, key: Key) -> int:
     return connection.scalar(query) or 0
 
 
-async def land_and_sync(service: Service, key: Key) -> float | None:
+async def land_and_sync(
+    db: Database, contexts: RepoContexts, mode_control: ModeControl, sources: SnapshotSources, key: Key
+) -> float | None:
     """Land what is ready, and sync the mirror. Returns the seconds until this is due again, if it is."""
-    if (known := await service.db.run(repos.find, key.repo_id)) is None:
+    if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
-    modes = await modes_of(service, known)
+    modes = await mode_control.read(known)
     if modes.mode("mirror") == "off" and not modes.is_live("landing"):
-        await service.db.run(sync_store.keep_only_statuses, known.id, ())
+        await db.run(sync_store.keep_only_statuses, known.id, ())
         return None
-    context, errors = await service.visit(known), ErrorCollector()
+    context, errors = await contexts.open(known), ErrorCollector()
     lookup = await look_up_mirror(context, modes, errors)
-    landed = await land_ready(context, modes, lookup, errors)
+    landed = await land_ready(context, sources, modes, lookup, errors)
     sync_in = await sync_mirror(lookup.mirrored, modes, landed.imports, errors) if lookup.mirrored else None
     again_in = min((wait for wait in (*landed.retry_in, sync_in) if wait is not None), default=None)
     # Backing off for longer than a poll would let one stuck step slow down all the others.
-    if errors.to_retry and (
-        again_in is None or back_off(await service.db.run(_failures_in_a_row, key)) < again_in
-    ):
+    if errors.to_retry and (again_in is None or back_off(await db.run(_failures_in_a_row, key)) < again_in):
         raise TryAgain(f"failed: {', '.join(dict.fromkeys(errors.to_retry))}; the log has the details")
     return again_in

@@ -15,8 +15,8 @@ from bot.config.settings.environment import Settings
 from bot.jobs.dispatch import Runners
 from bot.service.app.handlers import DUE_AT_START, worker_pools
 from bot.service.app.retention import tend_disk
+from bot.service.app.service import Service
 from bot.service.runs.journal import open_runners
-from bot.service.runtime.context import Service
 from bot.service.runtime.replica import stall_seconds
 from bot.service.runtime.workers import Workers
 from bot.store import queue
@@ -47,16 +47,28 @@ async def open_service(
 async def working(service: Service) -> AsyncIterator[Runners]:
     threads = ThreadPoolExecutor(_THREADS + 2 * service.config.workers + len(service.config.mirrors), "pass")
     asyncio.get_running_loop().set_default_executor(threads)
-    runners = open_runners(service)
-    workers = Workers(service, [(duty.handlers, duty.slots) for duty in worker_pools(service, runners)])
+    runners = open_runners(service.db, service.config, service.settings, service.contexts)
+    pools = [(pool.handlers, pool.slots) for pool in worker_pools(service, runners)]
+    workers = Workers(
+        service.db,
+        service.config,
+        service.replica,
+        service.invalidations,
+        service.now,
+        service.wake_workers,
+        pools,
+    )
     for key in DUE_AT_START:
         await service.db.run(queue.make_due, key)
     async with service.replica.registered():
-        tasks = [asyncio.create_task(workers.run()), asyncio.create_task(tend_disk(service))]
+        tasks = [
+            asyncio.create_task(workers.run()),
+            asyncio.create_task(tend_disk(service.config, service.settings)),
+        ]
         try:
             yield runners
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await asyncio.gather(service.clones.close(), runners.close())
+            await asyncio.gather(service.contexts.clones.close(), runners.close())

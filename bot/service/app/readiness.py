@@ -4,18 +4,19 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from bot.service.runtime.context import Service
+from bot.config.settings.environment import Settings
+from bot.service.runtime.replica import Replica
 from bot.store import queue
-from bot.store.database import StoreError, address
+from bot.store.database import Database, StoreError, address
 
 # More than a batch of deliveries adds to the database.
 _PROBE_BYTES = 1 << 20
 
 
-def _folders(service: Service) -> set[Path]:
-    url = address(service.settings.database_url)
+def _folders(settings: Settings) -> set[Path]:
+    url = address(settings.database_url)
     beside_database = [Path(url.database).parent] if url.drivername == "sqlite" and url.database else []
-    return {service.settings.data_dir, *beside_database}
+    return {settings.data_dir, *beside_database}
 
 
 def _can_write(folder: Path) -> bool:
@@ -29,12 +30,12 @@ def _can_write(folder: Path) -> bool:
     return True
 
 
-async def obstacle(service: Service) -> str | None:
+async def obstacle(db: Database, settings: Settings, replica: Replica) -> str | None:
     """Why the replica is not ready, in words that are safe in public; None if it is."""
-    if not await asyncio.to_thread(all, map(_can_write, _folders(service))):
+    if not await asyncio.to_thread(all, map(_can_write, _folders(settings))):
         return "The disk is full, or cannot be written."
     try:
-        await service.db.run_promptly(queue.waits)
+        await db.run_promptly(queue.waits)
     except StoreError:
         return "The database does not answer."
-    return None if await service.replica.can_store() else "The database cannot be written."
+    return None if await replica.can_store() else "The database cannot be written."

@@ -9,11 +9,14 @@ from pathlib import Path
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.git import GitError, caches
 from bot.service.app import old_rows
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.store.database import Database
 from bot.store.queue import Key
 from bot.text.restores import NOT_COMPARED
 
@@ -32,11 +35,11 @@ def _give_up_doubts(connection: Connection, now: datetime) -> None:
 
 
 async def _walk(
-    service: Service, what: str, step: Callable[[Connection, datetime, int], old_rows.Batch], before: datetime
+    db: Database, what: str, step: Callable[[Connection, datetime, int], old_rows.Batch], before: datetime
 ) -> None:
     removed, after = 0, 0
     while True:
-        batch = await service.db.run(step, before, after)
+        batch = await db.run(step, before, after)
         removed += batch.removed
         if batch.go_on_after is None:
             break
@@ -46,15 +49,15 @@ async def _walk(
         log.info("pruned", what=what, removed=removed)
 
 
-async def prune(service: Service, _key: Key) -> float:
-    config, now = service.config, service.now()
-    await service.db.run(_give_up_doubts, now)
-    await _walk(service, "deliveries", old_rows.deliveries, now - config.keep_deliveries)
+async def prune(db: Database, config: ServerConfig, clock: Clock, _key: Key) -> float:
+    now = clock()
+    await db.run(_give_up_doubts, now)
+    await _walk(db, "deliveries", old_rows.deliveries, now - config.keep_deliveries)
     # A copy is brought up to date with the deliveries since it was made, so it must not outlast them.
-    await _walk(service, "timelines", old_rows.timeline_copies, now - config.keep_deliveries)
+    await _walk(db, "timelines", old_rows.timeline_copies, now - config.keep_deliveries)
     if config.keep_history:
         for what, step in old_rows.HISTORY.items():
-            await _walk(service, what, step, now - max(config.keep_history, config.keep_runs))
+            await _walk(db, what, step, now - max(config.keep_history, config.keep_runs))
     return EVERY_SECONDS
 
 
@@ -67,13 +70,11 @@ def prune_disk(data_dir: Path, keep: timedelta) -> int:
     )
 
 
-async def tend_disk(service: Service) -> None:
+async def tend_disk(config: ServerConfig, settings: Settings) -> None:
     """Runs until it is cancelled."""
     while True:
         try:
-            removed = await asyncio.to_thread(
-                prune_disk, service.settings.data_dir, service.config.keep_clones
-            )
+            removed = await asyncio.to_thread(prune_disk, settings.data_dir, config.keep_clones)
         except (OSError, GitError) as error:
             log.warning("cannot prune the clones", error=str(error))
         else:

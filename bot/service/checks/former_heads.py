@@ -14,16 +14,16 @@ from bot.service.runtime.context import RepoContext
 
 
 async def _writes(
-    visit: RepoContext, seen: Evaluation, commit: str, ended: Sequence[Run], is_marked: bool
+    context: RepoContext, seen: Evaluation, commit: str, ended: Sequence[Run], is_marked: bool
 ) -> list[PutCheck]:
     if commit == seen.snapshot.pull.head:
         return []
     # If the commit is another open pull request's head, that one's plan covers its checks.
-    close_all = is_marked and not await visit.service.db.run(verdict_store.on_commit, visit.known.id, commit)
+    close_all = is_marked and not await context.db.run(verdict_store.on_commit, context.known.id, commit)
     if not (ended or close_all):
         return []
     try:
-        reported = await visit.reader.checks(commit)
+        reported = await context.reader.checks(commit)
     except (Gone, Refused):
         # A run's result is worth another try.
         if ended:
@@ -33,7 +33,7 @@ async def _writes(
 
 
 async def close_checks(
-    visit: RepoContext,
+    context: RepoContext,
     seen: Evaluation,
     marked: Collection[str],
     write_all: Callable[[list[PutCheck]], Awaitable[bool]],
@@ -42,12 +42,12 @@ async def close_checks(
 
     `write_all` says whether every write succeeded. If not, the next reconcile tries that commit again.
     """
-    db, key = visit.service.db, (visit.known.id, seen.snapshot.pull.number)
+    db, key = context.db, (context.known.id, seen.snapshot.pull.number)
     has_runs = seen.snapshot.records.runs and seen.standing.is_live("jobs")
     unreported = await db.run(run_store.unreported, *key) if has_runs else ()
     for commit in dict.fromkeys([*(run.request.commit for run in unreported), *marked]):
         ended = [run for run in unreported if run.request.commit == commit]
-        if not await write_all(await _writes(visit, seen, commit, ended, commit in marked)):
+        if not await write_all(await _writes(context, seen, commit, ended, commit in marked)):
             continue
         if ended:
             await db.run(run_store.mark_reported, [run.request.id for run in ended])

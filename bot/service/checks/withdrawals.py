@@ -1,6 +1,6 @@
 """Withdraws a pull request's green checks when no plan can be made: it is unreadable, or the bot is off."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,14 +16,14 @@ from bot.model.verdicts import Verdicts
 from bot.policy import passes
 from bot.policy.difference import put_check
 from bot.service.checks import store as verdict_store
+from bot.service.checks.pacing import make_due_paced
 from bot.service.controls import mode_store, modes
 from bot.service.pulls import store as pull_store
-from bot.service.reconcile import sweep
 from bot.service.runtime import metrics
-from bot.service.runtime.context import RepoContext, Service
-from bot.service.runtime.workers import Handler
+from bot.service.runtime.context import RepoContext, RepoContexts
 from bot.store import deliveries, repos
-from bot.store.queue import Key, Kind
+from bot.store.database import Database
+from bot.store.queue import Key
 from bot.store.queue.failures import failures_in_a_row
 from bot.text import passes as text
 from bot.text.gates import Words
@@ -62,31 +62,31 @@ def _store(connection: Connection, repo_id: int, before: Verdicts, now: Verdicts
         verdict_store.wake_others(connection, repo_id, now.pull, before.commit)
 
 
-async def _as_of_now(visit: RepoContext, known: Verdicts) -> Verdicts:
+async def _as_of_now(context: RepoContext, known: Verdicts) -> Verdicts:
     """Move the verdicts to the present head, if REST can say what that is."""
     try:
-        head = await check_runs.pull_head(visit.client, visit.known.name, known.pull)
+        head = await check_runs.pull_head(context.client, context.known.name, known.pull)
     except GitHubError:
         return known
-    if head.repo_id != visit.known.id:
-        raise Gone(f"the name {visit.known.name} has passed to another repository")
+    if head.repo_id != context.known.id:
+        raise Gone(f"the name {context.known.name} has passed to another repository")
     commit = head.commit if head.is_open else ""
     return known if commit == known.commit else Verdicts(known.pull, commit, state="undecided")
 
 
-async def _replace_passes(visit: RepoContext, known: Verdicts, commit: str, words: Words) -> None:
+async def _replace_passes(context: RepoContext, known: Verdicts, commit: str, words: Words) -> None:
     """Replace our green checks on a commit. If GitHub cannot list them, go by the stored verdicts."""
     stored, failures = known.checks if commit == known.commit else {}, []
     reported: Iterable[ReportedCheck] = ()
     try:
-        reported = await check_runs.own_checks(visit.client, visit.known.name, commit, visit.app_id)
+        reported = await check_runs.own_checks(context.client, context.known.name, commit, context.app_id)
     except GitHubError as error:
         failures.append(error)
-    writer = CheckWriter(visit.client, visit.known.name)
+    writer = CheckWriter(context.client, context.known.name)
     for name in passes.possible_passes(reported, stored):
         check = (passes.cancelled if words == text.NOT_LIVE else passes.waiting)(name, words)
         try:
-            with modes.withdrawing():
+            with modes.allow_withdrawal(context.known.id):
                 await writer.put(put_check(passes.CheckReport(check, None, True), known.pull, commit))
         except GitHubError as error:
             failures.append(error)
@@ -97,56 +97,52 @@ async def _replace_passes(visit: RepoContext, known: Verdicts, commit: str, word
         raise failures[-1]
 
 
-async def withdraw_passes(visit: RepoContext, key: Key, words: Words) -> None:
+async def withdraw_passes(context: RepoContext, key: Key, words: Words) -> None:
     """Replace each green check of ours on the pull request's head. Once done, this costs no more calls."""
-    db = visit.service.db
+    db = context.db
     if (before := await db.run(_last_known, key)) is None:
         return
-    known = await _as_of_now(visit, before)
+    known = await _as_of_now(context, before)
     if known.commit and known.state != "withdrawn":
         await db.run(_store, key.repo_id, before, known := replace(known, state="withdrawing"))
         for commit in filter(None, (known.commit, known.queue_commit)):
-            await _replace_passes(visit, known, commit, words)
+            await _replace_passes(context, known, commit, words)
     await db.run(_store, key.repo_id, before, Verdicts(key.pull, known.commit, state="withdrawn"))
 
 
-async def _is_brief(service: Service, key: Key, error: Exception, seconds: float) -> bool:
+async def _is_brief(db: Database, key: Key, error: Exception, seconds: float) -> bool:
     if isinstance(error, OverLimit | Gone):
         return False
     if seconds + (error.seconds if isinstance(error, RateLimited) else 0) > TOLERATED_SECONDS:
         return False
-    return await service.db.run(failures_in_a_row, key) < TOLERATED_FAILURES
+    return await db.run(failures_in_a_row, key) < TOLERATED_FAILURES
 
 
-async def after_failed_read(visit: RepoContext, key: Key, error: Exception, seconds: float) -> None:
+async def after_failed_read(context: RepoContext, key: Key, error: Exception, seconds: float) -> None:
     """Withdraw the passes of a pull request that could not be decided, unless the trouble may be a blip.
 
     The unread news may be a hold, which must not stay hidden behind a green check.
     """
-    if await _is_brief(visit.service, key, error, seconds):
+    if await _is_brief(context.db, key, error, seconds):
         return
     if not isinstance(error, Gone):
         await withdraw_passes(
-            visit, key, text.OVER_LIMIT if isinstance(error, OverLimit) else text.UNREADABLE
+            context, key, text.OVER_LIMIT if isinstance(error, OverLimit) else text.UNREADABLE
         )
-    elif await visit.service.db.run(verdict_store.that_may_show_a_pass, key.repo_id, key.pull):
+    elif await context.db.run(verdict_store.that_may_show_a_pass, key.repo_id, key.pull):
         # An archived or deleted repository takes no writes, and nothing can be merged there.
         with suppress(Gone, Refused):
-            await withdraw_passes(visit, key, text.UNREADABLE)
+            await withdraw_passes(context, key, text.UNREADABLE)
 
 
 def _make_due(connection: Connection, repo_id: int) -> None:
-    sweep.make_due_paced(connection, repo_id, verdict_store.that_may_show_a_pass(connection, repo_id))
+    make_due_paced(connection, repo_id, verdict_store.that_may_show_a_pass(connection, repo_id))
 
 
-async def _sweep_while_off(service: Service, key: Key) -> None:
-    await service.db.run(_make_due, key.repo_id)
+async def sweep_while_off(db: Database, key: Key) -> None:
+    await db.run(_make_due, key.repo_id)
 
 
-async def _withdraw_while_off(service: Service, key: Key) -> None:
-    if known := await service.db.run(repos.find, key.repo_id):
-        await withdraw_passes(await service.visit(known), key, text.NOT_LIVE)
-
-
-# All that is done for a repository whose features are all off: its earlier passes are withdrawn, once.
-WHILE_OFF: Mapping[Kind, Handler] = {"sweep": _sweep_while_off, "pull": _withdraw_while_off}
+async def withdraw_while_off(db: Database, contexts: RepoContexts, key: Key) -> None:
+    if known := await db.run(repos.find, key.repo_id):
+        await withdraw_passes(await contexts.open(known), key, text.NOT_LIVE)

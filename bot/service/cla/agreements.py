@@ -1,13 +1,14 @@
 """Every text that a server has offered for signing, so that a signature's hash always leads to its words."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from datetime import datetime
 
 from sqlalchemy import Connection, select
 
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.model.cla import Agreement, ServedText
-from bot.service.runtime.context import Service
 from bot.store.database import insert
 from bot.store.tables import agreement_texts as texts
 
@@ -59,10 +60,16 @@ def last_version(connection: Connection, agreement: str) -> str | None:
     return version
 
 
-def offered(service: Service, repo: str) -> tuple[Agreement, ...]:
+OfferedAgreements = Callable[[str], tuple[Agreement, ...]]
+"""`offered`, with all but the repository's name filled in."""
+
+
+def offered(
+    config: ServerConfig, settings: Settings, agreements: Mapping[str, Agreement], repo: str
+) -> tuple[Agreement, ...]:
     """List the agreements that this repository may ask for."""
     return tuple(
-        replace(one, on_page=service.settings.offers_sign_in)
-        for one in service.agreements.values()
-        if service.config.allows_agreement(one.id, repo)
+        replace(one, on_page=settings.offers_sign_in)
+        for one in agreements.values()
+        if config.allows_agreement(one.id, repo)
     )

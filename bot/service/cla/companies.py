@@ -9,7 +9,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
 
 from bot.config.rules.cla import Company, company_domain
+from bot.config.server.schema import ServerConfig
 from bot.github.accounts import profile, team_exists
+from bot.github.app import App
 from bot.github.client import Client
 from bot.github.errors import Gone, Refused
 from bot.github.members import belongs
@@ -18,8 +20,8 @@ from bot.model.cla import ListChange, Listing, ListingKind
 from bot.model.people import Account
 from bot.model.pulls import Pull
 from bot.service.cla import rechecks
-from bot.service.runtime.context import Service
 from bot.store import repos
+from bot.store.database import Database
 from bot.store.tables import list_changes as changes
 
 # Each team costs a call to GitHub for each person who has not signed.
@@ -106,18 +108,18 @@ def check_limits(past: Sequence[ListChange], kind: ListingKind, now: datetime) -
         raise NotListable(f"A list takes {MAX_CHANGES_AN_HOUR} changes an hour. Add the rest later.")
 
 
-async def _any_client(service: Service) -> Client | None:
+async def _any_client(db: Database, app: App) -> Client | None:
     """Get a client for looking up accounts, which any served installation can do."""
-    for known in await service.db.run(repos.active):
+    for known in await db.run(repos.active):
         with suppress(Gone):
-            await service.app.token(known.installation)
-            return service.app.client(known.installation)
+            await app.token(known.installation)
+            return app.client(known.installation)
     return None
 
 
-async def _members_client(service: Service, org: str) -> Client | None:
+async def _members_client(members_app: App, org: str) -> Client | None:
     """Get the client that can read an organisation's teams: its own installation's, served or not."""
-    app = service.members_app
+    app = members_app
     with suppress(Gone, Refused):
         if installation := await app.installation_on(org):
             await app.token(installation)
@@ -125,10 +127,10 @@ async def _members_client(service: Service, org: str) -> Client | None:
     return None
 
 
-async def in_listed_team(service: Service, account: Account, team: str, org_id: int) -> bool:
+async def in_listed_team(members_app: App, account: Account, team: str, org_id: int) -> bool:
     org = team.partition("/")[0]
     try:
-        client = await _members_client(service, org)
+        client = await _members_client(members_app, org)
         if client is None or not await Reader(client, org, own_app=0).is_member(account, team):
             return False
     except (Gone, Refused):
@@ -138,10 +140,10 @@ async def in_listed_team(service: Service, account: Account, team: str, org_id: 
     return found is not None and found.account.id == org_id
 
 
-async def _account(service: Service, login: str) -> tuple[str, int]:
+async def _account(db: Database, app: App, login: str) -> tuple[str, int]:
     if not _LOGIN.fullmatch(login):
         raise NotListable("Write a GitHub login, such as octocat.")
-    if (client := await _any_client(service)) is None:
+    if (client := await _any_client(db, app)) is None:
         raise NotListable("The App is not installed anywhere yet, so it cannot look up accounts.")
     if (found := await profile(client, login)) is None:
         raise NotListable(f"GitHub has no account called {login}.")
@@ -150,11 +152,11 @@ async def _account(service: Service, login: str) -> tuple[str, int]:
     return found.account.login, found.account.id
 
 
-async def _team(service: Service, team: str, manager: Account) -> tuple[str, int]:
+async def _team(members_app: App, team: str, manager: Account) -> tuple[str, int]:
     if not _TEAM.fullmatch(team):
         raise NotListable("Write a team as organisation/team-slug.")
     org = team.partition("/")[0]
-    client = await _members_client(service, org)
+    client = await _members_client(members_app, org)
     # Otherwise a manager could learn of another organisation's teams, and who is in them.
     if client is None or not await belongs(client, org, manager):
         raise NotListable(f"To list a team, you must belong to {org}, and this App must be installed there.")
@@ -174,12 +176,22 @@ def _domain(company: Company, typed: str) -> str:
 
 
 async def listing_for(
-    service: Service, agreement: str, company: str, kind: ListingKind, typed: str, manager: Account
+    db: Database,
+    config: ServerConfig,
+    app: App,
+    members_app: App,
+    agreement: str,
+    company: str,
+    kind: ListingKind,
+    typed: str,
+    manager: Account,
 ) -> Listing:
     """Check what a manager typed, and make a listing of it. Raises NotListable or GitHubError."""
     name = typed.strip().removeprefix("@")
     if kind == "domain":
-        settings = service.config.agreements[agreement].companies[company]
+        settings = config.agreements[agreement].companies[company]
         return Listing(agreement, company, kind, _domain(settings, name))
-    found = await (_account(service, name) if kind == "account" else _team(service, name.lower(), manager))
+    found = await (
+        _account(db, app, name) if kind == "account" else _team(members_app, name.lower(), manager)
+    )
     return Listing(agreement, company, kind, *found)

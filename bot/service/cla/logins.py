@@ -8,12 +8,13 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from bot.github.accounts import LOGINS_A_QUERY, profiles
+from bot.github.app import App
 from bot.github.errors import Gone
 from bot.model.cla import SignatureEntry
 from bot.model.people import Account
 from bot.service.cla import rechecks
-from bot.service.runtime.context import Service
 from bot.store import queue, repos
+from bot.store.database import Database
 from bot.store.statements import insert_rows
 from bot.store.tables import claims, people, signatures
 
@@ -135,19 +136,19 @@ def follow_signatures(connection: Connection) -> None:
 PACE_SECONDS = 5.0
 
 
-async def bind_logins(service: Service) -> float | None:
+async def bind_logins(db: Database, app: App) -> float | None:
     """Look up one batch of logins on GitHub. Returns the seconds until the next batch, if there is one."""
-    if not (logins := await service.db.run(next_logins, LOGINS_A_QUERY)):
+    if not (logins := await db.run(next_logins, LOGINS_A_QUERY)):
         return None
-    for installation in sorted({repo.installation for repo in await service.db.run(repos.active)}):
+    for installation in sorted({repo.installation for repo in await db.run(repos.active)}):
         try:
-            found = await profiles(service.app.client(installation), logins)
+            found = await profiles(app.client(installation), logins)
         except Gone:
             continue
         holders = {
             login: (one.account.id, one.created_at) if one and not one.is_organisation else None
             for login, one in found.items()
         }
-        await service.db.run(settle, holders)
+        await db.run(settle, holders)
         return PACE_SECONDS if len(logins) == LOGINS_A_QUERY else None
     return None

@@ -8,10 +8,9 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, and_, delete, select
 
 from bot.model.controls import EVERY_REPO, AuditEntry, Part, Pause, Pauses, Target
-from bot.service.runtime.context import Service
 from bot.service.runtime.guards import checked
 from bot.store import audit, queue, repos, statements
-from bot.store.database import insert
+from bot.store.database import Database, insert
 from bot.store.tables import known_pools, pauses, work
 from bot.text import pauses as text
 from bot.text.escape import one_line
@@ -135,16 +134,16 @@ class Paused(Exception):
         self.pause = pause
 
 
-async def stop_if_paused(service: Service, repo_id: int, *parts: Part) -> None:
-    if pause := await service.db.run(stopping, repo_id, *parts):
+async def stop_if_paused(db: Database, repo_id: int, *parts: Part) -> None:
+    if pause := await db.run(stopping, repo_id, *parts):
         raise Paused(pause)
 
 
-def unless_paused(service: Service, repo_id: int, *parts: Part) -> AbstractContextManager[None]:
+def unless_paused(db: Database, repo_id: int, *parts: Part) -> AbstractContextManager[None]:
     """Inside, each write to GitHub and each push raises Paused if the repository or one of these parts is."""
 
     def check(connection: Connection, _write: str) -> Paused | None:
         pause = stopping(connection, repo_id, *parts)
         return Paused(pause) if pause else None
 
-    return checked(service.db, check)
+    return checked(db, check)

@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from weakref import WeakKeyDictionary
 
 import structlog
 
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.github import visibility
+from bot.github.app import App
 from bot.github.errors import GitHubError, Gone, Refused, Unavailable
 from bot.github.members import belongs
 from bot.model.modes import EffectiveModes
@@ -19,8 +21,9 @@ from bot.model.pulls import Repo
 from bot.service.controls import mode_store
 from bot.service.dashboard import queries as page_queries
 from bot.service.dashboard.access_cache import AccessCache, Freshness, InstallationRepos
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock, RepoContexts
 from bot.store import repos
+from bot.store.database import Database
 from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
@@ -29,7 +32,6 @@ TIMEOUT_SECONDS = 10
 SCARCE = 0.5
 """With less of an installation's REST budget left, visitors get only the checks that they need."""
 _AT_ONCE = 8
-_CACHES: WeakKeyDictionary[Service, AccessCache] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,31 @@ class View:
 
 
 class AccessControl:
-    """Decides what a visitor may see. All instances for one service share a cache."""
+    """Decides what a visitor may see. It caches what GitHub says, so all pages share one."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._cache = _CACHES.setdefault(service, AccessCache())
+    def __init__(
+        self,
+        db: Database,
+        config: ServerConfig,
+        settings: Settings,
+        app: App,
+        contexts: RepoContexts,
+        clock: Clock,
+    ) -> None:
+        self._db = db
+        self._config = config
+        self._settings = settings
+        self._app = app
+        self._contexts = contexts
+        self._clock = clock
+        self._cache = AccessCache()
+        self._admins = [*config.admins, *settings.admins]
+
+    def add_admin(self, account_id: int) -> None:
+        self._admins.append(account_id)
 
     def _now(self) -> float:
-        return self._service.now().timestamp()
+        return self._clock().timestamp()
 
     async def _listing(self, installation: int) -> InstallationRepos:
         """List an installation's repositories, with a cache.
@@ -69,7 +88,7 @@ class AccessControl:
         A longer list is cached for longer, even after a failure, so that it costs at most two calls a
         minute.
         """
-        cache, db = self._cache, self._service.db
+        cache, db = self._cache, self._db
         async with cache.listing_locks[installation]:
             if (last := cache.listings.get(installation)) and self._now() < last.until:
                 return last
@@ -80,7 +99,7 @@ class AccessControl:
             now, listed = self._now(), {}
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS + 2 * (size // visibility.PER_CALL)):
-                    listed = await visibility.listed_repos(self._service.app.client(installation))
+                    listed = await visibility.listed_repos(self._app.client(installation))
             except Gone:
                 pass
             except (GitHubError, TimeoutError) as error:
@@ -100,19 +119,19 @@ class AccessControl:
         """
         ids = list({one.installation for one in known})
         listings = dict(zip(ids, await asyncio.gather(*map(self._listing, ids)), strict=True))
-        versions, found = await self._service.db.run(repos.visibility_versions), {}
+        versions, found = await self._db.run(repos.visibility_versions), {}
         for one in known:
             listing = listings[one.installation]
             repo = listing.repos.get(one.id)
             if repo is None:
-                repo = Repo(one.id, one.name, f"{self._service.settings.web_url}/{one.name}", private=True)
+                repo = Repo(one.id, one.name, f"{self._settings.web_url}/{one.name}", private=True)
             maybe_private = versions.get(one.id) != listing.visibility_versions.get(one.id)
             found[one.id] = replace(repo, name=one.name, private=repo.private or maybe_private)
         return found
 
     async def _read_role(self, known: KnownRepo, account: Account) -> Role:
         """Ask GitHub for an account's role in a repository. NONE for anyone who is not a member."""
-        context = await self._service.visit(known)
+        context = await self._contexts.open(known)
         try:
             repo = await context.reader.repo()
             role = await context.reader.role(account) if repo.id == known.id else None
@@ -138,7 +157,7 @@ class AccessControl:
             except TimeoutError:
                 raise Unavailable("GitHub took too long over someone's rights") from None
 
-        scarce = self._service.app.client(installation).limits.left("rest") < SCARCE
+        scarce = self._app.client(installation).limits.left("rest") < SCARCE
         return await self._cache.ask(
             installation, account.id, about, freshness, self._now(), read_in_time, scarce
         )
@@ -159,7 +178,7 @@ class AccessControl:
             return False
 
         async def read() -> int:
-            context = await self._service.visit(known)
+            context = await self._contexts.open(known)
             return await (
                 context.reader.is_member(account, group) if slug else belongs(context.client, org, account)
             )
@@ -172,7 +191,7 @@ class AccessControl:
 
     async def teams_of(self, visitor: Account, teams: Collection[str]) -> list[str]:
         """Select the teams that the visitor is in. An outsider costs only one check for each organisation."""
-        active = await self._service.db.run(page_queries.known_repos) if teams else []
+        active = await self._db.run(page_queries.known_repos) if teams else []
         is_in = partial(self._is_in, account=visitor, freshness=Freshness.FOR_LISTS, active=active)
         orgs = [org for org in {team.partition("/")[0] for team in teams} if await is_in(org)]
         asked = [team for team in teams if team.partition("/")[0] in orgs]
@@ -183,11 +202,10 @@ class AccessControl:
 
         One who is named by id needs no call to GitHub.
         """
-        admins = (*self._service.config.admins, *self._service.settings.admins)
-        if visitor is None or visitor.id in admins:
+        if visitor is None or visitor.id in self._admins:
             return visitor is not None
-        teams = [team for team in admins if isinstance(team, str)]
-        active = await self._service.db.run(page_queries.known_repos) if teams else []
+        teams = [team for team in self._admins if isinstance(team, str)]
+        active = await self._db.run(page_queries.known_repos) if teams else []
         for team in teams:
             if await self._is_in(team, visitor, freshness, active):
                 return True
@@ -195,14 +213,14 @@ class AccessControl:
 
     def _is_members_only(self, repo: Repo, effective: EffectiveModes) -> bool:
         """Whether only members may see a repository: it is private, or no feature is live on it."""
-        modes = (self._service.config.mode(repo.name, one) for one in effective.features("live"))
+        modes = (self._config.mode(repo.name, one) for one in effective.features("live"))
         return repo.private or "live" not in modes
 
     async def _repo_and_restriction(self, known: KnownRepo, members_only: bool) -> tuple[Repo, bool]:
         """Get a repository, and whether only its members may see the page."""
         repo = (await self._with_visibility([known]))[known.id]
         return repo, members_only or self._is_members_only(
-            repo, await self._service.db.run(mode_store.find, known.id)
+            repo, await self._db.run(mode_store.find, known.id)
         )
 
     async def admit(
@@ -211,7 +229,7 @@ class AccessControl:
         """Get the repository if this visitor may read its page. Raises GitHubError if that cannot be told."""
         if members_only and visitor is None:
             return None
-        if (known := await self._service.db.run(repos.find, repo_id)) is None:
+        if (known := await self._db.run(repos.find, repo_id)) is None:
             return None
         repo, restricted = await self._repo_and_restriction(known, members_only)
         if not restricted or await self.is_admin(visitor, Freshness.FOR_LISTS):
@@ -224,11 +242,11 @@ class AccessControl:
         Names can be guessed, so a stranger gets None when GitHub fails too: an error would show that it
         exists.
         """
-        return await self._access(await self._service.db.run(repos.named, name), visitor, members_only)
+        return await self._access(await self._db.run(repos.named, name), visitor, members_only)
 
     async def numbered(self, repo_id: int, visitor: Account | None) -> Access | None:
         """Like `named`, for a repository's id."""
-        return await self._access(await self._service.db.run(repos.find, repo_id), visitor, False)
+        return await self._access(await self._db.run(repos.find, repo_id), visitor, False)
 
     async def _access(
         self, known: KnownRepo | None, visitor: Account | None, members_only: bool
@@ -254,11 +272,11 @@ class AccessControl:
         Membership is checked only where it decides whether a repository is seen at all, and for the ids in
         `also`.
         """
-        active = await self._service.db.run(page_queries.known_repos)
+        active = await self._db.run(page_queries.known_repos)
         listed = await self._with_visibility(active)
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
             return View(True, listed, listed.keys())
-        modes = await self._service.db.run(mode_store.every)
+        modes = await self._db.run(mode_store.every)
         restricted = {
             id
             for id, repo in listed.items()

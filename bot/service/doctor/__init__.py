@@ -79,7 +79,9 @@ async def _installations(survey: Survey, profile: AppProfile) -> list[Finding]:
     found += outsiders.unserved(shown, expected)
     if not served:
         found.append(Finding("installation", "", "problem", "none of its installations is served", remedy))
-    found += await outsiders.signing(survey.service, profile, survey.agreements)
+    found += await outsiders.signing(
+        survey.service.config, survey.service.settings, survey.service.agreements, profile, survey.agreements
+    )
     absent = {name for name in named if name not in survey.seen and name.partition("/")[0] not in others}
     for name in sorted(absent) if survey.complete else ():
         said = "the App is not installed on it, or it is archived or has another name now"

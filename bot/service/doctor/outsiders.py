@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.github import inspection
 from bot.model.apps import AppProfile, Installation
+from bot.model.cla import Agreement
 from bot.service.doctor.finding import Finding, Status
-from bot.service.runtime.context import Service
 
 _MOST_LISTED = 20
 
@@ -33,20 +35,26 @@ def unserved(installations: Sequence[Installation], expected: Collection[str]) -
         yield Finding("installation", "", "warning", f"{rest:,} more installations are not served", remedy)
 
 
-async def signing(service: Service, app: AppProfile, in_use: Mapping[str, bool]) -> list[Finding]:
+async def signing(
+    config: ServerConfig,
+    settings: Settings,
+    agreements: Mapping[str, Agreement],
+    app: AppProfile,
+    in_use: Mapping[str, bool],
+) -> list[Finding]:
     """Check that outsiders can sign each agreement.
 
     `in_use` says for each if a public repository asks for it.
     """
-    settings, found = service.settings, []
+    found = []
     public = None
     if in_use and settings.offers_sign_in:
         public = await inspection.is_public(settings.api_url, app.slug)
     make_public = f"Make the App public at {app.settings_url(settings.web_url)}/advanced."
     for name, asked_in_public in sorted(in_use.items()):
-        agreement = service.agreements[name]
+        agreement = agreements[name]
         shut_out = [] if agreement.by_comment else ["nobody outside can sign it, as it has a required field"]
-        if any(company.managers for company in service.config.agreements[name].companies.values()):
+        if any(company.managers for company in config.agreements[name].companies.values()):
             shut_out.append("no outside manager can keep a company's list")
         status: Status = "problem" if shut_out and asked_in_public else "warning"
         effect = ", and ".join(shut_out) or "outsiders get a 404 from its page, and must comment `/cla sign`"

@@ -17,11 +17,12 @@ from bot.jobs.request import Unrunnable
 from bot.model.apps import AppProfile, Installation
 from bot.model.modes import FEATURES, Feature, Mode
 from bot.model.pulls import Repo
+from bot.service.app.service import Service
 from bot.service.doctor import app as app_checks
 from bot.service.doctor import mirrors
 from bot.service.doctor.finding import Finding
 from bot.service.runtime import rules
-from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.context import RepoContext
 from bot.service.sync.lookup import is_address_of
 from bot.store.repos import KnownRepo
 
@@ -132,7 +133,7 @@ class Survey:
         found: list[Finding] = []
         try:
             async with self._turns:
-                context = await self.service.visit(known)
+                context = await self.service.contexts.open(known)
                 repo = await context.reader.repo()
                 book = await rules.rules_at(context, repo, repo.default_commit)
                 books = [(book, modes)]
@@ -161,7 +162,7 @@ class Survey:
         return found
 
     async def installation(self, installation: Installation) -> list[Finding]:
-        service, account = self.service, installation.allowance.account
+        account = installation.allowance.account
         if self.only and not any(name.partition("/")[0] == account.lower() for name in self.only):
             return []
         if installation.suspended:
@@ -169,7 +170,7 @@ class Survey:
             remedy = f"Unsuspend it at {installation.url}."
             return [Finding("installation", account, "problem", "it is suspended", remedy)]
         try:
-            repos = await service.app.repositories(installation.id)
+            repos = await self.service.app.repositories(installation.id)
         except GitHubError as error:
             self.complete = False
             return [Finding("installation", account, "unknown", str(error), app_checks.TRY_AGAIN)]
@@ -179,10 +180,10 @@ class Survey:
             return [Finding("installation", account, "warning", "it covers no repository", remedy)]
         notified = any(name.lower() in self.notified for name in repos.values())
         wanted = permissions.wanted({"issue notifications": "live"} if notified else {})
-        if any(str(admin).startswith(f"{account.lower()}/") for admin in service.config.admins):
+        if any(str(admin).startswith(f"{account.lower()}/") for admin in self.service.config.admins):
             wanted.add(permissions.wanted({"teams": "shadow"}))
         known = [
-            KnownRepo(number, name, installation.id, service.now())
+            KnownRepo(number, name, installation.id, self.service.now())
             for number, name in repos.items()
             if not self.only or name.lower() in self.only
         ]
@@ -191,7 +192,7 @@ class Survey:
             for some in await asyncio.gather(*(self._repository(repo, wanted) for repo in known))
             for one in some
         ]
-        allowed = app_checks.allowed(self.app, installation, wanted, service.settings.web_url)
+        allowed = app_checks.allowed(self.app, installation, wanted, self.service.settings.web_url)
         # What is needed is only known in full once all rules could be read.
         unread = any(one.check == "rules" and one.status != "ok" for one in found)
         return [*found, *(one for one in allowed if one.status != "ok" or (known and not unread))]

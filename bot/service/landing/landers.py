@@ -86,7 +86,7 @@ class GitHubMerge:
         except Overtaken:
             raise
         except TooEarly as early:
-            now = self.context.service.now()
+            now = self.context.now()
             waiting = merge_waits.put_off(landing, pull, early.message, early.merge_state, now)
             return LandingOutcome("waiting", record=waiting)
         except Refused as refusal:

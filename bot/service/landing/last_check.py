@@ -8,8 +8,8 @@ from sqlalchemy import Connection, select
 from bot.model.decisions import OBJECTION, ActJudged
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation
-from bot.service.runtime.context import Service
 from bot.service.runtime.guards import checked
+from bot.store.database import Database
 from bot.store.statements import of_pull
 from bot.store.tables import grants, holds, rulings
 
@@ -18,7 +18,7 @@ class LandingStopped(Exception):
     """A stop was stored after the decision to land, so the merge or the push was not sent."""
 
 
-def unless_stopped(service: Service, seen: Evaluation) -> AbstractContextManager[None]:
+def unless_stopped(db: Database, seen: Evaluation) -> AbstractContextManager[None]:
     """In this block, a merge or a push raises LandingStopped if a stop was stored after the evaluation."""
     snapshot, entries = seen.snapshot, seen.plan.entries
     relied_on = [
@@ -32,7 +32,7 @@ def unless_stopped(service: Service, seen: Evaluation) -> AbstractContextManager
         stop = stopping(connection, snapshot.repo.id, snapshot.pull.number, relied_on, objections)
         return LandingStopped(f"{stop} came before {write}") if stop else None
 
-    return checked(service.db, check)
+    return checked(db, check)
 
 
 def stopping(

@@ -28,7 +28,5 @@ async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float |
         if wait := merge_waits.next_try_in(landing, pull, state, snapshot.now):
             quiet_for = min(lag.quiet_for, (snapshot.now - landing.at).total_seconds())
             return min(wait, merge_waits.next_look_in(quiet_for))
-    await context.service.db.run(
-        landings.request, snapshot.repo.id, pull.number, replace(landing, state="wanted")
-    )
+    await context.db.run(landings.request, snapshot.repo.id, pull.number, replace(landing, state="wanted"))
     return None

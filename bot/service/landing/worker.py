@@ -11,7 +11,6 @@ from bot.github.errors import Gone, OverLimit, Unavailable
 from bot.model.controls import AuditEntry
 from bot.model.modes import EffectiveModes
 from bot.model.records import Landing, LandingState
-from bot.service.controls.modes import only_if_live
 from bot.service.controls.pauses import stop_if_paused, unless_paused
 from bot.service.landing.landers import (
     Action,
@@ -23,7 +22,7 @@ from bot.service.landing.landers import (
 )
 from bot.service.landing.last_check import LandingStopped, unless_stopped
 from bot.service.pulls import lag, landings, records
-from bot.service.pulls.snapshot import Evaluation, evaluate
+from bot.service.pulls.snapshot import Evaluation, SnapshotSources, evaluate
 from bot.service.runtime.context import RepoContext
 from bot.service.sync.errors import ErrorCollector, SyncStep
 from bot.service.sync.landed import import_state
@@ -51,21 +50,22 @@ def _already_done(state: LandingState, action: Action, wanted: Landing) -> Landi
     return LandingOutcome(state, action=action, unconfirmed=True) if tried else LandingOutcome(state)
 
 
-async def _decide_again(context: RepoContext, number: int, wanted: Landing) -> Evaluation | LandingOutcome:
+async def _decide_again(
+    context: RepoContext, sources: SnapshotSources, number: int, wanted: Landing
+) -> Evaluation | LandingOutcome:
     """Decide with every right read afresh. Returns the evaluation only if the commit may still land."""
-    service = context.service
     try:
-        seen = await evaluate(context, number, final=True)
+        seen = await evaluate(context, sources, number, final=True)
     except (Gone, OverLimit):
         return LandingOutcome("withdrawn")
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
         return _already_done("landed", "merge", wanted)
-    await lag.require_current(service.db, seen.snapshot)
+    await lag.require_current(context.db, seen.snapshot)
     if same_change and seen.unread and not seen.plan.ready:
         raise Unavailable("; ".join(seen.unread))
-    await service.db.run(records.revoke, context.known.id, number, entries.revoked, service.now())
+    await context.db.run(records.revoke, context.known.id, number, entries.revoked, context.now())
     # A newly found grant is not stored yet. The pull request's reconcile stores it and asks again.
     if not (same_change and seen.plan.ready) or entries.grants or seen.book.rules.land.via == "none":
         return LandingOutcome("withdrawn")
@@ -87,37 +87,37 @@ def _choose_lander(
 
 
 async def _land(
-    context: RepoContext, mirrored: Mirrored | None, number: int, wanted: Landing
+    context: RepoContext, sources: SnapshotSources, mirrored: Mirrored | None, number: int, wanted: Landing
 ) -> LandingOutcome:
-    service, repo_id = context.service, context.known.id
+    repo_id = context.known.id
     if mirrored and mirrored.exports_to(wanted.base):
-        await stop_if_paused(service, repo_id, "landing", "import")
+        await stop_if_paused(context.db, repo_id, "landing", "import")
         # This finds an import that a crash left unrecorded. It also does the slow fetch before the decision.
         state = await import_state(mirrored, number, wanted)
         # A commit in review is imported again, since the review hook may not have run yet.
         if state and state != "in_review":
             return _already_done(state, "import", wanted)
     else:
-        await stop_if_paused(service, repo_id, "landing")
+        await stop_if_paused(context.db, repo_id, "landing")
     began = time.monotonic()
-    if isinstance(seen := await _decide_again(context, number, wanted), LandingOutcome):
+    if isinstance(seen := await _decide_again(context, sources, number, wanted), LandingOutcome):
         return seen
     if isinstance(lander := _choose_lander(context, mirrored, seen), LandingOutcome):
         return lander
-    if not await service.db.run(landings.start, repo_id, number, wanted):
+    if not await context.db.run(landings.start, repo_id, number, wanted):
         return LandingOutcome("withdrawn")
-    with unless_stopped(service, seen), lag.only_while_current(service.db, seen.snapshot, began):
+    with unless_stopped(context.db, seen), lag.only_while_current(context.db, seen.snapshot, began):
         (outcome,) = await lander.land([ClearedCommit(seen.snapshot.pull, wanted)])
     return outcome
 
 
 async def _land_or_stop(
-    context: RepoContext, mirrored: Mirrored | None, number: int, wanted: Landing
+    context: RepoContext, sources: SnapshotSources, mirrored: Mirrored | None, number: int, wanted: Landing
 ) -> LandingOutcome:
     """Land a commit. After a late stop, start over once: the stopped write may repeat one that succeeded."""
     for attempt in (wanted, replace(wanted, state="started")):
         try:
-            return await _land(context, mirrored, number, attempt)
+            return await _land(context, sources, mirrored, number, attempt)
         except LandingStopped as stop:
             log.info("landing stopped", pull=number, reason=str(stop))
     return LandingOutcome("withdrawn")
@@ -138,27 +138,29 @@ async def _record(
     context: RepoContext, number: int, wanted: Landing, step: SyncStep, outcome: LandingOutcome | None
 ) -> None:
     """Store a landing's outcome or, after an error that may go away, why it is still waiting."""
-    service, repo_id = context.service, context.known.id
+    repo_id = context.known.id
     if outcome is None and not step.refused:
-        await service.db.run(landings.set_wait_reason, repo_id, number, wanted, step.reason)
+        await context.db.run(landings.set_wait_reason, repo_id, number, wanted, step.reason)
     else:
         outcome = outcome or LandingOutcome("failed", step.reason)
         log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
-        row = outcome.record or replace(wanted, state=outcome.state, reason=outcome.reason, at=service.now())
-        await service.db.run(_store_outcome, repo_id, number, row, outcome)
-    service.wake_workers()
+        row = outcome.record or replace(wanted, state=outcome.state, reason=outcome.reason, at=context.now())
+        await context.db.run(_store_outcome, repo_id, number, row, outcome)
+    context.wake_workers()
 
 
-async def _land_each(context: RepoContext, lookup: MirrorLookup, errors: ErrorCollector) -> LandingReport:
+async def _land_each(
+    context: RepoContext, sources: SnapshotSources, lookup: MirrorLookup, errors: ErrorCollector
+) -> LandingReport:
     """Try each wanted landing. One that fails does not keep the others from landing."""
-    service, repo_id, report = context.service, context.known.id, LandingReport()
+    repo_id, report = context.known.id, LandingReport()
     unusable = lookup.step.reason
-    for number, wanted in await service.db.run(landings.in_state, repo_id, ["wanted", "started"]):
+    for number, wanted in await context.db.run(landings.in_state, repo_id, ["wanted", "started"]):
         step, outcome = lookup.step, None
         if not unusable:
-            with errors.step("landing", pull=number) as step, unless_paused(service, repo_id, "landing"):
+            with errors.step("landing", pull=number) as step, unless_paused(context.db, repo_id, "landing"):
                 try:
-                    outcome = await _land_or_stop(context, lookup.mirrored, number, wanted)
+                    outcome = await _land_or_stop(context, sources, lookup.mirrored, number, wanted)
                 except lag.Lagging as lagging:
                     report.retry_in.append(lagging.again_in)
                     continue
@@ -168,17 +170,21 @@ async def _land_each(context: RepoContext, lookup: MirrorLookup, errors: ErrorCo
         elif step.reason and not step.refused:
             report.imports[wanted.base].step = step
     if unusable:
-        for number, waiting in await service.db.run(landings.in_state, repo_id, ["imported"]):
-            await service.db.run(landings.set_wait_reason, repo_id, number, waiting, unusable)
+        for number, waiting in await context.db.run(landings.in_state, repo_id, ["imported"]):
+            await context.db.run(landings.set_wait_reason, repo_id, number, waiting, unusable)
     return report
 
 
 async def land_ready(
-    context: RepoContext, modes: EffectiveModes, lookup: MirrorLookup, errors: ErrorCollector
+    context: RepoContext,
+    sources: SnapshotSources,
+    modes: EffectiveModes,
+    lookup: MirrorLookup,
+    errors: ErrorCollector,
 ) -> LandingReport:
     """Land the repository's ready pull requests, oldest request first, if its modes allow that."""
     # While a repository's mirror is not live, a merge would be drift and an import would never be exported.
     if not modes.is_live("landing") or (lookup.is_configured and not modes.is_live("mirror")):
         return LandingReport()
-    with only_if_live(context.service, context.known.id, "landing"):
-        return await _land_each(context, lookup, errors)
+    with context.only_if_live("landing"):
+        return await _land_each(context, sources, lookup, errors)

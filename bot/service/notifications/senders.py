@@ -8,16 +8,19 @@ import structlog
 from yarl import URL
 
 from bot.config.server.notifications import Destination
+from bot.config.settings.environment import Settings
 from bot.github import guards
+from bot.github.app import App
 from bot.github.errors import GitHubError, Unavailable
 from bot.github.issues import IssuesApi
 from bot.model.modes import FEATURES, EffectiveModes
 from bot.model.notices import Message, Notice
 from bot.service.controls import mode_store
-from bot.service.controls.modes import live_on
+from bot.service.controls.modes import ModeControl
 from bot.service.notifications.alerts import is_in_shadow
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import RepoContexts
 from bot.store import repos
+from bot.store.database import Database
 from bot.text import notices as text
 from bot.text.escape import code
 
@@ -32,12 +35,12 @@ class NotSent(Exception):
     """A message was not delivered. The text never contains a webhook's URL."""
 
 
-async def _public_name(service: Service, repo_id: int, patient: bool) -> str | None:
+async def _public_name(db: Database, contexts: RepoContexts, repo_id: int, patient: bool) -> str | None:
     """Get a repository's name from GitHub. None unless it is known to be public."""
-    if (known := await service.db.run(repos.find, repo_id)) is None:
+    if (known := await db.run(repos.find, repo_id)) is None:
         return None
     try:
-        repo = await (await service.visit(known)).reader.repo()
+        repo = await (await contexts.open(known)).reader.repo()
     except GitHubError as error:
         if patient and isinstance(error, Unavailable):
             raise
@@ -45,19 +48,19 @@ async def _public_name(service: Service, repo_id: int, patient: bool) -> str | N
     return repo.name if repo.id == repo_id and not repo.private else None
 
 
-async def _for_the_public(service: Service, message: Message) -> list[Notice]:
+async def _for_the_public(db: Database, contexts: RepoContexts, message: Message) -> list[Notice]:
     """Strip a message's notices of all that is private.
 
     Modes and visibility are read now, since they may have changed while the message waited.
     """
-    modes = await service.db.run(mode_store.every)
+    modes = await db.run(mode_store.every)
     live = [
         one
         for one in message.notices
         if not (one.in_shadow or is_in_shadow(one.kind, modes.get(one.repo_id, EffectiveModes())))
     ]
     listed = sorted({one.repo_id for one in live[:MAX_IN_JSON] if one.repo_id})
-    names = {id: await _public_name(service, id, message.attempts < _PATIENT_ATTEMPTS) for id in listed}
+    names = {id: await _public_name(db, contexts, id, message.attempts < _PATIENT_ATTEMPTS) for id in listed}
     return [
         replace(one, repo=name, detail="")
         if (name := names.get(one.repo_id))
@@ -66,12 +69,12 @@ async def _for_the_public(service: Service, message: Message) -> list[Notice]:
     ]
 
 
-def _words(service: Service, notices: Sequence[Notice], quote: text.Quote) -> str:
-    return text.message(notices, quote, service.settings.public_url) if notices else text.TEST
+def _words(settings: Settings, notices: Sequence[Notice], quote: text.Quote) -> str:
+    return text.message(notices, quote, settings.public_url) if notices else text.TEST
 
 
-def _as_json(service: Service, message: Message, notices: Sequence[Notice]) -> dict[str, object]:
-    site = service.settings.public_url
+def _as_json(settings: Settings, message: Message, notices: Sequence[Notice]) -> dict[str, object]:
+    site = settings.public_url
     listed = [
         {
             "kind": one.kind,
@@ -100,13 +103,15 @@ def webhook_url(destination: Destination) -> URL:
     return url
 
 
-async def _to_chat(service: Service, destination: Destination, message: Message) -> bool:
-    notices = message.notices if destination.private else await _for_the_public(service, message)
+async def _to_chat(
+    db: Database, settings: Settings, contexts: RepoContexts, destination: Destination, message: Message
+) -> bool:
+    notices = message.notices if destination.private else await _for_the_public(db, contexts, message)
     if message.notices and not notices:
         return destination.private
-    url, body = webhook_url(destination), dict[str, object](text=_words(service, notices, text.chat_quote))
+    url, body = webhook_url(destination), dict[str, object](text=_words(settings, notices, text.chat_quote))
     if destination.format == "json":
-        body |= _as_json(service, message, notices)
+        body |= _as_json(settings, message, notices)
     elif destination.format == "google-chat":
         url = url.update_query(requestId=message.id)
     else:
@@ -127,28 +132,46 @@ async def _to_chat(service: Service, destination: Destination, message: Message)
     return destination.private
 
 
-async def _to_issue(service: Service, destination: Destination, message: Message) -> bool:
+async def _to_issue(
+    db: Database,
+    settings: Settings,
+    app: App,
+    contexts: RepoContexts,
+    mode_control: ModeControl,
+    destination: Destination,
+    message: Message,
+) -> bool:
     assert destination.issue
     repo, _, number = destination.issue.partition("#")
-    client = service.app.client(await service.app.installation_of(repo))
-    issue = IssuesApi(client, repo, int(number), (await service.app.identify())[1])
+    client = app.client(await app.installation_of(repo))
+    issue = IssuesApi(client, repo, int(number), (await app.identify())[1])
     if await issue.has_comment(text.mark(message.id), message.made_at):
         return destination.private
     repo_id, is_private = await issue.place()
-    if not is_private and not await service.db.run(live_on, service, repo_id, *FEATURES):
+    if not is_private and not await db.run(mode_control.live_on, repo_id, *FEATURES):
         raise NotSent(f"{repo} is public and not live, so nothing is written there")
     if destination.private and not is_private:
         log.warning("a destination is declared private, but its repository is public; detail is left out")
     in_full = destination.private and is_private
-    notices = message.notices if in_full else await _for_the_public(service, message)
+    notices = message.notices if in_full else await _for_the_public(db, contexts, message)
     if notices or not message.notices:
-        await issue.comment(f"{text.mark(message.id)}\n{_words(service, notices, code)}")
+        await issue.comment(f"{text.mark(message.id)}\n{_words(settings, notices, code)}")
     return in_full
 
 
-async def send(service: Service, destination: Destination, message: Message) -> bool:
+async def send(
+    db: Database,
+    settings: Settings,
+    app: App,
+    contexts: RepoContexts,
+    mode_control: ModeControl,
+    destination: Destination,
+    message: Message,
+) -> bool:
     """Send a message, or a test if it has no notices. Returns whether the destination counted as private."""
     try:
-        return await (_to_issue if destination.issue else _to_chat)(service, destination, message)
+        if destination.issue:
+            return await _to_issue(db, settings, app, contexts, mode_control, destination, message)
+        return await _to_chat(db, settings, contexts, destination, message)
     except GitHubError as error:
         raise NotSent(str(error)) from None

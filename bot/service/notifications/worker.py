@@ -8,13 +8,17 @@ import structlog
 from prometheus_client import Counter
 
 from bot.config.server.notifications import Destination
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
+from bot.github.app import App
 from bot.service.controls import pauses
+from bot.service.controls.modes import ModeControl
 from bot.service.notifications import alerts
 from bot.service.notifications import store as notice_store
 from bot.service.notifications.senders import NotSent, send
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock, RepoContexts
 from bot.service.runtime.workers import back_off
-from bot.store.database import StoreError
+from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -24,13 +28,22 @@ LONGEST_WAIT_SECONDS = 600
 IDLE_SECONDS = 60.0
 
 
-async def _deliver(service: Service, name: str, destination: Destination) -> float:
+async def _deliver(
+    db: Database,
+    settings: Settings,
+    app: App,
+    contexts: RepoContexts,
+    mode_control: ModeControl,
+    clock: Clock,
+    name: str,
+    destination: Destination,
+) -> float:
     """Send a destination's waiting messages. Returns the seconds until it should be tried again."""
-    while message := await service.db.run(notice_store.next_message, name, service.now()):
-        if message.retry_at and (wait := (message.retry_at - service.now()).total_seconds()) > 0:
+    while message := await db.run(notice_store.next_message, name, clock()):
+        if message.retry_at and (wait := (message.retry_at - clock()).total_seconds()) > 0:
             return wait
         try:
-            await send(service, destination, message)
+            await send(db, settings, app, contexts, mode_control, destination, message)
         except StoreError:
             raise
         except Exception as error:
@@ -39,27 +52,40 @@ async def _deliver(service: Service, name: str, destination: Destination) -> flo
             wait = min(back_off(message.attempts + 1), LONGEST_WAIT_SECONDS)
             log.warning("cannot notify", destination=name, error=why, again_in=round(wait, 1))
             SENT.labels("failed").inc()
-            retry_at = service.now() + timedelta(seconds=wait)
+            retry_at = clock() + timedelta(seconds=wait)
             failed = replace(message, attempts=message.attempts + 1, retry_at=retry_at, error=why)
-            await service.db.run(notice_store.note_failure, failed)
+            await db.run(notice_store.note_failure, failed)
             return wait
         SENT.labels("sent").inc()
-        await service.db.run(notice_store.note_sent, message)
+        await db.run(notice_store.note_sent, message)
     return CHECK_EVERY_SECONDS
 
 
-async def notify(service: Service, _key: Key) -> float:
+async def notify(
+    db: Database,
+    config: ServerConfig,
+    settings: Settings,
+    app: App,
+    contexts: RepoContexts,
+    mode_control: ModeControl,
+    clock: Clock,
+    _key: Key,
+) -> float:
     """Check for alerts and send them. Returns the seconds until the next check.
 
     Each message keeps its own retry time, so a destination that is down never parks this work.
     """
-    await service.db.run(pauses.set_pool_names, list(service.config.pools))
-    if not (destinations := service.config.notifications):
+    await db.run(pauses.set_pool_names, list(config.pools))
+    if not (destinations := config.notifications):
         # The row stays for a replica with a newer server file, which would get no other.
         return IDLE_SECONDS
-    await service.db.run(alerts.check_alerts, destinations, service.now())
+    await db.run(alerts.check_alerts, destinations, clock())
     waits = await asyncio.gather(
-        *(_deliver(service, name, one) for name, one in destinations.items()), return_exceptions=True
+        *(
+            _deliver(db, settings, app, contexts, mode_control, clock, name, one)
+            for name, one in destinations.items()
+        ),
+        return_exceptions=True,
     )
     for failure in (wait for wait in waits if isinstance(wait, BaseException)):
         raise failure

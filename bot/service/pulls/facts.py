@@ -1,7 +1,6 @@
 """Reading the facts that a decision asked for."""
 
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import structlog
@@ -12,63 +11,36 @@ from bot.github.accounts import commits_with_authors
 from bot.github.errors import GitHubError, RateLimited
 from bot.model.pulls import Commit, Pull, Repo
 from bot.model.snapshot import Answer, Question, Snapshot
-from bot.service.cla.companies import in_listed_team
 from bot.service.pulls import store as pull_store
-from bot.service.runtime import invalidation
+from bot.service.pulls.memberships import Memberships
 from bot.service.runtime.context import RepoContext
 
 
-async def _membership(
-    visit: RepoContext, question: Question, key: tuple[int, str, int], read: Callable[[], Awaitable[bool]]
-) -> bool:
-    cache = visit.service.members
-    if question.fresh:
-        await invalidation.confirm_membership(visit.service, key, fresh := await read())
-        return fresh
-    if (member := cache.get(key)) is None:
-        member = cache[key] = await read()
-    return member
-
-
-async def _is_member(visit: RepoContext, question: Question) -> bool:
-    account, team = question.account, question.subject
-    assert account
-    key = (visit.known.installation, team, account.id)
-    return await _membership(visit, question, key, lambda: visit.reader.is_member(account, team))
-
-
-async def _is_listed(visit: RepoContext, question: Question) -> bool:
-    account, (team, org_id) = question.account, question.subject.split()
-    assert account
-    key = (int(org_id), question.subject, account.id)
-    return await _membership(
-        visit, question, key, lambda: in_listed_team(visit.service, account, team, int(org_id))
-    )
-
-
-async def answer_about_rights(visit: RepoContext, question: Question) -> int:
+async def answer_about_rights(context: RepoContext, memberships: Memberships, question: Question) -> int:
     """Read an account's role or its membership of a team, for which no pull request is needed."""
     assert question.account
     if question.kind == "role":
-        return int(await visit.reader.role(question.account))
-    return int(await _is_member(visit, question))
+        return int(await context.reader.role(question.account))
+    return int(await memberships.is_member(context, question))
 
 
-async def answer(visit: RepoContext, snapshot: Snapshot, question: Question) -> Answer:
+async def answer(
+    context: RepoContext, memberships: Memberships, snapshot: Snapshot, question: Question
+) -> Answer:
     """Read one fact that a decision about a pull request has asked for."""
     pull = snapshot.pull
     match question.kind:
         case "role" | "member":
-            return await answer_about_rights(visit, question)
+            return await answer_about_rights(context, memberships, question)
         case "listed":
-            return int(await _is_listed(visit, question))
+            return int(await memberships.is_listed(question))
         case "load":
-            return await visit.service.db.run(pull_store.load_of, question.subject)
+            return await context.db.run(pull_store.load_of, question.subject)
         case "labels":
-            return await visit.reader.label_names()
+            return await context.reader.label_names()
         case "rebase":
             commits = [question.subject, pull.head, pull.base_commit]
-            paths = await visit.with_commits(
+            paths = await context.with_commits(
                 snapshot.repo, commits, lambda git: differs_from_rebase(git, *commits)
             )
             return tuple(paths)
@@ -95,22 +67,22 @@ def _bylines(git: Repository, base: str, head: str) -> dict[str, bytes]:
     return found
 
 
-async def _all_commits(visit: RepoContext, repo: Repo, pull: Pull) -> tuple[Commit, ...]:
+async def _all_commits(context: RepoContext, repo: Repo, pull: Pull) -> tuple[Commit, ...]:
     """Git lists the commits, and GitHub is asked about one for each distinct byline."""
     ends = [pull.base_commit, pull.head]
-    bylines = await visit.with_commits(repo, ends, lambda git: _bylines(git, *ends))
+    bylines = await context.with_commits(repo, ends, lambda git: _bylines(git, *ends))
     samples = {byline: id for id, byline in bylines.items()}
     if len(samples) > MAX_BYLINES:
         raise GitError(f"the commits have over {MAX_BYLINES:,} different sets of authors")
-    read = await commits_with_authors(visit.client, repo.name, list(samples.values()))
+    read = await commits_with_authors(context.client, repo.name, list(samples.values()))
     authors = {bylines[commit.id]: commit.authors for commit in read}
     return tuple(Commit(id, authors[byline]) for id, byline in bylines.items())
 
 
-async def with_all_commits(visit: RepoContext, repo: Repo, pull: Pull) -> Pull:
+async def with_all_commits(context: RepoContext, repo: Repo, pull: Pull) -> Pull:
     """Unchanged if that fails, which leaves the CLA check pending."""
     try:
-        return replace(pull, commits=await _all_commits(visit, repo, pull))
+        return replace(pull, commits=await _all_commits(context, repo, pull))
     except RateLimited:
         raise
     except (GitError, GitHubError) as error:

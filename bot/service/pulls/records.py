@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, Table, bindparam, delete, exists, select, update
 
 from bot.model.cla import Listing, Signature
-from bot.model.modes import Feature
+from bot.model.modes import EffectiveModes
 from bot.model.people import Account
 from bot.model.plan import Entries
 from bot.model.pulls import Pull
@@ -146,10 +146,14 @@ def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> N
     connection.execute(_FINISH, naming(repo_id, pull) | {"id": id})
 
 
-def drop_errands(connection: Connection, repo_id: int, dormant: Collection[Feature]) -> None:
-    """Those that features left undone as they stopped being live, so that none is run much later."""
+def after_mode_change(
+    connection: Connection, repo_id: int, before: EffectiveModes, after: EffectiveModes
+) -> None:
+    """Drop the outbox items of features that have stopped being live, so that none is sent much later."""
+    if before.held == after.held:
+        return
     for row in connection.execute(select(tables.errands).where(tables.errands.c.repo_id == repo_id)).all():
-        if set(row.errand.features) <= set(dormant):
+        if set(row.errand.features) <= set(after.held):
             finish_errand(connection, repo_id, row.pull, row.id)
 
 

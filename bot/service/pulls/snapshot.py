@@ -1,14 +1,15 @@
-"""One look at a pull request: read a snapshot, decide, and read whatever else the decision asks for.
+"""Evaluates a pull request: reads a snapshot, decides, and reads whatever else the decision asks for.
 
-A look writes nothing to GitHub, and to the database only the copy of a long timeline.
+It writes nothing to GitHub, and to the database only the copy of a long timeline.
 """
 
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+import cachetools
 from sqlalchemy import Connection
 
 from bot.config.rules import codeowners
@@ -27,11 +28,12 @@ from bot.model.records import Records
 from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
 from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
-from bot.service.cla.agreements import offered
+from bot.service.cla.agreements import OfferedAgreements
 from bot.service.controls import mode_store
 from bot.service.pulls import records
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.facts import answer, with_all_commits
+from bot.service.pulls.memberships import Memberships
 from bot.service.pulls.store import Seen
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, rules_at, rules_in_force
@@ -41,6 +43,18 @@ from bot.store.repos import KnownRepo
 MAX_PREVIEWED_PULLS = 500
 MAX_PREVIEW_SECONDS = 20
 MAX_ATTRIBUTE_FILES = 2000
+
+
+@dataclass(frozen=True)
+class SnapshotSources:
+    """What a snapshot draws on besides its repository."""
+
+    memberships: Memberships
+    offered: OfferedAgreements
+    proposals: cachetools.LRUCache[tuple[int, int, str, str, str], Proposal] = field(
+        default_factory=lambda: cachetools.LRUCache(200)
+    )
+    """The previews of changed rule files, which are slow to work out."""
 
 
 @dataclass(frozen=True)
@@ -94,50 +108,52 @@ def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, n
     return _Recalled(seen, mode_store.find(connection, known.id), stored, reruns, queued)
 
 
-async def _files(visit: RepoContext, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
+async def _files(context: RepoContext, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:
     files = pull.files
     # GitHub lists only so many, and the count is zero once it has given up on a huge diff.
     if files is None and not 0 < pull.file_count < MAX_LISTED_FILES:
         commits = [pull.base_commit, pull.head]
         try:
-            changes = await visit.with_commits(repo, commits, lambda git: changed_files(git, *commits))
+            changes = await context.with_commits(repo, commits, lambda git: changed_files(git, *commits))
         except GitError:
             return None
         files = tuple(ChangedFile(*change) for change in changes)
     return files
 
 
-async def _with_base_files(visit: RepoContext, repo: Repo, pull: Pull) -> tuple[Pull, str]:
+async def _with_base_files(context: RepoContext, repo: Repo, pull: Pull) -> tuple[Pull, str]:
     """The pull request with its generated files marked, and the CODEOWNERS text; both by the base branch."""
-    files = await _files(visit, repo, pull)
+    files = await _files(context, repo, pull)
     attributes = sorted(attribute_paths(files or ()), key=lambda path: path.count("/"))[:MAX_ATTRIBUTE_FILES]
-    found = await visit.files(pull.base_commit, *codeowners.LOCATIONS, RULE_FILE, *attributes)
+    found = await context.files(pull.base_commit, *codeowners.LOCATIONS, RULE_FILE, *attributes)
     if files is not None:
         pull = replace(pull, files=mark_generated(files, found), file_count=len(files))
     return pull, codeowners.choose(found)
 
 
-async def _with_commits(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> Pull:
+async def _with_commits(context: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> Pull:
     lacking = pull.state == "open" and pull.commits is None and book.rules.cla.agreement
-    return await with_all_commits(visit, repo, pull) if lacking else pull
+    return await with_all_commits(context, repo, pull) if lacking else pull
 
 
-async def completed(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> tuple[Pull, str]:
+async def completed(context: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> tuple[Pull, str]:
     """An open pull request with all that these rules need of it, and the CODEOWNERS text."""
-    pull, owners = await _with_base_files(visit, repo, pull)
-    return await _with_commits(visit, repo, pull, book), owners
+    pull, owners = await _with_base_files(context, repo, pull)
+    return await _with_commits(context, repo, pull, book), owners
 
 
-async def _proposal(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> Proposal | None:
+async def _proposal(
+    context: RepoContext, sources: SnapshotSources, repo: Repo, pull: Pull, book: Rulebook
+) -> Proposal | None:
     if pull.state != "open" or not pull.touches(RULE_FILE):
         return None
-    service, proposed = visit.service, await rules_at(visit, repo, pull.head)
+    proposed = await rules_at(context, repo, pull.head)
     if proposed.problems:
         return Proposal(proposed.problems)
     key = (repo.id, pull.number, pull.head, proposed.files.digest, book.files.digest)
-    if (proposal := service.proposals.get(key)) is None:
+    if (proposal := sources.proposals.get(key)) is None:
         # The snapshots are the stored ones, so that nobody can spend the API budget by editing the rules.
-        others, total = await service.db.run(
+        others, total = await context.db.run(
             pull_store.last_snapshots, repo.id, pull.number, MAX_PREVIEWED_PULLS
         )
         deadline = time.monotonic() + MAX_PREVIEW_SECONDS
@@ -146,55 +162,56 @@ async def _proposal(visit: RepoContext, repo: Repo, pull: Pull, book: Rulebook) 
                 impact(other, book.rules, proposed.rules) for other in others if time.monotonic() < deadline
             ]
         )
-        proposal = service.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(impacts), total)
+        proposal = sources.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(impacts), total)
     return proposal
 
 
-async def _with_all_review_comments(visit: RepoContext, repo: Repo, pull: Pull) -> Pull:
+async def _with_all_review_comments(context: RepoContext, repo: Repo, pull: Pull) -> Pull:
     """Older reviews' comments cost calls, so they are read only to land, or to learn what stopped that."""
     if pull.state == "open" and pull.more_review_comments:
-        comments = await visit.reader.review_comments(repo, pull)
+        comments = await context.reader.review_comments(repo, pull)
         return replace(pull, review_comments=comments, more_review_comments=False)
     return pull
 
 
 def _asks_to_land_again(snapshot: Snapshot, plan: Plan) -> bool:
-    """Whether the plan repeats a landing that was withdrawn, perhaps for a stop that this look lacks."""
+    """Whether the plan repeats a landing that was withdrawn, perhaps for a stop that this snapshot lacks."""
     wanted = plan.entries.landing
     if wanted is None or wanted.state != "wanted":
         return False
     return any((one.commit, one.state) == (wanted.commit, "withdrawn") for one in snapshot.records.landings)
 
 
-async def _snapshot(visit: RepoContext, number: int, final: bool) -> tuple[Snapshot, Rulebook, _Recalled]:
-    service = visit.service
-    repo, pull = await visit.reader.pull(number, whole=final)
-    now = service.now()
-    if repo.id != visit.known.id or repo.archived:
+async def _snapshot(
+    context: RepoContext, sources: SnapshotSources, number: int, final: bool
+) -> tuple[Snapshot, Rulebook, _Recalled]:
+    repo, pull = await context.reader.pull(number, whole=final)
+    now = context.now()
+    if repo.id != context.known.id or repo.archived:
         raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
     owners = ""
     if pull.state == "open":
-        pull, owners = await _with_base_files(visit, repo, pull)
-    book = await rules_in_force(visit, repo)
-    pull = await _with_commits(visit, repo, pull, book)
-    ours = await service.db.run(_recall, visit.known, pull, visit.app_id, now)
+        pull, owners = await _with_base_files(context, repo, pull)
+    book = await rules_in_force(context, repo)
+    pull = await _with_commits(context, repo, pull, book)
+    ours = await context.db.run(_recall, context.known, pull, context.app_id, now)
     if final:
-        pull = await _with_all_review_comments(visit, repo, pull)
+        pull = await _with_all_review_comments(context, repo, pull)
     queued = ours.queued if pull.state == "open" else None
     snapshot = Snapshot(
         now=now,
-        bot_login=visit.bot_login,
+        bot_login=context.bot_login,
         repo=repo,
         pull=replace(
             pull, timeline=tuple(sorted([*pull.timeline, *ours.reruns], key=lambda event: event.at))
         ),
         records=ours.records,
         codeowners=owners,
-        agreements=offered(service, repo.name),
-        public_url=service.settings.public_url,
+        agreements=sources.offered(repo.name),
+        public_url=context.public_url,
         rule_problems=book.problems,
-        proposal=await _proposal(visit, repo, pull, book),
-        queue_entry=QueueEntry(queued, await visit.reader.checks(queued)) if queued else None,
+        proposal=await _proposal(context, sources, repo, pull, book),
+        queue_entry=QueueEntry(queued, await context.reader.checks(queued)) if queued else None,
         final=final,
         dormant=tuple(one for one in FEATURES if not ours.standing.is_live(one)),
         went_live=ours.standing.went_live,
@@ -203,7 +220,7 @@ async def _snapshot(visit: RepoContext, number: int, final: bool) -> tuple[Snaps
 
 
 async def settle(
-    visit: RepoContext, snapshot: Snapshot, rules: Rules
+    context: RepoContext, memberships: Memberships, snapshot: Snapshot, rules: Rules
 ) -> tuple[Snapshot, Plan, tuple[str, ...]]:
     """Decide, reading what the decision asks for. Also gives what could not be read."""
     failed: dict[Question, str] = {}
@@ -212,7 +229,7 @@ async def settle(
         answers = dict(snapshot.answers)
         for question in questions:
             try:
-                answers[question.key] = await answer(visit, snapshot, question)
+                answers[question.key] = await answer(context, memberships, snapshot, question)
             except RateLimited:
                 raise
             except (GitHubError, GitError) as error:
@@ -223,13 +240,17 @@ async def settle(
             return snapshot, plan, tuple(failed.values())
 
 
-async def evaluate(visit: RepoContext, number: int, final: bool = False) -> Evaluation:
-    snapshot, book, ours = await _snapshot(visit, number, final)
-    snapshot, plan, unread = await settle(visit, snapshot, book.rules)
+async def evaluate(
+    context: RepoContext, sources: SnapshotSources, number: int, final: bool = False
+) -> Evaluation:
+    snapshot, book, ours = await _snapshot(context, sources, number, final)
+    snapshot, plan, unread = await settle(context, sources.memberships, snapshot, book.rules)
     pull = snapshot.pull
     if pull.more_review_comments and _asks_to_land_again(snapshot, plan):
-        pull = await _with_all_review_comments(visit, snapshot.repo, pull)
-        snapshot, plan, unread = await settle(visit, replace(snapshot, pull=pull), book.rules)
+        pull = await _with_all_review_comments(context, snapshot.repo, pull)
+        snapshot, plan, unread = await settle(
+            context, sources.memberships, replace(snapshot, pull=pull), book.rules
+        )
     lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
     if pull.state == "open" and (pull.files is None or lacks_commits):
         unread += ("the changed files" if pull.files is None else "the commits",)
@@ -239,7 +260,7 @@ async def evaluate(visit: RepoContext, number: int, final: bool = False) -> Eval
 def head_seen_at(pull: Pull, seen: Seen | None, delivered: Sequence[datetime], now: datetime) -> datetime:
     """When we first saw this head. A sight from before the branch was forced elsewhere does not count.
 
-    `delivered` are the times of the deliveries that named it, and `now` is that of this look.
+    `delivered` are the times of the deliveries that named it, and `now` is that of this snapshot.
     """
     forced = [event for event in pull.timeline if event.kind == "force_pushed"]
     away = [event.at for event in forced if event.commit != pull.head]

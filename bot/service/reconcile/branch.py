@@ -18,16 +18,18 @@ from bot.model.writes import write_kind
 from bot.policy import branch as branch_policy
 from bot.policy.decide_branch import decide_branch
 from bot.policy.difference import check_writes
-from bot.service.controls import modes
+from bot.service.controls.modes import ModeControl
 from bot.service.pulls.facts import answer_about_rights
+from bot.service.pulls.memberships import Memberships
 from bot.service.runs import branch_decisions, recovery, schedules
 from bot.service.runs import store as run_store
 from bot.service.runtime import metrics
-from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.context import RepoContext, RepoContexts
 from bot.service.runtime.rules import Rulebook, rules_in_force
 from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import branch as shadow_branch
 from bot.store import repos
+from bot.store.database import Database
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -82,35 +84,38 @@ def _decide_and_store(
     return plan
 
 
-async def _request_runs(visit: RepoContext, repo: Repo, book: Rulebook, live_since: datetime) -> BranchPlan:
+async def _request_runs(
+    context: RepoContext, memberships: Memberships, repo: Repo, book: Rulebook, live_since: datetime
+) -> BranchPlan:
     """Store the branch's plan. Each round is stored at once, so an unreadable right delays only presses."""
-    service = visit.service
-    restore, commits = await service.db.run(_pending_restore, repo)
-    checks = {commit: await visit.reader.checks(commit) for commit in commits}
+    restore, commits = await context.db.run(_pending_restore, repo)
+    checks = {commit: await context.reader.checks(commit) for commit in commits}
     snapshot = BranchSnapshot(
-        service.now(),
+        context.now(),
         repo,
         live_since=live_since,
         rules_are_broken=bool(book.problems),
         restore=restore,
         checks=checks,
-        public_url=service.settings.public_url,
+        public_url=context.public_url,
     )
-    while (plan := await service.db.run(_decide_and_store, snapshot, book.rules, visit.app_id)).questions:
-        answers = {question.key: await answer_about_rights(visit, question) for question in plan.questions}
+    while (plan := await context.db.run(_decide_and_store, snapshot, book.rules, context.app_id)).questions:
+        answers = {
+            question.key: await answer_about_rights(context, memberships, question)
+            for question in plan.questions
+        }
         # The first round has dealt with any restore.
         snapshot = replace(
-            snapshot, now=service.now(), restore=None, checks={}, answers={**snapshot.answers, **answers}
+            snapshot, now=context.now(), restore=None, checks={}, answers={**snapshot.answers, **answers}
         )
     return plan
 
 
-async def _report_commit(visit: RepoContext, repo: Repo, commit: str, changed: Sequence[Run]) -> None:
-    service = visit.service
-    on_commit = await service.db.run(run_store.on_branch_commit, repo.id, commit)
-    checks = branch_policy.checks(on_commit, {run.check_name for run in changed}, service.settings.public_url)
-    writer = CheckWriter(visit.client, repo.name)
-    for write in check_writes(checks, BRANCH_NUMBER, commit, await visit.reader.checks(commit)):
+async def _report_commit(context: RepoContext, repo: Repo, commit: str, changed: Sequence[Run]) -> None:
+    on_commit = await context.db.run(run_store.on_branch_commit, repo.id, commit)
+    checks = branch_policy.checks(on_commit, {run.check_name for run in changed}, context.public_url)
+    writer = CheckWriter(context.client, repo.name)
+    for write in check_writes(checks, BRANCH_NUMBER, commit, await context.reader.checks(commit)):
         try:
             await writer.put(write)
         except Refused as refusal:
@@ -119,18 +124,18 @@ async def _report_commit(visit: RepoContext, repo: Repo, commit: str, changed: S
                 raise
             log.warning("GitHub refused a check", commit=commit, error=str(refusal))
         metrics.WRITES.labels(write_kind(write)).inc()
-    await service.db.run(run_store.mark_reported, [run.request.id for run in changed if run.state == "done"])
+    await context.db.run(run_store.mark_reported, [run.request.id for run in changed if run.state == "done"])
 
 
-async def _report(visit: RepoContext, repo: Repo) -> None:
+async def _report(context: RepoContext, repo: Repo) -> None:
     """Bring the checks of the branch's runs up to date. A failure on one commit does not stop the others."""
     by_commit: dict[str, list[Run]] = {}
-    for run in await visit.service.db.run(run_store.unreported_on_branch, repo.id):
+    for run in await context.db.run(run_store.unreported_on_branch, repo.id):
         by_commit.setdefault(run.request.commit, []).append(run)
     failures = []
     for commit, changed in by_commit.items():
         try:
-            await _report_commit(visit, repo, commit, changed)
+            await _report_commit(context, repo, commit, changed)
         except RateLimited:
             raise
         except GitHubError as error:
@@ -139,22 +144,26 @@ async def _report(visit: RepoContext, repo: Repo) -> None:
         raise TryAgain("; ".join(failures))
 
 
-async def reconcile_branch(service: Service, key: Key) -> float | None:
+async def reconcile_branch(
+    db: Database, contexts: RepoContexts, mode_control: ModeControl, memberships: Memberships, key: Key
+) -> float | None:
     """Reconcile one repository's default branch, and return the seconds until a schedule is next due."""
-    if (known := await service.db.run(repos.find, key.repo_id)) is None:
+    if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
-    if (effective := await modes.modes_of(service, known)).mode("jobs") == "off":
+    if (effective := await mode_control.read(known)).mode("jobs") == "off":
         return None
-    visit = await service.visit(known)
-    repo = await visit.reader.repo()
+    context = await contexts.open(known)
+    repo = await context.reader.repo()
     if repo.id != known.id or repo.archived or not repo.default_commit:
         return None
-    book = await rules_in_force(visit, repo)
+    book = await rules_in_force(context, repo)
     if effective.is_live("jobs"):
-        with modes.only_if_live(service, known.id, "jobs"):
-            plan = await _request_runs(visit, repo, book, effective.since("jobs", known.live_since))
-            service.wake_workers()
-            await _report(visit, repo)
+        with context.only_if_live("jobs"):
+            plan = await _request_runs(
+                context, memberships, repo, book, effective.since("jobs", known.live_since)
+            )
+            context.wake_workers()
+            await _report(context, repo)
     else:
-        plan = await shadow_branch.observe(visit, repo, book, effective)
-    return None if plan.next_slot is None else max(0, (plan.next_slot - service.now()).total_seconds())
+        plan = await shadow_branch.observe(context, repo, book, effective)
+    return None if plan.next_slot is None else max(0, (plan.next_slot - context.now()).total_seconds())

@@ -5,14 +5,15 @@ import structlog
 from bot.github.reader import PullOverLimit
 from bot.github.writer import Writer
 from bot.model.writes import PutComment
-from bot.service.controls import modes
+from bot.service.controls.modes import ModeControl
 from bot.service.pulls import store as pull_store
 from bot.service.pulls import summary
 from bot.service.runtime import timeline_store
-from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.timelines import RETRY_REFUSED_AFTER
 from bot.service.runtime.workers import Handler
 from bot.store import repos
+from bot.store.database import Database
 from bot.store.queue import Key
 from bot.text import limits as text
 from bot.text.status import STATUS_MARK
@@ -20,43 +21,52 @@ from bot.text.status import STATUS_MARK
 log = structlog.get_logger()
 
 
-async def _announce(visit: RepoContext, excess: PullOverLimit) -> None:
-    """Rewrite the status comment. If it is buried, post another: the next pass deletes the spare one."""
-    comments = await visit.reader.outer_comments(excess.pull.number)
-    ours = (one for one in comments if one.actor and one.actor.login == visit.bot_login)
+async def _announce(context: RepoContext, excess: PullOverLimit) -> None:
+    """Rewrite the status comment. If it is buried, post another: the next reconcile deletes the spare one."""
+    comments = await context.reader.outer_comments(excess.pull.number)
+    ours = (one for one in comments if one.actor and one.actor.login == context.bot_login)
     status = next((one for one in ours if one.text.startswith(STATUS_MARK)), None)
     body = text.over_limit(str(excess))
     if status is None or status.text.split() != body.split():
-        with modes.only_if_live(visit.service, visit.known.id, "status"):
+        with context.only_if_live("status"):
             write = PutComment(body, status.comment_id if status else None)
-            await Writer(visit.client, excess.repo, excess.pull).write(write)
+            await Writer(context.client, excess.repo, excess.pull).write(write)
 
 
-async def _refuse(service: Service, key: Key, excess: PullOverLimit) -> float | None:
-    db, reason = service.db, str(excess)
+async def _refuse(
+    db: Database,
+    contexts: RepoContexts,
+    mode_control: ModeControl,
+    clock: Clock,
+    key: Key,
+    excess: PullOverLimit,
+) -> float | None:
+    reason = str(excess)
     known = await db.run(repos.find, key.repo_id)
     if known is None or known.id != excess.repo.id:
         return None
-    visit, told = await service.visit(known), await db.run(pull_store.told_limit, key.repo_id, key.pull)
+    context, told = await contexts.open(known), await db.run(pull_store.told_limit, key.repo_id, key.pull)
     is_open = excess.pull.state == "open" and not excess.repo.archived
     if is_open and told != reason:
         log.warning("refusing a pull request that is past a limit", limit=reason)
-        if (await modes.modes_of(service, known)).is_live("status"):
-            await _announce(visit, excess)
+        if (await mode_control.read(known)).is_live("status"):
+            await _announce(context, excess)
             told = reason
-    await db.run(pull_store.save_over_limit, key.repo_id, excess.pull, told, service.now())
-    await db.run(summary.note_refusal, key.repo_id, excess.pull, reason, service.now())
-    tidied = is_open and await db.run(timeline_store.awaits_retry, key.repo_id, key.pull, visit.bot_login)
+    await db.run(pull_store.save_over_limit, key.repo_id, excess.pull, told, clock())
+    await db.run(summary.note_refusal, key.repo_id, excess.pull, reason, clock())
+    tidied = is_open and await db.run(timeline_store.awaits_retry, key.repo_id, key.pull, context.bot_login)
     return RETRY_REFUSED_AFTER.total_seconds() if tidied else None
 
 
-def within_limits(handler: Handler) -> Handler:
+def within_limits(
+    db: Database, contexts: RepoContexts, mode_control: ModeControl, clock: Clock, handler: Handler
+) -> Handler:
     """For work on a pull request: one that is past a limit is refused, and that counts as done."""
 
-    async def refusing(service: Service, key: Key) -> float | None:
+    async def refusing(key: Key) -> float | None:
         try:
-            return await handler(service, key)
+            return await handler(key)
         except PullOverLimit as excess:
-            return await _refuse(service, key, excess)
+            return await _refuse(db, contexts, mode_control, clock, key, excess)
 
     return refusing

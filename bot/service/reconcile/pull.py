@@ -1,11 +1,11 @@
-"""One pass over a pull request: look, store what was decided, and write the difference."""
+"""Reconciles a pull request: evaluates it, stores what was decided, and writes the difference."""
 
 import time
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import cachetools
 import structlog
 from sqlalchemy import Connection
 
@@ -25,48 +25,61 @@ from bot.service.landing import merge_waits
 from bot.service.pulls import former_heads as pull_former_heads
 from bot.service.pulls import lag, landings, records, summary
 from bot.service.pulls import store as pull_store
-from bot.service.pulls.snapshot import Evaluation, evaluate
+from bot.service.pulls.snapshot import Evaluation, SnapshotSources, evaluate
 from bot.service.reconcile import refused_writes
 from bot.service.reconcile.deferred_writes import DeferredWrites
 from bot.service.runtime import metrics, timeline_store, timelines
-from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import observe as shadow
 from bot.service.shadow import store as shadow_store
 from bot.service.webhooks import inbox
 from bot.store import announcements, decisions, deliveries, repos
+from bot.store.database import Database
 from bot.store.queue import Key
 
 log = structlog.get_logger()
 MAX_WRITES_AN_HOUR = 300
-# GitHub's update time has whole seconds, so a look within this of it may have missed a change.
+# GitHub's update time has whole seconds, so a read within this of it may have missed a change.
 _SAME_MOMENT = timedelta(seconds=2)
 
 
+class LabelCache(cachetools.TTLCache[int, set[str]]):
+    """The names of each repository's labels, in lower case, kept for a few minutes."""
+
+    def __init__(self) -> None:
+        super().__init__(1000, 300)
+
+
 class _Reconcile:
-    def __init__(self, visit: RepoContext, seen: Evaluation, recorded: verdicts.Recorded) -> None:
-        self._visit = visit
+    """The writes of one reconcile, and what became of them."""
+
+    def __init__(
+        self, context: RepoContext, seen: Evaluation, recorded: verdicts.Recorded, labels: LabelCache
+    ) -> None:
+        self._labels = labels
+        self._context = context
         self._recorded = recorded
-        self._db = visit.service.db
-        self._look = seen
+        self._db = context.db
+        self._evaluation = seen
         self._snapshot = seen.snapshot
         self._key = (seen.snapshot.repo.id, seen.snapshot.pull.number)
-        self._writer = Writer(visit.client, seen.snapshot.repo, seen.snapshot.pull)
+        self._writer = Writer(context.client, seen.snapshot.repo, seen.snapshot.pull)
         self._allowance = MAX_WRITES_AN_HOUR - (
             seen.seen.recent_writes(seen.snapshot.now) if seen.seen else 0
         )
         self.written = 0
         self._checks_written: list[str] = []
-        self.cosmetics = DeferredWrites(seen.book.rules)
+        self.deferred = DeferredWrites(seen.book.rules)
         self.failures = list(seen.unread)
         self.owes_a_check = False
         self._shows_a_stale_pass = False
 
     async def _create_missing(self, write: AddLabels) -> None:
         """Adding an unknown label would create it too, but grey and with no description."""
-        cache, repo_id = self._visit.service.labels, self._snapshot.repo.id
+        cache, repo_id = self._labels, self._snapshot.repo.id
         if (existing := cache.get(repo_id)) is None:
-            existing = cache[repo_id] = {name.lower() for name in await self._visit.reader.label_names()}
+            existing = cache[repo_id] = {name.lower() for name in await self._context.reader.label_names()}
         for label in write.labels:
             if label.name.lower() not in existing:
                 await self._writer.create_label(label)
@@ -76,11 +89,11 @@ class _Reconcile:
         withdraws = isinstance(write, PutCheck) and write.withdraws_pass
         if self.written >= self._allowance and not withdraws:
             log.warning("this pull request has had its writes for the hour", limit=MAX_WRITES_AN_HOUR)
-            since = self._look.seen and self._look.seen.writes_since
+            since = self._evaluation.seen and self._evaluation.seen.writes_since
             spent = self._snapshot.now - since if since else timedelta()
             raise RateLimited(max(60, (pull_store.WRITE_WINDOW - spent).total_seconds()))
-        live = modes.only_if_live(self._visit.service, self._snapshot.repo.id, *owners)
-        with live, modes.withdrawing() if withdraws else nullcontext():
+        repo_id = self._snapshot.repo.id
+        with modes.allow_withdrawal(repo_id) if withdraws else self._context.only_if_live(*owners):
             if isinstance(write, AddLabels):
                 await self._create_missing(write)
             await self._writer.write(write)
@@ -94,7 +107,7 @@ class _Reconcile:
     async def write_all(self, writes: Iterable[Write]) -> bool:
         """One write that fails does not keep the others from being tried. True if all succeeded.
 
-        But while a pass that no longer holds is showing, another could be all that a merge still needs.
+        If a stale green check could not be withdrawn, write no other: together they could allow a merge.
         """
         before = len(self.failures)
         for write in writes:
@@ -103,8 +116,8 @@ class _Reconcile:
                 self.owes_a_check = True
                 continue
             try:
-                with self.cosmetics.unless_put_off(write):
-                    await self._write(write, features.of_write(self._look.book.rules, write))
+                with self.deferred.unless_put_off(write):
+                    await self._write(write, features.of_write(self._evaluation.book.rules, write))
             except RateLimited:
                 raise
             except GitHubError as error:
@@ -116,15 +129,17 @@ class _Reconcile:
 
     async def run_errands(self) -> None:
         """In order: a failure that may pass stops them, and one that will not is reported and dropped."""
-        for errand in (*self._snapshot.records.errands, *self._look.plan.entries.errands):
-            with self.cosmetics.unless_put_off(errand):
+        for errand in (*self._snapshot.records.errands, *self._evaluation.plan.entries.errands):
+            with self.deferred.unless_put_off(errand):
                 await self._run_errand(errand)
 
     async def _run_errand(self, errand: OutboxItem) -> None:
         try:
-            live = any(map(self._look.standing.is_live, errand.features))
+            live = any(map(self._evaluation.standing.is_live, errand.features))
             if live and not difference.is_done(self._snapshot, errand):
-                await self._write(difference.errand_write(errand, self._look.book.rules), errand.features)
+                await self._write(
+                    difference.errand_write(errand, self._evaluation.book.rules), errand.features
+                )
         except (Refused, Gone) as refusal:
             log.info("GitHub refused a queued write", kind=errand.kind, error=str(refusal))
             await self._db.run(refused_writes.record, *self._key, errand, refusal, self._snapshot.now)
@@ -133,24 +148,24 @@ class _Reconcile:
     def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
         """Store what was written; and if nothing is left to try again, that the pull request is settled.
 
-        `last_delivery` is the serial of the last that was stored before the look.
+        `last_delivery` is the serial of the last that was stored before the snapshot.
         """
         pull, now = self._snapshot.pull, self._snapshot.now
         changes = {}
         if self.written:
-            changes = pull_store.with_writes(self._look.seen, self.written, now)
+            changes = pull_store.with_writes(self._evaluation.seen, self.written, now)
             announcements.add(connection, [(self._snapshot.repo.id, one) for one in self._writer.announced])
-        for receipt in cla.receipts(self._snapshot, self._look.plan, self._checks_written):
+        for receipt in cla.receipts(self._snapshot, self._evaluation.plan, self._checks_written):
             decisions.add(connection, *self._key, receipt)
         if complete:
             settled_at = pull.updated_at if now - pull.updated_at > _SAME_MOMENT else None
             changes |= {"open": pull.state == "open", "settled_at": settled_at}
         if changes:
             pull_store.change(connection, *self._key, **changes)
-        verdicts.follow_up(connection, self._look, self._recorded, bool(self._checks_written), complete)
-        before = self._look.seen
+        verdicts.follow_up(connection, self._evaluation, self._recorded, bool(self._checks_written), complete)
+        before = self._evaluation.seen
         if pull.state == "open" and not (before and before.open and before.head == pull.head):
-            key, app = Key("pull", *self._key), self._visit.service.app
+            key, app = Key("pull", *self._key), self._context.app
             inbox.catch_stray_checks(connection, app, key, pull.head, last_delivery)
 
 
@@ -189,14 +204,14 @@ def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.
     if snapshot.dormant != FEATURES:
         summary.note(connection, snapshot, seen.plan)
     if entries.landing:
-        # If this pass ends early, the next asks for the landing again, even one that had failed before.
+        # If this reconcile ends early, the next asks for the landing again, even one that had failed.
         waiting = replace(entries.landing, state="withdrawn")
         landings.request(connection, snapshot.repo.id, snapshot.pull.number, waiting)
     return recorded
 
 
 def _check_and_enter(connection: Connection, seen: Evaluation) -> tuple[ApiLag, verdicts.Recorded | None]:
-    """Stores no plan if the look lags too much to act on, or the pull request was over at first sight."""
+    """Stores no plan if the snapshot lags too much to act on, or the pull request was over at first sight."""
     snapshot, behind = seen.snapshot, lag.of_snapshot(connection, seen.snapshot)
     if behind.makes_look_useless:
         return behind, None
@@ -207,10 +222,10 @@ def _check_and_enter(connection: Connection, seen: Evaluation) -> tuple[ApiLag, 
 
 
 async def _decide_and_store(
-    visit: RepoContext, key: Key
+    context: RepoContext, sources: SnapshotSources, key: Key
 ) -> tuple[Evaluation, ApiLag, verdicts.Recorded | None]:
-    seen, db = await evaluate(visit, key.pull), visit.service.db
-    if not seen.book.problems and seen.book.stored != visit.known.good_rules:
+    seen, db = await evaluate(context, sources, key.pull), context.db
+    if not seen.book.problems and seen.book.stored != context.known.good_rules:
         await db.run(repos.set_good_rules, key.repo_id, seen.book.stored)
     return seen, *await db.run(_check_and_enter, seen)
 
@@ -219,18 +234,20 @@ def _is_green(write: Write) -> bool:
     return isinstance(write, PutCheck) and write.check.conclusion in PASSING
 
 
-async def reconcile(service: Service, key: Key) -> float | None:
-    db = service.db
-    if (start := await db.run(_begin, key, service.now())) is None:
+async def reconcile(
+    db: Database, contexts: RepoContexts, sources: SnapshotSources, clock: Clock, labels: LabelCache, key: Key
+) -> float | None:
+    """Reconcile one pull request, and return the seconds until it is due again, if it is."""
+    if (start := await db.run(_begin, key, clock())) is None:
         return None
     known, last_delivery = start.known, start.last_delivery
-    visit = await service.visit(known, preloaded={key.pull: start.timeline})
-    visit.reader.include_roles(start.last_verdicts.givers if start.last_verdicts else ())
+    context = await contexts.open(known, preloaded={key.pull: start.timeline})
+    context.reader.include_roles(start.last_verdicts.givers if start.last_verdicts else ())
     began = time.monotonic()
     try:
-        seen, behind, recorded = await _decide_and_store(visit, key)
+        seen, behind, recorded = await _decide_and_store(context, sources, key)
     except Exception as error:
-        await withdrawals.after_failed_read(visit, key, error, time.monotonic() - began)
+        await withdrawals.after_failed_read(context, key, error, time.monotonic() - began)
         if isinstance(error, Gone):
             await db.run(_forget, key)
             if behind := await db.run(lag.of_missing_pull, key.repo_id, key.pull):
@@ -240,12 +257,12 @@ async def reconcile(service: Service, key: Key) -> float | None:
         return behind.again_in
     snapshot, plan, pull = seen.snapshot, seen.plan, seen.snapshot.pull
     if plan.entries.runs or plan.entries.cancels or plan.entries.signatures:
-        # Whatever else has become due is noticed as this pass ends.
-        service.wake_workers()
-    work, complete = _Reconcile(visit, seen, recorded), False
+        # Whatever else has become due is noticed as this reconcile ends.
+        context.wake_workers()
+    work, complete = _Reconcile(context, seen, recorded, labels), False
     try:
         writes = difference.state_writes(snapshot, seen.book.rules, plan, recorded.before)
-        # What the look lacks may be a hold, so until it shows, no check turns green and nothing lands.
+        # What the snapshot lacks may be a hold, so until then no check turns green and nothing lands.
         await work.write_all(write for write in writes if not (behind and _is_green(write)))
         # Only now, since a branch's rules may require the checks that were just written, and a check
         # that is unfinished when the pull request is merged ends as cancelled.
@@ -256,18 +273,18 @@ async def reconcile(service: Service, key: Key) -> float | None:
         ):
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.run_errands()
-        await former_heads.close_checks(visit, seen, recorded.former_heads, work.write_all)
-        merge_due_in = await merge_waits.follow(visit, seen, behind)
+        await former_heads.close_checks(context, seen, recorded.former_heads, work.write_all)
+        merge_due_in = await merge_waits.follow(context, seen, behind)
         # Last, so that no trouble of the shadow's delays what is live.
-        cast = await shadow.observe(visit, seen)
-        if failures := [*work.failures, *(cast.unread if cast else ())]:
+        simulated = await shadow.observe(context, sources.memberships, seen)
+        if failures := [*work.failures, *(simulated.unread if simulated else ())]:
             raise TryAgain("; ".join(failures))
         complete = not behind
     finally:
         if complete or work.written:
             await db.run(work.close, complete, last_delivery)
-    shadow_wakes_at = cast.plan.wake_at if cast and pull.state == "open" else None
+    shadow_wakes_at = simulated.plan.wake_at if simulated and pull.state == "open" else None
     wake_at = min(filter(None, (plan.wake_at, shadow_wakes_at)), default=None)
-    planned = None if wake_at is None else max(0, (wake_at - service.now()).total_seconds())
+    planned = None if wake_at is None else max(0, (wake_at - clock()).total_seconds())
     waits = (wait for wait in (planned, behind.again_in, merge_due_in) if wait is not None)
-    return work.cosmetics.again_in(min(waits, default=None))
+    return work.deferred.again_in(min(waits, default=None))

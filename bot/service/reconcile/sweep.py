@@ -1,44 +1,37 @@
 """Catching what no webhook announced, and changes of rules."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 import structlog
 from sqlalchemy import Connection
 
 from bot.config.rules.schema import Rules
+from bot.config.server.schema import ServerConfig
+from bot.github.app import App
 from bot.github.errors import Deferred, GitHubError, RateLimited
 from bot.github.limits import RESERVE, Cost, can_wait
 from bot.model.digests import digest
 from bot.model.pulls import Repo
 from bot.service.checks import store as verdict_store
+from bot.service.checks.pacing import make_due_paced
 from bot.service.cla import logins
-from bot.service.cla.agreements import offered
+from bot.service.cla.agreements import OfferedAgreements
 from bot.service.cla.logins import bind_logins
 from bot.service.pulls import former_heads, lag
 from bot.service.pulls import store as pull_store
 from bot.service.runs import schedules
 from bot.service.runtime import metrics, names
-from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.rules import rules_in_force
 from bot.service.runtime.workers import TryAgain
 from bot.store import queue, repos
+from bot.store.database import Database
 from bot.store.queue import Key
 
 log = structlog.get_logger()
-# A backlog is spread out, so that it leaves most of GitHub's hourly budget to what people do meanwhile.
-UNPACED = 20
-PACE_SECONDS = 8.0
 # GitHub does not announce every loss of access, so the rights behind a green check are read this often.
 RIGHTS_LAST = timedelta(hours=1)
-
-
-def make_due_paced(connection: Connection, repo_id: int, numbers: Collection[int], wait: float = 0) -> None:
-    """Newest first, after those whose green check rests on an approval: they are the next to be merged."""
-    approved = verdict_store.rights_read(connection, repo_id) if len(numbers) > UNPACED else {}
-    for position, number in enumerate(sorted(numbers, key=lambda one: (one in approved, one), reverse=True)):
-        delay = wait + max(0, position - UNPACED) * PACE_SECONDS
-        queue.make_due(connection, Key("pull", repo_id, number), delay)
 
 
 def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
@@ -48,16 +41,16 @@ def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
         queue.make_due(connection, Key("branch", repo_id))
 
 
-async def _follow_rules(service: Service, visit: RepoContext, repo: Repo) -> None:
+async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: Repo) -> None:
     """If the rules or the agreements have changed, every open pull request is due.
 
     The default branch is due whenever it has jobs, as its tip may have moved.
     """
-    book, known = await rules_in_force(visit, repo), visit.known
-    agreements = tuple(one.for_digest for one in offered(service, repo.name))
+    book, known = await rules_in_force(context, repo), context.known
+    agreements = tuple(one.for_digest for one in offered(repo.name))
     # An upgrade can change what the same files mean, or find an error in them.
     now = digest(book.files.digest, book.meaning, agreements)
-    wait = visit.client.limits.wait(Cost("graphql"), RESERVE)
+    wait = context.client.limits.wait(Cost("graphql"), RESERVE)
 
     def store(connection: Connection) -> None:
         if not book.problems:
@@ -66,8 +59,8 @@ async def _follow_rules(service: Service, visit: RepoContext, repo: Repo) -> Non
         make_due_paced(connection, known.id, pull_store.held_open(connection, known.id), wait)
 
     if now != known.swept_rules:
-        await service.db.run(store)
-    await service.db.run(_wake_branch, known.id, book.rules)
+        await context.db.run(store)
+    await context.db.run(_wake_branch, known.id, book.rules)
 
 
 def _compare(
@@ -86,46 +79,52 @@ def _compare(
     )
 
 
-async def sweep_repo(service: Service, key: Key) -> float | None:
+async def sweep_repo(
+    db: Database, app: App, contexts: RepoContexts, offered: OfferedAgreements, key: Key
+) -> float | None:
     try:
         with can_wait():
-            return await _sweep(service, key)
+            return await _sweep(db, app, contexts, offered, key)
     except Deferred:
         metrics.DEFERRED.labels("sweep").inc()
         raise
 
 
-async def _sweep(service: Service, key: Key) -> float | None:
+async def _sweep(
+    db: Database, app: App, contexts: RepoContexts, offered: OfferedAgreements, key: Key
+) -> float | None:
     if key == logins.BINDING:
-        return await bind_logins(service)
-    if (known := await service.db.run(repos.find, key.repo_id)) is None:
+        return await bind_logins(db, app)
+    if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
-    visit = await service.visit(known)
-    repo, listed = await visit.reader.open_pulls()
+    context = await contexts.open(known)
+    repo, listed = await context.reader.open_pulls()
     if repo.id == known.id:
-        await _follow_rules(service, visit, repo)
-        await service.db.run(_compare, known.id, listed, service.now())
+        await _follow_rules(context, offered, repo)
+        await db.run(_compare, known.id, listed, context.now())
     return None
 
 
-async def after_push(service: Service, key: Key) -> float | None:
-    """A push may have changed this repository's rules. `news` sees to those that extend them."""
-    if (known := await service.db.run(repos.find, key.repo_id)) is None:
+async def after_push(
+    db: Database, config: ServerConfig, contexts: RepoContexts, offered: OfferedAgreements, key: Key
+) -> float | None:
+    """A push may have changed this repository's rules. `invalidation` sees to those that extend them."""
+    if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
-    if service.config.mirror_file(known.name):
-        await service.db.run(queue.make_due, Key("land", known.id))
-    visit = await service.visit(known)
-    if (repo := await visit.reader.repo()).id != known.id:
+    if config.mirror_file(known.name):
+        await db.run(queue.make_due, Key("land", known.id))
+    context = await contexts.open(known)
+    if (repo := await context.reader.repo()).id != known.id:
         return None
-    await _follow_rules(service, visit, repo)
-    return (await service.db.run(lag.of_default_branch, repo)).again_in
+    await _follow_rules(context, offered, repo)
+    return (await db.run(lag.of_default_branch, repo)).again_in
 
 
-async def sweep_installations(service: Service, _key: Key) -> float:
-    started, installed, failures = service.now(), dict[int, tuple[str, int]](), dict[int, GitHubError]()
-    for installation in await service.app.installations():
+async def sweep_installations(db: Database, config: ServerConfig, app: App, clock: Clock, _key: Key) -> float:
+    started, installed, failures = clock(), dict[int, tuple[str, int]](), dict[int, GitHubError]()
+    for installation in await app.installations():
         try:
-            listed = await service.app.repositories(installation)
+            listed = await app.repositories(installation)
         except GitHubError as error:
             # Even one that seems gone: GitHub has just listed it, and to retire it would void its commands.
             log.warning("cannot list an installation's repositories", id=installation, error=str(error))
@@ -138,16 +137,16 @@ async def sweep_installations(service: Service, _key: Key) -> float:
         for id, (name, installation) in sorted(installed.items()):
             repos.remember(connection, id, name, installation, started, listed=True)
             queue.make_due(connection, Key("sweep", id))
-            if service.config.mirror_file(name):
+            if config.mirror_file(name):
                 queue.make_due(connection, Key("land", id))
         repos.retire_others(connection, installed, started, failures)
-        names.note_installed(connection, service.config, ids)
+        names.note_installed(connection, config, ids)
         logins.make_due_if_pending(connection)
 
-    await service.db.run(store)
-    every = service.config.sweep_every.total_seconds()
+    await db.run(store)
+    every = config.sweep_every.total_seconds()
     if not failures:
-        names.warn_of_absent(service.config, ids)
+        names.warn_of_absent(config, ids)
     elif not installed:
         waits = [one.seconds for one in failures.values() if isinstance(one, RateLimited)]
         if len(waits) == len(failures):

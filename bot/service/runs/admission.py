@@ -7,14 +7,15 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from bot.config.server.schema import ServerConfig
 from bot.model.controls import Pauses
 from bot.model.runs import Placement, Run
 from bot.model.scheduling import Capacity, PoolRequest, Wait
 from bot.policy import scheduler
 from bot.policy.budgets import BudgetTracker, period
-from bot.service.controls import modes, pauses
+from bot.service.controls import pauses
+from bot.service.controls.modes import ModeControl
 from bot.service.runs import usage as run_usage
-from bot.service.runtime.context import Service
 from bot.store.repos import KnownRepo
 from bot.text.pauses import plain
 
@@ -65,8 +66,8 @@ class Blocks:
     not_live: frozenset[int]
 
     @classmethod
-    def read(cls, connection: Connection, service: Service, repo_ids: Collection[int]) -> "Blocks":
-        held = (id for id in sorted(repo_ids) if not modes.live_on(connection, service, id, "jobs"))
+    def read(cls, connection: Connection, mode_control: ModeControl, repo_ids: Collection[int]) -> "Blocks":
+        held = (id for id in sorted(repo_ids) if not mode_control.live_on(connection, id, "jobs"))
         return cls(pauses.read(connection), frozenset(held))
 
     def against(self, repo_id: int, pool: str | None = None) -> Wait | None:
@@ -89,11 +90,14 @@ def admit(connection: Connection, candidate: AdmissionRequest, at: datetime) -> 
 
 
 def _unblocked(
-    connection: Connection, service: Service, candidates: Mapping[str, AdmissionRequest], now: datetime
+    connection: Connection,
+    mode_control: ModeControl,
+    candidates: Mapping[str, AdmissionRequest],
+    now: datetime,
 ) -> dict[str, AdmissionRequest]:
     """Keep the candidates that nothing blocks. The others leave the queue, and their checks say why."""
     blocks, free = (
-        Blocks.read(connection, service, {candidate.run.repo_id for candidate in candidates.values()}),
+        Blocks.read(connection, mode_control, {candidate.run.repo_id for candidate in candidates.values()}),
         {},
     )
     for id, candidate in candidates.items():
@@ -109,16 +113,17 @@ def _unblocked(
 
 def decide(
     connection: Connection,
-    service: Service,
+    config: ServerConfig,
+    mode_control: ModeControl,
     candidates: Mapping[str, AdmissionRequest],
     held: Sequence[PoolRequest],
     capacities: Mapping[str, Capacity],
     now: datetime,
 ) -> scheduler.Decision:
     """Run the scheduler, and store its admissions and waits. `held` are the runs admitted earlier."""
-    if not (candidates := _unblocked(connection, service, candidates, now)):
+    if not (candidates := _unblocked(connection, mode_control, candidates, now)):
         return scheduler.Decision()
-    budgets = list(service.config.budgets.values())
+    budgets = list(config.budgets.values())
     spent = {per: run_usage.usage(connection, period(per, now)[0]) for per in {one.per for one in budgets}}
     pool_requests = [*held, *(candidate.pool_request for candidate in candidates.values())]
     recent = run_usage.usage(connection, now - scheduler.MEMORY)

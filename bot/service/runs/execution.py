@@ -8,6 +8,7 @@ from datetime import datetime
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.server.schema import ServerConfig
 from bot.github.errors import GitHubError, Gone
 from bot.jobs.dispatch import Runners, Unrunnable, Work
 from bot.jobs.request import STOPPED, InfrastructureDown, Outage, RunStopped, unless_stopped
@@ -20,8 +21,9 @@ from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.source import fetch_source
 from bot.service.runtime import metrics, names
-from bot.service.runtime.context import Service
-from bot.store.database import StoreError
+from bot.service.runtime.context import Clock, RepoContexts
+from bot.service.runtime.wakeup import Wakeup
+from bot.store.database import Database, StoreError
 from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
@@ -53,19 +55,39 @@ def _finish(
 
 
 async def finish(
-    service: Service, run: Run, result: RunResult, fingerprint: RunFingerprint | None = None
+    db: Database,
+    clock: Clock,
+    wake_workers: Wakeup,
+    run: Run,
+    result: RunResult,
+    fingerprint: RunFingerprint | None = None,
 ) -> None:
-    await service.db.run(_finish, run, result, fingerprint, service.now())
+    await db.run(_finish, run, result, fingerprint, clock())
     metrics.RUNS.labels(result.conclusion).inc()
     log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
-    service.wake_workers()
+    wake_workers()
 
 
 class RunWork:
     """Takes one run from admission to its stored result."""
 
-    def __init__(self, service: Service, runners: Runners, run: Run, known: KnownRepo) -> None:
-        self._service, self._runners, self._run, self._known = service, runners, run, known
+    def __init__(
+        self,
+        db: Database,
+        config: ServerConfig,
+        contexts: RepoContexts,
+        clock: Clock,
+        wake_workers: Wakeup,
+        runners: Runners,
+        run: Run,
+        known: KnownRepo,
+    ) -> None:
+        self._db = db
+        self._config = config
+        self._contexts = contexts
+        self._clock = clock
+        self._wake_workers = wake_workers
+        self._runners, self._run, self._known = runners, run, known
         self._fingerprint: RunFingerprint | None = None
         self._repo: Repo | None = None
         self._handed_over = run.is_admitted
@@ -76,30 +98,30 @@ class RunWork:
         """Its runner was interrupted, and may have left a Job or an outside run behind."""
 
     async def _work(self) -> Work:
-        visit = await self._service.visit(self._known)
-        repo, run = self._repo or await visit.reader.repo(), self._run
+        context = await self._contexts.open(self._known)
+        repo, run = self._repo or await context.reader.repo(), self._run
         if repo.id != self._known.id:
             raise Gone(f"the name {self._known.name} has passed to another repository")
-        if not await self._service.db.run(names.is_held_by, self._service.config, repo.name, repo.id):
+        if not await self._db.run(names.is_held_by, self._config, repo.name, repo.id):
             raise Unrunnable(names.TAKEN_OVER)
         self._repo = repo
-        return Work(run.request, repo.id, repo.name, repo.url, run.pull, await visit.remote(repo))
+        return Work(run.request, repo.id, repo.name, repo.url, run.pull, await context.remote(repo))
 
     async def _reuse(self, work: Work) -> RunResult | None:
         """Store the run's fingerprint, and return the result of an earlier pass if one can be reused."""
-        service, run = self._service, self._run
+        run = self._run
         with suppress(RunStopped):
             # A run that is being adopted may have pods, which a hung git host must not leave unattended.
             trying = self._runners.fingerprint(work, patient=not run.is_admitted)
             self._fingerprint = await unless_stopped(self.stop, trying)
         if (fingerprint := self._fingerprint) is None:
-            await service.db.run(fingerprints.forget, run)
+            await self._db.run(fingerprints.forget, run)
             return None
-        await service.db.run(fingerprints.record, run, fingerprint, run.is_admitted)
+        await self._db.run(fingerprints.record, run, fingerprint, run.is_admitted)
         if run.is_admitted or not (fingerprint.reuse_key and run.request.reusable):
             return None
-        earlier = await service.db.run(fingerprints.on_tree, run, fingerprint.tree)
-        source = reuse.pass_to_reuse(run, fingerprint, earlier, service.config.reuse_for, service.now())
+        earlier = await self._db.run(fingerprints.on_tree, run, fingerprint.tree)
+        source = reuse.pass_to_reuse(run, fingerprint, earlier, self._config.reuse_for, self._clock())
         if source and await self._runners.inherit(source.request.id, run.request.id):
             return reuse.reused(source)
         return None
@@ -108,7 +130,7 @@ class RunWork:
         """End the run with a reused pass, before it queues. On an error it queues, and tries again later."""
         try:
             if result := await self._reuse(await self._work()):
-                await finish(self._service, self._run, result)
+                await finish(self._db, self._clock, self._wake_workers, self._run, result)
         except (GitHubError, StoreError, Unrunnable) as error:
             log.warning("cannot look for a pass to reuse", run=self._run.request.id, error=str(error))
 
@@ -124,8 +146,8 @@ class RunWork:
         """Fetch the commits and run the job. None if the run gave up its place while it waited for them."""
 
         async def started() -> None:
-            await self._service.db.run(_start, self._run, placement, self._service.now())
-            self._service.wake_workers()
+            await self._db.run(_start, self._run, placement, self._clock())
+            self._wake_workers()
 
         try:
             await self._fetch(work := await self._work())
@@ -150,9 +172,9 @@ class RunWork:
         return await self._reuse(work) or await step(work, self.stop, started)
 
     async def _give_way(self) -> None:
-        await self._service.db.run(run_usage.release, self._run)
+        await self._db.run(run_usage.release, self._run)
         self.has_given_way = True
-        self._service.wake_workers()
+        self._wake_workers()
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(RunStopped):
@@ -167,8 +189,8 @@ class RunWork:
                 if (result := result or await self._execute(placement)) is None:
                     return None
                 if placement.rehearsal and result.conclusion == "success" and not result.reused:
-                    return await self._service.db.run(_requeue, run, placement)
-                return await finish(self._service, run, result, self._fingerprint)
+                    return await self._db.run(_requeue, run, placement)
+                return await finish(self._db, self._clock, self._wake_workers, run, result, self._fingerprint)
             except GitHubError as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
                 if self.stop.is_set():

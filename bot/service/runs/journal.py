@@ -7,6 +7,8 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.jobs.artifacts.folders import JobFiles
 from bot.jobs.artifacts.journal import SharedJournal
 from bot.jobs.artifacts.objects import open_storage
@@ -16,7 +18,7 @@ from bot.jobs.request import Outage
 from bot.service.runs import state as run_state
 from bot.service.runs.workflows import GitHubActions
 from bot.service.runtime import leases
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import RepoContexts
 from bot.store.database import Database, StoreError
 
 Params = ParamSpec("Params")
@@ -73,16 +75,15 @@ class DatabaseJournal(SharedJournal):
         await self._run(run_state.expire, ("bundles", "log"), files_before, live_keys)
 
 
-def open_runners(service: Service) -> Runners:
+def open_runners(db: Database, config: ServerConfig, settings: Settings, contexts: RepoContexts) -> Runners:
     """Build the runners from the server's settings. Raises BadStorage."""
-    settings = service.settings
     return Runners(
-        service.config,
+        config,
         settings.data_dir,
         settings.public_url,
-        actions=GitHubActions(service),
+        actions=GitHubActions(db, contexts),
         private=[*settings.secret_files, *filter(None, [settings.config])],
-        journal=DatabaseJournal(service.db),
+        journal=DatabaseJournal(db),
         storage=open_storage(settings.storage_url) if settings.storage_url else None,
     )
 

@@ -13,22 +13,26 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from bot.config.rules.jobs import JobRule
+from bot.config.server.schema import ServerConfig
 from bot.jobs.dispatch import Runners, Unrunnable
 from bot.jobs.request import Outage
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import PoolRequest
 from bot.model.subjects import BranchTip, PullHead, Subject
 from bot.policy.jobs import passed
+from bot.service.controls.modes import ModeControl
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.admission import AdmissionRequest, Blocks, Route, admit, decide
 from bot.service.runs.execution import UNINSTALLED, RunWork, finish
-from bot.service.runtime.context import Service, pause
+from bot.service.runtime.context import Clock, RepoContexts
 from bot.service.runtime.leases import LeaseLost
+from bot.service.runtime.replica import Replica, pause
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.runtime.workers import POLL_SECONDS
 from bot.store import repos
-from bot.store.database import StoreError
+from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
 from bot.text.phrases import joined
@@ -94,20 +98,36 @@ def _live(connection: Connection) -> tuple[list[Run], set[str]]:
 class RunLoop:
     """Starts and stops runs. It holds one lease for as long as it lives, so only one process does this."""
 
-    def __init__(self, service: Service, runners: Runners) -> None:
-        self._service = service
+    def __init__(
+        self,
+        db: Database,
+        config: ServerConfig,
+        replica: Replica,
+        contexts: RepoContexts,
+        mode_control: ModeControl,
+        clock: Clock,
+        wake_workers: Wakeup,
+        runners: Runners,
+    ) -> None:
+        self._db = db
+        self._config = config
+        self._replica = replica
+        self._contexts = contexts
+        self._mode_control = mode_control
+        self._clock = clock
+        self._wake_workers = wake_workers
         self._runners = runners
         self._active: dict[str, _Active] = {}
         self._tried_reuse: set[str] = set()
         self._routes: cachetools.LRUCache[tuple[str, str], Route] = cachetools.LRUCache(2000)
-        self._woken = service.listen()
+        self._woken = wake_workers.listen()
         self._work_ended = asyncio.Event()
         self._calm_until = 0.0
         self._needs_sweep = asyncio.Event()
         self._decided: tuple[object, datetime] | None = None
         self._warn_after = 0.0
 
-    async def __call__(self, _service: Service, _key: Key) -> float:
+    async def __call__(self, _key: Key) -> float:
         """Loop until this replica drains. The next one adopts the jobs in clusters and outside systems."""
         reaping = asyncio.create_task(self._reap())
         try:
@@ -119,7 +139,7 @@ class RunLoop:
                 except StoreError as error:
                     # Giving up the loop would interrupt every job that is running.
                     log.warning("cannot read the runs", error=str(error))
-                if self._service.replica.draining and not any(map(self._dies_with_us, self._active.values())):
+                if self._replica.draining and not any(map(self._dies_with_us, self._active.values())):
                     return 0
                 self._warn_if_unshared()
                 await self._wait_for_work()
@@ -139,11 +159,11 @@ class RunLoop:
             self._calm_until = now + CALM_SECONDS
 
     def _dies_with_us(self, active: _Active) -> bool:
-        pool = self._service.config.pools.get(active.pool_request.pool) if active.pool_request else None
+        pool = self._config.pools.get(active.pool_request.pool) if active.pool_request else None
         return pool is not None and pool.runner == "local" and not active.task.done()
 
     def _warn_if_unshared(self) -> None:
-        count = self._service.replica.count
+        count = self._replica.count
         if count > 1 and not self._runners.store.is_shared and time.monotonic() > self._warn_after:
             self._warn_after = time.monotonic() + REAP_SECONDS
             log.warning(
@@ -152,7 +172,7 @@ class RunLoop:
 
     async def _reap(self) -> None:
         async def live_ids() -> list[str]:
-            return [run.request.id for run in await self._service.db.run(run_store.live)]
+            return [run.request.id for run in await self._db.run(run_store.live)]
 
         while True:
             try:
@@ -165,7 +185,7 @@ class RunLoop:
 
     async def _refuse(self, run: Run, result: RunResult) -> None:
         """End a run that cannot go on. If it was admitted it may have left a Job, so ask for a sweep."""
-        await finish(self._service, run, result)
+        await finish(self._db, self._clock, self._wake_workers, run, result)
         if run.is_admitted:
             self._needs_sweep.set()
 
@@ -173,7 +193,7 @@ class RunLoop:
         if any(active.task.done() and active.work.needs_sweep for active in self._active.values()):
             self._needs_sweep.set()
         self._active = {id: active for id, active in self._active.items() if not active.task.done()}
-        live, doubted = await self._service.db.run(_live)
+        live, doubted = await self._db.run(_live)
         live_ids = {run.request.id for run in live}
         self._tried_reuse &= live_ids
         busy, ready = {_concurrency_key(active.run) for active in self._active.values()}, []
@@ -184,27 +204,35 @@ class RunLoop:
             elif run.request.id in doubted:
                 continue
             elif run.cancelled and not run.is_admitted:
-                await finish(self._service, run, RunResult("cancelled", run.cancelled))
+                await finish(
+                    self._db, self._clock, self._wake_workers, run, RunResult("cancelled", run.cancelled)
+                )
             elif any(id in live_ids for _, id in run.request.needs):
                 continue
             elif failed := await self._failed_needs(run):
                 await finish(
-                    self._service, run, RunResult("cancelled", f"It needs {joined(failed)} to pass.")
+                    self._db,
+                    self._clock,
+                    self._wake_workers,
+                    run,
+                    RunResult("cancelled", f"It needs {joined(failed)} to pass."),
                 )
             elif _concurrency_key(run) not in busy:
                 busy.add(_concurrency_key(run))
                 ready.append(run)
             elif run.booking.wait:
-                await self._service.db.run(run_usage.leave_line, run)
-        if ready and not self._service.replica.draining:
+                await self._db.run(run_usage.leave_line, run)
+        if ready and not self._replica.draining:
             await self._admit_ready(ready)
 
     async def _admit_ready(self, ready: list[Run]) -> None:
         def read(connection: Connection) -> tuple[dict[int, KnownRepo | None], Blocks]:
             ids = {run.repo_id for run in ready}
-            return {id: repos.find(connection, id) for id in ids}, Blocks.read(connection, self._service, ids)
+            return {id: repos.find(connection, id) for id in ids}, Blocks.read(
+                connection, self._mode_control, ids
+            )
 
-        installed, blocks = await self._service.db.run(read)
+        installed, blocks = await self._db.run(read)
         candidates = [await self._candidate(run, installed[run.repo_id], blocks) for run in ready]
         await self._schedule(
             {candidate.pool_request.id: candidate for candidate in candidates if candidate}, blocks
@@ -214,7 +242,7 @@ class RunLoop:
         """The names of the jobs that the run needs and that did not pass."""
         if not (run.request.needs and _is_queued_with_its_needs(run.subject)):
             return []
-        needed = await self._service.db.run(run_store.by_id, [id for _, id in run.request.needs])
+        needed = await self._db.run(run_store.by_id, [id for _, id in run.request.needs])
         return [name for name, id in run.request.needs if not passed(needed.get(id))]
 
     def _route(self, repo: str, definition: str) -> Route:
@@ -244,14 +272,23 @@ class RunLoop:
             return None
         candidate = AdmissionRequest.of(run, known, route)
         if run.is_admitted:
-            admitted_at = run.booking.admitted_at or self._service.now()
-            await self._service.db.run(admit, candidate, admitted_at)
+            admitted_at = run.booking.admitted_at or self._clock()
+            await self._db.run(admit, candidate, admitted_at)
             self._start(candidate, admitted_at)
         elif blocks.against(run.repo_id):
             return candidate
         elif route.repeatable and run.request.reusable and run.request.id not in self._tried_reuse:
             self._tried_reuse.add(run.request.id)
-            work = RunWork(self._service, self._runners, run, known)
+            work = RunWork(
+                self._db,
+                self._config,
+                self._contexts,
+                self._clock,
+                self._wake_workers,
+                self._runners,
+                run,
+                known,
+            )
             self._follow(run, None, work, work.try_reuse())
         else:
             return candidate
@@ -260,7 +297,7 @@ class RunLoop:
     async def _schedule(self, candidates: Mapping[str, AdmissionRequest], blocks: Blocks) -> None:
         if not candidates:
             return
-        service, now = self._service, self._service.now()
+        now = self._clock()
         # One that has just ended is in the usage, or soon will be. Counting it twice errs on the safe side.
         held = [
             one.pool_request
@@ -275,15 +312,32 @@ class RunLoop:
             for pool_request in (*held, *(candidate.pool_request for candidate in candidates.values()))
         }
         capacities = {pool: self._runners.capacity(pool) for pool in pools}
-        decision = await service.db.run(decide, service, candidates, held, capacities, now)
+        decision = await self._db.run(
+            decide, self._config, self._mode_control, candidates, held, capacities, now
+        )
         self._decided = None if decision.start or decision.refusals else (facts, now)
         for id in decision.start:
             self._start(candidates[id], now)
         for id, wait in decision.refusals.items():
-            await finish(service, candidates[id].run, RunResult("failure", about_budget(wait)))
+            await finish(
+                self._db,
+                self._clock,
+                self._wake_workers,
+                candidates[id].run,
+                RunResult("failure", about_budget(wait)),
+            )
 
     def _start(self, candidate: AdmissionRequest, admitted_at: datetime) -> None:
-        work = RunWork(self._service, self._runners, candidate.run, candidate.known)
+        work = RunWork(
+            self._db,
+            self._config,
+            self._contexts,
+            self._clock,
+            self._wake_workers,
+            self._runners,
+            candidate.run,
+            candidate.known,
+        )
         if candidate.run.cancelled:
             work.stop.set()
         pool_request = replace(candidate.pool_request, admitted_at=admitted_at)

@@ -11,8 +11,7 @@ from bot.model.runs import Run
 from bot.service.runs import branch_decisions, fingerprints, schedules
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.store import queue, tables
-from bot.store.database import insert
+from bot.store import queue, statements, tables
 from bot.store.queue import Key
 from bot.store.tables import restores
 
@@ -26,7 +25,7 @@ def last(connection: Connection) -> Restore | None:
 
 def mark(connection: Connection, restore: Restore) -> None:
     """Record a restore, and drop the work that was pending in the backup, since it may have been done."""
-    connection.execute(insert(connection, restores).values(vars(restore)).on_conflict_do_nothing())
+    statements.add_new(connection, restores, [vars(restore)])
     # A comment carries its outbox id, so it is never posted twice. Other outbox items leave no such trace.
     for row in connection.execute(select(tables.errands)).all():
         if row.errand.kind != "comment":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select
 
+from bot.store import statements
 from bot.store.database import advisory_lock, insert
 from bot.store.tables import run_logs, run_states
 
@@ -36,9 +37,9 @@ def edit(
     )
     if (state := change(before)) is None:
         return before
-    values = {"state": state, "saved_at": time.time()}
-    new = insert(connection, run_states).values(name=name, key=key, **values)
-    connection.execute(new.on_conflict_do_update(index_elements=["name", "key"], set_=values))
+    statements.put(
+        connection, run_states, {"name": name, "key": key, "state": state, "saved_at": time.time()}
+    )
     if log:
         append_log(connection, key, None, log)
     return state

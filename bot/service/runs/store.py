@@ -7,11 +7,11 @@ from typing import Any, assert_never
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, false, func, or_, select, update
 
+from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
 from bot.model.subjects import BranchTip, PullHead
-from bot.store import queue
-from bot.store.database import insert
+from bot.store import queue, statements
 from bot.store.statements import of_pull
 from bot.store.tables import bookings, runs
 
@@ -113,7 +113,7 @@ def mark_reported(connection: Connection, ids: Collection[str]) -> None:
 def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | None, now: datetime) -> None:
     values = {"id": request.id, "repo_id": repo_id, "pull": pull, "request": request, "created_at": now}
     values |= {"commit": request.commit, "state": "queued", "reported": False}
-    connection.execute(insert(connection, runs).values(values).on_conflict_do_nothing())
+    statements.add_new(connection, runs, [values])
 
 
 def cancel(connection: Connection, id: str, reason: str) -> None:
@@ -167,3 +167,14 @@ def count_live(connection: Connection) -> list[LiveRuns]:
     query = select(*groups, *sums).select_from(runs).outerjoin(bookings, bookings.c.run_id == runs.c.id)
     rows = connection.execute(query.where(runs.c.state.in_(["queued", "running"])).group_by(*groups))
     return [LiveRuns(*row) for row in rows]
+
+
+def after_mode_change(
+    connection: Connection, repo_id: int, before: EffectiveModes, after: EffectiveModes
+) -> None:
+    """Cancel a repository's runs when its jobs stop being live."""
+    if before.is_live("jobs") and not after.is_live("jobs"):
+        for run in live(connection):
+            if run.repo_id == repo_id:
+                cancel(connection, run.request.id, "The operator has stopped jobs for this repository")
+        queue.make_due(connection, queue.Key("runs"))

@@ -7,25 +7,27 @@ from bot.github.workflows import Workflows
 from bot.jobs.dispatch import Unrunnable
 from bot.model.runs import WorkflowRun
 from bot.service.runs.execution import UNINSTALLED
-from bot.service.runtime.context import RepoContext, Service
+from bot.service.runtime.context import RepoContext, RepoContexts
 from bot.store import repos
+from bot.store.database import Database
 
 
 class GitHubActions:
     """Implements `Actions`. It finds a repository by id, since the runners may hold an old name."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, db: Database, contexts: RepoContexts) -> None:
+        self._db = db
+        self._contexts = contexts
 
     async def _reach(self, repo_id: int) -> tuple[RepoContext, Workflows]:
-        if (known := await self._service.db.run(repos.find, repo_id)) is None:
+        if (known := await self._db.run(repos.find, repo_id)) is None:
             raise Unrunnable(UNINSTALLED.reason)
-        visit = await self._service.visit(known)
-        return visit, Workflows(visit.client, known.name)
+        context = await self._contexts.open(known)
+        return context, Workflows(context.client, known.name)
 
     async def dispatch(self, repo_id: int, repo: str, workflow: str, inputs: Mapping[str, str]) -> int | None:
-        visit, workflows = await self._reach(repo_id)
-        if (current := await visit.reader.repo()).id != repo_id:
+        context, workflows = await self._reach(repo_id)
+        if (current := await context.reader.repo()).id != repo_id:
             raise Unrunnable(UNINSTALLED.reason)
         try:
             return await workflows.dispatch(workflow, current.default_branch, inputs)
@@ -35,9 +37,9 @@ class GitHubActions:
             raise Unrunnable(f"GitHub would not start {workflow}: {refusal.message[:300]}") from None
 
     async def find(self, repo_id: int, repo: str, workflow: str, text: str) -> int | None:
-        visit, workflows = await self._reach(repo_id)
+        context, workflows = await self._reach(repo_id)
         try:
-            return await workflows.find(workflow, visit.bot_login, text)
+            return await workflows.find(workflow, context.bot_login, text)
         except Refused as refusal:
             if refusal.status != 404:
                 raise

@@ -1,7 +1,7 @@
 """What the database is asked before each write to GitHub. Checks nest, and share one transaction."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from sqlalchemy import Connection
@@ -20,17 +20,28 @@ def _objection(connection: Connection, checks: tuple[Check, ...], write: str) ->
 
 
 @contextmanager
+def _using(checks: Iterable[tuple[object, Check]]) -> Iterator[None]:
+    token = _CHECKS.set(tuple(checks))
+    try:
+        yield
+    finally:
+        _CHECKS.reset(token)
+
+
+@contextmanager
 def checked(db: Database, check: Check, name: object = None, implies: object = None) -> Iterator[None]:
-    """Inside, `check` is asked before each write, in place of an outer check whose name it `implies`."""
+    """In this block, `check` runs before each write, in place of an outer check whose name it `implies`."""
 
     async def guard(write: str) -> None:
         if objection := await db.run(_objection, tuple(one for _, one in _CHECKS.get()), write):
             raise objection
 
     outer = _CHECKS.get()
-    token = _CHECKS.set((*(one for one in outer if implies is None or one[0] != implies), (name, check)))
-    try:
-        with nullcontext() if outer else before_writes(guard):
-            yield
-    finally:
-        _CHECKS.reset(token)
+    kept = (one for one in outer if implies is None or one[0] != implies)
+    with _using([*kept, (name, check)]), nullcontext() if outer else before_writes(guard):
+        yield
+
+
+def without(name: object) -> AbstractContextManager[None]:
+    """In this block, the outer check of that name is skipped. All the others still run."""
+    return _using(one for one in _CHECKS.get() if one[0] != name)

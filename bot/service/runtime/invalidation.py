@@ -1,31 +1,19 @@
-"""What a replica learns of the others before it starts any pass: their number, and what to forget."""
+"""Keeps a replica in step with the others: how many are alive, and which cached answers are stale."""
 
 import time
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from bot.service.runtime.context import Service
+from bot.github.app import App
+from bot.service.runtime.others_files import OthersFiles
+from bot.service.runtime.replica import Replica
 from bot.store import queue, replicas
+from bot.store.database import Database
 
-MemberKey = tuple[int, str, int]
 # A change is stamped a moment before its commit, so each reading overlaps the last.
 _OVERLAP_SECONDS = 15
-
-
-def push_to(repo: str) -> str:
-    return f"push {repo.lower()}"
-
-
-def _membership(key: MemberKey) -> str:
-    return "member " + " ".join(map(str, key))
-
-
-async def confirm_membership(service: Service, key: MemberKey, member: bool) -> None:
-    """Cache what was read afresh. Another replica must not go on answering the opposite."""
-    if service.replica.count > 1 and service.members.get(key) != member:
-        await service.db.run(replicas.announce_change, _membership(key))
-    service.members[key] = member
 
 
 @dataclass(frozen=True)
@@ -36,8 +24,18 @@ class Invalidations:
 
 
 class InvalidationReader:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    """The workers call `read`, `apply` and `follow_up` before they start any work."""
+
+    def __init__(
+        self,
+        db: Database,
+        app: App,
+        replica: Replica,
+        others_files: OthersFiles,
+        forget_memberships: Callable[[Collection[str]], None],
+    ) -> None:
+        self._db, self._app, self._replica = db, app, replica
+        self._others_files, self._forget_memberships = others_files, forget_memberships
         self._last = Invalidations(time.monotonic(), 1, {})
         self._rules_changed = False
 
@@ -48,28 +46,23 @@ class InvalidationReader:
 
     def read(self, connection: Connection) -> Invalidations:
         now = time.monotonic()
-        count = replicas.count(connection) if self._service.db.is_shared else 1
+        count = replicas.count(connection) if self._db.is_shared else 1
         return Invalidations(
             now, max(1, count), replicas.recent_changes(connection, now - self._last.at + _OVERLAP_SECONDS)
         )
 
-    def heed(self, news: Invalidations) -> None:
-        service = self._service
-        service.replica.count = service.app.replicas = news.replicas
-        fresh = {subject for subject, at in news.changed.items() if self._last.changed.get(subject) != at}
-        self._last = news
-        if not fresh:
-            return
-        for file in [key for key in service.others_files if push_to(key[2].partition(":")[0]) in fresh]:
-            service.others_files.pop(file, None)
-            self._rules_changed = True
-        if any(subject.startswith("member ") for subject in fresh):
-            for member in [key for key in service.members if _membership(key) in fresh]:
-                service.members.pop(member, None)
+    def apply(self, found: Invalidations) -> None:
+        self._replica.count = self._app.replicas = found.replicas
+        fresh = {subject for subject, at in found.changed.items() if self._last.changed.get(subject) != at}
+        self._last = found
+        if fresh:
+            self._rules_changed |= self._others_files.forget(fresh)
+            self._forget_memberships(fresh)
 
-    async def follow_up(self) -> None:
-        """A file that other repositories' rules extend may have changed, and the sweep finds out whose."""
-        if self._rules_changed:
-            await self._service.db.run(queue.make_due, queue.Key("installations"))
-            self._rules_changed = False
-            self._service.wake_workers()
+    async def follow_up(self) -> bool:
+        """Ask for a sweep if a file that other repositories' rules extend may have changed. True if so."""
+        if not self._rules_changed:
+            return False
+        await self._db.run(queue.make_due, queue.Key("installations"))
+        self._rules_changed = False
+        return True

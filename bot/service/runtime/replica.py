@@ -32,8 +32,8 @@ async def pause(event: asyncio.Event, seconds: float) -> None:
 
 
 class Replica:
-    def __init__(self, db: Database, config: ServerConfig, stir: Callable[[], None]) -> None:
-        self._db, self._config, self._wake_workers = db, config, stir
+    def __init__(self, db: Database, config: ServerConfig, wake_workers: Callable[[], None]) -> None:
+        self._db, self._config, self._wake_workers = db, config, wake_workers
         self._beat_now = asyncio.Event()
         self.id = secrets.token_hex(6)
         self.name = f"{socket.gethostname()}:{os.getpid()}"

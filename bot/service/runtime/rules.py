@@ -11,8 +11,6 @@ import msgspec
 from bot.config.rules.inheritance import NO_RULE_FILE, NeedsFile, RuleFiles, build_rules
 from bot.config.rules.schema import RULE_FILE, Rules
 from bot.config.server.modes import entry_for
-from bot.github.errors import Gone, Refused
-from bot.github.reader import Reader
 from bot.model.digests import digest
 from bot.model.problems import InvalidFile, Problem
 from bot.model.pulls import Repo
@@ -39,28 +37,12 @@ class Rulebook:
         return digest(self.rules.model_dump_json(exclude_defaults=True), problems)
 
 
-# What came of each set of files, so that an ordinary pass needs no thread for its rules.
+# What came of each set of files, so that an ordinary reconcile needs no thread for its rules.
 _OUTCOMES = cachetools.LRUCache[RuleFiles, Rulebook | str](256)
 
 
-async def _others_file(visit: RepoContext, repo: Repo, reference: str) -> bytes | None:
-    """Errors quote the file, so a private one is read only for its owner's private repositories."""
-    cache, key = visit.service.others_files, (visit.known.installation, repo.private, reference)
-    name, _, path = reference.partition(":")
-    shared = repo.private and name.lower() == f"{repo.owner}/.github".lower()
-    try:
-        return cache[key]
-    except KeyError:
-        pass
-    reader, content = Reader(visit.client, name, visit.app_id), None
-    try:
-        other = await reader.repo()
-        if other.default_commit and (shared or not other.private):
-            [content] = (await reader.blobs([f"{other.default_commit}:{path}"])).values()
-    except (Gone, Refused):
-        pass
-    cache[key] = content
-    return content
+async def _others_file(context: RepoContext, repo: Repo, reference: str) -> bytes | None:
+    return await context.others_files.read(context.client, context.known.installation, repo, reference)
 
 
 def _outcome(files: RuleFiles) -> Rulebook | str:
@@ -73,34 +55,34 @@ def _outcome(files: RuleFiles) -> Rulebook | str:
         return Rulebook(build_rules(NO_RULE_FILE), files, NO_RULE_FILE, invalid.problems)
 
 
-async def _built(visit: RepoContext, repo: Repo, files: RuleFiles) -> Rulebook:
+async def _built(context: RepoContext, repo: Repo, files: RuleFiles) -> Rulebook:
     while True:
         if (outcome := _OUTCOMES.get(files)) is None:
             outcome = _OUTCOMES[files] = await asyncio.to_thread(_outcome, files)
         if isinstance(outcome, Rulebook):
             return outcome
-        files = files.with_file(outcome, await _others_file(visit, repo, outcome))
+        files = files.with_file(outcome, await _others_file(context, repo, outcome))
 
 
-async def rules_at(visit: RepoContext, repo: Repo, commit: str) -> Rulebook:
+async def rules_at(context: RepoContext, repo: Repo, commit: str) -> Rulebook:
     """The rules as a commit has them."""
-    name, content = RULE_FILE, (await visit.files(commit, RULE_FILE))[RULE_FILE] if commit else None
+    name, content = RULE_FILE, (await context.files(commit, RULE_FILE))[RULE_FILE] if commit else None
     if content is None and repo.name.partition("/")[2] != ".github":
         name = f"{repo.owner}/.github:{RULE_FILE}"
-        content = await _others_file(visit, repo, name)
-    return await _built(visit, repo, NO_RULE_FILE if content is None else RuleFiles(name, content))
+        content = await _others_file(context, repo, name)
+    return await _built(context, repo, NO_RULE_FILE if content is None else RuleFiles(name, content))
 
 
-async def trial_rules(visit: RepoContext, repo: Repo) -> Rulebook | None:
+async def trial_rules(context: RepoContext, repo: Repo) -> Rulebook | None:
     """The operator's local rule file, if there is one. Only the shadow follows it."""
-    files = await asyncio.to_thread(entry_for(visit.service.config.modes, visit.known.name).rule_files)
-    return await _built(visit, repo, files) if files else None
+    files = await asyncio.to_thread(entry_for(context.config.modes, context.known.name).rule_files)
+    return await _built(context, repo, files) if files else None
 
 
-async def rules_in_force(visit: RepoContext, repo: Repo) -> Rulebook:
-    book = await rules_at(visit, repo, repo.default_commit)
-    if book.problems and visit.known.good_rules:
-        good = msgspec.json.decode(visit.known.good_rules, type=RuleFiles)
+async def rules_in_force(context: RepoContext, repo: Repo) -> Rulebook:
+    book = await rules_at(context, repo, repo.default_commit)
+    if book.problems and context.known.good_rules:
+        good = msgspec.json.decode(context.known.good_rules, type=RuleFiles)
         with suppress(InvalidFile):
             return Rulebook(build_rules(good, stored=True), book.files, good, book.problems)
     return book

@@ -14,32 +14,35 @@ from typing import Literal
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.server.schema import ServerConfig
 from bot.git import GitError
 from bot.git.waits import HostWaits
 from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.model.back_off import exponential_wait
 from bot.service.runtime import metrics
-from bot.service.runtime.context import Service, pause
+from bot.service.runtime.context import Clock
 from bot.service.runtime.invalidation import InvalidationReader, Invalidations
 from bot.service.runtime.leases import Lease, LeaseLost
 from bot.service.runtime.logs import redact
+from bot.service.runtime.replica import Replica, pause
 from bot.service.runtime.stalls import StallReporter
+from bot.service.runtime.wakeup import Wakeup
 from bot.store import audit, deliveries, queue
-from bot.store.database import PROMPT_SECONDS, StoreError
+from bot.store.database import PROMPT_SECONDS, Database, StoreError
 from bot.store.queue import Claim, Key, Kind, Turns
 
 log = structlog.get_logger()
 # Does the work, and says in how many seconds it is due again, if ever.
-Handler = Callable[[Service, Key], Awaitable[float | None]]
+Handler = Callable[[Key], Awaitable[float | None]]
 POLL_SECONDS = 1.0
 LONGEST_BACK_OFF = 1800
 _RETRY_SECONDS = 0.5
-# A pass that has waited this long for a git host no longer takes up a slot.
+# Work that has waited this long for a git host no longer takes up a slot.
 SLOW_HOST_SECONDS = 2.0
 
 
 class TryAgain(Exception):
-    """A pass did what it could, and some of it is still to do."""
+    """A handler did what it could, and some of its work is still to do."""
 
 
 def back_off(failures: int) -> float:
@@ -54,7 +57,7 @@ class _Ending:
     error: str | None = None
 
     def store(self, connection: Connection, claim: Claim) -> datetime | None:
-        """Gives when the delivery arrived that the pass has now dealt with, if there was one."""
+        """Gives when the delivery arrived that the work has now dealt with, if there was one."""
         if self.how in ("done", "failed"):
             queue.release(connection, claim, self.again_in, self.error)
         else:
@@ -87,29 +90,42 @@ class _PoolState:
 
 @dataclass(frozen=True)
 class _Round:
-    news: Invalidations | None
+    invalidations: Invalidations | None
     leases: list[tuple[_PoolState, Lease]]
     wait: float
 
 
 class Workers:
-    def __init__(self, service: Service, crews: Iterable[tuple[Mapping[Kind, Handler], int]]) -> None:
-        """Each crew is some handlers, and how many of their passes may be under way at once."""
-        self._service = service
-        self._crews = [_PoolState(*crew) for crew in crews]
-        self._news = InvalidationReader(service)
+    def __init__(
+        self,
+        db: Database,
+        config: ServerConfig,
+        replica: Replica,
+        invalidations: InvalidationReader,
+        clock: Clock,
+        wake_workers: Wakeup,
+        pools: Iterable[tuple[Mapping[Kind, Handler], int]],
+    ) -> None:
+        """Each pool is some handlers, and how many pieces of their work may be under way at once."""
+        self._db = db
+        self._config = config
+        self._replica = replica
+        self._clock = clock
+        self._wake_workers = wake_workers
+        self._pools = [_PoolState(*pool) for pool in pools]
+        self._invalidations = invalidations
         self._turn = itertools.count(1)
         self._followup_tasks: set[asyncio.Task[None]] = set()
-        self._woken = service.listen()
-        self._stalls = StallReporter(service.db, self._git_waits)
+        self._woken = wake_workers.listen()
+        self._stalls = StallReporter(db, self._git_waits)
 
     def _git_waits(self) -> list[tuple[Claim, HostWaits]]:
         return [
-            (lease.claim, crew.git_waits[task]) for crew in self._crews for task, lease in crew.busy.items()
+            (lease.claim, pool.git_waits[task]) for pool in self._pools for task, lease in pool.busy.items()
         ]
 
     async def run(self) -> None:
-        """When cancelled, it stops all passes and makes their work due again at once."""
+        """When cancelled, it stops all work and makes it due again at once."""
         starting, reporting = None, asyncio.create_task(self._stalls.run())
         try:
             while True:
@@ -120,7 +136,7 @@ class Workers:
                 # A claim that nobody hears of would keep its work waiting until the lease ends.
                 await asyncio.wait([starting], timeout=2)
                 starting.cancel()
-            tasks = [reporting, *self._followup_tasks, *(task for crew in self._crews for task in crew.busy)]
+            tasks = [reporting, *self._followup_tasks, *(task for pool in self._pools for task in pool.busy)]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -128,37 +144,41 @@ class Workers:
     def _claim(
         self, connection: Connection, rooms: Sequence[tuple[_PoolState, int, Turns]], has_suspect: bool
     ) -> _Round:
-        seconds, waits = self._service.config.lease_for.total_seconds(), queue.waits(connection)
+        seconds, waits = self._config.lease_for.total_seconds(), queue.waits(connection)
         leases, next_in = list[tuple[_PoolState, Lease]](), [POLL_SECONDS]
-        for crew, free, turns in rooms:
-            next_in += [waits[kind] for kind in crew.handlers if waits.get(kind, 0) > 0]
-            if (due := [kind for kind in crew.handlers if waits.get(kind, 1) <= 0]) and free + turns.spare:
-                owner, asked_at = f"{self._service.replica.id}:{secrets.token_hex(6)}", time.monotonic()
+        for pool, free, turns in rooms:
+            next_in += [waits[kind] for kind in pool.handlers if waits.get(kind, 0) > 0]
+            if (due := [kind for kind in pool.handlers if waits.get(kind, 1) <= 0]) and free + turns.spare:
+                owner, asked_at = f"{self._replica.id}:{secrets.token_hex(6)}", time.monotonic()
                 turns = replace(turns, has_suspect=has_suspect)
                 claims, wait = queue.claim(connection, due, owner, free, seconds, turns)
                 has_suspect |= queue.has_suspect(claims)
-                leases += [(crew, Lease(claim, seconds, asked_at)) for claim in claims]
+                leases += [(pool, Lease(claim, seconds, asked_at)) for claim in claims]
                 next_in += [wait] if wait else []
-        # Last, so that a change which was stored together with this work is among the news.
-        news = self._news.read(connection) if leases or self._news.age >= POLL_SECONDS / 2 else None
-        return _Round(news, leases, min(next_in))
+        # Last, so that a change which was stored together with this work is read with it.
+        invalidations = (
+            self._invalidations.read(connection)
+            if leases or self._invalidations.age >= POLL_SECONDS / 2
+            else None
+        )
+        return _Round(invalidations, leases, min(next_in))
 
     async def _start_due(self) -> float:
-        """Gives the seconds until it is worth looking again."""
-        service = self._service
-        if service.replica.draining:
-            if not any(crew.busy for crew in self._crews):
-                service.replica.drained.set()
+        """Gives the seconds until it is worth checking the queue again."""
+        if self._replica.draining:
+            if not any(pool.busy for pool in self._pools):
+                self._replica.drained.set()
             return POLL_SECONDS
-        rooms = [(crew, *crew.room()) for crew in self._crews]
-        has_suspect = queue.has_suspect(lease.claim for crew in self._crews for lease in crew.busy.values())
+        rooms = [(pool, *pool.room()) for pool in self._pools]
+        has_suspect = queue.has_suspect(lease.claim for pool in self._pools for lease in pool.busy.values())
         try:
-            found = await service.db.run(self._claim, rooms, has_suspect)
-            if found.news:
-                self._news.heed(found.news)
-            for crew, lease in found.leases:
-                self._start(crew, lease)
-            await self._news.follow_up()
+            found = await self._db.run(self._claim, rooms, has_suspect)
+            if found.invalidations:
+                self._invalidations.apply(found.invalidations)
+            for pool, lease in found.leases:
+                self._start(pool, lease)
+            if await self._invalidations.follow_up():
+                self._wake_workers()
         except Exception as error:
             log.error(
                 "cannot read the work queue", error=str(error), exc_info=not isinstance(error, StoreError)
@@ -166,21 +186,21 @@ class Workers:
             return POLL_SECONDS
         return found.wait
 
-    def _start(self, crew: _PoolState, lease: Lease) -> None:
+    def _start(self, pool: _PoolState, lease: Lease) -> None:
         def done(task: asyncio.Task[None]) -> None:
-            del crew.busy[task], crew.git_waits[task]
-            self._service.wake_workers()
+            del pool.busy[task], pool.git_waits[task]
+            self._wake_workers()
 
         claim = lease.claim
         with (waits := HostWaits()).recording():
-            task = asyncio.create_task(self._hold(lease, crew.handlers[claim.key.kind]))
-        crew.git_waits[task] = waits
-        crew.busy[task], crew.last_served[claim.installation] = lease, next(self._turn)
+            task = asyncio.create_task(self._hold(lease, pool.handlers[claim.key.kind]))
+        pool.git_waits[task] = waits
+        pool.busy[task], pool.last_served[claim.installation] = lease, next(self._turn)
         task.add_done_callback(done)
 
     async def _hold(self, lease: Lease, handler: Handler) -> None:
         """Do the work while the lease lasts."""
-        db, claim, key = self._service.db, lease.claim, lease.claim.key
+        db, claim, key = self._db, lease.claim, lease.claim.key
         cause = {"delivery": claim.cause} if claim.cause else {}
         structlog.contextvars.bind_contextvars(work=key.kind, repo_id=key.repo_id, pull=key.pull, **cause)
         if claim.lapses:
@@ -208,13 +228,13 @@ class Workers:
     async def _release(self, lease: Lease, ending: _Ending) -> bool:
         """False if the database stayed away.
 
-        Threads that the pass left behind must stop writing before anyone else has the work.
+        Threads that the work left behind must stop writing before anyone else has the work.
         """
         lease.end()
         while True:
             try:
-                if asked_at := await self._service.db.run(ending.store, lease.claim):
-                    lag = max(0, (self._service.now() - asked_at).total_seconds())
+                if asked_at := await self._db.run(ending.store, lease.claim):
+                    lag = max(0, (self._clock() - asked_at).total_seconds())
                     metrics.LAG.labels(lease.claim.key.kind).observe(lag)
                     log.info("pass done", lag_seconds=round(lag, 3))
                 return True
@@ -225,13 +245,13 @@ class Workers:
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _make_up_for(self, lease: Lease) -> None:
-        self._followup_tasks.add(task := asyncio.create_task(self._look_again(lease)))
+        self._followup_tasks.add(task := asyncio.create_task(self._ask_again(lease)))
         task.add_done_callback(self._followup_tasks.discard)
 
-    async def _look_again(self, lease: Lease) -> None:
-        """A write that was on its way when the process paused may arrive after the next holder's last look.
+    async def _ask_again(self, lease: Lease) -> None:
+        """A write that was on its way when the process paused may arrive after the next holder's last read.
 
-        Its echo starts no pass, so ask for one, when GitHub has had time to take the write.
+        Its echo starts no work, so ask for one, when GitHub has had time to take the write.
         """
 
         def store(connection: Connection) -> None:
@@ -241,7 +261,7 @@ class Workers:
         while True:
             await asyncio.sleep(min(10, lease.seconds / 3))
             try:
-                return await self._service.db.run(store)
+                return await self._db.run(store)
             except StoreError as error:
                 log.warning("cannot ask for another reconcile yet", error=str(error))
 
@@ -249,7 +269,7 @@ class Workers:
         claim = lease.claim
         try:
             with lease.in_force():
-                again_in = await handler(self._service, claim.key)
+                again_in = await handler(claim.key)
         except LeaseLost:
             return _Ending("lost")
         except Gone as error:
@@ -269,7 +289,7 @@ class Workers:
         wait, failures, longest = back_off(claim.failures), claim.failures + 1, float(LONGEST_BACK_OFF)
         if claim.key.kind != "pull":
             # There are few of these, and many pull requests may be waiting for one.
-            longest = min(longest, self._service.config.sweep_every.total_seconds())
+            longest = min(longest, self._config.sweep_every.total_seconds())
         if (parked := failures >= queue.PARK_AFTER) or wait > longest:
             wait = longest * random.uniform(0.75, 1)
         expected = isinstance(error, GitHubError | GitError | StoreError | TryAgain)

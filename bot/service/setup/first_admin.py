@@ -3,15 +3,16 @@
 import hashlib
 import secrets
 import time
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 
 from bot.config.settings import env_file
-from bot.config.settings.environment import PREFIX
+from bot.config.settings.environment import PREFIX, Settings
 from bot.model.controls import AuditEntry
 from bot.model.people import Account
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
 from bot.store import audit
+from bot.store.database import Database
 
 KEY_SECONDS = 24 * 3600
 
@@ -39,17 +40,23 @@ def is_open(data_dir: Path, key: str) -> bool:
         return False
 
 
-async def redeem(service: Service, key: str, account: Account) -> str:
-    """Make this account an admin, and use up the key.
+async def redeem(
+    db: Database,
+    settings: Settings,
+    clock: Clock,
+    key: str,
+    account: Account,
+    add_admin: Callable[[int], None],
+) -> str:
+    """Make this account an admin, and use up the key. `add_admin` tells the running server.
 
     Returns the URL at which the App is installed. Raises OSError if the keys' file cannot be written.
     """
-    settings = service.settings
     file, admins = _file(settings.data_dir, key), tuple(dict.fromkeys((*settings.admins, account.id)))
     install_url = file.read_text()
     env_file.write(settings.data_dir, {f"{PREFIX}ADMINS": ",".join(map(str, admins))})
     file.unlink()
-    service.settings = replace(settings, admins=admins)
-    entry = AuditEntry(service.now(), "admin", account.login, detail="by set-up's link", actor_id=account.id)
-    await service.db.run(audit.add, entry)
+    add_admin(account.id)
+    entry = AuditEntry(clock(), "admin", account.login, detail="by set-up's link", actor_id=account.id)
+    await db.run(audit.add, entry)
     return install_url

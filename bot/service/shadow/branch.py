@@ -21,9 +21,9 @@ def _decide(snapshot: BranchSnapshot, book: Rulebook) -> BranchPlan:
     return decide_branch(replace(snapshot, rules_are_broken=bool(book.problems)), book.rules)
 
 
-async def observe(visit: RepoContext, repo: Repo, book: Rulebook, effective: EffectiveModes) -> BranchPlan:
+async def observe(context: RepoContext, repo: Repo, book: Rulebook, effective: EffectiveModes) -> BranchPlan:
     """Decide for the branch, and store the plan as an observation. No run starts."""
-    followed, now = await trial_rules(visit, repo) or book, visit.service.now()
+    followed, now = await trial_rules(context, repo) or book, context.now()
 
     def decide_and_store(connection: Connection) -> BranchPlan:
         last, memory = shadow_store.find(connection, repo.id, BRANCH_NUMBER)
@@ -53,4 +53,4 @@ async def observe(visit: RepoContext, repo: Repo, book: Rulebook, effective: Eff
         shadow_store.save(connection, repo.id, seen, Memory(remembered))
         return plan
 
-    return await visit.service.db.run(decide_and_store)
+    return await context.db.run(decide_and_store)

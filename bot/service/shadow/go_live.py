@@ -9,6 +9,7 @@ from bot.model.controls import AuditEntry
 from bot.model.modes import EffectiveModes, Feature
 from bot.model.shadow import PlannedAction
 from bot.service.controls import mode_store, modes
+from bot.service.pulls import records
 from bot.service.pulls import store as pull_store
 from bot.service.shadow import store as shadow_store
 from bot.store import audit, queue
@@ -83,7 +84,10 @@ def confirm(connection: Connection, known: KnownRepo, actor: str, now: datetime)
         shadow_since=before.shadow_since if "shadow" in held.values() else None,
         previewed_at=None,
     )
-    modes.change(connection, known.id, before, after)
+    # Going live stops nothing, so no run needs cancelling.
+    modes.change(
+        connection, known.id, before, after, [shadow_store.after_mode_change, records.after_mode_change]
+    )
     queue.make_due(connection, queue.Key("land", known.id))
     audit.add(connection, AuditEntry(now, "go-live", actor, known.id, detail=", ".join(before.pending)))
     return before.pending

@@ -16,6 +16,7 @@ from bot.model.snapshot import Snapshot
 from bot.policy import comparison, steps
 from bot.policy.decide import decide
 from bot.service.pulls import summary
+from bot.service.pulls.memberships import Memberships
 from bot.service.pulls.snapshot import Evaluation, completed, settle
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
@@ -53,18 +54,20 @@ def _after(memory: Memory, plan: Plan) -> Memory:
     )
 
 
-async def simulate(visit: RepoContext, seen: Evaluation, since: datetime, memory: Memory | None) -> Shadow:
+async def simulate(
+    context: RepoContext, memberships: Memberships, seen: Evaluation, since: datetime, memory: Memory | None
+) -> Shadow:
     """Stores nothing. A pull request that is over is judged as it stood just before."""
-    snapshot, trial = seen.snapshot, await trial_rules(visit, seen.snapshot.repo)
+    snapshot, trial = seen.snapshot, await trial_rules(context, seen.snapshot.repo)
     book, memory = trial or seen.book, memory or _first_memory(snapshot, since)
     if trial:
         snapshot = replace(snapshot, rule_problems=trial.problems, proposal=None)
     if trial or snapshot.pull.state != "open":
-        pull, owners = await completed(visit, snapshot.repo, replace(snapshot.pull, state="open"), book)
+        pull, owners = await completed(context, snapshot.repo, replace(snapshot.pull, state="open"), book)
         snapshot = replace(snapshot, pull=pull, codeowners=owners)
     records = replace(snapshot.records, live_since=max(since, snapshot.records.live_since), restore=None)
     snapshot = replace(snapshot, records=records, dormant=seen.standing.features("off"), went_live={})
-    snapshot, plan, unread = await settle(visit, _remembering(snapshot, memory), book.rules)
+    snapshot, plan, unread = await settle(context, memberships, _remembering(snapshot, memory), book.rules)
     once, memory = steps.permissions(book.rules, plan) | steps.one_time(plan), _after(memory, plan)
     if plan.entries.errands:
         # That plan took its errands for done, and in shadow they never are.
@@ -73,7 +76,11 @@ async def simulate(visit: RepoContext, seen: Evaluation, since: datetime, memory
 
 
 async def _first_steps(
-    visit: RepoContext, seen: Evaluation, shadow: Shadow, going: Collection[Feature]
+    context: RepoContext,
+    memberships: Memberships,
+    seen: Evaluation,
+    shadow: Shadow,
+    going: Collection[Feature],
 ) -> tuple[list[PlannedAction], tuple[str, ...]]:
     """Under the repository's own rules and the real records, as that is what going live would use."""
     snapshot, rules, records = seen.snapshot, seen.book.rules, seen.snapshot.records
@@ -90,7 +97,7 @@ async def _first_steps(
         dormant=tuple(one for one in snapshot.dormant if one not in going),
         went_live=snapshot.went_live | dict.fromkeys(going, snapshot.now + timedelta(seconds=1)),
     )
-    snapshot, plan, unread = await settle(visit, snapshot, rules)
+    snapshot, plan, unread = await settle(context, memberships, snapshot, rules)
     found = [*steps.writes(snapshot, rules, plan), *steps.one_time(plan).values()]
     return [step for step in found if step.feature in going], unread
 
@@ -137,15 +144,15 @@ def _store(connection: Connection, seen: Evaluation, shadow: Shadow, observation
         summary.note(connection, replace(shadow.snapshot, pull=seen.snapshot.pull), shadow.plan, shadow=True)
 
 
-async def observe(visit: RepoContext, seen: Evaluation) -> Shadow | None:
+async def observe(context: RepoContext, memberships: Memberships, seen: Evaluation) -> Shadow | None:
     """None if no feature is in shadow, or the pull request was over already."""
-    snapshot, standing, pull, db = seen.snapshot, seen.standing, seen.snapshot.pull, visit.service.db
+    snapshot, standing, pull, db = seen.snapshot, seen.standing, seen.snapshot.pull, context.db
     if (since := standing.shadow_since) is None or (
         pull.state != "open" and not (seen.seen and seen.seen.open)
     ):
         return None
     last, memory = await db.run(shadow_store.find, snapshot.repo.id, pull.number)
-    shadow = await simulate(visit, seen, since, memory if last else None)
+    shadow = await simulate(context, memberships, seen, since, memory if last else None)
     in_shadow = standing.features("shadow")
     observation = Observation(
         pull.number,
@@ -159,7 +166,7 @@ async def observe(visit: RepoContext, seen: Evaluation) -> Shadow | None:
         problem=str(shadow.book.problems[0]) if shadow.book.problems else "",
     )
     if pull.state == "open":
-        first, unread = await _first_steps(visit, seen, shadow, in_shadow)
+        first, unread = await _first_steps(context, memberships, seen, shadow, in_shadow)
         shadow = replace(shadow, unread=(*shadow.unread, *unread))
         observation = replace(
             observation,

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, select
 
+from bot.model.modes import EffectiveModes
 from bot.model.shadow import Memory, Observation
 from bot.store import statements
 from bot.store.statements import naming, of_named_pull, of_pull
@@ -45,8 +46,12 @@ def forget(connection: Connection, repo_id: int, pull: int) -> None:
     connection.execute(delete(observations).where(of_pull(observations, repo_id, pull)))
 
 
-def clear(connection: Connection, repo_id: int) -> None:
-    connection.execute(delete(observations).where(observations.c.repo_id == repo_id))
+def after_mode_change(
+    connection: Connection, repo_id: int, before: EffectiveModes, after: EffectiveModes
+) -> None:
+    """Drop a repository's observations when its time in shadow begins or ends."""
+    if before.shadow_since != after.shadow_since:
+        connection.execute(delete(observations).where(observations.c.repo_id == repo_id))
 
 
 def prune(connection: Connection, repo_id: int, before: datetime) -> None:

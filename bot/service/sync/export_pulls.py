@@ -32,19 +32,19 @@ class _Change:
     """One pending change, with its record and its pull request."""
 
     def __init__(self, mirrored: Mirrored, record: BotPull, stored: BotPull | None) -> None:
-        self._mirrored, self._pulls_api, self._service = (
+        self._mirrored, self._pulls_api, self._context = (
             mirrored,
             mirrored.pulls_api,
-            mirrored.context.service,
+            mirrored.context,
         )
         self._record, self._stored = record, stored
 
     async def _store(self, record: BotPull) -> None:
         self._record = record
         if record != self._stored:
-            await self._service.db.run(exports.put, self._mirrored.repo.id, record)
+            await self._context.db.run(exports.put, self._mirrored.repo.id, record)
             self._stored = record
-            self._service.wake_workers()
+            self._context.wake_workers()
 
     async def show(self, pending: Pending) -> None:
         """Open or update the pull request. If a person closed it, it stays closed until a new revision."""
@@ -71,7 +71,7 @@ class _Change:
         """Close the pull request and remove its branch. False while GitHub has yet to show it as merged."""
         await self._store(record := self._record)
         if found := await self._pulls_api.find(record.branch):
-            if record.state == "landed" and self._service.now() - record.at < MERGE_TIMEOUT:
+            if record.state == "landed" and self._context.now() - record.at < MERGE_TIMEOUT:
                 return False
             await self._pulls_api.close(found.number)
         await self._mirrored.run(record.base, lambda mirror: mirror.remove_pending(record.number))
@@ -87,7 +87,7 @@ async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: BotPu
         if stored:
             await _Change(mirrored, stored, stored).disown()
         return True
-    now, state = mirrored.context.service.now(), _STATES[pending.state]
+    now, state = mirrored.context.now(), _STATES[pending.state]
     record = stored or BotPull(pending.number, pending.branch, base, "", "open", now, purpose="export")
     record = replace(
         record,
@@ -103,7 +103,7 @@ async def _follow(mirrored: Mirrored, base: str, pending: Pending, stored: BotPu
             now, "export", "", mirrored.repo.id, record.pull, record.head, record.branch, pending.title
         )
         once = f"export:{mirrored.repo.id}:{record.branch}:{record.head}"
-        await mirrored.context.service.db.run(audit.add, entry, once)
+        await mirrored.context.db.run(audit.add, entry, once)
     await _Change(mirrored, record, stored).show(pending)
     return True
 
@@ -123,7 +123,7 @@ async def sync(mirrored: Mirrored, base: str, errors: ErrorCollector) -> tuple[b
 
     Returns whether nothing needs another sync soon, and why a change is held back if one is.
     """
-    db, settled = mirrored.context.service.db, True
+    db, settled = mirrored.context.db, True
     stored = {one.number: one for one in await db.run(exports.unfinished, mirrored.repo.id, base, "export")}
     found = {one.number: one for one in await mirrored.run(base, Mirror.sync_pending)}
     for number, record in stored.items():

@@ -13,13 +13,15 @@ import structlog
 
 from bot.config.loader.patterns import search
 from bot.config.mirror.schema import MirrorConfig, load_mirror
+from bot.config.server.schema import ServerConfig
 from bot.github.webhooks import is_signed
 from bot.model.problems import InvalidFile
 from bot.model.records import Feedback, FeedbackState
 from bot.service.pulls import exports
-from bot.service.runtime.context import Service
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.sync import store as sync_store
 from bot.store import queue
+from bot.store.database import Database
 from bot.text.escape import as_shown
 
 log = structlog.get_logger()
@@ -60,20 +62,21 @@ def _same(given: str, secret: str) -> bool:
 class InternalCaller:
     """The internal system of one mirror, once it has shown that it knows the secret."""
 
-    service: Service
+    db: Database
+    wake_workers: Wakeup
     name: str
     file: str
     config: MirrorConfig
 
     async def _repo_id(self) -> int:
-        if (repo_id := await self.service.db.run(sync_store.owner, self.name, self.file)) is None:
+        if (repo_id := await self.db.run(sync_store.owner, self.name, self.file)) is None:
             raise NotKnown(f"Pullwright has not seen {self.name} on GitHub yet; is the App installed there?")
         return repo_id
 
     async def pushed(self) -> None:
         """Have the mirror synced now."""
-        await self.service.db.run(queue.make_due, queue.Key("land", await self._repo_id()))
-        self.service.wake_workers()
+        await self.db.run(queue.make_due, queue.Key("land", await self._repo_id()))
+        self.wake_workers()
 
     def _read(self, body: bytes) -> tuple[int, Feedback]:
         try:
@@ -99,24 +102,30 @@ class InternalCaller:
         if withheld := self._is_forbidden(report.summary) or self._is_forbidden(report.url):
             log.warning("a test report's public text matches `forbid`, and is withheld", pull=number)
             report = Feedback(report.commit, report.state)
-        if not await self.service.db.run(exports.put_feedback, await self._repo_id(), number, report):
+        if not await self.db.run(exports.put_feedback, await self._repo_id(), number, report):
             raise NotKnown(f"{report.commit} is not the head of #{number}, and was never cleared to land")
-        self.service.wake_workers()
+        self.wake_workers()
         return not withheld
 
 
 async def authenticate(
-    service: Service, name: str, body: bytes, token: str, signature: str
+    db: Database,
+    config: ServerConfig,
+    wake_workers: Wakeup,
+    name: str,
+    body: bytes,
+    token: str,
+    signature: str,
 ) -> InternalCaller | None:
     """Check a caller's token or signature. None for a wrong secret, an unknown mirror, or no secret."""
-    if (path := service.config.mirror_file(name)) is None:
+    if (path := config.mirror_file(name)) is None:
         return None
     try:
-        config = await asyncio.to_thread(load_mirror, path)
-        secret = await asyncio.to_thread(config.hook_secret.read) if config.hook_secret else ""
+        mirror = await asyncio.to_thread(load_mirror, path)
+        secret = await asyncio.to_thread(mirror.hook_secret.read) if mirror.hook_secret else ""
     except (InvalidFile, ValueError) as error:
         log.error("cannot read a mirror's hook secret", repo=name, error=str(error))
         return None
     if secret and (_same(token, secret) or is_signed(body, signature, secret)):
-        return InternalCaller(service, name, path.name, config)
+        return InternalCaller(db, wake_workers, name, path.name, mirror)
     return None

@@ -40,13 +40,13 @@ async def refresh_waiting(
 
     `export_problem` says why the branch cannot be exported now, if it cannot.
     """
-    service, repo_id = mirrored.context.service, mirrored.repo.id
-    waiting = await service.db.run(landings.in_state, repo_id, ["in_review", "imported"])
+    repo_id = mirrored.repo.id
+    waiting = await mirrored.context.db.run(landings.in_state, repo_id, ["in_review", "imported"])
     reviews = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "in_review")]
     imported = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "imported")]
     if export_problem:
         for number, landing in imported:
-            await service.db.run(landings.set_wait_reason, repo_id, number, landing, export_problem)
+            await mirrored.context.db.run(landings.set_wait_reason, repo_id, number, landing, export_problem)
         imported = []
     for number, landing in imported + random.sample(reviews, min(len(reviews), REVIEWS_CHECKED_PER_SYNC)):
         with errors.step("reading a stage", pull=number) as step:
@@ -60,15 +60,15 @@ async def refresh_waiting(
                 text.REVIEW_DROPPED if landing.state == "in_review" else text.IMPORT_LOST,
             )
         if (state, reason) != (landing.state, landing.reason):
-            updated = replace(landing, state=state, reason=reason, at=service.now())
-            await service.db.run(landings.report, repo_id, number, updated)
+            updated = replace(landing, state=state, reason=reason, at=mirrored.context.now())
+            await mirrored.context.db.run(landings.report, repo_id, number, updated)
 
 
 def audit_syncs(
     connection: Connection, mirrored: Mirrored, action: str, branch: str, commits: Iterable[Synced]
 ) -> None:
     """Add each synced commit to the audit log, once."""
-    now, repo_id = mirrored.context.service.now(), mirrored.repo.id
+    now, repo_id = mirrored.context.now(), mirrored.repo.id
     for one in commits:
         detail = f"internal commit {one.internal_commit}: {one.subject}"
         entry = AuditEntry(now, action, "", repo_id, None, one.public_commit, branch, detail)
@@ -77,39 +77,39 @@ def audit_syncs(
 
 def _store_exported(connection: Connection, mirrored: Mirrored, branch: str, exported: Exported) -> None:
     audit_syncs(connection, mirrored, "export", branch, exported.commits)
-    landings.arrived(connection, mirrored.repo.id, branch, exported.landed, mirrored.context.service.now())
+    landings.arrived(connection, mirrored.repo.id, branch, exported.landed, mirrored.context.now())
 
 
 async def skip_old_reverts(mirrored: Mirrored, branch: str) -> None:
     """Before the first export, mark the reverts from before the bot went live, so none is announced."""
-    service, known = mirrored.context.service, mirrored.context.known
-    if await service.db.run(sync_store.read_up_to, known, branch) is not None:
+    known = mirrored.context.known
+    if await mirrored.context.db.run(sync_store.read_up_to, known, branch) is not None:
         return
     old = await mirrored.run(branch, Mirror.recent_reverts)
 
     def store(connection: Connection) -> None:
         for revert in old:
-            decision = RevertSeen(revert.public_commit).record(False, service.now())
+            decision = RevertSeen(revert.public_commit).record(False, mirrored.context.now())
             decisions.add(connection, known.id, revert.number, decision)
         sync_store.set_read_up_to(connection, known, branch, "")
 
-    await service.db.run(store)
+    await mirrored.context.db.run(store)
 
 
 async def _announce_revert(mirrored: Mirrored, revert: Revert) -> None:
     """Reopen a reverted pull request if that is possible, and comment on it, once."""
-    service, key = mirrored.context.service, (mirrored.repo.id, revert.number)
+    key = (mirrored.repo.id, revert.number)
     seen = RevertSeen(revert.public_commit)
-    if await service.db.run(decisions.has, *key, seen.id):
+    if await mirrored.context.db.run(decisions.has, *key, seen.id):
         return
     words = text.reverted(revert.head, revert.public_commit, await mirrored.pulls_api.reopen(revert.number))
 
     def store(connection: Connection) -> None:
-        now = service.now()
+        now = mirrored.context.now()
         decisions.add(connection, *key, seen.record(True, now))
         records.send(connection, *key, revert.head, OutboxItem(digest(*key, seen.id), "comment", words), now)
 
-    await service.db.run(store)
+    await mirrored.context.db.run(store)
 
 
 async def record_exports(mirrored: Mirrored, branch: str, exported: Exported) -> None:
@@ -117,15 +117,15 @@ async def record_exports(mirrored: Mirrored, branch: str, exported: Exported) ->
 
     `exported` is what this sync pushed, which may reach further back than the search of the branch.
     """
-    service, known = mirrored.context.service, mirrored.context.known
-    await service.db.run(_store_exported, mirrored, branch, exported)
-    service.wake_workers()
-    if (read_up_to := await service.db.run(sync_store.read_up_to, known, branch)) is None:
+    known = mirrored.context.known
+    await mirrored.context.db.run(_store_exported, mirrored, branch, exported)
+    mirrored.context.wake_workers()
+    if (read_up_to := await mirrored.context.db.run(sync_store.read_up_to, known, branch)) is None:
         return
     tip, recent = await mirrored.run(branch, lambda mirror: mirror.recent(read_up_to))
     if tip == read_up_to:
         return
-    await service.db.run(_store_exported, mirrored, branch, recent)
+    await mirrored.context.db.run(_store_exported, mirrored, branch, recent)
     for revert in dict.fromkeys([*exported.reverts, *reversed(recent.reverts)]):
         await _announce_revert(mirrored, revert)
-    await service.db.run(sync_store.set_read_up_to, known, branch, tip)
+    await mirrored.context.db.run(sync_store.set_read_up_to, known, branch, tip)

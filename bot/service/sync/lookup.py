@@ -17,7 +17,6 @@ from bot.mirror import Mirror, MirrorError, Refusal
 from bot.mirror.sides import SideName
 from bot.model.problems import InvalidFile
 from bot.model.pulls import Repo
-from bot.service.controls.modes import only_if_live
 from bot.service.controls.pauses import unless_paused
 from bot.service.runtime import leases
 from bot.service.runtime.context import RepoContext
@@ -84,10 +83,10 @@ class Mirrored:
 
     async def _may_write(self, side: SideName) -> None:
         """Raise if a pause, a mode or another guard on writes to GitHub's API forbids this push."""
-        service, repo_id = self.context.service, self.repo.id
+        repo_id = self.repo.id
         with (
-            unless_paused(service, repo_id, "export" if side == "public" else "import"),
-            only_if_live(service, repo_id, "mirror"),
+            unless_paused(self.context.db, repo_id, "export" if side == "public" else "import"),
+            self.context.only_if_live("mirror"),
         ):
             await guards.ask(f"a push to the {side} repository")
 
@@ -99,14 +98,11 @@ class Mirrored:
         run_with = partial(self._run, branch, action, dry_run)
         if not is_address_of(self.config.public.url, self.repo):
             return await run_with(None)
-        return await self.context.service.app.run_git(
-            self.context.known.installation, run_with, _public_git_error
-        )
+        return await self.context.app.run_git(self.context.known.installation, run_with, _public_git_error)
 
     async def _run(
         self, branch: str, action: Callable[[Mirror], Result], dry_run: bool, token: str | None
     ) -> Result:
-        service = self.context.service
         loop, given_up = asyncio.get_running_loop(), threading.Event()
 
         def guard(side: SideName) -> None:
@@ -117,7 +113,7 @@ class Mirrored:
                 raise TryAgain("the work was stopped before this push")
             leases.ensure_held()
 
-        cache = service.settings.data_dir / "mirrors"
+        cache = self.context.data_dir / "mirrors"
         mirror = Mirror(self.config, cache, token, branch, dry_run=dry_run, fetch=self.fetch, guard=guard)
         with processes.tethered():
             try:
@@ -141,23 +137,23 @@ class MirrorLookup:
 
 async def find_mirror(context: RepoContext) -> Mirrored | None:
     """The repository's mirror, or None. Raises MirrorError if it has one that must not be used."""
-    service, known = context.service, context.known
+    known = context.known
     names = [
         name
-        for file, name in (await service.db.run(sync_store.names_of, known.id)).items()
-        if (listed := service.config.mirror_file(name)) and listed.name == file
+        for file, name in (await context.db.run(sync_store.names_of, known.id)).items()
+        if (listed := context.config.mirror_file(name)) and listed.name == file
     ]
-    wanted_as = next((name for name in (known.name, *names) if service.config.mirror_file(name)), None)
+    wanted_as = next((name for name in (known.name, *names) if context.config.mirror_file(name)), None)
     if wanted_as is None:
         return None
     # The stored name may be an old one, which GitHub follows to this repository or has given to another.
     repo = await context.reader.repo()
     if repo.id != known.id or repo.archived:
         raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
-    if (path := service.config.mirror_file(repo.name)) is None:
+    if (path := context.config.mirror_file(repo.name)) is None:
         detail = f"{wanted_as} is now {repo.name}; change the name under `mirrors`, and the mirror file's URL"
         raise MirrorError(Refusal.SETTINGS, detail, text.RENAMED)
-    if (owner := await service.db.run(sync_store.claim, repo.name, path.name, repo.id)) != repo.id:
+    if (owner := await context.db.run(sync_store.claim, repo.name, path.name, repo.id)) != repo.id:
         detail = (
             f"{path.name} was in use for repository {owner}, and {repo.name} is now repository {repo.id}; "
             "if the new one is to take over, give the mirror file another name"

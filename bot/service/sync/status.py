@@ -67,7 +67,7 @@ async def record(
     mirrored: Mirrored, branch: str, outward: SyncResult, inward: SyncResult, pending: SyncStep | None = None
 ) -> None:
     """Store a branch's status after a sync. `pending` is None if the pending changes were not synced."""
-    service, repo_id = mirrored.context.service, mirrored.repo.id
+    repo_id = mirrored.repo.id
     main = outward if mirrored.imports else inward
     lags: tuple[MirrorLag | None, MirrorLag | None] = (MirrorLag(), MirrorLag())
     if main.step.reason or not main.tried:
@@ -76,7 +76,7 @@ async def record(
             lags = await mirrored.as_fetched.run(branch, Mirror.lag)
 
     def store(connection: Connection) -> None:
-        now, (out_lag, in_lag) = service.now(), lags
+        now, (out_lag, in_lag) = mirrored.context.now(), lags
         before = stored(connection, repo_id, branch, now)
         if mirrored.imports:
             in_lag = _with_landings(connection, repo_id, branch, in_lag or MirrorLag())
@@ -89,7 +89,7 @@ async def record(
         )
         sync_store.put_status(connection, status)
 
-    await service.db.run(store)
+    await mirrored.context.db.run(store)
 
 
 def note_unusable(connection: Connection, repo_id: int, step: SyncStep, now: datetime) -> None:

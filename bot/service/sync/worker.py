@@ -12,7 +12,6 @@ import structlog
 from bot.mirror import Exported, Mirror, MirrorError, Synced
 from bot.model.modes import EffectiveModes
 from bot.service.controls import pauses
-from bot.service.controls.modes import only_if_live
 from bot.service.controls.pauses import unless_paused
 from bot.service.pulls import landings
 from bot.service.runtime.context import RepoContext
@@ -31,15 +30,15 @@ LONG_BACKLOG = 20
 
 async def look_up_mirror(context: RepoContext, modes: EffectiveModes, errors: ErrorCollector) -> MirrorLookup:
     """Find the repository's mirror. Store why it is unusable, or drop the status of branches that it lost."""
-    service, repo_id, mirrored = context.service, context.known.id, None
+    repo_id, mirrored = context.known.id, None
     keeps_status = modes.mode("mirror") != "off"
     with errors.step("finding the mirror", repo=context.known.name) as step:
         mirrored = await find_mirror(context)
     if step.reason and keeps_status:
-        await service.db.run(sync_status.note_unusable, repo_id, step, service.now())
+        await context.db.run(sync_status.note_unusable, repo_id, step, context.now())
     else:
         branches = mirrored.config.public_branches if mirrored and keeps_status else ()
-        await service.db.run(sync_store.keep_only_statuses, repo_id, branches)
+        await context.db.run(sync_store.keep_only_statuses, repo_id, branches)
     return MirrorLookup(mirrored, step)
 
 
@@ -52,8 +51,8 @@ async def _dry_run(mirrored: Mirrored, branch: str, errors: ErrorCollector) -> S
 
 async def _is_busy_importing(mirrored: Mirrored, branch: str, imports: SyncResult) -> bool:
     """Whether to skip a dry run while imports keep coming. Its cost grows with the unexported backlog."""
-    service, now = mirrored.context.service, mirrored.context.service.now()
-    status = await service.db.run(sync_status.stored, mirrored.repo.id, branch, now)
+    now = mirrored.context.now()
+    status = await mirrored.context.db.run(sync_status.stored, mirrored.repo.id, branch, now)
     last = now if imports.carried else status.inward.carried_at
     return (
         status.outward.behind > LONG_BACKLOG and last is not None and now - last < mirrored.config.poll_every
@@ -76,8 +75,8 @@ async def _push_exports(
 
 async def _export(mirrored: Mirrored, branch: str, imports: SyncResult, errors: ErrorCollector) -> bool:
     """Export a branch and its pending changes. Returns False if it should be synced again soon."""
-    service, settled, held_back = mirrored.context.service, True, None
-    if pause := await service.db.run(pauses.stopping, mirrored.repo.id, "export"):
+    settled, held_back = True, None
+    if pause := await mirrored.context.db.run(pauses.stopping, mirrored.repo.id, "export"):
         busy, exported = await _is_busy_importing(mirrored, branch, imports), Exported()
         outward = SyncResult(SyncStep(plain(pause))) if busy else await _dry_run(mirrored, branch, errors)
     else:
@@ -90,7 +89,7 @@ async def _export(mirrored: Mirrored, branch: str, imports: SyncResult, errors: 
     if not pause:
         with (
             errors.step("export of pending changes", branch=branch),
-            unless_paused(service, mirrored.repo.id, "export"),
+            unless_paused(mirrored.context.db, mirrored.repo.id, "export"),
         ):
             settled, held_back = await export_pulls.sync(mirrored, branch, errors)
     await sync_status.record(mirrored, branch, outward, imports, held_back)
@@ -99,10 +98,10 @@ async def _export(mirrored: Mirrored, branch: str, imports: SyncResult, errors: 
 
 async def _follow(mirrored: Mirrored, branch: str, errors: ErrorCollector) -> SyncResult:
     """Copy a public branch's new commits to the internal repository, where GitHub is the source of truth."""
-    service, made = mirrored.context.service, Exported().commits
-    if await service.db.run(pauses.stopping, mirrored.repo.id, "import"):
+    made = Exported().commits
+    if await mirrored.context.db.run(pauses.stopping, mirrored.repo.id, "import"):
         return await _dry_run(mirrored, branch, errors)
-    before = await service.db.run(
+    before = await mirrored.context.db.run(
         sync_status.stored, mirrored.repo.id, branch, mirrored.context.known.live_since
     )
     with errors.step("following the public branch", branch=branch) as step:
@@ -115,7 +114,7 @@ async def _follow(mirrored: Mirrored, branch: str, errors: ErrorCollector) -> Sy
     # A sync that crashed after its push audited nothing, and left the status as it was.
     with suppress(MirrorError):
         unrecorded = await mirrored.as_fetched.run(branch, lambda one: one.followed_since(before.checked_at))
-    await service.db.run(landed.audit_syncs, mirrored, "import", branch, [*unrecorded, *made])
+    await mirrored.context.db.run(landed.audit_syncs, mirrored, "import", branch, [*unrecorded, *made])
     return SyncResult(step, bool(made), tried=True)
 
 
@@ -129,14 +128,14 @@ async def _sync_in_shadow(mirrored: Mirrored, errors: ErrorCollector) -> float:
 
 
 async def _sync_live(mirrored: Mirrored, imports: Mapping[str, SyncResult], errors: ErrorCollector) -> float:
-    service, again_in = mirrored.context.service, mirrored.config.poll_every.total_seconds()
+    again_in = mirrored.config.poll_every.total_seconds()
     for branch in mirrored.config.public_branches:
         if not mirrored.imports:
             await sync_status.record(mirrored, branch, SyncResult(), await _follow(mirrored, branch, errors))
         elif not await _export(mirrored, branch, imports.get(branch, SyncResult()), errors):
             again_in = min(again_in, SOON)
-        service.wake_workers()
-    if numbers := await service.db.run(landings.called_off, mirrored.repo.id):
+        mirrored.context.wake_workers()
+    if numbers := await mirrored.context.db.run(landings.called_off, mirrored.repo.id):
         log.warning("closed or held while in internal review; close the review to stop it", pulls=numbers)
     return again_in
 
@@ -153,5 +152,5 @@ async def sync_mirror(
     context = mirrored.context
     # Reverts that were made while the mirror was not live are not announced.
     known = replace(context.known, live_since=modes.since("mirror", context.known.live_since))
-    with only_if_live(context.service, known.id, "mirror"):
+    with context.only_if_live("mirror"):
         return await _sync_live(replace(mirrored, context=replace(context, known=known)), imports, errors)

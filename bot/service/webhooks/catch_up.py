@@ -11,14 +11,18 @@ from datetime import datetime, timedelta
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.server.schema import ServerConfig
 from bot.github import missed
+from bot.github.app import App
 from bot.github.errors import RateLimited, Refused, Unavailable
 from bot.model.deliveries import Delivery, DeliveryAttempt, Mark
 from bot.service.runs import recovery
 from bot.service.runtime import metrics
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.inbox import Inbox
 from bot.store import deliveries, queue, repos
+from bot.store.database import Database
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
 
@@ -97,12 +101,14 @@ def _as_of_now(delivery: Delivery, attempt: DeliveryAttempt, known: KnownRepo | 
     return replace(delivery, repo=known.name, installation=known.installation)
 
 
-async def _fetch(service: Service, lost: _Lost) -> list[DeliveryAttempt]:
+async def _fetch(
+    db: Database, app: App, clock: Clock, wake_workers: Wakeup, lost: _Lost
+) -> list[DeliveryAttempt]:
     """Gives those that GitHub would not hand over. They do not hold up the others."""
-    inbox, unread = Inbox(service), []
+    inbox, unread = Inbox(db, app, wake_workers), []
     for attempt in lost.to_fetch:
         try:
-            delivery = await missed.delivery(service.app.as_app, attempt, service.now())
+            delivery = await missed.delivery(app.as_app, attempt, clock())
         except RateLimited:
             raise
         except Unavailable as error:
@@ -117,21 +123,23 @@ async def _fetch(service: Service, lost: _Lost) -> list[DeliveryAttempt]:
     return unread
 
 
-async def catch_up_deliveries(service: Service, _key: Key) -> float:
+async def catch_up_deliveries(
+    db: Database, config: ServerConfig, app: App, clock: Clock, wake_workers: Wakeup, _key: Key
+) -> float:
     # Until the App knows itself it cannot tell its own echoes, nor how far its clock is out.
-    await service.app.identify()
-    db, now, every = service.db, service.now(), min(EVERY, service.config.sweep_every)
+    await app.identify()
+    now, every = clock(), min(EVERY, config.sweep_every)
     if (mark := await db.run(_mark, now)) is None:
         return every.total_seconds()
     try:
-        page, cursor = await missed.attempts(service.app.as_app, mark.cursor)
+        page, cursor = await missed.attempts(app.as_app, mark.cursor)
     except Refused:
         # The cursor may have outlived its page.
         await db.run(deliveries.set_catch_up_mark, Mark(mark.floor, mark.read_to))
         raise
     since = max(mark.floor, mark.read_to - max(every, LEAST_OVERLAP))
     lost = await db.run(_sort_out, [attempt for attempt in page if attempt.at >= since])
-    unread = await _fetch(service, lost)
+    unread = await _fetch(db, app, clock, wake_workers, lost)
     began = min([mark.round_began or now, *(attempt.at for attempt in unread)])
     if cursor and page and page[-1].at >= since:
         await db.run(deliveries.set_catch_up_mark, replace(mark, cursor=cursor, round_began=began))

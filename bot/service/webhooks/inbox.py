@@ -16,11 +16,11 @@ from bot.model.announcements import Announcement
 from bot.model.deliveries import Delivery
 from bot.service.checks import access_changes
 from bot.service.pulls import store as pull_store
-from bot.service.runtime.context import Service
-from bot.service.runtime.invalidation import push_to
+from bot.service.runtime.others_files import push_to
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.bursts import TOGETHER_SECONDS, Bursts, Timing
 from bot.store import announcements, deliveries, queue, replicas, repos
-from bot.store.database import PROMPT_SECONDS, StoreError
+from bot.store.database import PROMPT_SECONDS, Database, StoreError
 from bot.store.queue import Key
 
 log = structlog.get_logger()
@@ -143,8 +143,10 @@ class _Batch:
 class Inbox:
     """Deliveries that arrive together, or during a commit, share one commit and so its wait for the disk."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, db: Database, app: App, wake_workers: Wakeup) -> None:
+        self._db = db
+        self._app = app
+        self._wake_workers = wake_workers
         self._next: _Batch | None = None
         self._committer: asyncio.Task[None] | None = None
         self._bursts = Bursts()
@@ -157,7 +159,7 @@ class Inbox:
         False means that it is from an installation that is not served, and nothing of it is kept.
         """
         installation = delivery.installation
-        if installation and await self._service.app.served.is_unserved(installation, delivery.account_id):
+        if installation and await self._app.served.is_unserved(installation, delivery.account_id):
             return False
         loop = asyncio.get_running_loop()
         batch = self._next = self._next or _Batch(loop.time() + PROMPT_SECONDS)
@@ -187,11 +189,10 @@ class Inbox:
 
     async def _commit(self, batch: _Batch) -> None:
         # The batch before this one began earlier, so it has ended by this deadline.
-        service = self._service
         try:
             async with asyncio.timeout_at(batch.deadline):
-                has_work, noted = await service.db.run_promptly(
-                    _store, batch.deliveries, service.app, self._bursts, self._noted
+                has_work, noted = await self._db.run_promptly(
+                    _store, batch.deliveries, self._app, self._bursts, self._noted
                 )
         except TimeoutError:
             raise StoreError("the database did not answer in time") from None
@@ -199,12 +200,12 @@ class Inbox:
         for delivery in batch.deliveries:
             # Other replicas find out when GitHub next refuses their token.
             if delivery.action == "new_permissions_accepted" and delivery.installation:
-                service.app.forget_token(delivery.installation)
+                self._app.forget_token(delivery.installation)
         if has_work and not self._will_wake:
-            # None of it is due sooner, and each stir costs a look at the queue.
+            # None of it is due sooner, and each wake-up costs a read of the queue.
             self._will_wake = True
-            asyncio.get_running_loop().call_later(TOGETHER_SECONDS, self._wake_workers)
+            asyncio.get_running_loop().call_later(TOGETHER_SECONDS, self._wake_now)
 
-    def _wake_workers(self) -> None:
+    def _wake_now(self) -> None:
         self._will_wake = False
-        self._service.wake_workers()
+        self._wake_workers()

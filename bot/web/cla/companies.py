@@ -7,11 +7,15 @@ from typing import Literal
 from aiohttp import web
 
 from bot.config.rules.cla import Company
-from bot.model.cla import ListChange, Listing, ListingKind
+from bot.config.server.schema import ServerConfig
+from bot.github.app import App
+from bot.model.cla import Agreement, ListChange, Listing, ListingKind
 from bot.model.people import Account
 from bot.service.cla import companies
 from bot.service.cla.companies import LIMITS, NotListable, listing_for
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.service.runtime.wakeup import Wakeup
+from bot.store.database import Database
 from bot.web.pages import Pages
 
 SHOWN_CHANGES = 30
@@ -20,9 +24,28 @@ SHOWN_CHANGES = 30
 class _CompanyPage:
     """One request from one of the company's managers."""
 
-    def __init__(self, service: Service, request: web.Request, company: Company, manager: Account) -> None:
-        self._service = service
-        self._pages = Pages(service)
+    def __init__(
+        self,
+        db: Database,
+        config: ServerConfig,
+        app: App,
+        members_app: App,
+        agreements: Mapping[str, Agreement],
+        pages: Pages,
+        clock: Clock,
+        wake_workers: Wakeup,
+        request: web.Request,
+        company: Company,
+        manager: Account,
+    ) -> None:
+        self._db = db
+        self._config = config
+        self._app = app
+        self._members_app = members_app
+        self._agreements = agreements
+        self._clock = clock
+        self._wake_workers = wake_workers
+        self._pages = pages
         self._request = request
         self._company = company
         self._manager = manager
@@ -31,12 +54,12 @@ class _CompanyPage:
     async def show(
         self, status: int = 200, mistake: str = "", kind: str = "", typed: str = ""
     ) -> web.Response:
-        past = await self._service.db.run(companies.history_of, *self._key)
+        past = await self._db.run(companies.history_of, *self._key)
         return self._pages.render(
             self._request,
             "company.html",
             status,
-            agreement=self._service.agreements[self._key[0]],
+            agreement=self._agreements[self._key[0]],
             company=self._company,
             listed=sorted(
                 companies.current(past), key=lambda one: (one.listing.kind, one.listing.name.lower())
@@ -48,18 +71,20 @@ class _CompanyPage:
         )
 
     async def _record(self, action: Literal["add", "remove"], listing: Listing) -> None:
-        change = ListChange(secrets.token_hex(16), action, listing, self._manager, self._service.now())
-        await self._service.db.run(companies.record, change)
-        self._service.wake_workers()
+        change = ListChange(secrets.token_hex(16), action, listing, self._manager, self._clock())
+        await self._db.run(companies.record, change)
+        self._wake_workers()
 
     async def _add(self, past: list[ListChange], kind: ListingKind, typed: str) -> None:
-        companies.check_limits(past, kind, self._service.now())
-        listing = await listing_for(self._service, *self._key, kind, typed, self._manager)
+        companies.check_limits(past, kind, self._clock())
+        listing = await listing_for(
+            self._db, self._config, self._app, self._members_app, *self._key, kind, typed, self._manager
+        )
         if listing not in [one.listing for one in companies.current(past)]:
             await self._record("add", listing)
 
     async def change(self, form: Mapping[str, str]) -> web.Response:
-        past = await self._service.db.run(companies.history_of, *self._key)
+        past = await self._db.run(companies.history_of, *self._key)
         if "remove" in form:
             for one in companies.current(past):
                 if one.id == form["remove"]:
@@ -75,20 +100,30 @@ class _CompanyPage:
         raise self._pages.redirect(self._request.rel_url.raw_path)
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    pages = Pages(service)
+def routes(
+    db: Database,
+    config: ServerConfig,
+    app: App,
+    members_app: App,
+    agreements: Mapping[str, Agreement],
+    pages: Pages,
+    clock: Clock,
+    wake_workers: Wakeup,
+) -> list[web.RouteDef]:
 
     async def handle(request: web.Request) -> web.Response:
         # The form comes first: a browser would not follow it to GitHub's sign-in, and would say nothing.
         form = await pages.form(request) if request.method == "POST" else None
         visitor = pages.require_visitor(request)
-        settings = service.config.agreements.get(request.match_info["id"])
+        settings = config.agreements.get(request.match_info["id"])
         company = settings.companies.get(request.match_info["company"]) if settings else None
         # The same answer either way, as which companies have signed is not public.
         if company is None or visitor.id not in company.managers:
             said = f"If you should, ask the project to name your account's id, {visitor.id}, as a manager."
             return pages.message(request, 404, "You manage no such company", said)
-        page = _CompanyPage(service, request, company, visitor)
+        page = _CompanyPage(
+            db, config, app, members_app, agreements, pages, clock, wake_workers, request, company, visitor
+        )
         return await (page.show() if form is None else page.change(form))
 
     path = "/cla/{id}/companies/{company}"

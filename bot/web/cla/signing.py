@@ -9,10 +9,14 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from bot.config.rules.cla import FormField
+from bot.config.server.schema import ServerConfig
+from bot.config.settings.environment import Settings
 from bot.model.cla import Agreement, Signature
 from bot.model.people import Account
 from bot.service.cla import signatures
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.service.runtime.wakeup import Wakeup
+from bot.store.database import Database
 from bot.web.pages import HEADERS, Pages, static
 
 MAX_FIELD_CHARACTERS = 500
@@ -40,20 +44,34 @@ def _tidied(field: FormField, typed: str) -> str:
 
 
 class _AgreementPage:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._pages = Pages(service)
+    def __init__(
+        self,
+        db: Database,
+        config: ServerConfig,
+        settings: Settings,
+        agreements: Mapping[str, Agreement],
+        pages: Pages,
+        clock: Clock,
+        wake_workers: Wakeup,
+    ) -> None:
+        self._db = db
+        self._config = config
+        self._settings = settings
+        self._agreements = agreements
+        self._clock = clock
+        self._wake_workers = wake_workers
+        self._pages = pages
         self._html: cachetools.LRUCache[str, Markup] = cachetools.LRUCache(100)
 
     def _agreement(self, request: web.Request) -> Agreement:
-        if (agreement := self._service.agreements.get(request.match_info["id"])) is None:
+        if (agreement := self._agreements.get(request.match_info["id"])) is None:
             page = self._pages.message(request, 404, "There is no such agreement", "Follow the check's link.")
             raise web.HTTPNotFound(text=page.text, content_type="text/html", headers=HEADERS)
         return agreement
 
     def _words(self, agreement: Agreement) -> Markup:
         if agreement.id not in self._html:
-            suffix = self._service.config.agreements[agreement.id].text.suffix.lower()
+            suffix = self._config.agreements[agreement.id].text.suffix.lower()
             self._html[agreement.id] = (
                 Markup(_MARKDOWN.render(agreement.text))
                 if suffix in (".md", ".markdown")
@@ -63,7 +81,7 @@ class _AgreementPage:
 
     async def _signed(self, agreement: Agreement, visitor: Account | None) -> list[Signature]:
         """List the visitor's signatures of this agreement, with those of the current version last."""
-        in_force = await self._service.db.run(signatures.in_force, [visitor]) if visitor else ()
+        in_force = await self._db.run(signatures.in_force, [visitor]) if visitor else ()
         theirs = (one for one in in_force if one.agreement == agreement.id)
         return sorted(
             theirs, key=lambda one: (one.version == agreement.version, agreement.accepts(one.version))
@@ -77,7 +95,7 @@ class _AgreementPage:
         mistakes: Mapping[str, str] | None = None,
     ) -> web.Response:
         agreement, visitor = self._agreement(request), self._pages.visitor(request)
-        settings = self._service.config.agreements[agreement.id]
+        settings = self._config.agreements[agreement.id]
         signed = await self._signed(agreement, visitor)
         return self._pages.render(
             request,
@@ -101,7 +119,7 @@ class _AgreementPage:
     async def sign(self, request: web.Request) -> web.Response:
         agreement, form = self._agreement(request), await self._pages.form(request)
         visitor = self._pages.require_visitor(request)
-        fields = self._service.config.agreements[agreement.id].fields
+        fields = self._config.agreements[agreement.id].fields
         typed = {key: _tidied(field, form.get(f"field-{key}", "")) for key, field in fields.items()}
         if (form.get("version"), form.get("sha256")) != (agreement.version, agreement.sha256):
             changed = "The agreement changed after you opened it, so nothing was signed. Read it again."
@@ -114,16 +132,27 @@ class _AgreementPage:
                 request, 422, typed, mistakes | {"": "Not signed yet: see the form below."}
             )
         if not any(one.version == agreement.version for one in await self._signed(agreement, visitor)):
-            evidence = f"form on {self._service.settings.public_url}{request.path}, signed in with GitHub"
-            now = self._service.now().replace(microsecond=0)
+            evidence = f"form on {self._settings.public_url}{request.path}, signed in with GitHub"
+            now = self._clock().replace(microsecond=0)
             signature = Signature(agreement.id, agreement.version, agreement.sha256, visitor, now, evidence)
-            await self._service.db.run(signatures.sign, signature, {k: v for k, v in typed.items() if v})
-            self._service.wake_workers()
+            await self._db.run(signatures.sign, signature, {k: v for k, v in typed.items() if v})
+            self._wake_workers()
         raise self._pages.redirect(request.rel_url.raw_path)
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    page, guarded = _AgreementPage(service), Pages(service).guarded
+def routes(
+    db: Database,
+    config: ServerConfig,
+    settings: Settings,
+    agreements: Mapping[str, Agreement],
+    pages: Pages,
+    clock: Clock,
+    wake_workers: Wakeup,
+) -> list[web.RouteDef]:
+    page, guarded = (
+        _AgreementPage(db, config, settings, agreements, pages, clock, wake_workers),
+        pages.guarded,
+    )
     return [
         web.get("/cla/{id}", guarded(page.show)),
         web.post("/cla/{id}", guarded(page.sign)),

@@ -6,6 +6,7 @@ from typing import get_args
 
 from aiohttp import web
 
+from bot.config.settings.environment import Settings
 from bot.model.controls import Part, Target
 from bot.model.people import Account
 from bot.service.controls import failing_work, pauses, targets
@@ -13,8 +14,10 @@ from bot.service.dashboard import admin as admin_queries
 from bot.service.dashboard.access import Access, AccessControl
 from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs.loop import UNSHARED
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.service.runtime.wakeup import Wakeup
 from bot.store import queue
+from bot.store.database import Database
 from bot.web.dashboard.addresses import REPO_PATH, Address, repo_name
 from bot.web.pages import Handler, Pages
 
@@ -48,8 +51,20 @@ def _target(form: Mapping[str, str]) -> Target:
 
 
 class _AdminPages:
-    def __init__(self, service: Service) -> None:
-        self._service, self._pages, self._access_control = service, Pages(service), AccessControl(service)
+    def __init__(
+        self,
+        db: Database,
+        settings: Settings,
+        pages: Pages,
+        access_control: AccessControl,
+        clock: Clock,
+        wake_workers: Wakeup,
+    ) -> None:
+        self._db = db
+        self._settings = settings
+        self._clock = clock
+        self._wake_workers = wake_workers
+        self._pages, self._access_control = pages, access_control
 
     def for_admins(self, handler: Callable[[web.Request, Account], Awaitable[web.Response]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
@@ -62,8 +77,8 @@ class _AdminPages:
         return self._pages.guarded(handle)
 
     async def overview(self, request: web.Request, _admin: Account, mistake: str = "") -> web.Response:
-        found = await self._service.db.run(admin_queries.overview)
-        unshared = len(found.replicas) > 1 and not self._service.settings.storage_url
+        found = await self._db.run(admin_queries.overview)
+        unshared = len(found.replicas) > 1 and not self._settings.storage_url
         return self._pages.render(
             request,
             "admin.html",
@@ -80,7 +95,7 @@ class _AdminPages:
 
     async def _trail(self, request: web.Request, access: Access | None) -> web.Response:
         address = Address(request, "show", "before")
-        found = await self._service.db.run(
+        found = await self._db.run(
             admin_queries.audit_page, address["show"], address.number("before"), access
         )
         return self._pages.render(
@@ -112,7 +127,7 @@ class _AdminPages:
                 changed = await change(form, admin)
             except (_BadForm, pauses.BadPause) as mistake:
                 return await self.overview(request, admin, str(mistake))
-            self._service.wake_workers()
+            self._wake_workers()
             raise self._pages.redirect(f"/admin?done={name if changed else 'nothing'}")
 
         return web.post(f"/admin/{name}", self.for_admins(press))
@@ -121,29 +136,36 @@ class _AdminPages:
         if (kind := next((kind for kind in queue.KINDS if kind == form.get("kind")), None)) is None:
             raise _BadForm("there is no such kind of work")
         key = queue.Key(kind, _number(form, "repo", 18), _number(form, "pull", 9))
-        return await self._service.db.run(
-            failing_work.retry, key, actor=admin.login, actor_id=admin.id, now=self._service.now()
+        return await self._db.run(
+            failing_work.retry, key, actor=admin.login, actor_id=admin.id, now=self._clock()
         )
 
     async def pause(self, form: Mapping[str, str], admin: Account) -> bool:
-        reason, now = form.get("reason", ""), self._service.now()
-        return await self._service.db.run(targets.pause_known, _target(form), admin, reason, now)
+        reason, now = form.get("reason", ""), self._clock()
+        return await self._db.run(targets.pause_known, _target(form), admin, reason, now)
 
     async def resume(self, form: Mapping[str, str], admin: Account) -> bool:
-        target, now = _target(form), self._service.now()
-        return await self._service.db.run(
+        target, now = _target(form), self._clock()
+        return await self._db.run(
             pauses.switch, target, paused=False, actor=admin.login, actor_id=admin.id, now=now
         )
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    pages = _AdminPages(service)
+def routes(
+    db: Database,
+    settings: Settings,
+    pages: Pages,
+    access_control: AccessControl,
+    clock: Clock,
+    wake_workers: Wakeup,
+) -> list[web.RouteDef]:
+    admin = _AdminPages(db, settings, pages, access_control, clock, wake_workers)
     return [
-        web.get("/admin", pages.for_admins(pages.overview)),
-        web.get("/admin/audit", pages.for_admins(pages.trail)),
-        web.get(f"{REPO_PATH}/audit", Pages(service).guarded(pages.repo_trail)),
-        web.get("/admin/{button:retry|pause|resume}", pages.back),
-        pages.button("retry", pages.retry),
-        pages.button("pause", pages.pause),
-        pages.button("resume", pages.resume),
+        web.get("/admin", admin.for_admins(admin.overview)),
+        web.get("/admin/audit", admin.for_admins(admin.trail)),
+        web.get(f"{REPO_PATH}/audit", pages.guarded(admin.repo_trail)),
+        web.get("/admin/{button:retry|pause|resume}", admin.back),
+        admin.button("retry", admin.retry),
+        admin.button("pause", admin.pause),
+        admin.button("resume", admin.resume),
     ]

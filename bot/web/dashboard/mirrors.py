@@ -4,16 +4,15 @@ from aiohttp import web
 
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.mirrors import visible_mirrors
-from bot.service.runtime.context import Service
+from bot.store.database import Database
 from bot.web.pages import Pages
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    pages, access_control = Pages(service), AccessControl(service)
+def routes(db: Database, pages: Pages, access_control: AccessControl) -> list[web.RouteDef]:
 
     async def show(request: web.Request) -> web.Response:
         view = await access_control.view(pages.visitor(request))
-        mirrors, paused = await service.db.run(visible_mirrors, view)
+        mirrors, paused = await db.run(visible_mirrors, view)
         return pages.render(request, "mirrors.html", view=view, mirrors=mirrors, paused=paused)
 
     return [web.get("/mirrors", pages.guarded(show))]

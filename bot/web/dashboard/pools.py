@@ -6,13 +6,15 @@ from datetime import datetime, timedelta
 
 from aiohttp import web
 
+from bot.config.server.schema import ServerConfig
 from bot.jobs.dispatch import Runners
 from bot.model.runs import Run
 from bot.model.scheduling import Wait
 from bot.service.dashboard import pools
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.queries import Spent
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
+from bot.store.database import Database
 from bot.text import scheduling
 from bot.text.phrases import sentence
 from bot.web.filters import figure
@@ -41,15 +43,21 @@ def _queue_order(run: Run) -> tuple[bool, float, datetime]:
     return not run.is_admitted, (wait and wait.position) or float("inf"), run.created_at
 
 
-def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
-    pages, access_control = Pages(service), AccessControl(service)
+def routes(
+    db: Database,
+    config: ServerConfig,
+    pages: Pages,
+    access_control: AccessControl,
+    clock: Clock,
+    runners: Runners,
+) -> list[web.RouteDef]:
 
     async def show(request: web.Request) -> web.Response:
         view = await access_control.view(pages.visitor(request))
-        start = service.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(DAYS - 1)
-        found = await service.db.run(pools.activity, view.repos, start, DAYS)
+        start = clock().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(DAYS - 1)
+        found = await db.run(pools.activity, view.repos, start, DAYS)
         live, spent = found.live, found.spent
-        loads = pools.loads(service.config.pools, runners.capacity, live, found.paused) if view.admin else []
+        loads = pools.loads(config.pools, runners.capacity, live, found.paused) if view.admin else []
         by_repo: defaultdict[str, float] = defaultdict(float)
         for one in spent:
             by_repo[view.repos[one.repo_id].name] += one.chip_hours

@@ -13,7 +13,7 @@ from bot.service.dashboard.access import Access, AccessControl
 from bot.service.dashboard.paging import Page
 from bot.service.pulls import summary
 from bot.service.pulls.summary import Selection
-from bot.service.runtime.context import Service
+from bot.store.database import Database
 from bot.text import timeline
 from bot.text.runs import describe
 from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_name
@@ -29,8 +29,8 @@ def _listed(address: Address, queue: pulls.QueuePage) -> dict[str, Any]:
 
 
 class _QueuePages:
-    def __init__(self, service: Service) -> None:
-        self._db, self._pages, self._access_control = service.db, Pages(service), AccessControl(service)
+    def __init__(self, db: Database, pages: Pages, access_control: AccessControl) -> None:
+        self._db, self._pages, self._access_control = db, pages, access_control
 
     def _render(self, request: web.Request, template: str, **values: Any) -> web.Response:
         return self._pages.render(request, template, stages=timeline.STAGES, **values)
@@ -112,11 +112,11 @@ class _QueuePages:
         )
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    pages, guarded = _QueuePages(service), Pages(service).guarded
+def routes(db: Database, pages: Pages, access_control: AccessControl) -> list[web.RouteDef]:
+    queue, guarded = _QueuePages(db, pages, access_control), pages.guarded
     return [
-        web.get("/", guarded(pages.home)),
-        web.get("/queue", guarded(pages.queue)),
-        web.get(REPO_PATH, guarded(pages.repo)),
-        web.get(REPO_PATH + "/pulls/{number:[0-9]{1,9}}", guarded(pages.pull)),
+        web.get("/", guarded(queue.home)),
+        web.get("/queue", guarded(queue.queue)),
+        web.get(REPO_PATH, guarded(queue.repo)),
+        web.get(REPO_PATH + "/pulls/{number:[0-9]{1,9}}", guarded(queue.pull)),
     ]

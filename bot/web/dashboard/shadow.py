@@ -7,18 +7,17 @@ from bot.model.modes import FEATURES
 from bot.service.controls import mode_store
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.shadow import shadow_page
-from bot.service.runtime.context import Service
 from bot.service.shadow.report import outcome_of
+from bot.store.database import Database
 from bot.text import shadow as text
 from bot.web.dashboard.addresses import Address, Paging, repo_name
 from bot.web.pages import Pages
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    pages, access_control = Pages(service), AccessControl(service)
+def routes(db: Database, pages: Pages, access_control: AccessControl) -> list[web.RouteDef]:
 
     async def index(request: web.Request) -> web.Response:
-        not_live = {id: one for id, one in (await service.db.run(mode_store.every)).items() if one.held}
+        not_live = {id: one for id, one in (await db.run(mode_store.every)).items() if one.held}
         view = await access_control.view(pages.visitor(request), also=not_live)
         listed = [(view.repos[id], modes) for id, modes in not_live.items() if id in view.member_of]
         listed.sort(key=lambda one: (not one[1].pending, one[1].is_off, one[0].name.lower()))
@@ -34,7 +33,7 @@ def routes(service: Service) -> list[web.RouteDef]:
         address = Address(request, "feature", "show", "page")
         feature = address["feature"] if address["feature"] in FEATURES else ""
         only_differences = address["show"] == "differences"
-        found = await service.db.run(shadow_page, access, feature, only_differences, address.number("page"))
+        found = await db.run(shadow_page, access, feature, only_differences, address.number("page"))
         preview = found.preview
         return pages.render(
             request,

@@ -18,7 +18,7 @@ from bot.model.runs import CONFIDENCE, Run
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs import store as run_store
-from bot.service.runtime.context import Service
+from bot.store.database import Database
 from bot.text import scheduling
 from bot.text.runs import about_rehearsal, describe, figures
 from bot.web.pages import HEADERS, Handler, Pages, static
@@ -91,13 +91,14 @@ async def _send(
 
 
 class _RunPages:
-    def __init__(self, service: Service, runners: Runners) -> None:
-        self._service, self._store = service, runners.store
-        self._pages, self._access_control = Pages(service), AccessControl(service)
+    def __init__(self, db: Database, pages: Pages, access_control: AccessControl, runners: Runners) -> None:
+        self._db = db
+        self._store = runners.store
+        self._pages, self._access_control = pages, access_control
 
     async def _find(self, request: web.Request) -> _VisibleRun | None:
         id = request.match_info["run"]
-        if (run := (await self._service.db.run(run_store.by_id, [id])).get(id)) is None:
+        if (run := (await self._db.run(run_store.by_id, [id])).get(id)) is None:
             return None
         # A page that follows a log asks every two seconds, which GitHub's budget would not bear.
         is_polled = run.state != "done" and "follow" in request.query and request.path.endswith(f"{id}/log")
@@ -192,12 +193,12 @@ class _RunPages:
         return await _send(request, blob, 0, headers)
 
 
-def routes(service: Service, runners: Runners) -> list[web.RouteDef]:
-    pages, run = _RunPages(service, runners), "/runs/{run:[0-9a-z_-]{1,100}}"
+def routes(db: Database, pages: Pages, access_control: AccessControl, runners: Runners) -> list[web.RouteDef]:
+    results, run = _RunPages(db, pages, access_control, runners), "/runs/{run:[0-9a-z_-]{1,100}}"
     return [
-        web.get(run, pages.guarded(pages.page)),
-        web.get(f"{run}/log", pages.guarded(pages.log)),
-        web.get(f"{run}/artifacts/{{name:(?s:.+)}}", pages.guarded(pages.artifact)),
+        web.get(run, results.guarded(results.page)),
+        web.get(f"{run}/log", results.guarded(results.log)),
+        web.get(f"{run}/artifacts/{{name:(?s:.+)}}", results.guarded(results.artifact)),
         static("run.css"),
         static("run.js", "text/javascript"),
     ]

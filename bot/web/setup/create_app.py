@@ -251,7 +251,7 @@ class SetUp:
             web.get("/setup", self.show, allow_head=False),
             web.post("/setup", self.review),
             web.get("/setup/created", self.finish, allow_head=False),
-            *pages.routes(),
+            *pages.static_routes(),
             stylesheet(),
             web.route("*", "/{anything:.*}", not_yet),
         ]

@@ -6,9 +6,11 @@ import structlog
 from aiohttp import web
 
 from bot.config.settings import env_file
+from bot.config.settings.environment import Settings
 from bot.service.dashboard.access import AccessControl
-from bot.service.runtime.context import Service
+from bot.service.runtime.context import Clock
 from bot.service.setup import first_admin
+from bot.store.database import Database
 from bot.web.pages import HEADERS, Pages
 
 log = structlog.get_logger()
@@ -23,8 +25,9 @@ def stylesheet() -> web.RouteDef:
     return web.get("/static/setup.css", serve)
 
 
-def routes(service: Service) -> list[web.RouteDef]:
-    pages, access_control = Pages(service), AccessControl(service)
+def routes(
+    db: Database, settings: Settings, pages: Pages, access_control: AccessControl, clock: Clock
+) -> list[web.RouteDef]:
 
     async def over(request: web.Request) -> web.Response:
         said = 'This server has its App. If a step is left, the command "pullwright doctor" names it.'
@@ -32,12 +35,14 @@ def routes(service: Service) -> list[web.RouteDef]:
 
     async def become_admin(request: web.Request) -> web.Response:
         key = request.query.get("key", "")
-        if not first_admin.is_open(service.settings.data_dir, key):
+        if not first_admin.is_open(settings.data_dir, key):
             said = "It works once, for a day. To add an admin, put their numeric id in PULLWRIGHT_ADMINS."
             return pages.message(request, 410, "This link is used or too old", said)
         account = pages.require_visitor(request)
         try:
-            install_url = await first_admin.redeem(service, key, account)
+            install_url = await first_admin.redeem(
+                db, settings, clock, key, account, access_control.add_admin
+            )
         except OSError as error:
             log.error("cannot store the first admin", error=str(error))
             return pages.message(request, 507, "You are not an admin yet", "The server's log says why.")
@@ -48,7 +53,7 @@ def routes(service: Service) -> list[web.RouteDef]:
 
     async def done(request: web.Request) -> web.Response:
         """Show the next steps. Anyone can open this page, so only an admin is told about this server."""
-        settings, admin = service.settings, await access_control.is_admin(pages.visitor(request))
+        admin = await access_control.is_admin(pages.visitor(request))
         return pages.render(
             request,
             "setup_done.html",

@@ -11,7 +11,7 @@ async def cleared(stage, *changes):
     """Open a pull request for each change. Returns the repository's context, and their heads in order."""
     numbers = [await stage.open(files, settle=False) for files in changes]
     await stage.settle()
-    context = await stage.service.visit(await stage.service.db.run(repos.find, stage.repo.id))
+    context = await stage.service.contexts.open(await stage.service.db.run(repos.find, stage.repo.id))
     pulls = [(await evaluate(context, number)).snapshot.pull for number in numbers]
     return context, [
         ClearedCommit(pull, Landing(pull.head, "main", "started", stage.service.now())) for pull in pulls

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from functools import partial
 
 import pytest
 import structlog
@@ -40,8 +41,19 @@ async def start(tmp_path):
             service.db.call(repos.remember, key.repo_id, f"org-{key.repo_id}/repo", key.repo_id, START)
             service.db.call(queue.make_due, key, cause="the-delivery")
         service.db.call(lambda connection: connection.execute(update(work).values(lapses=lapses)))
-        crews = [({"runs": handler}, 1), ({"pull": handler}, slots)]
-        task = asyncio.create_task(Workers(service, crews).run())
+        handler = partial(handler, service)
+        pools = [({"runs": handler}, 1), ({"pull": handler}, slots)]
+        task = asyncio.create_task(
+            Workers(
+                service.db,
+                service.config,
+                service.replica,
+                service.invalidations,
+                service.now,
+                service.wake_workers,
+                pools,
+            ).run()
+        )
         stack.push_async_callback(asyncio.wait, [task])
         stack.callback(task.cancel)
         return service, task

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
 from structlog.testing import capture_logs
@@ -13,6 +12,7 @@ from bot.config.settings.environment import Settings
 from bot.model.modes import FEATURES, EffectiveModes
 from bot.model.records import OutboxItem
 from bot.model.shadow import Memory, Observation
+from bot.service.app.service import MODE_CLEAN_UPS
 from bot.service.controls import mode_store, modes
 from bot.service.doctor import machine
 from bot.service.pulls import records
@@ -38,7 +38,7 @@ def db():
 def follow(db, *entries):
     def step(connection, entry):
         stored = mode_store.lock(connection, 1)
-        modes.change(connection, 1, stored, modes.following(stored, entry, START))
+        modes.change(connection, 1, stored, modes.following(stored, entry, START), MODE_CLEAN_UPS)
 
     for entry in entries:
         db.call(step, entry)
@@ -99,9 +99,8 @@ def test_in_a_rolling_deploy_the_older_replica_only_takes_live_away(db):
     def replica(id, entry, started_at):
         db.call(replicas.beat, id, id, "1", 60, False)
         db.call(lambda one: one.execute(table.update().where(table.c.id == id).values(started_at=started_at)))
-        config = SimpleNamespace(modes={"*": entry})
-        service = SimpleNamespace(replica=SimpleNamespace(id=id), config=config, now=lambda: START)
-        return lambda: db.call(modes.in_force, service, db.call(repos.find, 1))
+        control = modes.ModeControl(db, {"*": entry}, id, lambda: START, MODE_CLEAN_UPS)
+        return lambda: db.call(control.in_force, db.call(repos.find, 1))
 
     table = tables.replicas
     old, new = replica("old", OFF, 1), replica("new", LIVE, 2)
@@ -134,14 +133,14 @@ def test_doctor_and_then_the_log_warn_of_what_leaving_live_leaves_undone(tmp_pat
         Settings(tmp_path, f"sqlite:///{tmp_path}/db"),
         ServerConfig(version=1, modes={"*": entry}),
     )
-    service = SimpleNamespace(replica=SimpleNamespace(id="only"), config=config, now=lambda: START)
     with closing(Database.open(settings.database_url)) as db, capture_logs() as logged:
         db.call(repos.remember, 1, "acme/library", 1, START)
         db.call(repos.set_swept_rules, 1, "digest")
         db.call(repos.remember, 2, "acme/new", 1, START)
         assert " ".join(one.remedy for one in machine.going_back(settings, config)) == " ".join(warnings)
+        control = modes.ModeControl(db, config.modes, "only", lambda: START, MODE_CLEAN_UPS)
         for known in db.call(repos.active) * 2:
-            db.call(modes.in_force, service, known)
+            db.call(control.in_force, known)
         assert [(line["repo"], line["mind"]) for line in logged] == [
             ("acme/library", one) for one in warnings
         ]

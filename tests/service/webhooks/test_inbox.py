@@ -7,6 +7,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from bot.model.deliveries import Delivery
+from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.inbox import Inbox
 from bot.store import deliveries
 from bot.store.database import Database, StoreError
@@ -22,7 +23,7 @@ def db(tmp_path):
 
 @pytest.fixture
 def inbox(db):
-    return Inbox(SimpleNamespace(db=db, app=None))
+    return Inbox(db, None, Wakeup())
 
 
 @pytest.fixture
