@@ -35,53 +35,27 @@ def plain_pools(service: Service, runners: Runners) -> list[WorkerPool]:
 
     Each pool has its own slots, so a slow mirror or a sweep never delays a label.
     """
+    db, config, app, clock = service.db, service.config, service.app, service.now
+    contexts, modes = service.contexts, service.mode_control
     pull = within_limits(
-        service.db,
-        service.contexts,
-        service.mode_control,
-        service.now,
-        partial(reconcile, service.db, service.contexts, service.sources, service.now, LabelCache()),
+        db, contexts, modes, clock, partial(reconcile, db, contexts, service.sources, clock, LabelCache())
     )
     sweeps: dict[Kind, Handler] = {
-        "installations": partial(
-            sweep.sweep_installations, service.db, service.config, service.app, service.now
-        ),
-        "sweep": partial(sweep.sweep_repo, service.db, service.app, service.contexts, service.offered),
-        "pushed": partial(sweep.after_push, service.db, service.config, service.contexts, service.offered),
+        "installations": partial(sweep.sweep_installations, db, config, app, clock),
+        "sweep": partial(sweep.sweep_repo, db, app, contexts, service.offered),
+        "pushed": partial(sweep.after_push, db, config, contexts, service.offered),
     }
-    catch_up = partial(
-        catch_up_deliveries, service.db, service.config, service.app, service.now, service.wake_workers
-    )
-    branch = partial(
-        reconcile_branch, service.db, service.contexts, service.mode_control, service.memberships
-    )
-    notifications = partial(
-        notify,
-        service.db,
-        service.config,
-        service.settings,
-        service.app,
-        service.contexts,
-        service.mode_control,
-        service.now,
-    )
-    land = partial(land_and_sync, service.db, service.contexts, service.mode_control, service.sources)
-    runs = RunLoop(
-        service.db,
-        service.config,
-        service.replica,
-        service.contexts,
-        service.mode_control,
-        service.now,
-        service.wake_workers,
-        runners,
-    )
+    catch_up = partial(catch_up_deliveries, db, config, app, clock, service.wake_workers)
+    branch = partial(reconcile_branch, db, contexts, modes, service.memberships)
+    notifications = partial(notify, db, config, service.settings, app, contexts, modes, clock)
+    land = partial(land_and_sync, db, contexts, modes, service.sources)
+    runs = RunLoop(db, config, service.replica, contexts, modes, clock, service.wake_workers, runners)
     return [
-        WorkerPool({"pull": pull}, service.config.workers),
+        WorkerPool({"pull": pull}, config.workers),
         WorkerPool(sweeps, 3),
         WorkerPool({"catch_up": catch_up}, 1),
         WorkerPool({"branch": branch}, 2),
-        WorkerPool({"prune": partial(prune, service.db, service.config, service.now)}, 1),
+        WorkerPool({"prune": partial(prune, db, config, clock)}, 1),
         WorkerPool({"notify": notifications}, 1),
         WorkerPool({"land": land}, 4),
         WorkerPool({"runs": runs}, 1),

@@ -43,7 +43,7 @@ async def close_checks(
     `write_all` says whether every write succeeded. If not, the next reconcile tries that commit again.
     """
     db, key = context.db, (context.known.id, seen.snapshot.pull.number)
-    has_runs = seen.snapshot.records.runs and seen.standing.is_live("jobs")
+    has_runs = seen.snapshot.records.runs and seen.modes.is_live("jobs")
     unreported = await db.run(run_store.unreported, *key) if has_runs else ()
     for commit in dict.fromkeys([*(run.request.commit for run in unreported), *marked]):
         ended = [run for run in unreported if run.request.commit == commit]

@@ -119,11 +119,10 @@ async def _any_client(db: Database, app: App) -> Client | None:
 
 async def _members_client(members_app: App, org: str) -> Client | None:
     """Get the client that can read an organisation's teams: its own installation's, served or not."""
-    app = members_app
     with suppress(Gone, Refused):
-        if installation := await app.installation_on(org):
-            await app.token(installation)
-            return app.client(installation)
+        if installation := await members_app.installation_on(org):
+            await members_app.token(installation)
+            return members_app.client(installation)
     return None
 
 

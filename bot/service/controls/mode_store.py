@@ -24,6 +24,6 @@ def lock(connection: Connection, repo_id: int) -> EffectiveModes:
     return connection.scalar(_FIND.with_for_update(), {"repo_id": repo_id}) or EffectiveModes()
 
 
-def put(connection: Connection, repo_id: int, standing: EffectiveModes) -> None:
+def put(connection: Connection, repo_id: int, effective: EffectiveModes) -> None:
     """After `lock`."""
-    connection.execute(update(standings).where(standings.c.repo_id == repo_id).values(standing=standing))
+    connection.execute(update(standings).where(standings.c.repo_id == repo_id).values(standing=effective))

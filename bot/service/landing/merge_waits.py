@@ -18,7 +18,7 @@ async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float |
     landing = next(own, None)
     if landing is None or landing.state != "waiting" or seen.plan.entries.landing or lag:
         return None
-    if not seen.standing.is_live("landing") or (pull.state == "open" and not seen.plan.ready):
+    if not seen.modes.is_live("landing") or (pull.state == "open" and not seen.plan.ready):
         return None
     # For a closed or merged pull request, the landing worker only records how it ended.
     if pull.state == "open":

@@ -1,4 +1,4 @@
-"""Setting a look at GitHub against the changes that were announced, as the API lags behind its webhooks."""
+"""Finds the announced changes that a snapshot lacks, since the API can lag behind its webhooks."""
 
 import time
 from contextlib import AbstractContextManager
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 
 class Lagging(Exception):
-    """A landing must wait, as its last look lacks a change that has been announced."""
+    """A landing must wait, as its snapshot lacks a change that has been announced."""
 
     def __init__(self, again_in: float) -> None:
         super().__init__("GitHub's API does not yet show a change that it has announced")
@@ -51,7 +51,7 @@ async def require_current(db: Database, snapshot: Snapshot) -> None:
 def only_while_current(db: Database, snapshot: Snapshot, began: float) -> AbstractContextManager[None]:
     """In this block, a merge or a push raises Lagging if a change was announced that the snapshot lacks.
 
-    `began` is the monotonic time at which its look began.
+    `began` is the monotonic time at which reading the snapshot began.
     """
     return checked(db, lambda connection, _write: _objection(connection, snapshot, time.monotonic() - began))
 

@@ -65,7 +65,7 @@ def _cover(
 
 
 def _take_turn(connection: Connection, repo_id: int, pull: int, *, shared: bool = False) -> None:
-    """Else a landing's last look could find an act ruled on, yet miss the hold or revocation that it made."""
+    """Lock a pull request's records, so that a landing never sees a command without the hold it made."""
     advisory_lock(connection, f"records of {repo_id} {pull}", shared=shared)
 
 
@@ -178,7 +178,7 @@ def _watch_signers(connection: Connection, snapshot: Snapshot) -> None:
 
 
 def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
-    """Store all that a pass decided, but for its landing, which waits until the checks are written."""
+    """Store all that a plan decided, except its landing, which waits until the checks are written."""
     repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
     asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
     if entries.rulings:

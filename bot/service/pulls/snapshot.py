@@ -65,7 +65,7 @@ class Evaluation:
     seen: pull_store.Seen | None
     unread: tuple[str, ...]
     """What could not be read, and is worth another try."""
-    standing: EffectiveModes
+    modes: EffectiveModes
     """The modes under which the plan was made. It holds only what is live."""
 
 
@@ -80,7 +80,7 @@ class _Recalled:
     """Our own side of a snapshot."""
 
     seen: pull_store.Seen | None
-    standing: EffectiveModes
+    modes: EffectiveModes
     records: Records
     reruns: list[Event]
     queued: str | None
@@ -213,8 +213,8 @@ async def _snapshot(
         proposal=await _proposal(context, sources, repo, pull, book),
         queue_entry=QueueEntry(queued, await context.reader.checks(queued)) if queued else None,
         final=final,
-        dormant=tuple(one for one in FEATURES if not ours.standing.is_live(one)),
-        went_live=ours.standing.went_live,
+        dormant=tuple(one for one in FEATURES if not ours.modes.is_live(one)),
+        went_live=ours.modes.went_live,
     )
     return snapshot, book, ours
 
@@ -254,7 +254,7 @@ async def evaluate(
     lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
     if pull.state == "open" and (pull.files is None or lacks_commits):
         unread += ("the changed files" if pull.files is None else "the commits",)
-    return Evaluation(snapshot, book, plan, ours.seen, unread, ours.standing)
+    return Evaluation(snapshot, book, plan, ours.seen, unread, ours.modes)
 
 
 def head_seen_at(pull: Pull, seen: Seen | None, delivered: Sequence[datetime], now: datetime) -> datetime:

@@ -24,7 +24,7 @@ class Seen:
     head: str
     head_seen_at: datetime
     settled_at: datetime | None
-    """GitHub's update time as of the last pass, if that pass cannot have missed anything before it."""
+    """GitHub's update time as of the last reconcile, if that cannot have missed anything earlier."""
     board_column: str | None
     writes_since: datetime | None
     writes: int | None
@@ -68,7 +68,7 @@ def with_writes(seen: Seen | None, writes: int, now: datetime) -> dict[str, Any]
 
 
 def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> None:
-    """`asked` are the logins that this pass is about to assign, or to ask for a review."""
+    """`asked` are the logins that this reconcile is about to assign, or to ask for a review."""
     pull = snapshot.pull
     key, is_open = {"repo_id": snapshot.repo.id, "pull": pull.number}, pull.state == "open"
     # The agreements' texts are the same for every pull request, and no preview shows them.
@@ -80,7 +80,7 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
         "over_limit": None,
         "snapshot": zlib.compress(msgspec.json.encode(kept), 1) if is_open else None,
     }
-    # It stays open in our books until a pass has tidied up after it.
+    # It stays open in our books until a reconcile has tidied up after it.
     statements.put(connection, pulls, {**key, **values, "open": True})
     connection.execute(_DROP_PEOPLE, naming(snapshot.repo.id, pull.number))
     parts = {("signer", str(account.id)) for account in pull.people()}
@@ -90,7 +90,7 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
 
 
 def told_limit(connection: Connection, repo_id: int, pull: int) -> str | None:
-    """The limit that the pull request was told it had passed, unless a pass has succeeded since."""
+    """The limit that the pull request was told it had passed, unless a reconcile has succeeded since."""
     told: str | None = connection.scalar(select(pulls.c.over_limit).where(of_pull(pulls, repo_id, pull)))
     return told
 
@@ -132,7 +132,7 @@ def last_snapshots(
         try:
             found.append(msgspec.json.decode(zlib.decompress(blob), type=Snapshot))
         except msgspec.ValidationError:
-            continue  # Another version wrote it; the next pass writes it again.
+            continue  # Another version wrote it; the next reconcile writes it again.
     return found, connection.scalar(select(func.count()).select_from(pulls).where(*others)) or 0
 
 

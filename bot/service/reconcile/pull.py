@@ -135,7 +135,7 @@ class _Reconcile:
 
     async def _run_errand(self, errand: OutboxItem) -> None:
         try:
-            live = any(map(self._evaluation.standing.is_live, errand.features))
+            live = any(map(self._evaluation.modes.is_live, errand.features))
             if live and not difference.is_done(self._snapshot, errand):
                 await self._write(
                     difference.errand_write(errand, self._evaluation.book.rules), errand.features

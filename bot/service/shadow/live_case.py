@@ -26,7 +26,7 @@ async def read_case(
     known = await db.run(repos.find, repo.id) or KnownRepo(repo.id, repo.name, installation, clock())
     context = await contexts.open(known, copy_timelines=False)
     seen = await evaluate(context, sources, number)
-    if (since := seen.standing.shadow_since) and seen.snapshot.pull.state == "open":
+    if (since := seen.modes.shadow_since) and seen.snapshot.pull.state == "open":
         last, memory = await db.run(shadow_store.find, known.id, number)
         cast = await shadow.simulate(context, sources.memberships, seen, since, memory if last else None)
         return Case(cast.snapshot, cast.book.files_in_force)

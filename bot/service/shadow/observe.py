@@ -66,7 +66,7 @@ async def simulate(
         pull, owners = await completed(context, snapshot.repo, replace(snapshot.pull, state="open"), book)
         snapshot = replace(snapshot, pull=pull, codeowners=owners)
     records = replace(snapshot.records, live_since=max(since, snapshot.records.live_since), restore=None)
-    snapshot = replace(snapshot, records=records, dormant=seen.standing.features("off"), went_live={})
+    snapshot = replace(snapshot, records=records, dormant=seen.modes.features("off"), went_live={})
     snapshot, plan, unread = await settle(context, memberships, _remembering(snapshot, memory), book.rules)
     once, memory = steps.permissions(book.rules, plan) | steps.one_time(plan), _after(memory, plan)
     if plan.entries.errands:
@@ -118,7 +118,7 @@ def _comparisons(
         shadow.book.rules,
         shadow.plan,
         shadow.memory.rulings,
-        jobs_run=seen.standing.is_live("jobs"),
+        jobs_run=seen.modes.is_live("jobs"),
         from_start=pull.created_at >= since,
     )
     if pull.state == "open" or last is None or last.head != pull.head:
@@ -146,7 +146,7 @@ def _store(connection: Connection, seen: Evaluation, shadow: Shadow, observation
 
 async def observe(context: RepoContext, memberships: Memberships, seen: Evaluation) -> Shadow | None:
     """None if no feature is in shadow, or the pull request was over already."""
-    snapshot, standing, pull, db = seen.snapshot, seen.standing, seen.snapshot.pull, context.db
+    snapshot, standing, pull, db = seen.snapshot, seen.modes, seen.snapshot.pull, context.db
     if (since := standing.shadow_since) is None or (
         pull.state != "open" and not (seen.seen and seen.seen.open)
     ):

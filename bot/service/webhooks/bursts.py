@@ -6,7 +6,7 @@ from bot.store.queue import Key
 
 # Opening a pull request with ten labels sends eleven events, all but together.
 TOGETHER_SECONDS = 0.05
-# A burst is over after this much quiet. The queue sees to it that one which never ends gets its looks too.
+# A burst is over after this much quiet. The queue makes sure that an endless one is still reconciled.
 QUIET_SECONDS = 0.5
 
 
@@ -18,7 +18,7 @@ class Timing:
 
 
 class Bursts:
-    """Only a saving: a replica that has forgotten a burst, or never saw it, merely looks once more."""
+    """Only a saving: a replica that has forgotten a burst, or never saw it, reconciles once more."""
 
     def __init__(self) -> None:
         self._spans: dict[Key, tuple[float, float]] = {}

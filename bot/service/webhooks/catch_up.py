@@ -1,6 +1,6 @@
 """Fetching the deliveries that never arrived, since GitHub sends none again by itself.
 
-A round reads GitHub's record from the newest attempt back to the stored mark, a page in each pass.
+A round reads GitHub's record from the newest attempt back to the stored mark, one page at a time.
 """
 
 from collections import Counter

@@ -45,7 +45,7 @@ def _is_echo(delivery: Delivery, app: App) -> bool:
 
 
 def _to_wait_for(delivery: Delivery, app: App) -> Sequence[Announcement]:
-    """What later looks must show of a delivery.
+    """What later snapshots must show of a delivery.
 
     The bot notes its own comments and checks as it writes them. The echo of a new one still matters, as
     the reply may have been lost; the echo of a change to one may be out of date.
