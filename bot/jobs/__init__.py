@@ -1,1 +1,1 @@
-"""Test jobs: workspaces, runners and reports."""
+"""Executes one job, with no database and no GitHub. Start at `dispatch.Runners`."""

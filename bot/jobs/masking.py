@@ -11,7 +11,7 @@ _MOST_HELD = 256 * 1024
 
 
 def _forms(secret: str) -> set[bytes]:
-    """Each line alone, because programs indent and prefix lines; and the usual encodings of the whole."""
+    """The forms in which a secret may be printed: each of its lines, and its usual encodings."""
     lines = [line.strip().encode() for line in secret.strip().splitlines()]
     raw = secret.encode()
     # Base64 gives other letters for each of three alignments, and `base64` wraps its lines at 76.

@@ -75,7 +75,7 @@ def tested_tree(work: Work, cache: Path) -> str:
 
 
 def prepare(work: Work, cache: Path, folder: Path) -> Source:
-    """The pack holds only this commit's history, though the cached repository holds other pull requests."""
+    """Merge and pack the commit. The pack has only its history, none of other pull requests'."""
     request = work.request
     try:
         repository, head, base_commit = _tested(work, cache)

@@ -36,7 +36,7 @@ def _result_since_backup(snapshot: BranchSnapshot, run: Run) -> RunResult | None
         return None
     # Last night's run and tonight's have checks of the same name.
     earlier = [one for one in _on(commit, snapshot.runs) if one.result and one.check_name == name]
-    texts = [replace(run_check(one, snapshot.public_url), name=name) for one in earlier]
+    texts = [run_check(one, snapshot.public_url) for one in earlier]
     return None if shows_any(check, texts, BRANCH_NUMBER) else result_of(check.conclusion, FROM_CHECK)
 
 

@@ -14,7 +14,7 @@ _CHIPS = {
 
 
 def processes(assignment: Assignment) -> int:
-    """One for each VM of a rehearsed slice; or for a large one, as many as share its VMs evenly."""
+    """How many processes a rehearsal uses: one for each VM, or for a large slice a divisor of that."""
     vms = assignment.rehearsing.vms if assignment.rehearsing else 1
     return max(count for count in range(1, MOST_PROCESSES + 1) if vms % count == 0)
 
@@ -35,7 +35,7 @@ def _probe(assignment: Assignment) -> dict[str, object] | None:
 
 
 def _slice(assignment: Assignment) -> dict[str, object] | None:
-    """Also for a local pool's run after the rehearsal, whose kernels could not run otherwise."""
+    """The slice that CPUs stand in for: in a rehearsal, and in a local pool's run after one."""
     if not (assignment.rule.rehearse and assignment.placement.virtual_devices):
         return None
     accelerator = assignment.asked_for

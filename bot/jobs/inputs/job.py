@@ -76,7 +76,7 @@ def kokoro_variables(work: Work) -> dict[str, str]:
 
 
 def _regexes(globs: tuple[str, ...]) -> list[tuple[str, bool]]:
-    """The harness has no pathspec, so it gets the patterns as regular expressions."""
+    """Turn globs into regular expressions, because the harness has no pathspec."""
     patterns = GitIgnoreSpec.from_lines(globs, backend="simple").patterns
     return [
         (each.regex.pattern, each.include) for each in patterns if each.regex and each.include is not None
@@ -92,7 +92,7 @@ class Job:
     files: JobFiles
     secrets: Mapping[str, str] = field(repr=False)
     number: int = 0
-    """Its place among its repository's runs."""
+    """The run's build number within its repository."""
     staging_dir: RunFolder | None = None
     """Where one VM's files go, if not into the run's own folder."""
 
@@ -163,6 +163,7 @@ class Job:
         return env
 
     def plan(self, source: Source, worker: int) -> dict[str, object]:
+        """What the harness on one VM is to do, as values for JSON."""
         rule, caches = self.assignment.rule, self.assignment.caches
         pool = self.assignment.pool
         in_sandbox = pool.runner == "local" and pool.sandbox

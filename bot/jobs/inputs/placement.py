@@ -1,4 +1,4 @@
-"""A job's rule held against the server file: which pool takes it, and what it is given there."""
+"""Matches a job's rule with the server file: which pool takes it, and what it is given there."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ Provided = TypeVar("Provided", bound=Resource)
 
 @dataclass(frozen=True)
 class Assignment:
+    """The pool that a job runs in, and the image, secrets and other resources that it gets there."""
+
     rule: JobRule
     pool_name: str
     pool: Pool
@@ -43,7 +45,7 @@ class Assignment:
 
     @property
     def chips(self) -> int:
-        """What it holds and is charged for. Stand-ins count only where the operator has given a number."""
+        """The chips that the run is charged for. Virtual ones count only in a pool that sets `chips`."""
         return self.accelerator.chips if self.pool.runner != "local" or self.pool.chips else 0
 
     @property
@@ -59,7 +61,7 @@ class Assignment:
 
     @property
     def takes_placement_policy(self) -> bool:
-        """Other generations' nodes do not carry the policy's label, so asking for it would match none."""
+        """Whether to ask for the pool's placement policy. Only a TPU7x slice's nodes carry its label."""
         custom = self.accelerator.name.startswith(CUSTOM)
         return _is_tpu7x_slice(self.accelerator) or (custom and self.accelerator.vms > 1)
 
@@ -69,7 +71,10 @@ def _is_tpu7x_slice(accelerator: Accelerator) -> bool:
 
 
 def provided(kind: str, defined: Mapping[str, Provided], name: str, repo: str) -> Provided:
-    """The message is the same whether the name is undefined or another repository's, to give nothing away."""
+    """Find what the operator has defined under a name for this repository, or raise Unrunnable.
+
+    The message is the same whether the name is undefined or another repository's, to give nothing away.
+    """
     if name not in defined or not defined[name].allows(repo):
         raise Unrunnable(f"The operator has given this repository no {kind} called {name}.")
     return defined[name]
@@ -83,6 +88,7 @@ def _accelerator(config: ServerConfig, name: str, repo: str) -> Accelerator:
 
 
 def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Network | None) -> str | None:
+    """Why the pool cannot take the job, or None if it can."""
     local = pool.runner == "local"
     memory = pool.memory or (LOCAL_MEMORY if local else None)
     if local and (rule.image or rule.identity):
@@ -105,7 +111,7 @@ def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Networ
 
 
 def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Assignment:
-    """Raises Unrunnable if the rule names something that this repository may not have."""
+    """Choose the job's pool and resources. Raises Unrunnable if the repository may not have them."""
     accelerator = _accelerator(config, rule.accelerator, repo)
     image = provided("image", config.images, rule.image, repo).image if rule.image else None
     network = provided("network profile", config.networks, rule.network, repo) if rule.network else None
@@ -131,7 +137,7 @@ def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Ass
 
 
 def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assignment:
-    """A `cpu` pool, for choice of the same kind as the job's own, so that it has the same image."""
+    """Choose a `cpu` pool to rehearse in, preferably with the job's own runner, and so its image."""
     slice_, cpu = real.accelerator, lookup("cpu")
     if slice_.devices > MOST_VIRTUAL_DEVICES:
         raise Unrunnable(f"A rehearsal stands in for at most {MOST_VIRTUAL_DEVICES} devices.")
@@ -152,6 +158,7 @@ def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assig
 
 
 def rule_of(work: Work) -> JobRule:
+    """Read the rule that was stored with the run. Raises Unrunnable."""
     try:
         return JobRule.model_validate_json(work.request.definition)
     except ValidationError:

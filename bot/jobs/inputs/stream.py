@@ -13,6 +13,7 @@ from bot.jobs.source import Source
 
 
 async def needed_files(job: Job, store: ArtifactStore) -> dict[str, Blob]:
+    """The artifacts of the runs that the job needs, by their path in the job. Raises Unrunnable."""
     files: dict[str, Blob] = {}
     for check, run_id in job.work.request.needs:
         if (artifacts := await store.artifacts(run_id)) is None:
@@ -50,7 +51,7 @@ class Feed:
         self.size = sum(map(_size, self._pieces))
         identity = [(name, blob.size, blob.sha256 or blob.version) for name, blob in files.items()]
         self.version = hashlib.sha256(_line(identity)).hexdigest()
-        """Parts fit together only if they have the same version."""
+        """Two ranges of the stream fit together only if they have the same version."""
 
     async def chunks(self, start: int = 0, end: int | None = None) -> AsyncIterator[bytes]:
         """The bytes between two offsets. From offset 0, the plan comes first."""
@@ -72,7 +73,7 @@ def _size(piece: bytes | Blob) -> int:
 
 
 async def feed(job: Job, store: ArtifactStore, source: Source, pack: Blob, worker: int = 0) -> Feed:
-    """Finds every file first, so that a store which is down shows before anything is sent."""
+    """Build a job's input. It finds every file first, so an outage shows before anything is sent."""
     files = {"source.pack": pack} | await needed_files(job, store)
     for name in job.assignment.caches:
         if archive := await _cache(job, store, name):

@@ -97,7 +97,7 @@ def _asking(*expected: int) -> Iterator[None]:
 
 
 def _with_gke_auth(config: SingleConfig | None) -> SingleConfig | None:
-    """A kubeconfig from gcloud runs gcloud's plugin. Where that is not installed, run ours instead."""
+    """Make a kubeconfig from gcloud use our `gke_auth`, if gcloud's own plugin is not installed."""
     if not (config and config.user and (plugin := config.user.exec)):
         return config
     if Path(plugin.command).stem != gke_auth.PLUGIN or shutil.which(plugin.command):
@@ -132,7 +132,7 @@ class Cluster:
             raise InfrastructureDown("The bot has no usable credentials for the cluster.") from error
 
     async def submit(self, objects: list[Manifest]) -> None:
-        """Safe to repeat. The Job owns the rest, so that deleting it deletes them."""
+        """Create a Job and the objects that it owns, which are deleted with it. Safe to repeat."""
         job, *owned = objects
         with _asking(409):
             await self._client.create(_KINDS["Job"].from_dict(job))
@@ -159,7 +159,7 @@ class Cluster:
         return None
 
     async def _why_held(self, job_uid: str) -> kueue.Held | None:
-        """The reason is a courtesy, so a Job is still followed where it cannot be read."""
+        """Why Kueue holds the Job back. None if that cannot be read, which does not stop the run."""
         for kind in _WORKLOADS:
             with suppress(Unreachable, InfrastructureDown), _asking(404):
                 found: list[Any] = [

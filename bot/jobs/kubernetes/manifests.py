@@ -99,7 +99,7 @@ def _container(assignment: Assignment, submission: Submission) -> Manifest:
 
 
 def _whole_node_pool(name: str) -> Manifest:
-    """A slice has a node pool to itself. Otherwise two could each hold half of one, for ever."""
+    """The affinity that gives a slice a node pool to itself, so that two never hold half of one each."""
     ours = {"matchLabels": {ATTEMPT_LABEL: name}}
     others = {
         "matchExpressions": [
@@ -198,7 +198,7 @@ def manifests(assignment: Assignment, submission: Submission) -> list[Manifest]:
 
 
 def _peers_only(metadata: Manifest, name: str) -> Manifest:
-    """Lets one slice's pods reach each other. A standing policy could not tell one slice from the next."""
+    """Lets one slice's pods reach each other. A permanent policy could not tell one slice from the next."""
 
     def peers() -> Manifest:
         return {"podSelector": {"matchLabels": {ATTEMPT_LABEL: name}}}

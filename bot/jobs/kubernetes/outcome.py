@@ -14,7 +14,7 @@ _NO_IMAGE = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}
 
 @dataclass(frozen=True)
 class Preempted:
-    pass
+    """The machines were taken away, so the job may be submitted again."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,20 @@ Outcome = list[WorkerEnding] | Preempted | Broken
 
 
 class OutcomeTracker:
+    """Decides when an attempt is over, and remembers for how long each problem has lasted."""
+
     def __init__(self, session: PodSession, timeouts: Timeouts) -> None:
         self._session, self._timeouts = session, timeouts
         self._since: dict[str, float] = {}
 
-    def _lasted(self, what: str, holds: bool, now: float) -> float:
-        if not holds:
+    def _lasted(self, what: str, is_true: bool, now: float) -> float:
+        """For how many seconds a condition has been true, or -1 if it is not."""
+        if not is_true:
             self._since.pop(what, None)
-        return now - self._since.setdefault(what, now) if holds else -1
+        return now - self._since.setdefault(what, now) if is_true else -1
 
     def decide(self, job: JobView | None, pods: Collection[PodView], now: float) -> Outcome | None:
+        """The attempt's outcome, or None while it goes on."""
         attempt = self._session.attempt
         endings = list(attempt.endings.values())
         if len(endings) == self._session.workers and all(ending.passed for ending in endings):
@@ -69,7 +73,7 @@ class OutcomeTracker:
     def _after_failure(
         self, pods: Collection[PodView], endings: list[WorkerEnding], now: float
     ) -> Outcome | None:
-        """A peer's crash may be seen before the preemption that caused it, so every pod is heard first."""
+        """Find why a pod failed. It waits for every pod, as a crash may show before its cause does."""
         running = [pod for pod in pods if not pod.ended]
         if self._lasted("failing", True, now) <= self._timeouts.settle and running:
             return None

@@ -16,7 +16,7 @@ class PodSessions:
     def __init__(self, config: ServerConfig, store: ArtifactStore, linger: float) -> None:
         self._config, self._store, self._linger = config, store, linger
         self.followed: dict[str, PodSession] = {}
-        """Those of the runs that this replica follows, by key."""
+        """The sessions of the runs that this replica follows, by run key."""
         self._others: cachetools.LRUCache[str, PodSession] = cachetools.LRUCache(256)
 
     def _job(self, stored: StoredWork) -> Job:

@@ -35,7 +35,7 @@ def plain_server(rule: JobRule) -> ServerConfig:
 def preview(
     config: ServerConfig, repo: str | None, check: str, rule: JobRule, trusted: bool
 ) -> list[Manifest]:
-    """Without `repo`, it is the first that a Kubernetes pool lists."""
+    """Build the job's Kubernetes objects. `repo` defaults to the first that a Kubernetes pool lists."""
     if rule.is_external:
         raise Unrunnable(f"{check} runs in an outside system, so it has no Kubernetes objects.")
     pools = {name: pool for name, pool in config.pools.items() if pool.runner == "kubernetes"}

@@ -42,7 +42,7 @@ class Site:
 
 
 async def _sweep(site: Site, journal: Journal, live_keys: LiveKeys) -> bool:
-    """True if no Job is left there."""
+    """Delete one site's unwanted Jobs. True if no Job is left there."""
     # The client's models are large, so a server that never had a cluster does without them.
     from bot.jobs.kubernetes.cluster import Unreachable, connect
 

@@ -29,7 +29,7 @@ def _interval(differences: Sequence[float]) -> tuple[float, float, float]:
 def compare(
     function: str, base: Sequence[float], head: Sequence[float], max_slowdown: float | None = None
 ) -> Benchmark:
-    """The two times of a round are held against each other, so what slows both cancels out."""
+    """Compare a function's times on the base and the head, round by round, so shared noise cancels."""
     ratios = [math.log(after / before) for before, after in zip(base, head, strict=True)]
     low, change, high = map(math.expm1, _interval(ratios))
     clear = (low > 0 or high < 0) and abs(change) >= SMALLEST_CHANGE

@@ -63,7 +63,7 @@ def _benchmark(job: Job, rule: Benchmarks, timing: _Timing) -> Benchmark:
 
 
 def read_jax_reports(job: Job, data: bytes) -> JaxReports | None:
-    """None if they cannot be read. Only the functions that the rule names are kept."""
+    """Parse the reports, keeping only the functions that the rule names. None if they are unreadable."""
     try:
         sent = msgspec.json.decode(data, type=_Sent)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

@@ -25,7 +25,7 @@ class BrokenReport(Exception):
 @dataclass
 class Tally:
     tests: int = 0
-    """Those that ran: skipped tests are not counted."""
+    """How many tests ran. Skipped tests are not counted."""
     failures: int = 0
     failed_tests: list[FailedTest] = field(default_factory=list)
 
@@ -37,7 +37,7 @@ def _in_repository(path: str, checkout: str) -> str | None:
 
 
 def _place(case: dict[str, str], trace: str, checkout: str) -> tuple[str | None, int | None]:
-    """The innermost frame that is in the repository, or else where the report says that the test is."""
+    """Where a test failed: the innermost frame in the repository, or else the place in the report."""
     for quoted, bare, number in reversed(_PLACE.findall(trace)):
         if path := _in_repository(quoted or bare, checkout):
             return path, max(1, int(number))

@@ -1,4 +1,4 @@
-"""From how a job ended to a result that may be shown in public."""
+"""Turns how a job ended into a result that may be shown in public."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -93,7 +93,10 @@ def _rehearsal(job: Job, ending: WorkerEnding) -> Rehearsal | None:
 
 
 def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
-    """The first ending that did not pass gives the reason. All VMs run the same tests, which count once."""
+    """Combine the VMs' endings into one result.
+
+    The first ending that did not pass gives the reason. All VMs run the same tests, which count once.
+    """
     failed = {test.name: test for ending in reversed(endings) for test in ending.tally.failed_tests}
     # When the probe fails on one VM, the others may fail for the lack of it.
     unsound = [ending for ending in endings if ending.problem in _INFRASTRUCTURE]

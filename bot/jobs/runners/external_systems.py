@@ -41,7 +41,7 @@ class ExternalRun:
 
 @dataclass(frozen=True)
 class ExternalStatus:
-    """Also the JSON that an endpoint answers with."""
+    """A run's state in an outside system. It is also the JSON that an endpoint answers with."""
 
     state: Literal["queued", "running", "success", "failure", "timed_out", "cancelled"]
     url: str | None = None
@@ -49,7 +49,7 @@ class ExternalStatus:
 
 
 class System(Protocol):
-    """Unrunnable and Unavailable end the run. After any other error the call is made again."""
+    """An outside system. Unrunnable and InfrastructureDown end the run; other errors are retried."""
 
     async def advance(self, record: ExternalRun, work: Work, rule: JobRule) -> ExternalStatus:
         """Hand the run over if that is still to do, and say how it stands. It may change the record."""

@@ -45,7 +45,7 @@ class ProcessTree:
         return found
 
     def end(self) -> None:
-        """The root goes last: while it lives, orphans become its children and can be found."""
+        """Kill every process. The root goes last, since orphans become its children while it lives."""
         deadline = time.monotonic() + 20
         if self._root and self._mark:
             with suppress(psutil.Error):

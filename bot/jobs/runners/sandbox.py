@@ -38,7 +38,7 @@ _AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-grou
 
 
 class NoSandbox(Exception):
-    """The message is for the operator: it may name paths."""
+    """There is no working sandbox. The message is for the operator, and may name paths."""
 
 
 def search_path() -> str:
@@ -48,7 +48,7 @@ def search_path() -> str:
 
 
 def write_kit(folder: Path, harness: bytes) -> None:
-    """The few files of ours that a job sees. None is secret."""
+    """Write the few files of ours that a job sees. None is secret."""
     for name, content in {"harness.pyz": harness, **{k: text.encode() for k, text in _ETC.items()}}.items():
         (folder / name).write_bytes(content)
         (folder / name).chmod(0o644)
