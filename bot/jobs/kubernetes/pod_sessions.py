@@ -30,6 +30,9 @@ class PodSessions:
                 job = await asyncio.to_thread(self._job, attempt.subject)
             except (Unrunnable, InfrastructureDown):
                 raise Busy from None  # This replica's server file may be older or newer than the others'.
+            if attempt.logged and await self._store.logs.read(job.work.request.id) is None:
+                # The run began before the object store was named, so its log so far is only on this disk.
+                await self._store.logs.publish(job.work.request.id)
             made = PodSession(job, attempt, self._linger, self._store)
             session = self._others.setdefault(attempt.name, made)
         session.learn(attempt)
