@@ -6,8 +6,7 @@ from typing import Literal, assert_never
 
 from bot.model.people import Account
 from bot.model.scheduling import Booking, Precedent
-from bot.model.subjects import BranchTip, PullHead, Subject, subject_of
-from bot.model.subjects import Trigger as Trigger
+from bot.model.subjects import BranchTip, PullHead, Subject, Trigger, subject_of
 
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]

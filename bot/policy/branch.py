@@ -12,12 +12,14 @@ from bot.config.rules.jobs import JobRule, with_needs
 from bot.model.digests import Plain, digest
 from bot.model.plan import Check
 from bot.model.pulls import Repo
-from bot.model.runs import Run, RunRequest, Trigger
+from bot.model.runs import Run, RunRequest
+from bot.model.subjects import BranchTip
 from bot.policy.findings import check_of, gate
 from bot.policy.jobs import passed, run_check
 from bot.text import gates
 
 Jobs = Mapping[str, JobRule]
+_LANDED, _SCHEDULED = BranchTip("landed"), BranchTip("schedule")
 
 
 @dataclass(frozen=True)
@@ -34,25 +36,23 @@ def _latest(runs: Iterable[Run]) -> dict[str, Run]:
 
 
 def _requests(
-    repo: Repo, jobs: Jobs, names: Iterable[str], trigger: Trigger, cause: Plain, earlier: Mapping[str, str]
+    repo: Repo, jobs: Jobs, names: Iterable[str], subject: BranchTip, cause: Plain, earlier: Mapping[str, str]
 ) -> list[RunRequest]:
     """Request these jobs and their needs on the tip, except those that have a run's id in `earlier`."""
     ids, requests, tip = dict(earlier), [], repo.default_commit
     for name in with_needs(jobs, names):
         if name not in ids:
-            rule, ids[name] = jobs[name], digest(repo.id, trigger, name, cause)
-            request = RunRequest(
-                id=ids[name],
-                job=name,
-                accelerator=rule.accelerator,
+            rule, ids[name] = jobs[name], digest(repo.id, subject.trigger, name, cause)
+            request = rule.run_request(
+                ids[name],
+                name,
+                subject,
                 commit=tip,
                 base=repo.default_branch,
                 base_commit=tip,
-                definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
                 trusted=True,
-                trigger=trigger,
                 needs=tuple((need, ids[need]) for need in rule.needs),
-                reusable=trigger == "landed",
+                reusable=subject == _LANDED,
             )
             requests.append(request)
     return requests
@@ -60,9 +60,9 @@ def _requests(
 
 def after_landing(repo: Repo, jobs: Jobs, on_tip: Sequence[Run]) -> list[RunRequest]:
     """Request the `landed` jobs that have no run on the tip yet."""
-    earlier = {run.request.job: run.request.id for run in on_tip if run.request.trigger == "landed"}
+    earlier = {run.request.job: run.request.id for run in on_tip if run.subject == _LANDED}
     names = [name for name, rule in jobs.items() if rule.runs_on("landed")]
-    return _requests(repo, jobs, names, "landed", repo.default_commit, earlier)
+    return _requests(repo, jobs, names, _LANDED, repo.default_commit, earlier)
 
 
 def on_schedule(
@@ -72,7 +72,7 @@ def on_schedule(
 
     A schedule starts when it is first seen, and any number of slots since its mark make one run.
     """
-    busy = {run.request.job for run in unfinished if run.request.trigger == "schedule"}
+    busy = {run.request.job for run in unfinished if run.subject == _SCHEDULED}
     due, new_marks, coming = [], {}, []
     for name, rule in jobs.items():
         if rule.schedule:
@@ -83,7 +83,7 @@ def on_schedule(
                 due += [] if name in busy else [name]
             new_marks[id] = mark
             coming += [slot] if slot else []
-    requests = _requests(repo, jobs, due, "schedule", now.timestamp(), {})
+    requests = _requests(repo, jobs, due, _SCHEDULED, now.timestamp(), {})
     return Timetable(requests, new_marks, min(coming, default=None))
 
 
@@ -130,7 +130,7 @@ def checks(on_commit: Sequence[Run], names: Collection[str], public_url: str | N
     live, found = {run.request.id for run in on_commit if run.state != "done"}, []
     for name, run in _latest(on_commit).items():
         if name in names:
-            check = replace(run_check(run, public_url), name=name)
+            check = run_check(run, public_url)
             waits_for = [need for need, id in run.request.needs if id in live]
             if waits_for and run.state == "queued":
                 waiting = check_of(gate(name, "waiting", gates.needs_jobs(waits_for), None))
