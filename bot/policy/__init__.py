@@ -1,1 +1,1 @@
-"""The pure decision: a snapshot and the rules in, a plan out."""
+"""Decides what should happen to a pull request: turns a snapshot and the rules into a plan, with no I/O."""

@@ -1,6 +1,6 @@
-"""One-shot acts: commands, reviews, labels that are buttons, and re-run buttons.
+"""Judges people's one-time acts: commands, reviews, labels that work as buttons, and re-run buttons.
 
-Each is judged once, in order, and the judgement is stored under its id.
+Each act is judged once, in order, and the judgement is stored under its id.
 """
 
 from collections.abc import Callable
@@ -21,9 +21,10 @@ from bot.policy.syntax import Command
 from bot.policy.texts import MAX_COMMANDS, Text
 from bot.text import replies, stops
 
-# Beside the stops, the commands that let nothing more through. Only these work in an edit or the description.
+# Commands that, like the stops, cannot let a change through. Only these and the stops work in an edit or in
+# the description.
 _GRANT_NOTHING = ("help", "why", "cancel", "label", "remove-label", "assign", "unassign", "cc")
-# Acts that get a reaction or a reply in an hour, so that nobody can spend GitHub's budget by talking.
+# How many acts get a reaction or a reply in an hour, so that nobody can spend GitHub's budget by talking.
 MAX_ANSWERS_FOR_ONE = 20
 MAX_ANSWERS_FOR_ALL = 60
 
@@ -44,12 +45,12 @@ def _call_for(ledger: Ledger, act: Event, actor: Account, command: Command, name
 
 
 def _holder(ledger: Ledger, text: Text) -> Account:
-    """Of those who may have written a hold, the first who has the right."""
+    """Return the account to credit a hold to: the first of its possible writers who has the right to hold."""
     return next((one for one in text.writers if known(trust.may(ledger, one, "hold"))), text.writers[0])
 
 
 def _why_not_here(text: Text, act: Event, command: Command) -> str | None:
-    """The reason that a command cannot work where it stands, if there is one."""
+    """Return the reason that a command cannot work where it was written, or None if it can."""
     if command.place == "unclear":
         return stops.MAY_BE_AN_EXAMPLE
     if command.is_stop:
@@ -65,7 +66,7 @@ def _why_not_here(text: Text, act: Event, command: Command) -> str | None:
 
 
 def _contradicts_its_review(ledger: Ledger, act: Event, command: Command) -> bool:
-    """Whether it lets the change through from a line of the diff, in a review that requests changes."""
+    """Tell whether a command on the diff would let the change through while its review requests changes."""
     lets_through = command.name in ("lgtm", "approve", "merge") and not command.is_stop
     return (
         lets_through
@@ -78,7 +79,7 @@ def _contradicts_its_review(ledger: Ledger, act: Event, command: Command) -> boo
 
 
 def _run_command(ledger: Ledger, text: Text, act: Event, command: Command, answers: list[str]) -> bool:
-    """Whether the command was accepted."""
+    """Run one command, and return whether it was accepted."""
     actor, what = text.writers[0], replies.command(command.typed)
     if not _may_answer(ledger, actor):
         # Its writer cannot be asked what was meant, and doubt about a stop means stop.
@@ -102,7 +103,10 @@ def _is_live(ledger: Ledger, act: Event, command: Command) -> bool:
 
 
 def _run_commands(ledger: Ledger, text: Text, act: Event, answers: list[str], closed: bool) -> list[bool]:
-    """Whether each new command in the text was accepted. While closed, only stops and `/hold` are taken."""
+    """Run each new command in a text, and return whether each was accepted.
+
+    While the pull request is closed, only stops and `/hold` are taken.
+    """
     commands = [
         command
         for command in text.commands
@@ -119,7 +123,7 @@ def _run_commands(ledger: Ledger, text: Text, act: Event, answers: list[str], cl
 
 
 def _label_came_off_since(ledger: Ledger, act: Event) -> bool:
-    """Whether someone ended a hold by its label, at a time when this bot was not keeping holds."""
+    """Tell whether someone ended a hold by removing its label while this bot was not keeping holds."""
     label = (ledger.rules.review.hold_label or "").lower()
     return any(
         event.kind == "unlabeled" and event.text.lower() == label and event.at > act.at
@@ -129,9 +133,9 @@ def _label_came_off_since(ledger: Ledger, act: Event) -> bool:
 
 
 def _take_old_holds(ledger: Ledger, text: Text, taken: set[str]) -> None:
-    """Take, with no answer, the holds of a text that was written while they could not count.
+    """Record the holds in a text that was written while holds could not count, without answering them.
 
-    `taken` has the ids of such holds so far. They are all that an equally old `/unhold` can lift.
+    `taken` has the ids of such holds so far. An equally old `/unhold` can lift only those.
     """
     others = {id: hold for id, hold in ledger.holds.items() if id not in taken}
     ledger.holds = {id: hold for id, hold in ledger.holds.items() if id in taken}
@@ -146,7 +150,11 @@ def _take_old_holds(ledger: Ledger, text: Text, taken: set[str]) -> None:
 
 
 def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> ActOutcome | None:
-    """A review by someone without the right is an opinion. Only one who could hold instead is told so."""
+    """Count a review's approval or request for changes.
+
+    A review by someone without the right is only an opinion. Its writer is told so only if they could put a
+    hold on instead.
+    """
     rules = ledger.rules
     approves = (
         act.verdict == "approved"
@@ -185,7 +193,7 @@ def _ready_label_removed(call: CommandCall) -> None:
 
 
 def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> ActOutcome | None:
-    """A label or a button that stands for a command."""
+    """Run the command that a label or a re-run button stands for."""
     rules = ledger.rules
     has_jobs = ledger.counts(act, "jobs") and bool(jobs.pull_request_jobs(rules))
     if act.kind == "rerun":
@@ -242,16 +250,16 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text 
 
 
 def _is_act(ledger: Ledger, event: Event) -> bool:
-    """Whether an event is still to be judged, even if it has no commands."""
+    """Tell whether an event is still to be judged, even if it has no commands."""
     if ledger.is_decided(ActJudged(event.id)) or ledger.snapshot.is_bot(event.actor):
         return False
     return event.kind in ("review", "labeled", "unlabeled", "rerun")
 
 
 def _hold_by_label(ledger: Ledger) -> Event | None:
-    """The event in which someone put the hold label on, unless it has been taken off or counted since.
+    """Return the event in which someone put the hold label on, unless it was since removed or counted.
 
-    It holds whoever did it and whenever, even before the bot went live: a hold grants nothing.
+    The label is a hold whoever added it and whenever, even before the bot went live: a hold grants nothing.
     """
     label = (ledger.rules.review.hold_label or "").lower()
     changes = [
@@ -267,7 +275,10 @@ def _hold_by_label(ledger: Ledger) -> Event | None:
 
 
 def _in_order(ledger: Ledger) -> list[tuple[Event, Text | None]]:
-    """The timeline with the unread texts, each edit at its own time and after all else of that second."""
+    """Return the timeline's events, each with its unread text, in the order in which to judge them.
+
+    An edit is placed at its own time, after everything else of that second.
+    """
     unread = {text.act.id: text for text in texts.unread(ledger)}
     steps: list[tuple[Event, Text | None]] = []
     for event in ledger.pull.timeline:
@@ -295,19 +306,22 @@ def _take(ledger: Ledger, act: Event, text: Text | None, closed: bool, old_holds
 
 
 def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
-    """The ledger after all new acts; or as it was, and False, if one of them cannot be judged yet."""
-    trial, closed, holding, old_holds = ledger.draft(), False, _hold_by_label(ledger), set[str]()
+    """Judge all new acts, and return the updated ledger and True.
+
+    If one of them cannot be judged yet, return the ledger as it was, and False.
+    """
+    draft, closed, holding, old_holds = ledger.draft(), False, _hold_by_label(ledger), set[str]()
     try:
         for event, text in _in_order(ledger):
             closed = event.kind == "closed" or (closed and event.kind != "reopened")
             if event is holding:
-                trial.mark(HoldLabelCounted(event.id))
-                trial.holds[event.id] = Hold(event.id, event.actor or Account(0, "ghost"), event.at)
-            restored.hold_by_own_label(trial, event)
-            _take(trial, event, text, closed, old_holds)
+                draft.mark(HoldLabelCounted(event.id))
+                draft.holds[event.id] = Hold(event.id, event.actor or Account(0, "ghost"), event.at)
+            restored.hold_by_own_label(draft, event)
+            _take(draft, event, text, closed, old_holds)
     except Unanswered:
         return ledger, False
-    return trial, True
+    return draft, True
 
 
 def answer_stops_after_merge(ledger: Ledger) -> None:

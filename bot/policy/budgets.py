@@ -16,7 +16,7 @@ _Account = tuple[int, int]
 
 
 def period(per: Period, now: datetime) -> tuple[datetime, datetime]:
-    """When the present day, week or month began, and when it ends."""
+    """Return when the present day, week or month began, and when it ends."""
     midnight = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     if per == "month":
         first = midnight.replace(day=1)
@@ -31,7 +31,7 @@ class BudgetTracker:
     def __init__(
         self, budgets: Sequence[Budget], spent: Mapping[Period, Sequence[Usage]], now: datetime
     ) -> None:
-        """`spent` has, for the period of each budget, the runs that have ended in it."""
+        """Start from `spent`, which has the runs that have ended in each budget's period."""
         self._budgets, self._now = budgets, now
         self._covers: dict[str, list[bool]] = {}
         self._spent: defaultdict[_Account, float] = defaultdict(float)
@@ -55,7 +55,10 @@ class BudgetTracker:
             self._set_aside[account] += request.most_chip_hours
 
     def objection(self, request: PoolRequest) -> tuple[Wait, bool] | None:
-        """The most serious reason why a budget blocks the run, and whether it refuses rather than delays."""
+        """Return the most serious reason why a budget blocks the run, or None if no budget does.
+
+        The flag is True if the run is refused, and False if it is only delayed.
+        """
         if not request.chips or request.prioritised_at:
             return None
         found: list[tuple[tuple[bool, bool, datetime], Wait]] = []

@@ -1,4 +1,4 @@
-"""One use of a command, whether typed, or made with a label, a review or a button."""
+"""Represents one use of a command, whether it was typed or made with a label, a review or a button."""
 
 import difflib
 import re
@@ -19,7 +19,7 @@ _SHORT_ID = re.compile("[0-9a-fA-F]{7,39}")
 
 
 class CommandRefused(Exception):
-    """The call does nothing; the message is the reason to give."""
+    """Raised when a command does nothing. The message is the reason to give its user."""
 
 
 @dataclass

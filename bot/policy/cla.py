@@ -1,4 +1,4 @@
-"""The contributor agreement: the opener, every author and every co-author must be covered."""
+"""Checks the contributor agreement: the opener, every author and every co-author must be covered by it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -48,7 +48,7 @@ def agreement(ledger: Ledger) -> Agreement | None:
 
 
 def shown_by(ledger: Ledger, agreement: Agreement, at: datetime) -> bool:
-    """Whether this very text had been shown here, so that nobody signs what they could not have read."""
+    """Tell whether this very text had been shown here by then, so that nobody signs it unseen."""
     shown = AgreementShown(agreement)
     if (shown_at := ledger.decided_at(shown)) is None or shown_at.replace(microsecond=0) > at:
         return False
@@ -69,7 +69,10 @@ def _note_shown(ledger: Ledger, agreement: Agreement, check: Check) -> None:
 
 
 def receipts(snapshot: Snapshot, plan: Plan, written: Collection[str]) -> list[DecisionRecord]:
-    """What to store once GitHub has checks with these external ids. It outlasts the head that has them."""
+    """Return the records to store once GitHub has checks with these external ids.
+
+    They prove that the agreement was shown, even after the head that has the checks is replaced.
+    """
     external_ids = {*written, *(one.external_id for one in snapshot.pull.checks if one.ours)}
     missing = AgreementCheckWritten.missing(external_ids, (*snapshot.records.rulings, *plan.entries.rulings))
     return [receipt.record(None, snapshot.now) for receipt in missing]
@@ -84,7 +87,7 @@ def _people(ledger: Ledger) -> _People:
     found, by_id = _People(), dict[int, Account]()
 
     def require(account: Account, *commits: str) -> None:
-        # An App's address may pair any id with an exempt name, which must not rub off on that id.
+        # An App's address may pair any id with an exempt name. That must not make the id exempt.
         if account.login.lower() not in exempt:
             found.accounts.setdefault(by_id.setdefault(account.id, account), []).extend(commits)
 
@@ -117,7 +120,10 @@ def _versions_signed(ledger: Ledger, agreement: Agreement, account: Account) -> 
 
 
 def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: _People) -> bool | None:
-    """Teams come last, as only they cost a call to GitHub."""
+    """Tell whether an agreement covers an account, or return None if that is not known yet.
+
+    Teams are tried last, as only they cost a call to GitHub.
+    """
     records = ledger.snapshot.records
     if any(map(agreement.accepts, _versions_signed(ledger, agreement, account))):
         return True
@@ -171,7 +177,7 @@ def _outside_verdict(ledger: Ledger, outside: OutsideVerdict) -> _Verdict:
 
 
 def _labels(ledger: Ledger, state: GateState) -> list[Label]:
-    """While the verdict is not known, neither is on."""
+    """Return the wanted state of the CLA labels. While the verdict is not known, neither label is on."""
     rules, reason = ledger.rules.cla, text.LABEL_REASONS[state]
     wanted = (
         (rules.signed_label, "signed_label", "passed", "0e8a16"),

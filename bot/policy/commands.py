@@ -1,4 +1,4 @@
-"""What each command does. The caller has checked the right to use it."""
+"""Implements each command. The caller has already checked the right to use it."""
 
 import re
 from collections.abc import Callable, Collection
@@ -19,7 +19,7 @@ from bot.policy.inquiry import known
 from bot.text import gates, replies
 
 MAX_NAMES = 10
-# Runs of one job on one commit, after which only someone who may grant tests can ask for another.
+# After this many runs of one job on one commit, only someone who may grant tests can ask for another.
 MAX_AUTHOR_RUNS = 3
 _LOGIN = re.compile(r"[\w-]{1,39}(/[\w-][\w.-]*)?", re.ASCII)
 
@@ -42,7 +42,7 @@ def _why(call: CommandCall) -> None:
 
 
 def _take_jobs(call: CommandCall) -> list[str]:
-    """The checks that the arguments name; none for all of them."""
+    """Take the names of checks out of the arguments. An empty list means all of them."""
     rules = call.ledger.rules
     checks = jobs.pull_request_jobs(rules)
     if not checks:

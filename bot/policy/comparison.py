@@ -1,4 +1,4 @@
-"""A plan that was not carried out, beside what people and other bots did."""
+"""Compares a plan that was not carried out with what people and other bots really did."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,10 @@ def _outcome(agrees: bool | None) -> Outcome:
 
 
 def _labels(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
-    """A label that is neither wanted nor there is left out, or agreement would be nearly certain."""
+    """Compare the planned labels with the real ones.
+
+    A label that is neither wanted nor present is left out, or agreement would be nearly certain.
+    """
     owners = features.of_labels(rules, (label.name for label in plan.labels))
     present = {name.lower() for name in pull.labels}
     for label in plan.labels:
@@ -44,7 +47,10 @@ def _in_words(reports: Sequence[ReportedCheck]) -> str:
 
 
 def _cla(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
-    """Another CLA service has a name of its own, such as `cla/google`. Its check may stay pending."""
+    """Compare the planned CLA result with that of another CLA service.
+
+    That service's check has a name of its own, such as `cla/google`, and may stay pending.
+    """
     theirs = [check for check in pull.checks if not check.ours and _NAMES_A_CLA.search(check.name)]
     for check in (check for check in plan.checks if check.name == rules.cla.check):
         passed = _passed(theirs)
@@ -54,7 +60,7 @@ def _cla(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
 
 
 def _jobs(pull: Pull, rules: Rules, plan: Plan) -> Iterator[Comparison]:
-    """Nothing runs in shadow, so what is compared is whether a job ran, and not its result."""
+    """Compare which jobs would run with which did. Nothing runs in shadow, so results are not compared."""
     started = {request.job for request in plan.entries.runs}
     for name in (check.name for check in plan.checks if check.name in rules.all_jobs):
         runs = name in started or (bool(started) and name in plan.jobs)
@@ -79,16 +85,22 @@ def _people(pull: Pull, decisions: Sequence[DecisionRecord]) -> Iterator[Compari
             )
 
 
-def _holds_back(pull: Pull, gate: Gate, jobs_run: bool) -> bool:
-    """A job that does not run for real is taken to pass, unless someone else's check of its name fails."""
+def _blocks_landing(pull: Pull, gate: Gate, jobs_run: bool) -> bool:
+    """Tell whether a gate would keep the pull request from landing.
+
+    A job that does not run for real is taken to pass, unless someone else's check of its name fails.
+    """
     if gate.feature == "jobs" and not jobs_run and gate.state == "waiting":
         return gate.required and _passed(outside_checks(pull, gate.name)) is False
     return gate.required and gate.state != "passed" and (gate.feature, gate.name) != ("landing", "landing")
 
 
 def _landing(pull: Pull, rules: Rules, plan: Plan, jobs_run: bool, from_start: bool) -> Iterator[Comparison]:
-    """`from_start` is False if approvals may have been given before the shadow could count them."""
-    blocking = [gate for gate in plan.gates if _holds_back(pull, gate, jobs_run)]
+    """Compare whether the bot would land the pull request with what happened to it.
+
+    `from_start` is False if approvals may have been given before the shadow could count them.
+    """
+    blocking = [gate for gate in plan.gates if _blocks_landing(pull, gate, jobs_run)]
     subjects: dict[Feature, tuple[str, str, list[Gate]]] = {}
     if rules.wants_review and pull.state == "merged":
         subjects["review"] = ("approval", "approve", [gate for gate in blocking if gate.feature == "review"])
@@ -111,7 +123,10 @@ def compare(
     jobs_run: bool,
     from_start: bool,
 ) -> list[Comparison]:
-    """For a pull request that is over, `plan` is what would hold if it were still open."""
+    """Compare a plan with what happened on the pull request.
+
+    For a closed or merged pull request, `plan` is the plan that it would have if it were still open.
+    """
     return [
         *_labels(pull, rules, plan),
         *_cla(pull, rules, plan),

@@ -1,4 +1,4 @@
-"""Whether a rule's `when` holds: yes, no, or None for not known."""
+"""Evaluates a rule's `when` condition to True, False, or None for not known."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ PASSING = ("success", "neutral", "skipped")
 
 
 def outside_checks(pull: Pull, name: str, app: str | None = None) -> list[ReportedCheck]:
-    """Other Apps' checks and statuses of this name, in which * is any text."""
+    """Return other Apps' checks and statuses with this name, in which * matches any text."""
     slug = app and app.lower().removesuffix("[bot]")
     return [
         check
@@ -29,17 +29,23 @@ def outside_checks(pull: Pull, name: str, app: str | None = None) -> list[Report
 
 @dataclass
 class Facts:
-    """What conditions see. `labels` are in lower case, as the plan so far would leave them."""
+    """The facts that conditions are evaluated against.
+
+    `labels` are in lower case, and are as the plan so far would leave them.
+    """
 
     ledger: Ledger
     lines: int | None
     labels: frozenset[str]
     wake_times: list[datetime] = field(default_factory=list)
     for_show: bool = False
-    """For a label, an unfinished check has not passed. For a job or a gate it is not known yet."""
+    """True when deciding a label, for which an unfinished check counts as not passed.
+
+    For a job or a gate, its result counts as not known yet.
+    """
     _undecided: dict[str, bool] = field(default_factory=dict, init=False)
 
-    def holds(self, when: Condition) -> bool | None:
+    def evaluate(self, when: Condition) -> bool | None:
         return all_of(self._parts(when))
 
     def _changed_paths(self, when: Condition) -> list[str] | None:
@@ -49,7 +55,7 @@ class Facts:
         return [name for file in files for name in file.names if not matches(when.exclude_paths, name)]
 
     def _parts(self, when: Condition) -> Iterator[bool | None]:
-        """Cheap facts come first, so that a question is asked only when it matters."""
+        """Yield the value of each part of a condition, cheapest first, to avoid needless questions."""
         yield from self._plain_parts(when)
         if when.labels is not None:
             yield self._has_label([name.lower() for name in when.labels])
@@ -72,7 +78,7 @@ class Facts:
         if when.any is not None:
             yield any_of(map(self.holds, when.any))
         if when.not_:
-            yield negated(self.holds(when.not_))
+            yield negated(self.evaluate(when.not_))
         if when.team is not None:
             author, ask = self.ledger.pull.author, self.ledger.ask
             yield author is not None and any_of(ask.in_team(author, team, fresh=False) for team in when.team)
@@ -93,11 +99,14 @@ class Facts:
     def _is_undecided(self, name: str) -> bool:
         if name not in self._undecided:
             when = self.ledger.rules.labels[name].when
-            self._undecided[name] = not self.for_show and when is not None and self.holds(when) is None
+            self._undecided[name] = not self.for_show and when is not None and self.evaluate(when) is None
         return self._undecided[name]
 
     def _has_label(self, patterns: list[str]) -> bool | None:
-        """A label whose own condition is not known may be left over, or still to come."""
+        """Tell whether a label matches one of the patterns, or return None if that is not known.
+
+        A label whose own condition is not known may be left over, or still to come.
+        """
         ruled = [name for name in self.ledger.rules.labels if name_matches(patterns, name.lower())]
         undecided = {name.lower() for name in ruled if self._is_undecided(name)}
         if any(name_matches(patterns, label) for label in self.labels - undecided):
@@ -116,7 +125,7 @@ class Facts:
 
 
 def describe(when: Condition) -> str:
-    """A condition in words, as Markdown."""
+    """Describe a condition in words, as Markdown."""
     lists = {
         "a changed file matches": when.paths,
         "all changed files match": when.only_paths,

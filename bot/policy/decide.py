@@ -1,4 +1,4 @@
-"""`decide`: what should be true of a pull request. No I/O, no clock, no randomness."""
+"""Decides what should be true of a pull request. `decide` uses no I/O, no clock and no randomness."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -60,9 +60,10 @@ def _round(facts: Facts, fixed: Findings, may_start: bool) -> _Round:
 
 
 def _settle_labels(ledger: Ledger, size: Size | None, fixed: Findings, may_start: bool) -> _Round:
-    """Conditions see the labels that the plan itself sets. Rules have no cycles, so this comes to rest.
+    """Evaluate the rules again and again until the labels stop changing.
 
-    They also see those that a dormant size, labels or CLA feature would set, so its rules still stop a job.
+    Conditions see the labels that the plan itself sets. Rules have no cycles, so this ends. They also see the
+    labels that a dormant size, labels or CLA feature would set, so its rules still stop a job.
     """
     start = labels.after(frozenset(name.lower() for name in ledger.pull.labels), fixed.labels)
     current = start
@@ -96,7 +97,7 @@ def _column(ledger: Ledger, state: str) -> str | None:
 def _cla(ledger: Ledger) -> Findings:
     if ledger.has("cla"):
         return part(ledger, "cla", cla.judge(ledger))
-    # On a draft, so that the agreement is not taken to have been shown.
+    # Use a copy of the ledger, so that the agreement is not recorded as shown.
     return Findings(labels=cla.judge(ledger.draft()).labels)
 
 
@@ -112,18 +113,22 @@ def _wake_at(result: _Round) -> datetime | None:
 
 
 def _take_acts_and_grants(ledger: Ledger) -> tuple[Ledger, bool]:
-    """The ledger with its grants brought up to date, and whether nothing was left unjudged."""
+    """Judge new acts and bring the grants up to date. Return the ledger, and whether every act was judged."""
     trust.grant_trusted_author(ledger)
     trust.carry_over_rebase(ledger)
     ledger, judged = acts.take_acts(ledger)
-    ledger.foresee_errands()
+    ledger.anticipate_outbox()
     review.withdraw_dismissed(ledger)
     features.void_grants_across_a_break(ledger)
     return ledger, judged and (not ledger.snapshot.final or trust.confirm_rights(ledger))
 
 
 def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
-    """`confirming` reads each giver's rights again. That costs calls, so only a green check asks."""
+    """Make the plan for an open pull request.
+
+    With `confirming`, the rights of everyone who gave a grant are read again. That costs calls to GitHub, so
+    it is done only for a green check.
+    """
     snapshot, rules = ledger.snapshot, ledger.rules
     fixed, frozen, judged = rule_file.judge(snapshot), rule_file.is_frozen(snapshot), False
     if not frozen:
@@ -151,7 +156,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     on_grants = rights.checks_on_grants(ledger, result.findings.checks)
     if on_grants and not confirming:
         return _decide_open(ledger, confirming=True)
-    commanded = len(ledger.errands)
+    commanded = len(ledger.outbox)
     landing.tell_what_landed(ledger)
     if judged:
         people.choose_people(result.facts, owners)
@@ -159,7 +164,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         stale.remind_and_close(result.facts)
         landed_open.close_if_left_open(result.facts)
         restored.drop_repeats(ledger, commanded)
-        if ledger.foresee_errands():
+        if ledger.anticipate_outbox():
             return _decide(ledger)
     found = replace(result.findings, labels=features.shown(ledger, result.findings.labels))
     ledger.runs, ledger.landing = result.jobs.start, result.readiness.landing
@@ -170,7 +175,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     notes = found.notes + restored.notes(ledger) + [gates.label_fight(label.name) for label in fought]
     for act in ledger.why_asked:
         ledger.send(act, "comment", status.why(pull, found.gates, wanted))
-    labels.drop_overruled_errands(ledger, wanted)
+    labels.drop_overruled_changes(ledger, wanted)
     states = {
         "draft": pull.draft,
         "changes": reviewed.objected,
@@ -196,7 +201,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
 
 
 def _decide_closed(ledger: Ledger) -> Plan:
-    """Nothing is left running, pending or waiting on a pull request that is over."""
+    """Make the plan for a closed or merged pull request, which leaves nothing running, pending or waiting."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
     jobs.stop_others(ledger, ())
     acts.answer_stops_after_merge(ledger)
@@ -226,7 +231,10 @@ def _decide(ledger: Ledger) -> Plan:
 
 
 def first_questions(snapshot: Snapshot, rules: Rules) -> tuple[Question, ...]:
-    """What `decide` is sure to ask about a new head. Reading that first saves deciding twice."""
+    """Return the questions that `decide` is sure to ask about a new head.
+
+    Reading their answers first saves deciding twice.
+    """
     if snapshot.pull.state != "open" or snapshot.origin != "contributor" or rule_file.is_frozen(snapshot):
         return ()
     trust.grant_trusted_author(ledger := Ledger(snapshot, rules))
@@ -236,12 +244,12 @@ def first_questions(snapshot: Snapshot, rules: Rules) -> tuple[Question, ...]:
 @restored.with_stand_ins
 def decide(snapshot: Snapshot, rules: Rules) -> Plan:
     ledger = Ledger(snapshot, exports.rules_for(snapshot, rules))
-    # For an unchecked head, the mirror is asked whose commit it is, and its answer brings another pass.
+    # For an unchecked head, the mirror is asked whose commit it is, and its answer brings another reconcile.
     unchecked = snapshot.origin == "unchecked" and snapshot.pull.state == "open"
     if unchecked or not any(map(ledger.has, FEATURES)):
         jobs.stop_others(ledger, ())
         return Plan(entries=ledger.entries())
-    ledger.foresee_errands()
+    ledger.anticipate_outbox()
     plan = exports.with_required_checks(snapshot, rules, _decide(ledger))
     # The plan for a closed pull request also ends checks that the rules no longer name.
     owner = features.of_planned_check if snapshot.pull.state == "open" else features.of_check

@@ -1,4 +1,4 @@
-"""Markdown as GitHub reads it, wherever that decides what is hidden, and with a bound on the work.
+"""Parses Markdown as GitHub does wherever that decides what is hidden, with a limit on the work.
 
 GitHub's own parser, cmark-gfm, is what the tests compare this with. Its Python binding never frees a
 document, so it cannot run in the server.
@@ -22,7 +22,7 @@ MAX_DEPTH = 50
 MAX_REFERRED_CHARACTERS = 200_000
 
 MAY_HIDE = re.compile(r"<|!\[|\[\^|\][(\[:]")
-"""Text without any of these holds no tag, link, image or footnote."""
+"""Text without any of these has no tag, link, image or footnote."""
 # GitHub shows these tags as text.
 FILTERED = {"iframe", "noembed", "noframes", "plaintext", "script", "style", "textarea", "title", "xmp"}
 _FILTER = re.compile(rf"<(?=/?(?:{'|'.join(FILTERED)})(?:[ \t\n>]|/>))", re.IGNORECASE | re.ASCII)
@@ -39,7 +39,7 @@ _STOOD_IN_FOR = re.compile(r"(</?)(source|search)(?![\w-])", re.IGNORECASE | re.
 
 
 class TooIntricate(Exception):
-    """The text nests so much that its commands, if it has any, cannot be found."""
+    """Raised when a text nests so deeply that its commands, if it has any, cannot be found."""
 
 
 def _count_step(state: StateBlock | StateInline, *_where: object) -> bool:
@@ -50,7 +50,7 @@ def _count_step(state: StateBlock | StateInline, *_where: object) -> bool:
 
 
 def _skip_footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """A footnote takes in the indented lines that follow, and is not shown where it stands."""
+    """Skip a footnote and the indented lines that follow it, since GitHub does not show them in place."""
     found = _FOOTNOTE.match(state.src, state.bMarks[line] + state.tShift[line])
     if not found or state.is_code_block(line):
         return False
@@ -68,7 +68,10 @@ def _skip_footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool
 
 
 def _end_at_lone_tag(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
-    """A line that is one tag ends a table, and a quote or list that it is outside, but no paragraph."""
+    """Tell whether a line that is only a tag ends the current block.
+
+    It ends a table, and a quote or list that it is outside of, but never a paragraph.
+    """
     outside = state.parentType in ("blockquote", "table") or state.sCount[line] < state.blkIndent
     if not (silent and outside) or state.is_code_block(line):
         return False
@@ -78,7 +81,10 @@ def _end_at_lone_tag(state: StateBlock, line: int, _end: int, silent: bool) -> b
 
 
 def _link_address(text: str, start: int, end: int) -> Any:
-    """GitHub lets an address leave a parenthesis open, and no backslash carries one past its line."""
+    """Parse a link's address as GitHub does.
+
+    An address may leave a parenthesis open, and a backslash does not continue it on the next line.
+    """
     if (line_end := text.find("\n", start, end)) >= 0:
         end = line_end
     result = helpers.parseLinkDestination(text, start, end)
@@ -102,7 +108,7 @@ def _skip_footnote_mark(state: StateInline, silent: bool) -> bool:
 
 
 def _keep_as_text(state: StateInline, silent: bool) -> bool:
-    """`<!x` opens no tag on GitHub, so the tags after it count."""
+    """Treat `<!x` as text. It opens no tag on GitHub, so the tags after it count."""
     if not _NO_DECLARATION.match(state.src, state.pos):
         return False
     state.pending += "" if silent else "<"
@@ -111,7 +117,10 @@ def _keep_as_text(state: StateInline, silent: bool) -> bool:
 
 
 def _refuse_markup_in_address(state: StateInline, silent: bool) -> bool:
-    """GitHub may take it for part of a bare address, and so pair the later ticks and brackets otherwise."""
+    """Refuse markup that GitHub may take for part of a bare address.
+
+    GitHub would then pair the later backticks and brackets differently from this parser.
+    """
     if not silent and not state.linkLevel and state.src.startswith(("`", "\\", "[", "!["), state.pos):
         word = state.pending[state.pending.rfind(" ") + 1 :]
         if "://" in word or "www." in word:
@@ -121,14 +130,14 @@ def _refuse_markup_in_address(state: StateInline, silent: bool) -> bool:
 
 class _Parser(MarkdownIt):
     def __init__(self, preset: str) -> None:
-        # At its own limit on nesting, the library would pass over the rest in silence.
+        # At its own limit on nesting, the library would silently skip the rest.
         super().__init__(preset, {"maxNesting": 2 * MAX_DEPTH})
         self.helpers = SimpleNamespace(**vars(helpers) | {"parseLinkDestination": _link_address})  # type: ignore[assignment]
         self.disable(["inline", "text_join"])
         self.block.ruler.before("table", "steps", _count_step, {"alt": _INTERRUPTED})
 
     def validateLink(self, url: str) -> bool:
-        """GitHub drops an unsafe address but keeps the link, so its title stays hidden."""
+        """Accept every address. GitHub drops an unsafe one but keeps the link, so its title stays hidden."""
         return True
 
 
@@ -164,7 +173,7 @@ class _References(dict[str, Any]):
 
 
 class MarkdownDocument:
-    """A text's blocks. What `ignored` matches makes no difference to a link's label."""
+    """A text parsed into blocks. What `ignored` matches is disregarded in a link's label."""
 
     def __init__(self, text: str, ignored: re.Pattern[str] | None = None) -> None:
         self._env = {"steps": Counter(), "references": _References(ignored)}
@@ -190,7 +199,7 @@ class MarkdownDocument:
             ]
 
     def render(self, count: int) -> tuple[str, str]:
-        """The HTML of the first blocks, and the part of it that the writer typed as HTML."""
+        """Return the HTML of the first `count` blocks, and the part of it that the writer typed as HTML."""
         blocks, typed = self.blocks[:count], []
         for token in blocks:
             if token.type == "inline" and MAY_HIDE.search(token.content):

@@ -1,4 +1,4 @@
-"""The writes that would make GitHub show a plan, and no others."""
+"""Works out the writes that would make GitHub show a plan, and no others."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +21,10 @@ from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, outbox_ma
 
 
 def put_check(report: CheckReport, number: int, commit: str) -> PutCheck:
-    """A check run's external id holds its pull request and a digest of its text, so nothing is read back."""
+    """Build the write for one check.
+
+    Its external id has the pull request's number and a digest of the text, so the text is never read back.
+    """
     check, shown = report.check, report.shown
     check = replace(check, title=one_line(check.title), summary=fit(check.summary))
     # A completed run cannot be reopened. Only a completed one has annotations, so none is doubled.
@@ -41,7 +44,10 @@ def _differing(reports: Iterable[CheckReport], number: int, commit: str) -> Iter
 def check_writes(
     checks: Sequence[Check], number: int, commit: str, reported: Sequence[ReportedCheck]
 ) -> Iterator[PutCheck]:
-    """The writes that bring a commit's checks for this pull request in line, whatever others have there."""
+    """Yield the writes that make this pull request's checks on a commit match `checks`.
+
+    Checks that others have put on the commit make no difference.
+    """
     mine = [one for one in reported if one.ours and one.external_id.startswith(f"{number}:")]
     latest = {one.name: one for one in sorted(mine, key=lambda one: one.id)}
     return _differing((CheckReport(check, latest.get(check.name)) for check in checks), number, commit)
@@ -74,7 +80,10 @@ def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
 
 
 def _doubled_replies(snapshot: Snapshot) -> Iterator[DeleteComment]:
-    """GitHub can take a write after it has answered with an error, and after we have looked again."""
+    """Yield a deletion for each reply that was posted twice.
+
+    GitHub can apply a write after it has answered with an error, and even after we have read again.
+    """
     marks = set[str]()
     for event in snapshot.pull.timeline:
         mark = event.text.partition("\n")[0]
@@ -84,22 +93,22 @@ def _doubled_replies(snapshot: Snapshot) -> Iterator[DeleteComment]:
             marks.add(mark)
 
 
-def is_done(snapshot: Snapshot, errand: OutboxItem) -> bool:
-    """Whether a comment is there although the reply to posting it was lost."""
+def is_done(snapshot: Snapshot, item: OutboxItem) -> bool:
+    """Tell whether an outbox comment is already on GitHub, although the response to posting it was lost."""
     ours = (event.text for event in snapshot.pull.timeline if snapshot.is_bot(event.actor))
-    return errand.kind == "comment" and any(text.startswith(outbox_mark(errand.id)) for text in ours)
+    return item.kind == "comment" and any(text.startswith(outbox_mark(item.id)) for text in ours)
 
 
-def errand_write(errand: OutboxItem, rules: Rules) -> Write:
-    if errand.kind == "comment":
-        return PutComment(fit(f"{outbox_mark(errand.id)}\n{errand.text}"))
-    if errand.kind == "label":
-        return AddLabels(tuple(styled(Label(name, True, ""), rules) for name in errand.names))
-    return errand
+def errand_write(item: OutboxItem, rules: Rules) -> Write:
+    if item.kind == "comment":
+        return PutComment(fit(f"{outbox_mark(item.id)}\n{item.text}"))
+    if item.kind == "label":
+        return AddLabels(tuple(styled(Label(name, True, ""), rules) for name in item.names))
+    return item
 
 
 def _news(snapshot: Snapshot, plan: Plan, reports: Iterable[CheckReport]) -> list[CheckReport]:
-    """The check that a stand-in was made from says more than the stand-in could, so it stays."""
+    """Leave out reports that repeat a stand-in run's result, since its original check says more."""
     pull, runs = snapshot.pull, (*snapshot.records.runs, *plan.entries.stand_ins)
     newest = {run.request.job: run for run in runs if run.request.commit == pull.head}
     kept = {
@@ -114,7 +123,11 @@ def _news(snapshot: Snapshot, plan: Plan, reports: Iterable[CheckReport]) -> lis
 def state_writes(
     snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts | None = None
 ) -> list[Write]:
-    """A pass is withdrawn first, as it could let a merge through. Labels never change as a set."""
+    """Return the writes that make GitHub show the plan, in the order in which to send them.
+
+    A stale green check is withdrawn first, as it could let a merge through. Labels are added and removed by
+    name, never replaced as a set.
+    """
     pull, stored = snapshot.pull, stored or StoredVerdicts()
     reports = _news(snapshot, plan, passes.head_reports(snapshot, rules, plan, stored))
     checks = [*_differing(reports, pull.number, pull.head), *_queue_writes(snapshot, rules, plan, stored)]

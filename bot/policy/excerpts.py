@@ -1,4 +1,4 @@
-"""The part of a comment or a review that a decision needs, so that pasted logs take up no room."""
+"""Cuts a comment or a review down to what a decision needs, so that pasted logs take up no room."""
 
 import hashlib
 import threading
@@ -13,10 +13,10 @@ from bot.policy.syntax import Command, may_hold_commands, read_commands
 MAX_EXCERPT = 1000
 _MAX_HOLD_REASON = 200
 _MAX_ANSWERED = 5
-# What goes before a command to give it the same place again.
+# The text to put before a command so that it is read as being in the same kind of place again.
 _LEADS = {"paragraph": "", "elsewhere": "- ", "unclear": "@someone "}
 _REMEMBERED_CHARACTERS = 1_000_000
-# Without its cache, which would hold on to the very texts that are to be let go.
+# Bypass the parser's cache, which would keep the very texts that are to be freed.
 _read = read_commands.__wrapped__
 
 
@@ -30,7 +30,10 @@ def _written_out(commands: tuple[Command, ...]) -> str:
 
 
 def _only_stops_work(commands: tuple[Command, ...]) -> str:
-    """Each kind of stop, and a few of the other commands, in a place where those are only answered."""
+    """Build a text with each kind of stop and a few other commands, placed so that only the stops work.
+
+    The other commands are only answered.
+    """
     stops, others = dict[Command, None](), dict[Command, None]()
     for one in commands:
         rest = "cancel" if one.says_cancel else ""
@@ -46,7 +49,7 @@ def _only_stops_work(commands: tuple[Command, ...]) -> str:
     lock=threading.Lock(),
 )
 def _command_lines(text: str) -> str:
-    """A short text with the same commands. If there is none, one in which only the stops work."""
+    """Return a short text with the same commands or, if there is none, one in which only the stops work."""
     commands, _ = reading = _read(text)
     if not commands:
         return ""
@@ -62,7 +65,7 @@ def _command_lines(text: str) -> str:
 
 
 def with_needed_text(event: Event, bot_login: str) -> Event:
-    """The event with no more of its text than policies read: commands, and the bot's own comments."""
+    """Return the event with only the text that policies read: commands, and the bot's own comments."""
     is_ours = event.actor is not None and event.actor.login == bot_login
     if is_ours or event.kind not in ("comment", "review", "review_comment"):
         return event

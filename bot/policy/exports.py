@@ -14,12 +14,15 @@ _FOR_PEOPLE = ("cla", "review", "assign", "reviewers", "comments", "stale", "boa
 
 
 def _applies(snapshot: Snapshot) -> bool:
-    """Whether this is an export, or a pull request of the bot's whose head it cannot vouch for."""
+    """Tell whether this is an export, or a pull request of the bot's whose head it cannot vouch for."""
     return snapshot.origin in ("export", "unchecked", "foreign")
 
 
 def rules_for(snapshot: Snapshot, rules: Rules) -> Rules:
-    """For an export, the rules without landing or review. Only a head that the mirror pushed is trusted."""
+    """Return the rules that apply to this pull request.
+
+    An export gets no rules for landing or review, and its head is trusted only if the mirror pushed it.
+    """
     if not _applies(snapshot):
         return rules
     login = snapshot.bot_login
@@ -43,7 +46,10 @@ def _gate(snapshot: Snapshot) -> Gate:
 
 
 def judge(snapshot: Snapshot) -> Findings:
-    """The `export` gate, which fails for a head that the mirror did not push, and notes for the status."""
+    """Build the `export` gate and the notes for the status.
+
+    It fails for a head that the mirror did not push.
+    """
     record = snapshot.export
     if not _applies(snapshot):
         return Findings()

@@ -24,7 +24,10 @@ _BY_PREFIX = {prefix: feature for feature, spec in SPECS.items() for prefix in s
 
 
 class Undeclared(LookupError):
-    """A policy planned something that no feature declares. This is a bug: its mode would not be known."""
+    """Raised when a policy plans something that no feature declares.
+
+    That is a bug, as its mode is unknown.
+    """
 
     def __init__(self, what: str) -> None:
         super().__init__(f"no feature declares {what}; add it to bot/config/rules/features.py")
@@ -35,7 +38,7 @@ def of_command(name: str) -> Feature:
 
 
 def of_labels(rules: Rules, names: Iterable[str]) -> dict[str, Feature]:
-    """The feature of each of these labels, which a plan adds or removes."""
+    """Return the feature of each of these labels, which a plan adds or removes."""
     sections = {name.lower(): str(steps[0]) for name, steps in reversed([*label_owners(rules)])}
 
     def owner(name: str) -> Feature:
@@ -57,14 +60,14 @@ def _declaring(rules: Rules, check: str) -> Feature | None:
 
 
 def of_planned_check(rules: Rules, name: str) -> Feature:
-    """The feature of a check that these rules put on an open pull request."""
+    """Return the feature of a check that these rules put on an open pull request."""
     if feature := _declaring(rules, name):
         return feature
     raise Undeclared(f"the check {name!r}")
 
 
 def of_check(rules: Rules, name: str) -> Feature:
-    """The feature that answers for a check or an overridden gate, which may date from earlier rules."""
+    """Return the feature responsible for a check or an overridden gate, which may date from earlier rules."""
     return _declaring(rules, name) or _CLOSES_RETIRED_CHECKS
 
 
@@ -73,7 +76,7 @@ def of_grant(rules: Rules, grant: Grant) -> Feature:
 
 
 def of_write(rules: Rules, write: Write) -> tuple[Feature, ...]:
-    """The features that a write from `state_writes` is for. An outbox item names its own."""
+    """Return the features that a write from `state_writes` is for. An outbox item names its own."""
     match write:
         case AddLabels(labels):
             return tuple(set(of_labels(rules, (label.name for label in labels)).values()))
@@ -89,21 +92,24 @@ def of_write(rules: Rules, write: Write) -> tuple[Feature, ...]:
 
 
 def part(ledger: Ledger, feature: Feature, found: Findings) -> Findings:
-    """A feature's findings, with its gates marked as its own. Empty if the feature is dormant."""
+    """Return a feature's findings with its gates marked as its own, or no findings if it is dormant."""
     if not ledger.has(feature):
         return Findings()
     return replace(found, gates=[replace(gate, feature=feature) for gate in found.gates])
 
 
 def shown(ledger: Ledger, labels: Iterable[Label]) -> list[Label]:
-    """The labels without those of dormant features."""
+    """Return the labels without those of dormant features."""
     labels = list(labels)
     owners = of_labels(ledger.rules, (label.name for label in labels))
     return [label for label in labels if ledger.has(owners[label.name])]
 
 
 def void_grants_across_a_break(ledger: Ledger) -> None:
-    """Revoke the grants of a feature that is or has since been dormant, when nobody could withdraw them."""
+    """Revoke the grants of a feature that is dormant, or has been since they were given.
+
+    While it was dormant, nobody could withdraw them.
+    """
 
     def is_void(grant: Grant) -> bool:
         feature = of_grant(ledger.rules, grant)

@@ -1,4 +1,4 @@
-"""The internal system's test report, as a check. It informs, and is no gate: it comes after the import."""
+"""Shows the internal system's test report as a check. It is no gate, since it comes after the import."""
 
 from bot.config.rules.schema import FEEDBACK_CHECK
 from bot.model.plan import Check

@@ -1,4 +1,4 @@
-"""What one concern contributes to a plan."""
+"""Defines what one policy contributes to a plan."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ def gate(
 
 
 def check_of(gate: Gate, name: str = "", title: str = "", details: str = "") -> Check:
-    """A gate as a check run. One that waits stays queued, because `neutral` would count as a pass."""
+    """Turn a gate into a check run. A waiting gate stays queued, because `neutral` would count as a pass."""
     conclusion = {"passed": "success", "failed": "failure", "waiting": None}[gate.state]
     summary = "\n\n".join(filter(None, (f"{gate.summary}. {gate.next_step}".strip(), details)))
     status: CheckStatus = "completed" if conclusion else "queued"

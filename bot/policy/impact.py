@@ -1,4 +1,4 @@
-"""What a change of rules would do to a pull request: `decide`, once under each."""
+"""Finds what a change of rules would do to a pull request, by deciding under the old rules and the new."""
 
 from dataclasses import replace
 
@@ -11,7 +11,10 @@ from bot.policy.labels import after
 
 
 def _most_chip_hours(rules: Rules, jobs: tuple[str, ...]) -> float:
-    """Only the operator knows a custom accelerator's chips, and only an outside system its own."""
+    """Return the most chip-hours that these jobs could take.
+
+    Custom accelerators and outside systems are left out, as only the operator or that system knows the chips.
+    """
     checks = rules.all_jobs
     known = (rule for rule in map(checks.__getitem__, jobs) if not rule.accelerator.startswith(CUSTOM))
     return sum(

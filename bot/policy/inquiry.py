@@ -1,7 +1,7 @@
-"""The facts that are read on demand.
+"""Gives policies the facts that are read only on demand.
 
-`decide` cannot call GitHub. It looks for an answer in the snapshot, and notes the question if there is
-none; its caller reads the answers and decides again. None always means "not known".
+`decide` cannot call GitHub. It looks for an answer in the snapshot, and notes the question if there is none;
+its caller reads the answers and decides again. None always means "not known".
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ Fact = TypeVar("Fact")
 
 
 class Unanswered(Exception):
-    """An act cannot be judged yet. It stays unhandled, with the other new acts."""
+    """Raised when an act cannot be judged yet. It stays unhandled, and so do the other new acts."""
 
 
 def known(fact: Fact | None) -> Fact:
@@ -25,7 +25,7 @@ def known(fact: Fact | None) -> Fact:
 
 
 def any_of(facts: Iterable[bool | None]) -> bool | None:
-    """Stops at the first yes, so that later questions are not asked."""
+    """Combine facts with "or". It stops at the first True, so that later questions are not asked."""
     result: bool | None = False
     for fact in facts:
         if fact:
@@ -49,7 +49,11 @@ class Inquiry:
     def __init__(
         self, answers: Mapping[str, Answer], author: Account | None = None, final: bool = False
     ) -> None:
-        """`author` is whom a rule means by that word. With `final`, no cached membership will do."""
+        """Start with the snapshot's answers.
+
+        `author` is the account that a rule means by "author". With `final`, a cached membership is not
+        accepted.
+        """
         self._answers = answers
         self._author = author
         self._final = final
@@ -81,7 +85,7 @@ class Inquiry:
         return None if answer is None else bool(answer)
 
     def is_one_of(self, account: Account, who: Sequence[str]) -> bool | None:
-        """Whether the account is among the roles and teams that a rule names."""
+        """Tell whether the account is among the roles and teams that a rule names."""
         author = self._author
         if "anyone" in who or ("author" in who and author and author.id == account.id):
             return True

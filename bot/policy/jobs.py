@@ -1,4 +1,4 @@
-"""Which jobs run on the head, which runs stop, and what their checks say."""
+"""Decides which jobs run on the head, which runs stop, and what their checks say."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,7 @@ class Jobs:
 
 
 def pull_request_jobs(rules: Rules) -> dict[str, JobRule]:
-    """The jobs that can run for a pull request, each after those that it needs."""
+    """Return the jobs that can run for a pull request, each after the jobs that it needs."""
     checks = rules.all_jobs
     names = with_needs(checks, [name for name, rule in checks.items() if rule.runs_on("pull_request")])
     return {name: checks[name] for name in names}
@@ -48,7 +48,10 @@ def failed(ledger: Ledger) -> list[str]:
 
 
 def _annotations(result: RunResult) -> tuple[Problem, ...]:
-    """None for a members-only log, since a check is as public as its repository."""
+    """Return a result's annotations.
+
+    A members-only log gives none, as a check is as public as its repository.
+    """
     return tuple(
         Problem(Place(test.path, max(1, test.line or 1)), f"{test.name}\n{test.message}".strip())
         for test in result.failed_tests
@@ -80,7 +83,8 @@ def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], 
     last = runs[-1]
     id = last.request.id
     stopped = (last.cancelled is not None and not passed(last)) or id in ledger.cancels
-    # The bot stops a run when the head moves or the pull request closes. If that is undone, the run is owed.
+    # The bot stops a run when the head moves or the pull request closes. If that is undone, the job must run
+    # again.
     owed = stopped and not ledger.is_decided(RunCancelled(id))
     asked = name in ledger.reruns and (stopped or last.state == "done")
     return f"after {id}" if owed or asked or last.request.needs != needs else None
@@ -105,7 +109,7 @@ def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, s
 
 def _run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gate:
     state: GateState = "waiting" if run.result is None else "passed" if passed(run) else "failed"
-    # The position is left to the check, so that the status comment is not rewritten as the line moves.
+    # The position is left to the check, so that the status comment is not rewritten as the queue moves.
     in_line = run.booking.shown and run.booking.shown.position
     words = (code(describe(replace(run, booking=Booking()))[0] if in_line else check.title), "")
     if state == "failed":
@@ -138,14 +142,19 @@ def _button_labels(rules: Rules, waiting: bool, may_start: bool) -> list[Label]:
 
 
 def judge(facts: Facts, may_start: bool) -> Jobs:
-    """`may_start` is False while the rules are broken or an act is unjudged: then no new run is asked for."""
+    """Decide which jobs run, and build their gates and checks.
+
+    `may_start` is False while the rules are broken or an act is unjudged. No new run is requested then.
+    """
     ledger, rules, jobs = facts.ledger, facts.ledger.rules, Jobs()
     if not ledger.has("jobs") or not (checks := pull_request_jobs(rules)):
         return jobs
     for name in ledger.reruns:
-        # Stored, as a job that waits for its needs is asked for only in a later pass.
+        # Stored, as a job that waits for its needs is asked for only in a later reconcile.
         ledger.mark(FreshRunAsked(ledger.pull.head, name))
-    applies = {name: rule.runs_on("pull_request") and facts.holds(rule.when) for name, rule in checks.items()}
+    applies = {
+        name: rule.runs_on("pull_request") and facts.evaluate(rule.when) for name, rule in checks.items()
+    }
     jobs.needed = with_needs(checks, [name for name in checks if applies[name]])
     unknown = with_needs(checks, [name for name in checks if applies[name] is None])
     grants = ledger.granted("test")

@@ -1,4 +1,4 @@
-"""Labels that follow conditions, and the end of fights over them."""
+"""Decides the labels that follow conditions, and gives way when another App keeps undoing one."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from bot.model.plan import Label
 from bot.policy.conditions import Facts, describe
 from bot.policy.ledger import Ledger
 
-# Times that other Apps may undo a label on one head before the bot gives way.
+# How many times other Apps may undo a label on one head before the bot gives way.
 MAX_UNDONE = 5
 
 
@@ -16,36 +16,36 @@ def rule_labels(facts: Facts) -> list[Label]:
     facts, rules, labels = replace(facts, for_show=True), facts.ledger.rules, []
     for name, rule in rules.labels.items():
         place = rules.place("labels", name)
-        if rule.when and (holds := facts.holds(rule.when)) is not None and (holds or not rule.keep):
+        if rule.when and (is_met := facts.evaluate(rule.when)) is not None and (is_met or not rule.keep):
             reason = f"{'condition met' if holds else 'condition not met'}: {describe(rule.when)}"
             labels.append(Label(name, holds, reason, place))
-        elif rule.remove_when and facts.holds(rule.remove_when):
+        elif rule.remove_when and facts.evaluate(rule.remove_when):
             labels.append(Label(name, False, f"taken off when {describe(rule.remove_when)}", place))
     return labels
 
 
 def styled(label: Label, rules: Rules) -> Label:
-    """The label with the colour and description that the rules give it."""
+    """Return the label with the colour and description that the rules give it."""
     rule = next((rule for name, rule in rules.labels.items() if name.lower() == label.name.lower()), None)
     if rule is None:
         return label
     return replace(label, color=rule.color or label.color, description=rule.description or label.description)
 
 
-def drop_overruled_errands(ledger: Ledger, wanted: Iterable[Label]) -> None:
-    """A command's change to a label is not made if a rule would undo it at once."""
+def drop_overruled_changes(ledger: Ledger, wanted: Iterable[Label]) -> None:
+    """Drop a command's change to a label from the outbox if a rule would undo it at once."""
     states = {label.name.lower(): label.present for label in wanted}
     kept = []
-    for errand in ledger.errands:
-        if errand.kind in ("label", "unlabel"):
-            adding = errand.kind == "label"
+    for item in ledger.outbox:
+        if item.kind in ("label", "unlabel"):
+            adding = item.kind == "label"
             if not (
-                names := tuple(name for name in errand.names if states.get(name.lower(), adding) == adding)
+                names := tuple(name for name in item.names if states.get(name.lower(), adding) == adding)
             ):
                 continue
-            errand = replace(errand, names=names)
-        kept.append(errand)
-    ledger.errands = kept
+            item = replace(item, names=names)
+        kept.append(item)
+    ledger.outbox = kept
 
 
 def after(labels: frozenset[str], wanted: Iterable[Label]) -> frozenset[str]:

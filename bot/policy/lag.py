@@ -1,4 +1,4 @@
-"""Whether a look at GitHub shows the changes that were announced, and when to look again if it does not."""
+"""Decides whether a read of GitHub shows the announced changes, and when to read again if it does not."""
 
 import math
 from collections import defaultdict
@@ -11,13 +11,13 @@ from bot.model.announcements import Announcement, StoredAnnouncement, fingerprin
 from bot.model.pulls import Repo, ReportedCheck
 from bot.model.snapshot import Snapshot
 
-# How many seconds a change is waited for. One may never show: it can be undone, and that webhook lost.
+# How many seconds to wait for a change. It may never show, if it was undone and that webhook was lost.
 LONGEST_WAIT = 300
 SHORT_WAIT = 30
 DOUBT_WAIT = 2
 _FIRST_GAP = 0.25
-# GitHub leaves some checks, such as those of a workflow started by hand, off a pull request's list.
-# A comment on the diff can be deleted with its review, or belong to one that a look does not read.
+# GitHub leaves some checks, such as those of a workflow started by hand, off a pull request's list. A comment
+# on the diff can be deleted with its review, or belong to one that the bot does not read.
 _SHORT_KINDS = ("check", "status", "push", "diff_entry")
 # The times that a webhook and the API give for one change can differ this much.
 _TIME_SLACK = timedelta(seconds=2)
@@ -27,12 +27,15 @@ class _Sight(Enum):
     SHOWN = "shown"
     MISSING = "missing"
     DOUBTFUL = "doubtful"
-    """The look may be from before the change, or from after another that undid it."""
+    """The read may be from before the change, or from after another change that undid it."""
 
 
 @dataclass(frozen=True)
 class ApiLag:
-    """The announced changes that a look lacks, and that are still worth waiting for. False if none is."""
+    """The announced changes that a read lacks and that are still worth waiting for.
+
+    It is falsy if none is.
+    """
 
     unseen: tuple[StoredAnnouncement, ...] = ()
     quiet_for: float = math.inf
@@ -43,13 +46,13 @@ class ApiLag:
 
     @property
     def makes_look_useless(self) -> bool:
-        """Acting on it would repeat one of the bot's own writes, or work on a head that has been replaced."""
+        """Tell whether acting on the read would repeat a write of ours, or work on a replaced head."""
         recent = (one.announcement for one in self.unseen if one.age < SHORT_WAIT)
         return any(one.own or (one.kind, one.subject) == ("field", "head") for one in recent)
 
     @property
     def again_in(self) -> float | None:
-        """Four times a second at first, and then after as long again as it has been."""
+        """Return the seconds until the next read: 0.25 at first, and later as long as the wait so far."""
         age = min((one.age for one in self.unseen), default=None)
         return None if age is None else _FIRST_GAP if age < DOUBT_WAIT else age
 
@@ -63,27 +66,36 @@ def _shown_if(fact: object) -> _Sight:
 
 
 def _tip(told: Sequence[Announcement], tip: str) -> _Sight:
-    """Behind if the last push that names this commit moved the branch away from it."""
+    """Compare a branch's tip with the announced pushes.
+
+    The tip is behind if the last push that names this commit moved the branch away from it.
+    """
     moves = [tips for one in told if tip in (tips := one.value.split(" "))]
     return _shown_if(not moves or moves[-1][-1] == tip)
 
 
 def _by_value(told: Sequence[Announcement], shown: str, overtaken: bool = False) -> _Sight:
-    """Changes within one second cannot be put in order, as their webhooks may have passed each other."""
+    """Compare a value that GitHub shows with the announced values.
+
+    Changes within one second cannot be put in order, as their webhooks may have overtaken each other.
+    """
     if told[-1].value == shown:
         return _Sight.SHOWN
     same_second = (one.value for one in told if one.at == told[-1].at)
     return _Sight.DOUBTFUL if overtaken or shown in same_second else _Sight.MISSING
 
 
-class _Look:
+class _SnapshotView:
     def __init__(self, snapshot: Snapshot, stored: Iterable[StoredAnnouncement]) -> None:
         self._snapshot, self._pull = snapshot, snapshot.pull
         self._entries = {event.id: event for event in (*self._pull.timeline, *self._pull.review_comments)}
         self._deleted = {one.announcement.subject for one in stored if one.announcement.kind == "deletion"}
 
     def sight(self, told: Sequence[Announcement]) -> _Sight:
-        """`told` are the announcements of one kind about one subject, oldest first."""
+        """Tell whether the snapshot shows a change.
+
+        `told` has one kind's announcements about it, oldest first.
+        """
         last = told[-1]
         entry = self._entries.get(last.subject)
         match last.kind:
@@ -113,7 +125,10 @@ class _Look:
                 return _tip(told, self._pull.base_commit if on_base else self._snapshot.repo.default_commit)
 
     def _edit(self, told: Sequence[Announcement]) -> _Sight:
-        """By the time of the edit too, since a snapshot keeps only the text that a decision needs."""
+        """Tell whether an edit shows.
+
+        Its time counts too, as a snapshot keeps only the text that is needed.
+        """
         last, entry = told[-1], self._entries.get(told[-1].subject)
         if entry is None or last.at is None:
             return _Sight.SHOWN
@@ -124,7 +139,10 @@ class _Look:
         return _Sight.SHOWN if certain else _Sight.DOUBTFUL
 
     def _label(self, told: Sequence[Announcement]) -> _Sight:
-        """Adding a label is an act, and acts are read from the timeline, so that must have it too."""
+        """Tell whether a change of label shows.
+
+        Adding a label is an act, and acts are read from the timeline, so the timeline must have it too.
+        """
         last, pull = told[-1], self._pull
         events = (one for one in reversed(pull.timeline) if one.kind in ("labeled", "unlabeled"))
         event = next((one for one in events if one.text.lower() == last.subject), None)
@@ -182,7 +200,7 @@ class _Look:
 
 
 def concerns(snapshot: Snapshot) -> list[str]:
-    """What the announcements are about that bear on this snapshot."""
+    """Return the keys under which the announcements that affect this snapshot are stored."""
     pull, queued = snapshot.pull, snapshot.queue_entry
     branches = {pull.base, snapshot.repo.default_branch} if pull.state == "open" else ()
     commits = [pull.head, *([queued.commit] if queued else [])]
@@ -200,14 +218,17 @@ def _patience(announcement: Announcement, sight: _Sight) -> float:
 
 
 def of_snapshot(snapshot: Snapshot, stored: Sequence[StoredAnnouncement]) -> ApiLag:
-    """`stored` are the announcements about what `concerns` names, in the order of their arrival."""
+    """Find the announced changes that a snapshot lacks.
+
+    `stored` are the announcements under the keys from `concerns`, in the order of their arrival.
+    """
     groups = defaultdict[tuple[str, str, str], list[StoredAnnouncement]](list)
     for one in sorted(stored, key=lambda one: at.timestamp() if (at := one.announcement.at) else 0):
         groups[one.announcement.about, one.announcement.kind, one.announcement.subject].append(one)
-    look, unseen = _Look(snapshot, stored), []
+    view, unseen = _SnapshotView(snapshot, stored), []
     for group in groups.values():
         last = group[-1]
-        if last.age < _patience(last.announcement, look.sight([one.announcement for one in group])):
+        if last.age < _patience(last.announcement, view.sight([one.announcement for one in group])):
             unseen.append(last)
     return ApiLag(tuple(unseen), min((one.age for one in stored), default=math.inf))
 
@@ -215,9 +236,9 @@ def of_snapshot(snapshot: Snapshot, stored: Sequence[StoredAnnouncement]) -> Api
 def as_of_the_look(
     snapshot: Snapshot, stored: Sequence[StoredAnnouncement], look_age: float
 ) -> list[StoredAnnouncement]:
-    """With the pull request's own changes as old as they were when the look began, `look_age` seconds ago.
+    """Give the pull request's announcements the age that they had when the read began, `look_age` ago.
 
-    A wait ends only because fresh looks keep lacking the change. An old look proves nothing by lacking it.
+    A wait may end only because fresh reads keep lacking the change. An old read proves nothing by lacking it.
     """
     number = str(snapshot.pull.number)
     return [
@@ -227,11 +248,11 @@ def as_of_the_look(
 
 
 def of_default_branch(repo: Repo, stored: Sequence[StoredAnnouncement]) -> ApiLag:
-    """`stored` are the announcements about the default branch."""
+    """Find which of the default branch's announcements, `stored`, the repository does not show yet."""
     behind = _tip([one.announcement for one in stored], repo.default_commit) == _Sight.MISSING
     return ApiLag((stored[-1],) if behind and stored[-1].age < SHORT_WAIT else ())
 
 
 def of_missing_pull(stored: Sequence[StoredAnnouncement]) -> ApiLag:
-    """For a pull request that GitHub does not find. `stored` are the announcements about it."""
+    """Find which `stored` announcements to wait for when GitHub does not find their pull request."""
     return ApiLag(tuple(one for one in stored if one.age < SHORT_WAIT))

@@ -1,4 +1,4 @@
-"""Closing a pull request that landed through the mirror, and that GitHub did not mark as merged."""
+"""Closes a pull request that landed through the mirror, and that GitHub did not mark as merged."""
 
 from datetime import timedelta
 
@@ -6,12 +6,12 @@ from bot.model.decisions import ClosedAfterLanding, RevertSeen
 from bot.policy.conditions import Facts
 from bot.text import merging as text
 
-# GitHub may yet mark it, which its author would rather have.
+# Wait first: GitHub may still mark it as merged, which its author would prefer.
 GRACE = timedelta(seconds=15)
 
 
 def close_if_left_open(facts: Facts) -> None:
-    """Once for each landed commit, so that a pull request which is reopened stays open."""
+    """Close a landed pull request, only once for each landed commit, so that a reopened one stays open."""
     ledger, snapshot, record = facts.ledger, facts.ledger.snapshot, facts.ledger.head_landing()
     if not (
         record and record.state == "landed" and ledger.has("landing") and ledger.rules.land.via == "mirror"

@@ -1,4 +1,4 @@
-"""The remaining gates, the ready label, and the decision to land."""
+"""Decides the remaining gates, the ready label, and whether to land."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from bot.text import gates, mirror, status
 class Readiness:
     findings: Findings
     labelled: bool
-    """Only tests and outside checks can still be waited for."""
+    """Whether the ready label is due: nothing is left to wait for but tests and outside checks."""
     ready: bool
     landing: Landing | None
     """The record to store, if it changes."""
@@ -44,7 +44,10 @@ def outside_gates(ledger: Ledger) -> list[Gate]:
 
 
 def _go_ahead_gate(ledger: Ledger) -> list[Gate]:
-    """Nothing lands without a stored grant, even where the rules ask for no approvals."""
+    """Build the gate that waits for a go-ahead.
+
+    Nothing lands without a stored grant, even where the rules ask for no approvals.
+    """
     rules, land = ledger.rules, ledger.rules.land
     if not rules.wants_landing or (land.auto and rules.review.approvals):
         return []
@@ -75,7 +78,7 @@ def hold_gate(ledger: Ledger) -> Findings:
 
 
 def people_gates(facts: Facts) -> Findings:
-    """The other gates that only a person can clear."""
+    """Build the other gates that only a person can clear."""
     ledger, rules, pull, found = facts.ledger, facts.ledger.rules, facts.ledger.pull, Findings()
     land = rules.land
     if land.one_commit:
@@ -86,10 +89,10 @@ def people_gates(facts: Facts) -> Findings:
             gate("commits", "passed" if fine else "failed", words, rules.place("land", "one_commit"))
         )
     if land.when:
-        holds_now = facts.holds(land.when)
+        is_met = facts.evaluate(land.when)
         outcomes = {True: gates.CONDITION_MET, False: gates.condition_fails(describe(land.when))}
-        words = gates.FACTS_UNKNOWN if holds_now is None else outcomes[holds_now]
-        state: GateState = "passed" if holds_now else "waiting"
+        words = gates.FACTS_UNKNOWN if is_met is None else outcomes[is_met]
+        state: GateState = "passed" if is_met else "waiting"
         found.gates.append(gate("condition", state, words, rules.place("land", "when")))
     found.gates += _go_ahead_gate(ledger)
     return found
@@ -108,7 +111,7 @@ def landing_findings(ledger: Ledger, record: Landing) -> Findings:
 
 
 def closed_findings(ledger: Ledger) -> Findings:
-    """What is left to say of a landing once its pull request is over."""
+    """Return what is left to report about a landing once its pull request is closed or merged."""
     record, merged = ledger.head_landing(), ledger.pull.state == "merged"
     if record is None or record.state in ("wanted", "waiting", "withdrawn", "failed"):
         return Findings()
@@ -123,7 +126,7 @@ def closed_findings(ledger: Ledger) -> Findings:
 
 
 def passed_at_landing(ledger: Ledger, name: str) -> Check | None:
-    """The result to restore if this check was withdrawn while the bot was landing the head.
+    """Return the result to restore if this check was withdrawn while the bot was landing the head.
 
     Landing begins only once every gate has passed, and a failed read can withdraw the checks after that.
     """
@@ -137,7 +140,7 @@ def passed_at_landing(ledger: Ledger, name: str) -> Check | None:
 
 
 def tell_what_landed(ledger: Ledger) -> None:
-    """An edit of the status notifies nobody, so a landing that leaves work behind gets a comment, once."""
+    """Comment, once, if a landing left work behind. An edit of the status comment would notify nobody."""
     pull = ledger.pull
     for record in ledger.snapshot.records.landings if ledger.has("landing") else ():
         moved = record.state == "landed" and record.commit != pull.head and ledger.rules.land.via == "mirror"

@@ -1,4 +1,4 @@
-"""The records of one pull request as a decision goes along: those stored, and those that it adds."""
+"""Tracks one pull request's records during a decision: those that are stored, and those that it adds."""
 
 import copy
 from collections.abc import Callable, Iterable
@@ -26,21 +26,21 @@ def _edited(names: tuple[str, ...], changed: tuple[str, ...], add: bool) -> tupl
     return tuple(name for name in names if name.lower() not in map(str.lower, changed))
 
 
-def after_errands(snapshot: Snapshot, new: Iterable[OutboxItem]) -> Pull:
+def after_outbox(snapshot: Snapshot, new: Iterable[OutboxItem]) -> Pull:
     """Predict the pull request once its outbox is sent, since the bot's own writes start no reconcile."""
     pull = snapshot.pull
-    for errand in (*snapshot.records.errands, *new):
-        if errand.kind in ("label", "unlabel"):
-            pull = replace(pull, labels=_edited(pull.labels, errand.names, errand.kind == "label"))
-        elif errand.kind in ("assign", "unassign"):
-            pull = replace(pull, assignees=_edited(pull.assignees, errand.names, errand.kind == "assign"))
-        elif errand.kind in ("cc", "uncc"):
-            reviewers = _edited(pull.reviewers, errand.names, errand.kind == "cc")
-            asked = [Event(errand.id, "review_requested", snapshot.now)] * (
+    for item in (*snapshot.records.errands, *new):
+        if item.kind in ("label", "unlabel"):
+            pull = replace(pull, labels=_edited(pull.labels, item.names, item.kind == "label"))
+        elif item.kind in ("assign", "unassign"):
+            pull = replace(pull, assignees=_edited(pull.assignees, item.names, item.kind == "assign"))
+        elif item.kind in ("cc", "uncc"):
+            reviewers = _edited(pull.reviewers, item.names, item.kind == "cc")
+            asked = [Event(item.id, "review_requested", snapshot.now)] * (
                 len(reviewers) > len(pull.reviewers)
             )
             pull = replace(pull, reviewers=reviewers, timeline=(*pull.timeline, *asked))
-        elif errand.kind == "close" and pull.state == "open":
+        elif item.kind == "close" and pull.state == "open":
             pull = replace(pull, state="closed")
     return pull
 
@@ -56,7 +56,7 @@ class Ledger:
         self.grants = {grant.id: grant for grant in records.grants}
         self.holds = {hold.act: hold for hold in records.holds}
         self.signatures: list[Signature] = []
-        self.errands: list[OutboxItem] = []
+        self.outbox: list[OutboxItem] = []
         self.runs: list[RunRequest] = []
         self.cancels: dict[str, str] = {}
         self.landing: Landing | None = None
@@ -78,7 +78,7 @@ class Ledger:
         return feature not in self.snapshot.dormant
 
     def counts(self, act: Event, feature: Feature) -> bool:
-        """Whether the feature was live when the act was made, and has been ever since."""
+        """Tell whether the feature was live when the act was made, and has been ever since."""
         installed = self.snapshot.records.live_since
         return self.has(feature) and act.at >= max(installed, self.snapshot.went_live.get(feature, installed))
 
@@ -110,12 +110,15 @@ class Ledger:
         names: tuple[str, ...] = (),
         feature: Feature = "commands",
     ) -> None:
-        id = digest(self.snapshot.repo.id, self.pull.number, cause, kind, names, len(self.errands))
-        self.errands.append(OutboxItem(id, kind, text, names, feature))
+        id = digest(self.snapshot.repo.id, self.pull.number, cause, kind, names, len(self.outbox))
+        self.outbox.append(OutboxItem(id, kind, text, names, feature))
 
-    def foresee_errands(self) -> bool:
-        """Take the pull request as it will be once its outbox is sent. True if that can change the plan."""
-        before, self.pull = self.pull, after_errands(self.snapshot, self.errands)
+    def anticipate_outbox(self) -> bool:
+        """Treat the pull request as it will be once its outbox is sent.
+
+        Return whether that can change the plan.
+        """
+        before, self.pull = self.pull, after_outbox(self.snapshot, self.outbox)
         # No gate or label depends on the assignees.
         return replace(self.pull, assignees=before.assignees) != before
 
@@ -128,7 +131,7 @@ class Ledger:
         return len(self.grants) < before
 
     def on_this_base(self, grant: Grant) -> bool:
-        """A change of base voids a grant for good, even if the base is changed back."""
+        """Tell whether a grant is for this base. A change of base voids it for good, even if changed back."""
         return grant.base == self.pull.base and not (self.base_change and self.base_change.at >= grant.at)
 
     def granted(self, kind: GrantKind) -> list[Grant]:
@@ -166,7 +169,7 @@ class Ledger:
             holds=tuple(hold for act, hold in self.holds.items() if act not in holds),
             lifted=tuple(sorted(holds - self.holds.keys())),
             signatures=tuple(self.signatures),
-            errands=tuple(self.errands),
+            errands=tuple(self.outbox),
             runs=tuple(self.runs),
             cancels=tuple(self.cancels.items()),
             landing=self.landing,

@@ -1,4 +1,4 @@
-"""Finding lines that start with a slash, wherever their writer may have meant them as a command.
+"""Finds lines that start with a slash, wherever their writer may have meant them as a command.
 
 `prose` decides where a grant may come from, so it errs towards finding nothing. This reading is for stops, so
 it errs the other way: it leaves out only what is plainly quoted, shown as code, or hidden.
@@ -47,7 +47,7 @@ class Line:
     """What follows the slash, in lower case."""
     rest: str
     unclear: bool
-    """It may only be showing the command, as in a fold or in backticks."""
+    """Whether the line may only be showing the command, as in a fold or in backticks."""
 
 
 def _plain(text: str) -> str:
@@ -56,13 +56,13 @@ def _plain(text: str) -> str:
 
 
 def first_words(text: str) -> Iterator[str]:
-    """The word after each leading slash, quoted or not. This parses no Markdown, so it is quick."""
+    """Yield the word after each leading slash, quoted or not. This parses no Markdown, so it is quick."""
     if "/" in text or "\uff0f" in text:
         yield from (found["word"].lower() for found in _LINE.finditer(_plain(text)))
 
 
 def _code_lines(lines: list[str]) -> dict[int, Setting]:
-    """The lines of code blocks. A block that was never closed, or that is only indented, may be a slip."""
+    """Find the lines of code blocks. A block that was never closed, or is only indented, may be a mistake."""
     settings: dict[int, Setting] = {}
     for block in MarkdownDocument("\n".join(lines)).blocks:
         if block.type not in ("fence", "code_block") or not block.map:
@@ -77,7 +77,7 @@ def _code_lines(lines: list[str]) -> dict[int, Setting]:
 
 
 def _enclosed(text: str) -> Iterator[tuple[int, int, Setting]]:
-    """The stretches inside HTML comments, code spans and pairs of tags. A tag left open encloses nothing."""
+    """Yield the spans inside HTML comments, code spans and pairs of tags. An open tag encloses nothing."""
     open_tags, ticks = defaultdict[str, list[int]](list), defaultdict[int, list[int]](list)
     for run in reversed(list(re.finditer("`+", text))):
         ticks[len(run[0])].append(run.end())
@@ -135,7 +135,10 @@ class _Settings:
 
 
 def find(text: str) -> Iterator[Line]:
-    """Every such line that is not plainly quoted or hidden. Lines must end in a line feed alone."""
+    """Yield each line that starts with a slash and is not plainly quoted or hidden.
+
+    The text's lines must end in a line feed alone.
+    """
     text = _plain(text)
     lines = text.split("\n")
     line_ends = list(accumulate(len(line) + 1 for line in lines))

@@ -1,4 +1,7 @@
-"""When to ask GitHub again for a merge that was too early. Each try counts against its limit on content."""
+"""Decides when to ask GitHub again for a merge that it refused as too early.
+
+Each try counts against GitHub's limit on creating content.
+"""
 
 from dataclasses import replace
 from datetime import datetime
@@ -10,13 +13,16 @@ from bot.model.records import Landing
 from bot.text import merging as text
 
 LONGEST_BETWEEN_TRIES = 3600
-_SOONEST_LOOK, _LATEST_LOOK = 2, 600
+_SOONEST_READ, _LATEST_READ = 2, 600
 # In these states GitHub itself says that it would not merge, and it changes them when it would.
 _HELD_BACK = ("blocked", "behind", "draft", "unknown")
 
 
 def _circumstances(pull: Pull, reason: str, merge_state: str) -> str:
-    """All that could change GitHub's answer. The state alone stays `blocked` while any one rule is unmet."""
+    """Return a digest of everything that could change GitHub's answer.
+
+    The merge state alone is not enough, since it stays `blocked` while any one rule is unmet.
+    """
     named = sorted(one.conclusion for one in pull.checks if one.conclusion and f'"{one.name}"' in reason)
     all_ended = "status checks" in reason and all(one.status == "completed" for one in pull.checks)
     verdicts = [(one.id, one.verdict) for one in pull.timeline if one.verdict not in ("", "commented")]
@@ -24,7 +30,7 @@ def _circumstances(pull: Pull, reason: str, merge_state: str) -> str:
 
 
 def put_off(landing: Landing, pull: Pull, message: str, merge_state: str, now: datetime) -> Landing:
-    """The landing as it is stored once GitHub has answered that it is too early."""
+    """Return the landing to store once GitHub has answered that it is too early to merge."""
     reason = text.too_early(message, merge_state)
     circumstances = _circumstances(pull, reason, merge_state)
     return replace(
@@ -38,7 +44,7 @@ def put_off(landing: Landing, pull: Pull, message: str, merge_state: str, now: d
 
 
 def next_try_in(landing: Landing, pull: Pull, merge_state: str, now: datetime) -> float:
-    """The seconds until the next try: none if something has changed, and else more after each refusal."""
+    """Return the seconds until the next try: 0 if something has changed, else more after each refusal."""
     if merge_state != "unknown" and _circumstances(pull, landing.reason, merge_state) != landing.refused_in:
         return 0
     doublings = landing.refusals - 1
@@ -50,5 +56,8 @@ def next_try_in(landing: Landing, pull: Pull, merge_state: str, now: datetime) -
 
 
 def next_look_in(quiet_for: float) -> float:
-    """GitHub's state follows a change only after a moment, and some changes come with no webhook."""
-    return min(max(_SOONEST_LOOK, quiet_for), _LATEST_LOOK)
+    """Return the seconds until the merge state should be read again.
+
+    GitHub's state follows a change only after a moment, and some changes come with no webhook.
+    """
+    return min(max(_SOONEST_READ, quiet_for), _LATEST_READ)

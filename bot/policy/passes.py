@@ -1,4 +1,4 @@
-"""Which checks a pull request puts on its head, so that none is green without a plan that says so.
+"""Decides which checks a pull request puts on its head, so that none is green unless a plan says so.
 
 GitHub shows only the newest check run of each name on a commit, whichever pull request it was written for.
 """
@@ -25,7 +25,7 @@ class CheckReport:
     check: Check
     shown: ReportedCheck | None
     over_unseen_pass: bool = False
-    """A pass of ours may be newer than `shown`, so only a new check run is sure to replace it."""
+    """Whether a green check of ours may be newer than `shown`. Only a new check run is sure to replace it."""
 
 
 def is_green(check: Check | ReportedCheck | None) -> bool:
@@ -33,18 +33,18 @@ def is_green(check: Check | ReportedCheck | None) -> bool:
 
 
 def written_for(check: ReportedCheck | None) -> int | None:
-    """The pull request for which a check run of ours was written. None for a branch's own checks."""
+    """Return the pull request for which a check run of ours was written, or None for a branch's checks."""
     number = check.external_id.partition(":")[0] if check and check.ours else ""
     return int(number) or None if number.isdecimal() else None
 
 
 def shown_checks(reported: Iterable[ReportedCheck]) -> dict[str, ReportedCheck]:
-    """By name, the newest check run that was written for any pull request."""
+    """Return, for each name, the newest check run that was written for any pull request."""
     return {one.name: one for one in sorted(reported, key=lambda one: one.id) if written_for(one)}
 
 
 def waiting(name: str, words: Words, details_url: str | None = None) -> Check:
-    """It stays queued, because `neutral` would count as a pass."""
+    """Build a check that waits. It stays queued, because `neutral` would count as a pass."""
     return Check(name, "queued", None, *words, details_url=details_url)
 
 
@@ -53,14 +53,14 @@ def cancelled(name: str, words: Words, details_url: str | None = None) -> Check:
 
 
 def _has_unseen_pass(verdict: Verdict | None, shown: ReportedCheck | None) -> bool:
-    """Whether we set out to write a pass, and the read shows nothing newer. GitHub's reads can lag."""
+    """Tell whether we began to write a green check that the read does not show. GitHub's reads can lag."""
     if verdict is None or verdict.passed_after is None or is_green(shown):
         return False
     return shown is None or shown.id <= verdict.passed_after
 
 
 def possible_passes(reported: Iterable[ReportedCheck], stored: Mapping[str, Verdict]) -> list[str]:
-    """The names of our checks that are green on a commit, or may be by now."""
+    """Return the names of our checks that are green on a commit, or may be by now."""
     shown = shown_checks(reported)
     return [
         name
@@ -72,7 +72,7 @@ def possible_passes(reported: Iterable[ReportedCheck], stored: Mapping[str, Verd
 def _dropped(
     snapshot: Snapshot, rules: Rules, plan: Plan, reported: Sequence[ReportedCheck], stored: StoredVerdicts
 ) -> Iterator[Check]:
-    """How the green and the unfinished checks end that the plan no longer has."""
+    """Yield an ending for each green or unfinished check that the plan no longer has."""
     if snapshot.origin == "unchecked":
         # The plan is empty only until the mirror has said whose commit this is.
         return
@@ -93,9 +93,10 @@ def _dropped(
 def _on_shared_commit(
     number: int, check: Check, shown: ReportedCheck | None, stored: StoredVerdicts
 ) -> Check | None:
-    """What one of a commit's pull requests reports, or None to leave what is shown.
+    """Return the check to report on a commit that pull requests share, or None to leave what is shown.
 
-    Each leaves another's check run alone where that gives the right result, so that they do not take turns.
+    Each pull request leaves another's check run alone where that gives the right result, so that they do not
+    keep overwriting each other.
     """
     name = check.name
     writer = next((other for other in stored.others if other.pull == written_for(shown)), None)
@@ -113,7 +114,7 @@ def _on_shared_commit(
 
 
 def head_reports(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> list[CheckReport]:
-    """The checks that the pull request should show on its head."""
+    """Return the checks that the pull request should show on its head."""
     pull = snapshot.pull
     shown, own = shown_checks(pull.checks), stored.own.checks if stored.own else {}
     if pull.state != "open":
@@ -130,13 +131,16 @@ def head_reports(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVer
 
 
 def dropped_from_queue(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> list[Check]:
-    """The merge queue's commit belongs to one pull request, and loses the same checks as its head."""
+    """Return the endings of dropped checks for the merge queue's commit.
+
+    That commit belongs to one pull request, and loses the same checks as its head.
+    """
     reported = snapshot.queue_entry.checks if snapshot.queue_entry else ()
     return list(_dropped(snapshot, rules, plan, reported, StoredVerdicts(has_written=stored.has_written)))
 
 
 def verdicts_of(snapshot: Snapshot, plan: Plan, stored: StoredVerdicts) -> Verdicts:
-    """What to store before the plan's checks are written."""
+    """Return the verdicts to store before the plan's checks are written."""
     pull = snapshot.pull
     if pull.state != "open":
         return Verdicts(pull.number, "")
@@ -159,7 +163,10 @@ def verdicts_of(snapshot: Snapshot, plan: Plan, stored: StoredVerdicts) -> Verdi
 
 
 def without_new_passes(verdicts: Verdicts, stored: StoredVerdicts) -> Verdicts:
-    """For a look that lacks some announced change. That may be a hold, so others must not rely on its yes."""
+    """Return the verdicts without any new pass, for a read that lacks some announced change.
+
+    That change may be a hold, so other pull requests on the commit must not rely on such a pass.
+    """
     checks = {
         name: one if stored.own and stored.own.passes(name) else replace(one, passes=False)
         for name, one in verdicts.checks.items()
@@ -168,7 +175,7 @@ def without_new_passes(verdicts: Verdicts, stored: StoredVerdicts) -> Verdicts:
 
 
 def after_reporting(verdicts: Verdicts, plan: Plan) -> Verdicts:
-    """The verdicts once all of the plan's checks have been written."""
+    """Return the verdicts to store once all of the plan's checks have been written."""
     texts = {check.name: digest(check.for_digest) for check in plan.checks}
     checks = {name: replace(one, reported=texts.get(name, "")) for name, one in verdicts.checks.items()}
     return replace(verdicts, checks=checks)

@@ -1,4 +1,4 @@
-"""Rules that act once: assignees and reviewers chosen by load, and one-time comments."""
+"""Applies the rules that act once: assignees and reviewers chosen by load, and one-time comments."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ def _least_loaded(ledger: Ledger, logins: Iterable[str], count: int) -> list[str
     loads = {login: ledger.ask.load(login) for login in candidates}
     if None in loads.values():
         return None
-    # Ties go round by the pull request's number, so that the first in the list does not get them all.
+    # Ties rotate with the pull request's number, so that the first in the list does not get them all.
     return sorted(candidates, key=lambda login: (loads[login], digest(ledger.pull.number, login)))[:count]
 
 
@@ -58,8 +58,8 @@ def _reviewers_involved(ledger: Ledger) -> set[str]:
     pull = ledger.pull
     reviewed = [event.actor for event in pull.timeline if event.kind == "review" and event.actor]
     names = [*pull.reviewers, *(account.login for account in reviewed if not ledger.is_author(account))]
-    errands = (*ledger.snapshot.records.errands, *ledger.errands)
-    names += [name for errand in errands if errand.kind == "cc" for name in errand.names]
+    outbox = (*ledger.snapshot.records.errands, *ledger.outbox)
+    names += [name for item in outbox if item.kind == "cc" for name in item.names]
     return {name.lower() for name in names}
 
 
@@ -70,7 +70,10 @@ def _record(ledger: Ledger, choice: _Choice, chosen: list[str]) -> None:
 
 
 def _request_owners(ledger: Ledger, owned: dict[str, tuple[str, ...]]) -> None:
-    """One owner for each set of owners that nobody involved belongs to; a person before a team."""
+    """Request a review from one owner in each set of owners that nobody involved belongs to.
+
+    A person is preferred to a team.
+    """
     for owners in dict.fromkeys(owned.values()):
         names = [owner[1:] for owner in owners if owner.startswith("@")]
         if not names or not (choice := _open_choice(ledger, "owners", owners)):
@@ -92,14 +95,14 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
     assigned = {login.lower() for login in ledger.pull.assignees}
     for name, rule in rules.assign.items():
         choice = _open_choice(ledger, "assign", name)
-        if not (choice and facts.holds(rule.when)):
+        if not (choice and facts.evaluate(rule.when)):
             continue
         if (chosen := _choose(ledger, choice, rule, assigned)) is not None:
             assigned |= {login.lower() for login in chosen}
             _record(ledger, choice, chosen)
     for name, reviewers in rules.reviewers.items():
         choice = _open_choice(ledger, "reviewers", name)
-        if not (choice and facts.holds(reviewers.when)):
+        if not (choice and facts.evaluate(reviewers.when)):
             continue
         involved = _reviewers_involved(ledger)
         if (chosen := _choose(ledger, choice, reviewers, involved)) is not None:
@@ -112,7 +115,7 @@ def choose_people(facts: Facts, owned: dict[str, tuple[str, ...]]) -> None:
 def post_comments(facts: Facts) -> None:
     ledger, author = facts.ledger, facts.ledger.pull.author
     for name, rule in ledger.rules.comments.items() if ledger.has("comments") else ():
-        if not ledger.is_decided(posted := CommentPosted(name)) and facts.holds(rule.when):
+        if not ledger.is_decided(posted := CommentPosted(name)) and facts.evaluate(rule.when):
             ledger.mark(posted)
             text = rule.text.replace("{author}", f"@{author.login}" if author else "there")
             ledger.send(posted.id, "comment", text, feature="comments")

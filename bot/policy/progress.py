@@ -1,4 +1,4 @@
-"""A plan summed up: which stage the pull request is at, who it waits for, and since when."""
+"""Sums up a plan: which stage the pull request is at, whom it waits for, and since when."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from bot.model.decisions import ActJudged
 from bot.model.plan import Gate, Plan
 from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
-from bot.policy.ledger import after_errands
+from bot.policy.ledger import after_outbox
 from bot.text.escape import code, one_line
 
 MAX_HAPPENINGS, MAX_PEOPLE = 100, 30
@@ -21,7 +21,7 @@ _BY_NAME: dict[str, Stage] = {
     "condition": "maintainer",
     "export": "maintainer",
 }
-# With several gates open, the first of these stages is the one that holds the pull request up.
+# With several gates open, the first of these stages is the one that the pull request is at.
 _FIRST: tuple[Stage, ...] = ("landing", "draft", "held", "author", "review", "maintainer", "testing")
 
 
@@ -72,7 +72,10 @@ def _people(stage: Stage, gates: list[Gate], snapshot: Snapshot, plan: Plan) -> 
 
 
 def _first_seen_since(stage: Stage, gates: list[Gate], snapshot: Snapshot) -> datetime:
-    """A backlog is older than our first sight of its heads, so GitHub's own times stand in."""
+    """Estimate when a pull request that the bot sees for the first time entered its stage.
+
+    A backlog is older than our first sight of its heads, so GitHub's own times are used.
+    """
     pull = snapshot.pull
     if stage in ("merged", "closed"):
         return pull.updated_at
@@ -87,7 +90,7 @@ def _why(gate: Gate) -> str:
 
 
 def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool) -> Progress:
-    pull = replace(after_errands(snapshot, plan.entries.errands), state=snapshot.pull.state)
+    pull = replace(after_outbox(snapshot, plan.entries.errands), state=snapshot.pull.state)
     snapshot = replace(snapshot, pull=pull)
     by_stage: dict[Stage, list[Gate]] = {}
     for gate in plan.gates:
@@ -115,7 +118,10 @@ def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool
 
 
 def _events(snapshot: Snapshot) -> Iterable[Happening]:
-    """Of a comment only the command is kept, so that what its writer deletes is gone here too."""
+    """Return the timeline's entries for the dashboard.
+
+    Of a comment only the command is kept, so that what its writer deletes is gone here too.
+    """
     for event in snapshot.pull.timeline:
         subject = event.verdict or event.text
         if event.kind == "comment":
@@ -134,7 +140,7 @@ def _events(snapshot: Snapshot) -> Iterable[Happening]:
 
 
 def reasons(snapshot: Snapshot, plan: Plan, now: Progress, before: Reasons | None) -> Reasons:
-    """A closed pull request keeps the gates and labels that it last had."""
+    """Build the reasons that the dashboard shows. A closed pull request keeps its last gates and labels."""
     pull, changes = snapshot.pull, list(before.changes if before else ())
     if before and before.head != pull.head:
         changes.append(Happening("head", snapshot.head_moved_at, subject=pull.head))

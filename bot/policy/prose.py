@@ -1,4 +1,4 @@
-"""Which lines of a comment its readers see as the writer's own words, once it is rendered."""
+"""Finds the lines of a comment that readers see as the writer's own words, once it is rendered."""
 
 import hashlib
 import re
@@ -21,7 +21,7 @@ _START_TAG = re.compile("<[A-Za-z]")
 
 
 def paragraphs(lines: Sequence[str]) -> list[range]:
-    """The lines of each paragraph that is in no list, quote, footnote or table."""
+    """Return the line numbers of each paragraph that is in no list, quote, footnote or table."""
     return [
         range(*text.map)
         for opening, text in pairwise(MarkdownDocument("\n".join(lines)).blocks)
@@ -31,14 +31,14 @@ def paragraphs(lines: Sequence[str]) -> list[range]:
 
 
 def shown(lines: Sequence[str], numbers: Collection[int]) -> set[int]:
-    """Those of these lines whose start is in no fold, HTML comment, attribute, link title or image text."""
+    """Return those lines whose start is not in a fold, HTML comment, attribute, link title or image text."""
     text = "\n".join(lines)
     if not numbers or not MAY_HIDE.search(text):
         return set(numbers)
     # These two are spaces in some parts of GitHub's syntax, and letters in others.
     if any("\v" in line or "\f" in line for line in lines[: max(numbers)]):
         raise TooIntricate
-    # Made from the text, so that the text cannot hold it.
+    # Derived from the text, so that the text cannot contain it.
     mark = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
     marks = re.compile(rf"{mark}(\d+)x", re.IGNORECASE)
     marked = [f"{line[0]}{mark}{n}x{line[1:]}" if n in numbers else line for n, line in enumerate(lines)]

@@ -1,7 +1,8 @@
-"""After a restore from a backup: what is not to be done a second time.
+"""Keeps the bot from repeating work after a restore from a backup.
 
-The timeline and the checks outlive the database. A finished check of ours stands in for its run. An act
-with no record may have been obeyed, refused or never seen, so it can take away, but never give.
+The timeline and the checks outlive the database, so a finished check of ours stands in for its run. An act
+with no record may have been obeyed, refused or never seen. It may therefore take a permission away, but never
+give one.
 """
 
 import functools
@@ -28,7 +29,7 @@ Decide = Callable[[Snapshot, Rules], Plan]
 
 
 def _pending(snapshot: Snapshot) -> Restore | None:
-    """The restore since which this pull request has yet to be compared with GitHub."""
+    """Return the last restore, unless this pull request has been compared with GitHub since then."""
     restore = snapshot.records.restore
     if restore is None or snapshot.pull.created_at > restore.restored_at:
         return None
@@ -43,7 +44,7 @@ def finished(reported: Iterable[ReportedCheck], number: int, name: str) -> Repor
 
 
 def shows_any(reported: ReportedCheck, checks: Sequence[Check], number: int) -> bool:
-    """Whether GitHub's check is word for word one of these, and so tells of nothing since the backup."""
+    """Tell whether GitHub's check is word for word one of these, and so is no newer than the backup."""
     return any(not list(check_writes([check], number, "", [reported])) for check in checks)
 
 
@@ -55,7 +56,7 @@ def _base_in_doubt(ledger: Ledger, restore: Restore) -> bool:
 def _news(
     ledger: Ledger, restore: Restore, name: str, needs: tuple[tuple[str, str], ...]
 ) -> RunResult | None:
-    """The result of a run that the job's check tells of, if the records do not."""
+    """Return the result that the job's check shows, if the records lack that run."""
     snapshot, pull = ledger.snapshot, ledger.pull
     check = finished(pull.checks, pull.number, name)
     if not check or ledger.override(name) or not (result := result_of(check.conclusion, text.FROM_CHECK)):
@@ -80,7 +81,7 @@ def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
         newest[name] = earlier[-1].request.id if earlier else ""
         needs = tuple((need, newest[need]) for need in rule.needs)
         if result := _news(ledger, restore, name, needs):
-            # An id of its own, so that the runs which follow it meet no files of the forgotten ones.
+            # Give it an id of its own, so that later runs do not pick up files of the forgotten ones.
             cause = (RestoreCompared(restore).id, newest[name])
             newest[name] = STAND_IN + digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause)
             request = rule.run_request(
@@ -99,7 +100,10 @@ def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
 
 
 def _landing(ledger: Ledger, restore: Restore) -> Landing | None:
-    """An import that failed, or whose review was dropped, leaves no trailer. Only its check tells of it."""
+    """Rebuild the record of an import from its check.
+
+    An import that failed, or whose review was dropped, leaves no trailer, so the check is its only trace.
+    """
     pull, record = ledger.pull, ledger.head_landing()
     check = finished(pull.checks, pull.number, IMPORT_CHECK)
     if pull.state != "open" or not check or _base_in_doubt(ledger, restore):
@@ -113,7 +117,7 @@ def _landing(ledger: Ledger, restore: Restore) -> Landing | None:
 
 
 def with_stand_ins(decide: Decide) -> Decide:
-    """Decide as if the records held the runs and the import that the head's checks tell of."""
+    """Wrap `decide` so that it works as if the records had the runs and the import that the checks show."""
 
     @functools.wraps(decide)
     def deciding(snapshot: Snapshot, rules: Rules) -> Plan:
@@ -142,23 +146,23 @@ def is_forgotten(ledger: Ledger, act: Event) -> bool:
 
 
 def take_forgotten(ledger: Ledger, act: Event, judge: Callable[[Ledger, Event], None]) -> None:
-    """Judge the act on the side, and keep only the holds, and what it withdrew or stopped."""
-    trial, records = ledger.draft(), ledger.snapshot.records
-    trial.snapshot = replace(ledger.snapshot, records=replace(records, live_since=act.at))
+    """Judge an act on a copy of the ledger, and keep only its holds and what it withdrew or stopped."""
+    draft, records = ledger.draft(), ledger.snapshot.records
+    draft.snapshot = replace(ledger.snapshot, records=replace(records, live_since=act.at))
     if records.restore and act.at >= records.restore.taken_at:
         # When a feature went live may be forgotten too, and a later time be stored in its place.
-        trial.snapshot = replace(trial.snapshot, went_live={})
+        draft.snapshot = replace(draft.snapshot, went_live={})
     # It may have been obeyed before it was edited.
-    judge(trial, replace(act, edited=False))
-    judged = trial.recall(ActJudged(act.id))
+    judge(draft, replace(act, edited=False))
+    judged = draft.recall(ActJudged(act.id))
     assert judged
     outcome = judged.outcome
-    gave = trial.grants.keys() - ledger.grants.keys() or trial.reruns or trial.signatures
-    if outcome != "objection" and (gave or trial.retry_landing or outcome in ("approval", "refused")):
+    gave = draft.grants.keys() - ledger.grants.keys() or draft.reruns or draft.signatures
+    if outcome != "objection" and (gave or draft.retry_landing or outcome in ("approval", "refused")):
         outcome = "forgotten"
-    ledger.holds = ledger.holds | trial.holds if act.edited else trial.holds
-    ledger.revoke(lambda grant: grant.id not in trial.grants)
-    for id, reason in trial.cancels.items():
+    ledger.holds = ledger.holds | draft.holds if act.edited else draft.holds
+    ledger.revoke(lambda grant: grant.id not in draft.grants)
+    for id, reason in draft.cancels.items():
         ledger.cancels[id] = reason
         ledger.mark(RunCancelled(id))
     ledger.remember(ActJudged(act.id), Judgement(outcome))
@@ -169,7 +173,7 @@ def _own_events(ledger: Ledger) -> list[Event]:
 
 
 def hold_by_own_label(ledger: Ledger, act: Event) -> None:
-    """The bot put the hold label on for a comment, which may since have been deleted."""
+    """Record a hold for a hold label that the bot added: the comment behind it may have been deleted."""
     restore, label = _pending(ledger.snapshot), (ledger.rules.review.hold_label or "").lower()
     if not restore or ledger.holds or not ledger.snapshot.is_bot(act.actor) or act.kind != "labeled":
         return
@@ -184,7 +188,10 @@ def hold_by_own_label(ledger: Ledger, act: Event) -> None:
 
 
 def drop_repeats(ledger: Ledger, commanded: int) -> None:
-    """The errands after the first `commanded` come from rules that act once, and may have done so."""
+    """Drop the outbox items that may have been sent before the restore.
+
+    Only those after the first `commanded` are considered: they come from rules that act once.
+    """
     if (restore := _pending(ledger.snapshot)) is None:
         return
     since = [event for event in _own_events(ledger) if event.at >= restore.taken_at.replace(microsecond=0)]
@@ -193,10 +200,10 @@ def drop_repeats(ledger: Ledger, commanded: int) -> None:
         return any(event.kind == "comment" and event.text.endswith(words.strip()) for event in since)
 
     # People may have been taken off again since, and the timeline does not say who was chosen.
-    ledger.errands[commanded:] = [
-        errand
-        for errand in ledger.errands[commanded:]
-        if not (said(errand.text) if errand.kind == "comment" else since and errand.kind in ("assign", "cc"))
+    ledger.outbox[commanded:] = [
+        item
+        for item in ledger.outbox[commanded:]
+        if not (said(item.text) if item.kind == "comment" else since and item.kind in ("assign", "cc"))
     ]
     author = ledger.pull.author
     for name, rule in ledger.rules.comments.items():
@@ -206,7 +213,7 @@ def drop_repeats(ledger: Ledger, commanded: int) -> None:
 
 
 def notes(ledger: Ledger) -> list[str]:
-    """Until someone has given a permission again, or the head has moved on."""
+    """Return the status notes on a restore. They last until a permission is given again or the head moves."""
     restore = ledger.snapshot.records.restore
     if restore is None or not ActJudged.ids_with("forgotten", ledger.decisions.values()):
         return []

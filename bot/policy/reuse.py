@@ -1,4 +1,7 @@
-"""What earlier runs say about a run: a pass to reuse, flaky tests, failures on the base. No I/O, no clock."""
+"""Finds what earlier runs say about a run: a pass to reuse, flaky tests, and failures on the base.
+
+It uses no I/O and no clock.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +21,7 @@ def _precedent(run: Run, tests: Sequence[str] = ()) -> Precedent:
 
 
 def _is_verdict(result: RunResult) -> bool:
-    """Whether a result says anything about the code."""
+    """Tell whether a result says anything about the code."""
     return bool(result.ran_on) and result.conclusion != "cancelled" and not result.infrastructure
 
 
@@ -27,7 +30,7 @@ def _ran_as_asked(result: RunResult) -> bool:
 
 
 def _may_speak_for(source: Run, run: Run) -> bool:
-    """Whether one run's result is evidence about another.
+    """Tell whether one run's result is evidence about another.
 
     Untrusted code can forge its result, so it counts only for untrusted runs of the same pull request.
     """
@@ -37,7 +40,7 @@ def _may_speak_for(source: Run, run: Run) -> bool:
 
 
 def _may_reuse(subject: Subject) -> bool:
-    """Whether an earlier pass can replace a run. A schedule exists to test the same code again."""
+    """Tell whether an earlier pass can replace a run. A schedule exists to test the same code again."""
     match subject:
         case PullHead():
             return True
@@ -48,7 +51,7 @@ def _may_reuse(subject: Subject) -> bool:
 
 
 def _has_base(subject: Subject) -> bool:
-    """Whether the subject is a change to a base branch, which may have been failing already."""
+    """Tell whether the subject is a change to a base branch, which may have been failing already."""
     match subject:
         case PullHead():
             return True
@@ -61,7 +64,7 @@ def _has_base(subject: Subject) -> bool:
 def pass_to_reuse(
     run: Run, fingerprint: RunFingerprint, earlier: Earlier, lasts: timedelta, now: datetime
 ) -> Run | None:
-    """The newest pass with the same fingerprint, unless a run with that fingerprint has failed since."""
+    """Return the newest pass with the same fingerprint, unless such a run has failed since."""
     if not (run.request.reusable and fingerprint.reuse_key) or not _may_reuse(run.subject):
         return None
     same = [
@@ -80,7 +83,7 @@ def pass_to_reuse(
 
 
 def reused(source: Run) -> RunResult:
-    """The result of a run that reuses the pass of `source`."""
+    """Build the result of a run that reuses the pass of `source`."""
     assert source.result
     return replace(
         source.result, reused=_precedent(source), seconds=0, chip_hours=0, preemptions=0, log_tail=""
@@ -92,7 +95,7 @@ def _failed(result: RunResult) -> list[str]:
 
 
 def _passed_in(result: RunResult, failing: RunResult) -> list[str]:
-    """Which of the tests that failed in one run passed in another. Reports keep only the failures' names."""
+    """Return the failing tests that passed in this other run. Reports keep only the names of failures."""
     if result.conclusion == "success":
         all_ran = result.tests >= failing.tests
     else:

@@ -1,4 +1,4 @@
-"""Approvals, objections and code owners."""
+"""Decides the review gate from approvals, requests for changes and code owners."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,10 @@ class ReviewState:
 
 
 def withdraw_dismissed(ledger: Ledger) -> None:
-    """Dismissing a review rewrites its state, and takes back what its writer had approved by then."""
+    """Withdraw the approvals that a dismissed review's writer had given by then.
+
+    Dismissing a review rewrites its state on GitHub.
+    """
     dismissed = {
         event.actor.id: event.at
         for event in ledger.pull.timeline
@@ -46,7 +49,10 @@ def owners(ledger: Ledger) -> dict[str, tuple[str, ...]]:
 
 
 def _writer_id(ledger: Ledger, review: Event) -> int | str:
-    """A review whose writer nobody knows goes by its own id, so only a dismissal ends it."""
+    """Return the id of a review's writer.
+
+    If the writer is unknown, the review's own id is used, so that only a dismissal ends its objection.
+    """
     if review.actor:
         return review.actor.id
     judged = ledger.recall(ActJudged(review.id))
@@ -63,7 +69,10 @@ def _is_objection(ledger: Ledger, event: Event) -> bool:
 
 
 def _objections(ledger: Ledger) -> list[Event]:
-    """The requests for changes that stand. They outlast pushes, and their writer's rights and account."""
+    """Return the requests for changes that are still in force.
+
+    They outlast pushes, and the loss of their writer's rights or account.
+    """
     verdicts = {
         _writer_id(ledger, event): event
         for event in ledger.pull.timeline
@@ -79,7 +88,7 @@ def _objections(ledger: Ledger) -> list[Event]:
 
 
 def _too_early(ledger: Ledger) -> list[str]:
-    """Approvals that GitHub shows, but that were given when they could not count."""
+    """Find the approvals that GitHub shows, but that were given when they could not count."""
     counted = {grant.account.id for grant in ledger.grants.values() if grant.kind == "approve"}
     early = {
         event.actor
@@ -91,7 +100,7 @@ def _too_early(ledger: Ledger) -> list[str]:
 
 
 def _is_owner(ledger: Ledger, account: Account, owner: str, fresh: bool) -> bool | None:
-    """An owner given as an e-mail address matches nobody: an address proves nothing."""
+    """Tell whether the account is this code owner. An e-mail address matches nobody, as it proves nothing."""
     name = owner.removeprefix("@").lower()
     if "/" in name and owner.startswith("@"):
         return not account.is_app and ledger.ask.in_team(account, name, fresh)
@@ -121,7 +130,10 @@ def _owners_gate(
 
 
 def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> ReviewState:
-    """With `fresh`, an owner's membership of a team is read again, and not taken from a few minutes ago."""
+    """Decide the state of the review.
+
+    With `fresh`, an owner's membership of a team is read again, and not taken from a few minutes ago.
+    """
     rules, pull = ledger.rules, ledger.pull
     approvers = list({grant.account.id: grant.account for grant in ledger.granted("approve")}.values())
     objections = _objections(ledger) if rules.wants_review or rules.wants_landing else []

@@ -1,4 +1,4 @@
-"""Passed checks that depend on people's grants. They stay green only while the givers keep their rights."""
+"""Finds the green checks that depend on grants. They stay green only while the givers keep their rights."""
 
 from collections.abc import Collection, Iterable
 
@@ -10,13 +10,13 @@ from bot.text import passes as text
 
 
 def givers(ledger: Ledger) -> tuple[Account, ...]:
-    """Those who have approved the head, asked for it to land, or overridden one of its checks."""
+    """Return those who have approved the head, asked for it to land, or overridden one of its checks."""
     grants = (*ledger.granted("approve"), *ledger.granted("land"), *ledger.granted("override"))
     return tuple(dict.fromkeys(grant.account for grant in grants))
 
 
 def checks_on_grants(ledger: Ledger, checks: Iterable[Check]) -> set[str]:
-    """The names of the green checks that an approval, a go-ahead or an override has made so."""
+    """Return the names of the checks that are green because of an approval, a go-ahead or an override."""
     overridden = {grant.subject for grant in ledger.granted("override")}
     overall = ledger.rules.land.check if givers(ledger) else None
     return {
@@ -27,5 +27,8 @@ def checks_on_grants(ledger: Ledger, checks: Iterable[Check]) -> set[str]:
 
 
 def unconfirmed(checks: Iterable[Check], on_grants: Collection[str]) -> list[Check]:
-    """The checks while some giver's right cannot be read. The grant stays, so they pass again once it can."""
+    """Return the checks to show while some giver's right cannot be read.
+
+    The grant is kept, so they pass again once the right can be read.
+    """
     return [waiting(one.name, text.RIGHTS_UNKNOWN) if one.name in on_grants else one for one in checks]

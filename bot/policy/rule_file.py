@@ -1,4 +1,4 @@
-"""The check on the rule file: the default branch's, and the one that a pull request proposes."""
+"""Builds the check on the rule file, for the default branch's file and one that a pull request proposes."""
 
 from bot.config.rules.schema import RULE_FILE, RULES_CHECK
 from bot.model.plan import Check
@@ -9,7 +9,7 @@ from bot.text import rules as text
 
 
 def is_frozen(snapshot: Snapshot) -> bool:
-    """The rules are broken, and this pull request does not mend them."""
+    """Tell whether the rules are broken and this pull request does not mend them."""
     mends = snapshot.proposal is not None and not snapshot.proposal.problems
     return bool(snapshot.rule_problems) and not mends
 

@@ -1,8 +1,8 @@
 """Decides which waiting runs start now, and why the others wait. No I/O, no clock, no randomness.
 
 Each pool has one queue. Authors take turns in it by how little they have had of the pool, and nobody is
-passed over for long. Chips are kept for the first run that does not fit, and a run behind it starts only
-if that cannot delay it.
+skipped for long. Chips are kept for the first run that does not fit, and a run behind it starts only if that
+cannot delay it.
 """
 
 import heapq
@@ -19,7 +19,7 @@ MEMORY = timedelta(hours=24)
 MAX_PASSED_OVER = timedelta(hours=1)
 """An author who has waited this long with no run admitted goes ahead of those who have had less."""
 OVERDUE = 2 * MAX_PASSED_OVER
-"""A run that has waited this long for chips is no longer passed by its own author's later runs."""
+"""A run that has waited this long for chips is no longer overtaken by its own author's later runs."""
 QUIET = timedelta(minutes=1)
 """The least time between two changes of what a check says about the wait."""
 
@@ -98,7 +98,10 @@ class _FreeCapacity:
         self._overdue: set[_Party] = set()
 
     def _keep_for(self, request: PoolRequest, free: int) -> None:
-        """Find when it fits at the latest, going by the timeouts, and how many chips it then leaves over."""
+        """Reserve chips for a run that does not fit yet.
+
+        Going by the timeouts, find when it fits at the latest, and how many chips it then leaves over.
+        """
         self._kept_until = self._now
         for ends_at, chips in sorted(self._held):
             if free >= request.chips:
@@ -169,9 +172,10 @@ def schedule(
 
 
 def worth_showing(booking: Booking, wait: Wait, now: datetime, siblings: int = 1) -> bool:
-    """Whether the check should change. A move within a band of positions is not worth a write to GitHub.
+    """Tell whether a waiting run's check should change.
 
-    `siblings` is how many runs of its pull request wait. They share its hourly writes, which results need.
+    A move within a band of positions is not worth a write to GitHub. `siblings` is how many runs of its pull
+    request wait. They share its hourly writes, which are also needed for results.
     """
 
     def coarse(wait: Wait) -> Wait:

@@ -1,4 +1,4 @@
-"""The size of a change, and its one label."""
+"""Measures the size of a change, and chooses its one size label."""
 
 from bot.config.loader.patterns import matches
 from bot.config.rules.features import SPECS
@@ -22,7 +22,7 @@ def measure(pull: Pull, rules: Rules) -> Size | None:
 
 
 def size_labels(size: Size | None, pull: Pull, rules: Rules) -> list[Label]:
-    """With the size unknown there is no opinion, so the label stays as it was."""
+    """Return the wanted state of the size labels. If the size is unknown, the label stays as it was."""
     if size is None or size.label is None:
         return []
     reason = f"{count(size.lines, 'changed line')} counted"

@@ -1,4 +1,4 @@
-"""Reminding, and then closing, a pull request on which nothing happens."""
+"""Posts a reminder on a pull request where nothing happens, and later closes it."""
 
 from datetime import datetime
 
@@ -11,7 +11,10 @@ from bot.text.phrases import moment
 
 
 def _last_activity(ledger: Ledger) -> datetime:
-    """A push or a person's act. First sight and going live count, so a backlog is not stale on day one."""
+    """Return the time of the last push or person's act.
+
+    The bot's first sight of it and going live count too, so that a backlog is not stale on the first day.
+    """
     acts = (event.at for event in ledger.pull.timeline if event.actor and not event.actor.is_app)
     moved_at = ledger.snapshot.head_moved_at
     return max([moved_at, ledger.snapshot.went_live.get("stale", moved_at), *acts])
@@ -23,7 +26,7 @@ def _is_stale(facts: Facts) -> bool | None:
     labelled = not ledger.has("review") and (ledger.rules.review.hold_label or "").lower() in facts.labels
     if rule.after is None or ledger.holds or labelled:
         return False
-    if not (applies := facts.holds(rule.when)):
+    if not (applies := facts.evaluate(rule.when)):
         return applies
     facts.wake_times.append(due := _last_activity(ledger) + rule.after)
     return ledger.snapshot.now >= due

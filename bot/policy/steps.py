@@ -1,4 +1,4 @@
-"""A plan as a list of what the bot would do, for the shadow's report and the preview of going live."""
+"""Lists what the bot would do for a plan, for the shadow's report and the preview of going live."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,7 +12,7 @@ from bot.policy import features
 from bot.policy.difference import state_writes
 from bot.text.phrases import plain
 
-_ERRANDS: Mapping[OutboxKind, StepKind] = {
+_STEP_KINDS: Mapping[OutboxKind, StepKind] = {
     "comment": "comment",
     "react": "react",
     "label": "add label",
@@ -25,9 +25,9 @@ _ERRANDS: Mapping[OutboxKind, StepKind] = {
 }
 
 
-def _errand(errand: OutboxItem) -> PlannedAction:
-    subject = plain(errand.text) if errand.kind == "comment" else ", ".join(errand.names)
-    return PlannedAction(errand.feature or "commands", _ERRANDS[errand.kind], subject)
+def _outbox_action(item: OutboxItem) -> PlannedAction:
+    subject = plain(item.text) if item.kind == "comment" else ", ".join(item.names)
+    return PlannedAction(item.feature or "commands", _STEP_KINDS[item.kind], subject)
 
 
 def of_grant(rules: Rules, grant: Grant) -> PlannedAction:
@@ -40,9 +40,9 @@ def of_hold(hold: Hold) -> PlannedAction:
 
 
 def one_time(plan: Plan) -> dict[str, PlannedAction]:
-    """What happens once, each under an id that a later plan for the same step has too."""
+    """Return the actions that happen once, each under an id that later plans give to the same action."""
     entries = plan.entries
-    steps = {errand.id: _errand(errand) for errand in entries.errands}
+    steps = {item.id: _outbox_action(item) for item in entries.errands}
     steps |= {request.id: PlannedAction("jobs", "run", request.job) for request in entries.runs}
     if entries.landing and entries.landing.state == "wanted":
         steps[f"land:{entries.landing.commit}"] = PlannedAction("landing", "land")
@@ -55,7 +55,7 @@ def permissions(rules: Rules, plan: Plan) -> dict[str, PlannedAction]:
 
 
 def writes(snapshot: Snapshot, rules: Rules, plan: Plan) -> Iterator[PlannedAction]:
-    """What would make GitHub show the plan."""
+    """Yield the actions that would make GitHub show the plan."""
     for write in state_writes(snapshot, rules, plan):
         match write:
             case AddLabels(labels):

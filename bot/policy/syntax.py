@@ -1,6 +1,6 @@
-"""Finding commands in a comment: lines that start with a slash.
+"""Finds the commands in a comment, which are lines that start with a slash.
 
-Any command can stand in a top-level paragraph. Elsewhere only a stop works, and the others are answered.
+Any command works in a top-level paragraph. Elsewhere only a stop works, and the others are answered.
 """
 
 import difflib
@@ -30,10 +30,13 @@ _WITHDRAWABLE = ("ok-to-test", "lgtm", "approve", "merge")
 @dataclass(frozen=True)
 class Command:
     typed: str
-    """In lower case, without the slash."""
+    """The command's name as it was typed, in lower case and without the slash."""
     rest: str
     place: Literal["paragraph", "elsewhere", "unclear"] = "paragraph"
-    """`elsewhere` is any other line of the writer's own. An `unclear` one may be only an example."""
+    """Where the command is.
+
+    `elsewhere` is any line of the writer's own outside a paragraph. An `unclear` one may be only an example.
+    """
 
     @property
     def name(self) -> str | None:
@@ -42,7 +45,7 @@ class Command:
 
     @property
     def args(self) -> tuple[str, ...]:
-        """Words, where double quotes hold one that has spaces."""
+        """The arguments, split into words. Double quotes keep an argument with spaces together."""
         return tuple(quoted or bare for quoted, bare in _ARGUMENT.findall(self.rest))
 
     @property
@@ -52,7 +55,10 @@ class Command:
 
     @property
     def says_cancel(self) -> bool:
-        """For a hold, only the bare word cancels: "/hold cancel the release first" gives a reason."""
+        """Whether the arguments cancel the command.
+
+        For a hold, only the bare word cancels: "/hold cancel the release first" gives a reason.
+        """
         args = [arg.lower() for arg in (self.args[:1] if self.name == "cc" else self.args)]
         return self.name is not None and "cancel" in COMMANDS[self.name].arguments and args == ["cancel"]
 
@@ -81,7 +87,10 @@ class Command:
 
 
 def _visible_lines(paragraph: str) -> list[str]:
-    """A paragraph's lines, less HTML comments. A line that starts inside one, or in a code span, is blank."""
+    """Return a paragraph's lines without HTML comments.
+
+    A line that starts inside a comment or a code span is returned blank.
+    """
     shown, position = [], 0
     ticks: dict[int, list[int]] = {}
     for run in reversed(list(re.finditer("`+", paragraph))):
@@ -104,7 +113,7 @@ def _visible_lines(paragraph: str) -> list[str]:
 
 
 def _in_paragraphs(text: str) -> dict[int, Command]:
-    """The commands of the top-level paragraphs, by line. Raises TooIntricate."""
+    """Return the commands of the top-level paragraphs, by line. Raises TooIntricate."""
     if not _starts_a_line(text):
         return {}
     lines, found = text.split("\n"), {}
@@ -128,25 +137,31 @@ def _with_line_feeds(body: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _counts_elsewhere(word: str) -> bool:
-    """Outside a paragraph a slash often starts a path, so only a slip for `/hold` is a near miss there."""
+    """Tell whether a word counts as a command or a near miss outside a paragraph.
+
+    A slash there often starts a path, so the only near miss is a mistyped `/hold`.
+    """
     command = Command(word, "")
     return command.name is not None or command.near_miss == "hold"
 
 
 def may_hold_commands(body: str) -> bool:
-    """A quick test. If it is False, the text has no command in any place, and need not be kept."""
+    """Tell quickly whether a text may contain a command.
+
+    If not, it has none anywhere and need not be kept.
+    """
     text = _with_line_feeds(body)
     return _starts_a_line(text) or any(map(_counts_elsewhere, loose_lines.first_words(text)))
 
 
 def find_commands(body: str) -> tuple[Command, ...]:
-    """Every command of the top-level paragraphs in order, ours or not. Raises TooIntricate."""
+    """Return every command of the top-level paragraphs in order, ours or not. Raises TooIntricate."""
     return tuple(_in_paragraphs(_with_line_feeds(body)).values())
 
 
 @lru_cache(maxsize=256)
 def read_commands(body: str) -> tuple[tuple[Command, ...], bool]:
-    """Our commands and near misses in order, in any place; and whether the text nests too much.
+    """Return our commands and near misses from any place, in order, and whether the text nests too deeply.
 
     If it does, no line can be shown to be in a paragraph, but its stops are still found.
     """

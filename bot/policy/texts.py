@@ -1,7 +1,7 @@
-"""Which commands are new in the texts of a pull request: its description, comments and reviews.
+"""Finds the new commands in a pull request's description, comments and reviews.
 
-Any of them can be edited. For each state of a text that has commands, a reading lists those commands, so
-that an edit runs only the ones that it added.
+Any of these can be edited. For each version of a text that has commands, a stored reading lists them, so that
+an edit runs only the commands that it added.
 """
 
 from collections import Counter
@@ -25,17 +25,17 @@ class Text:
     """A text as first written, or one edit of it."""
 
     act: Event
-    """For an edit, this has the edit's time and editor, and an id of its own."""
+    """The act that wrote this version. For an edit, it has the edit's time and editor, and its own id."""
     source: Event
     commands: tuple[Command, ...] = ()
-    """Those that were not there at the last reading."""
+    """The commands that were not there at the last reading."""
     reading: tuple[TextRead, Reading] | None = None
-    """To store once the commands have been dealt with."""
+    """The reading to store once the commands have been dealt with."""
     intricate: bool = False
-    """It nests so much that only its stops could be found."""
+    """Whether the text nests so deeply that only its stops could be found."""
     cut_short: bool = False
     old: bool = False
-    """It was there to be read before, so nobody is waiting for an answer to it now."""
+    """Whether the text could have been read earlier, so that nobody is waiting for an answer to it now."""
 
     @property
     def writers(self) -> list[Account]:
@@ -56,13 +56,13 @@ def _description(pull: Pull) -> Event:
 
 
 def before_upgrade(ledger: Ledger, at: datetime) -> bool:
-    """Whether a release was in charge then that read fewer kinds of text."""
+    """Tell whether, at that time, the pull request was served by a release that read fewer kinds of text."""
     upgraded_at = ledger.snapshot.records.upgraded_at
     return upgraded_at is not None and at < upgraded_at
 
 
 def _keyed(commands: tuple[Command, ...]) -> dict[str, Command]:
-    """The commands that may run, each under a key that an edit elsewhere in the text leaves as it is.
+    """Return the commands that may run, each under a key that an edit elsewhere in the text leaves as it is.
 
     Past the limit, the last stop of each kind is still among them.
     """
@@ -79,7 +79,7 @@ def _keyed(commands: tuple[Command, ...]) -> dict[str, Command]:
 
 
 def _is_old(ledger: Ledger, source: Event, act: Event, commands: tuple[Command, ...], first: bool) -> bool:
-    """Whether an earlier release, or this one while holds were not live, has passed over this state."""
+    """Tell whether an earlier release, or this one while holds were not live, skipped this version."""
     judged = ledger.recall(ActJudged(source.id))
     if source.edited:
         # An earlier release did not note which commands it ran, so none may be taken for new.
@@ -93,13 +93,16 @@ def _is_old(ledger: Ledger, source: Event, act: Event, commands: tuple[Command, 
 
 
 def _writer(ledger: Ledger, source: Event) -> Account | None:
-    """Apps rewrite descriptions, and that does not make the rest of the text theirs."""
+    """Return whom a text counts as written by.
+
+    An App that rewrites a description does not become its writer.
+    """
     writer = source.editor if source.editor and not source.editor.is_app else source.actor
     return None if ledger.snapshot.is_bot(writer) else writer
 
 
 def _read(ledger: Ledger, source: Event, readings: list[Reading]) -> Text | None:
-    """None if the text has no commands and had none, or is as it was at the last reading."""
+    """Read a text's new commands. Return None if it never had any, or is unchanged since the last reading."""
     if (writer := _writer(ledger, source)) is None:
         return None
     body = source.text if may_hold_commands(source.text) else ""
@@ -137,7 +140,7 @@ def _read(ledger: Ledger, source: Event, readings: list[Reading]) -> Text | None
 
 
 def unread(ledger: Ledger) -> Iterator[Text]:
-    """Each text whose commands are new or have changed."""
+    """Yield each text whose commands are new or have changed."""
     pull, readings = ledger.pull, TextRead.by_source(ledger.decisions.values())
     for source in (_description(pull), *pull.timeline, *pull.review_comments):
         if source.kind in TEXT_KINDS and (text := _read(ledger, source, readings.get(source.id, []))):

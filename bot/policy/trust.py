@@ -1,4 +1,4 @@
-"""Who may grant what, which commit an act applies to, and what becomes of a grant when the head moves."""
+"""Decides who may grant what, which commit an act applies to, and what happens to grants after a push."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,7 +41,10 @@ def may(ledger: Ledger, account: Account, command: str) -> bool | None:
 
 
 def _head_is_borrowed(ledger: Ledger) -> bool:
-    """Others can push to a fork that is not the author's own, so the author's standing does not cover it."""
+    """Tell whether the head is in someone else's fork.
+
+    Others can push to such a fork, so trust in the author does not cover it.
+    """
     trusted_forks = map(str.lower, ledger.rules.trust.forks)
     return ledger.pull.borrowed_head and ledger.pull.head_owner.lower() not in trusted_forks
 
@@ -65,7 +68,7 @@ def _author_is_trusted(ledger: Ledger) -> bool | None:
 def doubt_about_commit(
     ledger: Ledger, act: Event, named: str | None, kind: GrantKind, again: Sequence[str]
 ) -> str | None:
-    """Why an act cannot be taken to mean the head, if it cannot. `again` are the commands to offer."""
+    """Return why an act may not have meant the head, or None if it did. `again` are the commands to offer."""
     head, base_change = ledger.pull.head, ledger.base_change
     if named is not None and named != head:
         return replies.not_the_head(named, head)
@@ -112,7 +115,7 @@ def grant_trusted_author(ledger: Ledger) -> None:
 
 
 def _left_behind(ledger: Ledger) -> list[Grant]:
-    """People's grants for earlier commits that have no counterpart on the head, newest first."""
+    """Return people's grants for earlier commits that have no counterpart on the head, newest first."""
     grants = [
         grant
         for grant in ledger.grants.values()
@@ -155,14 +158,14 @@ def _keeps_right(ledger: Ledger, grant: Grant) -> bool | None:
 
 
 def confirm_rights(ledger: Ledger) -> bool:
-    """Before landing: False if some giver's right could not be read."""
+    """Read every giver's right again before landing. Return False if one could not be read."""
     kinds: tuple[GrantKind, ...] = ("approve", "land", "override")
     grants = [grant for kind in kinds for grant in ledger.granted(kind)]
     return not any_of([_keeps_right(ledger, grant) is None for grant in grants])
 
 
 def lapses(ledger: Ledger, kind: GrantKind) -> list[str]:
-    """What became of the grants of people who have given none for the head."""
+    """Explain what became of the earlier grants of people who have given none for the head."""
     seen = {grant.account.id for grant in ledger.granted(kind)}
     notes = []
     for grant in _left_behind(ledger):
