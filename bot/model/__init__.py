@@ -1,1 +1,1 @@
-"""Frozen values that cross the borders between folders."""
+"""Defines the frozen values that the packages hand to each other."""

@@ -1,4 +1,4 @@
-"""The catalogue of TPU slices, derived from Google's naming rules, and `cpu` and `gpu`."""
+"""Lists the accelerators: `cpu`, `gpu`, and the TPU slices, which are derived from Google's naming rules."""
 
 import difflib
 import math
@@ -31,7 +31,7 @@ class Accelerator:
         return self.chips // self.vms
 
     def on_vms_of(self, chips: int) -> "Accelerator":
-        """Only the 2x4 slices come on two sizes of VM."""
+        """Return this slice on VMs with so many chips each. Only the 2x4 slices come on two sizes of VM."""
         return replace(self, vms=self.chips // chips) if self.topology == "2x4" else self
 
 
@@ -41,7 +41,7 @@ class Generation:
     spellings: tuple[str, ...]
     gke_label: str
     cores_per_chip: int
-    """The number in a slice's name counts cores."""
+    """How many cores one chip counts as. The number in a slice's name counts cores, not chips."""
     devices_per_chip: int
     small_shapes: tuple[Shape, ...]
     cubes: int = 0
@@ -70,7 +70,7 @@ class UnknownAccelerator(ValueError):
 
 @cache
 def _default_shapes(generation: Generation) -> dict[int, Shape]:
-    """For each number that a name can end in, the shape nearest to a cube."""
+    """Map each number that a slice's name can end in to the shape that is nearest to a cube."""
     sides = range(4, _LONGEST_SIDE + 1, 4)
     boxes = [
         (x, y, z)
@@ -107,7 +107,7 @@ def _squeezed(spelling: str) -> str:
 
 
 def family(spelling: str) -> str | None:
-    """The usual name of a generation, `cpu` or `gpu`, if that is what `spelling` is."""
+    """Return the usual name of the TPU generation, `cpu` or `gpu` that `spelling` names, or None."""
     word = _squeezed(spelling)
     return _BY_SPELLING[word].name if word in _BY_SPELLING else word if word in _PLAIN else None
 
@@ -118,7 +118,7 @@ def _nearest(generation: Generation, cores: int) -> str:
 
 
 def lookup(name: str) -> Accelerator:
-    """The accelerator with this name, in any spelling. The error suggests the nearest that exists."""
+    """Find the accelerator with this name, in any spelling. The error suggests the nearest that exists."""
     text = name.strip().lower()
     if text in _PLAIN:
         return _PLAIN[text]

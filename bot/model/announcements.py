@@ -29,14 +29,14 @@ class Announcement:
     """
 
     about: str
-    """A pull request's number, a commit's id, or a branch's full ref."""
+    """What changed: a pull request's number, a commit's id, or a branch's full ref."""
     kind: Kind
     subject: str
     value: str = ""
     at: datetime | None = None
     """When it happened by GitHub's clock, in whole seconds."""
     own: bool = False
-    """The bot made this comment or check, and would make it again if a look did not show it."""
+    """Whether the bot made this comment or check, and so would make it again if a read did not show it."""
 
 
 @dataclass(frozen=True)
@@ -47,5 +47,5 @@ class StoredAnnouncement:
 
 
 def fingerprint(text: str) -> str:
-    """A short stand-in for a text. Webhooks and the API need not agree on its white space."""
+    """Return a short digest of a text. It ignores white space, on which webhooks and the API may differ."""
     return hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()[:16]

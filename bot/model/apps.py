@@ -69,7 +69,7 @@ class Ruleset:
     name: str
     rules: tuple[str, ...]
     bypassed: bool | None
-    """Whether the App may push past it. None if GitHub does not say."""
+    """Whether the App may bypass the ruleset. None if GitHub does not say."""
 
 
 @dataclass(frozen=True)
@@ -79,4 +79,4 @@ class Protection:
     obstacles: tuple[str, ...]
     """The settings that stop the App's pushes, as GitHub's page calls them."""
     complete: bool
-    """Without the right to read administration, only the required checks can be seen."""
+    """Whether all settings could be read. Without administration rights, only the required checks show."""

@@ -1,4 +1,4 @@
-"""What a decision about the default branch depends on, and what it decides."""
+"""Defines the facts that a decision about the default branch depends on, and the plan that it makes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

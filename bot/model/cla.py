@@ -1,4 +1,4 @@
-"""Agreements, the signatures under them, and companies' lists."""
+"""Defines contributor agreements, the signatures under them, and companies' lists of covered people."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,10 +20,10 @@ class Agreement:
     sha256: str
     also_accepts: tuple[str, ...] = ()
     companies: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
-    """Those that have signed an accepted version, each with the domains that it is limited to."""
+    """The companies that have signed an accepted version, each with the domains that it is limited to."""
     by_comment: bool = True
     on_page: bool = False
-    """The server offers sign-in, so the agreement's page has a form."""
+    """Whether the agreement's page has a form, which needs a server that offers sign-in."""
 
     @property
     def for_digest(self) -> Tagged:
@@ -56,7 +56,7 @@ class Signature:
     sha256: str
     account: Account
     at: datetime | None
-    """An imported signature may have no time."""
+    """When it was signed. An imported signature may have no time."""
     evidence: str
 
 
@@ -86,7 +86,7 @@ class SignatureEntry:
     imported_at: datetime | None = None
     claim: LoginLookup | None = None
     details: dict[str, str] = field(default_factory=dict)
-    """Personal, so stored apart and read only for an export."""
+    """The signer's personal details, which are stored apart and read only for an export."""
 
     @property
     def owner(self) -> int | None:
@@ -157,7 +157,10 @@ def entry_id(*parts: Plain) -> str:
 
 
 def mail_domain(address: str) -> str | None:
-    """Only ASCII, as lowering other letters can turn a look-alike into the real thing."""
+    """Return an address's domain in lower case, or None if it is unusable.
+
+    Only ASCII is accepted, as lowering other letters can turn a look-alike into the real thing.
+    """
     local, _, domain = address.partition("@")
     # No real domain is longer, and PostgreSQL cannot index a text of a few thousand characters.
     is_domain = 0 < len(domain) <= 253 and domain.isascii() and "@" not in domain

@@ -1,4 +1,4 @@
-"""What the operator has paused, and the audit trail's entries."""
+"""Defines the operator's pauses, and the entries of the audit trail."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,7 +24,7 @@ class Pause:
     target: Target
     actor: str
     reason: str
-    """Public, and not yet escaped."""
+    """Why it is paused. This text is public, and not yet escaped."""
     since: datetime
 
 
@@ -35,7 +35,7 @@ class Pauses:
     all: tuple[Pause, ...] = ()
 
     def stopping(self, repo_id: int, *parts: Part) -> Pause | None:
-        """The pause of the whole repository if there is one, or else of the first of these parts."""
+        """Return the pause of the whole repository, or else that of the first paused part."""
         found = {pause.target: pause for pause in self.all}
         targets = (Target(part, id) for part in ("repo", *parts) for id in (repo_id, EVERY_REPO))
         return next((found[target] for target in targets if target in found), None)
@@ -47,7 +47,10 @@ class Pauses:
 
 @dataclass(frozen=True)
 class AuditEntry:
-    """For admins alone: `detail` may be internal. No field is escaped."""
+    """One entry of the audit trail.
+
+    It is for admins alone, as `detail` may be internal. No field is escaped.
+    """
 
     at: datetime
     action: str

@@ -54,7 +54,7 @@ class Marker(Decision[None]):
 
 @dataclass(frozen=True)
 class Judgement:
-    """What came of an act."""
+    """The result of judging an act."""
 
     outcome: ActOutcome
     answered: int | None = None
@@ -136,7 +136,7 @@ class HoldLabelCounted(Marker):
 
 
 class AuthorTrust(Decision[bool]):
-    """Whether the author is trusted for this head. `inputs` are the base and the rules that it depends on."""
+    """Whether the author is trusted for this head. `inputs` are the base and rules that this depends on."""
 
     def __init__(self, head: str, *inputs: Plain) -> None:
         self.id = f"trust:{head}:{digest(*inputs)}"

@@ -1,4 +1,4 @@
-"""The little that is kept of a webhook. It says where to look, and nothing in it is taken as state."""
+"""Defines the few fields that are kept of a webhook. They say what to read, and are never taken as state."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -27,7 +27,7 @@ class Delivery:
     account_id: int | None = field(default=None, compare=False)
     """The account that the App is installed on. It decides whether to store the rest, and is not stored."""
     announced: tuple[Announcement, ...] = ()
-    """The changes that a look must show before it can be trusted. They are stored apart."""
+    """The changes that a read must show before it can be trusted. They are stored apart."""
 
     @property
     def is_rerun(self) -> bool:
@@ -53,7 +53,7 @@ class Mark:
     """How far GitHub's record of deliveries has been read. A round reads it from the newest back."""
 
     floor: datetime
-    """What was sent before this is none of this database's business."""
+    """Deliveries sent before this time do not concern this database."""
     read_to: datetime
     """All that was sent before this has been dealt with."""
     cursor: str | None = None

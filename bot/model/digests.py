@@ -1,4 +1,4 @@
-"""Hashes for ids that are stored or sent to GitHub, which must stay the same from release to release.
+"""Computes the hashes for ids that are stored or sent to GitHub, which no release may change.
 
 Only plain values are hashed, so renaming a class or adding a field to it cannot change an id.
 """
@@ -21,7 +21,10 @@ class Tagged:
 
 
 def _require_plain(value: object) -> None:
-    """Subclasses are refused too, since an enum or a named tuple prints its class's name."""
+    """Refuse a value that is not plain.
+
+    Subclasses count, as an enum or named tuple prints its class's name.
+    """
     if isinstance(value, Tagged):
         value = value.values
     if type(value) is dict:
@@ -34,7 +37,7 @@ def _require_plain(value: object) -> None:
 
 
 def stable_hash(value: Plain) -> str:
-    """The SHA-256 of a plain value, in hexadecimal."""
+    """Return the SHA-256 of a plain value, in hexadecimal."""
     _require_plain(value)
     return hashlib.sha256(repr(value).encode()).hexdigest()
 

@@ -1,4 +1,4 @@
-"""What the mirror is asked to do, and what came of it."""
+"""Defines the requests that the mirror takes, and their results."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,20 +14,20 @@ class PullChange:
     ref: str = ""
     """Where the public repository keeps the commit, for a host that does not serve commits by id."""
     title: str = ""
-    """Without a title, the message is taken from the commits."""
+    """The pull request's title. Without one, the message is taken from the commits."""
     body: str = ""
     origin: str = ""
-    """`owner:branch`."""
+    """Where the pull request comes from, as `owner:branch`."""
     url: str = ""
     author: str = ""
-    """The opener, as a login or `Name <address>`: chooses among several authors of the commits."""
+    """The opener, as a login or `Name <address>`. It decides among several authors of the commits."""
 
 
 class ImportState(StrEnum):
     IMPORTED = "imported"
     IN_REVIEW = "in_review"
     PUBLIC_ONLY = "public_only"
-    """Nothing to import, so it was merged on the public branch at once."""
+    """There was nothing to import, so it was merged on the public branch at once."""
     ALREADY_DONE = "already_done"
 
 
@@ -40,7 +40,7 @@ class Imported:
     files: tuple[str, ...] = ()
     """The public paths that changed."""
     conflicts: tuple[str, ...] = ()
-    """The public paths whose internal files hold conflict markers on `review_branch`."""
+    """The public paths whose internal files contain conflict markers on `review_branch`."""
 
 
 class Stage(StrEnum):
@@ -49,7 +49,7 @@ class Stage(StrEnum):
     IMPORTED = "imported"
     LANDED = "landed"
     PARTLY_LANDED = "partly_landed"
-    """Exported, but not as a merge: its edits to public-only files no longer applied."""
+    """It was exported, but not as a merge, because its edits to public-only files no longer applied."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class MirrorLag:
 
     commits: int = 0
     since: datetime | None = None
-    """The date of the oldest."""
+    """The date of the oldest of those commits."""
 
 
 class PendingState(StrEnum):
@@ -137,7 +137,7 @@ class Adopted:
     public_commit: str | None = None
     internal_commit: str | None = None
     review_branch: str | None = None
-    """Where the public side's files wait. Once they have landed, adopt again."""
+    """The branch on which the public side's files wait for review. Once they have landed, adopt again."""
 
 
 class Refusal(StrEnum):

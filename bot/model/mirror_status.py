@@ -1,4 +1,4 @@
-"""How a mirror stood when the bot last looked."""
+"""Describes the state of a mirror at its last sync."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,12 +19,12 @@ class Flow:
     """One direction of a mirrored branch."""
 
     behind: int = 0
-    """Commits that wait to cross. On the way out, the number and their age are internal."""
+    """How many commits wait to be synced. For exports, this number and their age are internal."""
     behind_since: datetime | None = None
     ok_at: datetime | None = None
-    """The last pass that ended with nothing refused."""
+    """When a sync last ended with nothing refused."""
     carried_at: datetime | None = None
-    """When a commit last crossed."""
+    """When a commit was last carried to the other side."""
     fault: Fault | None = None
 
     def lag_seconds(self, now: datetime) -> float:

@@ -24,7 +24,7 @@ class EffectiveModes:
     held: dict[Feature, Mode] = field(default_factory=dict)
     """The features that are not live."""
     pending: tuple[Feature, ...] = ()
-    """Those that the operator has set to live, and that stay in shadow until that is confirmed."""
+    """The features that the operator has set to live, and that stay in shadow until that is confirmed."""
     went_live: dict[Feature, datetime] = field(default_factory=dict)
     """When each feature was last confirmed as live. It ignores commands and reviews from before then."""
     shadow_since: datetime | None = None
@@ -35,7 +35,7 @@ class EffectiveModes:
     set_by: str = ""
     """The replica whose server file this follows."""
     covers: tuple[Feature, ...] = _FIRST_FEATURES
-    """The features that existed when this was stored. Once it has been read, that is all of them."""
+    """The features that existed when this was stored. Once it has been read back, it lists all features."""
 
     def __post_init__(self) -> None:
         """Treat a feature that is newer than the stored modes as off, so that going live must be confirmed.
@@ -61,5 +61,5 @@ class EffectiveModes:
         return self.features("off") == FEATURES
 
     def since(self, feature: Feature, installed: datetime) -> datetime:
-        """When the feature last became live on a repository where the App was installed at `installed`."""
+        """Return when the feature last became live, given when the App was `installed`."""
         return max(installed, self.went_live.get(feature, installed))

@@ -1,4 +1,4 @@
-"""Failures and recoveries that have no pull request to speak on."""
+"""Defines notices of failures and recoveries that have no pull request on which to report them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,16 +18,16 @@ class Notice:
     subject: str = ""
     """A job or a public branch."""
     summary: str = ""
-    """As public as its repository is."""
+    """A summary that is as public as its repository is."""
     detail: str = ""
-    """Internal."""
+    """Further detail, which is internal."""
     page: str = ""
     """A path on the bot's own site."""
     repo: str = ""
     in_shadow: bool = False
     told_at: datetime | None = None
     covers: tuple[str, ...] = ()
-    """Of parked work, with `told_at`: the pieces that a destination has been told of. Neither is sent."""
+    """For parked work, the items that a destination has been told of. Neither this nor `told_at` is sent."""
 
     @property
     def topic(self) -> str:
@@ -36,7 +36,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class BranchJobResult:
-    """The newest run that passed or failed, of one job after landing or on its schedule."""
+    """The newest run of a job that passed or failed, after a landing or on its schedule."""
 
     notice: Notice
     commit: str
@@ -53,4 +53,4 @@ class Message:
     attempts: int = 0
     retry_at: datetime | None = None
     error: str = ""
-    """Why the last attempt failed. It never holds a webhook's URL."""
+    """Why the last attempt failed. It never contains a webhook's URL."""

@@ -6,7 +6,10 @@ from enum import IntEnum
 
 @dataclass(frozen=True)
 class Account:
-    """The id says who it is. The login is for showing, and can pass to a stranger."""
+    """A GitHub account, identified by its id.
+
+    The login is only for display, as a stranger can take it over.
+    """
 
     id: int
     login: str

@@ -1,4 +1,4 @@
-"""What should be true of a pull request, and why."""
+"""Defines the plan: what should be true of a pull request, and why."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -57,7 +57,10 @@ class Check:
 
     @property
     def for_digest(self) -> Tagged:
-        """What the external id is made of. A change here rewrites the checks of every open pull request."""
+        """Return the values that the external id is made of.
+
+        A change here rewrites the checks of every open pull request.
+        """
         return Tagged(
             "Check",
             name=self.name,
@@ -78,7 +81,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Entries:
-    """What a pass adds to the records. Stored in one transaction, before anything is written to GitHub."""
+    """What a reconcile adds to the records. It is stored in one transaction, before any write to GitHub."""
 
     rulings: tuple[DecisionRecord, ...] = ()
     grants: tuple[Grant, ...] = ()
@@ -89,11 +92,11 @@ class Entries:
     errands: tuple[OutboxItem, ...] = ()
     runs: tuple[RunRequest, ...] = ()
     cancels: tuple[tuple[str, str], ...] = ()
-    """Each run's id, and why it stops."""
+    """The runs to cancel, each as its id and the reason."""
     stand_ins: tuple[Run, ...] = ()
     """After a restore, the runs that are known only from their checks."""
     found_landing: Landing | None = None
-    """Likewise for the import."""
+    """After a restore, the import that is known only from its check."""
     landing: Landing | None = None
 
 
@@ -102,7 +105,7 @@ class Plan:
     size: Size | None = None
     labels: tuple[Label, ...] = ()
     jobs: tuple[str, ...] = ()
-    """Those whose conditions hold, whoever may start them."""
+    """The jobs whose conditions are true, whoever may start them."""
     owners: dict[str, tuple[str, ...]] = field(default_factory=dict)
     gates: tuple[Gate, ...] = ()
     ready: bool = False
@@ -113,7 +116,7 @@ class Plan:
     column: str | None = None
     entries: Entries = Entries()
     questions: tuple[Question, ...] = ()
-    """What had no answer in the snapshot. Whatever depends on these is left as it is, or pending."""
+    """The questions that the snapshot had no answer to. What depends on them is left as it is, or pending."""
     wake_at: datetime | None = None
     givers: tuple[Account, ...] = ()
     """The people whose grants make some check green. It stays so only while they keep their rights."""

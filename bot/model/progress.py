@@ -1,4 +1,4 @@
-"""Where a pull request stands, as its last pass left it. The dashboard shows this."""
+"""Describes a pull request's progress as of its last reconcile, for the dashboard."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,7 +23,7 @@ OPEN_STAGES: tuple[Stage, ...] = (
 
 @dataclass(frozen=True)
 class Progress:
-    """One line of the queue."""
+    """One pull request's row in the dashboard's queue."""
 
     repo_id: int
     pull: int
@@ -32,11 +32,14 @@ class Progress:
     stage: Stage
     since: datetime
     waits_for: tuple[str, ...]
-    """Logins and organisation/team names. Empty where it waits for a machine, or for anyone with a right."""
+    """The logins and organisation/team names that it waits for.
+
+    It is empty if the pull request waits for a machine, or for anyone with a right.
+    """
     reason: str
-    """Markdown."""
+    """Why it is at this stage, as Markdown."""
     shadow: bool = False
-    """It comes from a plan that was not carried out, so it is not public."""
+    """Whether this comes from a plan that was not carried out, and so is not public."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Happening:
 
 @dataclass(frozen=True)
 class Reasons:
-    """Stored as JSON, so a new field needs a default."""
+    """The detail behind a pull request's stage. It is stored as JSON, so a new field needs a default."""
 
     head: str
     base: str
@@ -60,4 +63,4 @@ class Reasons:
     labels: tuple[Label, ...] = ()
     events: tuple[Happening, ...] = ()
     changes: tuple[Happening, ...] = ()
-    """What only the passes saw: stages and heads."""
+    """The changes of stage and of head, which only the reconciles saw."""

@@ -17,7 +17,7 @@ CheckStatus = Literal["queued", "in_progress", "completed"]
 class Repo:
     id: int
     name: str
-    """owner/name"""
+    """The full name, as `owner/name`."""
     url: str = ""
     private: bool = False
     archived: bool = False
@@ -34,7 +34,7 @@ class Repo:
 class ChangedFile:
     path: str
     lines: int
-    """Added plus deleted."""
+    """The number of lines added plus the number deleted."""
     previous_path: str | None = None
     generated: bool = False
 
@@ -94,7 +94,7 @@ class ReportedCheck:
 
 @dataclass(frozen=True)
 class Pull:
-    """A list that is None could not be read whole."""
+    """A pull request as it was read from GitHub. A list that is None could not be read whole."""
 
     number: int
     author: Account | None
@@ -113,7 +113,7 @@ class Pull:
     head_branch: str = ""
     head_owner: str = ""
     borrowed_head: bool = False
-    """The branch is in a fork that is not the opener's own."""
+    """Whether the branch is in a fork that is not the opener's own."""
     labels: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
@@ -135,7 +135,7 @@ class Pull:
         return any(path in file.names for file in self.files or ())
 
     def people(self) -> set[Account]:
-        """The opener, and every author and co-author who has an account."""
+        """Return the opener, and every author and co-author who has an account."""
         authors = {author.account for commit in self.commits or () for author in commit.authors}
         return {account for account in (self.author, *authors) if account}
 

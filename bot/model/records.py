@@ -11,8 +11,8 @@ from bot.model.restores import Restore
 from bot.model.runs import Run
 
 GrantKind = Literal["test", "approve", "land", "override"]
-# `started` is stored before the push or the merge, so that what may have happened is never withdrawn unseen.
-# `waiting` is a merge for which GitHub said that it is too early. A later reconcile asks again.
+# `started` is stored before the push or the merge, so that a landing which may have happened is never
+# withdrawn unnoticed. `waiting` is a merge that GitHub refused as too early. A later reconcile asks again.
 LandingState = Literal[
     "wanted", "started", "waiting", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
 ]
@@ -78,7 +78,7 @@ class OutboxItem:
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        """It is dropped once none of these is live."""
+        """The features that this item is for. It is dropped once none of them is live."""
         return (self.feature,) if self.feature else FEATURES
 
 
@@ -89,7 +89,7 @@ class Landing:
     state: LandingState
     at: datetime
     reason: str = ""
-    """Safe to show in public."""
+    """The reason for this state, which is safe to show in public."""
     refusals: int = 0
     """How often GitHub has answered that it is too early to merge."""
     refused_in: str = ""
@@ -115,16 +115,16 @@ class BotPull:
     foreign: str = ""
     """A head that was found not to be the bot's."""
     held_back: bool = False
-    """A newer revision was refused."""
+    """Whether a newer revision was refused."""
     finished: bool = False
-    """The pull request is over, and the branch is removed."""
+    """Whether the pull request is closed or merged, and the branch is removed."""
     purpose: Purpose = "export"
-    """The default is for records from before the purpose was stored."""
+    """Why the bot opened it. The default is for records from before the purpose was stored."""
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """The internal system's verdict on one commit. It holds only what may be shown in public."""
+    """The internal system's verdict on one commit. It has only what may be shown in public."""
 
     commit: str
     state: FeedbackState
@@ -141,25 +141,25 @@ class Records:
     holds: tuple[Hold, ...] = ()
     rulings: tuple[DecisionRecord, ...] = ()
     errands: tuple[OutboxItem, ...] = ()
-    """Those not yet carried out."""
+    """The outbox: the one-time writes that are not yet carried out."""
     runs: tuple[Run, ...] = ()
-    """Oldest first."""
+    """The pull request's runs, oldest first."""
     landings: tuple[Landing, ...] = ()
     signatures: tuple[Signature, ...] = ()
-    """The standing signatures of this pull request's people."""
+    """The signatures of this pull request's people that are in force."""
     unbound: tuple[tuple[str, str], ...] = ()
     """The agreement and login of each imported entry that may be theirs, and has no account yet."""
     listings: tuple[Listing, ...] = ()
-    """What on companies' lists may cover them."""
+    """The entries on companies' lists that may cover this pull request's people."""
     column: str | None = None
     """Where the bot last put the card on the board."""
     export: BotPull | None = None
     """The record of a branch with the head branch's name. A name proves nothing: see `Snapshot.origin`."""
     feedback: Feedback | None = None
-    """The report on the head."""
+    """The internal system's report on the head."""
     restore: Restore | None = None
     """The last restore from a backup."""
     lifted: tuple[str, ...] = ()
     """The acts whose holds have been lifted."""
     upgraded_at: datetime | None = None
-    """Until when a release served this pull request that read only the paragraphs of unedited comments."""
+    """Until when this pull request was served by a release that read only paragraphs of unedited comments."""

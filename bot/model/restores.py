@@ -6,12 +6,12 @@ from datetime import datetime
 from bot.model.runs import Run, RunResult
 
 STAND_IN = "restored-"
-"""How the id of a run begins if it was made from a check, not carried out."""
+"""The prefix of the id of a run that was rebuilt from its check, not carried out."""
 
 
 @dataclass(frozen=True)
 class Restore:
-    """Whatever the bot did between these two times, the database does not know."""
+    """A restore from a backup. The database does not know what the bot did between its two times."""
 
     taken_at: datetime
     restored_at: datetime
@@ -22,7 +22,7 @@ def is_stand_in(run: Run) -> bool:
 
 
 def result_of(conclusion: str | None, reason: str) -> RunResult | None:
-    """None unless a run can have given its check this conclusion."""
+    """Return the run result that a check's conclusion stands for, or None if no run can have given it."""
     match conclusion:
         case "success" | "failure" | "timed_out" | "cancelled":
             return RunResult(conclusion, reason)

@@ -1,4 +1,4 @@
-"""What the scheduler knows of a run: why it waits, what it holds, and what it tested."""
+"""Defines what the scheduler knows of a run: why it waits, what capacity it takes, and what it tested."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -37,14 +37,17 @@ class Wait:
 
     reason: Reason
     position: int | None = None
-    """In its pool's queue, from 1. None for a run that a budget holds back."""
+    """Its position in its pool's queue, from 1. None for a run that a budget blocks."""
     allowance: BudgetLimit | None = None
     pause: str = ""
     """What is paused and why, as plain text that is not yet escaped."""
 
 
 def band(position: int) -> tuple[int, int]:
-    """The positions that a check does not tell apart: 1, 2, 3 to 5, 6 to 10, 11 to 20, 21 to 40 and so on."""
+    """Return the range of positions that a check shows in place of this one.
+
+    The ranges are 1, 2, 3 to 5, 6 to 10, 11 to 20, 21 to 40 and so on.
+    """
     low, high = (position, position) if position < 3 else (3, 5)
     while position > high:
         low, high = high + 1, high * 2
@@ -59,7 +62,7 @@ class Booking:
     chips: int = 0
     prioritised_at: datetime | None = None
     admitted_at: datetime | None = None
-    """Since when it holds a slot and its chips. A cluster may find the machines much later."""
+    """When it was given a slot and its chips. A cluster may find the machines much later."""
     wait: Wait | None = None
     shown: Wait | None = None
     """The wait that its check shows. It lags behind `wait`, to save writes to GitHub."""
@@ -76,7 +79,10 @@ class Usage:
     author_id: int | None
     chip_hours: float
     share: float
-    """The same, but a run without chips counts as one, so that pools of CPUs are shared fairly too."""
+    """The usage that counts for fairness.
+
+    A run without chips counts as one chip, so CPU pools are fair too.
+    """
     last_admitted: datetime
 
 
@@ -107,12 +113,12 @@ class Precedent:
 class Capacity:
     slots: int
     chips: int | None = None
-    """None where only slots limit the pool."""
+    """How many chips the pool has, or None if only slots limit it."""
 
 
 @dataclass(frozen=True)
 class PoolRequest:
-    """What a run asks of a pool. It holds what it asks for once it has `admitted_at`."""
+    """What a run asks of a pool. Once `admitted_at` is set, the run occupies that much."""
 
     id: str
     pool: str
@@ -121,7 +127,7 @@ class PoolRequest:
     repo_id: int
     repo: str
     author_id: int | None
-    """None for a run of the default branch."""
+    """The id of the pull request's author, or None for a run of the default branch."""
     since: datetime
     prioritised_at: datetime | None = None
     admitted_at: datetime | None = None

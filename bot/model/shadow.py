@@ -21,7 +21,7 @@ class Comparison:
     would: str
     happened: str
     outcome: Outcome
-    """`unknown` where there is nothing yet to compare with."""
+    """How the two compare. It is `unknown` if there is nothing yet to compare with."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class SimulatedAction:
 @dataclass(frozen=True)
 class Observation:
     number: int
-    """0 for the default branch."""
+    """The pull request's number, or 0 for the default branch."""
     title: str
     url: str
     head: str

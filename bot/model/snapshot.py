@@ -1,4 +1,4 @@
-"""The snapshot: every fact that a decision about a pull request may depend on."""
+"""Defines the snapshot: every fact that a decision about a pull request may depend on."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -53,7 +53,7 @@ class Impact:
     ready: bool | None = None
     """Its new readiness to land, if that changes."""
     uncertain: bool = False
-    """The new rules ask for facts that were not read, such as a team's members."""
+    """Whether the new rules ask for facts that were not read, such as a team's members."""
     chip_hours: float = 0
     """The change in what its jobs may take for one commit."""
 
@@ -100,7 +100,7 @@ class Snapshot:
     dormant: tuple[Feature, ...] = ()
     """The features that are not live, which the plan leaves out."""
     went_live: dict[Feature, datetime] = field(default_factory=dict)
-    """For a feature that was once dormant, when that ended. It ignores commands and reviews from before."""
+    """When each feature that was once dormant went live. It ignores commands and reviews from before then."""
 
     @property
     def head_moved_at(self) -> datetime:
@@ -122,7 +122,7 @@ class Snapshot:
 
     @property
     def export(self) -> BotPull | None:
-        """That record, if the bot opened the pull request for a pending internal change."""
+        """The record from `bot_pull`, if the bot opened the pull request for a pending internal change."""
         return record if (record := self.bot_pull) and record.purpose == "export" else None
 
     @property

@@ -15,7 +15,10 @@ class Verdict:
 
     passes: bool
     passed_after: int | None = None
-    """Set while GitHub may be showing a pass of ours: the id of the newest check run seen before it, or 0."""
+    """The id of the newest check run seen before we wrote a green one, or 0 if there was none.
+
+    It is set only while GitHub may be showing that green check.
+    """
     reported: str = ""
     """On a shared commit, the digest of the last text that this pull request has shown there."""
 
@@ -26,12 +29,15 @@ class Verdicts:
 
     pull: int
     commit: str
-    """Its head, or empty once it is closed."""
+    """The pull request's head, or empty once it is closed."""
     checks: dict[str, Verdict] = field(default_factory=dict)
     state: Literal["decided", "undecided", "withdrawing", "withdrawn"] = "decided"
-    """`undecided` until a first plan is stored. While none can be made, its passes are withdrawn."""
+    """Whether a plan could be made.
+
+    It is `undecided` until a first plan is stored. While none can be made, its green checks are withdrawn.
+    """
     waiting: bool = False
-    """Some check on the head is unfinished, and must be closed if the head is replaced."""
+    """Whether some check on the head is unfinished, and so must be closed if the head is replaced."""
     queue_commit: str | None = None
     """The commit of GitHub's merge queue on which the checks are repeated."""
     givers: tuple[Account, ...] = ()
@@ -52,8 +58,8 @@ class StoredVerdicts:
     """What is on record about a head's checks when a pull request's plan is compared with them."""
 
     own: Verdicts | None = None
-    """From this pull request's previous plan for the same commit."""
+    """The verdicts of this pull request's previous plan for the same commit."""
     others: tuple[Verdicts, ...] = ()
-    """Those of the other open pull requests on the commit."""
+    """The verdicts of the other open pull requests on the commit."""
     has_written: bool = False
-    """This server has written to the pull request. One that was always in shadow has nothing to take back."""
+    """Whether this server has written to the pull request. In shadow it has not, and has nothing to undo."""

@@ -1,4 +1,4 @@
-"""The difference between a plan and what GitHub shows. Each write is safe to repeat."""
+"""Defines the writes that make GitHub show a plan. Each write is safe to repeat."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,10 @@ class PutCheck:
     replaces: int | None
     """The check run to update, or None to create one."""
     withdraws_pass: bool = False
-    """GitHub shows a pass that no longer holds, so no cap may keep this write back."""
+    """Whether this replaces a green check that is no longer right.
+
+    No cap on writes may delay such a write.
+    """
 
 
 @dataclass(frozen=True)
@@ -59,5 +62,8 @@ _KINDS: dict[type[Write], str] = {
 
 
 def write_kind(write: Write) -> str:
-    """The write's name in metrics and logs. Operators query by it, so it does not follow a renamed class."""
+    """Return the write's name in metrics and logs.
+
+    Operators query by it, so it stays if a class is renamed.
+    """
     return _KINDS[type(write)]
