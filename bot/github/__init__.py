@@ -1,1 +1,1 @@
-"""GitHub's API: App tokens, reading a snapshot, writing a plan."""
+"""Talks to GitHub's API: gets App tokens, reads a snapshot, and writes a plan."""

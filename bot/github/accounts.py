@@ -1,4 +1,4 @@
-"""Finding accounts and teams by name, and the accounts behind commits."""
+"""Finds accounts and teams by name, and the accounts behind commits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,10 @@ async def profile(client: Client, login: str) -> AccountProfile | None:
 
 
 async def profiles(client: Client, logins: Sequence[str]) -> dict[str, AccountProfile | None]:
-    """`repositoryOwner` answers null for a free login, where `user` would fail the query."""
+    """Look up accounts by login, with None for a login that nobody has.
+
+    It asks for `repositoryOwner`, which answers null for such a login, where `user` would fail the query.
+    """
     found = {login: await profile(client, login) for login in logins if login.endswith("[bot]")}
     if names := {f"l{index}": login for index, login in enumerate(logins) if login not in found}:
         declared = ", ".join(f"${alias}: String!" for alias in names)
@@ -43,7 +46,7 @@ async def profiles(client: Client, logins: Sequence[str]) -> dict[str, AccountPr
         try:
             data = await client.query(f"query({declared}) {{ {fields} }}", **names)
         except Gone:
-            # GitHub does not promise that null, and one free login must not hold up the rest.
+            # GitHub does not promise that null, and one free login must not block the rest.
             return {login: await profile(client, login) for login in logins}
         for alias, login in names.items():
             account = parsing.account(data[alias])

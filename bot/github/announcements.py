@@ -1,4 +1,4 @@
-"""Reading from a webhook which change it announces. A field that is missing or odd announces nothing."""
+"""Reads from a webhook which change it announces. A field that is missing or odd announces nothing."""
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -140,6 +140,6 @@ _READERS: Mapping[str, Callable[[_Payload], Iterator[Announcement]]] = {
 def announced_by(
     event: str, fields: Mapping[str, Any], pull: int | None, commit: str | None
 ) -> tuple[Announcement, ...]:
-    """`fields` holds the payload's values by dotted path."""
+    """Return the changes that a webhook announces. `fields` has the payload's values by dotted path."""
     found = _READERS[event](_Payload(fields, pull, commit)) if event in _READERS else ()
     return tuple(one for one in found if one.about and one.subject)

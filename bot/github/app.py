@@ -1,4 +1,4 @@
-"""The App's identity: its JWT, its installations, and their tokens."""
+"""Manages the App's identity: its JWT, its installations, and their tokens."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -30,13 +30,16 @@ _NOT_SERVED = "is not served, as the server file's `accounts` do not name its ac
 
 
 def repo_parts(name: str) -> dict[str, str]:
-    """The variables of a URL template or a query for `owner/name`."""
+    """Split `owner/name` into the variables of a URL template or a query."""
     owner, _, repo = name.partition("/")
     return {"owner": owner, "repo": repo}
 
 
 def sign_jwt(app_id: str, private_key: str, now: float) -> str:
-    """The settings have validated the key, which takes a hundred times as long as signing."""
+    """Sign the App's JWT.
+
+    The key is not validated again: the settings did that, and it takes a hundred times as long as signing.
+    """
     key = load_pem_private_key(private_key.encode(), None, unsafe_skip_rsa_key_validation=True)
     assert isinstance(key, RSAPrivateKey)
     claims = {"iss": app_id, "iat": int(now) - _JWT_BACKDATING, "exp": int(now) + _JWT_SECONDS}
@@ -54,7 +57,10 @@ class App:
         accounts: Collection[int] | None = None,
         permissions: Mapping[str, str] | None = None,
     ) -> None:
-        """With `accounts`, only they and the App's owner get tokens. `permissions` narrow every token."""
+        """Set up the App.
+
+        With `accounts`, only they and the App's owner get tokens. `permissions` narrow every token.
+        """
         self._session = session
         self._api_url = api_url
         self._credentials = (app_id, private_key)
@@ -76,7 +82,7 @@ class App:
 
     @property
     def as_app(self) -> Client:
-        """For the calls that take the App's own JWT."""
+        """The client for the calls that take the App's own JWT."""
         return self._as_app
 
     async def _jwt(self, renew: bool) -> str:
@@ -85,7 +91,7 @@ class App:
         return f"Bearer {signed}"
 
     async def identify(self) -> tuple[int, str]:
-        """The App's numeric id, and the login under which it acts."""
+        """Return the App's numeric id, and the login under which it acts."""
         async with self._identifying:
             if self.id is None or self.login is None:
                 app = await self._as_app.getitem("app")
@@ -109,7 +115,7 @@ class App:
         return minted
 
     async def _permissions(self, installation: int) -> Mapping[str, str]:
-        """Those that a token minted now would have."""
+        """Return the permissions that a token minted now would have."""
         if self._narrowed_to:
             return self._narrowed_to
         with can_wait(False):
@@ -173,7 +179,7 @@ class App:
         return self._clients[installation]
 
     def limits(self) -> list[Limits]:
-        """Those of each installation that this server has called."""
+        """The rate limits of each installation that this server has called."""
         return [client.limits for client in self._clients.values()]
 
     async def _listed_installations(self) -> dict[int, Json]:
@@ -181,10 +187,11 @@ class App:
         return {one["id"]: one async for one in listed}
 
     async def installations(self) -> list[int]:
-        """Those that are served, and not suspended."""
+        """Return the ids of the installations that are served and not suspended."""
         found = await self._listed_installations()
         if len(found) >= INSTALLATIONS_A_PAGE:
-            # A removal moves another to a page that was already read, and this list has no total to show it.
+            # A removal shifts another entry to a page that was already read, and this list has no total to
+            # show that.
             found |= await self._listed_installations()
         return await self.served.among([one for one in found.values() if not one.get("suspended_at")])
 
@@ -201,6 +208,6 @@ class App:
         return int(found["id"]) if found else None
 
     async def repositories(self, installation: int) -> dict[int, str]:
-        """The names of an installation's repositories by id, less the archived ones."""
+        """Return the names of an installation's repositories by id, without the archived ones."""
         listed = await listed_repos(self.client(installation))
         return {id: repo.name for id, repo in listed.items() if not repo.archived}

@@ -1,4 +1,4 @@
-"""Moving a pull request's card on a project board."""
+"""Moves a pull request's card on a project board."""
 
 from dataclasses import dataclass
 

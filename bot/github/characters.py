@@ -1,4 +1,4 @@
-"""Making the JSON that GitHub sends safe to keep, whatever characters people have typed into it."""
+"""Makes the JSON that GitHub sends safe to keep, whatever characters people have typed into it."""
 
 import re
 

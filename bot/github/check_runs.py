@@ -1,4 +1,4 @@
-"""The little that must be read, through REST alone, to withdraw the checks of an unreadable pull request."""
+"""Reads the little that is needed to withdraw the checks of an unreadable pull request, using only REST."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ async def pull_head(client: Client, repo: str, number: int) -> Head:
 
 
 async def own_checks(client: Client, repo: str, commit: str, app_id: int) -> list[ReportedCheck]:
-    """The App's newest check run of each name, however many other Apps have written."""
+    """Return the App's newest check run of each name, however many checks other Apps have written."""
     url = f"repos/{{owner}}/{{repo}}/commits/{{commit}}/check-runs?app_id={app_id}&per_page=100"
     runs = client.getiter(url, repo_parts(repo) | {"commit": commit}, iterable_key="check_runs")
     return [

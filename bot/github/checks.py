@@ -1,4 +1,4 @@
-"""The checks and statuses that stand on a commit, out of all that were ever reported there."""
+"""Picks the checks and statuses that count on a commit, out of all that were ever reported there."""
 
 import re
 from collections.abc import Container, Iterable
@@ -15,14 +15,14 @@ _OUR_EXTERNAL_ID = re.compile(r"\d+:")
 class _Report:
     check: ReportedCheck
     source: tuple[str, ...]
-    """Among the reports of one name and one source, only the newest stands."""
+    """Who reported it. Among the reports of one name and one source, only the newest counts."""
     workflow: str = ""
-    """Empty if there is none, or if GitHub does not show it."""
+    """The workflow that it belongs to. Empty if there is none, or if GitHub does not show it."""
     run_number: int = 0
 
 
 def may_be_ours(node: Json) -> bool:
-    """Whether a check whose App is hidden looks like one of ours. Any App could make one that does."""
+    """Tell whether a check whose App is hidden looks like one of ours. Any App could make one that does."""
     hidden = node["__typename"] == "CheckRun" and not node["checkSuite"]["app"]
     return hidden and bool(_OUR_EXTERNAL_ID.match(node["externalId"] or ""))
 
@@ -56,11 +56,12 @@ def _check_run(node: Json, own_app: int, own_suites: Container[str]) -> _Report:
     return _Report(check, ("workflow", workflow, run["event"]), workflow, run["runNumber"])
 
 
-def standing(listed: Iterable[Json], own_app: int, own_suites: Container[str] = ()) -> list[ReportedCheck]:
-    """The newest report of each name from each source, oldest first.
+def current(listed: Iterable[Json], own_app: int, own_suites: Container[str] = ()) -> list[ReportedCheck]:
+    """Return the newest report of each name from each source, oldest first.
 
     A source is a workflow, since each of its runs has a new suite. Where GitHub shows no workflow it is the
-    suite, so that one workflow's success never hides another's failure. For ours it is the pull request.
+    suite, so that one workflow's success never hides another's failure. For our own checks it is the pull
+    request.
     """
     reports = [
         _status(node) if node["__typename"] == "StatusContext" else _check_run(node, own_app, own_suites)
@@ -72,7 +73,7 @@ def standing(listed: Iterable[Json], own_app: int, own_suites: Container[str] = 
     last = {(report.check.app, report.check.name, report.workflow): report.check for report in kept}
 
     def gave_way(report: _Report) -> bool:
-        """Whether it was cancelled for a later run of the same job, as far as GitHub lets us tell."""
+        """Tell whether a check was cancelled for a later run of the same job, as far as GitHub shows."""
         check = report.check
         has_later = bool(check.app) and last[check.app, check.name, report.workflow] is not check
         return check.conclusion == "cancelled" and has_later and not check.ours

@@ -1,4 +1,4 @@
-"""The gidgethub client. Tokens, headers, pacing, redirects and the sorting of failures sit in `_call`."""
+"""Wraps gidgethub's client. `_call` handles tokens, headers, pacing, redirects and the kinds of failure."""
 
 import asyncio
 import re
@@ -32,12 +32,12 @@ _MUTATION = re.compile(rb'\{\s*"query":\s*"mutation')
 # GitHub does not list what counts as content. These are the calls whose reference warns of that limit.
 _CONTENT = re.compile(r"(POST .*/(comments|issues|pulls|reviews|requested_reviewers)|PUT .*/merge)")
 
-# Gives the Authorization header; True asks for a new token, as the last one was refused.
+# A function that gives the Authorization header. True asks for a new token, as the last one was refused.
 Authorize = Callable[[bool], Awaitable[str]]
 
 
 def graphql_url(api_url: str) -> str:
-    """Enterprise Server has REST at /api/v3 and GraphQL at /api/graphql."""
+    """Derive the GraphQL URL from the REST one. Enterprise Server has them at /api/graphql and /api/v3."""
     return api_url.removesuffix("/v3") + "/graphql"
 
 
@@ -46,7 +46,10 @@ def _count(cost: Cost, outcome: str) -> None:
 
 
 def _guarding_repeats(write: str) -> aiohttp.ClientMiddlewareType:
-    """aiohttp sends a PUT again by itself if its connection drops, and a stop may have come meanwhile."""
+    """Build a middleware that runs the write guards again before a request is repeated.
+
+    aiohttp sends a PUT again by itself if its connection drops, and a stop may have come meanwhile.
+    """
     sendings = count()
 
     async def guarded(
@@ -60,7 +63,10 @@ def _guarding_repeats(write: str) -> aiohttp.ClientMiddlewareType:
 
 
 async def _body(response: aiohttp.ClientResponse, cost: Cost) -> bytes:
-    """Users decide how long a page of comments is, so one that is too long is asked for again in parts."""
+    """Read a response's body, up to a limit.
+
+    Users decide how long a page of comments is, so one that is too long is asked for again in parts.
+    """
     if cost.api != "graphql" or cost.write:
         return await response.read()
     try:
@@ -72,7 +78,7 @@ async def _body(response: aiohttp.ClientResponse, cost: Cost) -> bytes:
 
 
 class Client(gidgethub.abc.GitHubAPI):
-    """One for each installation, so that ETags and rate limits are never shared between them."""
+    """A GitHub client for one installation, so that ETags and rate limits are never shared between them."""
 
     def __init__(
         self,
@@ -186,12 +192,12 @@ class Client(gidgethub.abc.GitHubAPI):
             raise Unavailable(f"GitHub's reply could not be read: {error}") from None
 
     async def read_once(self, path: str) -> Reply:
-        """A GET whose reply is not kept: it is large, and will not be asked for again."""
+        """Send a GET without caching its reply, for one that is large and will not be asked for again."""
         headers = {"accept": "application/vnd.github+json", "user-agent": self.requester}
         return await self._call("GET", self.base_url + path, headers)
 
     async def find(self, url: str, variables: Mapping[str, str] | None = None) -> dict[str, Any] | None:
-        """None for a 404."""
+        """Get a resource, or return None for a 404."""
         try:
             return dict(await self.getitem(url, dict(variables or {})))
         except Refused as refusal:
@@ -200,7 +206,7 @@ class Client(gidgethub.abc.GitHubAPI):
             return None
 
     async def query(self, text: str, **variables: Any) -> Any:
-        """A GraphQL query or mutation. `partial` says which errors cost only their own field."""
+        """Send a GraphQL query or mutation. `partial` says which errors spoil only their own field."""
         try:
             return await self.graphql(text.strip(), endpoint=self._graphql_url, **variables)
         except gidgethub.QueryError as error:

@@ -1,4 +1,4 @@
-"""GitHub's time, which judges our JWTs, ends our tokens and dates every act."""
+"""Tracks GitHub's clock, by which our JWTs are judged, our tokens expire and every act is dated."""
 
 import time
 from datetime import UTC
@@ -19,7 +19,10 @@ class Clock:
         return time.time() + self.skew
 
     def learn(self, date: str, sent: float, received: float) -> None:
-        """A reply's Date is in whole seconds, and was stamped between two readings of our own clock."""
+        """Correct the skew from a reply's Date header.
+
+        The header is in whole seconds, and was stamped between our own clock's `sent` and `received`.
+        """
         try:
             at = parsedate_to_datetime(date)
         except (ValueError, OverflowError):

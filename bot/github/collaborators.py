@@ -1,4 +1,4 @@
-"""Reading people's roles inside a pull request's own query, so that confirming an approval costs no call."""
+"""Reads people's roles inside a pull request's own query, so that confirming an approval costs no call."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ def variables(accounts: Sequence[Account]) -> dict[str, str]:
 
 
 def roles(repository: Json, accounts: Sequence[Account]) -> dict[int, Role]:
-    """By account id. Someone missing here must be asked about, as GitHub may be hiding the list."""
+    """Return roles by account id. Anyone missing must be asked about, as GitHub may be hiding the list."""
     edges = [
         edge for alias in variables(accounts) for edge in (repository.get(alias) or {}).get("edges") or ()
     ]

@@ -1,4 +1,4 @@
-"""Checking that the reply to a write shows the write. A proxy can answer 200 in GitHub's place."""
+"""Checks that the reply to a write shows the write, since a proxy can answer 200 in GitHub's place."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""How a call to GitHub can fail, sorted by what the caller should do next."""
+"""Defines the ways in which a call to GitHub can fail, grouped by what the caller should do next."""
 
 
 class GitHubError(Exception):
@@ -6,11 +6,11 @@ class GitHubError(Exception):
 
 
 class Unavailable(GitHubError):
-    """Try again later. A write may or may not have taken effect."""
+    """The call failed for now, so try again later. A write may or may not have taken effect."""
 
 
 class TimedOut(Unavailable):
-    """The request was given up for its time or its size. A query may succeed if it asks for less."""
+    """The request took too long or was too large. A query may succeed if it asks for less."""
 
 
 class RateLimited(Unavailable):
@@ -20,11 +20,11 @@ class RateLimited(Unavailable):
 
 
 class Deferred(RateLimited):
-    """The call was not made, as it can wait and what is left of a limit is kept for those that cannot."""
+    """The call was not made: it can wait, and the rest of the rate limit is kept for calls that cannot."""
 
 
 class Refused(GitHubError):
-    """The same request would be refused again."""
+    """GitHub refused the request, and would refuse the same one again."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"GitHub answered {status}: {message}")

@@ -1,4 +1,4 @@
-"""Replies that are kept to be asked for again with their ETags, since a 304 spends no budget."""
+"""Caches replies so that they can be asked for again with their ETags, since a 304 spends no budget."""
 
 from collections.abc import Hashable
 
@@ -16,7 +16,10 @@ def _size(reply: Reply) -> int:
 
 
 class KeptReplies:
-    """One bound for all installations. Bodies stay bytes, so no caller can alter another's."""
+    """A cache of replies with one size limit for all installations.
+
+    Bodies are kept as bytes, so that no caller can alter another's.
+    """
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
         self._replies: cachetools.LRUCache[Hashable, Reply] = cachetools.LRUCache(most_bytes, _size)

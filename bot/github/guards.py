@@ -1,18 +1,22 @@
-"""Checks that run before every write to GitHub, whichever client makes it."""
+"""Runs guards before every write to GitHub, whichever client makes it."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-# Is told the method and the path, and raises to keep the write from being sent.
+# A guard is given the method and the path, and raises to keep the write from being sent.
 Guard = Callable[[str], Awaitable[None]]
-# Not a parameter: clients are shared and gidgethub passes nothing on, and no write may skip its guards.
+# This is a context variable and not a parameter, because clients are shared, gidgethub forwards no arguments,
+# and no write may skip its guards.
 _guards: ContextVar[tuple[Guard, ...]] = ContextVar("guards", default=())
 
 
 @contextmanager
 def before_writes(guard: Guard) -> Iterator[None]:
-    """Holds for this task, and for those that it starts meanwhile. Guards nest, and all are asked."""
+    """Run `guard` before each write of this task, and of the tasks that it starts inside the block.
+
+    Guards nest, and all of them run.
+    """
     token = _guards.set((*_guards.get(), guard))
     try:
         yield

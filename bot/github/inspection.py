@@ -1,4 +1,4 @@
-"""Reading how the App is set up, and what would stop it."""
+"""Reads how the App is set up, and which settings would stop it from working."""
 
 import time
 from collections.abc import Iterator
@@ -30,7 +30,10 @@ class Greeting:
 
 
 async def greet(api_url: str, app_id: str, private_key: str) -> Greeting:
-    """Not through `Client`, which hides a refusal's headers, and takes a 401 for a passing fault."""
+    """Ask GitHub whether it accepts the App's credentials.
+
+    This does not use `Client`, which hides a refusal's headers and takes a 401 for a temporary fault.
+    """
     jwt = sign_jwt(app_id, private_key, time.time())
     headers, ahead = HEADERS | {"Authorization": f"Bearer {jwt}"}, None
     try:
@@ -53,9 +56,9 @@ async def greet(api_url: str, app_id: str, private_key: str) -> Greeting:
 
 
 async def is_public(api_url: str, slug: str) -> bool | None:
-    """Whether anyone can install the App and sign in to it. None if GitHub does not say.
+    """Tell whether anyone can install the App and sign in to it, or return None if GitHub does not say.
 
-    No field tells, but only a public App is shown to a caller without credentials.
+    No field tells this, but only a public App is shown to a caller without credentials.
     """
     with suppress(aiohttp.ClientError, TimeoutError):
         async with (
@@ -85,13 +88,13 @@ async def hook(as_app: Client) -> Hook | None:
 
 
 async def attempts(as_app: Client) -> list[HookAttempt]:
-    """The last hundred, newest first."""
+    """Return the last hundred attempts to deliver a webhook, newest first."""
     listed = await as_app.getitem("app/hook/deliveries?per_page=100")
     return [HookAttempt(datetime.fromisoformat(one["delivered_at"]), one["status_code"]) for one in listed]
 
 
 async def branch_rules(client: Client, repo: str, branch: str) -> dict[int, list[str]]:
-    """The types of the rules in force, by their ruleset's id."""
+    """Return the types of the rules in force on a branch, by their ruleset's id."""
     rules: dict[int, list[str]] = {}
     url = _REPO + "/rules/branches/{branch}?per_page=100"
     async for rule in client.getiter(url, repo_parts(repo) | {"branch": branch}):
@@ -131,7 +134,7 @@ def _obstacles(settings: Json, app_id: int) -> Iterator[str]:
 
 
 async def protection(client: Client, repo: str, branch: str, app_id: int) -> Protection | None:
-    """None if the branch has no classic protection, or does not exist."""
+    """Return a branch's classic protection, or None if it has none or does not exist."""
     url, names = _REPO + "/branches/{branch}", repo_parts(repo) | {"branch": branch}
     if (found := await client.find(url, names)) is None:
         return None

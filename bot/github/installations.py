@@ -1,4 +1,4 @@
-"""Which of the App's installations this server works for.
+"""Decides which of the App's installations this server works for.
 
 Anyone can install a public App, so only its owner's and those of the accounts that the operator names count.
 """
@@ -22,12 +22,15 @@ _MOST_LOGGED = 20
 
 
 def _account_id(account: Json | None) -> int:
-    """0 for an enterprise, which has no login, and whose id may equal some user's."""
+    """Return an account's id, or 0 for an enterprise, which has no login and whose id may equal a user's."""
     return int(account["id"]) if account and account.get("login") else 0
 
 
 class ServedInstallations:
-    """`accounts` are the ids of the accounts that are served beside the App's owner. None serves everyone."""
+    """Knows which installations are served.
+
+    `accounts` are the ids of the accounts that are served beside the App's owner. None serves everyone.
+    """
 
     def __init__(self, as_app: Client, accounts: Collection[int] | None) -> None:
         self._as_app = as_app
@@ -46,7 +49,7 @@ class ServedInstallations:
         self._owned_by_enterprise = "slug" in owner and "login" not in owner
 
     def note_installation(self, installation: Json) -> None:
-        """Remember whose an installation is, which never changes."""
+        """Remember which account an installation belongs to, which never changes."""
         self._account_of[installation["id"]] = _account_id(installation.get("account"))
 
     async def _read_owner(self) -> None:
@@ -61,7 +64,7 @@ class ServedInstallations:
         return self._owned_by_enterprise or (account != 0 and account == self._owner)
 
     async def serves(self, installation: int) -> bool:
-        """Raises Gone if there is no such installation."""
+        """Tell whether an installation is served. Raises Gone if there is no such installation."""
         if self._accounts is None:
             return True
         if installation not in self._account_of:
@@ -73,7 +76,7 @@ class ServedInstallations:
         return await self.serves_account(self._account_of[installation])
 
     async def among(self, listed: Collection[Json]) -> list[int]:
-        """The ids of the served ones in GitHub's list of installations. New unserved ones are logged."""
+        """Return the ids of the served installations in GitHub's list, and log any new unserved ones."""
         for one in listed:
             self.note_installation(one)
         if not all([await self.serves(one["id"]) for one in listed]):
@@ -92,10 +95,10 @@ class ServedInstallations:
                 await self._read_owner()
 
     async def is_unserved(self, installation: int, account: int | None) -> bool:
-        """Whether a delivery is surely from an unserved installation. `account` is the one that it names.
+        """Tell whether a delivery is surely from an unserved installation. `account` is the one it names.
 
-        This costs no call for each delivery. In doubt the answer is no, so that an outage loses nothing;
-        the installation still gets no token.
+        This costs no call for each delivery. In doubt the answer is no, so that an outage loses nothing; the
+        installation still gets no token.
         """
         account = self._account_of.get(installation, account)
         if self._accounts is None or account is None or account in self._accounts:

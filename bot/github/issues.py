@@ -1,4 +1,4 @@
-"""Commenting on the issue that the operator has chosen for notifications."""
+"""Comments on the issue that the operator has chosen for notifications."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -19,7 +19,7 @@ class IssuesApi:
         self._names = repo_parts(repo) | {"number": str(number)}
 
     async def place(self) -> tuple[int, bool]:
-        """The id of the issue's repository, and whether that is private at this moment."""
+        """Return the id of the issue's repository, and whether that is private at this moment."""
         repo = await self._client.getitem(_REPO, self._names)
         issue = await self._client.getitem(_ISSUE, self._names)
         # GitHub redirects from a transferred issue to its new repository, which may be public.

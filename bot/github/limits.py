@@ -1,6 +1,6 @@
-"""One installation's rate limits: what GitHub has said of them, and our own pace.
+"""Tracks one installation's rate limits: what GitHub has said of them, and our own pace.
 
-A call that must wait raises instead of sleeping, so that a busy installation does not hold on to a worker.
+A call that must wait raises instead of sleeping, so that a busy installation does not tie up a worker.
 """
 
 import asyncio
@@ -22,13 +22,14 @@ WRITES_A_MINUTE, CONTENT_AN_HOUR, AT_ONCE = 80, 500, 100
 RESERVE = 0.2
 """The share of each limit that is kept for work which cannot wait."""
 FIRST_WAIT, LONGEST_WAIT = 60, 3600
-# Not a parameter: gidgethub's own methods lie between the caller and the request, and pass nothing on.
+# This is a context variable and not a parameter, because gidgethub's own methods lie between the caller and
+# the request, and forward no arguments.
 _can_wait = ContextVar("can_wait", default=False)
 
 
 @contextmanager
 def can_wait(whether: bool = True) -> Iterator[None]:
-    """Calls made in this block raise Deferred when only the reserve is left."""
+    """Mark the calls in this block as able to wait: they raise Deferred when only the reserve is left."""
     token = _can_wait.set(whether)
     try:
         yield
@@ -41,7 +42,7 @@ class Cost:
     api: Api
     write: bool = False
     content: bool = False
-    """It makes something of which people are notified."""
+    """Whether the call creates something of which people are notified."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class _Window:
         return self.times[-allowed] + self._seconds - now if len(self.times) >= allowed else 0
 
     def place_in_line(self, share: float) -> float:
-        """A wait of its own for each call, so that one free turn does not wake all who want one."""
+        """Give each call a wait of its own, so that one free turn does not wake every waiting call."""
         if not (wait := self.wait(share)):
             return 0
         now, gap = time.monotonic(), self._seconds / (self._most * share)
@@ -78,7 +79,10 @@ def _whole(headers: Mapping[str, str], name: str) -> int | None:
 
 
 class Limits:
-    """Each of `replicas()` takes an equal share of the pace, which GitHub does not report."""
+    """One installation's rate limits.
+
+    GitHub does not report the pace, so each of `replicas()` takes an equal share of it.
+    """
 
     def __init__(self, writes_a_minute: int, now: Callable[[], float], replicas: Callable[[], int]) -> None:
         self._now, self._replicas = now, replicas
@@ -96,12 +100,12 @@ class Limits:
         return 1 / max(1, self._replicas())
 
     def left(self, api: Api) -> float:
-        """The share of the hour's budget that is left; all of it if GitHub sets none."""
+        """Return the share of the hour's budget that is left, which is all of it if GitHub sets no limit."""
         budget = self._budgets.get(api)
         return budget.remaining / budget.limit if budget and budget.reset > self._now() else 1
 
     def wait(self, cost: Cost, reserve: float = 0) -> float:
-        """The seconds until such a call can be made and still leave `reserve` of each limit."""
+        """Return the seconds until such a call can be made and still leave `reserve` of each limit."""
         waits = [0, self._blocked_until[cost.api] - time.monotonic()]
         if self.left(cost.api) <= reserve:
             waits.append(min(self._budgets[cost.api].reset - self._now(), LONGEST_WAIT))
@@ -128,7 +132,8 @@ class Limits:
         try:
             yield
         except Exception as error:
-            # What was refused, or stopped before it was sent, made no content. After no reply, it may have.
+            # A call that was refused, or stopped before it was sent, made no content. One that got no reply
+            # may have.
             if cost.content and type(error) is not Unavailable:
                 with suppress(ValueError):
                     self._content.times.remove(began)
@@ -138,7 +143,7 @@ class Limits:
             self._landed.set()
 
     def note(self, cost: Cost, headers: Mapping[str, str]) -> None:
-        """Of a reply that was not a limit."""
+        """Record what a reply says about the rate limits, when the call was not itself limited."""
         if self._blocked_until[cost.api] <= time.monotonic():
             self._strikes[cost.write] = 0
         limit, remaining, reset = (
@@ -148,7 +153,10 @@ class Limits:
             self._budgets[cost.api] = _Budget(limit, remaining, reset)
 
     def hit(self, cost: Cost, headers: Mapping[str, str]) -> RateLimited:
-        """A spent budget stops its own API. A secondary limit stops both, for longer each time in a row."""
+        """Record that a call was rate limited, and return the error to raise.
+
+        A spent budget stops its own API. A secondary limit stops both APIs, for longer each time in a row.
+        """
         now, after = time.monotonic(), _whole(headers, "retry-after")
         reset = _whole(headers, "x-ratelimit-reset")
         stopped: tuple[Api, ...]

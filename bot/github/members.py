@@ -1,4 +1,4 @@
-"""Who belongs to an organisation."""
+"""Finds out who belongs to an organisation."""
 
 from bot.github.client import Client
 from bot.github.errors import Refused
@@ -6,7 +6,10 @@ from bot.model.people import Account
 
 
 async def belongs(client: Client, org: str, account: Account) -> bool:
-    """False too if the owner is a person, or the App may not read its members."""
+    """Tell whether an account is a member.
+
+    It is not if `org` is a person, or the App may not read members.
+    """
     try:
         found = await client.getitem("orgs/{org}/memberships/{login}", {"org": org, "login": account.login})
     except Refused:

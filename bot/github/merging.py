@@ -1,4 +1,4 @@
-"""GitHub's merge call, and what its refusals mean."""
+"""Makes GitHub's merge call, and works out what a refusal means."""
 
 import re
 
@@ -8,7 +8,7 @@ from bot.github.errors import Refused, Unavailable
 
 _PULL = "repos/{owner}/{repo}/pulls/{number}"
 # GitHub answers 405 both to a merge that is too early and to one that it will never make, and documents
-# neither wording. Only these are taken for never, since a wrong guess the other way costs a few tries.
+# neither wording. Only these messages are taken as final, since wrongly retrying costs just a few tries.
 _NEVER = re.compile(
     r"not allowed|can(not|'t) be rebased|merge conflict|merge queue|not authorized|protected ref"
     r"|signatures|signed commits|must not contain merge commits|linear history",
@@ -26,7 +26,7 @@ class TooEarly(Refused):
 
 
 class Stacked(Refused):
-    """The pull request is in a stack. The call that takes those also merges the ones below it."""
+    """The pull request is in a stack. GitHub's call for stacks would also merge the ones below it."""
 
 
 class Overtaken(Refused):
@@ -34,7 +34,7 @@ class Overtaken(Refused):
 
 
 async def merge_state(client: Client, names: dict[str, str]) -> str:
-    """GitHub's word for whether it would merge now, such as `clean`, `blocked` or `unknown`."""
+    """Return GitHub's word for whether it would merge now, such as `clean`, `blocked` or `unknown`."""
     return str(confirmed(await client.getitem(_PULL, dict(names)), "mergeable_state"))
 
 

@@ -1,4 +1,4 @@
-"""GitHub's own record of the webhooks that it tried to send."""
+"""Reads GitHub's own record of the webhooks that it tried to send."""
 
 import re
 from datetime import datetime
@@ -37,13 +37,16 @@ class _Detail(msgspec.Struct):
 
 
 async def _read(as_app: Client, path: str) -> Reply:
-    """Minting tokens draws on the same budget, and must never find it spent."""
+    """Read from GitHub's record, leaving a reserve of the rate limit.
+
+    Minting tokens uses the same budget, and must never find it spent.
+    """
     with can_wait():
         return await as_app.read_once(path)
 
 
 async def attempts(as_app: Client, cursor: str | None) -> tuple[list[DeliveryAttempt], str | None]:
-    """A page, newest first, and the next one's cursor.
+    """Return one page of attempts, newest first, and the next page's cursor.
 
     `status=failure` is not asked for: it picks the codes 400 to 599, and an outage has the code 0.
     """
@@ -63,7 +66,10 @@ async def attempts(as_app: Client, cursor: str | None) -> tuple[list[DeliveryAtt
 
 
 async def delivery(as_app: Client, attempt: DeliveryAttempt, received_at: datetime) -> Delivery | None:
-    """What the attempt carried; None if GitHub no longer has it. The API vouches for it, not a signature."""
+    """Fetch the delivery that an attempt carried, or return None if GitHub no longer has it.
+
+    It is trusted because it comes from the API, so no signature is checked.
+    """
     try:
         reply = await _read(as_app, f"{_PATH}/{attempt.id}")
         payload = msgspec.json.decode(reply.body, type=_Detail).request.payload

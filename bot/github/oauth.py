@@ -1,4 +1,4 @@
-"""The App's OAuth web flow, used only to learn who someone is. Their token is not kept."""
+"""Runs the App's OAuth web flow, only to learn who someone is. Their token is not kept."""
 
 import base64
 import hashlib
@@ -46,7 +46,7 @@ class OAuth:
         return str(answer["access_token"])
 
     async def account(self, code: str, verifier: str) -> Account:
-        """Whose code this is."""
+        """Exchange an OAuth code, and return the account that it belongs to."""
         async with aiohttp.ClientSession(timeout=TIMEOUT, trust_env=True) as session:
             token = await self._token(session, code, verifier)
 

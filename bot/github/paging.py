@@ -1,4 +1,4 @@
-"""Reading GraphQL lists without mistaking a part for the whole, in pages that GitHub can deliver in time."""
+"""Reads GraphQL lists without mistaking a part for the whole, in pages that GitHub can deliver in time."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ _SUCCESSES_TO_GROW = 5
 
 
 def whole_nodes(connection: Json | None) -> list[Json] | None:
-    """The entries of one page, or None if GitHub has left out the page or any of them."""
+    """Return the entries of one page, or None if GitHub has left out the page or any of them."""
     listed = connection.get("nodes") if connection else None
     if not connection or listed is None or not all(listed) or len(listed) < connection.get("pageCount", 0):
         return None
@@ -22,14 +22,14 @@ def whole_nodes(connection: Json | None) -> list[Json] | None:
 
 
 def nodes(connection: Json | None, what: str = "a list") -> list[Json]:
-    """The entries of one page. Raises Unavailable if any is missing."""
+    """Return the entries of one page. Raises Unavailable if any is missing."""
     if (listed := whole_nodes(connection)) is None:
         raise Unavailable(f"GitHub left out a part of {what}")
     return listed
 
 
 def all_nodes(connection: Json | None, what: str) -> list[Json]:
-    """As `nodes`, for a list that always fits on one page, and that comes with its `totalCount`."""
+    """Return the entries of a list that always fits on one page, checked against its `totalCount`."""
     listed = nodes(connection, what)
     if connection and len(listed) < min(connection["totalCount"], PAGE):
         raise Unavailable(f"GitHub left out a part of {what}")

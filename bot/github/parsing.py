@@ -1,4 +1,4 @@
-"""GitHub's JSON turned into our values."""
+"""Turns GitHub's JSON into our values."""
 
 import re
 from collections.abc import Iterable
@@ -26,7 +26,10 @@ _NOREPLY = re.compile(r"(\d{1,18})\+([\w-]+)(\[bot\])?@users\.noreply\.github\.c
 
 
 def account(actor: Json | None) -> Account | None:
-    """None for a deleted account. GraphQL leaves the `[bot]` off an App's login; everywhere else has it."""
+    """Parse an account, or return None for a deleted one.
+
+    GraphQL leaves the `[bot]` off an App's login, which has it everywhere else.
+    """
     if not actor or not actor.get("databaseId"):
         return None
     is_app = actor.get("__typename") == "Bot" and not actor["login"].endswith("[bot]")
@@ -47,7 +50,7 @@ def repo(data: Json) -> Repo:
 
 
 def pull_outline(pull: Json) -> Pull:
-    """A pull request without the lists that may take further calls to read."""
+    """Parse a pull request, without the lists that may take further calls to read."""
     author, owner = account(pull["author"]), pull["headRepositoryOwner"] or {"login": ""}
     # A team that the App may not see is null here, and is left out.
     asked = (node["requestedReviewer"] or {} for node in all_nodes(pull["reviewRequests"], "the reviewers"))
@@ -90,7 +93,7 @@ def _identity(author: Json) -> Identity:
 
 
 def commits(listed: list[Json], total: int) -> tuple[Commit, ...] | None:
-    """None unless every commit, and every author of each, is there."""
+    """Parse the commits. Return None unless every commit, and every author of each, is there."""
     found = [node["commit"] for node in listed]
     whole = all(
         one and 0 < len(whole_nodes(one["authors"]) or ()) == one["authors"]["totalCount"] for one in found
@@ -105,7 +108,10 @@ def edited_at(written: Json) -> datetime | None:
 
 
 def review_comments(reviews: Iterable[Json]) -> tuple[Event, ...]:
-    """The comments that these reviews left on the diff. Each is made when its review is submitted."""
+    """Parse the comments that these reviews left on the diff.
+
+    Each dates from when its review was submitted.
+    """
     return tuple(
         Event(
             id=node["id"],
@@ -125,7 +131,7 @@ def review_comments(reviews: Iterable[Json]) -> tuple[Event, ...]:
 
 
 def has_more_review_comments(reviews: Json | None) -> bool:
-    """Whether this page of reviews leaves out any review, or any comment of one."""
+    """Tell whether this page of reviews leaves out any review, or any comment of one."""
     listed = nodes(reviews, "the reviews")
     if not reviews or len(listed) < reviews["totalCount"]:
         return True

@@ -1,7 +1,7 @@
-"""Judging a GraphQL reply that has errors, field by field.
+"""Judges a GraphQL reply that has errors, field by field.
 
-An error costs only its own field where the reader can tell that the value is unknown. Any other fails the
-whole query, since the null that GitHub puts in its place could pass for "there is none".
+An error spoils only its own field if the reader can tell that the value is unknown. Any other fails the whole
+query, since the null that GitHub puts in its place could be mistaken for "there is none".
 """
 
 import re
@@ -18,7 +18,8 @@ DELETED: Json = {"__typename": "Deleted"}
 _PULL = ("repository", "pullRequest")
 _PROJECT = ("organization", "projectV2")
 _DENIED = ("FORBIDDEN", "INSUFFICIENT_SCOPES")
-# Another owner's private App, behind a check or a status; a team without Members; a workflow without Actions.
+# The App may be unable to see these: another owner's private App behind a check or a status, a team (without
+# the Members permission), and a workflow (without Actions).
 _MAY_BE_HIDDEN = re.compile(r"\.(checkSuite\.(app|workflowRun)|creator|requestedReviewer)(\.|$)")
 # A role that is unknown here is read through REST.
 _ROLE = re.compile(r"person\d+")
@@ -38,14 +39,14 @@ def _is_timeout(error: Json) -> bool:
 
 
 def _is_gone(error: Json) -> bool:
-    """Whether the very thing that was asked for by name is missing, and not some part of it."""
+    """Tell whether the very thing that was asked for by name is missing, and not some part of it."""
     path = _path(error)
     by_name = len(path) == 1 or path in (_PULL, _PROJECT, (*_PROJECT, "field"))
     return error.get("type") == "NOT_FOUND" and by_name
 
 
 def _contain(data: Json, error: Json) -> bool:
-    """Mark in the data what this error leaves unknown. False if its harm cannot be contained."""
+    """Mark in the data what this error leaves unknown. Return False if it spoils more than its own field."""
     path, kind = _path(error), error.get("type")
     if kind in (*_DENIED, "NOT_FOUND") and _MAY_BE_HIDDEN.search(".".join(map(str, path))):
         return True
@@ -73,7 +74,7 @@ def _failure(errors: list[Json]) -> GitHubError:
 
 
 def usable_data(reply: Json) -> Json:
-    """The data of a reply that has errors, if it is safe to use. Otherwise raises what the errors mean."""
+    """Return the data of a reply that has errors if it is safe to use, or else raise what the errors mean."""
     errors = [error if isinstance(error, dict) else {"message": error} for error in reply["errors"]]
     data: Json = reply.get("data") or {}
     # A diff is as slow for a small page as for a large one, and there are other ways to list its files.

@@ -1,4 +1,4 @@
-"""Assigning people and requesting reviews, so that one name that GitHub refuses does not void the others."""
+"""Assigns people and requests reviews, so that one name that GitHub refuses does not void the others."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,7 @@ class PeopleWriter:
             raise NamesRefused(refused)
 
     async def _try(self, kind: OutboxKind, names: list[str]) -> dict[str, str]:
-        """The names that were refused, each with GitHub's reason if it gave one."""
+        """Send a change, and return the names that were refused, each with GitHub's reason if it gave one."""
         try:
             return dict.fromkeys(await self._send(kind, names), "")
         except Refused as refusal:
@@ -52,7 +52,7 @@ class PeopleWriter:
         return refused
 
     async def _send(self, kind: OutboxKind, names: list[str]) -> list[str]:
-        """The names that GitHub passed over in silence."""
+        """Send one request, and return the names that GitHub silently ignored."""
         client, variables = self._client, dict(self._variables)
         if kind in ("assign", "unassign"):
             url, data = "repos/{owner}/{repo}/issues/{number}/assignees", {"assignees": names}

@@ -1,4 +1,4 @@
-"""Opening, describing, closing and reopening pull requests on the mirror's behalf."""
+"""Opens, describes, closes and reopens pull requests on the mirror's behalf."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,10 @@ class PullsApi:
         self._names = repo_parts(repo.name)
 
     async def find(self, branch: str) -> OwnPull | None:
-        """The bot's open pull request from one of the repository's branches. Anyone can open another."""
+        """Find the bot's open pull request from a branch of the repository.
+
+        Only the bot's own counts, since anyone can open another from the same branch.
+        """
         head = {"head": f"{self._repo.owner}:{branch}"}
         async for pull in self._client.getiter(
             _PULLS + "?state=open&per_page=100{&head}", self._names | head
@@ -47,7 +50,10 @@ class PullsApi:
         confirmed(reply, "state", "closed")
 
     async def reopen(self, number: int) -> bool:
-        """Whether it is open now. GitHub reopens none that is merged, or whose branch was rewritten."""
+        """Reopen a pull request, and return whether it is open now.
+
+        GitHub does not reopen one that is merged, or whose branch was rewritten.
+        """
         try:
             pull = await self._client.getitem(f"{_PULLS}/{number}", self._names)
             if pull["state"] == "closed" and not pull["merged"]:

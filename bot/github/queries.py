@@ -1,4 +1,4 @@
-"""The GraphQL text. One query reads a pull request; the others fetch further pages of its lists.
+"""Builds the GraphQL queries. One query reads a pull request; the others fetch further pages of its lists.
 
 The caller chooses `$size`, the size of a page, and `$few`, that of a page whose entries can be large.
 """
@@ -140,9 +140,10 @@ OPEN_PULLS = _in_repo(
 
 
 def pull(only_changes: bool = False, people: Collection[str] = ()) -> str:
-    """`only_changes` is for a pull request of whose timeline we have a copy.
+    """Build the query that reads a pull request.
 
-    `people` names variables that each hold a login, whose role in the repository is read too.
+    `only_changes` is for a pull request whose timeline we have a copy of. `people` names variables that each
+    contain a login, whose role in the repository is read too.
     """
     roles = "".join(f" {name}: collaborators(login: ${name}, first: 1) {{ {_ROLE} }}" for name in people)
     declared = "".join(f", ${name}: String!" for name in people)
@@ -151,7 +152,7 @@ def pull(only_changes: bool = False, people: Collection[str] = ()) -> str:
 
 
 def blobs(count: int) -> str:
-    """Reads the files that the variables `e0`, `e1`, ... name, each as `commit:path`.
+    """Build a query for the files that the variables `e0`, `e1`, ... name, each as `commit:path`.
 
     A bare commit gives an empty object if it exists.
     """

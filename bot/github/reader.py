@@ -1,4 +1,4 @@
-"""Reading one repository: pull requests, files, checks and people's rights."""
+"""Reads one repository's pull requests, files and checks, and people's rights in it."""
 
 import base64
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _FEW = 30
 
 
 class PullOverLimit(OverLimit):
-    """`pull` has at least what the first query showed of the pull request."""
+    """A pull request is over one of our limits. `pull` has at least what the first query showed of it."""
 
     def __init__(self, reason: str, repo: Repo, pull: Pull) -> None:
         super().__init__(reason)
@@ -32,7 +32,7 @@ class PullOverLimit(OverLimit):
 
 
 def _by_id(ids: Sequence[str], data: Json) -> Json:
-    """The answers to `nodes(ids: ...)`."""
+    """Map each id to its answer from `nodes(ids: ...)`."""
     answers = nodes(data, "the comments and reviews") if ids else []
     if len(answers) != len(ids):
         raise Unavailable("GitHub left out a comment or a review")
@@ -40,7 +40,7 @@ def _by_id(ids: Sequence[str], data: Json) -> Json:
 
 
 def _gave_up_on_diff(error: GitHubError) -> bool:
-    """GitHub says so with a 422, or with a 500 whose message speaks of "this diff"."""
+    """Tell whether GitHub gave up on a diff: it says so with a 422, or a 500 that mentions "this diff"."""
     return (isinstance(error, Refused) and error.status == 422) or "this diff" in str(error)
 
 
@@ -53,7 +53,7 @@ class Reader:
         trim: Trim = lambda event: event,
         copies: TimelineStore | None = None,
     ) -> None:
-        """With no `copies`, a long timeline is read whole each time."""
+        """Set up a reader for one repository. With no `copies`, a long timeline is read whole each time."""
         self._client = client
         self._name = name
         self._own_app = own_app
@@ -75,7 +75,10 @@ class Reader:
         return dict(data)
 
     async def _query_with_ids(self, text: str, ids: Sequence[str], **variables: object) -> tuple[Json, Json]:
-        """The repository's part of the reply; and, by id, as many of these entries as fit on a page."""
+        """Run a query that also asks for entries by id.
+
+        Return the repository's part of the reply and, by id, as many of the entries as fit on a page.
+        """
 
         async def ask(size: int) -> tuple[Json, Json]:
             sized = {"size": size, "few": min(size, _FEW), "ids": list(ids[:size])}
@@ -100,7 +103,10 @@ class Reader:
         return (await self._query_with_ids(queries.ENTRIES_BY_ID, ids))[1]
 
     def _repo(self, data: Json) -> Repo:
-        """GraphQL follows a rename and REST only redirects, so later calls use the name that it gives."""
+        """Parse the repository, and use the name in the reply for later calls.
+
+        GraphQL follows a rename, whereas REST only redirects.
+        """
         repo = parsing.repo(data)
         self._name = repo.name
         return repo
@@ -109,7 +115,7 @@ class Reader:
         return self._repo(await self._query(queries.REPO))
 
     async def open_pulls(self) -> tuple[Repo, dict[int, tuple[datetime, str]]]:
-        """When each open pull request was last updated, and its head."""
+        """Return the repository and, for each open pull request, when it was last updated and its head."""
         pulls, after = {}, None
         while True:
             data = await self._query(queries.OPEN_PULLS, after=after)
@@ -131,7 +137,10 @@ class Reader:
         return None
 
     async def _files(self, pull: Json) -> tuple[tuple[ChangedFile, ...] | None, int]:
-        """The files and their count. That is zero if GitHub counts none, or will never list them whole."""
+        """Return the changed files and their count.
+
+        The count is zero if GitHub counts none, or will never list them all.
+        """
         listed, total = whole_nodes(pull["files"]) or [], pull["changedFiles"]
         # A count of zero proves nothing, and one of just the most that GitHub lists may be cut off.
         if not 0 < total < MAX_LISTED_FILES:
@@ -162,7 +171,7 @@ class Reader:
         return {suite["id"] for suite in nodes(found and found["checkSuites"], "our check suites")}
 
     async def _checks_from(self, commit: str, page: Json | None) -> tuple[ReportedCheck, ...]:
-        """`page` is the commit with the first page of its checks."""
+        """Read all of a commit's checks, given `page`, the commit with the first page of them."""
         if page and not page["statusCheckRollup"]:
             return ()
         found: list[Json] = []
@@ -178,10 +187,10 @@ class Reader:
         if len(found) < contexts["totalCount"]:
             raise Unavailable("GitHub left out a part of the checks")
         own_suites = await self._own_suites(commit) if any(map(checks.may_be_ours, found)) else ()
-        return tuple(checks.standing(found, self._own_app, own_suites))
+        return tuple(checks.current(found, self._own_app, own_suites))
 
     async def checks(self, commit: str) -> tuple[ReportedCheck, ...]:
-        """Empty for a commit that does not exist, or no longer does."""
+        """Read a commit's checks. There are none for a commit that does not exist, or no longer does."""
         page = (await self._query(queries.CHECKS, commit=commit))["object"]
         return await self._checks_from(commit, page) if page else ()
 
@@ -240,14 +249,17 @@ class Reader:
         try:
             timeline = await self._timeline(pull, copy, answers, whole)
             if self._copies:
-                # At once, so that a failure further on does not cost the whole timeline again.
+                # Save it at once, so that a later failure does not mean reading the whole timeline again.
                 await self._copies.save(number, timeline if len(timeline) > PAGE else ())
             return repo, await self._with_lists(outline, pull, timeline)
         except OverLimit as excess:
             raise PullOverLimit(str(excess), repo, outline) from None
 
     async def pull(self, number: int, whole: bool = False) -> tuple[Repo, Pull]:
-        """`whole` takes nothing from a stored copy of the timeline, and reads every entry again."""
+        """Read a pull request and its repository.
+
+        With `whole`, every entry of the timeline is read again, and nothing is taken from a stored copy.
+        """
         repo, pull = await self._pull(number, whole)
         if whole and self._copies and len(pull.timeline) > PAGE:
             # That took many calls, and someone may have said something meanwhile.
@@ -255,7 +267,7 @@ class Reader:
         return repo, pull
 
     async def outer_comments(self, number: int) -> tuple[Event, ...]:
-        """The first and the last comments, in one call however many there are."""
+        """Read the first and the last comments, in one call however many there are."""
         pull = await self._query_pull(number, queries.OUTER_COMMENTS)
         return parsing.timeline([*nodes(pull["oldest"]), *nodes(pull["newest"])])
 
@@ -272,7 +284,7 @@ class Reader:
         return found
 
     async def review_comments(self, repo: Repo, pull: Pull) -> tuple[Event, ...]:
-        """Every comment on the diff of a pull request just read, which has those of the newest reviews."""
+        """Read every comment on the diff. `pull` was just read, and has those of the newest reviews."""
         try:
             return await self._review_comments(pull.number)
         except OverLimit as excess:
@@ -306,7 +318,10 @@ class Reader:
         return content
 
     async def blobs(self, expressions: Sequence[str]) -> dict[str, bytes | None]:
-        """Files named as `commit:path`. One that is too large comes back as blanks, just over the limit."""
+        """Read files named as `commit:path`.
+
+        One that is too large comes back as blanks, just over the limit.
+        """
         found, waiting = dict[str, bytes | None](), list(expressions)
 
         async def ask(size: int) -> dict[str, Json | None]:

@@ -1,4 +1,4 @@
-"""The last step of the manifest flow: trading its code for the new App's keys."""
+"""Performs the last step of the manifest flow, which trades its code for the new App's keys."""
 
 from urllib.parse import quote
 
@@ -17,7 +17,10 @@ HEADERS = {
 
 
 def allowance(holder: Json, account: Json | None) -> AppPermissions:
-    """An enterprise has a slug where others have a login."""
+    """Parse the permissions of an App or an installation.
+
+    An enterprise has a slug where others have a login.
+    """
     account = account or {}
     return AppPermissions(
         account.get("login") or account.get("slug", ""),
@@ -39,7 +42,10 @@ def profile(app: Json) -> AppProfile:
 
 
 async def convert(api_url: str, code: str) -> NewApp:
-    """GitHub gives the keys once. Raises Refused for a code that is used or too old."""
+    """Trade the code for the App's keys, which GitHub gives only once.
+
+    Raises Refused for a code that is used or too old.
+    """
     url = f"{api_url}/app-manifests/{quote(code, safe='')}/conversions"
     try:
         async with (

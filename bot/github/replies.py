@@ -1,4 +1,4 @@
-"""Sorting GitHub's replies by what the caller should do next."""
+"""Classifies GitHub's replies by what the caller should do next."""
 
 import json
 import re
@@ -41,7 +41,10 @@ class Reply:
 
     @property
     def message(self) -> str:
-        """A 422 says only "Validation Failed", and has the cause in its errors."""
+        """The reply's error message.
+
+        A 422 says only "Validation Failed", so the cause is taken from its errors.
+        """
         parts = [self._decoded.get("message"), *(e.get("message") or e.get("code") for e in self._errors[:3])]
         return ": ".join(str(part)[:1000] for part in parts if part)
 
@@ -74,7 +77,10 @@ class Reply:
         return None
 
     def moved_to(self, method: str) -> str | None:
-        """After a 301 a write would be sent again as a GET, and would look like a success."""
+        """Return where to repeat a redirected request, or None.
+
+        A write does not follow a 301: it would be sent again as a GET, and would seem to succeed.
+        """
         follows = self.status in (307, 308) or (self.status == 301 and method == "GET")
         return self.headers.get("location") if follows else None
 

@@ -1,4 +1,4 @@
-"""Reading a pull request's timeline: all of it, or only how it differs from a stored copy.
+"""Reads a pull request's timeline: all of it, or only how it differs from a stored copy.
 
 It is read from its end, back to an entry that the copy has. An older entry is read again if a webhook has
 named it, or if GitHub's lists of the last updated comments and the last reviews disagree with the copy.
@@ -22,7 +22,7 @@ _QUICK_CHARACTERS = 20_000
 _TEXTS = ("IssueComment", "PullRequestReview")
 
 Trim = Callable[[Event], Event]
-"""Gives an event without the text that no decision needs."""
+"""A function that returns an event without the text that no decision needs."""
 
 
 class TimelineStore(Protocol):
@@ -37,7 +37,10 @@ class TimelineStore(Protocol):
 
 
 class TooMuchText(OverLimit):
-    """Unlike a count, which the first page shows, this is only found out by reading the timeline."""
+    """A timeline has too much text.
+
+    Unlike a count, which the first page shows, only reading it reveals this.
+    """
 
 
 def check_text_limit(characters: int) -> None:
@@ -62,7 +65,7 @@ async def trimmed(events: Sequence[Event], trim: Trim) -> list[Event]:
 
 
 def _differs(node: Json, event: Event | None) -> bool:
-    """Whether a comment or review, listed without its text, is not as we have it."""
+    """Tell whether a comment or review, listed without its text, differs from our copy."""
     verdict = node.get("state", "").lower()
     if event is None:
         return bool(verdict != "pending")
@@ -70,7 +73,7 @@ def _differs(node: Json, event: Event | None) -> bool:
 
 
 class TimelineReader:
-    """One reading of one pull request's timeline."""
+    """Reads one pull request's timeline once."""
 
     def __init__(
         self,
@@ -78,7 +81,10 @@ class TimelineReader:
         query_nodes: Callable[[Sequence[str]], Awaitable[Json]],
         trim: Trim,
     ) -> None:
-        """`query_nodes` gives, by id, as many of the entries with these ids as fit on a page."""
+        """Set up the reader.
+
+        `query_nodes` returns, by id, as many of the entries asked for as fit on a page.
+        """
         self._query_pull = query_pull
         self._query_nodes = query_nodes
         self._trim = trim
@@ -87,7 +93,10 @@ class TimelineReader:
         return await trimmed(parsing.timeline(listed), self._trim)
 
     async def _back_to(self, page: Json, known: dict[str, Event]) -> tuple[list[Event], bool]:
-        """The entries from this page back to a known one, and whether they are the whole timeline."""
+        """Read from this page back to a known entry.
+
+        Return the entries, and whether they are the whole timeline.
+        """
         found: list[Event] = []
         count = kept = 0
         while True:
@@ -105,7 +114,7 @@ class TimelineReader:
             page = (await self._query_pull(queries.EARLIER_ENTRIES, before=before))["timelineItems"]
 
     async def _recently_changed(self, pull: Json, known: dict[str, Event]) -> list[Json]:
-        """The last reviews, and the comments from the last updated back to one that is as we have it."""
+        """Return the last reviews, and the last updated comments back to one that matches our copy."""
         listed = [*nodes(pull["lastReviews"], "the reviews"), *nodes(pull["verdicts"], "the reviews")]
         page = pull["updatedComments"]
         while True:
@@ -117,7 +126,7 @@ class TimelineReader:
             page = (await self._query_pull(queries.UPDATED_COMMENTS, after=after))["updatedComments"]
 
     async def _apply(self, events: dict[str, Event], answers: Json) -> set[str]:
-        """Put in the entries that were read again by id. Gives those that GitHub no longer finds."""
+        """Put in the entries that were read again by id. Return the ids that GitHub no longer finds."""
         texts = (node for node in answers.values() if node["__typename"] in _TEXTS)
         events.update((event.id, event) for event in await self._events(texts))
         check_text_limit(characters(events.values()))
@@ -126,7 +135,7 @@ class TimelineReader:
     async def _update(
         self, pull: Json, copy: TimelineCopy, end: list[Event], answers: Json
     ) -> list[Event] | None:
-        """The copy with its new end and its changes. None if it cannot be told what has become of it."""
+        """Return the copy with its new entries and its changes, or None if they cannot be worked out."""
         known, new = {event.id: event for event in copy.events}, {event.id: event for event in end}
         # A comment that would be among the last entries, and is not, has been deleted.
         events = {
@@ -151,7 +160,7 @@ class TimelineReader:
         return left
 
     async def read(self, pull: Json, copy: TimelineCopy, answers: Json) -> tuple[Event, ...]:
-        """The whole timeline, in order.
+        """Return the whole timeline, in order.
 
         `pull` is the reply that has its last page, and `answers` the first of the copy's suspects, by id.
         """

@@ -1,7 +1,7 @@
-"""An installation's token: minting it, and telling a real refusal from one that its age explains.
+"""Mints an installation's token, and tells a real refusal from one that the token's age explains.
 
-A new token can be refused until it has spread through GitHub. An old one keeps the permissions that it
-was minted with, even after the installation has accepted more.
+A new token can be refused until it has spread through GitHub. An old one keeps the permissions that it was
+minted with, even after the installation has accepted more.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ class TokenRefusal:
     needs: str = ""
     """The permissions that would do, in GitHub's form: `;` between choices, and `,` within one."""
     partial: bool = False
-    """The rest of the request was answered, so GitHub knows the token."""
+    """Whether the rest of the request was answered, which shows that GitHub knows the token."""
 
 
 def refusal_in_git_error(message: str) -> TokenRefusal | None:
@@ -69,7 +69,10 @@ class InstallationToken:
         read_permissions: Callable[[], Awaitable[Mapping[str, str]]],
         clock: Callable[[], float],
     ) -> None:
-        """`read_permissions` gives those that a token minted now would have."""
+        """Start with no token.
+
+        `read_permissions` returns the permissions that a token minted now would have.
+        """
         self._mint, self._read_permissions, self._clock = mint, read_permissions, clock
         self._token: _Token | None = None
         self._minting = asyncio.Lock()
@@ -89,11 +92,14 @@ class InstallationToken:
         return (await self._current()).secret
 
     def forget(self) -> None:
-        """Have the next call mint a new one."""
+        """Drop the token, so that the next call mints a new one."""
         self._token = None
 
     async def _is_outdated(self, token: _Token) -> bool:
-        """Asking is cheaper than minting, which also voids every ETag."""
+        """Tell whether a token has been replaced, or a new one would have more permissions.
+
+        Asking is cheaper than minting, which also voids every ETag.
+        """
         granted = await self._read_permissions()
         if token is not self._token:
             return True
@@ -109,7 +115,7 @@ class InstallationToken:
     ) -> Literal["pause", "renew", "give up"]:
         is_new = age < (NEW_SECONDS if token.has_worked else UNPROVEN_SECONDS)
         if refusal.status == 401:
-            # One that has worked was more likely revoked than not yet known.
+            # A token that has worked before was more likely revoked than not yet known.
             return "pause" if is_new and (not token.has_worked or tries < 2) else "renew"
         explained = refusal.partial or token.lacks(refusal.needs)
         # A refusal that the token's permissions do not explain is believed only the second time.

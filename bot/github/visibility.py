@@ -1,4 +1,4 @@
-"""An installation's repositories and which of them are public, at a hundred to a call."""
+"""Lists an installation's repositories and which of them are public, a hundred in each call."""
 
 from itertools import count
 
@@ -15,7 +15,7 @@ async def listed_repos(client: Client) -> dict[int, Repo]:
     for page in count(1):
         listed = await client.getitem(f"installation/repositories?per_page={PER_CALL}&page={page}")
         totals.add(listed["total_count"])
-        # Each removal moves one repository to a page that was already read, where it would pass for removed.
+        # Each removal moves one repository to a page that was already read, where it would seem removed too.
         if len(totals) > 1:
             raise Unavailable("the installation's repositories changed while they were being listed")
         for one in listed["repositories"]:

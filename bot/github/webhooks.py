@@ -1,4 +1,4 @@
-"""Checking a webhook's signature, and picking out the few fields that say where to look."""
+"""Checks a webhook's signature, and picks out the few fields that say what to read again."""
 
 import hmac
 import re
@@ -39,14 +39,14 @@ class BadPayload(Exception):
 
 
 def is_signed(body: bytes, signature: str, secret: str) -> bool:
-    """Only SHA-256 under a secret will do."""
+    """Tell whether the body's signature is valid. Only SHA-256 with a secret is accepted."""
     if not secret or not _SIGNATURE.fullmatch(signature):
         return False
     return hmac.compare_digest(hmac.digest(secret.encode(), body, "sha256").hex(), signature[-64:])
 
 
 def _shape(paths: Iterable[str]) -> Any:
-    """A type under which msgspec builds only these fields, which takes a quarter of the time."""
+    """Build a type with which msgspec decodes only these fields, which takes a quarter of the time."""
     inner = defaultdict[str, list[str]](list)
     for path in paths:
         key, _, rest = path.partition(".")
@@ -59,7 +59,10 @@ _WANTED = msgspec.json.Decoder(_shape(_PATHS))
 
 
 def _fields(body: bytes) -> Fields:
-    """By dotted path. One of another type than expected counts as absent: GitHub adds events freely."""
+    """Return the payload's fields by dotted path.
+
+    A field of an unexpected type counts as absent, since GitHub adds events freely.
+    """
     if not body.isascii():
         body.decode()  # What the decoder skips, it does not check.
     body = storable(body)
@@ -105,7 +108,7 @@ def _pull_number(event: str, payload: Fields) -> int | None:
 
 
 def _received_at(payload: Fields, now: datetime) -> datetime:
-    """Our time, unless GitHub's own date shows that our clock is behind.
+    """Return the time to record for a delivery: ours, unless GitHub's date shows that our clock is behind.
 
     `trust.settle` runs from a push's delivery, so that must never be dated before the push.
     """

@@ -1,4 +1,4 @@
-"""One repository's GitHub Actions workflows."""
+"""Starts, finds and cancels the runs of one repository's GitHub Actions workflows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,10 @@ class Workflows:
         self._names = repo_parts(repo)
 
     async def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> int | None:
-        """The run's id, if GitHub tells it. A call that may have got through is never repeated."""
+        """Start a workflow, and return the run's id if GitHub gives it.
+
+        A call that may have got through is never repeated.
+        """
         url, names = f"{_WORKFLOW}/dispatches", self._names | {"workflow": workflow}
         data: dict[str, Any] = {"ref": branch, "inputs": dict(inputs)}
         try:
@@ -32,7 +35,10 @@ class Workflows:
         return int(answer["workflow_run_id"]) if answer else None
 
     async def find(self, workflow: str, actor: str, text: str) -> int | None:
-        """Anyone with write access can give a run any title, so only the actor's own runs count."""
+        """Find the id of a run by a text in its title.
+
+        Anyone with write access can give a run any title, so only the actor's own runs count.
+        """
         url = f"{_WORKFLOW}/runs?event=workflow_dispatch&per_page=100{{&actor}}"
         listed = await self._client.getitem(url, self._names | {"workflow": workflow, "actor": actor})
         own = (run for run in listed["workflow_runs"] if (run.get("actor") or {}).get("login") == actor)

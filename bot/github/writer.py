@@ -69,7 +69,7 @@ class Writer:
 
     async def create_label(self, label: Label) -> None:
         data = {"name": label.name, "color": label.color, "description": label.description}
-        # Someone else made it meanwhile. Any other trouble shows when the label is added.
+        # Someone else made the label meanwhile. Any other problem shows when it is added.
         with suppress(Refused):
             await self._client.post(_REPO + "/labels", self._names, data=data)
 
@@ -80,7 +80,7 @@ class Writer:
         try:
             reply = await self._client.post(_ISSUE + "/labels", self._names, data={"labels": names})
         except Refused as refusal:
-            # One that is archived, or that the App may not create, must not keep the others off.
+            # A label that is archived, or that the App may not create, must not keep the others off.
             if refusal.status != 422 and _CANNOT_CREATE not in refusal.message:
                 raise
             if len(names) == 1:

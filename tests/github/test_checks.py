@@ -52,4 +52,4 @@ STANDING = {
 
 @pytest.mark.parametrize(("runs", "conclusions"), STANDING.values(), ids=STANDING)
 def test_a_result_is_replaced_only_by_a_newer_one_from_the_same_source(runs, conclusions):
-    assert [check.conclusion for check in checks.standing(runs, own_app=1)] == conclusions
+    assert [check.conclusion for check in checks.current(runs, own_app=1)] == conclusions
