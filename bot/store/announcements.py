@@ -1,4 +1,4 @@
-"""The changes that GitHub has lately announced. Their ages go by the database's clock."""
+"""Stores the changes that GitHub has lately announced. Their ages go by the database's clock."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def add(connection: Connection, told: Sequence[tuple[int, Announcement]]) -> Non
 
 
 def about(connection: Connection, repo_id: int, subjects: Sequence[str]) -> list[StoredAnnouncement]:
-    """In the order of their arrival."""
+    """Return the announcements about these subjects, in the order of their arrival."""
     rows = connection.execute(_ABOUT, {"repo_id": repo_id, "subjects": list(subjects)})
     return [StoredAnnouncement(announcement, max(0, age)) for announcement, age in rows]
 

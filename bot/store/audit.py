@@ -1,4 +1,4 @@
-"""The audit trail. Entries are added, in the transaction of what they record, and never changed."""
+"""Stores the audit trail. An entry is added in the transaction of what it records, and never changed."""
 
 from collections.abc import Collection
 from dataclasses import fields
@@ -17,12 +17,18 @@ _SOURCES = {"trust": "the author is trusted", "rebase": "carried over a clean re
 
 
 def storable(text: str, limit: int = MAX_TEXT) -> str:
-    """PostgreSQL takes no NUL, and neither database the stray bytes of a path from git."""
+    """Make a text safe to store.
+
+    PostgreSQL takes no NUL, and neither database takes a git path's stray bytes.
+    """
     return text[:limit].replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 def add(connection: Connection, entry: AuditEntry, once: str | None = None) -> bool:
-    """Of entries with the same `once`, only the first is kept, so a repeated step is recorded once."""
+    """Add an entry.
+
+    Of those with the same `once`, only the first is kept, so a repeated step is recorded once.
+    """
     values = {name: storable(one) if isinstance(one, str) else one for name, one in vars(entry).items()}
     del values["serial"]
     new = insert(connection, audit).values(**values, once=once and storable(once)).on_conflict_do_nothing()
@@ -57,7 +63,7 @@ def page(
     pull: int | None = None,
     actions: Collection[str] = (),
 ) -> list[AuditEntry]:
-    """Newest first. For the next page, pass the last entry's serial as `before`."""
+    """Return a page of entries, newest first. For the next page, give the last entry's serial as `before`."""
     query = _ENTRY.order_by(audit.c.serial.desc()).limit(limit)
     if before is not None:
         query = query.where(audit.c.serial < before)

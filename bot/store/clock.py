@@ -1,4 +1,4 @@
-"""The database's clock, on which all replicas agree whatever their own clocks say."""
+"""Reads the database's clock, on which all replicas agree whatever their own clocks say."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Transactions, the threads that run them, and the migrations."""
+"""Runs transactions on their own threads, and applies the migrations."""
 
 import asyncio
 import os
@@ -37,9 +37,12 @@ _PROMPT_THREADS = 2
 # These two are not parameters because they must bind every transaction of a task: one call that left the
 # fence out would write without its lease, and a page's queries are made by code that the workers share.
 FENCE: ContextVar[Callable[[Connection], None] | None] = ContextVar("fence", default=None)
-"""Begins each transaction of the task that set it, and of that task's children. It raises to forbid one."""
+"""A check that begins each transaction of the task that set it, and of that task's children.
+
+It raises to forbid the transaction.
+"""
 TURNS: ContextVar[AbstractAsyncContextManager[None] | None] = ContextVar("turns", default=None)
-"""Is held around each `run` of the task that set it, and of that task's children."""
+"""A context manager that wraps each `run` of the task that set it, and of that task's children."""
 
 
 class StoreError(Exception):
@@ -47,15 +50,15 @@ class StoreError(Exception):
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that takes ON CONFLICT, which both databases spell alike."""
+    """Build an INSERT that takes ON CONFLICT, which both databases spell alike."""
     return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
 
 
 def advisory_lock(connection: Connection, subject: str, *, shared: bool = False) -> None:
     """Wait for other transactions that named this subject, and keep later ones waiting until this one ends.
 
-    For a write that depends on a read. Those that say `shared` do not wait for each other. SQLite has one
-    writer at a time anyway.
+    Use it for a write that depends on a read. Transactions that say `shared` do not wait for each other.
+    SQLite has one writer at a time anyway.
     """
     if connection.dialect.name == "postgresql":
         lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
@@ -80,7 +83,7 @@ def at_commit(
 
 
 def address(url: str) -> URL:
-    """With `postgresql` or `sqlite` as its driver's name."""
+    """Parse a database URL, and give it `postgresql` or `sqlite` as its driver's name."""
     try:
         parsed = sqlalchemy.make_url(url)
     except (exc.ArgumentError, ValueError):
@@ -120,10 +123,10 @@ def _transact(connection: Connection, work: Callable[[Connection], Result]) -> R
 
 
 class Database:
-    """Every function of the store takes a connection first, and runs here as one transaction.
+    """Runs each function of the store, which takes a connection first, as one transaction.
 
-    On PostgreSQL several run at once, and one that meets a deadlock or loses its connection before the
-    commit is run again. So a function must change nothing but the database.
+    On PostgreSQL several run at once, and one that meets a deadlock or loses its connection before the commit
+    is run again. So a function must change nothing but the database.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -144,7 +147,10 @@ class Database:
             )
 
     def _connection(self) -> AbstractContextManager[Connection]:
-        """SQLite's one thread keeps its connection: taking one from the pool costs as much as a query."""
+        """Provide a connection.
+
+        SQLite's one thread keeps its own, as one from the pool costs as much as a query.
+        """
         if not hasattr(self._local, "keeps_connection"):
             return self._engine.connect()
         self._kept = self._kept or self._engine.connect()
@@ -207,9 +213,9 @@ class Database:
         *args: Params.args,
         **kwargs: Params.kwargs,
     ) -> Result:
-        """For deliveries, leases and probes, which must not wait behind other work or for a hung database.
+        """Run a transaction without waiting behind other work, and give up if the database hangs.
 
-        The transaction may still take effect after the time is up.
+        It is for deliveries, leases and probes. The transaction may still take effect after the time is up.
         """
         try:
             async with asyncio.timeout(PROMPT_SECONDS):

@@ -45,9 +45,9 @@ def _insertion(dialect: str, mark: str, count: int) -> str:
 
 
 def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
-    """Store those that are new, and return them.
+    """Store the deliveries that are new, and return them.
 
-    In plain SQL with many rows to a statement, since every webhook waits for this.
+    This uses plain SQL with many rows in each statement, since every webhook waits for it.
     """
     unique, new = list({one.id: one for one in reversed(batch)}.values())[::-1], list[Delivery]()
     for start in range(0, len(unique), _ROWS_A_STATEMENT):
@@ -75,29 +75,29 @@ def newest(connection: Connection, limit: int) -> list[Delivery]:
 
 
 def about_commit(connection: Connection, repo_id: int, commit: str) -> list[Delivery]:
-    """Those that name a commit as a pull request's head, or press a re-run button on it."""
+    """Return the deliveries that name a commit as a pull request's head, or press a re-run button on it."""
     return _found(connection, _ABOUT_COMMIT, repo_id=repo_id, commit=commit)
 
 
 def last_serial(connection: Connection) -> int:
-    """A delivery with this serial or a lower one had been sent by now."""
+    """Return the newest serial. Any delivery with this serial or a lower one had been sent by now."""
     serial: int = connection.execute(_LAST_SERIAL).scalar_one()
     return serial
 
 
 def of_checks(connection: Connection, repo_id: int, commit: str, after: int) -> list[Delivery]:
-    """Those past a serial that name a commit but no pull request."""
+    """Return the deliveries after a serial that name a commit but no pull request."""
     return _found(connection, _OF_CHECKS, repo_id=repo_id, commit=commit, after=after)
 
 
 def last_head(connection: Connection, repo_id: int, pull: int) -> str | None:
-    """The head that a pull request's newest delivery named."""
+    """Return the head that a pull request's newest delivery named."""
     query = _OF_REPO.where(deliveries.c.pull == pull, deliveries.c.event == "pull_request").limit(1)
     return next((one.commit for one in _found(connection, query, repo_id=repo_id)), None)
 
 
 def last_merge_group(connection: Connection, repo_id: int, pull: int) -> Delivery | None:
-    """The newest request for checks whose group still stands, in whatever order the deliveries came."""
+    """Return the newest request for checks whose merge group still exists, whatever the order of arrival."""
     told = _found(connection, _MERGE_GROUPS, repo_id=repo_id, pull=pull)
     ended = {one.commit for one in told if one.action == "destroyed"}
     asked = [one for one in told if one.action == "checks_requested" and one.commit not in ended]

@@ -1,4 +1,4 @@
-"""Opening SQLite or PostgreSQL with the settings that the store relies on."""
+"""Opens SQLite or PostgreSQL with the settings that the store relies on."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -24,7 +24,10 @@ _NETWORK = {
 
 
 def _postgresql(url: URL, stall_seconds: float | None) -> Engine:
-    """With `stall_seconds`, PostgreSQL ends a transaction whose process has been silent for so long."""
+    """Make a PostgreSQL engine.
+
+    With `stall_seconds`, a transaction ends once its process is silent that long.
+    """
     named = {"application_name": SERVER_NAME if stall_seconds else "pullwright"}
     url = url.set(drivername="postgresql+psycopg", query=_NETWORK | named | dict(url.query))
     engine = sqlalchemy.create_engine(
@@ -47,7 +50,7 @@ def _postgresql(url: URL, stall_seconds: float | None) -> Engine:
 
 
 class _Immediate(SQLiteDialect_pysqlite):
-    """Taking the write lock at the start lets a second process wait its turn, instead of failing midway.
+    """Takes SQLite's write lock at the start, so that a second process waits instead of failing midway.
 
     A listener for "begin" would do the same, but any listener slows every statement of its engine.
     """
@@ -71,7 +74,7 @@ def _sqlite(url: URL) -> Engine:
     def durable(connection: Any, _record: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")
-        # Deliveries keep changing the same index pages: hold them, and copy them out of the log less often.
+        # Deliveries keep changing the same index pages: cache them, and copy them out of the log less often.
         connection.execute("PRAGMA cache_size=-8192")
         connection.execute("PRAGMA wal_autocheckpoint=10000")
 

@@ -24,7 +24,7 @@ _END_STALLED = text(
 class LiveReplica:
     id: str
     name: str
-    """Its host and process id."""
+    """The replica's host and process id."""
     version: str
     started_at: datetime
     seen_at: datetime
@@ -32,7 +32,7 @@ class LiveReplica:
 
 
 def beat(connection: Connection, id: str, name: str, version: str, seconds: float, draining: bool) -> None:
-    """Say that a replica is alive for `seconds` more."""
+    """Record that a replica is alive for `seconds` more."""
     news = {"seen_at": NOW, "live_until": NOW + seconds, "draining": draining}
     new = insert(connection, replicas).values(id=id, name=name, version=version, started_at=NOW, **news)
     connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=news))
@@ -49,7 +49,7 @@ def count(connection: Connection) -> int:
 
 
 def live(connection: Connection) -> list[LiveReplica]:
-    """Oldest first."""
+    """Return the replicas that are alive, oldest first."""
     rows = connection.execute(select(replicas).where(replicas.c.live_until > NOW).order_by("started_at"))
     return [
         LiveReplica(
@@ -65,7 +65,7 @@ def live(connection: Connection) -> list[LiveReplica]:
 
 
 def end_stalled(connection: Connection, seconds: float) -> None:
-    """Roll back what a paused replica has left half said, so that its locks are freed."""
+    """Roll back the transactions that a paused replica has left unfinished, so that its locks are freed."""
     if connection.dialect.name == "postgresql":
         connection.execute(_END_STALLED, {"name": engines.SERVER_NAME, "seconds": seconds})
 
@@ -85,7 +85,7 @@ def announce_change(connection: Connection, subject: str) -> None:
 
 
 def recent_changes(connection: Connection, seconds: float) -> dict[str, float]:
-    """When each subject last changed."""
+    """Return when each subject last changed."""
     return {row.subject: row.at for row in connection.execute(_RECENT, {"seconds": seconds})}
 
 

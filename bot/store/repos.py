@@ -36,9 +36,10 @@ _NAMING = select(repos.c.name, repos.c.installation, repos.c.active).where(repos
 def remember(
     connection: Connection, id: int, name: str, installation: int, now: datetime, listed: bool = False
 ) -> None:
-    """The bot goes live on a repository when it first learns of it, and anew after being uninstalled.
+    """Store a repository on which the App is installed.
 
-    A webhook can be older than what is stored, so a change that was not `listed` by GitHub gets checked.
+    The bot goes live on it when it first learns of it, and anew after being uninstalled. A webhook can be
+    older than what is stored, so a change that was not `listed` by GitHub gets checked.
     """
     values = {"name": name, "installation": installation, "active": True}
     before = connection.execute(_NAMING, {"id": id}).first()
@@ -56,7 +57,10 @@ def remember(
 def retire_others(
     connection: Connection, installed: Collection[int], listed_at: datetime, unlisted: Collection[int] = ()
 ) -> None:
-    """The repositories of the `unlisted` installations stay, since nothing is known of them."""
+    """Retire the repositories that are no longer installed.
+
+    Those of the `unlisted` installations stay, since nothing is known of them.
+    """
     for repo in active(connection):
         if repo.installation in unlisted:
             continue
@@ -92,7 +96,7 @@ def names(connection: Connection) -> dict[int, str]:
 
 
 def find_with_modes(connection: Connection, id: int) -> tuple[KnownRepo, EffectiveModes] | None:
-    """An active repository and its stored modes, in one statement: they are read before every write."""
+    """Return an active repository and its stored modes in one statement, as every write reads them."""
     row = connection.execute(_WITH_MODES, {"id": id}).first()
     return (KnownRepo(*row[:-1]), row.standing or EffectiveModes()) if row else None
 

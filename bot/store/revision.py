@@ -1,4 +1,4 @@
-"""Reading a database without migrating, changing or creating it."""
+"""Reads a database without migrating, changing or creating it."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,7 @@ Age = Literal["empty", "older", "current", "newer"]
 
 
 def peek(address: str, read: Callable[[Connection], Result]) -> Result | None:
-    """None if there is no database yet. Raises StoreError."""
+    """Run `read` on the database, or return None if there is no database yet. Raises StoreError."""
     try:
         url = database.address(address)
         if url.drivername == "sqlite" and not Path(url.database or "").exists():
@@ -38,7 +38,7 @@ def peek(address: str, read: Callable[[Connection], Result]) -> Result | None:
 
 
 def age(address: str) -> tuple[Age, str]:
-    """With the revision."""
+    """Return how the database's schema compares with this release's, and its revision."""
     found = peek(address, lambda connection: MigrationContext.configure(connection).get_current_revision())
     if found is None:
         return "empty", ""

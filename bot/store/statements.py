@@ -44,7 +44,10 @@ def placeholder(connection: Connection) -> str:
 def insert_rows(
     connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
-    """Values go to the driver as they are, so a time is given in seconds and JSON as text."""
+    """Insert rows in bulk.
+
+    Values go to the driver as they are, so give a time in seconds and JSON as text.
+    """
     if not rows:
         return
     quoted = connection.dialect.identifier_preparer.quote
@@ -58,7 +61,7 @@ def of_pull(table: Table, repo_id: int, pull: int) -> ColumnElement[bool]:
 
 
 def of_named_pull(table: Table) -> ColumnElement[bool]:
-    """As `of_pull`, for a statement that is built once. `naming` gives its parameters."""
+    """Build the condition of `of_pull` for a statement that is built once. `naming` gives its parameters."""
     return and_(table.c.repo_id == bindparam("of_repo"), table.c.pull == bindparam("of_pull"))
 
 

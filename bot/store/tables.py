@@ -38,7 +38,7 @@ from bot.model.verdicts import Verdicts
 
 
 class Time(TypeDecorator[datetime]):
-    """Seconds since 1970, which mean the same in every database and time zone."""
+    """A time, stored as seconds since 1970, which mean the same in every database and time zone."""
 
     impl = Double
     cache_ok = True
@@ -79,7 +79,7 @@ def _required(name: str, kind: Any = Text) -> Column[Any]:
 
 
 def _of_pull(name: str, *columns: Any) -> Table:
-    """A table of rows that belong to one pull request, in the order of their making."""
+    """Define a table of rows that belong to one pull request, in the order in which they were made."""
     keys = (_required("repo_id", BigInteger), _required("pull", Integer), _required("id"))
     return Table(name, metadata, _serial(), *keys, *columns, UniqueConstraint("repo_id", "pull", "id"))
 
@@ -103,7 +103,7 @@ work = Table(
     Column("failing_since", Double),
     # The leases in a row that ran out and were never given back.
     Column("lapses", Integer, nullable=False, server_default="0"),
-    # How far a burst of events may put off the next pass.
+    # How far a burst of events may put off the work.
     Column("due_by", Double),
     Index("work_by_due", "kind", "due_at"),
     Index("work_by_installation", "kind", "installation", "due_at"),
@@ -129,7 +129,7 @@ private_signs = Table(
     Column("serial", BigInteger, nullable=False),
 )
 
-# Indexes on only these, since each index that takes a delivery in costs it a page on the disk.
+# Only these are indexed, since each index that includes a delivery costs a page written to disk.
 RERUN = text("action = 'rerequested'")
 
 MERGE_GROUP = text("event = 'merge_group'")
@@ -451,7 +451,7 @@ pulls = Table(
     Column("writes_since", Time),
     Column("writes", Integer),
     Column("snapshot", LargeBinary),
-    # The limit that its status comment says it has passed.
+    # The limit that its status comment says it has exceeded.
     Column("over_limit", Text),
     Column("upgraded_at", Time),
     Index("pulls_by_head", "repo_id", "head"),
@@ -617,7 +617,7 @@ verdicts_read = Table(
     Column("up_to", Time, nullable=False),
 )
 
-# The failures that each destination knows of, or will once its news has gone out.
+# The failures that each destination knows of, or will once its notices have gone out.
 told = Table(
     "told",
     metadata,

@@ -1,7 +1,7 @@
 """The work queue: one leased row for each thing that is due to be worked on.
 
-An event raises the row's generation. A pass clears only the generation that it read, so whatever arrives
-meanwhile gets a pass of its own. Times are the database's, so that all processes agree on them.
+An event raises the row's generation. A worker clears only the generation that it read, so whatever arrives
+meanwhile makes the row due again. Times are the database's, so that all processes agree on them.
 """
 
 from bot.store.queue.claiming import Turns, claim, has_suspect, oldest_due, waits

@@ -1,4 +1,4 @@
-"""Choosing which due rows to lease, with turns for installations."""
+"""Chooses which due rows to lease, letting installations take turns."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -25,9 +25,12 @@ class Turns:
     held: Mapping[int, int] = field(default_factory=dict)
     last_served: Mapping[int, float] = field(default_factory=dict)
     spare: int = 0
-    """How many claims beyond the limit may go to installations that hold none."""
+    """How many claims beyond the limit may go to installations that have none."""
     has_suspect: bool = False
-    """It is at work on something that may kill its process, and so gets no second of that sort."""
+    """Whether the claimant is working on something that may kill its process.
+
+    It then gets no second such row.
+    """
 
 
 def _first_free(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> Select[Any]:
@@ -38,7 +41,7 @@ _WAITS = select(*(_first_free(work.c.due_at, work.c.kind == kind).scalar_subquer
 
 
 def waits(connection: Connection) -> dict[Kind, float]:
-    """For each kind that has a free row, the seconds until one is due; negative if it is overdue."""
+    """Return, for each kind that has a free row, the seconds until one is due. Negative means overdue."""
     return {
         kind: wait
         for kind, wait in zip(KINDS, connection.execute(_WAITS).one(), strict=True)
@@ -47,12 +50,15 @@ def waits(connection: Connection) -> dict[Kind, float]:
 
 
 def oldest_due(connection: Connection) -> dict[Kind, float]:
-    """For each kind with work that waits for a worker, the seconds for which the oldest has waited."""
+    """Return, for each kind with work that waits for a worker, how many seconds the oldest has waited."""
     return {kind: abs(wait) for kind, wait in waits(connection).items() if wait <= 0}
 
 
 def _first_of_each_installation() -> Select[Any]:
-    """Hops along the index from one installation to the next, so the length of their queues is no matter."""
+    """Build a query for the first row of each installation.
+
+    It hops along the index from one installation to the next, so the length of their queues does not matter.
+    """
     lowest = select(work.c.installation).where(_OF_KIND).order_by(work.c.installation).limit(1)
     hops = select(lowest.scalar_subquery().label("id")).cte("hops", recursive=True)
     after = lowest.where(work.c.installation > hops.c.id).correlate(hops).scalar_subquery()
@@ -125,9 +131,9 @@ def claim(
     seconds: float = LEASE_SECONDS,
     turns: Turns | None = None,
 ) -> tuple[list[Claim], float | None]:
-    """Lease up to `limit` due rows. Also gives the seconds until the next free row is due.
+    """Lease up to `limit` due rows. Also return the seconds until the next free row is due.
 
-    The installation that holds the least goes first, and of those the one that was served longest ago.
+    The installation that has the fewest leases goes first, and of those the one that was served longest ago.
     """
     turns = turns or Turns()
     suspects = not turns.has_suspect

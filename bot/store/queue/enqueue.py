@@ -1,4 +1,4 @@
-"""Making work due."""
+"""Makes work due."""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -30,7 +30,10 @@ from bot.store.queue.keys import FREE, Key, Kind
 from bot.store.tables import repos, work
 
 LONGEST_POSTPONEMENT = 10.0
-"""In seconds. It is kept with the row, since replicas that each kept it could take turns to postpone."""
+"""The most seconds by which events can postpone work.
+
+The deadline is kept with the row, since replicas that each kept their own could take turns to postpone.
+"""
 
 
 class _Due(NamedTuple):
@@ -69,8 +72,8 @@ def _upsert(new: postgresql.Insert | sqlite.Insert, due: Sequence[ColumnElement[
         "cause": func.coalesce(new.excluded.cause, work.c.cause),
         "installation": new.excluded.installation,
     }
-    # A pass that has yet to begin will see this event too, so under a backlog most events write nothing here.
-    # PostgreSQL locks the row all the same, so that pass cannot begin before this transaction has ended.
+    # Work that has yet to begin will see this event too, so under a backlog most events write nothing here.
+    # PostgreSQL locks the row all the same, so that the work cannot begin before this transaction has ended.
     covered = and_(work.c.owner.is_(None), work.c.due_at <= NOW, work.c.cause.is_not(None))
     return new.on_conflict_do_update(index_elements=list(work.primary_key), set_=changes, where=~covered)
 
@@ -80,7 +83,8 @@ _DUE_BY_ROW = _upsert(
     postgresql.insert(work),
     [bindparam(f"the_{name}", type_=kind) for name, kind in zip(_Due._fields, _TYPES, strict=False)],
 )
-# SQLite lets go of Python's lock at each row, and getting it back costs more than the row. So all go as one.
+# SQLite lets go of Python's lock at each row, and getting it back costs more than the row. So all rows are
+# written in one statement.
 _LISTED = func.json_each(bindparam("rows")).table_valued("value").c.value
 _DUE_BY_LIST = _upsert(
     sqlite.insert(work),
@@ -102,8 +106,9 @@ def _write_due(connection: Connection, wanted: list[_Due]) -> None:
 def make_due(
     connection: Connection, key: Key, delay: float = 0, cause: str | None = None, postpones: bool = False
 ) -> None:
-    """Work that is due sooner stays so, unless this `postpones` it and it is not yet in line for a worker.
+    """Make work due after `delay`.
 
+    Work that is due sooner stays so, unless this `postpones` it and it is not yet in line for a worker.
     `cause` is a delivery's id. Rows are locked last and in order, so that the queue causes no deadlock.
     """
     due = _Due(key.kind, key.repo_id, key.pull, cause, delay, postpones)

@@ -13,7 +13,7 @@ from bot.store.tables import repos, work
 
 
 def failures_in_a_row(connection: Connection, key: Key) -> int:
-    """Not counting the attempt that is under way."""
+    """Return how often this work has failed in a row, not counting the attempt that is under way."""
     return connection.scalar(select(work.c.failures).where(THE_ROW), naming(key)) or 0
 
 
@@ -24,7 +24,7 @@ PARK_AFTER_LAPSES = 6
 _FIRST_REST_SECONDS = 600
 _LONGEST_REST_SECONDS = 86_400
 PARKED = or_(work.c.failures >= PARK_AFTER, work.c.lapses >= PARK_AFTER_LAPSES)
-# The run loop is well while it holds its row, though its failures are cleared only after a while.
+# The run loop is healthy while it keeps its lease, though its failures are cleared only after a while.
 _FAILING = and_(work.c.failures + work.c.lapses > 0, or_(work.c.kind != "runs", work.c.owner.is_(None), FREE))
 # Under way and with no failure behind it, but with a note from `note_stall`.
 _STALLED = and_(work.c.failures + work.c.lapses == 0, work.c.error.is_not(None), ~FREE)
@@ -45,7 +45,10 @@ class Stuck:
 
 
 def count_lapse(connection: Connection, key: Key, lapses: int) -> None:
-    """Take the row from its dead holder. Parked, it rests, since each try may cost a replica its life."""
+    """Take a row from a worker that died, and record how many of its leases have lapsed.
+
+    Once the row is parked it rests, since each try may kill a replica.
+    """
     values: dict[str, Any] = {"failing_since": func.coalesce(work.c.failing_since, NOW)}
     if lapses >= PARK_AFTER_LAPSES:
         rest = min(_FIRST_REST_SECONDS << (lapses - PARK_AFTER_LAPSES), _LONGEST_REST_SECONDS)
@@ -61,7 +64,7 @@ def _error(row: Row[Any]) -> str:
 
 
 def failing(connection: Connection, limit: int | None = None) -> list[Stuck]:
-    """The parked first, and then those with the most failures."""
+    """List the failing work: the parked first, and then the work with the most failures."""
     query = select(work, repos.c.name, PARKED.label("parked")).where(or_(_FAILING, _STALLED))
     query = query.outerjoin(repos, repos.c.id == work.c.repo_id)
     rows: Sequence[Row[Any]] = connection.execute(
@@ -91,7 +94,7 @@ def retry(connection: Connection, key: Key) -> bool:
 
 
 def backlog(connection: Connection) -> dict[tuple[str, str], int]:
-    """How many rows of each kind are due now, how many failed their last pass, and how many are parked."""
+    """Count the rows of each kind that are due now, that failed their last attempt, and that are parked."""
     parked = and_(_FAILING, PARKED)
     counts = {}
     for state, condition in (("due", work.c.due_at <= NOW), ("failing", _FAILING), ("parked", parked)):

@@ -1,4 +1,4 @@
-"""What names a row of work, and the parts of statements that the other modules share."""
+"""Defines the key of a row of work, and the parts of statements that the other modules share."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args

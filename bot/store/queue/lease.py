@@ -1,4 +1,4 @@
-"""A row while it is leased: keeping it, and giving it back."""
+"""Renews the lease on a row of work, and gives the row back."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,22 +32,25 @@ _RENEW = update(work).where(_HELD).values(leased_until=UNTIL)
 
 
 def holds(connection: Connection, claim: Claim) -> bool:
-    """If so, nobody can take the row until this transaction ends. Events can still make it due."""
+    """Tell whether the claim still has its lease.
+
+    If so, nobody can take the row until this transaction ends. Events can still make it due.
+    """
     return connection.scalar(_HOLDS, naming(claim.key, owner=claim.owner)) is not None
 
 
 def renew(connection: Connection, claim: Claim, seconds: float = LEASE_SECONDS) -> bool:
-    """False if the lease has passed to someone else."""
+    """Extend the lease. Return False if someone else has taken it."""
     return connection.execute(_RENEW, naming(claim.key, owner=claim.owner, seconds=seconds)).rowcount == 1
 
 
 def note_well(connection: Connection, claim: Claim) -> None:
-    """For work that holds its row for as long as it is well, and so ends no pass to clear its failures."""
+    """Clear the failures of work that keeps its row while it is healthy, and so never ends an attempt."""
     connection.execute(update(work).where(_HELD).values(WELL), naming(claim.key, owner=claim.owner))
 
 
 def note_stall(connection: Connection, claim: Claim, why: str | None, seconds: float = 0) -> None:
-    """Show operators why held work has made no progress for `seconds`. None takes the note back."""
+    """Show operators why leased work has made no progress for `seconds`. None takes the note back."""
     if why:
         since = func.coalesce(work.c.failing_since, NOW - seconds)
         noted = update(work).where(_HELD).values(error=why, failing_since=since)
@@ -74,19 +77,22 @@ def _ending(claim: Claim, again_in: float | None) -> dict[str, Any]:
 
 
 def release(connection: Connection, claim: Claim, again_in: float | None, error: str | None = None) -> None:
-    """End a pass. With `again_in` None and nothing new, the row goes."""
+    """End an attempt and give the row back. It is deleted if `again_in` is None and nothing new has come."""
     ending = _ending(claim, again_in)
     if again_in is not None or not connection.execute(_FINISH, ending).rowcount:
         connection.execute(_FAIL if error else _SUCCEED, ending | {"the_error": error})
 
 
 def put_back(connection: Connection, claim: Claim, again_in: float) -> None:
-    """End a pass that neither failed nor finished: it met a rate limit, or the server is stopping."""
+    """End an attempt that neither failed nor finished: it met a rate limit, or the server is stopping."""
     connection.execute(_PUT_BACK, _ending(claim, again_in))
 
 
 def excuse(connection: Connection, claim: Claim) -> None:
-    """Its lease ran out, but its process lives: it was paused, or the database was away. That is no lapse."""
+    """Keep an expired lease from counting as a lapse, because its process is still alive.
+
+    The process was paused, or the database was away.
+    """
     if not connection.execute(_PUT_BACK, _ending(claim, 0)).rowcount:
         counted = update(work).where(THE_ROW, work.c.lapses > claim.lapses)
         connection.execute(counted.values(lapses=work.c.lapses - 1, **AWAKE), naming(claim.key))
