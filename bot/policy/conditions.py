@@ -74,9 +74,9 @@ class Facts:
         if when.age is not None:
             self.wake_times.append(due := self.ledger.pull.created_at + when.age)
             yield self.ledger.snapshot.now >= due
-        yield from map(self.holds, when.all)
+        yield from map(self.evaluate, when.all)
         if when.any is not None:
-            yield any_of(map(self.holds, when.any))
+            yield any_of(map(self.evaluate, when.any))
         if when.not_:
             yield negated(self.evaluate(when.not_))
         if when.team is not None:

@@ -17,8 +17,8 @@ def rule_labels(facts: Facts) -> list[Label]:
     for name, rule in rules.labels.items():
         place = rules.place("labels", name)
         if rule.when and (is_met := facts.evaluate(rule.when)) is not None and (is_met or not rule.keep):
-            reason = f"{'condition met' if holds else 'condition not met'}: {describe(rule.when)}"
-            labels.append(Label(name, holds, reason, place))
+            reason = f"{'condition met' if is_met else 'condition not met'}: {describe(rule.when)}"
+            labels.append(Label(name, is_met, reason, place))
         elif rule.remove_when and facts.evaluate(rule.remove_when):
             labels.append(Label(name, False, f"taken off when {describe(rule.remove_when)}", place))
     return labels
