@@ -1,4 +1,4 @@
-"""A two-way sync between a public repository and a folder of an internal one. Needs git alone."""
+"""Syncs a public repository with a folder of an internal one, in both directions, using only git."""
 
 from bot.mirror.errors import MirrorError
 from bot.mirror.mirror import Mirror, default_cache_dir

@@ -9,7 +9,7 @@ _ADDRESS = re.compile(
     r"(?<![\w.%+-])(?!git@[\w.-]++:\S)"  # That is a repository.
     r"[\w.%+-]++(?:\[bot\])?@[\w-]++(?:\.[A-Za-z][\w-]*+|\.[\w-]++(?=\.[A-Za-z]))++"
 )
-# A line that names people, with the indented lines that carry on its value.
+# A line that names people, with the indented lines that continue its value.
 _CREDIT = re.compile(
     r"^(?P<key>(?P<indent>[ \t*>-]*+)(?:[A-Za-z][A-Za-z_ -]{0,30}(?:[-_ ]by|-to|-with)"
     r"|(?:Co-?)?Authors?|Committer|Cc|From)(?:[ \t]*+[:=]|(?<=-by)(?=[ \t]))[ \t]*+)"
@@ -17,12 +17,12 @@ _CREDIT = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _KEYED = re.compile(r"[ \t*]*+[A-Za-z][\w-]*+[ \t]*+[:=]")
-# Git also takes an address with no domain, or no @ at all. A type such as `List<String>` is none.
+# Git also takes an address with no domain, or no @ at all. A type such as `List<String>` is not an address.
 _LOCAL_ADDRESS = re.compile(r"([^<>]*+)(?:(?<!\w)|(?=<[^<>]*@))<([^<>]*+)>|([\w.+-]++@[A-Za-z][\w-]*+)\s*$")
 
 
 def people_named(text: str) -> list[GitPerson]:
-    """Everyone whose address is in the value of a trailer, with the name that stands before it."""
+    """Return everyone whose address is in a trailer's value, with the name that comes before it."""
     people, position = [], 0
     for found in _ADDRESS.finditer(text):
         name = text[position : found.start()].rpartition(">")[2].removesuffix("mailto:")
@@ -34,10 +34,10 @@ def people_named(text: str) -> list[GitPerson]:
 
 
 def with_public_people(text: str, public: Callable[[GitPerson], GitPerson], internal: Container[str]) -> str:
-    """The message with each person in a trailer replaced by `public(person)`.
+    """Return the message with each person in a trailer replaced by `public(person)`.
 
-    In running text an address may be anybody's, so only the `internal` ones, in lower case, and those
-    in angle brackets are replaced.
+    In running text an address may be anybody's, so only the `internal` ones, in lower case, and those in
+    angle brackets are replaced.
     """
 
     def credit(found: re.Match[str]) -> str:

@@ -21,7 +21,7 @@ Choice = Callable[[str], Literal["internal", "public"] | None]
 
 
 def _compare(link: Link, tree: str) -> tuple[Pair, list[Change]]:
-    """The export of the internal tip, worked out afresh, and the changes from it to a public tree."""
+    """Export the internal tip afresh, and return that with the changes from it to a public tree."""
     exported = link.translator.advance(link.translator.blank(tree), link.folder(link.internal.tip))
     return exported, link.translator.shared_changes(exported.tree, tree)
 
@@ -63,7 +63,10 @@ def _chosen(link: Link, exported: Pair, changes: list[Change], choose: Choice) -
 
 
 def _adopt_as_follower(link: Link, choose: Choice) -> Adopted:
-    """Nothing goes out. A file taken from the internal side stays there as a local edit."""
+    """Adopt when the public side is the source of truth.
+
+    Nothing is exported. A file taken from the internal side stays there as a local edit.
+    """
     tip, onto = link.public.tip, link.internal.tip
     exported, changes = _compare(link, tip.tree)
     if not changes and last_followed(link):

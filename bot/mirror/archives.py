@@ -30,7 +30,10 @@ def _members(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def unpacked(content: bytes, limit: int = MAX_OBJECT_BYTES, depth: int = MAX_DEPTH) -> bytes:
-    """The names and contents in a zip, gzip, bzip2 or xz file, up to about `limit` bytes. Otherwise empty."""
+    """Return the names and contents in a zip, gzip, bzip2 or xz file, up to about `limit` bytes.
+
+    For any other file the result is empty.
+    """
     if not depth or not content.startswith((_ZIP, *_STREAMS)):
         return b""
     found = bytearray()

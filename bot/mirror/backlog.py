@@ -30,7 +30,10 @@ def _ancestry(parents: Mapping[str, Sequence[str]], starts: Iterable[str]) -> se
 def related_imports(
     link: Link, backlog: Iterable[InternalCommit], head: GitCommit, paths: Collection[str]
 ) -> Related:
-    """`paths` are those that `head` changes. A head that another one builds on is left out."""
+    """Find the waiting imports that affect the import of `head`.
+
+    `paths` are those that `head` changes. A head that another one builds on is left out.
+    """
     public, trees = link.public, link.public.trees
     refs = {record.commit: f"refs/pull/{record.pull}/head" for step in backlog for record in step.imports}
     waiting = public.fetch_commits(refs)

@@ -1,4 +1,4 @@
-"""The ways in which a file's bytes may be text, so that a search finds a word in any of them.
+"""Lists the ways to read a file's bytes as text, so that a search finds a word in any of them.
 
 A file does not say how it is encoded, and a wrong guess would hide a word. So every plausible one is tried.
 """
@@ -12,7 +12,7 @@ from functools import partial
 Reading = Callable[[bytes], bytes]
 """Turns a file's bytes into UTF-8."""
 
-# Each of these holds the narrower ones of its family, as GB18030 does GBK and CP949 does EUC-KR.
+# Each of these includes the narrower ones of its family, as GB18030 does GBK and CP949 does EUC-KR.
 _LEGACY = (
     "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874",
     "iso8859-2", "iso8859-3", "iso8859-4", "iso8859-5", "iso8859-6", "iso8859-7", "iso8859-10",
@@ -33,12 +33,12 @@ def _decoded(encoding: str, offset: int, content: bytes) -> bytes:
 
 
 def _line_feeds(text: bytes) -> bytes:
-    """With one kind of line end, `^` and `$` match wherever an editor shows one."""
+    """Turn all line ends into line feeds, so that `^` and `$` match wherever an editor shows a line end."""
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _without_zeros(content: bytes) -> bytes:
-    """ASCII in UTF-16 or UTF-32, wherever in a binary file it starts."""
+    """Drop zero bytes, which reveals ASCII in UTF-16 or UTF-32 wherever in a binary file it starts."""
     return _line_feeds(content.replace(b"\0", b""))
 
 
@@ -53,7 +53,10 @@ def _unescaped(content: bytes) -> bytes:
 
 
 def is_encoded_text(content: bytes) -> bool:
-    """Whether a file is text, but not UTF-8. With zero bytes, only a byte order mark tells it from data."""
+    """Tell whether a file is text, but not UTF-8.
+
+    If it has zero bytes, only a byte order mark tells it from binary data.
+    """
     if b"\0" in content:
         return content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
     return not _is_utf8(content)
@@ -68,14 +71,17 @@ def _is_utf8(content: bytes) -> bool:
 
 
 def ascii_readings(content: bytes) -> list[Reading]:
-    """How else to read a file than as it stands, in a search for a fixed ASCII text."""
+    """Return the other ways to read a file when searching it for a fixed ASCII text."""
     if b"\0" in content:
         return [_without_zeros]
     return [] if _is_utf8(content) else [partial(_decoded, encoding, 0) for encoding in _EBCDIC]
 
 
 def other_readings(content: bytes, beyond_ascii: bool = True) -> list[Reading]:
-    """The same for any search. `beyond_ascii` is false if only its wildcards match other characters."""
+    """Return the other ways to read a file for any search.
+
+    `beyond_ascii` is false if only the search's wildcards can match characters outside ASCII.
+    """
     has_zeros, is_utf8 = b"\0" in content, _is_utf8(content)
     readings = ascii_readings(content) + [_line_feeds] * (b"\r" in content)
     encodings = [] if content.isascii() else ["utf-8" if is_utf8 else "latin-1"]

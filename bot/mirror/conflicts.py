@@ -1,4 +1,4 @@
-"""Conflict markers, with which a change that cannot be imported is handed to a person."""
+"""Writes and finds the conflict markers that hand a change to a person when it cannot be imported."""
 
 import re
 import tempfile
@@ -21,7 +21,7 @@ def has_conflict_marker(content: bytes) -> bool:
 
 
 def marked_merge(scratch: Path, ours: bytes, base: bytes, theirs: bytes) -> bytes:
-    """A three-way merge that holds at least one marked conflict. `scratch` is a private folder."""
+    """Return a three-way merge that has at least one marked conflict. `scratch` is a private folder."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         for name, content in (("ours", ours), ("base", base), ("theirs", theirs)):
             Path(folder, name).write_bytes(content)

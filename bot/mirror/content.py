@@ -1,4 +1,4 @@
-"""The transforms of a file's text, each with a way back that keeps what the public side cannot see."""
+"""Transforms a file's text for export, and back again while keeping what the public side cannot see."""
 
 import re
 from bisect import bisect_right
@@ -35,7 +35,7 @@ class PrivateText(NamedTuple):
 
 
 def survives(old: Sequence[PrivateText], new: Sequence[PrivateText]) -> bool:
-    """Whether all of the old private text is in the new, in order, each part beside a line that it had."""
+    """Tell whether all the old private text is in the new, in order, each part beside an old neighbour."""
     rest = iter(new)
     return all(
         any(now.text == was.text and (now.before == was.before or now.after == was.after) for now in rest)
@@ -56,7 +56,7 @@ def is_binary(content: bytes) -> bool:
 
 
 def lines_of(content: bytes) -> list[bytes]:
-    """Lines with their ends. As in git, only a line feed ends one."""
+    """Split into lines, keeping their ends. As in git, only a line feed ends a line."""
     return re.findall(rb"[^\n]*\n|[^\n]+", content)
 
 
@@ -75,7 +75,7 @@ def _line_at(lines: Sequence[bytes], index: int) -> bytes:
 
 
 def _with_pieces(lines: Sequence[bytes], pieces: Sequence[_Piece]) -> bytes:
-    """Public lines with internal pieces put in, which must still be in order and on lines of their own."""
+    """Put internal pieces into public lines. The pieces must still be in order and on lines of their own."""
     if any(a.end > b.start or a.start == b.end for a, b in pairwise(pieces)):
         raise Unplaced("it changes the order of private text")
     parts: list[bytes] = []
@@ -102,7 +102,7 @@ class Stripper:
         return self._marker.findall(line)
 
     def split(self, content: bytes) -> tuple[list[bytes], dict[int, bytes]]:
-        """The lines that stay, and the marked text by the index of the line that it comes before."""
+        """Return the lines that stay, and the marked text by the index of the line that it comes before."""
         kept: list[bytes] = []
         blocks: dict[int, list[bytes]] = {}
         opened = 0
@@ -126,7 +126,10 @@ class Stripper:
         return b"".join(self.split(content)[0])
 
     def _refuse_bare_returns(self, content: bytes) -> None:
-        """An editor shows several lines where git sees one, so what the author meant to hide is unclear."""
+        """Refuse bare carriage returns, which make it unclear what the author meant to hide.
+
+        An editor shows several lines where git sees one.
+        """
         for number, line in enumerate(lines_of(content) if b"\r" in content else (), 1):
             if b"\r" in line.strip() and self.is_marked(line):
                 raise Unbalanced(
@@ -151,7 +154,7 @@ class Stripper:
         return [PrivateText(text, _line_at(kept, i - 1), _line_at(kept, i)) for i, text in blocks.items()]
 
     def backward(self, old: bytes, edited: bytes) -> bytes:
-        """`edited`, with the blocks of `old` put back where their neighbours prove that they belong."""
+        """Return `edited` with the blocks of `old` put back where their neighbours prove that they belong."""
         if self.is_marked(edited):
             raise Irreversible("it holds a strip marker")
         if not self.is_marked(old):
@@ -187,7 +190,7 @@ class _Substitution:
         self._pattern = bytes_pattern("(?m)" + pattern)
 
     def matches(self, content: bytes) -> list[tuple[int, int, bytes]]:
-        """The start and end of each text that `apply` replaces, and what it puts there."""
+        """Find the start and end of each text that `apply` replaces, and what it puts there."""
         if not self._templated:
             found = re.finditer(re.escape(self._source), content) if self._source else ()
             return [(*match.span(), self._target) for match in found]
@@ -214,7 +217,7 @@ class _Substitution:
 
 
 def _name_words(internal: str, public: str) -> set[bytes]:
-    """The words in the part of a public text that differs from its internal text."""
+    """Return the words in the part of a public text that differs from its internal text."""
     parts = [part for part in public.split() if part not in internal.split()] or [public]
     return set(re.findall(rb"\w+", " ".join(parts).encode()))
 
@@ -239,7 +242,7 @@ class Replacer:
         return content if is_binary(content) else self._outward.apply(content)
 
     def _pieces(self, old: bytes, shown: Sequence[bytes]) -> list[_Piece]:
-        """The internal text of each run of public lines that this rule has changed."""
+        """Return the internal text of each run of public lines that this rule has changed."""
         starts = [0, *accumulate(map(len, shown))]
         runs: list[list[int]] = []  # First line, end line, and the offset into `old` at each.
         shift = 0
@@ -259,7 +262,7 @@ class Replacer:
         return [_Piece(a, b, old[starts[a] + before : starts[b] + after]) for a, b, before, after in runs]
 
     def _hidden(self, old: bytes, shown: Sequence[bytes]) -> list[_Piece]:
-        """The pieces without the public lines that they start and end with."""
+        """Return the pieces without the public lines that they start and end with."""
         pieces: list[_Piece] = []
         for start, end, text in self._pieces(old, shown):
             lines = lines_of(text)
@@ -274,7 +277,7 @@ class Replacer:
         return pieces
 
     def private(self, content: bytes) -> list[PrivateText]:
-        """What this rule removes. A text that it only spells differently is not private."""
+        """Return what this rule removes. A text that it only spells differently is not private."""
         if is_binary(content) or not (self._leaves_no_trace or self._drops_lines):
             return []
         shown = lines_of(self.forward(content))
@@ -291,7 +294,7 @@ class Replacer:
         return found
 
     def _with_new_values(self, internal: bytes, was: bytes, now: bytes) -> bytes | None:
-        """An internal line with the edit from `was` to `now`, if that changes only numbers and strings."""
+        """Apply the edit from `was` to `now` to an internal line, if it changes only numbers and strings."""
         if _LITERAL_VALUE.split(was) != _LITERAL_VALUE.split(now):
             return None
         values = list(zip(_LITERAL_VALUE.finditer(was), _LITERAL_VALUE.finditer(now), strict=True))
@@ -332,7 +335,7 @@ class Replacer:
         return text
 
     def _reverse_line(self, internal: bytes, was: bytes, now: bytes) -> bytes:
-        """An edited line keeps the spelling that each of its uses had internally."""
+        """Turn an edited line back, keeping the spelling that each of its uses had internally."""
         uses, shift, replaced = self._inward.matches(was), 0, set()
         for start, end, text in self._outward.matches(internal):
             replaced.add(start - shift)
@@ -361,7 +364,10 @@ class Replacer:
         return b"".join(result)
 
     def _refuse_broken_uses(self, removed: Sequence[bytes], added: Sequence[bytes]) -> None:
-        """An edit within a public text, as from `open(a)` to `open(a, b)`, would drop its internal part."""
+        """Refuse an edit within a replacement's public text, since that would drop its internal part.
+
+        An example is a change from `open(a)` to `open(a, b)`.
+        """
         for line in added:
             remains = not self._inward.matches(line) and self._words.intersection(re.findall(rb"\w+", line))
             if remains and any(are_similar(was, line) for was in removed):
@@ -393,7 +399,7 @@ class Replacer:
         return result
 
     def backward(self, old: bytes, edited: bytes) -> bytes:
-        """Only edited lines are turned back: the internal file may use the public spelling too."""
+        """Turn only the edited lines back, since the internal file may use the public spelling too."""
         if is_binary(edited):
             return edited
         old = b"" if is_binary(old) else old

@@ -1,4 +1,4 @@
-"""The message and the authors of a public commit, taken from the internal commits whose changes it holds."""
+"""Builds a public commit's message and authors from the internal commits whose changes it contains."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
 from bot.mirror.position import InternalCommit
 from bot.mirror.records import ABSORB, IMPORT
-from bot.mirror.resets import passed_by_other_branches
+from bot.mirror.resets import handled_by_other_branches
 from bot.mirror.shares import NetChange, Share, is_mixed
 
 MAX_JOINED_MESSAGES = 100
@@ -24,7 +24,10 @@ class Description:
 
 
 class Describer:
-    """For the change between two public trees. `public_people` wrote the pull requests that it lands."""
+    """Describes the change between two public trees.
+
+    `public_people` wrote the pull requests that it lands.
+    """
 
     def __init__(
         self, link: Link, before: str, after: str, public_people: Collection[GitPerson] = ()
@@ -39,7 +42,10 @@ class Describer:
     def _of_commit(
         self, commit: GitCommit, share: Share, *, strict: bool, credited: bool = True
     ) -> Description:
-        """A message or an author that must not go out is an error if `strict`, and is otherwise left out."""
+        """Describe one internal commit.
+
+        A message or an author that must not go out is an error if `strict`, and is otherwise left out.
+        """
         link, author, text, whole = self._link, None, "", ""
         marked_only = share < Share.ALL or is_mixed(link, commit)
         tolerated = () if strict else (MirrorError,)
@@ -60,26 +66,29 @@ class Describer:
         return self._change.share(commit) or (Share.ALL if is_public_work else Share.NONE)
 
     def _of_merged(self, step: InternalCommit, limit: Share) -> Iterator[Description]:
-        """The commits that a merge brought, oldest first, but with a pull request's before its reviewers'."""
+        """Describe the commits that a merge brought in.
+
+        The oldest come first, except that a pull request's commits come before its reviewers'.
+        """
         link = self._link
         commits = [c for c in map(link.internal.objects.commit, reversed(step.merged)) if not c.parents[1:]]
         # Their words may date from before the mirror began, or have been purged in public.
-        passed = passed_by_other_branches(link, step.commit)
+        handled = handled_by_other_branches(link, step.commit)
         for commit in sorted(commits, key=lambda commit: not link.records(commit, IMPORT)):
             imports = link.records(commit, IMPORT)
-            if (commit.id in passed and not imports) or (imports and set(imports).isdisjoint(step.imports)):
+            if (commit.id in handled and not imports) or (imports and set(imports).isdisjoint(step.imports)):
                 continue
             if share := min(limit, self._share(commit, bool(imports or link.records(commit, ABSORB)))):
                 yield self._of_commit(commit, share, strict=False)
 
     def _of_pull_requests(self, step: InternalCommit) -> Iterator[Description]:
-        """Their own commits' words, for when the internal message has to stay private."""
+        """Describe a step by its pull requests' own commits, when the internal message must stay private."""
         for record in step.imports:
             if (head := self._link.public.objects.find_commit(record.commit)) and not head.parents[1:]:
                 yield Description(text=self._link.wording.disarmed(head.message, ""))
 
     def _contributors(self, step: InternalCommit) -> Iterator[Description]:
-        """The authors of the pull requests that a step lands, as their own commits name them."""
+        """Yield the authors of the pull requests that a step lands, as their own commits name them."""
         public = self._link.public
         for record in step.imports:
             if public.objects.find_commit(record.commit):
@@ -103,7 +112,11 @@ class Describer:
     def of_steps(
         self, steps: Sequence[InternalCommit], limits: Mapping[str, Share], *, alone: bool
     ) -> Description:
-        """`limits` caps the share of some steps. `alone` says that the change is just the one step's."""
+        """Describe the public commit that is made from these steps.
+
+        `limits` caps how much of some steps' messages goes out. `alone` says that the change is just the one
+        step's.
+        """
         found: list[Description] = []
         for step in steps:
             limit = limits.get(step.commit.id, Share.ALL)
@@ -113,7 +126,7 @@ class Describer:
         return _joined(found)
 
     def of_pending(self, commits: Iterable[GitCommit]) -> Description:
-        """A pending change is described by the first of its commits that has public words."""
+        """Describe a pending change by the first of its commits that has a public message."""
         first = None
         for commit in commits:
             if share := self._change.share(commit):
@@ -136,7 +149,7 @@ def _joined(parts: Sequence[Description]) -> Description:
 def signed(
     link: Link, description: Description, origin: GitCommit, otherwise: str = ""
 ) -> tuple[GitSignature, str]:
-    """The author and the whole message, with stand-ins for what is missing."""
+    """Return the author and the whole message, with defaults for what is missing."""
     author = description.author or GitSignature(link.committer, origin.committer.when)
     text = description.text or (not description.author and otherwise) or link.config.messages.fallback
     closing = text.rpartition("\n\n")[2].lower()

@@ -1,4 +1,4 @@
-"""The public `test_NUMBER` branches that the mirror made, and how it knows that one has landed."""
+"""Finds the public `test_NUMBER` branches that the mirror made, and tells when one has landed."""
 
 import hashlib
 import re
@@ -16,7 +16,10 @@ _CHANGE_ID = re.compile(r"^\s*(?:Change-Id|PiperOrigin-RevId): (\S+)\s*$", re.MU
 
 
 def pending_refs(link: Link) -> dict[int, GitCommit]:
-    """The pending internal changes by number. A name that is not a number stays private behind one."""
+    """Return the pending internal changes by number.
+
+    A name that is not a number is given one, so that the name stays private.
+    """
     numbered, pattern = {}, link.config.export_pending
     for name, commit in link.internal.matching(pattern).items() if pattern else ():
         digest = int.from_bytes(hashlib.sha256(encode(name)).digest()[:8])
@@ -35,7 +38,7 @@ class Draft:
     target: str
     """The public branch that it is meant for."""
     final: bool
-    """The head is the exported commit, and no longer a preview."""
+    """Whether the head is the exported commit, and no longer a preview."""
     newest: GitCommit | None
     """What the internal ref names now, or else the revision if we still have it."""
 
@@ -47,7 +50,7 @@ class Draft:
         return self.final and link.public.contains(link.public.tip.id, self.head.id)
 
     def lands_in(self, link: Link, steps: Sequence[InternalCommit], before: str, after: str) -> bool:
-        """Whether these internal commits, which turn one public tree into another, land this change."""
+        """Tell whether these internal commits, which turn one public tree into another, land this change."""
         newest, trees = self.newest, link.public.trees
         names = {str(self.number), *_CHANGE_ID.findall(newest.message if newest else "")}
         for step in steps:
@@ -68,14 +71,14 @@ class Draft:
         return trees.merge(base, before, self.head.tree) == (after, [])
 
     def landing_note(self, link: Link) -> Note:
-        """Names the revision that is done with, so that a ref left behind is not shown again."""
+        """Build the note that marks a revision as landed, so that a ref left behind is not shown again."""
         landed_as_is = link.internal.contains(link.internal.tip.id, self.revision)
         revision = self.newest.id if self.newest and not landed_as_is else self.revision
         return Note(PENDING, self.number, revision, self.target)
 
 
 def own_drafts(link: Link) -> list[Draft]:
-    """The branches for this mirrored branch whose tips are commits that the mirror sealed for them."""
+    """Return the test branches for this mirrored branch whose tips the mirror sealed for them."""
     revisions, drafts = pending_refs(link), []
     for name, head in link.public.matching(DRAFT_REFS).items():
         if not (sealed := link.sealed(head)):

@@ -1,4 +1,4 @@
-"""Refusals, each with one text for the operator and another that is safe in public."""
+"""Defines the mirror's refusals, each with one text for the operator and another that is safe in public."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ _RETRYABLE = {Refusal.UNREACHABLE, Refusal.REJECTED, Refusal.RACE, Refusal.HOOK,
 
 
 class MirrorError(Exception):
-    """`str(error)` may name internal paths, hosts and text. Only `public_reason` may be shown in public."""
+    """The mirror refused or failed to do something.
+
+    `str(error)` may name internal paths, hosts and text. Only `public_reason` may be shown in public.
+    """
 
     def __init__(
         self, kind: Refusal, detail: str, public_reason: str | None = None, *, retryable: bool = False
@@ -33,6 +36,6 @@ class FutureBranch(MirrorError):
 
 
 def listing(names: Sequence[str], limit: int = 10) -> str:
-    """Names for a message, with control characters and stray bytes spelled out."""
+    """Format names for a message, with control characters and stray bytes spelled out."""
     shown = [name if name.isprintable() else ascii(name) for name in names[:limit]]
     return ", ".join(shown) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -1,4 +1,4 @@
-"""Export: one public commit for each internal commit that shows, pushed together."""
+"""Makes a public commit for each internal one that changes public files, and pushes them together."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,7 +12,7 @@ from bot.mirror.messages import people_in
 from bot.mirror.new_settings import exposure, remember_private
 from bot.mirror.position import InternalCommit, Position, find_baseline, locate, refuse_drift
 from bot.mirror.records import PULL, REVERTS, Note, OriginClaim, Record, read_notes
-from bot.mirror.resets import holds_removed_exports, publish, refuse_reset, remember_export
+from bot.mirror.resets import contains_removed_exports, publish, refuse_reset, remember_export
 from bot.mirror.reverts import reverts_in
 from bot.mirror.shares import Share
 from bot.mirror.squashes import with_unmarked_landings
@@ -22,7 +22,7 @@ from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
 
 
 def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: GitCommit) -> str | None:
-    """`tree` with a pull request's edits to public-only files, or None if they no longer apply."""
+    """Apply a pull request's edits of public-only files to `tree`, or return None if they no longer apply."""
     if not link.config.public_only:
         return tree
     public, trees = link.public, link.public.trees
@@ -45,7 +45,7 @@ def carry_public_only(link: Link, tree: str, parents: Sequence[str], head: GitCo
 def waiting_heads(
     link: Link, steps: Iterable[InternalCommit], tip: GitCommit
 ) -> list[tuple[Record, GitCommit]]:
-    """The imported heads that the public repository has, but its branch does not hold yet."""
+    """Return the imported heads that the public repository has, but its branch does not contain yet."""
     public, heads = link.public, {}
     for record in (record for step in steps for record in step.imports):
         head = public.fetch_commit(record.commit, f"refs/pull/{record.pull}/head")
@@ -90,7 +90,7 @@ class PreparedExport:
             commits = link.public.commits(f"{parent.id}..{head.id}")
             self.people += people_in(commits)
             # As a parent, it would bring back the commits that were purged from the branch.
-            if holds_removed_exports(link, commits):
+            if contains_removed_exports(link, commits):
                 continue
             published.append(head.tree)
             if carried := carry_public_only(link, self.tree, self.parents, head):
@@ -111,7 +111,7 @@ class _Export:
         self._pair, self._stale = position.start, position.baseline.stale
         self._held: list[InternalCommit] = []
         self._limits: dict[str, Share] = {}
-        self.passed_over: list[InternalCommit] = []
+        self.skipped: list[InternalCommit] = []
         """The commits since the last public one that changed nothing in public."""
         self._drafts = (
             [d for d in own_drafts(link) if not d.has_landed(link)] if link.config.export_pending else []
@@ -132,7 +132,7 @@ class _Export:
             backlog, self._limits = (InternalCommit(link.internal.tip),), {link.internal.tip.id: Share.NONE}
         else:
             limits, doubtful = exposure(link, position, backlog)
-            # New settings speak for today's tree alone: earlier ones may hold what was cleaned out since.
+            # New settings apply only to today's tree: earlier trees may contain what was cleaned out since.
             if doubtful or (self._stale and position.baseline.other_settings):
                 first, self._limits = len(backlog) - 1, limits
         self._held = list(backlog[:first])
@@ -144,7 +144,7 @@ class _Export:
                 return
 
     def _take(self, step: InternalCommit) -> bool:
-        """False if the export cannot go past this commit, whatever later ones do."""
+        """Try to export one commit. Return False if the export cannot go past it, whatever later ones do."""
         link, translator = self._link, self._link.translator
         self._held.append(step)
         folder = link.folder(step.commit)
@@ -167,9 +167,9 @@ class _Export:
             except MirrorError as error:
                 self._refuse(step, error, "later commits wait behind it")
                 return False
-            self.passed_over = []
+            self.skipped = []
         else:
-            self.passed_over += self._held
+            self.skipped += self._held
         self._pair, self._stale, self._held = Pair(folder, landing.tree), False, []
         return True
 
@@ -209,7 +209,7 @@ def export(link: Link, init: bool) -> Exported:
     refuse_drift(link, position)
     run = _Export(link, position)
     run.run()
-    remember_private(link, run.passed_over)
+    remember_private(link, run.skipped)
     # GitHub shows a pull request as merged only if its head is what arrives on the base branch.
     for draft, commit in run.landed_drafts:
         if draft.head.id != commit.id:

@@ -15,7 +15,10 @@ def _has(trees: Trees, tree: str, path: str) -> bool:
 
 
 def refuse_ambiguous_globs(link: Link) -> None:
-    """With `path: flax`, which has a package `flax` and a folder `tests`, `flax/tests/**` means either."""
+    """Refuse a glob that fits both from the repository's root and from the mirrored folder.
+
+    With `path: flax`, which has a package `flax` and a folder `tests`, `flax/tests/**` could mean either.
+    """
     if not link.layout.rooted_globs:
         return
     sides = ((link.internal, link.path), (link.public, ""))

@@ -1,4 +1,4 @@
-"""What has crossed the mirror, and what has yet to. All of it is read off the two branches."""
+"""Reads from the two branches what has been synced, and what has yet to be."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -47,7 +47,10 @@ def follows(link: Link, when: datetime) -> tuple[Synced, ...]:
 
 
 def _lag_of(commits: Sequence[GitCommit]) -> MirrorLag:
-    """A commit's date is its maker's word, so one that is unreadable or in the future counts as now."""
+    """Count waiting commits, and find the oldest one's date.
+
+    Anyone can set a commit's date, so one that is unreadable or in the future counts as now.
+    """
     now = datetime.now(UTC).timestamp()
     dates = (commit.committer.when.partition(" ")[0] for commit in commits)
     oldest = min(
@@ -66,7 +69,10 @@ def _not_followed(link: Link) -> list[GitCommit]:
 
 
 def lag(link: Link) -> tuple[MirrorLag, MirrorLag]:
-    """Outward and inward. A commit that changes nothing on the other side does not count."""
+    """Return the outward and the inward lag.
+
+    A commit that changes nothing on the other side does not count.
+    """
     if link.config.source_of_truth == "public":
         return MirrorLag(), _lag_of(_not_followed(link))
     position = locate(link)

@@ -1,4 +1,4 @@
-"""Import: a three-way merge of a pull request's own change onto the internal branch."""
+"""Imports a pull request, by a three-way merge of its own change onto the internal branch."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,7 +16,7 @@ from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
 from bot.mirror.position import Position, locate
 from bot.mirror.records import BASE, IMPORT, PULL, Note, Record
-from bot.mirror.resets import holds_removed_exports
+from bot.mirror.resets import contains_removed_exports
 from bot.mirror.review import OpenReview, forget_hook, review_of, run_hook, tidy_branches
 from bot.mirror.translation import Pair, refuse_unsafe_names
 from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
@@ -40,7 +40,7 @@ def _with_landings(link: Link, position: Position) -> Position:
 
 
 def progress(link: Link, position: Position, number: int, commit: str) -> tuple[Stage, str | None]:
-    """How far a commit of a pull request has come, and the internal commit that holds it."""
+    """Return how far a pull request's commit has come, and the internal commit that contains it."""
     return _progress(link, _with_landings(link, position), number, commit)
 
 
@@ -84,7 +84,7 @@ class _Import:
         self._waiting = related_imports(link, position.backlog, head, self._paths)
         known = [f"^{commit.id}" for commit in (public.tip, *self._waiting.sharing)]
         commits = public.commits("--reverse", "--topo-order", head.id, *known)
-        if holds_removed_exports(link, commits):
+        if contains_removed_exports(link, commits):
             reason = "This holds commits that were removed from the base branch. Rebase it without them."
             raise MirrorError(Refusal.CONFLICT, reason, reason)
         self._commits = [commit for commit in commits if len(commit.parents) < 2] or [head]
@@ -102,7 +102,10 @@ class _Import:
         return Imported(ImportState.IMPORTED, commit.id, files=self._files)
 
     def _takes_back_an_import(self) -> bool:
-        """Such a head shows no change against the public branch, but is one for the internal side."""
+        """Tell whether the head may undo an import that is not exported yet.
+
+        Such a head shows no change against the public branch, but is a change for the internal side.
+        """
         if self._waiting.sharing:
             return True
         review = review_of(self._link, self._pull.number)
@@ -148,14 +151,14 @@ class _Import:
         return Imported(ImportState.PUBLIC_ONLY, public_commit=commit.id, files=self._files)
 
     def _own_changes(self, head: GitCommit, bases: Iterable[GitCommit]) -> list[Change]:
-        """What a head changes in mirrored files, since it left each of some commits."""
+        """Return what a head changes in mirrored files, since it diverged from each of `bases`."""
         public, translator = self._link.public, self._link.translator
         forks = filter(None, (public.repository.merge_base(base.id, head.id) for base in bases))
         trees = (public.objects.commit(fork).tree for fork in forks)
         return [change for tree in trees for change in translator.shared_changes(tree, head.tree)]
 
     def _may_meet_a_rename(self, changes: list[Change], head: GitCommit, start: Pair) -> bool:
-        """Whether a file or folder of the change is gone on one side, so that git may follow it elsewhere."""
+        """Tell whether a changed file or folder is gone on one side, so that git may follow it elsewhere."""
         link, trees = self._link, self._link.public.trees
         for path, old, new in changes:
             parent = path.rpartition("/")[0]
@@ -179,7 +182,10 @@ class _Import:
         return _Merge(Pair(start.folder, tree), *trees.merge_commits(trees.stand_in(tree, *parents), head.id))
 
     def _merge(self, head: GitCommit, onto: GitCommit) -> _Merge:
-        """Exports only the pull request's own files if it can, so that a backlog costs nothing."""
+        """Merge the head into the export of an internal commit.
+
+        If it can, it exports only the pull request's own files, so that a backlog costs nothing.
+        """
         link, translator, position = self._link, self._link.translator, self._position
         sharing, overlapping = self._waiting if onto.id == link.internal.tip.id else ([], [])
         folder, changes = link.folder(onto), self._own_changes(head, [link.public.tip, *sharing])
@@ -230,7 +236,7 @@ class _Import:
             return None
         if not marked:
             return None
-        # The name holds the head, so a branch that exists is this same work, perhaps half settled.
+        # The name contains the head, so a branch that exists is this same work, perhaps half settled.
         name = f"conflict-{self._pull.number}-{self._head.id[:12]}"
         branch = link.review_branch(name)
         if (commit := internal.head(branch)) is None:
@@ -265,13 +271,16 @@ class _Import:
         return link.internal_commit(tip, folder, self._author(), message)
 
     def _keeping_reviewers_work(self, review: OpenReview, fresh: GitCommit) -> GitCommit:
-        """Reviewers' work is whatever the branch holds beyond a plain import of the earlier head."""
+        """Carry the reviewers' work over to a fresh import.
+
+        Their work is whatever the branch contains beyond a plain import of the earlier head.
+        """
         link, internal = self._link, self._link.internal
         # With the new import first, a fast-forward keeps withdrawn revisions off the exported line.
         parents = (fresh.id, review.tip.id)
         text = with_trailers("Keep the edits made in review", *link.records(fresh, IMPORT))
         if not self._is_open(review):
-            # That review has landed, so the internal branch holds its work.
+            # That review has landed, so the internal branch contains its work.
             return internal.objects.write_commit(fresh.tree, parents, link.now(), link.now(), text)
         earlier = link.public.fetch_commit(review.record.commit)
         folder = self._folder_with(earlier, review.fork) if earlier else link.folder(review.fork)

@@ -18,7 +18,10 @@ _HAND_OVER = "`--mark-conflicts` puts it on an internal branch for you to settle
 
 
 def _folder_with(link: Link, folder: str, old: str, new: str, mark_conflicts: bool) -> tuple[str, list[str]]:
-    """An internal folder with the change between two public trees merged in, and the paths it marked."""
+    """Merge the change between two public trees into an internal folder.
+
+    Return the new folder, and the paths in which conflicts were marked.
+    """
     translator, trees = link.translator, link.public.trees
     changes = translator.shared_changes(old, new)
     start = Pair(folder, translator.export_paths(folder, old, [change.path for change in changes]))
@@ -39,7 +42,7 @@ def _folder_with(link: Link, folder: str, old: str, new: str, mark_conflicts: bo
 
 
 def _propose(link: Link, commit: GitCommit, name: str, public: GitCommit) -> tuple[str, str]:
-    # The name holds the public commit, so a branch that exists is this same work, perhaps edited.
+    # The name contains the public commit, so a branch that exists is this same work, perhaps edited.
     branch = link.review_branch(f"{name}-{public.id[:12]}")
     present = link.internal.head(branch)
     if present is None:
@@ -85,7 +88,10 @@ def follow_trailers(link: Link, commit: GitCommit) -> tuple[object, ...]:
 
 
 def _or_merged_since(link: Link, followed: str, internal_commit: str) -> GitCommit:
-    """A settled conflict may have come in as a merge, whose record is off the first-parent line."""
+    """Return the commit `followed`, or a later one that a merge has brought in since.
+
+    A settled conflict may have come in as a merge, whose record is off the first-parent line.
+    """
     internal, public = link.internal, link.public
     span = f"{internal_commit}..{internal.tip.id}"
     for commit in internal.commits(f"--grep={FOLLOW}: ", span) if internal_commit != internal.tip.id else ():
@@ -97,7 +103,7 @@ def _or_merged_since(link: Link, followed: str, internal_commit: str) -> GitComm
 
 
 def last_followed(link: Link) -> GitCommit | None:
-    """The public commit that the internal folder was last brought up to, under today's settings."""
+    """Return the public commit that the internal folder was last brought up to, under today's settings."""
     internal, public = link.internal, link.public
     for limit in ("20", "-1"):
         for found in internal.revisions(
@@ -107,7 +113,7 @@ def last_followed(link: Link) -> GitCommit | None:
                 usable = record.settings == link.layout.fingerprint[:12]
                 usable = usable and public.contains(public.tip.id, record.commit)
                 return _or_merged_since(link, record.commit, found) if usable else None
-    # Copybara's trailer, believed only if the trees bear it out.
+    # Copybara's trailer is believed only if the trees confirm it.
     grep, paths = f"--grep=^{link.config.trailer}: ", filter(None, [link.path])
     for commit in internal.commits("--first-parent", "--max-count=1", grep, internal.tip.id, "--", *paths):
         for named in re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})$", commit.message, re.MULTILINE)[

@@ -1,4 +1,4 @@
-"""Which internal file is which public file, and what happens to its text on the way."""
+"""Maps internal files to public files, and transforms their text on the way."""
 
 import hashlib
 import json
@@ -46,19 +46,22 @@ def _digest(value: object) -> str:
 
 
 def settings_digest(config: MirrorConfig) -> str:
-    """A digest of the settings that decide the public tree, as they are written."""
+    """Return a digest of the settings that decide the public tree, as they are written."""
     transforms = [item.model_dump(exclude_defaults=True) for item in config.transforms]
     settings = [config.internal.path, config.internal_only, config.public_only, transforms]
     return _digest([*settings, config.allow_markers] if config.allow_markers else settings)
 
 
 def first_release_digest(config: MirrorConfig) -> str:
-    """What the first release sealed. It stripped no block unasked, so `allow_markers` changes nothing."""
+    """Return the settings' digest as the first release sealed it.
+
+    That release stripped no block unless asked to, so `allow_markers` makes no difference to it.
+    """
     return settings_digest(config.model_copy(update={"allow_markers": ()}))
 
 
 def fingerprint(digest: str) -> str:
-    """What a seal records: the settings' digest, and the rules by which they are applied."""
+    """Return what a seal records: the settings' digest, and the version of the rules that apply them."""
     return _digest([digest, _EXPORT_RULES])
 
 
@@ -71,7 +74,7 @@ def _moved(path: str, source: str, target: str) -> str:
 
 
 class Layout:
-    """Internal paths here are relative to the mirrored folder."""
+    """The mapping between internal and public files. Internal paths are relative to the mirrored folder."""
 
     def __init__(self, config: MirrorConfig) -> None:
         root = config.internal.path
@@ -109,7 +112,7 @@ class Layout:
         return globs
 
     def public_globs(self, written: Sequence[str]) -> Globs:
-        """More globs of public paths, such as those of a command line."""
+        """Compile further globs of public paths, such as those of a command line."""
         return self._globs(written, self._public_root)
 
     def is_public_only(self, public_path: str) -> bool:
@@ -119,7 +122,10 @@ class Layout:
         return self._internal_only.match(path)
 
     def hides_submodule(self, path: str) -> bool:
-        """A submodule looks like a folder, so `vendor/secret/**` hides one at `vendor/secret`."""
+        """Tell whether a submodule is hidden.
+
+        A submodule looks like a folder, so `vendor/secret/**` hides one at `vendor/secret`.
+        """
         return self.is_internal_only(path) or self.is_internal_only(f"{path}/any file")
 
     def _after_moves(self, path: str) -> str:
@@ -128,12 +134,15 @@ class Layout:
         return path
 
     def public_path(self, path: str) -> str | None:
-        """Where an internal file goes, if it goes out."""
+        """Return an internal file's public path, or None if it is not exported."""
         moved = self._after_moves(path)
         return None if self.is_internal_only(path) or self.is_public_only(moved) else moved
 
     def internal_paths(self, public_path: str) -> list[str]:
-        """Every internal path that the moves take to this one. The first is where a new file belongs."""
+        """Return every internal path that is moved to this public one.
+
+        The first is where a new file belongs.
+        """
         paths = [public_path]
         for move in reversed(self._moves):
             paths = [
@@ -153,7 +162,7 @@ class Layout:
         return steps
 
     def _refuse_encoded_markers(self, content: bytes, steps: Sequence[Step]) -> None:
-        """Markers are stripped as UTF-8, so in another encoding their block would stay."""
+        """Refuse markers in an encoding other than UTF-8, since their block would not be stripped."""
         strippers = [step for step in steps if isinstance(step, Stripper)]
         for read in self._marker_readings(content) if strippers else ():
             text = read(content)
@@ -173,7 +182,7 @@ class Layout:
         return content
 
     def backward(self, path: str, old: bytes, edited: bytes) -> bytes:
-        """The internal file `old`, changed so that it goes out as `edited`."""
+        """Return the internal file `old`, changed so that its export is `edited`."""
         stages = []
         for step in self._steps_for(path):
             stages.append((step, old))
@@ -183,7 +192,7 @@ class Layout:
         return edited
 
     def private(self, path: str, content: bytes) -> list[PrivateText]:
-        """The text of a file that only the internal side has."""
+        """Return the text of a file that only the internal side has."""
         found = []
         for step in self._steps_for(path):
             found += step.private(content)

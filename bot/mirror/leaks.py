@@ -89,7 +89,7 @@ class Forbidden:
 
 
 def check_links(public: Side, tree: str, public_trees: Sequence[str]) -> None:
-    """A link that climbs out of the public tree is broken there, and its target is an internal path."""
+    """Refuse a link that leads out of the public tree: it is broken there, and reveals an internal path."""
     for path, _, entry in public.trees.diff(public_trees[0], tree):
         if (
             entry

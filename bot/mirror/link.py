@@ -39,9 +39,10 @@ class Link:
         return self.folder(self.internal.objects.commit(commit.parents[0])) if commit.parents else EMPTY_TREE
 
     def shows(self, commit: GitCommit) -> bool | None:
-        """Whether an internal commit changes anything public. Unless it surely does, its message is private.
+        """Tell whether an internal commit changes anything public.
 
-        None if that turns on a file that cannot be exported, such as one with an unclosed marker.
+        Unless it surely does, its message is private. The answer is None if it depends on a file that cannot
+        be exported, such as one with an unclosed marker.
         """
         folders = self.folder_before(commit), self.folder(commit)
         verdict: bool | None = False
@@ -89,7 +90,7 @@ class Link:
         notes: list[Note],
         trailer: str | None = None,
     ) -> GitCommit:
-        """A sealed commit. It is dated by its origin, so two processes that race make the same one."""
+        """Make a sealed commit. It is dated by its origin, so two processes that race make the same one."""
         self.forbidden.check_text(str(self.committer), "the committer", "change `committer`")
         seal = records.seal(
             origin, self.layout.fingerprint, tree, parents, notes, trailer or self.config.trailer
@@ -98,20 +99,23 @@ class Link:
         return self.public.objects.write_commit(tree, parents, author, committer, with_trailers(text, seal))
 
     def sealed(self, commit: GitCommit) -> tuple[OriginClaim, GitCommit] | None:
-        """The claim and the origin of a public commit that this mirror made."""
+        """Return the claim and the origin of a public commit, or None if this mirror did not make it."""
         claim = OriginClaim.of(commit)
         origin = self.internal.objects.find_commit(claim.origin) if claim else None
-        return (claim, origin) if claim and origin and claim.holds(commit, origin) else None
+        return (claim, origin) if claim and origin and claim.is_valid(commit, origin) else None
 
     def has_todays_settings(self, commit: GitCommit) -> bool:
-        """Whether a commit was sealed under these settings. The first release sealed their bare digest."""
+        """Tell whether a commit was sealed under these settings.
+
+        The first release sealed their bare digest.
+        """
         sealed, digests = self.sealed(commit), (self.layout.fingerprint, first_release_digest(self.config))
         return sealed is not None and sealed[0].settings in (
             records.settings_mark(sealed[1], d) for d in digests
         )
 
     def noted(self, kind: str, *revisions: str) -> list[tuple[GitCommit, Note]]:
-        """The true notes of one kind along the public branch, newest first."""
+        """Return the verified notes of one kind along the public branch, newest first."""
         commits = self.public.commits("--first-parent", f"--grep=^{kind}: ", *revisions)
         return [
             (commit, note)

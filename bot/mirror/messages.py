@@ -1,4 +1,4 @@
-"""Commit messages and authors, scrubbed on the way out and disarmed on the way in."""
+"""Removes what is private from outgoing messages and authors, and makes incoming messages harmless."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -33,7 +33,7 @@ _CO_AUTHOR = re.compile(r"^[ \t]*co-authored-by:(.*)$", re.IGNORECASE | re.MULTI
 
 
 def people_in(commits: Iterable[GitCommit]) -> list[GitPerson]:
-    """The authors and co-authors of some commits, once for each address."""
+    """Return the authors and co-authors of some commits, once for each address."""
     people: dict[str, GitPerson] = {}
     for commit in commits:
         co_authors = (one for line in _CO_AUTHOR.findall(commit.message) for one in people_named(line))
@@ -48,7 +48,7 @@ def credits(people: Iterable[GitPerson], author: GitPerson, message: str = "") -
 
 
 def with_trailers(text: str, *trailers: object) -> str:
-    """Joins the trailers to those that `text` ends with, since git reads only the last paragraph."""
+    """Add trailers to those that `text` ends with, since git reads only the last paragraph."""
     _, gap, last = text.rpartition("\n\n")
     joined = gap and all(TRAILER.match(line) for line in last.split("\n"))
     return (text + ("\n" if joined else "\n\n") + "\n".join(map(str, trailers))).strip()
@@ -112,7 +112,10 @@ class Wording:
     def outgoing(
         self, commit: GitCommit, public_people: Collection[GitPerson] = (), *, marked_only: bool = False
     ) -> str:
-        """An internal commit's public message. `public_people` wrote the pull requests that it lands."""
+        """Return an internal commit's public message.
+
+        `public_people` wrote the pull requests that it lands.
+        """
         remedy = f"give another under `messages.replace`, as `{commit.id}: TEXT`"
         try:
             text = self._replacement(commit) or self._scrubbed(commit, marked_only) or self._settings.fallback
@@ -142,7 +145,7 @@ class Wording:
         return any(stripper.is_marked(encode(line)) for stripper in strippers)
 
     def is_inert(self, line: str) -> bool:
-        """Whether a line of public text can neither steer the mirror nor stop a later export."""
+        """Tell whether a line of public text can neither steer the mirror nor stop a later export."""
         return not (
             self._state.match(line)
             or _CO_AUTHOR.match(line.strip())
@@ -157,7 +160,7 @@ class Wording:
         return fallback if not text or self._forbidden.found_in(text) else text
 
     def incoming(self, text: str, fallback: str, co_authors: list[str], *records: object) -> str:
-        """The message of an internal commit that brings public work in."""
+        """Build the message of an internal commit that brings public work in."""
         co_authors = [line for line in co_authors if not self.has_marker(line)]
         text = with_trailers(self.disarmed(text, fallback), *co_authors)
         if only := self._settings.only:

@@ -1,4 +1,4 @@
-"""The mirror's one door. Every call fetches both sides, acts, and is safe to repeat."""
+"""Provides the mirror's only entry point. Every call fetches both sides, acts, and is safe to repeat."""
 
 import fcntl
 import hashlib
@@ -52,7 +52,10 @@ def default_cache_dir() -> Path:
 
 @contextmanager
 def _meanwhile(action: Callable[[], None]) -> Iterator[None]:
-    """Not `concurrent.futures`, which imports `logging`: a short export is mostly imports."""
+    """Run `action` in a thread while the block runs.
+
+    This avoids `concurrent.futures`, which imports `logging`: most of a short export's time goes on imports.
+    """
     failures: list[BaseException] = []
 
     def attempt() -> None:
@@ -72,10 +75,10 @@ def _meanwhile(action: Callable[[], None]) -> Iterator[None]:
 
 
 class Mirror:
-    """One pair of branches. Calls block, and raise MirrorError when they refuse or fail.
+    """Syncs one pair of branches. Calls block, and raise MirrorError when they refuse or fail.
 
-    The cache only saves time: it can be deleted between calls, and shared between processes.
-    `fetch=False` carries on from what a call that has just succeeded left there.
+    The cache only saves time: it can be deleted between calls, and shared between processes. `fetch=False`
+    carries on from what a call that has just succeeded left there.
     """
 
     def __init__(
@@ -160,27 +163,30 @@ class Mirror:
         return self._run(lambda link: importing.progress(link, locate(link), number, commit)[0], "internal")
 
     def recent_landings(self, limit: int = 100) -> tuple[Landed, ...]:
-        """The pull requests that landed last, newest first."""
+        """Return the pull requests that landed last, newest first."""
         return self._run(lambda link: history.landings(link, limit))
 
     def recent_reverts(self, limit: int = 100) -> tuple[Revert, ...]:
-        """The pull requests that were reverted last, newest first."""
+        """Return the pull requests that were reverted last, newest first."""
         return self._run(lambda link: history.reverts(link, limit))
 
     def recent(self, since: str, limit: int = 100) -> tuple[str, Exported]:
-        """The public tip, and what came after the commit `since`. If that is unknown, it lists no exports."""
+        """Return the public tip, and what came after the commit `since`.
+
+        If that commit is unknown, no exports are listed.
+        """
         return self._run(lambda link: history.recent(link, since, limit))
 
     def followed_since(self, when: datetime) -> tuple[Synced, ...]:
-        """What `follow` has brought in, oldest first."""
+        """Return what `follow` has brought in since then, oldest first."""
         return self._run(lambda link: history.follows(link, when))
 
     def lag(self) -> tuple[MirrorLag, MirrorLag]:
-        """What waits to go out, and to come in."""
+        """Return what waits to go out, and what waits to come in."""
         return self._run(history.lag)
 
     def resolve(self, ref: str) -> str | None:
-        """The commit that a ref of the public repository names now."""
+        """Return the commit that a ref of the public repository names now."""
         return self._run(lambda link: link.public.fetch_ref(ref), refresh=False)
 
     def _open(self, stack: ExitStack) -> Link:

@@ -1,7 +1,8 @@
-"""Which waiting commits were written to be public, when the settings have changed since.
+"""Works out which waiting commits were written to be public, when the settings have changed since.
 
-A seal keeps only a digest of the old settings. If today's merely add to them, they are found again by that
-digest. Otherwise the public tree has to tell what they let out, and in doubt a message stays private.
+A seal keeps only a digest of the old settings. If today's settings merely add to them, the old ones are found
+again by that digest. Otherwise the public tree has to show what they exported, and in doubt a message stays
+private.
 """
 
 import json
@@ -31,15 +32,15 @@ class Exposure(NamedTuple):
     limits: dict[str, Share]
     """The commits of which the old settings are known to have let out only a part, or nothing."""
     doubtful: bool
-    """Some commit changes a file that may have been private, or leaves a text that a later one replaces."""
+    """Whether a commit changes a file that may have been private, or leaves text that is later replaced."""
 
 
 def _memo(link: Link) -> Path:
     return link.cache / "private" / quote(f"{link.public.branch}:{link.path}", safe="", errors="replace")
 
 
-def _passed_over(link: Link) -> dict[str, str]:
-    """The commits that an export found private, each with the digest of the settings that it had."""
+def _found_private(link: Link) -> dict[str, str]:
+    """Return the commits that an export found private, each with the digest of that export's settings."""
     try:
         return dict(json.loads(_memo(link).read_text()))
     except (FileNotFoundError, ValueError):
@@ -47,16 +48,19 @@ def _passed_over(link: Link) -> dict[str, str]:
 
 
 def remember_private(link: Link, steps: Sequence[InternalCommit]) -> None:
-    """Settings that come and go between two public commits are in no seal, so the cache notes them."""
+    """Note in the cache which commits were private under today's settings.
+
+    Settings that come and go between two public commits are recorded in no seal.
+    """
     if steps and not link.dry_run:
-        known = _passed_over(link)
+        known = _found_private(link)
         digests = {step.commit.id: known.get(step.commit.id, link.layout.settings_digest) for step in steps}
         _memo(link).parent.mkdir(exist_ok=True)
         _memo(link).write_text(json.dumps(digests))
 
 
 def _former_folders(link: Link, steps: Sequence[InternalCommit]) -> Iterator[str]:
-    """Where the mirrored folder was, if a waiting commit moved it whole."""
+    """Yield where the mirrored folder used to be, if a waiting commit moved it whole."""
     trees = link.internal.trees
     for commit in (step.commit for step in steps):
         if commit.parents and link.folder_before(commit) == EMPTY_TREE:
@@ -69,7 +73,7 @@ def _former_folders(link: Link, steps: Sequence[InternalCommit]) -> Iterator[str
 
 
 def _with_less(config: MirrorConfig, folders: Sequence[str]) -> Iterator[MirrorConfig]:
-    """Today's settings without some of their globs and transforms, the nearest first."""
+    """Yield today's settings without some of their globs and transforms, the most similar first."""
     items = [(key, index) for key in _LISTS for index in range(len(getattr(config, key)))]
     for dropped in chain.from_iterable(combinations(items, count) for count in range(len(items) + 1)):
         lists = {
@@ -101,7 +105,10 @@ def _goes_out_as_before(link: Link, tree: str, folder: str, path: str) -> bool:
 
 
 def _may_add_a_block(link: Link, commit: GitCommit, path: str) -> bool:
-    """The old markers are unknown, so any two new lines that look like markers count."""
+    """Tell whether a commit may add a private block to a file.
+
+    The old markers are unknown, so any two new lines that look like markers count.
+    """
     public = link.public
     try:
         trees = [
@@ -122,14 +129,16 @@ def _may_add_a_block(link: Link, commit: GitCommit, path: str) -> bool:
 
 
 def _shared_changes(link: Link, commit: GitCommit) -> dict[str, Change]:
-    """A commit's changes to the files that go out today, by their public paths."""
+    """Return a commit's changes to the files that go out today, by their public paths."""
     changes = link.internal.trees.diff(link.folder_before(commit), link.folder(commit))
     return {path: change for change in changes if (path := link.layout.public_path(change.path))}
 
 
 def exposure(link: Link, position: Position, steps: Sequence[InternalCommit]) -> Exposure:
     digest, waiting = link.layout.settings_digest, {step.commit.id: step for step in steps}
-    private = [commit for commit, then in _passed_over(link).items() if then != digest and commit in waiting]
+    private = [
+        commit for commit, then in _found_private(link).items() if then != digest and commit in waiting
+    ]
     limits = {commit: Share.NONE for commit in private if link.shows(waiting[commit].commit) is not False}
     if not position.baseline.other_settings:
         return Exposure(limits, bool(limits))

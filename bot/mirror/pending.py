@@ -21,7 +21,7 @@ def _described(link: Link, number: int, head: GitCommit, state: PendingState) ->
 
 
 def _is_for_this_branch(link: Link, revision: GitCommit) -> bool:
-    """A change is meant for the mirrored branch that it is fewest commits ahead of."""
+    """Tell whether a change is meant for this branch: the mirrored one that it is fewest commits ahead of."""
     tips = {name: link.internal.head(inner) for name, inner in link.config.branch_pairs.items()}
     ahead = {
         name: len(link.internal.revisions(f"{tip.id}..{revision.id}")) for name, tip in tips.items() if tip
@@ -30,7 +30,10 @@ def _is_for_this_branch(link: Link, revision: GitCommit) -> bool:
 
 
 def _was_squashed(link: Link, number: int, revision: GitCommit) -> bool:
-    """A ref can outlive the squash that landed it. That cannot be much older than the revision."""
+    """Tell whether a pending change has landed as a squash, which its ref can outlive.
+
+    The squash cannot be much older than the revision.
+    """
     since = max(int(revision.committer.when.split()[0]) - 30 * 86400, 1)
     grep = f"--grep=^{PENDING}: {number} {revision.id}"
     return any(
@@ -41,7 +44,7 @@ def _was_squashed(link: Link, number: int, revision: GitCommit) -> bool:
 
 
 def _refuse_private_base(link: Link, revision: GitCommit, own: Sequence[GitCommit]) -> None:
-    """A change that was started from another internal branch would show that branch's work too."""
+    """Refuse a change that was started from another internal branch, as it would show that branch's work."""
     earlier = [commit.id for commit in own if commit.id != revision.id and link.shows(commit) is not False]
     if not earlier:
         return
@@ -57,7 +60,7 @@ def _refuse_private_base(link: Link, revision: GitCommit, own: Sequence[GitCommi
 
 
 def _preview(link: Link, position: Position, number: int, revision: GitCommit) -> GitCommit | None:
-    """The change alone on top of the public branch, or None if nothing of it shows."""
+    """Put the change alone on top of the public branch, or return None if it changes nothing public."""
     internal, tip = link.internal, link.public.tip
     fork = internal.repository.merge_base(internal.tip.id, revision.id)
     if fork is None:
@@ -79,7 +82,10 @@ def _preview(link: Link, position: Position, number: int, revision: GitCommit) -
 
 
 def _is_outdated(link: Link, draft: Draft) -> bool:
-    """A preview may show what newer settings hide, or stand on commits that were purged from the branch."""
+    """Tell whether a preview is out of date.
+
+    It may show what newer settings hide, or be based on commits that were purged from the branch.
+    """
     claim, origin = link.sealed(draft.head) or (None, None)
     if claim and origin and claim.settings != settings_mark(origin, link.layout.fingerprint):
         return not draft.final

@@ -36,12 +36,12 @@ def are_similar(old: bytes, new: bytes) -> bool:
 
 
 def _name(line: bytes) -> bytes:
-    """An enclosing line up to its arguments, such as `def f` or `class A`."""
+    """Return an enclosing line up to its arguments, such as `def f` or `class A`."""
     return line.partition(b"(")[0].rstrip(b":{ \t\r\n")
 
 
 def _is_same_statement(old: bytes, new: bytes) -> bool:
-    """Whether a line was edited without a change to how it starts, ends or nests."""
+    """Tell whether a line was edited without a change to how it starts, ends or nests."""
 
     def outline(line: bytes) -> tuple[object, ...]:
         start, end = re.match(rb"\W*\w*", line), re.sub(rb"[\w)\]'\"]", b"", line.rstrip()[-1:])
@@ -52,7 +52,7 @@ def _is_same_statement(old: bytes, new: bytes) -> bool:
 
 
 def _unchanged_lines(old: Sequence[bytes], new: Sequence[bytes]) -> dict[int, int]:
-    """For each line of `old` that git's diff keeps, its index in `new`."""
+    """Map each line of `old` that git's diff keeps to its index in `new`."""
     if old == new or not old or not new:
         return {index: index for index in range(min(len(old), len(new)))}
     # Git is given a number for each line, so that no internal text is written outside the cache.
@@ -99,7 +99,7 @@ class _Version:
         return rows
 
     def enclosing(self, place: int, indent: int) -> list[bytes]:
-        """The lines that enclose text at this place, innermost first: its `if`, its function, its class."""
+        """Return the lines that enclose this place, innermost first: its `if`, its function, its class."""
         found, index = [], self._above[place][0]
         while index:
             if indent_of(self.lines[index]) < indent:
@@ -108,19 +108,19 @@ class _Version:
         return found
 
     def text_line(self, index: int, step: int) -> int:
-        """The first line that is not blank, from `index` upward (-1) or downward (1)."""
+        """Find the first line that is not blank, from `index` upward (-1) or downward (1)."""
         while self.lines[index].isspace():
             index += step
         return index
 
     def nesting(self, place: int, indent: int) -> tuple[bool, bool]:
-        """Whether text at this place would cut off what follows, and whether it is the first of a body."""
+        """Tell whether text at this place would cut off what follows, and whether it would start a body."""
         before, after = self.lines[self.text_line(place - 1, -1)], self.lines[self.text_line(place, 1)]
         cuts = indent_of(after) > indent or (indent_of(after) == indent and bool(_CONTINUES.match(after)))
         return cuts, indent_of(before) < indent
 
     def find(self, wanted: Sequence[bytes], offset: int, near: int) -> list[int]:
-        """Where some lines occur, each moved on by `offset`, nearest first."""
+        """Find where some lines occur, nearest first, and add `offset` to each index."""
         lines, size = self.lines, len(wanted)
         starts = (i for i, line in enumerate(lines) if line == wanted[0] and lines[i : i + size] == wanted)
         return sorted((start + offset for start in starts), key=lambda p: abs(p - near))[:MAX_CANDIDATES]
@@ -136,29 +136,29 @@ class Edit:
         self._kept = {0: 0, len(old) + 1: len(new) + 1} | {a + 1: b + 1 for a, b in self.unchanged.items()}
 
     def hunks(self) -> list[tuple[range, range]]:
-        """Each run of old lines that changed, with the new lines that took its place."""
+        """Return each run of old lines that changed, with the new lines that took its place."""
         pairs = sorted(self._kept.items())
         runs = ((range(a, c - 1), range(b, d - 1)) for (a, b), (c, d) in pairwise(pairs))
         return [(old, new) for old, new in runs if old or new]
 
     def place_between(self, index: int, indent: int) -> int | None:
-        """The new index for text that stood before the old line `index`, or None if nothing proves one."""
+        """Find the new index for text that was before the old line `index`, or None if nothing proves one."""
         place = index + 1
         found = self._locate(place - 1, place + 1, place, indent) or self._beside_an_edit(place, indent)
         return found - 1 if found else None
 
     def place_of_lines(self, start: int, end: int) -> int | None:
-        """The new index of some old lines that must be unchanged, or None if nothing proves one."""
+        """Find the new index of some old lines that must be unchanged, or None if nothing proves one."""
         found = self._locate(start + 1, end + 1, start + 1, indent_of(self._old.lines[start + 1]))
         return found - 1 if found else None
 
     def edited_line(self, index: int) -> int | None:
-        """The new index of an old line that was edited where it stands, between two unchanged lines."""
+        """Find the new index of an old line that was edited in place, between two unchanged lines."""
         above, below = self._kept.get(index), self._kept.get(index + 2)
         return above if above is not None and below == above + 2 else None
 
     def _shared_above(self, place: int, new_place: int) -> int:
-        """How many lines above an old place are the same above a new one."""
+        """Count how many lines above an old place are the same above a new one."""
         return _shared(self._old.lines, place, self._new.lines, new_place)
 
     def _is_unique(self, line: bytes) -> bool:
@@ -188,17 +188,17 @@ class Edit:
         }
         if proposed in proved and proved[proposed] == max(proved.values()):
             return proposed
-        if proposed and self._holds(place, proposed, indent, twins, candidates, bool(proved)):
+        if proposed and self._is_believable(place, proposed, indent, twins, candidates, bool(proved)):
             return proposed
         best = [candidate for candidate, shared in proved.items() if shared == max(proved.values())]
         if len(best) == 1 and (proposed or any(map(self._is_unique, old.lines[top:bottom]))):
             return best[0]
         return None
 
-    def _holds(
+    def _is_believable(
         self, place: int, proposed: int, indent: int, twins: list[int], candidates: list[int], contested: bool
     ) -> bool:
-        """Whether the diff's place can be believed, although the code around it has changed."""
+        """Tell whether the diff's place can be believed, although the code around it has changed."""
         old, new = self._old, self._new
         was, now = old.nesting(place, indent), new.nesting(proposed, indent)
         if contested or (now[0] and not was[0]) or (now[1] and not was[1] and not self._opens(proposed)):
@@ -214,7 +214,7 @@ class Edit:
         return self._new.lines[self._new.text_line(place - 1, -1)].rstrip().endswith((b":", b"{"))
 
     def _is_same_code(self, place: int, new_place: int, indent: int) -> bool:
-        """Whether a place has the same enclosing lines, edited or not, or else telling lines next to it."""
+        """Tell whether a place has the same enclosing lines, edited or not, or distinctive neighbours."""
         old, new = self._old, self._new
         if self._has_same_names(place, new_place, indent):
             return True
@@ -235,19 +235,19 @@ class Edit:
             return False
         changed = [(a, b) for a, b in zip(was, now, strict=True) if a != b]
         renamed = all(new.counts[a] < old.counts[a] and new.counts[b] > old.counts[b] for a, b in changed)
-        # A function that has an unlike name and few of its old lines is another function.
+        # A function that has a dissimilar name and few of its old lines is another function.
         body = takewhile(lambda index: old.lines[index] != changed[0][0], range(place - 1, 0, -1))
         kept = [index in self._kept for index in body if not old.lines[index].isspace()]
         alike = all(are_similar(*(_name(line).rpartition(b" ")[2] for line in pair)) for pair in changed)
         return renamed and (alike or not kept or 2 * sum(kept) > len(kept))
 
     def _has_same_names(self, place: int, new_place: int, indent: int) -> bool:
-        """Whether the lines that enclose two places are the same, up to their arguments."""
+        """Tell whether the lines that enclose two places are the same, up to their arguments."""
         was, now = self._old.enclosing(place, indent), self._new.enclosing(new_place, indent)
         return list(map(_name, was)) == list(map(_name, now))
 
     def _beside_an_edit(self, place: int, indent: int) -> int | None:
-        """The two changes next to a place that leave no doubt about it."""
+        """Find a place's new index after either of the two nearby changes that leave no doubt about it."""
         old, new = self._old, self._new
         above, below = self._kept.get(place - 1), self._kept.get(place)
         if above is not None and below is not None and below == above + 1:
@@ -274,6 +274,6 @@ class Edit:
 
 
 def _shared(lines: Sequence[bytes], place: int, others: Sequence[bytes], other_place: int) -> int:
-    """How many lines are the same going upward from two places."""
+    """Count how many lines are the same going upward from two places."""
     limit = min(place, other_place, MAX_CONTEXT_LINES)
     return next((n for n in range(limit) if lines[place - 1 - n] != others[other_place - 1 - n]), limit)

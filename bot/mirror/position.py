@@ -1,4 +1,4 @@
-"""Where the two sides stand: the last export, the internal commits since, and any drift."""
+"""Finds the state of the two sides: the last export, the internal commits since, and any drift."""
 
 import re
 from collections.abc import Sequence
@@ -33,9 +33,9 @@ class Baseline:
     public: GitCommit
     origin: GitCommit
     stale: bool = False
-    """Today's settings give another tree."""
+    """Whether today's settings give another tree."""
     other_settings: bool = False
-    """It was made under other settings, whether or not they give the same tree."""
+    """Whether it was made under other settings, even if they give the same tree."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,10 @@ class Position:
 
 
 def agrees(link: Link, public: GitCommit, internal: GitCommit) -> bool:
-    """Whether a public tree is the export of an internal one. It reads every file, so a yes is remembered."""
+    """Tell whether a public tree is the export of an internal one.
+
+    This reads every file, so a yes is remembered.
+    """
     folder = link.folder(internal)
     memo = link.cache / "agreed" / f"{public.tree}-{folder}-{link.layout.fingerprint}"
     if not memo.exists():
@@ -88,7 +91,10 @@ def _sealed_baseline(link: Link, commit: GitCommit) -> Baseline | None:
 
 
 def _compared_baseline(link: Link, commit: GitCommit, rival: Baseline | None) -> Baseline | None:
-    """Another tool's export, or ours rebased. Its trailer is believed only if the trees bear it out."""
+    """Recognise another tool's export, or one of ours that was rebased, as a baseline.
+
+    Its trailer is believed only if the trees confirm it.
+    """
     named = re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})\s*$", commit.message, re.MULTILINE)
     origin = link.internal.objects.find_commit(named[-1]) if named else None
     if origin is None or not link.internal.contains(link.internal.tip.id, origin.id):
@@ -102,7 +108,7 @@ def find_baseline(link: Link) -> Baseline | None:
     public, tip = link.public, link.public.tip
     if found := _sealed_baseline(link, tip):
         return found
-    # Nearly always the first candidate holds, so the whole history is listed only if none does.
+    # Nearly always the first candidate is right, so the whole history is listed only if none is.
     for limit in ("20", "-1"):
         candidates = public.revisions("--first-parent", f"--max-count={limit}", f"--grep=^{SEAL}: ", tip.id)
         sealed = next(
@@ -122,13 +128,13 @@ def find_baseline(link: Link) -> Baseline | None:
 
 
 def newest_imports(link: Link, commits: list[GitCommit]) -> tuple[Record, ...]:
-    """For each pull request in some commits, its last revision."""
+    """Return the last revision of each pull request that these commits import."""
     found = [record for commit in commits for record in link.records(commit, IMPORT)]
     return tuple({record.pull: record for record in sorted(found, key=lambda r: r.revision)}.values())
 
 
 def _merged_by(link: Link, chain: Sequence[GitCommit]) -> dict[str, list[GitCommit]]:
-    """For each merge among some first parents, oldest first, itself and the commits that came with it."""
+    """Map each merge in a chain of first parents, oldest first, to itself and the commits that it brought."""
     merges = [commit for commit in chain if commit.parents[1:]]
     if not merges:
         return {}
@@ -165,7 +171,7 @@ def _step(link: Link, commit: GitCommit, merged: list[GitCommit]) -> InternalCom
 
 
 def steps_between(link: Link, origin: GitCommit, tip: GitCommit) -> tuple[InternalCommit, ...]:
-    """The commits on the internal branch that touch the folder or bring public work in, oldest first."""
+    """List the internal branch's commits that touch the folder or bring public work in, oldest first."""
     internal = link.internal
     if tip.id == origin.id:
         return ()
@@ -215,7 +221,10 @@ def locate(link: Link) -> Position:
 
 
 def export_of(link: Link, position: Position, commit: GitCommit) -> Pair:
-    """What an internal commit looks like in public. Not checked for leaks, so not to be pushed as it is."""
+    """Return what an internal commit looks like in public.
+
+    It is not checked for leaks: never push it as is.
+    """
     start = link.translator.blank(position.start.tree) if position.baseline.stale else position.start
     return link.translator.advance(start, link.folder(commit))
 

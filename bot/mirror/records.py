@@ -1,8 +1,8 @@
-"""The trailers in which the mirror keeps its whole state.
+"""Reads and writes the trailers in which the mirror keeps its whole state.
 
-An internal commit carries a Record of what it brought in. A public commit carries Notes under a
-seal. The seal is keyed by the bytes of an internal commit and covers the tree and the parents, so
-it cannot be made without internal access, and does not survive a cherry-pick.
+An internal commit carries a Record of what it brought in. A public commit carries Notes under a seal. The
+seal is keyed by the bytes of an internal commit and covers the tree and the parents, so it cannot be made
+without internal access, and does not survive a cherry-pick.
 """
 
 import hmac
@@ -49,7 +49,7 @@ def _number(text: str) -> int:
 
 
 def read_records(message: str, branch: str, folder: str) -> list[Record]:
-    """The records that are meant for this mirror, and not for another branch or folder."""
+    """Return the records that are meant for this mirror, and not for another branch or folder."""
     records = []
     for kind, commit, rest in _RECORD.findall(message):
         fields = {
@@ -96,7 +96,7 @@ def settings_mark(key: GitCommit, fingerprint: str) -> str:
 def seal(
     key: GitCommit, fingerprint: str, tree: str, parents: tuple[str, ...], notes: list[Note], trailer: str
 ) -> str:
-    """The trailers that end a public commit's message."""
+    """Build the trailers that end a public commit's message."""
     proof = _digest(key, trailer, tree, *parents, *notes)[:24]
     return "\n".join(
         [*map(str, notes), f"{SEAL}: {proof}-{settings_mark(key, fingerprint)}", f"{trailer}: {key.id}"]
@@ -105,7 +105,7 @@ def seal(
 
 @dataclass(frozen=True)
 class OriginClaim:
-    """What a public commit says of itself. It counts only if it `holds`."""
+    """What a public commit says about its origin. It counts only if `is_valid` confirms it."""
 
     proof: str
     settings: str
@@ -117,6 +117,6 @@ class OriginClaim:
         found = _SEALED.findall(commit.message)
         return cls(*found[-1]) if found else None
 
-    def holds(self, commit: GitCommit, key: GitCommit) -> bool:
+    def is_valid(self, commit: GitCommit, key: GitCommit) -> bool:
         expected = _digest(key, self.trailer, commit.tree, *commit.parents, *read_notes(commit.message))
         return hmac.compare_digest(expected[:24], self.proof)

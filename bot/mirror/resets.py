@@ -20,7 +20,10 @@ from bot.model.mirror import Refusal
 
 
 def last_export_refs(link: Link) -> str:
-    """The pattern of this mirror's internal refs, with * for the public branch. URLs may differ in scheme."""
+    """Return the pattern of this mirror's internal refs, with * for the public branch.
+
+    URLs that differ only in their scheme give the same pattern.
+    """
     address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", link.config.public.url).replace(":", "/")
     return f"refs/pullwright/exported/{hashlib.sha256(encode(address.lower())).hexdigest()[:16]}/*"
 
@@ -49,7 +52,7 @@ def publish(link: Link, commit: GitCommit) -> None:
 
 
 def _lost_origins(link: Link, baseline: Baseline) -> list[str]:
-    """The internal commits that were exported last, as far as is known, if that was after the baseline."""
+    """Return the internal commits last known to be exported, if that was after the baseline."""
     lost = []
     noted = link.internal.matching(last_export_refs(link)).get(link.public.branch)
     if noted and noted.id != baseline.origin.id and link.internal.contains(noted.id, baseline.origin.id):
@@ -67,7 +70,7 @@ def _lost_origins(link: Link, baseline: Baseline) -> list[str]:
 
 
 def lost_exports(link: Link, baseline: Baseline) -> list[str]:
-    """The origins of the newest exports that the public branch has lost. Empty unless it has moved back."""
+    """Return the origins of the newest exports that the public branch has lost by moving back, if any."""
     if not _lost_origins(link, baseline):
         return []
     # Another replica may have exported between our two fetches.
@@ -89,13 +92,13 @@ def refuse_reset(link: Link, baseline: Baseline) -> None:
 
 
 def never_exported(link: Link, position: Position, lost: Iterable[str]) -> list[InternalCommit]:
-    """The waiting commits that are newer than the lost exports."""
+    """Return the waiting commits that are newer than the lost exports."""
     newer = set(link.internal.revisions(link.internal.tip.id, *(f"^{origin}" for origin in lost)))
     return [step for step in position.backlog if step.commit.id in newer]
 
 
-def passed_by_other_branches(link: Link, merge: GitCommit) -> set[str]:
-    """Those of a merge's commits that the export of another branch has already sent, withheld or lost."""
+def handled_by_other_branches(link: Link, merge: GitCommit) -> set[str]:
+    """Return those of a merge's commits that another branch's export has already sent, withheld or lost."""
     others = [name for name in link.config.public_branches if name != link.public.branch]
     if not others:
         return set()
@@ -108,8 +111,8 @@ def passed_by_other_branches(link: Link, merge: GitCommit) -> set[str]:
     return set(link.internal.revisions(*brought)).difference(unseen)
 
 
-def holds_removed_exports(link: Link, commits: Iterable[GitCommit]) -> bool:
-    """Whether a pull request's own commits include exports that no mirrored branch has any more."""
+def contains_removed_exports(link: Link, commits: Iterable[GitCommit]) -> bool:
+    """Tell whether a pull request's own commits include exports that no mirrored branch has any more."""
     public = link.public
     exports = [commit for commit in commits if (sealed := link.sealed(commit)) and sealed[0].trailer != BASE]
     if not exports:

@@ -17,7 +17,10 @@ _NAMES_PULL = re.compile(
 
 
 def reverts_in(link: Link, step: InternalCommit, parent: GitCommit, tree: str) -> list[Note]:
-    """`parent` and `tree` are the public commit before this step, and the public tree after it."""
+    """Return a note for each pull request that this step reverts.
+
+    `parent` is the public commit before the step, and `tree` is the public tree after it.
+    """
     text = "\n".join(link.internal.objects.commit(commit).message for commit in step.merged)
     ids = tuple(found.lower() for found in _NAMES_COMMIT.findall(text))
     numbers = set(map(int, _NAMES_PULL.findall(text)))

@@ -1,4 +1,4 @@
-"""Imports that wait on an internal branch for someone to land them."""
+"""Manages the imports that wait on an internal branch for someone to land them."""
 
 import os
 import signal
@@ -43,7 +43,10 @@ def review_of(link: Link, number: int) -> OpenReview | None:
 
 
 def tidy_branches(link: Link, backlog: Iterable[InternalCommit], keep: int) -> None:
-    """Delete the branches whose very import has landed and that hold nobody else's work, and kept refs."""
+    """Delete the review branches and kept refs that are no longer needed.
+
+    A branch goes once its very import has landed, if it contains nobody else's work.
+    """
     internal = link.internal
     others = [one for one in squashes.proposals(link) if one.record.pull != keep]
     waiting = {one.name: one for one in squashes.not_public(link, others)}
@@ -57,7 +60,7 @@ def tidy_branches(link: Link, backlog: Iterable[InternalCommit], keep: int) -> N
             over.append(one)
         elif one.tip == one.commit and one.tip.committer.person == link.committer:
             untouched += [one] if (one.record.pull, one.record.commit) in landed else []
-    # A host may forbid deleting, which is no reason to hold up an import.
+    # A host may forbid deleting, which is no reason to block an import.
     with suppress(LostRace, MirrorError):
         for one in [*untouched, *over][:MAX_DELETED_AT_ONCE]:
             if internal.head(branch := link.review_branch(one.name)):
@@ -71,13 +74,13 @@ def _hook_memo(link: Link, branch: str) -> Path:
 
 
 def forget_hook(link: Link, branch: str) -> None:
-    """Before a review branch is pushed: one that is made again needs its review opened again."""
+    """Forget that the hook ran, before a review branch is pushed: a new branch needs its review reopened."""
     if not link.dry_run:
         _hook_memo(link, branch).unlink(missing_ok=True)
 
 
 def run_hook(link: Link, branch: str, facts: Mapping[str, str]) -> None:
-    """Runs at least once after each push to a review branch."""
+    """Run the review hook, at least once after each push to a review branch."""
     settings = link.config.review
     done, tip = _hook_memo(link, branch), link.internal.head(branch)
     # The tip tells of a push by a process that has another cache, and may have died before its hook.

@@ -1,4 +1,4 @@
-"""How much of an internal commit's change goes out, which decides how much of its message may."""
+"""Measures how much of an internal commit's change goes out, which decides how much of its message may."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ class Share(IntEnum):
 
 
 def is_mixed(link: Link, commit: GitCommit) -> bool:
-    """Whether a commit changes files outside the mirrored folder, or internal-only ones."""
+    """Tell whether a commit changes files outside the mirrored folder, or internal-only ones."""
     if link.config.messages.mixed == "whole":
         return False
     before = link.internal.objects.commit(commit.parents[0]).tree if commit.parents else EMPTY_TREE
@@ -49,7 +49,7 @@ class NetChange:
         return Counter(line.strip() for line in content.splitlines() if _HAS_WORD.search(line))
 
     def _keeps(self, path: str, old: TreeEntry | None, new: TreeEntry | None) -> bool:
-        """Whether anything is left of one commit's change to a file."""
+        """Tell whether anything is left of one commit's change to a file."""
         first, last = (self._link.public.trees.leaf(tree, path) for tree in self._trees)
         if first == last:
             return False

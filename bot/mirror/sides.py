@@ -52,7 +52,10 @@ def remote_for(endpoint: MirrorSide, token: str | None = None) -> Remote:
 
 
 def _open_cache(path: Path) -> Repository:
-    """Needs the cache's lock. Clears what a killed process may have left."""
+    """Open the cache, and clear what a killed process may have left.
+
+    The caller must have the cache's lock.
+    """
     if not path.exists():
         unfinished = path.with_suffix(".new")
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -78,7 +81,7 @@ class Side:
         self._refs: dict[str, str] = {}
 
     def _fetch(self, *refspecs: str) -> bool:
-        """False if the remote answered, but lacks something that was asked for."""
+        """Fetch from the remote. Return False if it answered, but lacks something that was asked for."""
         # Only a pattern needs pruning. With a short name such as `fix`, git would prune what it fetches.
         prune = ["--prune"] if any("*" in refspec for refspec in refspecs) else []
         try:
@@ -122,7 +125,7 @@ class Side:
         raise MirrorError(Refusal.SETTINGS, f"the internal repository has no branch {self.branch}")
 
     def matching(self, pattern: str) -> dict[str, GitCommit]:
-        """The fetched commits that a pattern takes in, by the text that its * stands for."""
+        """Return the fetched commits that match a pattern, by the text that its * stands for."""
         prefix, _, suffix = pattern.partition("*")
         return {
             ref[len(prefix) : len(ref) - len(suffix)]: commit
@@ -134,7 +137,7 @@ class Side:
         return self.repository.resolve("refs/asked") if self._fetch(f"+{ref}:refs/asked") else None
 
     def fetch_commit(self, commit: str, ref: str = "") -> GitCommit | None:
-        """A commit that the remote has or once had. `ref` helps where it won't serve one by id."""
+        """Fetch a commit that the remote has or once had. `ref` helps where it won't serve one by id."""
         kept = f"refs/commits/{commit}"
         # A ref that git has not packed yet is a file, which saves a process.
         is_kept = (self.repository.path / kept).is_file() or self.repository.resolve(kept)
@@ -145,7 +148,10 @@ class Side:
         return self.objects.find_commit(commit)
 
     def fetch_commits(self, refs: Mapping[str, str]) -> dict[str, GitCommit]:
-        """Those of many commits that can be had, each given with its ref. The missing ones come together."""
+        """Return those of many commits that can be had, each given with its ref.
+
+        The missing ones are fetched together.
+        """
         found = {commit: self.objects.find_commit(commit) for commit in refs}
         missing = [commit for commit in refs if not found[commit]]
         for start in range(0, len(missing), _FETCHED_AT_ONCE):
@@ -154,7 +160,7 @@ class Side:
         return {name: commit for name, commit in found.items() if commit}
 
     def parents_since(self, base: str, heads: Iterable[str]) -> dict[str, list[str]]:
-        """The parents of each commit that the heads have and `base` lacks. Parents come before children."""
+        """Return the parents of each commit that the heads have and `base` lacks, parents before children."""
         self.objects.flush()
         wanted = "".join(f"{revision}\n" for revision in (*heads, f"^{base}")).encode()
         rows = self.repository.line(
@@ -176,7 +182,10 @@ class Side:
         return self.repository.attempt("merge-base", "--is-ancestor", ancestor, descendant).returncode == 0
 
     def branches_with(self, commits: Iterable[str], without: str) -> list[str]:
-        """The remote's branches that hold any of some commits, but not another. It fetches all of them."""
+        """Return the remote's branches that contain any of `commits`, but not `without`.
+
+        This fetches all of its branches.
+        """
         self._fetch("+refs/heads/*:refs/branches/*")
         filters = [f"--no-contains={without}", *(f"--contains={commit}" for commit in commits)]
         return self.repository.line(

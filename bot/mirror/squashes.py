@@ -88,7 +88,10 @@ def _proposal(link: Link, name: str, tip: GitCommit) -> ProposedImport | None:
 
 
 def proposals(link: Link) -> list[ProposedImport]:
-    """Those on a branch, under a kept ref or in the cache. Of one import, the tip with reviewers' work."""
+    """Return the imports found on a branch, under a kept ref or in the cache.
+
+    Where one import has several tips, the one with reviewers' work is taken.
+    """
     internal, found = link.internal, dict[str, ProposedImport]()
     seen = {
         memo.parent.name: commit
@@ -106,7 +109,10 @@ def proposals(link: Link) -> list[ProposedImport]:
 
 
 def not_public(link: Link, among: Sequence[ProposedImport]) -> list[ProposedImport]:
-    """Those whose head the public branch lacks. Old ones pile up, so one run of git rules them all out."""
+    """Return the imports whose head the public branch lacks.
+
+    Old ones pile up, so one run of git rules them all out.
+    """
     public = link.public
     heads = {one.record.commit for one in among if public.objects.find_commit(one.record.commit)}
     inside = heads - public.parents_since(public.tip.id, heads).keys() if heads else set()
@@ -116,7 +122,7 @@ def not_public(link: Link, among: Sequence[ProposedImport]) -> list[ProposedImpo
 def abandoned(
     link: Link, among: Iterable[ProposedImport], backlog: Iterable[InternalCommit]
 ) -> list[ProposedImport]:
-    """The old ones whose branch is gone, and that no commit of the backlog lands."""
+    """Return the old imports whose branch is gone, and that no commit of the backlog lands."""
     landed, branches = {record for step in backlog for record in step.imports}, _branches(link)
     before = time.time() - ABANDONED_AFTER_SECONDS
     gone = (one for one in among if one.name not in branches and one.record not in landed)
@@ -136,8 +142,8 @@ def _changed_lines(link: Link, changes: Iterable[Change]) -> set[tuple[str, bool
     return {(path, line in new, line) for path, old, new in versions for line in old ^ new}
 
 
-def _holds_public_change(link: Link, record: Record, commit: GitCommit) -> bool:
-    """Whether a commit brings a pull request's change, as the public sees it. Private text may differ."""
+def _contains_public_change(link: Link, record: Record, commit: GitCommit) -> bool:
+    """Tell whether a commit brings a pull request's public change. Private text may differ."""
     public, translator = link.public, link.translator
     head = public.fetch_commit(record.commit, f"refs/pull/{record.pull}/head")
     fork = public.repository.merge_base(public.tip.id, head.id) if head else None
@@ -156,8 +162,8 @@ def _holds_public_change(link: Link, record: Record, commit: GitCommit) -> bool:
     return merge(base, after, theirs) == (after, []) and merge(base, before, theirs) != (before, [])
 
 
-def _holds_branch(link: Link, tip: GitCommit, commit: GitCommit) -> bool:
-    """Whether a commit brings all that a branch has changed, perhaps with more."""
+def _contains_branch(link: Link, tip: GitCommit, commit: GitCommit) -> bool:
+    """Tell whether a commit brings all that a branch has changed, perhaps with more."""
     internal = link.internal
     fork = internal.repository.merge_base(commit.id, tip.id)
     if fork is None:
@@ -168,7 +174,7 @@ def _holds_branch(link: Link, tip: GitCommit, commit: GitCommit) -> bool:
 
 
 def _is_edited_copy(link: Link, proposal: ProposedImport, commit: GitCommit) -> bool:
-    """Whether a commit has the import's title or author, and at least half of the lines that it changes."""
+    """Tell whether a commit has the import's title or author, and at least half of its changed lines."""
     named = proposal.commit.subject in commit.subject or proposal.commit.author.person == commit.author.person
     if not named:
         return False
@@ -180,12 +186,15 @@ def _is_edited_copy(link: Link, proposal: ProposedImport, commit: GitCommit) -> 
 
 
 def _lands(link: Link, proposal: ProposedImport, commit: GitCommit) -> bool:
-    """The answer takes several runs of git, and is asked for until the next export, so it is remembered."""
+    """Tell whether a commit lands an import.
+
+    The answer takes several runs of git, and is asked for until the next export, so it is remembered.
+    """
     memo = _memo(link, proposal.name) / f"{proposal.tip.id}-{commit.id}"
     if not memo.exists() or not memo.read_text():
         lands = (
-            _holds_branch(link, proposal.tip, commit)
-            or _holds_public_change(link, proposal.record, commit)
+            _contains_branch(link, proposal.tip, commit)
+            or _contains_public_change(link, proposal.record, commit)
             or _is_edited_copy(link, proposal, commit)
         )
         memo.parent.mkdir(parents=True, exist_ok=True)
@@ -194,7 +203,7 @@ def _lands(link: Link, proposal: ProposedImport, commit: GitCommit) -> bool:
 
 
 def with_unmarked_landings(link: Link, steps: tuple[InternalCommit, ...]) -> tuple[InternalCommit, ...]:
-    """The steps, with each import that one of them lands although its message does not say so."""
+    """Return the steps, adding each import that one of them lands although its message does not say so."""
     if all(step.imports for step in steps):
         return steps
     marked = {record.commit for step in steps for record in step.imports}

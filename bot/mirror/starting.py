@@ -1,4 +1,4 @@
-"""The first export of a branch: one commit, on top of the history that it shares with other branches."""
+"""Makes a branch's first export: one commit, on top of the history that it shares with other branches."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from bot.model.mirror import Refusal
 
 
 def _shared_export(link: Link, branch: str) -> tuple[GitCommit, GitCommit] | None:
-    """The newest export on another public branch whose origin this internal branch has, and that origin."""
+    """Find the newest export on another public branch whose origin this branch has, and that origin."""
     public, internal = link.public, link.internal
     tip = public.fetch_ref(f"refs/heads/{branch}")
     missing: set[str] = set()
@@ -38,7 +38,10 @@ def _branch_point(link: Link) -> tuple[GitCommit, GitCommit] | None:
 
 
 def _unseen_steps(link: Link, fork: GitCommit) -> list[InternalCommit]:
-    """The commits since the branch point that no export has passed. The others were withheld, or purged."""
+    """Return the commits since the branch point that no export has dealt with.
+
+    The others were withheld, or purged.
+    """
     internal = link.internal
     exported = [fork, *internal.matching(last_export_refs(link)).values()]
     unseen = set(internal.revisions(internal.tip.id, *(f"^{commit.id}" for commit in exported)))

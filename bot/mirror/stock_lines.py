@@ -50,7 +50,10 @@ _IN_A_MERGE = re.compile(
 
 
 def without_stock_lines(message: str, is_merge: bool) -> str:
-    """The message less what a tool wrote. A merge also loses its list of the merged commits' subjects."""
+    """Remove what a tool wrote from a message.
+
+    A merge also loses its list of the merged commits' subjects.
+    """
     if is_merge:
         message = _IN_A_MERGE.sub("", message)
     message = _AROUND_A_TITLE.sub(lambda found: "".join(filter(None, found.groups())), message)

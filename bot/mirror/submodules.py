@@ -28,7 +28,7 @@ _PRIVATE_HOST = re.compile(
 
 
 def _host_and_owner(url: str) -> tuple[str, str]:
-    """Both are empty for a local or relative path."""
+    """Return a URL's host and owner. Both are empty for a local or relative path."""
     try:
         parts = urlsplit(url if "://" in url else re.sub(r"^([^/:]+):/?", r"ssh://\1/", url))
     except ValueError:
@@ -54,7 +54,7 @@ def _quoted(value: str) -> str:
 
 
 def _section(path: str, module: Module) -> str:
-    """Named by its public path, since the internal name is usually the internal path."""
+    """Write a submodule's section, named by its public path: its own name is usually the internal path."""
     values = {"path": path} | {key: module[key] for key in _CARRIED_KEYS if key in module}
     lines = (
         f"\t{k} = {v if re.fullmatch(r'[A-Za-z0-9_./:@~+-]+', v) else _quoted(v)}\n"
@@ -77,7 +77,7 @@ class Submodules:
         self._parse = cache(self._read_modules)
 
     def _read_modules(self, text: bytes) -> list[Module] | None:
-        """None if git cannot read the text."""
+        """Parse a `.gitmodules` text, or return None if git cannot read it."""
         if not text:
             return []
         done = self._internal.repository.attempt(
@@ -94,7 +94,7 @@ class Submodules:
         return _text(self._internal, self._internal.trees.leaf(tree, GITMODULES))
 
     def with_entries(self, folder: str, tree: str) -> str:
-        """The mirrored folder, with the entries that the root of `tree` has for its public submodules."""
+        """Return the mirrored folder with its public submodules' entries from the root of `tree`."""
         trees = self._internal.trees
         if not self._place or encode(self._prefix) not in (root := self._root_text(tree)):
             return folder
@@ -114,7 +114,7 @@ class Submodules:
         )
 
     def without_entries(self, folder: str, tree: str) -> str:
-        """What to commit on top of `tree` for a folder that `with_entries` gave, and an import changed."""
+        """Undo `with_entries` for a folder that an import changed, giving what to commit on top of `tree`."""
         trees = self._internal.trees
         if not self._place or not self._root_text(tree):
             return folder
@@ -123,7 +123,7 @@ class Submodules:
         return plain if self.with_entries(plain, tree) == folder else folder
 
     def changes_others(self, before: str, after: str) -> bool:
-        """Whether two internal trees differ in the entries of submodules outside the mirrored folder."""
+        """Tell whether two internal trees differ in the entries of submodules outside the mirrored folder."""
         old, new = (
             [one for one in self._parse(self._root_text(tree)) or () if not self._is_mirrored(one)]
             for tree in (before, after)

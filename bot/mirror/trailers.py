@@ -30,7 +30,7 @@ _RECORD_KEY = re.compile(
     |jira|rdar|tested|testing|internal\w*|private\w*|confidential|secret""",
     re.IGNORECASE | re.VERBOSE,
 )
-# Those of them with which people also open a title.
+# Those of these keys that people also use to open a title.
 _TITLE_KEY = re.compile(r"fix(?:es|ed)?|docs?|tests?|testing|build|client|flags?", re.IGNORECASE)
 # Keys with which people open a sentence.
 _PROSE_KEY = re.compile(
@@ -47,7 +47,7 @@ _SENTENCE = re.compile(r"\S+(?: [a-z]+,?){2}")
 
 
 def _is_prose(key: str, value: str, introduced: bool) -> bool:
-    """Whether a closing `key: value` line was written for the reader. In doubt, it is a trailer."""
+    """Tell whether a closing `key: value` line was written for the reader. In doubt, it is a trailer."""
     has_reference = _REFERENCE.search(value) is not None
     if _PROSE_KEY.fullmatch(key):
         return not has_reference or len(value.split()) > 1
@@ -80,7 +80,7 @@ def _may_close(item: str) -> bool:
 
 
 def _is_title(line: str) -> bool:
-    """Whether a line that stood below a merge's subject is a title, such as `Parser: fix a crash`."""
+    """Tell whether a line from below a merge's subject is a title, such as `Parser: fix a crash`."""
     if _ALWAYS_INTERNAL.match(line):
         return False
     if not (parts := _key_and_value(line)):
@@ -94,10 +94,11 @@ def _is_title(line: str) -> bool:
 
 
 def without_internal_trailers(text: str, kept: Container[str], written_subject: str) -> list[str]:
-    """The lines of a message less its internal trailers. `kept` has the keys that go out, in lower case.
+    """Return a message's lines without its internal trailers.
 
-    Trailers are looked for in the run of `Key: value` lines, with their indented rest, that ends it.
-    The subject is never one, unless `written_subject` was removed and a trailer has moved up to its place.
+    `kept` has the keys that go out, in lower case. Trailers are looked for in the run of `Key: value` lines,
+    with their indented continuations, that ends the message. The subject is never a trailer, unless
+    `written_subject` was removed and a trailer has moved up to its place.
     """
     first_line = text.partition("\n")[0]
     if first_line not in written_subject and not _is_title(first_line):

@@ -54,7 +54,7 @@ def _needs_settling(path: str, why: str) -> NeedsSettling:
 
 
 def _paired_by_name(olds: Sequence[str], news: Sequence[str], least: int) -> Iterator[tuple[str, str]]:
-    """Each new path and old path that alone share an ending, of at least `least` names."""
+    """Pair each new path with the only old path that shares its ending, of at least `least` names."""
 
     def by_ending(paths: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
         found = defaultdict(list)
@@ -92,7 +92,7 @@ class Translator:
         self._layout, self._public, self._internal = layout, public, internal
 
     def shared_changes(self, old: str, new: str) -> list[Change]:
-        """How two public trees differ, public-only files aside."""
+        """Return how two public trees differ, leaving out public-only files."""
         return [c for c in self._public.trees.diff(old, new) if not self._layout.is_public_only(c.path)]
 
     def _is_hidden(self, path: str, entry: TreeEntry) -> bool:
@@ -103,7 +103,7 @@ class Translator:
         )
 
     def source(self, folder: str, public_path: str) -> tuple[str, TreeEntry] | None:
-        """The internal file that goes out at a public path."""
+        """Find the internal file that goes out at a public path."""
         paths = self._layout.internal_paths(public_path)
         present = ((path, self._internal.trees.leaf(folder, path)) for path in paths)
         found = [(path, entry) for path, entry in present if entry and not self._is_hidden(path, entry)]
@@ -136,7 +136,7 @@ class Translator:
         return TreeEntry(entry.mode, self._public.objects.write("blob", content))
 
     def export_paths(self, folder: str, tree: str, public_paths: Iterable[str]) -> str:
-        """A public tree with these paths made to agree with an internal folder."""
+        """Return a public tree with these paths made to agree with an internal folder."""
         try:
             return self._public.trees.edit(
                 tree, {path: self._exported(folder, path) for path in public_paths}
@@ -147,7 +147,7 @@ class Translator:
     def export_where_possible(
         self, folder: str, tree: str, public_paths: Iterable[str]
     ) -> tuple[str, dict[str, MirrorError]]:
-        """As `export_paths`, but a path that cannot be exported stays as it is, and comes back with why."""
+        """Like `export_paths`, but leave a path that cannot be exported as it is, and return its error."""
         edits, failures = {}, {}
         for path in public_paths:
             try:
@@ -163,7 +163,7 @@ class Translator:
                     failures[path] = _file_and_folder(clash)
 
     def touched(self, old_folder: str, new_folder: str) -> list[str]:
-        """The public paths of the files that differ between two internal folders."""
+        """Return the public paths of the files that differ between two internal folders."""
         changes = self._internal.trees.diff(old_folder, new_folder)
         return [path for change in changes if (path := self._layout.public_path(change.path))]
 
@@ -171,7 +171,7 @@ class Translator:
         return Pair(folder, self.export_paths(folder, start.tree, self.touched(start.folder, folder)))
 
     def blank(self, tree: str) -> Pair:
-        """A tree's public-only files alone. Advancing from here exports every file."""
+        """Keep only a tree's public-only files, so that advancing from the result exports every file."""
         shared = dict.fromkeys(change.path for change in self.shared_changes(tree, EMPTY_TREE))
         return Pair(EMPTY_TREE, self._public.trees.edit(tree, shared))
 
@@ -193,7 +193,7 @@ class Translator:
         return TreeEntry(change.new.mode, self._internal.objects.write("blob", content))
 
     def _place(self, folder: str, public_path: str) -> str:
-        """The internal path at which a public file is, or belongs."""
+        """Return the internal path at which a public file is, or belongs."""
         present = self.source(folder, public_path)
         places = [present[0]] if present else self._layout.internal_paths(public_path)
         if not places or self._layout.is_internal_only(places[0]):
@@ -201,7 +201,7 @@ class Translator:
         return places[0]
 
     def _renames(self, start: str, tree: str, changes: Sequence[Change]) -> dict[str, Change]:
-        """For the new path of each file that was surely renamed, the change that removes the old one."""
+        """Map the new path of each file that was surely renamed to the change that removes the old one."""
         added = {change.path: change.new for change in changes if change.new and not change.old}
         removed = {change.path: change.old for change in changes if change.old and not change.new}
         found = self._public.trees.renames(start, tree) if added and removed else {}
@@ -224,7 +224,7 @@ class Translator:
         return self._public.objects.read("blob", entry.id) if entry and entry.is_file else b""
 
     def _checked(self, change: Change, place: str, source: tuple[str, TreeEntry] | None) -> TreeEntry | None:
-        """The internal form of a change to the file `source`, with proof that no private text was harmed."""
+        """Return the internal form of a change to the file `source`, if it harms no private text."""
         old = self._text(source[1] if source else None)
         entry = self._imported(change, place, old)
         private = self._layout.private(source[0], old) if source else []
@@ -233,7 +233,7 @@ class Translator:
         return entry
 
     def _marked(self, change: Change, place: str, source: TreeEntry | None) -> TreeEntry:
-        """The internal file with the change merged in, and conflict markers where that fails."""
+        """Return the internal file with the change merged in, and conflict markers where that fails."""
 
         def spelled_internally(entry: TreeEntry | None) -> bytes:
             text = b"" if is_binary(text := self._public_text(entry)) else text
@@ -250,7 +250,10 @@ class Translator:
     def _edits(
         self, start: Pair, tree: str, changes: Sequence[Change], marked: list[str] | None
     ) -> dict[str, TreeEntry | None]:
-        """With a list in `marked`, a file that needs settling gets conflict markers, and is added to it."""
+        """Turn public changes into edits of the internal folder.
+
+        With a list in `marked`, a file that needs settling gets conflict markers, and is added to that list.
+        """
         refuse_unsafe_names(changes)
         edits: dict[str, TreeEntry | None] = {}
         renames, unsettled = self._renames(start.tree, tree, changes), None
@@ -287,11 +290,11 @@ class Translator:
         return folder
 
     def bring_in(self, start: Pair, tree: str) -> str:
-        """The internal folder whose export is `tree`, keeping everything that the public cannot see."""
+        """Return the internal folder whose export is `tree`, keeping all that the public cannot see."""
         return self._bring_in(start, tree, None)
 
     def markable(self, start: Pair, paths: Collection[str], changes: Iterable[Change]) -> list[Change] | None:
-        """The changes at some paths that conflict, if conflict markers in text can show each of them."""
+        """Return the conflicting changes at some paths, if conflict markers in text can show each of them."""
         found = [c for c in changes if c.path in paths and not self._layout.is_public_only(c.path)]
         for change in found:
             ours = self._public.trees.leaf(start.tree, change.path)
@@ -301,7 +304,7 @@ class Translator:
         return found if len(found) == len(set(paths)) else None
 
     def bring_in_marked(self, start: Pair, tree: str, conflicts: Sequence[Change]) -> tuple[str, list[str]]:
-        """As `bring_in`, with conflict markers where it would refuse. Also gives the marked public paths.
+        """Like `bring_in`, but mark conflicts where that would refuse. Also return the marked public paths.
 
         `conflicts` are public changes that conflict with newer work. `tree` is not read at their paths.
         """
