@@ -6,6 +6,7 @@ from bot.model.records import BotPull, Feedback, Purpose
 from bot.service.pulls import landings
 from bot.service.pulls import store as pull_store
 from bot.store import queue, statements
+from bot.store.database import insert
 from bot.store.tables import export_pulls, feedback
 
 _RECORDS = select(export_pulls.c.record)
@@ -46,6 +47,8 @@ def put_feedback(connection: Connection, repo_id: int, pull: int, report: Feedba
     if seen is None or report.commit not in (seen.head, *cleared):
         return False
     key = {"repo_id": repo_id, "pull": pull, "id": report.commit}
-    statements.put(connection, feedback, {**key, "report": report})
+    # This table's primary key is a serial number, so `statements.put` would never find the earlier report.
+    new = insert(connection, feedback).values(**key, report=report)
+    connection.execute(new.on_conflict_do_update(index_elements=list(key), set_={"report": report}))
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
     return True
