@@ -65,7 +65,7 @@ class RunResult:
     reason: str = ""
     """Why it did not pass, in a sentence."""
     ran_on: Literal["cpu", "gpu", "tpu"] | None = None
-    """None if the job never started."""
+    """What kind of hardware it ran on, or None if the job never started."""
     virtual_devices: int = 0
     """How many CPU devices stood in for an accelerator's."""
     sandboxed: bool = True
@@ -75,21 +75,21 @@ class RunResult:
     failed_tests: tuple[FailedTest, ...] = ()
     log_tail: str = ""
     log_is_private: bool = False
-    """The log is for members, so nothing that the job printed or reported is quoted here."""
+    """Whether the log is for members only. If so, nothing that the job printed or reported is quoted here."""
     infrastructure: bool = False
-    """The machines failed, not the code, so another run may well pass."""
+    """Whether the machines failed and not the code, so that another run may well pass."""
     preemptions: int = 0
     withheld: tuple[str, ...] = ()
     """The secrets and identity that the job named, but ran without because its author is not trusted."""
     details_url: str | None = None
     """The run's page in the outside system that ran it."""
     rehearsal: Rehearsal | None = None
-    """If it did not pass, no chip was taken, and the rest of this result is the rehearsal's."""
+    """The rehearsal's outcome. If it failed, no chip was taken, and the rest of this result is from it."""
     benchmarks: tuple[Benchmark, ...] = ()
     chip_hours: float = 0
     """What the run was charged against budgets."""
     reused: Precedent | None = None
-    """Set if nothing ran, and the rest of this result was copied from that earlier pass."""
+    """The earlier pass that this result was copied from, if nothing ran."""
     flaky: Precedent | None = None
     """A run on the same tree that had the opposite outcome."""
     fails_on_base: Precedent | None = None
@@ -131,7 +131,7 @@ class Placement:
 
     pool: str
     runs_on: Literal["cpu", "gpu", "tpu"] | None = None
-    """None in an outside system, whose hardware we cannot see."""
+    """The kind of hardware, or None in an outside system, whose hardware we cannot see."""
     virtual_devices: int = 0
     sandboxed: bool = True
     rehearsal: bool = False
@@ -174,7 +174,7 @@ class Run:
             case PullHead():
                 return self.request.job
             case BranchTip():
-                # The commit may also be a pull request's head, whose own check this run must not pass.
+                # The commit may also be a pull request's head, whose own check this run must not turn green.
                 return f"{self.request.job} / {'landed' if subject.trigger == 'landed' else 'scheduled'}"
             case _:
                 assert_never(subject)
