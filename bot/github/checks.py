@@ -72,10 +72,10 @@ def current(listed: Iterable[Json], own_app: int, own_suites: Container[str] = (
     kept = sorted(newest.values(), key=lambda report: report.check.id)
     last = {(report.check.app, report.check.name, report.workflow): report.check for report in kept}
 
-    def gave_way(report: _Report) -> bool:
+    def is_superseded(report: _Report) -> bool:
         """Tell whether a check was cancelled for a later run of the same job, as far as GitHub shows."""
         check = report.check
         has_later = bool(check.app) and last[check.app, check.name, report.workflow] is not check
         return check.conclusion == "cancelled" and has_later and not check.ours
 
-    return [report.check for report in kept if not gave_way(report)]
+    return [report.check for report in kept if not is_superseded(report)]

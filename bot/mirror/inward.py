@@ -87,7 +87,7 @@ def follow_trailers(link: Link, commit: GitCommit) -> tuple[object, ...]:
     return record, f"{link.config.trailer}: {commit.id}"
 
 
-def _or_merged_since(link: Link, followed: str, internal_commit: str) -> GitCommit:
+def _latest_followed(link: Link, followed: str, internal_commit: str) -> GitCommit:
     """Return the commit `followed`, or a later one that a merge has brought in since.
 
     A settled conflict may have come in as a merge, whose record is off the first-parent line.
@@ -112,7 +112,7 @@ def last_followed(link: Link) -> GitCommit | None:
             for record in link.records(internal.objects.commit(found), FOLLOW):
                 usable = record.settings == link.layout.fingerprint[:12]
                 usable = usable and public.contains(public.tip.id, record.commit)
-                return _or_merged_since(link, record.commit, found) if usable else None
+                return _latest_followed(link, record.commit, found) if usable else None
     # Copybara's trailer is believed only if the trees confirm it.
     grep, paths = f"--grep=^{link.config.trailer}: ", filter(None, [link.path])
     for commit in internal.commits("--first-parent", "--max-count=1", grep, internal.tip.id, "--", *paths):

@@ -51,7 +51,7 @@ def default_cache_dir() -> Path:
 
 
 @contextmanager
-def _meanwhile(action: Callable[[], None]) -> Iterator[None]:
+def _in_background(action: Callable[[], None]) -> Iterator[None]:
     """Run `action` in a thread while the block runs.
 
     This avoids `concurrent.futures`, which imports `logging`: most of a short export's time goes on imports.
@@ -211,7 +211,7 @@ class Mirror:
         if config.import_to == "review":
             link.internal.recall()
             squashes.remember_branches(link)
-        with _meanwhile(lambda: link.internal.refresh(*inner)):
+        with _in_background(lambda: link.internal.refresh(*inner)):
             link.public.refresh(*([DRAFT_REFS] if drafts or config.export_pending else []))
         # Another exporter may have pushed between the two fetches, from a commit that we lack.
         tip = link.public.head()

@@ -72,7 +72,7 @@ def _former_folders(link: Link, steps: Sequence[InternalCommit]) -> Iterator[str
             yield from (place for place in places if trees.folder(before, place) == folder)
 
 
-def _with_less(config: MirrorConfig, folders: Sequence[str]) -> Iterator[MirrorConfig]:
+def _reduced_settings(config: MirrorConfig, folders: Sequence[str]) -> Iterator[MirrorConfig]:
     """Yield today's settings without some of their globs and transforms, the most similar first."""
     items = [(key, index) for key in _LISTS for index in range(len(getattr(config, key)))]
     for dropped in chain.from_iterable(combinations(items, count) for count in range(len(items) + 1)):
@@ -88,7 +88,9 @@ def _with_less(config: MirrorConfig, folders: Sequence[str]) -> Iterator[MirrorC
 
 def _old_layout(link: Link, baseline: Baseline, steps: Sequence[InternalCommit]) -> Layout | None:
     claim = OriginClaim.of(baseline.public)
-    for guess in islice(_with_less(link.config, [link.path, *_former_folders(link, steps)]), _MAX_GUESSES):
+    for guess in islice(
+        _reduced_settings(link.config, [link.path, *_former_folders(link, steps)]), _MAX_GUESSES
+    ):
         digests = fingerprint(settings_digest(guess)), first_release_digest(guess)
         marks = (settings_mark(baseline.origin, sealed) for sealed in digests)
         if claim and claim.settings in marks:

@@ -20,7 +20,7 @@ from bot.git import GitError, Repository
 MAX_CONTEXT_LINES = 50
 MAX_CANDIDATES = 100
 
-_TELLING_WORDS = 5  # Fewer, as in `return None`, are often the same by chance.
+_DISTINCTIVE_WORDS = 5  # Fewer, as in `return None`, are often the same by chance.
 _EDGE = b""  # Stands before the first line and after the last, so that every place has two neighbours.
 _ENCLOSES_NOTHING = re.compile(rb"\s*(?:$|[)\]}{#]|//)")
 _CONTINUES = re.compile(rb"\s*(?:(?:else|elif|except|finally|catch)\b|[)\].])")
@@ -226,7 +226,7 @@ class Edit:
                 break
             run.append(line)
         words = [(line, word) for line in run for word in _WORD.findall(line)]
-        if len(words) >= _TELLING_WORDS or any(old.counts[line] == 1 for line, _ in words):
+        if len(words) >= _DISTINCTIVE_WORDS or any(old.counts[line] == 1 for line, _ in words):
             return True
         # A body was split in two, and the second part starts with these very lines.
         if words and line_above in now and line_above not in old.counts:

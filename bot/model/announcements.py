@@ -13,7 +13,9 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Announcement:
-    """One change, as a webhook or the reply to a write told of it. It is waited for, never taken as state.
+    """One change on GitHub, as a webhook or the reply to a write reported it.
+
+    The bot waits until the API shows the change, and never takes the announcement itself as state.
 
     kind                  subject                               value
     entry, diff_entry     a new comment's or review's node id

@@ -30,9 +30,13 @@ class BudgetLimit:
 class Wait:
     """Why a run does not start.
 
-    slots, chips: its pool has too few free. behind: it would fit, but delay a larger slice that is ahead.
-    budget_in_use: what is left is set aside for runs under way. over_budget: no period could pay for it.
-    paused: its pool or its repository is. not_live: jobs are off or in shadow for its repository.
+    The reasons are:
+    - slots, chips: its pool has too few of these free.
+    - behind: it would fit, but would delay a larger slice that is ahead of it.
+    - budget_in_use: what is left of a budget is set aside for runs under way.
+    - over_budget: it costs more than a budget could pay in any period.
+    - paused: its pool or its repository is paused.
+    - not_live: jobs are off or in shadow for its repository.
     """
 
     reason: Reason

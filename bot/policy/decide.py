@@ -34,7 +34,7 @@ from bot.text import gates, status
 
 
 @dataclass(frozen=True)
-class _Round:
+class _Evaluation:
     """One evaluation of the rules, for one set of labels."""
 
     facts: Facts
@@ -43,7 +43,7 @@ class _Round:
     readiness: landing.Readiness
 
 
-def _round(facts: Facts, fixed: Findings, may_start: bool) -> _Round:
+def _evaluate(facts: Facts, fixed: Findings, may_start: bool) -> _Evaluation:
     ledger, human = facts.ledger, Findings()
     human.extend(fixed)
     human.extend(part(ledger, "landing", landing.draft_gate(ledger)))
@@ -56,10 +56,10 @@ def _round(facts: Facts, fixed: Findings, may_start: bool) -> _Round:
     readiness = landing.judge(ledger, human.gates, machine.gates)
     human.extend(machine)
     human.extend(part(ledger, "landing", readiness.findings))
-    return _Round(facts, human, tests, readiness)
+    return _Evaluation(facts, human, tests, readiness)
 
 
-def _settle_labels(ledger: Ledger, size: Size | None, fixed: Findings, may_start: bool) -> _Round:
+def _settle_labels(ledger: Ledger, size: Size | None, fixed: Findings, may_start: bool) -> _Evaluation:
     """Evaluate the rules again and again until the labels stop changing.
 
     Conditions see the labels that the plan itself sets. Rules have no cycles, so this ends. They also see the
@@ -68,7 +68,7 @@ def _settle_labels(ledger: Ledger, size: Size | None, fixed: Findings, may_start
     start = labels.after(frozenset(name.lower() for name in ledger.pull.labels), fixed.labels)
     current = start
     for _ in range(len(ledger.rules.labels) + 5):
-        result = _round(Facts(ledger, size.lines if size else None, current), fixed, may_start)
+        result = _evaluate(Facts(ledger, size.lines if size else None, current), fixed, may_start)
         current = labels.after(start, result.findings.labels)
         if current == result.facts.labels:
             break
@@ -101,7 +101,7 @@ def _cla(ledger: Ledger) -> Findings:
     return Findings(labels=cla.judge(ledger.draft()).labels)
 
 
-def _wake_at(result: _Round) -> datetime | None:
+def _wake_at(result: _Evaluation) -> datetime | None:
     ledger = result.facts.ledger
     now = ledger.snapshot.now
     times = [at for at in result.facts.wake_times if at > now]

@@ -107,7 +107,9 @@ def errand_write(item: OutboxItem, rules: Rules) -> Write:
     return item
 
 
-def _news(snapshot: Snapshot, plan: Plan, reports: Iterable[CheckReport]) -> list[CheckReport]:
+def _without_stand_in_results(
+    snapshot: Snapshot, plan: Plan, reports: Iterable[CheckReport]
+) -> list[CheckReport]:
     """Leave out reports that repeat a stand-in run's result, since its original check says more."""
     pull, runs = snapshot.pull, (*snapshot.records.runs, *plan.entries.stand_ins)
     newest = {run.request.job: run for run in runs if run.request.commit == pull.head}
@@ -129,7 +131,7 @@ def state_writes(
     name, never replaced as a set.
     """
     pull, stored = snapshot.pull, stored or StoredVerdicts()
-    reports = _news(snapshot, plan, passes.head_reports(snapshot, rules, plan, stored))
+    reports = _without_stand_in_results(snapshot, plan, passes.head_reports(snapshot, rules, plan, stored))
     checks = [*_differing(reports, pull.number, pull.head), *_queue_writes(snapshot, rules, plan, stored)]
     writes: list[Write] = [write for write in checks if write.withdraws_pass]
     present = {name.lower(): name for name in pull.labels}

@@ -23,7 +23,7 @@ _SHORT_KINDS = ("check", "status", "push", "diff_entry")
 _TIME_SLACK = timedelta(seconds=2)
 
 
-class _Sight(Enum):
+class _Visibility(Enum):
     SHOWN = "shown"
     MISSING = "missing"
     DOUBTFUL = "doubtful"
@@ -61,28 +61,28 @@ def _yes(fact: object) -> str:
     return "yes" if fact else "no"
 
 
-def _shown_if(fact: object) -> _Sight:
-    return _Sight.SHOWN if fact else _Sight.MISSING
+def _shown_if(fact: object) -> _Visibility:
+    return _Visibility.SHOWN if fact else _Visibility.MISSING
 
 
-def _tip(told: Sequence[Announcement], tip: str) -> _Sight:
+def _tip(announced: Sequence[Announcement], tip: str) -> _Visibility:
     """Compare a branch's tip with the announced pushes.
 
     The tip is behind if the last push that names this commit moved the branch away from it.
     """
-    moves = [tips for one in told if tip in (tips := one.value.split(" "))]
+    moves = [tips for one in announced if tip in (tips := one.value.split(" "))]
     return _shown_if(not moves or moves[-1][-1] == tip)
 
 
-def _by_value(told: Sequence[Announcement], shown: str, overtaken: bool = False) -> _Sight:
+def _by_value(announced: Sequence[Announcement], shown: str, overtaken: bool = False) -> _Visibility:
     """Compare a value that GitHub shows with the announced values.
 
     Changes within one second cannot be put in order, as their webhooks may have overtaken each other.
     """
-    if told[-1].value == shown:
-        return _Sight.SHOWN
-    same_second = (one.value for one in told if one.at == told[-1].at)
-    return _Sight.DOUBTFUL if overtaken or shown in same_second else _Sight.MISSING
+    if announced[-1].value == shown:
+        return _Visibility.SHOWN
+    same_second = (one.value for one in announced if one.at == announced[-1].at)
+    return _Visibility.DOUBTFUL if overtaken or shown in same_second else _Visibility.MISSING
 
 
 class _SnapshotView:
@@ -91,12 +91,12 @@ class _SnapshotView:
         self._entries = {event.id: event for event in (*self._pull.timeline, *self._pull.review_comments)}
         self._deleted = {one.announcement.subject for one in stored if one.announcement.kind == "deletion"}
 
-    def sight(self, told: Sequence[Announcement]) -> _Sight:
+    def visibility(self, announced: Sequence[Announcement]) -> _Visibility:
         """Tell whether the snapshot shows a change.
 
-        `told` has one kind's announcements about it, oldest first.
+        `announced` has its announcements, oldest first.
         """
-        last = told[-1]
+        last = announced[-1]
         entry = self._entries.get(last.subject)
         match last.kind:
             case "entry":
@@ -109,62 +109,66 @@ class _SnapshotView:
             case "dismissal":
                 return _shown_if(entry is None or entry.verdict == "dismissed")
             case "edit":
-                return self._edit(told)
+                return self._edit(announced)
             case "own_edit":
                 return _shown_if(entry is None or fingerprint(entry.text) != last.value)
             case "label":
-                return self._label(told)
+                return self._label(announced)
             case "field":
-                return self._field(told)
+                return self._field(announced)
             case "check" | "own_check":
-                return self._check_run(told)
+                return self._check_run(announced)
             case "status":
-                return self._status(told)
+                return self._status(announced)
             case "push":
                 on_base = last.subject == self._pull.base and self._pull.state == "open"
-                return _tip(told, self._pull.base_commit if on_base else self._snapshot.repo.default_commit)
+                return _tip(
+                    announced, self._pull.base_commit if on_base else self._snapshot.repo.default_commit
+                )
 
-    def _edit(self, told: Sequence[Announcement]) -> _Sight:
+    def _edit(self, announced: Sequence[Announcement]) -> _Visibility:
         """Tell whether an edit shows.
 
         Its time counts too, as a snapshot keeps only the text that is needed.
         """
-        last, entry = told[-1], self._entries.get(told[-1].subject)
+        last, entry = announced[-1], self._entries.get(announced[-1].subject)
         if entry is None or last.at is None:
-            return _Sight.SHOWN
+            return _Visibility.SHOWN
         if entry.edited_at is None or entry.edited_at < last.at - _TIME_SLACK:
             return _shown_if(fingerprint(entry.text) == last.value)
-        only_edit_then = entry.edited_at == last.at and sum(one.at == last.at for one in told) == 1
+        only_edit_then = entry.edited_at == last.at and sum(one.at == last.at for one in announced) == 1
         certain = only_edit_then or entry.edited_at > last.at or fingerprint(entry.text) == last.value
-        return _Sight.SHOWN if certain else _Sight.DOUBTFUL
+        return _Visibility.SHOWN if certain else _Visibility.DOUBTFUL
 
-    def _label(self, told: Sequence[Announcement]) -> _Sight:
+    def _label(self, announced: Sequence[Announcement]) -> _Visibility:
         """Tell whether a change of label shows.
 
         Adding a label is an act, and acts are read from the timeline, so the timeline must have it too.
         """
-        last, pull = told[-1], self._pull
+        last, pull = announced[-1], self._pull
         events = (one for one in reversed(pull.timeline) if one.kind in ("labeled", "unlabeled"))
         event = next((one for one in events if one.text.lower() == last.subject), None)
         if event and last.at and event.at > last.at:
-            return _Sight.SHOWN
+            return _Visibility.SHOWN
         present = last.subject in map(str.lower, pull.labels)
         shown = "unlabeled" if not present else event.kind if event else ""
-        return _by_value(told, shown, overtaken=bool(last.at and pull.updated_at > last.at + _TIME_SLACK))
+        return _by_value(
+            announced, shown, overtaken=bool(last.at and pull.updated_at > last.at + _TIME_SLACK)
+        )
 
-    def _field(self, told: Sequence[Announcement]) -> _Sight:
-        last, pull = told[-1], self._pull
+    def _field(self, announced: Sequence[Announcement]) -> _Visibility:
+        last, pull = announced[-1], self._pull
         if last.at and pull.updated_at < last.at:
-            return _Sight.MISSING
+            return _Visibility.MISSING
         if last.subject == "head" and any(commit.id == last.value for commit in pull.commits or ()):
-            return _Sight.SHOWN
+            return _Visibility.SHOWN
         # A review takes its author off the list of requested reviewers, with no webhook about that.
         reviews = (one for one in pull.timeline if one.kind == "review" and last.at and one.at >= last.at)
         if any(
             one.actor and last.subject == f"requested_reviewer {one.actor.login.lower()}" for one in reviews
         ):
-            return _Sight.SHOWN
-        return _by_value(told, self._value_of(last.subject), bool(last.at and pull.updated_at > last.at))
+            return _Visibility.SHOWN
+        return _by_value(announced, self._value_of(last.subject), bool(last.at and pull.updated_at > last.at))
 
     def _value_of(self, field: str) -> str:
         pull, (name, _, login) = self._pull, field.partition(" ")
@@ -180,8 +184,8 @@ class _SnapshotView:
         queued = self._snapshot.queue_entry
         return queued.checks if queued and queued.commit == commit else self._pull.checks
 
-    def _check_run(self, told: Sequence[Announcement]) -> _Sight:
-        last, (id, _, name) = told[-1], told[-1].subject.partition(" ")
+    def _check_run(self, announced: Sequence[Announcement]) -> _Visibility:
+        last, (id, _, name) = announced[-1], announced[-1].subject.partition(" ")
         checks = self._checks_on(last.about)
         if (run := next((one for one in checks if one.id == int(id)), None)) is None:
             namesakes = [one.id for one in checks if one.name == name]
@@ -189,14 +193,14 @@ class _SnapshotView:
             return _shown_if(max(namesakes) > int(id) if namesakes else not (last.value or last.own))
         if last.kind == "own_check":
             return _shown_if(run.external_id != last.value)
-        ended = [one for one in told if one.value]
-        return _by_value(ended, run.conclusion or "") if ended else _Sight.SHOWN
+        ended = [one for one in announced if one.value]
+        return _by_value(ended, run.conclusion or "") if ended else _Visibility.SHOWN
 
-    def _status(self, told: Sequence[Announcement]) -> _Sight:
-        checks = self._checks_on(told[-1].about)
-        found = (one for one in checks if not one.id and one.name.lower() == told[-1].subject)
+    def _status(self, announced: Sequence[Announcement]) -> _Visibility:
+        checks = self._checks_on(announced[-1].about)
+        found = (one for one in checks if not one.id and one.name.lower() == announced[-1].subject)
         status = next(found, None)
-        return _by_value(told, (status.conclusion or "pending") if status else "")
+        return _by_value(announced, (status.conclusion or "pending") if status else "")
 
 
 def concerns(snapshot: Snapshot) -> list[str]:
@@ -207,9 +211,9 @@ def concerns(snapshot: Snapshot) -> list[str]:
     return [str(pull.number), *commits, *(f"refs/heads/{branch}" for branch in branches)]
 
 
-def _patience(announcement: Announcement, sight: _Sight) -> float:
-    if sight != _Sight.MISSING:
-        return DOUBT_WAIT if sight == _Sight.DOUBTFUL else 0
+def _wait_limit(announcement: Announcement, visibility: _Visibility) -> float:
+    if visibility != _Visibility.MISSING:
+        return DOUBT_WAIT if visibility == _Visibility.DOUBTFUL else 0
     # People come and go without a webhook of their own: on losing access, or in place of a team.
     about_people = announcement.kind == "field" and " " in announcement.subject
     return (
@@ -228,7 +232,7 @@ def of_snapshot(snapshot: Snapshot, stored: Sequence[StoredAnnouncement]) -> Api
     view, unseen = _SnapshotView(snapshot, stored), []
     for group in groups.values():
         last = group[-1]
-        if last.age < _patience(last.announcement, view.sight([one.announcement for one in group])):
+        if last.age < _wait_limit(last.announcement, view.visibility([one.announcement for one in group])):
             unseen.append(last)
     return ApiLag(tuple(unseen), min((one.age for one in stored), default=math.inf))
 
@@ -249,7 +253,7 @@ def as_of_the_look(
 
 def of_default_branch(repo: Repo, stored: Sequence[StoredAnnouncement]) -> ApiLag:
     """Find which of the default branch's announcements, `stored`, the repository does not show yet."""
-    behind = _tip([one.announcement for one in stored], repo.default_commit) == _Sight.MISSING
+    behind = _tip([one.announcement for one in stored], repo.default_commit) == _Visibility.MISSING
     return ApiLag((stored[-1],) if behind and stored[-1].age < SHORT_WAIT else ())
 
 

@@ -53,7 +53,7 @@ def _base_in_doubt(ledger: Ledger, restore: Restore) -> bool:
     return change is not None and change.at >= restore.taken_at.replace(microsecond=0)
 
 
-def _news(
+def _result_from_check(
     ledger: Ledger, restore: Restore, name: str, needs: tuple[tuple[str, str], ...]
 ) -> RunResult | None:
     """Return the result that the job's check shows, if the records lack that run."""
@@ -80,7 +80,7 @@ def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
         earlier = ledger.head_runs(name)
         newest[name] = earlier[-1].request.id if earlier else ""
         needs = tuple((need, newest[need]) for need in rule.needs)
-        if result := _news(ledger, restore, name, needs):
+        if result := _result_from_check(ledger, restore, name, needs):
             # Give it an id of its own, so that later runs do not pick up files of the forgotten ones.
             cause = (RestoreCompared(restore).id, newest[name])
             newest[name] = STAND_IN + digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause)
