@@ -38,7 +38,7 @@ from bot.jobs.request import (
 from bot.jobs.runners.external import ACTIONS_POOL, ENDPOINT_POOL, ExternalRunner
 from bot.jobs.runners.external_systems import Actions
 from bot.jobs.runners.local import LocalRunner
-from bot.jobs.runners.sandbox import private_paths
+from bot.jobs.runners.private_paths import private_paths
 from bot.model.runs import Placement, Rehearsal, RunResult
 from bot.model.scheduling import Capacity, RunFingerprint
 

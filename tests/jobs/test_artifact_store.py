@@ -11,7 +11,7 @@ from bot.jobs.artifacts import bundles
 from bot.jobs.artifacts.folders import JobFiles
 from bot.jobs.artifacts.objects import FolderStorage
 from bot.jobs.artifacts.store import ArtifactStore, WorkerUploads
-from bot.model.runs import RunRequest
+from bot.model.runs import RunRequest, RunResult
 from bot.service.runs.journal import DatabaseJournal
 
 FILES = {"a.txt": b"one", "dist/tool": b"two"}
@@ -92,3 +92,20 @@ async def test_a_run_adopted_across_an_upgrade_keeps_what_each_vm_sent(store):
     await store.gather("run", [WorkerUploads(), later])
     await store.seal("run")
     assert await contents(store, "run") == FILES | {"worker-1/b": b"three"}
+
+
+async def test_a_run_in_the_data_folder_opens_after_a_store_is_named_and_can_be_moved_in(
+    store, replicas, tmp_path
+):
+    await store.begin("run")
+    write_loose(store.files.run("run")).append_log(b"said\n")
+    await store.record("run", RunResult("success"))
+    await store.seal("run")
+    here, elsewhere = (
+        ArtifactStore(files, store.journal, replicas.storage)
+        for files in (store.files, JobFiles(tmp_path / "elsewhere"))
+    )
+    assert [await contents(here, "run"), await contents(elsewhere, "run")] == [FILES, None]
+    assert [await here.take_in(store.files.run("run")) for _ in range(2)] == [True, False]
+    assert await contents(elsewhere, "run") == FILES
+    assert await (await elsewhere.logs.read("run")).part(0) == b"said\n"

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ import pytest
 from bot.jobs.dispatch import Runners
 from bot.jobs.runners import sandbox
 from tests.jobs.project import Running, processes_naming, server
+from tests.jobs.replicas import log_of
 from tests.support.programs import program
 from tests.support.waiting import until
 
@@ -217,7 +219,7 @@ async def test_a_binary_log_is_kept_and_its_tail_is_text(launch):
 
 async def test_the_log_can_be_read_from_an_offset_while_the_job_runs(launch, tmp_path):
     running = launch(f"printf first; until [ -e {tmp_path}/go ]; do sleep 0.02; done; echo second")
-    read, run_id = running.runners.read_log, running.work.request.id
+    read, run_id = partial(log_of, running.runners), running.work.request.id
     assert await until(lambda: read(run_id)) == b"first"
     assert await read(run_id, 5) == b""
     (tmp_path / "go").touch()

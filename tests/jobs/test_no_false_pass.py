@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from bot.git import Repository
-from bot.jobs.runners.sandbox import private_paths
+from bot.jobs.runners.private_paths import private_paths
 from bot.jobs.source import snapshot
 from tests.jobs.project import server
 
