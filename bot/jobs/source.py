@@ -74,6 +74,16 @@ def tested_tree(work: Work, cache: Path) -> str:
     return repository.line("rev-parse", f"{head}^{{tree}}")
 
 
+def tested_files(work: Work, cache: Path) -> list[str]:
+    """List the paths in the tree that `prepare` packs. The list is empty if the commit cannot be read."""
+    try:
+        repository, head, _ = _tested(work, cache)
+        listed = repository.run("ls-tree", "-r", "-z", "--name-only", head)
+    except (GitError, Unrunnable):
+        return []
+    return listed.decode(errors="replace").split("\0")[:-1]
+
+
 def prepare(work: Work, cache: Path, folder: Path) -> Source:
     """Merge and pack the commit. The pack has only its history, none of other pull requests'."""
     request = work.request

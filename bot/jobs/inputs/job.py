@@ -125,6 +125,10 @@ class Job:
     def masker(self) -> Masker:
         return Masker(self.secrets.values())
 
+    def tested_files(self) -> list[str]:
+        """List the paths in the tested commit. It blocks."""
+        return source.tested_files(self.work, self.files.source(self.work.repo_id))
+
     async def prepare(self) -> Source:
         return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._prepare)
 

@@ -1,12 +1,13 @@
 """JUnit XML, read as a stream so that no report can fill the memory."""
 
-import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from bot.jobs.masking import Masker
+from bot.jobs.results.places import Checkout
+from bot.jobs.results.xml_text import as_utf8, without_colours
 from bot.model.runs import FailedTest
 
 MOST_FAILED_TESTS = 50
@@ -14,8 +15,10 @@ _MOST_DEPTH = 64
 _MOST_NAMES = 1000
 _LONGEST_TAG = 4 << 20
 _LONGEST_TRACE = 256 * 1024
-# pytest's and compilers' `path:12:`, and Python's `File "path", line 12`.
-_PLACE = re.compile(r'^ {0,8}(?:File "([^"\n]{1,500})", line |([^\s:"]{1,500}\.\w{1,8}):)(\d{1,7})\b', re.M)
+_MOST_REMEMBERED = 50_000
+_NOT_RUN = {"notrun", "disabled", "skipped", "ignored", "suppressed"}
+# What Go and pytest give as the message when the cause is only in the trace.
+_VAGUE_MESSAGES = ("", "Failed", "collection failure")
 
 
 class BrokenReport(Exception):
@@ -25,30 +28,16 @@ class BrokenReport(Exception):
 @dataclass
 class Tally:
     tests: int = 0
-    """How many tests ran. Skipped tests are not counted."""
+    """How many tests ran. Skipped and disabled tests are not counted, and a re-run counts once."""
     failures: int = 0
     failed_tests: list[FailedTest] = field(default_factory=list)
 
 
-def _in_repository(path: str, checkout: str) -> str | None:
-    path = posixpath.normpath(path.partition(f"/github/{checkout}/")[2] or path)
-    outside = path.startswith(("/", "..", "<")) or "-packages/" in path or path == "."
-    return None if outside or len(path) > 500 else path
-
-
-def _place(case: dict[str, str], trace: str, checkout: str) -> tuple[str | None, int | None]:
-    """Where a test failed: the innermost frame in the repository, or else the place in the report."""
-    for quoted, bare, number in reversed(_PLACE.findall(trace)):
-        if path := _in_repository(quoted or bare, checkout):
-            return path, max(1, int(number))
-    line = case.get("line", "")
-    path = _in_repository(case.get("file", ""), checkout)
-    return path, max(1, int(line)) if path and re.fullmatch("[0-9]{1,7}", line) else None
-
-
 class _Reader:
-    def __init__(self, tally: Tally, checkout: str, masker: Masker) -> None:
-        self._tally, self._checkout, self._masker = tally, checkout, masker
+    def __init__(self, tally: Tally, checkout: Checkout, masker: Masker, report: str) -> None:
+        self._tally, self._checkout, self._masker, self._report = tally, checkout, masker, report
+        self._has_failed: dict[int, bool] = {}
+        """For each test that has run in the current suite, by the hash of its name."""
         self._open: list[str] = []
         self._names: set[str] = set()
         self._case: dict[str, str] = {}
@@ -66,12 +55,13 @@ class _Reader:
             raise BrokenReport("it is nested too deeply, or has too many kinds of element")
         if tag == "testcase":
             self._case, self._message, self._trace = attributes, None, ""
-            self._skipped = attributes.get("status") == "notrun"
+            self._skipped = any(attributes.get(key, "").lower() in _NOT_RUN for key in ("status", "result"))
         elif tag in ("failure", "error") and self._open[-1] == "testcase":
             self._message = self._message or attributes.get("message", "")
         elif tag == "skipped":
             self._skipped = True
         elif tag in ("testsuite", "testsuites"):
+            self._has_failed.clear()
             counts = (attributes.get(key, "") for key in ("failures", "errors"))
             declared = sum(int(count) for count in counts if re.fullmatch("[0-9]{1,9}", count))
             self._declared_failed = max(self._declared_failed, declared)
@@ -83,43 +73,66 @@ class _Reader:
 
     def end(self, tag: str) -> None:
         self._open.pop()
-        if tag == "testcase":
-            self._tally.tests += self._message is not None or not self._skipped
-            if self._message is not None:
-                self._fail(self._message or self._trace)
+        if tag == "testcase" and (self._message is not None or not self._skipped):
+            self._count()
         if not self._open and not self._cases_failed:
             # A suite that crashed may give a count and no cases.
             self._tally.failures += self._declared_failed
             self._tally.tests = max(self._tally.tests, self._tally.failures)
 
+    def _count(self) -> None:
+        """Count a case that ran. Cases of one name in one suite are attempts at one test.
+
+        A later pass does not undo a failure, since two different tests can share a name.
+        """
+        if len(self._has_failed) >= _MOST_REMEMBERED or not self._case.get("name"):
+            self._has_failed.clear()
+        test = hash(tuple(map(self._case.get, ("file", "line", "classname", "name"))))
+        self._tally.tests += test not in self._has_failed
+        if not self._has_failed.setdefault(test, False) and self._message is not None:
+            self._has_failed[test] = True
+            self._fail(self._message)
+
     def _fail(self, message: str) -> None:
         self._cases_failed += 1
         self._tally.failures += 1
-        if len(self._tally.failed_tests) < MOST_FAILED_TESTS:
-            mask = self._masker.mask_text
-            name = ".".join(filter(None, (self._case.get("classname"), self._case.get("name"))))
-            path, line = _place(self._case, self._trace, self._checkout)
-            self._tally.failed_tests.append(
-                FailedTest(
-                    mask(name)[:300] or "(unnamed)", mask(message).strip()[:1500], path and mask(path), line
-                )
+        if len(self._tally.failed_tests) >= MOST_FAILED_TESTS:
+            return
+        trace = without_colours(self._trace)
+        path, line = self._checkout.place(self._case, trace, self._report)
+        name = ".".join(filter(None, (self._case.get("classname"), self._case.get("name"))))
+        if message in _VAGUE_MESSAGES:
+            # pytest marks the lines that state the error with an E.
+            message = "\n".join(re.findall(r"^E {3}(.*)", trace, re.M)) or trace.strip() or message
+        self._tally.failed_tests.append(
+            FailedTest(
+                self._shown(name or path or "(unnamed)")[:300],
+                self._shown(message)[:1500],
+                path and self._masker.mask_text(path),
+                line,
             )
+        )
+
+    def _shown(self, text: str) -> str:
+        return self._masker.mask_text(without_colours(text)).strip()
 
 
 def _refuse_doctype(*_: object) -> None:
     raise BrokenReport("it has a DOCTYPE, which JUnit XML does not need")
 
 
-def read_report(chunks: Iterable[bytes], tally: Tally, checkout: str, masker: Masker) -> None:
-    """Add one report to the tally. `checkout` is the name of the repository's folder."""
-    reader, parser, fed = _Reader(tally, checkout, masker), expat.ParserCreate(), 0
+def read_report(
+    chunks: Iterable[bytes], tally: Tally, checkout: Checkout, masker: Masker, name: str = ""
+) -> None:
+    """Add one report to the tally. `name` is the report's own path."""
+    reader, parser, fed = _Reader(tally, checkout, masker, name), expat.ParserCreate("utf-8"), 0
     parser.buffer_text = True
     parser.StartElementHandler = reader.start
     parser.EndElementHandler = reader.end
     parser.CharacterDataHandler = reader.text
     parser.StartDoctypeDeclHandler = _refuse_doctype
     try:
-        for chunk in chunks:
+        for chunk in as_utf8(chunks):
             parser.Parse(chunk if fed else chunk.lstrip(), False)
             fed += len(chunk)
             if fed - parser.CurrentByteIndex > _LONGEST_TAG:

@@ -13,6 +13,7 @@ from bot.jobs.inputs.job import MOST_FILES, MOST_REPORT_BYTES, Job
 from bot.jobs.results import jax_reports
 from bot.jobs.results.jax_reports import JaxReports
 from bot.jobs.results.junit import BrokenReport, Tally, read_report
+from bot.jobs.results.places import Checkout
 
 _LONGEST_HEADER = 16 * 1024
 
@@ -103,6 +104,7 @@ def _findings(job: Job, body: Iterator[bytes], size: int, ending: WorkerEnding) 
 def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding) -> None:
     room = {"report": MOST_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
     folders: set[Path] = set()
+    checkout = Checkout(job.checkout_name, job.tested_files)
     for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 2):
         try:
             header = msgspec.json.decode(stream.readline(_LONGEST_HEADER), type=_Header)
@@ -133,7 +135,7 @@ def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding)
             _store(path, body, header.executable)
             continue
         try:
-            read_report(body, ending.tally, job.checkout_name, job.masker)
+            read_report(body, ending.tally, checkout, job.masker, header.name)
         except BrokenReport as error:
             job.folder.note(f"The report {job.masker.mask_text(header.name)[:300]} is not JUnit XML: {error}")
             ending.problem = "broken-report"
