@@ -86,6 +86,15 @@ def test_generated_files_are_those_that_git_itself_finds(tmp_path):
         ),
         ("[{base-branch: '^main$'}, {changed-files: [{any-glob-to-any-file: a}]}]", [["b"]], []),
         ("[{all: [{head-branch: ['^feature']}]}]", [], [["a"]]),
+        ("'**/*pack*'", [["pack"], ["x/a.pack"], ["pack/pack.py"]], [["pack/a"], ["x/packs/y/a"]]),
+        ("'**/*.js'", [["chart.js/a.js"]], [["chart.js/README"]]),
+        ("[docs, 'test*', setup.py]", [["docs"], ["test.py"], ["setup.py"]], [["docs/a"], ["tests/a"]]),
+        ("'src/**.py'", [["src/a.py"]], [["src/x/a.py"]]),
+        ("'{a/*,a/b/*,**/c/**}'", [["a/x"], ["a/b/x"], ["a/c/d/x"]], [["a/d/x"], ["a/b/d/x"]]),
+        ("[{any: ['**', '!a/b/**', '!a/*']}]", [["a/c/x"]], [["a/b/x"], ["a/x"]]),
+        ("[{all: ['**/*.md']}]", [["a.md", "x/b.md"]], [["a.md", "x.md/b"]]),
+        ("[{any: [{changed-files: [{any-glob-to-any-file: a}]}]}, {head-branch: ^no}]", [["a"]], [["b"]]),
+        ("[{head-branch: ^no}, {any: [{changed-files: [{any-glob-to-any-file: a}]}]}]", [], [["a"]]),
     ],
 )
 def test_a_labeler_rule_keeps_its_meaning(entry, labelled, not_labelled):
@@ -105,3 +114,24 @@ def test_a_labeler_rule_with_no_equivalent_is_named_and_the_rest_kept():
     )
     assert list(converted.labels) == ["fine"]
     assert [problem.place.line for problem in converted.left_out] == [2, 4, 5]
+
+
+@pytest.mark.parametrize("glob", ["docs/", "/docs/**"])
+def test_a_glob_that_matches_nothing_in_the_labeler_is_not_widened(glob):
+    [problem] = convert_labeler(f"it: {glob}".encode(), "labeler.yml").left_out
+    assert "the labeler matches no file" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [
+        ("\U0001f469\u200d\U0001f52c lab", True),
+        ("\U0001f3f4\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f cy", True),
+        ("\U0001fae9 newer than Python", True),
+        ("bu\u200dg", False),
+        ("\u200d", False),
+        ("a\u202eb", False),
+    ],
+)
+def test_a_label_may_have_any_emoji_but_no_hidden_character(name, kept):
+    assert (name in convert_labeler(f"'{name}': a/**".encode(), "labeler.yml").labels) == kept

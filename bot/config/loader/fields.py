@@ -23,6 +23,11 @@ _SPAN = re.compile(
     r"(\d{1,6}(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) *"
 )
 _LONGEST = timedelta(days=3650)
+# What `isprintable` refuses in an emoji or a script: joiners, a flag's tags, and emoji newer than Python.
+_EMOJI_PARTS = re.compile(
+    r"(?<=[^\0-\x7f\u200c\u200d])[\u200c\u200d](?=[^\0-\x7f])"
+    r"|\U0001f3f4[\U000e0020-\U000e007f]+|[\U0001f000-\U0001faff]"
+)
 
 
 def _duration(value: Any) -> timedelta:
@@ -63,8 +68,9 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
 
 
 def _label(name: str) -> str:
+    printable = _EMOJI_PARTS.sub("", name).isprintable()
     # An empty name or a dot in a URL's path would address all of a pull request's labels.
-    if name.strip(". ") == "" or name != name.strip() or len(name) > 50 or not name.isprintable():
+    if name.strip(". ") == "" or name != name.strip() or len(name) > 50 or not printable:
         raise ValueError("a label's name has 1 to 50 printable characters, and no space at either end")
     return name
 

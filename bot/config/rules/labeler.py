@@ -16,6 +16,10 @@ from bot.model.problems import InvalidFile, Problem
 When = dict[str, Any]
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _PLAIN_BRANCH = re.compile(r"(\^?)((?:[\w/ -]|\\[./-]|\.\*)*)(\$?)")
+# The labeler reads `**` as `*` unless it is a whole part of the path.
+_STARS_IN_NAME = re.compile(r"(?<=[^/*])\*{2,}|\*{2,}(?=[^/*])")
+# Everything in a folder, or one file's full name with its extension.
+_NEEDS_NO_EXCLUSION = re.compile(r"\*\*(/\*)?$|/[\w-][\w.-]*\.[A-Za-z]{2,}$")
 _MAX_GLOBS = 200
 
 
@@ -44,21 +48,32 @@ def _join(word: str, parts: Iterable[When]) -> When:
     return flat[0] if len(flat) == 1 else {word: flat}
 
 
-def _gitignore(glob: str) -> list[str]:
-    """Translate a labeler glob into gitignore patterns.
-
-    The labeler's globs start at the root and may have braces, and a final `*` does not reach into folders.
-    """
+def _rooted(glob: str) -> list[str]:
+    """Expand a labeler glob's braces, and anchor each result at the top of the repository."""
     if re.search(r"[?*+@!]\(", glob):
         raise _NoEquivalent(f"`{glob}` is an extended glob")
+    if glob.startswith("/") or glob.endswith("/"):
+        raise _NoEquivalent(f"the labeler matches no file with `{glob}`; write a folder as `name/**`")
     globs = [glob.removeprefix("./")]
     while match := _BRACES.search(globs[0]) or next(filter(None, map(_BRACES.search, globs)), None):
         globs.remove(whole := match.string)
         globs += [whole[: match.start()] + choice + whole[match.end() :] for choice in match[1].split(",")]
         if len(globs) > _MAX_GLOBS:
             raise _NoEquivalent(f"`{glob}` stands for more than {_MAX_GLOBS} patterns")
-    rooted = [one if one.startswith(("**/", "/")) else f"/{one}" for one in globs]
-    return rooted + [f"!{one}/**" for one in rooted if one.endswith("/*") and not one.endswith("**/*")]
+    globs = [_STARS_IN_NAME.sub("*", one) for one in globs]
+    return [one if one.startswith("**/") else f"/{one}" for one in globs]
+
+
+def _gitignore(*globs: str) -> list[str]:
+    """Translate labeler globs into one list of gitignore patterns, which matches what any of them does.
+
+    A gitignore pattern also takes in the contents of a folder that it matches, so those are excluded.
+    """
+    patterns = list(dict.fromkeys(pattern for glob in globs for pattern in _rooted(glob)))
+    names = [one for one in patterns if not _NEEDS_NO_EXCLUSION.search(one)]
+    # Repeating a pattern brings back the files that it matches by their own name, and no others.
+    repeated = names if len(names) > 1 else [one for one in names if "**" in one]
+    return [*names, *(f"!{one}/**" for one in names), *repeated, *(p for p in patterns if p not in names)]
 
 
 def _some_file(globs: list[str]) -> When:
@@ -66,7 +81,7 @@ def _some_file(globs: list[str]) -> When:
     wanted = [glob for glob in globs if not glob.startswith("!")]
     if len(wanted) > 1:
         raise _NoEquivalent("it needs one file to match several globs")
-    excluded = [pattern for glob in globs if glob.startswith("!") for pattern in _gitignore(glob[1:])]
+    excluded = _gitignore(*(glob[1:] for glob in globs if glob.startswith("!")))
     return {"paths": _gitignore(wanted[0]) if wanted else ["*"]} | (
         {"exclude_paths": excluded} if excluded else {}
     )
@@ -132,10 +147,16 @@ def _condition(entries: list[Any]) -> When:
         return _join("any", map(_version_4, entries))
     if not all(isinstance(entry, dict) for entry in entries):
         raise _NoEquivalent("it mixes the forms of versions 4 and 5")
-    pairs = [pair for entry in entries for pair in entry.items()]
-    groups = [_options(key, value) for key, value in pairs if key in ("any", "all")]
-    loose = [{key: value} for key, value in pairs if key not in ("any", "all")]
-    return _join("all", groups + ([_options("any", loose)] if loose else []))
+    groups: list[tuple[str, list[Any]]] = []
+    for key, value in (pair for entry in entries for pair in entry.items()):
+        if key in ("any", "all"):
+            groups.append((key, list(_listed(value))))
+        elif earlier := [options for word, options in groups if word == "any"]:
+            # The labeler adds a bare option to the first `any` before it.
+            earlier[0].append({key: value})
+        else:
+            groups.append(("any", [{key: value}]))
+    return _join("all", (_options(word, options) for word, options in groups))
 
 
 def _check(settings: dict[str, Any]) -> None:
