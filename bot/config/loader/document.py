@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from bot.config.loader import pasted
 from bot.model.problems import InvalidFile, Place, Problem
 
 MAX_BYTES = 256 * 1024
@@ -121,6 +122,8 @@ class _Composer:
             return node
         if isinstance(event, yaml.ScalarEvent) and re.search("[\0\ud800-\udfff]", event.value):
             raise self._refusal(place, "an escape here names no character; write the character itself")
+        if isinstance(event, yaml.ScalarEvent) and not event.style and pasted.IN_SYNTAX.match(event.value):
+            raise self._refusal(place, str(pasted.odd_space(event.value)))
         tag = getattr(event, "tag", None)
         if tag and not tag.startswith("tag:yaml.org"):
             self.problems.append(Problem(place, "YAML takes a leading ! as a tag; put the value in quotes"))
@@ -151,6 +154,8 @@ class _Composer:
         for key, node in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key.value, str):
                 self.problems.append(Problem(key.place, "a key must be text; put it in quotes"))
+            elif pasted.AROUND_KEY.search(key.value):
+                raise self._refusal(key.place, str(pasted.odd_space(key.value)))
             elif key.value == "<<":
                 for source in node.value if isinstance(node.value, tuple) else (node,):
                     if isinstance(source.value, Mapping):
@@ -174,6 +179,21 @@ class Document:
     problems: tuple[Problem, ...] = ()
 
 
+def _pasting_problem(error: yaml.MarkedYAMLError, name: str) -> Problem | None:
+    """Find a Markdown fence or an odd space that explains a syntax error."""
+    if not (mark := error.problem_mark) or not mark.buffer:
+        return None
+    lines = mark.buffer.lstrip("\ufeff").rstrip("\0").splitlines()
+    if any(line.startswith("```") for line in lines[mark.line : mark.line + 1]):
+        message = "this line is a Markdown code fence; remove the lines that start with ```"
+        return Problem(Place(name, mark.line + 1), message)
+    # A line that YAML took for plain text is noticed only on the next one.
+    for number, line in list(enumerate(lines, 1))[max(0, mark.line - 1) : mark.line + 1]:
+        if found := pasted.BEFORE_VALUE.match(line):
+            return Problem(Place(name, number, found.end()), str(pasted.odd_space(found[0])))
+    return None
+
+
 def parse(content: bytes, name: str) -> Document:
     """Read YAML in UTF-8, or UTF-16 with a byte-order mark. Raises InvalidFile if it is not YAML."""
     if len(content) > MAX_BYTES:
@@ -182,6 +202,8 @@ def parse(content: bytes, name: str) -> Document:
         composer = _Composer(yaml.parse(content, Loader=yaml.SafeLoader), name)
         return Document(composer.document(), tuple(composer.problems))
     except yaml.MarkedYAMLError as error:
+        if problem := _pasting_problem(error, name):
+            raise InvalidFile([problem]) from None
         mark = error.problem_mark or error.context_mark
         place = Place(name, mark.line + 1, mark.column + 1) if mark else Place(name)
         said = f"{error.context} {error.problem}"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
+from bot.config.loader import pasted
 from bot.config.loader.document import Document, Node, Steps, parse, read_bytes
 from bot.model.problems import InvalidFile, Problem
 
@@ -80,6 +81,8 @@ def _problem(model: type[BaseModel], root: Node, error: ErrorDetails) -> Problem
         message = error["msg"].removeprefix("Value error, ")
     else:
         message = error["msg"].replace("Input should be", "expected") + found
+    if isinstance(node.value, str) and (odd_space := pasted.odd_space(node.value)):
+        message += f"; {odd_space}"
     about_key = "[key]" in steps or isinstance(node.value, Mapping)
     return Problem((about_key and node.key) or node.place, f"{name}: {message}")
 
