@@ -11,6 +11,7 @@ from pathlib import Path
 import charset_normalizer
 import msgspec
 
+from bot.config.loader import pasted
 from bot.model.cla import Action, Archive, LoginLookup, SignatureEntry, entry_id
 from bot.model.problems import InvalidFile, Place, Problem
 from bot.service.cla import import_rows
@@ -114,13 +115,15 @@ def _from_rows(
     problems, notes = [], []
     for row in rows:
         if row.skipped or (several and row.agreement != agreement):
-            notes.append(f"{path}:{row.line}: left out: {row.skipped or 'it is of another agreement'}")
+            where = f"{path}: entry {row.line}" if in_json else f"{path}:{row.line}"
+            notes.append(f"{where}: left out: {row.skipped or 'it is of another agreement'}")
             continue
         try:
             for entry in _entries(row, kind, agreement, wanted):
                 entries.setdefault(entry.id, entry)
         except ValueError as error:
-            about = f"entry {row.line} of signedContributors: " if in_json else ""
+            within = " of signedContributors" if kind == "contributor-assistant" else ""
+            about = f"entry {row.line}{within}: " if in_json else ""
             problems.append(Problem(Place(str(path), 1 if in_json else row.line), f"{about}{error}"))
             if len(problems) == MAX_PROBLEMS:
                 break
@@ -200,15 +203,26 @@ def _from_json(path: Path, text: str, wanted: ImportOptions) -> SignatureFile:
         data = json.loads(text)
         msgspec.json.encode(data)  # refuses half a surrogate pair, which no database takes
     except json.JSONDecodeError as error:
-        raise _refuse(path, f"this is not valid JSON: {error.msg}", error.lineno, error.colno) from None
+        cause = pasted.odd_space(text[error.pos : error.pos + 1]) or error.msg
+        raise _refuse(path, f"this is not valid JSON: {cause}", error.lineno, error.colno) from None
     except (ValueError, RecursionError):
         raise _refuse(path, "the JSON is nested too deeply, or holds a broken character or number") from None
     if isinstance(data, dict) and "pullwright_cla" in data:
         return _own_export(path, data, wanted)
+    if isinstance(data, list):
+        return _from_rows(path, *import_rows.json_list(data), wanted, True)
     signers = data.get("signedContributors") if isinstance(data, dict) else None
     if not isinstance(signers, list):
-        raise _refuse(path, "expected contributor-assistant's `signedContributors`, or a Pullwright export")
+        raise _refuse(path, "expected a list of signers, `signedContributors`, or a Pullwright export")
     return _from_rows(path, "contributor-assistant", import_rows.contributor_assistant(signers), wanted, True)
+
+
+def _without_fence(text: str) -> str:
+    """Remove a Markdown code fence from around the whole text. Every line keeps its number."""
+    opening = re.match(r"(\s*)```+[\w ]*(?=[\r\n])", text)
+    if not opening or not text.rstrip().endswith("```"):
+        return text
+    return opening[1] + text[opening.end() :].rstrip().rstrip("`")
 
 
 def read_signatures(path: Path, wanted: ImportOptions) -> SignatureFile:
@@ -224,6 +238,7 @@ def read_signatures(path: Path, wanted: ImportOptions) -> SignatureFile:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=10).best()
     if decoded is None or "\0" in (text := str(decoded).lstrip("\ufeff")):
         raise _refuse(path, "this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    text = _without_fence(text)
     if text.lstrip()[:1] in ("{", "["):
         return _from_json(path, text, wanted)
     try:

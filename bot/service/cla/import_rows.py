@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,9 +22,12 @@ _COLUMNS = {
     "version": ("version",),
     "agreement": ("agreement",),
     "evidence": ("repositoryowner", "repositoryname", "clatitle", "gisturl", "gistversion", "evidence",
-                 "signedfororganization", "sha", "commentid", "repoid", "pullrequestno", "binding"),
+                 "signedfororganization", "sha", "commentid", "repoid", "pullrequestno", "binding",
+                 "repoowner", "reponame", "gistname", "orgcla"),
 }  # fmt: skip
 _MEANINGS = {header: meaning for meaning, headers in _COLUMNS.items() for header in headers}
+_ASSISTANT_KEYS = ("user_name", "repo_owner", "repo_name", "gist_name", "gist_url", "gist_version",
+                   "signed_at", "revoked_at", "org_cla")  # fmt: skip
 _NOTHING = {"", "-", "null", "none", "undefined", "n/a", "na"}
 # What a spreadsheet leaves of a cell that it took for a formula, such as `@login`.
 _FORMULA_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|N/A)")
@@ -75,13 +79,45 @@ def _row(line: int, columns: list[tuple[str, str | None]], cells: list[str]) -> 
     return row
 
 
+def _cell(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
+    return "" if value is None else text.replace("\0", "").translate(_INVISIBLE).strip()
+
+
+def json_list(signers: list[Any]) -> tuple[str, Iterator[Row]]:
+    """Tell what kind of JSON list this is, and read it. An item is a login, or an object of columns."""
+    rows = (_json_row(number, signer) for number, signer in enumerate(signers, 1))
+    if not signers or not isinstance(signers[0], dict):
+        return "a list of logins", rows
+    return "cla-assistant" if "gist_url" in signers[0] else "a table", rows
+
+
+def _json_row(number: int, signer: Any) -> Row:
+    if isinstance(signer, str):
+        return Row(number, _cell(signer))
+    if not isinstance(signer, dict):
+        return Row(number, broken="expected a login in quotes, or an object with `login` or `user_name`")
+    # Whatever else is in cla-assistant's export was typed by the signer, and may be called `id` or `version`.
+    known = _ASSISTANT_KEYS if "gist_url" in signer and "user_name" in signer else signer
+    columns: list[tuple[str, str | None]] = []
+    for key in signer:
+        _add_column(columns, key, _MEANINGS.get(_letters(key)) if key in known else None)
+    return _row(number, columns, list(map(_cell, signer.values())))
+
+
+def _add_column(columns: list[tuple[str, str | None]], header: str, meaning: str | None) -> None:
+    """Add a column. If an earlier one has the same meaning, this one is only a personal detail."""
+    taken = meaning not in ("evidence", None) and meaning in (earlier for _, earlier in columns)
+    columns.append((header, None if taken else meaning))
+
+
 def contributor_assistant(signers: list[Any]) -> Iterator[Row]:
     meanings = _MEANINGS | {"name": "login", "body": "evidence"}
     for number, signer in enumerate(signers, 1):
         if not isinstance(signer, dict) or any(isinstance(value, dict | list) for value in signer.values()):
             yield Row(number, broken="expected an object with `name`, `id` and `created_at`")
             continue
-        cells = ["" if value is None else str(value).replace("\0", "").strip() for value in signer.values()]
+        cells = list(map(_cell, signer.values()))
         yield _row(number, [(key, meanings.get(_letters(key))) for key in signer], cells)
 
 
@@ -136,8 +172,7 @@ def _table(text: str, delimiter: str, header_line: int, header: list[str]) -> It
     for position, name in enumerate(header):
         custom = name.startswith("field:") or 0 < fixed <= position
         meaning = None if custom else _MEANINGS.get(names[position])
-        taken = meaning != "evidence" and meaning in (earlier for _, earlier in columns)
-        columns.append((name or f"column {position + 1}", None if taken else meaning))
+        _add_column(columns, name or f"column {position + 1}", meaning)
     width = max(position for position, name in enumerate(header, 1) if name)
     needed = max(at for at, (_, meaning) in enumerate(columns, 1) if meaning in ("login", "either", "signed"))
     # A row that stops short may have lost its revocation.
