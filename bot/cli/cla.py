@@ -112,7 +112,7 @@ def list_signers(agreement: str | None, as_json: bool) -> None:
 @click.option("--output", "-o", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
 @json_flag
 def export(agreement: str | None, kind: str | None, output: Path | None, as_json: bool) -> None:
-    """Write a row for each signer as CSV, or the whole record as JSON. Both have personal details."""
+    """Write a row for each signature as CSV, or the whole record as JSON. Both have personal details."""
     if as_json and kind == "csv":
         raise click.UsageError("give one of --json and --format csv")
     as_json = as_json or kind == "json" or (not kind and output is not None and output.suffix == ".json")

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from bot.model.cla import Signer
@@ -42,15 +43,28 @@ def line(signer: Signer) -> str:
     return "  ".join(parts)
 
 
+def _each_signature(signer: Signer) -> Iterator[Signer]:
+    """Yield the signer as of each signature, oldest first, with the revocation that ended it."""
+    for position, entry in enumerate(signer.entries):
+        if entry.action == "sign":
+            revocations = (later.at for later in signer.entries[position:] if later.action == "revoke")
+            yield replace(
+                signer,
+                newest=entry,
+                id=entry.owner,
+                login=entry.login or None,
+                revoked_at=next(revocations, None),
+            )
+
+
 def as_csv(signers: Sequence[Signer]) -> str:
-    details = [
-        {key: value for one in signer.entries for key, value in one.details.items()} for signer in signers
-    ]
-    keys = list(dict.fromkeys(key for one in details for key in one))
+    """Write a row for each signature, with only the details that were given with it."""
+    signed = [one for signer in signers for one in _each_signature(signer)]
+    keys = list(dict.fromkeys(key for one in signed for key in one.newest.details))
     table: list[list[object]] = [[*_COLUMNS, *(f"field:{key}" for key in keys)]]
-    for signer, personal in zip(signers, details, strict=True):
-        facts = [*row(signer).values(), signer.newest.sha256, signer.newest.evidence]
-        table.append([*facts, *map(personal.get, keys)])
+    for one in signed:
+        facts = [*row(one).values(), one.newest.sha256, one.newest.evidence]
+        table.append([*facts, *map(one.newest.details.get, keys)])
     csv.writer(out := io.StringIO()).writerows(
         [_FORMULA.sub(r"\1'", "" if cell is None else str(cell)) for cell in cells] for cells in table
     )

@@ -143,6 +143,13 @@ def test_importing_again_adds_nothing_and_undoes_no_revocation_or_erasure(cla):
         ("first\nnot a login\n", "in:2:1: 'not a login' is not a GitHub login"),
         ("name,email\nfirst,a@example.com\n", "a table needs a header"),
         (SIGNERS.replace("22", "-1"), "entry 1 of signedContributors: '-1' is not"),
+        ('["first", 7]', "entry 2: expected a login in quotes"),
+        ('[{"name": "first"}]', "entry 1: the row has no login"),
+        ("[]", "lists nobody"),
+        (
+            '```json\n["first",\n\xa0"second"]\n```',
+            "in:3:1: this is not valid JSON: this line has the character",
+        ),
         (SIGNERS[:-3], "not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
         ('{"pullwright_cla": 2}', "not an export that this Pullwright can read"),
@@ -180,7 +187,7 @@ def test_exports_import_back_and_the_csv_holds_no_formula(cla, tmp_path):
     cla.load(SIGNERS)
     whole, table = cla("export", "--format", "json").stdout, cla("export").stdout
     names = [row["field:Full name"] for row in csv.DictReader(io.StringIO(table))]
-    assert names == ["Zoë Signer", "'=1+1", "a;'@SUM(1)"]
+    assert names == ["Zoë Signer", "Zoë Signer", "", "'=1+1", "a;'@SUM(1)"]
     from_json, from_csv = Terminal(tmp_path / "json"), Terminal(tmp_path / "csv")
     for target in (from_json, cla):
         target.load(whole)
@@ -246,3 +253,37 @@ def test_an_agreement_that_could_not_be_shown_as_written_is_refused(cla, text):
     )
     cla.env["PULLWRIGHT_CONFIG"] = str(server)
     assert "as text in UTF-8" in cla.load("first\n", status=2).stderr
+
+
+def test_cla_assistants_json_gives_the_same_record_as_its_csv(cla):
+    keys = ["user_name", "repo_owner", "repo_name", "gist_name", "gist_url", "gist_version", "signed_at",
+            "revoked_at", "org_cla", "id"]  # fmt: skip
+    cla.load(json.dumps(list(csv.DictReader(ASSISTANT.splitlines()[1:], keys))))
+    assert cla.listed() == LISTED
+    assert json.loads(cla.load(ASSISTANT, "--json").stdout)["already_there"] == 4
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '["first", "@second"]',
+        '[{"login": "first", "teams": ["a"]}, {"GitHub username": "second"}]',
+        '```json\r\n["first", "second"]\r\n```\r\n',
+        "```\nfirst\nsecond\n```",
+    ],
+)
+def test_a_list_may_be_json_and_may_be_in_a_code_fence(cla, content):
+    cla.load(content)
+    assert cla.listed(["login"]) == [("first",), ("second",)]
+
+
+def test_each_signature_has_its_own_row_with_its_own_details_and_revocation(cla):
+    cla.load(
+        "login,version,signed_at,revoked_at,Address,Consent\n"
+        "first,a,2022-01-01,2022-06-01,Old Street,yes\nfirst,b,2023-01-01,,,\n"
+    )
+    keys = ("version", "revoked_at", "field:Address", "field:Consent")
+    assert [tuple(map(row.get, keys)) for row in csv.DictReader(io.StringIO(cla("export").stdout))] == [
+        ("a", "2022-06-01T00:00:00Z", "Old Street", "yes"),
+        ("b", "", "", ""),
+    ]
