@@ -145,6 +145,8 @@ def test_importing_again_adds_nothing_and_undoes_no_revocation_or_erasure(cla):
         (SIGNERS.replace("22", "-1"), "entry 1 of signedContributors: '-1' is not"),
         ('["first", 7]', "entry 2: expected a login in quotes"),
         ('[{"name": "first"}]', "entry 1: the row has no login"),
+        ('["first",]', "remove the comma"),
+        ('// signers\n["first"]', "in:1:1: this is not valid JSON: remove the comment"),
         ("[]", "lists nobody"),
         (
             '```json\n["first",\n\xa0"second"]\n```',

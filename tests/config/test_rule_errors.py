@@ -42,6 +42,7 @@ def errors(text, **extended):
         ("size:\n  exclude:\n    -\u202fa", "4:5", "narrow no-break space"),
         ("size:\n  exclude:\n    - a\n\xa0   - b", "5:1", "no-break space"),
         ("land:\n  via: squash\xa0", "3:8", "no-break space"),
+        ("size:\n  - head-branch:\xa0a", "3:5", "no-break space"),
         ("size: {}\n```", "3:1", "Markdown code fence"),
         (b'```json\n{"version": 1}\n```', "1:1", "Markdown code fence"),
         ("size:\n  labels: {a: 0, b: 0}", "3:3", "same size"),

@@ -7,7 +7,7 @@ _SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
 ODD_SPACE = re.compile(_SPACE)
 """A character that looks like a space, but that YAML and JSON read as text."""
 AROUND_KEY = re.compile(f"^{_SPACE}|{_SPACE}$")
-IN_SYNTAX = re.compile(rf"^\s*(-|[a-z_]+:){_SPACE}|^ *{_SPACE}\s*(-|#|$)")
+IN_SYNTAX = re.compile(rf"^\s*(-|[a-z_-]+:){_SPACE}|^ *{_SPACE}\s*(-|#|$)")
 """An odd space that turns what was meant as a key, a list item or a comment into plain text."""
 BEFORE_VALUE = re.compile(rf"[ -]*([^:#]*: *)?{_SPACE}")
 """An odd space in a line's indentation, or after its dash or its key."""

@@ -24,6 +24,7 @@ _LOGIN = re.compile(
     r"(?:@|(?:https?://)?(?:www\.)?github\.com/)?([A-Za-z0-9][\w-]{0,38}(?:\[bot\])?)/?", re.A
 )
 _ID = re.compile(r"([1-9]\d{0,14}|[1-9]\d{0,2}(?:[,. ]\d{3}){1,4})(?:[.,]0{1,2})?", re.ASCII)
+_STARTS_AS_JSON = re.compile(r"\s*((#|//).*\n\s*){0,20}[\[{]")
 _EARLIEST_YEAR = 2000
 _STORABLE_YEARS = range(1970, 9000)
 
@@ -198,12 +199,21 @@ def _own_export(path: Path, data: object, wanted: ImportOptions) -> SignatureFil
     return SignatureFile("Pullwright", _renamed(archive, chosen, wanted.agreement), notes)
 
 
+def _json_mistake(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("#", "/"):
+        return "remove the comment"
+    if found in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return "remove the comma after the last item"
+    return pasted.odd_space(found) or error.msg
+
+
 def _from_json(path: Path, text: str, wanted: ImportOptions) -> SignatureFile:
     try:
         data = json.loads(text)
         msgspec.json.encode(data)  # refuses half a surrogate pair, which no database takes
     except json.JSONDecodeError as error:
-        cause = pasted.odd_space(text[error.pos : error.pos + 1]) or error.msg
+        cause = _json_mistake(error)
         raise _refuse(path, f"this is not valid JSON: {cause}", error.lineno, error.colno) from None
     except (ValueError, RecursionError):
         raise _refuse(path, "the JSON is nested too deeply, or holds a broken character or number") from None
@@ -239,7 +249,7 @@ def read_signatures(path: Path, wanted: ImportOptions) -> SignatureFile:
     if decoded is None or "\0" in (text := str(decoded).lstrip("\ufeff")):
         raise _refuse(path, "this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
     text = _without_fence(text)
-    if text.lstrip()[:1] in ("{", "["):
+    if _STARTS_AS_JSON.match(text):
         return _from_json(path, text, wanted)
     try:
         return _from_rows(path, *import_rows.table_or_list(text), wanted, False)
