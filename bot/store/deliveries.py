@@ -6,11 +6,12 @@ from datetime import datetime
 from functools import cache
 from itertools import chain
 from operator import itemgetter
+from typing import Any
 
-from sqlalchemy import Connection, Executable, bindparam, func, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from bot.model.deliveries import Delivery, Mark
-from bot.store import statements
+from bot.store import prebuilt, statements
 from bot.store.statements import placeholder
 from bot.store.tables import MERGE_GROUP, catch_up, deliveries
 
@@ -27,6 +28,9 @@ _ABOUT_COMMIT = _OF_REPO.where(
     deliveries.c.event != "merge_group",
 )
 _MERGE_GROUPS = _OF_REPO.where(deliveries.c.pull == bindparam("pull"), MERGE_GROUP).limit(50)
+_LAST_HEAD = _OF_REPO.where(
+    deliveries.c.pull == bindparam("pull"), deliveries.c.event == "pull_request"
+).limit(1)
 _LAST_SERIAL = select(func.coalesce(func.max(deliveries.c.serial), 0))
 _OF_CHECKS = _OF_REPO.where(
     deliveries.c.commit == bindparam("commit"),
@@ -66,12 +70,12 @@ def add(connection: Connection, batch: Sequence[Delivery]) -> list[Delivery]:
     return new
 
 
-def _found(connection: Connection, query: Executable, **values: object) -> list[Delivery]:
-    return [Delivery(*row) for row in connection.execute(query, values)]
+def _found(connection: Connection, query: Select[Any], **values: object) -> list[Delivery]:
+    return [Delivery(*row) for row in prebuilt.rows(connection, query, values)]
 
 
 def newest(connection: Connection, limit: int) -> list[Delivery]:
-    return _found(connection, _NEWEST.limit(limit))
+    return [Delivery(*row) for row in connection.execute(_NEWEST.limit(limit))]
 
 
 def about_commit(connection: Connection, repo_id: int, commit: str) -> list[Delivery]:
@@ -81,7 +85,7 @@ def about_commit(connection: Connection, repo_id: int, commit: str) -> list[Deli
 
 def last_serial(connection: Connection) -> int:
     """Return the newest serial. Any delivery with this serial or a lower one had been sent by now."""
-    serial: int = connection.execute(_LAST_SERIAL).scalar_one()
+    serial: int = prebuilt.scalar(connection, _LAST_SERIAL)
     return serial
 
 
@@ -92,8 +96,7 @@ def of_checks(connection: Connection, repo_id: int, commit: str, after: int) -> 
 
 def last_head(connection: Connection, repo_id: int, pull: int) -> str | None:
     """Return the head that a pull request's newest delivery named."""
-    query = _OF_REPO.where(deliveries.c.pull == pull, deliveries.c.event == "pull_request").limit(1)
-    return next((one.commit for one in _found(connection, query, repo_id=repo_id)), None)
+    return next((one.commit for one in _found(connection, _LAST_HEAD, repo_id=repo_id, pull=pull)), None)
 
 
 def last_merge_group(connection: Connection, repo_id: int, pull: int) -> Delivery | None:
@@ -109,7 +112,7 @@ def stored(connection: Connection, ids: Collection[str]) -> set[str]:
 
 
 def received_at(connection: Connection, id: str) -> datetime | None:
-    at: datetime | None = connection.scalar(_RECEIVED_AT, {"id": id})
+    at: datetime | None = prebuilt.scalar(connection, _RECEIVED_AT, {"id": id})
     return at
 
 

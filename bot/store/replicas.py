@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, Double, bindparam, delete, func, select, text
 
-from bot.store import engines
+from bot.store import engines, prebuilt
 from bot.store.clock import NOW
 from bot.store.database import LockOrder, at_commit, insert
 from bot.store.tables import changes, replicas
@@ -86,7 +86,7 @@ def announce_change(connection: Connection, subject: str) -> None:
 
 def recent_changes(connection: Connection, seconds: float) -> dict[str, float]:
     """Return when each subject last changed."""
-    return {row.subject: row.at for row in connection.execute(_RECENT, {"seconds": seconds})}
+    return {row.subject: row.at for row in prebuilt.rows(connection, _RECENT, {"seconds": seconds})}
 
 
 def prune_changes(connection: Connection) -> None:

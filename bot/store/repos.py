@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from bot.model.modes import EffectiveModes
-from bot.store import queue
+from bot.store import prebuilt, queue
 from bot.store.database import insert
 from bot.store.queue import Key
 from bot.store.tables import private_signs, repos, standings
@@ -42,7 +42,7 @@ def remember(
     older than what is stored, so a change that was not `listed` by GitHub gets checked.
     """
     values = {"name": name, "installation": installation, "active": True}
-    before = connection.execute(_NAMING, {"id": id}).first()
+    before = prebuilt.first(connection, _NAMING, {"id": id})
     if before and before._asdict() == values:
         return
     new = insert(connection, repos).values(id=id, live_since=now.replace(microsecond=0), **values)
@@ -73,7 +73,7 @@ def active(connection: Connection) -> list[KnownRepo]:
 
 
 def find(connection: Connection, id: int) -> KnownRepo | None:
-    row = connection.execute(_ONE, {"id": id}).first()
+    row = prebuilt.first(connection, _ONE, {"id": id})
     return KnownRepo(*row) if row else None
 
 
@@ -97,7 +97,7 @@ def names(connection: Connection) -> dict[int, str]:
 
 def find_with_modes(connection: Connection, id: int) -> tuple[KnownRepo, EffectiveModes] | None:
     """Return an active repository and its stored modes in one statement, as every write reads them."""
-    row = connection.execute(_WITH_MODES, {"id": id}).first()
+    row = prebuilt.first(connection, _WITH_MODES, {"id": id})
     return (KnownRepo(*row[:-1]), row.standing or EffectiveModes()) if row else None
 
 

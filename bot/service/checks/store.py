@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import Connection, and_, bindparam, delete, null, or_, select, union_all, update
 
 from bot.model.verdicts import Verdicts
-from bot.store import queue, statements
+from bot.store import prebuilt, queue, statements
 from bot.store.database import advisory_lock
 from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import check_verdicts, pulls, repos
@@ -28,7 +28,7 @@ _EXPIRED = datetime.fromisoformat("1970-01-02T00:00:00Z")
 
 
 def find(connection: Connection, repo_id: int, pull: int) -> Verdicts | None:
-    found: Verdicts | None = connection.scalar(_FIND, naming(repo_id, pull))
+    found: Verdicts | None = prebuilt.scalar(connection, _FIND, naming(repo_id, pull))
     return found
 
 

@@ -3,14 +3,14 @@
 from sqlalchemy import Connection, bindparam, select, update
 
 from bot.model.modes import EffectiveModes
-from bot.store import statements
+from bot.store import prebuilt, statements
 from bot.store.tables import standings
 
 _FIND = select(standings.c.standing).where(standings.c.repo_id == bindparam("repo_id"))
 
 
 def find(connection: Connection, repo_id: int) -> EffectiveModes:
-    return connection.scalar(_FIND, {"repo_id": repo_id}) or EffectiveModes()
+    return prebuilt.scalar(connection, _FIND, {"repo_id": repo_id}) or EffectiveModes()
 
 
 def every(connection: Connection) -> dict[int, EffectiveModes]:

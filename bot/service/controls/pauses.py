@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, select
 
 from bot.model.controls import EVERY_REPO, AuditEntry, Part, Pause, Pauses, Target
 from bot.service.runtime.guards import checked
-from bot.store import audit, queue, repos, statements
+from bot.store import audit, prebuilt, queue, repos, statements
 from bot.store.database import Database, insert
 from bot.store.tables import known_pools, pauses, work
 from bot.text import pauses as text
@@ -20,7 +20,7 @@ _ALL = select(pauses).order_by(pauses.c.since)
 
 
 def read(connection: Connection) -> Pauses:
-    rows = connection.execute(_ALL)
+    rows = prebuilt.rows(connection, _ALL)
     return Pauses(
         tuple(
             Pause(Target(row.part, row.repo_id, row.pool), row.actor, row.reason, row.since) for row in rows

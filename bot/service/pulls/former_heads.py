@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, select
 
-from bot.store import statements
+from bot.store import prebuilt, statements
 from bot.store.tables import former_heads
 
 _OF_PULL = select(former_heads.c.id).where(statements.of_named_pull(former_heads))
@@ -14,7 +14,7 @@ def add(connection: Connection, repo_id: int, pull: int, commit: str) -> None:
 
 
 def of_pull(connection: Connection, repo_id: int, pull: int) -> list[str]:
-    return list(connection.scalars(_OF_PULL, statements.naming(repo_id, pull)))
+    return [row.id for row in prebuilt.rows(connection, _OF_PULL, statements.naming(repo_id, pull))]
 
 
 def pulls_with_any(connection: Connection, repo_id: int) -> list[int]:

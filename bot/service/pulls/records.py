@@ -18,7 +18,7 @@ from bot.service.pulls import exports, former_heads, landings
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
-from bot.store import audit, decisions, queue, statements, tables
+from bot.store import audit, decisions, prebuilt, queue, statements, tables
 from bot.store.database import advisory_lock
 from bot.store.repos import KnownRepo
 from bot.store.statements import naming, of_named_pull, of_pull
@@ -49,7 +49,7 @@ def _who(account: Account) -> dict[str, Any]:
 
 
 def _filled(connection: Connection, repo_id: int, pull: int) -> set[Table]:
-    found = connection.execute(_PROBE, naming(repo_id, pull)).one()
+    found = prebuilt.first(connection, _PROBE, naming(repo_id, pull))
     return {table for table, has_rows in zip(_HAS_ROWS, found, strict=True) if has_rows}
 
 

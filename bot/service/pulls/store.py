@@ -11,7 +11,7 @@ from sqlalchemy import Connection, delete, func, select, update
 
 from bot.model.pulls import Pull
 from bot.model.snapshot import Snapshot
-from bot.store import statements
+from bot.store import prebuilt, statements
 from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import people, pulls
 
@@ -42,7 +42,7 @@ _ADD_PEOPLE, _DROP_PEOPLE = people.insert(), delete(people).where(of_named_pull(
 
 
 def find(connection: Connection, repo_id: int, pull: int) -> Seen | None:
-    row = connection.execute(_FIND, naming(repo_id, pull)).first()
+    row = prebuilt.first(connection, _FIND, naming(repo_id, pull))
     return Seen(*row) if row else None
 
 

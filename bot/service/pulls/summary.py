@@ -13,7 +13,7 @@ from bot.model.progress import OPEN_STAGES, Progress, Reasons, Stage
 from bot.model.pulls import Pull
 from bot.model.snapshot import Snapshot
 from bot.policy.progress import reasons, sum_up
-from bot.store import repos, statements
+from bot.store import prebuilt, repos, statements
 from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import progress, progress_people
 from bot.text import limits
@@ -80,7 +80,7 @@ class Selection:
 
 
 def find(connection: Connection, repo_id: int, pull: int) -> tuple[Progress, Reasons] | None:
-    row = connection.execute(_FIND, naming(repo_id, pull)).first()
+    row = prebuilt.first(connection, _FIND, naming(repo_id, pull))
     return (Progress(*row[:-1]), row.reasons) if row else None
 
 

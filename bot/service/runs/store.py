@@ -11,7 +11,7 @@ from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
 from bot.model.subjects import BranchTip, PullHead
-from bot.store import queue, statements
+from bot.store import prebuilt, queue, statements
 from bot.store.statements import of_pull
 from bot.store.tables import bookings, runs
 
@@ -94,7 +94,7 @@ def live(connection: Connection) -> tuple[Run, ...]:
 
 
 def any_live(connection: Connection) -> bool:
-    return connection.scalar(_ONE_LIVE) is not None
+    return prebuilt.scalar(connection, _ONE_LIVE) is not None
 
 
 def ended(connection: Connection, repo_ids: Collection[int], newest: int) -> tuple[Run, ...]:

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, delete, select
 
 from bot.model.pulls import Event
-from bot.store import statements
+from bot.store import prebuilt, statements
 from bot.store.statements import naming, of_named_pull
 from bot.store.tables import TEXT_CHANGED, deliveries, timelines
 
@@ -41,7 +41,7 @@ def _decoded(blob: bytes | None) -> tuple[Event, ...]:
 
 
 def find(connection: Connection, repo_id: int, pull: int) -> StoredTimeline | None:
-    row = connection.execute(_FIND, naming(repo_id, pull)).first()
+    row = prebuilt.first(connection, _FIND, naming(repo_id, pull))
     if row is None:
         return None
     return StoredTimeline(row.read_at, row.last_delivery, _decoded(row.events), row.refusal)

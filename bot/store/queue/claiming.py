@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Boolean, ColumnElement, Connection, Select, bindparam, or_, select, update
 
+from bot.store import prebuilt
 from bot.store.clock import NOW
 from bot.store.queue.failures import PARK_AFTER_LAPSES, PARKED, SUSPECT_AFTER, count_lapse
 from bot.store.queue.keys import FREE, KINDS, THE_ROW, Key, Kind, naming
@@ -44,7 +45,7 @@ def waits(connection: Connection) -> dict[Kind, float]:
     """Return, for each kind that has a free row, the seconds until one is due. Negative means overdue."""
     return {
         kind: wait
-        for kind, wait in zip(KINDS, connection.execute(_WAITS).one(), strict=True)
+        for kind, wait in zip(KINDS, prebuilt.first(connection, _WAITS), strict=True)
         if wait is not None
     }
 
@@ -97,7 +98,7 @@ def _candidates(
     found, now = set[_Candidate](), 0.0
     for kind in kinds:
         wanted = {"the_kind": kind, "suspects": suspects}
-        if oldest := connection.execute(_OLDEST, wanted | {"most": most}).all():
+        if oldest := prebuilt.rows(connection, _OLDEST, wanted | {"most": most}):
             now = oldest[0][-1]
             found |= {_Candidate._make(row[:-1]) for row in oldest}
         if len(oldest) == most and oldest[-1].due_at <= now:
@@ -106,7 +107,7 @@ def _candidates(
 
 
 def _take(connection: Connection, key: Key, owner: str, seconds: float, suspects: bool) -> Claim | None:
-    if (row := connection.execute(_LOCK, naming(key)).first()) is None:
+    if (row := prebuilt.first(connection, _LOCK, naming(key))) is None:
         return None
     lapses = row.lapses
     if row.owner is not None:

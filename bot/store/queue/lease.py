@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Double, and_, bindparam, case, delete, func, select, update
 
+from bot.store import prebuilt
 from bot.store.clock import NOW
 from bot.store.queue.keys import AWAKE, THE_ROW, WELL, Key, naming
 from bot.store.tables import work
@@ -36,7 +37,7 @@ def holds(connection: Connection, claim: Claim) -> bool:
 
     If so, nobody can take the row until this transaction ends. Events can still make it due.
     """
-    return connection.scalar(_HOLDS, naming(claim.key, owner=claim.owner)) is not None
+    return prebuilt.scalar(connection, _HOLDS, naming(claim.key, owner=claim.owner)) is not None
 
 
 def renew(connection: Connection, claim: Claim, seconds: float = LEASE_SECONDS) -> bool:
