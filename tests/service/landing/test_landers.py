@@ -12,7 +12,7 @@ async def cleared(stage, *changes):
     numbers = [await stage.open(files, settle=False) for files in changes]
     await stage.settle()
     context = await stage.service.contexts.open(await stage.service.db.run(repos.find, stage.repo.id))
-    pulls = [(await evaluate(context, number)).snapshot.pull for number in numbers]
+    pulls = [(await evaluate(context, stage.service.sources, number)).snapshot.pull for number in numbers]
     return context, [
         ClearedCommit(pull, Landing(pull.head, "main", "started", stage.service.now())) for pull in pulls
     ]
