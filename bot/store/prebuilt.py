@@ -7,18 +7,19 @@ import sqlite3
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from sqlalchemy import Connection, Select, exc
 from sqlalchemy.dialects import sqlite
 
+Query: TypeAlias = "Select[*tuple[Any, ...]]"
 _SQLITE = sqlite.dialect()
 
 
 class _Compiled:
     """A query's SQL for SQLite, with the conversions that its parameters' and columns' types ask for."""
 
-    def __init__(self, query: Select[Any]) -> None:
+    def __init__(self, query: Query) -> None:
         compiled = query.compile(dialect=_SQLITE)
         self._sql = compiled.string
         binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
@@ -43,9 +44,7 @@ class _Compiled:
 _compiled = cache(_Compiled)
 
 
-def rows(
-    connection: Connection, query: Select[Any], params: Mapping[str, Any] | None = None
-) -> Sequence[Any]:
+def rows(connection: Connection, query: Query, params: Mapping[str, Any] | None = None) -> Sequence[Any]:
     """Return all rows of a query. It must be a module's constant, with no list among its parameters."""
     is_watched = connection.dispatch.before_cursor_execute
     if connection.dialect.name == "sqlite" and connection.in_transaction() and not is_watched:
@@ -57,11 +56,11 @@ def rows(
     return connection.execute(query, params).all()
 
 
-def first(connection: Connection, query: Select[Any], params: Mapping[str, Any] | None = None) -> Any:
+def first(connection: Connection, query: Query, params: Mapping[str, Any] | None = None) -> Any:
     """Return the first row of a query as for `rows`, or None."""
     return next(iter(rows(connection, query, params)), None)
 
 
-def scalar(connection: Connection, query: Select[Any], params: Mapping[str, Any] | None = None) -> Any:
+def scalar(connection: Connection, query: Query, params: Mapping[str, Any] | None = None) -> Any:
     """Return the first column of `first`, or None."""
     return None if (row := first(connection, query, params)) is None else row[0]
