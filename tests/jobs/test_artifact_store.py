@@ -1,7 +1,9 @@
 """The artifact store in its default place, the data folder, and the run folders of earlier releases."""
 
+import errno
 import os
 import shutil
+import tarfile
 import time
 from datetime import timedelta
 
@@ -75,6 +77,24 @@ async def test_a_crash_during_the_move_loses_no_artifact(store, monkeypatch, whe
             patch.setattr(shutil, "rmtree", delete_one)
         bundles.in_folder(FolderStorage(store.files.root), folder)
     assert await contents(store, "old") == FILES
+
+
+@pytest.mark.parametrize("full_at", [(tarfile.TarFile, "addfile"), (shutil, "copyfileobj")])
+async def test_with_no_room_for_a_bundle_runs_still_end_and_their_artifacts_open(store, monkeypatch, full_at):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    old, then = write_loose(store.files.run("old")), int(time.time()) - 86400
+    os.utime(old.path, (then, then))
+    await store.begin("new")
+    write_loose(store.files.run("new"))
+    await store.record("new", RunResult("success"))
+    with monkeypatch.context() as patch:
+        patch.setattr(*full_at, no_room)
+        await store.seal("new")
+        assert [await contents(store, "old"), await contents(store, "new")] == [FILES, FILES]
+    assert old.path.stat().st_mtime == then
+    assert [await contents(store, "old"), await contents(store, "new")] == [FILES, FILES]
 
 
 async def test_artifacts_are_found_with_a_database_from_before_they_were_stored(store):

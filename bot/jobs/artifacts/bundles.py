@@ -73,11 +73,18 @@ def in_folder(data_folder: Storage, folder: RunFolder) -> list[str]:
     with _MOVING[hash(folder.key) % len(_MOVING)]:
         if folder.artifacts.exists():
             before = folder.path.stat()
-            upload(data_folder, folder.key, folder)
-            shutil.rmtree(folder.artifacts)
-            # The folder's time says when the run is pruned.
-            os.utime(folder.path, (before.st_atime, before.st_mtime))
-        return [f"runs/{folder.key}/{index.stem}" for index in sorted(folder.path.glob("artifacts-*.json"))]
+            try:
+                upload(data_folder, folder.key, folder)
+                shutil.rmtree(folder.artifacts)
+            finally:
+                # The folder's time says when the run is pruned.
+                os.utime(folder.path, (before.st_atime, before.st_mtime))
+        return names_in(folder)
+
+
+def names_in(folder: RunFolder) -> list[str]:
+    """List the bundles that a run's own folder already has. It blocks."""
+    return [f"runs/{folder.key}/{index.stem}" for index in sorted(folder.path.glob("artifacts-*.json"))]
 
 
 class _Reader:

@@ -56,6 +56,11 @@ async def _contents(storage: Storage, names: Sequence[str]) -> dict[str, Blob] |
     return dict(sorted(found.items(), key=lambda item: item[0].split("/")))
 
 
+def _loose_files(folder: RunFolder) -> dict[str, Blob]:
+    """The artifacts in a run's folder that are in no bundle yet. It blocks."""
+    return {name: blob for name, path in folder.artifact_files().items() if (blob := Blob.on_disk(path))}
+
+
 async def _digest_of(artifacts: Mapping[str, Blob]) -> str:
     """A digest of some files' names, modes and contents. It is part of stored fingerprints."""
     files = [(name, 0o100 * blob.executable, await blob.digest()) for name, blob in artifacts.items()]
@@ -94,8 +99,20 @@ class ArtifactStore:
         # The run may have ended before the object store was named, or the journal may not list its files.
         if not await asyncio.to_thread((folder := self.files.run(run_id)).has_ended):
             return None
-        names = names or await in_thread(bundles.in_folder, self._data_folder, folder)
-        return await _contents(self._data_folder, names)
+        names = names or await in_thread(self._bundle_in_place, folder)
+        if names is not None:
+            return await _contents(self._data_folder, names)
+        loose = await in_thread(_loose_files, folder)
+        bundled = await _contents(self._data_folder, await in_thread(bundles.names_in, folder))
+        return None if bundled is None else loose | bundled
+
+    def _bundle_in_place(self, folder: RunFolder) -> list[str] | None:
+        """Bundle a run's loose artifacts. None if they stay loose, as they do on a full disk. It blocks."""
+        try:
+            return bundles.in_folder(self._data_folder, folder)
+        except (OSError, Outage) as error:
+            log.warning("a run's artifacts stay loose for now", run=folder.key, error=str(error))
+            return None
 
     async def input_digests(self, request: RunRequest) -> list[str] | None:
         """A digest of the artifacts of each run that the request needs. None if some are no longer kept."""
@@ -203,10 +220,10 @@ class ArtifactStore:
             await self.journal.save(RESULT, run_id, recorded)
         return recorded
 
-    def _store_artifacts(self, folder: RunFolder) -> list[str]:
+    def _store_artifacts(self, folder: RunFolder) -> list[str] | None:
         if self.is_shared:
             return bundles.upload(self._storage, folder.key, folder)
-        return bundles.in_folder(self._storage, folder)
+        return self._bundle_in_place(folder)
 
     def _drop_scratch(self, key: str) -> None:
         self._storage.delete([entry.key for entry in self._storage.under(f"scratch/{key}")])
@@ -217,7 +234,9 @@ class ArtifactStore:
         if ended_here := await asyncio.to_thread((folder.path / f"{RESULT}.json").exists):
             await self.logs.publish(run_id)
             if await self._bundle_names(run_id) is None:
-                await self.journal.save("bundles", run_id, await in_thread(self._store_artifacts, folder))
+                names = await in_thread(self._store_artifacts, folder)
+                if names is not None:
+                    await self.journal.save("bundles", run_id, names)
         # The log is safe where it is, so the verdict need not wait for the store. A sweep tries again.
         with suppress(Outage):
             await self.logs.seal(run_id, ended_here)
