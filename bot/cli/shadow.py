@@ -75,7 +75,7 @@ def _observation_json(seen: Observation) -> dict[str, Any]:
 
 
 def _report_json(known: KnownRepo, found: ShadowReport) -> dict[str, Any]:
-    return _modes_json(known, found.standing) | {
+    return _modes_json(known, found.modes) | {
         "problem": found.problem or None,
         "features": [asdict(one) | {"agreement": one.share} for one in found.features],
         "pulls": [_observation_json(one) for one in found.pulls],
@@ -93,9 +93,9 @@ def _observation_lines(seen: Observation, everything: bool) -> Iterator[str]:
 
 
 def _report_lines(known: KnownRepo, found: ShadowReport, everything: bool) -> Iterator[str]:
-    yield f"{known.name}\n{text.modes(found.standing)}"
-    if found.standing.pending:
-        yield text.pending(known.name, found.standing)
+    yield f"{known.name}\n{text.modes(found.modes)}"
+    if found.modes.pending:
+        yield text.pending(known.name, found.modes)
     if found.problem:
         yield f"The rule file is broken: {one_line(found.problem, 400)}"
     if not found.features:
@@ -131,7 +131,7 @@ def _steps_json(steps: dict[int, list[PlannedAction]]) -> list[dict[str, Any]]:
 
 
 def _preview_json(known: KnownRepo, shown: Preview) -> dict[str, Any]:
-    return _modes_json(known, shown.standing) | {
+    return _modes_json(known, shown.modes) | {
         "features": shown.features,
         "seen": shown.seen,
         "unseen": shown.unseen,
@@ -142,7 +142,7 @@ def _preview_json(known: KnownRepo, shown: Preview) -> dict[str, Any]:
 
 def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[str]:
     if not shown.features:
-        yield f"{known.name}\n{text.modes(shown.standing)} {text.HOW_TO_GO_LIVE}"
+        yield f"{known.name}\n{text.modes(shown.modes)} {text.HOW_TO_GO_LIVE}"
         return
     yield f"{known.name}: if {text.named(shown.features)} went live now, the bot would"
     for number, steps in shown.steps.items():
@@ -156,10 +156,10 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
         yield f"  {text.where(number)}: {text.given(steps)}"
     if "mirror" in shown.features:
         yield text.MIRROR
-    yield from text.caveats({*shown.standing.features("live"), *shown.features})
+    yield from text.caveats({*shown.modes.features("live"), *shown.features})
     if shown.unseen != 0:
         yield text.incomplete(shown.unseen)
-    if not shown.standing.pending:
+    if not shown.modes.pending:
         yield text.HOW_TO_GO_LIVE
     elif shown.unseen == 0 or partial:
         yield f"To go live, run `pullwright shadow go-live {known.name}` within a day."
@@ -180,7 +180,7 @@ def _preview(repo: str, partial: bool, as_json: bool) -> None:
         else:
             _echo([_preview_lines(*pair, partial) for pair in previews])
         for known, shown in previews:
-            if shown.standing.pending and (shown.unseen == 0 or partial):
+            if shown.modes.pending and (shown.unseen == 0 or partial):
                 db.call(go_live.note_seen, known.id, shown, datetime.now(UTC))
 
 

@@ -34,12 +34,12 @@ class _LogSender:
                 file.seek(offset)
                 data = file.read(_LOG_CHUNK)
                 more, end = len(data) == _LOG_CHUNK, offset + len(data)
-                if news := end > offered or more or (data and finishing):
+                if has_output := end > offered or more or (data and finishing):
                     offset, offered = self._send(offset, data, finishing and not more), end
                 if finishing and not more:
                     return
                 if not more:
-                    self._finishing.wait(1 if news else 0.1)
+                    self._finishing.wait(1 if has_output else 0.1)
 
     def finish(self, seconds: float | None = None) -> None:
         self._finishing.set()

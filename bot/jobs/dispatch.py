@@ -53,6 +53,8 @@ def _as_rehearsal(result: RunResult) -> RunResult:
 
 
 class Runners:
+    """Runs jobs on any pool, and gives access to their logs and artifacts."""
+
     def __init__(
         self,
         config: ServerConfig,

@@ -23,6 +23,8 @@ def _forms(secret: str) -> set[bytes]:
 
 
 class Masker:
+    """Replaces each form of the given secrets with asterisks."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms = {form for secret in secrets for form in _forms(secret) if form}
 

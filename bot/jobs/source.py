@@ -1,4 +1,4 @@
-"""The commit to test, merged into its base and packed for the job. Calls block."""
+"""Merges the commit to test into its base, and packs it for the job. All calls block."""
 
 import re
 import subprocess
@@ -108,7 +108,10 @@ def copy_commit(folder: Path, revision: str, into: Path) -> str:
 
 
 def snapshot(folder: Path, into: Path) -> str:
-    """Commit a folder as it stands, less what git ignores, in a repository of ours. It is left untouched."""
+    """Commit a folder's present files, except those that git ignores, in a repository of ours.
+
+    The folder itself is not changed.
+    """
     repository, parents = Repository.create(into), []
     try:
         repository.fetch(Remote(str(folder)), "HEAD:refs/heads/theirs")

@@ -36,10 +36,12 @@ async def _save(artifacts: Mapping[str, Blob], folder: Path) -> None:
 
 
 class Workbench:
+    """Runs jobs locally on a snapshot of a folder."""
+
     def __init__(
         self, folder: Path, scratch: Path, *, sandbox: bool, network: bool, base: str | None = None
     ) -> None:
-        """Takes the folder's files as they are now. Raises GitError if they cannot be read."""
+        """Snapshot the folder's files as they are now. Raises GitError if they cannot be read."""
         self._scratch, self._sandbox, self._network = scratch, sandbox, network
         self._name = "local/" + (re.sub(r"[^\w.-]", "-", folder.name) or "repo")
         self._url = folder.as_uri()

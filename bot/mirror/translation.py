@@ -53,7 +53,9 @@ def _needs_settling(path: str, why: str) -> NeedsSettling:
     )
 
 
-def _paired_by_name(olds: Sequence[str], news: Sequence[str], least: int) -> Iterator[tuple[str, str]]:
+def _paired_by_name(
+    old_paths: Sequence[str], new_paths: Sequence[str], least: int
+) -> Iterator[tuple[str, str]]:
     """Pair each new path with the only old path that shares its ending, of at least `least` names."""
 
     def by_ending(paths: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
@@ -64,7 +66,7 @@ def _paired_by_name(olds: Sequence[str], news: Sequence[str], least: int) -> Ite
                 found[names[start:]].append(path)
         return found
 
-    before, after, paired = by_ending(olds), by_ending(news), set[str]()
+    before, after, paired = by_ending(old_paths), by_ending(new_paths), set[str]()
     for ending in sorted(before.keys() & after.keys(), key=len, reverse=True):
         if len(before[ending]) == len(after[ending]) == 1 and paired.isdisjoint(
             before[ending] + after[ending]
@@ -206,17 +208,17 @@ class Translator:
         removed = {change.path: change.old for change in changes if change.old and not change.new}
         found = self._public.trees.renames(start, tree) if added and removed else {}
         # Git pairs files with the same public text, such as empty ones, by chance. Only their names can tell.
-        olds, news = defaultdict[TreeEntry, list[str]](list), defaultdict[str, list[str]](list)
+        old_paths, new_paths = defaultdict[TreeEntry, list[str]](list), defaultdict[str, list[str]](list)
         for path, entry in removed.items():
-            olds[entry._replace(mode="100644") if entry.is_file else entry].append(path)
+            old_paths[entry._replace(mode="100644") if entry.is_file else entry].append(path)
         for path, entry in added.items():
-            news[removed.get(found.get(path, ""), entry).id].append(path)
+            new_paths[removed.get(found.get(path, ""), entry).id].append(path)
         return {
             new: Change(old, removed[old], None)
-            for entry, paths in olds.items()
-            if entry.id in news
+            for entry, paths in old_paths.items()
+            if entry.id in new_paths
             for new, old in _paired_by_name(
-                paths, news[entry.id], 0 if self._public_text(entry).strip() else 1
+                paths, new_paths[entry.id], 0 if self._public_text(entry).strip() else 1
             )
         }
 

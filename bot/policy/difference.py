@@ -99,7 +99,7 @@ def is_done(snapshot: Snapshot, item: OutboxItem) -> bool:
     return item.kind == "comment" and any(text.startswith(outbox_mark(item.id)) for text in ours)
 
 
-def errand_write(item: OutboxItem, rules: Rules) -> Write:
+def outbox_write(item: OutboxItem, rules: Rules) -> Write:
     if item.kind == "comment":
         return PutComment(fit(f"{outbox_mark(item.id)}\n{item.text}"))
     if item.kind == "label":

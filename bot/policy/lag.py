@@ -45,7 +45,7 @@ class ApiLag:
         return bool(self.unseen)
 
     @property
-    def makes_look_useless(self) -> bool:
+    def makes_read_useless(self) -> bool:
         """Tell whether acting on the read would repeat a write of ours, or work on a replaced head."""
         recent = (one.announcement for one in self.unseen if one.age < SHORT_WAIT)
         return any(one.own or (one.kind, one.subject) == ("field", "head") for one in recent)
@@ -237,16 +237,16 @@ def of_snapshot(snapshot: Snapshot, stored: Sequence[StoredAnnouncement]) -> Api
     return ApiLag(tuple(unseen), min((one.age for one in stored), default=math.inf))
 
 
-def as_of_the_look(
-    snapshot: Snapshot, stored: Sequence[StoredAnnouncement], look_age: float
+def as_of_read(
+    snapshot: Snapshot, stored: Sequence[StoredAnnouncement], read_age: float
 ) -> list[StoredAnnouncement]:
-    """Give the pull request's announcements the age that they had when the read began, `look_age` ago.
+    """Give the pull request's announcements the age that they had when the read began, `read_age` ago.
 
     A wait may end only because fresh reads keep lacking the change. An old read proves nothing by lacking it.
     """
     number = str(snapshot.pull.number)
     return [
-        replace(one, age=max(0, one.age - look_age)) if one.announcement.about == number else one
+        replace(one, age=max(0, one.age - read_age)) if one.announcement.about == number else one
         for one in stored
     ]
 

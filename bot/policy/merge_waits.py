@@ -55,7 +55,7 @@ def next_try_in(landing: Landing, pull: Pull, merge_state: str, now: datetime) -
     return max(0.0, min(wait, LONGEST_BETWEEN_TRIES) - (now - landing.at).total_seconds())
 
 
-def next_look_in(quiet_for: float) -> float:
+def next_read_in(quiet_for: float) -> float:
     """Return the seconds until the merge state should be read again.
 
     GitHub's state follows a change only after a moment, and some changes come with no webhook.

@@ -33,9 +33,9 @@ class LiveReplica:
 
 def beat(connection: Connection, id: str, name: str, version: str, seconds: float, draining: bool) -> None:
     """Record that a replica is alive for `seconds` more."""
-    news = {"seen_at": NOW, "live_until": NOW + seconds, "draining": draining}
-    new = insert(connection, replicas).values(id=id, name=name, version=version, started_at=NOW, **news)
-    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=news))
+    heartbeat = {"seen_at": NOW, "live_until": NOW + seconds, "draining": draining}
+    new = insert(connection, replicas).values(id=id, name=name, version=version, started_at=NOW, **heartbeat)
+    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=heartbeat))
     dead = select(replicas.c.id).where(replicas.c.live_until < NOW - 3600).with_for_update(skip_locked=True)
     connection.execute(delete(replicas).where(replicas.c.id.in_(dead)))
 

@@ -70,7 +70,7 @@ async def test_a_look_that_lacks_an_announced_change_is_told_from_one_that_shows
         await act()
         told = announced(it.github.deliveries)
         found = await lag_of(it, told)
-        assert found and found.makes_look_useless == (name == "head"), name
+        assert found and found.makes_read_useless == (name == "head"), name
         it.github.faults.read_lag = 0
         assert not await lag_of(it, told), name
 
@@ -91,6 +91,6 @@ async def test_a_look_that_lacks_one_of_the_bots_own_writes_is_not_acted_on(it):
         it.github.faults.read_lag = 3600
         await writer.write(write(seen.pull))
         told += writer.announced
-        assert (await lag_of(it, told)).makes_look_useless, told[-1]
+        assert (await lag_of(it, told)).makes_read_useless, told[-1]
         it.github.faults.read_lag = 0
         assert not await lag_of(it, told), told[-1]

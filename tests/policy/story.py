@@ -17,7 +17,7 @@ from bot.model.pulls import Event, ReportedCheck
 from bot.model.runs import Run, RunResult
 from bot.model.writes import AddLabels, MoveCard, PutCheck, PutComment, RemoveLabel
 from bot.policy.decide import decide
-from bot.policy.difference import errand_write, state_writes
+from bot.policy.difference import outbox_write, state_writes
 from tests.policy.cases import BOT, snapshot_of
 
 OUTSIDER, TRIAGER, PARTNER = Account(10, "outsider"), Account(11, "triager"), Account(12, "partner")
@@ -115,7 +115,7 @@ def reconcile(snapshot, rules, answer):
         if not (new := {one.key: found for one in plan.questions if (found := answer(one)) is not None}):
             break
         answers = answers | new
-    writes = state_writes(snapshot, rules, plan) + [errand_write(one, rules) for one in plan.entries.errands]
+    writes = state_writes(snapshot, rules, plan) + [outbox_write(one, rules) for one in plan.entries.errands]
     snapshot = _stored(snapshot, plan.entries)
     for write in writes:
         snapshot = _written(snapshot, write)

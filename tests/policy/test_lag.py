@@ -56,19 +56,17 @@ def test_a_change_that_never_shows_is_waited_for_within_a_bound(told, seconds):
 
 
 @pytest.mark.parametrize(
-    ("told", "look_age", "lags"),
+    ("told", "read_age", "lags"),
     [
         (COMMENT, 1, False),
         (COMMENT, 60, True),
         (Announcement(HEAD, "check", "5 other", "success"), 400, False),
     ],
 )
-def test_a_wait_for_a_persons_act_does_not_run_out_while_a_look_grows_old(told, look_age, lags):
+def test_a_wait_for_a_persons_act_does_not_run_out_while_a_read_grows_old(told, read_age, lags):
     snapshot = snapshot_of()
     assert (
-        bool(
-            lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, [StoredAnnouncement(told, 320)], look_age))
-        )
+        bool(lag.of_snapshot(snapshot, lag.as_of_read(snapshot, [StoredAnnouncement(told, 320)], read_age)))
         == lags
     )
 

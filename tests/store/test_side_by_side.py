@@ -57,13 +57,13 @@ async def test_nobody_takes_a_row_in_the_middle_of_its_holders_transaction_yet_e
     db.call(queue.make_due, KEY)
     [held] = claim(db)
     db.call(lambda connection: connection.execute(update(tables.work).values(leased_until=1)))
-    task, go_on = await left_open(db, queue.holds, held)
+    task, go_on = await left_open(db, queue.has_lease, held)
     await db.run_promptly(queue.make_due, KEY)
     assert claim(db, "two") == []
     go_on.set()
     await task
     assert len(claim(db, "two")) == 1
-    assert not db.call(queue.holds, held)
+    assert not db.call(queue.has_lease, held)
 
 
 async def test_replicas_that_claim_and_make_due_in_any_order_share_the_work_and_never_deadlock(db):

@@ -126,7 +126,7 @@ class PodSession:
         self._sending: set[int] = set()
         self._parts_under_way = Counter[int]()
         self._wait_notes: set[str] = set()
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
 
     @property
@@ -148,8 +148,8 @@ class PodSession:
 
     def _announce(self) -> None:
         self.changed.set()
-        self._news.set()
-        self._news = asyncio.Event()
+        self._changed.set()
+        self._changed = asyncio.Event()
 
     async def refresh(self) -> None:
         """Reload the attempt, to see what pods have sent to other replicas."""
@@ -202,7 +202,7 @@ class PodSession:
         deadline = time.monotonic() + seconds
         while self._open and not has_happened(self.attempt) and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), min(1, left))
+                await asyncio.wait_for(self._changed.wait(), min(1, left))
             await self.refresh()
 
     async def input(self, worker: int, offset: int = 0) -> Feed | None:

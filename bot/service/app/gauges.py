@@ -1,4 +1,4 @@
-"""The metrics that are read when Prometheus asks.
+"""Computes the gauges each time that Prometheus asks for them.
 
 Anyone may ask, so all are sums or extremes, and a pool goes by its place in the server file.
 """
@@ -79,7 +79,7 @@ def _of_runs(connection: Connection, config: ServerConfig, now: datetime) -> Ite
 
 def _of_mirrors(connection: Connection, now: datetime) -> Iterator[GaugeMetricFamily]:
     every = sync_store.all_statuses(connection)
-    # When an internal commit was made is itself internal, so the way out goes by our own last clean pass.
+    # An internal commit's time is private, so outward lag is counted from our last successful sync.
     flows = [one.outward for one in every]
     out = (flow.ok_at or (flow.fault.since if flow.fault else None) for flow in flows)
     lag: Samples = {("in",): _age(now, (one.inward.behind_since for one in every)), ("out",): _age(now, out)}
@@ -107,7 +107,10 @@ class Gauges:
 
 
 async def read(db: Database, config: ServerConfig, app: App, clock: Clock) -> Gauges:
-    """Without the database its figures are left out, so that none passes for current."""
+    """Read all the gauges.
+
+    If the database does not answer, its figures are left out, so that no old value is taken as current.
+    """
     try:
         stored = await db.run_promptly(_stored, config, clock())
     except StoreError:

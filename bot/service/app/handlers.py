@@ -1,4 +1,4 @@
-"""Every kind of work, with its handler and its slots."""
+"""Lists every kind of work, with its handler and its number of worker slots."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from bot.service.runtime.workers import Handler
 from bot.service.webhooks.catch_up import catch_up_deliveries
 from bot.store.queue import Key, Kind
 
-# What no event starts. Each says itself when it is due again.
+# The work that no event starts. Each handler returns when it is due again.
 DUE_AT_START = (Key("installations"), Key("catch_up"), Key("runs"), Key("notify"), Key("prune"))
 
 

@@ -1,4 +1,4 @@
-"""Starting and stopping all of the bot's loops."""
+"""Starts and stops all of the bot's loops."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
 from bot.jobs.dispatch import Runners
 from bot.service.app.handlers import DUE_AT_START, worker_pools
-from bot.service.app.retention import tend_disk
+from bot.service.app.retention import keep_pruning_disk
 from bot.service.app.service import Service
 from bot.service.runs.journal import open_runners
 from bot.service.runtime.replica import stall_seconds
@@ -27,7 +27,10 @@ _THREADS = 64
 
 
 def _proxy_for(url: URL) -> str | None:
-    """The environment's proxy. With `trust_env`, aiohttp would look it up in two threads for each call."""
+    """Return the environment's proxy for a URL.
+
+    With `trust_env`, aiohttp would look it up in two threads for each call.
+    """
     return None if proxy_bypass(url.host or "") else getproxies().get(url.scheme)
 
 
@@ -45,6 +48,7 @@ async def open_service(
 
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[Runners]:
+    """Run the workers for as long as the block lasts."""
     threads = ThreadPoolExecutor(_THREADS + 2 * service.config.workers + len(service.config.mirrors), "pass")
     asyncio.get_running_loop().set_default_executor(threads)
     runners = open_runners(service.db, service.config, service.settings, service.contexts)
@@ -63,7 +67,7 @@ async def working(service: Service) -> AsyncIterator[Runners]:
     async with service.replica.registered():
         tasks = [
             asyncio.create_task(workers.run()),
-            asyncio.create_task(tend_disk(service.config, service.settings)),
+            asyncio.create_task(keep_pruning_disk(service.config, service.settings)),
         ]
         try:
             yield runners

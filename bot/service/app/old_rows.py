@@ -1,4 +1,4 @@
-"""Deleting old rows, a small batch in each transaction.
+"""Deletes old rows, a small batch in each transaction.
 
 Signatures, grants, holds, landings, decisions and the audit trail are never deleted: they are evidence, or
 they keep something from being done twice.
@@ -25,7 +25,10 @@ class Batch:
 
 
 def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
-    """Rows are in the order of their arrival, so the walk ends at the first batch with nothing old."""
+    """Delete one batch of old deliveries.
+
+    Rows are in the order of their arrival, so the walk ends at the first batch with nothing old.
+    """
     own = tables.deliveries.c
     query = select(own.serial, own.received_at).where(own.serial > after).order_by(own.serial)
     rows = connection.execute(query.limit(BATCH)).all()
@@ -36,19 +39,25 @@ def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
 
 
 def _last_landed(connection: Connection, repo_id: int) -> set[str]:
-    """The newest run may be a re-run on an older commit, so also that of the newest which is none."""
+    """Return the commits of the newest post-landing run, and of the newest that is not a re-run.
+
+    Both are needed, since a re-run may be on an older commit.
+    """
     own = tables.runs.c
-    holds = type_coerce(own.request, Text).contains
+    contains = type_coerce(own.request, Text).contains
     query = select(own.request).where(
-        own.repo_id == repo_id, run_store.is_of_branch(), holds('"trigger":"landed"')
+        own.repo_id == repo_id, run_store.is_of_branch(), contains('"trigger":"landed"')
     )
     newest = query.order_by(own.serial.desc()).limit(1)
-    found = (connection.scalar(one) for one in (newest, newest.where(holds('"reusable":true'))))
+    found = (connection.scalar(one) for one in (newest, newest.where(contains('"reusable":true'))))
     return {request.commit for request in found if request}
 
 
 def runs(connection: Connection, before: datetime, after: int) -> Batch:
-    """Those of an open pull request, or of the last commit that landed, would be asked for again."""
+    """Delete one batch of old runs.
+
+    Runs of an open pull request or of the last landed commit are kept, or they would be requested again.
+    """
     own, pulls = tables.runs.c, tables.pulls.c
     is_open = exists().where(pulls.repo_id == own.repo_id, pulls.pull == own.pull, pulls.open).label("open")
     query = select(
@@ -72,7 +81,7 @@ def runs(connection: Connection, before: datetime, after: int) -> Batch:
 
 
 def _of_pulls(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Batch:
-    """Found repository by repository, as the tables' indexes have them."""
+    """Delete one batch of matching rows, searching by repository so that the indexes are used."""
     key = (table.c.repo_id, table.c.pull)
     chosen = select(*key).where(table.c.repo_id.in_(select(tables.repos.c.id)), *old).limit(BATCH)
     removed = connection.execute(delete(table).where(tuple_(*key).in_(chosen), *old)).rowcount

@@ -1,4 +1,4 @@
-"""Whether this replica could store a delivery just now."""
+"""Checks whether this replica could store a delivery right now."""
 
 import asyncio
 import tempfile
@@ -20,7 +20,10 @@ def _folders(settings: Settings) -> set[Path]:
 
 
 def _can_write(folder: Path) -> bool:
-    """A real write, since the count of free bytes misses a quota, a lack of inodes and a read-only mount."""
+    """Tell whether a folder can be written, by writing to it.
+
+    A count of free bytes would miss a quota, a lack of inodes and a read-only mount.
+    """
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -31,7 +34,7 @@ def _can_write(folder: Path) -> bool:
 
 
 async def obstacle(db: Database, settings: Settings, replica: Replica) -> str | None:
-    """Why the replica is not ready, in words that are safe in public; None if it is."""
+    """Return why the replica is not ready, in words that are safe in public, or None if it is ready."""
     if not await asyncio.to_thread(all, map(_can_write, _folders(settings))):
         return "The disk is full, or cannot be written."
     try:

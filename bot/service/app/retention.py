@@ -1,4 +1,4 @@
-"""Removing what is past keeping: rows by one replica for all, and clones by each on its own disk."""
+"""Removes old data. One replica prunes the database for all, and each prunes the clones on its own disk."""
 
 import asyncio
 import time
@@ -25,10 +25,11 @@ EVERY_SECONDS = 3600
 # A repository that is archived or deleted can never be asked about the runs that a restore left in doubt.
 DOUBT_LASTS = timedelta(days=1)
 # SQLite has one writer, so deliveries get their turn between two batches.
-_BREATH_SECONDS = 0.02
+_BETWEEN_BATCHES_SECONDS = 0.02
 
 
 def _give_up_doubts(connection: Connection, now: datetime) -> None:
+    """Cancel the restored runs that could not be compared with GitHub within a day."""
     if (restore := recovery.last(connection)) and now - restore.restored_at > DOUBT_LASTS:
         for id in recovery.doubted(connection):
             run_store.cancel(connection, id, NOT_COMPARED)
@@ -37,6 +38,7 @@ def _give_up_doubts(connection: Connection, now: datetime) -> None:
 async def _walk(
     db: Database, what: str, step: Callable[[Connection, datetime, int], old_rows.Batch], before: datetime
 ) -> None:
+    """Call `step` until it has no more rows to delete."""
     removed, after = 0, 0
     while True:
         batch = await db.run(step, before, after)
@@ -44,12 +46,13 @@ async def _walk(
         if batch.go_on_after is None:
             break
         after = batch.go_on_after
-        await asyncio.sleep(_BREATH_SECONDS)
+        await asyncio.sleep(_BETWEEN_BATCHES_SECONDS)
     if removed:
         log.info("pruned", what=what, removed=removed)
 
 
 async def prune(db: Database, config: ServerConfig, clock: Clock, _key: Key) -> float:
+    """Delete the rows that are past their retention, and return the seconds until this is due again."""
     now = clock()
     await db.run(_give_up_doubts, now)
     await _walk(db, "deliveries", old_rows.deliveries, now - config.keep_deliveries)
@@ -70,8 +73,8 @@ def prune_disk(data_dir: Path, keep: timedelta) -> int:
     )
 
 
-async def tend_disk(config: ServerConfig, settings: Settings) -> None:
-    """Runs until it is cancelled."""
+async def keep_pruning_disk(config: ServerConfig, settings: Settings) -> None:
+    """Remove unused clones every hour, until cancelled."""
     while True:
         try:
             removed = await asyncio.to_thread(prune_disk, settings.data_dir, config.keep_clones)

@@ -1,4 +1,4 @@
-"""Has rights read again when GitHub announces that somebody may have lost some."""
+"""Schedules a new read of people's rights when GitHub announces that somebody may have lost some."""
 
 from sqlalchemy import Connection
 

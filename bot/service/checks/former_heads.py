@@ -29,7 +29,7 @@ async def _writes(
         if ended:
             raise
         return []
-    return closing_writes(seen.snapshot, seen.book.rules, commit, reported, ended, close_all)
+    return closing_writes(seen.snapshot, seen.rulebook.rules, commit, reported, ended, close_all)
 
 
 async def close_checks(

@@ -14,7 +14,10 @@ PACE_SECONDS = 8.0
 
 
 def make_due_paced(connection: Connection, repo_id: int, numbers: Collection[int], wait: float = 0) -> None:
-    """Newest first, after those whose green check rests on an approval: they are the next to be merged."""
+    """Make pull requests due one after another, newest first.
+
+    Those whose green check rests on an approval go before the rest, as they are the next to be merged.
+    """
     approved = verdict_store.rights_read(connection, repo_id) if len(numbers) > UNPACED else {}
     for position, number in enumerate(sorted(numbers, key=lambda one: (one in approved, one), reverse=True)):
         delay = wait + max(0, position - UNPACED) * PACE_SECONDS

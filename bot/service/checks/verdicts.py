@@ -91,6 +91,6 @@ def follow_up(
     if others and (wrote or _results(before.own) != _results(now)):
         queue.make_due(connection, Key("pull", repo_id, now.pull))
     for other in others if wrote else ():
-        # Its own words say more than ours, which only name it.
+        # The other pull request's check explains the wait better than ours, which only names it.
         if any(now.passes(name) and not other.passes(name) for name in now.checks):
             queue.make_due(connection, Key("pull", repo_id, other.pull))

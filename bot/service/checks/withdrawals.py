@@ -119,9 +119,9 @@ async def _is_brief(db: Database, key: Key, error: Exception, seconds: float) ->
 
 
 async def after_failed_read(context: RepoContext, key: Key, error: Exception, seconds: float) -> None:
-    """Withdraw the passes of a pull request that could not be decided, unless the trouble may be a blip.
+    """Withdraw the green checks of a pull request that could not be read, unless that may be brief.
 
-    The unread news may be a hold, which must not stay hidden behind a green check.
+    What could not be read may include a hold, which must not stay hidden behind a green check.
     """
     if await _is_brief(context.db, key, error, seconds):
         return
@@ -140,9 +140,11 @@ def _make_due(connection: Connection, repo_id: int) -> None:
 
 
 async def sweep_while_off(db: Database, key: Key) -> None:
+    """Make due the pull requests that may still show a green check, though all features are off."""
     await db.run(_make_due, key.repo_id)
 
 
 async def withdraw_while_off(db: Database, contexts: RepoContexts, key: Key) -> None:
+    """Withdraw a pull request's green checks, because all features are off."""
     if known := await db.run(repos.find, key.repo_id):
         await withdraw_passes(await contexts.open(known), key, text.NOT_LIVE)

@@ -1,4 +1,4 @@
-"""Trying failing work again, at an operator's wish."""
+"""Retries failing work when an operator asks."""
 
 from collections.abc import Sequence
 from datetime import datetime

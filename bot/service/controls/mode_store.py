@@ -1,4 +1,4 @@
-"""The modes in force on each repository. They are stored, so that all replicas agree on them."""
+"""Stores the modes in force on each repository, so that all replicas agree on them."""
 
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -14,16 +14,16 @@ def find(connection: Connection, repo_id: int) -> EffectiveModes:
 
 
 def every(connection: Connection) -> dict[int, EffectiveModes]:
-    """A repository that is missing has always been live in every feature."""
+    """Return all stored modes by repository id. A missing repository has always been live in everything."""
     return {row.repo_id: row.standing for row in connection.execute(select(standings))}
 
 
 def lock(connection: Connection, repo_id: int) -> EffectiveModes:
-    """As `find`, and nobody else changes it until this transaction ends."""
+    """Return a repository's modes, and lock them until this transaction ends."""
     statements.add_new(connection, standings, [{"repo_id": repo_id, "standing": EffectiveModes()}])
     return connection.scalar(_FIND.with_for_update(), {"repo_id": repo_id}) or EffectiveModes()
 
 
 def put(connection: Connection, repo_id: int, effective: EffectiveModes) -> None:
-    """After `lock`."""
+    """Store a repository's modes. Call `lock` first."""
     connection.execute(update(standings).where(standings.c.repo_id == repo_id).values(standing=effective))

@@ -28,11 +28,11 @@ CleanUp = Callable[[Connection, int, EffectiveModes, EffectiveModes], None]
 
 
 class NotLive(TryAgain):
-    """A write was kept back. The next reconcile decides anew, under the modes as they are then."""
+    """A write was not sent, as its feature is not live. The next reconcile uses the new modes."""
 
 
 def following(stored: EffectiveModes, entry: RepoModes, now: datetime) -> EffectiveModes:
-    """What is in force once the server file says `entry`."""
+    """Return the modes that are in force once the server file says `entry`."""
     pending = tuple(one for one in FEATURES if entry.of(one) == "live" and not stored.is_live(one))
     modes: dict[Feature, Mode] = {one: "shadow" if one in pending else entry.of(one) for one in FEATURES}
     return replace(
@@ -47,7 +47,7 @@ def following(stored: EffectiveModes, entry: RepoModes, now: datetime) -> Effect
 
 
 def _reconcile_all_again(connection: Connection, repo_id: int) -> None:
-    """The sweep then takes the rules for changed, and makes every open pull request due at its pace."""
+    """Queue a sweep that treats the rules as changed, and so makes every open pull request due."""
     repos.set_swept_rules(connection, repo_id, "")
     queue.make_due(connection, Key("sweep", repo_id))
 
@@ -84,7 +84,10 @@ class ModeControl:
     clean_ups: Sequence[CleanUp]
 
     def _wanted(self, connection: Connection, stored: EffectiveModes, entry: RepoModes) -> EffectiveModes:
-        """In a rolling deploy the younger replica's file decides, and an older one only takes `live` away."""
+        """Return the modes that should be stored.
+
+        In a rolling deploy the newer replica's file decides, and an older replica can only take `live` away.
+        """
         now, me = self.clock(), self.replica_id
         if (effective := following(stored, entry, now)) == stored:
             return stored
@@ -98,7 +101,10 @@ class ModeControl:
     def in_force(
         self, connection: Connection, known: KnownRepo, stored: EffectiveModes | None = None
     ) -> EffectiveModes:
-        """Brings what is stored in line with the server file. `stored` saves reading it again."""
+        """Return a repository's modes, after bringing the stored ones in line with the server file.
+
+        Pass `stored` to save reading them again.
+        """
         entry, now = entry_for(self.configured, known.name), self.clock()
         stored = stored or mode_store.find(connection, known.id)
         if self._wanted(connection, stored, entry) == stored:
@@ -123,7 +129,7 @@ class ModeControl:
         return await self.db.run(self.in_force, known)
 
     def live_on(self, connection: Connection, repo_id: int, *features: Feature) -> bool:
-        """Whether any of the features may write now. It also takes a repository that the App has left."""
+        """Tell whether any of the features may write now, even where the App is uninstalled."""
         found = repos.find_with_modes(connection, repo_id)
         effective = self.in_force(connection, *found) if found else mode_store.find(connection, repo_id)
         return any(map(effective.is_live, features))

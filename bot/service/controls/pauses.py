@@ -29,6 +29,7 @@ def read(connection: Connection) -> Pauses:
 
 
 def stopping(connection: Connection, repo_id: int, *parts: Part) -> Pause | None:
+    """Return the pause that stops the repository or one of these parts, if there is one."""
     return read(connection).stopping(repo_id, *parts)
 
 
@@ -36,8 +37,8 @@ def _row(target: Target) -> ColumnElement[bool]:
     return and_(*(pauses.c[name] == value for name, value in vars(target).items()))
 
 
-def _look_again(connection: Connection, target: Target) -> None:
-    """The loops then show the reason on what waits, or take it away."""
+def _wake_affected_work(connection: Connection, target: Target) -> None:
+    """Wake the run loop and the landings, so that they show or clear the pause's reason."""
     if target.part in ("repo", "pool"):
         queue.make_due(connection, queue.Key("runs"))
     if target.part != "pool":
@@ -46,7 +47,7 @@ def _look_again(connection: Connection, target: Target) -> None:
 
 
 def _wake_put_off(connection: Connection, repo_id: int) -> None:
-    """A paused repository's work stays in the queue, put off."""
+    """Make due the work that was put off while the repository was paused."""
     of_repo = work.c.repo_id != 0 if repo_id == EVERY_REPO else work.c.repo_id == repo_id
     keys = (work.c.kind, work.c.repo_id, work.c.pull)
     for row in connection.execute(select(*keys).where(of_repo).order_by(*keys)).all():
@@ -70,7 +71,7 @@ def put(connection: Connection, pause: Pause, actor_id: int | None = None) -> bo
         return False
     entry = _entry("pause", target, pause.actor, actor_id, pause.since)
     audit.add(connection, replace(entry, detail=pause.reason))
-    _look_again(connection, target)
+    _wake_affected_work(connection, target)
     return True
 
 
@@ -82,11 +83,11 @@ def lift(
     reason: str = "",
     actor_id: int | None = None,
 ) -> bool:
-    """False if exactly this was not paused."""
+    """Remove a pause, and audit that. Return False if this exact target was not paused."""
     if not connection.execute(delete(pauses).where(_row(target))).rowcount:
         return False
     audit.add(connection, replace(_entry("resume", target, actor, actor_id, now), detail=reason))
-    _look_again(connection, target)
+    _wake_affected_work(connection, target)
     if target.part == "repo":
         _wake_put_off(connection, target.repo_id)
     return True
@@ -102,7 +103,7 @@ def set_pool_names(connection: Connection, names: Collection[str]) -> None:
 
 
 class BadPause(ValueError):
-    """The message says what to change."""
+    """A request to pause or resume is invalid. The message says what to change."""
 
 
 def switch(
@@ -129,6 +130,8 @@ def switch(
 
 
 class Paused(Exception):
+    """Work has stopped at a pause."""
+
     def __init__(self, pause: Pause) -> None:
         super().__init__(text.plain(pause))
         self.pause = pause
@@ -140,7 +143,7 @@ async def stop_if_paused(db: Database, repo_id: int, *parts: Part) -> None:
 
 
 def unless_paused(db: Database, repo_id: int, *parts: Part) -> AbstractContextManager[None]:
-    """Inside, each write to GitHub and each push raises Paused if the repository or one of these parts is."""
+    """In this block, a write or a push raises Paused if the repository or one of these parts is paused."""
 
     def check(connection: Connection, _write: str) -> Paused | None:
         pause = stopping(connection, repo_id, *parts)

@@ -1,4 +1,4 @@
-"""Turning the names that an operator gives into repositories and pools, and back."""
+"""Turns the names that an operator gives into repositories and pools, and back."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime

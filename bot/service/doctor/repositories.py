@@ -45,19 +45,19 @@ def _undefined(rules: Rules, config: ServerConfig, repo: str, modes: Mapping[Fea
 
 
 def _judge_rules(
-    book: rules.Rulebook, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]
+    rulebook: rules.Rulebook, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]
 ) -> Finding:
-    if book.problems:
-        said = "; ".join(map(str, book.problems[:3])) + ("; and more" if book.problems[3:] else "")
+    if rulebook.problems:
+        said = "; ".join(map(str, rulebook.problems[:3])) + ("; and more" if rulebook.problems[3:] else "")
         remedy = "Mend it; `pullwright check FILE` lists every mistake. Till then the last good rules apply."
         return Finding("rules", repo, "problem", said, remedy)
-    if lacking := list(_undefined(book.rules, config, repo, modes)):
+    if lacking := list(_undefined(rulebook.rules, config, repo, modes)):
         said = f"they need {' and '.join(lacking[:3])}, which the server file does not give them"
         return Finding("rules", repo, "problem", said, "Add that to the server file, or change the rules.")
     said = (
         "there is no rule file, so the defaults apply"
-        if book.files == NO_RULE_FILE
-        else f"{book.files.name} is valid"
+        if rulebook.files == NO_RULE_FILE
+        else f"{rulebook.files.name} is valid"
     )
     return Finding("rules", repo, "ok", said)
 
@@ -135,14 +135,14 @@ class Survey:
             async with self._turns:
                 context = await self.service.contexts.open(known)
                 repo = await context.reader.repo()
-                book = await rules.rules_at(context, repo, repo.default_commit)
-                books = [(book, modes)]
+                rulebook = await rules.rules_at(context, repo, repo.default_commit)
+                rulebooks = [(rulebook, modes)]
                 if shadow_rules := await rules.trial_rules(context, repo):
-                    books = [
+                    rulebooks = [
                         (one, {feature: mode if mode == kept else "off" for feature, mode in modes.items()})
-                        for one, kept in ((book, "live"), (shadow_rules, "shadow"))
+                        for one, kept in ((rulebook, "live"), (shadow_rules, "shadow"))
                     ]
-                for one, its_modes in books:
+                for one, its_modes in rulebooks:
                     found.append(_judge_rules(one, config, name, its_modes))
                     asked = one.rules.cla.agreement
                     if asked and its_modes["cla"] != "off" and config.allows_agreement(asked, name):

@@ -27,6 +27,6 @@ async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float |
         )
         if wait := merge_waits.next_try_in(landing, pull, state, snapshot.now):
             quiet_for = min(lag.quiet_for, (snapshot.now - landing.at).total_seconds())
-            return min(wait, merge_waits.next_look_in(quiet_for))
+            return min(wait, merge_waits.next_read_in(quiet_for))
     await context.db.run(landings.request, snapshot.repo.id, pull.number, replace(landing, state="wanted"))
     return None

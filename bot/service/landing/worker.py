@@ -67,7 +67,7 @@ async def _decide_again(
         raise Unavailable("; ".join(seen.unread))
     await context.db.run(records.revoke, context.known.id, number, entries.revoked, context.now())
     # A newly found grant is not stored yet. The pull request's reconcile stores it and asks again.
-    if not (same_change and seen.plan.ready) or entries.grants or seen.book.rules.land.via == "none":
+    if not (same_change and seen.plan.ready) or entries.grants or seen.rulebook.rules.land.via == "none":
         return LandingOutcome("withdrawn")
     return seen
 
@@ -76,7 +76,7 @@ def _choose_lander(
     context: RepoContext, mirrored: Mirrored | None, seen: Evaluation
 ) -> Lander | LandingOutcome:
     """The lander that the rules ask for, or a failure if the rules do not fit the repository's mirror."""
-    via, repo = seen.book.rules.land.via, seen.snapshot.repo
+    via, repo = seen.rulebook.rules.land.via, seen.snapshot.repo
     if via != "mirror":
         if mirrored and mirrored.exports_to(seen.snapshot.pull.base):
             return LandingOutcome("failed", text.WOULD_DRIFT)

@@ -152,12 +152,12 @@ class _Recipient:
         if new and not (told and told.told_at and now - told.told_at < PARKED_QUIET):
             lines = [text.parked_work(one.key.kind, one.repo, one.key.pull, one.error) for one in new[:5]]
             in_shadow = all(notice.in_shadow for _, notice in routed if notice)
-            news = Notice(
+            alert = Notice(
                 "parked", True, detail=text.parked_detail(len(mine), len(new), lines), in_shadow=in_shadow
             )
-            notice_store.announce(self._connection, self._name, news)
+            notice_store.announce(self._connection, self._name, alert)
             notice_store.remember(
-                self._connection, self._name, replace(news, told_at=now, covers=tuple(mine))
+                self._connection, self._name, replace(alert, told_at=now, covers=tuple(mine))
             )
         elif told and len(still) < len(told.covers):
             notice_store.remember(self._connection, self._name, replace(told, covers=tuple(still)))
@@ -187,7 +187,7 @@ def check_alerts(connection: Connection, destinations: Mapping[str, Destination]
     notice_store.set_read_up_to(connection, now)
     statuses = sync_store.all_statuses(connection)
     current = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
-    # What came and went before anybody listened is no news.
+    # What came and went before anybody listened is not worth a notice.
     found = [*(transitions if read_up_to else ()), *current]
     parked = [one for one in queue.failing(connection) if one.parked]
     names, modes = {one.id: one.name for one in repos.active(connection)}, mode_store.every(connection)

@@ -1,4 +1,4 @@
-"""Reading the facts that a decision asked for."""
+"""Reads the facts that a decision asked for."""
 
 import re
 from dataclasses import replace
@@ -53,8 +53,10 @@ _CO_AUTHOR = re.compile(rb"co-authored-by", re.IGNORECASE)
 
 
 def _bylines(git: Repository, base: str, head: str) -> dict[str, bytes]:
-    """For each commit, all that decides who GitHub says wrote it: the author, and the message from the
-    paragraph that first speaks of a co-author."""
+    """Return each commit's byline: the text from which GitHub works out who wrote it.
+
+    That is the author, and the message from the first paragraph that mentions a co-author.
+    """
     output = git.run("log", "-z", "--reverse", "--no-mailmap", "--format=%H%n%an <%ae>%n%B", head, f"^{base}")
     found = {}
     for record in filter(None, output.split(b"\0")):
@@ -68,7 +70,7 @@ def _bylines(git: Repository, base: str, head: str) -> dict[str, bytes]:
 
 
 async def _all_commits(context: RepoContext, repo: Repo, pull: Pull) -> tuple[Commit, ...]:
-    """Git lists the commits, and GitHub is asked about one for each distinct byline."""
+    """List the commits with git, and ask GitHub about one commit for each distinct byline."""
     ends = [pull.base_commit, pull.head]
     bylines = await context.with_commits(repo, ends, lambda git: _bylines(git, *ends))
     samples = {byline: id for id, byline in bylines.items()}
@@ -80,7 +82,10 @@ async def _all_commits(context: RepoContext, repo: Repo, pull: Pull) -> tuple[Co
 
 
 async def with_all_commits(context: RepoContext, repo: Repo, pull: Pull) -> Pull:
-    """Unchanged if that fails, which leaves the CLA check pending."""
+    """Return the pull request with all its commits and their authors.
+
+    If they cannot be read it is returned unchanged, which leaves the CLA check pending.
+    """
     try:
         return replace(pull, commits=await _all_commits(context, repo, pull))
     except RateLimited:

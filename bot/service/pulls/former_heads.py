@@ -1,4 +1,4 @@
-"""Commits that are no longer a pull request's head, and may have checks left unfinished."""
+"""Stores the commits that are no longer a pull request's head, and may have unfinished checks."""
 
 from sqlalchemy import Connection, delete, select
 
@@ -9,7 +9,7 @@ _OF_PULL = select(former_heads.c.id).where(statements.of_named_pull(former_heads
 
 
 def add(connection: Connection, repo_id: int, pull: int, commit: str) -> None:
-    """The pull request's next reconcile closes them."""
+    """Record a former head, so that the pull request's next reconcile closes its checks."""
     statements.add_new(connection, former_heads, [{"repo_id": repo_id, "pull": pull, "id": commit}])
 
 

@@ -25,9 +25,9 @@ class Lagging(Exception):
         self.again_in = again_in
 
 
-def of_snapshot(connection: Connection, snapshot: Snapshot, look_age: float = 0) -> ApiLag:
+def of_snapshot(connection: Connection, snapshot: Snapshot, read_age: float = 0) -> ApiLag:
     stored = announcements.about(connection, snapshot.repo.id, lag.concerns(snapshot))
-    found = lag.of_snapshot(snapshot, lag.as_of_the_look(snapshot, stored, look_age))
+    found = lag.of_snapshot(snapshot, lag.as_of_read(snapshot, stored, read_age))
     if found:
         log.info(
             "GitHub lags behind its webhooks", kinds=sorted({one.announcement.kind for one in found.unseen})
@@ -35,9 +35,12 @@ def of_snapshot(connection: Connection, snapshot: Snapshot, look_age: float = 0)
     return found
 
 
-def _objection(connection: Connection, snapshot: Snapshot, look_age: float = 0) -> Lagging | None:
-    """The bot's own comments and checks cannot be a stop, so a landing does not wait for them."""
-    found = of_snapshot(connection, snapshot, look_age)
+def _objection(connection: Connection, snapshot: Snapshot, read_age: float = 0) -> Lagging | None:
+    """Return the error that makes a landing wait, if the snapshot lacks an announced change.
+
+    The bot's own comments and checks cannot be a stop, so a landing does not wait for them.
+    """
+    found = of_snapshot(connection, snapshot, read_age)
     unseen = tuple(one for one in found.unseen if not one.announcement.own)
     return Lagging(again_in) if (again_in := ApiLag(unseen).again_in) else None
 

@@ -1,4 +1,4 @@
-"""A plan with no GitHub and no database: from git alone, or from a saved snapshot."""
+"""Builds the input of a plan with no GitHub and no database: from git alone, or from a saved snapshot."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def _branch(git: Repository, revision: str) -> str:
 
 
 def _read(git: Repository, commit: str, paths: list[str]) -> Mapping[str, bytes | None]:
-    """Asks for the contents of only those files that are there."""
+    """Read files at a commit. A missing one is None, and git is not asked for its contents."""
     names = b"".join(f"{commit}:{path}\0".encode() for path in paths if "\n" not in path)
     lines = git.run("cat-file", "-z", "--batch-check=%(objecttype)", stdin=names).split(b"\n")
     present = [
@@ -87,7 +87,10 @@ def _read(git: Repository, commit: str, paths: list[str]) -> Mapping[str, bytes 
 
 
 def case_from_git(folder: Path, base: str, head: str, change: ChangeDetails) -> Case:
-    """Raises GitError for a folder or a revision that git does not know."""
+    """Build a case from two revisions of a local repository.
+
+    Raises GitError for a folder or a revision that git does not know.
+    """
     git = Repository(folder)
     base_commit, head_commit = _commit(git, base), _commit(git, head)
     files = [ChangedFile(*file) for file in changed_files(git, base_commit, head_commit)]

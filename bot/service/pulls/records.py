@@ -1,4 +1,4 @@
-"""A pull request's records: read for a snapshot, and added to by a plan."""
+"""Loads a pull request's records for a snapshot, and stores what a plan adds to them."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -56,7 +56,7 @@ def _filled(connection: Connection, repo_id: int, pull: int) -> set[Table]:
 def _cover(
     connection: Connection, pull: Pull, filled: set[Table]
 ) -> tuple[tuple[Signature, ...], tuple[tuple[str, str], ...], tuple[Listing, ...]]:
-    """All in the CLA's record that may cover the pull request's people."""
+    """Return the signatures, unbound logins and company listings that may cover the pull request's people."""
     return (
         signatures.in_force(connection, pull.people()) if tables.signatures in filled else (),
         logins.pending_for(connection, pull.people()) if tables.claims in filled else (),
@@ -126,23 +126,19 @@ def revoke(connection: Connection, repo_id: int, pull: int, ids: Collection[str]
     audit.revoked(connection, repo_id, pull, ids, now)
 
 
-def add_errands(connection: Connection, repo_id: int, pull: int, errands: Sequence[OutboxItem]) -> None:
-    _add(
-        connection, tables.errands, repo_id, pull, [{"id": errand.id, "errand": errand} for errand in errands]
-    )
+def add_to_outbox(connection: Connection, repo_id: int, pull: int, items: Sequence[OutboxItem]) -> None:
+    _add(connection, tables.errands, repo_id, pull, [{"id": item.id, "errand": item} for item in items])
 
 
-def send(
-    connection: Connection, repo_id: int, pull: int, head: str, errand: OutboxItem, now: datetime
-) -> None:
-    """Have the pull request's own pass run an errand, even if it was closed before the bot went live."""
+def send(connection: Connection, repo_id: int, pull: int, head: str, item: OutboxItem, now: datetime) -> None:
+    """Queue an outbox item, even for a pull request that was closed before the bot went live."""
     row = {"repo_id": repo_id, "pull": pull, "open": True, "head": head, "head_seen_at": now}
     statements.add_new(connection, tables.pulls, [row])
-    add_errands(connection, repo_id, pull, [errand])
+    add_to_outbox(connection, repo_id, pull, [item])
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 
-def finish_errand(connection: Connection, repo_id: int, pull: int, id: str) -> None:
+def remove_from_outbox(connection: Connection, repo_id: int, pull: int, id: str) -> None:
     connection.execute(_FINISH, naming(repo_id, pull) | {"id": id})
 
 
@@ -154,7 +150,7 @@ def after_mode_change(
         return
     for row in connection.execute(select(tables.errands).where(tables.errands.c.repo_id == repo_id)).all():
         if set(row.errand.features) <= set(after.held):
-            finish_errand(connection, repo_id, row.pull, row.id)
+            remove_from_outbox(connection, repo_id, row.pull, row.id)
 
 
 def _note_former_head(connection: Connection, snapshot: Snapshot) -> None:
@@ -180,7 +176,7 @@ def _watch_signers(connection: Connection, snapshot: Snapshot) -> None:
 def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     """Store all that a plan decided, except its landing, which waits until the checks are written."""
     repo_id, pull, now = snapshot.repo.id, snapshot.pull.number, snapshot.now
-    asked = [name for errand in entries.errands if errand.kind in ("assign", "cc") for name in errand.names]
+    asked = [name for item in entries.errands if item.kind in ("assign", "cc") for name in item.names]
     if entries.rulings:
         _take_turn(connection, repo_id, pull)
     if entries.signatures:
@@ -208,7 +204,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     ]
     _add(connection, tables.holds, repo_id, pull, holds)
     _stamp(connection, tables.holds, repo_id, pull, entries.lifted, lifted_at=now)
-    add_errands(connection, repo_id, pull, entries.errands)
+    add_to_outbox(connection, repo_id, pull, entries.errands)
     for signature in entries.signatures:
         signatures.sign(connection, signature, made_in=queue.Key("pull", repo_id, pull))
     recovery.stand_in(connection, entries.stand_ins, now)

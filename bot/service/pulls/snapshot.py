@@ -59,14 +59,16 @@ class SnapshotSources:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A pull request's snapshot, the rules in force, and the plan that was made from them."""
+
     snapshot: Snapshot
-    book: Rulebook
+    rulebook: Rulebook
     plan: Plan
     seen: pull_store.Seen | None
     unread: tuple[str, ...]
     """What could not be read, and is worth another try."""
     modes: EffectiveModes
-    """The modes under which the plan was made. It holds only what is live."""
+    """The modes under which the plan was made. The plan covers only the live features."""
 
 
 def _rerun(delivery: Delivery) -> Event:
@@ -77,7 +79,7 @@ def _rerun(delivery: Delivery) -> Event:
 
 @dataclass(frozen=True)
 class _Recalled:
-    """Our own side of a snapshot."""
+    """The part of a snapshot that comes from our database."""
 
     seen: pull_store.Seen | None
     modes: EffectiveModes
@@ -122,7 +124,7 @@ async def _files(context: RepoContext, repo: Repo, pull: Pull) -> tuple[ChangedF
 
 
 async def _with_base_files(context: RepoContext, repo: Repo, pull: Pull) -> tuple[Pull, str]:
-    """The pull request with its generated files marked, and the CODEOWNERS text; both by the base branch."""
+    """Mark the generated files and read CODEOWNERS, both as the base branch has them."""
     files = await _files(context, repo, pull)
     attributes = sorted(attribute_paths(files or ()), key=lambda path: path.count("/"))[:MAX_ATTRIBUTE_FILES]
     found = await context.files(pull.base_commit, *codeowners.LOCATIONS, RULE_FILE, *attributes)
@@ -131,26 +133,27 @@ async def _with_base_files(context: RepoContext, repo: Repo, pull: Pull) -> tupl
     return pull, codeowners.choose(found)
 
 
-async def _with_commits(context: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> Pull:
-    lacking = pull.state == "open" and pull.commits is None and book.rules.cla.agreement
+async def _with_commits(context: RepoContext, repo: Repo, pull: Pull, rulebook: Rulebook) -> Pull:
+    lacking = pull.state == "open" and pull.commits is None and rulebook.rules.cla.agreement
     return await with_all_commits(context, repo, pull) if lacking else pull
 
 
-async def completed(context: RepoContext, repo: Repo, pull: Pull, book: Rulebook) -> tuple[Pull, str]:
-    """An open pull request with all that these rules need of it, and the CODEOWNERS text."""
+async def completed(context: RepoContext, repo: Repo, pull: Pull, rulebook: Rulebook) -> tuple[Pull, str]:
+    """Add all that these rules need to an open pull request. Also return the CODEOWNERS text."""
     pull, owners = await _with_base_files(context, repo, pull)
-    return await _with_commits(context, repo, pull, book), owners
+    return await _with_commits(context, repo, pull, rulebook), owners
 
 
 async def _proposal(
-    context: RepoContext, sources: SnapshotSources, repo: Repo, pull: Pull, book: Rulebook
+    context: RepoContext, sources: SnapshotSources, repo: Repo, pull: Pull, rulebook: Rulebook
 ) -> Proposal | None:
+    """Preview how a change to the rule file would affect the other open pull requests."""
     if pull.state != "open" or not pull.touches(RULE_FILE):
         return None
     proposed = await rules_at(context, repo, pull.head)
     if proposed.problems:
         return Proposal(proposed.problems)
-    key = (repo.id, pull.number, pull.head, proposed.files.digest, book.files.digest)
+    key = (repo.id, pull.number, pull.head, proposed.files.digest, rulebook.files.digest)
     if (proposal := sources.proposals.get(key)) is None:
         # The snapshots are the stored ones, so that nobody can spend the API budget by editing the rules.
         others, total = await context.db.run(
@@ -159,7 +162,9 @@ async def _proposal(
         deadline = time.monotonic() + MAX_PREVIEW_SECONDS
         impacts = await asyncio.to_thread(
             lambda: [
-                impact(other, book.rules, proposed.rules) for other in others if time.monotonic() < deadline
+                impact(other, rulebook.rules, proposed.rules)
+                for other in others
+                if time.monotonic() < deadline
             ]
         )
         proposal = sources.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(impacts), total)
@@ -167,7 +172,10 @@ async def _proposal(
 
 
 async def _with_all_review_comments(context: RepoContext, repo: Repo, pull: Pull) -> Pull:
-    """Older reviews' comments cost calls, so they are read only to land, or to learn what stopped that."""
+    """Add the comments of older reviews to the pull request.
+
+    They cost calls, so they are read only to land, or to learn what stopped a landing.
+    """
     if pull.state == "open" and pull.more_review_comments:
         comments = await context.reader.review_comments(repo, pull)
         return replace(pull, review_comments=comments, more_review_comments=False)
@@ -192,8 +200,8 @@ async def _snapshot(
     owners = ""
     if pull.state == "open":
         pull, owners = await _with_base_files(context, repo, pull)
-    book = await rules_in_force(context, repo)
-    pull = await _with_commits(context, repo, pull, book)
+    rulebook = await rules_in_force(context, repo)
+    pull = await _with_commits(context, repo, pull, rulebook)
     ours = await context.db.run(_recall, context.known, pull, context.app_id, now)
     if final:
         pull = await _with_all_review_comments(context, repo, pull)
@@ -209,20 +217,20 @@ async def _snapshot(
         codeowners=owners,
         agreements=sources.offered(repo.name),
         public_url=context.public_url,
-        rule_problems=book.problems,
-        proposal=await _proposal(context, sources, repo, pull, book),
+        rule_problems=rulebook.problems,
+        proposal=await _proposal(context, sources, repo, pull, rulebook),
         queue_entry=QueueEntry(queued, await context.reader.checks(queued)) if queued else None,
         final=final,
         dormant=tuple(one for one in FEATURES if not ours.modes.is_live(one)),
         went_live=ours.modes.went_live,
     )
-    return snapshot, book, ours
+    return snapshot, rulebook, ours
 
 
 async def settle(
     context: RepoContext, memberships: Memberships, snapshot: Snapshot, rules: Rules
 ) -> tuple[Snapshot, Plan, tuple[str, ...]]:
-    """Decide, reading what the decision asks for. Also gives what could not be read."""
+    """Decide, reading each fact that the decision asks for. Also return what could not be read."""
     failed: dict[Question, str] = {}
     questions = list(first_questions(snapshot, rules))
     while True:
@@ -243,22 +251,23 @@ async def settle(
 async def evaluate(
     context: RepoContext, sources: SnapshotSources, number: int, final: bool = False
 ) -> Evaluation:
-    snapshot, book, ours = await _snapshot(context, sources, number, final)
-    snapshot, plan, unread = await settle(context, sources.memberships, snapshot, book.rules)
+    """Read a pull request and make its plan. `final` reads it in full, as a landing needs."""
+    snapshot, rulebook, ours = await _snapshot(context, sources, number, final)
+    snapshot, plan, unread = await settle(context, sources.memberships, snapshot, rulebook.rules)
     pull = snapshot.pull
     if pull.more_review_comments and _asks_to_land_again(snapshot, plan):
         pull = await _with_all_review_comments(context, snapshot.repo, pull)
         snapshot, plan, unread = await settle(
-            context, sources.memberships, replace(snapshot, pull=pull), book.rules
+            context, sources.memberships, replace(snapshot, pull=pull), rulebook.rules
         )
-    lacks_commits = pull.commits is None and (pull.commit_count <= 250 or book.rules.cla.agreement)
+    lacks_commits = pull.commits is None and (pull.commit_count <= 250 or rulebook.rules.cla.agreement)
     if pull.state == "open" and (pull.files is None or lacks_commits):
         unread += ("the changed files" if pull.files is None else "the commits",)
-    return Evaluation(snapshot, book, plan, ours.seen, unread, ours.modes)
+    return Evaluation(snapshot, rulebook, plan, ours.seen, unread, ours.modes)
 
 
 def head_seen_at(pull: Pull, seen: Seen | None, delivered: Sequence[datetime], now: datetime) -> datetime:
-    """When we first saw this head. A sight from before the branch was forced elsewhere does not count.
+    """Return when we first saw this head, ignoring any time before it was force-pushed away.
 
     `delivered` are the times of the deliveries that named it, and `now` is that of this snapshot.
     """

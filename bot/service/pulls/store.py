@@ -1,4 +1,4 @@
-"""What was last seen of each pull request, for the sweep, the write cap, people's load and previews."""
+"""Stores what was last seen of each pull request, for sweeps, the write cap, reviewer load and previews."""
 
 import zlib
 from collections.abc import Iterable
@@ -20,6 +20,8 @@ WRITE_WINDOW = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Seen:
+    """What we last stored about a pull request."""
+
     open: bool
     head: str
     head_seen_at: datetime
@@ -47,6 +49,7 @@ def find(connection: Connection, repo_id: int, pull: int) -> Seen | None:
 
 
 def held_open(connection: Connection, repo_id: int) -> dict[int, Seen]:
+    """Return the pull requests that are open in our records, by number."""
     rows = connection.execute(select(pulls.c.pull, *_COLUMNS).where(pulls.c.repo_id == repo_id, pulls.c.open))
     return {row[0]: Seen(*row[1:]) for row in rows}
 
@@ -68,7 +71,10 @@ def with_writes(seen: Seen | None, writes: int, now: datetime) -> dict[str, Any]
 
 
 def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> None:
-    """`asked` are the logins that this reconcile is about to assign, or to ask for a review."""
+    """Store the pull request's head, snapshot and people.
+
+    `asked` are the logins that this reconcile is about to assign, or to ask for a review.
+    """
     pull = snapshot.pull
     key, is_open = {"repo_id": snapshot.repo.id, "pull": pull.number}, pull.state == "open"
     # The agreements' texts are the same for every pull request, and no preview shows them.
@@ -80,7 +86,7 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
         "over_limit": None,
         "snapshot": zlib.compress(msgspec.json.encode(kept), 1) if is_open else None,
     }
-    # It stays open in our books until a reconcile has tidied up after it.
+    # It stays open in our table until a reconcile has tidied up after it.
     statements.put(connection, pulls, {**key, **values, "open": True})
     connection.execute(_DROP_PEOPLE, naming(snapshot.repo.id, pull.number))
     parts = {("signer", str(account.id)) for account in pull.people()}
@@ -115,7 +121,7 @@ def save_over_limit(
 
 
 def load_of(connection: Connection, login: str) -> int:
-    """The open pull requests, in all repositories, that a person is assigned to or asked to review."""
+    """Count the open pull requests, in all repositories, that a person is assigned to or asked to review."""
     query = select(func.count()).where(people.c.part == "on hand", people.c.person == login.lower())
     return connection.scalar(query) or 0
 
@@ -123,7 +129,7 @@ def load_of(connection: Connection, login: str) -> int:
 def last_snapshots(
     connection: Connection, repo_id: int, except_pull: int, limit: int
 ) -> tuple[list[Snapshot], int]:
-    """Those of the newest open pull requests, and how many are open in all."""
+    """Return the stored snapshots of the newest open pull requests, and how many there are in all."""
     others = (pulls.c.repo_id == repo_id, pulls.c.pull != except_pull, pulls.c.snapshot.is_not(None))
     found = []
     for blob in connection.scalars(
@@ -137,6 +143,6 @@ def last_snapshots(
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:
-    """For a pull request that can no longer be read. Its grants and runs stay on record."""
+    """Mark a pull request that can no longer be read as closed. Its grants and runs stay on record."""
     change(connection, repo_id, pull, open=False, snapshot=None)
     connection.execute(_DROP_PEOPLE, naming(repo_id, pull))

@@ -20,9 +20,12 @@ from bot.text import limits
 
 
 def note(connection: Connection, snapshot: Snapshot, plan: Plan, shadow: bool = False) -> None:
-    """`shadow` says that nothing of the plan was carried out, so that none of it is public."""
+    """Store the dashboard's summary of a pull request, if it has changed.
+
+    `shadow` says that nothing of the plan was carried out, so that none of it is public.
+    """
     if snapshot.repo.private:
-        # In the same transaction, so that nothing written in private is shown on older news.
+        # In the same transaction, so that a cached "public" answer never reveals what is private now.
         repos.raise_visibility_version(connection, snapshot.repo.id)
     if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
         return
@@ -34,7 +37,7 @@ def note(connection: Connection, snapshot: Snapshot, plan: Plan, shadow: bool = 
 
 
 def note_refusal(connection: Connection, repo_id: int, pull: Pull, limit: str, now: datetime) -> None:
-    """Replace the stage and the gates of a pull request that is past a limit, as they no longer hold."""
+    """Replace the stage and the gates of a pull request that is past a limit, as they are now stale."""
     if (stored := find(connection, repo_id, pull.number)) is None:
         return
     line, why = stored
@@ -58,6 +61,8 @@ _DROP_PEOPLE = delete(progress_people).where(of_named_pull(progress_people))
 
 @dataclass(frozen=True)
 class Selection:
+    """A filter on the pull requests that the dashboard lists."""
+
     repo_ids: Collection[int]
     with_shadow: Collection[int] = ()
     """Those of them whose results from shadow mode may be shown too."""
@@ -95,13 +100,13 @@ def save(connection: Connection, line: Progress, reasons: Reasons) -> None:
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:
-    """For a pull request that GitHub no longer shows, such as spam that it has removed."""
+    """Delete the summary of a pull request that GitHub no longer shows, such as removed spam."""
     for table in (progress, progress_people):
         connection.execute(delete(table).where(of_pull(table, repo_id, pull)))
 
 
 def awaited_teams(connection: Connection, repo_ids: Collection[int], most: int) -> list[str]:
-    """Those that hold up the most pull requests."""
+    """Return the teams for which the most pull requests are waiting."""
     own = progress_people.c
     query = select(own.person).where(
         own.part == "awaited", own.person.contains("/"), own.repo_id.in_(list(repo_ids))
@@ -112,7 +117,7 @@ def awaited_teams(connection: Connection, repo_ids: Collection[int], most: int) 
 
 
 def tally(connection: Connection, chosen: Selection) -> dict[int, Counter[Stage]]:
-    """For each repository, how many open pull requests are at each stage."""
+    """Count the open pull requests at each stage, for each repository."""
     groups = (progress.c.stage, progress.c.repo_id)
     query = select(*groups, func.count()).where(progress.c.stage.in_(OPEN_STAGES), *chosen.conditions())
     found: dict[int, Counter[Stage]] = {}
@@ -124,7 +129,7 @@ def tally(connection: Connection, chosen: Selection) -> dict[int, Counter[Stage]
 def page(
     connection: Connection, chosen: Selection, counts: Mapping[Stage, int], skip: int, most: int
 ) -> list[Progress]:
-    """Stage by stage in the order of `counts`, and within each the longest wait first."""
+    """Return one page of pull requests, by stage in the order of `counts`, and then longest wait first."""
     found: list[Progress] = []
     for stage, count in counts.items():
         if skip < count and len(found) < most:
@@ -138,7 +143,10 @@ def page(
 
 
 def lately_over(connection: Connection, chosen: Selection, most: int) -> list[Progress]:
-    """Quick for one repository, whose rows the index holds in this order."""
+    """Return the most recently merged or closed pull requests.
+
+    This is quick for one repository, whose rows the index has in this order.
+    """
     found = []
     for stage in ("merged", "closed"):
         query = select(*_LINE).where(progress.c.stage == stage, *chosen.conditions())

@@ -85,21 +85,26 @@ def _decide_and_store(
 
 
 async def _request_runs(
-    context: RepoContext, memberships: Memberships, repo: Repo, book: Rulebook, live_since: datetime
+    context: RepoContext, memberships: Memberships, repo: Repo, rulebook: Rulebook, live_since: datetime
 ) -> BranchPlan:
-    """Store the branch's plan. Each round is stored at once, so an unreadable right delays only presses."""
+    """Decide for the branch and store the plan, reading any rights that it asks about.
+
+    Each round is stored at once, so a right that cannot be read delays only the re-run presses.
+    """
     restore, commits = await context.db.run(_pending_restore, repo)
     checks = {commit: await context.reader.checks(commit) for commit in commits}
     snapshot = BranchSnapshot(
         context.now(),
         repo,
         live_since=live_since,
-        rules_are_broken=bool(book.problems),
+        rules_are_broken=bool(rulebook.problems),
         restore=restore,
         checks=checks,
         public_url=context.public_url,
     )
-    while (plan := await context.db.run(_decide_and_store, snapshot, book.rules, context.app_id)).questions:
+    while (
+        plan := await context.db.run(_decide_and_store, snapshot, rulebook.rules, context.app_id)
+    ).questions:
         answers = {
             question.key: await answer_about_rights(context, memberships, question)
             for question in plan.questions
@@ -156,14 +161,14 @@ async def reconcile_branch(
     repo = await context.reader.repo()
     if repo.id != known.id or repo.archived or not repo.default_commit:
         return None
-    book = await rules_in_force(context, repo)
+    rulebook = await rules_in_force(context, repo)
     if effective.is_live("jobs"):
         with context.only_if_live("jobs"):
             plan = await _request_runs(
-                context, memberships, repo, book, effective.since("jobs", known.live_since)
+                context, memberships, repo, rulebook, effective.since("jobs", known.live_since)
             )
             context.wake_workers()
             await _report(context, repo)
     else:
-        plan = await shadow_branch.observe(context, repo, book, effective)
+        plan = await shadow_branch.observe(context, repo, rulebook, effective)
     return None if plan.next_slot is None else max(0, (plan.next_slot - context.now()).total_seconds())

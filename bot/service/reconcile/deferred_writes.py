@@ -1,4 +1,4 @@
-"""The writes that only make a pull request easier to read, and that wait when a rate limit is near."""
+"""Puts off cosmetic writes, which only make a pull request easier to read, when a rate limit is near."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +18,9 @@ log = structlog.get_logger()
 
 
 def _is_decoration(name: str, rules: Rules) -> bool:
-    """A size label, or one that follows a condition. Other tools may act on the labels that show a gate.
+    """Tell whether a label is cosmetic: a size label, or one that follows a condition.
 
+    A label that shows a gate is not, since other tools may act on it.
     With `keep` or `remove_when` the label is the only memory of its condition, which a gate must not lose.
     """
     rule = next((rule for one, rule in rules.labels.items() if one.lower() == name.lower()), None)
@@ -42,7 +43,10 @@ def is_cosmetic(write: Write, rules: Rules) -> bool:
 
 
 class DeferredWrites:
-    """For one pass. What it puts off still differs from the plan, so a later pass finds it again."""
+    """Tracks the writes that one reconcile has put off.
+
+    They need not be stored: GitHub still differs from the plan, so a later reconcile finds them again.
+    """
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
@@ -50,7 +54,7 @@ class DeferredWrites:
 
     @contextmanager
     def unless_put_off(self, write: Write) -> Iterator[None]:
-        """Ends the block at the first call for a cosmetic write that would eat into the reserve."""
+        """Leave the block early if the write is cosmetic and would use the rate limit's reserve."""
         try:
             with can_wait(is_cosmetic(write, self._rules)):
                 yield
@@ -61,5 +65,5 @@ class DeferredWrites:
             self._waits.append(deferred.seconds)
 
     def again_in(self, planned: float | None) -> float | None:
-        """When the pull request is due again, given when its plan would wake it."""
+        """Return the seconds until the next reconcile: `planned`, or sooner for a write put off."""
         return min([*self._waits, *([] if planned is None else [planned])], default=None)

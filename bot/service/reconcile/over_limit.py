@@ -1,4 +1,4 @@
-"""Refusing a pull request that is past a limit: say so once, and do not try again until it changes."""
+"""Refuses a pull request that is past a limit. It says so once, and waits for the pull request to change."""
 
 import structlog
 
@@ -61,7 +61,7 @@ async def _refuse(
 def within_limits(
     db: Database, contexts: RepoContexts, mode_control: ModeControl, clock: Clock, handler: Handler
 ) -> Handler:
-    """For work on a pull request: one that is past a limit is refused, and that counts as done."""
+    """Wrap a handler so that a pull request past a limit is refused, and the work counts as done."""
 
     async def refusing(key: Key) -> float | None:
         try:

@@ -31,7 +31,10 @@ def _sets_gates(rules: Rules) -> bool:
 async def _show_notice(
     db: Database, contexts: RepoContexts, mode_control: ModeControl, key: Key, pause: Pause
 ) -> None:
-    """The one write that a paused repository gets. The first reconcile after the pause takes it away."""
+    """Show the pause in the status comment. This is the only write that a paused repository gets.
+
+    The first reconcile after the pause removes the notice.
+    """
     known = await db.run(repos.find, key.repo_id)
     if known is None or not (await mode_control.read(known)).is_live("status"):
         return

@@ -70,13 +70,16 @@ class _Reconcile:
         )
         self.written = 0
         self._checks_written: list[str] = []
-        self.deferred = DeferredWrites(seen.book.rules)
+        self.deferred = DeferredWrites(seen.rulebook.rules)
         self.failures = list(seen.unread)
         self.owes_a_check = False
         self._shows_a_stale_pass = False
 
     async def _create_missing(self, write: AddLabels) -> None:
-        """Adding an unknown label would create it too, but grey and with no description."""
+        """Create the labels that the repository lacks.
+
+        Adding an unknown label would create it too, but grey and with no description.
+        """
         cache, repo_id = self._labels, self._snapshot.repo.id
         if (existing := cache.get(repo_id)) is None:
             existing = cache[repo_id] = {name.lower() for name in await self._context.reader.label_names()}
@@ -105,7 +108,7 @@ class _Reconcile:
             await self._db.run(pull_store.change, *self._key, board_column=write.column)
 
     async def write_all(self, writes: Iterable[Write]) -> bool:
-        """One write that fails does not keep the others from being tried. True if all succeeded.
+        """Try every write, even after one fails. Return True if all succeeded.
 
         If a stale green check could not be withdrawn, write no other: together they could allow a merge.
         """
@@ -117,7 +120,7 @@ class _Reconcile:
                 continue
             try:
                 with self.deferred.unless_put_off(write):
-                    await self._write(write, features.of_write(self._evaluation.book.rules, write))
+                    await self._write(write, features.of_write(self._evaluation.rulebook.rules, write))
             except RateLimited:
                 raise
             except GitHubError as error:
@@ -127,28 +130,31 @@ class _Reconcile:
                     self._shows_a_stale_pass |= write.withdraws_pass
         return len(self.failures) == before
 
-    async def run_errands(self) -> None:
-        """In order: a failure that may pass stops them, and one that will not is reported and dropped."""
-        for errand in (*self._snapshot.records.errands, *self._evaluation.plan.entries.errands):
-            with self.deferred.unless_put_off(errand):
-                await self._run_errand(errand)
+    async def send_outbox(self) -> None:
+        """Send the outbox items in order.
 
-    async def _run_errand(self, errand: OutboxItem) -> None:
+        A temporary failure stops the rest. An item that GitHub refuses for good is reported and dropped.
+        """
+        for item in (*self._snapshot.records.errands, *self._evaluation.plan.entries.errands):
+            with self.deferred.unless_put_off(item):
+                await self._send_item(item)
+
+    async def _send_item(self, item: OutboxItem) -> None:
         try:
-            live = any(map(self._evaluation.modes.is_live, errand.features))
-            if live and not difference.is_done(self._snapshot, errand):
+            live = any(map(self._evaluation.modes.is_live, item.features))
+            if live and not difference.is_done(self._snapshot, item):
                 await self._write(
-                    difference.errand_write(errand, self._evaluation.book.rules), errand.features
+                    difference.outbox_write(item, self._evaluation.rulebook.rules), item.features
                 )
         except (Refused, Gone) as refusal:
-            log.info("GitHub refused a queued write", kind=errand.kind, error=str(refusal))
-            await self._db.run(refused_writes.record, *self._key, errand, refusal, self._snapshot.now)
-        await self._db.run(records.finish_errand, *self._key, errand.id)
+            log.info("GitHub refused a queued write", kind=item.kind, error=str(refusal))
+            await self._db.run(refused_writes.record, *self._key, item, refusal, self._snapshot.now)
+        await self._db.run(records.remove_from_outbox, *self._key, item.id)
 
     def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
-        """Store what was written; and if nothing is left to try again, that the pull request is settled.
+        """Store what was written. If nothing is left to retry, mark the pull request as settled.
 
-        `last_delivery` is the serial of the last that was stored before the snapshot.
+        `last_delivery` is the serial of the last delivery that was stored before the snapshot.
         """
         pull, now = self._snapshot.pull, self._snapshot.now
         changes = {}
@@ -196,6 +202,7 @@ def _begin(connection: Connection, key: Key, now: datetime) -> _Start | None:
 
 
 def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.Recorded:
+    """Store the plan's records, its verdicts and the dashboard's summary."""
     snapshot, entries = seen.snapshot, seen.plan.entries
     if entries.runs and not mode_store.find(connection, snapshot.repo.id).is_live("jobs"):
         raise modes.NotLive("jobs stopped being live during the reconcile")
@@ -211,9 +218,13 @@ def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.
 
 
 def _check_and_enter(connection: Connection, seen: Evaluation) -> tuple[ApiLag, verdicts.Recorded | None]:
-    """Stores no plan if the snapshot lags too much to act on, or the pull request was over at first sight."""
+    """Check the snapshot for lag, and store its plan.
+
+    Nothing is stored if the snapshot is too stale to act on, or the pull request was already closed when
+    first seen.
+    """
     snapshot, behind = seen.snapshot, lag.of_snapshot(connection, seen.snapshot)
-    if behind.makes_look_useless:
+    if behind.makes_read_useless:
         return behind, None
     if snapshot.pull.state != "open" and seen.seen is None:
         verdict_store.forget(connection, snapshot.repo.id, snapshot.pull.number)
@@ -225,8 +236,8 @@ async def _decide_and_store(
     context: RepoContext, sources: SnapshotSources, key: Key
 ) -> tuple[Evaluation, ApiLag, verdicts.Recorded | None]:
     seen, db = await evaluate(context, sources, key.pull), context.db
-    if not seen.book.problems and seen.book.stored != context.known.good_rules:
-        await db.run(repos.set_good_rules, key.repo_id, seen.book.stored)
+    if not seen.rulebook.problems and seen.rulebook.stored != context.known.good_rules:
+        await db.run(repos.set_good_rules, key.repo_id, seen.rulebook.stored)
     return seen, *await db.run(_check_and_enter, seen)
 
 
@@ -261,7 +272,7 @@ async def reconcile(
         context.wake_workers()
     work, complete = _Reconcile(context, seen, recorded, labels), False
     try:
-        writes = difference.state_writes(snapshot, seen.book.rules, plan, recorded.before)
+        writes = difference.state_writes(snapshot, seen.rulebook.rules, plan, recorded.before)
         # What the snapshot lacks may be a hold, so until then no check turns green and nothing lands.
         await work.write_all(write for write in writes if not (behind and _is_green(write)))
         # Only now, since a branch's rules may require the checks that were just written, and a check
@@ -272,7 +283,7 @@ async def reconcile(
             and not (work.owes_a_check or behind)
         ):
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
-        await work.run_errands()
+        await work.send_outbox()
         await former_heads.close_checks(context, seen, recorded.former_heads, work.write_all)
         merge_due_in = await merge_waits.follow(context, seen, behind)
         # Last, so that no trouble of the shadow's delays what is live.

@@ -1,4 +1,4 @@
-"""Catching what no webhook announced, and changes of rules."""
+"""Finds the changes that no webhook announced, and changes of rules."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -35,37 +35,41 @@ RIGHTS_LAST = timedelta(hours=1)
 
 
 def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
-    """Also when the last schedule has gone, so that its mark is dropped and cannot start a run later."""
+    """Make the default branch due if it has jobs or schedule marks.
+
+    The mark of a removed schedule must be dropped, or it could start a run later.
+    """
     wanted = any(rule.runs_on("landed") or rule.runs_on("schedule") for rule in rules.jobs.values())
     if wanted or schedules.marks(connection, repo_id):
         queue.make_due(connection, Key("branch", repo_id))
 
 
 async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: Repo) -> None:
-    """If the rules or the agreements have changed, every open pull request is due.
+    """Make every open pull request due if the rules or the agreements have changed.
 
     The default branch is due whenever it has jobs, as its tip may have moved.
     """
-    book, known = await rules_in_force(context, repo), context.known
+    rulebook, known = await rules_in_force(context, repo), context.known
     agreements = tuple(one.for_digest for one in offered(repo.name))
     # An upgrade can change what the same files mean, or find an error in them.
-    now = digest(book.files.digest, book.meaning, agreements)
+    now = digest(rulebook.files.digest, rulebook.meaning, agreements)
     wait = context.client.limits.wait(Cost("graphql"), RESERVE)
 
     def store(connection: Connection) -> None:
-        if not book.problems:
-            repos.set_good_rules(connection, known.id, book.stored)
+        if not rulebook.problems:
+            repos.set_good_rules(connection, known.id, rulebook.stored)
         repos.set_swept_rules(connection, known.id, now)
         make_due_paced(connection, known.id, pull_store.held_open(connection, known.id), wait)
 
     if now != known.swept_rules:
         await context.db.run(store)
-    await context.db.run(_wake_branch, known.id, book.rules)
+    await context.db.run(_wake_branch, known.id, rulebook.rules)
 
 
 def _compare(
     connection: Connection, repo_id: int, listed: Mapping[int, tuple[datetime, str]], now: datetime
 ) -> None:
+    """Make due the pull requests that changed, have old rights, or have former heads to close."""
     held = {
         number: (seen.settled_at, seen.head)
         for number, seen in pull_store.held_open(connection, repo_id).items()
@@ -82,6 +86,7 @@ def _compare(
 async def sweep_repo(
     db: Database, app: App, contexts: RepoContexts, offered: OfferedAgreements, key: Key
 ) -> float | None:
+    """Compare a repository's open pull requests with our records. Near a rate limit, this waits."""
     try:
         with can_wait():
             return await _sweep(db, app, contexts, offered, key)
@@ -108,7 +113,10 @@ async def _sweep(
 async def after_push(
     db: Database, config: ServerConfig, contexts: RepoContexts, offered: OfferedAgreements, key: Key
 ) -> float | None:
-    """A push may have changed this repository's rules. `invalidation` sees to those that extend them."""
+    """Check whether a push changed this repository's rules, and wake its mirror.
+
+    `runtime.invalidation` deals with the repositories that extend those rules.
+    """
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
     if config.mirror_file(known.name):
@@ -121,6 +129,7 @@ async def after_push(
 
 
 async def sweep_installations(db: Database, config: ServerConfig, app: App, clock: Clock, _key: Key) -> float:
+    """List the App's repositories, queue a sweep of each, and retire those that are gone."""
     started, installed, failures = clock(), dict[int, tuple[str, int]](), dict[int, GitHubError]()
     for installation in await app.installations():
         try:

@@ -62,6 +62,7 @@ async def finish(
     result: RunResult,
     fingerprint: RunFingerprint | None = None,
 ) -> None:
+    """Store a run's result and its cost, and wake the work that reports it."""
     await db.run(_finish, run, result, fingerprint, clock())
     metrics.RUNS.labels(result.conclusion).inc()
     log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)

@@ -39,7 +39,7 @@ def forget(connection: Connection, run: Run) -> None:
 
 
 def on_tree(connection: Connection, run: Run, tree: str) -> list[tuple[RunFingerprint, Run]]:
-    """The same job's ended runs on a tree, oldest first."""
+    """Return the same job's ended runs on a tree, oldest first."""
     query = _OF_JOB.where(
         trials.c.repo_id == run.repo_id, trials.c.job == run.request.job, trials.c.tree == tree
     )

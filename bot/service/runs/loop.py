@@ -159,6 +159,7 @@ class RunLoop:
             self._calm_until = now + CALM_SECONDS
 
     def _dies_with_us(self, active: _Active) -> bool:
+        """Tell whether a run is on this machine, and so cannot be adopted by another replica."""
         pool = self._config.pools.get(active.pool_request.pool) if active.pool_request else None
         return pool is not None and pool.runner == "local" and not active.task.done()
 
@@ -171,6 +172,8 @@ class RunLoop:
             )
 
     async def _reap(self) -> None:
+        """Keep removing what ended runs have left behind, until cancelled."""
+
         async def live_ids() -> list[str]:
             return [run.request.id for run in await self._db.run(run_store.live)]
 
@@ -190,6 +193,7 @@ class RunLoop:
             self._needs_sweep.set()
 
     async def _step(self) -> None:
+        """Stop the cancelled runs, end those that cannot start, and offer the ready ones to the scheduler."""
         if any(active.task.done() and active.work.needs_sweep for active in self._active.values()):
             self._needs_sweep.set()
         self._active = {id: active for id, active in self._active.items() if not active.task.done()}

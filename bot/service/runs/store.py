@@ -1,4 +1,4 @@
-"""The table of runs: queries, and the moves from queued to running to done."""
+"""Stores runs, and moves them from queued to running to done."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields

@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 
 
 class Clones:
+    """Keeps one bare clone of each repository, and runs git on it."""
+
     def __init__(self, folder: Path, db: Database, wake_workers: Callable[[], None]) -> None:
         self._folder, self._db, self._wake_workers = folder, db, wake_workers
         self._fetcher = Fetcher()

@@ -131,7 +131,10 @@ class RepoContexts:
         copy_timelines: bool = True,
         preloaded: Mapping[int, LoadedTimeline] | None = None,
     ) -> RepoContext:
-        """`preloaded` has the timeline copies that the caller has just read, by pull request."""
+        """Open a context for one repository.
+
+        `preloaded` has the timeline copies that the caller has just read, by pull request.
+        """
         app_id, login = await self._app.identify()
         client = self._app.client(known.installation)
         copies = (

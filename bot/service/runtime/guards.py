@@ -1,4 +1,4 @@
-"""What the database is asked before each write to GitHub. Checks nest, and share one transaction."""
+"""Runs database checks before each write to GitHub. Checks nest, and share one transaction."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from bot.github.guards import before_writes
 from bot.store.database import Database
 
-# Is told the write, and gives what keeps it back. Raising that would undo what the check has stored.
+# A check returns the error that forbids a write. Raising it would roll back what the check has stored.
 Check = Callable[[Connection, str], Exception | None]
 # Not a parameter, for the same reason as in `bot.github.guards`: an outer check binds all inner writes.
 _CHECKS: ContextVar[tuple[tuple[object, Check], ...]] = ContextVar("write_checks", default=())
@@ -30,7 +30,10 @@ def _using(checks: Iterable[tuple[object, Check]]) -> Iterator[None]:
 
 @contextmanager
 def checked(db: Database, check: Check, name: object = None, implies: object = None) -> Iterator[None]:
-    """In this block, `check` runs before each write, in place of an outer check whose name it `implies`."""
+    """Run `check` before each write in this block.
+
+    It replaces an outer check whose name equals `implies`.
+    """
 
     async def guard(write: str) -> None:
         if objection := await db.run(_objection, tuple(one for _, one in _CHECKS.get()), write):

@@ -24,7 +24,10 @@ class Invalidations:
 
 
 class InvalidationReader:
-    """The workers call `read`, `apply` and `follow_up` before they start any work."""
+    """Learns of changes from the database, and drops the cached answers that they make stale.
+
+    The workers call `read`, `apply` and `follow_up` before they start any work.
+    """
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class InvalidationReader:
         return time.monotonic() - self._last.at
 
     def read(self, connection: Connection) -> Invalidations:
+        """Read the number of live replicas, and the changes announced since the last reading."""
         now = time.monotonic()
         count = replicas.count(connection) if self._db.is_shared else 1
         return Invalidations(
@@ -52,6 +56,7 @@ class InvalidationReader:
         )
 
     def apply(self, found: Invalidations) -> None:
+        """Update the replica count, and drop what the new changes make stale."""
         self._replica.count = self._app.replicas = found.replicas
         fresh = {subject for subject, at in found.changed.items() if self._last.changed.get(subject) != at}
         self._last = found

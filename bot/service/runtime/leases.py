@@ -1,4 +1,4 @@
-"""A claim while it is held, and the fence that stops all done under it once it is not.
+"""Holds the lease on a piece of queued work, and stops that work's writes once the lease has ended.
 
 The database checks the claim in each transaction. GitHub and git hosts cannot, so writes to them are refused
 from the first moment at which the lease could have passed on.
@@ -34,8 +34,10 @@ class LeaseLost(StoreError):
 
 
 class Lease:
+    """This replica's exclusive right to do one piece of queued work, until a deadline."""
+
     def __init__(self, claim: Claim, seconds: float, asked_at: float) -> None:
-        """`asked_at` is by `time.monotonic`, from before the claim, so that it ends here first."""
+        """`asked_at` is the monotonic time before the claim, so the lease ends here first."""
         self.claim, self.seconds = claim, seconds
         self.deadline = asked_at + seconds
         self._well_at = asked_at + _WELL_AFTER_LEASES * seconds if claim.key.kind == "runs" else math.inf
@@ -49,13 +51,16 @@ class Lease:
         self._ended = True
 
     def _fence(self, connection: Connection) -> None:
-        if self._ended or not queue.holds(connection, self.claim):
+        if self._ended or not queue.has_lease(connection, self.claim):
             self.end()
             raise LeaseLost
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
-        """Binds this task, and the tasks and threads that it starts."""
+        """Make every write in this block depend on the lease.
+
+        That includes the tasks and threads that the block starts.
+        """
 
         async def guard(_write: str) -> None:
             ensure_held()
@@ -90,7 +95,10 @@ class Lease:
             self.claim, self._well_at = replace(self.claim, failures=0, lapses=0), math.inf
 
     async def keep(self, db: Database, task: asyncio.Task[object]) -> None:
-        """Until the task or the lease ends. The database may be away for two thirds of the lease."""
+        """Renew the lease until the task ends or the lease is lost.
+
+        The database may be unreachable for two thirds of the lease's length.
+        """
         while self.left:
             wait = min(self.left, max(_RETRY_SECONDS, self.left - self.seconds * 2 / 3))
             if (await asyncio.wait([task], timeout=wait))[0]:
@@ -105,12 +113,12 @@ def current_key() -> Key | None:
 
 
 def deadline() -> float:
-    """By `time.monotonic`: until then, nobody else has the work that this task does."""
+    """Return the monotonic time until which no other replica can take this task's work."""
     lease = _CURRENT.get()
     return math.inf if lease is None else lease.deadline if lease.left else -math.inf
 
 
 def ensure_held() -> None:
-    """Call it just before a write that the database cannot fence."""
+    """Raise LeaseLost if the lease has ended. Call it just before a write outside the database."""
     if time.monotonic() >= deadline():
         raise LeaseLost

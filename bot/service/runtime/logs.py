@@ -1,4 +1,4 @@
-"""The server's log. Every line, a library's too, passes the redactor."""
+"""Sets up the server's log. Secrets are removed from every line, including those of libraries."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ redact = _REDACTOR.text
 
 
 def hide_secrets(settings: Settings, config: ServerConfig) -> None:
-    """Adds to those that are hidden already."""
+    """Add the secrets of these settings and this server file to those that the log hides."""
     _REDACTOR.learn(secrets_of(settings, config, os.environ))
 
 
@@ -42,7 +42,7 @@ def _uncaught(kind: type[BaseException], error: BaseException | None, trace: Tra
 
 
 def configure_logs() -> None:
-    """Readable lines on a terminal, and JSON anywhere else. Tracebacks show no variables."""
+    """Log readable lines on a terminal, and JSON anywhere else. Tracebacks show no variables."""
     processors = structlog.processors
     plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     renderer: Processor = plain if sys.stderr.isatty() else processors.JSONRenderer()

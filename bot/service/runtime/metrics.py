@@ -4,7 +4,7 @@ from prometheus_client import Counter, Histogram
 
 WEBHOOKS = Counter("pullwright_webhooks", "Webhook requests, by the status answered.", ["status"])
 CAUGHT_UP = Counter("pullwright_deliveries_caught_up", "Lost deliveries that were fetched from GitHub.")
-PASSES = Counter("pullwright_passes", "Passes over due work.", ["kind", "outcome"])
+RECONCILES = Counter("pullwright_passes", "Passes over due work.", ["kind", "outcome"])
 LAG = Histogram(
     "pullwright_lag_seconds",
     "From a webhook to the end of the reconcile that dealt with it.",

@@ -21,14 +21,14 @@ def _exact(listed: Iterable[str]) -> set[str]:
 
 
 def _provided_for(config: ServerConfig) -> set[str]:
-    """The names to which a pool, a secret or anything else for jobs is given one by one."""
+    """Return the repositories that a pool, a secret or another job resource names with no wildcard."""
     sections = (config.pools, config.images, config.networks, config.caches)
     more = (config.secrets, config.identities, config.endpoints, config.accelerators)
     return _exact(name for section in (*sections, *more) for one in section.values() for name in one.repos)
 
 
 def _holders(connection: Connection, config: ServerConfig, ids: Mapping[str, int]) -> dict[str, int | None]:
-    """For those of the names that bind, the id of the repository that is meant."""
+    """Return the id that each name is tied to, for the names that the server file lists exactly."""
     pinned = {name.lower(): id for name, id in config.repo_ids.items()}
     found: dict[str, int | None] = {}
     for name in sorted(ids.keys() & {*_provided_for(config), *pinned}):
@@ -39,12 +39,15 @@ def _holders(connection: Connection, config: ServerConfig, ids: Mapping[str, int
 
 
 def is_held_by(connection: Connection, config: ServerConfig, name: str, repo_id: int) -> bool:
-    """`name` must be GitHub's present one for that id."""
+    """Tell whether a repository may use what the server file gives to `name`.
+
+    `name` must be the repository's present name on GitHub.
+    """
     return all(id == repo_id for id in _holders(connection, config, {name.lower(): repo_id}).values())
 
 
 def note_installed(connection: Connection, config: ServerConfig, ids: Mapping[str, int]) -> None:
-    """A name is bound at first sight, whether or not its repository ever runs a job."""
+    """Tie each name to its repository at first sight, even if it never runs a job."""
     for name, holder in _holders(connection, config, ids).items():
         if holder != ids[name]:
             facts = {"repo": name, "repo_id": ids[name], "was": holder}
@@ -64,7 +67,7 @@ def name_holder(connection: Connection, name: str) -> int | None:
 
 
 def claim_name(connection: Connection, name: str, repo_id: int) -> int | None:
-    """The id of the first repository to claim the name."""
+    """Claim a name if it is free, and return the id of the repository that has it."""
     if (found := name_holder(connection, name)) is not None:
         return found
     statements.add_new(connection, name_holders, [{"name": name, "repo_id": repo_id}])

@@ -1,4 +1,4 @@
-"""Hiding secrets in text: those that the server was given, and whatever has the shape of one."""
+"""Hides secrets in text: those that the server was given, and anything that looks like one."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from bot.config.settings.environment import Settings
 from bot.jobs.masking import Masker
 
 _MASK = "***"
-# A shorter one would be found in ordinary words, which would spell it out.
+# A shorter secret would match inside ordinary words, and the masked words would give it away.
 _SHORTEST = 6
 _SECRET_WORD = "secret|token|password|passwd|access_key|api_key|private_key"
 _SECRET_NAME = re.compile(rf"({_SECRET_WORD}|authorization|cookie)$", re.IGNORECASE)
@@ -50,7 +50,7 @@ def _sources(value: object) -> Iterator[SecretSource]:
 
 
 def secrets_of(settings: Settings, config: ServerConfig, environ: Mapping[str, str]) -> set[str]:
-    """The settings that are never printed, the server file's secrets, and variables named like secrets."""
+    """Collect the secrets in the settings, the server file, and variables named like secrets."""
     found = {value for name, value in environ.items() if is_secret_name(name)}
     for field in fields(settings):
         if not field.repr and isinstance(value := getattr(settings, field.name), str):
@@ -63,6 +63,8 @@ def secrets_of(settings: Settings, config: ServerConfig, environ: Mapping[str, s
 
 
 class Redactor:
+    """Replaces known secrets, and anything that looks like a secret, with asterisks."""
+
     def __init__(self) -> None:
         self._secrets: set[str] = set()
         self._masker = Masker()
@@ -80,7 +82,7 @@ class Redactor:
         return text
 
     def value(self, value: object, name: str = "") -> object:
-        """Something that JSON can hold. An object of any other type becomes its text."""
+        """Return a redacted copy that JSON can encode. An object of another type becomes its text."""
         if value is None or isinstance(value, bool):
             return value
         if is_secret_name(name):

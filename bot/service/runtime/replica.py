@@ -1,4 +1,4 @@
-"""This process as one of several: its heartbeat, and its orderly end."""
+"""Registers this process as a replica, keeps its heartbeat, and drains it before it stops."""
 
 import asyncio
 import os
@@ -19,7 +19,10 @@ log = structlog.get_logger()
 
 
 def stall_seconds(config: ServerConfig) -> float:
-    """How long a paused replica may hold locks: well within a lease, and within a webhook's ten seconds."""
+    """Return how long a frozen replica may keep its database locks.
+
+    That is well within a lease, and within the ten seconds that GitHub waits for a webhook's answer.
+    """
     return min(5, config.lease_for.total_seconds() / 3)
 
 
@@ -32,6 +35,8 @@ async def pause(event: asyncio.Event, seconds: float) -> None:
 
 
 class Replica:
+    """This process, as one of the servers that share a database."""
+
     def __init__(self, db: Database, config: ServerConfig, wake_workers: Callable[[], None]) -> None:
         self._db, self._config, self._wake_workers = db, config, wake_workers
         self._beat_now = asyncio.Event()
@@ -80,6 +85,7 @@ class Replica:
 
     @asynccontextmanager
     async def registered(self) -> AsyncIterator[None]:
+        """Keep this replica's heartbeat going for as long as the block lasts."""
         await self._db.run(self._beat)
         beating = asyncio.create_task(self._keep_beating())
         try:

@@ -1,4 +1,4 @@
-"""Finding a repository's rules: on its default branch, else its owner's default, else the preset."""
+"""Finds a repository's rules: on its default branch, else its owner's default, else the preset."""
 
 import asyncio
 from contextlib import suppress
@@ -19,7 +19,10 @@ from bot.service.runtime.context import RepoContext
 
 @dataclass(frozen=True)
 class Rulebook:
-    """If `files` have problems, the rules in force are the last good ones."""
+    """A repository's rules, with the files that they came from.
+
+    If `files` have problems, the rules in force are the last good ones.
+    """
 
     rules: Rules
     files: RuleFiles
@@ -32,7 +35,7 @@ class Rulebook:
 
     @cached_property
     def meaning(self) -> str:
-        """A digest of what this release makes of the files."""
+        """A digest of the rules and problems that this release reads from the files."""
         problems = tuple(problem.for_digest for problem in self.problems)
         return digest(self.rules.model_dump_json(exclude_defaults=True), problems)
 
@@ -46,7 +49,10 @@ async def _others_file(context: RepoContext, repo: Repo, reference: str) -> byte
 
 
 def _outcome(files: RuleFiles) -> Rulebook | str:
-    """Or the reference of a file that they extend and lack. If they are broken, the preset stands in."""
+    """Build the rules, or return the reference of an extended file that must be read first.
+
+    If the files are invalid, the preset is used.
+    """
     try:
         return Rulebook(build_rules(files), files, files)
     except NeedsFile as needed:
@@ -65,7 +71,7 @@ async def _built(context: RepoContext, repo: Repo, files: RuleFiles) -> Rulebook
 
 
 async def rules_at(context: RepoContext, repo: Repo, commit: str) -> Rulebook:
-    """The rules as a commit has them."""
+    """Read the rules at a commit."""
     name, content = RULE_FILE, (await context.files(commit, RULE_FILE))[RULE_FILE] if commit else None
     if content is None and repo.name.partition("/")[2] != ".github":
         name = f"{repo.owner}/.github:{RULE_FILE}"
@@ -74,15 +80,16 @@ async def rules_at(context: RepoContext, repo: Repo, commit: str) -> Rulebook:
 
 
 async def trial_rules(context: RepoContext, repo: Repo) -> Rulebook | None:
-    """The operator's local rule file, if there is one. Only the shadow follows it."""
+    """Read the operator's local rule file, if there is one. Only shadow mode uses it."""
     files = await asyncio.to_thread(entry_for(context.config.modes, context.known.name).rule_files)
     return await _built(context, repo, files) if files else None
 
 
 async def rules_in_force(context: RepoContext, repo: Repo) -> Rulebook:
-    book = await rules_at(context, repo, repo.default_commit)
-    if book.problems and context.known.good_rules:
+    """Read the default branch's rules. If they are invalid, use the last valid ones."""
+    rulebook = await rules_at(context, repo, repo.default_commit)
+    if rulebook.problems and context.known.good_rules:
         good = msgspec.json.decode(context.known.good_rules, type=RuleFiles)
         with suppress(InvalidFile):
-            return Rulebook(build_rules(good, stored=True), book.files, good, book.problems)
-    return book
+            return Rulebook(build_rules(good, stored=True), rulebook.files, good, rulebook.problems)
+    return rulebook

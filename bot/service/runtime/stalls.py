@@ -17,6 +17,8 @@ REPORT_SECONDS = 2.0
 
 
 class StallReporter:
+    """Notes on a piece of work's queue row that it has waited long for a git host."""
+
     def __init__(self, db: Database, under_way: Callable[[], Iterable[tuple[Claim, HostWaits]]]) -> None:
         self._db, self._under_way = db, under_way
         self._noted: set[tuple[queue.Key, str]] = set()

@@ -1,4 +1,4 @@
-"""The copies of long timelines. They only save calls to GitHub, so losing one loses nothing."""
+"""Stores copies of long timelines. They only save calls to GitHub, so losing one loses nothing."""
 
 import zlib
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class StoredTimeline:
 
 @dataclass(frozen=True)
 class TextChange:
-    """A webhook's word that a comment or a review was edited, deleted or dismissed."""
+    """An edit, deletion or dismissal of a comment or a review, as a webhook announced it."""
 
     serial: int
     node_id: str
@@ -61,7 +61,10 @@ def forget(connection: Connection, repo_id: int, pull: int) -> None:
 def text_changes(
     connection: Connection, repo_id: int, pull: int, after: int, or_since: datetime
 ) -> list[TextChange]:
-    """Those whose delivery has a serial past `after`, or came at `or_since` or later. The newest is first."""
+    """List a pull request's text changes, newest first.
+
+    A change counts if its delivery's serial is past `after`, or it arrived at `or_since` or later.
+    """
     own = deliveries.c
     query = select(own.serial, own.subject, own.action, own.sender).where(
         own.repo_id == repo_id,

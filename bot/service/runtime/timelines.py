@@ -1,4 +1,4 @@
-"""Keeping the copies of long timelines in the database, where restarts and other replicas find them."""
+"""Keeps copies of long timelines in the database, so that restarts and other replicas can use them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -42,7 +42,10 @@ def load(connection: Connection, repo_id: int, pull: int, now: datetime) -> Load
 
 
 class TimelineCopies:
-    """The timeline copies of one repository. A copy that a slower reader overwrites is only older."""
+    """Loads and saves the timeline copies of one repository.
+
+    A slow reader may overwrite a newer copy. That is safe: the copy is then only older.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,10 @@ class TimelineCopies:
         self._loaded: dict[int, LoadedTimeline] = {}
 
     def _comments_we_change(self, events: tuple[Event, ...]) -> Iterator[str]:
-        """The status comment, and any that we posted twice. A write of ours must show in the next reading."""
+        """Yield the ids of the status comment and of any comment that we posted twice.
+
+        We edit or delete those, so they are always read again.
+        """
         marks = set[str]()
         for event in events:
             if event.actor and event.actor.login == self._bot_login and event.text.startswith(MARK_START):

@@ -1,10 +1,10 @@
-"""Waking this process's loops when there is new work, so that they need not wait for their next poll."""
+"""Wakes this process's loops when there is new work, so that they need not wait for their next poll."""
 
 import asyncio
 
 
 class Wakeup:
-    """Call it after making work due in the database."""
+    """Wakes every listening loop. Call it after making work due in the database."""
 
     def __init__(self) -> None:
         self._listeners: list[asyncio.Event] = []

@@ -1,4 +1,4 @@
-"""Taking due work from the queue: one holder for each key, turns for installations, back-off on failure."""
+"""Runs the queue's due work. Each key has one worker, installations take turns, and failures back off."""
 
 import asyncio
 import itertools
@@ -52,12 +52,14 @@ def back_off(failures: int) -> float:
 
 @dataclass(frozen=True)
 class _Ending:
+    """How an attempt at some work ended, and when the work is due again."""
+
     how: Literal["done", "failed", "put back", "lost"]
     again_in: float | None = 0
     error: str | None = None
 
     def store(self, connection: Connection, claim: Claim) -> datetime | None:
-        """Gives when the delivery arrived that the work has now dealt with, if there was one."""
+        """Release the claim. If the work dealt with a delivery, return when that arrived."""
         if self.how in ("done", "failed"):
             queue.release(connection, claim, self.again_in, self.error)
         else:
@@ -76,7 +78,10 @@ class _PoolState:
     last_served: dict[int, float] = field(default_factory=dict)
 
     def room(self) -> tuple[int, Turns]:
-        """A slow installation may fill the slots, so half as many again are kept for those that have none."""
+        """Return the number of free slots, and what decides whose turn is next.
+
+        A slow installation may fill every slot, so half as many again are kept for installations with none.
+        """
         working = [
             lease
             for task, lease in self.busy.items()
@@ -96,6 +101,8 @@ class _Round:
 
 
 class Workers:
+    """Claims due work from the queue, and runs each piece's handler under a lease."""
+
     def __init__(
         self,
         db: Database,
@@ -125,7 +132,7 @@ class Workers:
         ]
 
     async def run(self) -> None:
-        """When cancelled, it stops all work and makes it due again at once."""
+        """Start due work until cancelled. Then stop all work, and make it due again at once."""
         starting, reporting = None, asyncio.create_task(self._stalls.run())
         try:
             while True:
@@ -144,6 +151,7 @@ class Workers:
     def _claim(
         self, connection: Connection, rooms: Sequence[tuple[_PoolState, int, Turns]], has_suspect: bool
     ) -> _Round:
+        """Claim as much due work as the pools have room for."""
         seconds, waits = self._config.lease_for.total_seconds(), queue.waits(connection)
         leases, next_in = list[tuple[_PoolState, Lease]](), [POLL_SECONDS]
         for pool, free, turns in rooms:
@@ -164,7 +172,7 @@ class Workers:
         return _Round(invalidations, leases, min(next_in))
 
     async def _start_due(self) -> float:
-        """Gives the seconds until it is worth checking the queue again."""
+        """Start the work that is due, and return the seconds until the queue should be read again."""
         if self._replica.draining:
             if not any(pool.busy for pool in self._pools):
                 self._replica.drained.set()
@@ -226,7 +234,7 @@ class Workers:
             raise
 
     async def _release(self, lease: Lease, ending: _Ending) -> bool:
-        """False if the database stayed away.
+        """End the lease and store the outcome. Return False if the database stayed unreachable.
 
         Threads that the work left behind must stop writing before anyone else has the work.
         """
@@ -249,9 +257,11 @@ class Workers:
         task.add_done_callback(self._followup_tasks.discard)
 
     async def _ask_again(self, lease: Lease) -> None:
-        """A write that was on its way when the process paused may arrive after the next holder's last read.
+        """Make the work due once more after its lease was lost.
 
-        Its echo starts no work, so ask for one, when GitHub has had time to take the write.
+        A write that was in flight when this process froze may reach GitHub after the next worker's last read.
+        The webhook for our own write starts no work, so ask for a reconcile once GitHub has had time to apply
+        it.
         """
 
         def store(connection: Connection) -> None:
@@ -266,6 +276,7 @@ class Workers:
                 log.warning("cannot ask for another reconcile yet", error=str(error))
 
     async def _attempt(self, lease: Lease, handler: Handler) -> _Ending:
+        """Run the handler under its lease, and return how that ended."""
         claim = lease.claim
         try:
             with lease.in_force():
@@ -277,15 +288,18 @@ class Workers:
             again_in = None
         except RateLimited as limit:
             log.info("waiting for the rate limit", seconds=round(limit.seconds))
-            metrics.PASSES.labels(claim.key.kind, "limited").inc()
+            metrics.RECONCILES.labels(claim.key.kind, "limited").inc()
             return _Ending("put back", limit.seconds + random.random())
         except Exception as error:
             return self._failed(lease.claim, error)
-        metrics.PASSES.labels(claim.key.kind, "done").inc()
+        metrics.RECONCILES.labels(claim.key.kind, "done").inc()
         return _Ending("done", again_in)
 
     def _failed(self, claim: Claim, error: Exception) -> _Ending:
-        """Parked work is still probed now and then, so that it comes back by itself after an outage."""
+        """Log a failure, and choose when to try again.
+
+        Parked work is still probed now and then, so that it comes back by itself after an outage.
+        """
         wait, failures, longest = back_off(claim.failures), claim.failures + 1, float(LONGEST_BACK_OFF)
         if claim.key.kind != "pull":
             # There are few of these, and many pull requests may be waiting for one.
@@ -295,11 +309,11 @@ class Workers:
         expected = isinstance(error, GitHubError | GitError | StoreError | TryAgain)
         facts = {"failures": failures, "parked": parked, "again_in": round(wait, 1)}
         log.warning("pass failed", error=str(error), **facts, exc_info=not expected)
-        metrics.PASSES.labels(claim.key.kind, "failed").inc()
+        metrics.RECONCILES.labels(claim.key.kind, "failed").inc()
         return _Ending("failed", wait, audit.storable(redact(str(error)), 500) or type(error).__name__)
 
 
 async def _stop(task: asyncio.Task[_Ending]) -> None:
-    """Its tidying up may itself wait for a hung database, so it is cancelled until it ends."""
+    """Cancel a task until it ends. Once is not enough, as its clean-up may wait for a hung database."""
     while task.cancel():
         await asyncio.wait([task], timeout=PROMPT_SECONDS + 4)

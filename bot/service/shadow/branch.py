@@ -17,13 +17,15 @@ from bot.service.shadow import store as shadow_store
 from bot.service.shadow.observe import with_simulated_actions
 
 
-def _decide(snapshot: BranchSnapshot, book: Rulebook) -> BranchPlan:
-    return decide_branch(replace(snapshot, rules_are_broken=bool(book.problems)), book.rules)
+def _decide(snapshot: BranchSnapshot, rulebook: Rulebook) -> BranchPlan:
+    return decide_branch(replace(snapshot, rules_are_broken=bool(rulebook.problems)), rulebook.rules)
 
 
-async def observe(context: RepoContext, repo: Repo, book: Rulebook, effective: EffectiveModes) -> BranchPlan:
+async def observe(
+    context: RepoContext, repo: Repo, rulebook: Rulebook, effective: EffectiveModes
+) -> BranchPlan:
     """Decide for the branch, and store the plan as an observation. No run starts."""
-    followed, now = await trial_rules(context, repo) or book, context.now()
+    followed, now = await trial_rules(context, repo) or rulebook, context.now()
 
     def decide_and_store(connection: Connection) -> BranchPlan:
         last, memory = shadow_store.find(connection, repo.id, BRANCH_NUMBER)
@@ -37,7 +39,7 @@ async def observe(context: RepoContext, repo: Repo, book: Rulebook, effective: E
             for run in plan.runs
         }
         # Going live starts from the rules in force, and from no marks.
-        on_going_live = _decide(snapshot, book)
+        on_going_live = _decide(snapshot, rulebook)
         seen = Observation(
             BRANCH_NUMBER,
             repo.default_branch,

@@ -1,4 +1,4 @@
-"""From shadow to live: the preview of the first writes, and the operator's confirmation."""
+"""Takes features from shadow to live: previews their first writes, and stores the operator's confirmation."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -19,26 +19,27 @@ PREVIEW_LASTS = timedelta(hours=24)
 
 
 class NotReady(Exception):
-    """The message says what to do first."""
+    """The repository cannot go live yet. The message says what to do first."""
 
 
 @dataclass(frozen=True)
 class Preview:
-    """By pull request, with 0 for the default branch."""
+    """What going live would do. Actions are keyed by pull request, with 0 for the default branch."""
 
-    standing: EffectiveModes
+    modes: EffectiveModes
     features: tuple[Feature, ...]
-    """Those that are set to live; or if none is, all that are in shadow."""
+    """The features that are set to live, or if there are none, all that are in shadow."""
     steps: dict[int, list[PlannedAction]]
     left_behind: dict[int, list[PlannedAction]]
     seen: int
     unseen: int | None
-    """Open pull requests that the shadow has yet to look at. None until they have been listed."""
+    """Open pull requests that the shadow has yet to observe. None until they have been listed."""
 
 
 def preview(connection: Connection, known: KnownRepo) -> Preview:
-    standing = mode_store.find(connection, known.id)
-    features = standing.pending or standing.features("shadow")
+    """Work out what going live would do, from the stored observations."""
+    effective = mode_store.find(connection, known.id)
+    features = effective.pending or effective.features("shadow")
     stored = sorted(shadow_store.newest(connection, known.id, True), key=lambda one: one.number)
     covered = [one for one in stored if set(features) <= set(one.previewed)]
     numbers = {one.number for one in covered} - {0}
@@ -49,7 +50,7 @@ def preview(connection: Connection, known: KnownRepo) -> Preview:
         return [step for step in steps if step.feature in features]
 
     return Preview(
-        standing,
+        effective,
         features,
         {one.number: steps for one in covered if (steps := chosen(one.first_steps))},
         {one.number: steps for one in covered if (steps := chosen(one.left_behind))},
@@ -59,12 +60,13 @@ def preview(connection: Connection, known: KnownRepo) -> Preview:
 
 
 def note_seen(connection: Connection, repo_id: int, shown: Preview, now: datetime) -> None:
-    if (standing := mode_store.lock(connection, repo_id)).pending and standing.pending == shown.features:
-        mode_store.put(connection, repo_id, replace(standing, previewed_at=now))
+    """Record that the operator has seen the preview of the pending features."""
+    if (effective := mode_store.lock(connection, repo_id)).pending and effective.pending == shown.features:
+        mode_store.put(connection, repo_id, replace(effective, previewed_at=now))
 
 
 def confirm(connection: Connection, known: KnownRepo, actor: str, now: datetime) -> tuple[Feature, ...]:
-    """Gives the features that went live: all that were pending, since some need the others."""
+    """Take all pending features live together, since some need the others, and return them."""
     if not (before := mode_store.lock(connection, known.id)).pending:
         return ()
     if before.previewed_at is None or now - before.previewed_at > PREVIEW_LASTS:

@@ -1,4 +1,4 @@
-"""Reading a pull request from GitHub for `pullwright plan`. Nothing is written."""
+"""Reads a pull request from GitHub for `pullwright plan`. Nothing is written."""
 
 from bot.github.app import App
 from bot.service.pulls.offline import Case
@@ -29,5 +29,5 @@ async def read_case(
     if (since := seen.modes.shadow_since) and seen.snapshot.pull.state == "open":
         last, memory = await db.run(shadow_store.find, known.id, number)
         cast = await shadow.simulate(context, sources.memberships, seen, since, memory if last else None)
-        return Case(cast.snapshot, cast.book.files_in_force)
-    return Case(seen.snapshot, seen.book.files_in_force)
+        return Case(cast.snapshot, cast.rulebook.files_in_force)
+    return Case(seen.snapshot, seen.rulebook.files_in_force)

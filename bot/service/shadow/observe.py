@@ -1,4 +1,4 @@
-"""The shadow's part of a pass: decide as if it were live, on records of its own, and only take notes."""
+"""Runs shadow mode for a pull request: decides as if live, on its own records, and only takes notes."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -22,13 +22,15 @@ from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
 from bot.service.shadow import store as shadow_store
 
-MAX_DEEDS = 100
+MAX_SIMULATED_ACTIONS = 100
 
 
 @dataclass(frozen=True)
 class Shadow:
+    """The result of simulating one pull request."""
+
     snapshot: Snapshot
-    book: Rulebook
+    rulebook: Rulebook
     plan: Plan
     memory: Memory
     once: dict[str, PlannedAction]
@@ -36,7 +38,7 @@ class Shadow:
 
 
 def _first_memory(snapshot: Snapshot, since: datetime) -> Memory:
-    """The shadow carries on from what was decided for real before it began."""
+    """Start the shadow's records from what was really decided before shadow mode began."""
     records = snapshot.records
     return Memory(tuple(one for one in records.rulings if one.at < since), records.grants, records.holds)
 
@@ -57,22 +59,27 @@ def _after(memory: Memory, plan: Plan) -> Memory:
 async def simulate(
     context: RepoContext, memberships: Memberships, seen: Evaluation, since: datetime, memory: Memory | None
 ) -> Shadow:
-    """Stores nothing. A pull request that is over is judged as it stood just before."""
+    """Decide as if the features in shadow were live, and store nothing.
+
+    A closed or merged pull request is judged as if it were still open.
+    """
     snapshot, trial = seen.snapshot, await trial_rules(context, seen.snapshot.repo)
-    book, memory = trial or seen.book, memory or _first_memory(snapshot, since)
+    rulebook, memory = trial or seen.rulebook, memory or _first_memory(snapshot, since)
     if trial:
         snapshot = replace(snapshot, rule_problems=trial.problems, proposal=None)
     if trial or snapshot.pull.state != "open":
-        pull, owners = await completed(context, snapshot.repo, replace(snapshot.pull, state="open"), book)
+        pull, owners = await completed(context, snapshot.repo, replace(snapshot.pull, state="open"), rulebook)
         snapshot = replace(snapshot, pull=pull, codeowners=owners)
     records = replace(snapshot.records, live_since=max(since, snapshot.records.live_since), restore=None)
     snapshot = replace(snapshot, records=records, dormant=seen.modes.features("off"), went_live={})
-    snapshot, plan, unread = await settle(context, memberships, _remembering(snapshot, memory), book.rules)
-    once, memory = steps.permissions(book.rules, plan) | steps.one_time(plan), _after(memory, plan)
+    snapshot, plan, unread = await settle(
+        context, memberships, _remembering(snapshot, memory), rulebook.rules
+    )
+    once, memory = steps.permissions(rulebook.rules, plan) | steps.one_time(plan), _after(memory, plan)
     if plan.entries.errands:
-        # That plan took its errands for done, and in shadow they never are.
-        plan = await asyncio.to_thread(decide, _remembering(snapshot, memory), book.rules)
-    return Shadow(snapshot, book, plan, memory, once, unread)
+        # That plan assumed that its outbox items would be sent, and in shadow they never are.
+        plan = await asyncio.to_thread(decide, _remembering(snapshot, memory), rulebook.rules)
+    return Shadow(snapshot, rulebook, plan, memory, once, unread)
 
 
 async def _first_steps(
@@ -82,8 +89,11 @@ async def _first_steps(
     shadow: Shadow,
     going: Collection[Feature],
 ) -> tuple[list[PlannedAction], tuple[str, ...]]:
-    """Under the repository's own rules and the real records, as that is what going live would use."""
-    snapshot, rules, records = seen.snapshot, seen.book.rules, seen.snapshot.records
+    """Return the actions that going live would take first, and what could not be read.
+
+    This uses the repository's own rules and the real records, as going live would.
+    """
+    snapshot, rules, records = seen.snapshot, seen.rulebook.rules, seen.snapshot.records
     # The preview borrows what the shadow has read of rights, to save asking GitHub. It is never stored.
     records = replace(
         records,
@@ -103,7 +113,10 @@ async def _first_steps(
 
 
 def _left_behind(seen: Evaluation, shadow: Shadow, rules: Rules) -> list[PlannedAction]:
-    """The permissions that people must give again. A hold counts whenever it was made."""
+    """Return the permissions given in shadow, which people must give again after going live.
+
+    Holds are left out, since a hold counts whenever it was made.
+    """
     pull = seen.snapshot.pull
     grants = [one for one in shadow.memory.grants if one.source != "trust" and one.commit == pull.head]
     return [steps.of_grant(rules, one) for one in grants]
@@ -115,7 +128,7 @@ def _comparisons(
     pull = seen.snapshot.pull
     found = comparison.compare(
         pull,
-        shadow.book.rules,
+        shadow.rulebook.rules,
         shadow.plan,
         shadow.memory.rulings,
         jobs_run=seen.modes.is_live("jobs"),
@@ -129,13 +142,14 @@ def _comparisons(
 
 
 def with_simulated_actions(
-    last: Observation | None, once: Mapping[str, PlannedAction], standing: EffectiveModes, now: datetime
+    last: Observation | None, once: Mapping[str, PlannedAction], modes: EffectiveModes, now: datetime
 ) -> tuple[SimulatedAction, ...]:
-    deeds = {deed.id: deed for deed in last.deeds} if last else {}
+    """Add the new one-time actions of features in shadow to those that were recorded before."""
+    actions = {action.id: action for action in last.deeds} if last else {}
     for id, step in once.items():
-        if standing.mode(step.feature) == "shadow":
-            deeds.setdefault(id, SimulatedAction(id, now, step))
-    return tuple(deeds.values())[-MAX_DEEDS:]
+        if modes.mode(step.feature) == "shadow":
+            actions.setdefault(id, SimulatedAction(id, now, step))
+    return tuple(actions.values())[-MAX_SIMULATED_ACTIONS:]
 
 
 def _store(connection: Connection, seen: Evaluation, shadow: Shadow, observation: Observation) -> None:
@@ -145,15 +159,16 @@ def _store(connection: Connection, seen: Evaluation, shadow: Shadow, observation
 
 
 async def observe(context: RepoContext, memberships: Memberships, seen: Evaluation) -> Shadow | None:
-    """None if no feature is in shadow, or the pull request was over already."""
-    snapshot, standing, pull, db = seen.snapshot, seen.modes, seen.snapshot.pull, context.db
-    if (since := standing.shadow_since) is None or (
-        pull.state != "open" and not (seen.seen and seen.seen.open)
-    ):
+    """Simulate a pull request, and store the observation.
+
+    Return None if no feature is in shadow, or the pull request had already ended.
+    """
+    snapshot, modes, pull, db = seen.snapshot, seen.modes, seen.snapshot.pull, context.db
+    if (since := modes.shadow_since) is None or (pull.state != "open" and not (seen.seen and seen.seen.open)):
         return None
     last, memory = await db.run(shadow_store.find, snapshot.repo.id, pull.number)
     shadow = await simulate(context, memberships, seen, since, memory if last else None)
-    in_shadow = standing.features("shadow")
+    in_shadow = modes.features("shadow")
     observation = Observation(
         pull.number,
         pull.title,
@@ -162,8 +177,8 @@ async def observe(context: RepoContext, memberships: Memberships, seen: Evaluati
         pull.state,
         snapshot.now,
         tuple(one for one in _comparisons(seen, shadow, since, last) if one.feature in in_shadow),
-        with_simulated_actions(last, shadow.once, standing, snapshot.now),
-        problem=str(shadow.book.problems[0]) if shadow.book.problems else "",
+        with_simulated_actions(last, shadow.once, modes, snapshot.now),
+        problem=str(shadow.rulebook.problems[0]) if shadow.rulebook.problems else "",
     )
     if pull.state == "open":
         first, unread = await _first_steps(context, memberships, seen, shadow, in_shadow)
@@ -172,7 +187,7 @@ async def observe(context: RepoContext, memberships: Memberships, seen: Evaluati
             observation,
             first_steps=tuple(first),
             previewed=() if unread or seen.unread else in_shadow,
-            left_behind=tuple(_left_behind(seen, shadow, shadow.book.rules)),
+            left_behind=tuple(_left_behind(seen, shadow, shadow.rulebook.rules)),
         )
     await db.run(_store, seen, shadow, observation)
     return shadow

@@ -1,4 +1,4 @@
-"""What the shadow has seen of each pull request. It lies apart from the records, so it grants nothing."""
+"""Stores what the shadow has seen of each pull request, apart from the real records, so it grants nothing."""
 
 from datetime import datetime
 
@@ -34,7 +34,7 @@ def newest(
 
 
 def awaited(connection: Connection, repo_id: int) -> tuple[set[int], bool]:
-    """The pull requests that have a pass to come, and whether a sweep may yet add to them."""
+    """Return the pull requests that have a reconcile queued, and whether a sweep may yet add more."""
     query = select(work.c.kind, work.c.pull).where(
         work.c.kind.in_(("pull", "sweep")), work.c.repo_id == repo_id
     )

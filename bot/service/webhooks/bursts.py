@@ -18,7 +18,10 @@ class Timing:
 
 
 class Bursts:
-    """Only a saving: a replica that has forgotten a burst, or never saw it, reconciles once more."""
+    """Remembers each pull request's current burst of events.
+
+    This only saves work: a replica that forgot a burst, or never saw it, reconciles once more.
+    """
 
     def __init__(self) -> None:
         self._spans: dict[Key, tuple[float, float]] = {}
@@ -33,6 +36,6 @@ class Bursts:
         return Timing(QUIET_SECONDS, postpones=True)
 
     def forget_old(self, now: float) -> None:
-        """The spans stand in the order of their last events."""
+        """Drop the bursts that are over. `_spans` is ordered by last event, so they come first."""
         while self._spans and now - self._spans[oldest := next(iter(self._spans))][1] >= QUIET_SECONDS:
             del self._spans[oldest]

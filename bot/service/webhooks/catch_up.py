@@ -1,4 +1,4 @@
-"""Fetching the deliveries that never arrived, since GitHub sends none again by itself.
+"""Fetches the deliveries that never arrived, since GitHub does not resend them by itself.
 
 A round reads GitHub's record from the newest attempt back to the stored mark, one page at a time.
 """
@@ -46,7 +46,10 @@ class _Lost:
 
 
 def _mark(connection: Connection, now: datetime) -> Mark | None:
-    """None for a database that has seen no delivery. An older version's has the newest to go by."""
+    """Return how far GitHub's record has been read, or None if we have never had a delivery.
+
+    A database from an older version has no mark, so its newest delivery is the starting point.
+    """
     if found := deliveries.catch_up_mark(connection):
         return found
     newest = [delivery.received_at for delivery in deliveries.newest(connection, 1)]
@@ -56,6 +59,7 @@ def _mark(connection: Connection, now: datetime) -> Mark | None:
 
 
 def _is_wanted(attempt: DeliveryAttempt, known: KnownRepo | None, restored_at: datetime | None) -> bool:
+    """Tell whether a delivery that we have not stored is worth fetching."""
     forgotten = restored_at is not None and attempt.at <= restored_at
     # A restore forgets what did arrive too. A merge group is safe to hear of twice, and a re-run is not.
     if attempt.arrived and not (forgotten and attempt.event == "merge_group"):
@@ -72,7 +76,7 @@ def _is_wanted(attempt: DeliveryAttempt, known: KnownRepo | None, restored_at: d
 
 
 def _sort_out(connection: Connection, attempts: Sequence[DeliveryAttempt]) -> _Lost:
-    """Makes the sweeps due that stand in for fetching."""
+    """Choose the lost deliveries to fetch. Where a repository has lost many, queue a sweep instead."""
     arrived = {attempt.guid for attempt in attempts if attempt.arrived}
     firsts = {attempt.guid: replace(attempt, arrived=attempt.guid in arrived) for attempt in attempts}
     have, restore = deliveries.stored(connection, firsts), recovery.last(connection)
@@ -91,8 +95,10 @@ def _sort_out(connection: Connection, attempts: Sequence[DeliveryAttempt]) -> _L
 
 
 def _as_of_now(delivery: Delivery, attempt: DeliveryAttempt, known: KnownRepo | None) -> Delivery:
-    """A head counts as seen only now. A press or a merge group keeps its own time, so that it cannot
-    apply to what came after it. The name and the installation may have changed since.
+    """Adapt a delivery that was fetched late to the present.
+
+    A head counts as seen only now. A re-run press or a merge group keeps its own time, so that it cannot
+    apply to what came after it. The repository's name and installation may have changed since.
     """
     if delivery.is_rerun or delivery.event == "merge_group":
         delivery = replace(delivery, received_at=attempt.at)
@@ -104,7 +110,7 @@ def _as_of_now(delivery: Delivery, attempt: DeliveryAttempt, known: KnownRepo | 
 async def _fetch(
     db: Database, app: App, clock: Clock, wake_workers: Wakeup, lost: _Lost
 ) -> list[DeliveryAttempt]:
-    """Gives those that GitHub would not hand over. They do not hold up the others."""
+    """Fetch and store the lost deliveries. Skip and return those that GitHub cannot give us yet."""
     inbox, unread = Inbox(db, app, wake_workers), []
     for attempt in lost.to_fetch:
         try:
@@ -126,6 +132,7 @@ async def _fetch(
 async def catch_up_deliveries(
     db: Database, config: ServerConfig, app: App, clock: Clock, wake_workers: Wakeup, _key: Key
 ) -> float:
+    """Fetch the lost deliveries on one page of the record. Return the seconds until the next."""
     # Until the App knows itself it cannot tell its own echoes, nor how far its clock is out.
     await app.identify()
     now, every = clock(), min(EVERY, config.sweep_every)

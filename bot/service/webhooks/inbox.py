@@ -1,4 +1,4 @@
-"""Storing deliveries, and making due what each one points at, in one transaction."""
+"""Stores deliveries and makes their work due, in one transaction."""
 
 import asyncio
 import time
@@ -37,7 +37,7 @@ _QUIET_TURNS = 6
 
 
 def _is_echo(delivery: Delivery, app: App) -> bool:
-    """The bot's own label, comment, check or choice of people is nothing new to its plan."""
+    """Tell whether a delivery only reports the bot's own label, comment, check or choice of people."""
     if delivery.event in _CHECK_EVENTS:
         return delivery.app_id is not None and delivery.app_id == app.id and not delivery.is_rerun
     own = delivery.sender is not None and delivery.sender == app.login
@@ -45,7 +45,7 @@ def _is_echo(delivery: Delivery, app: App) -> bool:
 
 
 def _to_wait_for(delivery: Delivery, app: App) -> Sequence[Announcement]:
-    """What later snapshots must show of a delivery.
+    """Return the changes in a delivery that later snapshots must show.
 
     The bot notes its own comments and checks as it writes them. The echo of a new one still matters, as
     the reply may have been lost; the echo of a change to one may be out of date.
@@ -61,9 +61,10 @@ def _is_about_a_head(delivery: Delivery) -> bool:
 
 
 def catch_stray_checks(connection: Connection, app: App, key: Key, head: str, after: int) -> None:
-    """A check's delivery finds its pull request by the stored head, so it finds none until that is stored.
+    """Make a pull request due if a check's delivery arrived before its head was stored.
 
-    `after` is the last serial from before the snapshot in which this head was first seen.
+    Such a delivery finds its pull request by the stored head, so it found none. `after` is the last serial
+    from before the snapshot in which this head was first seen.
     """
     for delivery in deliveries.of_checks(connection, key.repo_id, head, after):
         if _is_about_a_head(delivery) and not _is_echo(delivery, app):
@@ -72,6 +73,7 @@ def catch_stray_checks(connection: Connection, app: App, key: Key, head: str, af
 
 
 def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
+    """Return the work that a delivery makes due."""
     event, repo_id = delivery.event, delivery.repo_id
     if event in _INSTALLATION_EVENTS:
         return [Key("installations")]
@@ -93,7 +95,10 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
 def _store(
     connection: Connection, batch: Sequence[Delivery], app: App, bursts: Bursts, noted: Container[_Naming]
 ) -> tuple[bool, list[_Naming]]:
-    """Whether it made any work due, and the repositories that it noted beside those `noted` already."""
+    """Store a batch of deliveries, and make their work due.
+
+    Return whether any became due, and the repositories that were recorded and are not yet in `noted`.
+    """
     due: dict[Key, str] = {}
     named: dict[_Naming, datetime] = {}
     added = deliveries.add(connection, batch)
@@ -127,7 +132,7 @@ class _Batch:
     answers: list[asyncio.Future[str | None]] = field(default_factory=list)
 
     async def gather(self) -> None:
-        """Wait, briefly, while others keep joining. A commit beside them would vie for Python's lock."""
+        """Wait briefly while deliveries keep joining, since a commit would compete with them for the GIL."""
         end, quiet = time.monotonic() + _GATHER_SECONDS, 0
         while quiet < _QUIET_TURNS and time.monotonic() < end:
             size = len(self.deliveries)
@@ -141,7 +146,7 @@ class _Batch:
 
 
 class Inbox:
-    """Deliveries that arrive together, or during a commit, share one commit and so its wait for the disk."""
+    """Stores deliveries. Those that arrive together share one commit, and so one wait for the disk."""
 
     def __init__(self, db: Database, app: App, wake_workers: Wakeup) -> None:
         self._db = db
@@ -154,9 +159,9 @@ class Inbox:
         self._will_wake = False
 
     async def accept(self, delivery: Delivery) -> bool:
-        """Returns once the delivery is on disk, or raises StoreError before GitHub stops waiting.
+        """Store a delivery on disk, or raise StoreError before GitHub stops waiting.
 
-        False means that it is from an installation that is not served, and nothing of it is kept.
+        Return False, and keep nothing, if it is from an installation that is not served.
         """
         installation = delivery.installation
         if installation and await self._app.served.is_unserved(installation, delivery.account_id):

@@ -28,16 +28,16 @@ class Claim:
 
 _HELD = and_(THE_ROW, work.c.owner == bindparam("the_owner"))
 UNTIL = NOW + bindparam("the_seconds", type_=Double)
-_HOLDS = select(work.c.generation).where(_HELD).with_for_update(read=True, key_share=True)
+_HAS_LEASE = select(work.c.generation).where(_HELD).with_for_update(read=True, key_share=True)
 _RENEW = update(work).where(_HELD).values(leased_until=UNTIL)
 
 
-def holds(connection: Connection, claim: Claim) -> bool:
+def has_lease(connection: Connection, claim: Claim) -> bool:
     """Tell whether the claim still has its lease.
 
     If so, nobody can take the row until this transaction ends. Events can still make it due.
     """
-    return prebuilt.scalar(connection, _HOLDS, naming(claim.key, owner=claim.owner)) is not None
+    return prebuilt.scalar(connection, _HAS_LEASE, naming(claim.key, owner=claim.owner)) is not None
 
 
 def renew(connection: Connection, claim: Claim, seconds: float = LEASE_SECONDS) -> bool:

@@ -87,7 +87,10 @@ def test_a_preview_counts_for_a_day_and_only_for_the_features_that_it_showed(db)
 
 def test_errands_left_undone_are_dropped_as_their_feature_stops_being_live(db):
     db.call(
-        records.add_errands, 1, 7, [OutboxItem(name, "close", feature=name) for name in ("stale", "commands")]
+        records.add_to_outbox,
+        1,
+        7,
+        [OutboxItem(name, "close", feature=name) for name in ("stale", "commands")],
     )
     follow(db, RepoModes(mode="live", features={"stale": "off"}))
     assert db.call(lambda connection: [row.id for row in connection.execute(tables.errands.select())]) == [
