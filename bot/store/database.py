@@ -235,5 +235,7 @@ class Database:
         for threads in (self._threads, self._prompt_threads):
             threads.shutdown()
         if self._kept:
-            self._kept.close()
+            # Its pool is gone by now, so merely giving it back would leave the file open.
+            self._kept.invalidate()
+            self._kept = None
         self._engine.dispose()
