@@ -16,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 
+from bot.files import sync_folder
 from bot.jobs.artifacts.blobs import CHUNK, Blob, in_thread
 from bot.jobs.artifacts.folders import RunFolder
 from bot.jobs.artifacts.objects import Storage, StoredObject
@@ -75,6 +76,7 @@ def in_folder(data_folder: Storage, folder: RunFolder) -> list[str]:
             before = folder.path.stat()
             try:
                 upload(data_folder, folder.key, folder)
+                sync_folder(folder.path)
                 shutil.rmtree(folder.artifacts)
             finally:
                 # The folder's time says when the run is pruned.
