@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, bindparam, delete, select
 
 from bot.model.announcements import Announcement, StoredAnnouncement
-from bot.store import clock
+from bot.store import clock, prebuilt
 from bot.store.tables import announcements
 
 _KEPT_SECONDS = 360
@@ -21,9 +21,8 @@ _ABOUT = (
 def add(connection: Connection, told: Sequence[tuple[int, Announcement]]) -> None:
     """Store announcements, each given with its repository's id."""
     if told:
-        connection.execute(
-            _ADD, [{"repo_id": repo_id, "about": one.about, "announcement": one} for repo_id, one in told]
-        )
+        rows = ({"repo_id": repo_id, "about": one.about, "announcement": one} for repo_id, one in told)
+        prebuilt.write(connection, _ADD, *rows)
 
 
 def about(connection: Connection, repo_id: int, subjects: Sequence[str]) -> list[StoredAnnouncement]:

@@ -7,16 +7,18 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Executable,
+    Insert,
     Table,
     and_,
     bindparam,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from bot.store import prebuilt
+
 
 @cache
-def _statement(dialect: str, table: Table, changed: tuple[str, ...]) -> Executable:
+def _statement(dialect: str, table: Table, changed: tuple[str, ...]) -> Insert:
     """Build an upsert once, as building it costs more than running it."""
     new = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
     if not changed:
@@ -28,13 +30,13 @@ def _statement(dialect: str, table: Table, changed: tuple[str, ...]) -> Executab
 def put(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:
     """Insert a row. If one has this primary key, it takes these values and keeps its others."""
     changed = tuple(name for name in row if not table.c[name].primary_key)
-    connection.execute(_statement(connection.dialect.name, table, changed), row)
+    prebuilt.write(connection, _statement(connection.dialect.name, table, changed), row)
 
 
 def add_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows. Those that are there already stay as they are."""
     if rows:
-        connection.execute(_statement(connection.dialect.name, table, ()), rows)
+        prebuilt.write(connection, _statement(connection.dialect.name, table, ()), *rows)
 
 
 def placeholder(connection: Connection) -> str:

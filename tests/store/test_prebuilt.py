@@ -37,3 +37,12 @@ def test_a_failure_is_a_store_error(db):
     db.call(lambda connection: tables.standings.drop(connection))
     with pytest.raises(StoreError, match="no such table"):
         db.call(prebuilt.rows, QUERY, {"since": START})
+
+
+def test_a_write_converts_its_values_and_counts_its_rows(db):
+    row = {"name": "acme/a", "installation": 7, "active": True, "live_since": START}
+    assert db.call(prebuilt.write, tables.repos.insert(), row | {"id": 1}, row | {"id": 2}) == 2
+    assert [repo.live_since for repo in db.call(repos.active)] == [START, START]
+    with pytest.raises(StoreError, match="UNIQUE"):
+        db.call(prebuilt.write, tables.repos.insert(), row | {"id": 3}, row | {"id": 1})
+    assert db.call(prebuilt.write, tables.repos.delete(), {}) == 2

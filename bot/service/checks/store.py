@@ -35,7 +35,7 @@ def find(connection: Connection, repo_id: int, pull: int) -> Verdicts | None:
 def on_commit(connection: Connection, repo_id: int, commit: str) -> list[Verdicts]:
     """Return the verdicts of every open pull request with this head, and lock them for the transaction."""
     advisory_lock(connection, f"checks of {repo_id} {commit}")
-    rows = connection.execute(_ON_COMMIT, {"repo_id": repo_id, "commit": commit}).all()
+    rows = prebuilt.rows(connection, _ON_COMMIT, {"repo_id": repo_id, "commit": commit})
     found = [stored or Verdicts(pull, commit, state="undecided") for pull, stored in rows]
     return sorted(found, key=lambda one: one.pull)
 

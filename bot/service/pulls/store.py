@@ -60,7 +60,7 @@ def with_head(connection: Connection, repo_id: int, head: str) -> list[int]:
 
 
 def change(connection: Connection, repo_id: int, pull: int, /, **values: Any) -> None:
-    connection.execute(_CHANGE, naming(repo_id, pull) | values)
+    prebuilt.write(connection, _CHANGE, naming(repo_id, pull) | values)
 
 
 def with_writes(seen: Seen | None, writes: int, now: datetime) -> dict[str, Any]:
@@ -88,11 +88,11 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
     }
     # It stays open in our table until a reconcile has tidied up after it.
     statements.put(connection, pulls, {**key, **values, "open": True})
-    connection.execute(_DROP_PEOPLE, naming(snapshot.repo.id, pull.number))
+    prebuilt.write(connection, _DROP_PEOPLE, naming(snapshot.repo.id, pull.number))
     parts = {("signer", str(account.id)) for account in pull.people()}
     parts |= {("on hand", login.lower()) for login in (*pull.assignees, *pull.reviewers, *asked)}
     if is_open and parts:
-        connection.execute(_ADD_PEOPLE, [key | {"part": part, "person": person} for part, person in parts])
+        prebuilt.write(connection, _ADD_PEOPLE, *(key | {"part": part, "person": who} for part, who in parts))
 
 
 def told_limit(connection: Connection, repo_id: int, pull: int) -> str | None:
@@ -117,7 +117,7 @@ def save_over_limit(
         "over_limit": told,
     }
     statements.put(connection, pulls, row)
-    connection.execute(_DROP_PEOPLE, naming(repo_id, pull.number))
+    prebuilt.write(connection, _DROP_PEOPLE, naming(repo_id, pull.number))
 
 
 def load_of(connection: Connection, login: str) -> int:
@@ -145,4 +145,4 @@ def last_snapshots(
 def forget(connection: Connection, repo_id: int, pull: int) -> None:
     """Mark a pull request that can no longer be read as closed. Its grants and runs stay on record."""
     change(connection, repo_id, pull, open=False, snapshot=None)
-    connection.execute(_DROP_PEOPLE, naming(repo_id, pull))
+    prebuilt.write(connection, _DROP_PEOPLE, naming(repo_id, pull))

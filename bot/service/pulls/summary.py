@@ -92,7 +92,7 @@ def find(connection: Connection, repo_id: int, pull: int) -> tuple[Progress, Rea
 def save(connection: Connection, line: Progress, reasons: Reasons) -> None:
     key = {"repo_id": line.repo_id, "pull": line.pull}
     statements.put(connection, progress, vars(line) | {"reasons": reasons})
-    connection.execute(_DROP_PEOPLE, naming(line.repo_id, line.pull))
+    prebuilt.write(connection, _DROP_PEOPLE, naming(line.repo_id, line.pull))
     if line.stage in OPEN_STAGES:
         parts = [("author", line.author), *(("awaited", name) for name in line.waits_for)]
         rows = [key | {"part": part, "person": name.lower()} for part, name in parts]

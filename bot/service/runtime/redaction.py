@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from functools import lru_cache
 from urllib.parse import unquote
 
 from pydantic import BaseModel
@@ -68,14 +69,20 @@ class Redactor:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
         self._masker = Masker()
+        # Most fields of a log line are short, and the same as in many lines before.
+        self._short_text = lru_cache(maxsize=512)(self._redact)
 
     def learn(self, secrets: set[str]) -> None:
         if not secrets <= self._secrets:
             self._secrets |= secrets
             # An error may quote a value as Python writes it, with its line ends and quotes escaped.
             self._masker = Masker(self._secrets | {repr(secret)[1:-1] for secret in self._secrets})
+            self._short_text = lru_cache(maxsize=512)(self._redact)
 
     def text(self, text: str) -> str:
+        return self._short_text(text) if len(text) <= 32 else self._redact(text)
+
+    def _redact(self, text: str) -> str:
         text = self._masker.mask_text(_SHAPES[0].sub(_MASK, text))
         for shape in _SHAPES[1:]:
             text = shape.sub(rf"\1{_MASK}", text)

@@ -116,7 +116,7 @@ def _take(connection: Connection, key: Key, owner: str, seconds: float, suspects
             return None
     if lapses >= SUSPECT_AFTER and not suspects:
         return None
-    connection.execute(_LEASE, naming(key, owner=owner, seconds=seconds))
+    prebuilt.write(connection, _LEASE, naming(key, owner=owner, seconds=seconds))
     return Claim(key, row.generation, row.failures, owner, row.installation, row.cause, lapses)
 
 

@@ -80,7 +80,7 @@ def _ending(claim: Claim, again_in: float | None) -> dict[str, Any]:
 def release(connection: Connection, claim: Claim, again_in: float | None, error: str | None = None) -> None:
     """End an attempt and give the row back. It is deleted if `again_in` is None and nothing new has come."""
     ending = _ending(claim, again_in)
-    if again_in is not None or not connection.execute(_FINISH, ending).rowcount:
+    if again_in is not None or not prebuilt.write(connection, _FINISH, ending):
         connection.execute(_FAIL if error else _SUCCEED, ending | {"the_error": error})
 
 
