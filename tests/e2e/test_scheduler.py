@@ -354,7 +354,7 @@ async def test_a_pass_is_not_reused_if_what_it_tested_could_not_be_told_when_it_
         return next(answers, trial)
 
     monkeypatch.setattr(Runners, "may_reuse", lambda *_: True)
-    monkeypatch.setattr(Runners, "trial", look)
+    monkeypatch.setattr(Runners, "fingerprint", look)
     await stage.set_up(rules({"test": on_chips("true")}), server={"pools": POOLS})
     numbers = [await stage.open(author=stage.colleague, message=f"Change {n}") for n in range(3)]
     results = [run.result for number in numbers for run in await stage.runs(number)]
