@@ -36,10 +36,15 @@ def related_imports(
     """
     public, trees = link.public, link.public.trees
     refs = {record.commit: f"refs/pull/{record.pull}/head" for step in backlog for record in step.imports}
-    waiting = public.fetch_commits(refs)
-    if not waiting:
+    if not refs:
         return Related([], [])
-    parents = public.parents_since(public.tip.id, [head.id, *waiting])
+    # One listing shows which heads are in the cache, so that only the related ones have to be read.
+    parents = public.parents_since(public.tip.id, [head.id, *refs], ignore_missing=True)
+    if unlisted := public.fetch_commits(
+        {commit: ref for commit, ref in refs.items() if commit not in parents}
+    ):
+        parents = public.parents_since(public.tip.id, [*parents, *unlisted])
+    read = public.objects.commit
     own = _ancestry(parents, [head.id])
     shares, forks = set[str](), dict[str, set[str]]()
     for commit, its_parents in parents.items():
@@ -50,12 +55,12 @@ def related_imports(
 
     def overlaps(commit: str) -> bool:
         return any(
-            trees.leaf(waiting[commit].tree, path) != trees.leaf(public.objects.commit(fork).tree, path)
+            trees.leaf(read(commit).tree, path) != trees.leaf(read(fork).tree, path)
             for path in public_only
             for fork in forks[commit]
         )
 
-    related = [commit for commit in waiting if commit in parents and (commit in shares or overlaps(commit))]
+    related = [commit for commit in refs if commit in parents and (commit in shares or overlaps(commit))]
     built_on = _ancestry(parents, (parent for commit in related for parent in parents[commit]))
-    newest = [waiting[commit] for commit in related if commit not in built_on]
+    newest = [read(commit) for commit in related if commit not in built_on]
     return Related([c for c in newest if c.id in shares], [c for c in newest if c.id not in shares])

@@ -159,12 +159,15 @@ class Side:
         found |= {commit: self.fetch_commit(commit, refs[commit]) for commit in missing}
         return {name: commit for name, commit in found.items() if commit}
 
-    def parents_since(self, base: str, heads: Iterable[str]) -> dict[str, list[str]]:
+    def parents_since(
+        self, base: str, heads: Iterable[str], ignore_missing: bool = False
+    ) -> dict[str, list[str]]:
         """Return the parents of each commit that the heads have and `base` lacks, parents before children."""
         self.objects.flush()
         wanted = "".join(f"{revision}\n" for revision in (*heads, f"^{base}")).encode()
+        options = ["--ignore-missing"] if ignore_missing else []
         rows = self.repository.line(
-            "rev-list", "--parents", "--topo-order", "--reverse", "--stdin", stdin=wanted
+            "rev-list", *options, "--parents", "--topo-order", "--reverse", "--stdin", stdin=wanted
         )
         return {commit: parents for commit, *parents in map(str.split, rows.splitlines())}
 
