@@ -13,6 +13,7 @@ from bot.model.pulls import CheckStatus
 from bot.model.records import DecisionRecord, Grant, Hold, Landing, OutboxItem
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Question
+from bot.model.turns import Cause, Owner, Stage
 from bot.model.wording import as_first_worded
 
 GateState = Literal["passed", "waiting", "failed"]
@@ -31,6 +32,25 @@ class Gate:
     place: Place | None = None
     required: bool = True
     feature: Feature = "status"
+    cause: Cause | None = None
+    """Why it has not passed."""
+    people: tuple[str, ...] = ()
+    """The logins and organisation/team names that it waits for, if it is not anyone in the owner's role."""
+
+    @property
+    def owner(self) -> Owner:
+        return self.cause.owner if self.cause else "nobody"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Who must act next on an open pull request."""
+
+    owner: Owner
+    stage: Stage
+    people: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    """The open gates that make it their turn."""
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
 from bot.model.plan import Gate, Label
+from bot.model.turns import Stage as Stage
 
-Stage = Literal[
-    "author", "review", "maintainer", "testing", "landing", "clear", "held", "draft", "merged", "closed"
-]
 OPEN_STAGES: tuple[Stage, ...] = (
     "review",
     "maintainer",
     "author",
+    "operator",
     "testing",
     "landing",
     "clear",

@@ -14,6 +14,7 @@ from bot.model.plan import Check
 from bot.model.pulls import Repo
 from bot.model.runs import Run, RunRequest
 from bot.model.subjects import BranchTip
+from bot.model.turns import Cause
 from bot.policy.findings import check_of, gate
 from bot.policy.jobs import passed, run_check
 from bot.text import gates
@@ -133,7 +134,7 @@ def checks(on_commit: Sequence[Run], names: Collection[str], public_url: str | N
             check = run_check(run, public_url)
             waits_for = [need for need, id in run.request.needs if id in live]
             if waits_for and run.state == "queued":
-                waiting = check_of(gate(name, "waiting", gates.needs_jobs(waits_for), None))
+                waiting = check_of(gate(name, Cause.JOB_NEEDS_JOBS, gates.needs_jobs(waits_for), None))
                 check = replace(waiting, details_url=check.details_url)
             found.append(check)
     return found

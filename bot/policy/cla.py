@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import Literal
 
 from bot.config.rules.cla import OutsideVerdict
 from bot.model.cla import Agreement, mail_domain
@@ -12,6 +13,7 @@ from bot.model.plan import Check, GateState, Label, Plan
 from bot.model.pulls import Identity
 from bot.model.records import DecisionRecord
 from bot.model.snapshot import Snapshot
+from bot.model.turns import Cause
 from bot.policy.conditions import outside_checks
 from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
@@ -27,7 +29,7 @@ _JUST_ASKED = timedelta(minutes=1)
 
 @dataclass(frozen=True)
 class _Verdict:
-    state: GateState
+    outcome: Cause | Literal["passed"]
     words: gates.Words
     title: str = ""
     details: str = ""
@@ -140,12 +142,20 @@ def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: 
     return any_of(ledger.ask.in_listed_team(account, team, _just_asked(ledger)) for team in teams)
 
 
+def _cause_of_missing(agreement: Agreement, unsigned: Collection[Account], people: _People) -> Cause:
+    if people.unlinked:
+        return Cause.CLA_UNSIGNED
+    if all(account.is_app for account in unsigned):
+        return Cause.CLA_NEEDS_EXEMPTION
+    return Cause.CLA_UNSIGNED if agreement.on_page or agreement.by_comment else Cause.CLA_NOT_SET_UP
+
+
 def _own_verdict(ledger: Ledger, name: str) -> _Verdict:
     pull, url, check = ledger.pull, ledger.snapshot.public_url, ledger.rules.cla.check
     if (current := agreement(ledger)) is None:
-        return _Verdict("failed", text.undefined(name))
+        return _Verdict(Cause.CLA_NOT_SET_UP, text.undefined(name))
     if not text.can_show(current, url):
-        return _Verdict("failed", text.too_long(current))
+        return _Verdict(Cause.CLA_NOT_SET_UP, text.too_long(current))
     people = _people(ledger)
     covered = {account: _is_covered(ledger, current, account, people) for account in people.accounts}
     unsigned = {account: commits for account, commits in people.accounts.items() if covered[account] is False}
@@ -154,13 +164,14 @@ def _own_verdict(ledger: Ledger, name: str) -> _Verdict:
     details = "\n\n".join(filter(None, (table, text.agreement_section(current, url))))
     if unsigned or people.unlinked:
         words = text.missing(list(unsigned), list(people.unlinked), current, check, url)
-        return _Verdict("failed", words, text.title(len(unsigned) + len(people.unlinked)), details)
+        cause = _cause_of_missing(current, unsigned, people)
+        return _Verdict(cause, words, text.title(len(unsigned) + len(people.unlinked)), details)
     if unknown := [account for account, answer in covered.items() if answer is None]:
-        return _Verdict("waiting", text.looking_up(unknown, current, check, url), details=details)
+        return _Verdict(Cause.FACTS_UNKNOWN, text.looking_up(unknown, current, check, url), details=details)
     if pull.commits is None:
-        return _Verdict("waiting", text.unreadable(pull.commit_count), details=details)
+        return _Verdict(Cause.FACTS_UNKNOWN, text.unreadable(pull.commit_count), details=details)
     if pull.author is None:
-        return _Verdict("failed", text.DELETED_OPENER, details=details)
+        return _Verdict(Cause.CLA_NEEDS_EXEMPTION, text.DELETED_OPENER, details=details)
     return _Verdict("passed", text.SIGNED, details=details)
 
 
@@ -170,9 +181,9 @@ def _outside_verdict(ledger: Ledger, outside: OutsideVerdict) -> _Verdict:
         return _Verdict("passed", text.EXEMPT)
     said = [report.conclusion for report in outside_checks(pull, outside.name, outside.app)]
     if refusal := next((one for one in said if one not in (None, "success")), None):
-        return _Verdict("failed", text.outside_refused(outside.name, outside.app, refusal))
+        return _Verdict(Cause.CLA_UNSIGNED, text.outside_refused(outside.name, outside.app, refusal))
     if not said or None in said:
-        return _Verdict("waiting", text.outside_pending(outside.name, outside.app, bool(said)))
+        return _Verdict(Cause.CHECK_UNDER_WAY, text.outside_pending(outside.name, outside.app, bool(said)))
     return _Verdict("passed", text.outside_passed(outside.name, outside.app))
 
 
@@ -201,11 +212,11 @@ def judge(ledger: Ledger) -> Findings:
     else:
         verdict = _own_verdict(ledger, rules.agreement or "")
     place = ledger.rules.place("cla", "outside" if rules.outside else "agreement")
-    found = gate(rules.check, verdict.state, verdict.words, place, ledger.snapshot.head_moved_at)
+    found = gate(rules.check, verdict.outcome, verdict.words, place, ledger.snapshot.head_moved_at)
     check = replace(
         check_of(found, title=verdict.title, details=verdict.details), details_url=ledger.snapshot.page
     )
     # Only a verdict that offers the agreement has details.
     if verdict.details and (offered := agreement(ledger)):
         _note_shown(ledger, offered, check)
-    return Findings([found], [check], _labels(ledger, verdict.state))
+    return Findings([found], [check], _labels(ledger, found.state))

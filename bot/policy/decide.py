@@ -7,6 +7,7 @@ from bot.config.rules.schema import Rules
 from bot.model.modes import FEATURES
 from bot.model.plan import Check, Label, Plan, Size
 from bot.model.snapshot import Question, Snapshot
+from bot.model.turns import Cause
 from bot.policy import (
     acts,
     cla,
@@ -134,12 +135,14 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     if not frozen:
         ledger, judged = _take_acts_and_grants(ledger)
         if not judged:
-            pending = gate("commands", "waiting", gates.ACTS_PENDING, None)
+            pending = gate("commands", Cause.FACTS_UNKNOWN, gates.ACTS_PENDING, None)
             fixed.extend(part(ledger, "commands", Findings([pending])))
     confirmed = not confirming or trust.confirm_rights(ledger)
     pull = ledger.pull
     if pull.files is None and rules.wants_landing:
-        fixed.extend(part(ledger, "landing", Findings([gate("files", "waiting", gates.FILES_UNKNOWN, None)])))
+        fixed.extend(
+            part(ledger, "landing", Findings([gate("files", Cause.FACTS_UNKNOWN, gates.FILES_UNKNOWN, None)]))
+        )
     size, owners = measure(pull, rules), review.owners(ledger)
     reviewed = (
         review.judge(ledger, owners, confirming)

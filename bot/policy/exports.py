@@ -5,6 +5,7 @@ from dataclasses import replace
 from bot.config.rules.schema import LandRules, Rules
 from bot.model.plan import Gate, Plan
 from bot.model.snapshot import Snapshot
+from bot.model.turns import Cause
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.landing import overall_check
 from bot.text import mirror
@@ -42,7 +43,7 @@ def rules_for(snapshot: Snapshot, rules: Rules) -> Rules:
 def _gate(snapshot: Snapshot) -> Gate:
     if snapshot.origin == "export":
         return gate("export", "passed", mirror.OWN_EXPORT, None)
-    return gate("export", "failed", mirror.FOREIGN_EXPORT, None, snapshot.head_moved_at)
+    return gate("export", Cause.FOREIGN_EXPORT, mirror.FOREIGN_EXPORT, None, snapshot.head_moved_at)
 
 
 def judge(snapshot: Snapshot) -> Findings:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
-from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.plan import Check, Gate, Label
 from bot.model.problems import Place
 from bot.model.pulls import CheckStatus
+from bot.model.turns import Cause
 from bot.text.gates import Words
 from bot.text.phrases import plain
 
@@ -26,9 +28,16 @@ class Findings:
 
 
 def gate(
-    name: str, state: GateState, words: Words, place: Place | None, since: datetime | None = None
+    name: str,
+    outcome: Cause | Literal["passed"],
+    words: Words,
+    place: Place | None,
+    since: datetime | None = None,
 ) -> Gate:
-    return Gate(name, state, words[0], words[1], since, place)
+    """Build a gate. One that has not passed needs a cause, which gives its state and its owner."""
+    if isinstance(outcome, Cause):
+        return Gate(name, outcome.state, *words, since, place, cause=outcome)
+    return Gate(name, "passed", *words, since, place)
 
 
 def check_of(gate: Gate, name: str = "", title: str = "", details: str = "") -> Check:

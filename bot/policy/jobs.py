@@ -7,18 +7,18 @@ from bot.config.rules.jobs import JobRule, check_names, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.decisions import FreshRunAsked, RunCancelled
 from bot.model.digests import digest
-from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.plan import Check, Label
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.runs import Run, RunRequest, RunResult
-from bot.model.scheduling import Booking
 from bot.model.subjects import PullHead
+from bot.model.turns import Cause
 from bot.policy import trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
+from bot.policy.job_gates import run_gate
 from bot.policy.ledger import Ledger
 from bot.text import gates
-from bot.text.escape import code
 from bot.text.runs import describe
 
 
@@ -107,17 +107,6 @@ def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, s
     return Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)
 
 
-def _run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gate:
-    state: GateState = "waiting" if run.result is None else "passed" if passed(run) else "failed"
-    # The position is left to the check, so that the status comment is not rewritten as the queue moves.
-    in_line = run.booking.shown and run.booking.shown.position
-    words = (code(describe(replace(run, booking=Booking()))[0] if in_line else check.title), "")
-    if state == "failed":
-        advise = gates.job_not_judged if run.result and run.result.infrastructure else gates.job_failed
-        words = advise(check.title, ledger.rules.who_may("retest"))
-    return gate(check.name, state, words, place, run.created_at)
-
-
 def _waiting_for_grant(ledger: Ledger) -> gates.Words:
     rules, pull = ledger.rules, ledger.pull
     summary, step = gates.needs_test_grant(
@@ -185,16 +174,18 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
         if override:
             found = gate(name, "passed", gates.overridden(override), place)
         elif run:
-            found = _run_gate(ledger, run, check := run_check(run, ledger.snapshot.public_url), place)
+            found = run_gate(ledger, run, check := run_check(run, ledger.snapshot.public_url), place)
         elif not wanted and name not in unknown:
             skipped = check_of(gate(name, "passed", gates.NOT_NEEDED, place))
             jobs.findings.checks.append(replace(skipped, conclusion="skipped"))
             continue
         else:
+            why = Cause.JOB_NEEDS_JOBS if blocked else Cause.FACTS_UNKNOWN
             words = gates.needs_jobs(blocked) if blocked else gates.FACTS_UNKNOWN
             if wanted and not (startable or name in named):
+                why = Cause.JOB_OF_DRAFT if ledger.pull.draft else Cause.JOB_NEEDS_GRANT
                 words, ungranted = _waiting_for_grant(ledger), True
-            found = gate(name, "waiting", words, place, since)
+            found = gate(name, why, words, place, since)
         required = rule.required and (name in jobs.needed or name in unknown)
         jobs.findings.gates.append(replace(found, required=required))
         jobs.findings.checks.append(check or check_of(found))

@@ -5,14 +5,19 @@ from dataclasses import dataclass, replace
 
 from bot.config.rules.schema import IMPORT_CHECK, OutsideCheck
 from bot.model.decisions import PartialLandingAnnounced
-from bot.model.plan import Check, Gate, GateState, Label
+from bot.model.plan import Check, Gate, Label
 from bot.model.pulls import Pull
 from bot.model.records import ON_THE_BRANCH, Landing
+from bot.model.turns import Cause
 from bot.policy import jobs, trust
 from bot.policy.conditions import PASSING, Facts, describe, outside_checks
 from bot.policy.findings import Findings, all_passed, check_of, gate
+from bot.policy.landing_causes import cause_of
 from bot.policy.ledger import Ledger
 from bot.text import gates, mirror, status
+
+# A check that ends in one of these ways has not judged the change.
+_NOT_RUN = ("cancelled", "stale", "action_required", "startup_failure")
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,11 @@ def outside_gates(ledger: Ledger) -> list[Gate]:
         if reports and not bad:
             return gate(wanted.name, "passed", ("Passed", ""), place)
         conclusion = next(filter(None, bad), None)
-        words = gates.outside_check(conclusion, bool(reports))
-        return gate(
-            wanted.name, "failed" if conclusion else "waiting", words, place, ledger.snapshot.head_moved_at
-        )
+        cause = Cause.CHECK_FAILED if conclusion else Cause.CHECK_UNDER_WAY
+        if conclusion in _NOT_RUN:
+            cause = Cause.CHECK_NOT_RUN
+        words = gates.outside_check(cause, conclusion, bool(reports))
+        return gate(wanted.name, cause, words, place, ledger.snapshot.head_moved_at)
 
     return [one(index, wanted) for index, wanted in enumerate(ledger.rules.land.checks)]
 
@@ -57,19 +63,22 @@ def _go_ahead_gate(ledger: Ledger) -> list[Gate]:
     summary, step = gates.needs_go_ahead(rules.who_may("merge"), land.label, ledger.pull.head, land.auto)
     lapses = trust.lapses(ledger, "land") + (trust.lapses(ledger, "approve") if land.auto else [])
     words = (". ".join([summary, *lapses]), step)
-    return [gate("go-ahead", "waiting", words, place, ledger.snapshot.head_moved_at)]
+    return [gate("go-ahead", Cause.NEEDS_GO_AHEAD, words, place, ledger.snapshot.head_moved_at)]
 
 
 def draft_gate(ledger: Ledger) -> Findings:
     waits = ledger.pull.draft and ledger.rules.wants_landing
-    return Findings([gate("draft", "waiting", gates.DRAFT, None)] if waits else [])
+    return Findings([gate("draft", Cause.DRAFT, gates.DRAFT, None)] if waits else [])
 
 
 def hold_gate(ledger: Ledger) -> Findings:
     rules, found = ledger.rules, Findings()
     if holds := list(ledger.holds.values()):
         words = gates.held(holds, rules.who_may("unhold"))
-        found.gates.append(gate("hold", "waiting", words, None, min(hold.at for hold in holds)))
+        others = tuple(hold.account.login for hold in holds if not ledger.is_author(hold.account))
+        cause = Cause.HELD if others else Cause.HELD_BY_AUTHOR
+        held = gate("hold", cause, words, None, min(hold.at for hold in holds))
+        found.gates.append(replace(held, people=others))
     if name := rules.review.hold_label:
         reason = "it is on hold" if holds else "there is no hold"
         place = rules.place("review", "hold_label")
@@ -86,23 +95,27 @@ def people_gates(facts: Facts) -> Findings:
         fine = pull.commit_count == 1 or waived
         words = gates.ONE_COMMIT if fine else gates.many_commits(pull.commit_count, land.one_commit_unless)
         found.gates.append(
-            gate("commits", "passed" if fine else "failed", words, rules.place("land", "one_commit"))
+            gate(
+                "commits", "passed" if fine else Cause.MANY_COMMITS, words, rules.place("land", "one_commit")
+            )
         )
     if land.when:
         is_met = facts.evaluate(land.when)
         outcomes = {True: gates.CONDITION_MET, False: gates.condition_fails(describe(land.when))}
         words = gates.FACTS_UNKNOWN if is_met is None else outcomes[is_met]
-        state: GateState = "passed" if is_met else "waiting"
-        found.gates.append(gate("condition", state, words, rules.place("land", "when")))
+        cause = Cause.FACTS_UNKNOWN if is_met is None else Cause.CONDITION_UNMET
+        found.gates.append(
+            gate("condition", "passed" if is_met else cause, words, rules.place("land", "when"))
+        )
     found.gates += _go_ahead_gate(ledger)
     return found
 
 
 def landing_findings(ledger: Ledger, record: Landing) -> Findings:
     rules = ledger.rules
-    states: dict[str, GateState] = {"failed": "failed", "partly_landed": "failed", "landed": "passed"}
-    words = gates.landing(record, rules.land.via == "mirror", rules.who_may("sync"))
-    found = gate("landing", states.get(record.state, "waiting"), words, rules.place("land", "via"), record.at)
+    cause = cause_of(record)
+    words = gates.landing(record, cause, rules.land.via == "mirror", rules.who_may("sync"))
+    found = gate("landing", cause or "passed", words, rules.place("land", "via"), record.at)
     if rules.land.via != "mirror":
         return Findings([found])
     # The check is about the import, which has succeeded once the change is on the internal branch.

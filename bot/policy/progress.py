@@ -5,73 +5,19 @@ from dataclasses import replace
 from datetime import datetime
 
 from bot.config.rules.features import OWNERS_GATE
-from bot.model.decisions import ActJudged
-from bot.model.plan import Gate, Plan
+from bot.model.plan import Gate, Plan, Turn
 from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
 from bot.policy.ledger import after_outbox
+from bot.policy.turns import whose_turn
 from bot.text.escape import code, one_line
 
 MAX_HAPPENINGS, MAX_PEOPLE = 100, 30
-_BY_NAME: dict[str, Stage] = {
-    "draft": "draft",
-    "hold": "held",
-    "landing": "landing",
-    "go-ahead": "maintainer",
-    "condition": "maintainer",
-    "export": "maintainer",
-}
-# With several gates open, the first of these stages is the one that the pull request is at.
-_FIRST: tuple[Stage, ...] = ("landing", "draft", "held", "author", "review", "maintainer", "testing")
+# The summaries of these gates make sense without the gate's name.
+_SELF_EXPLAINING = ("draft", "hold", "landing", "go-ahead", "condition", "export", "review", OWNERS_GATE)
 
 
-def _stage_of(gate: Gate, snapshot: Snapshot) -> Stage:
-    failed = gate.state == "failed"
-    if (gate.name == "landing" and failed) or (gate.name == "rules" and snapshot.rule_problems):
-        return "maintainer"
-    if gate.name in _BY_NAME:
-        return _BY_NAME[gate.name]
-    if gate.name in ("review", OWNERS_GATE):
-        asked = snapshot.pull.last("review_requested")
-        turn = max(snapshot.head_moved_at, asked.at) if asked else snapshot.head_moved_at
-        return "author" if failed and any(at >= turn for at in _objectors(snapshot).values()) else "review"
-    if failed:
-        return "author"
-    return "maintainer" if code(f"/test {snapshot.pull.head}") in gate.next_step else "testing"
-
-
-def _objectors(snapshot: Snapshot) -> dict[str, datetime]:
-    records = snapshot.records.rulings
-    harmless = {record.id for record in records} - set(ActJudged.ids_with("objection", records))
-    last = {
-        event.actor.login: event
-        for event in snapshot.pull.timeline
-        if event.actor and event.verdict in ("approved", "changes_requested", "dismissed")
-    }
-    return {
-        login: event.at
-        for login, event in last.items()
-        if event.verdict == "changes_requested" and event.id not in harmless
-    }
-
-
-def _people(stage: Stage, gates: list[Gate], snapshot: Snapshot, plan: Plan) -> Iterable[str]:
-    pull = snapshot.pull
-    author = pull.author.login if pull.author else ""
-    if stage in ("author", "draft"):
-        return [author]
-    if stage == "held":
-        holds = (*snapshot.records.holds, *plan.entries.holds)
-        return [hold.account.login for hold in holds if hold.act not in plan.entries.lifted]
-    names = list(pull.assignees) if stage in ("review", "maintainer") else []
-    if stage == "review":
-        steps = " ".join(gate.next_step for gate in gates if gate.name == OWNERS_GATE)
-        owners = [owner[1:] for group in set(plan.owners.values()) for owner in group if code(owner) in steps]
-        names = [*pull.reviewers, *_objectors(snapshot), *sorted(owners)] or names
-    return [name for name in names if name.lower() != author.lower()]
-
-
-def _first_seen_since(stage: Stage, gates: list[Gate], snapshot: Snapshot) -> datetime:
+def _first_seen_since(stage: Stage, gates: Iterable[Gate], snapshot: Snapshot) -> datetime:
     """Estimate when a pull request that the bot sees for the first time entered its stage.
 
     A backlog is older than our first sight of its heads, so GitHub's own times are used.
@@ -85,34 +31,29 @@ def _first_seen_since(stage: Stage, gates: list[Gate], snapshot: Snapshot) -> da
 
 
 def _why(gate: Gate) -> str:
-    speaks_for_itself = gate.name in (*_BY_NAME, "review", OWNERS_GATE)
-    return gate.summary if speaks_for_itself else f"{code(gate.name)}: {gate.summary}"
+    return gate.summary if gate.name in _SELF_EXPLAINING else f"{code(gate.name)}: {gate.summary}"
+
+
+def _since(turn: Turn, snapshot: Snapshot, before: Progress | None) -> datetime:
+    """Return when the turn began. It begins anew when someone is added, who has not had it for longer."""
+    if before is None:
+        return _first_seen_since(turn.stage, turn.gates, snapshot)
+    added = set(map(str.lower, turn.people[:MAX_PEOPLE])) - set(map(str.lower, before.waits_for))
+    return before.since if before.stage == turn.stage and not added else snapshot.now
 
 
 def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool) -> Progress:
     pull = replace(after_outbox(snapshot, plan.entries.errands), state=snapshot.pull.state)
-    snapshot = replace(snapshot, pull=pull)
-    by_stage: dict[Stage, list[Gate]] = {}
-    for gate in plan.gates:
-        if gate.required and gate.state != "passed" and pull.state == "open":
-            by_stage.setdefault(_stage_of(gate, snapshot), []).append(gate)
-    unbarred: Stage = "draft" if pull.draft else "review" if pull.reviewers and not plan.gates else "clear"
-    stage = next((one for one in _FIRST if one in by_stage), unbarred) if pull.state == "open" else pull.state
-    gates = by_stage.get(stage, [])
-    if before is None:
-        since = _first_seen_since(stage, gates, snapshot)
-    else:
-        since = before.since if before.stage == stage else snapshot.now
-    people = {name.lower(): name for name in _people(stage, gates, snapshot, plan) if name}
+    turn = whose_turn(pull, plan.gates) if pull.state == "open" else Turn("nobody", pull.state)
     return Progress(
         snapshot.repo.id,
         pull.number,
         one_line(pull.title, 300),
         pull.author.login if pull.author else "",
-        stage,
-        since,
-        tuple(people.values())[:MAX_PEOPLE],
-        _why(gates[0]) if gates else "",
+        turn.stage,
+        _since(turn, replace(snapshot, pull=pull), before),
+        turn.people[:MAX_PEOPLE],
+        _why(turn.gates[0]) if turn.gates else "",
         shadow,
     )
 

@@ -1,14 +1,16 @@
 """Decides the review gate from approvals, requests for changes and code owners."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.config.rules.codeowners import owners_of
 from bot.config.rules.features import OWNERS_GATE
 from bot.model.decisions import ActJudged, ActOutcome
 from bot.model.people import Account
-from bot.model.plan import Gate, GateState, Label
+from bot.model.plan import Gate, Label
 from bot.model.pulls import Event
+from bot.model.turns import Cause
 from bot.policy import trust
+from bot.policy.answers import author_answered
 from bot.policy.findings import Findings, all_passed, gate
 from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger
@@ -114,7 +116,7 @@ def _owners_gate(
     if override := ledger.override(OWNERS_GATE):
         return gate(OWNERS_GATE, "passed", gates.overridden(override), place)
     if ledger.pull.files is None or ledger.snapshot.codeowners is None:
-        return gate(OWNERS_GATE, "waiting", gates.FILES_UNKNOWN, place)
+        return gate(OWNERS_GATE, Cause.FACTS_UNKNOWN, gates.FILES_UNKNOWN, place)
     groups: dict[tuple[str, ...], list[str]] = {}
     for path, names in owned.items():
         if names:
@@ -125,8 +127,36 @@ def _owners_gate(
         if not any_of(_is_owner(ledger, account, owner, fresh) for owner in names for account in approvers)
     }
     if missing:
-        return gate(OWNERS_GATE, "waiting", gates.owners_missing(missing, ledger.pull.author), place, since)
+        author = ledger.pull.author
+        able = [gates.able_owners(names, author) for names in missing]
+        cause = Cause.NEEDS_CODE_OWNER if any(able) else Cause.NO_CODE_OWNER
+        found = gate(OWNERS_GATE, cause, gates.owners_missing(missing, author), place, since)
+        named = sorted({owner[1:] for names in able for owner in names})
+        return replace(found, people=(*ledger.pull.reviewers, *named) if named else ())
     return gate(OWNERS_GATE, "passed", gates.OWNERS_APPROVED, place)
+
+
+def _is_answered(ledger: Ledger, objection: Event) -> bool:
+    """Tell whether the author has answered this request for changes, or a review was asked for since."""
+    asked = ledger.pull.last("review_requested")
+    return (asked is not None and asked.at > objection.at) or author_answered(ledger, objection)
+
+
+def _review_gate(ledger: Ledger, approvers: list[Account], objections: list[Event]) -> Gate:
+    rules, pull, since = ledger.rules, ledger.pull, ledger.snapshot.head_moved_at
+    place, summary = rules.place("review", "approvals"), gates.approvals(approvers, rules.review.approvals)
+    if objections:
+        unanswered = [event for event in objections if not _is_answered(ledger, event)]
+        writers = [event.actor or Account(0, "ghost") for event in objections]
+        cause = Cause.CHANGES_REQUESTED if unanswered else Cause.CHANGES_ANSWERED
+        said, step = gates.changes_requested(writers) if unanswered else gates.changes_answered(writers)
+        found = gate("review", cause, (f"{summary}; {said}", step), place, objections[0].at)
+        return replace(found, people=(*pull.reviewers, *(one.login for one in writers if one.id)))
+    if len(approvers) >= rules.review.approvals:
+        return gate("review", "passed", (summary, ""), place, since)
+    summary = ". ".join([summary, *trust.lapses(ledger, "approve"), *_too_early(ledger)])
+    step = gates.ask_for_approval(rules.who_may("approve"), pull.reviewers)
+    return replace(gate("review", Cause.NEEDS_APPROVAL, (summary, step), place, since), people=pull.reviewers)
 
 
 def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> ReviewState:
@@ -139,25 +169,16 @@ def judge(ledger: Ledger, owned: dict[str, tuple[str, ...]], fresh: bool) -> Rev
     objections = _objections(ledger) if rules.wants_review or rules.wants_landing else []
     needed, found = rules.review.approvals, Findings()
     if needed or objections:
-        state: GateState = "passed"
-        summary, step, since = gates.approvals(approvers, needed), "", ledger.snapshot.head_moved_at
-        if objections:
-            said, step = gates.changes_requested([event.actor or Account(0, "ghost") for event in objections])
-            state, summary, since = "failed", f"{summary}; {said}", objections[0].at
-        elif len(approvers) < needed:
-            state, step = "waiting", gates.ask_for_approval(rules.who_may("approve"), pull.reviewers)
-            summary = ". ".join([summary, *trust.lapses(ledger, "approve"), *_too_early(ledger)])
-        found.gates.append(gate("review", state, (summary, step), rules.place("review", "approvals"), since))
+        found.gates.append(_review_gate(ledger, approvers, objections))
     if rules.review.code_owners:
         found.gates.append(_owners_gate(ledger, owned, approvers, fresh))
     approved = bool(approvers) and all_passed(found.gates)
     if name := rules.review.awaiting_label:
         asked = pull.last("review_requested")
-        # After a request for changes it is the author's turn, until they push or ask again.
-        turn = max(ledger.snapshot.head_moved_at, asked.at) if asked else ledger.snapshot.head_moved_at
         waits = not all_passed(found.gates) if rules.wants_review else not approved
         requested = bool(pull.reviewers or objections or (asked and pull.last("review")))
-        awaiting = waits and requested and not pull.draft and all(event.at < turn for event in objections)
+        answered = all(_is_answered(ledger, event) for event in objections)
+        awaiting = waits and requested and not pull.draft and answered
         reason = "a requested review is missing" if awaiting else "no reviewer is being waited for"
         place = rules.place("review", "awaiting_label")
         found.labels.append(Label(name, awaiting, reason, place, "fbca04", "Waits for a reviewer"))

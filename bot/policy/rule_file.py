@@ -3,6 +3,7 @@
 from bot.config.rules.schema import RULE_FILE, RULES_CHECK
 from bot.model.plan import Check
 from bot.model.snapshot import Snapshot
+from bot.model.turns import Cause
 from bot.policy.findings import Findings, gate
 from bot.text import gates
 from bot.text import rules as text
@@ -20,8 +21,9 @@ def judge(snapshot: Snapshot) -> Findings:
         title, summary = text.problems(problems, proposed=proposal is not None)
         on_lines = tuple(problem for problem in problems if proposal and problem.place.file == RULE_FILE)
         words = gates.RULES_BROKEN if snapshot.rule_problems else gates.PROPOSAL_BROKEN
+        cause = Cause.RULES_BROKEN if snapshot.rule_problems else Cause.PROPOSAL_BROKEN
         check = Check(RULES_CHECK, "completed", "failure", title, summary, on_lines[:50])
-        return Findings([gate("rules", "failed", words, problems[0].place)], [check])
+        return Findings([gate("rules", cause, words, problems[0].place)], [check])
     if proposal or any(check.ours and check.name == RULES_CHECK for check in snapshot.pull.checks):
         title, summary = text.impact_report(proposal) if proposal else text.VALID
         return Findings(checks=[Check(RULES_CHECK, "completed", "success", title, summary)])

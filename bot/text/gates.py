@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bot.model.people import Account
 from bot.model.records import Grant, Hold, Landing
+from bot.model.turns import Cause
 from bot.text import merging
 from bot.text.escape import code
 from bot.text.pauses import is_pause
@@ -12,6 +13,7 @@ from bot.text.phrases import codes, count, joined, person, sentence, short, who
 Words = tuple[str, str]
 
 _RETRYING = "Pullwright keeps trying."
+RESUMES = "It goes on by itself when the operator resumes."
 DRAFT: Words = ("This is a draft", "The author marks it ready for review.")
 FILES_UNKNOWN: Words = ("The changed files could not all be read", _RETRYING)
 FACTS_UNKNOWN: Words = (
@@ -55,14 +57,18 @@ def overridden(grant: Grant) -> Words:
     return f"Overridden by {person(grant.account)}: {code(grant.reason)}", ""
 
 
-def outside_check(conclusion: str | None, reported: bool) -> Words:
+def outside_check(cause: Cause, conclusion: str | None, reported: bool) -> Words:
     if conclusion is None:
         return ("Running" if reported else "Has not reported on this commit"), "Wait for it."
-    return sentence(code(conclusion)), "The author mends it, or runs it again."
+    if cause is Cause.CHECK_NOT_RUN:
+        return code(conclusion), "It has not judged the change. A maintainer lets it run, or runs it again."
+    return code(conclusion), "The author mends it, or runs it again."
 
 
 def approvals(approvers: Sequence[Account], needed: int) -> str:
     by = f" ({joined([person(account) for account in approvers])})" if approvers else ""
+    if len(approvers) > needed or not needed:
+        return f"{count(len(approvers), 'approval')}{by}"
     return f"{len(approvers)} of {needed} approvals{by}"
 
 
@@ -76,6 +82,14 @@ def changes_requested(reviewers: Sequence[Account]) -> Words:
     return (
         f"changes requested by {names}",
         f"The author answers; then {names} approves, or the review is dismissed.",
+    )
+
+
+def changes_answered(reviewers: Sequence[Account]) -> Words:
+    names = joined([person(account) for account in reviewers])
+    return (
+        f"changes requested by {names}, and the author has answered",
+        f"{names} {'looks' if len(reviewers) == 1 else 'look'} again. An approval or dismissal ends it.",
     )
 
 
@@ -98,11 +112,16 @@ def approved_too_early(approvers: Sequence[Account]) -> str:
     return f"{names} approved before these rules applied, and would have to approve again"
 
 
-def owners_missing(missing: Mapping[tuple[str, ...], Sequence[str]], author: Account | None) -> Words:
+def able_owners(owners: Sequence[str], author: Account | None) -> list[str]:
+    """Select the code owners who could approve: neither the author, nor an e-mail address."""
     own = f"@{author.login}".lower() if author else ""
+    return [owner for owner in owners if owner.startswith("@") and owner.lower() != own]
+
+
+def owners_missing(missing: Mapping[tuple[str, ...], Sequence[str]], author: Account | None) -> Words:
     asked, stuck = [], list[str]()
     for owners, paths in missing.items():
-        if able := [owner for owner in owners if owner.startswith("@") and owner.lower() != own]:
+        if able := able_owners(owners, author):
             asked.append(f"{codes(able, 'or')} for {codes(paths[:3])}")
         else:
             stuck += paths
@@ -139,13 +158,18 @@ def needs_jobs(names: Sequence[str]) -> Words:
     return f"Waiting for {codes(names)} to pass", ""
 
 
-def job_failed(title: str, entries: Sequence[str]) -> Words:
-    return code(title), f"The author pushes a fix. To run it again, {who(entries)} comments `/retest`."
-
-
-def job_not_judged(title: str, entries: Sequence[str]) -> Words:
-    """Describe a run that failed through no fault of the change."""
-    return code(title), f"The change is not at fault. To run it again, {who(entries)} comments `/retest`."
+def after_failed_job(cause: Cause, entries: Sequence[str], base: str) -> str:
+    """Advise on a job that did not pass. `entries` are those who may run it again."""
+    retest = f"{who(entries)} comments `/retest`."
+    return {
+        Cause.JOB_FAILED: f"The author pushes a fix. To run it again, {retest}",
+        Cause.JOB_FAILS_ON_BASE: f"It fails on {code(base)} too. A maintainer mends that; then {retest}",
+        Cause.JOB_MACHINE_FAILED: (
+            f"The change is not at fault: the operator looks at the machines. To run it again, {retest}"
+        ),
+        Cause.JOB_CANCELLED_BY_AUTHOR: f"The author stopped it. To run it again, {retest}",
+        Cause.JOB_CANCELLED: f"The change was not judged. A maintainer decides when it runs again: {retest}",
+    }[cause]
 
 
 def superseded(head: str) -> str:
@@ -160,10 +184,18 @@ RUN_NOT_WANTED = "The job is no longer needed, or no longer permitted."
 PULL_CLOSED = "The pull request was closed."
 
 
-def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
+def _after_failed_landing(cause: Cause | None, entries: Sequence[str]) -> str:
+    if cause is Cause.LANDING_NEEDS_REBASE:
+        return "The author brings the branch up to date with its base, and pushes."
+    if cause is Cause.LANDING_NOT_SET_UP:
+        return f"The operator mends that; then {who(entries)} can try again with `/sync`."
+    return f"{sentence(who(entries))} can try again with `/sync`."
+
+
+def landing(record: Landing, cause: Cause | None, mirror: bool, entries: Sequence[str]) -> Words:
     if record.state == "failed":
-        again = f"{sentence(who(entries))} can try again with `/sync`."
-        return f"{'The import' if mirror else 'The merge'} failed: {code(record.reason, 600)}", again
+        summary = f"{'The import' if mirror else 'The merge'} failed: {code(record.reason, 600)}"
+        return summary, _after_failed_landing(cause, entries)
     if record.state == "partly_landed":
         return (
             f"Landed {short(record.commit)}, except for its edits to files that exist only in public, "
@@ -176,11 +208,14 @@ def landing(record: Landing, mirror: bool, entries: Sequence[str]) -> Words:
         "landed": f"Landed {short(record.commit)}",
     }.get(record.state, "Being imported" if mirror else "Being merged")
     if merging.is_too_early(record.reason):
-        return merging.waiting(record.reason)
+        summary, step = merging.waiting(record.reason)
+        blocked = cause is Cause.LANDING_BLOCKED
+        return summary, f"A maintainer sees to what the branch's rules ask. {step}" if blocked else step
     if is_pause(record.reason):
         waits = "Imported, and not yet exported" if record.state == "imported" else "Cleared to land"
-        return f"{waits}. {code(record.reason, 600)}", "It goes on by itself when the operator resumes."
-    return (f"{stage}. Delayed: {code(record.reason, 600)}", _RETRYING) if record.reason else (stage, "")
+        return f"{waits}. {code(record.reason, 600)}", RESUMES
+    step = f"The operator looks into it. {_RETRYING}" if cause is Cause.LANDING_DELAYED else _RETRYING
+    return (f"{stage}. Delayed: {code(record.reason, 600)}", step) if record.reason else (stage, "")
 
 
 def earlier_landing(record: Landing) -> str:

@@ -23,6 +23,7 @@ STAGES: Mapping[str, StageWords] = {
     "review": StageWords("In review", "accent", "any reviewer"),
     "maintainer": StageWords("With maintainers", "wait", "any maintainer"),
     "author": StageWords("With the author", "bad", "the author"),
+    "operator": StageWords("With the operator", "wait", "the operator"),
     "testing": StageWords("Testing", "busy", "tests and checks"),
     "landing": StageWords("Landing", "done", "Pullwright"),
     "clear": StageWords("All clear", "good", "a merge"),

@@ -26,7 +26,8 @@ def after_saying(text, *earlier, **pull):
 
 def test_asking_again_after_a_request_for_changes_makes_it_the_reviewers_turn_at_once():
     objection = Event("no", "review", START + timedelta(hours=1), REVIEWER, verdict="changes_requested")
-    assert after_saying("Thanks", objection) == ("author", ("author",), False)
+    assert after_saying("/why", objection) == ("author", ("author",), False)
+    assert after_saying("Done, thanks", objection) == ("review", ("reviewer",), True)
     assert after_saying("/cc @reviewer", objection) == ("review", ("reviewer",), True)
 
 

@@ -53,7 +53,9 @@ def test_a_request_for_changes_blocks_across_pushes_until_it_is_dismissed():
     pull.wait()
     assert "awaiting review" in pull.labels
     pull.approve()
-    assert "1 of 1 approvals (`@maintainer`); changes requested by `@colleague` (since" in pull.status
+    assert (
+        "1 of 1 approvals (`@maintainer`); changes requested by `@colleague`, and the author" in pull.status
+    )
     assert not pull.merged
     pull.dismiss(objection)
     assert pull.merged

@@ -64,7 +64,7 @@ async def test_the_queue_follows_a_pull_request_from_draft_to_merged(stage):
         assert "Waits for Waiting In review · 1 Add a thing" in (
             mine := await read(client, stage, "/queue?waiting_for=@Maintainer")
         )
-        assert "0 of 1 approvals maintainer 3 hours" in mine
+        assert "0 of 1 approvals maintainer 0 seconds" in mine
         assert "Nothing matches" in await read(client, stage, "/queue?waiting_for=colleague")
         await stage.maintainer.review(repo, number, "REQUEST_CHANGES")
         await stage.wait()

@@ -1,0 +1,46 @@
+"""Decides what a job's run means for its gate: who must act, and how."""
+
+from dataclasses import replace
+
+from bot.model.plan import Check, Gate
+from bot.model.problems import Place
+from bot.model.runs import Run, RunResult
+from bot.model.scheduling import Booking
+from bot.model.turns import Cause
+from bot.policy.findings import gate
+from bot.policy.ledger import Ledger
+from bot.text import gates
+from bot.text.escape import code
+from bot.text.runs import describe
+
+
+def _is_the_bases_failure(result: RunResult) -> bool:
+    """Tell whether the base fails too, and the change broke no further test."""
+    base = result.fails_on_base
+    return base is not None and not (base.tests and result.failures > len(base.tests))
+
+
+def _cause_of_failure(ledger: Ledger, run: Run, result: RunResult) -> Cause:
+    author = ledger.pull.author
+    if result.conclusion == "cancelled":
+        by_author = author and run.cancelled == gates.cancelled_by(author)
+        return Cause.JOB_CANCELLED_BY_AUTHOR if by_author else Cause.JOB_CANCELLED
+    if result.infrastructure:
+        return Cause.JOB_MACHINE_FAILED
+    return Cause.JOB_FAILS_ON_BASE if _is_the_bases_failure(result) else Cause.JOB_FAILED
+
+
+def run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gate:
+    """Build the gate of a job from its newest run, and the check that reports that run."""
+    if run.result and run.result.conclusion == "success":
+        return gate(check.name, "passed", (code(check.title), ""), place, run.created_at)
+    if run.result:
+        cause = _cause_of_failure(ledger, run, run.result)
+        advice = gates.after_failed_job(cause, ledger.rules.who_may("retest"), ledger.pull.base)
+        return gate(check.name, cause, (code(check.title), advice), place, run.created_at)
+    wait = run.booking.shown if run.state == "queued" else None
+    if wait and wait.pause:
+        return gate(check.name, Cause.JOB_PAUSED, (code(check.title), gates.RESUMES), place, run.created_at)
+    # The position is left to the check, so that the status comment is not rewritten as the queue moves.
+    title = describe(replace(run, booking=Booking()))[0] if wait and wait.position else check.title
+    return gate(check.name, Cause.JOB_UNDER_WAY, (code(title), ""), place, run.created_at)
