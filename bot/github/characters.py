@@ -14,6 +14,7 @@ def storable(body: bytes) -> bytes:
     """
     if not body.isascii():
         body = body.decode(errors="replace").encode()
-    if _SUSPECT.search(body):
+    # Finding the first backslash is far quicker than the pattern's own search.
+    if (first := body.find(b"\\")) >= 0 and _SUSPECT.search(body, first):
         body = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
     return body

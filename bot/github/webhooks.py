@@ -2,9 +2,9 @@
 
 import hmac
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from functools import reduce
 from typing import Any, TypedDict
 from urllib.parse import parse_qs
 
@@ -29,9 +29,9 @@ _PATHS = (
     *announcements.PATHS,
     "pull_request.updated_at",
 )  # fmt: skip
-_STEPS = [(path, first, rest) for path in _PATHS for first, *rest in [path.split(".")]]
 
 Fields = dict[str, Any]
+_Tree = dict[str, "_Tree | str"]
 
 
 class BadPayload(Exception):
@@ -45,17 +45,32 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
     return hmac.compare_digest(hmac.digest(secret.encode(), body, "sha256").hex(), signature[-64:])
 
 
-def _shape(paths: Iterable[str]) -> Any:
-    """Build a type with which msgspec decodes only these fields, which takes a quarter of the time."""
-    inner = defaultdict[str, list[str]](list)
+def _tree(paths: Iterable[str]) -> _Tree:
+    """Nest dotted paths by their keys. Each leaf is its own path."""
+    root: dict[str, Any] = {}
     for path in paths:
-        key, _, rest = path.partition(".")
-        inner[key] += [rest] if rest else []
-    keys = {key: _shape(rest) if rest else Any for key, rest in inner.items()}
+        *parents, last = path.split(".")
+        reduce(lambda node, key: node.setdefault(key, {}), parents, root)[last] = path
+    return root
+
+
+def _shape(tree: _Tree) -> Any:
+    """Build a type with which msgspec decodes only these fields, which takes a quarter of the time."""
+    keys = {key: Any if isinstance(node, str) else _shape(node) for key, node in tree.items()}
     return TypedDict("Shape", keys, total=False)  # type: ignore[operator]
 
 
-_WANTED = msgspec.json.Decoder(_shape(_PATHS))
+_TREE = _tree(_PATHS)
+_WANTED = msgspec.json.Decoder(_shape(_TREE))
+
+
+def _collect(payload: Fields, tree: _Tree, found: Fields) -> Fields:
+    for key, value in payload.items():
+        if isinstance(node := tree.get(key), str):
+            found[node] = value
+        elif node and isinstance(value, dict):
+            _collect(value, node, found)
+    return found
 
 
 def _fields(body: bytes) -> Fields:
@@ -72,13 +87,7 @@ def _fields(body: bytes) -> Fields:
         payload = msgspec.json.decode(body)
     if not isinstance(payload, dict):
         raise BadPayload("the body is not a JSON object")
-    found = {}
-    for path, first, rest in _STEPS:
-        if (value := payload.get(first)) is not None:
-            for key in rest:
-                value = value.get(key) if isinstance(value, dict) else None
-            found[path] = value
-    return found
+    return _collect(payload, _TREE, {})
 
 
 def _number(fields: Fields, *paths: str, below: int = 2**63) -> int | None:
