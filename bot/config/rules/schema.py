@@ -3,11 +3,10 @@
 import re
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -32,6 +31,7 @@ from bot.config.rules.cla import ClaRules
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.conditions import Condition
 from bot.config.rules.jobs import JobRule, expand
+from bot.config.rules.queue import OutsideChecks, QueueRules
 from bot.model.problems import Place
 
 RULE_FILE = ".github/pullwright.yaml"
@@ -55,10 +55,6 @@ def _color(color: str) -> str:
     if not re.fullmatch("#?[0-9a-fA-F]{6}", color):
         raise ValueError(f"`{color}` is not a colour; give six hexadecimal digits, such as 0e8a16")
     return color.removeprefix("#").lower()
-
-
-def _named(value: Any) -> Any:
-    return {"name": value} if isinstance(value, str) else value
 
 
 class SizeRules(Section):
@@ -141,14 +137,6 @@ class ReviewRules(Section):
     """The label that shows a hold. Adding it is a `/hold`, whoever does; removing it is an `/unhold`."""
 
 
-class OutsideCheck(Section):
-    name: CheckName
-    """The check run's name, or the commit status's context. With `*`, at least one must match, and all
-    that match must pass."""
-    app: Annotated[Trimmed, AfterValidator(lambda slug: slug.removeprefix("@"))] | None = None
-    """Only this App's report counts: its slug, such as `github-actions`."""
-
-
 class LandRules(Section):
     via: Literal["none", "mirror", "merge", "squash", "rebase"] = "none"
     """How a ready pull request lands. With `none` the bot only reports."""
@@ -162,12 +150,12 @@ class LandRules(Section):
     """The pull request must be a single commit."""
     one_commit_unless: LabelName | None = None
     """A label that waives `one_commit`."""
-    checks: Many[
-        Annotated[OutsideCheck, BeforeValidator(_named, json_schema_input_type=str | OutsideCheck)]
-    ] = ()
+    checks: OutsideChecks = ()
     """Outside checks that must pass, each a name or a `name` and an `app`."""
     check: CheckName | None = None
     """The name of a check that passes only when every gate has passed. Require it in the branch's rules."""
+    queue: QueueRules = QueueRules()
+    """The merge queue, which is on wherever the bot lands."""
 
 
 class StaleRules(Section):
