@@ -28,6 +28,7 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
         "repo": repo,
         "pull": run.pull,
         "trigger": request.trigger,
+        "queued_pulls": [number for number, _ in request.heads],
         "job": request.job,
         "commit": request.commit,
         "author": request.author and request.author.login,

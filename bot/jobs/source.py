@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import assert_never
 
 from bot.git import GitError, Remote, Repository
+from bot.git.merges import NotMergeable, merge, tree_of
 from bot.git.repository import environment
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
-from bot.model.subjects import BranchTip, PullHead
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 
 _FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
@@ -26,52 +27,55 @@ class Source:
 
 
 def _merged(repository: Repository, commit: str, base_commit: str, base: str) -> str:
-    ancestor = repository.merge_base(base_commit, commit)
-    if ancestor is None:
-        raise Unrunnable(f"The commit shares no history with {base}, so it cannot be merged and tested.")
-    if ancestor == base_commit:
-        return commit
-    tree, conflicts = repository.merge_tree(base_commit, commit)
-    if conflicts:
-        names = ", ".join(path.encode(errors="replace").decode()[:100] for path in conflicts[:5])
-        more = f" and {len(conflicts) - 5} more" if len(conflicts) > 5 else ""
-        raise Unrunnable(f"Merge conflict with {base} in {names}{more}. Merge or rebase, and push again.")
-    # The base's date, so that the same two commits always give the same merge.
-    date = "@" + repository.line("show", "--no-patch", "--format=%ct", base_commit) + " +0000"
-    return repository.line(
-        "commit-tree", tree, "-p", base_commit, "-p", commit, "-m", f"Merge {commit} into {base_commit}",
-        env={"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date},
-    )  # fmt: skip
+    try:
+        return merge(repository, base_commit, commit).commit
+    except NotMergeable as refusal:
+        if not (paths := refusal.paths):
+            raise Unrunnable(
+                f"The commit shares no history with {base}, so it cannot be merged and tested."
+            ) from None
+        names = ", ".join(path[:100] for path in paths[:5])
+        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+        raise Unrunnable(
+            f"Merge conflict with {base} in {names}{more}. Merge or rebase, and push again."
+        ) from None
 
 
-def commits_of(work: Work) -> tuple[str, str]:
-    """The run's commit, and the base's commit to merge it into; the same one twice if nothing is merged."""
+def commits_of(work: Work) -> tuple[str, ...]:
+    """The commit to start from, and then those to merge into it, in order."""
     request = work.request
     match subject := work.subject:
         case PullHead():
-            base_commit = request.base_commit or request.commit
+            commits: tuple[str, ...] = (request.base_commit or request.commit, request.commit)
         case BranchTip():
-            base_commit = request.commit
+            commits = (request.commit,)
+        case QueueCandidate():
+            commits = (request.base_commit, *(commit for _, commit in request.heads))
         case _:
             assert_never(subject)
-    if not all(re.fullmatch("[0-9a-f]{40}", commit) for commit in (request.commit, base_commit)):
+    if not all(re.fullmatch("[0-9a-f]{40}", commit) for commit in commits):
         raise Unrunnable("A run needs full commit ids.")
-    return request.commit, base_commit
+    return commits
 
 
 def _tested(work: Work, cache: Path) -> tuple[Repository, str, str]:
     """The cached repository, the commit to test, and the base's commit."""
-    request, (_, base_commit) = work.request, commits_of(work)
+    request, (base_commit, *merged) = work.request, commits_of(work)
     with _FETCHING[cache]:
-        repository = Repository.create(cache)
-        repository.fetch_commits(work.remote, request.commit, base_commit)
-        return repository, _merged(repository, request.commit, base_commit, request.base), base_commit
+        repository, head = Repository.create(cache), base_commit
+        repository.fetch_commits(work.remote, base_commit, *merged)
+        for commit in merged:
+            head = _merged(repository, commit, head, request.base)
+    # The result is kept under the tree that the queue built, perhaps on a replica with another git.
+    if request.tree and tree_of(repository, head) != request.tree:
+        raise Unrunnable("This machine's git merges the candidate into another tree than the queue's did.")
+    return repository, head, base_commit
 
 
 def tested_tree(work: Work, cache: Path) -> str:
     """The tree that `prepare` packs. Raises GitError or Unrunnable."""
     repository, head, _ = _tested(work, cache)
-    return repository.line("rev-parse", f"{head}^{{tree}}")
+    return tree_of(repository, head)
 
 
 def tested_files(work: Work, cache: Path) -> list[str]:

@@ -7,6 +7,8 @@ from typing import Literal
 from bot.model.cla import Listing, Signature
 from bot.model.modes import FEATURES, Feature
 from bot.model.people import Account
+from bot.model.queue import Removal
+from bot.model.queue_records import Ticket
 from bot.model.restores import Restore
 from bot.model.runs import Run
 
@@ -94,6 +96,14 @@ class Landing:
     """How often GitHub has answered that it is too early to merge."""
     refused_in: str = ""
     """A digest of the circumstances of the last such answer."""
+    ticket: Ticket | None = None
+    """Its ticket for the merge queue. None where the rules require no job, so that it lands at once."""
+    removal: Removal | None = None
+    """Why the merge queue put it out, while its state is `failed` for that reason."""
+    landed_as: str = ""
+    """The branch's tip once it had landed, if that is known."""
+    landed_on: str = ""
+    """The branch's tip just before, if the merge queue landed it."""
 
 
 @dataclass(frozen=True)

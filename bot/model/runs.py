@@ -6,7 +6,7 @@ from typing import Literal, assert_never
 
 from bot.model.people import Account
 from bot.model.scheduling import Booking, Precedent
-from bot.model.subjects import BranchTip, PullHead, Subject, Trigger, subject_of
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Trigger, subject_of
 
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
@@ -123,6 +123,12 @@ class RunRequest:
     """The pull request's author, whose share of the pool and whose budget the run uses."""
     reusable: bool = False
     """Whether an earlier pass may be reused. It may not if somebody asked for a fresh run."""
+    heads: tuple[tuple[int, str], ...] = ()
+    """For a candidate: the pull requests and their commits that, merged into `base_commit`, give `commit`."""
+    tree: str = ""
+    """For a candidate: the tree of `commit`."""
+    rehearsal_only: bool = False
+    """Whether the run ends with its rehearsal, because the job takes chips only in the merge queue."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +182,8 @@ class Run:
             case BranchTip():
                 # The commit may also be a pull request's head, whose own check this run must not turn green.
                 return f"{self.request.job} / {'landed' if subject.trigger == 'landed' else 'scheduled'}"
+            case QueueCandidate():
+                return f"{self.request.job} / queue"
             case _:
                 assert_never(subject)
 

@@ -1,4 +1,4 @@
-"""What a run tests: a pull request's head, or a commit of the default branch.
+"""What a run tests: a pull request's head, a commit of the default branch, or a merge queue's candidate.
 
 The subject decides the check's name, whether the commit is merged first, which cache the run may write,
 whether a failure raises an alert, and which work is woken when the run changes. Each of those decisions is a
@@ -8,7 +8,7 @@ whether a failure raises an alert, and which work is woken when the run changes.
 from dataclasses import dataclass
 from typing import ClassVar, Literal, assert_never
 
-Trigger = Literal["pull_request", "landed", "schedule"]
+Trigger = Literal["pull_request", "queue", "landed", "schedule"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,14 @@ class BranchTip:
     trigger: Literal["landed", "schedule"]
 
 
-Subject = PullHead | BranchTip
+@dataclass(frozen=True)
+class QueueCandidate:
+    """A base commit with the commits in `RunRequest.heads` merged into it. With none, it is the base."""
+
+    trigger: ClassVar[Literal["queue"]] = "queue"
+
+
+Subject = PullHead | BranchTip | QueueCandidate
 
 UNOPENED = PullHead(0)
 """What `pullwright jobs run` tests: a contributor's change that has no pull request yet."""
@@ -37,6 +44,8 @@ def subject_of(trigger: Trigger, pull: int | None) -> Subject:
     match trigger:
         case "pull_request":
             return UNOPENED if pull is None else PullHead(pull)
+        case "queue":
+            return QueueCandidate()
         case "landed" | "schedule":
             return BranchTip(trigger)
         case _:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bot.config.rules.schema import IMPORT_CHECK, OutsideCheck
+from bot.config.rules.queue import OutsideCheck
+from bot.config.rules.schema import IMPORT_CHECK
 from bot.model.decisions import PartialLandingAnnounced
 from bot.model.plan import Check, Gate, Label
 from bot.model.pulls import Pull

@@ -10,7 +10,7 @@ from typing import assert_never
 
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import Precedent, RunFingerprint
-from bot.model.subjects import BranchTip, PullHead, Subject
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 
 Earlier = Sequence[tuple[RunFingerprint, Run]]
 """Runs that have ended, oldest first."""
@@ -36,13 +36,14 @@ def _may_speak_for(source: Run, run: Run) -> bool:
     """
     if source.repo_id != run.repo_id or source.request.id == run.request.id:
         return False
-    return source.request.trusted or (not run.request.trusted and source.subject == run.subject)
+    same = (source.subject, source.request.heads) == (run.subject, run.request.heads)
+    return source.request.trusted or (not run.request.trusted and same)
 
 
 def _may_reuse(subject: Subject) -> bool:
     """Tell whether an earlier pass can replace a run. A schedule exists to test the same code again."""
     match subject:
-        case PullHead():
+        case PullHead() | QueueCandidate():
             return True
         case BranchTip():
             return subject.trigger == "landed"
@@ -51,11 +52,14 @@ def _may_reuse(subject: Subject) -> bool:
 
 
 def _has_base(subject: Subject) -> bool:
-    """Tell whether the subject is a change to a base branch, which may have been failing already."""
+    """Tell whether the subject is a change to a base branch, which may have been failing already.
+
+    The merge queue rules out its base with runs of its own.
+    """
     match subject:
         case PullHead():
             return True
-        case BranchTip():
+        case BranchTip() | QueueCandidate():
             return False
         case _:
             assert_never(subject)

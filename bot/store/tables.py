@@ -30,6 +30,8 @@ from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes
 from bot.model.notices import BranchJobResult, Message, Notice
 from bot.model.progress import Reasons
+from bot.model.queue import Removal
+from bot.model.queue_records import QueueRecord, Ticket
 from bot.model.records import BotPull, Feedback, OutboxItem
 from bot.model.runs import Placement, RunRequest, RunResult
 from bot.model.scheduling import Wait
@@ -336,6 +338,8 @@ agreement_texts = Table(
 
 # --- Runs (service.runs) ---
 
+IN_A_QUEUE = text("queue IS NOT NULL")
+
 runs = Table(
     "runs",
     metadata,
@@ -358,6 +362,11 @@ runs = Table(
     Index("runs_by_commit", "repo_id", "commit"),
     Index("runs_by_report", "repo_id", "pull", "reported"),
     Index("runs_by_end", "ended_at"),
+    # The base branch whose merge queue asked for it.
+    Column("queue", Text),
+    Index(
+        "runs_by_queue", "repo_id", "queue", "serial", sqlite_where=IN_A_QUEUE, postgresql_where=IN_A_QUEUE
+    ),
 )
 
 bookings = Table(
@@ -493,6 +502,10 @@ landings = _of_pull(
     _required("at", Time),
     Column("refusals", Integer, nullable=False, server_default="0"),
     Column("refused_in", Text, nullable=False, server_default=""),
+    Column("ticket", Json(Ticket)),
+    Column("removal", Json(Removal)),
+    Column("landed_as", Text, nullable=False, server_default=""),
+    Column("landed_on", Text, nullable=False, server_default=""),
     Index("landings_by_state", "repo_id", "state"),
 )
 
@@ -535,6 +548,17 @@ progress_people = Table(
     Column("part", Text, primary_key=True),
     Column("person", Text, primary_key=True),
     Index("progress_people_by_person", "part", "person"),
+)
+
+
+# --- The merge queue (service.queue) ---
+
+merge_queues = Table(
+    "merge_queues",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("base", Text, primary_key=True),
+    _required("record", Json(QueueRecord)),
 )
 
 

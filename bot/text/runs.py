@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from bot.model.accelerators import CUSTOM
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
-from bot.model.subjects import BranchTip, PullHead, Subject
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 from bot.text import scheduling
 from bot.text.escape import block, code, fit, one_line
 from bot.text.phrases import count
@@ -160,6 +160,8 @@ def _ways_to_run_again(subject: Subject) -> tuple[str, str]:
         case BranchTip():
             button = "Press the check's re-run button"
             return button, button
+        case QueueCandidate():
+            return "A maintainer can comment `/test`", "Wait for the merge queue"
         case _:
             assert_never(subject)
 

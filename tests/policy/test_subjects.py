@@ -33,5 +33,5 @@ def test_a_subject_decides_the_check_the_merge_and_the_cache(
     run = Run(request, 1, pull, "queued", datetime(2026, 1, 1, tzinfo=UTC))
     work = Work(request, 1, "acme/widgets", "", pull, Remote(""))
     assert (run.subject, work.subject, run.check_name) == (subject, subject, check)
-    assert commits_of(work) == (HEAD, merged_into)
+    assert commits_of(work) == ((HEAD,) if merged_into == HEAD else (merged_into, HEAD))
     assert JobFiles(Path("data")).caches(work, "pip")[0].parent.name.startswith(cache_written)

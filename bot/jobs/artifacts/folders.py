@@ -16,7 +16,7 @@ import msgspec
 
 from bot.files import atomic_write
 from bot.jobs.request import Work
-from bot.model.subjects import BranchTip, PullHead
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 
 State = TypeVar("State")
 MOST_READ = 1 << 20
@@ -159,18 +159,21 @@ class JobFiles:
     def caches(self, work: Work, name: str) -> list[Path]:
         """The archive that this run may write, and then any other that it may start from.
 
-        A pull request writes only its own, so nothing from it reaches a branch's run or another pull request.
+        A pull request or a candidate writes only its own, so nothing from it reaches any other run.
         """
         request = work.request
         folder = self.root / "caches" / str(work.repo_id)
         file = f"{name}-{digest(request.job)}.tar"
         shared = folder / f"branch-{digest(request.base)}" / file
+        trust = "trusted" if request.trusted else "untrusted"
         match subject := work.subject:
             case PullHead():
-                trust = "trusted" if request.trusted else "untrusted"
                 return [folder / f"pull-{subject.number}-{trust}" / file, shared]
             case BranchTip():
                 return [shared] if request.trusted else [folder / "pull-0-untrusted" / file, shared]
+            case QueueCandidate():
+                members = digest(" ".join(str(number) for number, _ in request.heads))
+                return [folder / f"queue-{members}-{trust}" / file, shared]
             case _:
                 assert_never(subject)
 

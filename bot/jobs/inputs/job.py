@@ -21,7 +21,7 @@ from bot.jobs.inputs.placement import Assignment, assignment_for
 from bot.jobs.masking import Masker
 from bot.jobs.request import InfrastructureDown, Work
 from bot.jobs.source import Source
-from bot.model.subjects import BranchTip, PullHead
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 
 MOST_FILES = 10_000
 MOST_REPORT_BYTES = 64 << 20
@@ -48,12 +48,14 @@ def harness(entry: str) -> bytes:
 
 def kokoro_variables(work: Work) -> dict[str, str]:
     """The variables that Kokoro sets, so that scripts written for it run unchanged."""
-    request = work.request
+    request, head = work.request, work.request.commit
     match subject := work.subject:
         case PullHead():
             kind, pull = "PRESUBMIT_GITHUB", subject.number
         case BranchTip():
             kind, pull = "CONTINUOUS_GITHUB" if subject.trigger == "landed" else "CONTINUOUS_INTEGRATION", 0
+        case QueueCandidate():
+            kind, (pull, head) = "PRESUBMIT_GITHUB", request.heads[-1] if request.heads else (0, head)
         case _:
             assert_never(subject)
     values = {
@@ -68,7 +70,7 @@ def kokoro_variables(work: Work) -> dict[str, str]:
     if pull:
         values |= {
             "GITHUB_PULL_REQUEST_NUMBER": str(pull),
-            "GITHUB_PULL_REQUEST_COMMIT": request.commit,
+            "GITHUB_PULL_REQUEST_COMMIT": head,
             "GITHUB_PULL_REQUEST_URL": f"{work.web_url}/pull/{pull}",
             "GITHUB_PULL_REQUEST_TARGET_BRANCH": request.base,
         }

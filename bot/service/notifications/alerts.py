@@ -12,7 +12,7 @@ from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes, Feature
 from bot.model.notices import BranchJobResult, Kind, Notice
 from bot.model.runs import Run
-from bot.model.subjects import BranchTip, PullHead, Subject
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 from bot.service.controls import mode_store
 from bot.service.notifications import store as notice_store
 from bot.service.runs import store as run_store
@@ -40,7 +40,7 @@ def is_in_shadow(kind: Kind, modes: EffectiveModes) -> bool:
 def _alert_kind(subject: Subject) -> Kind | None:
     """The alert that a failed run raises. None if its check already reaches somebody who can act."""
     match subject:
-        case PullHead():
+        case PullHead() | QueueCandidate():
             return None
         case BranchTip():
             return "landed" if subject.trigger == "landed" else "scheduled"

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from bot.model.controls import AuditEntry
 from bot.model.decisions import RunCancelled
 from bot.model.runs import Run
-from bot.model.subjects import BranchTip, PullHead
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.store import audit, decisions, repos
@@ -81,7 +81,7 @@ def cancel(
                 # Without this record, the pull request's next reconcile would request the run again.
                 record = RunCancelled(run.request.id).record(None, now)
                 decisions.add(connection, run.repo_id, subject.number, record)
-            case BranchTip():
+            case BranchTip() | QueueCandidate():
                 pass
             case _:
                 assert_never(subject)

@@ -18,7 +18,7 @@ from bot.jobs.dispatch import Runners, Unrunnable
 from bot.jobs.request import Outage
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import PoolRequest
-from bot.model.subjects import BranchTip, PullHead, Subject
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 from bot.policy.jobs import passed
 from bot.service.controls.modes import ModeControl
 from bot.service.runs import recovery
@@ -60,11 +60,11 @@ class _Active:
 
 
 def _concurrency_key(run: Run) -> tuple[int, int | str, str]:
-    """Runs with the same key never overlap: one job on one pull request, or on one commit of the branch."""
+    """Runs with the same key never overlap: one job on one pull request, or on one other commit."""
     match subject := run.subject:
         case PullHead():
             return run.repo_id, subject.number, run.request.job
-        case BranchTip():
+        case BranchTip() | QueueCandidate():
             return run.repo_id, run.request.commit, run.request.job
         case _:
             assert_never(subject)
@@ -75,7 +75,7 @@ def _is_queued_with_its_needs(subject: Subject) -> bool:
     match subject:
         case PullHead():
             return False
-        case BranchTip():
+        case BranchTip() | QueueCandidate():
             return True
         case _:
             assert_never(subject)

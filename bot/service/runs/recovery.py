@@ -8,6 +8,7 @@ from sqlalchemy import Connection, delete, exists, select, update
 from bot.model.decisions import RestoreCompared
 from bot.model.restores import Restore
 from bot.model.runs import Run
+from bot.model.subjects import QueueCandidate
 from bot.service.runs import branch_decisions, fingerprints, schedules
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
@@ -40,10 +41,14 @@ def mark(connection: Connection, restore: Restore) -> None:
     for row in connection.execute(asked.returning(landings.c.repo_id, landings.c.pull)).all():
         queue.make_due(connection, Key("pull", row.repo_id, row.pull))
     for run in run_store.live(connection):
+        if run.subject == QueueCandidate():
+            # No check says how it ended, so the queue asks for it again if it still matters.
+            run_store.cancel(connection, run.request.id, "The database was restored from a backup.")
         run_store.report(connection, run)
     schedules.skip_to(connection, restore.restored_at)
     # With no position stored, reverts already on a public branch count as old and reopen nothing.
     connection.execute(delete(tables.mirror_branches))
+    connection.execute(delete(tables.merge_queues))
     # The sweep takes a pull request for changed when it is not settled.
     connection.execute(update(tables.pulls).where(tables.pulls.c.open).values(settled_at=None))
 

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, false, fun
 from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
-from bot.model.subjects import BranchTip, PullHead
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 from bot.store import prebuilt, queue, statements
 from bot.store.statements import of_pull
 from bot.store.tables import bookings, runs
@@ -61,7 +61,7 @@ def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
 
 def is_of_branch(table: FromClause = runs) -> ColumnElement[bool]:
     """The SQL condition for runs whose subject is a `BranchTip`."""
-    return table.c.pull.is_(None)
+    return table.c.pull.is_(None) & table.c.queue.is_(None)
 
 
 def _of_branch(repo_id: int) -> ColumnElement[bool]:
@@ -73,13 +73,20 @@ def on_branch_commit(connection: Connection, repo_id: int, commit: str) -> tuple
     return _where(connection, _of_branch(repo_id), runs.c.commit == commit, newest=MAX_ON_A_COMMIT)
 
 
+def of_queue(connection: Connection, repo_id: int, base: str, newest: int) -> tuple[Run, ...]:
+    """The newest runs on the candidates of one branch's merge queue, oldest first."""
+    return _where(connection, runs.c.repo_id == repo_id, runs.c.queue == base, newest=newest)
+
+
 def of_same_subject(connection: Connection, run: Run) -> tuple[Run, ...]:
-    """The runs of the same pull request, or those of the default branch on the same commit."""
+    """The runs of the same pull request, of the default branch on the same commit, or of the same queue."""
     match subject := run.subject:
         case PullHead():
             return for_pull(connection, run.repo_id, subject.number)
         case BranchTip():
             return on_branch_commit(connection, run.repo_id, run.request.commit)
+        case QueueCandidate():
+            return of_queue(connection, run.repo_id, run.request.base, MAX_ON_A_COMMIT)
         case _:
             assert_never(subject)
 
@@ -112,7 +119,10 @@ def mark_reported(connection: Connection, ids: Collection[str]) -> None:
 
 def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | None, now: datetime) -> None:
     values = {"id": request.id, "repo_id": repo_id, "pull": pull, "request": request, "created_at": now}
-    values |= {"commit": request.commit, "state": "queued", "reported": False}
+    in_queue = request.trigger == "queue"
+    # A candidate's run has no check of its own to report.
+    values |= {"commit": request.commit, "state": "queued", "reported": in_queue}
+    values |= {"queue": request.base if in_queue else None}
     statements.add_new(connection, runs, [values])
 
 
@@ -123,12 +133,14 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
 
 
 def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
-    """Wake the work that brings the run's check up to date."""
+    """Wake the work that follows the run: it brings the check up to date, or moves the merge queue on."""
     match subject := run.subject:
         case PullHead():
             key = queue.Key("pull", run.repo_id, subject.number)
         case BranchTip():
             key = queue.Key("branch", run.repo_id)
+        case QueueCandidate():
+            key = queue.Key("land", run.repo_id)
         case _:
             assert_never(subject)
     queue.make_due(connection, key, after_seconds)

@@ -1,0 +1,57 @@
+"""What Pullwright stores about a merge queue. It is JSON, so a new field needs a default."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bot.model.people import Account
+from bot.model.queue import BaseState, Candidate, Position
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """What the queue must know of a ready pull request. The pull request's own plan works it out."""
+
+    jobs: tuple[str, ...] = ()
+    """The check names of the required jobs that apply to it, and that nobody has overridden."""
+    trusted: bool = False
+    granted: bool = False
+    """Whether any job may run on its commit. If not, only those in `jobs` may, and it is tested alone."""
+    changes_rules: bool = False
+    author: Account | None = None
+    prioritised_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A candidate that has passed, and whose members are being landed one after another."""
+
+    candidate: Candidate
+    onto: str
+    """The branch's tip before the first of them."""
+    trees: tuple[str, ...]
+    """The tree that the branch must have before the first member, and after each."""
+
+
+@dataclass(frozen=True)
+class QueueRecord:
+    """One base branch's queue, as its last decision left it."""
+
+    base: str
+    decided_at: datetime
+    tip: str = ""
+    moved_at: datetime | None = None
+    """When the bot itself moved the branch to `tip`. GitHub's API may show an older tip for a while."""
+    untested: str = ""
+    """Why the tip must be tested before anything more lands, if it must."""
+    batch: Batch | None = None
+    base_state: BaseState = field(default_factory=BaseState)
+    candidates: tuple[Candidate, ...] = ()
+    positions: tuple[Position, ...] = ()
+    in_shadow: bool = False
+    """Whether this is only what the queue would do."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is under way, so that only a new member calls for another decision."""
+        in_doubt = self.untested or self.base_state.state in ("checking", "red")
+        return not (in_doubt or self.batch or self.candidates or self.positions)
