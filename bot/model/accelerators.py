@@ -1,11 +1,12 @@
 """Lists the accelerators: `cpu`, `gpu`, and the TPU slices, which are derived from Google's naming rules."""
 
-import difflib
 import math
 import re
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
+
+from bot.model.spelling import nearest
 
 Kind = Literal["cpu", "gpu", "tpu"]
 Shape = tuple[int, ...]
@@ -117,8 +118,16 @@ def _nearest(generation: Generation, cores: int) -> str:
     return f"{generation.name}-{sizes[0]}"
 
 
+def _hint(word: str, cores: int) -> str:
+    """Suggest what an unknown kind of accelerator may stand for, or else list the kinds."""
+    if meant := nearest(word, [*_BY_SPELLING, *_PLAIN]):
+        return f"did you mean `{meant if meant in _PLAIN else _nearest(_BY_SPELLING[meant], cores)}`?"
+    tpus = ", ".join(each.name for each in GENERATIONS)
+    return f"known: {', '.join(_PLAIN)}, and the TPUs {tpus} with a size, as in `v6e-8`"
+
+
 def lookup(name: str) -> Accelerator:
-    """Find the accelerator with this name, in any spelling. The error suggests the nearest that exists."""
+    """Find the accelerator with this name, in any spelling. The error suggests one that is near."""
     text = name.strip().lower()
     if text in _PLAIN:
         return _PLAIN[text]
@@ -127,11 +136,8 @@ def lookup(name: str) -> Accelerator:
     word, numbers = _squeezed(match[1]), tuple(map(int, (match[2] or "8").split("x")))
     generation = _BY_SPELLING.get(word)
     if generation is None:
-        closest = difflib.get_close_matches(word[:20], [*_BY_SPELLING, *_PLAIN], n=1, cutoff=0.5)
-        guess = closest[0] if closest else "v6e"
-        nearest = guess if guess in _PLAIN else _nearest(_BY_SPELLING[guess], math.prod(numbers))
-        hint = f"one that the operator added is written {CUSTOM}NAME"
-        raise UnknownAccelerator(f"unknown accelerator `{name[:60]}`; did you mean `{nearest}`? ({hint})")
+        hint = f"{_hint(word, math.prod(numbers))} (one that the operator added is written {CUSTOM}NAME)"
+        raise UnknownAccelerator(f"unknown accelerator `{name[:60]}`; {hint}")
     if not match[2]:
         raise UnknownAccelerator(f"`{name}` needs a size; did you mean `{_nearest(generation, 8)}`?")
     shape = _default_shapes(generation).get(numbers[0]) if len(numbers) == 1 else numbers

@@ -1,6 +1,5 @@
 """Represents one use of a command, whether it was typed or made with a label, a review or a button."""
 
-import difflib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from bot.config.rules.commands import COMMANDS
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
+from bot.model.spelling import nearest
 from bot.policy import trust
 from bot.policy.inquiry import known
 from bot.policy.ledger import Ledger
@@ -92,8 +92,7 @@ class CommandCall:
         typed = self.args[0].rstrip(",")
         if kind == "job":
             self.refuse_short_id(typed)
-        nearest = difflib.get_close_matches(typed, choices, n=1)
-        raise CommandRefused(replies.unknown(kind, typed, nearest, sorted(choices)))
+        raise CommandRefused(replies.unknown(kind, typed, nearest(typed, choices), sorted(choices)))
 
     def take_names(self, kind: str, choices: Collection[str]) -> list[str]:
         names = []

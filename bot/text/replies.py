@@ -88,9 +88,9 @@ def unexpected(argument: str, name: str, usage: str) -> str:
     return f"{code(argument)} is not understood. Write {code(f'/{name} {usage}'.strip())}."
 
 
-def unknown(kind: str, name: str, nearest: Sequence[str], known: Sequence[str]) -> str:
+def unknown(kind: str, name: str, nearest: str | None, known: Sequence[str]) -> str:
     if nearest:
-        return f"there is no {kind} {code(name)}. Did you mean {code(nearest[0])}?"
+        return f"there is no {kind} {code(name)}. Did you mean {code(nearest)}?"
     return f"there is no {kind} {code(name)}." + (f" There are {codes(known)}." if known else "")
 
 

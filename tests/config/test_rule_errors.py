@@ -64,7 +64,7 @@ def errors(text, **extended):
         ("labels:\n  SIZE:s: {when: {draft: true}}", "3:12", "add and remove the label `SIZE:s`"),
         ("labels:\n  a: {when: {labels: [b]}}\n  b: {when: {not: {labels: ['a*']}}}", "3:7", "cycle"),
         ("land: {label: go, when: {labels: [go]}}", "2:8", "cycle"),
-        ("land: {when: {size: {min: 9, max: 1}}}", "2:15", "never holds"),
+        ("land: {when: {size: {min: 9, max: 1}}}", "2:15", "no pull request can match"),
         ("commands:\n  test: [author]", "3:3", "cannot be open to `author`"),
         ("commands:\n  gcbrun: [write]", "3:3", "did you mean `test`?"),
         ("commands:\n  hold: [writer]", "3:10", "did you mean `write`?"),

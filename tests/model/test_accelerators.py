@@ -40,11 +40,17 @@ def test_every_spelling_gives_the_same_slice(spellings, expected):
     [
         ("v6e-7", "v6e-8"), ("v6e-512", "v6e-256"), ("v6e-3x7", "v6e-16"), ("v4-4", "v4-8"),
         ("v4-0x4x4", "v4-8"), ("trillium", "v6e-8"), ("trilium-16", "v6e-16"), ("v5litepod-2", "v5e-1"),
-        ("cpus", "cpu"), ("", "v6e-8"),
+        ("cpus", "cpu"),
     ],
 )  # fmt: skip
 def test_a_slice_that_does_not_exist_suggests_the_nearest(name, nearest):
     with pytest.raises(UnknownAccelerator, match=f"did you mean `{nearest}`"):
+        lookup(name)
+
+
+@pytest.mark.parametrize("name", ["h100-8", "a100", "l4", "v3-8", "ubuntu-latest", ""])
+def test_an_accelerator_that_is_near_none_gets_the_list(name):
+    with pytest.raises(UnknownAccelerator, match="; known: cpu, gpu, and the TPUs v4, "):
         lookup(name)
 
 
@@ -53,7 +59,7 @@ def test_a_name_is_refused_or_resolves_to_itself(name):
     try:
         found = lookup(name)
     except UnknownAccelerator as error:
-        found = lookup(str(error).rpartition("did you mean `")[2].partition("`")[0])
+        found = lookup(str(error).split("`")[-2])
     assert lookup(found.name) == found
 
 

@@ -63,6 +63,15 @@ def _pattern(text: str) -> str | None:
     return None
 
 
+def operators(text: str) -> str | None:
+    """Detect names joined by an "or" or an "and". Real names have them too, so a list item is not tested."""
+    either, both = (re.split(joint, text) for joint in (r"\s*\|\s+|\s+\|\s*| OR ", r"\s*&&\s*| AND "))
+    if len(either) == len(both) == 1:
+        return None
+    fix = _as_list(either) if either[1:] else "is read as one name; ask for each under `all`"
+    return f"{fix}. If it is one name, put it in a list of its own"
+
+
 def label(text: str, bare: bool) -> str | None:
     """Detect a mistaken label. `bare` means that it is not inside a list, so a comma is suspect."""
     if found := list_in_text(text, commas=True, spaces=bare) or _pattern(text):
@@ -77,7 +86,8 @@ def check(text: str, bare: bool) -> str | None:
     if found := list_in_text(text, commas=bare, spaces=False):
         return f"{found}; if it is one name, put `*` for its commas"
     # A matrix puts its values in brackets after the name, and they may be anything: `build (Release|x64)`.
-    return _pattern(re.sub(r" \([^()]*\)", " ()", text))
+    plain = re.sub(r" \([^()]*\)", " ()", text)
+    return _pattern(plain) or (operators(text) if bare and operators(plain) else None)
 
 
 def branch(text: str) -> str | None:

@@ -1,6 +1,5 @@
 """Validates a parsed document against a pydantic model, and reports each error with its line."""
 
-import difflib
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,7 +11,9 @@ from pydantic_core import ErrorDetails
 from bot.config.loader import pasted
 from bot.config.loader.document import Document, Node, Steps, parse, read_bytes
 from bot.model.problems import InvalidFile, Problem
+from bot.model.spelling import nearest
 
+_MOST_LISTED = 50
 _EXPECTED = {
     "bool": "`true` or `false`",
     "int": "a whole number",
@@ -42,11 +43,12 @@ CrossCheck = Callable[[Model], Iterable[tuple[Steps, str]]]
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return a hint for an unknown name: the closest known name, or else the list of known names."""
+    """Return a hint for an unknown name: a known name that is near it, or else all the known names."""
     known = sorted(choices)
-    if nearest := difflib.get_close_matches(word.lower(), known, n=1):
-        return f"did you mean `{nearest[0]}`?"
-    return f"known: {', '.join(known[:30])}" if known else "none is defined"
+    if meant := nearest(word, known):
+        return f"did you mean `{meant}`?"
+    more = f", and {len(known) - _MOST_LISTED} more" if known[_MOST_LISTED:] else ""
+    return f"known: {', '.join(known[:_MOST_LISTED])}{more}" if known else "none is defined"
 
 
 def _sections_in(annotation: Any) -> list[type[BaseModel]]:

@@ -132,7 +132,7 @@ def conditions(rules: Rules) -> Iterator[tuple[Steps, Condition]]:
 def _never_true(rules: Rules) -> Findings:
     for steps, condition in conditions(rules):
         if (size := condition.size) and size.max is not None and size.min > size.max:
-            yield (*steps, "size"), "`min` is above `max`, so this never holds; swap them"
+            yield (*steps, "size"), "`min` is above `max`, so no pull request can match; swap them"
         if condition.exclude_paths and condition.paths is None and condition.only_paths is None:
             yield (*steps, "exclude_paths"), '`exclude_paths` does nothing alone; add `paths: ["*"]`'
     if rules.size.labels and min(rules.size.labels.values()) > 0:

@@ -77,7 +77,7 @@ def _exclude_each_other(key: str, first: Any, second: Any) -> bool:
 def _clash(parts: Sequence[Part]) -> str | None:
     for (key, first), (other, second) in combinations(parts, 2):
         if key == other and _exclude_each_other(key, first, second):
-            return f"no pull request meets both `{key}` conditions; to ask for either, use `any`"
+            return f"both `{key}` conditions cannot be true at once; to ask for either, use `any`"
     for key, value in parts:
         if key == "not" and not value:
             return "its `not` is empty; put a condition in it"
@@ -87,7 +87,7 @@ def _clash(parts: Sequence[Part]) -> str | None:
             globs, overlooked = map(set, value)
             none_kept = not any(glob.startswith("!") for glob in overlooked)
             if globs and none_kept and (globs <= overlooked or overlooked & EVERY_FILE):
-                return f"`exclude_paths` overlooks all that `{key}` names; narrow it"
+                return f"`exclude_paths` leaves out all that `{key}` names; narrow it"
         if key == "any" and value:
             others = [one for one in parts if one[0] != "any"]
             if all(found := [_clash([*others, *choice]) for choice in value]):

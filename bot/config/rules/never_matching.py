@@ -74,6 +74,8 @@ class _Labels:
     def pattern(self, text: str, bare: bool) -> str | None:
         if mistake := name_mistakes.label(text, bare):
             return self._unless_defined(text, mistake)
+        if bare and text.lower() not in self._defined and (mistake := name_mistakes.operators(text)):
+            return mistake
         is_size = self._sizes and text.lower().startswith(("size:", "size/"))
         if is_size and not any(name_matches([text.lower()], name) for name in self._defined):
             return f"is none of `size.labels`, so the bot takes it off; {did_you_mean(text, self._sizes)}"
@@ -87,7 +89,10 @@ class _Labels:
 def _in_condition(rules: Rules, labels: _Labels, steps: Steps, when: Condition) -> Findings:
     for key in _LISTS:
         if (node := rules.node((*steps, key))) and node.value == ():
-            yield (*steps, key), f"`{key}` is empty, so this never holds; fill it, or remove the rule"
+            yield (
+                (*steps, key),
+                f"`{key}` is empty, so nothing can match; fill it, or remove the rule",
+            )
     for key in ("paths", "only_paths", "exclude_paths"):
         if getattr(when, key):
             yield from _paths(rules, (*steps, key), all_but=key != "exclude_paths")
@@ -178,7 +183,7 @@ def contradictions(rules: Rules) -> Findings:
         skips_drafts = steps == ("land", "when") or (steps[0] in ("assign", "reviewers") and len(steps) == 3)
         if reason := why_never(when, drafts=not skips_drafts):
             blamed.append(steps)
-            yield steps, f"this never holds, as {reason}"
+            yield steps, f"no pull request can match this condition: {reason}"
 
 
 def _at(node: Node, inherited: Node | None, pattern: list[str]) -> Iterator[tuple[str, Node, Node | None]]:

@@ -1,10 +1,10 @@
 """The file in which set-up keeps the App's keys. Its lines are `NAME=value`, as in any env file."""
 
-import difflib
 from collections.abc import Mapping
 from pathlib import Path
 
 from bot.files import atomic_write, sync_folder
+from bot.model.spelling import nearest
 
 FILE_NAME = "app.env"
 PREFIX = "PULLWRIGHT_"
@@ -25,8 +25,8 @@ def _lines(data_dir: Path) -> list[str]:
 
 def _unknown(name: str) -> str:
     """Describe an unknown setting without quoting its line, which may be part of a key."""
-    nearest = difflib.get_close_matches(PREFIX + name.upper().removeprefix(PREFIX), _NAMES, 1, 0.85)
-    hint = f"did you mean {nearest[0]}?" if nearest else "other variables belong in the environment"
+    meant = nearest(PREFIX + name.upper().removeprefix(PREFIX), _NAMES)
+    hint = f"did you mean {meant}?" if meant else "other variables belong in the environment"
     return f"names no setting that this file can hold; {hint}"
 
 
