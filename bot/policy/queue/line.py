@@ -1,0 +1,143 @@
+"""Puts the members in order, and merges the first of them into the base, one after another."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bot.model.queue import Head, Member, Position, QueueRun, Removal
+from bot.policy.queue.base import Base
+from bot.policy.queue.evidence import QUICK_ATTEMPTS, Evidence
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """The first members of the line, merged into a base. With no members it is the base itself."""
+
+    base: Base
+    members: tuple[Member, ...]
+    tree: str
+
+    @property
+    def heads(self) -> tuple[Head, ...]:
+        return tuple(member.head for member in self.members)
+
+    @property
+    def trusted(self) -> bool:
+        return all(member.trusted for member in self.members)
+
+
+@dataclass
+class Chain:
+    prefixes: list[Prefix] = field(default_factory=list)
+    """Each has one more member than the one before."""
+    removals: list[Removal] = field(default_factory=list)
+    skipped: dict[int, Position] = field(default_factory=dict)
+    """The members that do not fit on those ahead, by number. Their places are not filled in."""
+
+
+def overlap(ours: Iterable[str] | None, theirs: Iterable[str] | None) -> bool:
+    """Tell whether two changes may touch the same file."""
+    return ours is None or theirs is None or not set(ours).isdisjoint(theirs)
+
+
+def stalls(evidence: Evidence) -> dict[int, datetime]:
+    """Return when each member whose runs kept ending without a verdict may next be tried, by number.
+
+    The time is also its new place in the line, so it stays here once it has passed.
+    """
+    members = {member.head: member for member in evidence.snapshot.members}
+    lost: defaultdict[tuple[str, str], list[QueueRun]] = defaultdict(list)
+    until: dict[int, datetime] = {}
+    for run in evidence.runs:
+        if evidence.is_verdict(run):
+            lost.pop((run.tree, run.job), None)
+        elif run.by_queue and evidence.is_lost(run):
+            attempts = lost[run.tree, run.job]
+            attempts.append(run)
+            if len(attempts) >= QUICK_ATTEMPTS and (retry_at := evidence.retry_at(attempts)):
+                for member in filter(None, map(members.get, run.heads)):
+                    uses_it = run.job in evidence.with_needs([*member.jobs, *evidence.checks])
+                    if uses_it and run.created_at >= member.ready_at:
+                        until[member.number] = retry_at
+    return until
+
+
+def in_order(members: Iterable[Member], stalled: dict[int, datetime]) -> list[Member]:
+    def rank(member: Member) -> tuple[int, float, int]:
+        back_at = stalled.get(member.number)
+        if member.prioritised_at and not back_at:
+            return 0, -member.prioritised_at.timestamp(), member.number
+        return 1, (back_at or member.ready_at).timestamp(), member.number
+
+    return sorted(members, key=rank)
+
+
+def starting_point(evidence: Evidence, line: Sequence[Member]) -> tuple[Base, list[Member]]:
+    """Return the commit to build on, and the members that may be built on it.
+
+    That is the tip, unless the first member is being tested on a commit since which the mirror has only
+    exported internal commits that leave the candidate's files alone.
+    """
+    snapshot, history = evidence.snapshot, evidence.snapshot.history
+    tip = Base(snapshot.tip, snapshot.tip_tree)
+    if not (line and history and history[-1].internal):
+        return tip, list(line)
+    landed_as = {change.head: change.commit for change in history if change.head}
+    begun: defaultdict[str, list[tuple[Head, ...]]] = defaultdict(list)
+    for run in evidence.runs:
+        if run.by_queue and not run.cancelled and run.created_at >= line[0].ready_at:
+            landed = [landed_as[head] for head in run.heads if head in landed_as]
+            begun[landed[-1] if landed else run.base].append(run.heads[len(landed) :])
+    untouched = list(line)
+    for change in reversed(history):
+        heads = tuple(member.head for member in untouched)
+        if any(tested and tested[0] == heads[0] and {*tested} <= {*heads} for tested in begun[change.commit]):
+            return Base(change.commit, change.tree), untouched
+        touched = (index for index, member in enumerate(untouched) if overlap(member.files, change.files))
+        untouched = untouched[: next(touched, len(untouched))]
+        if not (change.internal and untouched):
+            break
+    return tip, list(line)
+
+
+def _misfit(member: Member, ahead: Sequence[Member], conflicts: tuple[str, ...] | None) -> Position:
+    """Describe a member that conflicts with those ahead or, if `conflicts` is None, adds nothing to them."""
+    files = conflicts or member.files
+    blockers = [other for other in ahead if overlap(other.files, files)] or ahead
+    return Position(
+        member.number,
+        0,
+        "duplicate" if conflicts is None else "conflicts",
+        blocked_by=tuple(other.number for other in blockers),
+        files=conflicts or (),
+    )
+
+
+def _unmergeable(evidence: Evidence, member: Member, conflicts: tuple[str, ...] | None) -> Removal:
+    if conflicts is None:
+        return Removal(member.number, member.commit, "empty")
+    history = reversed(evidence.snapshot.history)
+    causes = [change for change in history if change.files and overlap(change.files, conflicts)]
+    return Removal(member.number, member.commit, "conflict", files=conflicts, clashes_with=tuple(causes[:3]))
+
+
+def merge_line(evidence: Evidence, base: Base, line: Iterable[Member], most: int) -> Chain:
+    """Merge up to `most` members into the base. Stop short at a merge that has not been answered yet."""
+    chain, last = Chain(), Prefix(base, (), base.tree)
+    for member in line:
+        ahead = last.members
+        if len(ahead) >= most or (ahead and (member.alone or ahead[0].alone)):
+            break
+        if not (merged := evidence.merge(base.commit, (*(other.commit for other in ahead), member.commit))):
+            break
+        if merged.tree and merged.tree != last.tree:
+            chain.prefixes.append(last := Prefix(base, (*ahead, member), merged.tree))
+        elif not (by_itself := evidence.merge(base.commit, (member.commit,))):
+            break
+        elif by_itself.tree and by_itself.tree != base.tree:
+            chain.skipped[member.number] = _misfit(member, ahead, None if merged.tree else merged.conflicts)
+        else:
+            conflicts = None if by_itself.tree else by_itself.conflicts
+            chain.removals.append(_unmergeable(evidence, member, conflicts))
+    return chain
