@@ -23,7 +23,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot.config.mirror.schema import Markers
-from bot.mirror.content import Irreversible, Stripper, lines_of
+from bot.mirror.content import Irreversible, lines_of
+from bot.mirror.transforms.stripping import Stripper
 
 STRIPPER = Stripper(Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL"))
 CALL = "planted_call()"

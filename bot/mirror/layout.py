@@ -5,40 +5,21 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
+from bot.config.mirror.copybara_globs import CopybaraGlobs
 from bot.config.mirror.globs import Globs, RootedGlob
-from bot.config.mirror.schema import Markers, MirrorConfig, Move
+from bot.config.mirror.schema import MirrorConfig
 from bot.mirror.charsets import Reading, ascii_readings, is_encoded_text, other_readings
-from bot.mirror.content import PrivateText, Replacer, Stripper, Unbalanced
+from bot.mirror.content import PrivateText, Unbalanced, is_binary
+from bot.mirror.transforms.replacing import Replacer
+from bot.mirror.transforms.rewriting import Rewriter
+from bot.mirror.transforms.routes import Mover, Remover, Route, Routes
+from bot.mirror.transforms.stripping import Stripper, UsualStripper
+from bot.mirror.transforms.verifying import Verifier
 
-Step = Stripper | Replacer
+Step = Stripper | Replacer | Rewriter | Verifier
 
 # Raise this when the same settings start to give another tree, so that the last export is compared again.
 _EXPORT_RULES = 2
-
-# How a manual or a comment speaks of the markers: in backticks, or as a pair with no text between them.
-_MENTION = re.compile(
-    rb"""BEGIN-INTERNAL['"]?(?:[ ](?:and|to|or)[ ]|[ ]?/[ ]?)['"]?END-INTERNAL
-    | (?<!`)`++[^`\w]{0,8}(?:BEGIN|END)-INTERNAL[^`\w]{0,8}`++
-    | ((?<!`)`++[^`]*+`++)  # Other code, matched so that its closing backtick opens nothing.""",
-    re.VERBOSE,
-)
-
-
-class _UsualStripper(Stripper):
-    """Strips BEGIN-INTERNAL blocks where no `strip` asks for it, so it must not trip on BACKEND-INTERNAL."""
-
-    def __init__(self) -> None:
-        super().__init__(Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL"))
-        self._marker = re.compile(rb"BEGIN-INTERNAL|(?<![A-Z])END-INTERNAL")
-
-    def _markers_in(self, line: bytes) -> list[bytes]:
-        markers = super()._markers_in(line)
-        rest = _MENTION.sub(rb"\1", line) if markers else b""
-        is_sentence = re.search(rb"\w", rest) is not None and not self._marker.search(rest)
-        return [] if is_sentence else markers
-
-    def is_marked(self, content: bytes) -> bool:
-        return super().is_marked(content) and any(map(self._markers_in, content.split(b"\n")))
 
 
 def _digest(value: object) -> str:
@@ -49,6 +30,11 @@ def settings_digest(config: MirrorConfig) -> str:
     """Return a digest of the settings that decide the public tree, as they are written."""
     transforms = [item.model_dump(exclude_defaults=True) for item in config.transforms]
     settings = [config.internal.path, config.internal_only, config.public_only, transforms]
+    # Left out at their defaults, so that the seals of releases without these keys still fit.
+    if newer := config.model_dump(
+        include={"glob_syntax", "include", "export_submodules"}, exclude_defaults=True
+    ):
+        settings.append([newer])
     return _digest([*settings, config.allow_markers] if config.allow_markers else settings)
 
 
@@ -65,12 +51,9 @@ def fingerprint(digest: str) -> str:
     return _digest([digest, _EXPORT_RULES])
 
 
-def _moved(path: str, source: str, target: str) -> str:
-    if path == source:
-        return target or path
-    if not source or path.startswith(source + "/"):
-        return f"{target}/{path[len(source) :].lstrip('/')}".lstrip("/")
-    return path
+def _from_the_top(glob: str) -> str:
+    """Anchor a bare name, so that allowing `README.md` does not allow one in every folder."""
+    return f"/{glob}" if re.fullmatch(r"[^!*/][^/]*/?", glob) else glob
 
 
 class Layout:
@@ -79,20 +62,38 @@ class Layout:
     def __init__(self, config: MirrorConfig) -> None:
         root = config.internal.path
         self.rooted_globs: list[RootedGlob] = []
+        self._has_copybara_globs = config.glob_syntax == "copybara"
+        self._refuses_binary_matches = config.binary_matches == "refuse"
+        self._exports_submodules = config.export_submodules
+        include = config.include if self._has_copybara_globs else tuple(map(_from_the_top, config.include))
+        self._include = self._globs(include, root)
         self._internal_only = self._globs(config.internal_only, root)
         self._allow_markers = self._globs(config.allow_markers, root)
-        self._moves = [item.move for item in config.transforms if item.move]
-        self._steps: list[Move | tuple[Step, Globs]] = []
+        moves: list[Mover | Remover] = []
+        # Each with the number of moves before it, which says where in a route to find the file's path.
+        self._steps: list[tuple[Step, Globs, int]] = []
         for item in config.transforms:
-            if item.move:
-                self._steps.append(item.move)
+            if move := item.move or item.copy_:
+                paths = self._globs(move.paths, root)
+                moves.append(Mover(move.internal, move.public, paths, item.move is None, move.overwrite))
                 # From here on, a path that starts like the mirrored folder's is a real one.
-                if item.move.public.partition("/")[0] == root.partition("/")[0]:
+                if move.public.partition("/")[0] == root.partition("/")[0]:
                     root = ""
+            elif item.remove:
+                moves.append(Remover(self._globs(item.remove, root)))
             elif item.strip:
-                self._steps.append((Stripper(item.strip), self._globs(item.strip.paths, root)))
+                self._steps.append((Stripper(item.strip), self._globs(item.strip.paths, root), len(moves)))
             elif item.replace:
-                self._steps.append((Replacer(item.replace), self._globs(item.replace.paths, root)))
+                self._steps.append(
+                    (Replacer(item.replace), self._globs(item.replace.paths, root), len(moves))
+                )
+            elif item.rewrite:
+                self._steps.append(
+                    (Rewriter(item.rewrite), self._globs(item.rewrite.paths, root), len(moves))
+                )
+            elif item.verify:
+                self._steps.append((Verifier(item.verify), self._globs(item.verify.paths, root), len(moves)))
+        self.routes = Routes(moves)
         self._public_root = root
         self._public_only = self._globs(config.public_only, root)
         self.allow_hidden_unicode = self._globs(config.allow_hidden_unicode, root)
@@ -102,62 +103,48 @@ class Layout:
             ascii_readings if are_ascii else other_readings
         )
         exports = config.source_of_truth == "internal"
-        self._usual_stripper = _UsualStripper() if exports else None
+        self._usual_stripper = UsualStripper() if exports else None
         self.settings_digest = settings_digest(config)
         self.fingerprint = fingerprint(self.settings_digest) if exports else self.settings_digest
 
     def _globs(self, written: Sequence[str], root: str) -> Globs:
-        globs = Globs(written, root)
+        globs = CopybaraGlobs(written) if self._has_copybara_globs else Globs(written, root)
         self.rooted_globs += globs.rooted
         return globs
 
     def public_globs(self, written: Sequence[str]) -> Globs:
         """Compile further globs of public paths, such as those of a command line."""
-        return self._globs(written, self._public_root)
+        globs = Globs(written, self._public_root)
+        self.rooted_globs += globs.rooted
+        return globs
 
     def is_public_only(self, public_path: str) -> bool:
         return self._public_only.match(public_path)
 
     def is_internal_only(self, path: str) -> bool:
-        return self._internal_only.match(path)
+        if self._internal_only.match(path) or (self._include and not self._include.match(path)):
+            return True
+        return self.routes.removes and not self.routes.leaving(path)
 
     def hides_submodule(self, path: str) -> bool:
         """Tell whether a submodule is hidden.
 
         A submodule looks like a folder, so `vendor/secret/**` hides one at `vendor/secret`.
         """
-        return self.is_internal_only(path) or self.is_internal_only(f"{path}/any file")
+        return not self._exports_submodules or any(map(self.is_internal_only, (path, f"{path}/any file")))
 
-    def _after_moves(self, path: str) -> str:
-        for move in self._moves:
-            path = _moved(path, move.internal, move.public)
-        return path
-
-    def public_path(self, path: str) -> str | None:
-        """Return an internal file's public path, or None if it is not exported."""
-        moved = self._after_moves(path)
-        return None if self.is_internal_only(path) or self.is_public_only(moved) else moved
+    def public_paths(self, path: str) -> list[str]:
+        """Return an internal file's public paths: none if it is not exported, and several if it is copied."""
+        routes = [] if self.is_internal_only(path) else self.routes.leaving(path)
+        return [route[-1] for route in routes if not self.is_public_only(route[-1])]
 
     def internal_paths(self, public_path: str) -> list[str]:
-        """Return every internal path that is moved to this public one.
+        """Return every internal path that is moved or copied to this public one."""
+        return [route[0] for route in self.routes.arriving(public_path)]
 
-        The first is where a new file belongs.
-        """
-        paths = [public_path]
-        for move in reversed(self._moves):
-            paths = [
-                *dict.fromkeys(p for path in paths for p in (_moved(path, move.public, move.internal), path))
-            ]
-        return [path for path in paths if self._after_moves(path) == public_path]
-
-    def _steps_for(self, path: str) -> list[Step]:
-        steps, moved = [], path
-        for step in self._steps:
-            if isinstance(step, Move):
-                moved = _moved(moved, step.internal, step.public)
-            elif not step[1] or step[1].match(moved):
-                steps.append(step[0])
-        if self._usual_stripper and not self._allow_markers.match(path):
+    def _steps_for(self, route: Route) -> list[Step]:
+        steps = [step for step, paths, moves in self._steps if not paths or paths.match(route[moves])]
+        if self._usual_stripper and not self._allow_markers.match(route[0]):
             steps.append(self._usual_stripper)
         return steps
 
@@ -169,32 +156,38 @@ class Layout:
             if any(step.is_marked(text) and not step.is_marked(content) for step in strippers):
                 raise Unbalanced("a strip marker that is not in plain UTF-8; save the file as UTF-8")
 
-    def forward(self, path: str, content: bytes) -> bytes:
-        steps = self._steps_for(path)
+    def _refuse_missed_text(self, step: Replacer | Rewriter, content: bytes, is_encoded: bool) -> None:
+        texts = (read(content) for read in (other_readings(content) if is_encoded else ()))
+        if any(step.forward(text) != text and step.removes_from(text) for text in texts):
+            raise Unbalanced("a text to `replace` that is not in UTF-8; save the file as UTF-8")
+        if self._refuses_binary_matches and is_binary(content) and step.removes_from(content):
+            raise Unbalanced("a binary file has a text to replace; leave it out of that transform's `paths`")
+
+    def forward(self, route: Route, content: bytes) -> bytes:
+        steps = self._steps_for(route)
         is_encoded = is_encoded_text(content)
         for step in steps:
             before, content = content, step.forward(content)
-            if is_encoded and isinstance(step, Replacer) and content == before:
-                texts = (read(content) for read in other_readings(content))
-                if any(step.forward(text) != text for text in texts):
-                    raise Unbalanced("a text to `replace` that is not in UTF-8; save the file as UTF-8")
+            if isinstance(step, Replacer | Rewriter) and content == before:
+                self._refuse_missed_text(step, content, is_encoded)
         self._refuse_encoded_markers(content, steps)
         return content
 
-    def backward(self, path: str, old: bytes, edited: bytes) -> bytes:
+    def backward(self, route: Route, old: bytes, edited: bytes) -> bytes:
         """Return the internal file `old`, changed so that its export is `edited`."""
         stages = []
-        for step in self._steps_for(path):
+        for step in self._steps_for(route):
             stages.append((step, old))
-            old = step.forward(old)
+            old = old if isinstance(step, Verifier) else step.forward(old)
         for step, before in reversed(stages):
             edited = step.backward(before, edited)
         return edited
 
-    def private(self, path: str, content: bytes) -> list[PrivateText]:
+    def private(self, route: Route, content: bytes) -> list[PrivateText]:
         """Return the text of a file that only the internal side has."""
         found = []
-        for step in self._steps_for(path):
-            found += step.private(content)
-            content = step.forward(content)
+        for step in self._steps_for(route):
+            if not isinstance(step, Verifier):
+                found += step.private(content)
+                content = step.forward(content)
         return found

@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterable
 from bot.config.mirror.schema import Markers, MirrorConfig
 from bot.git.objects import GitCommit, GitPerson, decode, encode
 from bot.mirror.addresses import people_named, with_public_people
-from bot.mirror.content import Stripper, Unbalanced, bytes_pattern
+from bot.mirror.content import Unbalanced, bytes_pattern
 from bot.mirror.errors import MirrorError
 from bot.mirror.leaks import Forbidden
 from bot.mirror.records import COPYBARA_IMPORT
 from bot.mirror.stock_lines import without_stock_lines
 from bot.mirror.trailers import TRAILER, without_internal_trailers
+from bot.mirror.transforms.rewriting import rewritten_message
+from bot.mirror.transforms.stripping import Stripper
 from bot.model.mirror import Refusal
 
 MAX_IMPORTED_CHARACTERS = 65_536
@@ -67,6 +69,7 @@ class Wording:
         self._settings = config.messages
         self._authors = config.authors
         self._map = {address.lower(): person for address, person in config.authors.map.items()}
+        self._kept_authors = {address.lower() for address in config.authors.keep}
         self._forbidden = forbidden
         marks: list[Markers] = [item.strip for item in config.transforms if item.strip]
         self._strippers = [Stripper(markers) for markers in (*marks, _USUAL_MARKERS)]
@@ -78,12 +81,15 @@ class Wording:
     def person(self, person: GitPerson, public_people: Collection[GitPerson] = ()) -> GitPerson:
         if person in public_people:
             return person
-        return GitPerson.parse(self._map.get(person.email.lower()) or self._authors.default or "") or person
+        address = person.email.lower()
+        default = None if address in self._kept_authors else self._authors.default
+        return GitPerson.parse(self._map.get(address) or default or "") or person
 
     def _scrubbed(self, commit: GitCommit, marked_only: bool) -> str:
         raw = encode(commit.message.replace("\0", ""))
         if marked_only and not self._settings.only and not _PUBLIC_PART.search(raw):
             return ""
+        raw = rewritten_message(self._settings.rewrite, raw)
         subject = _first_line(raw)
         for stripper in self._strippers:
             raw = stripper.without_blocks(raw)

@@ -23,7 +23,7 @@ from bot.mirror.position import Baseline, InternalCommit, Position
 from bot.mirror.records import OriginClaim, settings_mark
 from bot.mirror.shares import Share
 
-_LISTS = ("internal_only", "public_only", "transforms")
+_LISTS = ("include", "internal_only", "public_only", "transforms")
 _MAX_GUESSES = 2000
 _MARKER_WORD = re.compile(rb"(?i)(?<![a-z])(begin|start|end|stop)(?![a-z])|internal|private|<<|>>")
 
@@ -133,7 +133,7 @@ def _may_add_a_block(link: Link, commit: GitCommit, path: str) -> bool:
 def _shared_changes(link: Link, commit: GitCommit) -> dict[str, Change]:
     """Return a commit's changes to the files that go out today, by their public paths."""
     changes = link.internal.trees.diff(link.folder_before(commit), link.folder(commit))
-    return {path: change for change in changes if (path := link.layout.public_path(change.path))}
+    return {path: change for change in changes for path in link.layout.public_paths(change.path)}
 
 
 def exposure(link: Link, position: Position, steps: Sequence[InternalCommit]) -> Exposure:
@@ -152,7 +152,7 @@ def exposure(link: Link, position: Position, steps: Sequence[InternalCommit]) ->
             if path in was_public:
                 replaced = True
             elif old:
-                was_public[path] = old.public_path(change.path) is not None
+                was_public[path] = bool(old.public_paths(change.path))
             else:
                 was_public[path] = _goes_out_as_before(link, position.start.tree, before, path)
             verdicts.append(was_public[path] and bool(old or not _may_add_a_block(link, step.commit, path)))

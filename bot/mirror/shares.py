@@ -21,6 +21,12 @@ class Share(IntEnum):
     ALL = 2
 
 
+def _stays_private(link: Link, commit: GitCommit, path: str) -> bool:
+    if link.layout.is_internal_only(path):
+        return True
+    return link.layout.routes.overwrites and link.translator.is_overwritten(link.folder(commit), path)
+
+
 def is_mixed(link: Link, commit: GitCommit) -> bool:
     """Tell whether a commit changes files outside the mirrored folder, or internal-only ones."""
     if link.config.messages.mixed == "whole":
@@ -31,7 +37,7 @@ def is_mixed(link: Link, commit: GitCommit) -> bool:
         if link.path and path == GITMODULES:
             if link.submodules.changes_others(before, commit.tree):
                 return True
-        elif not path.startswith(prefix) or link.layout.is_internal_only(path.removeprefix(prefix)):
+        elif not path.startswith(prefix) or _stays_private(link, commit, path.removeprefix(prefix)):
             return True
     return False
 

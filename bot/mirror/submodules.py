@@ -71,7 +71,7 @@ class Submodules:
     def __init__(self, config: MirrorConfig, layout: Layout, public: Side, internal: Side) -> None:
         self._config, self._layout, self._public, self._internal = config, layout, public, internal
         self._prefix = f"{config.internal.path}/"
-        places = (p for p in layout.internal_paths(GITMODULES) if layout.public_path(p))
+        places = (p for p in layout.internal_paths(GITMODULES) if layout.public_paths(p))
         exports_a_folder = config.internal.path and config.source_of_truth == "internal"
         self._place = next(places, None) if exports_a_folder else None
         self._parse = cache(self._read_modules)
@@ -104,8 +104,9 @@ class Submodules:
         for module in self._parse(root) or ():
             path = module.get("path", "").removeprefix(self._prefix).rstrip("/")
             if self._is_mirrored(module) and (entry := trees.leaf(folder, path)) and entry.mode == SUBMODULE:
-                public_path = self._layout.public_path(path)
-                added += _section(public_path, module) if public_path and public_path not in listed else ""
+                added += "".join(
+                    _section(p, module) for p in self._layout.public_paths(path) if p not in listed
+                )
         if not added or (own and not own.is_file):
             return folder
         text += b"\n" * (text[-1:] not in b"\n") + encode(added)

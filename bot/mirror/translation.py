@@ -12,6 +12,7 @@ from bot.mirror.content import Irreversible, Unbalanced, Unplaced, is_binary, su
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
 from bot.mirror.sides import Side
+from bot.mirror.transforms.routes import Route
 from bot.model.mirror import Refusal
 
 _LFS_POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
@@ -104,21 +105,34 @@ class Translator:
             else self._layout.is_internal_only(path)
         )
 
-    def source(self, folder: str, public_path: str) -> tuple[str, TreeEntry] | None:
-        """Find the internal file that goes out at a public path."""
-        paths = self._layout.internal_paths(public_path)
-        present = ((path, self._internal.trees.leaf(folder, path)) for path in paths)
-        found = [(path, entry) for path, entry in present if entry and not self._is_hidden(path, entry)]
+    def source(self, folder: str, public_path: str) -> tuple[Route, TreeEntry] | None:
+        """Find the internal file that goes out at a public path, and its route there."""
+        routes = self._layout.routes
+        present = (
+            (route, self._internal.trees.leaf(folder, route[0])) for route in routes.arriving(public_path)
+        )
+        there = [(route, entry) for route, entry in present if entry and not self._is_hidden(route[0], entry)]
+        found = [one for one in there if not any(routes.overwritten(one[0], by) for by, _ in there)]
         if len(found) > 1:
-            names = listing([path for path, _ in found])
+            names = listing([route[0] for route, _ in found])
             raise MirrorError(Refusal.SETTINGS, f"{names} would all go out as {listing([public_path])}")
         return found[0] if found else None
+
+    def is_overwritten(self, folder: str, path: str) -> bool:
+        """Tell whether other files take an internal file's place wherever it would go out."""
+        public_paths = self._layout.public_paths(path) if self._layout.routes.overwrites else []
+        try:
+            sources = [self.source(folder, public_path) for public_path in public_paths]
+        except MirrorError:
+            return True
+        return bool(sources) and all(source and source[0][0] != path for source in sources)
 
     def _exported(self, folder: str, public_path: str) -> TreeEntry | None:
         source = self.source(folder, public_path)
         if source is None or source[1].mode == SUBMODULE:
             return source[1] if source else None
-        path, entry = source
+        route, entry = source
+        path = route[0]
         if _is_gitmodules_link(public_path, entry):
             detail = f"{listing([path])} would go out as a symbolic link named .gitmodules, which git forbids"
             raise MirrorError(Refusal.UNSUPPORTED, detail)
@@ -127,7 +141,7 @@ class Translator:
             if has_conflict_marker(content):
                 raise Unbalanced("a conflict that the mirror marked is not settled yet")
             if entry.is_file:
-                content = self._layout.forward(path, content)
+                content = self._layout.forward(route, content)
         except Unbalanced as error:
             raise MirrorError(Refusal.LEAK, f"{listing([path])}: {error}") from None
         except TooLarge as error:
@@ -167,7 +181,7 @@ class Translator:
     def touched(self, old_folder: str, new_folder: str) -> list[str]:
         """Return the public paths of the files that differ between two internal folders."""
         changes = self._internal.trees.diff(old_folder, new_folder)
-        return [path for change in changes if (path := self._layout.public_path(change.path))]
+        return [path for change in changes for path in self._layout.public_paths(change.path)]
 
     def advance(self, start: Pair, folder: str) -> Pair:
         return Pair(folder, self.export_paths(folder, start.tree, self.touched(start.folder, folder)))
@@ -180,7 +194,7 @@ class Translator:
     def _text(self, entry: TreeEntry | None) -> bytes:
         return self._internal.objects.read("blob", entry.id) if entry and entry.is_file else b""
 
-    def _imported(self, change: Change, path: str, old: bytes) -> TreeEntry | None:
+    def _imported(self, change: Change, route: Route, old: bytes) -> TreeEntry | None:
         if change.new is None or change.new.mode == SUBMODULE:
             return change.new
         content = self._public.objects.read("blob", change.new.id)
@@ -191,16 +205,31 @@ class Translator:
         if has_conflict_marker(content):
             raise Irreversible("it holds one of the mirror's conflict markers")
         if change.new.is_file:
-            content = self._layout.backward(path, old, content)
+            content = self._layout.backward(route, old, content)
         return TreeEntry(change.new.mode, self._internal.objects.write("blob", content))
 
-    def _place(self, folder: str, public_path: str) -> str:
-        """Return the internal path at which a public file is, or belongs."""
-        present = self.source(folder, public_path)
-        places = [present[0]] if present else self._layout.internal_paths(public_path)
-        if not places or self._layout.is_internal_only(places[0]):
+    def _place(self, folder: str, public_path: str, changed: Collection[str] = ()) -> Route:
+        """Return the route by which a public file goes out, or by which a new one should.
+
+        A new file belongs where it would have no copies, other than at the `changed` paths.
+        """
+        layout, present = self._layout, self.source(folder, public_path)
+        places = [present[0]] if present else layout.routes.arriving(public_path)
+        while places[1:] and any(
+            p != public_path and p not in changed for p in layout.public_paths(places[0][0])
+        ):
+            del places[0]
+        if not places or layout.is_internal_only(places[0][0]):
             raise _no_round_trip(public_path, "its internal path is internal-only, or moves elsewhere")
         return places[0]
+
+    def _refuse_unequal_copies(
+        self, folder: str, change: Change, place: Route, changed: Collection[str]
+    ) -> None:
+        others = [path for path in self._layout.public_paths(place[0]) if path not in changed]
+        if any(self._place(folder, path)[0] == place[0] for path in others):
+            reason = f"{listing([change.path, *others])} are copies of one file. Change them all alike."
+            raise MirrorError(Refusal.ROUND_TRIP, reason, reason)
 
     def _renames(self, start: str, tree: str, changes: Sequence[Change]) -> dict[str, Change]:
         """Map the new path of each file that was surely renamed to the change that removes the old one."""
@@ -225,7 +254,9 @@ class Translator:
     def _public_text(self, entry: TreeEntry | None) -> bytes:
         return self._public.objects.read("blob", entry.id) if entry and entry.is_file else b""
 
-    def _checked(self, change: Change, place: str, source: tuple[str, TreeEntry] | None) -> TreeEntry | None:
+    def _checked(
+        self, change: Change, place: Route, source: tuple[Route, TreeEntry] | None
+    ) -> TreeEntry | None:
         """Return the internal form of a change to the file `source`, if it harms no private text."""
         old = self._text(source[1] if source else None)
         entry = self._imported(change, place, old)
@@ -234,7 +265,7 @@ class Translator:
             raise Unplaced("it would be lost, or parted from the lines beside it")
         return entry
 
-    def _marked(self, change: Change, place: str, source: TreeEntry | None) -> TreeEntry:
+    def _marked(self, change: Change, place: Route, source: TreeEntry | None) -> TreeEntry:
         """Return the internal file with the change merged in, and conflict markers where that fails."""
 
         def spelled_internally(entry: TreeEntry | None) -> bytes:
@@ -260,17 +291,19 @@ class Translator:
         edits: dict[str, TreeEntry | None] = {}
         renames, unsettled = self._renames(start.tree, tree, changes), None
         moved_away = {change.path for change in renames.values()}
+        changed = {change.path for change in changes}
         for change in changes:
-            place, earlier = self._place(start.folder, change.path), renames.get(change.path, change)
+            place, earlier = self._place(start.folder, change.path, changed), renames.get(change.path, change)
+            self._refuse_unequal_copies(start.folder, change, place, changed)
             source = None if change.path in moved_away else self.source(start.folder, earlier.path)
             try:
-                edits[place] = self._checked(change, place, source)
+                edits[place[0]] = self._checked(change, place, source)
             except Unplaced as error:
                 if marked is None:
                     # Settling would not help if a later file is refused outright, so those are tried first.
                     unsettled = unsettled or _needs_settling(change.path, str(error))
                     continue
-                edits[place] = self._marked(change._replace(old=earlier.old), place, source and source[1])
+                edits[place[0]] = self._marked(change._replace(old=earlier.old), place, source and source[1])
                 marked.append(change.path)
             except (Irreversible, Unbalanced) as error:
                 raise _no_round_trip(change.path, str(error)) from None
@@ -315,5 +348,5 @@ class Translator:
         folder = self._bring_in(start, rest, marked)
         for change in conflicts:
             place, source = self._place(start.folder, change.path), self.source(start.folder, change.path)
-            edits[place] = self._marked(change, place, source and source[1])
+            edits[place[0]] = self._marked(change, place, source and source[1])
         return self._internal.trees.edit(folder, edits), sorted([*marked, *(c.path for c in conflicts)])

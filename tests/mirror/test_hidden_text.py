@@ -82,7 +82,7 @@ def test_an_encoded_word_stops_the_export_unless_its_line_is_public_already(worl
 )
 def test_a_marker_that_cannot_be_stripped_in_its_encoding_is_refused(content):
     with pytest.raises(Unbalanced):
-        layout(transforms=[{"strip": {"begin": "内部开始", "end": "内部结束"}}]).forward("a", content)
+        layout(transforms=[{"strip": {"begin": "内部开始", "end": "内部结束"}}]).forward(("a",), content)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,8 @@ def test_a_marker_that_cannot_be_stripped_in_its_encoding_is_refused(content):
 def test_the_usual_markers_are_stripped_whatever_the_transforms(transforms):
     rules = layout(transforms=transforms, allow_markers=["docs/**"])
     kept = "BACKEND-INTERNAL = '表'\n".encode("shift_jis")
-    assert rules.forward("a.txt", kept + BLOCK.encode()) == kept
-    assert rules.forward("docs/a.txt", BLOCK.encode()) == BLOCK.encode()
+    assert rules.forward(("a.txt",), kept + BLOCK.encode()) == kept
+    assert rules.forward(("docs/a.txt",), BLOCK.encode()) == BLOCK.encode()
 
 
 @pytest.mark.parametrize(
@@ -111,8 +111,8 @@ def test_the_usual_markers_are_stripped_whatever_the_transforms(transforms):
 )
 def test_a_sentence_about_the_usual_markers_goes_out_and_comes_in(line):
     rules, text = layout(transforms=[]), f"{line}\n".encode()
-    assert rules.forward("a.md", text + BLOCK.encode()) == text
-    assert rules.backward("a.md", b"", text) == text
+    assert rules.forward(("a.md",), text + BLOCK.encode()) == text
+    assert rules.backward(("a.md",), b"", text) == text
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_sentence_about_the_usual_markers_goes_out_and_comes_in(line):
     ],
 )
 def test_quotes_near_the_usual_markers_publish_no_block(block):
-    assert layout(transforms=[]).forward("a.md", f"a\n{block}".encode()) == b"a\n"
+    assert layout(transforms=[]).forward(("a.md",), f"a\n{block}".encode()) == b"a\n"
 
 
 def test_an_import_keeps_a_block_that_no_strip_names(empty):
@@ -138,9 +138,9 @@ def test_an_import_keeps_a_block_that_no_strip_names(empty):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "latin-1"])
 def test_a_text_that_cannot_be_replaced_in_its_encoding_is_refused(encoding):
     rules = layout(transforms=[{"replace": {"internal": "Jäger", "public": "Widgets"}}])
-    assert rules.forward("a", "Bär\n".encode(encoding)) == "Bär\n".encode(encoding)
+    assert rules.forward(("a",), "Bär\n".encode(encoding)) == "Bär\n".encode(encoding)
     with pytest.raises(Unbalanced, match="replace"):
-        rules.forward("a", "Jäger\n".encode(encoding))
+        rules.forward(("a",), "Jäger\n".encode(encoding))
 
 
 def zipped(content):

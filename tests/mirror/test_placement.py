@@ -5,7 +5,9 @@ import re
 import pytest
 
 from bot.config.mirror.schema import Markers, Replace
-from bot.mirror.content import Irreversible, PrivateText, Replacer, Stripper, Unplaced, survives
+from bot.mirror.content import Irreversible, PrivateText, Unplaced, survives
+from bot.mirror.transforms.replacing import Replacer
+from bot.mirror.transforms.stripping import Stripper
 
 STRIPPER = Stripper(Markers(begin="<<", end=">>"))
 TWINS = "def a():| x = 1| @| return x||def b():| x = 1| return x|"

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from bot.config.mirror.schema import Markers, Replace
 from bot.mirror import MirrorError, Refusal, Stage
-from bot.mirror.content import Irreversible, Replacer, Stripper
+from bot.mirror.content import Irreversible
+from bot.mirror.transforms.replacing import Replacer
+from bot.mirror.transforms.stripping import Stripper
 from tests.mirror.world import FILES
 
 # No rule forbids the first, so only stripping and `internal_only` keep it in.

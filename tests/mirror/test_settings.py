@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from bot.config.mirror.schema import MirrorConfig, Replace, load_mirror
-from bot.mirror.content import Irreversible, Replacer
+from bot.mirror.content import Irreversible
 from bot.mirror.sides import remote_for
+from bot.mirror.transforms.replacing import Replacer
 from bot.model.problems import InvalidFile
 
 SIDES = "version: 1\npublic: {url: public.git}\ninternal: {url: 'git@host.test:mono.git', path: ./a/b/}\n"

@@ -6,17 +6,20 @@ import shlex
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from bot.config.loader.document import Steps
+from bot.config.loader.document import Document, Steps, parse, read_bytes
 from bot.config.loader.fields import Duration, LocalPath, Many, Regex, Version
 from bot.config.loader.patterns import regex, search
-from bot.config.loader.validation import Section, load
+from bot.config.loader.validation import Section, validate
+from bot.config.mirror.copybara_globs import check_copybara_glob
 from bot.config.mirror.globs import Globs, check_mirror_glob
+from bot.model.problems import Problem
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+REFERENCE = re.compile(r"\$\$|\$\{(\w+)\}")
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^$")
 
 
@@ -86,8 +89,13 @@ def _selective(pattern: str) -> str:
     return pattern
 
 
+def _glob(glob: str, info: ValidationInfo) -> str:
+    is_copybaras = (info.context or {}).get("glob_syntax") == "copybara"
+    return check_copybara_glob(glob) if is_copybaras else check_mirror_glob(glob)
+
+
 Text = Annotated[str, Field(min_length=1)]
-Glob = Annotated[str, AfterValidator(check_mirror_glob)]
+Glob = Annotated[str, AfterValidator(_glob)]
 Branch = Annotated[str, AfterValidator(_branch)]
 InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Author = Annotated[str, AfterValidator(_person)]
@@ -179,27 +187,85 @@ class Replace(_Section):
         return self
 
 
+class Substitution(_Section):
+    pattern: Regex
+    to: str
+    """What replaces each match. `${1}` or `${name}` is a group, `${0}` the whole match, and `$$` a dollar."""
+
+    @model_validator(mode="after")
+    def _known_groups(self) -> Self:
+        compiled = regex(self.pattern)
+        known = {*compiled.groupindex, *map(str, range(compiled.groups + 1))}
+        for name in filter(None, REFERENCE.findall(self.to)):
+            if name not in known:
+                raise ValueError(f"`pattern` has no group `{name}`; for the text itself, write $${{{name}}}")
+        if compiled.groups and (found := re.search(r"[$\\]([1-9])", REFERENCE.sub(" ", self.to))):
+            advice = f"write a group as ${{{found[1]}}}, and a dollar as $$"
+            if found[0].startswith("$") or not REFERENCE.search(self.to):
+                raise ValueError(f"`{found[0]}` would be copied as it is; {advice}")
+        return self
+
+
+class Rewrite(Substitution):
+    by_line: bool = False
+    """Whether each line is matched alone, without its line feed."""
+    first_only: bool = False
+    """Whether only the first match is replaced: in the file, or with `by_line` in each line."""
+    ignore: Many[Regex] = ()
+    """Regular expressions for whole files, or with `by_line` whole lines, that stay as they are."""
+    paths: Many[Glob] = ()
+    """The files to change, by their paths at this step; all by default."""
+
+
+class Verify(_Section):
+    match: Regex | None = None
+    no_match: Regex | None = None
+    paths: Many[Glob] = ()
+    """The files to check, by their paths at this step; all by default."""
+
+    @model_validator(mode="after")
+    def _one_pattern(self) -> Self:
+        if (self.match is None) == (self.no_match is None):
+            raise ValueError("give either `match` or `no_match`")
+        return self
+
+
 class Move(_Section):
     internal: InnerPath
     """A file or folder; `.` is the top."""
     public: InnerPath
+    paths: Many[Glob] = ()
+    """Which of its files, by their whole paths at this step; all by default."""
+    overwrite: bool = False
+    """Whether a file replaces one that is at its new path already."""
 
 
 class Transform(_Section):
     strip: Strip | None = None
     replace: Replace | None = None
+    rewrite: Rewrite | None = None
+    verify: Verify | None = None
     move: Move | None = None
+    copy_: Move | None = Field(None, alias="copy")
+    remove: Annotated[Many[Glob], Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _one_step(self) -> Self:
-        if sum(step is not None for step in (self.strip, self.replace, self.move)) != 1:
-            raise ValueError("each item is exactly one of `strip`, `replace` and `move`")
+        if sum(step is not None for _, step in self) != 1:
+            raise ValueError("give exactly one of strip, replace, rewrite, verify, move, copy and remove")
         return self
+
+
+class MessageRewrite(Substitution):
+    otherwise: str | None = None
+    """The whole message, if the pattern does not match."""
 
 
 class Authors(_Section):
     map: dict[str, Author] = Field(default_factory=dict)
     """For an internal address, the public `Name <address>`."""
+    keep: Many[Text] = ()
+    """Internal addresses whose authors are exported unchanged, in spite of `default`."""
     default: Author | None = None
     """The author to show for all other internal authors. By default they are exported unchanged."""
 
@@ -215,6 +281,8 @@ class Messages(_Section):
     """The trailers to export. All others are treated as internal."""
     scrub: Many[Regex] = ()
     """Text to remove."""
+    rewrite: tuple[MessageRewrite, ...] = ()
+    """Replacements to make before all else."""
     replace: dict[Annotated[str, AfterValidator(_commit)], Text] = Field(default_factory=dict)
     """For an internal commit id, the message to send in place of its own."""
 
@@ -238,6 +306,9 @@ class MirrorConfig(_Section):
     source_of_truth: Literal["internal", "public"] = "internal"
     import_to: Literal["branch", "review"] = "branch"
     review: InternalReview = Field(default_factory=dict, validate_default=True)
+    glob_syntax: Literal["gitignore", "copybara"] = "gitignore"
+    include: Many[Glob] = Field((), min_length=1)
+    """If given, all other files are internal-only. Relative to `internal.path`."""
     internal_only: Many[Glob] = ()
     """Never exported, and never written by an import. Relative to `internal.path`."""
     public_only: Many[Glob] = ()
@@ -246,6 +317,9 @@ class MirrorConfig(_Section):
     """The internal refs to export as pull requests."""
     transforms: tuple[Transform, ...] = ()
     """In export order; an import runs them backwards."""
+    binary_matches: Literal["ignore", "refuse"] = "ignore"
+    """What to do if a binary file has the text of a `replace` or `rewrite`, which cannot change it."""
+    export_submodules: bool = True
     forbid: Many[Annotated[Regex, AfterValidator(_selective)]] = ()
     """Regular expressions that nothing exported may match."""
     allow_hidden_unicode: Many[Glob] = ()
@@ -264,6 +338,13 @@ class MirrorConfig(_Section):
     """The secret that authenticates the internal system's push hook and test reports."""
     poll_every: Duration = Field(timedelta(minutes=1), ge=timedelta(seconds=1))
     """How often the server looks for changes that no push hook announced."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_glob_syntax(cls, data: Any, info: ValidationInfo) -> Any:
+        if isinstance(data, dict) and info.context is not None:
+            info.context["glob_syntax"] = data.get("glob_syntax")
+        return data
 
     @property
     def branch_pairs(self) -> dict[str, str]:
@@ -288,7 +369,7 @@ def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
         if config.export_pending:
             yield ("export_pending",), "with `source_of_truth: public`, nothing is exported"
     for key, globs in (("internal_only", config.internal_only), ("public_only", config.public_only)):
-        for index, glob in enumerate(globs):
+        for index, glob in enumerate(globs if config.glob_syntax == "gitignore" else ()):
             is_all = any(rooted.rest == "**" for rooted in Globs([glob], config.internal.path).rooted)
             if is_all and not any(other.startswith("!") for other in globs[index:]):
                 advice = f"for a folder of that name inside it, write `./{glob.lstrip('/')}`"
@@ -300,4 +381,11 @@ def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
 
 
 def load_mirror(path: Path) -> MirrorConfig:
-    return load(MirrorConfig, path, _cross_check)
+    root, problems = (document := parse(read_bytes(path), str(path))).root, list(document.problems)
+    # Elsewhere a key with no value is as good as left out. Here that would publish every file.
+    problems += root.blanks_under({"copy"})
+    if (include := root.child("include")) and include.value is None:
+        problems.append(
+            Problem(include.key or include.place, "`include` has no value; list the public files")
+        )
+    return validate(MirrorConfig, Document(root, tuple(problems)), _cross_check, path.absolute().parent)
