@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+# With any other fault, both repositories were read.
+_CUT_OFF = ("unreachable", "git", "github", "settings", "error")
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -12,6 +15,11 @@ class Fault:
     """The only part that may be shown in public."""
     detail: str
     since: datetime
+
+    @property
+    def cuts_off(self) -> bool:
+        """Whether the two repositories could not be compared, so that neither lag nor drift is known."""
+        return self.kind in _CUT_OFF
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,11 @@ class MirrorStatus:
     @property
     def faults(self) -> tuple[Fault, ...]:
         return tuple(filter(None, (self.outward.fault, self.inward.fault, self.pending)))
+
+    @property
+    def is_cut_off(self) -> bool:
+        faults = filter(None, (self.outward.fault, self.inward.fault))
+        return not self.branch or any(fault.cuts_off for fault in faults)
 
     @property
     def drift(self) -> Fault | None:

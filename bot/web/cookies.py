@@ -10,6 +10,9 @@ from aiohttp import web
 from bot.config.settings.environment import Settings
 from bot.service.runtime.context import Clock
 
+MOST_CHARACTERS = 2200
+"""For one cookie's values. Encoded, they fit a browser's 4 KiB, and all our cookies fit an 8 KiB header."""
+
 
 @dataclass(frozen=True)
 class SignedCookie:
@@ -45,7 +48,7 @@ class SignedCookie:
             return None
         return values if self.clock().timestamp() < values["until"] else None
 
-    def write(self, response: web.StreamResponse, **values: str | int) -> None:
+    def write(self, response: web.StreamResponse, **values: object) -> None:
         until = int(self.clock().timestamp()) + self.seconds
         self._set(response, jwt.encode(values | {"until": until}, self._key, "HS256"), self.seconds)
 

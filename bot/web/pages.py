@@ -15,9 +15,11 @@ from aiohttp.typedefs import Middleware
 from bot.config.settings.environment import Settings
 from bot.github.errors import GitHubError
 from bot.model.people import Account
+from bot.service.dashboard.access import AccessUnknown
 from bot.service.runtime.context import Clock
 from bot.store.database import Database, StoreError
 from bot.web.cookies import SignedCookie
+from bot.web.drafts import Drafts
 from bot.web.filters import FILTERS
 from bot.web.query_queues import in_queue
 
@@ -51,12 +53,18 @@ def render_alone(template: str, status: int = 200, /, **values: Any) -> web.Resp
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
 
 
+def sign_in_path(back: str) -> str:
+    """The path that starts a sign-in, and leads to `back` afterwards."""
+    return f"/signin/start?{urlencode({'next': back})}"
+
+
 class Pages:
     """Rendering, sessions and forms for a module of routes. It has no state, so each module makes its own."""
 
     def __init__(self, db: Database, settings: Settings, clock: Clock) -> None:
         self._settings, self._now, self._db = settings, clock, db
         self._session = SignedCookie(settings, clock, "session", SESSION_SECONDS)
+        self.drafts = Drafts(settings, clock)
         # Behind a proxy the public URL may have a path, which every link needs.
         self._root = urlsplit(settings.public_url or "").path
 
@@ -71,12 +79,17 @@ class Pages:
             return visitor
         raise self.redirect(self._sign_in_path(request))
 
-    def sign_in(self, response: web.StreamResponse, account: Account, admin: bool = False) -> None:
+    def sign_in(
+        self, request: web.Request, response: web.StreamResponse, account: Account, admin: bool = False
+    ) -> None:
         """Start a session. `admin` only adds the Admin link and query priority; it grants no access."""
-        csrf = secrets.token_urlsafe(24)
+        # If the same person is signed in already, the forms in their other tabs stay valid.
+        before = self.visitor(request)
+        csrf = self.csrf_token(request) if before and before.id == account.id else secrets.token_urlsafe(24)
         self._session.write(response, id=account.id, login=account.login, csrf=csrf, admin=admin)
 
-    def sign_out(self, response: web.StreamResponse) -> None:
+    def sign_out(self, request: web.Request, response: web.StreamResponse) -> None:
+        self.drafts.drop(request, response)
         self._session.clear(response)
 
     def csrf_token(self, request: web.Request) -> str:
@@ -94,10 +107,18 @@ class Pages:
             posted = {name: str(value) for name, value in fields.items()}
         given, expected = posted.pop("csrf", ""), self.csrf_token(request)
         if not (expected and given.isascii() and hmac.compare_digest(given, expected)):
-            said = "Nothing was changed. Go back, load the page again, and repeat what you did."
-            text = self.message(request, 403, "The form has expired", said).text
-            raise web.HTTPForbidden(text=text, content_type="text/html", headers=HEADERS)
+            raise self._expired(request, posted)
         return posted
+
+    def _expired(self, request: web.Request, posted: dict[str, str]) -> web.HTTPForbidden:
+        """Make the page for a form from another session. It leads back to the form, with what was typed."""
+        draft = self.drafts.packed(request, posted) if self._settings.offers_sign_in else ""
+        back = "/signin" if request.path == "/signout" else request.rel_url.raw_path
+        text = self.render(request, "expired.html", kept=bool(draft), back=back).text
+        response = web.HTTPForbidden(text=text, content_type="text/html", headers=HEADERS)
+        if draft:
+            self.drafts.keep(response, draft)
+        return response
 
     def redirect(self, path: str) -> web.HTTPSeeOther:
         """Make a redirect to one of our own paths. No `path` can lead to another site."""
@@ -111,7 +132,7 @@ class Pages:
     def _sign_in_path(self, request: web.Request) -> str:
         if request.path.startswith(("/signin", "/signout")):
             return "/signin/start"
-        return f"/signin/start?{urlencode({'next': request.rel_url.raw_path_qs})}"
+        return sign_in_path(request.rel_url.raw_path_qs)
 
     def render(
         self, request: web.Request, template: str, status: int = 200, /, **values: Any
@@ -160,13 +181,23 @@ class Pages:
             except (GitHubError, StoreError) as error:
                 # The later lines of a database's error can contain what was typed into a form.
                 log.warning("cannot serve a page", error=str(error).partition("\n")[0])
-                said = "Pullwright cannot reach its records or GitHub just now. Try again in a minute."
-                return self.message(request, 503, "Not available", said)
+                return self.render(
+                    request,
+                    "unavailable.html",
+                    503,
+                    github=isinstance(error, GitHubError),
+                    about_access=isinstance(error, AccessUnknown),
+                    posted=request.method == "POST",
+                    pausing=request.path == "/admin/pause",
+                )
 
         return handle
 
-    def message(self, request: web.Request, status: int, title: str, message: str) -> web.Response:
-        return self.render(request, "message.html", status, title=title, message=message)
+    def message(
+        self, request: web.Request, status: int, title: str, message: str, **values: Any
+    ) -> web.Response:
+        """Render a title and a sentence. `onward`, a button's words and address, adds that button."""
+        return self.render(request, "message.html", status, title=title, message=message, **values)
 
 
 def static(name: str, content_type: str = "text/css") -> web.RouteDef:

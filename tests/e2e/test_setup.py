@@ -80,6 +80,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
         assert [await status(f"{url}/readyz"), await status(f"{url}/webhook", "POST")] == [200, 401]
         assert await status(link) == 410
 
+        await page.reload()
         invitation = await page.get_by_role("link", name="Sign in and install").get_attribute("href")
         await page.get_by_role("link", name="Sign in and install").click()
         await page.get_by_role("button", name=operator.login, exact=True).click()

@@ -112,9 +112,9 @@ async def test_a_repository_that_turns_private_or_cannot_be_read_leaves_the_publ
     number = await stage.open(title="Once public")
     async with visiting(stage) as anyone, visiting(stage, stage.colleague) as admin:
 
-        async def is_shown(client=anyone):
+        async def is_shown(client=anyone, refusal=404):
             listed = "Once public" in await read(client, stage, "/queue")
-            assert await status(client, stage) == (200 if listed else 404)
+            assert await status(client, stage) == (200 if listed else refusal)
             return listed
 
         async def public_again():
@@ -141,7 +141,7 @@ async def test_a_repository_that_turns_private_or_cannot_be_read_leaves_the_publ
         await public_again()
         stage.github.faults.fail("GET", "installation/repositories", times=None)
         await stage.wait(31)
-        assert (await is_shown(), await is_shown(admin)) == (False, True)
+        assert (await is_shown(refusal=503), await is_shown(admin)) == (False, True)
 
 
 async def test_strangers_cannot_spend_the_budget_or_tell_a_failure_from_no_repository(stage, monkeypatch):
@@ -199,7 +199,7 @@ async def test_a_long_list_that_cannot_be_read_is_asked_for_no_more_often_than_o
         asked = []
         for _ in range(3):
             since = len(stage.github.calls)
-            assert await status(client, stage) == 404
+            assert await status(client, stage) == 503
             asked.append(any("installation/repositories" in call.path for call in stage.calls(since)))
             stage.clock.ahead += 31
     assert asked == [True, False, True]

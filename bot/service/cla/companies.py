@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
 
-from bot.config.rules.cla import Company, company_domain
+from bot.config.rules.cla import Company, company_domain, is_open_to_all
 from bot.config.server.schema import ServerConfig
 from bot.github.accounts import profile, team_exists
 from bot.github.app import App
@@ -21,7 +21,7 @@ from bot.model.people import Account
 from bot.model.pulls import Pull
 from bot.service.cla import rechecks
 from bot.store import repos
-from bot.store.database import Database
+from bot.store.database import Database, advisory_lock
 from bot.store.tables import list_changes as changes
 
 # Each team costs a call to GitHub for each person who has not signed.
@@ -61,25 +61,37 @@ def current(past: Iterable[ListChange]) -> list[ListChange]:
 def concerning(connection: Connection, pull: Pull) -> tuple[Listing, ...]:
     """Find the listings that may cover someone in this pull request."""
     ids = sorted({str(account.id) for account in pull.people()})
-    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": sorted(rechecks.linked_domains(pull))})
+    # A free-mail domain may have been imported, or listed before it was known as one.
+    domains = sorted(one for one in rechecks.linked_domains(pull) if not is_open_to_all(one))
+    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": domains})
     return tuple(one.listing for one in current(_in_time_order(found)))
 
 
+def _key(listing: Listing) -> dict[str, str]:
+    return {name: getattr(listing, name) for name in ("agreement", "company", "kind", "subject")}
+
+
 def _append(connection: Connection, change: ListChange) -> None:
-    keys = {name: getattr(change.listing, name) for name in ("agreement", "company", "kind", "subject")}
-    connection.execute(changes.insert().values(id=change.id, change=change, **keys))
+    connection.execute(changes.insert().values(id=change.id, change=change, **_key(change.listing)))
 
 
-def record(connection: Connection, change: ListChange) -> None:
-    """Store a change to a list, and queue the pull requests that it may affect."""
-    _append(connection, change)
+def record(connection: Connection, change: ListChange) -> bool:
+    """Store a change to a list, and queue the pull requests that it may affect. False if it is no change."""
     listing = change.listing
+    advisory_lock(connection, f"company {listing.agreement} {listing.company}")
+    listed = current(
+        history(connection, *(changes.c[name] == value for name, value in _key(listing).items()))
+    )
+    if any(one.listing == listing for one in listed) if change.action == "add" else not listed:
+        return False
+    _append(connection, change)
     if listing.kind == "account":
         rechecks.wake_for(connection, ids=[int(listing.subject)])
     elif listing.kind == "domain":
         rechecks.wake_for(connection, domains=[listing.name])
     else:
         rechecks.wake_all(connection)
+    return True
 
 
 def add_imported(connection: Connection, found: Sequence[ListChange]) -> int:

@@ -18,6 +18,7 @@ from bot.model.cla import Action, LoginLookup, Signature, SignatureEntry, Signer
 from bot.model.people import Account
 from bot.service.cla import agreements, logins, rechecks
 from bot.store import tables
+from bot.store.database import advisory_lock
 from bot.store.queue import Key
 from bot.store.statements import insert_rows
 from bot.store.tables import signatures, signer_details
@@ -165,6 +166,16 @@ def sign(
     # A comment may be read only after a later revocation, and then it should not have been counted.
     stands = made_in and signature in in_force(connection, [signature.account])
     rechecks.wake_for(connection, [signature.account.id], but=made_in if stands else None)
+
+
+def sign_once(connection: Connection, signature: Signature, details: Mapping[str, str]) -> bool:
+    """Store a signature from the form. False if that version is signed already, as after a double click."""
+    advisory_lock(connection, f"signature {signature.account.id}")
+    signed = {(one.agreement, one.version) for one in in_force(connection, [signature.account])}
+    if (signature.agreement, signature.version) in signed:
+        return False
+    sign(connection, signature, details)
+    return True
 
 
 def revoke(connection: Connection, signature: Signature, at: datetime, reason: str) -> None:

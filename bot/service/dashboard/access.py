@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -28,10 +27,25 @@ from bot.store.repos import KnownRepo
 
 log = structlog.get_logger()
 REMEMBER_SECONDS = 30
+RETRY_SECONDS = 2
 TIMEOUT_SECONDS = 10
 SCARCE = 0.5
 """With less of an installation's REST budget left, visitors get only the checks that they need."""
 _AT_ONCE = 8
+
+
+class AccessUnknown(Unavailable):
+    """GitHub cannot be reached, so it is not known what this visitor may see."""
+
+
+@dataclass(frozen=True)
+class Visibility:
+    """What GitHub has just said of some repositories. Access treats doubt as private; pages do not say so."""
+
+    private: Collection[int] = ()
+    """Those that it listed as private."""
+    unreachable: bool = False
+    """It did not answer for some of them."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Access:
     """One visitor's rights to a repository that they may see."""
 
     repo: Repo
+    visibility: Visibility
     member: bool = False
     manager: bool = False
     """An admin of this repository, or of the server."""
@@ -53,6 +68,7 @@ class View:
     repos: Mapping[int, Repo]
     member_of: Collection[int]
     """The repositories of which the visitor is a member, among those for which that was checked."""
+    visibility: Visibility
 
 
 class AccessControl:
@@ -85,8 +101,8 @@ class AccessControl:
     async def _listing(self, installation: int) -> InstallationRepos:
         """List an installation's repositories, with a cache.
 
-        A longer list is cached for longer, even after a failure, so that it costs at most two calls a
-        minute.
+        A longer list is cached for longer, so that it costs at most two calls a minute. So is a failure,
+        except a short list's first in a row, which is usually a passing one.
         """
         cache, db = self._cache, self._db
         async with cache.listing_locks[installation]:
@@ -96,7 +112,7 @@ class AccessControl:
                 await db.run(page_queries.repo_count, installation),
                 await db.run(repos.visibility_versions),
             )
-            now, listed = self._now(), {}
+            now, listed, unreachable = self._now(), {}, False
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS + 2 * (size // visibility.PER_CALL)):
                     listed = await visibility.listed_repos(self._app.client(installation))
@@ -104,14 +120,18 @@ class AccessControl:
                 pass
             except (GitHubError, TimeoutError) as error:
                 log.warning("cannot tell which repositories are public", error=str(error))
-            calls = 1 + max(size, len(listed)) // visibility.PER_CALL
+                unreachable = not isinstance(error, Refused)
+            seconds = REMEMBER_SECONDS * (1 + max(size, len(listed)) // visibility.PER_CALL)
+            if unreachable and size < visibility.PER_CALL and not (last and last.unreachable):
+                # From now, so that the requests that waited for the lock share this failure.
+                now, seconds = self._now(), RETRY_SECONDS
             own = {id: count for id, count in versions.items() if id in listed}
             listing = cache.listings[installation] = InstallationRepos(
-                now + REMEMBER_SECONDS * calls, listed, own
+                now + seconds, listed, own, unreachable
             )
             return listing
 
-    async def _with_visibility(self, known: Collection[KnownRepo]) -> dict[int, Repo]:
+    async def _with_visibility(self, known: Collection[KnownRepo]) -> tuple[dict[int, Repo], Visibility]:
         """Find which of these repositories are public.
 
         One counts as private unless GitHub has just listed it as public, and nothing has suggested
@@ -127,7 +147,17 @@ class AccessControl:
                 repo = Repo(one.id, one.name, f"{self._settings.web_url}/{one.name}", private=True)
             maybe_private = versions.get(one.id) != listing.visibility_versions.get(one.id)
             found[one.id] = replace(repo, name=one.name, private=repo.private or maybe_private)
-        return found
+        private = {id for one in listings.values() for id, repo in one.repos.items() if repo.private}
+        return found, Visibility(private, any(one.unreachable for one in listings.values()))
+
+    async def fail_in_outage(self) -> None:
+        """Raise AccessUnknown if GitHub cannot be reached. Call it before telling anyone "not found".
+
+        It does not depend on what was asked for, so its answer shows nothing of what exists.
+        """
+        installations = await self._db.run(page_queries.installations)
+        if any(one.unreachable for one in await asyncio.gather(*map(self._listing, installations))):
+            raise AccessUnknown("it is not known which repositories are public")
 
     async def _read_role(self, known: KnownRepo, account: Account) -> Role:
         """Ask GitHub for an account's role in a repository. NONE for anyone who is not a member."""
@@ -167,11 +197,17 @@ class AccessControl:
         return Role(await self._ask(known.installation, account, known.id, freshness, read))
 
     async def _is_in(
-        self, group: str, account: Account, freshness: Freshness, active: Collection[KnownRepo]
+        self,
+        group: str,
+        account: Account,
+        freshness: Freshness,
+        active: Collection[KnownRepo],
+        strict: bool = False,
     ) -> bool:
         """Whether an account belongs to an organisation or a team.
 
-        Only that organisation's installation can tell.
+        Only that organisation's installation can tell. If it does not answer, that is a no, or with `strict`
+        raises AccessUnknown.
         """
         org, _, slug = group.partition("/")
         if (known := next((one for one in active if one.name.lower().startswith(f"{org}/")), None)) is None:
@@ -187,6 +223,8 @@ class AccessControl:
             return bool(await self._ask(known.installation, account, group, freshness, read))
         except GitHubError as error:
             log.warning("cannot read a membership", group=group, error=str(error))
+            if strict and isinstance(error, Unavailable):
+                raise AccessUnknown(str(error)) from error
             return False
 
     async def teams_of(self, visitor: Account, teams: Collection[str]) -> list[str]:
@@ -197,17 +235,19 @@ class AccessControl:
         asked = [team for team in teams if team.partition("/")[0] in orgs]
         return list(compress(asked, await asyncio.gather(*map(is_in, asked))))
 
-    async def is_admin(self, visitor: Account | None, freshness: Freshness = Freshness.RECENT) -> bool:
+    async def is_admin(
+        self, visitor: Account | None, freshness: Freshness = Freshness.RECENT, strict: bool = False
+    ) -> bool:
         """Whether the visitor is one of the server's admins.
 
-        One who is named by id needs no call to GitHub.
+        One who is named by id needs no call to GitHub. With `strict`, doubt raises AccessUnknown.
         """
         if visitor is None or visitor.id in self._admins:
             return visitor is not None
         teams = [team for team in self._admins if isinstance(team, str)]
         active = await self._db.run(page_queries.known_repos) if teams else []
         for team in teams:
-            if await self._is_in(team, visitor, freshness, active):
+            if await self._is_in(team, visitor, freshness, active, strict):
                 return True
         return False
 
@@ -216,11 +256,16 @@ class AccessControl:
         modes = (self._config.mode(repo.name, one) for one in effective.features("live"))
         return repo.private or "live" not in modes
 
-    async def _repo_and_restriction(self, known: KnownRepo, members_only: bool) -> tuple[Repo, bool]:
-        """Get a repository, and whether only its members may see the page."""
-        repo = (await self._with_visibility([known]))[known.id]
-        return repo, members_only or self._is_members_only(
-            repo, await self._db.run(mode_store.find, known.id)
+    async def _repo_and_restriction(
+        self, known: KnownRepo, members_only: bool
+    ) -> tuple[Repo, Visibility, bool]:
+        """Get a repository, its visibility, and whether only its members may see the page."""
+        listed, told = await self._with_visibility([known])
+        repo = listed[known.id]
+        return (
+            repo,
+            told,
+            members_only or self._is_members_only(repo, await self._db.run(mode_store.find, known.id)),
         )
 
     async def admit(
@@ -231,7 +276,7 @@ class AccessControl:
             return None
         if (known := await self._db.run(repos.find, repo_id)) is None:
             return None
-        repo, restricted = await self._repo_and_restriction(known, members_only)
+        repo, _, restricted = await self._repo_and_restriction(known, members_only)
         if not restricted or await self.is_admin(visitor, Freshness.FOR_LISTS):
             return repo
         return repo if visitor and await self._role(known, visitor, freshness) else None
@@ -239,23 +284,28 @@ class AccessControl:
     async def named(self, name: str, visitor: Account | None, members_only: bool = False) -> Access | None:
         """Get a visitor's access to `owner/name`, or None if they may not see it.
 
-        Names can be guessed, so a stranger gets None when GitHub fails too: an error would show that it
-        exists.
+        Names can be guessed, so a stranger's answer must not depend on whether the repository exists. In an
+        outage every refusal raises AccessUnknown, and if only the stranger's role cannot be read, none does.
         """
-        return await self._access(await self._db.run(repos.named, name), visitor, members_only)
+        known = await self._db.run(repos.named, name)
+        if (access := await self._access(known, visitor, members_only)) is None:
+            await self.fail_in_outage()
+        return access
 
     async def numbered(self, repo_id: int, visitor: Account | None) -> Access | None:
         """Like `named`, for a repository's id."""
-        return await self._access(await self._db.run(repos.find, repo_id), visitor, False)
+        if (access := await self._access(await self._db.run(repos.find, repo_id), visitor, False)) is None:
+            await self.fail_in_outage()
+        return access
 
     async def _access(
         self, known: KnownRepo | None, visitor: Account | None, members_only: bool
     ) -> Access | None:
         if known is None:
             return None
-        (repo, restricted), role = await self._repo_and_restriction(known, members_only), Role.NONE
+        (repo, told, restricted), role = await self._repo_and_restriction(known, members_only), Role.NONE
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
-            return Access(repo, True, True, True)
+            return Access(repo, told, True, True, True)
         try:
             if visitor:
                 role = await self._role(
@@ -264,35 +314,43 @@ class AccessControl:
         except GitHubError:
             if restricted and visitor and self._cache.is_member(known.installation, visitor.id):
                 raise
-        return Access(repo, bool(role), role == Role.ADMIN) if role or not restricted else None
+        return Access(repo, told, bool(role), role == Role.ADMIN) if role or not restricted else None
 
     async def view(self, visitor: Account | None, also: Collection[int] = ()) -> View:
         """Find all the repositories that a visitor may see.
 
         Membership is checked only where it decides whether a repository is seen at all, and for the ids in
-        `also`.
+        `also`. Raises AccessUnknown if an outage leaves nothing to show.
         """
         active = await self._db.run(page_queries.known_repos)
-        listed = await self._with_visibility(active)
+        listed, told = await self._with_visibility(active)
         if await self.is_admin(visitor, Freshness.FOR_LISTS):
-            return View(True, listed, listed.keys())
+            return View(True, listed, listed.keys(), told)
         modes = await self._db.run(mode_store.every)
         restricted = {
             id
             for id, repo in listed.items()
             if self._is_members_only(repo, modes.get(id) or EffectiveModes())
         }
-        member_of, slots = set(), asyncio.Semaphore(_AT_ONCE)
+        member_of, unread, slots = set(), set(), asyncio.Semaphore(_AT_ONCE)
 
         async def check(known: KnownRepo, account: Account) -> None:
             async with slots:
-                with suppress(GitHubError):
+                try:
                     if await self._role(known, account, Freshness.FOR_LISTS):
                         member_of.add(known.id)
+                except GitHubError:
+                    # A stranger is not to learn that there was something to ask about.
+                    if self._cache.is_member(known.installation, account.id):
+                        unread.add(known.id)
 
         if visitor:
             await asyncio.gather(
                 *(check(one, visitor) for one in active if one.id in restricted or one.id in also)
             )
         hidden = restricted - member_of
-        return View(False, {id: repo for id, repo in listed.items() if id not in hidden}, member_of)
+        shown = {id: repo for id, repo in listed.items() if id not in hidden}
+        told = replace(told, unreachable=told.unreachable or bool(unread))
+        if told.unreachable and not shown:
+            raise AccessUnknown("no repository is known to be visible")
+        return View(False, shown, member_of, told)

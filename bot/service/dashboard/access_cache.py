@@ -38,6 +38,8 @@ class InstallationRepos:
     repos: Mapping[int, Repo] = field(default_factory=dict)
     visibility_versions: Mapping[int, int] = field(default_factory=dict)
     """As stored before GitHub was asked. If one has risen since, that repository may have become private."""
+    unreachable: bool = False
+    """GitHub did not answer, so nothing is known of any of them."""
 
 
 class AccessCache:

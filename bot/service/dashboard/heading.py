@@ -18,6 +18,8 @@ class RepoHeading:
     access: Access
     notices: list[tuple[str, datetime]]
     """A sentence for each pause that affects the repository, and when that pause began."""
+    frozen: bool
+    """Whether all work on it is paused, so that its pull requests are shown as they were."""
     in_shadow: bool
     """Whether this visitor has a shadow report to read."""
 
@@ -28,5 +30,6 @@ def repo_heading(connection: Connection, access: Access) -> RepoHeading:
     return RepoHeading(
         access,
         [(text.plain(pause), pause.since) for pause in in_force if pause],
+        paused.stopping(repo_id) is not None,
         access.member and bool(mode_store.find(connection, repo_id).features("shadow")),
     )

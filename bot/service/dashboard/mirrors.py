@@ -13,7 +13,10 @@ from bot.service.sync import store as sync_store
 
 
 def _public_fault(fault: Fault | None) -> Fault | None:
-    return fault and replace(fault, kind="drift" if fault.kind == "drift" else "", detail="")
+    if fault is None:
+        return None
+    kind = "drift" if fault.kind == "drift" else "error" if fault.cuts_off else ""
+    return replace(fault, kind=kind, detail="")
 
 
 def _is_known_outside(status: MirrorStatus, repo: Repo) -> bool:

@@ -1,7 +1,7 @@
 """What the pools' page shows: the runs that are queued or running, and the chip-hours spent."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,8 +13,10 @@ from bot.model.runs import Run
 from bot.model.scheduling import Capacity
 from bot.service.controls import pauses
 from bot.service.dashboard import queries
+from bot.service.dashboard.access import View
 from bot.service.dashboard.queries import Spent
 from bot.service.runs import store as run_store
+from bot.store import repos
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,19 @@ class Activity:
     live: list[Run]
     spent: list[Spent]
     paused: Pauses
+    names: dict[int, str]
+    """The names of the repositories that `spent` may mention."""
 
 
-def activity(connection: Connection, repo_ids: Collection[int], start: datetime, days: int) -> Activity:
-    """Read these repositories' live runs, and what they spent on each day from `start`."""
-    live = [run for run in run_store.live(connection) if run.repo_id in repo_ids]
-    return Activity(live, queries.spent(connection, repo_ids, start, days), pauses.read(connection))
+def activity(connection: Connection, view: View, start: datetime, days: int) -> Activity:
+    """Read the visible repositories' live runs, and what they spent on each day from `start`.
+
+    An admin also gets what removed repositories spent. Nobody else can be shown to have a right to it.
+    """
+    live = [run for run in run_store.live(connection) if run.repo_id in view.repos]
+    removed = {id: f"{name} (removed)" for id, name in repos.names(connection).items()} if view.admin else {}
+    names = removed | {id: repo.name for id, repo in view.repos.items()}
+    return Activity(live, queries.spent(connection, names, start, days), pauses.read(connection), names)
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ class QueuePage:
     counts: dict[Stage, int]
     lines: list[Progress]
     page: Page
+    paused: Pauses
 
 
 def queue_page(connection: Connection, chosen: Selection, stage: str, page_number: int | None) -> QueuePage:
@@ -63,7 +64,8 @@ def queue_page(connection: Connection, chosen: Selection, stage: str, page_numbe
     counts = _totals(summary.tally(connection, chosen))
     listed = {each: count for each, count in counts.items() if each == stage} or counts
     page = Page.of(page_number, sum(listed.values()), PULLS_A_PAGE)
-    return QueuePage(counts, summary.page(connection, chosen, listed, page.skip, page.size), page)
+    lines = summary.page(connection, chosen, listed, page.skip, page.size)
+    return QueuePage(counts, lines, page, pauses.read(connection))
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ def known_repos(connection: Connection) -> list[KnownRepo]:
     return [KnownRepo(*row) for row in connection.execute(_KNOWN)]
 
 
+def installations(connection: Connection) -> list[int]:
+    return list(connection.scalars(select(repos.c.installation).where(repos.c.active).distinct()))
+
+
 def repo_count(connection: Connection, installation: int) -> int:
     query = select(func.count()).where(repos.c.active, repos.c.installation == installation)
     return connection.scalar(query) or 0

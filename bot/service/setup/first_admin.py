@@ -1,7 +1,7 @@
 """Making an App's creator an admin. Set-up hands them a key, which they redeem once they are signed in."""
 
 import hashlib
-import secrets
+import hmac
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -21,12 +21,17 @@ def _file(data_dir: Path, key: str) -> Path:
     return data_dir / f"first-admin-{hashlib.sha256(key.encode(errors='replace')).hexdigest()}"
 
 
-def invite(data_dir: Path, install_url: str) -> str:
+def key_for(session: str) -> str:
+    """Derive the key from the set-up session's secret, so that its browser can be given the link again."""
+    return hmac.new(session.encode(errors="replace"), b"first admin", "sha256").hexdigest()
+
+
+def invite(data_dir: Path, install_url: str, session: str) -> str:
     """Make the key that lets its bearer become an admin.
 
     It is kept on disk, so that it survives a restart if the public address does not work yet.
     """
-    key = secrets.token_urlsafe(32)
+    key = key_for(session)
     _file(data_dir, key).touch(0o600)
     _file(data_dir, key).write_text(install_url)
     return key

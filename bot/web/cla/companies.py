@@ -6,9 +6,10 @@ from typing import Literal
 
 from aiohttp import web
 
-from bot.config.rules.cla import Company
+from bot.config.rules.cla import Company, is_open_to_all
 from bot.config.server.schema import ServerConfig
 from bot.github.app import App
+from bot.github.errors import GitHubError
 from bot.model.cla import Agreement, ListChange, Listing, ListingKind
 from bot.model.people import Account
 from bot.service.cla import companies
@@ -55,7 +56,10 @@ class _CompanyPage:
         self, status: int = 200, mistake: str = "", kind: str = "", typed: str = ""
     ) -> web.Response:
         past = await self._db.run(companies.history_of, *self._key)
-        return self._pages.render(
+        if draft := {} if mistake else self._pages.drafts.read(self._request, self._request.path):
+            kind, typed = draft.get("kind", ""), draft.get("name", "")
+            mistake = f"Nothing was {'removed' if 'remove' in draft else 'added'} yet. Send it again."
+        response = self._pages.render(
             self._request,
             "company.html",
             status,
@@ -68,7 +72,11 @@ class _CompanyPage:
             mistake=mistake,
             kind=kind,
             typed=typed,
+            is_open_to_all=is_open_to_all,
         )
+        if draft:
+            self._pages.drafts.drop(self._request, response)
+        return response
 
     async def _record(self, action: Literal["add", "remove"], listing: Listing) -> None:
         change = ListChange(secrets.token_hex(16), action, listing, self._manager, self._clock())
@@ -80,15 +88,15 @@ class _CompanyPage:
         listing = await listing_for(
             self._db, self._config, self._app, self._members_app, *self._key, kind, typed, self._manager
         )
-        if listing not in [one.listing for one in companies.current(past)]:
-            await self._record("add", listing)
+        await self._record("add", listing)
 
     async def change(self, form: Mapping[str, str]) -> web.Response:
         past = await self._db.run(companies.history_of, *self._key)
         if "remove" in form:
-            for one in companies.current(past):
-                if one.id == form["remove"]:
-                    await self._record("remove", one.listing)
+            # The button may be from an older page, since when its subject was removed and added again.
+            if (added := next((one for one in past if one.id == form["remove"]), None)) is None:
+                return await self.show(409, "Nothing was removed: that entry is not on this list.")
+            await self._record("remove", added.listing)
         else:
             kind, typed = next((one for one in LIMITS if one == form.get("kind")), None), form.get("name", "")
             try:
@@ -97,6 +105,9 @@ class _CompanyPage:
                 await self._add(past, kind, typed)
             except NotListable as refusal:
                 return await self.show(422, str(refusal), kind or "", typed[:300])
+            except GitHubError:
+                said = "Nothing was added, as GitHub cannot be reached. Try again in a minute."
+                return await self.show(503, said, kind or "", typed[:300])
         raise self._pages.redirect(self._request.rel_url.raw_path)
 
 

@@ -1,6 +1,7 @@
 """/cla/ID: an agreement's text, and the form that signs it."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import cachetools
@@ -21,7 +22,9 @@ from bot.web.pages import HEADERS, Pages, static
 
 MAX_FIELD_CHARACTERS = 500
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Letters and symbols that show nothing: the Hangul fillers, the blank Braille cell and the null notehead.
+_BLANKS = "\u115f\u1160\u3164\uffa0\u2800\U0001d159"
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 
 
@@ -36,10 +39,18 @@ def _mistake(field: FormField, value: str) -> str | None:
     return None
 
 
+def _is_visible(character: str) -> bool:
+    return unicodedata.category(character)[0] not in "CMZ" and character not in _BLANKS
+
+
 def _tidied(field: FormField, typed: str) -> str:
     if field.type == "checkbox":
         return "yes" if typed else ""
     text = _CONTROLS.sub(" ", typed.replace("\r\n", "\n"))
+    if not any(map(_is_visible, text)):
+        return ""
+    if field.type == "email":
+        text = "".join(one for one in text if unicodedata.category(one) != "Cf" and one not in _BLANKS)
     return text.strip() if field.type == "multiline" else " ".join(text.split())
 
 
@@ -97,7 +108,8 @@ class _AgreementPage:
         agreement, visitor = self._agreement(request), self._pages.visitor(request)
         settings = self._config.agreements[agreement.id]
         signed = await self._signed(agreement, visitor)
-        return self._pages.render(
+        draft = self._pages.drafts.read(request, request.path) if visitor and typed is None else {}
+        response = self._pages.render(
             request,
             "agreement.html",
             status,
@@ -108,10 +120,19 @@ class _AgreementPage:
             managed={
                 key: one for key, one in settings.companies.items() if visitor and visitor.id in one.managers
             },
-            typed=typed or {},
+            typed=typed or self._typed(agreement, draft),
+            from_draft=bool(draft),
+            again="again" in request.query,
             mistakes=mistakes or {},
             longest=MAX_FIELD_CHARACTERS,
         )
+        if draft:
+            self._pages.drafts.drop(request, response)
+        return response
+
+    def _typed(self, agreement: Agreement, form: Mapping[str, str]) -> dict[str, str]:
+        fields = self._config.agreements[agreement.id].fields
+        return {key: _tidied(field, form.get(f"field-{key}", "")) for key, field in fields.items()}
 
     async def plain(self, request: web.Request) -> web.Response:
         return web.Response(text=self._agreement(request).text, headers=HEADERS)
@@ -120,7 +141,7 @@ class _AgreementPage:
         agreement, form = self._agreement(request), await self._pages.form(request)
         visitor = self._pages.require_visitor(request)
         fields = self._config.agreements[agreement.id].fields
-        typed = {key: _tidied(field, form.get(f"field-{key}", "")) for key, field in fields.items()}
+        typed = self._typed(agreement, form)
         if (form.get("version"), form.get("sha256")) != (agreement.version, agreement.sha256):
             changed = "The agreement changed after you opened it, so nothing was signed. Read it again."
             return await self.show(request, 409, typed, {"": changed})
@@ -131,13 +152,12 @@ class _AgreementPage:
             return await self.show(
                 request, 422, typed, mistakes | {"": "Not signed yet: see the form below."}
             )
-        if not any(one.version == agreement.version for one in await self._signed(agreement, visitor)):
-            evidence = f"form on {self._settings.public_url}{request.path}, signed in with GitHub"
-            now = self._clock().replace(microsecond=0)
-            signature = Signature(agreement.id, agreement.version, agreement.sha256, visitor, now, evidence)
-            await self._db.run(signatures.sign, signature, {k: v for k, v in typed.items() if v})
-            self._wake_workers()
-        raise self._pages.redirect(request.rel_url.raw_path)
+        evidence = f"form on {self._settings.public_url}{request.path}, signed in with GitHub"
+        now = self._clock().replace(microsecond=0)
+        signature = Signature(agreement.id, agreement.version, agreement.sha256, visitor, now, evidence)
+        is_new = await self._db.run(signatures.sign_once, signature, {k: v for k, v in typed.items() if v})
+        self._wake_workers()
+        raise self._pages.redirect(request.rel_url.raw_path + ("" if is_new else "?again=1"))
 
 
 def routes(

@@ -35,19 +35,24 @@ class _BadForm(ValueError):
 
 
 def _number(form: Mapping[str, str], name: str, digits: int) -> int:
-    if not re.fullmatch(f"[0-9]{{1,{digits}}}", text := form.get(name) or "0"):
+    if not re.fullmatch(f"[0-9]{{1,{digits}}}", text := form.get(name, "")):
         raise _BadForm(f"`{name}` must be a number")
     return int(text)
 
 
 def _target(form: Mapping[str, str]) -> Target:
-    """Read what to pause or resume. The field `what` is a part's name, or `pool:NAME`."""
-    name, _, pool = form.get("what", "").partition(":")
+    """Read what to pause or resume. The field `what` is a part's name, or `pool:NAME`.
+
+    Every repository is `repo=0` and every pool is `pool:`. A field that is left out never means all.
+    """
+    name, colon, pool = form.get("what", "").partition(":")
     parts: tuple[Part, ...] = get_args(Part)
     part = next((part for part in parts if part == name), None)
-    if part is None or not pool.isprintable():
+    if part is None or not pool.isprintable() or (part == "pool" and not colon):
         raise _BadForm("choose what to pause or resume")
-    return Target(part, _number(form, "repo", 18), pool)
+    if not form.get("repo") and part != "pool":
+        raise _BadForm("choose a repository")
+    return Target(part, _number(form, "repo", 18) if form.get("repo") else 0, pool)
 
 
 class _AdminPages:
@@ -68,26 +73,37 @@ class _AdminPages:
 
     def for_admins(self, handler: Callable[[web.Request, Account], Awaitable[web.Response]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            visitor = self._pages.visitor(request)
-            freshness = Freshness.NOW if request.method == "POST" else Freshness.RECENT
-            if visitor is None or not await self._access_control.is_admin(visitor, freshness):
+            visitor, posted = self._pages.visitor(request), request.method == "POST"
+            if posted and visitor is None:
+                # Without a session this raises the page that says that nothing was changed.
+                await self._pages.form(request)
+            freshness = Freshness.NOW if posted else Freshness.RECENT
+            if visitor is None or not await self._access_control.is_admin(visitor, freshness, strict=True):
                 raise self._pages.not_found(request)
             return await handler(request, visitor)
 
         return self._pages.guarded(handle)
 
-    async def overview(self, request: web.Request, _admin: Account, mistake: str = "") -> web.Response:
+    async def overview(
+        self, request: web.Request, _admin: Account, mistake: str = "", typed: Mapping[str, str] | None = None
+    ) -> web.Response:
+        """Show the page. `typed` is a pause that was not made, which its form shows again."""
+        draft = self._pages.drafts.read(request, "/admin/pause")
         found = await self._db.run(admin_queries.overview)
         unshared = len(found.replicas) > 1 and not self._settings.storage_url
-        return self._pages.render(
+        response = self._pages.render(
             request,
             "admin.html",
             400 if mistake else 200,
             done=_DONE.get(request.query.get("done", "")),
             mistake=mistake,
+            typed=typed or draft,
             warning=UNSHARED if unshared else "",
             **vars(found),
         )
+        if draft:
+            self._pages.drafts.drop(request, response)
+        return response
 
     async def back(self, _request: web.Request) -> web.Response:
         """Redirect a GET of a button's address, where a browser is left after a mistake or a sign-in."""
@@ -126,7 +142,7 @@ class _AdminPages:
             try:
                 changed = await change(form, admin)
             except (_BadForm, pauses.BadPause) as mistake:
-                return await self.overview(request, admin, str(mistake))
+                return await self.overview(request, admin, str(mistake), form if name == "pause" else None)
             self._wake_workers()
             raise self._pages.redirect(f"/admin?done={name if changed else 'nothing'}")
 

@@ -55,12 +55,12 @@ def routes(
     async def show(request: web.Request) -> web.Response:
         view = await access_control.view(pages.visitor(request))
         start = clock().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(DAYS - 1)
-        found = await db.run(pools.activity, view.repos, start, DAYS)
+        found = await db.run(pools.activity, view, start, DAYS)
         live, spent = found.live, found.spent
         loads = pools.loads(config.pools, runners.capacity, live, found.paused) if view.admin else []
         by_repo: defaultdict[str, float] = defaultdict(float)
         for one in spent:
-            by_repo[view.repos[one.repo_id].name] += one.chip_hours
+            by_repo[found.names[one.repo_id]] += one.chip_hours
         largest = sorted(by_repo.items(), key=lambda item: -item[1])[:SHOWN_REPOS]
         going = [run for run in live if run.is_admitted]
         waiting = Counter(run.request.accelerator for run in live if not run.is_admitted)
@@ -76,7 +76,7 @@ def routes(
             live_count=len(live),
             why=scheduling.exactly if view.admin else _without_position,
             days=[f"{day:%b} {day.day}" for day in (start + timedelta(index) for index in range(DAYS))],
-            series=_by_day(spent, lambda one: one.pool if view.admin else view.repos[one.repo_id].name),
+            series=_by_day(spent, lambda one: one.pool if view.admin else found.names[one.repo_id]),
             by_repo=[(name, hours, f"{figure(hours)} chip-hours") for name, hours in largest],
             total=sum(by_repo.values()),
         )

@@ -25,7 +25,7 @@ _FILTERS = ("stage", "waiting_for", "author", "page")
 
 def _listed(address: Address, queue: pulls.QueuePage) -> dict[str, Any]:
     paging = Paging.of(address, queue.page)
-    return {"counts": queue.counts, "lines": queue.lines, "paging": paging, "address": address}
+    return vars(queue) | {"paging": paging, "address": address}
 
 
 class _QueuePages:
@@ -80,7 +80,9 @@ class _QueuePages:
         chosen = await self._filtered(request, address, Selection(view.repos, view.member_of))
         found = await self._db.run(pulls.queue_page, chosen, address["stage"], address.number("page"))
         values = _listed(address, found)
-        return self._render(request, "queue.html", repos=view.repos, access=None, over=[], **values)
+        return self._render(
+            request, "queue.html", view=view, repos=view.repos, access=None, over=[], **values
+        )
 
     async def repo(self, request: web.Request) -> web.Response:
         access, address = await self._access(request), Address(request, *_FILTERS)

@@ -21,7 +21,7 @@ def routes(db: Database, pages: Pages, access_control: AccessControl) -> list[we
         view = await access_control.view(pages.visitor(request), also=not_live)
         listed = [(view.repos[id], modes) for id, modes in not_live.items() if id in view.member_of]
         listed.sort(key=lambda one: (not one[1].pending, one[1].is_off, one[0].name.lower()))
-        return pages.render(request, "shadows.html", listed=listed, admin=view.admin, text=text)
+        return pages.render(request, "shadows.html", view=view, listed=listed, admin=view.admin, text=text)
 
     async def one_repo(request: web.Request) -> web.Response:
         if not (

@@ -113,6 +113,7 @@ class _RunPages:
         async def handle(request: web.Request) -> web.StreamResponse:
             if (shown := await self._find(request)) is None:
                 # The same answer whether or not the run exists.
+                await self._access_control.fail_in_outage()
                 return self._pages.render(request, "no_run.html", 404)
             try:
                 return await handler(request, shown)

@@ -26,13 +26,12 @@ from bot.service.setup import first_admin
 from bot.service.setup.manifest import MAX_NAME, USUAL_FEATURES, Choices, is_plain_address
 from bot.web import pages
 from bot.web.connections import BoundedSite
-from bot.web.setup.first_admin import stylesheet
+from bot.web.setup.first_admin import COOKIE, stylesheet
 
 log = structlog.get_logger()
 USUAL_EXTRAS = ("teams", "workflow results")
 LINK_SECONDS = 3600
 SESSION_SECONDS = 2 * 3600
-_COOKIE = "pullwright-setup"
 _MAX_STATES = 20
 
 
@@ -81,7 +80,7 @@ class SetUp:
         return self._page("message.html", status, title=title, message=message)
 
     def _is_operator(self, request: web.Request) -> bool:
-        return _same(request.cookies.get(_COOKIE, ""), self._session) and self._clock() < self._until
+        return _same(request.cookies.get(COOKIE, ""), self._session) and self._clock() < self._until
 
     def _turn_away(self, more: str = "") -> web.Response:
         said = "Open the link that the server printed. It works once, in one browser, for an hour. "
@@ -99,7 +98,7 @@ class SetUp:
             response = web.HTTPSeeOther(f"{self._root}/setup", headers=pages.HEADERS)
             secure = (self._settings.public_url or "").startswith(f"https://{request.host}")
             # Not Strict: the way back from GitHub starts on another site.
-            response.set_cookie(_COOKIE, self._session, httponly=True, samesite="Lax", secure=secure)
+            response.set_cookie(COOKIE, self._session, httponly=True, samesite="Lax", secure=secure)
             raise response
         return self._form({}) if self._is_operator(request) else self._turn_away()
 
@@ -187,9 +186,7 @@ class SetUp:
             # A reload while the bot starts gets the same page.
             if not self._created and (halt := await self._fetch_and_store(request)) is not None:
                 return halt
-        response = self._page("setup_created.html", started=await self.started, **self._created)
-        response.del_cookie(_COOKIE)
-        return response
+        return self._page("setup_created.html", started=await self.started, **self._created)
 
     async def _fetch_and_store(self, request: web.Request) -> web.Response | None:
         """Fetch the new App's keys from GitHub and store them. Returns an error page if that fails."""
@@ -220,7 +217,7 @@ class SetUp:
         log.info("the App was created", app=app.profile.slug, keys=str(self._keys_file))
         if not self._settings.admins:
             with suppress(OSError):
-                key = first_admin.invite(data_dir, app.profile.install_url)
+                key = first_admin.invite(data_dir, app.profile.install_url, self._session)
                 admin_url = f"{choices.public_url}/setup/admin?key={key}"
         self._created = {
             "app": app.profile,

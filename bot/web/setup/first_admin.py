@@ -14,6 +14,7 @@ from bot.store.database import Database
 from bot.web.pages import HEADERS, Pages
 
 log = structlog.get_logger()
+COOKIE = "pullwright-setup"
 
 
 def stylesheet() -> web.RouteDef:
@@ -30,6 +31,11 @@ def routes(
 ) -> list[web.RouteDef]:
 
     async def over(request: web.Request) -> web.Response:
+        session = request.cookies.get(COOKIE, "")
+        if session and first_admin.is_open(settings.data_dir, key := first_admin.key_for(session)):
+            said = "Sign in, which makes you an admin of the dashboard. GitHub then asks what to cover."
+            onward = ("Sign in and install", f"{settings.public_url}/setup/admin?key={key}")
+            return pages.message(request, 200, "The App exists, and the bot is running", said, onward=onward)
         said = 'This server has its App. If a step is left, the command "pullwright doctor" names it.'
         return pages.message(request, 410, "Set-up is over", said)
 
@@ -48,7 +54,7 @@ def routes(
             return pages.message(request, 507, "You are not an admin yet", "The server's log says why.")
         log.info("the App's creator is an admin", login=account.login, id=account.id)
         response = web.HTTPSeeOther(install_url, headers=HEADERS)
-        pages.sign_in(response, account, admin=True)
+        pages.sign_in(request, response, account, admin=True)
         raise response
 
     async def done(request: web.Request) -> web.Response:
