@@ -1,6 +1,6 @@
 """Compares the two sides file by file, and joins two that were not kept in step by the mirror."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -9,6 +9,7 @@ from bot.git.objects import EMPTY_TREE
 from bot.git.trees import Change, PathClash
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.exporting import PreparedExport
+from bot.mirror.glob_clashes import refuse_ambiguous_globs
 from bot.mirror.inward import deliver, follow_trailers, last_followed
 from bot.mirror.link import Link
 from bot.mirror.messages import with_trailers
@@ -17,7 +18,27 @@ from bot.mirror.resets import lost_exports, never_exported, publish
 from bot.mirror.translation import Pair
 from bot.model.mirror import Adopted, Difference, Refusal, Verified
 
-Choice = Callable[[str], Literal["internal", "public"] | None]
+Choice = Callable[[Change], Literal["internal", "public"] | None]
+
+
+def chooser(
+    link: Link,
+    prefer: Literal["internal", "public"] | None,
+    take_public: Sequence[str],
+    take_internal: Sequence[str],
+) -> Choice:
+    """Build the function that says which side wins a difference, or None if a person has yet to say."""
+    publics, internals = map(link.layout.public_globs, (take_public, take_internal))
+    refuse_ambiguous_globs(link)
+
+    def choose(change: Change) -> Literal["internal", "public"] | None:
+        public, internal = publics.match(change.path), internals.match(change.path)
+        if public != internal:
+            return "public" if public else "internal"
+        # A file that only the internal side has may be private, new or obsolete: only its name can delete it.
+        return None if public or (prefer == "public" and not change.new) else prefer
+
+    return choose
 
 
 def _compare(link: Link, tree: str) -> tuple[Pair, list[Change]]:
@@ -47,13 +68,18 @@ def _undecided(changes: list[Change], advice: str) -> MirrorError:
 
 
 def _chosen(link: Link, exported: Pair, changes: list[Change], choose: Choice) -> str:
-    if open_changes := [change for change in changes if choose(change.path) is None]:
-        raise _undecided(
-            open_changes, "choose with --prefer, or file by file with --take-public and --take-internal"
-        )
+    if open_changes := [change for change in changes if choose(change) is None]:
+        advice = "choose with --prefer, or file by file with --take-public and --take-internal"
+        if not any(change.new for change in open_changes):
+            kept = "keeps" if link.config.source_of_truth == "public" else "publishes"
+            advice = (
+                f"only the internal side has these files: --take-internal GLOB {kept} them, "
+                "--take-public GLOB deletes them, and `internal_only` keeps them private"
+            )
+        raise _undecided(open_changes, advice)
     try:
         return link.public.trees.edit(
-            exported.tree, {c.path: c.new for c in changes if choose(c.path) == "public"}
+            exported.tree, {c.path: c.new for c in changes if choose(c) == "public"}
         )
     except PathClash as clash:
         detail = (

@@ -131,20 +131,9 @@ class Mirror:
         take_internal: Sequence[str] = (),
     ) -> Adopted:
         """Record a baseline. Each file that differs needs a side: by a glob, or else by `prefer`."""
-
-        def adopt(link: Link) -> Adopted:
-            publics, internals = map(link.layout.public_globs, (take_public, take_internal))
-            refuse_ambiguous_globs(link)
-
-            def choose(path: str) -> Literal["internal", "public"] | None:
-                public, internal = publics.match(path), internals.match(path)
-                if public == internal:
-                    return None if public else prefer
-                return "public" if public else "internal"
-
-            return adopting.adopt(link, choose)
-
-        return self._run(adopt)
+        return self._run(
+            lambda link: adopting.adopt(link, adopting.chooser(link, prefer, take_public, take_internal))
+        )
 
     def verify(self) -> Verified:
         return self._run(adopting.verify)

@@ -26,6 +26,16 @@ _STOCK = re.compile(
     ).*\n?""",
     re.MULTILINE | re.VERBOSE,
 )
+# What `git merge --squash` lists. Nothing tells which of those commits changed only private files.
+_SQUASHED_LOG = re.compile(
+    r"""^[ \t*]*+(?:
+        (?:(?:Revert|Reapply)[ ]")*+Squashed[ ]commits?[ ]of[ ]the[ ]following\b.*
+        | commit[ ][0-9a-f]{7,64}\b.*
+            (?:\n[ \t]*+(?:Merge|Author|AuthorDate|Commit|CommitDate|Date):.*)++
+            (?:\n(?:[ \t].*|\r?$))*+
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
 # These wrap a title that a person wrote, which stays: Gitea, Gerrit, then Bitbucket and Azure DevOps.
 _AROUND_A_TITLE = re.compile(
     rf"""({_START})(?:
@@ -52,8 +62,9 @@ _IN_A_MERGE = re.compile(
 def without_stock_lines(message: str, is_merge: bool) -> str:
     """Remove what a tool wrote from a message.
 
-    A merge also loses its list of the merged commits' subjects.
+    A merge or a squash also loses its list of the commits that it gathers.
     """
+    message = _SQUASHED_LOG.sub("", message)
     if is_merge:
         message = _IN_A_MERGE.sub("", message)
     message = _AROUND_A_TITLE.sub(lambda found: "".join(filter(None, found.groups())), message)

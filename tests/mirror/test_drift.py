@@ -95,7 +95,9 @@ def test_a_rewritten_public_branch_comes_back_through_adopt(world):
     rewritten = world.public.commit(files, world.public.show("%B"), ref="refs/heads/clean")
     world.public.git("update-ref", "refs/heads/main", rewritten)
     world.refused(Refusal.NOT_STARTED, world.mirror.export)
-    world.mirror.adopt("public")
+    error = world.refused(Refusal.UNDECIDED, world.mirror.adopt, "public")
+    assert error.differences == (Difference("regret", "only_internal"),)
+    world.mirror.adopt("public", take_public=["regret"])
     assert world.public.tip("main^") == rewritten
     assert "regret" not in world.internal.files()
     assert world.land(world.pull(1, {"a": "a\n"})).landed

@@ -87,10 +87,24 @@ def test_a_merged_review_goes_out_in_the_pull_requests_words(world):
     assert "third_party" not in world.public.everything()
 
 
-def test_the_authors_that_a_squash_lists_are_mapped(world):
-    world.configure(authors={"default": "Team <team@acme.test>"})
-    listed = f"commit {'1' * 40}\nAuthor: Engineer <engineer@company.test>\n\n    Speed up"
-    world.internal.commit({"a": "a\n"}, f"Squashed commit of the following:\n\n{listed}")
+SQUASHED = "Squashed commit of the following:\n\n"
+LOG = "".join(
+    f"commit {digit * 40}\nAuthor: Hidden <zeus@company.test>\nDate:   Mon Jan 1\n\n    {words}\n\n"
+    for digit, words in (("1", "Speed up"), ("2", "Try it for zeus\n\n    Co-authored-by: Z <zeus@a.test>"))
+)
+
+
+@pytest.mark.parametrize(
+    ("written", "public"),
+    [
+        (SQUASHED + LOG, "Internal change"),
+        (f"Add a\n\n{LOG}Fixes: #3", "Add a\n\nFixes: #3"),
+        (f"Add a\n\n{SQUASHED}{LOG}".replace("\n", "\r\n"), "Add a"),
+        (SQUASHED + LOG.replace("Speed up", "BEGIN_PUBLIC Speed up END_PUBLIC"), "Speed up"),
+    ],
+)
+def test_the_commits_that_a_squash_lists_stay_private(world, written, public):
+    world.internal.commit({"a": "a\n"}, written)
     world.mirror.export()
-    assert "Speed up" in world.public.show("%B")
-    assert "company.test" not in world.public.everything()
+    assert world.public.show("%B").partition("\nPullwright-")[0].strip() == public
+    assert "zeus" not in world.public.everything()
