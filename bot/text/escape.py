@@ -2,9 +2,10 @@
 
 import re
 
+from bot.text.terminal import Screen
+
 # Control characters, and the invisible ones that reorder what a reader sees.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def _fence_for(text: str, shortest: int) -> str:
@@ -26,8 +27,8 @@ def code(text: str, limit: int = 200) -> str:
 
 
 def as_shown(text: str) -> str:
-    """Clean up a terminal's output for a code block."""
-    return _INVISIBLE.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+    """Give a program's output as a terminal would show it, without colours."""
+    return _INVISIBLE.sub("\ufffd", Screen(text).text)
 
 
 def block(text: str, limit: int = 20_000) -> str:

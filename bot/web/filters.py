@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from bot.text.escape import one_line
 from bot.text.phrases import count, moment
+from bot.text.terminal import Screen, Span
 
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 _LINK = re.compile(r"\[([^\]\[]+)\]\((https?://[^\s)]+)\)")
@@ -63,8 +64,16 @@ def words(markdown: str) -> Markup:
     return Markup().join([*parts, _prose(markdown[end:])])
 
 
+def coloured(output: str | Sequence[Span]) -> Markup:
+    """Render a program's output, or the spans of a screen, for a `pre`."""
+    spans = Screen(output).spans() if isinstance(output, str) else output
+    styled = Markup('<span class="{}">{}</span>')
+    return Markup().join(styled.format(classes, text) if classes else text for text, classes in spans)
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "age": age,
+    "coloured": coloured,
     "count": count,
     "figure": figure,
     "moment": moment,

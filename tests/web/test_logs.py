@@ -55,7 +55,7 @@ async def test_a_long_binary_log_is_served_whole_and_shown_by_its_end(stage):
         whole, shown = await fetch(client, f"{page}/log"), await fetch(client, page)
     assert whole.data.endswith(bytes(3_000_000) + b"\xff\n\x1b[31mred\x1b[0m\n")
     assert "Only its end is shown" in shown.page
-    assert "\nred\n</pre>" in shown.page
+    assert '\n<span class="t-red">red</span>\n</pre>' in shown.page
 
 
 async def test_artifacts_are_fetched_by_their_exact_names_and_nothing_else_is(stage):

@@ -57,7 +57,12 @@ async def test_a_browser_follows_the_log_and_then_shows_failures_and_benchmarks(
             await page.locator("#log", has_text=words).wait_for()
         log = page.locator("#log")
         assert (await log.text_content()).endswith(f"\n80\n{MARKUP}\nred é\n")
-        assert await log.evaluate("box => box.scrollTop > 0 && !box.children.length && window.neverReloaded")
+        assert await log.evaluate("box => box.scrollTop > 0 && window.neverReloaded")
+        assert (
+            await log.locator("*").all_inner_texts()
+            == await log.locator(".t-red").all_inner_texts()
+            == ["red"]
+        )
         await look(page, "live")
 
         (stage.folder / "three").touch()

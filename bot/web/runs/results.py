@@ -1,8 +1,10 @@
 """A run's page, its log and its artifacts."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote
 
 import structlog
@@ -21,12 +23,12 @@ from bot.service.runs import store as run_store
 from bot.store.database import Database
 from bot.text import scheduling
 from bot.text.runs import about_rehearsal, describe, figures
+from bot.text.terminal import Screen, Span
 from bot.web.pages import HEADERS, Handler, Pages, static
 
 log = structlog.get_logger()
 SHOWN_BYTES, SHOWN_LINES, SHOWN_ARTIFACTS = 200_000, 1000, 500
 REFRESH_SECONDS = 10
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 # A job wrote these bytes, so no browser may take them for a page of ours, or for a script.
 _INERT = HEADERS | {"Content-Security-Policy": "default-src 'none'; sandbox"}
 _WITH_SCRIPT = HEADERS["Content-Security-Policy"] + "; script-src 'self'; connect-src 'self'"
@@ -66,6 +68,22 @@ def _findings(run: Run, rule: JobRule | None) -> dict[str, object]:
         "reach": next((reach for reach in _AXES if reach > widest), _AXES[-1]),
         "confidence": f"{CONFIDENCE:.0%}",
     }
+
+
+@lru_cache(8)
+def _rendered(end: bytes) -> tuple[list[Span], bool]:
+    """Render a log's last lines, and say if there were more. All who follow one run share the result."""
+    screen = Screen(end.decode(errors="replace").replace("\0", "\ufffd"))
+    return screen.spans(SHOWN_LINES), screen.height > SHOWN_LINES
+
+
+async def _screen(stored_log: Blob | None) -> tuple[list[Span], bool]:
+    """Render the end of a log, and say whether anything before it is left out."""
+    if stored_log is None:
+        return [], False
+    end = await stored_log.part(stored_log.size - SHOWN_BYTES)
+    spans, is_cut = await asyncio.to_thread(_rendered, end)
+    return spans, is_cut or stored_log.size > SHOWN_BYTES
 
 
 async def _send(
@@ -133,13 +151,12 @@ class _RunPages:
     async def _files(self, run: Run) -> dict[str, object]:
         owner, stored_log = await self._store.shown(run.request.id)
         size, files = stored_log.size if stored_log else 0, await self._artifacts(run, owner)
-        end = await stored_log.part(size - SHOWN_BYTES) if stored_log else b""
-        lines = end.decode(errors="replace").replace("\0", "\ufffd").splitlines(keepends=True)
+        spans, is_cut = await _screen(stored_log)
         listed = list(files.items())[:SHOWN_ARTIFACTS]
         return {
-            "log": _TERMINAL_CODES.sub("", "".join(lines[-SHOWN_LINES:])),
+            "log": spans,
             "log_size": size,
-            "log_is_cut": size > SHOWN_BYTES or len(lines) > SHOWN_LINES,
+            "log_is_cut": is_cut,
             "artifacts": [(name, quote(name, errors="replace"), blob.size) for name, blob in listed],
             "more_artifacts": len(files) - len(listed),
         }
@@ -178,6 +195,11 @@ class _RunPages:
             "Pullwright-Next-Offset": str(size),
             "Pullwright-Run-State": shown.run.state,
         }
+        if request.query.get("follow") == "screen" and size > int(offset):
+            # New output can redraw earlier lines, so the page gets the whole screen again.
+            spans, is_cut = await _screen(stored_log)
+            del headers["Content-Type"]
+            return web.json_response({"spans": spans, "cut": is_cut}, headers=_INERT | headers)
         start = max(int(offset), size - SHOWN_BYTES if "follow" in request.query else 0)
         return await _send(request, stored_log, start, headers)
 
