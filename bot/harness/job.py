@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-from . import frames, outputs, processes
+from . import frames, outputs, processes, services
 from .script import Script
 from .workspace import Workspace
 
@@ -58,6 +58,8 @@ def _run_script(workspace: Workspace) -> Ending:
     ending = Ending(1 if status is None else status, script.problem(status))
     if findings := script.findings():
         ending.files.append(("findings", "", findings))
+    if (written := workspace.root / "outputs").is_file():
+        ending.files.append(("outputs", "", written))
     return ending
 
 
@@ -96,6 +98,8 @@ def perform(workspace: Workspace) -> Ending:
         workspace.check_out()
         workspace.restore_caches()
         committed = outputs.committed_reports(workspace)
+        if not services.wait_for_all(workspace):
+            return Ending(1, "service")
         ending = _run_script(workspace)
     except (OSError, subprocess.CalledProcessError) as error:
         workspace.say(f"The workspace could not be prepared: {error}")

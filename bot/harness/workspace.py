@@ -36,6 +36,9 @@ class Workspace:
         for name, value in self.plan["secrets"].items():
             (self.root / "keystore" / name).touch(mode=0o600)
             (self.root / "keystore" / name).write_bytes(value.encode())
+        (self.root / "test-files").write_bytes(
+            "".join(f"{name}\n" for name in self.plan["test_files"]).encode()
+        )
         while (header := frames.read_header(stream))["kind"] != "end":
             path = self.root / header["name"]
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,9 +68,25 @@ class Workspace:
         with pack.open("rb") as file:
             git("index-pack", "--stdin", stdin=file)
         pack.unlink()
-        for ref, commit in self.plan["refs"].items():
-            git("update-ref", ref, commit)
+        if shallow := self.plan["shallow"]:
+            (self.checkout / ".git" / "shallow").write_text("\n".join([*shallow, ""]))
+        # One file, since a repository may have thousands of tags.
+        refs = "".join(f"{commit} {ref}\n" for ref, commit in self.plan["refs"].items())
+        (self.checkout / ".git" / "packed-refs").write_bytes(refs.encode())
         git("checkout", "--quiet", "--detach", self.plan["head"])
+        for submodule in self.plan["submodules"]:
+            self._check_out_submodule(**submodule)
+
+    def _check_out_submodule(self, parent: str, path: str, name: str, url: str, commit: str) -> None:
+        """Make a repository of one commit, whose objects came in the checkout's own pack."""
+        git, folder = self._git, self.checkout / parent / path
+        git("init", "--quiet", "--template=", "--initial-branch=pullwright", str(folder))
+        objects = folder / ".git" / "objects"
+        shared = os.path.relpath(self.checkout / ".git" / "objects", objects)
+        (objects / "info" / "alternates").write_text(f"{shared}\n")
+        (folder / ".git" / "shallow").write_text(f"{commit}\n")
+        git("-C", str(folder), "checkout", "--quiet", "--detach", commit)
+        git("-C", str(self.checkout / parent), "config", f"submodule.{name}.url", url)
 
     def restore_caches(self) -> None:
         for name in self.plan["caches"]:
@@ -101,6 +120,8 @@ class Workspace:
             "KOKORO_ARTIFACTS_DIR": self.source,
             "KOKORO_GFILE_DIR": root / "gfile",
             "KOKORO_KEYSTORE_DIR": root / "keystore",
+            "PULLWRIGHT_OUTPUT": root / "outputs",
+            **({"PULLWRIGHT_TEST_FILES": root / "test-files"} if self.plan["test_files"] else {}),
             **{cache["env"]: root / "caches" / name for name, cache in self.plan["caches"].items()},
         }
         return {**os.environ, **{name: str(value) for name, value in ours.items()}, **self.plan["env"]}

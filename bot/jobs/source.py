@@ -4,14 +4,17 @@ import re
 import subprocess
 import threading
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_never
 
+from bot.config.rules.job_sections import Checkout
 from bot.git import GitError, Remote, Repository
 from bot.git.merges import NotMergeable, merge, tree_of
 from bot.git.repository import environment
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
+from bot.jobs.submodules import Submodule, fetch_all
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 
 _FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
@@ -24,6 +27,9 @@ class Source:
     pack: str
     base: str = ""
     """What the head was merged into, if anything."""
+    shallow: tuple[str, ...] = ()
+    """The commits whose parents the pack lacks."""
+    submodules: tuple[Submodule, ...] = ()
 
 
 def _merged(repository: Repository, commit: str, base_commit: str, base: str) -> str:
@@ -88,17 +94,47 @@ def tested_files(work: Work, cache: Path) -> list[str]:
     return listed.decode(errors="replace").split("\0")[:-1]
 
 
-def prepare(work: Work, cache: Path, folder: Path) -> Source:
+def _tags(repository: Repository, remote: Remote, head: str) -> dict[str, str]:
+    """Fetch the tags, and return the refs of those in the commit's history."""
+    with _FETCHING[repository.path]:
+        repository.run("fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--", remote.url,
+                       "+refs/tags/*:refs/tags/*", remote=remote)  # fmt: skip
+        listed = repository.line(
+            "for-each-ref", "--merged", head, "--format=%(refname) %(objectname)", "refs/tags"
+        )
+    return dict(line.rpartition(" ")[::2] for line in listed.split("\n") if line and "\ufffd" not in line)
+
+
+def prepare(
+    work: Work, cache: Path, folder: Path, checkout: Checkout, submodule_urls: Collection[str]
+) -> Source:
     """Merge and pack the commit. The pack has only its history, none of other pull requests'."""
-    request = work.request
+    request, shallow, modules = work.request, set[str](), list[Submodule]()
+    modules_cache = cache.with_name(f"{cache.stem}-submodules.git")
     try:
         repository, head, base_commit = _tested(work, cache)
-        name = repository.line("pack-objects", "--quiet", "--revs", "--delta-base-offset",
-                               str(folder / "source"), stdin=f"{head}\n".encode())  # fmt: skip
+        refs = {f"refs/remotes/origin/{request.base}": base_commit} if request.base else {}
+        if checkout.tags:
+            refs |= _tags(repository, work.remote, head)
+        if not checkout.history:
+            shallow = {base_commit, *repository.line("rev-parse", f"{head}^@").split()} - {head}
+        if checkout.submodules:
+            with _FETCHING[modules_cache]:
+                modules = fetch_all(
+                    repository, head, work.web_url, submodule_urls, Repository.create(modules_cache)
+                )
+        # A submodule may be an older commit of this repository, whose history must not be cut there.
+        cut = shallow | {each.commit for each in modules if not repository.resolve(each.commit)}
+        wanted = [head, *refs.values(), *shallow, *(each.commit for each in modules)]
+        name = repository.line(
+            "pack-objects", "--quiet", "--revs", "--delta-base-offset", str(folder / "source"),
+            stdin="\n".join([*(f"--shallow {commit}" for commit in cut), *wanted, ""]).encode(),
+            env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": f"../{modules_cache.name}/objects"} if modules else None,
+        )  # fmt: skip
     except GitError as error:
         raise InfrastructureDown("The commit could not be fetched.") from error
-    refs = {f"refs/remotes/origin/{request.base}": base_commit} if request.base else {}
-    return Source(head, refs, str(folder / f"source-{name}.pack"), "" if base_commit == head else base_commit)
+    pack, base = str(folder / f"source-{name}.pack"), "" if base_commit == head else base_commit
+    return Source(head, refs, pack, base, tuple(sorted(shallow)), tuple(modules))
 
 
 def copy_commit(folder: Path, revision: str, into: Path) -> str:
@@ -118,7 +154,7 @@ def snapshot(folder: Path, into: Path) -> str:
     """
     repository, parents = Repository.create(into), []
     try:
-        repository.fetch(Remote(str(folder)), "HEAD:refs/heads/theirs")
+        repository.fetch(Remote(str(folder)), "HEAD:refs/heads/theirs", "refs/tags/*:refs/tags/*")
     except GitError:
         pass  # Not a repository, or one with no commit yet: its files are enough.
     else:

@@ -23,7 +23,7 @@ from bot.model.runs import Run
 from bot.model.subjects import UNOPENED
 
 # What only a server can give a job.
-OPERATORS_KEYS = ("image", "identity", "secrets", "caches", "network")
+OPERATORS_KEYS = ("image", "identity", "secrets", "caches", "network", "services")
 
 
 async def _save(artifacts: Mapping[str, Blob], folder: Path) -> None:
@@ -53,7 +53,7 @@ class Workbench:
         memory = psutil.virtual_memory().total >> 20 << 20
         pool = Pool(
             runner="local", accelerators=(rule.accelerator,), repos=("*",), sandbox=self._sandbox,
-            memory=max(memory, rule.memory or 0), disk=memory // 2, max_timeout=rule.timeout,
+            memory=max(memory, rule.memory or 0), disk=memory // 2, max_timeout=rule.timeout, arch=rule.arch,
         )  # fmt: skip
         networks = {"host": Network(repos=("*",), share_host=True)}
         return Runners(ServerConfig(version=1, pools={"here": pool}, networks=networks), self._scratch, None)
@@ -66,8 +66,14 @@ class Workbench:
             raise Unrunnable(
                 f"Only a server can run {check}: it is for an outside system or a custom accelerator."
             )
-        here = {key: JobRule.model_fields[key].default for key in (*OPERATORS_KEYS, "logs")}
-        rule = rule.model_copy(update=here | {"network": "host" if self._network else None})
+        here = {
+            key: JobRule.model_fields[key].get_default(call_default_factory=True)
+            for key in (*OPERATORS_KEYS, "logs")
+        }
+        here["checkout"] = rule.checkout.model_copy(update={"submodules": False})
+        rule = rule.for_trigger("pull_request").model_copy(
+            update=here | {"network": "host" if self._network else None}
+        )
         base = "" if self._base == self._commit else "base"
         request = rule.run_request(
             digest(check),

@@ -1,4 +1,4 @@
-"""Lists the accelerators: `cpu`, `gpu`, and the TPU slices, which are derived from Google's naming rules."""
+"""Lists the accelerators: `cpu`, the GPUs, and the TPU slices, which follow Google's naming rules."""
 
 import math
 import re
@@ -13,6 +13,9 @@ Shape = tuple[int, ...]
 
 CUSTOM = "custom/"
 """Marks an accelerator that the operator added, so that any other unknown name is a mistake."""
+ELSEWHERE = (
+    "Pools run only Linux, on amd64 and arm64; for anything else, use a `workflow` job in GitHub Actions"
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,20 @@ GENERATIONS = (
 )
 _BY_SPELLING = {spelling: each for each in GENERATIONS for spelling in (each.name, *each.spellings)}
 _PLAIN = {"cpu": Accelerator("cpu", "cpu", "cpu"), "gpu": Accelerator("gpu", "gpu", "gpu", chips=1)}
+# For each kind of GPU: GKE's label for its nodes, and the most that one VM has.
+_GPUS = {
+    "t4": ("nvidia-tesla-t4", 4),
+    "l4": ("nvidia-l4", 8),
+    "a100": ("nvidia-tesla-a100", 16),
+    "a100-80gb": ("nvidia-a100-80gb", 8),
+    "h100": ("nvidia-h100-80gb", 8),
+    "h100-mega": ("nvidia-h100-mega-80gb", 8),
+    "h200": ("nvidia-h200-141gb", 8),
+    "b200": ("nvidia-b200", 8),
+}
+_GPU_BY_SPELLING = {"a10040gb": "a100"} | {
+    spelling.replace("-", ""): kind for kind, (label, _) in _GPUS.items() for spelling in (kind, label)
+}
 _SIZED = re.compile(r"(.*?)(?:[-_ ]+(\d{1,6}(?:x\d{1,6}){0,2}))?", re.ASCII | re.DOTALL)
 
 
@@ -108,8 +125,10 @@ def _squeezed(spelling: str) -> str:
 
 
 def family(spelling: str) -> str | None:
-    """Return the usual name of the TPU generation, `cpu` or `gpu` that `spelling` names, or None."""
+    """Return the usual name of the TPU generation, kind of GPU, `cpu` or `gpu` that is meant, or None."""
     word = _squeezed(spelling)
+    if word in _GPU_BY_SPELLING:
+        return _GPU_BY_SPELLING[word]
     return _BY_SPELLING[word].name if word in _BY_SPELLING else word if word in _PLAIN else None
 
 
@@ -118,12 +137,23 @@ def _nearest(generation: Generation, cores: int) -> str:
     return f"{generation.name}-{sizes[0]}"
 
 
+def _gpus(kind: str, count: str | None) -> Accelerator:
+    label, most = _GPUS[kind]
+    counts = [str(each) for each in (1, 2, 4, 8, 16) if each <= most]
+    if count not in counts:
+        raise UnknownAccelerator(f"`{kind}` needs a count of {', '.join(counts)}, as in `{kind}-1`")
+    return Accelerator(f"{kind}-{count}", "gpu", kind, chips=int(count), devices=int(count), gke_label=label)
+
+
 def _hint(word: str, cores: int) -> str:
     """Suggest what an unknown kind of accelerator may stand for, or else list the kinds."""
     if meant := nearest(word, [*_BY_SPELLING, *_PLAIN]):
         return f"did you mean `{meant if meant in _PLAIN else _nearest(_BY_SPELLING[meant], cores)}`?"
+    if meant := nearest(word, _GPU_BY_SPELLING):
+        return f"did you mean `{_GPU_BY_SPELLING[meant]}-{cores}`?"
     tpus = ", ".join(each.name for each in GENERATIONS)
-    return f"known: {', '.join(_PLAIN)}, and the TPUs {tpus} with a size, as in `v6e-8`"
+    sized = f"the GPUs {', '.join(_GPUS)}, and the TPUs {tpus} with a size, as in `v6e-8`"
+    return f"known: {', '.join(_PLAIN)}, {sized}"
 
 
 def lookup(name: str) -> Accelerator:
@@ -131,9 +161,13 @@ def lookup(name: str) -> Accelerator:
     text = name.strip().lower()
     if text in _PLAIN:
         return _PLAIN[text]
+    if re.search(r"\b(windows|win|macos|mac|osx|darwin)\b", text):
+        raise UnknownAccelerator(f"no pool can run `{name[:60]}`. {ELSEWHERE}")
     match = _SIZED.fullmatch(text)
     assert match is not None
     word, numbers = _squeezed(match[1]), tuple(map(int, (match[2] or "8").split("x")))
+    if word in _GPU_BY_SPELLING:
+        return _gpus(_GPU_BY_SPELLING[word], match[2])
     generation = _BY_SPELLING.get(word)
     if generation is None:
         hint = f"{_hint(word, math.prod(numbers))} (one that the operator added is written {CUSTOM}NAME)"
@@ -145,3 +179,8 @@ def lookup(name: str) -> Accelerator:
         cores = numbers[0] if len(numbers) == 1 else math.prod(numbers) * generation.cores_per_chip
         raise UnknownAccelerator(f"there is no slice `{name}`; did you mean `{_nearest(generation, cores)}`?")
     return _slice(generation, shape)
+
+
+def is_gpu(name: str) -> bool:
+    """Tell whether a normalised name is `gpu`, or a kind of GPU with its count."""
+    return name == "gpu" or name.rpartition("-")[0] in _GPUS

@@ -96,6 +96,26 @@ class RunResult:
     """A run of the same job on the base branch that failed too."""
     interruptions: int = 0
     """How often a local pool had to restart it, because its server stopped or lost the lease."""
+    outputs: dict[str, str] = field(default_factory=dict)
+    """What the job wrote to `$PULLWRIGHT_OUTPUT`, for the `if` of the jobs that need it."""
+    skipped: bool = False
+    """Whether the job's `if` was false, so that nothing ran. The conclusion is then `success`."""
+    shards: int = 0
+    """How many shards it was split into, if several."""
+    retries: int = 0
+    """How many failed attempts were repeated, over all its shards."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One attempt at one shard of a job with `shards` or `retries`. Only the parent run has a check."""
+
+    parent: str
+    shard: int = 1
+    shards: int = 1
+    attempt: int = 1
+    files: tuple[str, ...] = ()
+    """The shard's share of the job's `test_files`."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +149,11 @@ class RunRequest:
     """For a candidate: the tree of `commit`."""
     rehearsal_only: bool = False
     """Whether the run ends with its rehearsal, because the job takes chips only in the merge queue."""
+    part: Part | None = None
+    fails_with: str = ""
+    """The name of the matrix job whose other entries stop if this one fails."""
+    failed_needs: tuple[str, ...] = ()
+    """The needs that did not pass, for a job that runs even so. It is set when the run starts."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import assert_never
 from urllib.parse import quote
 
-from bot.model.accelerators import CUSTOM
+from bot.model.accelerators import CUSTOM, is_gpu
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 from bot.text import scheduling
@@ -41,7 +41,7 @@ def _caveats(run: Run) -> list[tuple[str, str]]:
         return []
     asked, caveats = run.request.accelerator, []
     if where.virtual_devices:
-        chip = "GPU" if asked == "gpu" else "TPU or GPU" if asked.startswith(CUSTOM) else "TPU"
+        chip = "GPU" if is_gpu(asked) else "TPU or GPU" if asked.startswith(CUSTOM) else "TPU"
         devices = count(where.virtual_devices, "virtual CPU device")
         caveats.append(
             (f"no {chip} was used", f"**No {chip} was used.** {devices} stood in for {code(asked)}.")

@@ -48,9 +48,9 @@ def test_a_slice_that_does_not_exist_suggests_the_nearest(name, nearest):
         lookup(name)
 
 
-@pytest.mark.parametrize("name", ["h100-8", "a100", "l4", "v3-8", "ubuntu-latest", ""])
+@pytest.mark.parametrize("name", ["mi300x-8", "v3-8", "ubuntu-latest", ""])
 def test_an_accelerator_that_is_near_none_gets_the_list(name):
-    with pytest.raises(UnknownAccelerator, match="; known: cpu, gpu, and the TPUs v4, "):
+    with pytest.raises(UnknownAccelerator, match=r"; known: cpu, gpu, the GPUs t4, .* and the TPUs v4, "):
         lookup(name)
 
 

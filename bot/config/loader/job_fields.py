@@ -12,6 +12,7 @@ from bot.config.loader.path_lists import as_gitignore
 from bot.model import accelerators
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+_ARCHITECTURES = {"amd64": "amd64", "x64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
 
 
 def operator_name(name: str) -> str:
@@ -39,6 +40,13 @@ def accelerator_name(name: str) -> str:
     if name.lower().startswith(accelerators.CUSTOM):
         return accelerators.CUSTOM + operator_name(name[len(accelerators.CUSTOM) :]).lower()
     return accelerators.lookup(name).name
+
+
+def architecture(name: str) -> str:
+    """Normalise the name of a CPU's architecture to Kubernetes' own."""
+    if name.lower() not in _ARCHITECTURES:
+        raise ValueError(f"expected `amd64` or `arm64`, not `{name[:60]}`. {accelerators.ELSEWHERE}")
+    return _ARCHITECTURES[name.lower()]
 
 
 def _inside(glob: str) -> str:

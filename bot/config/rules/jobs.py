@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from cronsim import CronSim
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from bot.config.loader.document import Steps
 from bot.config.loader.fields import Duration, Many
@@ -18,12 +18,15 @@ from bot.config.loader.job_fields import (
     Variable,
     WorkspacePaths,
     accelerator_name,
+    architecture,
     operator_name,
 )
 from bot.config.loader.sizes import Size
 from bot.config.loader.validation import Section, did_you_mean
+from bot.config.rules import job_if
 from bot.config.rules.conditions import Condition
-from bot.config.rules.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder
+from bot.config.rules.job_sections import MOST_SERVICES, Checkout, Service, ServiceName
+from bot.config.rules.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder, label
 from bot.model.people import Account
 from bot.model.runs import RunRequest
 from bot.model.subjects import Subject, Trigger
@@ -31,10 +34,14 @@ from bot.model.subjects import Subject, Trigger
 MAX_NAME = 100
 MOST_FUNCTIONS = 32
 MOST_ROUNDS = 500
-_FILLED = ("accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports")
+MOST_SHARDS = 64
+_FILLED = (
+    "accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports",
+    "arch", "test_files", "services",
+)  # fmt: skip
 _SCRIPT_ONLY = (
     "setup", "env", "cpu", "memory", "image", "network", "caches", "secrets", "identity", "artifacts",
-    "reports", "probe", "rehearse", "reuse",
+    "reports", "probe", "rehearse", "reuse", "services", "test_files",
 )  # fmt: skip
 
 
@@ -44,6 +51,11 @@ def _once_filled(check: Callable[[str], str]) -> AfterValidator:
 
 
 _Name = Annotated[str, _once_filled(operator_name)]
+
+
+def _if(text: str) -> str:
+    job_if.parse(text)
+    return text
 
 
 def _function(text: str) -> str:
@@ -81,13 +93,17 @@ class Benchmarks(Section):
 
 class JobRule(Section):
     accelerator: Annotated[str, _once_filled(accelerator_name)] = "cpu"
-    """A TPU slice such as `v6e-8`, or `cpu` or `gpu`, or `custom/NAME` for one that the operator added."""
+    """A TPU slice such as `v6e-8`, GPUs such as `h100-8`, `cpu`, any one `gpu`, or `custom/NAME`."""
+    arch: Annotated[str, _once_filled(architecture)] = "amd64"
+    """The CPU's architecture: `amd64` or `arm64`."""
     run: Text = ""
     """The bash script to run in the checkout. The job fails if it fails, or reports a failed test."""
     when: Condition = Condition()
     """Which pull requests need the job. For the others its check is reported as skipped."""
     timeout: Duration = Field(timedelta(minutes=45), ge=timedelta(seconds=1))
     """How long the job may run. Waiting for a machine does not count."""
+    timeouts: dict[Trigger, Annotated[Duration, Field(ge=timedelta(seconds=1))]] = Field(default_factory=dict)
+    """Another timeout for some triggers, as in `{schedule: 3h}`. `queue` defaults to `pull_request`'s."""
     required: bool = True
     """Whether landing waits for the job to pass."""
     setup: Text = ""
@@ -110,6 +126,20 @@ class JobRule(Section):
     """A workload identity that the operator has named."""
     needs: Many[str] = ()
     """Jobs or checks that must pass first. Their artifacts arrive in `$KOKORO_GFILE_DIR/CHECK_NAME`."""
+    if_: Annotated[str, AfterValidator(_if)] | None = Field(None, alias="if")
+    """Whether to run once the needs have ended: `always()`, `failure()`, `needs.JOB.outputs.KEY == 'x'`."""
+    checkout: Checkout = Checkout()
+    """What the job gets besides the commit's files."""
+    services: dict[ServiceName, Service] = Field(default_factory=dict, max_length=MOST_SERVICES)
+    """Containers that run beside the script on each VM, in a Kubernetes pool."""
+    shards: int = Field(1, ge=1, le=MOST_SHARDS)
+    """Split the job into this many runs, which report as one check."""
+    test_files: WorkspacePaths = ()
+    """The files to divide among the shards, by their recorded times. See `$PULLWRIGHT_TEST_FILES`."""
+    retries: int = Field(0, ge=0, le=5)
+    """How many times to repeat a failed run or shard. Each attempt is charged."""
+    fail_fast: bool = False
+    """When a shard or a matrix entry has failed for good, stop the others."""
     artifacts: WorkspacePaths = ()
     """Files to keep, from the checkout or `$KOKORO_ARTIFACTS_DIR`."""
     reports: WorkspacePaths = ()
@@ -137,6 +167,8 @@ class JobRule(Section):
     inputs: dict[Name, str] = Field(default_factory=dict)
     """Values for the workflow or the endpoint."""
 
+    _fails_with: str = PrivateAttr("")
+
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if sum(map(bool, (self.run.strip() or self.benchmarks, self.workflow, self.endpoint))) != 1:
@@ -152,6 +184,52 @@ class JobRule(Section):
         if self.rehearse and self.accelerator == "cpu" and not self.matrix:
             raise ValueError("`rehearse` does nothing on `cpu`; name the `accelerator` to stand in for")
         return self
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        given = {
+            "shards": self.shards > 1,
+            "checkout": self.checkout != Checkout(),
+            "arch": self.arch != "amd64",
+        }
+        if self.is_external and (stray := next(filter(given.get, given), None)):
+            raise ValueError(f"`{stray}` does nothing for a job that runs elsewhere; pass `inputs`")
+        if self.shards > 1 and self.benchmarks:
+            raise ValueError("`shards` would repeat the benchmarks; give them a job of their own")
+        if self.test_files and self.shards == 1:
+            raise ValueError("`test_files` are divided among `shards`; add that, as in `shards: 4`")
+        if self.if_ and not self.needs:
+            raise ValueError("`if` asks about the jobs in `needs`; paths, labels and authors go in `when`")
+        holders = sum(service.accelerator for service in self.services.values())
+        if holders > 1:
+            raise ValueError("only one service can have the `accelerator`")
+        if holders and self.accelerator == "cpu" and not self.matrix:
+            raise ValueError("a service has `accelerator: true`, but the job names no `accelerator`")
+        if holders and self.rehearse:
+            raise ValueError("a rehearsal has no chips to give to a service; remove `rehearse`")
+        return self
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether its run only gathers the results of other runs: one for each attempt at each shard."""
+        return self.shards > 1 or self.retries > 0
+
+    @property
+    def runs_after_failure(self) -> bool:
+        """Whether its `if` is asked even when a need has failed."""
+        return any(term.function in ("always", "failure") for term in job_if.terms(self.if_))
+
+    @property
+    def chip_holder(self) -> str | None:
+        """The service that has the job's chips, if the script does not."""
+        return next((name for name, service in self.services.items() if service.accelerator), None)
+
+    def for_trigger(self, trigger: Trigger) -> "JobRule":
+        """Return the rule with the timeout that applies to this trigger."""
+        if not self.timeouts:
+            return self
+        fallback = self.timeouts.get("pull_request" if trigger == "queue" else trigger, self.timeout)
+        return self.model_copy(update={"timeout": self.timeouts.get(trigger, fallback), "timeouts": {}})
 
     @property
     def is_external(self) -> bool:
@@ -184,12 +262,15 @@ class JobRule(Section):
             commit=commit,
             base=base,
             base_commit=base_commit,
-            definition=self.model_dump_json(by_alias=True, exclude_defaults=True),
+            definition=self.for_trigger(subject.trigger).model_dump_json(
+                by_alias=True, exclude_defaults=True
+            ),
             trusted=trusted,
             trigger=subject.trigger,
             needs=needs,
             author=author,
             reusable=reusable,
+            fails_with=self._fails_with,
         )
 
     def next_scheduled(self, after: datetime) -> datetime | None:
@@ -199,7 +280,7 @@ class JobRule(Section):
 def _cells(name: str, rule: JobRule) -> list[tuple[str, Cell]]:
     if rule.matrix is None:
         return [(name, {})]
-    return [(f"{name} ({', '.join(cell.values())})", cell) for cell in rule.matrix.cells()]
+    return [(f"{name} ({label(cell)})", cell) for cell in rule.matrix.cells()]
 
 
 def check_names(name: str, rule: JobRule) -> list[str]:
@@ -209,8 +290,10 @@ def check_names(name: str, rule: JobRule) -> list[str]:
 
 def _filled(value: Any, cell: Cell) -> Any:
     if isinstance(value, dict):
-        return {key: fill(text, cell) for key, text in value.items()}
-    return [fill(text, cell) for text in value] if isinstance(value, list) else fill(value, cell)
+        return {key: _filled(part, cell) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_filled(part, cell) for part in value]
+    return fill(value, cell) if isinstance(value, str) else value
 
 
 def _for_cell(rule: JobRule, cell: Cell) -> JobRule:
@@ -237,6 +320,7 @@ def expand(jobs: Mapping[str, JobRule]) -> dict[str, JobRule]:
             one = _for_cell(rule, cell) if cell else rule
             needs = dict.fromkeys(each for need in one.needs for each in named[need])
             checks[check] = one.model_copy(update={"needs": tuple(needs)})
+            checks[check]._fails_with = name if cell and rule.fail_fast else ""
     return checks
 
 
@@ -269,6 +353,11 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
     owners: dict[str, str] = {}
     graph: dict[str, list[str]] = {}
     for name, rule in jobs.items():
+        if rule.fail_fast and rule.shards == 1 and not rule.matrix:
+            yield (
+                ("jobs", name, "fail_fast"),
+                "`fail_fast` stops other `shards` or `matrix` entries; there are none",
+            )
         for check, cell in _cells(name, rule):
             if problem := _name_problem(check, owners):
                 yield ("jobs", name), problem
@@ -283,6 +372,10 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
                 if need not in named:
                     yield ("jobs", name, "needs", index), f"unknown job `{need}`; {did_you_mean(need, named)}"
             graph[check] = [each for need in needs for each in named.get(need, ())]
+            for term in job_if.terms(rule.if_):
+                if term.job and term.job not in graph[check]:
+                    hint = did_you_mean(term.job, graph[check])
+                    yield ("jobs", name, "if"), f"`{term.job}` is not one check among the `needs`; {hint}"
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from bot.config.loader.document import Steps
 from bot.config.loader.fields import Duration, LocalPath, Many
-from bot.config.loader.job_fields import accelerator_name
+from bot.config.loader.job_fields import accelerator_name, architecture
 from bot.config.loader.sizes import GIB, MIB, Size
 from bot.config.server.resources import HttpUrl, Resource
 from bot.model.accelerators import Accelerator, family
@@ -33,7 +33,9 @@ class Pool(Resource):
     runner: Literal["local", "kubernetes"]
     """Where its jobs run: on the server's own CPUs, or in a cluster."""
     accelerators: Many[Annotated[str, AfterValidator(lambda name: family(name) or accelerator_name(name))]]
-    """What it offers: generations such as `v6e`, single slices, `cpu`, `gpu` or `custom/NAME`."""
+    """What it offers: kinds such as `v6e` and `h100`, single sizes, `cpu`, `gpu` or `custom/NAME`."""
+    arch: Annotated[str, AfterValidator(architecture)] = "amd64"
+    """With `arm64`, it takes the jobs that ask for that, and no others."""
     slots: int | None = Field(None, ge=1)
     """The most runs at once. By default 2 in a local pool, and in a cluster 16, or `chips` if more."""
     chips: int | None = Field(None, ge=1)

@@ -48,6 +48,11 @@ class Network(Resource):
     """Lets local pools offer the profile, by giving the job all of the server's own network."""
 
 
+class SubmoduleHost(Resource):
+    url: HttpUrl
+    """The server fetches public submodules from under this address, such as `https://github.com/google`."""
+
+
 class Cache(Resource):
     env: Variable
     """The variable that tells the job where the folder is, such as `PIP_CACHE_DIR`."""

@@ -27,6 +27,7 @@ from bot.config.server.resources import (
     JobSecret,
     Network,
     Resource,
+    SubmoduleHost,
 )
 from bot.model.accelerators import CUSTOM
 from bot.model.cla import Agreement
@@ -100,6 +101,8 @@ class ServerConfig(Section):
     images: dict[Name, Image] = Field(default_factory=dict)
     networks: dict[Name, Network] = Field(default_factory=dict)
     caches: dict[Name, Cache] = Field(default_factory=dict)
+    submodules: dict[Name, SubmoduleHost] = Field(default_factory=dict)
+    """Where jobs' submodules may come from."""
     secrets: dict[Name, JobSecret] = Field(default_factory=dict)
     identities: dict[Name, JobIdentity] = Field(default_factory=dict)
     endpoints: dict[Name, Endpoint] = Field(default_factory=dict)

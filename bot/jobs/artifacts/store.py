@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from bot.jobs.artifacts import bundles
+from bot.jobs.artifacts import bundles, timings
 from bot.jobs.artifacts.blobs import Blob, in_thread
 from bot.jobs.artifacts.folders import RESULT, JobFiles, RunFolder, rehearsal_id, run_key
 from bot.jobs.artifacts.journal import DiskJournal, Journal, SharedJournal
@@ -93,6 +93,14 @@ class ArtifactStore:
 
     async def artifacts(self, run_id: str) -> dict[str, Blob] | None:
         """An ended run's artifacts, by name. None if they are no longer kept."""
+        files = await self._kept_files(run_id)
+        return files and {name: blob for name, blob in files.items() if not timings.is_times(name)}
+
+    async def test_times(self, run_id: str) -> list[timings.TimedTest]:
+        """How long each test of an ended run took, slowest first."""
+        return await timings.read(await self._kept_files(run_id) or {})
+
+    async def _kept_files(self, run_id: str) -> dict[str, Blob] | None:
         names = await self._bundle_names(run_id)
         if names is not None and (found := await _contents(self._storage, names)) is not None:
             return found

@@ -21,10 +21,11 @@ def is_repeatable(assignment: Assignment) -> bool:
     """Whether the same inputs must give the same result, so that a pass may be reused.
 
     An image's tag can move, and a job that reaches outside may depend on what it finds there, or change it.
+    A new git tag changes the version that a build gives itself.
     """
-    rule = assignment.rule
-    wanted = not (rule.network or rule.secrets or rule.identity) if rule.reuse is None else rule.reuse
-    return wanted and bool(_PINNED.search(assignment.image or ""))
+    rule, images = assignment.rule, [assignment.image or "", *assignment.service_images.values()]
+    reaches_outside = rule.network or rule.secrets or rule.identity or rule.checkout.tags
+    return (not reaches_outside if rule.reuse is None else rule.reuse) and all(map(_PINNED.search, images))
 
 
 def fingerprint_of(
@@ -40,8 +41,9 @@ def fingerprint_of(
         assignment.network and assignment.network.env,
         assignment.identity and assignment.identity.service_account,
         assignment.withheld,
+        *assignment.service_images.values(),
     )
-    if inputs is None or not is_repeatable(assignment):
+    if inputs is None or request.failed_needs or not is_repeatable(assignment):
         return RunFingerprint(tree, setting)
     compared_with = (request.trigger, request.base_commit) if assignment.rule.benchmarks else None
     return RunFingerprint(tree, setting, _digest(tree, setting, inputs, compared_with))

@@ -21,7 +21,7 @@ def processes(assignment: Assignment) -> int:
 
 def _probe(assignment: Assignment) -> dict[str, object] | None:
     rule, accelerator, platform = assignment.rule, assignment.asked_for, assignment.placement.runs_on
-    if rule.probe is False or (rule.probe is None and accelerator.kind == "cpu"):
+    if rule.probe is False or (rule.probe is None and (accelerator.kind == "cpu" or rule.chip_holder)):
         return None
     return {
         "platform": platform,

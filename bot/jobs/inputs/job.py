@@ -5,7 +5,7 @@ import io
 import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from importlib import resources
 from typing import assert_never
@@ -21,6 +21,7 @@ from bot.jobs.inputs.placement import Assignment, assignment_for
 from bot.jobs.masking import Masker
 from bot.jobs.request import InfrastructureDown, Work
 from bot.jobs.source import Source
+from bot.model.runs import Part
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 
 MOST_FILES = 10_000
@@ -75,6 +76,21 @@ def kokoro_variables(work: Work) -> dict[str, str]:
             "GITHUB_PULL_REQUEST_TARGET_BRANCH": request.base,
         }
     return {f"KOKORO_{name}": value for name, value in values.items()}
+
+
+def _shard_variables(part: Part | None) -> dict[str, str]:
+    if part is None:
+        return {}
+    values = {
+        "PULLWRIGHT_SHARD": part.shard,
+        "PULLWRIGHT_SHARDS": part.shards,
+        "PULLWRIGHT_ATTEMPT": part.attempt,
+    }
+    # With our own split as well, absltest would run only a part of each shard's files.
+    if part.shards > 1 and not part.files:
+        for prefix in ("TEST", "GTEST"):
+            values |= {f"{prefix}_SHARD_INDEX": part.shard - 1, f"{prefix}_TOTAL_SHARDS": part.shards}
+    return {name: str(value) for name, value in values.items()}
 
 
 def _regexes(globs: tuple[str, ...]) -> list[tuple[str, bool]]:
@@ -135,7 +151,10 @@ class Job:
         return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._prepare)
 
     def _prepare(self) -> Source:
-        prepared = source.prepare(self.work, self.files.source(self.work.repo_id), self.folder.scratch)
+        cache, assignment = self.files.source(self.work.repo_id), self.assignment
+        prepared = source.prepare(
+            self.work, cache, self.folder.scratch, assignment.rule.checkout, assignment.submodule_urls
+        )
         if self.assignment.withheld:
             self.folder.note(f"Withheld from an untrusted author: {', '.join(self.assignment.withheld)}")
         return prepared
@@ -150,8 +169,11 @@ class Job:
             "PULLWRIGHT_DEVICES": str(accelerator.devices),
             "PULLWRIGHT_WORKER": str(worker),
             **kokoro_variables(self.work),
+            **_shard_variables(self.work.request.part),
         }
-        if accelerator.kind != "cpu":
+        if assignment.rule.runs_after_failure:
+            env["PULLWRIGHT_FAILED_NEEDS"] = "\n".join(self.work.request.failed_needs)
+        if accelerator.kind != "cpu" and not assignment.rule.chip_holder:
             # Named, so that JAX fails rather than falling back to the CPU.
             env["JAX_PLATFORMS"] = "tpu,cpu" if accelerator.kind == "tpu" else "cuda,cpu"
         if assignment.placement.runs_on == "tpu" and accelerator.vms > 1:
@@ -178,6 +200,10 @@ class Job:
             "head": source.head,
             "base": source.base,
             "refs": source.refs,
+            "shallow": source.shallow,
+            "submodules": [asdict(each) for each in source.submodules],
+            "services": {name: service.ports for name, service in rule.services.items()},
+            "test_files": part.files if (part := self.work.request.part) else (),
             "worker": worker,
             "setup": rule.setup,
             "run": rule.run,

@@ -1,12 +1,13 @@
 """Matches a job's rule with the server file: which pool takes it, and what it is given there."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from bot.config.loader.sizes import GIB, spelled
+from bot.config.rules.job_sections import Service
 from bot.config.rules.jobs import JobRule
 from bot.config.server.pools import Pool
 from bot.config.server.resources import Cache, JobIdentity, JobSecret, Network, Resource
@@ -38,6 +39,8 @@ class Assignment:
     withheld: tuple[str, ...]
     rehearsing: Accelerator | None = None
     """The slice that this run on CPUs is the rehearsal for."""
+    service_images: Mapping[str, str] = field(default_factory=dict)
+    submodule_urls: tuple[str, ...] = ()
 
     @property
     def asked_for(self) -> Accelerator:
@@ -87,12 +90,33 @@ def _accelerator(config: ServerConfig, name: str, repo: str) -> Accelerator:
     return provided("accelerator", added, name, repo).named(name.removeprefix(CUSTOM))
 
 
+def containers(rule: JobRule) -> list[JobRule | Service]:
+    return [rule, *rule.services.values()]
+
+
+def shares(most: float | None, asked: Sequence[float | None]) -> list[float | None]:
+    """Give each container what it asks of the pool's limit. Those that do not ask share the rest equally."""
+    rest = most and (most - sum(filter(None, asked))) / max(1, asked.count(None))
+    return [each or rest for each in asked]
+
+
+def _fits(most: float, asked: Sequence[float | None]) -> bool:
+    spare = round(most - sum(filter(None, asked)), 3)
+    return spare > 0 if None in asked else spare >= 0
+
+
+def _takes(pool: Pool, repo: str, rule: JobRule, accelerator: Accelerator) -> bool:
+    return pool.allows(repo) and pool.takes(accelerator) and pool.arch == rule.arch
+
+
 def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Network | None) -> str | None:
     """Why the pool cannot take the job, or None if it can."""
     local = pool.runner == "local"
     memory = pool.memory or (LOCAL_MEMORY if local else None)
     if local and (rule.image or rule.identity):
         return "runs no containers, so it has no `image` or `identity`"
+    if local and rule.services:
+        return "runs no containers, so it has no `services`"
     if local and network and not network.share_host:
         return f"cannot offer the network profile {rule.network}"
     if local and accelerator.devices > MOST_VIRTUAL_DEVICES:
@@ -101,10 +125,11 @@ def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Networ
         return "has no `placement_policy`, which tpu7x needs on several VMs"
     if pool.chips and accelerator.chips > pool.chips:
         return "has too few chips"
-    if memory and rule.memory and rule.memory > memory:
-        return f"gives a job at most {spelled(memory)} of memory"
-    if pool.cpu and rule.cpu and rule.cpu > pool.cpu:
-        return f"gives a job at most {pool.cpu:g} cores"
+    together = ", its services included" if rule.services else ""
+    if memory and not _fits(memory, [each.memory for each in containers(rule)]):
+        return f"gives a job at most {spelled(memory)} of memory{together}"
+    if pool.cpu and not _fits(pool.cpu, [each.cpu for each in containers(rule)]):
+        return f"gives a job at most {pool.cpu:g} cores{together}"
     if rule.timeout > pool.max_timeout:
         return f"allows a timeout of at most {pool.max_timeout.total_seconds() / 60:g} minutes"
     return None
@@ -122,18 +147,23 @@ def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Ass
     withheld = [name for name in named if name not in secrets]
     if rule.identity and identity and not (trusted or identity.untrusted):
         identity, withheld = None, [*withheld, rule.identity]
+    service_images = {
+        name: provided("image", config.images, each.image, repo).image for name, each in rule.services.items()
+    }
+    hosts = tuple(host.url for host in config.submodules.values() if host.allows(repo))
 
     why_not = None
     for name, pool in config.pools.items():
-        if pool.allows(repo) and pool.takes(accelerator):
+        if _takes(pool, repo, rule, accelerator):
             if misfit := _misfit(pool, rule, accelerator, network):
                 why_not = why_not or f"This repository's pool for {accelerator.name} {misfit}."
                 continue
             return Assignment(
                 rule, name, pool, accelerator.on_vms_of(pool.chips_per_vm), image or pool.image,
-                network, identity, caches, secrets, tuple(withheld),
+                network, identity, caches, secrets, tuple(withheld), None, service_images, hosts,
             )  # fmt: skip
-    raise Unrunnable(why_not or f"The operator has given this repository no pool for {accelerator.name}.")
+    wanted = accelerator.name + ("" if rule.arch == "amd64" else f" on {rule.arch}")
+    raise Unrunnable(why_not or f"The operator has given this repository no pool for {wanted}.")
 
 
 def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assignment:
@@ -143,7 +173,7 @@ def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assig
         raise Unrunnable(f"A rehearsal stands in for at most {MOST_VIRTUAL_DEVICES} devices.")
     # What the job asks of a TPU's VM says little about one process for each, so the pool's limits hold.
     rule = real.rule.model_copy(update={"cpu": None, "memory": None, "benchmarks": None})
-    pools = [(name, pool) for name, pool in config.pools.items() if pool.allows(repo) and pool.takes(cpu)]
+    pools = [(name, pool) for name, pool in config.pools.items() if _takes(pool, repo, rule, cpu)]
     pools += [(real.pool_name, real.pool)] if real.pool.runner == "local" else []
     why_not = None
     for name, pool in sorted(pools, key=lambda named: named[1].runner != real.pool.runner):

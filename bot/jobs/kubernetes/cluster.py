@@ -69,6 +69,8 @@ def _pod_view(pod: Manifest, gone: bool) -> PodView:
     states = [
         state for each in status.get("containerStatuses", ()) for state in each.get("state", {}).values()
     ]
+    # A service that crashes is restarted, so only its waits count, such as one for its image.
+    states += [each.get("state", {}).get("waiting", {}) for each in status.get("initContainerStatuses", ())]
     conditions = {each["type"] for each in status.get("conditions", ()) if each["status"] == "True"}
     return PodView(
         worker=int(metadata.get("annotations", {}).get("batch.kubernetes.io/job-completion-index", 0)),

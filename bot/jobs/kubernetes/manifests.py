@@ -5,7 +5,7 @@ from typing import Any
 
 from bot.config.loader.sizes import spelled
 from bot.jobs.artifacts.folders import digest, run_key
-from bot.jobs.inputs.placement import Assignment
+from bot.jobs.inputs.placement import Assignment, containers, shares
 
 Manifest = dict[str, Any]
 
@@ -16,6 +16,7 @@ MULTI_HOST_LABEL = "pullwright/multi-host"
 NETWORK_LABEL = "pullwright/network"
 WORKSPACE = "/tmpfs"
 _GKE = "cloud.google.com/"
+_ARCH = "kubernetes.io/arch"
 _DAY = 86400
 
 # The image needs nothing of ours: this fetches the harness from the bot, and becomes it.
@@ -60,7 +61,8 @@ def _node_selector(assignment: Assignment) -> dict[str, str]:
         "reservation-name": pool.reservation,
         "placement-policy-name": pool.placement_policy if assignment.takes_placement_policy else None,
     }
-    return {_GKE + label: value for label, value in wanted.items() if value} | pool.node_selector
+    arch = {_ARCH: pool.arch} if pool.arch != "amd64" else {}
+    return {_GKE + label: value for label, value in wanted.items() if value} | arch | pool.node_selector
 
 
 def _chip_resource(assignment: Assignment) -> dict[str, str]:
@@ -68,12 +70,48 @@ def _chip_resource(assignment: Assignment) -> dict[str, str]:
     return {name: str(assignment.accelerator.chips_per_vm)} if name else {}
 
 
-def _container(assignment: Assignment, submission: Submission) -> Manifest:
+def _confinement(assignment: Assignment, service: str | None) -> Manifest:
+    """The resources and rights of a service's container, or with None the script's."""
     pool, rule = assignment.pool, assignment.rule
-    sizes = {"memory": rule.memory or pool.memory, "ephemeral-storage": pool.disk}
-    resources = _chip_resource(assignment) | {name: spelled(size) for name, size in sizes.items() if size}
-    resources |= {"cpu": f"{cores:g}"} if (cores := rule.cpu or pool.cpu) else {}
-    container = {
+    index, has_chips = [None, *rule.services].index(service), service == rule.chip_holder
+    memory = shares(pool.memory, [each.memory for each in containers(rule)])[index]
+    cores = shares(pool.cpu, [each.cpu for each in containers(rule)])[index]
+    sizes = {"memory": memory, "ephemeral-storage": None if service else pool.disk}
+    resources = _chip_resource(assignment) if has_chips else {}
+    resources |= {name: spelled(int(size)) for name, size in sizes.items() if size}
+    resources |= {"cpu": f"{max(0.001, round(cores, 3)):g}"} if cores else {}
+    return {
+        "resources": {"requests": resources, "limits": dict(resources)},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        **({"ports": [{"containerPort": 8471}]} if has_chips and assignment.accelerator.vms > 1 else {}),
+    }
+
+
+def _sidecar(assignment: Assignment, name: str) -> Manifest:
+    """A service's container. It gets neither the run's token nor the workspace, which holds the secrets."""
+
+    def literal(text: str) -> str:
+        return text.replace("$", "$$")  # Kubernetes would expand `$(NAME)`.
+
+    service = assignment.rule.services[name]
+    given = {
+        "command": list(map(literal, service.command)),
+        "args": list(map(literal, service.args)),
+        "env": [{"name": key, "value": literal(value)} for key, value in service.env.items()],
+    }
+    return {
+        "name": f"service-{name}",
+        "image": assignment.service_images[name],
+        # This makes an init container a sidecar, which runs until the script's container ends.
+        "restartPolicy": "Always",
+        **{key: value for key, value in given.items() if value},
+        **_confinement(assignment, name),
+        "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
+    }
+
+
+def _container(assignment: Assignment, submission: Submission) -> Manifest:
+    return {
         "name": "job",
         "image": assignment.image,
         "command": ["python3", "-I", "-c", _BOOTSTRAP],
@@ -88,14 +126,12 @@ def _container(assignment: Assignment, submission: Submission) -> Manifest:
                 "valueFrom": {"secretKeyRef": {"name": submission.name, "key": "token"}},
             },
         ],
-        "resources": {"requests": resources, "limits": dict(resources)},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        **_confinement(assignment, None),
         "volumeMounts": [
             {"name": "workspace", "mountPath": WORKSPACE},
             {"name": "shm", "mountPath": "/dev/shm"},
         ],
     }
-    return container | ({"ports": [{"containerPort": 8471}]} if assignment.accelerator.vms > 1 else {})
 
 
 def _whole_node_pool(name: str) -> Manifest:
@@ -117,6 +153,7 @@ def _whole_node_pool(name: str) -> Manifest:
 def _pod(assignment: Assignment, submission: Submission) -> Manifest:
     pool = assignment.pool
     taints = [*_chip_resource(assignment), *([f"{_GKE}gke-spot"] if pool.spot else [])]
+    taints += [_ARCH] if pool.arch != "amd64" else []
     pod = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
@@ -136,6 +173,8 @@ def _pod(assignment: Assignment, submission: Submission) -> Manifest:
         "containers": [_container(assignment, submission)],
         "volumes": [{"name": "workspace", "emptyDir": {}}, {"name": "shm", "emptyDir": {"medium": "Memory"}}],
     }
+    if services := assignment.rule.services:
+        pod["initContainers"] = [_sidecar(assignment, name) for name in services]
     if assignment.identity:
         pod["serviceAccountName"] = assignment.identity.service_account
     if assignment.accelerator.vms > 1:

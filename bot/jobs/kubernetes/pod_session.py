@@ -283,7 +283,7 @@ class PodSession:
                     return
                 ending = WorkerEnding(1, "large-artifact")
                 if fits:
-                    ending = await asyncio.to_thread(outputs.unpack, job, worker, path)
+                    ending = await asyncio.to_thread(outputs.unpack, job, worker, path, self._can_mask)
         finally:
             await asyncio.to_thread(path.unlink, missing_ok=True)
         uploads = await self.store.upload(self._id, job.folder)

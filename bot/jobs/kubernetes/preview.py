@@ -15,13 +15,19 @@ def plain_server(rule: JobRule) -> ServerConfig:
         raise Unrunnable(f"Only the server file says what {rule.accelerator} is; name it with --server.")
     anyone = {"repos": ["*"]}
     pool = {"runner": "kubernetes", "accelerators": [rule.accelerator], "image": "python:3.12", **anyone}
+    images = filter(None, [rule.image, *(service.image for service in rule.services.values())])
     return ServerConfig.model_validate(
         {
             "version": 1,
             "pools": {
-                "plain": pool | {"max_timeout": rule.timeout, "placement_policy": "your-placement-policy"}
+                "plain": pool
+                | {
+                    "arch": rule.arch,
+                    "max_timeout": rule.timeout,
+                    "placement_policy": "your-placement-policy",
+                }
             },
-            "images": {rule.image: {"image": rule.image, **anyone}} if rule.image else {},
+            "images": {name: {"image": name, **anyone} for name in images},
             "networks": {rule.network: anyone} if rule.network else {},
             "identities": {rule.identity: {"service_account": rule.identity, **anyone}}
             if rule.identity

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
+from bot.jobs.artifacts.timings import MOST_TIMED, TimedTest
 from bot.jobs.masking import Masker
 from bot.jobs.results.places import Checkout
 from bot.jobs.results.xml_text import as_utf8, without_colours
@@ -17,6 +18,8 @@ _LONGEST_TAG = 4 << 20
 _LONGEST_TRACE = 256 * 1024
 _MOST_REMEMBERED = 50_000
 _NOT_RUN = {"notrun", "disabled", "skipped", "ignored", "suppressed"}
+# Maven groups thousands with commas, and absltest writes short times with an exponent.
+_SECONDS = re.compile(r"[0-9]{1,7}(,[0-9]{3})?(\.[0-9]{0,30})?([eE]-[0-9]{1,2})?")
 # What Go and pytest give as the message when the cause is only in the trace.
 _VAGUE_MESSAGES = ("", "Failed", "collection failure")
 
@@ -34,7 +37,10 @@ class Tally:
 
 
 class _Reader:
-    def __init__(self, tally: Tally, checkout: Checkout, masker: Masker, report: str) -> None:
+    def __init__(
+        self, tally: Tally, checkout: Checkout, masker: Masker, report: str, times: list[TimedTest]
+    ) -> None:
+        self._times = times
         self._tally, self._checkout, self._masker, self._report = tally, checkout, masker, report
         self._has_failed: dict[int, bool] = {}
         """For each test that has run in the current suite, by the hash of its name."""
@@ -92,6 +98,17 @@ class _Reader:
         if not self._has_failed.setdefault(test, False) and self._message is not None:
             self._has_failed[test] = True
             self._fail(self._message)
+        if len(self._times) < MOST_TIMED and (seconds := _SECONDS.fullmatch(self._case.get("time", ""))):
+            name, file = (
+                self._shown(self._name()[:2000])[:300],
+                self._shown(self._case.get("file", "")[:2000])[:300],
+            )
+            self._times.append(
+                TimedTest(name, float(seconds[0].replace(",", "")), self._message is not None, file)
+            )
+
+    def _name(self) -> str:
+        return ".".join(filter(None, (self._case.get("classname"), self._case.get("name"))))
 
     def _fail(self, message: str) -> None:
         self._cases_failed += 1
@@ -100,13 +117,12 @@ class _Reader:
             return
         trace = without_colours(self._trace)
         path, line = self._checkout.place(self._case, trace, self._report)
-        name = ".".join(filter(None, (self._case.get("classname"), self._case.get("name"))))
         if message in _VAGUE_MESSAGES:
             # pytest marks the lines that state the error with an E.
             message = "\n".join(re.findall(r"^E {3}(.*)", trace, re.M)) or trace.strip() or message
         self._tally.failed_tests.append(
             FailedTest(
-                self._shown(name or path or "(unnamed)")[:300],
+                self._shown(self._name() or path or "(unnamed)")[:300],
                 self._shown(message)[:1500],
                 path and self._masker.mask_text(path),
                 line,
@@ -122,10 +138,16 @@ def _refuse_doctype(*_: object) -> None:
 
 
 def read_report(
-    chunks: Iterable[bytes], tally: Tally, checkout: Checkout, masker: Masker, name: str = ""
+    chunks: Iterable[bytes],
+    tally: Tally,
+    checkout: Checkout,
+    masker: Masker,
+    name: str = "",
+    times: list[TimedTest] | None = None,
 ) -> None:
-    """Add one report to the tally. `name` is the report's own path."""
-    reader, parser, fed = _Reader(tally, checkout, masker, name), expat.ParserCreate("utf-8"), 0
+    """Add one report to the tally, and its tests to `times`. `name` is the report's own path."""
+    reader = _Reader(tally, checkout, masker, name, [] if times is None else times)
+    parser, fed = expat.ParserCreate("utf-8"), 0
     parser.buffer_text = True
     parser.StartElementHandler = reader.start
     parser.EndElementHandler = reader.end

@@ -8,10 +8,13 @@ from typing import IO, Annotated, Literal
 
 import msgspec
 
+from bot.jobs.artifacts import timings
 from bot.jobs.artifacts.blobs import CHUNK
+from bot.jobs.artifacts.timings import TimedTest
 from bot.jobs.inputs.job import MOST_FILES, MOST_REPORT_BYTES, Job
 from bot.jobs.results import jax_reports
 from bot.jobs.results.jax_reports import JaxReports
+from bot.jobs.results.job_outputs import MOST_OUTPUT_BYTES, read_outputs
 from bot.jobs.results.junit import BrokenReport, Tally, read_report
 from bot.jobs.results.places import Checkout
 
@@ -26,6 +29,7 @@ class WorkerEnding:
     problem: str = ""
     tally: Tally = field(default_factory=Tally)
     findings: JaxReports = field(default_factory=JaxReports)
+    outputs: dict[str, str] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -34,7 +38,7 @@ class WorkerEnding:
 
 @dataclass(frozen=True)
 class _Header:
-    kind: Literal["report", "artifact", "cache", "findings", "end"]
+    kind: Literal["report", "artifact", "cache", "findings", "outputs", "end"]
     name: str = ""
     size: Annotated[int, msgspec.Meta(ge=0)] = 0
     executable: bool = False
@@ -72,13 +76,23 @@ def _body(stream: IO[bytes], size: int) -> Iterator[bytes]:
         yield chunk
 
 
+def _shard_folder(job: Job) -> str:
+    part = job.work.request.part
+    return f"shard-{part.shard}" if part and job.assignment.rule.shards > 1 else ""
+
+
 def _artifact_path(job: Job, worker: int, name: str) -> Path:
     parts = name.split("/")
     if {"", ".", ".."} & set(parts):
         raise _Refused("escape")
-    if len(parts) > 32 or not name.isprintable() or job.masker.mask_text(name) != name:
+    if (
+        len(parts) > 32
+        or not name.isprintable()
+        or job.masker.mask_text(name) != name
+        or timings.is_times(name)
+    ):
         raise _Refused("artifact-name")
-    return job.folder.artifacts.joinpath(f"worker-{worker}" if worker else "", *parts)
+    return job.folder.artifacts.joinpath(_shard_folder(job), f"worker-{worker}" if worker else "", *parts)
 
 
 def _store(path: Path, body: Iterator[bytes], executable: bool) -> None:
@@ -101,11 +115,13 @@ def _findings(job: Job, body: Iterator[bytes], size: int, ending: WorkerEnding) 
     return found
 
 
-def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding) -> None:
+def _read_frames(
+    job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding, times: list[TimedTest]
+) -> None:
     room = {"report": MOST_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
     folders: set[Path] = set()
     checkout = Checkout(job.checkout_name, job.tested_files)
-    for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 2):
+    for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 3):
         try:
             header = msgspec.json.decode(stream.readline(_LONGEST_HEADER), type=_Header)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -123,6 +139,11 @@ def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding)
         if header.kind == "findings":
             ending.findings = _findings(job, body, header.size, ending)
             continue
+        if header.kind == "outputs":
+            found = read_outputs(b"".join(body), job.masker) if header.size <= MOST_OUTPUT_BYTES else None
+            ending.outputs, ending.problem = found or {}, "outputs" if found is None else ending.problem
+            stream.seek(end)
+            continue
         room[header.kind] -= header.size
         if room[header.kind] < 0:
             raise _Refused(f"large-{header.kind}")
@@ -135,7 +156,7 @@ def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding)
             _store(path, body, header.executable)
             continue
         try:
-            read_report(body, ending.tally, checkout, job.masker, header.name)
+            read_report(body, ending.tally, checkout, job.masker, header.name, times)
         except BrokenReport as error:
             job.folder.note(f"The report {job.masker.mask_text(header.name)[:300]} is not JUnit XML: {error}")
             ending.problem = "broken-report"
@@ -143,12 +164,15 @@ def _read_frames(job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding)
     raise _Refused("large-artifact")
 
 
-def unpack(job: Job, worker: int, path: Path) -> WorkerEnding:
+def unpack(job: Job, worker: int, path: Path, keep_times: bool = True) -> WorkerEnding:
     """Read a spooled stream, keep its artifacts and set its caches aside. It blocks."""
-    ending = WorkerEnding()
+    ending, times = WorkerEnding(), list[TimedTest]()
     try:
         with path.open("rb") as stream:
-            _read_frames(job, worker, stream, ending)
+            _read_frames(job, worker, stream, ending, times)
+        if times and keep_times and not worker:
+            file = job.folder.artifacts / timings.FOLDER / f"{_shard_folder(job) or 'all'}.json"
+            _store(file, iter([timings.encode(times)]), False)
     except _Refused as refusal:
         ending.problem = refusal.args[0]
     finally:

@@ -7,6 +7,7 @@ from bot.config.loader.sizes import spelled
 from bot.jobs.inputs.jax_plan import processes
 from bot.jobs.inputs.job import MOST_FILES, MOST_REPORT_BYTES, Job
 from bot.jobs.inputs.placement import LOCAL_DISK, LOCAL_MEMORY
+from bot.jobs.results.job_outputs import MOST_OUTPUT_BYTES
 from bot.jobs.results.junit import MOST_FAILED_TESTS
 from bot.jobs.results.outputs import WorkerEnding
 from bot.model.runs import Benchmark, Conclusion, Phase, Rehearsal, RunResult
@@ -27,6 +28,8 @@ PROBLEMS = {
     "no-artifact": "The job left no file that matches `artifacts`.",
     "no-report": "The job wrote no file that matches `reports`.",
     "broken-report": "A test report cannot be read, or is not valid JUnit XML.",
+    "service": "A service did not open its ports in time.",
+    "outputs": f"$PULLWRIGHT_OUTPUT takes only KEY=VALUE lines, up to {MOST_OUTPUT_BYTES:,} bytes in all.",
     "lost": "The job ended without reporting a result.",
     "no-jax": "The job's Python has no JAX. Install it in `setup`, or set `probe: false` if it uses none.",
     "probe": "The probe could not start JAX on {accelerator}.",
@@ -40,7 +43,7 @@ PROBLEMS = {
 }
 _INFRASTRUCTURE = ("probe", "probe-platform", "probe-devices", "probe-answer")
 _PHASES: dict[str, Phase] = {
-    "checkout": "setup", "tools": "setup", "setup": "setup", "no-jax": "setup",
+    "checkout": "setup", "tools": "setup", "setup": "setup", "no-jax": "setup", "service": "setup",
     "lowering": "lowering", "interpreting": "interpreting", "race": "interpreting",
 }  # fmt: skip
 
@@ -109,6 +112,7 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
         infrastructure=bool(unsound),
         rehearsal=_rehearsal(job, bad or endings[0]),
         benchmarks=endings[0].findings.benchmarks,
+        outputs={key: value for ending in endings for key, value in ending.outputs.items()},
     )
     if bad:
         conclusion: Conclusion = "timed_out" if bad.problem == "timeout" else "failure"

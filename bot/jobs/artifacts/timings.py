@@ -1,0 +1,37 @@
+"""How long each test took. It is too much for a run's result, so it is kept among the run's artifacts."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from bot.jobs.artifacts.blobs import Blob
+
+FOLDER = ".pullwright-times"
+"""No job may name an artifact so, and its files are never listed as artifacts."""
+MOST_TIMED = 100_000
+
+
+class TimedTest(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    name: str
+    """The class and the test, joined by a dot."""
+    seconds: float
+    failed: bool = False
+    file: str = ""
+    """As the report gave it, which most do not."""
+
+
+def is_times(name: str) -> bool:
+    return name.partition("/")[0] == FOLDER
+
+
+def encode(tests: Iterable[TimedTest]) -> bytes:
+    return msgspec.json.encode(list(tests))
+
+
+async def read(files: Mapping[str, Blob]) -> list[TimedTest]:
+    """Read the times among a run's files, slowest first."""
+    found: list[TimedTest] = []
+    for name, blob in files.items():
+        if is_times(name):
+            found += msgspec.json.decode(await blob.part(0), type=list[TimedTest])
+    return sorted(found, key=lambda test: -test.seconds)
