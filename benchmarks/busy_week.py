@@ -49,6 +49,8 @@ class Policy:
     cancels: bool = True
     reuses: bool = False
     rehearses: bool = False
+    queue: dict[str, int] = field(default_factory=dict)
+    """The keys of `land.queue`, for `merge_queue.py`."""
 
 
 POLICIES = (
@@ -77,7 +79,8 @@ class Week:
             name: {"run": "pytest", "rehearse": policy.rehearses and name != "nightly", **keys}
             for name, keys in workload.JOBS.items()
         }
-        self.rules = build_rules(RuleFiles("rules.yaml", json.dumps({"version": 1, "jobs": jobs}).encode()))
+        file = {"version": 1, "jobs": jobs, "land": {"queue": policy.queue}}
+        self.rules = build_rules(RuleFiles("rules.yaml", json.dumps(file).encode()))
         self.repo = Repo(1, "acme/library", default_branch="main", default_commit="0" * 40)
         self.trees, self.landed = {self.repo.default_commit: "start"}, list[str]()
         self.changes: dict[int, Change] = {}
@@ -226,11 +229,15 @@ class Week:
             return
         self.waits.append((ticket.chips, (self.now - ticket.since).total_seconds() / 60))
         takes, unlucky = workload.luck(self.seed, request.job, id)
-        faulty = bool(push and push.faulty)
+        faulty = self.is_faulty(id)
         result = RunResult("failure" if faulty or unlucky else "success", ran_on="tpu")
         self.at(self.now + min(takes, ticket.timeout), partial(self.end, id, result))
         if unlucky and not faulty and (pull := self.runs[id].pull):
             self.at(self.now + takes + workload.RETEST_AFTER, partial(self.retest, pull, request.commit))
+
+    def is_faulty(self, id: str) -> bool:
+        push = self.pushes.get(self.runs[id].request.commit)
+        return bool(push and push.faulty)
 
     def retest(self, pull: int, commit: str) -> None:
         if self.changes[pull].pull.head == commit:

@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 MONDAY = datetime(2026, 1, 5, tzinfo=UTC)
 PULLS = 150
@@ -17,6 +18,7 @@ SAME_CHANGE = 0.2  # A reworded commit, a squash or a clean rebase.
 FAULTY, SEEN_IN_REHEARSAL = 0.25, 0.5
 FLAKY, RETEST_AFTER = 0.03, timedelta(minutes=20)
 LANDS, REVIEW_MINUTES = 0.85, 180
+CLASHES = 0.05  # The share of pull requests to code that break one which is in review at the same time.
 
 CHIPS, CPU_SLOTS = 64, 16
 MINUTES = {"unit": 20, "multi-host": 15, "nightly": 60, "rehearsal": 10}  # Medians; a failure takes as long.
@@ -91,6 +93,21 @@ def _story(dice: random.Random, number: int) -> Story:
 def week(seed: int, pulls: int = PULLS) -> list[Story]:
     dice = random.Random(seed)
     return [_story(dice, number) for number in range(1, pulls + 1)]
+
+
+def clashes(seed: int, stories: list[Story]) -> list[tuple[int, int]]:
+    """Return the pairs of pull requests that pass alone and fail together. Their last pushes are neighbours."""
+    dice = random.Random(repr((seed, "clashes")))
+    code = sorted(
+        (each for each in stories if each.path.endswith(".py")), key=lambda each: each.pushes[-1].at
+    )
+    return [(first.number, second.number) for first, second in pairwise(code) if dice.random() < CLASHES]
+
+
+def fixed_at(seed: int, found_at: datetime, *which: object) -> datetime:
+    """When the fix for a late fault or a clash is pushed. It takes as long as any other push that is not quick."""
+    minutes = OTHER_MINUTES * random.Random(repr((seed, "fix", which))).lognormvariate(0, 1)
+    return _in_working_hours(found_at + timedelta(minutes=minutes))
 
 
 def luck(seed: int, job: str, *which: object) -> tuple[timedelta, bool]:
