@@ -13,6 +13,7 @@ from bot.policy.queue.evidence import Evidence, end_of, passed
 
 ASSUMED_FAILURE_RATE, ASSUMED_PULLS = 0.05, 10
 """Before it has a history, a queue acts as if so many pull requests had failed at this rate."""
+ASSUMED_FLAKE_RATE = 0.03
 RECENT_RUNS = 20
 UNTIMED = timedelta(minutes=20)
 """How long a job is taken to last before it has ever run."""
@@ -74,6 +75,11 @@ class Costs:
     def chance_to_pass(self, members: Iterable[Member]) -> float:
         tested = sum(bool(member.jobs or self._evidence.checks) for member in members)
         return (1 - self.failure_rate) ** tested
+
+    @property
+    def chance_of_guilt(self) -> float:
+        """How likely it is that a member which failed once is at fault."""
+        return self.failure_rate / (self.failure_rate + ASSUMED_FLAKE_RATE)
 
     def batch_size(self, members: Sequence[Member]) -> int:
         """Return how many of these members to test together, for the most testing done for each chip-hour.

@@ -22,7 +22,7 @@ from bot.policy.queue.positions import Timetable, positions
 from bot.policy.queue.trial import Trial, judge, judge_base
 
 WORTH_SPECULATING = 0.75
-"""A batch is stacked on others only if they are at least this likely to pass."""
+"""A candidate is tested ahead of its turn only if it is at least this likely to be needed."""
 
 
 class _Decision:
@@ -124,6 +124,8 @@ class _Decision:
                 self._place(trial, "testing")
         elif failed and not trials:
             self._confirm(failed, health)
+            if base == self.health.base and not self.removals:
+                self._test_without(failed.prefix.members[0], line)
         elif failed:
             self._split(failed, trials, begun)
         elif trials:
@@ -148,7 +150,7 @@ class _Decision:
         return trials[self.costs.batch_size(members) - 1]
 
     def _test(self, trials: list[Trial], begun: list[Trial], may_stack: bool) -> None:
-        draft, settings, snapshot = self.draft, self.evidence.settings, self.snapshot
+        draft, settings = self.draft, self.evidence.settings
         # The first member's own run may be about to show that its tree passes, at no cost to the queue.
         if not begun and trials[0].live:
             begun = [trials[0]]
@@ -161,23 +163,35 @@ class _Decision:
             if last.size == len(trials):
                 break
             trial = stacked.pop(0) if stacked else self._next_batch(trials[last.size :])
-            jobs = draft.first_stage(trial)
-            if may_stack and self._may_speculate(last, trial, jobs):
-                draft.run(trial, "speculation", jobs)
-            elif trial.begun_at:
-                draft.keep(trial, "speculation", only_running=snapshot.others_wait)
-            else:
+            if not self._speculate(trial, self.costs.chance_to_pass(last.prefix.members) if may_stack else 0):
                 break
-            self._place(last := trial, "testing")
+            last = trial
 
-    def _may_speculate(self, below: Trial, trial: Trial, jobs: list[str]) -> bool:
-        evidence, snapshot = self.evidence, self.snapshot
-        if snapshot.others_wait or self.costs.chance_to_pass(below.prefix.members) < WORTH_SPECULATING:
+    def _test_without(self, suspect: Member, line: list[Member]) -> None:
+        """While a suspect's failure is confirmed, test the next batch as if it had already left."""
+        evidence, others = self.evidence, [member for member in line if member != suspect]
+        if evidence.settings.parallel > 1:
+            chain = merge_line(evidence, self.health.base, others, evidence.settings.batch)
+            trials = [judge(evidence, self.health, prefix) for prefix in chain.prefixes]
+            if trials and not any(trial.failures for trial in trials):
+                trial = next((trial for trial in trials if trial.begun_at), None) or self._next_batch(trials)
+                self._speculate(trial, self.costs.chance_of_guilt)
+
+    def _speculate(self, trial: Trial, chance_of_use: float) -> bool:
+        """Test a candidate before it is known to be needed, if the chips are spare. Tell if it is under way."""
+        draft, evidence, snapshot = self.draft, self.evidence, self.snapshot
+        jobs, tree = draft.first_stage(trial), trial.prefix.tree
+        chips = sum(map(self.costs.chips, draft.startable(trial, jobs))) + draft.chips_asked_for()
+        has_room = not snapshot.others_wait and (snapshot.spare_chips is None or chips <= snapshot.spare_chips)
+        lost = any(evidence.is_lost(run) for job in trial.open for run in evidence.on(tree, job))
+        if has_room and chance_of_use >= WORTH_SPECULATING and not lost:
+            draft.run(trial, "speculation", jobs)
+        elif trial.begun_at:
+            draft.keep(trial, "speculation", only_running=snapshot.others_wait)
+        else:
             return False
-        if any(evidence.is_lost(run) for job in trial.open for run in evidence.on(trial.prefix.tree, job)):
-            return False
-        chips = sum(map(self.costs.chips, self.draft.startable(trial, jobs)))
-        return snapshot.spare_chips is None or chips + self.draft.chips_asked_for() <= snapshot.spare_chips
+        self._place(trial, "testing")
+        return True
 
     def _split(self, failed: Trial, shorter: list[Trial], begun: list[Trial]) -> None:
         """Test the front half of a batch that failed, starting with the jobs that failed."""
