@@ -26,7 +26,7 @@ from bot.jobs.inputs.placement import assign
 from bot.model.people import Account, Role
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
 from bot.model.records import Records
-from bot.model.runs import Rehearsal, Run, RunRequest, RunResult
+from bot.model.runs import FailedTest, Rehearsal, Run, RunRequest, RunResult
 from bot.model.scheduling import Capacity, PoolRequest, RunFingerprint, Usage, chip_hours
 from bot.model.snapshot import Snapshot
 from bot.policy import branch as branch_policy
@@ -229,15 +229,16 @@ class Week:
             return
         self.waits.append((ticket.chips, (self.now - ticket.since).total_seconds() / 60))
         takes, unlucky = workload.luck(self.seed, request.job, id)
-        faulty = self.is_faulty(id)
-        result = RunResult("failure" if faulty or unlucky else "success", ran_on="tpu")
+        faulty = self.broken_tests(id)
+        tests = tuple(FailedTest(name, "") for name in [*faulty, *["test_flaky"] * unlucky])
+        result = RunResult("failure" if tests else "success", ran_on="tpu", failed_tests=tests)
         self.at(self.now + min(takes, ticket.timeout), partial(self.end, id, result))
         if unlucky and not faulty and (pull := self.runs[id].pull):
             self.at(self.now + takes + workload.RETEST_AFTER, partial(self.retest, pull, request.commit))
 
-    def is_faulty(self, id: str) -> bool:
+    def broken_tests(self, id: str) -> list[str]:
         push = self.pushes.get(self.runs[id].request.commit)
-        return bool(push and push.faulty)
+        return ["test_faulty"] if push and push.faulty else []
 
     def retest(self, pull: int, commit: str) -> None:
         if self.changes[pull].pull.head == commit:

@@ -96,7 +96,7 @@ def week(seed: int, pulls: int = PULLS) -> list[Story]:
 
 
 def clashes(seed: int, stories: list[Story]) -> list[tuple[int, int]]:
-    """Return the pairs of pull requests that pass alone and fail together. Their last pushes are neighbours."""
+    """Return pairs of pull requests that pass alone and fail together. Their last pushes are neighbours."""
     dice = random.Random(repr((seed, "clashes")))
     code = sorted(
         (each for each in stories if each.path.endswith(".py")), key=lambda each: each.pushes[-1].at
@@ -105,7 +105,7 @@ def clashes(seed: int, stories: list[Story]) -> list[tuple[int, int]]:
 
 
 def fixed_at(seed: int, found_at: datetime, *which: object) -> datetime:
-    """When the fix for a late fault or a clash is pushed. It takes as long as any other push that is not quick."""
+    """When the fix for a late fault or a clash is pushed. It takes as long as any push that is not quick."""
     minutes = OTHER_MINUTES * random.Random(repr((seed, "fix", which))).lognormvariate(0, 1)
     return _in_working_hours(found_at + timedelta(minutes=minutes))
 

@@ -1,7 +1,7 @@
 """The merge queue in the busy week: chip-hours, time from approval to landing, and hours of red main.
 
-Pullwright's queue is the real `decide_queue`. `--sweep` tries other values of `land.queue`, and `--speed` times
-a decision about 100 ready pull requests. Exits 1 if a target is missed.
+Pullwright's queue is the real `decide_queue`. `--sweep` tries other values of `land.queue`, and `--speed`
+times a decision about 100 ready pull requests. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -48,8 +48,8 @@ SWEEP: dict[str, Weeks] = {
 }
 
 
-def mean_figures(weeks: Weeks, seeds: int, pulls: int) -> dict[str, float]:
-    each = [weeks(seed, pulls).play().figures() for seed in range(1, seeds + 1)]
+def mean_figures(weeks: Weeks, seeds: range, pulls: int) -> dict[str, float]:
+    each = [weeks(seed, pulls).play().figures() for seed in seeds]
     keys = dict.fromkeys(key for week in each for key in week)
     return {key: statistics.mean(week.get(key, 0) for week in each) for key in keys}
 
@@ -98,20 +98,22 @@ def speed() -> dict[str, bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5, help="how many weeks to average, from seed 1")
+    parser.add_argument("--seeds", type=int, default=5, help="how many weeks to average")
     parser.add_argument("--pulls", type=int, default=workload.PULLS, help="pull requests in a week")
     parser.add_argument("--sweep", action="store_true", help="compare values of land.queue, with two steps")
     parser.add_argument("--speed", action="store_true", help="time the decision")
     parser.add_argument("--json", action="store_true", help="print every figure, and judge no target")
     options = parser.parse_args()
     chosen = {} if options.speed else SWEEP if options.sweep else ROWS
-    rows = {name: mean_figures(weeks, options.seeds, options.pulls) for name, weeks in chosen.items()}
+    first = 101 if options.sweep else 1  # The defaults are not chosen on the weeks that judge them.
+    seeds = range(first, first + options.seeds)
+    rows = {name: mean_figures(weeks, seeds, options.pulls) for name, weeks in chosen.items()}
     if options.json:
         print(json.dumps(rows, indent=2))
         return
     for name, row in rows.items():
         print(
-            f"{name:34}{row['chip_hours']:6.0f} chip-hours ({row.get('chip_hours_queue', 0):4.0f} in the queue), "
+            f"{name:34}{row['chip_hours']:6.0f} chip-hours ({row.get('chip_hours_queue', 0):4.0f} queue), "
             f"to land {row['median_to_land']:4.0f} min (p90 {row['p90_to_land']:4.0f}), "
             f"red {row['red_hours']:4.1f} h, {row.get('innocent_thrown_out', 0):.1f} innocent thrown out"
         )

@@ -75,7 +75,7 @@ class Content:
     change: int
     path: str
     faults: frozenset[int] = frozenset()
-    """The changes of this pull request that put in a fault which only a TPU shows, and which is still there."""
+    """Which of its changes put in a fault that only a TPU shows, and that is still there."""
     adapted_to: frozenset[int] = frozenset()
     """The pull requests that it no longer clashes with."""
 
@@ -121,11 +121,13 @@ class WeekWithQueue(Week):
             if a in there and b in there and b not in there[a].adapted_to and a not in there[b].adapted_to
         ]
 
-    def is_broken(self, tree: str) -> bool:
-        return bool(self.clashes_in(tree)) or any(content.faults for content in self.holds[tree])
+    def faults_in(self, tree: str) -> list[str]:
+        """Name the tests that fail on a tree: one for each faulty pull request, and one for each clash."""
+        faulty = sorted(f"test_{content.number}" for content in self.holds[tree] if content.faults)
+        return faulty + [f"test_{a}_with_{b}" for a, b in self.clashes_in(tree)]
 
-    def is_faulty(self, id: str) -> bool:
-        return self.is_broken(self.trials[id].tree)
+    def broken_tests(self, id: str) -> list[str]:
+        return self.faults_in(self.trials[id].tree)
 
     def push(self, story: Story, push: Push) -> None:
         number, index = story.number, story.pushes.index(push)
@@ -186,12 +188,17 @@ class WeekWithQueue(Week):
         if (run := self.runs[id]).result:
             return
         super().end(id, result)
-        if run.pull and result.ran_on == "tpu" and not passed(self.runs[id]) and self.is_faulty(id):
+        if run.pull and result.ran_on == "tpu" and not passed(self.runs[id]) and self.broken_tests(id):
             self.show_failure(self.changes[run.pull], self.trials[id].tree)
         if id in self.seen:
             stopped = result.conclusion == "cancelled"
             self.seen[id] = replace(
-                self.seen[id], state="done", result=result, ended_at=self.now, cancelled=stopped
+                self.seen[id],
+                state="done",
+                result=result,
+                ended_at=self.now,
+                cancelled=stopped,
+                repeatable=bool(self.trials[id].reuse_key),
             )
             if self.members or not run.pull:
                 self.at(self.now, self.turn)
@@ -274,7 +281,7 @@ class WeekWithQueue(Week):
 
     def throw_out(self, number: int, tree: str) -> None:
         del self.members[number]
-        if self.is_broken(tree):
+        if self.faults_in(tree):
             self.counts["thrown_out"] += 1
             self.show_failure(self.changes[number], tree)
         else:
@@ -288,7 +295,7 @@ class WeekWithQueue(Week):
         self.history.append(BaseChange(commit, tree, self.members.pop(number).head, (change.story.path,)))
         self.landed.append(commit)
         self.to_land.append(self.now - self.approved_at[number])
-        if self.is_broken(tree):
+        if self.faults_in(tree):
             self.red.append((self.now, workload.fixed_at(self.seed, self.now, commit)))
         for request in branch_policy.after_landing(self.repo, self.rules.all_jobs, ()):
             self.ask(request, None)

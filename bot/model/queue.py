@@ -57,6 +57,8 @@ class QueueRun:
     """False for a pull request's own run and for a `landed` run. The queue never cancels those."""
     cancelled: bool = False
     """Whether it has been asked to stop."""
+    repeatable: bool = False
+    """Whether its result depends on its inputs alone, so that its fingerprint has a `reuse_key`."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,10 @@ class QueueSnapshot:
     paused: bool = False
     """Start nothing, land nothing and remove nobody. Runs that no longer count are still cancelled."""
     tip_is_untested: bool = False
-    """A batch was cut short, or its tree was not the tested one. The tip is tested before anything lands."""
+    """A batch was cut short, or its tree was not the tested one. The tip is tested at once.
+
+    Until it has passed, only a candidate that has already passed every job may land.
+    """
     merges: Mapping[Merge, Merged] = field(default_factory=dict)
     diffs: Mapping[Diff, tuple[str, ...] | None] = field(default_factory=dict)
     """None where a tree is no longer at hand."""
@@ -146,7 +151,7 @@ Purpose = Literal["batch", "speculation", "split", "repeat", "base", "fix"]
 """Why a candidate is tested.
 
 - batch: it is next to land.
-- speculation: it is stacked on a candidate that has not passed yet.
+- speculation: it is needed only if the candidate ahead passes, or the suspect ahead leaves.
 - split: it is the front part of a batch that failed.
 - repeat: it failed, and that may have been chance.
 - base: it is the base alone, which must be ruled out before anyone is blamed.
@@ -228,6 +233,8 @@ class Position:
     """The files in conflict."""
     lands_at: datetime | None = None
     """An estimate from past runs. None without any, or while it cannot move."""
+    run_id: str = ""
+    """For a stalled member: the last run that ended without a result. Its reason says why."""
 
 
 @dataclass(frozen=True)

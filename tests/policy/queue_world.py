@@ -55,7 +55,7 @@ class World:
     def __init__(self, jobs=UNIT, faults=(), **queue):
         """Each fault is a set of changes that fail every job when they meet."""
         self.rules, self.faults = rules_of(jobs, **queue), [set(fault) for fault in faults]
-        self.now, self.facts = START, {}
+        self.now, self.facts, self.repeatable = START, {}, True
         self.history = [BaseChange("c0", "README")]
         self.members, self.runs, self.changes = {}, {}, {}
         self.merges, self.diffs = {}, {}
@@ -87,9 +87,14 @@ class World:
 
     def add_run(self, id, job, tree, base, heads, **more):
         rule = self.rules.all_jobs.get(job)
-        definition = rule.model_dump_json(by_alias=True, exclude_defaults=True) if rule else ""
+        trigger = "queue" if more.get("by_queue", True) else "pull_request" if heads else "landed"
+        definition = (
+            rule.for_trigger(trigger).model_dump_json(by_alias=True, exclude_defaults=True) if rule else ""
+        )
         assert id not in self.runs, "a key was used twice"
-        self.runs[id] = QueueRun(id, job, definition, tree, base, heads, self.now, "running", **more)
+        self.runs[id] = QueueRun(
+            id, job, definition, tree, base, heads, self.now, "running", repeatable=self.repeatable, **more
+        )
 
     def ran(self, number=None, result=PASS, job="unit", **more):
         """Record a pull request's own run or, without a number, a `landed` run of the tip."""

@@ -1,4 +1,4 @@
-"""Seeded stories: the tip is always a tested tree, nobody innocent is thrown out, and the queue always moves."""
+"""Seeded stories: only tested trees land, nobody innocent is thrown out, and the queue always moves."""
 
 import random
 from collections import Counter
@@ -23,6 +23,7 @@ class Story(World):
         self.dice = dice = random.Random(seed)
         super().__init__(JOBS)
         self.checks, self.mirrored = dice.choice([[], ["lint"]]), dice.random() < 0.25
+        self.repeatable = dice.random() < 0.5
         self.new_rules()
         self.flaked, self.serial, self.seen = set(), 0, Counter()
 

@@ -14,6 +14,7 @@ from bot.policy.queue.evidence import (
     end_of,
     failing_tests,
     passed,
+    strikes,
     trailing_failures,
 )
 
@@ -66,7 +67,7 @@ class Health:
 
 
 def _gates_landing(rule: JobRule) -> bool:
-    return rule.required and (rule.runs_on("pull_request") or "queue" in map(str, rule.triggers))
+    return rule.required and (rule.runs_on("pull_request") or rule.runs_on("queue"))
 
 
 def _depends_only_on_files(rule: JobRule) -> bool:
@@ -82,7 +83,8 @@ def _branch(evidence: Evidence, base: Base) -> list[Base]:
 def _along(evidence: Evidence, commits: Sequence[Base], job: str) -> list[QueueRun]:
     """Return a job's verdicts along the branch. A tree that a revert brought back counts once, last."""
     trees = reversed(dict.fromkeys(commit.tree for commit in reversed(commits)))
-    return [run for tree in trees for run in evidence.verdicts_on(tree, job)]
+    # An untrusted run may have failed only for want of a secret.
+    return [run for tree in trees for run in evidence.verdicts_on(tree, job) if run.trusted or passed(run)]
 
 
 def health_of(evidence: Evidence, base: Base) -> Health:
@@ -95,10 +97,10 @@ def health_of(evidence: Evidence, base: Base) -> Health:
         for name, rule in evidence.rules.items()
         if _gates_landing(rule) and (name in in_use or _depends_only_on_files(rule))
     ]
-    for job in evidence.with_needs([*jobs, *evidence.checks]):
+    for job in sorted(evidence.must_pass([*jobs, *evidence.checks])):
         verdicts = _along(evidence, commits, job)
         failures, own = trailing_failures(verdicts), [run for run in verdicts if run.tree == base.tree]
-        if len(failures) >= STRIKES and own:
+        if strikes(failures) >= STRIKES and own:
             health.red[job] = failures
         elif failures or (snapshot.tip_is_untested and not own):
             health.doubtful.append(job)

@@ -4,26 +4,32 @@ from datetime import timedelta
 
 from bot.model.queue import BaseChange, Member, QueueRun, Removal
 from bot.policy.queue.base import Health
-from bot.policy.queue.evidence import STRIKES, Evidence, failing_tests, passed, tested_at
+from bot.policy.queue.evidence import (
+    STRIKES,
+    Evidence,
+    failing_tests,
+    passed,
+    strikes,
+    tested_at,
+    trailing_failures,
+)
 from bot.policy.queue.line import overlap
 
 BASE_PASS_LASTS = timedelta(hours=24)
 MOST_CLASHES = 5
 
 
-def _is_hermetic(evidence: Evidence, job: str) -> bool:
-    """Tell whether the job's result depends on the tree alone, so that a pass holds for a while."""
-    rule = evidence.rules.get(job)
-    if rule is None or rule.is_external:
-        return False
-    return not (rule.network or rule.secrets or rule.identity) if rule.reuse is None else rule.reuse
+def _are_unrelated(failures: list[QueueRun]) -> bool:
+    """Tell whether these failures all name their failing tests, and have none in common."""
+    named = [{test.name for test in run.result.failed_tests} for run in failures if run.result]
+    return all(named) and not set.intersection(*named)
 
 
 def base_pass(evidence: Evidence, health: Health, failures: list[QueueRun]) -> QueueRun | None:
     """Return the pass that shows that the base is not the cause of these failures, if there is one.
 
     It must be on the base's own tree, as `when.paths` may miss a file that matters. It must be newer than
-    the first failure if the world outside may have changed: the job can reach it, or others fail too.
+    the first failure if the world outside may have changed: the job is not repeatable, or others fail alike.
     """
     first = failures[0]
     run = health.green.get(first.job)
@@ -31,14 +37,13 @@ def base_pass(evidence: Evidence, health: Health, failures: list[QueueRun]) -> Q
         return None
     if tested_at(run) >= first.created_at:
         return run
-    others_fail = False
-    for other in evidence.verdicts(first.job):
-        if passed(other):
-            others_fail = others_fail and tested_at(other) < first.created_at - BASE_PASS_LASTS
-        elif other.by_queue and other.created_at >= tested_at(run) and not {*other.heads} & {*first.heads}:
-            others_fail = True
+    earlier = [other for other in evidence.verdicts(first.job) if other.created_at <= first.created_at]
+    others_fail = any(
+        other.by_queue and not ({*other.heads} & {*first.heads} or _are_unrelated([other, first]))
+        for other in trailing_failures(earlier)
+    )
     is_recent = first.created_at - tested_at(run) < BASE_PASS_LASTS
-    return run if is_recent and _is_hermetic(evidence, first.job) and not others_fail else None
+    return run if is_recent and run.repeatable and not others_fail else None
 
 
 def is_proven(failures: list[QueueRun], on_base: QueueRun) -> bool:
@@ -47,9 +52,9 @@ def is_proven(failures: list[QueueRun], on_base: QueueRun) -> bool:
     The last must have begun after the base passed, or an outage that has since ended could explain them.
     Failures with no failing test in common look like separate flakes, and take one more.
     """
-    named = [{test.name for test in run.result.failed_tests} for run in failures if run.result]
-    unrelated = all(named) and not set.intersection(*named)
-    return len(failures) >= STRIKES + unrelated and failures[-1].created_at >= tested_at(on_base)
+    return strikes(failures) >= STRIKES + _are_unrelated(failures) and failures[-1].created_at >= tested_at(
+        on_base
+    )
 
 
 def _clashes(evidence: Evidence, member: Member, failure: QueueRun) -> list[BaseChange]:

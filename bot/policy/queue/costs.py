@@ -9,7 +9,7 @@ from functools import cached_property
 from bot.model.accelerators import UnknownAccelerator, lookup
 from bot.model.queue import Head, Member
 from bot.model.scheduling import chip_hours
-from bot.policy.queue.evidence import Evidence, end_of, passed
+from bot.policy.queue.evidence import Evidence, end_of, passed, really_passed
 
 ASSUMED_FAILURE_RATE, ASSUMED_PULLS = 0.05, 10
 """Before it has a history, a queue acts as if so many pull requests had failed at this rate."""
@@ -31,15 +31,19 @@ class Costs:
         if rule is None or rule.is_external:
             return 0
         try:
-            return lookup(rule.accelerator).chips
+            return lookup(rule.accelerator).chips * rule.shards
         except UnknownAccelerator:  # Only the server's settings know the size of a custom one.
-            return 1
+            return rule.shards
 
     def duration(self, job: str) -> timedelta | None:
         """Return how long the job's recent passes took from request to result, or None if it has none."""
-        runs = [run for run in self._evidence.verdicts(job) if passed(run) and run.result]
-        spans = [end_of(run) - run.created_at for run in runs if run.result and not run.result.reused]
-        return sorted(spans[-RECENT_RUNS:])[len(spans[-RECENT_RUNS:]) // 2] if spans else None
+        runs = [
+            run
+            for run in self._evidence.verdicts(job)
+            if really_passed(run) and run.result and not run.result.reused
+        ]
+        spans = sorted(end_of(run) - run.created_at for run in runs[-RECENT_RUNS:])
+        return spans[len(spans) // 2] if spans else None
 
     def chip_hours(self, job: str) -> float:
         if job not in self._chip_hours:

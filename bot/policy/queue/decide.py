@@ -16,12 +16,12 @@ from bot.policy.queue import blame
 from bot.policy.queue.base import Base, Health, health_of, victims
 from bot.policy.queue.costs import Costs
 from bot.policy.queue.draft import Draft
-from bot.policy.queue.evidence import STRIKES, Evidence, failing_tests
+from bot.policy.queue.evidence import STRIKES, Evidence, failing_tests, strikes
 from bot.policy.queue.line import Chain, in_order, merge_line, stalls, starting_point
 from bot.policy.queue.positions import Timetable, positions
 from bot.policy.queue.trial import Trial, judge, judge_base
 
-WORTH_SPECULATING = 0.75
+WORTH_SPECULATING = 0.5
 """A candidate is tested ahead of its turn only if it is at least this likely to be needed."""
 
 
@@ -47,9 +47,9 @@ class _Decision:
 
     def decide(self) -> None:
         for member in self.line:
-            if (retry_at := self.stalled.get(member.number)) and retry_at > self.snapshot.now:
-                self.positions[member.number] = Position(member.number, 0, "stalled")
-                self.draft.wake_times.append(retry_at)
+            if (stall := self.stalled.get(member.number)) and stall.until > self.snapshot.now:
+                self.positions[member.number] = Position(member.number, 0, "stalled", run_id=stall.run_id)
+                self.draft.wake_times.append(stall.until)
         line = [member for member in self.line if member.number not in self.positions]
         self._check_base(bool(self.line or self.snapshot.failed))
         if self.health.red:
@@ -178,11 +178,13 @@ class _Decision:
                 self._speculate(trial, self.costs.chance_of_guilt)
 
     def _speculate(self, trial: Trial, chance_of_use: float) -> bool:
-        """Test a candidate before it is known to be needed, if the chips are spare. Tell if it is under way."""
+        """Test a candidate ahead of its turn, if the chips are spare. Tell whether it is under way."""
         draft, evidence, snapshot = self.draft, self.evidence, self.snapshot
         jobs, tree = draft.first_stage(trial), trial.prefix.tree
         chips = sum(map(self.costs.chips, draft.startable(trial, jobs))) + draft.chips_asked_for()
-        has_room = not snapshot.others_wait and (snapshot.spare_chips is None or chips <= snapshot.spare_chips)
+        has_room = not snapshot.others_wait and (
+            snapshot.spare_chips is None or chips <= snapshot.spare_chips
+        )
         lost = any(evidence.is_lost(run) for job in trial.open for run in evidence.on(tree, job))
         if has_room and chance_of_use >= WORTH_SPECULATING and not lost:
             draft.run(trial, "speculation", jobs)
@@ -256,7 +258,7 @@ class _Decision:
     def _is_no_fix(self, trial: Trial) -> bool:
         """Tell whether a candidate failed twice, or once in a test that fails on the base."""
         return any(
-            len(failures) >= STRIKES
+            strikes(failures) >= STRIKES
             or (
                 job in self.health.red
                 and {*failing_tests(failures[-1])} & {*failing_tests(self.health.red[job][-1])}

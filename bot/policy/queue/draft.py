@@ -64,8 +64,10 @@ class Draft:
             return
         due = []
         for job in self.startable(trial, jobs):
-            # A member that keeps losing runs goes to the back of the line instead.
-            retry_at = None if prefix.members else evidence.retry_at(evidence.on(prefix.tree, job))
+            attempts = evidence.on(prefix.tree, job)
+            retry_at = evidence.retry_at(
+                run for run in attempts if all(run.created_at >= member.ready_at for member in prefix.members)
+            )
             if retry_at and retry_at > evidence.snapshot.now:
                 self.wake_times.append(retry_at)
             else:

@@ -9,6 +9,7 @@ from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.back_off import exponential_wait
 from bot.model.queue import Diff, Merge, Merged, QueueRun, QueueSnapshot
+from bot.model.subjects import Trigger
 
 STRIKES = 2
 """How many failures in a row on one tree show that it was not chance."""
@@ -19,6 +20,11 @@ FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=5), timedelta(hours=1)
 
 def passed(run: QueueRun) -> bool:
     return run.result is not None and run.result.conclusion == "success"
+
+
+def really_passed(run: QueueRun) -> bool:
+    """Tell whether the job ran and passed. One that its `if` skipped has passed without running."""
+    return passed(run) and not (run.result and run.result.skipped)
 
 
 def is_live(run: QueueRun) -> bool:
@@ -50,6 +56,21 @@ def back_off(first: timedelta, doublings: int, longest: timedelta) -> timedelta:
     return timedelta(seconds=exponential_wait(first.total_seconds(), doublings, longest.total_seconds()))
 
 
+def strikes(failures: Iterable[QueueRun]) -> int:
+    """Count the failures. A job with `retries` has already repeated its own."""
+    return sum(2 if run.result and run.result.retries else 1 for run in failures)
+
+
+def _definitions(rule: JobRule) -> tuple[str, ...]:
+    """Return the definitions that a run of this rule may have. They differ only in the timeout."""
+    triggers: tuple[Trigger, ...] = (
+        ("queue", "pull_request", "landed", "schedule") if rule.timeouts else ("queue",)
+    )
+    return tuple(
+        rule.for_trigger(each).model_dump_json(by_alias=True, exclude_defaults=True) for each in triggers
+    )
+
+
 class Evidence:
     """The runs that were made under today's rules, and the questions that the snapshot does not answer."""
 
@@ -58,11 +79,10 @@ class Evidence:
         self.rules: dict[str, JobRule] = rules.all_jobs
         self.checks = tuple(check.name for check in self.settings.checks)
         self.questions: dict[Merge | Diff, None] = {}
-        self.definitions = dict.fromkeys(self.checks, "") | {
-            name: rule.model_dump_json(by_alias=True, exclude_defaults=True)
-            for name, rule in self.rules.items()
+        self.definitions = dict.fromkeys(self.checks, ("",)) | {
+            name: _definitions(rule) for name, rule in self.rules.items()
         }
-        self.runs = [run for run in snapshot.runs if self.definitions.get(run.job) == run.definition]
+        self.runs = [run for run in snapshot.runs if run.definition in self.definitions.get(run.job, ())]
         self._on_tree: defaultdict[tuple[str, str], list[QueueRun]] = defaultdict(list)
         self._verdicts: defaultdict[str, list[QueueRun]] = defaultdict(list)
         self._with_needs: dict[tuple[str, ...], list[str]] = {}
@@ -115,6 +135,23 @@ class Evidence:
 
     def needs(self, job: str) -> tuple[str, ...]:
         return self.rules[job].needs if job in self.rules else ()
+
+    def must_pass(self, jobs: Iterable[str]) -> set[str]:
+        """Return these jobs and their needs, except the needs of a job that runs even if they fail."""
+        found = set(jobs)
+        for job in reversed(self.with_needs(sorted(found))):
+            if job in found and job in self.rules and not self.rules[job].runs_after_failure:
+                found.update(self.needs(job))
+        return found
+
+    def is_unread(self, run: QueueRun) -> bool:
+        """Tell whether no job that needs this run has given a verdict on its tree since."""
+        return not any(
+            end_of(verdict) > run.created_at
+            for job, rule in self.rules.items()
+            if run.job in rule.needs
+            for verdict in self.verdicts_on(run.tree, job)
+        )
 
     def has_paths(self, job: str) -> bool:
         return job in self.rules and self.rules[job].when.paths is not None

@@ -41,14 +41,18 @@ def overlap(ours: Iterable[str] | None, theirs: Iterable[str] | None) -> bool:
     return ours is None or theirs is None or not set(ours).isdisjoint(theirs)
 
 
-def stalls(evidence: Evidence) -> dict[int, datetime]:
-    """Return when each member whose runs kept ending without a verdict may next be tried, by number.
+@dataclass(frozen=True)
+class Stall:
+    until: datetime
+    """When the member is tried again, by itself. This is also its new place in the line."""
+    run_id: str
 
-    The time is also its new place in the line, so it stays here once it has passed.
-    """
+
+def stalls(evidence: Evidence) -> dict[int, Stall]:
+    """Return the members whose runs have kept ending without a verdict since they joined, by number."""
     members = {member.head: member for member in evidence.snapshot.members}
     lost: defaultdict[tuple[str, str], list[QueueRun]] = defaultdict(list)
-    until: dict[int, datetime] = {}
+    found: dict[int, Stall] = {}
     for run in evidence.runs:
         if evidence.is_verdict(run):
             lost.pop((run.tree, run.job), None)
@@ -58,17 +62,17 @@ def stalls(evidence: Evidence) -> dict[int, datetime]:
             if len(attempts) >= QUICK_ATTEMPTS and (retry_at := evidence.retry_at(attempts)):
                 for member in filter(None, map(members.get, run.heads)):
                     uses_it = run.job in evidence.with_needs([*member.jobs, *evidence.checks])
-                    if uses_it and run.created_at >= member.ready_at:
-                        until[member.number] = retry_at
-    return until
+                    if uses_it and attempts[-QUICK_ATTEMPTS].created_at >= member.ready_at:
+                        found[member.number] = Stall(retry_at, run.id)
+    return found
 
 
-def in_order(members: Iterable[Member], stalled: dict[int, datetime]) -> list[Member]:
+def in_order(members: Iterable[Member], stalled: dict[int, Stall]) -> list[Member]:
     def rank(member: Member) -> tuple[int, float, int]:
-        back_at = stalled.get(member.number)
-        if member.prioritised_at and not back_at:
+        stall = stalled.get(member.number)
+        if member.prioritised_at and not stall:
             return 0, -member.prioritised_at.timestamp(), member.number
-        return 1, (back_at or member.ready_at).timestamp(), member.number
+        return 1, (stall.until if stall else member.ready_at).timestamp(), member.number
 
     return sorted(members, key=rank)
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from bot.model.queue import Candidate, Purpose, QueueRun
 from bot.policy.queue.base import Health
-from bot.policy.queue.evidence import Evidence, is_live, passed, trailing_failures
+from bot.policy.queue.evidence import Evidence, is_live, passed, really_passed, trailing_failures
 from bot.policy.queue.line import Prefix
 
 MOST_COMPARISONS = 2
@@ -21,7 +21,10 @@ class Trial:
     required: list[str]
     """The jobs and outside checks that must pass. What they need runs only if they have to."""
     passes: dict[str, QueueRun] = field(default_factory=dict)
-    """A pass may be from another tree, which differs in nothing that the job's `when.paths` names."""
+    """A pass may be from another tree, which differs in nothing that the job's `when.paths` names.
+
+    The failure of a need is here too, if the job that needs it runs even so and gives the verdict.
+    """
     failures: dict[str, list[QueueRun]] = field(default_factory=dict)
     """Each failing job's failures in a row."""
     live: dict[str, QueueRun] = field(default_factory=dict)
@@ -66,7 +69,7 @@ def _pass_elsewhere(evidence: Evidence, prefix: Prefix, job: str) -> QueueRun | 
             run.trusted or (not prefix.trusted and set(run.heads) - landed <= heads)
         ):
             latest.setdefault(run.tree, run)
-    for run in [run for run in latest.values() if passed(run)][:MOST_COMPARISONS]:
+    for run in [run for run in latest.values() if really_passed(run)][:MOST_COMPARISONS]:
         if not evidence.may_affect(job, evidence.diff(run.tree, prefix.tree)):
             return run
     return None
@@ -95,10 +98,18 @@ def judge(evidence: Evidence, health: Health, prefix: Prefix) -> Trial:
     trial = Trial(prefix, list(dict.fromkeys([*jobs, *evidence.checks, *health.failing])))
     joined_at = max(member.ready_at for member in prefix.members)
     ordered, needed = evidence.with_needs(trial.required), set[str]()
+    must_pass = evidence.must_pass(trial.required)
     for job in reversed(ordered):
         if job not in needed and job not in trial.required:
             continue
         _read_runs(evidence, trial, job, max(joined_at, health.recovered_at.get(job, joined_at)))
+        # Each attempt at the job that gives the verdict gets a new run of such a need, to rule out chance.
+        if (
+            job not in must_pass
+            and (failures := trial.failures.pop(job, None))
+            and evidence.is_unread(failures[-1])
+        ):
+            trial.passes[job] = failures[-1]
         # A job that another needs must hand over artifacts built from this very tree.
         may_skip = not (job in needed or job in health.failing or evidence.verdicts_on(prefix.tree, job))
         if may_skip and (run := _pass_elsewhere(evidence, prefix, job)):
@@ -114,10 +125,12 @@ def judge_base(evidence: Evidence, health: Health, jobs: Iterable[str]) -> Trial
     """Describe a new run of these jobs on the base alone, whatever they said of it before."""
     base = health.base
     trial = Trial(Prefix(base, (), base.tree), list(jobs))
+    must_pass = evidence.must_pass(trial.required)
     for job in evidence.with_needs(trial.required):
         runs = evidence.on(base.tree, job)
         verdicts = [run for run in evidence.verdicts_on(base.tree, job) if run.trusted]
-        if job not in trial.required and verdicts and passed(verdicts[-1]):
+        will_do = passed if job in must_pass else evidence.is_unread
+        if job not in trial.required and verdicts and will_do(verdicts[-1]):
             trial.passes[job] = verdicts[-1]
             continue
         trial.open.append(job)
