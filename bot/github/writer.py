@@ -125,5 +125,16 @@ class Writer:
             case "assign" | "unassign" | "cc" | "uncc":
                 await PeopleWriter(self._client, self._names).change(item.kind, item.names)
             case "close":
-                reply = await self._client.patch(_PULL, self._names, data={"state": "closed"})
-                confirmed(reply, "state", "closed")
+                await self._set("state", "closed")
+            case "reopen":
+                await self._set("state", "open")
+            case "retitle":
+                confirmed(
+                    await self._client.patch(_PULL, self._names, data={"title": item.names[0]}), "title"
+                )
+            # While the item waited, as in a pause, someone may have chosen another base.
+            case "retarget" if self._pull.base == item.names[0] and self._pull.state == "open":
+                confirmed(await self._client.patch(_PULL, self._names, data={"base": item.names[1]}), "base")
+
+    async def _set(self, field: str, value: str) -> None:
+        confirmed(await self._client.patch(_PULL, self._names, data={field: value}), field, value)

@@ -135,6 +135,28 @@ class HoldLabelCounted(Marker):
         self.id = f"hold:{event_id}"
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """Acts that may have meant another commit, in words, and the commands that would do the same."""
+
+    acts: tuple[str, ...]
+    commands: tuple[str, ...]
+
+
+class ActsDoubted(Decision[Doubt]):
+    """What an answer said of one person's doubted acts on one head. The answers are numbered from 0."""
+
+    def __init__(self, account_id: int, head: str, reason: str, serial: int) -> None:
+        self.id = f"doubted:{account_id}:{head}:{digest(reason)}:{serial}"
+
+    def record(self, value: Doubt, at: datetime) -> DecisionRecord:
+        return DecisionRecord(self.id, "told", at, (*value.acts, "", *value.commands))
+
+    def read(self, record: DecisionRecord) -> Doubt:
+        gap = record.details.index("")
+        return Doubt(record.details[:gap], record.details[gap + 1 :])
+
+
 class AuthorTrust(Decision[bool]):
     """Whether the author is trusted for this head. `inputs` are the base and rules that this depends on."""
 
@@ -292,6 +314,15 @@ class ClosedAfterLanding(Marker):
 
     def __init__(self, commit: str) -> None:
         self.id = f"landed-but-open:{commit}"
+
+
+class ParentFollowed(Marker):
+    """The bot has asked GitHub to move the pull request to the base on which this parent landed."""
+
+    outcome = "followed"
+
+    def __init__(self, parent: int) -> None:
+        self.id = f"followed:{parent}"
 
 
 class RevertSeen(Decision[bool]):

@@ -24,7 +24,11 @@ ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed"
 Purpose = Literal["export"]
 BotPullState = Literal["open", "landed", "abandoned"]
 FeedbackState = Literal["pending", "success", "failure"]
-OutboxKind = Literal["comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close"]
+# `edit` rewrites a reply of the bot's. `retarget` changes the base branch from its first name to its second.
+OutboxKind = Literal[
+    "comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close", "reopen", "retitle",
+    "edit", "retarget",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Grant:
     """The id of the comment, review or label event that gave it."""
     right: str
     """The command whose right the account needed."""
-    source: Literal["act", "trust", "rebase"] = "act"
+    source: Literal["act", "trust", "rebase", "kept"] = "act"
     subject: str = ""
     """The one job or check that it covers, if not all."""
     reason: str = ""
@@ -173,3 +177,5 @@ class Records:
     """The acts whose holds have been lifted."""
     upgraded_at: datetime | None = None
     """Until when this pull request was served by a release that read only paragraphs of unedited comments."""
+    opened_with_head: bool = False
+    """Whether GitHub announced the opening with this head, and has announced no push of it."""

@@ -10,6 +10,7 @@ from bot.model.people import Account
 from bot.model.problems import Problem
 from bot.model.pulls import Pull, Repo, ReportedCheck
 from bot.model.records import BotPull, Purpose, Records
+from bot.model.stacks import Parent
 
 Answer = int | tuple[str, ...]
 
@@ -26,9 +27,11 @@ class Question:
     - load: how many open pull requests the login `subject` has on hand.
     - labels: the repository's labels.
     - rebase: the paths in which the head differs from the commit `subject` merged onto the new merge base.
+    - pushers: the ids of the accounts that have pushed since the time `subject`. Empty unless the push of the
+      head is among those.
     """
 
-    kind: Literal["role", "member", "listed", "load", "labels", "rebase"]
+    kind: Literal["role", "member", "listed", "load", "labels", "rebase", "pushers"]
     subject: str = ""
     account: Account | None = None
     fresh: bool = True
@@ -101,6 +104,8 @@ class Snapshot:
     """The features that are not live, which the plan leaves out."""
     went_live: dict[Feature, datetime] = field(default_factory=dict)
     """When each feature that was once dormant went live. It ignores commands and reviews from before then."""
+    parent: Parent | None = None
+    """The pull request whose branch is this one's base."""
 
     @property
     def head_moved_at(self) -> datetime:

@@ -84,6 +84,10 @@ class Cause(StrEnum):
     CHECK_FAILED = "check_failed", "author", "failed"
     CHECK_NOT_RUN = "check_not_run", "maintainer", "failed"
 
+    # A stacked pull request
+    PARENT_OPEN = "parent_open", "nobody", "waiting", "held"
+    PARENT_GONE = "parent_gone", "author", "failed"
+
     # Landing
     LANDING_UNDER_WAY = "landing_under_way", "nobody", "waiting", "landing"
     LANDING_IN_REVIEW = "landing_in_review", "maintainer", "waiting", "landing"

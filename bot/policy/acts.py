@@ -3,17 +3,17 @@
 Each act is judged once, in order, and the judgement is stored under its id.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from bot.model.decisions import ActJudged, ActOutcome, HoldLabelCounted, Judgement
+from bot.model.decisions import ActJudged, ActOutcome, Doubt, HoldLabelCounted, Judgement
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import features, jobs, restored, texts, trust
-from bot.policy.call import CommandCall, CommandRefused
+from bot.policy import doubted, features, jobs, restored, texts, trust
+from bot.policy.call import CommandCall, CommandRefused, CommitInDoubt
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
 from bot.policy.ledger import Ledger
@@ -33,6 +33,9 @@ def _attempt(call: CommandCall, what: str, handler: Callable[[CommandCall], None
     try:
         call.require_right()
         (handler or HANDLERS[call.name])(call)
+    except CommitInDoubt as doubt:
+        call.ledger.doubts.append((call.actor, str(doubt), Doubt((what,), doubt.again)))
+        return False
     except CommandRefused as refusal:
         call.answers.append(replies.refusal(call.actor, what, str(refusal)))
         return False
@@ -41,7 +44,7 @@ def _attempt(call: CommandCall, what: str, handler: Callable[[CommandCall], None
 
 def _call_for(ledger: Ledger, act: Event, actor: Account, command: Command, name: str) -> CommandCall:
     args = command.args[1:] if command.says_cancel else command.args
-    return CommandCall(ledger, act, actor, name, args, command.rest, command.cancels)
+    return CommandCall(ledger, act, actor, name, args, command.rest, command.cancels, typed=command.typed)
 
 
 def _holder(ledger: Ledger, text: Text) -> Account:
@@ -98,7 +101,8 @@ def _run_command(ledger: Ledger, text: Text, act: Event, command: Command, answe
 
 
 def _is_live(ledger: Ledger, act: Event, command: Command) -> bool:
-    name = (command.name or command.near_miss or "").split()[0]
+    # `/test ?` is help, but belongs with the jobs.
+    name = (Command(command.typed, "").name or command.near_miss or "").split()[0]
     return bool(ledger.rules.who_may(name)) and ledger.counts(act, features.of_command(name))
 
 
@@ -224,11 +228,36 @@ def _may_answer(ledger: Ledger, actor: Account) -> bool:
     return len(recent) < MAX_ANSWERS_FOR_ALL and recent.count(actor.id) < MAX_ANSWERS_FOR_ONE
 
 
+def _is_stranger(ledger: Ledger, actor: Account) -> bool:
+    """Tell whether it is an App that the rules do not name. Answering one could go on for ever."""
+    return actor.is_app and not trust.app_rights(ledger.rules, actor)
+
+
+def _respond(ledger: Ledger, act: Event, text: Text | None, results: list[bool], answers: list[str]) -> None:
+    if results and text and act.kind != "description":
+        ledger.send(act.id, "react", text.source.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
+    if answers:
+        ledger.send(act.id, "comment", "\n\n".join(dict.fromkeys(answers)))
+
+
+def judge_commands(ledger: Ledger, text: Text, commands: Sequence[Command], judged: ActJudged) -> None:
+    """Run and answer only these commands of a text, and store the judgement as `judged`."""
+    act, actor, answers = text.act, text.writers[0], list[str]()
+    heeded = ledger.counts(act, "commands") and not _is_stranger(ledger, actor)
+    live = [command for command in commands if heeded and _is_live(ledger, act, command)]
+    results = [_run_command(ledger, text, act, command, answers) for command in live]
+    if answering := bool(results) and _may_answer(ledger, actor):
+        _respond(ledger, act, text, results, answers)
+        doubted.answer(ledger)
+    ledger.doubts = []
+    outcome: ActOutcome = "nothing" if not results else "accepted" if all(results) else "refused"
+    ledger.remember(judged, Judgement(outcome, actor.id if answering else None))
+
+
 def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text | None) -> None:
     answers: list[str] = []
     results: list[bool] = []
-    # Answering an App that the rules do not name could start a conversation that never ends.
-    stranger = actor.is_app and not trust.app_rights(ledger.rules, actor)
+    stranger, earlier_doubts = _is_stranger(ledger, actor), len(ledger.doubts)
     live = ledger.counts(act, "commands")
     if live and not stranger and text:
         results = _run_commands(ledger, text, act, answers, closed)
@@ -236,13 +265,12 @@ def _judge(ledger: Ledger, act: Event, actor: Account, closed: bool, text: Text 
     # An objection stands whenever it was made, since ignoring it would let more through, not less.
     if act.verdict == "changes_requested" or (live and not closed):
         outcome = (_count_verdict if act.kind == "review" else _press)(ledger, act, actor, answers) or outcome
-    answering = bool(results or answers) and not stranger and _may_answer(ledger, actor)
-    if not answering:
+    has_answer = bool(results or answers or ledger.doubts[earlier_doubts:])
+    if answering := has_answer and not stranger and _may_answer(ledger, actor):
+        _respond(ledger, act, text, results, answers)
+    else:
         ledger.why_asked = [id for id in ledger.why_asked if id != act.id]
-    if answering and results and text and act.kind != "description":
-        ledger.send(act.id, "react", text.source.id, ("THUMBS_UP" if all(results) else "CONFUSED",))
-    if answering and answers:
-        ledger.send(act.id, "comment", "\n\n".join(dict.fromkeys(answers)))
+        del ledger.doubts[earlier_doubts:]
     reviewer = actor.id if act.verdict not in ("", "commented") else None
     # An act that meant nothing is recorded too, so that a later change of rules cannot give it a meaning.
     judgement = Judgement(outcome or "nothing", actor.id if answering else None, reviewer)
@@ -321,6 +349,7 @@ def take_acts(ledger: Ledger) -> tuple[Ledger, bool]:
             _take(draft, event, text, closed, old_holds)
     except Unanswered:
         return ledger, False
+    doubted.answer(draft)
     return draft, True
 
 

@@ -10,6 +10,7 @@ from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
 from bot.model.spelling import nearest
 from bot.policy import trust
+from bot.policy.courtesy import is_courtesy
 from bot.policy.inquiry import known
 from bot.policy.ledger import Ledger
 from bot.text import replies
@@ -20,6 +21,14 @@ _SHORT_ID = re.compile("[0-9a-fA-F]{7,39}")
 
 class CommandRefused(Exception):
     """Raised when a command does nothing. The message is the reason to give its user."""
+
+
+class CommitInDoubt(CommandRefused):
+    """Raised when an act may have meant another commit. `again` are the commands that would do the same."""
+
+    def __init__(self, reason: str, again: tuple[str, ...]) -> None:
+        super().__init__(reason)
+        self.again = again
 
 
 @dataclass
@@ -35,6 +44,8 @@ class CommandCall:
     answers: list[str] = field(default_factory=list)
     also_offer: tuple[str, ...] = ()
     """Further commands that it would take to do all that this act does."""
+    typed: str = ""
+    """The name by which it was called, which may be an alias."""
 
     def may(self, command: str) -> bool:
         return known(trust.may(self.ledger, self.actor, command))
@@ -57,7 +68,13 @@ class CommandCall:
         if _SHORT_ID.fullmatch(argument):
             raise CommandRefused(replies.abbreviated(self.ledger.pull.head))
 
+    def drop_courtesy(self) -> None:
+        """Drop the arguments that are left, if they are no more than a "please" or a "thanks"."""
+        if is_courtesy(" ".join(self.args)):
+            self.args = ()
+
     def refuse_arguments(self) -> None:
+        self.drop_courtesy()
         if self.args:
             self.refuse_short_id(self.args[0])
             raise CommandRefused(replies.unexpected(self.args[0], self.name, COMMANDS[self.name].arguments))
@@ -72,8 +89,9 @@ class CommandCall:
         """Store a grant for the head, unless the act may have meant another commit."""
         ledger, pull = self.ledger, self.ledger.pull
         again = " ".join([self.name, *(f'"{arg}"' if " " in arg else arg for arg in self.args)])
-        if doubt := trust.doubt_about_commit(ledger, self.act, named, kind, (*self.also_offer, again)):
-            raise CommandRefused(doubt)
+        self.require_head(named)
+        if doubt := trust.doubt_about_commit(ledger, self.act, named is not None, kind):
+            raise CommitInDoubt(doubt, (*self.also_offer, again))
         ledger.grant(
             Grant(
                 kind, self.actor, pull.head, pull.base, self.act.at, self.act.id, right or self.name,
@@ -81,9 +99,12 @@ class CommandCall:
             )
         )  # fmt: skip
 
-    def take_name(self, kind: str, choices: Collection[str]) -> str:
-        """Take the longest run of leading arguments that is one of the choices, in any letter case."""
-        by_lower = {choice.lower(): choice for choice in choices}
+    def take_name(self, kind: str, choices: Collection[str], known_too: Collection[str] = ()) -> str:
+        """Take the longest run of leading arguments that is one of the choices, in any letter case.
+
+        A name in `known_too` is taken as well, but never suggested.
+        """
+        by_lower = {choice.lower(): choice for choice in (*known_too, *choices)}
         for length in range(min(len(self.args), 30), 0, -1):
             typed = " ".join(self.args[:length]).lower()
             if name := by_lower.get(typed) or by_lower.get(typed.rstrip(",")):
@@ -94,8 +115,10 @@ class CommandCall:
             self.refuse_short_id(typed)
         raise CommandRefused(replies.unknown(kind, typed, nearest(typed, choices), sorted(choices)))
 
-    def take_names(self, kind: str, choices: Collection[str]) -> list[str]:
-        names = []
+    def take_names(self, kind: str, choices: Collection[str], known_too: Collection[str] = ()) -> list[str]:
+        names, lowered = [], {choice.lower() for choice in (*choices, *known_too)}
         while self.args:
-            names.append(self.take_name(kind, choices))
+            if self.args[0].lower().rstrip(",") not in lowered and is_courtesy(" ".join(self.args)):
+                break
+            names.append(self.take_name(kind, choices, known_too))
         return list(dict.fromkeys(names))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.consistency import label_owners, steers_gates
-from bot.config.rules.features import OWNERS_GATE
+from bot.config.rules.features import OWNERS_GATE, PARENT_GATE
 from bot.config.rules.jobs import check_names
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
@@ -13,8 +13,9 @@ from bot.model.decisions import RunCancelled
 from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import Hold, OutboxKind
-from bot.policy import cla, features, jobs
+from bot.policy import cla, features, jobs, open_close
 from bot.policy.call import CommandCall, CommandRefused
+from bot.policy.courtesy import is_courtesy
 from bot.policy.inquiry import known
 from bot.text import gates, replies
 
@@ -33,11 +34,18 @@ def help_table(rules: Rules, dormant: Collection[Feature] = ()) -> str:
 
 
 def _help(call: CommandCall) -> None:
-    call.answers.append(help_table(call.ledger.rules, call.ledger.snapshot.dormant))
+    rules = call.ledger.rules
+    if call.typed == "help":
+        call.answers.append(help_table(rules, call.ledger.snapshot.dormant))
+    else:
+        listed = {name: rule.required for name, rule in jobs.pull_request_jobs(rules).items()}
+        call.answers.append(replies.job_list(listed, rules.who_may("test")))
 
 
 def _why(call: CommandCall) -> None:
-    if call.act.id not in call.ledger.why_asked:
+    if call.ledger.pull.state != "open":
+        call.answers.append(replies.nothing_to_explain(call.ledger.pull.state))
+    elif call.act.id not in call.ledger.why_asked:
         call.ledger.why_asked.append(call.act.id)
 
 
@@ -45,15 +53,18 @@ def _take_jobs(call: CommandCall) -> list[str]:
     """Take the names of checks out of the arguments. An empty list means all of them."""
     rules = call.ledger.rules
     checks = jobs.pull_request_jobs(rules)
-    if not checks:
+    if not checks and not (rules.jobs and call.args):
         raise CommandRefused(replies.NO_JOBS)
     groups = {name: [name] for name in checks}
-    groups |= {
-        name: check_names(name, rule) for name, rule in rules.jobs.items() if rule.runs_on("pull_request")
-    }
-    args = call.args
-    names = call.take_names("job", [*groups, "all"])
-    call.args = args
+    for name, rule in rules.jobs.items():
+        if own := [check for check in check_names(name, rule) if check in checks]:
+            groups[name] = own
+    names = call.take_names("job", [*groups, "all"], known_too={*rules.jobs, *rules.all_jobs})
+    if elsewhere := [name for name in names if name not in (*groups, "all")]:
+        raise CommandRefused(replies.not_for_pulls(elsewhere[0]))
+    if not checks:
+        raise CommandRefused(replies.NO_JOBS)
+    call.args = tuple(names)
     return [] if "all" in names else [check for name in names for check in groups[name]]
 
 
@@ -75,21 +86,30 @@ def _test(call: CommandCall) -> None:
         call.ledger.reruns[name] = call.act.id
 
 
+def _failed_among(call: CommandCall, chosen: list[str]) -> list[str]:
+    """Return the failed checks that a `/retest` asks for. An empty `chosen` means any."""
+    checks, only_required = jobs.pull_request_jobs(call.ledger.rules), call.typed == "retest-required"
+    failed = (name for name in jobs.failed(call.ledger) if name in (chosen or checks))
+    return [name for name in failed if checks[name].required or not only_required]
+
+
 def _retest(call: CommandCall) -> None:
     ledger = call.ledger
     named = call.take_commit()
     call.require_head(named)
-    # Only a re-run button names a job, which it may run again whatever its result.
-    pressed = _take_jobs(call) if call.act.kind == "rerun" else []
-    if not pressed:
-        call.refuse_arguments()
+    if call.act.kind != "rerun" and "failed" not in ledger.rules.jobs:
+        call.args = tuple(arg for arg in call.args if arg.lower() != "failed")
+    chosen = _take_jobs(call) if call.args else []
+    # A re-run button may run its job again whatever the result.
+    names = chosen if chosen and call.act.kind == "rerun" else _failed_among(call, chosen)
     if not ledger.granted("test"):
         if not call.may("test"):
             raise CommandRefused(replies.needs_test_grant(ledger.rules.who_may("test"), ledger.pull.head))
-        call.grant("test", named, right="test")
-    elif not pressed and not jobs.failed(ledger):
-        raise CommandRefused(replies.NOTHING_FAILED)
-    names = pressed or jobs.failed(ledger)
+        for subject in (call.act.kind != "rerun" and chosen) or [""]:
+            call.grant("test", named, right="test", subject=subject)
+    elif not names:
+        none = replies.NO_REQUIRED_FAILED if call.typed == "retest-required" else replies.NOTHING_FAILED
+        raise CommandRefused(replies.has_not_failed(call.args[0]) if chosen else none)
     if any(len(ledger.head_runs(name)) >= MAX_AUTHOR_RUNS for name in names) and not call.may("test"):
         raise CommandRefused(replies.retests_used_up(MAX_AUTHOR_RUNS, ledger.rules.who_may("test")))
     ledger.reruns |= dict.fromkeys(names, call.act.id)
@@ -116,6 +136,8 @@ def _approve(call: CommandCall) -> None:
     if ledger.is_author(call.actor):
         raise CommandRefused(replies.OWN_APPROVAL)
     named = call.take_commit()
+    # Prow's way to say that no issue is linked, which is never asked for here.
+    call.args = tuple(arg for arg in call.args if arg.lower() != "no-issue")
     call.refuse_arguments()
     call.grant("approve", named)
     if ledger.rules.trust.test_on_approval and call.may("test"):
@@ -160,6 +182,8 @@ def _change_labels(call: CommandCall) -> None:
     owned = [name for name, _ in label_owners(rules)]
     existing = {*known(ledger.ask.repo_labels()), *rules.labels, *owned}
     names = call.take_names("label", existing)
+    if not names:
+        raise CommandRefused(replies.NEEDS_LABEL)
     if len(names) > MAX_NAMES:
         raise CommandRefused(replies.too_many_names(MAX_NAMES))
     by_hand = {name.lower() for name, rule in rules.labels.items() if rule.keep or not rule.when}
@@ -172,7 +196,10 @@ def _change_labels(call: CommandCall) -> None:
 
 
 def _change_people(call: CommandCall) -> None:
-    typed = [word.removeprefix("@") for arg in call.args for word in arg.split(",") if word]
+    args = call.args
+    end = next(at for at in range(len(args) + 1) if is_courtesy(" ".join(args[at : at + 50])))
+    args = ("@" + call.actor.login,) if [arg.lower() for arg in args[:end]] == ["me"] else args[:end]
+    typed = [word.removeprefix("@") for arg in args for word in arg.split(",") if word]
     names = tuple(dict.fromkeys(typed or [call.actor.login]))
     if len(names) > MAX_NAMES:
         raise CommandRefused(replies.too_many_names(MAX_NAMES))
@@ -196,6 +223,7 @@ def _cla(call: CommandCall) -> None:
     if agreement is None:
         raise CommandRefused(replies.NO_AGREEMENT)
     words = [arg.lower() for arg in call.args]
+    words = [] if is_courtesy(call.rest) else words
     if words in ([], ["check"]):
         return
     if words != ["sign"]:
@@ -248,6 +276,7 @@ def _override(call: CommandCall) -> None:
         raise CommandRefused(replies.NEEDS_REASON)
     checks = [*jobs.pull_request_jobs(rules), *(check.name for check in rules.land.checks)]
     checks += [OWNERS_GATE] if rules.review.code_owners else []
+    checks += [PARENT_GATE] if call.ledger.snapshot.parent else []
     checks += [rules.cla.check] if rules.cla.is_on else []
     check = call.take_name(
         "check", [name for name in checks if call.ledger.has(features.of_check(rules, name))]
@@ -274,6 +303,9 @@ HANDLERS: dict[str, Callable[[CommandCall], None]] = {
     "assign": _change_people,
     "unassign": _change_people,
     "cc": _change_people,
+    "retitle": open_close.retitle,
+    "close": open_close.close,
+    "reopen": open_close.reopen,
     "cla": _cla,
     "sync": _sync,
     "merge": _merge,

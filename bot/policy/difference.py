@@ -102,6 +102,8 @@ def is_done(snapshot: Snapshot, item: OutboxItem) -> bool:
 def outbox_write(item: OutboxItem, rules: Rules) -> Write:
     if item.kind == "comment":
         return PutComment(fit(f"{outbox_mark(item.id)}\n{item.text}"))
+    if item.kind == "edit":
+        return PutComment(fit(item.text), int(item.names[0]))
     if item.kind == "label":
         return AddLabels(tuple(styled(Label(name, True, ""), rules) for name in item.names))
     return item

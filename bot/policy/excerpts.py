@@ -7,7 +7,7 @@ from dataclasses import replace
 import cachetools
 
 from bot.model.pulls import Event
-from bot.policy.syntax import Command, may_hold_commands, read_commands
+from bot.policy.syntax import Command, may_hold_commands, read_commands, with_slashes
 
 # The most that is kept of one text, so that a few comments cannot take a pull request past its limit.
 MAX_EXCERPT = 1000
@@ -69,6 +69,6 @@ def with_needed_text(event: Event, bot_login: str) -> Event:
     is_ours = event.actor is not None and event.actor.login == bot_login
     if is_ours or event.kind not in ("comment", "review", "review_comment"):
         return event
-    if not may_hold_commands(event.text):
+    if not may_hold_commands(text := with_slashes(event.text, bot_login)):
         return replace(event, text="")
-    return event if len(event.text) <= MAX_EXCERPT else replace(event, text=_command_lines(event.text))
+    return event if len(event.text) <= MAX_EXCERPT else replace(event, text=_command_lines(text))

@@ -5,6 +5,7 @@ its caller reads the answers and decides again. None always means "not known".
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TypeVar
 
 from bot.model.cla import Listing
@@ -108,3 +109,6 @@ class Inquiry:
 
     def changed_since(self, commit: str) -> tuple[str, ...] | None:
         return self._names(Question("rebase", commit))
+
+    def pushers_since(self, at: datetime) -> tuple[str, ...] | None:
+        return self._names(Question("pushers", at.isoformat()))

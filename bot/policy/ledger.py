@@ -8,7 +8,7 @@ from typing import Self
 
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
-from bot.model.decisions import Decision, Marker, Value
+from bot.model.decisions import Decision, Doubt, Marker, Value
 from bot.model.digests import digest
 from bot.model.modes import Feature
 from bot.model.people import Account
@@ -40,6 +40,8 @@ def after_outbox(snapshot: Snapshot, new: Iterable[OutboxItem]) -> Pull:
                 len(reviewers) > len(pull.reviewers)
             )
             pull = replace(pull, reviewers=reviewers, timeline=(*pull.timeline, *asked))
+        elif item.kind == "retitle":
+            pull = replace(pull, title=item.names[0])
         elif item.kind == "close" and pull.state == "open":
             pull = replace(pull, state="closed")
     return pull
@@ -64,6 +66,8 @@ class Ledger:
         self.reruns: dict[str, str] = {}
         self.retry_landing = False
         self.why_asked: list[str] = []
+        # The acts refused for doubt about their commit, each with its actor and reason, until answered.
+        self.doubts: list[tuple[Account, str, Doubt]] = []
         self.base_change: Event | None = self.pull.last("base_changed")
 
     def draft(self) -> Self:

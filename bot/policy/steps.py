@@ -22,11 +22,16 @@ _STEP_KINDS: Mapping[OutboxKind, StepKind] = {
     "cc": "request review",
     "uncc": "withdraw review request",
     "close": "close",
+    "reopen": "reopen",
+    "retitle": "retitle",
+    "edit": "edit comment",
+    "retarget": "change base",
 }
 
 
 def _outbox_action(item: OutboxItem) -> PlannedAction:
-    subject = plain(item.text) if item.kind == "comment" else ", ".join(item.names)
+    subjects = {"comment": plain(item.text), "edit": "", "reopen": "", "retarget": "".join(item.names[1:])}
+    subject = subjects.get(item.kind, ", ".join(item.names))
     return PlannedAction(item.feature or "commands", _STEP_KINDS[item.kind], subject)
 
 

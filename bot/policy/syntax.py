@@ -11,6 +11,7 @@ from typing import Literal
 
 from bot.config.rules.commands import ALIASES, COMMANDS
 from bot.policy import loose_lines, prose
+from bot.policy.courtesy import is_courtesy
 from bot.policy.prose import TooIntricate as TooIntricate
 
 _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
@@ -19,7 +20,21 @@ _LINE_START = re.compile(r"^/[A-Za-z][A-Za-z0-9-]*+(?!/)", re.MULTILINE)
 _OPENER = re.compile(r"\\.|<!--|`+")
 _ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
 # Other bots' commands and everyday paths that are only a slip of the finger away from ours.
-_OTHERS = ("reset", "hook", "tests", "unlock", "assist", "old", "holder", "holdout")
+_OTHERS = (
+    "reset",
+    "hook",
+    "tests",
+    "unlock",
+    "assist",
+    "old",
+    "holder",
+    "holdout",
+    "clone",
+    "closes",
+    "open",
+)
+# Without a slash, words after these may be a sentence, and the command would take them for its arguments.
+_TAKE_ANY_WORDS = ("override", "retitle", "unhold", "remove-hold", "assign", "unassign", "cc", "uncc")
 
 
 _UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}
@@ -41,7 +56,8 @@ class Command:
     @property
     def name(self) -> str | None:
         """The command that this is, or None if it is not one of ours."""
-        return self.typed if self.typed in COMMANDS else ALIASES.get(self.typed)
+        name = self.typed if self.typed in COMMANDS else ALIASES.get(self.typed)
+        return "help" if name in ("test", "retest") and self.rest.strip() == "?" else name
 
     @property
     def args(self) -> tuple[str, ...]:
@@ -57,10 +73,14 @@ class Command:
     def says_cancel(self) -> bool:
         """Whether the arguments cancel the command.
 
-        For a hold, only the bare word cancels: "/hold cancel the release first" gives a reason.
+        For a hold, only a courtesy may follow: "/hold cancel the release first" gives a reason.
         """
-        args = [arg.lower() for arg in (self.args[:1] if self.name == "cc" else self.args)]
-        return self.name is not None and "cancel" in COMMANDS[self.name].arguments and args == ["cancel"]
+        if self.name is None or "cancel" not in COMMANDS[self.name].arguments:
+            return False
+        first, *others = self.args or ("",)
+        if self.name == "hold" and not (others and is_courtesy(" ".join(others))):
+            return first.lower() == "cancel" and not others
+        return first.lower().rstrip(",.:;!") == "cancel"
 
     @property
     def cancels(self) -> bool:
@@ -112,6 +132,16 @@ def _visible_lines(paragraph: str) -> list[str]:
     return "".join([*shown, paragraph[position:]]).split("\n")
 
 
+def _as_meant(typed: str, rest: str) -> Command:
+    """Drop the punctuation after a command's name, unless it may begin a sentence about the command.
+
+    Such a one stays a near miss, but a hold must never be missed.
+    """
+    bare = Command(typed.rstrip(",.:;!"), rest)
+    plain = bare.name not in (None, "retitle") and is_courtesy(rest)
+    return bare if plain or bare.typed == "hold" else Command(typed, rest)
+
+
 def _in_paragraphs(text: str) -> dict[int, Command]:
     """Return the commands of the top-level paragraphs, by line. Raises TooIntricate."""
     if not _starts_a_line(text):
@@ -121,9 +151,7 @@ def _in_paragraphs(text: str) -> dict[int, Command]:
         visible = _visible_lines("\n".join(lines[numbers.start : numbers.stop]))
         for number, line in zip(numbers, visible, strict=True):
             if match := _COMMAND.fullmatch(line.rstrip()):
-                # Other commands with a comma are only near misses, but a hold must never be missed.
-                typed = "hold" if match[1].lower().rstrip(",.:;!") == "hold" else match[1].lower()
-                found[number] = Command(typed, match[2] or "")
+                found[number] = _as_meant(match[1].lower(), match[2] or "")
     return {number: found[number] for number in sorted(prose.shown(lines, found))}
 
 
@@ -180,3 +208,25 @@ def read_commands(body: str) -> tuple[tuple[Command, ...], bool]:
             on_line.append(command)
     found = (command for number in sorted(by_line) for command in by_line[number])
     return tuple(command for command in found if command.name or command.near_miss), intricate
+
+
+def with_slashes(body: str, bot_login: str) -> str:
+    """Rewrite each line that gives a command after the bot's @name as that command, with its slash."""
+    name = bot_login.removesuffix("[bot]")
+    if "@" not in body or not name:
+        return body
+
+    def rewritten(line: re.Match[str]) -> str:
+        word, rest = line["word"].lower(), line["rest"]
+        names_people = word != "retitle" and rest.lstrip().startswith("@")
+        plain = word not in _TAKE_ANY_WORDS or names_people or is_courtesy(rest)
+        return f"/{word}{rest}" if line["slash"] or (Command(word, "").name and plain) else line[0]
+
+    start = rf"^@{re.escape(name)}(?:\[bot\])?[,:]? ++(?:please ++)?"
+    command = r"(?P<slash>/?)(?P<word>[a-z][a-z0-9-]*+)(?P<rest>(?:[ ,.!][^\r\n]*+)?)(?=[\r\n]|\Z)"
+    return re.sub(start + command, rewritten, body, flags=re.IGNORECASE | re.MULTILINE | re.ASCII)
+
+
+def commands_in(body: str, bot_login: str) -> tuple[tuple[Command, ...], bool]:
+    """Like `read_commands`, and with the commands that follow the bot's @name."""
+    return read_commands(with_slashes(body, bot_login))

@@ -14,9 +14,11 @@ from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.pulls import Event, Pull
 from bot.policy.ledger import Ledger
-from bot.policy.syntax import Command, may_hold_commands, read_commands
+from bot.policy.syntax import Command, may_hold_commands, read_commands, with_slashes
 
 MAX_COMMANDS = 20
+# An earlier release left these to other bots.
+_CHANGE_THE_PULL = ("close", "reopen", "retitle")
 TEXT_KINDS = ("comment", "review", "review_comment", "description")
 
 
@@ -87,7 +89,8 @@ def _is_old(ledger: Ledger, source: Event, act: Event, commands: tuple[Command, 
         return before_upgrade(ledger, source.at if ran_some else act.at)
     # Every release judges these as soon as it sees them.
     always_read = source.kind == "review" or (
-        source.kind == "comment" and any(command.place == "paragraph" for command in commands)
+        source.kind == "comment"
+        and any(one.place == "paragraph" and one.name not in _CHANGE_THE_PULL for one in commands)
     )
     return judged is not None or (before_upgrade(ledger, act.at) and not always_read)
 
@@ -105,7 +108,10 @@ def _read(ledger: Ledger, source: Event, readings: list[Reading]) -> Text | None
     """Read a text's new commands. Return None if it never had any, or is unchanged since the last reading."""
     if (writer := _writer(ledger, source)) is None:
         return None
-    body = source.text if may_hold_commands(source.text) else ""
+    # An earlier release took no command after its name, and a late reading must not give one an effect.
+    earlier = before_upgrade(ledger, source.edited_at or source.at)
+    body = source.text if earlier else with_slashes(source.text, ledger.snapshot.bot_login)
+    body = body if may_hold_commands(body) else ""
     if not (body or readings):
         return None
     at, state = max(source.at, source.edited_at or source.at), digest(body, ledger.has("review"))

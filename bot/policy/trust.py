@@ -1,6 +1,5 @@
 """Decides who may grant what, which commit an act applies to, and what happens to grants after a push."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -65,26 +64,31 @@ def _author_is_trusted(ledger: Ledger) -> bool | None:
     return ledger.ask.is_one_of(author, ("write", *ledger.rules.trust.teams))
 
 
-def doubt_about_commit(
-    ledger: Ledger, act: Event, named: str | None, kind: GrantKind, again: Sequence[str]
-) -> str | None:
-    """Return why an act may not have meant the head, or None if it did. `again` are the commands to offer."""
+def _never_moved(ledger: Ledger) -> bool:
+    """Tell whether the head is provably the only one that the pull request has had.
+
+    Only a force push can bring an earlier head back, and the timeline lists those.
+    """
+    return ledger.snapshot.records.opened_with_head and not ledger.pull.last("force_pushed", "closed")
+
+
+def doubt_about_commit(ledger: Ledger, act: Event, names_head: bool, kind: GrantKind) -> str | None:
+    """Return why an act may not have meant the head, or None if it did."""
     head, base_change = ledger.pull.head, ledger.base_change
-    if named is not None and named != head:
-        return replies.not_the_head(named, head)
     if base_change and base_change.at >= act.at:
-        return replies.base_changed(again, head)
-    if named:
+        return replies.BASE_CHANGED
+    if names_head:
         return None
     # GitHub's times are whole seconds, so a push in the act's own second may have come after it.
-    moved_at = ledger.snapshot.head_moved_at
-    if moved_at >= act.at or (act.kind in ("review", "review_comment") and act.commit != head):
-        return replies.head_moved_after(again, head)
+    since_push = None if _never_moved(ledger) else act.at - ledger.snapshot.head_moved_at
+    pushed_after = since_push is not None and since_push <= timedelta()
+    if pushed_after or (act.kind in ("review", "review_comment") and act.commit != head):
+        return replies.HEAD_MOVED_AFTER
     settle = ledger.rules.trust.settle
-    if act.at - moved_at < settle:
-        doubt = replies.head_not_settled(settle, again, head)
+    if since_push is not None and since_push < settle:
+        doubt = replies.head_not_settled(settle)
     elif base_change and act.at - base_change.at < settle:
-        doubt = replies.base_changed(again, head)
+        doubt = replies.BASE_CHANGED
     else:
         return None
     return None if known((_author_is_trusted if kind == "test" else _author_can_write)(ledger)) else doubt
@@ -147,6 +151,20 @@ def carry_over_rebase(ledger: Ledger) -> None:
         used_up = grant.kind == "test" and len(commits - {ledger.pull.head}) > MAX_TESTED_REBASES
         if is_same_change and not used_up and _keeps_right(ledger, grant):
             ledger.grant(replace(grant, commit=ledger.pull.head, source="rebase"))
+
+
+def keep_approvals(ledger: Ledger) -> None:
+    """Where the rules choose that, derive approvals of the head from those before the author's own pushes."""
+    if not ledger.rules.trust.keep_approvals:
+        ledger.revoke(lambda grant: grant.source == "kept")
+        return
+    pull = ledger.pull
+    for grant in _left_behind(ledger):
+        if grant.kind != "approve" or not ledger.on_this_base(grant) or not _author_can_write(ledger):
+            continue
+        pushers = ledger.ask.pushers_since(grant.at)
+        if pull.author and pushers == (str(pull.author.id),) and _keeps_right(ledger, grant):
+            ledger.grant(replace(grant, commit=pull.head, source="kept"))
 
 
 def _keeps_right(ledger: Ledger, grant: Grant) -> bool | None:

@@ -13,7 +13,11 @@ from bot.store.tables import audit, grants
 
 MAX_TEXT = 4000
 _ENTRY = select(*(audit.c[field.name] for field in fields(AuditEntry)))
-_SOURCES = {"trust": "the author is trusted", "rebase": "carried over a clean rebase"}
+_SOURCES = {
+    "trust": "the author is trusted",
+    "rebase": "carried over a clean rebase",
+    "kept": "kept across the author's push",
+}
 
 
 def storable(text: str, limit: int = MAX_TEXT) -> str:

@@ -83,6 +83,13 @@ def about_commit(connection: Connection, repo_id: int, commit: str) -> list[Deli
     return _found(connection, _ABOUT_COMMIT, repo_id=repo_id, commit=commit)
 
 
+def pushes_since(connection: Connection, repo_id: int, pull: int, since: datetime) -> list[Delivery]:
+    """Return the deliveries since a time that announce a push to a pull request."""
+    own = deliveries.c
+    query = _OF_REPO.where(own.pull == pull, own.action == "synchronize", own.received_at >= since)
+    return [Delivery(*row) for row in connection.execute(query, {"repo_id": repo_id})]
+
+
 def last_serial(connection: Connection) -> int:
     """Return the newest serial. Any delivery with this serial or a lower one had been sent by now."""
     serial: int = prebuilt.scalar(connection, _LAST_SERIAL)

@@ -8,8 +8,10 @@ from bot.text.escape import code
 from bot.text.phrases import codes, count, joined, person, short, span, who
 
 BASE_CHANGED = "the base branch changed around the time of it, so it may not be the change that was read."
+HEAD_MOVED_AFTER = "the commit now at the head cannot be shown to have been there before it."
 OWN_APPROVAL = "a pull request's author cannot approve it."
 NOTHING_FAILED = "no job has failed on this commit."
+NO_REQUIRED_FAILED = "no required job has failed on this commit."
 NOTHING_RUNS = "no such job is queued or running."
 NO_JOBS = "the rules define no jobs for pull requests."
 NO_HOLD = "there is no hold to lift."
@@ -58,22 +60,17 @@ def not_allowed(entries: Sequence[str]) -> str:
     return f"it takes {who(entries)}."
 
 
-def _offer(again: Sequence[str], head: str) -> str:
+def head_not_settled(settle: timedelta) -> str:
+    return f"the head had moved less than {span(settle)} before, so it may not be the commit that was read."
+
+
+def doubted(account: Account, acts: Sequence[str], reason: str, again: Sequence[str], head: str) -> str:
+    """Refuse acts that may have meant another commit, and offer the commands that name this one."""
     commands = joined([code(f"/{one} {head}", 400) for one in again])
-    return f"If you have read {short(head)}, comment {commands}{', each on its own line' * (len(again) > 1)}."
-
-
-def head_moved_after(again: Sequence[str], head: str) -> str:
-    return f"the commit now at the head cannot be shown to have been there before it. {_offer(again, head)}"
-
-
-def head_not_settled(settle: timedelta, again: Sequence[str], head: str) -> str:
-    moved = f"the head had moved less than {span(settle)} before, so it may not be the commit that was read."
-    return f"{moved} {_offer(again, head)}"
-
-
-def base_changed(again: Sequence[str], head: str) -> str:
-    return f"{BASE_CHANGED} {_offer(again, head)}"
+    each = ", each on its own line" * (len(again) > 1)
+    return (
+        f"{refusal(account, joined(acts), reason)} If you have read {short(head)}, comment {commands}{each}."
+    )
 
 
 def not_the_head(named: str, head: str) -> str:
@@ -92,6 +89,40 @@ def unknown(kind: str, name: str, nearest: str | None, known: Sequence[str]) -> 
     if nearest:
         return f"there is no {kind} {code(name)}. Did you mean {code(nearest)}?"
     return f"there is no {kind} {code(name)}." + (f" There are {codes(known)}." if known else "")
+
+
+def not_for_pulls(job: str) -> str:
+    return f"{code(job)} is a job, but does not run on pull requests. `/test ?` lists those that do."
+
+
+def has_not_failed(job: str) -> str:
+    return f"{code(job)} has not failed on this commit. {code(f'/test {job}')} runs it whatever its result."
+
+
+def job_list(jobs: Mapping[str, bool], entries: Sequence[str]) -> str:
+    """Write the answer to `/test ?`. `jobs` says of each whether it is required."""
+    if not jobs:
+        return NO_JOBS.capitalize()
+    lines = [
+        f"- {code(f'/test {name}', 300)}{'' if needed else ' (optional)'}" for name, needed in jobs.items()
+    ]
+    return "\n".join([f"These take {who(entries)}. `/test all` runs every job that applies.", "", *lines])
+
+
+def already(state: str) -> str:
+    return f"the pull request is {state}."
+
+
+def nothing_to_explain(state: str) -> str:
+    return f"This pull request is {state}, so it waits for nothing."
+
+
+def closed_by_another(closer: Account) -> str:
+    return f"{person(closer)} closed it, so ask a maintainer to reopen it."
+
+
+def needs_title(limit: int) -> str:
+    return f"give a title of at most {limit} characters, as in `/retitle Fix the gradient of relu`."
 
 
 def needs_test_grant(entries: Sequence[str], head: str) -> str:
@@ -135,11 +166,15 @@ _REFUSED_VERBS = {
     "uncc": "withdraw the request for a review from",
     "label": "add",
     "unlabel": "remove",
+    "retitle": "change the title to",
+    "reopen": "reopen",
+    "retarget": "change the base branch between",
 }
 _USUAL_CAUSES = {
     "assign": "an assignee needs access here, or must have commented.",
     "cc": "a reviewer must be a collaborator.",
     "label": "the label may be archived.",
+    "reopen": "its branch may have been deleted or rewritten.",
 }
 REFUSALS_TO_TELL = frozenset(_REFUSED_VERBS)
 

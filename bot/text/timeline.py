@@ -33,7 +33,12 @@ STAGES: Mapping[str, StageWords] = {
     "closed": StageWords("Closed", "muted"),
 }
 GRANTS = {"test": "Permission to test", "approve": "Approval", "land": "Go-ahead", "override": "Override"}
-SOURCES = {"act": "", "trust": "the author is trusted", "rebase": "carried over a clean rebase"}
+SOURCES = {
+    "act": "",
+    "trust": "the author is trusted",
+    "rebase": "carried over a clean rebase",
+    "kept": "kept across the author's push",
+}
 _RUN_STATES = {
     "queued": ("Queued", "wait"),
     "running": ("Running", "busy"),

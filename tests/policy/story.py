@@ -100,7 +100,13 @@ def _written(snapshot, write):
             snapshot = with_pull(snapshot, reviewers=tuple(dict.fromkeys(pull.reviewers + item.names)))
             return with_event(snapshot, BOT, "review_requested")
         case item if item.kind == "close":
-            return with_pull(snapshot, state="closed")
+            return with_event(with_pull(snapshot, state="closed"), BOT, "closed")
+        case item if item.kind == "reopen":
+            return with_event(with_pull(snapshot, state="open"), BOT, "reopened")
+        case item if item.kind == "retitle":
+            return with_pull(snapshot, title=item.names[0])
+        case item if item.kind == "retarget":
+            return with_event(with_pull(snapshot, base=item.names[1]), BOT, "base_changed")
     return snapshot
 
 
@@ -150,6 +156,7 @@ class Story:
         snapshot = with_pull(snapshot_of(paths, **pull), author=author)
         self._snapshot = replace(with_records(snapshot, head_seen_at=snapshot.now), codeowners=codeowners)
         self._changed_since = {self.head: ()}
+        self._pushes = []
         self.wait(0)
         self.wait(age)
 
@@ -160,6 +167,7 @@ class Story:
             "member": int(question.account in TEAMS.get(question.subject, ())),
             "rebase": self._changed_since.get(question.subject),
             "labels": (),
+            "pushers": tuple({str(who.id) for at, who in self._pushes if at.isoformat() >= question.subject}),
             "load": 0,
         }[question.kind]
 
@@ -237,14 +245,15 @@ class Story:
         else:
             self.wait(1)
 
-    def push(self, changed=("core/new.py",), **fields):
+    def push(self, changed=("core/new.py",), by=None, **fields):
         """Move the head. With no path `changed`, it is a clean rebase. Returns the new head."""
         self._tick()
         head = hashlib.sha1(self.head.encode()).hexdigest()
         since = {commit: tuple(sorted({*paths, *changed})) for commit, paths in self._changed_since.items()}
         self._changed_since = since | {head: ()}
         moved = with_pull(self._snapshot, head=head, checks=(), **fields)
-        self._snapshot = with_records(moved, head_seen_at=moved.now)
+        self._pushes.append((moved.now, by or moved.pull.author or BOT))
+        self._snapshot = with_records(moved, head_seen_at=moved.now, opened_with_head=False)
         self._settle()
         return head
 
@@ -253,6 +262,18 @@ class Story:
         others = (one for one in self._snapshot.pull.checks if (one.name, one.app) != (name, app))
         check = ReportedCheck(name, "completed" if conclusion else "in_progress", conclusion, app)
         self.change(checks=(*others, check))
+
+    def stack_on(self, parent):
+        self._snapshot = replace(self._snapshot, parent=parent)
+        self.wait(1)
+
+    def announce_opening(self):
+        """GitHub's delivery of the opening arrives, and names the head."""
+        self._snapshot = with_records(self._snapshot, opened_with_head=True)
+
+    @property
+    def pull(self):
+        return self._snapshot.pull
 
     @property
     def head(self):

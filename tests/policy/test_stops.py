@@ -106,7 +106,7 @@ HOLDS = [
 UNCLEAR = [
     *("<code>/hold</code>", "(/hold)", "/hold-for-release"),
     *("<details>\n\n/hold\n\n</details>", "`/hold`", "```\nlog```\n/hold", "    log\n    /hold", "/ hold"),
-    *("@pullwright /hold", "\U0001f6d1 /hold", "it`s\n/hold\nisn`t it", "<!-- never closed\n/hold", " /hodl"),
+    *("@someone /hold", "\U0001f6d1 /hold", "it`s\n/hold\nisn`t it", "<!-- never closed\n/hold", " /hodl"),
 ]
 NO_HOLDS = [
     *("> /hold", "- > /hold", "```\n/hold\n```", "- a\n  ~~~\n  /hold\n  ~~~", "<pre>\n/hold\n</pre>"),

@@ -56,7 +56,7 @@ def test_only_write_access_grants_a_test():
 def test_writers_are_spared_the_two_minutes_wait_and_partners_only_for_tests(author, age, tested, approvals):
     pull = Story(JOB + HELD + PARTNERS, author, age=age)
     answer = pull.say(MAINTAINER, "/test\n/lgtm")
-    assert ("`/test` did not" not in answer) == tested
+    assert ("`/test`" not in answer) == tested
     assert bool(pull.runs) == tested
     assert approvals in pull.status
 
@@ -138,3 +138,39 @@ def test_nothing_lands_on_a_right_that_was_lost_or_cannot_be_read(giver, role):
     pull.roles[giver] = role
     pull.report("outside")
     assert pull.merged == (role == Role.ADMIN)
+
+
+@pytest.mark.parametrize(
+    ("then", "counts"),
+    [
+        (lambda pull: None, True),
+        (lambda pull: pull.push(), False),
+        (lambda pull: pull.change("force_pushed"), False),
+        (lambda pull: pull.change("base_changed", base="stable"), False),
+    ],
+)
+def test_a_head_that_has_not_moved_since_the_opening_needs_no_wait(then, counts):
+    pull = Story(JOB + HELD, age=0)
+    pull.announce_opening()
+    then(pull)
+    assert (pull.approve() + pull.label(MAINTAINER, "kokoro:force-run") == "") == counts
+    assert (pull.gates["review"] == "passed", bool(pull.runs)) == (counts, counts)
+
+
+def test_one_persons_doubted_acts_share_one_answer_whose_commands_do_them_all():
+    pull = Story(JOB + "review: {approvals: 1}\nland: {via: merge, auto: false}", age=5)
+    pull.approve()
+    pull.label(MAINTAINER, "kokoro:force-run")
+    pull.say(MAINTAINER, "/merge thanks")
+    [answer] = pull.replies
+    assert "your approval, adding the label `kokoro:force-run` and `/merge` did not take effect" in answer
+    assert "@colleague: `/lgtm` did not" in pull.say(COLLEAGUE, "/lgtm")
+    pull.say(MAINTAINER, "\n".join(re.findall(f"`(/[^`]* {pull.head})`", answer)))
+    assert pull.merged
+
+
+def test_a_doubted_act_long_after_the_last_gets_an_answer_of_its_own():
+    pull = Story(JOB + HELD + "trust: {settle: 1h}", age=5)
+    pull.approve()
+    pull.wait(600)
+    assert "@maintainer: `/test` did not" in pull.say(MAINTAINER, "/test")

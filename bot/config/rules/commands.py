@@ -16,6 +16,8 @@ class CommandSpec:
     aliases: tuple[str, ...] = ()
     cancel_aliases: tuple[str, ...] = ()
     """Names that stand for this command's `cancel` form."""
+    when_closed: bool = False
+    """Whether it also works on a closed or merged pull request."""
 
 
 _ANYONE, _WRITE = ("anyone",), ("write",)
@@ -24,8 +26,14 @@ _AUTHOR_OR_TRIAGE, _AUTHOR_OR_WRITE = ("author", "triage"), ("author", "write")
 COMMANDS = {
     spec.name: spec
     for spec in (
-        CommandSpec("help", "", "List the commands and who may use them.", _ANYONE),
-        CommandSpec("why", "", "Explain every gate and label, with its rule's file and line.", _ANYONE),
+        CommandSpec("help", "", "List the commands and who may use them.", _ANYONE, when_closed=True),
+        CommandSpec(
+            "why",
+            "",
+            "Explain every gate and label, with its rule's file and line.",
+            _ANYONE,
+            when_closed=True,
+        ),
         CommandSpec(
             "ok-to-test",
             "[SHA or cancel]",
@@ -36,13 +44,17 @@ COMMANDS = {
         CommandSpec(
             "test",
             "[JOB... or all] [SHA]",
-            "Let this commit be tested, and run the jobs even if they have run.",
+            "Let this commit be tested, and run the jobs even if they have run. `/test ?` lists them.",
             _WRITE,
             "test",
             aliases=("gcbrun",),
         ),
         CommandSpec(
-            "retest", "[SHA]", "Run the failed jobs again, on a commit that may be tested.", _AUTHOR_OR_WRITE
+            "retest",
+            "[JOB...] [SHA]",
+            "Run the failed jobs again, on a commit that may be tested.",
+            _AUTHOR_OR_WRITE,
+            aliases=("rerun", "retry", "retest-failed", "retest-required"),
         ),
         CommandSpec("cancel", "[JOB...]", "Stop queued and running jobs.", _AUTHOR_OR_WRITE),
         CommandSpec(
@@ -81,6 +93,15 @@ COMMANDS = {
             "Request reviews, or withdraw the requests.",
             _AUTHOR_OR_TRIAGE,
             cancel_aliases=("uncc",),
+        ),
+        CommandSpec("retitle", "TITLE", "Change the title.", _AUTHOR_OR_WRITE),
+        CommandSpec("close", "", "Close the pull request.", _AUTHOR_OR_TRIAGE),
+        CommandSpec(
+            "reopen",
+            "",
+            "Reopen it. An author cannot undo another person's closing.",
+            _AUTHOR_OR_TRIAGE,
+            when_closed=True,
         ),
         CommandSpec(
             "cla",

@@ -11,6 +11,7 @@ from bot.model.modes import FEATURES, Feature
 from bot.model.records import GrantKind
 
 OWNERS_GATE = "code owners"
+PARENT_GATE = "parent"
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,24 @@ SPECS: Mapping[Feature, FeatureSpec] = {
         commands=("sync", "merge"),
         grants=("land",),
         checks=lambda rules: [rules.land.check, IMPORT_CHECK],
-        gates=lambda rules: [check.name for check in rules.land.checks],
+        gates=lambda rules: [PARENT_GATE, *(check.name for check in rules.land.checks)],
         label_sections=("land",),
     ),
     "commands": FeatureSpec(
         "Slash commands, with their reactions and replies",
-        commands=("help", "why", "label", "remove-label", "assign", "unassign", "cc", "override"),
+        commands=(
+            "help",
+            "why",
+            "label",
+            "remove-label",
+            "assign",
+            "unassign",
+            "cc",
+            "override",
+            "retitle",
+            "close",
+            "reopen",
+        ),
     ),
     "size": FeatureSpec("The size label", label_sections=("size",), label_prefixes=("size:", "size/")),
     "labels": FeatureSpec("Labels that follow conditions", label_sections=("labels",)),

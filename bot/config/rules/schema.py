@@ -16,6 +16,7 @@ from pydantic import (
 
 from bot.config.loader.document import Node, Steps
 from bot.config.loader.fields import (
+    BranchPattern,
     CheckName,
     Duration,
     LabelName,
@@ -39,6 +40,7 @@ RULES_CHECK = "pullwright/rules"
 IMPORT_CHECK = "import/pullwright"
 FEEDBACK_CHECK = "feedback/pullwright"
 _TWINS = {"lgtm": "approve", "approve": "lgtm", "test": "ok-to-test", "ok-to-test": "test"}
+_LONG_LIVED = ("main", "master", "develop", "dev", "next", "staging", "stable", "release*")
 _ROLES = ("anyone", "author", "triage", "write", "maintain", "admin")
 
 
@@ -120,6 +122,8 @@ class TrustRules(Section):
     """Adding this label is the same as `/ok-to-test`."""
     needs_grant_label: LabelName | None = None
     """The label to show while jobs wait for permission to test the commit."""
+    keep_approvals: bool = False
+    """An approval outlasts the author's own pushes, if the author has write access."""
     test_on_approval: bool = False
     """An approval also lets that commit be tested."""
 
@@ -146,6 +150,8 @@ class LandRules(Section):
     """Land on approval. If false, someone must add the ready label or say `/merge`."""
     when: Condition | None = None
     """A further condition for landing."""
+    long_lived_branches: Many[BranchPattern] = _LONG_LIVED
+    """Branches on which pull requests land even while another is open from them, as do protected ones."""
     one_commit: bool = False
     """The pull request must be a single commit."""
     one_commit_unless: LabelName | None = None

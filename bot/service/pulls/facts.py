@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from datetime import datetime
 
 import structlog
 
@@ -14,6 +15,7 @@ from bot.model.snapshot import Answer, Question, Snapshot
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.memberships import Memberships
 from bot.service.runtime.context import RepoContext
+from bot.store import deliveries
 
 
 async def answer_about_rights(context: RepoContext, memberships: Memberships, question: Question) -> int:
@@ -38,6 +40,11 @@ async def answer(
             return await context.db.run(pull_store.load_of, question.subject)
         case "labels":
             return await context.reader.label_names()
+        case "pushers":
+            since = datetime.fromisoformat(question.subject)
+            pushes = await context.db.run(deliveries.pushes_since, snapshot.repo.id, pull.number, since)
+            is_whole = any(push.commit == pull.head for push in pushes)
+            return tuple({str(push.sender_id) for push in pushes if is_whole})
         case "rebase":
             commits = [question.subject, pull.head, pull.base_commit]
             paths = await context.with_commits(

@@ -30,7 +30,7 @@ from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
 from bot.service.cla.agreements import OfferedAgreements
 from bot.service.controls import mode_store
-from bot.service.pulls import records
+from bot.service.pulls import records, stacks
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.facts import answer, with_all_commits
 from bot.service.pulls.memberships import Memberships
@@ -106,6 +106,9 @@ def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, n
         else None
     )
     stored = records.load(connection, known, pull, seen_at, seen.board_column if seen else None)
+    actions = {one.action for one in told if (one.event, one.pull) == ("pull_request", pull.number)}
+    if "opened" in actions and "synchronize" not in actions:
+        stored = replace(stored, opened_with_head=True)
     # Read after the timeline, so that an act made just after going live is not judged as in shadow.
     return _Recalled(seen, mode_store.find(connection, known.id), stored, reruns, queued)
 
@@ -223,6 +226,7 @@ async def _snapshot(
         final=final,
         dormant=tuple(one for one in FEATURES if not ours.modes.is_live(one)),
         went_live=ours.modes.went_live,
+        parent=await stacks.read_parent(context, repo, pull, rulebook.rules),
     )
     return snapshot, rulebook, ours
 

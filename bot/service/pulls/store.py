@@ -16,6 +16,8 @@ from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import people, pulls
 
 WRITE_WINDOW = timedelta(hours=1)
+# `people` finds open pull requests by a name. For this part, the name is that of the base branch.
+_BASED_ON = "based on"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,12 @@ def with_head(connection: Connection, repo_id: int, head: str) -> list[int]:
     return list(connection.scalars(query))
 
 
+def based_on(connection: Connection, repo_id: int, branch: str) -> list[int]:
+    """Return the open pull requests whose base is this branch, unless it is the default branch."""
+    which = (people.c.part == _BASED_ON, people.c.person == branch, people.c.repo_id == repo_id)
+    return list(connection.scalars(select(people.c.pull).where(*which).order_by(people.c.pull)))
+
+
 def change(connection: Connection, repo_id: int, pull: int, /, **values: Any) -> None:
     prebuilt.write(connection, _CHANGE, naming(repo_id, pull) | values)
 
@@ -91,6 +99,8 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
     prebuilt.write(connection, _DROP_PEOPLE, naming(snapshot.repo.id, pull.number))
     parts = {("signer", str(account.id)) for account in pull.people()}
     parts |= {("on hand", login.lower()) for login in (*pull.assignees, *pull.reviewers, *asked)}
+    if pull.base != snapshot.repo.default_branch:
+        parts.add((_BASED_ON, pull.base))
     if is_open and parts:
         prebuilt.write(connection, _ADD_PEOPLE, *(key | {"part": part, "person": who} for part, who in parts))
 

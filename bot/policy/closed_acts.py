@@ -1,0 +1,32 @@
+"""Runs the few commands that work on a closed or merged pull request, which `CommandSpec.when_closed` marks.
+
+The texts stay unread, so that their stops still count if the pull request is reopened.
+"""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from bot.config.rules.commands import COMMANDS
+from bot.model.decisions import ActJudged
+from bot.policy import acts, restored, texts
+from bot.policy.inquiry import Unanswered
+from bot.policy.ledger import Ledger
+
+# A closed pull request is seldom read, so a command on it can be found long after anyone wanted it.
+MAX_AGE = timedelta(days=1)
+
+
+def take(ledger: Ledger) -> Ledger:
+    """Run the new commands, and return the updated ledger. One whose right cannot be read yet is left."""
+    closed = ledger.pull.last("closed")
+    since = max(ledger.snapshot.now - MAX_AGE, closed.at if closed else ledger.pull.created_at)
+    for text in sorted(texts.unread(ledger), key=lambda text: text.act.at):
+        act, judged = text.act, ActJudged(f"{text.act.id}:closed")
+        commands = [one for one in text.commands if one.name and COMMANDS[one.name].when_closed]
+        missed = text.old or texts.before_upgrade(ledger, act.at) or restored.is_forgotten(ledger, act)
+        if not commands or missed or text.intricate or act.at < since or ledger.is_decided(judged):
+            continue
+        with suppress(Unanswered):
+            acts.judge_commands(draft := ledger.draft(), text, commands, judged)
+            ledger = draft
+    return ledger
