@@ -11,6 +11,7 @@ from bot.model.turns import Cause
 from bot.policy import (
     acts,
     cla,
+    closed_acts,
     exports,
     features,
     feedback,
@@ -23,6 +24,7 @@ from bot.policy import (
     review,
     rights,
     rule_file,
+    stacks,
     stale,
     trust,
 )
@@ -50,6 +52,7 @@ def _evaluate(facts: Facts, fixed: Findings, may_start: bool) -> _Evaluation:
     human.extend(part(ledger, "landing", landing.draft_gate(ledger)))
     human.extend(part(ledger, "review", landing.hold_gate(ledger)))
     human.extend(part(ledger, "landing", landing.people_gates(facts)))
+    human.extend(part(ledger, "landing", stacks.parent_gate(facts)))
     tests = jobs.judge(facts, may_start)
     machine = part(ledger, "landing", Findings(landing.outside_gates(ledger)))
     machine.labels += [*labels.rule_labels(facts), *stale.stale_label(facts)]
@@ -117,6 +120,7 @@ def _take_acts_and_grants(ledger: Ledger) -> tuple[Ledger, bool]:
     """Judge new acts and bring the grants up to date. Return the ledger, and whether every act was judged."""
     trust.grant_trusted_author(ledger)
     trust.carry_over_rebase(ledger)
+    trust.keep_approvals(ledger)
     ledger, judged = acts.take_acts(ledger)
     ledger.anticipate_outbox()
     review.withdraw_dismissed(ledger)
@@ -134,6 +138,8 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     fixed, frozen, judged = rule_file.judge(snapshot), rule_file.is_frozen(snapshot), False
     if not frozen:
         ledger, judged = _take_acts_and_grants(ledger)
+        if ledger.pull.state != "open":
+            return _decide_closed(ledger)
         if not judged:
             pending = gate("commands", Cause.FACTS_UNKNOWN, gates.ACTS_PENDING, None)
             fixed.extend(part(ledger, "commands", Findings([pending])))
@@ -165,6 +171,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         people.choose_people(result.facts, owners)
         people.post_comments(result.facts)
         stale.remind_and_close(result.facts)
+        stacks.follow_parent(ledger)
         landed_open.close_if_left_open(result.facts)
         restored.drop_repeats(ledger, commanded)
         if ledger.anticipate_outbox():
@@ -206,6 +213,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
 def _decide_closed(ledger: Ledger) -> Plan:
     """Make the plan for a closed or merged pull request, which leaves nothing running, pending or waiting."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
+    ledger = closed_acts.take(ledger)
     jobs.stop_others(ledger, ())
     acts.answer_stops_after_merge(ledger)
     found = part(ledger, "landing", landing.closed_findings(ledger))
@@ -226,6 +234,7 @@ def _decide_closed(ledger: Ledger) -> Plan:
         status=_status(ledger, found, found.notes),
         column=_column(ledger, pull.state),
         entries=ledger.entries(),
+        questions=tuple(ledger.ask.open),
     )
 
 

@@ -174,3 +174,40 @@ def test_a_doubted_act_long_after_the_last_gets_an_answer_of_its_own():
     pull.approve()
     pull.wait(600)
     assert "@maintainer: `/test` did not" in pull.say(MAINTAINER, "/test")
+
+
+@pytest.mark.parametrize(
+    ("keep", "author", "fields", "pushers", "kept"),
+    [
+        ("true", COLLEAGUE, {}, [None, None], True),
+        ("false", COLLEAGUE, {}, [None], False),
+        ("true", OUTSIDER, {}, [None], False),
+        ("true", COLLEAGUE, {"borrowed_head": True, "head_owner": "outsider"}, [None], False),
+        ("true", COLLEAGUE, {}, [MAINTAINER], False),
+        ("true", COLLEAGUE, {}, [app("formatter"), None], False),
+    ],
+)
+def test_rules_may_keep_approvals_across_a_writers_own_pushes(keep, author, fields, pushers, kept):
+    pull = Story(HELD + f"trust: {{keep_approvals: {keep}}}", author, **fields)
+    pull.approve()
+    for pusher in pushers:
+        pull.push(by=pusher)
+    assert (pull.gates["review"] == "passed") == kept
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda pull: pull.say(MAINTAINER, "/lgtm cancel"),
+        lambda pull: pull.change("base_changed", base="stable"),
+        lambda pull: pull.roles.pop(MAINTAINER),
+        lambda pull: pull.roles.pop(COLLEAGUE),
+    ],
+)
+def test_a_kept_approval_ends_like_any_other(end):
+    pull = Story(HELD + "trust: {keep_approvals: true}", COLLEAGUE)
+    pull.approve()
+    pull.push()
+    end(pull)
+    pull.push()
+    assert pull.gates["review"] == "waiting"

@@ -1,0 +1,60 @@
+"""Pull requests whose base is another one's branch."""
+
+import pytest
+
+from tests.support.mirror_scene import scene
+
+__all__ = ["scene"]
+
+LANDS = "review: {{approvals: 1}}\nland: {{via: {}}}\n"
+
+
+async def stack(stage):
+    """Open a parent from the branch `lower` and a child on it, and approve the child."""
+    author, repo = stage.colleague, stage.repo
+    await author.push(repo, "lower", {"core/lower.py": "lower\n"}, "Add the lower part", start="main")
+    await author.push(repo, "upper", {"core/upper.py": "upper\n"}, "Add the upper part", start="lower")
+    parent = await author.open_pull(repo, repo, "lower", "The lower part")
+    child = await author.open_pull(repo, repo, "upper", "The upper part", base="lower")
+    await stage.wait()
+    await stage.approve(child)
+    return parent, child
+
+
+@pytest.mark.parametrize("via", ["squash", "mirror"])
+async def test_a_child_waits_follows_its_parent_and_is_approved_again(stage, scene, via):
+    await (scene if via == "mirror" else stage.set_up)(LANDS.format(via))
+    parent, child = await stack(stage)
+    assert f"the branch of #{parent}, which has not landed" in await stage.status(child)
+
+    await stage.approve(parent)
+    moved = await stage.pull(child)
+    assert (moved["base"]["ref"], moved["merged"]) == ("main", False)
+    [reply] = await stage.replies(child)
+    assert "follows it to `main`" in reply and "needs approving again" in reply
+
+    await stage.wait()
+    await stage.approve(child)
+    assert await stage.merged(child)
+
+
+async def test_a_closed_parent_strands_its_child_unless_the_branch_is_protected(stage):
+    await stage.set_up(LANDS.format("merge"))
+    parent, child = await stack(stage)
+    await stage.say(stage.colleague, parent, "/close")
+    assert "closed without landing" in await stage.status(child)
+    await stage.say(stage.colleague, parent, "@pullwright reopen")
+    assert "has not landed" in await stage.status(child)
+
+    stage.github.protect(stage.repo, "lower", [])
+    await stage.look_again("pull", child)
+    assert await stage.merged(child)
+
+
+async def test_a_forks_branch_of_the_same_name_is_no_parent(stage):
+    await stage.set_up(LANDS.format("merge"))
+    await stage.open()
+    await stage.admin.push(stage.repo, "change-0", {"other.py": "x\n"}, start="main")
+    number = await stage.open({"core/second.py": "y\n"}, base="change-0")
+    await stage.approve(number)
+    assert await stage.merged(number)
