@@ -35,7 +35,7 @@ def base_pass(evidence: Evidence, health: Health, failures: list[QueueRun]) -> Q
     run = health.green.get(first.job)
     if run is None or run.tree != health.base.tree:
         return None
-    if tested_at(run) >= first.created_at:
+    if min(run.created_at, tested_at(run)) >= first.created_at:
         return run
     earlier = [other for other in evidence.verdicts(first.job) if other.created_at <= first.created_at]
     others_fail = any(
