@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ import click
 from bot.cli.mirror_pauses import PauseGuard, PushPaused
 from bot.cli.output import CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.config.mirror.globs import check_mirror_glob
-from bot.config.mirror.schema import is_ref_name, load_mirror
+from bot.config.mirror.schema import MirrorConfig, is_ref_name, load_mirror
 from bot.mirror import Mirror, MirrorError, default_cache_dir
 from bot.mirror.errors import FutureBranch
 from bot.model.mirror import (
@@ -40,6 +41,15 @@ def _say(lines: Iterable[str], to_stderr: bool) -> None:
         click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=to_stderr)
 
 
+def _delivery_lines(result: Exported) -> list[str]:
+    lines = [f"pushed the tag {name}" for name in result.tags]
+    lines += [f"skipped {commit[:12]}; its changes will go with the next commit" for commit in result.skipped]
+    if proposal := result.proposal:
+        where = proposal.url or f"the branch {proposal.branch}, for a pull request into {proposal.base}"
+        lines.append(f"{proposal.head[:12]} waits in {where}: {proposal.title}")
+    return lines
+
+
 def _export_lines(exported: Exported) -> list[str]:
     return [
         *(
@@ -52,6 +62,7 @@ def _export_lines(exported: Exported) -> list[str]:
             for pull in exported.landed
         ),
         *(f"pull request #{r.number} was reverted by {r.public_commit[:12]}" for r in exported.reverts),
+        *_delivery_lines(exported),
     ]
 
 
@@ -92,6 +103,20 @@ def _combined(reports: dict[str, _Report]) -> _Report:
     return _Report(fields, lines, "\n".join(failures) or None)
 
 
+def _without_missing_token(config: MirrorConfig) -> MirrorConfig:
+    """Drop a public token that cannot be read: an export to a folder can do without the public side."""
+    with suppress(ValueError):
+        if config.public.token and config.public.token.read():
+            return config
+    return config.model_copy(update={"public": config.public.model_copy(update={"token": None})})
+
+
+def _empty_folder(_context: click.Context, _parameter: click.Parameter, folder: Path | None) -> Path | None:
+    if folder and folder.is_dir() and any(folder.iterdir()):
+        raise click.BadParameter(f"{folder} is not empty; give a new or empty folder")
+    return folder
+
+
 def _subcommand(
     name: str, *, every_branch: bool = False
 ) -> Callable[[Callable[..., _Report]], click.Command]:
@@ -122,15 +147,18 @@ def _subcommand(
         ) -> None:
             with reporting_bad_files():
                 config = load_mirror(file)
-            if branch and branch not in config.public_branches:
-                raise click.BadParameter(
-                    f"choose from {', '.join(config.public_branches)}", param_hint="--branch"
-                )
+            if branch and not config.internal_branch(branch):
+                choices = ", ".join([config.public.branch, *config.branches])
+                raise click.BadParameter(f"choose from {choices}", param_hint="--branch")
+            if options.get("to_folder"):
+                config, branch = _without_missing_token(config), branch or config.public.branch
             cache, guard = cache_dir or default_cache_dir(), PauseGuard(file, name == "import", ignore_pause)
-            names = (
-                config.public_branches if every_branch and not branch else [branch or config.public.branch]
-            )
-            reports = {}
+            names, reports = [branch or config.public.branch], {}
+            # If a side cannot be read, the command itself says so.
+            with suppress(MirrorError):
+                config = Mirror(config, cache).with_matched_branches()
+            if every_branch and not branch:
+                names = list(config.public_branches)
             for each in names:
                 mirror = Mirror(config, cache, branch=each, dry_run=dry_run, guard=guard)
                 try:
@@ -157,8 +185,18 @@ def _subcommand(
 @click.option(
     "--init", is_flag=True, help="Make the first export of each branch that has none, as one commit."
 )
-def export(mirror: Mirror, init: bool) -> _Report:
+@click.option(
+    "--to-folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=_empty_folder,
+    metavar="DIR",
+    help="Write what would be public into a new or empty folder, and push nothing.",
+)
+def export(mirror: Mirror, init: bool, to_folder: Path | None) -> _Report:
     """Publish new internal commits."""
+    if to_folder:
+        files = mirror.export_to_folder(to_folder)
+        return _Report({"files": files}, [f"exported {count(len(files), 'file')} to {to_folder}"])
     exported = mirror.export(init=init)
     return _Report(asdict(exported), _export_lines(exported) or ["nothing to export"])
 
@@ -241,9 +279,12 @@ def absorb(mirror: Mirror, mark_conflicts: bool) -> _Report:
 @_mark_conflicts
 def follow(mirror: Mirror, mark_conflicts: bool) -> _Report:
     """Update the internal copy of a public source of truth."""
-    commits = mirror.follow(mark_conflicts=mark_conflicts)
-    lines = [f"imported {c.public_commit[:12]} as {c.internal_commit[:12]}: {c.subject}" for c in commits]
-    return _Report({"commits": [asdict(commit) for commit in commits]}, lines or ["nothing to import"])
+    result = mirror.follow(mark_conflicts=mark_conflicts)
+    lines = [
+        f"imported {c.public_commit[:12]} as {c.internal_commit[:12]}: {c.subject}" for c in result.commits
+    ]
+    fields = {key: value for key, value in asdict(result).items() if key not in ("landed", "reverts")}
+    return _Report(fields, lines + _delivery_lines(result) or ["nothing to import"])
 
 
 def _globs(_context: click.Context, _parameter: click.Parameter, globs: tuple[str, ...]) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ MAX_OBJECT_BYTES = 100 * 1024 * 1024
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 _UNWRITTEN_BYTES = 32 * 1024 * 1024
-_PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
+_PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
 _FULL_ID = re.compile(r"[0-9a-f]{40}")
 _SIGNATURE = re.compile(r"(.*?) ?<([^<>]*)> (\d+ [+-]\d{4})$")
 

@@ -60,11 +60,15 @@ class Remote:
     username: str = "x-access-token"
     ssh_command: str | None = None
 
+    @property
+    def authorization(self) -> str:
+        """The HTTP header's value for the token."""
+        return "Basic " + base64.b64encode(f"{self.username}:{self.token}".encode()).decode()
+
     def settings(self) -> dict[str, str]:
         settings = {}
         if self.token:
-            pair = base64.b64encode(f"{self.username}:{self.token}".encode()).decode()
-            settings["http.extraHeader"] = f"Authorization: Basic {pair}"
+            settings["http.extraHeader"] = f"Authorization: {self.authorization}"
         if self.ssh_command:
             settings["core.sshCommand"] = self.ssh_command
         return settings

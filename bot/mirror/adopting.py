@@ -8,13 +8,15 @@ from typing import Literal
 from bot.git.objects import EMPTY_TREE
 from bot.git.trees import Change, PathClash
 from bot.mirror.errors import MirrorError, listing
+from bot.mirror.export_branch import deliver_export
 from bot.mirror.exporting import PreparedExport
+from bot.mirror.following import follow_trailers, last_followed
 from bot.mirror.glob_clashes import refuse_ambiguous_globs
-from bot.mirror.inward import deliver, follow_trailers, last_followed
+from bot.mirror.inward import deliver
 from bot.mirror.link import Link
 from bot.mirror.messages import with_trailers
 from bot.mirror.position import Position, locate
-from bot.mirror.resets import lost_exports, never_exported, publish
+from bot.mirror.resets import lost_exports, never_exported
 from bot.mirror.translation import Pair
 from bot.model.mirror import Adopted, Difference, Refusal, Verified
 
@@ -99,9 +101,8 @@ def _adopt_as_follower(link: Link, choose: Choice) -> Adopted:
         return Adopted()
     folder = link.translator.bring_in(exported, _chosen(link, exported, changes, choose))
     message = with_trailers("Start following the public repository", *follow_trailers(link, tip))
-    commit = link.internal_commit(onto, folder, link.now(), message)
-    link.internal.push(commit.id)
-    return Adopted(tuple(map(_difference, changes)), internal_commit=commit.id)
+    commit, branch = deliver(link, link.internal_commit(onto, folder, link.now(), message), "adopt")
+    return Adopted(tuple(map(_difference, changes)), internal_commit=commit, review_branch=branch)
 
 
 def adopt(link: Link, choose: Choice) -> Adopted:
@@ -133,5 +134,6 @@ def adopt(link: Link, choose: Choice) -> Adopted:
         if branch:
             return result
     baseline = landing.commit(origin, link.now(), "Record a baseline for the mirror")
-    publish(link, baseline)
+    if proposal := deliver_export(link, baseline):
+        return replace(result, review_branch=proposal.branch)
     return replace(result, public_commit=baseline.id)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bot.git.objects import GitCommit, GitPerson, GitSignature
+from bot.mirror.batches import MAX_LISTED_CHANGES, squash_message
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in, with_trailers
@@ -13,14 +14,14 @@ from bot.mirror.records import ABSORB, IMPORT
 from bot.mirror.resets import handled_by_other_branches
 from bot.mirror.shares import NetChange, Share, is_mixed
 
-MAX_JOINED_MESSAGES = 100
-
 
 @dataclass(frozen=True)
 class Description:
     author: GitSignature | None = None
     text: str = ""
     co_authors: tuple[GitPerson, ...] = ()
+    parts: tuple[str, ...] = ()
+    """The messages that `text` joins, if it does."""
 
 
 class Describer:
@@ -47,6 +48,8 @@ class Describer:
         A message or an author that must not go out is an error if `strict`, and is otherwise left out.
         """
         link, author, text, whole = self._link, None, "", ""
+        if link.wording.is_skipped(commit):
+            return Description()
         marked_only = share < Share.ALL or is_mixed(link, commit)
         tolerated = () if strict else (MirrorError,)
         with suppress(*tolerated):
@@ -100,7 +103,8 @@ class Describer:
     def _of_step(
         self, step: InternalCommit, share: Share, limit: Share, *, strict: bool
     ) -> list[Description]:
-        merged = list(self._of_merged(step, limit)) if step.commit.parents[1:] else []
+        brings_words = step.commit.parents[1:] and not self._link.wording.is_skipped(step.commit)
+        merged = list(self._of_merged(step, limit)) if brings_words else []
         # Whoever merged is the author only if nobody else is.
         credited = not any(one.author for one in merged)
         found = [self._of_commit(step.commit, min(share, limit), strict=strict, credited=credited), *merged]
@@ -118,6 +122,8 @@ class Describer:
         step's.
         """
         found: list[Description] = []
+        if _hides_changes(self._link):
+            return Description()
         for step in steps:
             limit = limits.get(step.commit.id, Share.ALL)
             share = Share.ALL if alone else self._share(step.commit, bool(step.imports or step.absorbs))
@@ -128,7 +134,7 @@ class Describer:
     def of_pending(self, commits: Iterable[GitCommit]) -> Description:
         """Describe a pending change by the first of its commits that has a public message."""
         first = None
-        for commit in commits:
+        for commit in () if _hides_changes(self._link) else commits:
             if share := self._change.share(commit):
                 found = self._of_commit(commit, share, strict=True)
                 if found.text:
@@ -137,21 +143,32 @@ class Describer:
         return first or Description()
 
 
+def _hides_changes(link: Link) -> bool:
+    return link.config.squash is not None and link.config.squash.changes == "hide"
+
+
 def _joined(parts: Sequence[Description]) -> Description:
-    texts = list(dict.fromkeys(part.text for part in parts if part.text))[:MAX_JOINED_MESSAGES]
+    texts = list(dict.fromkeys(part.text for part in parts if part.text))
     # A forge repeats the subject of a pull request's only commit in its merge.
-    kept = [text for text in texts if not any(other.startswith(f"{text}\n") for other in texts)]
+    listed = texts[:MAX_LISTED_CHANGES]
+    kept = [text for text in texts if not any(other.startswith(f"{text}\n") for other in listed)]
     authors = [part.author for part in parts if part.author]
     people = [*(author.person for author in authors), *(one for part in parts for one in part.co_authors)]
-    return Description(authors[0] if authors else None, "\n\n".join(kept), tuple(people))
+    return Description(
+        authors[0] if authors else None, "\n\n".join(kept[:MAX_LISTED_CHANGES]), tuple(people), tuple(kept)
+    )
 
 
 def signed(
     link: Link, description: Description, origin: GitCommit, otherwise: str = ""
 ) -> tuple[GitSignature, str]:
     """Return the author and the whole message, with defaults for what is missing."""
-    author = description.author or GitSignature(link.committer, origin.committer.when)
-    text = description.text or (not description.author and otherwise) or link.config.messages.fallback
+    nobody, text = link.anonymous if _hides_changes(link) else link.committer, description.text
+    author = description.author or GitSignature(nobody, origin.committer.when)
+    if squash := link.config.squash:
+        link.forbidden.check_text(squash.title or "", "the message", "change `squash.title`")
+        text = squash_message(squash, "Export", description.parts or [text] * bool(text))
+    text = text or (not description.author and otherwise) or link.config.messages.fallback
     closing = text.rpartition("\n\n")[2].lower()
     unnamed = (person for person in description.co_authors if person.email.lower() not in closing)
     return author, with_trailers(text, *credits(unnamed, author.person))

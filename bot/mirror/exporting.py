@@ -1,22 +1,27 @@
 """Makes a public commit for each internal one that changes public files, and pushes them together."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature
 from bot.git.trees import PathClash
+from bot.mirror.batches import batch_ends, not_skipped
+from bot.mirror.branches import matched_branches
 from bot.mirror.descriptions import Describer, signed
 from bot.mirror.drafts import Draft, own_drafts
 from bot.mirror.errors import MirrorError
+from bot.mirror.export_branch import deliver_export, withdraw_export
 from bot.mirror.link import Link
 from bot.mirror.messages import people_in
 from bot.mirror.new_settings import exposure, remember_private
-from bot.mirror.position import InternalCommit, Position, find_baseline, locate, refuse_drift
+from bot.mirror.position import InternalCommit, Position, exports, find_baseline, locate, refuse_drift
 from bot.mirror.records import PULL, REVERTS, Note, OriginClaim, Record, read_notes
-from bot.mirror.resets import contains_removed_exports, publish, refuse_reset, remember_export
+from bot.mirror.resets import contains_removed_exports, note_origin, refuse_reset, remember_export
 from bot.mirror.reverts import reverts_in
 from bot.mirror.shares import Share
 from bot.mirror.squashes import with_unmarked_landings
 from bot.mirror.starting import first_export
+from bot.mirror.tags import carry_tags
 from bot.mirror.translation import Pair
 from bot.model.mirror import Exported, Landed, Refusal, Revert, Synced
 
@@ -104,6 +109,12 @@ class PreparedExport:
         return self._link.public_commit(origin, self.tree, self.parents, author, text, self.notes)
 
 
+def due_commits(link: Link, backlog: Sequence[InternalCommit]) -> list[GitCommit]:
+    """Return the waiting commits that no mark of `skip_commits` holds back."""
+    urgent = {step.commit.id for step in backlog if step.imports or step.absorbs}
+    return not_skipped(link, [s.commit for s in backlog], lambda c: link.shows(c) is not False, urgent)
+
+
 class _Export:
     def __init__(self, link: Link, position: Position) -> None:
         self._link, self._position = link, position
@@ -119,6 +130,8 @@ class _Export:
         self.commits: list[GitCommit] = []
         self.landed_drafts: list[tuple[Draft, GitCommit]] = []
         self.refusal: MirrorError | None = None
+        self.waiting: tuple[str, ...] = ()
+        """The commits whose mark keeps them waiting for a later one."""
 
     def run(self) -> None:
         link, position = self._link, self._position
@@ -135,13 +148,19 @@ class _Export:
             # New settings apply only to today's tree: earlier trees may contain what was cleaned out since.
             if doubtful or (self._stale and position.baseline.other_settings):
                 first, self._limits = len(backlog) - 1, limits
+        commits, due = [step.commit for step in backlog], due_commits(link, backlog)
+        # New settings may hide something, which must not wait.
+        due += commits[-1:] if self._stale else []
+        ends = batch_ends(link, commits, due)
         self._held = list(backlog[:first])
         for step in backlog[first:]:
             # Imports go on behind a refused commit. Trying again after each would take quadratic time.
-            if self.refusal and step.imports and step is not backlog[-1]:
+            if step.commit.id not in ends or (self.refusal and step.imports and step.commit != due[-1]):
                 self._held.append(step)
             elif not self._take(step):
                 return
+        if not self.refusal:
+            self.waiting = tuple(s.commit.id for s in self._held if link.wording.is_skipped(s.commit))
 
     def _take(self, step: InternalCommit) -> bool:
         """Try to export one commit. Return False if the export cannot go past it, whatever later ones do."""
@@ -200,12 +219,27 @@ class _Export:
         self._drafts = [draft for draft in self._drafts if draft not in landed]
 
 
-def export(link: Link, init: bool) -> Exported:
-    if init and not (link.public.head() and find_baseline(link)):
-        return summarise([first_export(link)])
+def _starts_itself(link: Link) -> bool:
+    """Tell whether this is a new branch that a pattern matches."""
+    name, config = link.public.branch, link.config
+    is_new = not link.public.head() and name != config.public.branch and name not in config.branches
+    return is_new and name in matched_branches(link)
+
+
+def _delivered(link: Link, commits: Sequence[GitCommit]) -> Exported:
+    if not commits:
+        withdraw_export(link)
+        return Exported()
+    proposal = deliver_export(link, commits[-1])
+    return Exported(proposal=proposal) if proposal else summarise(commits)
+
+
+def _export_backlog(link: Link) -> tuple[Exported, MirrorError | None]:
     position = locate(link)
     refuse_reset(link, position.baseline)
     remember_export(link, position.baseline.public)
+    if link.proposes_exports:
+        note_origin(link, position.baseline.origin.id)
     refuse_drift(link, position)
     run = _Export(link, position)
     run.run()
@@ -214,9 +248,16 @@ def export(link: Link, init: bool) -> Exported:
     for draft, commit in run.landed_drafts:
         if draft.head.id != commit.id:
             link.public.push(commit.id, draft.branch, replacing=True)
-    if run.commits:
-        publish(link, run.commits[-1])
-    if run.refusal:
-        run.refusal.exported = summarise(run.commits)
-        raise run.refusal
-    return summarise(run.commits)
+    return replace(_delivered(link, run.commits), skipped=run.waiting), run.refusal
+
+
+def export(link: Link, init: bool) -> Exported:
+    if (init and not (link.public.head() and find_baseline(link))) or _starts_itself(link):
+        result, refusal = _delivered(link, [first_export(link)]), None
+    else:
+        result, refusal = _export_backlog(link)
+    tags, problem = carry_tags(link, lambda: exports(link))
+    if refusal := refusal or problem:
+        refusal.exported = replace(result, tags=tags)
+        raise refusal
+    return replace(result, tags=tags)

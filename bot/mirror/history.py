@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 
-from bot.git.objects import EMPTY_TREE, GitCommit
-from bot.mirror.inward import last_followed
+from bot.git.objects import GitCommit
+from bot.mirror.batches import not_skipped
+from bot.mirror.exporting import due_commits
+from bot.mirror.following import changes_the_folder, last_followed
 from bot.mirror.link import Link
 from bot.mirror.position import drifted_commits, locate
 from bot.mirror.records import FOLLOW, PULL, REVERTS
@@ -24,7 +27,7 @@ def reverts(link: Link, limit: int, *beyond: str) -> tuple[Revert, ...]:
 
 
 def _exports(link: Link, span: str) -> tuple[Synced, ...]:
-    new = link.public.commits("--first-parent", "--reverse", f"--max-count={MAX_LISTED}", span)
+    new = link.public.commits(*link.mainline, "--reverse", f"--max-count={MAX_LISTED}", span)
     sealed = ((commit, link.sealed(commit)) for commit in new)
     return tuple(Synced(commit.id, seal[1].id, commit.subject) for commit, seal in sealed if seal)
 
@@ -40,7 +43,7 @@ def recent(link: Link, since: str, limit: int) -> tuple[str, Exported]:
 
 def follows(link: Link, when: datetime) -> tuple[Synced, ...]:
     limits = (f"--max-age={int(when.timestamp())}", f"--max-count={MAX_LISTED}", f"--grep={FOLLOW}: ")
-    new = link.internal.commits("--first-parent", "--reverse", *limits, link.internal.tip.id)
+    new = link.internal.commits("--topo-order", "--reverse", *limits, link.internal.tip.id)
     return tuple(
         Synced(r.commit, commit.id, commit.subject) for commit in new for r in link.records(commit, FOLLOW)
     )
@@ -63,9 +66,9 @@ def _not_followed(link: Link) -> list[GitCommit]:
     public, last = link.public, last_followed(link)
     if last is None:
         return [public.tip]
-    new = public.commits("--first-parent", f"{last.id}..{public.tip.id}")
-    trees = [public.objects.commit(c.parents[0]).tree if c.parents else EMPTY_TREE for c in new]
-    return [c for c, tree in zip(new, trees, strict=True) if link.translator.shared_changes(tree, c.tree)]
+    new = public.commits("--first-parent", "--reverse", f"{last.id}..{public.tip.id}")
+    shows = partial(changes_the_folder, link)
+    return list(filter(shows, not_skipped(link, new, shows)))
 
 
 def lag(link: Link) -> tuple[MirrorLag, MirrorLag]:
@@ -76,5 +79,7 @@ def lag(link: Link) -> tuple[MirrorLag, MirrorLag]:
     if link.config.source_of_truth == "public":
         return MirrorLag(), _lag_of(_not_followed(link))
     position = locate(link)
-    waiting = [s.commit for s in position.backlog if s.imports or link.shows(s.commit) is not False]
+    due = {commit.id for commit in due_commits(link, position.backlog)}
+    steps = (step for step in position.backlog if step.commit.id in due)
+    waiting = [step.commit for step in steps if step.imports or link.shows(step.commit) is not False]
     return _lag_of(waiting), _lag_of(drifted_commits(link, position) if position.drift else [])

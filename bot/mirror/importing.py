@@ -44,6 +44,12 @@ def progress(link: Link, position: Position, number: int, commit: str) -> tuple[
     return _progress(link, _with_landings(link, position), number, commit)
 
 
+def _was_exported(link: Link, position: Position, commit: str) -> bool:
+    """Tell whether an import is behind the last export. A squash of that export leaves no other trace."""
+    found = link.internal.commits(f"--grep={IMPORT}: {commit}", position.baseline.origin.id)
+    return any(record.commit == commit for one in found for record in link.records(one, IMPORT))
+
+
 def _progress(link: Link, position: Position, number: int, commit: str) -> tuple[Stage, str | None]:
     public = link.public
     if public.contains(public.tip.id, commit):
@@ -54,6 +60,8 @@ def _progress(link: Link, position: Position, number: int, commit: str) -> tuple
     noted = link.noted(PULL, f"{commit}..{public.tip.id}") if public.fetch_commit(commit) else []
     if any(note.commit == commit for _, note in noted):
         return Stage.PARTLY_LANDED, None
+    if link.proposes_exports and _was_exported(link, position, commit):
+        return Stage.LANDED, None
     review = review_of(link, number)
     if review and review.record.commit == commit:
         return Stage.IN_REVIEW, review.tip.id
@@ -91,7 +99,9 @@ class _Import:
 
     def run(self, mark_conflicts: bool) -> Imported:
         link = self._link
-        if all(map(link.layout.is_public_only, self._paths)) and not self._takes_back_an_import():
+        is_public_only = all(map(link.layout.is_public_only, self._paths))
+        # Where only a pull request may move the branch, such a change too waits for the next export.
+        if is_public_only and not link.proposes_exports and not self._takes_back_an_import():
             return self._merge_in_public()
         if mark_conflicts and (handed_over := self._hand_over()):
             return handed_over

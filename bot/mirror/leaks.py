@@ -65,13 +65,14 @@ class Forbidden:
                         detail = f"{listing([path])}, line {line}, matches the forbidden pattern `{name}`"
                         raise MirrorError(Refusal.LEAK, detail)
 
-    def _check_file(self, path: str, entry: TreeEntry, published: Sequence[TreeEntry | None]) -> None:
+    def check_file(self, path: str, content: bytes, published: Sequence[TreeEntry | None] = ()) -> None:
+        """Check the lines of a file that none of its published versions has."""
+
         def versions() -> list[bytes]:
             return [_content(self._public, one) for one in published]
 
-        content = _content(self._public, entry)
         self._check_content(path, content, versions)
-        if inner := unpacked(content):
+        if self._patterns and (inner := unpacked(content)):
             self._check_content(f"{path} (unpacked)", inner, lambda: map(unpacked, versions()))
 
     def check_tree(self, tree: str, public_trees: Sequence[str]) -> None:
@@ -85,7 +86,7 @@ class Forbidden:
                 self.check_text(
                     path, f"the path {listing([path])}", "rename it, or add it to `internal_only`"
                 )
-            self._check_file(path, entry, published)
+            self.check_file(path, _content(self._public, entry), published)
 
 
 def check_links(public: Side, tree: str, public_trees: Sequence[str]) -> None:

@@ -1,16 +1,19 @@
 """Everything that one operation works with: both sides, and the settings that join them."""
 
+import hashlib
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from bot.config.mirror.schema import MirrorConfig
-from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature
+from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature, encode
 from bot.git.trees import FOLDER, TreeEntry
 from bot.mirror import records
 from bot.mirror.errors import MirrorError
 from bot.mirror.layout import Layout, first_release_digest
 from bot.mirror.leaks import Forbidden, check_links
+from bot.mirror.lfs.carrier import LfsCarrier
 from bot.mirror.messages import Wording, with_trailers
 from bot.mirror.records import Note, OriginClaim, Record
 from bot.mirror.sides import Side
@@ -20,17 +23,29 @@ from bot.mirror.translation import Translator
 
 class Link:
     def __init__(
-        self, config: MirrorConfig, public: Side, internal: Side, cache: Path, dry_run: bool
+        self,
+        config: MirrorConfig,
+        public: Side,
+        internal: Side,
+        cache: Path,
+        dry_run: bool,
+        opens_public_pulls: bool = True,
     ) -> None:
         self.config, self.public, self.internal = config, public, internal
         self.cache, self.dry_run = cache, dry_run
         self.path = config.internal.path
         self.layout = Layout(config)
-        self.translator = Translator(self.layout, public, internal)
         self.forbidden = Forbidden(config.forbid, public)
+        self.lfs = LfsCarrier(config, self.layout, self.forbidden, public, internal)
+        self.translator = Translator(self.layout, public, internal, self.lfs)
         self.submodules = Submodules(config, self.layout, public, internal)
         self.wording = Wording(config, self.forbidden)
         self.committer = GitPerson.parse(config.committer) or GitPerson("", "")
+        self.anonymous = GitPerson.parse(config.authors.default or "") or self.committer
+        self.opens_public_pulls = opens_public_pulls
+        self.proposes_exports = config.export_to == "pull_request"
+        self.mainline = ["--topo-order" if self.proposes_exports else "--first-parent"]
+        """How git walks the public branch's exports. A merged pull request has them as its second parent."""
 
     def folder(self, commit: GitCommit) -> str:
         return self.submodules.with_entries(self.internal.trees.folder(commit.tree, self.path), commit.tree)
@@ -59,6 +74,7 @@ class Link:
         self.forbidden.check_tree(tree, public_trees)
         self.submodules.check(tree, public_trees)
         check_links(self.public, tree, public_trees)
+        self.lfs.check(tree, public_trees)
 
     def records(self, commit: GitCommit, kind: str) -> list[Record]:
         found = records.read_records(commit.message, self.public.branch, self.path)
@@ -116,7 +132,7 @@ class Link:
 
     def noted(self, kind: str, *revisions: str) -> list[tuple[GitCommit, Note]]:
         """Return the verified notes of one kind along the public branch, newest first."""
-        commits = self.public.commits("--first-parent", f"--grep=^{kind}: ", *revisions)
+        commits = self.public.commits(*self.mainline, f"--grep=^{kind}: ", *revisions)
         return [
             (commit, note)
             for commit in commits
@@ -124,6 +140,14 @@ class Link:
             for note in records.read_notes(commit.message)
             if note.kind == kind
         ]
+
+    def own_refs(self, kind: str) -> str:
+        """Return the pattern of one kind of this mirror's internal refs, with * for the public branch.
+
+        URLs that differ only in their scheme give the same pattern.
+        """
+        address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", self.config.public.url).replace(":", "/")
+        return f"refs/pullwright/{kind}/{hashlib.sha256(encode(address.lower())).hexdigest()[:16]}/*"
 
     def review_branch(self, name: str) -> str:
         place = "-".join(filter(None, [*self.path.split("/"), *self.public.branch.split("/")]))

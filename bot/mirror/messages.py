@@ -74,6 +74,7 @@ class Wording:
         marks: list[Markers] = [item.strip for item in config.transforms if item.strip]
         self._strippers = [Stripper(markers) for markers in (*marks, _USUAL_MARKERS)]
         self._scrub = [bytes_pattern(f"(?m){pattern}") for pattern in config.messages.scrub]
+        self._skip = [bytes_pattern(f"(?m){pattern}") for pattern in config.skip_commits]
         self._kept = {name.lower() for name in config.messages.keep_trailers}
         names = f"Pullwright-[a-z]+|(Git|Piper)Origin-RevId|{config.trailer}|(FUTURE_)?{COPYBARA_IMPORT}"
         self._state = re.compile(rf"\W*({names})\s*[:=]", re.IGNORECASE)
@@ -111,6 +112,9 @@ class Wording:
     def _replacement(self, commit: GitCommit) -> str:
         replaced = (text for prefix, text in self._settings.replace.items() if commit.id.startswith(prefix))
         return next(replaced, "").strip()
+
+    def is_skipped(self, commit: GitCommit) -> bool:
+        return any(mark.search(encode(commit.message.replace("\r\n", "\n"))) for mark in self._skip)
 
     def is_replaced(self, commit: GitCommit) -> bool:
         return bool(self._replacement(commit))

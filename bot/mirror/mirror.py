@@ -11,19 +11,33 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from bot.config.mirror.schema import MirrorConfig
+from bot.config.mirror.schema import EXPORT_BRANCHES, MirrorConfig
 from bot.git import GitError
 from bot.git.objects import TooLarge, is_full_id
 from bot.git.trees import PathClash
-from bot.mirror import adopting, exporting, history, importing, inward, pending, squashes
+from bot.mirror import (
+    adopting,
+    export_branch,
+    exporting,
+    folders,
+    following,
+    history,
+    importing,
+    inward,
+    pending,
+    squashes,
+)
+from bot.mirror.branches import matched_branches
 from bot.mirror.drafts import DRAFT_REFS
 from bot.mirror.errors import FutureBranch, MirrorError, listing
 from bot.mirror.glob_clashes import refuse_ambiguous_globs
 from bot.mirror.link import Link
 from bot.mirror.position import locate
+from bot.mirror.proposal_log import log_refs
 from bot.mirror.records import OriginClaim
 from bot.mirror.resets import last_export_refs
 from bot.mirror.sides import Guard, LostRace, Side, remote_for
+from bot.mirror.tags import tag_refs
 from bot.model.mirror import (
     Adopted,
     Exported,
@@ -78,7 +92,8 @@ class Mirror:
     """Syncs one pair of branches. Calls block, and raise MirrorError when they refuse or fail.
 
     The cache only saves time: it can be deleted between calls, and shared between processes. `fetch=False`
-    carries on from what a call that has just succeeded left there.
+    carries on from what a call that has just succeeded left there. `opens_pulls=False` leaves the export's
+    pull request for the caller to open.
     """
 
     def __init__(
@@ -91,9 +106,10 @@ class Mirror:
         dry_run: bool = False,
         fetch: bool = True,
         guard: Guard = lambda _side: None,
+        opens_pulls: bool = True,
     ) -> None:
-        self.config = config
         self.branch = branch or config.public.branch
+        self.config = config = config.with_branches([self.branch])
         if self.branch not in config.branch_pairs:
             raise MirrorError(
                 Refusal.SETTINGS,
@@ -103,7 +119,12 @@ class Mirror:
         urls = os.fsencode(f"{config.public.url}\n{config.internal.url}")
         self._cache = cache_dir.absolute() / hashlib.sha256(urls).hexdigest()[:16]
         self._public_token, self._dry_run, self._guard = public_token, dry_run, guard
-        self._fetch = fetch
+        self._fetch, self._opens_pulls = fetch, opens_pulls
+
+    def with_matched_branches(self) -> MirrorConfig:
+        """Return the settings, with the branches that their patterns stand for today."""
+        names = self._run(matched_branches, refresh=False) if self.config.branch_patterns else []
+        return self.config.with_branches(names)
 
     def import_pull(self, pull: PullChange, *, mark_conflicts: bool = False) -> Imported:
         """Bring exactly `pull.commit` in. One that changes only public-only files is merged at once.
@@ -116,9 +137,23 @@ class Mirror:
         """Push what is new. If a commit is refused, those before it still go: see the error's `exported`."""
         return self._run(lambda link: exporting.export(link, init), "internal")
 
-    def follow(self, *, mark_conflicts: bool = False) -> tuple[Synced, ...]:
+    def export_to_folder(self, folder: Path) -> tuple[str, ...]:
+        """Write the internal tip's export into an empty or new folder, push nothing, and return the paths."""
+
+        def write(link: Link) -> tuple[str, ...]:
+            link.internal.refresh()
+            refuse_ambiguous_globs(link)
+            return folders.export_to_folder(link, folder)
+
+        return self._run(write, "internal", refresh=False)
+
+    def waiting_export(self) -> Pending | None:
+        """With `export_to: pull_request`, return what is on that pull request's branch."""
+        return self._run(export_branch.waiting_export) if self.config.export_to == "pull_request" else None
+
+    def follow(self, *, mark_conflicts: bool = False) -> Exported:
         """With `source_of_truth: public`, bring the internal folder up to the public branch."""
-        return self._run(lambda link: inward.follow(link, mark_conflicts), "public")
+        return self._run(lambda link: following.follow(link, mark_conflicts), "public")
 
     def absorb(self, *, mark_conflicts: bool = False) -> Imported:
         """Bring drift inward, so that exports can go on."""
@@ -190,18 +225,25 @@ class Mirror:
         )
         stack.callback(public.objects.close)
         stack.callback(internal.objects.close)
-        return Link(config, public, internal, cache, dry_run)
+        link = Link(config, public, internal, cache, dry_run, self._opens_pulls)
+        stack.callback(link.lfs.close)
+        return link
 
     def _refresh(self, link: Link, drafts: bool) -> None:
         config, branches = self.config, link.review_branch("*")
         inner = [f"refs/heads/{branches}", squashes.KEPT_REFS + branches, last_export_refs(link)]
         if config.export_pending:
             inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
+        outer = [DRAFT_REFS] if drafts or config.export_pending else []
+        inner, outer = inner + tag_refs(config.tags.values()), outer + tag_refs(config.tags)
+        if link.proposes_exports:
+            # As a pattern, since the branch is often absent, and a fetch of an absent ref fails.
+            inner, outer = [*inner, log_refs(link)], [*outer, f"refs/heads/{EXPORT_BRANCHES}*"]
         if config.import_to == "review":
             link.internal.recall()
             squashes.remember_branches(link)
         with _in_background(lambda: link.internal.refresh(*inner)):
-            link.public.refresh(*([DRAFT_REFS] if drafts or config.export_pending else []))
+            link.public.refresh(*outer)
         # Another exporter may have pushed between the two fetches, from a commit that we lack.
         tip = link.public.head()
         if tip and (claim := OriginClaim.of(tip)) and not link.internal.objects.find_commit(claim.origin):

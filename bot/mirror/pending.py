@@ -37,9 +37,7 @@ def _was_squashed(link: Link, number: int, revision: GitCommit) -> bool:
     since = max(int(revision.committer.when.split()[0]) - 30 * 86400, 1)
     grep = f"--grep=^{PENDING}: {number} {revision.id}"
     return any(
-        map(
-            link.sealed, link.public.commits("--first-parent", f"--max-age={since}", grep, link.public.tip.id)
-        )
+        map(link.sealed, link.public.commits(*link.mainline, f"--max-age={since}", grep, link.public.tip.id))
     )
 
 
@@ -62,6 +60,8 @@ def _refuse_private_base(link: Link, revision: GitCommit, own: Sequence[GitCommi
 def _preview(link: Link, position: Position, number: int, revision: GitCommit) -> GitCommit | None:
     """Put the change alone on top of the public branch, or return None if it changes nothing public."""
     internal, tip = link.internal, link.public.tip
+    if link.wording.is_skipped(revision):
+        return None
     fork = internal.repository.merge_base(internal.tip.id, revision.id)
     if fork is None:
         raise MirrorError(Refusal.CONFLICT, "it shares no history with the internal branch")

@@ -1,13 +1,14 @@
 """Finds the state of the two sides: the last export, the internal commits since, and any drift."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.git.trees import Change
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.link import Link
+from bot.mirror.proposal_log import landed_proposals
 from bot.mirror.records import (
     ABSORB,
     BASE,
@@ -104,13 +105,24 @@ def _compared_baseline(link: Link, commit: GitCommit, rival: Baseline | None) ->
     return Baseline(commit, origin) if agrees(link, commit, origin) else None
 
 
+def _proposed_baseline(link: Link, since: str, rival: Baseline | None) -> Baseline | None:
+    """Recognise the export's pull request by its tree, after it was squashed or rebased."""
+    internal = link.internal
+    for commit, entry in landed_proposals(link, since):
+        origin = internal.objects.find_commit(entry.origin)
+        if origin and (rival is None or internal.contains(origin.id, rival.origin.id)):
+            is_other = entry.fingerprint != link.layout.fingerprint
+            return Baseline(commit, origin, is_other and not agrees(link, commit, origin), is_other)
+    return None
+
+
 def find_baseline(link: Link) -> Baseline | None:
     public, tip = link.public, link.public.tip
     if found := _sealed_baseline(link, tip):
         return found
     # Nearly always the first candidate is right, so the whole history is listed only if none is.
     for limit in ("20", "-1"):
-        candidates = public.revisions("--first-parent", f"--max-count={limit}", f"--grep=^{SEAL}: ", tip.id)
+        candidates = public.revisions(*link.mainline, f"--max-count={limit}", f"--grep=^{SEAL}: ", tip.id)
         sealed = next(
             filter(None, (_sealed_baseline(link, public.objects.commit(c)) for c in candidates)), None
         )
@@ -121,10 +133,20 @@ def find_baseline(link: Link) -> Baseline | None:
         "--first-parent", f"--max-count={_UNSEALED_CANDIDATES}", f"--grep=^{link.config.trailer}: ", since
     )
     # The newest origin wins, wherever it stands: a copy of an old export on top of newer ones is drift.
-    best = sealed
+    best = (_proposed_baseline(link, since, sealed) if link.proposes_exports else None) or sealed
     for commit in others:
         best = _compared_baseline(link, commit, best) or best
     return best
+
+
+def exports(link: Link) -> Iterator[tuple[GitCommit, GitCommit]]:
+    """Yield the origins of the public branch's exports, each with its export, newest first."""
+    if baseline := find_baseline(link):
+        yield baseline.origin, baseline.public
+        earlier = link.public.revisions(*link.mainline, f"--grep=^{SEAL}: ", baseline.public.id)
+        for commit in map(link.public.objects.commit, earlier):
+            if (sealed := link.sealed(commit)) and sealed[0].trailer != BASE:
+                yield sealed[1], commit
 
 
 def newest_imports(link: Link, commits: list[GitCommit]) -> tuple[Record, ...]:

@@ -4,13 +4,11 @@ Such a branch looks like one that is merely behind, so the last export is noted 
 for other replicas and a lost cache in a ref of the internal repository.
 """
 
-import hashlib
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from bot.git.objects import GitCommit, encode
+from bot.git.objects import GitCommit
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import Baseline, InternalCommit, Position
@@ -20,12 +18,7 @@ from bot.model.mirror import Refusal
 
 
 def last_export_refs(link: Link) -> str:
-    """Return the pattern of this mirror's internal refs, with * for the public branch.
-
-    URLs that differ only in their scheme give the same pattern.
-    """
-    address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", link.config.public.url).replace(":", "/")
-    return f"refs/pullwright/exported/{hashlib.sha256(encode(address.lower())).hexdigest()[:16]}/*"
+    return link.own_refs("exported")
 
 
 def _memo(link: Link) -> Path:
@@ -48,7 +41,14 @@ def publish(link: Link, commit: GitCommit) -> None:
     link.public.push(commit.id)
     remember_export(link, commit)
     if claim := OriginClaim.of(commit):
-        link.internal.leave_note(claim.origin, last_export_refs(link).replace("*", link.public.branch))
+        note_origin(link, claim.origin)
+
+
+def note_origin(link: Link, origin: str) -> None:
+    """Note in the internal repository that this commit's export is on the public branch."""
+    refs, branch = last_export_refs(link), link.public.branch
+    if (noted := link.internal.matching(refs).get(branch)) is None or noted.id != origin:
+        link.internal.leave_note(origin, refs.replace("*", branch))
 
 
 def _lost_origins(link: Link, baseline: Baseline) -> list[str]:
@@ -104,7 +104,7 @@ def handled_by_other_branches(link: Link, merge: GitCommit) -> set[str]:
         return set()
     origins = list(link.internal.matching(last_export_refs(link)).values())
     for tip in filter(None, (link.public.fetch_ref(f"refs/heads/{name}") for name in others)):
-        newest = link.public.commits("--first-parent", "--max-count=1", f"--grep=^{SEAL}: ", tip)
+        newest = link.public.commits(*link.mainline, "--max-count=1", f"--grep=^{SEAL}: ", tip)
         origins += [sealed[1] for commit in newest if (sealed := link.sealed(commit))]
     brought = (merge.id, f"^{merge.parents[0]}")
     unseen = link.internal.revisions(*brought, *(f"^{origin.id}" for origin in origins))

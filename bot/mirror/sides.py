@@ -75,8 +75,10 @@ class Side:
         self.repository = _open_cache(cache / f"{name}.git")
         self.objects = Objects(self.repository)
         self.trees = Trees(self.objects)
-        self._remote = remote
-        self._dry_run = dry_run
+        self.remote = remote
+        self.dry_run = dry_run
+        self.before_push: Callable[[str, str], None] = lambda _commit, _ref: None
+        """Sends what a commit needs beside git's objects, before it is pushed to a ref."""
         self._guard = guard
         self._refs: dict[str, str] = {}
 
@@ -87,7 +89,7 @@ class Side:
         try:
             self.repository.run(
                 "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *prune,
-                "--", self._remote.url, *refspecs, remote=self._remote,
+                "--", self.remote.url, *refspecs, remote=self.remote,
             )  # fmt: skip
         except GitError as error:
             if any(sign in str(error) for sign in _NOT_THERE):
@@ -133,6 +135,18 @@ class Side:
             if ref.startswith(prefix) and ref.endswith(suffix) and (commit := self.objects.find_commit(found))
         }
 
+    def refs_under(self, prefix: str) -> dict[str, str]:
+        """Return the objects that the fetched refs with a prefix name, by the rest of their names."""
+        return {
+            ref.removeprefix(prefix): found for ref, found in self._refs.items() if ref.startswith(prefix)
+        }
+
+    def seen_refs(self, prefix: str, condition: str) -> list[str]:
+        """Return the rest of the names of the fetched refs with a prefix that pass a filter of git's."""
+        self.objects.flush()
+        rows = decode(self.repository.run("for-each-ref", "--format=%(refname)", condition, _SEEN + prefix))
+        return [row.removeprefix(_SEEN + prefix) for row in rows.split("\n") if row]
+
     def fetch_ref(self, ref: str) -> str | None:
         return self.repository.resolve("refs/asked") if self._fetch(f"+{ref}:refs/asked") else None
 
@@ -175,6 +189,10 @@ class Side:
         self.objects.flush()
         return self.repository.line("rev-list", *arguments).split()
 
+    def unsent_objects(self, commit: str) -> list[str]:
+        """Return the objects that a push of this commit would add to what we have seen of the remote."""
+        return self.revisions("--objects", "--no-object-names", commit, "--not", f"--glob={_SEEN}*")
+
     def commits(self, *arguments: str) -> list[GitCommit]:
         return [self.objects.commit(found) for found in self.revisions(*arguments)]
 
@@ -197,10 +215,10 @@ class Side:
 
     def leave_note(self, commit: str, ref: str) -> None:
         """Point a ref of the mirror's own at a commit that the remote has. The host is free to refuse."""
-        if not self._dry_run:
+        if not self.dry_run:
             with suppress(GitError):
                 self.repository.run(
-                    "push", "--quiet", "--", self._remote.url, f"+{commit}:{ref}", remote=self._remote
+                    "push", "--quiet", "--", self.remote.url, f"+{commit}:{ref}", remote=self.remote
                 )
 
     def ask_to_write(self) -> None:
@@ -213,13 +231,15 @@ class Side:
     def push_ref(self, commit: str | None, ref: str, *, replacing: bool = False) -> None:
         seen = self._refs.get(ref)
         self.objects.flush()
-        if not self._dry_run:
+        if commit and not ref.startswith("refs/tags/"):
+            self.before_push(commit, ref)
+        if not self.dry_run:
             self.ask_to_write()
             lease = [f"--force-with-lease={ref}:{seen or ''}"] if replacing else []
             try:
                 self.repository.run(
-                    "push", "--quiet", *lease, "--", self._remote.url, f"{commit or ''}:{ref}",
-                    remote=self._remote,
+                    "push", "--quiet", *lease, "--", self.remote.url, f"{commit or ''}:{ref}",
+                    remote=self.remote,
                 )  # fmt: skip
             except GitError as error:
                 self.refresh(ref)

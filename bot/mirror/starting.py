@@ -8,7 +8,7 @@ from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import InternalCommit, steps_between
 from bot.mirror.records import BASE, SEAL
-from bot.mirror.resets import last_export_refs, publish
+from bot.mirror.resets import last_export_refs
 from bot.model.mirror import Refusal
 
 
@@ -17,7 +17,7 @@ def _shared_export(link: Link, branch: str) -> tuple[GitCommit, GitCommit] | Non
     public, internal = link.public, link.internal
     tip = public.fetch_ref(f"refs/heads/{branch}")
     missing: set[str] = set()
-    for found in public.revisions("--first-parent", f"--grep=^{SEAL}: ", tip) if tip else ():
+    for found in public.revisions(*link.mainline, f"--grep=^{SEAL}: ", tip) if tip else ():
         commit = public.objects.commit(found)
         sealed = link.sealed(commit)
         if sealed and sealed[0].trailer != BASE and sealed[1].id not in missing:
@@ -50,6 +50,7 @@ def _unseen_steps(link: Link, fork: GitCommit) -> list[InternalCommit]:
 
 def first_export(link: Link) -> GitCommit:
     origin, parent = link.internal.tip, link.public.head()
+    link.forbidden.check_text("" if parent else link.public.branch, "the branch's name", "give it another")
     if parent and link.translator.shared_changes(EMPTY_TREE, parent.tree):
         detail = f"the public branch {link.public.branch} is not empty; use `mirror adopt` instead of --init"
         raise MirrorError(Refusal.NOT_STARTED, detail)
@@ -62,13 +63,10 @@ def first_export(link: Link) -> GitCommit:
     tree = link.translator.advance(link.translator.blank(before), link.folder(origin)).tree
     link.check_outgoing(tree, [before])
     if parent and fork and tree == before:
-        publish(link, parent)
         return parent
     author, text = replace(origin.committer, person=link.committer), "Initial export"
     # Under other settings than the branch point's, it is unknown which messages were written in private.
     if parent and fork and link.has_todays_settings(parent):
         description = Describer(link, before, tree).of_steps(_unseen_steps(link, fork), {}, alone=False)
         author, text = signed(link, description, origin, text)
-    commit = link.public_commit(origin, tree, (parent.id,) if parent else (), author, text, [])
-    publish(link, commit)
-    return commit
+    return link.public_commit(origin, tree, (parent.id,) if parent else (), author, text, [])

@@ -22,9 +22,7 @@ GITMODULES = ".gitmodules"
 Module = dict[str, str]
 _CARRIED_KEYS = ("url", "branch", "shallow", "update", "ignore")
 _FORGES = ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")
-_PRIVATE_HOST = re.compile(
-    r"^[^.]*$|^[\d.]+$|:|(^|[.-])(corp|internal|intranet|intra|private|local|localdomain|lan|home\.arpa)([.-]|$)"
-)
+_PLAIN_ADDRESS = re.compile(r"(?:https?|git)://([\w.-]+)/([\w-]+)(?:/\.?\w[\w.-]*)+/?")
 
 
 def _host_and_owner(url: str) -> tuple[str, str]:
@@ -36,17 +34,24 @@ def _host_and_owner(url: str) -> tuple[str, str]:
     return (parts.hostname, parts.path.lstrip("/").partition("/")[0].lower()) if parts.hostname else ("", "")
 
 
+def _is_listed(url: str, prefix: str) -> bool:
+    """Tell whether an address starts with a prefix, which must end where a name in the address ends."""
+    rest = url.removeprefix(prefix)
+    ends_there = prefix.endswith(("/", ":")) or rest in ("", ".git") or rest.startswith("/")
+    return url.startswith(prefix) and ends_there and "/../" not in url
+
+
 def is_private_address(url: str, config: MirrorConfig) -> bool:
-    if url.startswith(config.public_submodules):
+    """Tell whether an address may be private: all may, but a stranger's on a well-known forge."""
+    if any(_is_listed(url, prefix) for prefix in config.public_submodules):
         return False
-    (host, owner), internal, public = map(_host_and_owner, (url, config.internal.url, config.public.url))
-    if not host or (host, owner) == internal or re.match(r"https?://[^/]*@", url, re.IGNORECASE):
+    plain = _PLAIN_ADDRESS.fullmatch(url.lower())
+    if not plain or plain[1] not in _FORGES:
         return True
-    if host in _FORGES or (host, owner) == public:
-        return False
-    same_domain = host.split(".")[-2:] == internal[0].split(".")[-2:]
-    needs_login = not url.lower().startswith(("https://", "http://", "git://"))
-    return same_domain or needs_login or _PRIVATE_HOST.search(host) is not None
+    # A company's private repositories are under its public name, or one like it, such as acme-internal.
+    (host, owner), public = _host_and_owner(config.internal.url), _host_and_owner(config.public.url)
+    ours = [public[1], owner] if host in _FORGES else [public[1], *host.split(".")[-2:-1]]
+    return any(re.split(r"[-_]", name)[0] in plain[2] for name in ours if name[:1].isalpha())
 
 
 def _quoted(value: str) -> str:
@@ -161,6 +166,6 @@ class Submodules:
             if url and url not in (one.get("url") for one in known) and is_private_address(url, self._config):
                 raise MirrorError(
                     Refusal.LEAK,
-                    f"the address of the submodule {listing([path])} looks private; add the submodule to "
-                    "`internal_only`, `replace` the address, or list it under `public_submodules`",
+                    f"the address of the submodule {listing([path])} may be private; if anyone may know it, "
+                    "list it under `public_submodules`; if not, `replace` it or add it to `internal_only`",
                 )

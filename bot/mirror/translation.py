@@ -11,11 +11,11 @@ from bot.mirror.conflicts import NeedsSettling, has_conflict_marker, marked_merg
 from bot.mirror.content import Irreversible, Unbalanced, Unplaced, is_binary, survives
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
+from bot.mirror.lfs.carrier import LfsCarrier
 from bot.mirror.sides import Side
 from bot.mirror.transforms.routes import Route
 from bot.model.mirror import Refusal
 
-_LFS_POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
 # Names that would write outside a work tree, or into its .git, on some system that checks them out.
 _UNSAFE_NAME = re.compile(r"(^|[/\\])(\.{0,2}|(\.git|git~1)[. ]*(:[^/]*)?)([/\\]|\Z)", re.IGNORECASE)
 # With its short names on NTFS. Git refuses to check out such a link, and hosts refuse the push.
@@ -91,8 +91,8 @@ def refuse_unsafe_names(changes: Iterable[Change]) -> None:
 
 
 class Translator:
-    def __init__(self, layout: Layout, public: Side, internal: Side) -> None:
-        self._layout, self._public, self._internal = layout, public, internal
+    def __init__(self, layout: Layout, public: Side, internal: Side, lfs: LfsCarrier) -> None:
+        self._layout, self._public, self._internal, self._lfs = layout, public, internal, lfs
 
     def shared_changes(self, old: str, new: str) -> list[Change]:
         """Return how two public trees differ, leaving out public-only files."""
@@ -140,15 +140,12 @@ class Translator:
             content = self._internal.objects.read("blob", entry.id)
             if has_conflict_marker(content):
                 raise Unbalanced("a conflict that the mirror marked is not settled yet")
-            if entry.is_file:
+            if entry.is_file and not self._lfs.goes_out(entry, content, path):
                 content = self._layout.forward(route, content)
         except Unbalanced as error:
             raise MirrorError(Refusal.LEAK, f"{listing([path])}: {error}") from None
         except TooLarge as error:
             raise MirrorError(Refusal.UNSUPPORTED, f"{listing([path])}: {error}") from None
-        if _LFS_POINTER.match(content):
-            detail = f"{listing([path])} is kept in Git LFS, which is not mirrored; add it to `internal_only`"
-            raise MirrorError(Refusal.UNSUPPORTED, detail)
         return TreeEntry(entry.mode, self._public.objects.write("blob", content))
 
     def export_paths(self, folder: str, tree: str, public_paths: Iterable[str]) -> str:
@@ -198,13 +195,9 @@ class Translator:
         if change.new is None or change.new.mode == SUBMODULE:
             return change.new
         content = self._public.objects.read("blob", change.new.id)
-        if _LFS_POINTER.match(content):
-            name = listing([change.path])
-            reason = f"{name} is kept in Git LFS, which is not mirrored. Commit the file itself instead."
-            raise MirrorError(Refusal.UNSUPPORTED, reason, reason)
         if has_conflict_marker(content):
             raise Irreversible("it holds one of the mirror's conflict markers")
-        if change.new.is_file:
+        if change.new.is_file and not self._lfs.comes_in(change.new, content, change.path):
             content = self._layout.backward(route, old, content)
         return TreeEntry(change.new.mode, self._internal.objects.write("blob", content))
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+EXPORT_PULL = 0
+"""The number under which the pull request of `export_to: pull_request` counts as a pending change."""
+
 
 @dataclass(frozen=True)
 class PullChange:
@@ -77,10 +80,30 @@ class Synced:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """A branch with commits that wait for someone to land its pull request."""
+
+    branch: str
+    base: str
+    head: str
+    title: str
+    body: str
+    url: str | None = None
+    """The pull request, if the mirror could open it with the side's token."""
+
+
+@dataclass(frozen=True)
 class Exported:
+    """What an export or `follow` carried."""
+
     commits: tuple[Synced, ...] = ()
     landed: tuple[Landed, ...] = ()
     reverts: tuple[Revert, ...] = ()
+    tags: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """The marked commits whose changes wait for a later one."""
+    proposal: Proposal | None = None
+    """What waits in a pull request. Its commits are not among `commits`."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +160,7 @@ class Adopted:
     public_commit: str | None = None
     internal_commit: str | None = None
     review_branch: str | None = None
-    """The branch on which the public side's files wait for review. Once they have landed, adopt again."""
+    """The branch on which the files or the baseline wait for review. Once it has landed, adopt again."""
 
 
 class Refusal(StrEnum):

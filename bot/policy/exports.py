@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bot.config.rules.schema import LandRules, Rules
+from bot.model.mirror import EXPORT_PULL
 from bot.model.plan import Gate, Plan
 from bot.model.snapshot import Snapshot
 from bot.model.turns import Cause
@@ -42,7 +43,8 @@ def rules_for(snapshot: Snapshot, rules: Rules) -> Rules:
 
 def _gate(snapshot: Snapshot) -> Gate:
     if snapshot.origin == "export":
-        return gate("export", "passed", mirror.OWN_EXPORT, None)
+        is_pending = snapshot.export is not None and snapshot.export.number != EXPORT_PULL
+        return gate("export", "passed", mirror.OWN_EXPORT if is_pending else mirror.PROPOSED_EXPORT, None)
     return gate("export", Cause.FOREIGN_EXPORT, mirror.FOREIGN_EXPORT, None, snapshot.head_moved_at)
 
 
@@ -55,7 +57,8 @@ def judge(snapshot: Snapshot) -> Findings:
     if not _applies(snapshot):
         return Findings()
     if snapshot.pull.state != "open":
-        return Findings(notes=[mirror.export_ended(record)] if record and record.state != "open" else [])
+        ended = record and record.state != "open" and record.number != EXPORT_PULL
+        return Findings(notes=[mirror.export_ended(record)] if record and ended else [])
     return Findings([_gate(snapshot)], notes=[mirror.HELD_BACK] if record and record.held_back else [])
 
 

@@ -33,6 +33,10 @@ OWN_EXPORT: Words = (
     "and shows as merged when it lands internally",
     "",
 )
+PROPOSED_EXPORT: Words = (
+    "Changes that have landed internally. They need no agreement here, and a maintainer merges them",
+    "",
+)
 FOREIGN_EXPORT: Words = (
     "The head is not a commit of the mirror's making, so it is not trusted and cannot land from here",
     "A maintainer deletes the branch, and the mirror opens it anew. Other work needs its own pull request.",

@@ -121,5 +121,5 @@ def test_a_follower_carries_on_from_the_settled_commit(empty, how):
     # With the record of a merge, even a version that differs from the public one counts as settled.
     settled = SETTLED.replace("between", "ours") if how == "merge" else SETTLED
     settle(world, branch, how, {"lib/core.py": settled})
-    assert [commit.subject for commit in world.mirror.follow()] == ["Later"]
+    assert [commit.subject for commit in world.mirror.follow().commits] == ["Later"]
     assert world.internal.files()["lib/core.py"] == settled

@@ -181,7 +181,7 @@ def test_internal_authors_are_mapped_and_contributors_are_not(world):
         (
             Refusal.UNSUPPORTED,
             {"w.bin": "version https://git-lfs.github.com/spec/v1\n"},
-            "w.bin is kept in Git LFS",
+            "w.bin is damaged",
         ),
         (Refusal.SETTINGS, {"src/core.py": "rival\n"}, "lib/core.py, src/core.py"),
         (Refusal.SETTINGS, {"src/core.py/inner": "rival\n"}, "both a file and a folder"),

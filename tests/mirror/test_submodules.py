@@ -19,8 +19,13 @@ def entry(path, url):
     ("internal", "url", "private"),
     [
         ("git@git.acme.test:mono", URL, False),
-        ("git@git.acme.test:mono", "git@github.com:acme/dep.git", False),
-        ("git@git.acme.test:mono", "https://git.kernel.test/dep", False),
+        ("git@git.acme.test:mono", "git@github.com:acme/dep.git", True),
+        ("git@git.acme.test:mono", "https://git.unknown.test/dep", True),
+        ("git@git.acme.test:mono", "https://github.com/acme/zeus", True),
+        ("git@git.acme.test:mono", "https://github.com/acme-private/zeus", True),
+        ("git@git.parent.test:mono", "https://gitlab.com/parentcorp/zeus", True),
+        ("git@git.acme.test:mono", "https://open.acme.test.lan/dep", True),
+        ("git@git.acme.test:mono", f"{URL}?token=1", True),
         ("git@git.acme.test:mono", "https://open.acme.test/dep", False),
         ("git@git.acme.test:mono", "https://code.acme.test/dep", True),
         ("https://github.com/acme/mono", "https://github.com/Acme/dep", True),
@@ -37,7 +42,7 @@ def entry(path, url):
 def test_which_addresses_look_private(internal, url, private):
     sides = {"public": {"url": "https://github.com/acme/widgets"}, "internal": {"url": internal}}
     config = MirrorConfig.model_validate(
-        {"version": 1, "public_submodules": "https://open.acme.test/", **sides}
+        {"version": 1, "public_submodules": "https://open.acme.test", **sides}
     )
     assert is_private_address(url, config) == private
 
@@ -65,7 +70,7 @@ def test_a_submodule_goes_out_with_its_own_entry_alone_and_imports_leave_that_at
 
 def test_a_private_address_is_refused_until_it_is_replaced(world):
     world.internal.commit({"/.gitmodules": entry(f"{FOLDER}/dep", "../zeus"), "dep": GITLINK})
-    assert "submodule dep looks private" in str(world.refused(Refusal.LEAK, world.mirror.export))
+    assert "submodule dep may be private" in str(world.refused(Refusal.LEAK, world.mirror.export))
     world.configure(transforms=[*SETTINGS["transforms"], {"replace": {"internal": "../zeus", "public": URL}}])
     world.mirror.export()
     assert world.public.files()[".gitmodules"] == entry("dep", URL)

@@ -51,5 +51,5 @@ def test_what_only_the_old_rules_let_out_is_taken_back_by_the_next_export(empty)
 def test_a_follower_carries_on(empty):
     world = restore(empty, "follower", source_of_truth="public", transforms=[], public_only=["*.{yml,yaml}"])
     world.public.commit({"a": f"b\n{BLOCK}"})
-    assert len(world.mirror.follow()) == 1
+    assert len(world.mirror.follow().commits) == 1
     assert world.internal.files() == {"a": f"b\n{BLOCK}"}

@@ -3,12 +3,20 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
 from bot.config.loader.document import Document, Steps, parse, read_bytes
 from bot.config.loader.fields import Duration, LocalPath, Many, Regex, Version
@@ -16,10 +24,12 @@ from bot.config.loader.patterns import regex, search
 from bot.config.loader.validation import Section, validate
 from bot.config.mirror.copybara_globs import check_copybara_glob
 from bot.config.mirror.globs import Globs, check_mirror_glob
+from bot.config.mirror.ref_names import counterpart
 from bot.model.problems import Problem
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 REFERENCE = re.compile(r"\$\$|\$\{(\w+)\}")
+EXPORT_BRANCHES = "pullwright/export/"
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^$")
 
 
@@ -44,6 +54,38 @@ def _branch(name: str) -> str:
     if not is_ref_name(name):
         raise ValueError(f"`{name}` is not a name that git allows for a branch")
     return name.removeprefix("refs/heads/")
+
+
+def _name_or_pattern(name: str) -> str:
+    if name.count("*") > 1 or not is_ref_name(name.replace("*", "x")):
+        raise ValueError(f"`{name}` is not a name that git allows; a pattern has one *, such as release/*")
+    return re.sub(r"^refs/(heads|tags)/", "", name)
+
+
+def _paired(names: dict[str, str]) -> dict[str, str]:
+    for public, internal in names.items():
+        if ("*" in public) != ("*" in internal):
+            raise ValueError(f"`{public}` and `{internal}` must both have a *, or neither")
+    return names
+
+
+def _same_names(value: object) -> object:
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return {name: name for name in names}
+    return value
+
+
+def _on_or_off(value: object) -> object:
+    """Let `true` stand for a section's defaults, and `false` for no section."""
+    word = str(value).lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+
+
+def _lfs_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", url):
+        raise ValueError("use an https:// or http:// URL, and give the password as `token`")
+    return url.rstrip("/")
 
 
 def _ref_pattern(pattern: str) -> str:
@@ -97,6 +139,8 @@ def _glob(glob: str, info: ValidationInfo) -> str:
 Text = Annotated[str, Field(min_length=1)]
 Glob = Annotated[str, AfterValidator(_glob)]
 Branch = Annotated[str, AfterValidator(_branch)]
+RefName = Annotated[str, AfterValidator(_name_or_pattern)]
+RefNames = Annotated[dict[RefName, RefName], BeforeValidator(_same_names), AfterValidator(_paired)]
 InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Author = Annotated[str, AfterValidator(_person)]
 Command = Annotated[
@@ -144,6 +188,8 @@ class MirrorSide(_Section):
     """The private key for an SSH URL."""
     known_hosts: LocalPath | None = None
     """The host keys to accept. An unknown host is always refused."""
+    lfs_url: Annotated[str, AfterValidator(_lfs_url)] | None = None
+    """The Git LFS server, if it is not where `url` implies."""
 
 
 class InternalSide(MirrorSide):
@@ -297,14 +343,34 @@ class InternalReview(_Section):
     """Where the hook runs; the mirror file's folder by default."""
 
 
+class Squash(_Section):
+    title: Text | None = None
+    """What the message starts with; by default the number of changes, or a lone change's own words."""
+    changes: Literal["subjects", "messages", "hide"] = "subjects"
+    """What the message tells of each change. `hide` leaves out the authors too."""
+
+
+class PullRequestWords(_Section):
+    title: Text | None = None
+    body: str = ""
+
+
 class MirrorConfig(_Section):
     version: Version
     public: MirrorSide
     internal: InternalSide
-    branches: dict[Branch, Branch] = Field(default_factory=dict)
-    """More branches to mirror: for each public name, the internal one."""
+    branches: RefNames = Field(default_factory=dict)
+    """More branches to mirror: for each public name or pattern, the internal one."""
+    tags: RefNames = Field(default_factory=dict)
+    """The tags to mirror, in the same form."""
     source_of_truth: Literal["internal", "public"] = "internal"
-    import_to: Literal["branch", "review"] = "branch"
+    export_to: Literal["branch", "pull_request"] = "branch"
+    import_to: Literal["branch", "review", "pull_request"] = "branch"
+    pull_request: PullRequestWords = Field(default_factory=PullRequestWords)
+    squash: Annotated[Squash | None, BeforeValidator(_on_or_off)] = None
+    """Carry all that waits as one commit."""
+    skip_commits: Many[Annotated[Regex, AfterValidator(_selective)]] = ()
+    """Marks in a message. Such a commit's changes wait for the next, and its words and author stay behind."""
     review: InternalReview = Field(default_factory=dict, validate_default=True)
     glob_syntax: Literal["gitignore", "copybara"] = "gitignore"
     include: Many[Glob] = Field((), min_length=1)
@@ -327,7 +393,7 @@ class MirrorConfig(_Section):
     allow_markers: Many[Glob] = ()
     """Files in which BEGIN-INTERNAL and END-INTERNAL are ordinary text. Relative to `internal.path`."""
     public_submodules: Many[Text] = ()
-    """Prefixes of submodule URLs that are public, although they look private."""
+    """Prefixes of submodule URLs that anyone may know."""
     authors: Authors = Field(default_factory=Authors)
     messages: Messages = Field(default_factory=Messages)
     committer: Author = "Pullwright <pullwright@invalid>"
@@ -339,6 +405,8 @@ class MirrorConfig(_Section):
     poll_every: Duration = Field(timedelta(minutes=1), ge=timedelta(seconds=1))
     """How often the server looks for changes that no push hook announced."""
 
+    _matched: dict[str, str] = PrivateAttr(default_factory=dict)
+
     @model_validator(mode="before")
     @classmethod
     def _share_glob_syntax(cls, data: Any, info: ValidationInfo) -> Any:
@@ -348,8 +416,36 @@ class MirrorConfig(_Section):
 
     @property
     def branch_pairs(self) -> dict[str, str]:
-        """Map each mirrored branch's public name to its internal name."""
-        return {self.public.branch: self.internal.branch, **self.branches}
+        """Map each mirrored branch's public name to its internal name.
+
+        Those that only a pattern names are included after `with_branches`.
+        """
+        named = {public: internal for public, internal in self.branches.items() if "*" not in public}
+        return {self.public.branch: self.internal.branch, **named, **self._matched}
+
+    @property
+    def branch_patterns(self) -> dict[str, str]:
+        return {public: internal for public, internal in self.branches.items() if "*" in public}
+
+    def internal_branch(self, name: str) -> str | None:
+        """Return the internal branch that a public one mirrors, by its name or a pattern."""
+        if name in (pairs := self.branch_pairs):
+            return pairs[name]
+        internal = counterpart(name, self.branch_patterns.items())
+        if not internal or internal in pairs.values() or not (is_ref_name(name) and is_ref_name(internal)):
+            return None
+        # However wide a pattern is, it never takes in the mirror's own branches or pending changes.
+        is_own = internal.startswith(self.review.branch_prefix) or name.startswith(EXPORT_BRANCHES)
+        is_pending = counterpart(f"refs/heads/{internal}", [(self.export_pending or "", "*")])
+        return None if is_own or is_pending or re.fullmatch(r"test_\d+", name) else internal
+
+    def with_branches(self, names: Iterable[str]) -> Self:
+        """Return a copy in which these public branches count as mirrored, if a pattern matches them."""
+        copy = self.model_copy()
+        for name in names:
+            if name not in copy.branch_pairs and (internal := copy.internal_branch(name)):
+                copy._matched = {**copy._matched, name: internal}
+        return copy
 
     @property
     def public_branches(self) -> tuple[str, ...]:
@@ -364,10 +460,14 @@ def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
     if config.review.hook and config.import_to != "review":
         yield ("review", "hook"), "the hook runs only with `import_to: review`"
     if config.source_of_truth == "public":
-        if config.import_to == "review":
-            yield ("import_to",), "with `source_of_truth: public`, pull requests are not imported for review"
+        if config.export_to != "branch":
+            yield ("export_to",), "with `source_of_truth: public`, nothing is exported; see `import_to`"
         if config.export_pending:
             yield ("export_pending",), "with `source_of_truth: public`, nothing is exported"
+    elif config.import_to == "pull_request":
+        yield ("import_to",), "only `mirror follow` opens an internal pull request; use `review`, with a hook"
+    if "pull_request" in config.model_fields_set - {config.export_to, config.import_to}:
+        yield ("pull_request",), "this counts only with `export_to` or `import_to: pull_request`"
     for key, globs in (("internal_only", config.internal_only), ("public_only", config.public_only)):
         for index, glob in enumerate(globs if config.glob_syntax == "gitignore" else ()):
             is_all = any(rooted.rest == "**" for rooted in Globs([glob], config.internal.path).rooted)

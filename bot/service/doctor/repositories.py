@@ -111,6 +111,9 @@ class Survey:
         token = await self.service.app.token(context.known.installation) if own else None
         found = [await asyncio.to_thread(mirrors.side, repo.name, config, "public", pushes, token)]
         self.mirrors_seen.add(repo.name.lower())
+        if config.export_to == "pull_request":
+            # The App pushes only the pull request's branch, so it has to bypass no rule.
+            return pushes and own, found
         if pushes and own:
             for branch in config.public_branches:
                 found += await mirrors.branch_rules(context, repo.url, branch)

@@ -1,4 +1,4 @@
-"""Keeps one pull request on GitHub for each pending internal change.
+"""Keeps one pull request on GitHub for each pending internal change, and one for `export_to: pull_request`.
 
 A record is stored before the write that it describes, so that the pull request is never seen without it.
 """
@@ -11,6 +11,7 @@ import structlog
 
 from bot.mirror import Mirror, Pending, PendingState, Refusal
 from bot.model.controls import AuditEntry
+from bot.model.mirror import EXPORT_PULL
 from bot.model.records import BotPull, BotPullState
 from bot.service.pulls import exports
 from bot.service.sync.errors import ErrorCollector, SyncStep
@@ -49,7 +50,8 @@ class _Change:
     async def show(self, pending: Pending) -> None:
         """Open or update the pull request. If a person closed it, it stays closed until a new revision."""
         await self._store(self._record)
-        record, title, body = self._record, pending.title or pending.branch, text.export_body(pending.body)
+        record, title = self._record, pending.title or pending.branch
+        body = pending.body if pending.number == EXPORT_PULL else text.export_body(pending.body)
         if record.described == record.head:
             return
         # Searching first also finds one that was opened although GitHub answered with an error.
@@ -126,6 +128,10 @@ async def sync(mirrored: Mirrored, base: str, errors: ErrorCollector) -> tuple[b
     db, settled = mirrored.context.db, True
     stored = {one.number: one for one in await db.run(exports.unfinished, mirrored.repo.id, base, "export")}
     found = {one.number: one for one in await mirrored.run(base, Mirror.sync_pending)}
+    if mirrored.config.export_to == "pull_request" and (
+        own := await mirrored.run(base, Mirror.waiting_export)
+    ):
+        found[own.number] = own
     for number, record in stored.items():
         # The mirror no longer lists it: its ref is gone, and its branch is gone too or is not ours.
         state = PendingState.LANDED if record.state == "landed" else PendingState.ABANDONED

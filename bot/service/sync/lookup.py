@@ -79,7 +79,7 @@ class Mirrored:
 
     def exports_to(self, branch: str) -> bool:
         """Whether only the mirror's exports may move this public branch."""
-        return self.imports and branch in self.config.branch_pairs
+        return self.imports and self.config.internal_branch(branch) is not None
 
     async def _may_write(self, side: SideName) -> None:
         """Raise if a pause, a mode or another guard on writes to GitHub's API forbids this push."""
@@ -114,7 +114,16 @@ class Mirrored:
             leases.ensure_held()
 
         cache = self.context.data_dir / "mirrors"
-        mirror = Mirror(self.config, cache, token, branch, dry_run=dry_run, fetch=self.fetch, guard=guard)
+        mirror = Mirror(
+            self.config,
+            cache,
+            token,
+            branch,
+            dry_run=dry_run,
+            fetch=self.fetch,
+            guard=guard,
+            opens_pulls=False,
+        )
         with processes.tethered():
             try:
                 return await asyncio.to_thread(action, mirror)

@@ -28,6 +28,18 @@ SOON = 5.0
 LONG_BACKLOG = 20
 
 
+async def _with_matched_branches(mirrored: Mirrored) -> Mirrored:
+    """Add the branches that patterns match. While a side cannot be read, they are those of the last sync."""
+    config = mirrored.config
+    try:
+        return replace(
+            mirrored, config=await mirrored.run(config.public.branch, Mirror.with_matched_branches)
+        )
+    except MirrorError:
+        known = await mirrored.context.db.run(sync_store.statuses_of, mirrored.repo.id)
+        return replace(mirrored, config=config.with_branches(status.branch for status in known))
+
+
 async def look_up_mirror(context: RepoContext, modes: EffectiveModes, errors: ErrorCollector) -> MirrorLookup:
     """Find the repository's mirror. Store why it is unusable, or drop the status of branches that it lost."""
     repo_id, mirrored = context.known.id, None
@@ -37,6 +49,8 @@ async def look_up_mirror(context: RepoContext, modes: EffectiveModes, errors: Er
     if step.reason and keeps_status:
         await context.db.run(sync_status.note_unusable, repo_id, step, context.now())
     else:
+        if mirrored and keeps_status and mirrored.config.branch_patterns:
+            mirrored = await _with_matched_branches(mirrored)
         branches = mirrored.config.public_branches if mirrored and keeps_status else ()
         await context.db.run(sync_store.keep_only_statuses, repo_id, branches)
     return MirrorLookup(mirrored, step)
@@ -106,7 +120,7 @@ async def _follow(mirrored: Mirrored, branch: str, errors: ErrorCollector) -> Sy
     )
     with errors.step("following the public branch", branch=branch) as step:
         try:
-            made = await mirrored.run(branch, Mirror.follow)
+            made = (await mirrored.run(branch, Mirror.follow)).commits
         except MirrorError as error:
             made = error.exported.commits
             raise

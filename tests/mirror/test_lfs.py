@@ -1,0 +1,82 @@
+"""Git LFS objects cross with the commits that point to them, and are checked like any file."""
+
+import gzip
+import hashlib
+
+import pytest
+
+from bot.mirror import Refusal
+from bot.mirror.lfs import carrier
+from tests.mirror.world import BLOCK
+
+TRACKED = {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"}
+
+
+def pointer(content):
+    oid = hashlib.sha256(content).hexdigest()
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
+
+
+def stored(side, content, instead=None):
+    """Puts an object where `git lfs push` would, and returns its pointer."""
+    oid = hashlib.sha256(content).hexdigest()
+    path = side.path / "lfs/objects" / oid[:2] / oid[2:4] / oid
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(instead or content)
+    return pointer(content)
+
+
+def objects(side):
+    return {path.read_bytes() for path in side.path.glob("lfs/objects/*/*/*")}
+
+
+def test_objects_cross_both_ways_and_a_dry_run_or_a_pause_sends_none(world):
+    world.configure(transforms=[{"replace": {"internal": "github.com", "public": "example.test"}}])
+    world.internal.commit(TRACKED | {"w.bin": stored(world.internal, b"\0one")})
+    world.open(dry_run=True).export()
+    with pytest.raises(ZeroDivisionError):
+        world.open(guard=lambda side: 1 / 0).export()
+    assert objects(world.public) == set()
+    world.mirror.export()
+    assert (objects(world.public), world.public.files()["w.bin"]) == ({b"\0one"}, pointer(b"\0one"))
+    assert world.land(world.pull(1, {"w.bin": stored(world.public, b"\0two")})).landed[0].merged
+    assert objects(world.internal) == {b"\0one", b"\0two"}
+    assert not (next(world.root.glob("cache/*/lfs")) / "downloads").exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\0at corp.example",
+        gzip.compress(b"corp.example"),
+        BLOCK.replace("corp.", "").encode(),
+        b"\0" * 60 + b"corp.example",
+    ],
+    ids=["binary", "packed", "marked", "across two pieces"],
+)
+def test_a_leak_in_an_object_stays_in_even_after_it_is_mended(world, content, monkeypatch):
+    monkeypatch.setattr(carrier, "PIECE_BYTES", 64)
+    world.internal.commit(TRACKED | {"w.bin": stored(world.internal, content)})
+    assert "w.bin" in str(world.refused(Refusal.LEAK, world.mirror.export))
+    world.internal.commit({"w.bin": stored(world.internal, b"clean")})
+    world.mirror.export()
+    assert objects(world.public) == {b"clean"}
+
+
+def test_a_pointer_in_a_pull_request_cannot_draw_an_internal_object_out(world):
+    pull = world.pull(1, TRACKED | {"w.bin": stored(world.internal, b"private")})
+    assert "git lfs push" in world.refused(Refusal.UNSUPPORTED, world.mirror.import_pull, pull).public_reason
+    stored(world.public, b"private", instead=b"forgery")
+    world.refused(Refusal.UNSUPPORTED, world.mirror.import_pull, pull)
+
+
+def test_a_pointer_needs_its_attribute_and_the_internal_server_stays_unnamed(world):
+    world.internal.commit(
+        {"/.gitattributes": TRACKED[".gitattributes"], "w.bin": stored(world.internal, b"w")}
+    )
+    assert "git lfs track" in str(world.refused(Refusal.SETTINGS, world.mirror.export))
+    world.internal.commit(TRACKED)
+    world.mirror.export()
+    world.internal.commit({".lfsconfig": "[lfs]\nurl = https://lfs.company.test/mono\n"})
+    world.refused(Refusal.LEAK, world.mirror.export)
+    assert objects(world.public) == {b"w"}
