@@ -135,6 +135,8 @@ def _preview_json(known: KnownRepo, shown: Preview) -> dict[str, Any]:
         "features": shown.features,
         "seen": shown.seen,
         "unseen": shown.unseen,
+        "new_labels": shown.new_labels,
+        "lacking_permissions": shown.lacking,
         "steps": _steps_json(shown.steps),
         "left_behind": _steps_json(shown.left_behind),
     }
@@ -150,6 +152,8 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
         yield from (f"  {text.step(step)}" for step in steps)
     totals = text.totals(step for steps in shown.steps.values() for step in steps)
     yield f"\nIn all, for {count(shown.seen, 'open pull request')}: {totals}."
+    if shown.new_labels:
+        yield text.new_labels(shown.new_labels)
     if shown.left_behind:
         yield f"\n{text.LEFT_BEHIND}"
     for number, steps in shown.left_behind.items():
@@ -159,7 +163,9 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
     yield from text.caveats({*shown.modes.features("live"), *shown.features})
     if shown.unseen != 0:
         yield text.incomplete(shown.unseen)
-    if not shown.modes.pending:
+    if shown.lacking:
+        yield text.lacking(known.name, shown.lacking)
+    elif not shown.modes.pending:
         yield text.HOW_TO_GO_LIVE
     elif shown.unseen == 0 or partial:
         yield f"To go live, run `pullwright shadow go-live {known.name}` within a day."
@@ -182,6 +188,8 @@ def _preview(repo: str, partial: bool, as_json: bool) -> None:
         for known, shown in previews:
             if shown.modes.pending and (shown.unseen == 0 or partial):
                 db.call(go_live.note_seen, known.id, shown, datetime.now(UTC))
+            if shown.features and (shown.lacking or shown.unseen is None):
+                db.call(go_live.look_again, known.id)
 
 
 @command.command("go-live")
@@ -201,6 +209,7 @@ def _go_live(repo: str, as_json: bool) -> None:
                     refusals.append(f"Nothing in {known.name} waits to go live. {text.HOW_TO_GO_LIVE}")
             except NotReady as refusal:
                 refusals.append(str(refusal))
+                db.call(go_live.look_again, known.id)
     if as_json:
         print_json([{"repo": name, "features": features} for name, features in done])
     elif done or not refusals:

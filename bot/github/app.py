@@ -114,7 +114,7 @@ class App:
         confirmed(minted, "token")
         return minted
 
-    async def _permissions(self, installation: int) -> Mapping[str, str]:
+    async def permissions(self, installation: int) -> Mapping[str, str]:
         """Return the permissions that a token minted now would have."""
         if self._narrowed_to:
             return self._narrowed_to
@@ -127,7 +127,7 @@ class App:
     def _token(self, installation: int) -> InstallationToken:
         if installation not in self._tokens:
             self._tokens[installation] = InstallationToken(
-                partial(self._mint, installation), partial(self._permissions, installation), self.clock
+                partial(self._mint, installation), partial(self.permissions, installation), self.clock
             )
         return self._tokens[installation]
 

@@ -18,6 +18,29 @@ _FIRST_FEATURES: tuple[Feature, ...] = (
 
 
 @dataclass(frozen=True)
+class RepoSurvey:
+    """What the last sweep found of a repository with features in shadow. Its whole backlog was queued."""
+
+    swept_rules: str
+    """The survey is out of date once the repository's `swept_rules` differ from this."""
+    rules: str
+    """The identity of the rules that it found."""
+    absent_labels: tuple[str, ...] = ()
+    """The labels that those rules name and the repository lacks, in lower case."""
+    lacking: dict[Feature, tuple[str, ...]] = field(default_factory=dict)
+    """The permissions, such as `checks:write`, that the App would need for a feature and does not have."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """A `go-live` that the server has yet to compare with the rules on GitHub."""
+
+    features: tuple[Feature, ...]
+    rules: str
+    """The identity of the rules that were previewed."""
+
+
+@dataclass(frozen=True)
 class EffectiveModes:
     """The modes in force on one repository. With no arguments, everything is live and always was."""
 
@@ -36,6 +59,10 @@ class EffectiveModes:
     """The replica whose server file this follows."""
     covers: tuple[Feature, ...] = _FIRST_FEATURES
     """The features that existed when this was stored. Once it has been read back, it lists all features."""
+    previewed_rules: str = ""
+    """The repository's `swept_rules` at `previewed_at`."""
+    survey: RepoSurvey | None = None
+    confirmation: Confirmation | None = None
 
     def __post_init__(self) -> None:
         """Treat a feature that is newer than the stored modes as off, so that going live must be confirmed.

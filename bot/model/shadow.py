@@ -61,6 +61,8 @@ class Observation:
     """The grants and holds that exist only in shadow."""
     problem: str = ""
     """What is wrong with the rule file that the shadow follows."""
+    rules: str = ""
+    """The identity of the rules under which `first_steps` were worked out."""
 
 
 @dataclass(frozen=True)

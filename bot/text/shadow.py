@@ -13,7 +13,8 @@ HOW_TO_GO_LIVE = (
     "To go live, set `live` under `modes` in the server file, or in PULLWRIGHT_MODE, and restart the server."
 )
 LEFT_BEHIND = "These were given in shadow and will not count. People must give them again:"
-MIRROR = "A mirror's pushes are not listed. For those, run `pullwright mirror export --dry-run` on its file."
+MIRROR = "A mirror's pushes are not listed. For those, run `pullwright mirror export FILE --dry-run`."
+LAPSED = "back in shadow, as the rules changed between the preview and going live"
 HOLDS_UNHEEDED = (
     "While `review` is not live, /hold gets no answer and stops no job or stale clock. "
     "Only the hold label does, where a rule names it and something else sets it."
@@ -86,8 +87,19 @@ def totals(steps: Iterable[PlannedAction]) -> str:
 
 def incomplete(unseen: int | None) -> str:
     if unseen is None:
-        return "Incomplete: the server has not yet listed the open pull requests. Is it running?"
+        return "Incomplete: the server has yet to read the newest rules and list the backlog. Is it running?"
     return f"Incomplete: the server has yet to evaluate {count(unseen, 'open pull request')}."
+
+
+def new_labels(names: Sequence[str]) -> str:
+    return f"It would create {count(len(names), 'label')}: {', '.join(one_line(name) for name in names)}."
+
+
+def lacking(repo: str, permissions: Sequence[str]) -> str:
+    return (
+        f"{repo} cannot go live: when the server last looked, the App lacked {', '.join(permissions)}. "
+        f"`pullwright doctor --repo {repo}` says how to grant that."
+    )
 
 
 def caveats(live: Collection[str]) -> list[str]:

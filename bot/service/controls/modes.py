@@ -35,9 +35,11 @@ def following(stored: EffectiveModes, entry: RepoModes, now: datetime) -> Effect
     """Return the modes that are in force once the server file says `entry`."""
     pending = tuple(one for one in FEATURES if entry.of(one) == "live" and not stored.is_live(one))
     modes: dict[Feature, Mode] = {one: "shadow" if one in pending else entry.of(one) for one in FEATURES}
+    held: dict[Feature, Mode] = {feature: mode for feature, mode in modes.items() if mode != "live"}
     return replace(
         stored,
-        held={feature: mode for feature, mode in modes.items() if mode != "live"},
+        held=held,
+        survey=stored.survey if held == stored.held else None,
         pending=pending,
         shadow_since=(stored.shadow_since or now.replace(microsecond=0))
         if "shadow" in modes.values()

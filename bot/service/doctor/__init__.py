@@ -1,6 +1,7 @@
 """`pullwright doctor`: everything that would keep the bot from working, and how to mend it. It only reads."""
 
 import asyncio
+import shlex
 import tempfile
 from collections.abc import Collection
 from dataclasses import replace
@@ -56,7 +57,9 @@ def _mirror_files(
             if not only or name.lower() in only:
                 loaded[name.lower()] = load_mirror(path)
         except InvalidFile as invalid:
-            remedy = "Mend it; `pullwright check --kind mirror FILE` lists every mistake."
+            remedy = (
+                f"Mend it; `pullwright check --kind mirror {shlex.quote(str(path))}` lists every mistake."
+            )
             found.append(Finding("mirror", name, "problem", str(invalid), remedy, bad_input=True))
     return loaded, found
 
@@ -140,7 +143,8 @@ async def examine(
             remedy = "To use it, add `mirror` to PULLWRIGHT_FEATURES, or to the server file's `modes`."
             found.append(Finding("mirror", name, "warning", "it has a mirror file, but is off", remedy))
             continue
-        found.append(await asyncio.to_thread(mirrors.side, name, mirror, "internal", mode == "live"))
+        file = config.mirror_file(name)
+        found.append(await asyncio.to_thread(mirrors.side, name, file, mirror, "internal", mode == "live"))
         if name not in tried:
             said = "it was not tried, as the App cannot see the repository"
             found.append(

@@ -96,6 +96,7 @@ def in_operation(settings: Settings) -> Iterator[Finding]:
             return
         stops = revision.peek(settings.database_url, pauses.read)
         stored = revision.peek(settings.database_url, mode_store.every) or {}
+        names = revision.peek(settings.database_url, repos.names) or {}
         live = len(revision.peek(settings.database_url, replicas.live) or ())
     except StoreError:
         return  # The database's own finding says so.
@@ -105,10 +106,13 @@ def in_operation(settings: Settings) -> Iterator[Finding]:
         )
     for pause in stops.all if stops else ():
         said = f"`{pause.target.part}` is paused since {pause.since:%F %T}Z by {pause.actor}: {pause.reason}"
-        yield Finding("pause", pause.target.pool, "warning", said, "`pullwright resume` ends it.")
-    if waiting := sum(bool(effective.pending) for effective in stored.values()):
-        said = f"on {waiting} of the repositories, features that are set to live are still in shadow"
-        remedy = "Run `pullwright shadow preview OWNER/NAME`, then `pullwright shadow go-live OWNER/NAME`."
+        name = pause.target.pool or names.get(pause.target.repo_id, "")
+        command = shlex.join(["pullwright", "resume", pause.target.part, name or "--all"])
+        yield Finding("pause", name, "warning", said, f"`{command}` ends it.")
+    if waiting := [names[id] for id, effective in stored.items() if effective.pending and id in names]:
+        said = f"on {len(waiting)} of the repositories, features that are set to live are still in shadow"
+        which = '"*"' if waiting[1:] else waiting[0]
+        remedy = f"Run `pullwright shadow preview {which}`, then `pullwright shadow go-live {which}`."
         yield Finding("mode", "", "warning", said, remedy)
 
 

@@ -1,5 +1,6 @@
 """The checks on a mirror: that both sides answer and take pushes, and that no branch rule is in the way."""
 
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -45,7 +46,9 @@ def _git(folder: str, remote: Remote, *args: str) -> str:
     return done.stdout.decode(errors="replace")
 
 
-def side(repo: str, config: MirrorConfig, name: str, pushes: bool, token: str | None = None) -> Finding:
+def side(
+    repo: str, file: Path | None, config: MirrorConfig, name: str, pushes: bool, token: str | None = None
+) -> Finding:
     """Check that a mirror's `public` or `internal` side answers, and takes pushes if it must. This blocks."""
     endpoint: MirrorSide = getattr(config, name)
     subject, step = f"{repo}, {name} side", "read"
@@ -72,7 +75,7 @@ def side(repo: str, config: MirrorConfig, name: str, pushes: bool, token: str | 
     if absent := [branch for branch in branches if f"refs/heads/{branch}" not in refs]:
         start = name == "public" and config.source_of_truth == "internal"
         remedy = (
-            "Start it with `pullwright mirror export --init`."
+            f"Start it with `pullwright mirror export {shlex.quote(str(file))} --init`."
             if start
             else "Mend the mirror file's branches."
         )

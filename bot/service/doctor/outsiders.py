@@ -1,6 +1,7 @@
 """The checks on outsiders: who can sign the CLA, and whose installations are not served."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
@@ -10,6 +11,16 @@ from bot.model.cla import Agreement
 from bot.service.doctor.finding import Finding, Status
 
 _MOST_LISTED = 20
+
+
+@dataclass
+class AgreementUse:
+    """How the repositories that ask for an agreement use it."""
+
+    in_public: bool = False
+    """Whether any of them is public."""
+    command_is_open: bool = True
+    """Whether all of them let an outsider comment `/cla sign`."""
 
 
 def unserved(installations: Sequence[Installation], expected: Collection[str]) -> Iterator[Finding]:
@@ -40,23 +51,24 @@ async def signing(
     settings: Settings,
     agreements: Mapping[str, Agreement],
     app: AppProfile,
-    in_use: Mapping[str, bool],
+    in_use: Mapping[str, AgreementUse],
 ) -> list[Finding]:
-    """Check that outsiders can sign each agreement.
-
-    `in_use` says for each if a public repository asks for it.
-    """
+    """Check that outsiders can sign each agreement that is in use."""
     found = []
     public = None
     if in_use and settings.offers_sign_in:
         public = await inspection.is_public(settings.api_url, app.slug)
     make_public = f"Make the App public at {app.settings_url(settings.web_url)}/advanced."
-    for name, asked_in_public in sorted(in_use.items()):
+    for name, use in sorted(in_use.items()):
         agreement = agreements[name]
-        shut_out = [] if agreement.by_comment else ["nobody outside can sign it, as it has a required field"]
+        by_comment = agreement.by_comment and use.command_is_open
+        why = "the rules keep `/cla` from them" if agreement.by_comment else "it has a required field"
+        shut_out = [] if by_comment else [f"nobody outside can sign it, as {why}"]
         if any(company.managers for company in config.agreements[name].companies.values()):
             shut_out.append("no outside manager can keep a company's list")
-        status: Status = "problem" if shut_out and asked_in_public else "warning"
+        # Even a private repository's members need one of the two ways.
+        no_way = not (by_comment or settings.offers_sign_in)
+        status: Status = "problem" if no_way or (shut_out and use.in_public) else "warning"
         effect = ", and ".join(shut_out) or "outsiders get a 404 from its page, and must comment `/cla sign`"
         if not settings.offers_sign_in and shut_out:
             remedy = "Set up sign-in, with a public App; see docs/operating/setup.md."

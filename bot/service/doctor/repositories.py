@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bot.config.mirror.schema import MirrorConfig
 from bot.config.rules.codeowners import LOCATIONS
-from bot.config.rules.inheritance import NO_RULE_FILE
+from bot.config.rules.inheritance import NO_RULE_FILE, build_rules
 from bot.config.rules.schema import Rules
 from bot.config.server import permissions
 from bot.config.server.schema import ServerConfig
@@ -21,6 +21,7 @@ from bot.service.app.service import Service
 from bot.service.doctor import app as app_checks
 from bot.service.doctor import mirrors
 from bot.service.doctor.finding import Finding
+from bot.service.doctor.outsiders import AgreementUse
 from bot.service.runtime import rules
 from bot.service.runtime.context import RepoContext
 from bot.service.sync.lookup import is_address_of
@@ -44,12 +45,27 @@ def _undefined(rules: Rules, config: ServerConfig, repo: str, modes: Mapping[Fea
             yield f"a way to run `{name}` ({error})"
 
 
+def _switched_off(rules: Rules, config: ServerConfig, repo: str) -> Iterator[Finding]:
+    """Find the features that the rules ask for, beyond the defaults, and that the operator has turned off."""
+    defaults = build_rules(NO_RULE_FILE)
+    unasked = set(permissions.features_used(defaults))
+    if rules.size.model_dump(warnings=False) != defaults.size.model_dump(warnings=False):
+        unasked.discard("size")
+    asked = [one for one in permissions.features_used(rules) if one not in unasked]
+    if off := ", ".join(f"`{one}`" for one in asked if config.mode(repo, one) == "off"):
+        remedy = f"Turn on {off} in PULLWRIGHT_FEATURES or the server file's `modes`, or remove those rules."
+        yield Finding("rules", repo, "problem", f"those for {off} do nothing, as that is off here", remedy)
+
+
 def _judge_rules(
     rulebook: rules.Rulebook, config: ServerConfig, repo: str, modes: Mapping[Feature, Mode]
 ) -> Finding:
     if rulebook.problems:
         said = "; ".join(map(str, rulebook.problems[:3])) + ("; and more" if rulebook.problems[3:] else "")
-        remedy = "Mend it; `pullwright check FILE` lists every mistake. Till then the last good rules apply."
+        remedy = (
+            "Mend it; in a checkout, `pullwright check` lists every mistake. "
+            "Till then the last good rules apply."
+        )
         return Finding("rules", repo, "problem", said, remedy)
     if lacking := list(_undefined(rulebook.rules, config, repo, modes)):
         said = f"they need {' and '.join(lacking[:3])}, which the server file does not give them"
@@ -74,8 +90,8 @@ class Survey:
     """The repositories that the App is installed on."""
     mirrors_seen: set[str] = field(default_factory=set)
     """Those whose public side has been tried."""
-    agreements: dict[str, bool] = field(default_factory=dict)
-    """Those that rules ask for, each with whether a public repository's do."""
+    agreements: dict[str, AgreementUse] = field(default_factory=dict)
+    """Those that rules ask for."""
     complete: bool = True
     _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE))
 
@@ -109,7 +125,8 @@ class Survey:
             mode == "live" and config.source_of_truth == "internal",
         )
         token = await self.service.app.token(context.known.installation) if own else None
-        found = [await asyncio.to_thread(mirrors.side, repo.name, config, "public", pushes, token)]
+        file = self.service.config.mirror_file(repo.name)
+        found = [await asyncio.to_thread(mirrors.side, repo.name, file, config, "public", pushes, token)]
         self.mirrors_seen.add(repo.name.lower())
         if config.export_to == "pull_request":
             # The App pushes only the pull request's branch, so it has to bypass no rule.
@@ -145,11 +162,15 @@ class Survey:
                         (one, {feature: mode if mode == kept else "off" for feature, mode in modes.items()})
                         for one, kept in ((rulebook, "live"), (shadow_rules, "shadow"))
                     ]
+                if not rulebook.problems:
+                    found += _switched_off(rulebook.rules, config, name)
                 for one, its_modes in rulebooks:
                     found.append(_judge_rules(one, config, name, its_modes))
                     asked = one.rules.cla.agreement
                     if asked and its_modes["cla"] != "off" and config.allows_agreement(asked, name):
-                        self.agreements[asked] = self.agreements.get(asked, False) or not repo.private
+                        use = self.agreements.setdefault(asked, AgreementUse())
+                        use.in_public |= not repo.private
+                        use.command_is_open &= bool({"anyone", "author"} & set(one.rules.who_may("cla")))
                     used = {feature: its_modes[feature] for feature in permissions.features_used(one.rules)}
                     extras = await self._extras(context, repo, one.rules)
                     wanted.add(permissions.wanted(permissions.with_extras(used, extras)))

@@ -31,6 +31,7 @@ from bot.service.reconcile.deferred_writes import DeferredWrites
 from bot.service.runtime import metrics, timeline_store, timelines
 from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.workers import TryAgain
+from bot.service.shadow import go_live
 from bot.service.shadow import observe as shadow
 from bot.service.shadow import store as shadow_store
 from bot.service.webhooks import inbox
@@ -133,7 +134,8 @@ class _Reconcile:
     async def send_outbox(self) -> None:
         """Send the outbox items in order.
 
-        A temporary failure stops the rest. An item that GitHub refuses for good is reported and dropped.
+        A temporary failure stops the rest. An item that GitHub refuses for good is reported and dropped. One
+        for which the App lacks a permission is reported once, and kept until the operator grants that.
         """
         for item in (*self._snapshot.records.errands, *self._evaluation.plan.entries.errands):
             with self.deferred.unless_put_off(item):
@@ -148,7 +150,12 @@ class _Reconcile:
                 )
         except (Refused, Gone) as refusal:
             log.info("GitHub refused a queued write", kind=item.kind, error=str(refusal))
-            await self._db.run(refused_writes.record, *self._key, item, refusal, self._snapshot.now)
+            is_kept = refused_writes.lacks_permission(refusal)
+            if not (is_kept and item in self._snapshot.records.errands):
+                await self._db.run(refused_writes.record, *self._key, item, refusal, self._snapshot.now)
+            if is_kept:
+                self.failures.append(f"{item.kind}: {refusal}")
+                return
         await self._db.run(records.remove_from_outbox, *self._key, item.id)
 
     def close(self, connection: Connection, complete: bool, last_delivery: int) -> None:
@@ -237,6 +244,7 @@ async def _decide_and_store(
     context: RepoContext, sources: SnapshotSources, key: Key
 ) -> tuple[Evaluation, ApiLag, verdicts.Recorded | None]:
     seen, db = await evaluate(context, sources, key.pull), context.db
+    await go_live.hold_to_preview(context, seen.modes, seen.rulebook)
     if not seen.rulebook.problems and seen.rulebook.stored != context.known.good_rules:
         await db.run(repos.set_good_rules, key.repo_id, seen.rulebook.stored)
     return seen, *await db.run(_check_and_enter, seen)

@@ -1,4 +1,4 @@
-"""Records that GitHub has refused an outbox item for good."""
+"""Records that GitHub has refused an outbox item."""
 
 from datetime import datetime
 
@@ -11,6 +11,11 @@ from bot.model.records import OutboxItem
 from bot.service.pulls import records
 from bot.store import decisions, queue
 from bot.text import replies
+
+
+def lacks_permission(refusal: GitHubError) -> bool:
+    """Whether the write would work once the App is given a permission, unlike one to a locked thread."""
+    return isinstance(refusal, Refused) and "not accessible by integration" in refusal.message
 
 
 def _explanation(item: OutboxItem, refusal: GitHubError) -> str | None:

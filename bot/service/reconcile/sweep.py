@@ -18,13 +18,15 @@ from bot.service.checks.pacing import make_due_paced
 from bot.service.cla import logins
 from bot.service.cla.agreements import OfferedAgreements
 from bot.service.cla.logins import bind_logins
+from bot.service.controls import mode_store
 from bot.service.pulls import former_heads, lag
 from bot.service.pulls import store as pull_store
 from bot.service.runs import schedules
 from bot.service.runtime import metrics, names
 from bot.service.runtime.context import Clock, RepoContext, RepoContexts
-from bot.service.runtime.rules import rules_in_force
+from bot.service.runtime.rules import Rulebook, rules_in_force
 from bot.service.runtime.workers import TryAgain
+from bot.service.shadow import go_live, survey
 from bot.store import queue, repos
 from bot.store.database import Database
 from bot.store.queue import Key
@@ -44,10 +46,11 @@ def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
         queue.make_due(connection, Key("branch", repo_id))
 
 
-async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: Repo) -> None:
+async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: Repo) -> tuple[Rulebook, str]:
     """Make every open pull request due if the rules or the agreements have changed.
 
-    The default branch is due whenever it has jobs, as its tip may have moved.
+    The default branch is due whenever it has jobs, as its tip may have moved. Returns the rules, and
+    the digest that is now the repository's `swept_rules`.
     """
     rulebook, known = await rules_in_force(context, repo), context.known
     agreements = tuple(one.for_digest for one in offered(repo.name))
@@ -62,8 +65,10 @@ async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: 
         make_due_paced(connection, known.id, pull_store.held_open(connection, known.id), wait)
 
     if now != known.swept_rules:
+        await go_live.hold_to_preview(context, await context.db.run(mode_store.find, known.id), rulebook)
         await context.db.run(store)
     await context.db.run(_wake_branch, known.id, rulebook.rules)
+    return rulebook, now
 
 
 def _compare(
@@ -105,8 +110,9 @@ async def _sweep(
     context = await contexts.open(known)
     repo, listed = await context.reader.open_pulls()
     if repo.id == known.id:
-        await _follow_rules(context, offered, repo)
+        rulebook, swept_rules = await _follow_rules(context, offered, repo)
         await db.run(_compare, known.id, listed, context.now())
+        await survey.take(context, repo, rulebook, swept_rules)
     return None
 
 
@@ -124,7 +130,9 @@ async def after_push(
     context = await contexts.open(known)
     if (repo := await context.reader.repo()).id != known.id:
         return None
-    await _follow_rules(context, offered, repo)
+    _, swept_rules = await _follow_rules(context, offered, repo)
+    if swept_rules != known.swept_rules and (await db.run(mode_store.find, known.id)).survey:
+        await db.run(go_live.look_again, known.id)
     return (await db.run(lag.of_default_branch, repo)).again_in
 
 

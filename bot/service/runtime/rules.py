@@ -39,6 +39,11 @@ class Rulebook:
         problems = tuple(problem.for_digest for problem in self.problems)
         return digest(self.rules.model_dump_json(exclude_defaults=True), problems)
 
+    @cached_property
+    def identity(self) -> str:
+        """A digest that changes whenever the files or their meaning do."""
+        return digest(self.files.digest, self.meaning)
+
 
 # What came of each set of files, so that an ordinary reconcile needs no thread for its rules.
 _OUTCOMES = cachetools.LRUCache[RuleFiles, Rulebook | str](256)

@@ -49,6 +49,7 @@ async def observe(
             now,
             deeds=with_simulated_actions(last, started, effective, now),
             first_steps=tuple(PlannedAction("jobs", "run", run.job) for run in on_going_live.runs),
+            rules=rulebook.identity,
             previewed=effective.features("shadow"),
         )
         remembered = tuple(ScheduleMark(id).record(None, at) for id, at in plan.marks.items())

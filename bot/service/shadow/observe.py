@@ -186,6 +186,7 @@ async def observe(context: RepoContext, memberships: Memberships, seen: Evaluati
         observation = replace(
             observation,
             first_steps=tuple(first),
+            rules=seen.rulebook.identity,
             previewed=() if unread or seen.unread else in_shadow,
             left_behind=tuple(_left_behind(seen, shadow, shadow.rulebook.rules)),
         )

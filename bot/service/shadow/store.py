@@ -33,13 +33,13 @@ def newest(
     return list(connection.scalars(query.order_by(observations.c.seen_at.desc()).limit(limit)))
 
 
-def awaited(connection: Connection, repo_id: int) -> tuple[set[int], bool]:
-    """Return the pull requests that have a reconcile queued, and whether a sweep may yet add more."""
+def awaited(connection: Connection, repo_id: int) -> tuple[set[int], set[str]]:
+    """Return the pull requests that have a reconcile queued, and all the kinds of work that are queued."""
     query = select(work.c.kind, work.c.pull).where(
-        work.c.kind.in_(("pull", "sweep")), work.c.repo_id == repo_id
+        work.c.kind.in_(("pull", "pushed", "branch")), work.c.repo_id == repo_id
     )
     rows = connection.execute(query).all()
-    return {row.pull for row in rows if row.kind == "pull"}, any(row.kind == "sweep" for row in rows)
+    return {row.pull for row in rows if row.kind == "pull"}, {row.kind for row in rows}
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:

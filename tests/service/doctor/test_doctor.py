@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import shlex
 import sqlite3
 import time
 from dataclasses import replace
@@ -22,6 +23,7 @@ from bot.service.controls import pauses
 from bot.service.doctor import app, examine, machine, mirrors
 from bot.store import replicas
 from tests.support.command import run
+from tests.support.controls import operate
 from tests.support.network import free_port
 from tests.support.pages import ROOT
 
@@ -223,6 +225,18 @@ async def test_a_pause_and_replicas_that_share_no_storage_are_read_from_the_runn
     )
     found = machine.in_operation(settings_of(stage))
     assert [(one.check, one.status) for one in found] == [("storage", "problem"), ("pause", "warning")]
+    operate(stage, "pause", "export", "acme/library", "--reason", "A leak")
+    for finding in list(machine.in_operation(settings_of(stage)))[1:]:
+        operate(stage, *shlex.split(finding.remedy.split("`")[1])[1:])
+    assert operate(stage, "pause")["paused"] == []
+
+
+async def test_rules_for_a_feature_that_is_off_and_an_agreement_with_no_way_to_sign_are_problems(stage):
+    await stage.set_up("cla: {agreement: acme}\ncommands: {cla: [write]}", private=True, start=False)
+    assert_starts(await errors(stage), "problem cla acme: sign-in is off, so nobody outside can sign it")
+    assert_starts(
+        await errors(stage, FEATURES="labels"), "problem rules acme/library: those for `cla` do nothing"
+    )
 
 
 def test_bad_settings_and_files_exit_2_and_the_rest_is_still_checked(tmp_path):

@@ -1,6 +1,7 @@
 """The way from shadow to live, in the database alone."""
 
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -9,7 +10,7 @@ from structlog.testing import capture_logs
 from bot.config.server.modes import RepoModes
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
-from bot.model.modes import FEATURES, EffectiveModes
+from bot.model.modes import FEATURES, EffectiveModes, RepoSurvey
 from bot.model.records import OutboxItem
 from bot.model.shadow import Memory, Observation
 from bot.service.app.service import MODE_CLEAN_UPS
@@ -62,12 +63,24 @@ def test_a_preview_says_how_much_of_the_backlog_it_lacks(db):
     follow(db, OFF, LIVE)
     assert preview(db).unseen is None
     db.call(repos.set_swept_rules, 1, "digest")
-    for number, previewed in ((1, FEATURES), (2, ("size",)), (3, None)):
+    assert preview(db).unseen is None
+    db.call(mode_store.put, 1, replace(db.call(mode_store.find, 1), survey=RepoSurvey("digest", "new")))
+    for number, previewed, rules in (
+        (1, FEATURES, "new"),
+        (2, ("size",), "new"),
+        (3, None, ""),
+        (4, FEATURES, "old"),
+    ):
         db.call(queue.make_due, queue.Key("pull", 1, number), 60)
         if previewed:
-            seen = Observation(number, "", "", HEAD, "open", START, previewed=previewed)
+            seen = Observation(number, "", "", HEAD, "open", START, previewed=previewed, rules=rules)
             db.call(shadow_store.save, 1, seen, Memory())
-    assert (preview(db).seen, preview(db).unseen) == (1, 2)
+    assert (preview(db).seen, preview(db).unseen) == (1, 3)
+    db.call(go_live.note_seen, 1, preview(db), START)
+    db.call(queue.make_due, queue.Key("pushed", 1))
+    assert preview(db).unseen is None
+    with pytest.raises(NotReady, match="whether a push"):
+        confirm(db)
 
 
 def test_a_preview_counts_for_a_day_and_only_for_the_features_that_it_showed(db):
