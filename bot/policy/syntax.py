@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Literal
 
 from bot.config.rules.commands import ALIASES, COMMANDS
+from bot.model.spelling import nearest
 from bot.policy import loose_lines, prose
 from bot.policy.courtesy import is_courtesy
 from bot.policy.prose import TooIntricate as TooIntricate
@@ -103,6 +104,8 @@ class Command:
             return _UNDO.get(self.typed[2:])
         alike = [name for name in (*COMMANDS, *ALIASES) if abs(len(name) - len(self.typed)) <= 2 < len(name)]
         close = difflib.get_close_matches(self.typed, alike, n=1, cutoff=0.8)
+        # A mistyped hold is answered even when it is far off, as missing one could land a change.
+        close = [name for name in close if name == "hold" or nearest(self.typed, [name])]
         return next(iter(close or [name for name in alike if sorted(name) == sorted(self.typed)]), None)
 
 

@@ -214,6 +214,5 @@ def stale_reminder(author: Account | None, after: timedelta, close_after: timede
 
 
 def stale_closing(close_after: timedelta) -> str:
-    return (
-        f"Closed, as nothing has happened in the {span(close_after)} since the reminder. Reopen it to go on."
-    )
+    closed = f"Closed, as nothing has happened in the {span(close_after)} since the reminder."
+    return f"{closed} To go on, comment `/reopen` or ask a maintainer."

@@ -75,7 +75,7 @@ def test_a_near_miss_gets_a_suggestion(person, text, meant):
 
 def test_another_bots_command_and_one_that_is_turned_off_get_silence():
     pull = Story(RULES + "    commands: {assign: []}\n")
-    assert pull.say(OUTSIDER, "/gemini review\n/clone\n/kind bug\n/assign") == ""
+    assert pull.say(OUTSIDER, "/gemini review\n/clone\n/entry\n/kind bug\n/assign") == ""
     assert pull.reactions == []
 
 
