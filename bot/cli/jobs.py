@@ -12,6 +12,7 @@ import yaml
 
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.config.loader.validation import did_you_mean
+from bot.config.rules import job_if
 from bot.config.rules.inheritance import load_rules
 from bot.config.rules.jobs import JobRule, check_names, expand, with_needs
 from bot.config.server.schema import load_server
@@ -47,15 +48,22 @@ async def _run_all(
     results: dict[str, RunResult] = {}
     for name in with_needs(checks, names):
         rule = checks[name]
-        if failed := [need for need in rule.needs if results[need].conclusion != "success"]:
+        failed = tuple(need for need in rule.needs if results[need].conclusion != "success")
+        if failed and not rule.runs_after_failure:
             results[name] = RunResult("failure", f"It needs {failed[0]}, which did not pass.")
             click.echo(f"{name}: {results[name].reason}", err=as_json)
             continue
-        if lacking := [key for key in OPERATORS_KEYS if key != "network" and getattr(rule, key)]:
+        if not job_if.holds(rule.if_, {need: results[need] for need in rule.needs}):
+            results[name] = RunResult("success", "Its `if` is false, or a need was skipped.", skipped=True)
+            click.echo(f"{name}: Skipped. {results[name].reason}", err=as_json)
+            await bench.skip(name, rule)
+            continue
+        lacking = [key for key in OPERATORS_KEYS if key != "network" and getattr(rule, key)]
+        if lacking := lacking + (["submodules"] if rule.checkout.submodules else []):
             click.echo(f"{name} runs here without its {', '.join(lacking)}.", err=True)
         if rule.network and not bench.has_network:
             click.echo(f"{name} asks for a network, and has none here without --network.", err=True)
-        run = await bench.run(name, rule, lambda data: click.echo(data, nl=False, err=as_json), keep)
+        run = await bench.run(name, rule, lambda data: click.echo(data, nl=False, err=as_json), keep, failed)
         results[name] = _report(run, as_json)
     return results
 

@@ -30,6 +30,9 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
         "trigger": request.trigger,
         "queued_pulls": [number for number, _ in request.heads],
         "job": request.job,
+        "parent": request.part and request.part.parent,
+        "shard": request.part and request.part.shard,
+        "attempt": request.part and request.part.attempt,
         "commit": request.commit,
         "author": request.author and request.author.login,
         "author_id": request.author and request.author.id,
@@ -51,6 +54,8 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
 
 
 def _state(run: Run, row: dict[str, Any]) -> str:
+    if run.result and run.result.skipped:
+        return "skipped"
     if row["conclusion"]:
         return f"{row['conclusion']}, {'reused' if row['reused'] else hours(row['chip_hours'])}"
     state = "stopping" if row["cancelled"] else "rehearsing" if row["rehearsing"] else row["state"]
@@ -83,7 +88,7 @@ def _show(action: Callable[[Database], Sequence[Run]], as_json: bool) -> None:
         where = row["repo"] + (f"#{row['pull']}" if row["pull"] else f" {row['trigger']}")
         who, pool = row["author"] or "-", row["pool"] or "-"
         table.append(
-            (row["id"][:12], where, one_line(row["job"]), who, row["accelerator"], pool, _state(run, row))
+            (row["id"][:12], where, one_line(run.title), who, row["accelerator"], pool, _state(run, row))
         )
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:

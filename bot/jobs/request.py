@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from bot.git import Remote
@@ -28,6 +28,8 @@ class Work:
     remote: Remote
     """Where the commits are fetched from, by id. Its token never reaches the job."""
     is_rehearsal: bool = False
+    on_hold: Callable[[str], Awaitable[None]] | None = field(default=None, compare=False)
+    """Is told again and again why a cluster holds the job back, or "" when it does not."""
 
     @property
     def subject(self) -> Subject:

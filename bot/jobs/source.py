@@ -85,13 +85,11 @@ def tested_tree(work: Work, cache: Path) -> str:
 
 
 def tested_files(work: Work, cache: Path) -> list[str]:
-    """List the paths in the tree that `prepare` packs. The list is empty if the commit cannot be read."""
-    try:
-        repository, head, _ = _tested(work, cache)
-        listed = repository.run("ls-tree", "-r", "-z", "--name-only", head)
-    except (GitError, Unrunnable):
-        return []
-    return listed.decode(errors="replace").split("\0")[:-1]
+    """List the paths in the tree that `prepare` packs. Raises GitError or Unrunnable."""
+    repository, head, _ = _tested(work, cache)
+    return (
+        repository.run("ls-tree", "-r", "-z", "--name-only", head).decode(errors="replace").split("\0")[:-1]
+    )
 
 
 def _tags(repository: Repository, remote: Remote, head: str) -> dict[str, str]:

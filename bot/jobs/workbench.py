@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from bot.git import Remote
 from bot.jobs.artifacts.blobs import Blob
 from bot.jobs.artifacts.folders import digest
 from bot.jobs.dispatch import Runners
+from bot.jobs.inputs import file_split
 from bot.jobs.request import Unrunnable, Work
 from bot.jobs.source import copy_commit, snapshot
 from bot.model.accelerators import CUSTOM
-from bot.model.runs import Run
+from bot.model.runs import Part, Run
 from bot.model.subjects import UNOPENED
 
 # What only a server can give a job.
@@ -58,8 +60,18 @@ class Workbench:
         networks = {"host": Network(repos=("*",), share_host=True)}
         return Runners(ServerConfig(version=1, pools={"here": pool}, networks=networks), self._scratch, None)
 
+    async def skip(self, check: str, rule: JobRule) -> None:
+        """Note that a check has ended with no artifacts, for the jobs that need it."""
+        store = self._runners(rule).store
+        await store.gather(digest(check), [])
+
     async def run(
-        self, check: str, rule: JobRule, show: Callable[[bytes], None], artifacts_to: Path | None
+        self,
+        check: str,
+        rule: JobRule,
+        show: Callable[[bytes], None],
+        artifacts_to: Path | None,
+        failed_needs: tuple[str, ...] = (),
     ) -> Run:
         """Run one expanded check, after those that it needs, and pass its log to `show` as it grows."""
         if rule.is_external or rule.accelerator.startswith(CUSTOM):
@@ -85,8 +97,19 @@ class Workbench:
             trusted=True,
             needs=tuple((need, digest(need)) for need in rule.needs),
         )
-        work = Work(request, 0, self._name, self._url, None, Remote(str(self._scratch / "snapshot.git")))
+        work = Work(
+            replace(request, failed_needs=failed_needs),
+            0,
+            self._name,
+            self._url,
+            None,
+            Remote(str(self._scratch / "snapshot.git")),
+        )
         runners, began, shown = self._runners(rule), datetime.now(UTC), 0
+        if rule.has_parts:
+            # One shard does all the work, once.
+            files = file_split.matching(work, rule, runners.store.files.source(0)) if rule.test_files else ()
+            work = replace(work, request=replace(work.request, part=Part(request.id, files=tuple(files))))
         # There is no chip to go on to, so a rehearsal is enough unless the job has more to give.
         only_rehearse = rule.rehearse and not (rule.artifacts or rule.benchmarks)
         carry_out = runners.rehearse if only_rehearse else runners.execute

@@ -116,6 +116,13 @@ class Part:
     attempt: int = 1
     files: tuple[str, ...] = ()
     """The shard's share of the job's `test_files`."""
+    retries: int = 0
+    fail_fast: bool = False
+
+    @property
+    def label(self) -> str:
+        words = [f"shard {self.shard} of {self.shards}"] if self.shards > 1 else []
+        return ", ".join([*words, f"attempt {self.attempt}"] if self.attempt > 1 or not words else words)
 
 
 @dataclass(frozen=True)
@@ -154,6 +161,7 @@ class RunRequest:
     """The name of the matrix job whose other entries stop if this one fails."""
     failed_needs: tuple[str, ...] = ()
     """The needs that did not pass, for a job that runs even so. It is set when the run starts."""
+    skipped_needs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -211,6 +219,12 @@ class Run:
                 return f"{self.request.job} / queue"
             case _:
                 assert_never(subject)
+
+    @property
+    def title(self) -> str:
+        """The job's name, and for a part which one it is."""
+        part = self.request.part
+        return f"{self.request.job}: {part.label}" if part else self.request.job
 
     @property
     def is_admitted(self) -> bool:

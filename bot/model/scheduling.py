@@ -6,7 +6,7 @@ from typing import Literal
 
 Period = Literal["day", "week", "month"]
 Reason = Literal[
-    "slots", "chips", "behind", "budget_in_use", "budget_spent", "over_budget", "paused", "not_live"
+    "slots", "chips", "behind", "budget_in_use", "budget_spent", "over_budget", "paused", "not_live", "kueue"
 ]
 
 
@@ -37,6 +37,7 @@ class Wait:
     - over_budget: it costs more than a budget could pay in any period.
     - paused: its pool or its repository is paused.
     - not_live: jobs are off or in shadow for its repository.
+    - kueue: it is admitted here, but the cluster's own queue holds it back.
     """
 
     reason: Reason
@@ -45,6 +46,8 @@ class Wait:
     allowance: BudgetLimit | None = None
     pause: str = ""
     """What is paused and why, as plain text that is not yet escaped."""
+    detail: str = ""
+    """Kueue's reason, as plain text that is not yet escaped."""
 
 
 def band(position: int) -> tuple[int, int]:

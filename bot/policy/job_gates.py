@@ -11,7 +11,7 @@ from bot.policy.findings import gate
 from bot.policy.ledger import Ledger
 from bot.text import gates
 from bot.text.escape import code
-from bot.text.runs import describe
+from bot.text.runs import STOPPED_EARLY, describe
 
 
 def _is_the_bases_failure(result: RunResult) -> bool:
@@ -22,7 +22,7 @@ def _is_the_bases_failure(result: RunResult) -> bool:
 
 def _cause_of_failure(ledger: Ledger, run: Run, result: RunResult) -> Cause:
     author = ledger.pull.author
-    if result.conclusion == "cancelled":
+    if result.conclusion == "cancelled" and not (run.cancelled or "").startswith(STOPPED_EARLY):
         by_author = author and run.cancelled == gates.cancelled_by(author)
         return Cause.JOB_CANCELLED_BY_AUTHOR if by_author else Cause.JOB_CANCELLED
     if result.infrastructure:

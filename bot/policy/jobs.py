@@ -67,7 +67,15 @@ def run_check(run: Run, public_url: str | None = None) -> Check:
         status: CheckStatus = "queued" if run.state == "queued" and not run.placement else "in_progress"
         return Check(name, status, None, title, summary, details_url=page)
     link = result.details_url or page
-    return Check(name, "completed", result.conclusion, title, summary, _annotations(result), link)
+    return Check(
+        name,
+        "completed",
+        "skipped" if result.skipped else result.conclusion,
+        title,
+        summary,
+        _annotations(result),
+        link,
+    )
 
 
 def _place(rules: Rules, check: str) -> Place | None:
@@ -151,11 +159,17 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
     general = [grant for grant in grants if not grant.subject]
     startable = any(grant.source == "act" or not ledger.pull.draft for grant in general)
     ungranted = False
+    # The jobs that have ended, and those that never start because a need has failed.
+    settled: set[str] = set()
     for name, rule in checks.items():
         place, since = _place(rules, name), ledger.snapshot.head_moved_at
         wanted = name in jobs.needed or name in named
         override = ledger.override(name)
-        blocked = [need for need in rule.needs if not passed(jobs.current.get(need))]
+        blocked = [
+            need
+            for need in rule.needs
+            if not (need in settled if rule.runs_after_failure else passed(jobs.current.get(need)))
+        ]
         run = (
             next(reversed(ledger.head_runs(name)), None)
             if (wanted or name in unknown) and not blocked
@@ -164,13 +178,17 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
         if run and not run.result and not (general or name in named):
             run = None
         if wanted and (startable or name in named) and not blocked and not override:
-            needs = tuple((need, jobs.current[need].request.id) for need in rule.needs)
+            needs = tuple(
+                (need, jobs.current[need].request.id if need in jobs.current else "") for need in rule.needs
+            )
             if may_start and (cause := _cause_for_new_run(ledger, name, needs)):
                 run = _request(ledger, name, rule, needs, cause)
                 jobs.start.append(run.request)
         check = None
         if run:
             jobs.current[name] = run
+        if (run and run.result) or (blocked and settled.issuperset(rule.needs)):
+            settled.add(name)
         if override:
             found = gate(name, "passed", gates.overridden(override), place)
         elif run:

@@ -79,7 +79,8 @@ def pass_to_reuse(
     for ended_at, result, other in sorted(same, key=lambda each: each[0], reverse=True):
         # A reused pass is no new evidence, and must not put off the expiry.
         if _is_verdict(result) and not result.reused:
-            if result.conclusion != "success" or now - ended_at >= lasts:
+            # Outputs often tell what changed since the base, which the tree does not determine.
+            if result.conclusion != "success" or result.outputs or now - ended_at >= lasts:
                 return None
             if _may_speak_for(other, run):
                 return other
@@ -90,7 +91,13 @@ def reused(source: Run) -> RunResult:
     """Build the result of a run that reuses the pass of `source`."""
     assert source.result
     return replace(
-        source.result, reused=_precedent(source), seconds=0, chip_hours=0, preemptions=0, log_tail=""
+        source.result,
+        reused=_precedent(source),
+        seconds=0,
+        chip_hours=0,
+        preemptions=0,
+        retries=0,
+        log_tail="",
     )
 
 
@@ -148,6 +155,6 @@ def with_history(
         return result
     return replace(
         result,
-        flaky=_flaky(run, fingerprint, result, earlier),
+        flaky=result.flaky or _flaky(run, fingerprint, result, earlier),
         fails_on_base=_fails_on_base(run, result, on_branch),
     )

@@ -338,6 +338,7 @@ agreement_texts = Table(
 
 # --- Runs (service.runs) ---
 
+IS_PART = text("parent IS NOT NULL")
 IN_A_QUEUE = text("queue IS NOT NULL")
 
 runs = Table(
@@ -367,6 +368,9 @@ runs = Table(
     Index(
         "runs_by_queue", "repo_id", "queue", "serial", sqlite_where=IN_A_QUEUE, postgresql_where=IN_A_QUEUE
     ),
+    # The run of which it is a shard or an attempt.
+    Column("parent", Text),
+    Index("runs_by_parent", "parent", sqlite_where=IS_PART, postgresql_where=IS_PART),
 )
 
 bookings = Table(

@@ -1,6 +1,7 @@
 """The wording of a job's check."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import assert_never
 from urllib.parse import quote
 
@@ -27,6 +28,19 @@ _TIMED = {
     "broken_on_base": "broken on the base",
     "broken": "broken",
 }
+
+
+STOPPED_EARLY = "Stopped early by `fail_fast`"
+
+
+def stopped_early(culprit: str) -> str:
+    return f"{STOPPED_EARLY}: {culprit} failed."
+
+
+def about_parts(parts: Sequence[Run]) -> str:
+    """The log of a job with shards or retries: a line for each part."""
+    lines = (f"{run.title}, run {run.request.id}: {describe(run)[0]}" for run in parts)
+    return "\n".join(["Each of these runs has a log of its own.", *lines])
 
 
 def _span(seconds: float) -> str:
@@ -122,6 +136,8 @@ def about_rehearsal(rehearsal: Rehearsal | None) -> list[str]:
 
 
 def _headline(run: Run, result: RunResult) -> str:
+    if result.skipped:
+        return "Skipped"
     verdict = _VERDICTS[result.conclusion]
     if result.rehearsal and not result.rehearsal.passed:
         verdict += " in rehearsal"
@@ -173,6 +189,10 @@ def _details(run: Run, result: RunResult) -> list[str]:
         parts.append(f"Why: {code(reason, 600)}")
     if result.infrastructure:
         parts.append(f"This says nothing about the change. {retry} to try again.")
+    if result.shards:
+        parts.append(f"It was split into {result.shards} shards.")
+    if result.retries:
+        parts.append(f"It was retried after {count(result.retries, 'failed attempt')}.")
     if result.chip_hours:
         parts.append(f"It took {scheduling.hours(result.chip_hours)}.")
     if result.preemptions:
@@ -199,7 +219,7 @@ def describe(run: Run) -> tuple[str, str]:
     if result:
         title, details = _headline(run, result), _details(run, result)
         took = f" after {_span(result.seconds)}" if result.seconds else ""
-        opening = f"{_VERDICTS[result.conclusion]}{took}: {subject}."
+        opening = f"{'Skipped' if result.skipped else _VERDICTS[result.conclusion]}{took}: {subject}."
     elif run.state == "queued":
         title, opening = f"Queued for {request.accelerator}", f"Waiting for a machine: {subject}."
         details = ["The rehearsal passed." if run.is_rehearsed else ""]

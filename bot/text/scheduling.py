@@ -14,6 +14,7 @@ REASONS = {
     "over_budget": "it needs more than the whole budget",
     "paused": "the operator has paused it",
     "not_live": "jobs are not live for its repository",
+    "kueue": "Kueue has not admitted it to the cluster",
 }
 
 
@@ -41,6 +42,8 @@ def about_budget(wait: Wait) -> str:
 
 def exactly(wait: Wait) -> str:
     """Say in plain text why a run waits, with exact figures. For pages, where a change costs no write."""
+    if wait.reason == "kueue":
+        return f"{REASONS['kueue']}: {wait.detail}"
     if wait.reason in ("paused", "not_live"):
         return wait.pause or f"{REASONS[wait.reason].capitalize()}."
     return about_budget(wait) if wait.allowance else f"Position {wait.position}: {REASONS[wait.reason]}."
@@ -50,6 +53,9 @@ def waiting(wait: Wait, accelerator: str) -> tuple[str, str]:
     """A queued check's title, and a paragraph for its summary."""
     if wait.pause:
         return "Paused by the operator", f"{code(wait.pause, 600)}\n\nIt starts by itself once that ends."
+    if wait.reason == "kueue":
+        why = f" It says: {code(wait.detail, 600)}" if wait.detail else ""
+        return f"Queued for {accelerator}: waiting for Kueue", f"{REASONS['kueue']} yet.{why}"
     if wait.allowance:
         ways = "It will start by itself. The operator can let it through sooner."
         return f"Waiting for {_whose(wait.allowance)} chip-hour budget", f"{about_budget(wait)} {ways}"
@@ -67,7 +73,8 @@ def waiting(wait: Wait, accelerator: str) -> tuple[str, str]:
 def tags(result: RunResult) -> list[str]:
     """List the short notes that go in a check's title."""
     flags = {"reused": result.reused, "flaky": result.flaky, "the base fails too": result.fails_on_base}
-    return [words for words, precedent in flags.items() if precedent]
+    notes = [words for words, precedent in flags.items() if precedent]
+    return [*notes, "retried"] if result.retries else notes
 
 
 def _earlier(precedent: Precedent) -> str:

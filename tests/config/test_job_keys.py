@@ -52,6 +52,7 @@ def test_if_reads_as_in_actions(condition, a, b, runs):
         ("{needs: a, if: github.ref == 'main'}", "cannot read `github.ref == 'main'`; write `always"),
         ("{needs: a, if: always() &&}", "ends too soon"),
         ("{needs: a, if: needs.a.result == 'failed'}", "no job's result is `failed`"),
+        ("{needs: a, if: needs.a.result == 'failure'}", "begin its `if` with `always"),
         ("{if: always()}", "`if` asks about the jobs in `needs`"),
         ("{test_files: '*.py'}", "divided among `shards`"),
         ("{shards: 65}", "less than or equal to 64"),

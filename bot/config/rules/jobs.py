@@ -200,6 +200,9 @@ class JobRule(Section):
             raise ValueError("`test_files` are divided among `shards`; add that, as in `shards: 4`")
         if self.if_ and not self.needs:
             raise ValueError("`if` asks about the jobs in `needs`; paths, labels and authors go in `when`")
+        asked = {term.value for term in job_if.terms(self.if_) if term.equals and not term.output}
+        if asked & {"failure", "cancelled"} and not self.runs_after_failure:
+            raise ValueError("a job does not start after a failed need; begin its `if` with `always() &&`")
         holders = sum(service.accelerator for service in self.services.values())
         if holders > 1:
             raise ValueError("only one service can have the `accelerator`")
@@ -350,6 +353,7 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
         yield ("jobs",), f"the jobs make more than {MAX_CELLS} checks"
         return
     named = _named(jobs)
+    outside = {check for name, rule in jobs.items() if rule.is_external for check in named[name]}
     owners: dict[str, str] = {}
     graph: dict[str, list[str]] = {}
     for name, rule in jobs.items():
@@ -376,6 +380,8 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
                 if term.job and term.job not in graph[check]:
                     hint = did_you_mean(term.job, graph[check])
                     yield ("jobs", name, "if"), f"`{term.job}` is not one check among the `needs`; {hint}"
+                elif term.output and term.job in outside:
+                    yield ("jobs", name, "if"), f"`{term.job}` runs elsewhere, so it has no outputs here"
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:

@@ -19,7 +19,7 @@ from bot.jobs.artifacts.folders import JobFiles, run_key
 from bot.jobs.request import Outage
 
 State = TypeVar("State")
-Name = Literal["attempt", "ticket", "result", "starts", "cluster", "bundles", "log"]
+Name = Literal["attempt", "ticket", "result", "starts", "cluster", "bundles", "log", "times"]
 Edit = Callable[[str | None], str | None]
 _EDITING = threading.Lock()
 

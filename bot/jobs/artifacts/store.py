@@ -253,11 +253,22 @@ class ArtifactStore:
 
     async def inherit(self, source_id: str, run_id: str, note: str) -> bool:
         """Give a run its own copy of the artifacts of the pass that it reuses. False if they are gone."""
+        if (names := await self._bundles_to_copy(source_id)) is not None:
+            await self._take_copies(names, run_id, note)
+        return names is not None
+
+    async def collect(self, part_ids: Sequence[str], run_id: str, note: str) -> None:
+        """Give a run its own copy of the artifacts of its parts, of which some may never have started."""
+        names = [name for id in part_ids for name in await self._bundles_to_copy(id) or ()]
+        await self._take_copies(names, run_id, note)
+
+    async def _bundles_to_copy(self, source_id: str) -> list[str] | None:
         names, source = await self._bundle_names(source_id), self.files.run(source_id)
         if names is None and not self.is_shared and await asyncio.to_thread(source.has_ended):
-            names = await in_thread(bundles.in_folder, self._storage, source)
-        if names is None:
-            return False
+            return await in_thread(bundles.in_folder, self._storage, source)
+        return names
+
+    async def _take_copies(self, names: Sequence[str], run_id: str, note: str) -> None:
         await asyncio.to_thread((folder := self.files.run(run_id)).create, afresh=True)
         copies = {name: bundles.new_name(folder.key) for name in names}
         for name, copy in copies.items():
@@ -267,7 +278,6 @@ class ArtifactStore:
         await asyncio.to_thread(folder.note, note)
         await self.logs.publish(run_id)
         await self.seal(run_id)
-        return True
 
     async def take_in(self, folder: RunFolder) -> bool:
         """Copy in a run that ended before the object store was named. False if it is all here already."""

@@ -13,13 +13,14 @@ from typing import assert_never
 from pathspec import GitIgnoreSpec
 
 from bot.config.server.schema import ServerConfig
+from bot.git import GitError
 from bot.jobs import source
 from bot.jobs.artifacts.folders import JobFiles, RunFolder, run_key
 from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs.jax_plan import jax_plan
 from bot.jobs.inputs.placement import Assignment, assignment_for
 from bot.jobs.masking import Masker
-from bot.jobs.request import InfrastructureDown, Work
+from bot.jobs.request import InfrastructureDown, Unrunnable, Work
 from bot.jobs.source import Source
 from bot.model.runs import Part
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate
@@ -144,8 +145,11 @@ class Job:
         return Masker(self.secrets.values())
 
     def tested_files(self) -> list[str]:
-        """List the paths in the tested commit. It blocks."""
-        return source.tested_files(self.work, self.files.source(self.work.repo_id))
+        """List the paths in the tested commit, or none if it cannot be read. It blocks."""
+        try:
+            return source.tested_files(self.work, self.files.source(self.work.repo_id))
+        except (GitError, Unrunnable):
+            return []
 
     async def prepare(self) -> Source:
         return await asyncio.get_running_loop().run_in_executor(FETCHERS, self._prepare)

@@ -17,7 +17,7 @@ async def needed_files(job: Job, store: ArtifactStore) -> dict[str, Blob]:
     files: dict[str, Blob] = {}
     for check, run_id in job.work.request.needs:
         if (artifacts := await store.artifacts(run_id)) is None:
-            if check in job.work.request.failed_needs:
+            if check in (*job.work.request.failed_needs, *job.work.request.skipped_needs):
                 continue
             raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")
         folder = check.replace("/", "_") if check.strip(".") else run_key(check)

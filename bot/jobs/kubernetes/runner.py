@@ -92,6 +92,8 @@ class _Watch:
                     job = await self._cluster.job(attempt.name)
                     if job and job.held:
                         await session.note_wait(f"Kueue has not admitted the job yet: {job.held.reason}")
+                    if on_hold := session.job.work.on_hold:
+                        await on_hold(job.held.reason if job and job.held else "")
                     pods, are_current = list(self._pods.values()), self._pods_are_current
                     # After the pods: one that has ended has by then told some replica how.
                     await session.refresh()

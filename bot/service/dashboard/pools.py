@@ -34,6 +34,8 @@ def activity(connection: Connection, view: View, start: datetime, days: int) -> 
     An admin also gets what removed repositories spent. Nobody else can be shown to have a right to it.
     """
     live = [run for run in run_store.live(connection) if run.repo_id in view.repos]
+    parents = {run.request.part.parent for run in live if run.request.part}
+    live = [run for run in live if run.request.id not in parents]
     removed = {id: f"{name} (removed)" for id, name in repos.names(connection).items()} if view.admin else {}
     names = removed | {id: repo.name for id, repo in view.repos.items()}
     return Activity(live, queries.spent(connection, names, start, days), pauses.read(connection), names)

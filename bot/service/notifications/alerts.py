@@ -49,9 +49,9 @@ def _alert_kind(subject: Subject) -> Kind | None:
 
 
 def _verdict(run: Run) -> BranchJobResult | None:
-    """What an ended run says about its job on the default branch. A cancelled run says nothing."""
+    """What an ended run says about its job on the default branch: nothing if cancelled or skipped."""
     kind = _alert_kind(run.subject)
-    if kind is None or run.result is None or run.result.conclusion == "cancelled":
+    if kind is None or run.result is None or run.result.conclusion == "cancelled" or run.result.skipped:
         return None
     request, failing = run.request, run.result.conclusion != "success"
     summary = text.about_run(request.commit, run.result)

@@ -25,7 +25,9 @@ def set_read_up_to(connection: Connection, at: datetime) -> None:
 
 def branch_runs_ended_since(connection: Connection, at: datetime) -> list[Run]:
     """List the branch runs that ended since this time, in the order in which they ended."""
-    ended = select(tables.runs.c.id).where(run_store.is_of_branch(), tables.runs.c.ended_at >= at)
+    ended = select(tables.runs.c.id).where(
+        run_store.is_of_branch(), run_store.NO_PART, tables.runs.c.ended_at >= at
+    )
     ids, found = list(connection.scalars(ended.order_by(tables.runs.c.ended_at))), dict[str, Run]()
     for start in range(0, len(ids), 500):
         found |= run_store.by_id(connection, ids[start : start + 500])

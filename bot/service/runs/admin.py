@@ -4,17 +4,15 @@ These only change the database, which the server reads every second.
 """
 
 from datetime import UTC, datetime
-from typing import assert_never
 
 from sqlalchemy import Connection
 
 from bot.model.controls import AuditEntry
-from bot.model.decisions import RunCancelled
 from bot.model.runs import Run
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.service.runs import parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.store import audit, decisions, repos
+from bot.store import audit, repos
 from bot.text.escape import one_line
 
 SHORTEST_PREFIX = 6
@@ -59,7 +57,7 @@ def _live(connection: Connection, typed: tuple[str, ...]) -> list[Run]:
 
 def _audit(connection: Connection, action: str, run: Run, actor: str, now: datetime, detail: str) -> None:
     request = run.request
-    said = ": ".join(filter(None, (request.job, detail)))
+    said = ": ".join(filter(None, (run.title, detail)))
     audit.add(
         connection, AuditEntry(now, action, actor, run.repo_id, run.pull, request.commit, request.id, said)
     )
@@ -74,28 +72,20 @@ def cancel(
     )
     chosen = _live(connection, typed)
     for run in chosen:
-        run_store.cancel(connection, run.request.id, said)
+        parts.cancel_for_good(connection, run, said, now)
         _audit(connection, "cancel", run, actor, now, reason.strip())
-        match subject := run.subject:
-            case PullHead():
-                # Without this record, the pull request's next reconcile would request the run again.
-                record = RunCancelled(run.request.id).record(None, now)
-                decisions.add(connection, run.repo_id, subject.number, record)
-            case BranchTip() | QueueCandidate():
-                pass
-            case _:
-                assert_never(subject)
-        run_store.report(connection, run)
     return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())
 
 
 def prioritise(
     connection: Connection, typed: tuple[str, ...], at: datetime | None, actor: str = ""
 ) -> list[Run]:
-    """Move runs, and the live runs that they need, to the front of the queue. `at=None` undoes that."""
+    """Move runs, with their live parts and needs, to the front of the queue. `at=None` undoes that."""
     chosen, live = _live(connection, typed), {run.request.id: run for run in run_store.live(connection)}
     for run in chosen:
         run_usage.prioritise(connection, run, at and (run.booking.prioritised_at or at))
         _audit(connection, "prioritise", run, actor, at or datetime.now(UTC), "" if at else "undone")
         chosen += [live[id] for _, id in run.request.needs if id in live and live[id] not in chosen]
+        own = (one for one in live.values() if one.request.part and one.request.part.parent == run.request.id)
+        chosen += [one for one in own if one not in chosen]
     return list(run_store.by_id(connection, [run.request.id for run in chosen]).values())

@@ -29,6 +29,7 @@ class Route:
     chips: int
     timeout: timedelta
     repeatable: bool
+    has_parts: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """One run's steps: search for a pass to reuse, rehearse, run, and store the result with its cost."""
 
 import asyncio
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -8,15 +10,19 @@ from datetime import datetime
 import structlog
 from sqlalchemy import Connection
 
+from bot.config.rules.jobs import JobRule
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import GitHubError, Gone
 from bot.jobs.dispatch import Runners, Unrunnable, Work
+from bot.jobs.inputs import shards
+from bot.jobs.inputs.placement import rule_of
 from bot.jobs.request import STOPPED, InfrastructureDown, Outage, RunStopped, unless_stopped
 from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
-from bot.model.scheduling import RunFingerprint
+from bot.model.scheduling import RunFingerprint, Wait
 from bot.policy import reuse
-from bot.service.runs import fingerprints
+from bot.policy.parts import combined, deciding, first_attempts
+from bot.service.runs import fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.source import fetch_source
@@ -25,10 +31,13 @@ from bot.service.runtime.context import Clock, RepoContexts
 from bot.service.runtime.wakeup import Wakeup
 from bot.store.database import Database, StoreError
 from bot.store.repos import KnownRepo
+from bot.text.runs import about_parts
 
 log = structlog.get_logger()
 RETRY_SECONDS = 5
 _FIRST_RETRY_SECONDS = 0.25
+# Kueue rewords its reason whenever a quota moves, and each change of a check is a write to GitHub.
+_HOLD_SHOWN_SECONDS = 300
 UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
 
 
@@ -36,6 +45,8 @@ def _start(connection: Connection, run: Run, placement: Placement, now: datetime
     run_store.start(connection, run, placement, now)
     if not placement.rehearsal:
         run_usage.begin(connection, run, now)
+    if run.request.part:
+        parts.start_parent(connection, run.request.part.parent, placement, now)
 
 
 def _requeue(connection: Connection, run: Run, placement: Placement) -> None:
@@ -50,8 +61,9 @@ def _finish(
         earlier = fingerprints.on_tree(connection, run, fingerprint.tree)
         on_branch = fingerprints.on_branch(connection, run) if result.conclusion != "success" else []
         result = reuse.with_history(run, fingerprint, result, earlier, on_branch)
+    parts.before_finish(connection, run, result, now)
     spent = run_usage.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
-    run_store.finish(connection, run, replace(result, chip_hours=spent), now)
+    run_store.finish(connection, run, replace(result, chip_hours=result.chip_hours + spent), now)
 
 
 async def finish(
@@ -64,7 +76,8 @@ async def finish(
 ) -> None:
     """Store a run's result and its cost, and wake the work that reports it."""
     await db.run(_finish, run, result, fingerprint, clock())
-    metrics.RUNS.labels(result.conclusion).inc()
+    if not run.request.part:
+        metrics.RUNS.labels(result.conclusion).inc()
     log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
     wake_workers()
 
@@ -92,6 +105,9 @@ class RunWork:
         self._fingerprint: RunFingerprint | None = None
         self._repo: Repo | None = None
         self._handed_over = run.is_admitted
+        self._held = run.booking.wait if run.is_admitted else None
+        self._hold_shown = run.booking.shown if run.is_admitted else None
+        self._show_hold_after = 0.0
         self.stop = asyncio.Event()
         self.has_given_way = False
         """It could not begin, and no longer holds the place that it was admitted to."""
@@ -106,11 +122,37 @@ class RunWork:
         if not await self._db.run(names.is_held_by, self._config, repo.name, repo.id):
             raise Unrunnable(names.TAKEN_OVER)
         self._repo = repo
-        return Work(run.request, repo.id, repo.name, repo.url, run.pull, await context.remote(repo))
+        return Work(
+            run.request,
+            repo.id,
+            repo.name,
+            repo.url,
+            run.pull,
+            await context.remote(repo),
+            on_hold=self._on_hold,
+        )
+
+    async def _on_hold(self, reason: str) -> None:
+        """Show Kueue's reason on the run's page at once, and on its check now and then."""
+        wait, shown = Wait("kueue", detail=reason) if reason else None, self._hold_shown
+        if wait == self._held == shown:
+            return
+        if wait is None or time.monotonic() >= self._show_hold_after:
+            # A check is as public as its repository, and the reason names the operator's queues.
+            is_private = JobRule.model_validate_json(self._run.request.definition).logs == "members"
+            shown = Wait("kueue") if wait and is_private else wait
+        if (wait, shown) != (self._held, self._hold_shown):
+            with suppress(StoreError):
+                await self._db.run(run_usage.show_wait, self._run, wait, shown, shown != self._hold_shown)
+                if shown != self._hold_shown:
+                    self._show_hold_after = time.monotonic() + _HOLD_SHOWN_SECONDS
+                    self._wake_workers()
+                self._held, self._hold_shown = wait, shown
 
     async def _reuse(self, work: Work) -> RunResult | None:
         """Store the run's fingerprint, and return the result of an earlier pass if one can be reused."""
-        run = self._run
+        if (run := self._run).request.part:
+            return None
         with suppress(RunStopped):
             # A run that is being adopted may have pods, which a hung git host must not leave unattended.
             trying = self._runners.fingerprint(work, patient=not run.is_admitted)
@@ -143,15 +185,27 @@ class RunWork:
         if await self._runners.needs_source(work):
             await unless_stopped(self.stop, fetch_source(self._runners, work, self._work, give_way))
 
-    async def _execute(self, placement: Placement) -> RunResult | None:
-        """Fetch the commits and run the job. None if the run gave up its place while it waited for them."""
+    async def _split(self, work: Work) -> RunResult | None:
+        """Queue a parent's first parts, unless there is a pass to reuse."""
+        if result := await self._reuse(work):
+            return result
+        shares = await unless_stopped(self.stop, shards.split(self._runners.store, work))
+        await self._db.run(parts.add, work.request.id, first_attempts(work.request, rule_of(work), shares))
+        return None
 
-        async def started() -> None:
-            await self._db.run(_start, self._run, placement, self._clock())
-            self._wake_workers()
+    async def _gather(self, ended: Sequence[Run]) -> RunResult:
+        await shards.gather(self._runners.store, self._run, deciding(ended), about_parts(ended))
+        self._fingerprint = await self._db.run(fingerprints.recorded, self._run)
+        return combined(ended)
 
+    async def _execute(self, placement: Placement | None) -> RunResult | None:
+        """Fetch the commits and run the job. None if the run gave up its place, or now waits for parts."""
+        if placement is None and (own := await self._db.run(run_store.parts_of, [self._run.request.id])):
+            return await self._gather(own) if all(part.state == "done" for part in own) else None
         try:
             await self._fetch(work := await self._work())
+            if placement is None:
+                return await self._split(work)
         except RunStopped:
             return STOPPED
         except (InfrastructureDown, OSError) as error:
@@ -168,6 +222,11 @@ class RunWork:
             return RunResult("failure", str(refusal))
         if self.has_given_way:
             return None
+
+        async def started() -> None:
+            await self._db.run(_start, self._run, placement, self._clock())
+            self._wake_workers()
+
         self._handed_over = True
         step = self._runners.rehearse if placement.rehearsal else self._runners.execute
         return await self._reuse(work) or await step(work, self.stop, started)
@@ -181,15 +240,18 @@ class RunWork:
         with suppress(RunStopped):
             await unless_stopped(self.stop, asyncio.sleep(seconds))
 
-    async def execute(self, placement: Placement) -> None:
-        """Run the job and store its result, retrying outages. A passed rehearsal queues the run again."""
+    async def execute(self, placement: Placement | None) -> None:
+        """Run the job and store its result, retrying outages. A passed rehearsal queues the run again.
+
+        A parent has no placement. The first call queues its parts, and one after their end stores its result.
+        """
         run, result, wait = self._run, None, _FIRST_RETRY_SECONDS
         structlog.contextvars.bind_contextvars(repo_id=run.repo_id, pull=run.pull)
         while True:
             try:
                 if (result := result or await self._execute(placement)) is None:
                     return None
-                if placement.rehearsal and result.conclusion == "success" and not result.reused:
+                if placement and placement.rehearsal and result.conclusion == "success" and not result.reused:
                     return await self._db.run(_requeue, run, placement)
                 return await finish(self._db, self._clock, self._wake_workers, run, result, self._fingerprint)
             except GitHubError as error:

@@ -56,3 +56,8 @@ def on_branch(connection: Connection, run: Run) -> list[Run]:
     newest = newest.order_by(branch.c.serial.desc()).limit(MOST_SEARCHED_ON_BRANCH)
     query = _OF_JOB.where(trials.c.run_id.in_(newest), trials.c.job == run.request.job)
     return list(run_store.by_id(connection, [row.run_id for row in connection.execute(query)]).values())
+
+
+def recorded(connection: Connection, run: Run) -> RunFingerprint | None:
+    row = connection.execute(select(trials).where(trials.c.run_id == run.request.id)).first()
+    return RunFingerprint(row.tree, row.setting, row.reuse_key) if row else None

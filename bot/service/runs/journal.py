@@ -72,7 +72,7 @@ class DatabaseJournal(SharedJournal):
     async def expire(self, live_keys: Collection[str], files_before: float) -> None:
         lately = time.time() - _SPARED_SECONDS
         await self._run(run_state.expire, ("result", "starts", "number"), lately, live_keys)
-        await self._run(run_state.expire, ("bundles", "log"), files_before, live_keys)
+        await self._run(run_state.expire, ("bundles", "log", "times"), files_before, live_keys)
 
 
 def open_runners(db: Database, config: ServerConfig, settings: Settings, contexts: RepoContexts) -> Runners:

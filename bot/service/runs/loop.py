@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import assert_never
@@ -15,13 +17,13 @@ from sqlalchemy import Connection
 from bot.config.rules.jobs import JobRule
 from bot.config.server.schema import ServerConfig
 from bot.jobs.dispatch import Runners, Unrunnable
-from bot.jobs.request import Outage
-from bot.model.runs import Run, RunResult
-from bot.model.scheduling import PoolRequest
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
-from bot.policy.jobs import passed
+from bot.jobs.request import STOPPED, Outage
+from bot.model.runs import Run, RunRequest, RunResult
+from bot.model.scheduling import PoolRequest, Wait
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.policy import needs
 from bot.service.controls.modes import ModeControl
-from bot.service.runs import recovery
+from bot.service.runs import parts, recovery
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.admission import AdmissionRequest, Blocks, Route, admit, decide
@@ -35,7 +37,6 @@ from bot.store import repos
 from bot.store.database import Database, StoreError
 from bot.store.queue import Key
 from bot.store.repos import KnownRepo
-from bot.text.phrases import joined
 from bot.text.scheduling import about_budget
 
 log = structlog.get_logger()
@@ -54,29 +55,19 @@ UNSHARED = (
 class _Active:
     run: Run
     pool_request: PoolRequest | None
-    """None while it only searches for a pass to reuse, which takes nothing of a pool."""
+    """None while it only searches for a pass to reuse, or tends its parts. That takes nothing of a pool."""
     work: RunWork
     task: asyncio.Task[None]
 
 
 def _concurrency_key(run: Run) -> tuple[int, int | str, str]:
     """Runs with the same key never overlap: one job on one pull request, or on one other commit."""
+    job = f"{run.request.job}\n{run.request.part.shard}" if run.request.part else run.request.job
     match subject := run.subject:
         case PullHead():
-            return run.repo_id, subject.number, run.request.job
+            return run.repo_id, subject.number, job
         case BranchTip() | QueueCandidate():
-            return run.repo_id, run.request.commit, run.request.job
-        case _:
-            assert_never(subject)
-
-
-def _is_queued_with_its_needs(subject: Subject) -> bool:
-    """Whether a run is requested together with the runs that it needs, rather than after they have passed."""
-    match subject:
-        case PullHead():
-            return False
-        case BranchTip() | QueueCandidate():
-            return True
+            return run.repo_id, run.request.commit, job
         case _:
             assert_never(subject)
 
@@ -119,6 +110,8 @@ class RunLoop:
         self._runners = runners
         self._active: dict[str, _Active] = {}
         self._tried_reuse: set[str] = set()
+        self._cleared: dict[str, RunRequest] = {}
+        """The requests whose needs have ended and let them run."""
         self._routes: cachetools.LRUCache[tuple[str, str], Route] = cachetools.LRUCache(2000)
         self._woken = wake_workers.listen()
         self._work_ended = asyncio.Event()
@@ -175,7 +168,8 @@ class RunLoop:
         """Keep removing what ended runs have left behind, until cancelled."""
 
         async def live_ids() -> list[str]:
-            return [run.request.id for run in await self._db.run(run_store.live)]
+            ids = [run.request.id for run in await self._db.run(run_store.live)]
+            return [*ids, *await self._db.run(parts.passed_shards, ids)] if ids else []
 
         while True:
             try:
@@ -200,8 +194,9 @@ class RunLoop:
         live, doubted = await self._db.run(_live)
         live_ids = {run.request.id for run in live}
         self._tried_reuse &= live_ids
+        self._cleared = {id: request for id, request in self._cleared.items() if id in live_ids}
         busy, ready = {_concurrency_key(active.run) for active in self._active.values()}, []
-        for run in live:
+        for run in await self._follow_parents(live):
             if active := self._active.get(run.request.id):
                 if run.cancelled:
                     active.work.stop.set()
@@ -211,19 +206,14 @@ class RunLoop:
                 await finish(
                     self._db, self._clock, self._wake_workers, run, RunResult("cancelled", run.cancelled)
                 )
-            elif any(id in live_ids for _, id in run.request.needs):
+            elif (
+                any(id in live_ids for _, id in run.request.needs)
+                or (cleared := await self._after_needs(run)) is None
+            ):
                 continue
-            elif failed := await self._failed_needs(run):
-                await finish(
-                    self._db,
-                    self._clock,
-                    self._wake_workers,
-                    run,
-                    RunResult("cancelled", f"It needs {joined(failed)} to pass."),
-                )
             elif _concurrency_key(run) not in busy:
                 busy.add(_concurrency_key(run))
-                ready.append(run)
+                ready.append(cleared)
             elif run.booking.wait:
                 await self._db.run(run_usage.leave_line, run)
         if ready and not self._replica.draining:
@@ -242,12 +232,43 @@ class RunLoop:
             {candidate.pool_request.id: candidate for candidate in candidates if candidate}, blocks
         )
 
-    async def _failed_needs(self, run: Run) -> list[str]:
-        """The names of the jobs that the run needs and that did not pass."""
-        if not (run.request.needs and _is_queued_with_its_needs(run.subject)):
-            return []
-        needed = await self._db.run(run_store.by_id, [id for _, id in run.request.needs])
-        return [name for name, id in run.request.needs if not passed(needed.get(id))]
+    async def _after_needs(self, run: Run) -> Run | None:
+        """Return a run whose needs have ended, ready to start. None if it was ended here: skipped, say."""
+        request = run.request
+        if request.part or not request.needs:
+            return run
+        if request.id not in self._cleared:
+            found = await self._db.run(run_store.by_id, [id for _, id in request.needs])
+            ended = {name: found.get(id) for name, id in request.needs}
+            # A definition that cannot be read is refused with its route.
+            with suppress(ValidationError):
+                if result := needs.result_without_running(
+                    JobRule.model_validate_json(request.definition), ended
+                ):
+                    await self._refuse(run, result)
+                    return None
+            self._cleared[request.id] = needs.with_outcomes(request, ended)
+        return replace(run, request=self._cleared[request.id])
+
+    async def _follow_parents(self, live: list[Run]) -> list[Run]:
+        """Pass cancellations down to the parts, and waits up. Returns the runs that wait for no part."""
+        by_id, own = {run.request.id: run for run in live}, defaultdict(list)
+        for run in live:
+            if part := run.request.part:
+                own[part.parent].append(run)
+                parent = by_id.get(part.parent)
+                if not run.cancelled and (reason := parent.cancelled if parent else STOPPED.reason):
+                    await self._db.run(run_store.cancel, run.request.id, reason)
+                    by_id[run.request.id] = replace(run, cancelled=reason)
+        for id, live_parts in own.items():
+            if (parent := by_id.pop(id, None)) and parent.state == "queued":
+                await self._show_on_parent(parent, parts.shown_wait(live_parts))
+        return list(by_id.values())
+
+    async def _show_on_parent(self, parent: Run, wait: Wait | None) -> None:
+        if wait != parent.booking.shown:
+            await self._db.run(run_usage.show_wait, parent, wait, wait, wait is not None)
+            self._wake_workers()
 
     def _route(self, repo: str, definition: str) -> Route:
         if (route := self._routes.get((repo, definition))) is None:
@@ -261,6 +282,7 @@ class RunLoop:
                 runners.chips(repo, rule),
                 rule.timeout,
                 runners.may_reuse(repo, rule),
+                rule.has_parts,
             )
         return route
 
@@ -275,7 +297,13 @@ class RunLoop:
             await self._refuse(run, RunResult("failure", str(refusal)))
             return None
         candidate = AdmissionRequest.of(run, known, route)
-        if run.is_admitted:
+        if route.has_parts and not run.request.part:
+            if not run.is_admitted and (wait := blocks.against(run.repo_id)):
+                await self._show_on_parent(run, wait)
+            else:
+                work = self._work_on(run, known)
+                self._follow(run, None, work, work.execute(None))
+        elif run.is_admitted:
             admitted_at = run.booking.admitted_at or self._clock()
             await self._db.run(admit, candidate, admitted_at)
             self._start(candidate, admitted_at)
@@ -283,16 +311,7 @@ class RunLoop:
             return candidate
         elif route.repeatable and run.request.reusable and run.request.id not in self._tried_reuse:
             self._tried_reuse.add(run.request.id)
-            work = RunWork(
-                self._db,
-                self._config,
-                self._contexts,
-                self._clock,
-                self._wake_workers,
-                self._runners,
-                run,
-                known,
-            )
+            work = self._work_on(run, known)
             self._follow(run, None, work, work.try_reuse())
         else:
             return candidate
@@ -331,17 +350,13 @@ class RunLoop:
                 RunResult("failure", about_budget(wait)),
             )
 
-    def _start(self, candidate: AdmissionRequest, admitted_at: datetime) -> None:
-        work = RunWork(
-            self._db,
-            self._config,
-            self._contexts,
-            self._clock,
-            self._wake_workers,
-            self._runners,
-            candidate.run,
-            candidate.known,
+    def _work_on(self, run: Run, known: KnownRepo) -> RunWork:
+        return RunWork(
+            self._db, self._config, self._contexts, self._clock, self._wake_workers, self._runners, run, known
         )
+
+    def _start(self, candidate: AdmissionRequest, admitted_at: datetime) -> None:
+        work = self._work_on(candidate.run, candidate.known)
         if candidate.run.cancelled:
             work.stop.set()
         pool_request = replace(candidate.pool_request, admitted_at=admitted_at)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, assert_never
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, false, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, false, func, or_, select, update
 
 from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
@@ -17,6 +17,8 @@ from bot.store.tables import bookings, runs
 
 _LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
 _UNREPORTED = runs.c.reported == false()
+NO_PART = runs.c.parent.is_(None)
+"""Leaves out shards and attempts, which have no checks. Only `live`, `by_id` and `parts_of` give them."""
 _BOOKED = [bookings.c[field.name] for field in fields(Booking)]
 _NEWEST_FIRST = (
     select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id).order_by(runs.c.serial.desc())
@@ -30,7 +32,7 @@ MAX_ON_A_COMMIT = 2000
 def _where(
     connection: Connection, *conditions: ColumnElement[Any], newest: int | None = None
 ) -> tuple[Run, ...]:
-    return _read(connection, _NEWEST_FIRST.where(*conditions).limit(newest))
+    return _read(connection, _NEWEST_FIRST.where(NO_PART, *conditions).limit(newest))
 
 
 def _read(connection: Connection, query: Select[Any]) -> tuple[Run, ...]:
@@ -56,7 +58,12 @@ def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]
 
 
 def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
-    return {run.request.id: run for run in _where(connection, runs.c.id.in_(ids))}
+    return {run.request.id: run for run in _read(connection, _NEWEST_FIRST.where(runs.c.id.in_(ids)))}
+
+
+def parts_of(connection: Connection, parent_ids: Collection[str]) -> tuple[Run, ...]:
+    """Every attempt at every shard of these runs, oldest first."""
+    return _read(connection, _NEWEST_FIRST.where(runs.c.parent.in_(parent_ids)))
 
 
 def is_of_branch(table: FromClause = runs) -> ColumnElement[bool]:
@@ -121,7 +128,8 @@ def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | N
     values = {"id": request.id, "repo_id": repo_id, "pull": pull, "request": request, "created_at": now}
     in_queue = request.trigger == "queue"
     # A candidate's run has no check of its own to report.
-    values |= {"commit": request.commit, "state": "queued", "reported": in_queue}
+    values |= {"commit": request.commit, "state": "queued", "reported": in_queue or bool(request.part)}
+    values |= {"parent": request.part and request.part.parent}
     values |= {"queue": request.base if in_queue else None}
     statements.add_new(connection, runs, [values])
 
@@ -134,6 +142,8 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
 
 def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
     """Wake the work that follows the run: it brings the check up to date, or moves the merge queue on."""
+    if run.request.part:
+        return
     match subject := run.subject:
         case PullHead():
             key = queue.Key("pull", run.repo_id, subject.number)
@@ -177,7 +187,11 @@ def count_live(connection: Connection) -> list[LiveRuns]:
     groups = (bookings.c.pool, runs.c.state)
     sums = (func.count(), func.coalesce(func.sum(bookings.c.chips), 0), func.min(runs.c.created_at))
     query = select(*groups, *sums).select_from(runs).outerjoin(bookings, bookings.c.run_id == runs.c.id)
-    rows = connection.execute(query.where(runs.c.state.in_(["queued", "running"])).group_by(*groups))
+    parts = runs.alias()
+    is_parent = exists().where(parts.c.parent == runs.c.id)
+    rows = connection.execute(
+        query.where(runs.c.state.in_(["queued", "running"]), ~is_parent).group_by(*groups)
+    )
     return [LiveRuns(*row) for row in rows]
 
 

@@ -37,6 +37,13 @@ def keep_waiting(
         run_store.report(connection, run)
 
 
+def show_wait(connection: Connection, run: Run, wait: Wait | None, shown: Wait | None, report: bool) -> None:
+    """Store a wait that is not in our own queue: a parent's for its parts, or a Job's in its cluster."""
+    _put(connection, run, wait=wait, shown=shown)
+    if report:
+        run_store.report(connection, run)
+
+
 def leave_line(connection: Connection, run: Run) -> None:
     """Clear a run's wait, because another run of the same job has taken its place in the queue."""
     _put(connection, run, wait=None, shown=None)

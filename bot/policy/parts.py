@@ -1,0 +1,125 @@
+"""Decides what becomes of a job with `shards` or `retries`. No I/O, and no clock.
+
+Its run, the parent, holds no machine. Each attempt at each shard is a run of its own, a part, which queues
+and is charged like any other. The parent's result is made from theirs, and only it has a check.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.config.rules.jobs import JobRule
+from bot.model.digests import digest
+from bot.model.runs import Part, Run, RunRequest, RunResult
+from bot.model.scheduling import Precedent
+
+_MOST_FAILED_TESTS = 50
+
+
+def _request(request: RunRequest, part: Part) -> RunRequest:
+    id = digest(part.parent, part.shard, part.attempt)
+    return replace(request, id=id, part=part, reusable=False, fails_with="")
+
+
+def first_attempts(parent: RunRequest, rule: JobRule, shares: Sequence[tuple[str, ...]]) -> list[RunRequest]:
+    """Request one part for each share of the test files."""
+    return [
+        _request(parent, Part(parent.id, shard, len(shares), 1, files, rule.retries, rule.fail_fast))
+        for shard, files in enumerate(shares, 1)
+    ]
+
+
+def _was_tried(result: RunResult) -> bool:
+    """Tell a run that a machine had a go at from one that was stopped or refused, say for a conflict."""
+    return result.conclusion != "cancelled" and bool(
+        result.ran_on or result.details_url or result.infrastructure
+    )
+
+
+def next_attempt(request: RunRequest, result: RunResult) -> RunRequest | None:
+    """Request a part's next attempt, if it failed in a way that can be chance and has retries left."""
+    part = request.part
+    if (
+        part is None
+        or result.conclusion == "success"
+        or part.attempt > part.retries
+        or not _was_tried(result)
+    ):
+        return None
+    return _request(request, replace(part, attempt=part.attempt + 1))
+
+
+def _by_shard(parts: Sequence[Run]) -> list[list[Run]]:
+    attempts = defaultdict(list)
+    for run in parts:
+        assert run.request.part
+        attempts[run.request.part.shard].append(run)
+    return [attempts[shard] for shard in sorted(attempts)]
+
+
+def _result(run: Run) -> RunResult:
+    return run.result or RunResult("cancelled")
+
+
+def deciding(parts: Sequence[Run]) -> list[Run]:
+    """Return the attempt that counts for each shard. `parts` are oldest first.
+
+    It is the last, unless that ended with nothing to say about the code and an earlier one did not.
+    """
+
+    def speaks(run: Run) -> bool:
+        return run.result is None or (_was_tried(run.result) and not run.result.infrastructure)
+
+    return [next(filter(speaks, reversed(attempts)), attempts[-1]) for attempts in _by_shard(parts)]
+
+
+def most_telling(parts: Sequence[Run]) -> Run:
+    """Return the attempt that best explains the job's result: a failure of the code, before all else."""
+
+    def rank(run: Run) -> tuple[bool, bool, bool]:
+        result = _result(run)
+        return result.conclusion == "success", result.conclusion == "cancelled", result.infrastructure
+
+    return min(deciding(parts), key=rank)
+
+
+def _flaky(parts: Sequence[Run]) -> Precedent | None:
+    """Point to the attempts that failed by chance: their shard then passed, and no machine was at fault."""
+    failed = [
+        run
+        for *earlier, last in _by_shard(parts)
+        for run in earlier
+        if _result(last).conclusion == "success" and not _result(run).infrastructure
+    ]
+    if not failed:
+        return None
+    names = sorted({test.name for run in failed for test in _result(run).failed_tests})[:_MOST_FAILED_TESTS]
+    first = failed[0]
+    return Precedent(first.request.id, first.request.commit, first.ended_at or first.created_at, tuple(names))
+
+
+def combined(parts: Sequence[Run]) -> RunResult:
+    """Build the parent's result from all of its parts, which have ended. It passes only if each shard did."""
+    telling, results, every = (
+        most_telling(parts),
+        list(map(_result, deciding(parts))),
+        list(map(_result, parts)),
+    )
+    result, part = _result(telling), telling.request.part
+    assert part
+    reason = (telling.cancelled if result.conclusion == "cancelled" else None) or result.reason
+    return replace(
+        result,
+        reason=f"Shard {part.shard} of {part.shards}: {reason}" if reason and part.shards > 1 else reason,
+        seconds=max(sum(_result(run).seconds for run in attempts) for attempts in _by_shard(parts)),
+        tests=sum(each.tests for each in results),
+        failures=sum(each.failures for each in results),
+        failed_tests=tuple(test for each in results for test in each.failed_tests)[:_MOST_FAILED_TESTS],
+        outputs={key: value for each in results for key, value in each.outputs.items()},
+        preemptions=sum(each.preemptions for each in every),
+        interruptions=sum(each.interruptions for each in every),
+        chip_hours=sum(each.chip_hours for each in every),
+        flaky=_flaky(parts),
+        shards=part.shards if part.shards > 1 else 0,
+        retries=len(parts) - len(results),
+    )
