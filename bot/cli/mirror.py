@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import click
 
+from bot.cli import mirror_convert
 from bot.cli.mirror_pauses import PauseGuard, PushPaused
 from bot.cli.output import CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.config.mirror.globs import check_mirror_glob
@@ -88,6 +89,9 @@ def command() -> None:
 
     They need no server. If PULLWRIGHT_CONFIG's server file names FILE, they keep to `pullwright pause`.
     """
+
+
+command.add_command(mirror_convert.command)
 
 
 def _combined(reports: dict[str, _Report]) -> _Report:

@@ -12,7 +12,7 @@ from bot.mirror.charsets import Reading, ascii_readings, is_encoded_text, other_
 from bot.mirror.content import PrivateText, Unbalanced, is_binary
 from bot.mirror.transforms.replacing import Replacer
 from bot.mirror.transforms.rewriting import Rewriter
-from bot.mirror.transforms.routes import Mover, Remover, Route, Routes
+from bot.mirror.transforms.routes import Mover, PathStep, Remover, Renamer, Route, Routes
 from bot.mirror.transforms.stripping import Stripper, UsualStripper
 from bot.mirror.transforms.verifying import Verifier
 
@@ -69,7 +69,7 @@ class Layout:
         self._include = self._globs(include, root)
         self._internal_only = self._globs(config.internal_only, root)
         self._allow_markers = self._globs(config.allow_markers, root)
-        moves: list[Mover | Remover] = []
+        moves: list[PathStep] = []
         # Each with the number of moves before it, which says where in a route to find the file's path.
         self._steps: list[tuple[Step, Globs, int]] = []
         for item in config.transforms:
@@ -79,6 +79,9 @@ class Layout:
                 # From here on, a path that starts like the mirrored folder's is a real one.
                 if move.public.partition("/")[0] == root.partition("/")[0]:
                     root = ""
+            elif name := item.rename:
+                paths = self._globs(name.paths, root)
+                moves.append(Renamer(name.internal, name.public, paths, name.suffix, name.overwrite))
             elif item.remove:
                 moves.append(Remover(self._globs(item.remove, root)))
             elif item.strip:

@@ -31,6 +31,12 @@ core.workflow(
 """
 
 
+def environment(program, home):
+    (home / ".gitconfig").write_text("[user]\nname = Copybara\nemail = copybara@company.test\n")
+    paths = {"CONDA_PREFIX": str(program.parents[1]), "PATH": f"{program.parent}:{os.environ['PATH']}"}
+    return os.environ | paths | {"HOME": str(home), "LC_ALL": "C.UTF-8"}
+
+
 class Copybara:
     def __init__(self, program, root, internal, public, more=""):
         self._root = root
@@ -38,15 +44,9 @@ class Copybara:
         (root / "copy.bara.sky").write_text(
             _WORKFLOW.format(internal=internal, public=public, folder=FOLDER, more=more)
         )
-        (root / ".gitconfig").write_text("[user]\nname = Copybara\nemail = copybara@company.test\n")
         self.command = [str(program), "migrate", str(root / "copy.bara.sky"), "--ignore-noop"]
         self.command += ["--output-root", str(root / "cache")]
-        self.env = os.environ | {
-            "CONDA_PREFIX": str(program.parents[1]),
-            "HOME": str(root),
-            "LC_ALL": "C.UTF-8",
-        }
-        self.env["PATH"] = f"{program.parent}:{os.environ['PATH']}"
+        self.env = environment(program, root)
 
     def export(self, *, init=False):
         first = ["--init-history", "--force"] * init

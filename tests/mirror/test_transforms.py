@@ -98,6 +98,7 @@ def test_files_are_allowed_copied_moved_and_removed_in_both_directions(empty):
         {"move": {"internal": "README.oss", "public": "README", "overwrite": True}},
         {"move": {"internal": "src", "public": "tests", "paths": "*_test.py"}},
         {"remove": "*.tmp"},
+        {"rename": {"internal": ".oss.bzl", "public": ".bzl", "suffix": True}},
     ]
     empty.configure(include=["LICENSE", "README*", "src"], transforms=transforms)
     names = [
@@ -129,13 +130,25 @@ def test_files_are_allowed_copied_moved_and_removed_in_both_directions(empty):
         error = world.refused(Refusal.ROUND_TRIP, world.mirror.import_pull, world.pull(number, files))
         assert next(iter(files)) in error.public_reason
 
-    world.land(world.pull(1, dict.fromkeys(["LICENSE", "pkg/LICENSE", "README", "tests/b_test.py"], "new")))
+    world.land(
+        world.pull(
+            1, dict.fromkeys(["LICENSE", "pkg/LICENSE", "README", "tests/b_test.py", "src/c.bzl"], "new")
+        )
+    )
     changed = {name for name, text in world.internal.files().items() if text != name}
-    assert changed == {"LICENSE", "README.oss", "src/b_test.py"}
+    assert changed == {"LICENSE", "README.oss", "src/b_test.py", "src/c.oss.bzl"}
 
     for private in ("README", "src/x.tmp", "other/LICENSE"):
         world.internal.commit({private: "plans", "src/a.py": private}, "Tell of the plans")
     assert [commit.subject for commit in world.mirror.export().commits] == ["Internal change"] * 3
+
+
+def test_a_binary_file_with_a_text_to_replace_can_stop_the_export(empty):
+    transforms = [{"rewrite": HEADER}, {"replace": {"internal": "secret", "public": "x"}}]
+    empty.configure(transforms=transforms, binary_matches="refuse")
+    world = empty.start({"a.bin": "\0"})
+    world.internal.commit({"a.bin": "\0secret"})
+    assert "a.bin: a binary file" in str(world.refused(Refusal.LEAK, world.mirror.export))
 
 
 def test_each_setting_that_changes_the_public_tree_changes_the_digest(empty):

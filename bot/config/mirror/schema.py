@@ -105,6 +105,12 @@ def _inner_path(path: str) -> str:
     return "/".join(parts)
 
 
+def _name(name: str) -> str:
+    if "/" in name or _inner_path(name) != name:
+        raise ValueError(f"`{name}` is not a file's name; `move` changes folders")
+    return name
+
+
 def _person(text: str) -> str:
     if not re.fullmatch(r"[^<>\n]+ <[^<>\s]+>", text):
         raise ValueError(f"`{text}` is not an author; write it as Name <address>")
@@ -286,6 +292,16 @@ class Move(_Section):
     """Whether a file replaces one that is at its new path already."""
 
 
+class Rename(_Section):
+    internal: Annotated[Text, AfterValidator(_name)]
+    """The name of files in any folder."""
+    public: Annotated[str, AfterValidator(_name)]
+    suffix: bool = False
+    """Whether both are only the ends of names."""
+    paths: Many[Glob] = ()
+    overwrite: bool = False
+
+
 class Transform(_Section):
     strip: Strip | None = None
     replace: Replace | None = None
@@ -293,12 +309,15 @@ class Transform(_Section):
     verify: Verify | None = None
     move: Move | None = None
     copy_: Move | None = Field(None, alias="copy")
+    rename: Rename | None = None
     remove: Annotated[Many[Glob], Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _one_step(self) -> Self:
         if sum(step is not None for _, step in self) != 1:
-            raise ValueError("give exactly one of strip, replace, rewrite, verify, move, copy and remove")
+            raise ValueError(
+                "give exactly one of strip, replace, rewrite, verify, move, copy, rename, remove"
+            )
         return self
 
 
@@ -480,8 +499,8 @@ def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
             yield ("export_pending",), "this takes in a mirrored or review branch; use a folder of its own"
 
 
-def load_mirror(path: Path) -> MirrorConfig:
-    root, problems = (document := parse(read_bytes(path), str(path))).root, list(document.problems)
+def parse_mirror(text: bytes, path: Path) -> MirrorConfig:
+    root, problems = (document := parse(text, str(path))).root, list(document.problems)
     # Elsewhere a key with no value is as good as left out. Here that would publish every file.
     problems += root.blanks_under({"copy"})
     if (include := root.child("include")) and include.value is None:
@@ -489,3 +508,7 @@ def load_mirror(path: Path) -> MirrorConfig:
             Problem(include.key or include.place, "`include` has no value; list the public files")
         )
     return validate(MirrorConfig, Document(root, tuple(problems)), _cross_check, path.absolute().parent)
+
+
+def load_mirror(path: Path) -> MirrorConfig:
+    return parse_mirror(read_bytes(path), path)

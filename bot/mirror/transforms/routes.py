@@ -1,4 +1,4 @@
-"""Follows a file through the transforms that move, copy and remove files."""
+"""Follows a file through the transforms that move, copy, rename and remove files."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,6 +39,29 @@ class Mover(NamedTuple):
         return (path, moved) if self.keeps and not self.target else (moved, path)
 
 
+class Renamer(NamedTuple):
+    source: str
+    target: str
+    paths: Globs
+    is_suffix: bool
+    overwrites: bool
+
+    def _renamed(self, path: str, old: str, new: str) -> str:
+        name = path.rpartition("/")[2]
+        fits = name.endswith(old) and (self.is_suffix or name == old)
+        # A file named only by the suffix would be left without a name.
+        return path.removesuffix(old) + new if fits and (name.removesuffix(old) + new).strip(".") else path
+
+    def after(self, path: str) -> tuple[str, ...]:
+        applies = not self.paths or self.paths.match(path)
+        return (self._renamed(path, self.source, self.target) if applies else path,)
+
+    def before(self, path: str) -> tuple[str, ...]:
+        renamed = self._renamed(path, self.target, self.source)
+        # Every name ends in an empty suffix, so that does not suggest a rename.
+        return (renamed, path) if self.target else (path, renamed)
+
+
 class Remover(NamedTuple):
     paths: Globs
     overwrites: bool = False
@@ -50,8 +73,11 @@ class Remover(NamedTuple):
         return (path,)
 
 
+PathStep = Mover | Renamer | Remover
+
+
 class Routes:
-    def __init__(self, steps: Sequence[Mover | Remover]) -> None:
+    def __init__(self, steps: Sequence[PathStep]) -> None:
         self._steps = steps
         self.removes = any(isinstance(step, Remover) for step in steps)
         self.overwrites = any(step.overwrites for step in steps)

@@ -1,0 +1,1 @@
+"""Translates a Copybara configuration into a mirror file."""

@@ -1,0 +1,173 @@
+"""A program that runs a Copybara file, and prints the calls that it makes as JSON.
+
+Copybara's functions only record their arguments here. The file can reach nothing but the files that it loads.
+This is a process of its own, so that a limit on time or memory can end it, and it imports nothing of the bot.
+"""
+
+import ast
+import json
+import re
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import starlark
+
+MAX_FILE_BYTES = 2**20
+MAX_MEMORY_BYTES = 2**30
+
+# Those that only Google has are included, so that a workflow which does not use them still converts.
+_MODULES = (
+    "archive authoring buildozer compression core credentials datetime folder format git go hashing hg html "
+    "http leakr metadata npm patch piper python random re2 remotefiles rust service toml xml"
+)
+_PRELUDE = """
+def plain_(value):
+    if type(value) in ("list", "tuple"):
+        return [plain_(item) for item in value]
+    if type(value) == "dict":
+        return {str(key): plain_(item) for key, item in value.items()}
+    if type(value) == "function":
+        return record_("a function", call_stack(), [], {})
+    return value
+
+def recorder_(name):
+    return lambda *args, **kwargs: record_(name, call_stack(), plain_(args), plain_(kwargs))
+
+def reverse_(transformations):
+    return [recorder_("core.reverse")(one) for one in reversed(transformations)]
+
+# A glob is a list of calls, which `+` joins.
+def glob(*args, **kwargs):
+    return [recorder_("glob")(*args, **kwargs)]
+
+def minus_(left, right):
+    return [recorder_("-")(left, right)] if type(left) == "list" else left - right
+
+def type_(value):
+    is_call = type(value) == "list" and value and type(value[0]) == "dict" and value[0].get("$glob")
+    return "glob" if is_call else type(value)
+
+def print(*args, **kwargs):
+    pass
+
+def new_author(author_string):
+    return author_string
+"""
+_TOKEN = re.compile(
+    r"""\#.*|\t|(?<![\w.])type(?=\()
+    |(?P<raw>\b[rR])?(?P<quote>\"\"\"|'''|"|')(?P<text>(?:\\[\s\S]|[^\\])*?)(?P=quote)""",
+    re.VERBOSE,
+)
+_FRAME = re.compile(r"^  \* (.+):(\d+), in ", re.MULTILINE)
+
+
+def _respelled(found: re.Match[str]) -> str:
+    """Respell a token that this interpreter reads differently from Copybara's."""
+    if found["raw"] and re.search(r"""\\['"]""", found["text"]):
+        return json.dumps(found["text"], ensure_ascii=False) + "\\\n" * found["text"].count("\n")
+    return {"\t": " " * 8, "type": "type_"}.get(found[0], found[0])
+
+
+def _with_minus_calls(source: str) -> str:
+    """Turn `a - b` into a call, since globs can be subtracted and lists cannot. Lines keep their numbers."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return source
+    raw, edits = source.encode(), []
+    starts = [0, 0, *(found.end() for found in re.finditer(b"\n", raw))]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+            left, end = (starts[n.end_lineno or 0] + (n.end_col_offset or 0) for n in (node.left, node))
+            gap = re.compile(rb"(?:#.*|[^-])*").match(raw, left)
+            edits += [(starts[node.lineno] + node.col_offset, 0, b"minus_("), (end, 0, b")")]
+            edits += [(gap.end(), 1, b",")] if gap else []
+    for offset, length, text in sorted(edits, reverse=True):
+        raw = raw[:offset] + text + raw[offset + length :]
+    return raw.decode()
+
+
+def _read(path: Path) -> str:
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{path.name} is larger than 1 MiB")
+    raw = path.read_bytes()
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeError:
+        raise ValueError(f"{path.name} is not in UTF-8; save it as UTF-8") from None
+    if "\0" in text:
+        raise ValueError(f"{path.name} is not in UTF-8, or is not text; save it as UTF-8")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+class Interpreter:
+    def __init__(self, root: Path) -> None:
+        self.calls: list[dict[str, Any]] = []
+        self._root, self._loaded = root, dict[Path, starlark.FrozenModule | None]()
+        extensions = starlark.LibraryExtension
+        self._globals = starlark.Globals.extended_by([extensions.StructType, extensions.CallStack])
+
+    def _record(self, name: str, stack: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        file, line = [frame for frame in _FRAME.findall(stack) if frame[0] != "prelude"][-1]
+        self.calls.append({"name": name, "file": file, "line": int(line), "args": args, "kwargs": kwargs})
+        return {"$call": len(self.calls) - 1, "$glob": name in ("glob", "-")}
+
+    def _resolve(self, label: str, beside: Path) -> Path:
+        name = label.replace(":", "/").lstrip("/") + ".bara.sky"
+        path = ((self._root if label.startswith("//") else beside.parent) / name).resolve()
+        if not path.is_relative_to(self._root):
+            raise ValueError(f"`{label}` is outside {self._root}; --config-root names the top of the tree")
+        return path
+
+    def run(self, path: Path) -> starlark.FrozenModule:
+        if path in self._loaded:
+            if (loaded := self._loaded[path]) is None:
+                raise ValueError(f"{path.name} loads itself")
+            return loaded
+        self._loaded[path] = None
+        source, prelude = _with_minus_calls(_TOKEN.sub(_respelled, _read(path))), _PRELUDE
+        for name in _MODULES.split():
+            used = {
+                one: f'recorder_("{name}.{one}")' for one in re.findall(rf"\b{name}\s*\.\s*(\w+)", source)
+            }
+            used |= {"reverse": "reverse_"} if name == "core" else {}
+            prelude += f"{name} = struct(**{{{', '.join(f'{key!r}: {one}' for key, one in used.items())}}})\n"
+        module, dialect = starlark.Module(), starlark.Dialect.extended()
+        module.add_callable("record_", self._record)
+        starlark.eval(module, starlark.parse("prelude", prelude, dialect), self._globals)
+        loader = starlark.FileLoader(lambda label: self.run(self._resolve(label, path)))
+        starlark.eval(module, starlark.parse(str(path), source, dialect), self._globals, loader)
+        frozen = self._loaded[path] = module.freeze()
+        return frozen
+
+
+def _failure(error: Exception, file: str) -> dict[str, Any]:
+    """Find the cause and its line in the interpreter's report, which nests if a loaded file failed."""
+    text = str(error)
+    places = re.findall(r"^\s*(?:\* |--> )(/.+?):(\d+)(?::\d+$|, in )", text, re.MULTILINE)
+    nested = len(re.findall(r"^\s*--> ", text, re.MULTILINE)) > 1
+    file, line = (re.findall(r"--> (/.+?):(\d+)", text) if nested else places[::-1] or [(file, 1)])[0]
+    causes = re.findall(r"^(?:(?:error|\w+Error): )+(?!Traceback)(.*)", text, re.MULTILINE)
+    return {"file": file, "line": int(line), "error": causes[-1] if causes else text}
+
+
+def main(file: str, root: str) -> None:
+    with suppress(ValueError, OSError):  # macOS has no such limit.
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    interpreter = Interpreter(Path(root))
+    try:
+        interpreter.run(Path(file))
+    except (starlark.StarlarkError, ValueError, OSError) as error:
+        json.dump(_failure(error, file), sys.stdout)
+    else:
+        json.dump({"calls": interpreter.calls}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
