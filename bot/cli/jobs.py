@@ -78,7 +78,7 @@ def _report(run: Run, as_json: bool) -> RunResult:
         click.echo("  " + one_line(run.result.rehearsal.fault, 600), err=as_json)
     for benchmark in run.result.benchmarks:
         click.echo("  " + spell_benchmark(benchmark), err=as_json)
-    for test in run.result.failed_tests:
+    for test in run.result.failed_tests or run.result.members_failed_tests:
         place = f"{test.path}:{test.line or 1}: " if test.path else ""
         click.echo("  " + one_line(f"{place}{test.name}: {test.message}"), err=as_json)
     return run.result

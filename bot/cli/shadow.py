@@ -146,7 +146,9 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
     if not shown.features:
         yield f"{known.name}\n{text.modes(shown.modes)} {text.HOW_TO_GO_LIVE}"
         return
-    yield f"{known.name}: if {text.named(shown.features)} went live now, the bot would"
+    yield f"{known.name}: if {text.named(shown.features)} went live now, the bot would" + (
+        "" if shown.steps else " write nothing." if shown.unseen == 0 else " write nothing that is known yet."
+    )
     for number, steps in shown.steps.items():
         yield f"{text.where(number)}:"
         yield from (f"  {text.step(step)}" for step in steps)
@@ -158,8 +160,8 @@ def _preview_lines(known: KnownRepo, shown: Preview, partial: bool) -> Iterator[
         yield f"\n{text.LEFT_BEHIND}"
     for number, steps in shown.left_behind.items():
         yield f"  {text.where(number)}: {text.given(steps)}"
-    if "mirror" in shown.features:
-        yield text.MIRROR
+    if shown.mirror_file:
+        yield text.mirror(shown.mirror_file)
     yield from text.caveats({*shown.modes.features("live"), *shown.features})
     if shown.unseen != 0:
         yield text.incomplete(shown.unseen)

@@ -29,6 +29,7 @@ class RepoSurvey:
     """The labels that those rules name and the repository lacks, in lower case."""
     lacking: dict[Feature, tuple[str, ...]] = field(default_factory=dict)
     """The permissions, such as `checks:write`, that the App would need for a feature and does not have."""
+    mirror_file: str = ""
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,10 @@ class RunResult:
     failed_tests: tuple[FailedTest, ...] = ()
     log_tail: str = ""
     log_is_private: bool = False
-    """Whether the log is for members only. If so, nothing that the job printed or reported is quoted here."""
+    """Whether the log is for members only. If so, nothing that the job printed or reported is quoted,
+    except in `members_failed_tests`."""
+    members_failed_tests: tuple[FailedTest, ...] = ()
+    """The failed tests of such a run. Only those who may read its log are shown them."""
     infrastructure: bool = False
     """Whether the machines failed and not the code, so that another run may well pass."""
     preemptions: int = 0

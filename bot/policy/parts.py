@@ -114,6 +114,9 @@ def combined(parts: Sequence[Run]) -> RunResult:
         seconds=max(sum(_result(run).seconds for run in attempts) for attempts in _by_shard(parts)),
         tests=sum(each.tests for each in results),
         failures=sum(each.failures for each in results),
+        members_failed_tests=tuple(test for each in results for test in each.members_failed_tests)[
+            :_MOST_FAILED_TESTS
+        ],
         failed_tests=tuple(test for each in results for test in each.failed_tests)[:_MOST_FAILED_TESTS],
         outputs={key: value for each in results for key, value in each.outputs.items()},
         preemptions=sum(each.preemptions for each in every),

@@ -1,6 +1,7 @@
 """Plain words for the shadow's report and the preview. They are for the operator, and never go to GitHub."""
 
 import math
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
@@ -13,7 +14,6 @@ HOW_TO_GO_LIVE = (
     "To go live, set `live` under `modes` in the server file, or in PULLWRIGHT_MODE, and restart the server."
 )
 LEFT_BEHIND = "These were given in shadow and will not count. People must give them again:"
-MIRROR = "A mirror's pushes are not listed. For those, run `pullwright mirror export FILE --dry-run`."
 LAPSED = "back in shadow, as the rules changed between the preview and going live"
 HOLDS_UNHEEDED = (
     "While `review` is not live, /hold gets no answer and stops no job or stale clock. "
@@ -21,7 +21,7 @@ HOLDS_UNHEEDED = (
 )
 CHECKS_END = (
     "Checks that have passed are withdrawn, and new commits get none, which blocks a branch that needs one. "
-    "Take them out of the branch's rules, or for a short stop use `pullwright pause`."
+    "Take them out of the branch's rules, or for a short stop pause instead: see `pullwright pause --help`."
 )
 _IN_MODE: dict[Mode, str] = {"live": "Live", "shadow": "In shadow", "off": "Off"}
 _VERBS = {
@@ -93,6 +93,11 @@ def incomplete(unseen: int | None) -> str:
 
 def new_labels(names: Sequence[str]) -> str:
     return f"It would create {count(len(names), 'label')}: {', '.join(one_line(name) for name in names)}."
+
+
+def mirror(file: str) -> str:
+    command = f"pullwright mirror export {shlex.quote(file)} --dry-run"
+    return f"The mirror's pushes are not listed. For those, run `{command}`."
 
 
 def lacking(repo: str, permissions: Sequence[str]) -> str:

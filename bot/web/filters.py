@@ -48,7 +48,9 @@ def _quoted(text: str) -> Markup:
     """Render a code span as a login, a sentence or code. On GitHub all three are code, to keep them inert."""
     if re.fullmatch(r"@\S+", text):
         return Markup('<bdi class="who">{}</bdi>').format(text[1:])
-    is_sentence = not text.startswith("/") and (text.count(" ") > 2 or re.match("[A-Z][a-z]+[ :]", text))
+    is_sentence = not text.startswith(("/", "pullwright ")) and (
+        text.count(" ") > 2 or re.match("[A-Z][a-z]+[ :]", text)
+    )
     return Markup("<bdi>{}</bdi>" if is_sentence else "<code>{}</code>").format(text)
 
 

@@ -52,3 +52,7 @@ def test_figures_keep_their_zeros_and_have_no_exponent():
 def test_an_axis_reaches_the_tallest_stack_in_a_few_steps(tallest):
     ticks = stack_ticks([[tallest / 2, 0], [tallest / 2, 0]])
     assert (ticks[0], ticks[-1] >= tallest, 2 <= len(ticks) <= 5) == (0, True, True)
+
+
+def test_a_command_of_several_words_is_shown_as_code():
+    assert words("Run `pullwright doctor --repo a/b`.") == "Run <code>pullwright doctor --repo a/b</code>."

@@ -81,6 +81,8 @@ async def test_a_browser_signs_in_to_a_members_log_and_renders_nothing_that_the_
         await page.get_by_role("button", name="triager").click()
         await page.wait_for_url(address)
         assert MARKUP in await page.locator("pre").last.inner_text()
+        assert "6 is not 7" in await page.inner_text(".failures")
+        assert "6 is not 7" not in repr([call.request for call in stage.writes()])
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
 
         async with page.expect_download() as download:

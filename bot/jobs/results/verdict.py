@@ -131,5 +131,5 @@ def conclude(job: Job, result: RunResult, seconds: float | None) -> RunResult:
             seconds=round(seconds, 1), withheld=job.assignment.withheld,
         )  # fmt: skip
     if job.assignment.rule.logs == "members":
-        return replace(result, failed_tests=(), log_is_private=True)
+        return replace(result, failed_tests=(), members_failed_tests=result.failed_tests, log_is_private=True)
     return replace(result, log_tail=job.folder.log_tail())

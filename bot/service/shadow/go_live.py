@@ -45,6 +45,8 @@ class Preview:
     """The labels that the repository lacks, and that would be created."""
     lacking: tuple[str, ...]
     """The permissions that the App needs for these features, and does not have."""
+    mirror_file: str
+    """The file of a mirror that would go live, whose pushes are not previewed."""
 
 
 def _swept_rules(connection: Connection, repo_id: int) -> str:
@@ -91,6 +93,7 @@ def preview(connection: Connection, known: KnownRepo) -> Preview:
         swept_rules,
         tuple(sorted(name for name in added if survey and name.lower() in survey.absent_labels)),
         _lacking(effective.survey, features),
+        effective.survey.mirror_file if effective.survey and "mirror" in features else "",
     )
 
 

@@ -62,7 +62,8 @@ async def take(context: RepoContext, repo: Repo, rulebook: Rulebook, swept_rules
     existing = {name.lower() for name in await context.reader.label_names()}
     named = {name.lower() for name in (*rulebook.rules.labels, *dict(label_owners(rulebook.rules)))}
     lacking = await _lacking(context, repo, rulebook, features)
-    survey = RepoSurvey(swept_rules, rulebook.identity, tuple(sorted(named - existing)), lacking)
+    mirror_file = str(context.config.mirror_file(repo.name) or "")
+    survey = RepoSurvey(swept_rules, rulebook.identity, tuple(sorted(named - existing)), lacking, mirror_file)
 
     def store(connection: Connection) -> None:
         if (stored := mode_store.lock(connection, repo.id)).features("shadow") == features:

@@ -14,6 +14,7 @@ from bot.github import guards
 from bot.github.errors import Gone
 from bot.github.pulls import PullsApi
 from bot.mirror import Mirror, MirrorError, Refusal
+from bot.mirror.remedies import runnable
 from bot.mirror.sides import SideName
 from bot.model.problems import InvalidFile
 from bot.model.pulls import Repo
@@ -127,6 +128,10 @@ class Mirrored:
         with processes.tethered():
             try:
                 return await asyncio.to_thread(action, mirror)
+            except MirrorError as error:
+                if file := self.context.config.mirror_file(self.repo.name):
+                    error.args = (runnable(str(error), file, self.config, branch),)
+                raise
             finally:
                 given_up.set()
 
