@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from bot.config.mirror.globs import check_mirror_glob
 from bot.config.mirror.schema import MirrorConfig, is_ref_name, load_mirror
 from bot.mirror import Mirror, MirrorError, default_cache_dir
 from bot.mirror.errors import FutureBranch
+from bot.mirror.remedies import runnable
 from bot.model.mirror import (
     Difference,
     Exported,
@@ -173,6 +174,8 @@ def _subcommand(
                     reports[each] = _refusal(error)
                 except PushPaused as stop:
                     reports[each] = _paused(stop)
+                if failure := reports[each].failure:
+                    reports[each] = replace(reports[each], failure=runnable(failure, file, config, each))
             report = _combined(reports) if len(names) > 1 else reports[names[0]]
             _say([*report.lines, *["dry run: nothing was pushed"] * dry_run], to_stderr=as_json)
             if as_json:

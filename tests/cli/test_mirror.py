@@ -65,7 +65,7 @@ def test_adopt_lists_the_differences_and_asks_for_a_side(world):
     run(world, 0, "adopt", "--prefer", "internal", "--take-public", "*.md")
     assert world.internal.files()["README.md"] == "Other\n"
     world.public.commit({"direct": "d\n"})
-    assert "mirror absorb" in run(world, 1, "export")
+    assert f"`pullwright mirror absorb {world.file}`" in run(world, 1, "export")
     assert run(world, 0, "absorb", "--json")["files"] == ["direct"]
     run(world, 0, "verify")
 
