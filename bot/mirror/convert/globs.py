@@ -28,7 +28,8 @@ def flipped(globs: list[str]) -> list[str]:
 
 
 def _may_overlap(first: str, second: str) -> bool:
-    if not re.search(r"\*\*|\{", f"{first} {second}") and first.count("/") != second.count("/"):
+    shallow, deep = sorted((first, second), key=lambda glob: glob.count("/"))
+    if "**" not in shallow and "{" not in deep and shallow.count("/") < deep.count("/"):
         return False
     starts = sorted(map(fixed_start, (first, second)), key=len)
     ends = sorted((re.split(r"[*?\]}\\]", glob)[-1] for glob in (first, second)), key=len)

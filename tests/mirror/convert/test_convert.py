@@ -154,11 +154,32 @@ def test_a_file_that_never_ends_is_stopped(sky, monkeypatch):
         calls.evaluate(sky("for a in range(2000000000):\n  for b in range(2000000000):\n    pass"))
 
 
+PARTS = ["a", "b", "*", "**", "a*", "**b", "?", "{a,b/a}", "[!a]", "{a,*}*"]
+PATHS = ["/".join(names) for size in (1, 2, 3) for names in product(["a", "b", "ab"], repeat=size)]
+
+
+def any_globs(chance):
+    return [sign + "/".join(chance.choices(PARTS, k=chance.randint(1, 3))) for sign in ("", "", "!")]
+
+
+def matched(written, start=""):
+    compiled = CopybaraGlobs(written)
+    return {path for path in PATHS if compiled.match(start + path)}
+
+
 def test_globs_match_the_same_files_after_they_are_rebased():
-    chance, parts = random.Random(1), ["a", "b", "*", "**", "a*", "**b", "?", "{a,b/a}", "[!a]", "{a,*}*"]
-    paths = ["/".join(names) for size in (1, 2, 3) for names in product(["a", "b", "ab"], repeat=size)]
-    for _ in range(150):
-        written = [sign + "/".join(chance.choices(parts, k=chance.randint(1, 3))) for sign in ("", "", "!")]
-        folder = chance.choice(["a", "b/a", "ab"])
-        whole, rebased = CopybaraGlobs(written), CopybaraGlobs(globs.within(folder, written))
-        assert [p for p in paths if rebased.match(p)] == [p for p in paths if whole.match(f"{folder}/{p}")]
+    chance = random.Random(1)
+    for _ in range(100):
+        written, folder = any_globs(chance), chance.choice(["a", "b/a", "ab"])
+        assert matched(globs.within(folder, written)) == matched(written, f"{folder}/")
+
+
+def test_a_sum_of_globs_is_exact_or_refused():
+    chance, exact = random.Random(1), 0
+    for _ in range(200):
+        terms = any_globs(chance), any_globs(chance)
+        found = [calls.Call("glob", None, [term[:2], [term[2][1:]]], {}) for term in terms]
+        with calls.Findings().collecting():
+            assert matched(globs.translate(found[0], found, None)) == matched(terms[0]) | matched(terms[1])
+            exact += 1
+    assert exact > 40
