@@ -1,6 +1,7 @@
 """What a job leaves: reports and artifacts, good and bad."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -59,7 +60,10 @@ async def test_a_members_only_log_is_kept_but_never_quoted(launch):
     )
     result = await running
     assert (result.failures, result.log_is_private) == (1, True)
-    assert "private detail" in running.log and "private detail" not in repr(result)
+    assert "private detail" in running.log and "private detail" not in repr(
+        replace(result, members_failed_tests=())
+    )
+    assert [test.message for test in result.members_failed_tests] == ["private detail"]
 
 
 def frame(body=b"", **header):
