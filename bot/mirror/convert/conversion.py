@@ -141,7 +141,7 @@ class _Converter:
             self._files()
         self._metadata(given.authoring, [item for item in items if isinstance(item, Call)])
 
-    def run(self, others: list[Workflow]) -> Conversion:
+    def run(self, file: Path, others: list[Workflow]) -> Conversion:
         findings, workflow = self._findings, self._workflow
         imports = [] if self._follows else [other for other in others if other.returns(workflow)]
         with findings.collecting():
@@ -153,7 +153,7 @@ class _Converter:
             findings.note(rest[0].call, f"`{'`, `'.join(one.name for one in rest)}`: not part of this mirror")
         notes = sorted(set(findings.notes))
         settings = {key: one for key, one in self._settings.items() if one or key == "export_submodules"}
-        title = f"Converted from `{'` and `'.join(names)}` in {Path(self._call.place.file).name}."
+        title = f"Converted from `{'` and `'.join(names)}` in {file.name}."
         lines = render(self._call, title, settings, notes)
         text = "".join(f"{line}\n" for line, _ in lines)
         try:
@@ -181,7 +181,7 @@ def convert(file: Path, choices: Choices) -> Conversion:
         return Conversion((Problem(Place(str(file)), "there is no core.workflow"), *others))
     workflow = workflows.choose(found, choices.workflow)
     if choices.source_of_truth:
-        return _Converter(workflow, choices, choices.source_of_truth == "public").run(found)
-    if workflow.vendors and not (following := _Converter(workflow, choices, True).run(found)).problems:
+        return _Converter(workflow, choices, choices.source_of_truth == "public").run(file, found)
+    if workflow.vendors and not (following := _Converter(workflow, choices, True).run(file, found)).problems:
         return following
-    return _Converter(workflow, choices, False).run(found)
+    return _Converter(workflow, choices, False).run(file, found)
