@@ -54,7 +54,7 @@ def repo(tmp_path):
 
 
 def test_plan_judges_from_the_merge_base_by_the_bases_rules(repo):
-    (repo / "comment").write_bytes("/TEST tests\r\n> /hold\r\n\r\n/close\r\n/gcbrun\r\n".encode("utf-16"))
+    (repo / "comment").write_bytes("/TEST tests\r\n> /hold\r\n\r\n/shrug\r\n/gcbrun\r\n".encode("utf-16"))
     args = ("plan", "--repo", repo, "--base", "main", "--head", "topic", "--comment", repo / "comment")
     plan = json.loads(pullwright(*args, "--json").stdout)
     assert plan["size"] == {"lines": 11, "label": "size:S"}

@@ -220,7 +220,7 @@ async def test_deleted_forks_and_users_and_an_ended_installation_leave_no_failin
     github.suspend(stage.installation)
     await stage.settle()
     assert await stage.service.db.run(repos.active) == []
-    ignored = await stage.colleague.comment(stage.repo, number, "/close")
+    ignored = await stage.colleague.comment(stage.repo, number, "/shrug")
     await stage.admin.unlabel(stage.repo, number, "size:S")
     await stage.wait(5)
     github.suspend(stage.installation, False)
