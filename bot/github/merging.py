@@ -38,13 +38,16 @@ async def merge_state(client: Client, names: dict[str, str]) -> str:
     return str(confirmed(await client.getitem(_PULL, dict(names)), "mergeable_state"))
 
 
-async def merge(client: Client, names: dict[str, str], method: str, commit: str) -> None:
-    """Merge, if `commit` is still the head. Returns only if GitHub's reply or state says `merged`."""
+async def merge(client: Client, names: dict[str, str], method: str, commit: str) -> str:
+    """Merge, if `commit` is still the head, and return the branch's new tip if GitHub names it.
+
+    Returns only if GitHub's reply or state says `merged`.
+    """
     refusal = None
     try:
         reply = await client.put(_PULL + "/merge", dict(names), data={"sha": commit, "merge_method": method})
         if isinstance(reply, dict) and reply.get("merged") is True:
-            return
+            return str(reply.get("sha") or "")
     except Refused as error:
         if error.status == 403 and "stack" in error.message.lower():
             raise Stacked(error.status, error.message) from None
@@ -56,7 +59,7 @@ async def merge(client: Client, names: dict[str, str], method: str, commit: str)
     # A PUT whose connection drops is sent again, and then finds its own merge in the way.
     pull = await client.getitem(_PULL, dict(names))
     if confirmed(pull, "merged") and pull["head"]["sha"] == commit:
-        return
+        return str(pull.get("merge_commit_sha") or "")
     if refusal is None:
         raise Unavailable("GitHub's reply to the merge call does not say that it merged")
     if pull["mergeable"] is False or _NEVER.search(_CHECK_NAME.sub("", refusal.message)):

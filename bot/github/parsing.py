@@ -63,6 +63,7 @@ def pull_outline(pull: Json) -> Pull:
         created_at=datetime.fromisoformat(pull["createdAt"]),
         updated_at=datetime.fromisoformat(pull["updatedAt"]),
         state=pull["state"].lower(),
+        merge_commit=(pull.get("mergeCommit") or {}).get("oid", ""),
         node_id=pull["id"],
         url=pull["url"],
         title=pull["title"],

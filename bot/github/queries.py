@@ -98,7 +98,7 @@ _REPO = "databaseId nameWithOwner url isPrivate isArchived defaultBranchRef { na
 _PULL = f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
     lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
-    baseRefName baseRefOid baseRef {{ target {{ oid }} }}
+    mergeCommit {{ oid }} baseRefName baseRefOid baseRef {{ target {{ oid }} }}
     headRefName isCrossRepository headRepositoryOwner {{ login }}
     labels(first: 100) {{ totalCount nodes {{ name }} }}
     assignees(first: 100) {{ totalCount nodes {{ login }} }}
@@ -132,6 +132,7 @@ SUITES_OF_APP = _in_repo(
     "checkSuites(first: 100, filterBy: {appId: $app}) { nodes { id } } } }",
 )
 REPO = _in_repo("", _REPO)
+BRANCH = _in_repo("$ref: String!", f"{_REPO} ref(qualifiedName: $ref) {{ target {{ oid }} }}")
 OPEN_PULLS = _in_repo(
     "$after: String",
     f"{_REPO} pullRequests(states: OPEN, first: $size, after: $after) "

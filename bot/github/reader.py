@@ -114,6 +114,11 @@ class Reader:
     async def repo(self) -> Repo:
         return self._repo(await self._query(queries.REPO))
 
+    async def branch(self, name: str) -> tuple[Repo, str | None]:
+        """Return the repository, and the tip of this branch if there is one."""
+        data = await self._query(queries.BRANCH, ref=f"refs/heads/{name}")
+        return self._repo(data), data["ref"] and data["ref"]["target"]["oid"]
+
     async def open_pulls(self) -> tuple[Repo, dict[int, tuple[datetime, str]]]:
         """Return the repository and, for each open pull request, when it was last updated and its head."""
         pulls, after = {}, None

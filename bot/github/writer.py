@@ -73,8 +73,8 @@ class Writer:
         with suppress(Refused):
             await self._client.post(_REPO + "/labels", self._names, data=data)
 
-    async def merge(self, method: str, commit: str) -> None:
-        await merging.merge(self._client, self._names, method, commit)
+    async def merge(self, method: str, commit: str) -> str:
+        return await merging.merge(self._client, self._names, method, commit)
 
     async def _add_labels(self, names: list[str]) -> None:
         try:

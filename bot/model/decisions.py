@@ -13,6 +13,7 @@ from typing import ClassVar, Generic, Literal, TypeVar, cast, get_args
 
 from bot.model.cla import Agreement
 from bot.model.digests import Plain, digest
+from bot.model.people import Account
 from bot.model.records import DecisionRecord
 from bot.model.restores import Restore
 
@@ -199,6 +200,43 @@ class FreshRunAsked(Marker):
 
     def __init__(self, head: str, job: str) -> None:
         self.id = f"afresh:{head}:{digest(job)}"
+
+
+class ChipsAsked(Marker):
+    """Someone asked for this job itself on this head, though it would wait for the merge queue."""
+
+    outcome = "asked"
+
+    def __init__(self, head: str, job: str) -> None:
+        self.id = f"chips:{head}:{digest(job)}"
+
+
+class RetestOwed(Marker):
+    """This run failed on a red base that is green again, so its job runs once more."""
+
+    outcome = "owed"
+
+    def __init__(self, run_id: str) -> None:
+        self.id = f"red-base:{run_id}"
+
+
+class MovedToFront(Decision[tuple[Account, str]]):
+    """Who moved the pull request to the front of the merge queue, and why."""
+
+    def __init__(self, cause: str) -> None:
+        self.id = f"front:{cause}"
+
+    def record(self, value: tuple[Account, str], at: datetime) -> DecisionRecord:
+        actor, reason = value
+        return DecisionRecord(self.id, "prioritised", at, (str(actor.id), actor.login, reason))
+
+    def read(self, record: DecisionRecord) -> tuple[Account, str]:
+        id, login, reason = record.details
+        return Account(int(id), login), reason
+
+    @staticmethod
+    def among(records: Iterable[DecisionRecord]) -> list[DecisionRecord]:
+        return [one for one in records if one.outcome == "prioritised"]
 
 
 class PeopleChosen(Decision[tuple[str, ...]]):

@@ -10,6 +10,7 @@ from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
+from bot.model.queue_records import Ticket
 from bot.model.records import DecisionRecord, Grant, Hold, Landing, OutboxItem
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Question
@@ -129,7 +130,9 @@ class Plan:
     owners: dict[str, tuple[str, ...]] = field(default_factory=dict)
     gates: tuple[Gate, ...] = ()
     ready: bool = False
-    """Every gate has passed for the head."""
+    """Every gate has passed for the head, but for the merge queue's."""
+    ticket: Ticket | None = None
+    """What the head must pass in the merge queue. None where the rules leave nothing to test there."""
     checks: tuple[Check, ...] = ()
     status: str | None = None
     """The status comment."""

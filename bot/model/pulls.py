@@ -130,6 +130,8 @@ class Pull:
     """Comments on the diff, which the timeline does not list."""
     more_review_comments: bool = False
     """Whether there may be others, since only those of the newest reviews were read."""
+    merge_commit: str = ""
+    """Once it is merged, the commit with which it reached the base branch."""
 
     def touches(self, path: str) -> bool:
         return any(path in file.names for file in self.files or ())

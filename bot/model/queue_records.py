@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from bot.model.people import Account
 from bot.model.queue import BaseState, Candidate, Position
 
 
@@ -17,8 +16,9 @@ class Ticket:
     granted: bool = False
     """Whether any job may run on its commit. If not, only those in `jobs` may, and it is tested alone."""
     changes_rules: bool = False
-    author: Account | None = None
     prioritised_at: datetime | None = None
+    returns: int = 0
+    """How often the commit has come back after the queue put it out."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Batch:
     """The branch's tip before the first of them."""
     trees: tuple[str, ...]
     """The tree that the branch must have before the first member, and after each."""
+    rules: str
+    """A digest of the rules under which it passed."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,6 @@ class QueueRecord:
     base: str
     decided_at: datetime
     tip: str = ""
-    moved_at: datetime | None = None
-    """When the bot itself moved the branch to `tip`. GitHub's API may show an older tip for a while."""
     untested: str = ""
     """Why the tip must be tested before anything more lands, if it must."""
     batch: Batch | None = None

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.modes import Feature
-from bot.model.records import DecisionRecord, Grant, Hold
+from bot.model.records import DecisionRecord, Grant, Hold, Landing
 
 Outcome = Literal["agrees", "differs", "unknown"]
 StepKind = Literal[
@@ -61,6 +61,8 @@ class Observation:
     """The grants and holds that exist only in shadow."""
     problem: str = ""
     """What is wrong with the rule file that the shadow follows."""
+    queued: Landing | None = None
+    """The landing with which it would wait in the merge queue, if it would."""
     rules: str = ""
     """The identity of the rules under which `first_steps` were worked out."""
 

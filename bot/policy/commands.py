@@ -9,15 +9,15 @@ from bot.config.rules.features import OWNERS_GATE, PARENT_GATE
 from bot.config.rules.jobs import check_names
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
-from bot.model.decisions import RunCancelled
+from bot.model.decisions import ChipsAsked, MovedToFront, RunCancelled
 from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import Hold, OutboxKind
-from bot.policy import cla, features, jobs, open_close
+from bot.policy import cla, features, jobs, open_close, queueing
 from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.courtesy import is_courtesy
 from bot.policy.inquiry import known
-from bot.text import gates, replies
+from bot.text import gates, queue, replies
 
 MAX_NAMES = 10
 # After this many runs of one job on one commit, only someone who may grant tests can ask for another.
@@ -77,6 +77,17 @@ def _ok_to_test(call: CommandCall) -> None:
     call.grant("test", named)
 
 
+def _let_back_in(call: CommandCall) -> bool:
+    """Let a head that the merge queue has put out join it again. False if it is not out."""
+    record = call.ledger.head_landing()
+    if not (record and queueing.removal(call.ledger)):
+        return False
+    if record.ticket and record.ticket.returns + 1 >= MAX_AUTHOR_RUNS and not call.may("test"):
+        raise CommandRefused(replies.retests_used_up(MAX_AUTHOR_RUNS, call.ledger.rules.who_may("test")))
+    call.ledger.retry_landing = True
+    return True
+
+
 def _test(call: CommandCall) -> None:
     named = call.take_commit()
     names = _take_jobs(call)
@@ -84,6 +95,9 @@ def _test(call: CommandCall) -> None:
         call.grant("test", named, subject=name)
     for name in names or jobs.pull_request_jobs(call.ledger.rules):
         call.ledger.reruns[name] = call.act.id
+        if not call.ledger.rules.all_jobs[name].runs_on("pull_request"):
+            call.ledger.mark(ChipsAsked(call.ledger.pull.head, name))
+    _let_back_in(call)
 
 
 def _failed_among(call: CommandCall, chosen: list[str]) -> list[str]:
@@ -100,6 +114,8 @@ def _retest(call: CommandCall) -> None:
     if call.act.kind != "rerun" and "failed" not in ledger.rules.jobs:
         call.args = tuple(arg for arg in call.args if arg.lower() != "failed")
     chosen = _take_jobs(call) if call.args else []
+    if _let_back_in(call):
+        return
     # A re-run button may run its job again whatever the result.
     names = chosen if chosen and call.act.kind == "rerun" else _failed_among(call, chosen)
     if not ledger.granted("test"):
@@ -268,6 +284,12 @@ def _merge(call: CommandCall) -> None:
     ledger.retry_landing = True
 
 
+def _prioritise(call: CommandCall) -> None:
+    if call.ledger.rules.land.via == "none":
+        raise CommandRefused(queue.NO_QUEUE)
+    call.ledger.remember(MovedToFront(call.act.id), (call.actor, call.rest[:200]))
+
+
 def _override(call: CommandCall) -> None:
     rules = call.ledger.rules
     named = call.take_commit()
@@ -309,5 +331,6 @@ HANDLERS: dict[str, Callable[[CommandCall], None]] = {
     "cla": _cla,
     "sync": _sync,
     "merge": _merge,
+    "prioritise": _prioritise,
     "override": _override,
 }

@@ -200,6 +200,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         owners=owners,
         gates=tuple(found.gates),
         ready=result.readiness.ready,
+        ticket=result.readiness.ticket,
         checks=tuple(found.checks if confirmed else rights.unconfirmed(found.checks, on_grants)),
         status=_status(ledger, found, notes),
         column=_column(ledger, next(state for state, holds in states.items() if holds)),

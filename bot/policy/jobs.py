@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from bot.config.rules.jobs import JobRule, check_names, with_needs
 from bot.config.rules.schema import Rules
-from bot.model.decisions import FreshRunAsked, RunCancelled
+from bot.model.decisions import FreshRunAsked, RetestOwed, RunCancelled
 from bot.model.digests import digest
-from bot.model.plan import Check, Label
+from bot.model.plan import Check, Gate, Label
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.subjects import PullHead
 from bot.model.turns import Cause
-from bot.policy import trust
+from bot.policy import queueing, trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.job_gates import run_gate
@@ -34,7 +34,7 @@ class Jobs:
 def pull_request_jobs(rules: Rules) -> dict[str, JobRule]:
     """Return the jobs that can run for a pull request, each after the jobs that it needs."""
     checks = rules.all_jobs
-    names = with_needs(checks, [name for name, rule in checks.items() if rule.runs_on("pull_request")])
+    names = with_needs(checks, [name for name, rule in checks.items() if rule.runs_for_pulls])
     return {name: checks[name] for name in names}
 
 
@@ -67,15 +67,9 @@ def run_check(run: Run, public_url: str | None = None) -> Check:
         status: CheckStatus = "queued" if run.state == "queued" and not run.placement else "in_progress"
         return Check(name, status, None, title, summary, details_url=page)
     link = result.details_url or page
-    return Check(
-        name,
-        "completed",
-        "skipped" if result.skipped else result.conclusion,
-        title,
-        summary,
-        _annotations(result),
-        link,
-    )
+    is_to_come = run.request.rehearsal_only and passed(run)
+    conclusion = "skipped" if result.skipped else "neutral" if is_to_come else result.conclusion
+    return Check(name, "completed", conclusion, title, summary, _annotations(result), link)
 
 
 def _place(rules: Rules, check: str) -> Place | None:
@@ -84,7 +78,9 @@ def _place(rules: Rules, check: str) -> Place | None:
     )
 
 
-def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], ...]) -> str | None:
+def _cause_for_new_run(
+    ledger: Ledger, name: str, needs: tuple[tuple[str, str], ...], in_full: bool
+) -> str | None:
     runs = ledger.head_runs(name)
     if not runs:
         return "first"
@@ -95,6 +91,7 @@ def _cause_for_new_run(ledger: Ledger, name: str, needs: tuple[tuple[str, str], 
     # again.
     owed = stopped and not ledger.is_decided(RunCancelled(id))
     asked = name in ledger.reruns and (stopped or last.state == "done")
+    owed |= ledger.is_decided(RetestOwed(id)) or (in_full and last.request.rehearsal_only)
     return f"after {id}" if owed or asked or last.request.needs != needs else None
 
 
@@ -138,6 +135,25 @@ def _button_labels(rules: Rules, waiting: bool, may_start: bool) -> list[Label]:
     return labels
 
 
+def _last_run(ledger: Ledger, name: str, is_granted: bool, is_deferred: bool) -> Run | None:
+    """Return a job's newest run, unless it has lost its grant, or is a rehearsal where more is needed."""
+    run = next(reversed(ledger.head_runs(name)), None)
+    if run is None or (run.request.rehearsal_only and not is_deferred):
+        return None
+    return run if run.result or is_granted else None
+
+
+def _queue_findings(
+    ledger: Ledger, name: str, run: Run | None, is_left_to_queue: bool, place: Place | None
+) -> tuple[Gate, Check] | None:
+    """Build the gate and the check of a job that has failed in the merge queue, or now waits for it."""
+    if (removal := queueing.removal(ledger)) and removal.job == name:
+        return queueing.failed_findings(ledger, removal, place)
+    if run and run.request.rehearsal_only and passed(run):
+        return queueing.deferred_findings(ledger, name, run_check(run, ledger.snapshot.public_url), place)
+    return queueing.deferred_findings(ledger, name, None, place) if is_left_to_queue and not run else None
+
+
 def judge(facts: Facts, may_start: bool) -> Jobs:
     """Decide which jobs run, and build their gates and checks.
 
@@ -149,15 +165,14 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
     for name in ledger.reruns:
         # Stored, as a job that waits for its needs is asked for only in a later reconcile.
         ledger.mark(FreshRunAsked(ledger.pull.head, name))
-    applies = {
-        name: rule.runs_on("pull_request") and facts.evaluate(rule.when) for name, rule in checks.items()
-    }
+    applies = {name: rule.runs_for_pulls and facts.evaluate(rule.when) for name, rule in checks.items()}
     jobs.needed = with_needs(checks, [name for name in checks if applies[name]])
     unknown = with_needs(checks, [name for name in checks if applies[name] is None])
     grants = ledger.granted("test")
     named = with_needs(checks, [grant.subject for grant in grants if grant.subject in checks])
     general = [grant for grant in grants if not grant.subject]
     startable = any(grant.source == "act" or not ledger.pull.draft for grant in general)
+    deferred = queueing.deferred(ledger, checks, [name for name in checks if applies[name] or name in named])
     ungranted = False
     # The jobs that have ended, and those that never start because a need has failed.
     settled: set[str] = set()
@@ -170,19 +185,18 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
             for need in rule.needs
             if not (need in settled if rule.runs_after_failure else passed(jobs.current.get(need)))
         ]
-        run = (
-            next(reversed(ledger.head_runs(name)), None)
-            if (wanted or name in unknown) and not blocked
-            else None
-        )
-        if run and not run.result and not (general or name in named):
-            run = None
-        if wanted and (startable or name in named) and not blocked and not override:
+        counts = (wanted or name in unknown) and not blocked
+        run = _last_run(ledger, name, bool(general) or name in named, name in deferred) if counts else None
+        may_run = wanted and (startable or name in named) and not override
+        # Only a rehearsal comes before the queue, and only if it can have what the job needs.
+        is_left_to_queue = name in deferred and not (rule.rehearse and deferred.isdisjoint(rule.needs))
+        if may_run and not blocked and not is_left_to_queue:
             needs = tuple(
                 (need, jobs.current[need].request.id if need in jobs.current else "") for need in rule.needs
             )
-            if may_start and (cause := _cause_for_new_run(ledger, name, needs)):
+            if may_start and (cause := _cause_for_new_run(ledger, name, needs, name not in deferred)):
                 run = _request(ledger, name, rule, needs, cause)
+                run = replace(run, request=replace(run.request, rehearsal_only=name in deferred))
                 jobs.start.append(run.request)
         check = None
         if run:
@@ -191,6 +205,8 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
             settled.add(name)
         if override:
             found = gate(name, "passed", gates.overridden(override), place)
+        elif of_queue := _queue_findings(ledger, name, run, may_run and is_left_to_queue, place):
+            found, check = of_queue
         elif run:
             found = run_gate(ledger, run, check := run_check(run, ledger.snapshot.public_url), place)
         elif not wanted and name not in unknown:

@@ -8,9 +8,10 @@ from bot.config.rules.schema import IMPORT_CHECK
 from bot.model.decisions import PartialLandingAnnounced
 from bot.model.plan import Check, Gate, Label
 from bot.model.pulls import Pull
+from bot.model.queue_records import Ticket
 from bot.model.records import ON_THE_BRANCH, Landing
 from bot.model.turns import Cause
-from bot.policy import jobs, trust
+from bot.policy import jobs, queueing, trust
 from bot.policy.conditions import PASSING, Facts, describe, outside_checks
 from bot.policy.findings import Findings, all_passed, check_of, gate
 from bot.policy.landing_causes import cause_of
@@ -29,6 +30,7 @@ class Readiness:
     ready: bool
     landing: Landing | None
     """The record to store, if it changes."""
+    ticket: Ticket | None = None
 
 
 def outside_gates(ledger: Ledger) -> list[Gate]:
@@ -117,8 +119,11 @@ def landing_findings(ledger: Ledger, record: Landing) -> Findings:
     cause = cause_of(record)
     words = gates.landing(record, cause, rules.land.via == "mirror", rules.who_may("sync"))
     found = gate("landing", cause or "passed", words, rules.place("land", "via"), record.at)
+    in_queue = queueing.queue_gate(ledger, record)
     if rules.land.via != "mirror":
-        return Findings([found])
+        return Findings([in_queue or found])
+    if in_queue:
+        return Findings([in_queue], [check_of(in_queue, IMPORT_CHECK)])
     # The check is about the import, which has succeeded once the change is on the internal branch.
     imported = replace(found, state="passed") if record.state in ON_THE_BRANCH else found
     return Findings([found], [check_of(imported, IMPORT_CHECK)])
@@ -131,7 +136,9 @@ def closed_findings(ledger: Ledger) -> Findings:
         return Findings()
     if merged and record.state != "partly_landed":
         # GitHub can announce the merge before the row is written.
-        record = replace(record, state="landed", reason="")
+        record = replace(
+            record, state="landed", reason="", landed_as=record.landed_as or ledger.pull.merge_commit
+        )
     if record.state in ("started", "in_review"):
         return Findings(notes=[mirror.CLOSED_IN_REVIEW] if record.state == "in_review" else [])
     if record.state == "imported":
@@ -180,6 +187,10 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
     rules, pull, found = ledger.rules, ledger.pull, Findings()
     if not ledger.has("landing"):
         return Readiness(found, False, False, None)
+    record, change = ledger.head_landing(), None
+    ticket = queueing.ticket(ledger, [one for one in machine if one.feature == "jobs"])
+    is_out = record and queueing.removal(ledger) and queueing.queue_gate(ledger, record)
+    machine = [*machine, is_out] if is_out else machine
     ready = rules.wants_landing and all_passed([*human, *machine])
     labelled = all_passed(human) and not any(gate.state == "failed" and gate.required for gate in machine)
     if name := rules.land.label:
@@ -191,16 +202,19 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
         )
     if rules.land.check:
         found.checks.append(overall_check(pull, rules.land.check, [*human, *machine]))
-    record, change = ledger.head_landing(), None
+    is_back = record is not None and record.removal is not None and not is_out
     if ready and rules.land.via != "none":
         if (
             record is None
+            or is_back
             or record.state == "withdrawn"
             or (record.state in ("failed", "waiting") and ledger.retry_landing)
         ):
-            record = change = Landing(pull.head, pull.base, "wanted", ledger.snapshot.now)
-    elif record and record.state in ("wanted", "waiting"):
-        record = change = Landing(pull.head, pull.base, "withdrawn", ledger.snapshot.now)
+            record = change = Landing(pull.head, pull.base, "wanted", ledger.snapshot.now, ticket=ticket)
+    elif record and (is_back or record.state in ("wanted", "waiting")):
+        record = change = Landing(
+            pull.head, pull.base, "withdrawn", ledger.snapshot.now, ticket=ticket or record.ticket
+        )
     if record and record.state != "withdrawn":
         found.extend(landing_findings(ledger, record))
     earlier = [one for one in ledger.snapshot.records.landings if one.commit != pull.head]
@@ -208,4 +222,4 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
     found.notes += [gates.earlier_landing(one) for one in earlier if one.state in under_way][-1:]
     if record and record.state in ("in_review", "imported") and not all_passed(human):
         found.notes.append(mirror.PAST_RECALL if record.state == "in_review" else mirror.PAST_STOPPING)
-    return Readiness(found, labelled and rules.wants_landing, ready, change)
+    return Readiness(found, labelled and rules.wants_landing, ready, change, ticket)

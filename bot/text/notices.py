@@ -16,6 +16,7 @@ TEST = "This is a test message from Pullwright. Nothing has failed."
 _EVENTS: dict[Kind, tuple[str, str]] = {
     "scheduled": ("a scheduled run failed", "the scheduled run passes again"),
     "landed": ("a run after landing failed", "the run after landing passes again"),
+    "queue": ("the merge queue is held by its base branch", "the merge queue moves again"),
     "drift": ("the mirror has drifted, and exports have stopped", "the mirror's drift is mended"),
     "leak": ("the mirror refused to publish a change", "the mirror's refusal is mended"),
     "mirror": ("the mirror is stuck", "the mirror works again"),

@@ -143,6 +143,8 @@ def _headline(run: Run, result: RunResult) -> str:
         verdict += " in rehearsal"
         if result.rehearsal.phase in ("lowering", "interpreting"):
             return f"{verdict}: {result.reason.rstrip('.')}"
+    if result.conclusion == "success" and run.request.rehearsal_only:
+        return "Rehearsal passed"
     if result.conclusion == "success" and result.benchmarks:
         return f"{verdict}: {_benchmark_tally(result.benchmarks)}"
     if result.conclusion == "success":
@@ -219,6 +221,7 @@ def describe(run: Run) -> tuple[str, str]:
     if result:
         title, details = _headline(run, result), _details(run, result)
         took = f" after {_span(result.seconds)}" if result.seconds else ""
+        took = " in rehearsal" * request.rehearsal_only + took
         opening = f"{'Skipped' if result.skipped else _VERDICTS[result.conclusion]}{took}: {subject}."
     elif run.state == "queued":
         title, opening = f"Queued for {request.accelerator}", f"Waiting for a machine: {subject}."

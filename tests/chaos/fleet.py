@@ -62,7 +62,7 @@ class Server:
 
 class Fleet:
     def __init__(self, folder, environment, port, random, prelude=""):
-        self._folder, self._environment, self._port = folder, environment, port
+        self._folder, self.environment, self._port = folder, environment, port
         self._random, self._prelude = random, prelude
         self.everyone = []
         self.accepted = set()
@@ -86,7 +86,7 @@ class Fleet:
 
     async def add(self):
         folder = self._folder / f"replica-{len(self.everyone)}"
-        self.everyone.append(server := Server(folder, self._environment, self._prelude))
+        self.everyone.append(server := Server(folder, self.environment, self._prelude))
         return await server.started()
 
     async def _forward(self, request):
@@ -107,13 +107,14 @@ class Fleet:
 
     async def query(self, text, *values):
         def ask():
-            with psycopg.connect(self._environment["PULLWRIGHT_DATABASE_URL"]) as connection:
+            with psycopg.connect(self.environment["PULLWRIGHT_DATABASE_URL"]) as connection:
                 return connection.execute(text, values).fetchall()
 
         return await asyncio.to_thread(ask)
 
-    async def holders(self, kind):
-        """The replicas that hold work of this kind."""
+    async def holders(self, kind, repo_id=None):
+        """The replicas that hold work of this kind, for any repository or for this one."""
         held = "SELECT name FROM work JOIN replicas ON id = split_part(owner, ':', 1) WHERE kind = %s"
-        pids = {int(name.rpartition(":")[2]) for (name,) in await self.query(held, kind)}
+        rows = await self.query(held + " AND repo_id = coalesce(%s, repo_id)", kind, repo_id)
+        pids = {int(name.rpartition(":")[2]) for (name,) in rows}
         return [server for server in self.running if server.process.pid in pids]

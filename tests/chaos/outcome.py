@@ -14,12 +14,17 @@ class Start:
     commit: str
     overlapping: bool = False
     at: float = 0
+    changes: frozenset[str] = frozenset()
+    """The changes that were in its checkout, each as `Change.version` names it."""
 
 
 def local_starts(story):
     journal = story.journal / "starts"
     rows = map(str.split, journal.read_text().splitlines() if journal.exists() else [])
-    return [Start(run, job, commit, how != "alone", float(at)) for run, job, commit, how, at in rows]
+    return [
+        Start(run, job, commit, how != "alone", float(at), frozenset(changes.split(",")) - {"-"})
+        for run, job, commit, how, at, changes in rows
+    ]
 
 
 async def _pull(story, change):
@@ -64,6 +69,8 @@ def differences(calm, stormy):
 
 def _run_offences(story, starts, interruptions):
     granted = {commit for change in story.changes for commit in change.may_test}
+    heads = {commit for change in story.changes for commit in change.heads}
+    versions = {change.version(commit) for change in story.changes for commit in change.may_test}
     ids, last = defaultdict(set), {}
     for start in starts:
         if (before := last.get(start.run)) and not any(
@@ -72,12 +79,16 @@ def _run_offences(story, starts, interruptions):
             yield f"run {start.run} started again although nothing had interrupted it"
         last[start.run] = start
         ids[start.job, start.commit].add(start.run)
-        if start.commit not in granted:
+        if ungranted := start.changes - versions:
+            yield f"{start.job} tested {sorted(ungranted)} without a grant"
+        if start.commit in heads - granted:
             yield f"{start.job} tested {start.commit} without a grant"
         if start.overlapping:
             yield f"run {start.run} was running twice at once"
     yield from (
-        f"{job} had {len(runs)} runs on {commit}" for (job, commit), runs in ids.items() if len(runs) > 1
+        f"{job} had {len(runs)} runs on {commit}"
+        for (job, commit), runs in ids.items()
+        if len(runs) > 1 and commit in heads
     )
     for change in story.changes:
         jobs = [job for job, commit in ids if commit == change.head]
@@ -105,6 +116,27 @@ def _landing_offences(story):
             yield f"change {change.index} ({change.plot}) {'did not land' if change.lands else 'landed'}"
 
 
+def _untested_offences(story, starts):
+    """Each landing must come after a run on the changes that the branch had at the end of its batch."""
+    git, branches = story.stage.git, _branches(story)
+    for name in ("internal", "merged into"):
+        moves, held = [], frozenset()
+        for line in git(
+            branches[name], "log", "--first-parent", "--reverse", "--format=%H %ct", "main"
+        ).split("\n")[:-1]:
+            commit, at = line.split()
+            paths = git(branches[name], "ls-tree", "-r", "--name-only", commit).split()
+            now = frozenset(path.removeprefix(f"{FOLDER}/") for path in paths if "/change_" in path)
+            if now != held:
+                moves.append((held := now, int(at)))
+        for index, (changes, at) in enumerate(moves):
+            tested = [
+                {one.partition(":")[0] for one in start.changes} for start in starts if start.at < at + 1
+            ]
+            if not any(later in tested for later, _ in moves[index:]):
+                yield f"the {name} branch moved to {sorted(changes)} before that was tested"
+
+
 def _export_offences(story):
     git, branches = story.stage.git, _branches(story)
     inside = git(branches["internal"], "ls-tree", "-r", f"main:{FOLDER}").splitlines()
@@ -125,5 +157,5 @@ async def offences(story, outside_starts, interruptions):
     """What is wrong whatever a calm run does. `interruptions` are spans of time in which a job may die."""
     starts = [*local_starts(story), *outside_starts]
     comments = [one async for one in _comment_offences(story)]
-    in_git = [*_landing_offences(story), *_export_offences(story)]
+    in_git = [*_landing_offences(story), *_untested_offences(story, starts), *_export_offences(story)]
     return [*_run_offences(story, starts, interruptions), *in_git, *comments]

@@ -16,6 +16,7 @@ from bot.demo.github import LocalGitHub
 from tests.chaos import outcome
 from tests.chaos.fleet import UNFENCED, Fleet
 from tests.chaos.story import Story, draw
+from tests.support.controls import invoke
 from tests.support.endpoints import answering
 from tests.support.quirks import switch_on_quirks
 from tests.support.stage import Clock, Stage
@@ -27,6 +28,15 @@ _UNFINISHED = """
     SELECT kind, pull, error FROM work WHERE kind = 'pull' AND (due_at < date_part('epoch', now()) + 3600)
     UNION ALL SELECT 'run', pull, state FROM runs WHERE state != 'done'
     UNION ALL SELECT 'landing', pull, state FROM landings WHERE state IN ('wanted', 'started', 'imported')
+"""
+# The first of a batch is landing or has landed, and another waits behind it.
+_AMID_BATCH = """
+    SELECT 1 FROM merge_queues AS queue
+    JOIN landings AS first ON first.repo_id = queue.repo_id AND first.state != 'wanted'
+        AND first.commit = queue.record::json #>> '{batch,candidate,heads,0,1}'
+    JOIN landings AS second ON second.repo_id = queue.repo_id AND second.state IN ('wanted', 'started')
+        AND second.commit = queue.record::json #>> '{batch,candidate,heads,1,1}'
+    WHERE queue.repo_id = %s
 """
 
 
@@ -124,6 +134,44 @@ class _Run:
                     await self._strike(blow, targets[index % len(targets)])
                 await asyncio.wait(plays, timeout=len(wave) * 2)
 
+    async def _land_batches(self, stormy):
+        """Gather a batch in each queue. In a storm, its replica is killed while the batch lands."""
+        story, fleet = self._story, self._fleet
+
+        async def count(query, *values):
+            with suppress(psycopg.OperationalError):
+                return len(await fleet.query(query, *values))
+
+        async def are_waiting(number):
+            return (
+                await count("SELECT 1 FROM landings WHERE state IN ('wanted', 'started', 'imported')")
+                == number
+            )
+
+        async def have_landed():
+            return await count("SELECT 1 FROM landings WHERE state = 'landed'") == landing
+
+        landing = sum(change.lands for change in story.changes)
+        await until(have_landed, "the waves to land", timeout=self._weather.patience)
+        for repo in (story.tool, story.stage.repo):
+            invoke(fleet.environment, "pause", "landing", repo.full_name, "--reason", "Gathering a batch")
+        await story.open_batches()
+        await until(lambda: are_waiting(4), "the batches to gather", timeout=self._weather.patience)
+        await story.move_bases()
+        slow_merges = story.stage.github.faults.delay(1, "PUT", "/merge$", times=None, after_effect=True)
+        for repo in (story.tool, story.stage.repo):
+            invoke(fleet.environment, "resume", "landing", repo.full_name)
+            deadline = time.monotonic() + self._weather.patience
+            while stormy and time.monotonic() < deadline and not await count(_AMID_BATCH, repo.id):
+                await asyncio.sleep(0.02)
+            for victim in await fleet.holders("land", repo.id) if stormy else ():
+                self._blows["kill"] += 1
+                self._blows["batch"] += 1
+                began = time.time()
+                await self.kill(victim)
+                self._blow_times.append((began, time.time()))
+        slow_merges.lifted.set()
+
     def _logged(self):
         return [line for server in self._fleet.everyone for line in server.log()]
 
@@ -172,6 +220,7 @@ class _Run:
             github.faults.unreliable_webhooks(UNRELIABLE_WEBHOOKS, weather.seed)
         began, earlier = time.monotonic(), len(github.deliveries)
         await self._play(stormy=calm is not None)
+        await self._land_batches(stormy=calm is not None)
         played = time.monotonic()
         report = await self._settled(calm)
         logs = self._logged()
@@ -184,9 +233,10 @@ class _Run:
             report.problems.append("a replica ended by itself")
         calls, starts = self._story.stage.calls(), outcome.local_starts(self._story)
         report.figures = {
-            "Pull requests": weather.pulls,
+            "Pull requests": len(self._story.changes),
             "Landed": sum(value == "merged" for value in report.seen.values()),
             "Replicas killed": self._blows["kill"],
+            "Replicas killed in the middle of a batch": self._blows["batch"],
             "Replicas paused": self._blows["pause"],
             "Database crashes": self._blows["restart_database"],
             "Leases that ran out under a pass": sum(_LEASE_LOST in line["event"] for line in logs),

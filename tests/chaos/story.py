@@ -51,6 +51,10 @@ class Change:
     def path(self):
         return f"{'docs' if self.size % 2 else 'core'}/change_{self.index}.txt"
 
+    def version(self, head):
+        """How a job's journal names the change at one of its heads: its file, and that file's length."""
+        return f"{self.path}:{self.size + (self.plot == 'failing') + 40 * self.heads.index(head)}"
+
     @property
     def lands(self):
         return PLOTS[self.plot][1]
@@ -69,7 +73,8 @@ def _rules(via, journal):
         what="$KOKORO_BUILD_ID $KOKORO_JOB_NAME $KOKORO_GIT_COMMIT"
         exec 9> "{journal}/$KOKORO_BUILD_ID.lock"
         flock -n 9 && how=alone || how=overlapping
-        echo "$what $how $(date +%s.%N)" >> "{journal}/starts"
+        changes=$(grep -rc --include='change_*' '' core docs 2>/dev/null | sort | paste -sd, || true)
+        echo "$what $how $(date +%s.%N) ${{changes:--}}" >> "{journal}/starts"
         sleep 0.3
         while test -e "{journal}/linger"; do sleep 0.2; done
         ! grep -rq --include='change_*' broken .
@@ -169,6 +174,17 @@ class Story:
             await until(lambda: self._shown_in_full(change), "the agreement", timeout=900)
             await asyncio.sleep(1.1)
             await author.comment(repo, change.number, "/cla sign")
+
+    async def open_batches(self):
+        """Open two more pull requests for each repository, and grant them all that they need."""
+        late = [Change(len(self.changes) + index, "plain", 10) for index in range(4)]
+        self.changes += late
+        await asyncio.gather(*map(self.play, late))
+        return late
+
+    async def move_bases(self):
+        await self.stage.maintainer.push(self.tool, "main", {"core/by_hand.txt": "pushed\n"})
+        await self.commit_internally("last")
 
     async def commit_internally(self, index):
         """It races with imports, as the internal side's own people do."""

@@ -11,6 +11,7 @@ async def test_a_storm_ends_as_a_calm_run_does_with_nothing_lost_doubled_or_ungr
         assert calm.problems == []
         stormy = await play(tmp_path / "stormy", postgres, weather, calm)
     assert stormy.problems == []
-    assert stormy.figures["Landed"] == 4
+    assert stormy.figures["Landed"] == 8
+    assert stormy.figures["Replicas killed in the middle of a batch"]
     for blow in ("API calls that failed", "Webhook attempts that failed", "Leases that ran out under a pass"):
         assert stormy.figures[blow], f"the storm had no {blow}"

@@ -184,4 +184,4 @@ async def test_a_merge_survives_a_moved_head_protection_and_a_lost_reply(stage, 
     await stage.settle()
     assert await stage.merged(number)
     assert [call.status for call in merges(stage)] == [409, 405, 502]
-    assert f"Landed `{head[:7]}`" in await stage.status(number)
+    assert f"Landed as `{stage.repo.tip('main')[:7]}`" in await stage.status(number)

@@ -128,7 +128,8 @@ async def test_no_job_import_or_command_is_repeated_and_no_hold_or_revocation_is
     assert internal(stage, "show", f"main:{FOLDER}/core/two.py") == lines(3).strip()
     assert internal(stage, "rev-list", "--count", f"{imported}..main") == "1"
     await stage.say(stage.colleague, failing, "/retest")
-    assert disaster.starts == [*starts, "test 3"]
+    # The base has moved since the second passed, so the merge queue tested it again.
+    assert disaster.starts == [*starts, "test 2", "after 2", "test 3"]
 
 
 async def test_an_import_that_the_internal_review_turned_down_is_not_made_again(scene, stage):
@@ -150,7 +151,8 @@ async def test_an_import_that_the_internal_review_turned_down_is_not_made_again(
     await stage.start()
     assert internal(stage, "branch", "--list", branch) == ""
     await stage.say(stage.maintainer, number, "/sync")
-    assert (internal(stage, "branch", "--list", branch), disaster.starts) == (branch, ["test 1"])
+    # A check does not say which tree passed, so the merge queue has to test it.
+    assert (internal(stage, "branch", "--list", branch), disaster.starts) == (branch, ["test 1", "test 1"])
 
 
 async def test_a_run_waits_until_github_can_be_asked_and_one_that_never_ended_is_owed(stage):

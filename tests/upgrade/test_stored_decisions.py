@@ -8,6 +8,7 @@ from bot.model import decisions as kinds
 from bot.model.cla import Agreement
 from bot.model.decisions import ActJudged, AgreementCheckPlanned, AgreementCheckWritten, Judgement, Reading
 from bot.model.digests import digest
+from bot.model.people import Account
 from bot.model.records import DecisionRecord
 from bot.model.restores import Restore
 
@@ -28,6 +29,15 @@ ROWS = [
     (kinds.RebaseCompared("e", "h", "main"), ("a",), f"rebase:e:h:{digest('main')}", "changed", ("a",)),
     (kinds.RunCancelled("r"), None, "cancel:r", "cancelled", ()),
     (kinds.FreshRunAsked("h", "test"), None, f"afresh:h:{digest('test')}", "asked", ()),
+    (kinds.ChipsAsked("h", "test"), None, f"chips:h:{digest('test')}", "asked", ()),
+    (kinds.RetestOwed("r"), None, "red-base:r", "owed", ()),
+    (
+        kinds.MovedToFront("IC_1"),
+        (Account(5, "ann"), "why"),
+        "front:IC_1",
+        "prioritised",
+        ("5", "ann", "why"),
+    ),
     (kinds.PeopleChosen("assign", "r"), ("ann",), f"assign:{digest('r')}", "assigned", ("ann",)),
     (kinds.PeopleChosen("reviewers", "r", 2), (), f"reviewers:{digest('r')}:again:again", "requested", ()),
     (kinds.PeopleChosen("owners", ("@a",)), ("a",), f"owners:{digest(('@a',))}", "requested", ("a",)),

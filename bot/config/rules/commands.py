@@ -52,7 +52,7 @@ COMMANDS = {
         CommandSpec(
             "retest",
             "[JOB...] [SHA]",
-            "Run the failed jobs again, on a commit that may be tested.",
+            "Run the failed jobs again, or go back into the merge queue.",
             _AUTHOR_OR_WRITE,
             aliases=("rerun", "retry", "retest-failed", "retest-required"),
         ),
@@ -113,6 +113,13 @@ COMMANDS = {
         CommandSpec("sync", "[SHA]", "Try a failed import or merge again.", _WRITE),
         CommandSpec(
             "merge", "[SHA or cancel]", "Land this commit once every gate has passed.", _WRITE, "land"
+        ),
+        CommandSpec(
+            "prioritise",
+            "[REASON]",
+            "Move the pull request to the front of the merge queue, on record.",
+            _WRITE,
+            aliases=("prioritize",),
         ),
         CommandSpec(
             "override",

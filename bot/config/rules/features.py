@@ -64,7 +64,7 @@ SPECS: Mapping[Feature, FeatureSpec] = {
     "landing": FeatureSpec(
         "The ready label, the overall check, and merging or importing",
         needs=("commands", "cla", "review", "jobs"),
-        commands=("sync", "merge"),
+        commands=("sync", "prioritise", "merge"),
         grants=("land",),
         checks=lambda rules: [rules.land.check, IMPORT_CHECK],
         gates=lambda rules: [PARENT_GATE, *(check.name for check in rules.land.checks)],

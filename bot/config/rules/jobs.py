@@ -179,6 +179,8 @@ class JobRule(Section):
             raise ValueError("`inputs` are for a `workflow` or an `endpoint`; a script takes `env`")
         if "schedule" in self.triggers and not self.schedule:
             raise ValueError("the trigger `schedule` needs the key `schedule`, as in `17 3 * * *`")
+        if "queue" in self.triggers and "pull_request" not in self.triggers and not self.required:
+            raise ValueError("the merge queue runs only required jobs; remove `required: false`, or `queue`")
         if self.rehearse and not self.run.strip():
             raise ValueError("`rehearse` needs `run`; benchmarks are not rehearsed")
         if self.rehearse and self.accelerator == "cpu" and not self.matrix:
@@ -237,6 +239,11 @@ class JobRule(Section):
     @property
     def is_external(self) -> bool:
         return bool(self.workflow or self.endpoint)
+
+    @property
+    def runs_for_pulls(self) -> bool:
+        """Whether it tests pull requests, at each push or in the merge queue."""
+        return self.runs_on("pull_request") or self.runs_on("queue")
 
     def runs_on(self, trigger: Trigger) -> bool:
         if trigger == "schedule":

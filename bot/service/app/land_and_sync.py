@@ -1,4 +1,4 @@
-"""The work of kind `land`: a repository's landings, and then its mirror's sync.
+"""The work of kind `land`: a repository's landings and merge queues, and then its mirror's sync.
 
 Both push to the repository's branches. They share one row of the queue, so one lease covers every push.
 """
@@ -6,10 +6,12 @@ Both push to the repository's branches. They share one row of the queue, so one 
 from sqlalchemy import Connection, select
 
 from bot.service.controls.modes import ModeControl
-from bot.service.landing.worker import land_ready
+from bot.service.landing.worker import LandingTurn, land_unqueued, may_land
 from bot.service.pulls.snapshot import SnapshotSources
+from bot.service.queue.worker import run_queues
 from bot.service.runtime.context import RepoContexts
 from bot.service.runtime.workers import TryAgain, back_off
+from bot.service.shadow.queue import observe_queues
 from bot.service.sync import store as sync_store
 from bot.service.sync.errors import ErrorCollector
 from bot.service.sync.worker import look_up_mirror, sync_mirror
@@ -31,12 +33,20 @@ async def land_and_sync(
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
     modes = await mode_control.read(known)
-    if modes.mode("mirror") == "off" and not modes.is_live("landing"):
+    if modes.mode("mirror") == "off" and modes.mode("landing") == "off":
         await db.run(sync_store.keep_only_statuses, known.id, ())
         return None
     context, errors = await contexts.open(known), ErrorCollector()
     lookup = await look_up_mirror(context, modes, errors)
-    landed = await land_ready(context, sources, modes, lookup, errors)
+    turn = LandingTurn(context, sources, lookup, errors)
+    if may_land(modes, lookup):
+        with context.only_if_live("landing"):
+            await land_unqueued(turn)
+            await run_queues(turn)
+    elif modes.mode("landing") == "shadow":
+        with errors.step("the merge queue's shadow"):
+            await observe_queues(context, modes)
+    landed = turn.report
     sync_in = await sync_mirror(lookup.mirrored, modes, landed.imports, errors) if lookup.mirrored else None
     again_in = min((wait for wait in (*landed.retry_in, sync_in) if wait is not None), default=None)
     # Backing off for longer than a poll would let one stuck step slow down all the others.

@@ -16,6 +16,7 @@ from bot.service.dashboard.access import AccessControl
 from bot.service.pulls import records
 from bot.service.pulls.memberships import Memberships
 from bot.service.pulls.snapshot import SnapshotSources
+from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContexts
 from bot.service.runtime.invalidation import InvalidationReader
@@ -28,6 +29,7 @@ MODE_CLEAN_UPS: tuple[CleanUp, ...] = (
     shadow_store.after_mode_change,
     records.after_mode_change,
     run_store.after_mode_change,
+    queue_store.after_mode_change,
 )
 
 

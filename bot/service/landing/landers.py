@@ -47,6 +47,8 @@ class LandingOutcome:
     """The bot had tried, and later found it done: GitHub's answer was lost, or somebody else was quicker."""
     record: Landing | None = None
     """The row to store, if more changes than its state and reason."""
+    landed_as: str = ""
+    landed_on: str = ""
 
 
 class Lander(Protocol):
@@ -82,7 +84,7 @@ class GitHubMerge:
 
     async def _merge(self, pull: Pull, landing: Landing) -> LandingOutcome:
         try:
-            await Writer(self.context.client, self.repo, pull).merge(self.method, landing.commit)
+            tip = await Writer(self.context.client, self.repo, pull).merge(self.method, landing.commit)
         except Overtaken:
             raise
         except TooEarly as early:
@@ -92,7 +94,7 @@ class GitHubMerge:
         except Refused as refusal:
             reason = merging.STACKED if isinstance(refusal, Stacked) else f"GitHub said: {refusal.message}"
             return LandingOutcome("failed", reason)
-        return LandingOutcome("landed", action="merge")
+        return LandingOutcome("landed", action="merge", landed_as=tip)
 
 
 @dataclass(frozen=True)

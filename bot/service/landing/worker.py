@@ -1,7 +1,8 @@
-"""Lands a repository's ready pull requests one at a time, deciding each again just before it lands."""
+"""Lands ready pull requests one at a time, deciding each again just before it lands."""
 
 import time
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 import structlog
@@ -21,7 +22,7 @@ from bot.service.landing.landers import (
     MirrorImport,
 )
 from bot.service.landing.last_check import LandingStopped, unless_stopped
-from bot.service.pulls import lag, landings, records
+from bot.service.pulls import lag, landings, records, tickets
 from bot.service.pulls.snapshot import Evaluation, SnapshotSources, evaluate
 from bot.service.runtime.context import RepoContext
 from bot.service.sync.errors import ErrorCollector, SyncStep
@@ -32,6 +33,8 @@ from bot.store import audit
 from bot.text import mirror as text
 
 log = structlog.get_logger()
+IsTested = Callable[[Evaluation], Awaitable[bool]]
+"""Tells from a fresh decision whether the landing would give the branch a tree that has been tested."""
 
 
 @dataclass
@@ -41,7 +44,7 @@ class LandingReport:
     imports: dict[str, SyncResult] = field(default_factory=lambda: defaultdict(SyncResult))
     """How the imports went, by base branch, for the mirror's status."""
     retry_in: list[float] = field(default_factory=list)
-    """For each landing that waits for GitHub's API to catch up, the seconds until it may be tried again."""
+    """For each landing or queue that waits for no event, the seconds until it is due again."""
 
 
 def _already_done(state: LandingState, action: Action, wanted: Landing) -> LandingOutcome:
@@ -61,7 +64,7 @@ async def _decide_again(
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
-        return _already_done("landed", "merge", wanted)
+        return replace(_already_done("landed", "merge", wanted), landed_as=pull.merge_commit)
     await lag.require_current(context.db, seen.snapshot)
     if same_change and seen.unread and not seen.plan.ready:
         raise Unavailable("; ".join(seen.unread))
@@ -86,43 +89,6 @@ def _choose_lander(
     return MirrorImport(mirrored) if mirrored.imports else GitHubMerge(context, repo, "merge")
 
 
-async def _land(
-    context: RepoContext, sources: SnapshotSources, mirrored: Mirrored | None, number: int, wanted: Landing
-) -> LandingOutcome:
-    repo_id = context.known.id
-    if mirrored and mirrored.exports_to(wanted.base):
-        await stop_if_paused(context.db, repo_id, "landing", "import")
-        # This finds an import that a crash left unrecorded. It also does the slow fetch before the decision.
-        state = await import_state(mirrored, number, wanted)
-        # A commit in review is imported again, since the review hook may not have run yet.
-        if state and state != "in_review":
-            return _already_done(state, "import", wanted)
-    else:
-        await stop_if_paused(context.db, repo_id, "landing")
-    began = time.monotonic()
-    if isinstance(seen := await _decide_again(context, sources, number, wanted), LandingOutcome):
-        return seen
-    if isinstance(lander := _choose_lander(context, mirrored, seen), LandingOutcome):
-        return lander
-    if not await context.db.run(landings.start, repo_id, number, wanted):
-        return LandingOutcome("withdrawn")
-    with unless_stopped(context.db, seen), lag.only_while_current(context.db, seen.snapshot, began):
-        (outcome,) = await lander.land([ClearedCommit(seen.snapshot.pull, wanted)])
-    return outcome
-
-
-async def _land_or_stop(
-    context: RepoContext, sources: SnapshotSources, mirrored: Mirrored | None, number: int, wanted: Landing
-) -> LandingOutcome:
-    """Land a commit. After a late stop, start over once: the stopped write may repeat one that succeeded."""
-    for attempt in (wanted, replace(wanted, state="started")):
-        try:
-            return await _land(context, sources, mirrored, number, attempt)
-        except LandingStopped as stop:
-            log.info("landing stopped", pull=number, reason=str(stop))
-    return LandingOutcome("withdrawn")
-
-
 def _store_outcome(
     connection: Connection, repo_id: int, number: int, landing: Landing, outcome: LandingOutcome
 ) -> None:
@@ -134,57 +100,130 @@ def _store_outcome(
         audit.add(connection, entry)
 
 
-async def _record(
-    context: RepoContext, number: int, wanted: Landing, step: SyncStep, outcome: LandingOutcome | None
-) -> None:
-    """Store a landing's outcome or, after an error that may go away, why it is still waiting."""
-    repo_id = context.known.id
-    if outcome is None and not step.refused:
-        await context.db.run(landings.set_wait_reason, repo_id, number, wanted, step.reason)
-    else:
-        outcome = outcome or LandingOutcome("failed", step.reason)
-        log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
-        row = outcome.record or replace(wanted, state=outcome.state, reason=outcome.reason, at=context.now())
-        await context.db.run(_store_outcome, repo_id, number, row, outcome)
-    context.wake_workers()
+@dataclass(frozen=True)
+class LandingTurn:
+    """One turn at a repository's landings. Its caller holds the repository's lease."""
 
+    context: RepoContext
+    sources: SnapshotSources
+    lookup: MirrorLookup
+    errors: ErrorCollector
+    report: LandingReport = field(default_factory=LandingReport)
 
-async def _land_each(
-    context: RepoContext, sources: SnapshotSources, lookup: MirrorLookup, errors: ErrorCollector
-) -> LandingReport:
-    """Try each wanted landing. One that fails does not keep the others from landing."""
-    repo_id, report = context.known.id, LandingReport()
-    unusable = lookup.step.reason
-    for number, wanted in await context.db.run(landings.in_state, repo_id, ["wanted", "started"]):
-        step, outcome = lookup.step, None
-        if not unusable:
-            with errors.step("landing", pull=number) as step, unless_paused(context.db, repo_id, "landing"):
-                try:
-                    outcome = await _land_or_stop(context, sources, lookup.mirrored, number, wanted)
-                except lag.Lagging as lagging:
-                    report.retry_in.append(lagging.again_in)
-                    continue
-        await _record(context, number, wanted, step, outcome)
+    async def land(self, number: int, wanted: Landing, is_tested: IsTested) -> Landing | None:
+        """Land a commit if a fresh decision allows it and `is_tested` agrees, and store how that went.
+
+        Returns the landing as it then stands, or None if it has to be tried again later.
+        """
+        repo_id, outcome = self.context.known.id, None
+        with (
+            self.errors.step("landing", pull=number) as step,
+            unless_paused(self.context.db, repo_id, "landing"),
+        ):
+            try:
+                outcome = await self._land_or_stop(number, wanted, is_tested)
+            except lag.Lagging as lagging:
+                self.report.retry_in.append(lagging.again_in)
+                return None
         if outcome and outcome.action == "import":
-            report.imports[wanted.base].carried = report.imports[wanted.base].tried = True
+            self.report.imports[wanted.base].carried = self.report.imports[wanted.base].tried = True
         elif step.reason and not step.refused:
-            report.imports[wanted.base].step = step
+            self.report.imports[wanted.base].step = step
+        return await self.record(number, wanted, step, outcome)
+
+    async def confirm(self, number: int, wanted: Landing, is_tested: IsTested) -> bool:
+        """Tell whether a commit could land now. If it has been withdrawn or has landed, store that."""
+        seen = await _decide_again(self.context, self.sources, number, wanted)
+        if isinstance(seen, LandingOutcome):
+            await self.record(number, wanted, SyncStep(), seen)
+            return False
+        return await is_tested(seen)
+
+    async def _land(self, number: int, wanted: Landing, is_tested: IsTested) -> LandingOutcome:
+        context, mirrored, repo_id = self.context, self.lookup.mirrored, self.context.known.id
+        if mirrored and mirrored.exports_to(wanted.base):
+            await stop_if_paused(context.db, repo_id, "landing", "import")
+            # This finds an import that a crash left unrecorded, and does the slow fetch before the decision.
+            state = await import_state(mirrored, number, wanted)
+            # A commit in review is imported again, since the review hook may not have run yet.
+            if state and state != "in_review":
+                return _already_done(state, "import", wanted)
+        else:
+            await stop_if_paused(context.db, repo_id, "landing")
+        began = time.monotonic()
+        if isinstance(seen := await _decide_again(context, self.sources, number, wanted), LandingOutcome):
+            return seen
+        if isinstance(lander := _choose_lander(context, mirrored, seen), LandingOutcome):
+            return lander
+        if not await is_tested(seen):
+            return LandingOutcome("wanted")
+        if not await context.db.run(landings.start, repo_id, number, wanted):
+            return LandingOutcome("withdrawn")
+        with unless_stopped(context.db, seen), lag.only_while_current(context.db, seen.snapshot, began):
+            (outcome,) = await lander.land([ClearedCommit(seen.snapshot.pull, wanted)])
+        return replace(outcome, landed_on=seen.snapshot.pull.base_commit) if outcome.landed_as else outcome
+
+    async def _land_or_stop(self, number: int, wanted: Landing, is_tested: IsTested) -> LandingOutcome:
+        """Land a commit. After a late stop, start over: the stopped write may repeat one that succeeded."""
+        for attempt in (wanted, replace(wanted, state="started")):
+            try:
+                return await self._land(number, attempt, is_tested)
+            except LandingStopped as stop:
+                log.info("landing stopped", pull=number, reason=str(stop))
+        return LandingOutcome("withdrawn")
+
+    async def record(
+        self, number: int, wanted: Landing, step: SyncStep, outcome: LandingOutcome | None
+    ) -> Landing | None:
+        """Store a landing's outcome or, after an error that may go away, why it is still waiting."""
+        context, repo_id, row = self.context, self.context.known.id, None
+        if outcome is None and not step.refused:
+            await context.db.run(landings.set_wait_reason, repo_id, number, wanted, step.reason)
+        elif outcome and outcome.state == "wanted":
+            await context.db.run(landings.put_back, repo_id, number, row := replace(wanted, state="wanted"))
+        else:
+            outcome = outcome or LandingOutcome("failed", step.reason)
+            log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
+            row = outcome.record or replace(
+                wanted,
+                state=outcome.state,
+                reason=outcome.reason,
+                at=context.now(),
+                landed_as=outcome.landed_as,
+                landed_on=outcome.landed_on,
+            )
+            await context.db.run(_store_outcome, repo_id, number, row, outcome)
+        context.wake_workers()
+        return row
+
+
+def may_land(modes: EffectiveModes, lookup: MirrorLookup) -> bool:
+    """Tell whether the modes allow landing.
+
+    While a repository's mirror is not live, a merge would be drift and an import would never be exported.
+    """
+    return modes.is_live("landing") and (modes.is_live("mirror") or not lookup.is_configured)
+
+
+async def land_unqueued(turn: LandingTurn) -> None:
+    """Land the pull requests that have no job to pass in a queue, oldest request first.
+
+    One that fails does not keep the others from landing.
+    """
+    db, repo_id, unusable = turn.context.db, turn.context.known.id, turn.lookup.step.reason
+
+    async def needs_no_test(seen: Evaluation) -> bool:
+        if seen.plan.ticket:
+            await db.run(tickets.follow, seen)
+        return seen.plan.ticket is None
+
+    for number, wanted in await db.run(landings.in_state, repo_id, ["wanted", "started"]):
+        if unusable:
+            await turn.record(number, wanted, turn.lookup.step, None)
+            if not turn.lookup.step.refused:
+                turn.report.imports[wanted.base].step = turn.lookup.step
+        elif wanted.ticket is None:
+            await turn.land(number, wanted, needs_no_test)
     if unusable:
-        for number, waiting in await context.db.run(landings.in_state, repo_id, ["imported"]):
-            await context.db.run(landings.set_wait_reason, repo_id, number, waiting, unusable)
-    return report
-
-
-async def land_ready(
-    context: RepoContext,
-    sources: SnapshotSources,
-    modes: EffectiveModes,
-    lookup: MirrorLookup,
-    errors: ErrorCollector,
-) -> LandingReport:
-    """Land the repository's ready pull requests, oldest request first, if its modes allow that."""
-    # While a repository's mirror is not live, a merge would be drift and an import would never be exported.
-    if not modes.is_live("landing") or (lookup.is_configured and not modes.is_live("mirror")):
-        return LandingReport()
-    with context.only_if_live("landing"):
-        return await _land_each(context, sources, lookup, errors)
+        for number, waiting in await db.run(landings.in_state, repo_id, ["imported"]):
+            await db.run(landings.set_wait_reason, repo_id, number, waiting, unusable)

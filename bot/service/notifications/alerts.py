@@ -15,11 +15,13 @@ from bot.model.runs import Run
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 from bot.service.controls import mode_store
 from bot.service.notifications import store as notice_store
+from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
 from bot.service.sync import store as sync_store
 from bot.store import queue, repos
 from bot.store.database import advisory_lock
 from bot.text import notices as text
+from bot.text import queue as queue_text
 
 # A mirror's other errors mostly clear up by themselves.
 MIRROR_PATIENCE = timedelta(minutes=15)
@@ -29,6 +31,7 @@ _OVERLAP = timedelta(minutes=10)
 _LONGEST_LOOKBACK = timedelta(days=1)
 _FEATURES: dict[Kind, Feature] = {
     "scheduled": "jobs", "landed": "jobs", "drift": "mirror", "leak": "mirror", "mirror": "mirror",
+    "queue": "landing",
 }  # fmt: skip
 
 
@@ -99,6 +102,14 @@ def _of_mirror(status: MirrorStatus) -> Iterator[Notice]:
             yield Notice(kind, False, status.repo_id, status.branch)
 
 
+def _of_queues(connection: Connection) -> Iterator[Notice]:
+    """Yield an alert for each merge queue whose branch is red, or at a tree that was not tested."""
+    for repo_id, record in queue_store.every(connection):
+        if trouble := queue_text.trouble(record):
+            page = "".join(f"/runs/{id}" for id in record.base_state.runs[:1])
+            yield Notice("queue", True, repo_id, record.base, trouble, page=page)
+
+
 class _Recipient:
     """Queues the notices for one destination, during one call of `check_alerts`."""
 
@@ -165,7 +176,7 @@ class _Recipient:
     def close_ended(self, watched: set[str], mirrors: set[tuple[int, str]]) -> None:
         """Announce the end of failures that have disappeared, and forget those that no longer concern it."""
         for topic, notice in list(self._known.items()):
-            is_job = notice.kind in ("scheduled", "landed")
+            is_job = notice.kind in ("scheduled", "landed", "queue")
             if notice.kind == "parked" or (topic in watched and self._addressed(notice)):
                 continue
             # The settings' own fault has no row once they work.
@@ -187,6 +198,7 @@ def check_alerts(connection: Connection, destinations: Mapping[str, Destination]
     notice_store.set_read_up_to(connection, now)
     statuses = sync_store.all_statuses(connection)
     current = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
+    current += _of_queues(connection)
     # What came and went before anybody listened is not worth a notice.
     found = [*(transitions if read_up_to else ()), *current]
     parked = [one for one in queue.failing(connection) if one.parked]

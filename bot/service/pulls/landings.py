@@ -44,7 +44,7 @@ def request(connection: Connection, repo_id: int, pull: int, landing: Landing) -
     """Ask for a landing, or withdraw it. One that has started or gone further is left as it is."""
     not_started = or_(*(landings.c.state == state for state in ("wanted", "waiting", "withdrawn", "failed")))
     _put(connection, repo_id, pull, landing, not_started)
-    if landing.state == "wanted":
+    if landing.state == "wanted" or landing.ticket:
         queue.make_due(connection, queue.Key("land", repo_id))
 
 
@@ -63,24 +63,33 @@ def report(connection: Connection, repo_id: int, pull: int, landing: Landing) ->
     queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 
+def _row(repo_id: int, pull: int, landing: Landing) -> tuple[ColumnElement[bool], ...]:
+    same = (landings.c.commit == landing.commit, landings.c.base == landing.base)
+    return of_pull(landings, repo_id, pull), *same
+
+
+def set_ticket(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
+    """Store a landing's new ticket. It keeps its state, and so its place in the queue."""
+    connection.execute(update(landings).where(*_row(repo_id, pull, landing)).values(ticket=landing.ticket))
+    queue.make_due(connection, queue.Key("land", repo_id))
+
+
+def put_back(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
+    """Mark a landing that was under way as waiting again, now that it is known not to have happened."""
+    row = _row(repo_id, pull, landing)
+    connection.execute(update(landings).where(*row, landings.c.state == "started").values(state="wanted"))
+
+
 def start(connection: Connection, repo_id: int, pull: int, landing: Landing) -> bool:
     """Mark a landing as under way. False if it has been withdrawn since it was read."""
-    row = (
-        of_pull(landings, repo_id, pull),
-        landings.c.commit == landing.commit,
-        landings.c.base == landing.base,
-    )
+    row = _row(repo_id, pull, landing)
     mark = update(landings).where(*row, landings.c.state.in_(["wanted", "started"])).values(state="started")
     return connection.execute(mark).rowcount == 1
 
 
 def set_wait_reason(connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str) -> None:
     """Store why a landing is waiting, or clear that with an empty reason. Its state does not change."""
-    row = (
-        of_pull(landings, repo_id, pull),
-        landings.c.commit == landing.commit,
-        landings.c.base == landing.base,
-    )
+    row = _row(repo_id, pull, landing)
     waits = landings.c.state.in_(["wanted", "started", "in_review", "imported"])
     if connection.execute(
         update(landings).where(*row, waits, landings.c.reason != reason).values(reason=reason)
@@ -105,7 +114,13 @@ def arrived(
         for landing in for_pull(connection, repo_id, one.number):
             if (landing.commit, landing.base) == (one.head, base) and not landing.state.endswith("landed"):
                 state: LandingState = "landed" if one.merged else "partly_landed"
-                report(connection, repo_id, one.number, Landing(one.head, base, state, now))
+                done = Landing(one.head, base, state, now, landed_as=one.public_commit)
+                report(connection, repo_id, one.number, done)
+                if landing.ticket:
+                    queue.make_due(connection, queue.Key("land", repo_id))
+            elif (landing.commit, landing.base, landing.landed_as) == (one.head, base, ""):
+                row = _row(repo_id, one.number, landing)
+                connection.execute(update(landings).where(*row).values(landed_as=one.public_commit))
 
 
 def called_off(connection: Connection, repo_id: int) -> list[int]:

@@ -21,6 +21,7 @@ from bot.policy.difference import check_writes
 from bot.service.controls.modes import ModeControl
 from bot.service.pulls.facts import answer_about_rights
 from bot.service.pulls.memberships import Memberships
+from bot.service.queue import store as queue_store
 from bot.service.runs import branch_decisions, recovery, schedules
 from bot.service.runs import store as run_store
 from bot.service.runtime import metrics
@@ -33,6 +34,7 @@ from bot.store.database import Database
 from bot.store.queue import Key
 
 log = structlog.get_logger()
+AFTER_BATCH_SECONDS = 2.0
 
 
 def _unfinished(connection: Connection, repo_id: int) -> tuple[Run, ...]:
@@ -158,6 +160,9 @@ async def reconcile_branch(
     if (effective := await mode_control.read(known)).mode("jobs") == "off":
         return None
     context = await contexts.open(known)
+    if await db.run(queue_store.is_amid_batch, known.id, context.now()):
+        # Only the batch's last commit is worth a run after landing, which can then reuse the queue's pass.
+        return AFTER_BATCH_SECONDS
     repo = await context.reader.repo()
     if repo.id != known.id or repo.archived or not repo.default_commit:
         return None

@@ -23,7 +23,7 @@ from bot.service.checks import store as verdict_store
 from bot.service.controls import mode_store, modes
 from bot.service.landing import merge_waits
 from bot.service.pulls import former_heads as pull_former_heads
-from bot.service.pulls import lag, landings, records, stacks, summary
+from bot.service.pulls import lag, landings, records, stacks, summary, tickets
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation, SnapshotSources, evaluate
 from bot.service.reconcile import refused_writes
@@ -215,6 +215,7 @@ def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.
         raise modes.NotLive("jobs stopped being live during the reconcile")
     records.enter(connection, snapshot, entries)
     stacks.wake_children(connection, snapshot, bool(seen.seen and seen.seen.open))
+    tickets.follow(connection, seen)
     recorded = verdicts.record(connection, seen, lagging)
     if snapshot.dormant != FEATURES:
         summary.note(connection, snapshot, seen.plan)

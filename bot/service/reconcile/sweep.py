@@ -21,6 +21,7 @@ from bot.service.cla.logins import bind_logins
 from bot.service.controls import mode_store
 from bot.service.pulls import former_heads, lag
 from bot.service.pulls import store as pull_store
+from bot.service.queue import store as queue_store
 from bot.service.runs import schedules
 from bot.service.runtime import metrics, names
 from bot.service.runtime.context import Clock, RepoContext, RepoContexts
@@ -37,13 +38,14 @@ RIGHTS_LAST = timedelta(hours=1)
 
 
 def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
-    """Make the default branch due if it has jobs or schedule marks.
+    """Make the default branch due if it has jobs or schedule marks, and the merge queues if they are busy.
 
     The mark of a removed schedule must be dropped, or it could start a run later.
     """
     wanted = any(rule.runs_on("landed") or rule.runs_on("schedule") for rule in rules.jobs.values())
     if wanted or schedules.marks(connection, repo_id):
         queue.make_due(connection, Key("branch", repo_id))
+    queue_store.wake_if_busy(connection, repo_id)
 
 
 async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: Repo) -> tuple[Rulebook, str]:

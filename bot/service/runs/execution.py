@@ -151,7 +151,8 @@ class RunWork:
 
     async def _reuse(self, work: Work) -> RunResult | None:
         """Store the run's fingerprint, and return the result of an earlier pass if one can be reused."""
-        if (run := self._run).request.part:
+        # With no fingerprint, a rehearsal can never be taken for a run of the job itself.
+        if (run := self._run).request.part or run.request.rehearsal_only:
             return None
         with suppress(RunStopped):
             # A run that is being adopted may have pods, which a hung git host must not leave unattended.
@@ -251,7 +252,8 @@ class RunWork:
             try:
                 if (result := result or await self._execute(placement)) is None:
                     return None
-                if placement and placement.rehearsal and result.conclusion == "success" and not result.reused:
+                goes_on = result.conclusion == "success" and not (result.reused or run.request.rehearsal_only)
+                if placement and placement.rehearsal and goes_on:
                     return await self._db.run(_requeue, run, placement)
                 return await finish(self._db, self._clock, self._wake_workers, run, result, self._fingerprint)
             except GitHubError as error:

@@ -13,7 +13,7 @@ from bot.model.scheduling import Booking
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 from bot.store import prebuilt, queue, statements
 from bot.store.statements import of_pull
-from bot.store.tables import bookings, runs
+from bot.store.tables import bookings, merge_queues, runs
 
 _LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
 _UNREPORTED = runs.c.reported == false()
@@ -27,6 +27,7 @@ _ALL_LIVE = _NEWEST_FIRST.where(_LIVE)
 _ONE_LIVE = select(runs.c.state).where(_LIVE).limit(1)
 # A quiet repository's tip gathers scheduled runs without end.
 MAX_ON_A_COMMIT = 2000
+GATHER_PASSES_SECONDS = 30
 
 
 def _where(
@@ -158,7 +159,23 @@ def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
 
 def _advance(connection: Connection, run: Run, **values: Any) -> None:
     connection.execute(update(runs).where(runs.c.id == run.request.id, _LIVE).values(values))
-    report(connection, run)
+    if run.subject != QueueCandidate():
+        report(connection, run)
+    if (result := values.get("result")) and run.pull is None and not run.request.part:
+        _wake_queue(connection, run, result)
+
+
+def _wake_queue(connection: Connection, run: Run, result: RunResult) -> None:
+    """Wake the merge queue that an ended run may move on. Passes share a look, which costs an API call."""
+    key, base = queue.Key("land", run.repo_id), run.request.base
+    if run.subject == QueueCandidate():
+        others = select(runs.c.id).where(
+            runs.c.repo_id == run.repo_id, runs.c.commit == run.request.commit, _LIVE
+        )
+        can_wait = result.conclusion == "success" and connection.scalar(others.limit(1))
+        queue.make_due(connection, key, GATHER_PASSES_SECONDS if can_wait else 0)
+    elif connection.scalar(select(merge_queues.c.base).filter_by(repo_id=run.repo_id, base=base)):
+        queue.make_due(connection, key)
 
 
 def requeue(connection: Connection, run: Run, rehearsal: Placement) -> None:

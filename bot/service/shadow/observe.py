@@ -11,6 +11,7 @@ from bot.config.rules.schema import Rules
 from bot.model.decisions import is_about_rights
 from bot.model.modes import FEATURES, EffectiveModes, Feature
 from bot.model.plan import Plan
+from bot.model.records import Landing
 from bot.model.shadow import Comparison, Memory, Observation, PlannedAction, SimulatedAction
 from bot.model.snapshot import Snapshot
 from bot.policy import comparison, steps
@@ -21,6 +22,7 @@ from bot.service.pulls.snapshot import Evaluation, completed, settle
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
 from bot.service.shadow import store as shadow_store
+from bot.store import queue
 
 MAX_SIMULATED_ACTIONS = 100
 
@@ -152,6 +154,14 @@ def with_simulated_actions(
     return tuple(actions.values())[-MAX_SIMULATED_ACTIONS:]
 
 
+def _queued(shadow: Shadow, last: Observation | None) -> Landing | None:
+    pull, plan = shadow.snapshot.pull, shadow.plan
+    if not (plan.ready and plan.ticket):
+        return None
+    since = last.queued.at if last and last.queued and last.head == pull.head else shadow.snapshot.now
+    return Landing(pull.head, pull.base, "wanted", since, ticket=plan.ticket)
+
+
 def _store(connection: Connection, seen: Evaluation, shadow: Shadow, observation: Observation) -> None:
     shadow_store.save(connection, seen.snapshot.repo.id, observation, shadow.memory)
     if seen.snapshot.dormant == FEATURES:
@@ -185,10 +195,13 @@ async def observe(context: RepoContext, memberships: Memberships, seen: Evaluati
         shadow = replace(shadow, unread=(*shadow.unread, *unread))
         observation = replace(
             observation,
+            queued=_queued(shadow, last) if "landing" in in_shadow else None,
             first_steps=tuple(first),
             rules=seen.rulebook.identity,
             previewed=() if unread or seen.unread else in_shadow,
             left_behind=tuple(_left_behind(seen, shadow, shadow.rulebook.rules)),
         )
     await db.run(_store, seen, shadow, observation)
+    if observation.queued or (last and last.queued):
+        await db.run(queue.make_due, queue.Key("land", snapshot.repo.id))
     return shadow

@@ -58,7 +58,9 @@ def stored(connection: Connection, repo_id: int, branch: str, now: datetime) -> 
 
 
 def _with_landings(connection: Connection, repo_id: int, branch: str, lag: MirrorLag) -> MirrorLag:
-    waiting = landings.in_state(connection, repo_id, ["wanted", "started", "in_review"])
+    found = landings.in_state(connection, repo_id, ["wanted", "started", "in_review"])
+    # Time in the merge queue is not the mirror's lag.
+    waiting = [(number, one) for number, one in found if not (one.ticket and one.state == "wanted")]
     dates = [landing.at for _, landing in waiting if landing.base == branch]
     return MirrorLag(lag.commits + len(dates), min(filter(None, [lag.since, *dates]), default=None))
 

@@ -1,0 +1,110 @@
+"""Decides a pull request's side of the merge queue: its ticket, its gate, and the jobs that wait for it."""
+
+from collections.abc import Collection, Mapping
+
+from bot.config.rules.jobs import JobRule, with_needs
+from bot.config.rules.schema import RULE_FILE, Rules
+from bot.model.decisions import ChipsAsked, MovedToFront
+from bot.model.plan import Check, Gate
+from bot.model.problems import Place
+from bot.model.queue import Removal
+from bot.model.queue_records import Ticket
+from bot.model.records import Landing
+from bot.model.turns import Cause
+from bot.policy import trust
+from bot.policy.findings import check_of, gate
+from bot.policy.ledger import Ledger
+from bot.text import queue as text
+from bot.text.pauses import is_pause
+
+GATE = "queue"
+
+
+def queue_jobs(rules: Rules) -> list[str]:
+    """Return the jobs that a candidate may have to pass. An outside system cannot fetch a candidate."""
+    checks = rules.all_jobs
+    return [
+        name
+        for name, rule in checks.items()
+        if rule.required and rule.runs_for_pulls
+        if not any(checks[one].is_external for one in with_needs(checks, [name]))
+    ]
+
+
+def deferred(ledger: Ledger, checks: Mapping[str, JobRule], wanted: Collection[str]) -> set[str]:
+    """Return the wanted jobs, and their needs, that wait for the queue as nobody has asked for them."""
+    queue_only = [name for name, rule in checks.items() if not rule.runs_on("pull_request")]
+    if not queue_only:
+        return set()
+    later = {
+        name
+        for name in with_needs(checks, [name for name in queue_jobs(ledger.rules) if name in queue_only])
+        if name in queue_only and not ledger.is_decided(ChipsAsked(ledger.pull.head, name))
+    }
+    return set(with_needs(checks, wanted)) - set(
+        with_needs(checks, [name for name in wanted if name not in later])
+    )
+
+
+def deferred_findings(
+    ledger: Ledger, name: str, rehearsal: Check | None, place: Place | None
+) -> tuple[Gate, Check]:
+    """Build the gate and the check of a deferred job that has nothing left to do before the queue."""
+    rules, may_test = ledger.rules, ledger.rules.who_may("test")
+    if ledger.snapshot.origin != "export" and (rules.land.via == "none" or not ledger.has("landing")):
+        words = text.needs_test_command(may_test, name)
+        found = gate(name, Cause.JOB_NEEDS_GRANT, words, place, ledger.snapshot.head_moved_at)
+        return found, check_of(found)
+    title, summary = text.deferred(rehearsal is not None, may_test, name)
+    summary += f"\n\n{rehearsal.summary}" if rehearsal else ""
+    link = rehearsal.details_url if rehearsal else None
+    check = Check(name, "completed", "neutral", title, summary, details_url=link)
+    return gate(name, "passed", (title, ""), place), check
+
+
+def removal(ledger: Ledger) -> Removal | None:
+    """Return why the queue has put the head out, unless an act has just let it back in."""
+    record = ledger.head_landing()
+    if record is None or record.state != "failed" or record.removal is None or ledger.retry_landing:
+        return None
+    return None if ledger.override(record.removal.job) else record.removal
+
+
+def failed_findings(ledger: Ledger, why: Removal, place: Place | None) -> tuple[Gate, Check]:
+    """Build the gate and the check of the job for whose failure the head was put out."""
+    site, advice = ledger.snapshot.public_url, text.way_back(why, ledger.rules.who_may("retest"))
+    summary = "\n\n".join(filter(None, [*text.removal_details(why, ledger.pull.base), advice]))
+    link = site and f"{site}/runs/{why.run_id}"
+    check = Check(why.job, "completed", "failure", text.FAILED_IN_QUEUE, summary, details_url=link)
+    return gate(why.job, Cause.JOB_FAILED, (text.FAILED_IN_QUEUE, advice), place), check
+
+
+def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
+    """Work out the head's ticket from the gates of its jobs. None if the rules leave nothing to test."""
+    rules, record = ledger.rules, ledger.head_landing()
+    if rules.land.via == "none" or not ((jobs := queue_jobs(rules)) or rules.land.queue.checks):
+        return None
+    required = {one.name for one in job_gates if one.required}
+    returns = record.ticket.returns if record and record.ticket else 0
+    return Ticket(
+        jobs=tuple(name for name in jobs if name in required and not ledger.override(name)),
+        trusted=trust.author_trusted(ledger),
+        granted=any(not grant.subject for grant in ledger.granted("test")),
+        changes_rules=ledger.pull.touches(RULE_FILE),
+        prioritised_at=max((one.at for one in MovedToFront.among(ledger.decisions.values())), default=None),
+        returns=returns + bool(record and record.removal),
+    )
+
+
+def queue_gate(ledger: Ledger, record: Landing) -> Gate | None:
+    """Build the gate of a head that is in the queue, or that it has put out. None for any other."""
+    place = ledger.rules.place("land", "queue") or ledger.rules.place("land", "via")
+    if record.state == "failed" and (why := record.removal):
+        cause = Cause.JOB_FAILED if why.reason == "failed" else Cause.LANDING_NEEDS_REBASE
+        return gate(GATE, cause, text.removed(record, why, ledger.rules.who_may("retest")), place, record.at)
+    if not (record.ticket and record.state == "wanted"):
+        return None
+    cause = Cause.LANDING_BLOCKED if text.is_red_base(record.reason) else Cause.LANDING_UNDER_WAY
+    if text.is_stalled(record.reason) or is_pause(record.reason):
+        cause = Cause.LANDING_DELAYED
+    return gate(GATE, cause, text.waiting(record), place, record.at)

@@ -1,0 +1,169 @@
+"""Stores each queue's record, and reads its members and runs from the tables of landings and runs."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Text, delete, select, type_coerce
+
+from bot.model.decisions import RetestOwed
+from bot.model.modes import EffectiveModes
+from bot.model.queue import FailedPull, Head
+from bot.model.queue_records import QueueRecord
+from bot.model.records import Landing
+from bot.model.runs import Run
+from bot.service.pulls import landings
+from bot.service.runs import store as run_store
+from bot.service.runs.store import NO_PART
+from bot.store import decisions, queue, tables
+from bot.store.database import insert
+from bot.store.tables import merge_queues, pulls, runs, trials
+from bot.text import queue as text
+
+MOST_QUEUE_RUNS = 1000
+MOST_BRANCH_RUNS = 200
+MOST_FAILED_RUNS = 200
+BATCH_LANDS_WITHIN = timedelta(minutes=2)
+FAILURES_RECALLED = timedelta(days=14)
+
+
+def of_repo(connection: Connection, repo_id: int) -> dict[str, QueueRecord]:
+    """The repository's queues, by base branch. A branch has none until a pull request has queued for it."""
+    query = select(merge_queues).where(merge_queues.c.repo_id == repo_id).order_by(merge_queues.c.base)
+    return {row.base: row.record for row in connection.execute(query)}
+
+
+def every(connection: Connection) -> list[tuple[int, QueueRecord]]:
+    """Every queue, with its repository's id."""
+    query = select(merge_queues).order_by(merge_queues.c.repo_id, merge_queues.c.base)
+    return [(row.repo_id, row.record) for row in connection.execute(query)]
+
+
+def save(connection: Connection, repo_id: int, record: QueueRecord) -> None:
+    new = insert(connection, merge_queues).values(repo_id=repo_id, base=record.base, record=record)
+    connection.execute(new.on_conflict_do_update(index_elements=["repo_id", "base"], set_={"record": record}))
+
+
+def forget(connection: Connection, repo_id: int, base: str) -> None:
+    own = merge_queues.c
+    connection.execute(delete(merge_queues).where(own.repo_id == repo_id, own.base == base))
+
+
+def wake_if_busy(connection: Connection, repo_id: int) -> None:
+    """Make the repository's queues due, unless all are idle. Call it when a branch may have moved."""
+    if not all(record.is_idle for record in of_repo(connection, repo_id).values()):
+        queue.make_due(connection, queue.Key("land", repo_id))
+
+
+def is_amid_batch(connection: Connection, repo_id: int, now: datetime) -> bool:
+    """Whether a batch is landing just now, so that a branch may be at a commit between two of its members."""
+    return any(
+        record.batch and record.batch.candidate.heads[1:] and now - record.decided_at < BATCH_LANDS_WITHIN
+        for record in of_repo(connection, repo_id).values()
+    )
+
+
+def members(connection: Connection, repo_id: int) -> list[tuple[int, Landing]]:
+    """The landings that wait in any of the repository's queues, with their pull requests' numbers."""
+    waiting = landings.in_state(connection, repo_id, ["wanted", "started"])
+    return [(number, landing) for number, landing in waiting if landing.ticket]
+
+
+def landings_of(connection: Connection, repo_id: int, base: str, heads: Sequence[Head]) -> list[Landing]:
+    """The landing of each of these members, present or past."""
+    return [
+        landing
+        for number, commit in heads
+        for landing in landings.for_pull(connection, repo_id, number)
+        if (landing.commit, landing.base) == (commit, base)
+    ]
+
+
+def live_runs(connection: Connection, repo_id: int) -> list[Run]:
+    """The runs of the repository's queues that have neither ended nor been asked to stop."""
+    own = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.queue.is_not(None), NO_PART)
+    unfinished = own.where(runs.c.state.in_(["queued", "running"]), runs.c.cancelled.is_(None))
+    return list(run_store.by_id(connection, connection.scalars(unfinished).all()).values())
+
+
+class TestedRun(NamedTuple):
+    run: Run
+    tree: str
+    """Empty if it is not known: the run has yet to start, or is only a rehearsal."""
+    repeatable: bool
+
+
+def runs_with_trees(
+    connection: Connection, repo_id: int, base: str, heads: Collection[Head]
+) -> list[TestedRun]:
+    """The queue's runs, its members' own and the branch's, oldest first, each with the tree that it tests."""
+    of_repo = select(runs.c.id).where(runs.c.repo_id == repo_id, NO_PART).order_by(runs.c.serial.desc())
+    kinds = (
+        of_repo.where(runs.c.queue == base).limit(MOST_QUEUE_RUNS),
+        of_repo.where(run_store.is_of_branch()).limit(MOST_BRANCH_RUNS),
+        of_repo.where(runs.c.commit.in_([commit for _, commit in heads]), runs.c.pull.is_not(None)),
+    )
+    ids = [id for kind in kinds for id in connection.scalars(kind)]
+    tested = connection.execute(select(trials).where(trials.c.run_id.in_(ids))).all()
+    repeatable = {row.run_id for row in tested if row.reuse_key}
+    trees = {row.run_id: row.tree for row in tested}
+    return [
+        TestedRun(run, run.request.tree or trees.get(id, ""), id in repeatable)
+        for id, run in run_store.by_id(connection, ids).items()
+        if run.request.base == base and (run.pull is None or (run.pull, run.request.commit) in heads)
+    ]
+
+
+def failed_pulls(connection: Connection, repo_id: int, base: str, now: datetime) -> dict[FailedPull, str]:
+    """The open pull requests whose latest own run of a job failed lately, each with that run's id."""
+    on_head = (pulls.c.repo_id == runs.c.repo_id) & (pulls.c.pull == runs.c.pull) & pulls.c.open
+    query = (
+        select(runs.c.pull)
+        .join(pulls, on_head & (pulls.c.head == runs.c.commit))
+        .where(runs.c.repo_id == repo_id, runs.c.ended_at > now - FAILURES_RECALLED, NO_PART)
+        .where(~type_coerce(runs.c.result, Text).contains('{"conclusion":"success"'))
+        .order_by(runs.c.ended_at.desc())
+        .limit(MOST_FAILED_RUNS)
+        .add_columns(runs.c.commit)
+    )
+    heads = {(row.pull, row.commit) for row in connection.execute(query)}
+    on_them = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.commit.in_([c for _, c in heads]))
+    found = run_store.by_id(connection, connection.scalars(on_them.where(NO_PART)).all()).values()
+    latest = {
+        (run.pull, run.request.job): run
+        for run in found
+        if (run.pull, run.request.commit) in heads and run.request.base == base
+    }
+    return {
+        FailedPull(number, asked.commit, job, asked.base_commit, bool(run.result.fails_on_base)): asked.id
+        for (number, job), run in latest.items()
+        if number and run.result and run.result.conclusion in ("failure", "timed_out")
+        if not decisions.has(connection, repo_id, number, RetestOwed((asked := run.request).id).id)
+    }
+
+
+def branch_run_ended_since(connection: Connection, repo_id: int, since: datetime) -> bool:
+    """Whether a run after landing, or on a schedule, may since have shown a branch to be red or green."""
+    ended = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.ended_at >= since)
+    return connection.scalar(ended.where(run_store.is_of_branch()).limit(1)) is not None
+
+
+def landed_as(connection: Connection, repo_id: int, base: str, most: int) -> list[tuple[int, Landing]]:
+    """The latest landings on a branch whose commit there is known, newest first."""
+    own = tables.landings.c
+    query = select(own.pull, own.commit).where(own.repo_id == repo_id, own.base == base, own.landed_as != "")
+    heads = [(row.pull, row.commit) for row in connection.execute(query.order_by(own.at.desc()).limit(most))]
+    found = landings_of(connection, repo_id, base, heads)
+    return [(number, landing) for (number, _), landing in zip(heads, found, strict=True)]
+
+
+def after_mode_change(
+    connection: Connection, repo_id: int, before: EffectiveModes, after: EffectiveModes
+) -> None:
+    """Stop a repository's queues when its landing stops being live, and drop what its shadow had planned."""
+    if before.mode("landing") != after.mode("landing"):
+        for run in live_runs(connection, repo_id):
+            run_store.cancel(connection, run.request.id, text.NOT_LIVE)
+        connection.execute(delete(merge_queues).where(merge_queues.c.repo_id == repo_id))
+        queue.make_due(connection, queue.Key("runs"))
+        queue.make_due(connection, queue.Key("land", repo_id))

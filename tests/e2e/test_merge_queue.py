@@ -1,0 +1,161 @@
+"""The merge queue's wiring. What it decides is tested in tests/policy."""
+
+import pytest
+
+from bot.service.queue import store as queue_store
+from bot.service.runs import store as run_store
+from bot.store import audit
+from tests.e2e.test_notifications import chat  # noqa: F401
+from tests.support.controls import invoke, operate
+from tests.support.jobs import Latch, rules
+from tests.support.stage import FOLDER
+from tests.support.waiting import until
+
+# ruff: noqa: F811
+# It fails if the files `left` and `right` meet, or if there is one named `broken`.
+CLASH = "! test -e left -a -e right && ! test -e broken"
+
+
+async def set_up(stage, via="squash", run=CLASH, server=None, **job):
+    text = rules({"tests": {"run": run, **job}}, land={"via": via}, review={"approvals": 1})
+    await stage.set_up(text, server=server, mirror={} if via == "mirror" else None)
+
+
+async def open_each(stage, *names):
+    numbers = [await stage.open({name: f"{name}\n"}, stage.colleague, settle=False) for name in names]
+    await stage.wait()
+    return numbers
+
+
+async def queue_together(stage, numbers, **how):
+    """Let pull requests join while landing is paused, so that one decision finds them all."""
+    operate(stage, "pause", "landing", "--all", "--reason", "gathering")
+    for number in numbers:
+        await stage.approve(number)
+        await stage.wait(1)
+    operate(stage, "resume", "landing", "--all")
+    await stage.look_again("land", **how)
+
+
+async def queue_runs(stage):
+    return await stage.service.db.run(run_store.of_queue, stage.repo.id, "main", 100)
+
+
+async def candidates(stage):
+    return [[number for number, _ in run.request.heads] for run in await queue_runs(stage)]
+
+
+async def audited(stage, action):
+    return await stage.service.db.run(lambda connection: audit.page(connection, actions=[action]))
+
+
+def files(stage):
+    return set(stage.git(stage.repo.path, "ls-tree", "--name-only", "main").split())
+
+
+async def test_a_lone_pull_request_costs_no_run_and_names_the_commit_that_landed(stage):
+    await set_up(stage)
+    (number,) = await open_each(stage, "left")
+    await stage.approve(number)
+    assert await stage.merged(number) and await candidates(stage) == []
+    assert f"Landed as `{stage.repo.tip('main')[:7]}`" in await stage.status(number)
+    before = len(stage.github.calls)
+    await stage.look_again("land")
+    assert stage.calls(before) == []
+
+
+@pytest.mark.parametrize("via", ["rebase", "mirror"])
+async def test_of_two_that_clash_one_lands_and_the_other_is_told_and_can_come_back(stage, via):
+    await set_up(stage, via)
+    left, right = await open_each(stage, "left", "right")
+    await queue_together(stage, [left, right])
+    assert files(stage) & {"left", "right"} == {"left"}
+    (told,) = await stage.replies(right)
+    assert "Out of the merge queue" in told and f"may clash with #{left}" in told
+    assert (await stage.states(right))["tests"] == "failure"
+
+    if via == "mirror":
+        stage.commit_internally({f"{FOLDER}/left": None})
+    else:
+        await stage.admin.push(stage.repo, "main", {"left": None})
+    await stage.wait()
+    assert not await stage.merged(right)
+    await stage.say(stage.colleague, right, "/retest")
+    assert await stage.merged(right) and len(await stage.runs(right)) == 1
+
+
+async def test_a_batch_shares_one_run_which_a_hold_stops_and_the_front_is_on_record(stage):
+    latch = Latch(stage)
+    await set_up(stage, "merge", latch.script, triggers=["queue"])
+    one, two, three = await open_each(stage, "a", "b", "c")
+    assert (await stage.states(one))["tests"] == "neutral" and await stage.runs(one) == ()
+    await stage.say(stage.maintainer, three, "/prioritise the release waits")
+    await queue_together(stage, [one, two], runs=False)
+    await stage.say(stage.maintainer, two, "/hold", runs=False)
+    assert (await queue_runs(stage))[0].cancelled == f"#{two} left the merge queue"
+    await stage.approve(three, runs=False)
+    latch.open()
+    await stage.settle()
+    assert (await candidates(stage))[:3] == [[one, two], [one], [three]]
+    assert [await stage.merged(number) for number in (one, two, three)] == [True, False, True]
+    (entry,) = await audited(stage, "prioritise")
+    assert (entry.actor, entry.pull, entry.detail) == ("maintainer", three, "the release waits")
+
+
+@pytest.mark.parametrize("mishap", ["hold", "push", "restart"])
+async def test_a_batch_that_is_interrupted_goes_on_or_has_its_tip_tested(stage, mishap):
+    await set_up(stage, triggers=["queue"])
+    one, two = await open_each(stage, "a", "b")
+    merge = stage.github.faults.delay(60, "PUT", f"/pulls/{one}/merge")
+    operate(stage, "pause", "landing", "--all", "--reason", "gathering")
+    for number in (one, two):
+        await stage.approve(number)
+    operate(stage, "resume", "landing", "--all")
+    await until(lambda: merge.hits, "the first merge")
+    if mishap == "hold":
+        await stage.maintainer.comment(stage.repo, two, "/hold")
+    elif mishap == "push":
+        await stage.admin.push(stage.repo, "main", {"c": "c\n"})
+    else:
+        await stage.stop()
+    merge.lifted.set()
+    if mishap == "restart":
+        await until(lambda: stage.merged(one), "the merge")
+        await stage.start()
+    await stage.settle()
+    expected = {"hold": [[one, two], []], "push": [[one, two], [], [two]], "restart": [[one, two]]}
+    assert await candidates(stage) == expected[mishap]
+    assert len(await audited(stage, "untested")) == (mishap != "restart")
+    assert await stage.merged(two) == (mishap != "hold")
+
+
+async def test_a_red_base_holds_the_queue_is_announced_and_lets_its_fix_through(stage, chat):
+    await set_up(stage, server={"notifications": {"team": chat.destination("team")}})
+    (innocent,) = await open_each(stage, "a")
+    await stage.admin.push(stage.repo, "main", {"broken": "x\n"})
+    (victim,) = await open_each(stage, "b")
+    await stage.approve(innocent)
+    assert "The base branch is red" in await stage.status(innocent) and not await stage.replies(innocent)
+    assert "the merge queue is held" in chat.texts("team")[0]
+
+    await stage.wait()
+    await stage.approve(await stage.open({"broken": None}, stage.colleague))
+    assert files(stage) & {"a", "broken"} == {"a"}
+    assert (await stage.states(victim))["tests"] == "success"
+    await stage.wait()
+    await stage.look_again("land")
+    assert all(
+        one.is_idle for one in (await stage.service.db.run(queue_store.of_repo, stage.repo.id)).values()
+    )
+    assert "moves again" in chat.texts("team")[-1]
+
+
+async def test_in_shadow_it_says_what_it_would_do_and_runs_nothing(stage):
+    modes = {"modes": {"acme/*": {"mode": "live", "features": {"landing": "shadow"}}}}
+    await set_up(stage, server=modes, triggers=["queue"])
+    one, two = await open_each(stage, "a", "b")
+    for number in (one, two):
+        await stage.approve(number)
+    said = invoke(stage.environment, "shadow", "report", "--all").output
+    assert f"tests in the merge queue, on main with #{one} and #{two}" in said
+    assert await candidates(stage) == [] and not await stage.merged(one)
