@@ -84,12 +84,9 @@ def most_telling(parts: Sequence[Run]) -> Run:
 
 
 def _flaky(parts: Sequence[Run]) -> Precedent | None:
-    """Point to the attempts that failed by chance: their shard then passed, and no machine was at fault."""
+    """Point to the failed attempts of a job that passed, except those where a machine was at fault."""
     failed = [
-        run
-        for *earlier, last in _by_shard(parts)
-        for run in earlier
-        if _result(last).conclusion == "success" and not _result(run).infrastructure
+        run for run in parts if _result(run).conclusion != "success" and not _result(run).infrastructure
     ]
     if not failed:
         return None
@@ -122,7 +119,8 @@ def combined(parts: Sequence[Run]) -> RunResult:
         preemptions=sum(each.preemptions for each in every),
         interruptions=sum(each.interruptions for each in every),
         chip_hours=sum(each.chip_hours for each in every),
-        flaky=_flaky(parts),
+        # Beside a shard that failed every time, the word would suggest that the change is not at fault.
+        flaky=_flaky(parts) if result.conclusion == "success" else None,
         shards=part.shards if part.shards > 1 else 0,
         retries=len(parts) - len(results),
     )

@@ -43,3 +43,20 @@ spec:
             except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
       ports:
         - {port: 443, protocol: TCP}
+---
+# The network profile `packages`: a package index or proxy in the namespace `packages`, and nothing else.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: profile-packages
+  namespace: pullwright-jobs
+spec:
+  podSelector:
+    matchLabels: {pullwright/network: packages}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: packages}
+          podSelector:
+            matchLabels: {app.kubernetes.io/name: package-index}

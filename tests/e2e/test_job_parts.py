@@ -1,6 +1,9 @@
 """Shards, retries, early stops and `if`, from a webhook to a check."""
 
+import re
+
 from bot.service.runs import store as run_store
+from tests.support.browser import fetch, visiting
 from tests.support.jobs import Latch, branch_runs, counts, rules, summary
 
 # Reports each of the shard's files as one test, which takes as many seconds as the file says.
@@ -26,6 +29,11 @@ async def test_shards_are_one_check_and_are_evened_out_by_the_recorded_times(sta
     assert await stage.states(number) == {"tests": "success", "after": "success"}
     assert checks["tests"]["output"]["title"].startswith("Passed: 4 tests")
     assert "2 shard-1/share.txt\n 2 shard-2/share.txt" in summary(checks["after"])
+    async with visiting(stage) as client:
+        address = checks["tests"]["details_url"]
+        page, times = [(await fetch(client, address + path)).page for path in ("", "/tests?q=D_TEST")]
+    assert re.findall(r"<code>(\w)_test.Case.runs", page) == list("adcb") and "Shard 2 of 2" in page
+    assert ".pullwright-times" not in page and re.findall(r"<code>(\w)_test", times) == ["d"]
 
     await stage.say(stage.colleague, number, "/test tests")
     assert "1 shard-1/share.txt\n 3 shard-2/share.txt" in summary((await stage.checks(number))["after"])

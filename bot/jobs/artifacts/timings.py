@@ -1,5 +1,6 @@
 """How long each test took. It is too much for a run's result, so it is kept among the run's artifacts."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 
 import msgspec
@@ -20,12 +21,20 @@ class TimedTest(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """As the report gave it, which most do not."""
 
 
+_DECODER = msgspec.json.Decoder(list[TimedTest])
+
+
 def is_times(name: str) -> bool:
     return name.partition("/")[0] == FOLDER
 
 
-def encode(tests: Iterable[TimedTest]) -> bytes:
-    return msgspec.json.encode(list(tests))
+def _slowest_first(tests: Iterable[TimedTest]) -> list[TimedTest]:
+    return sorted(tests, key=lambda test: -test.seconds)
+
+
+def encode(tests: Iterable[TimedTest], shards: int) -> bytes:
+    """Encode the slowest tests of one shard, which gets its share of the limit."""
+    return msgspec.json.encode(_slowest_first(tests)[: MOST_TIMED // shards])
 
 
 async def read(files: Mapping[str, Blob]) -> list[TimedTest]:
@@ -33,5 +42,5 @@ async def read(files: Mapping[str, Blob]) -> list[TimedTest]:
     found: list[TimedTest] = []
     for name, blob in files.items():
         if is_times(name):
-            found += msgspec.json.decode(await blob.part(0), type=list[TimedTest])
-    return sorted(found, key=lambda test: -test.seconds)
+            found += await asyncio.to_thread(_DECODER.decode, await blob.part(0))
+    return _slowest_first(found)

@@ -172,7 +172,7 @@ def unpack(job: Job, worker: int, path: Path, keep_times: bool = True) -> Worker
             _read_frames(job, worker, stream, ending, times)
         if times and keep_times and not worker:
             file = job.folder.artifacts / timings.FOLDER / f"{_shard_folder(job) or 'all'}.json"
-            _store(file, iter([timings.encode(times)]), False)
+            _store(file, iter([timings.encode(times, job.assignment.rule.shards)]), False)
     except _Refused as refusal:
         ending.problem = refusal.args[0]
     finally:

@@ -13,10 +13,12 @@ from pydantic import ValidationError
 
 from bot.config.rules.jobs import JobRule
 from bot.jobs.artifacts.blobs import Blob
+from bot.jobs.artifacts.timings import TimedTest
 from bot.jobs.dispatch import Runners
 from bot.jobs.request import Outage
 from bot.model.pulls import Repo
 from bot.model.runs import CONFIDENCE, Run
+from bot.policy.parts import most_telling
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs import store as run_store
@@ -28,6 +30,7 @@ from bot.web.pages import HEADERS, Handler, Pages, static
 
 log = structlog.get_logger()
 SHOWN_BYTES, SHOWN_LINES, SHOWN_ARTIFACTS = 200_000, 1000, 500
+SLOWEST_TESTS, TESTS_A_PAGE = 10, 500
 REFRESH_SECONDS = 10
 # A job wrote these bytes, so no browser may take them for a page of ours, or for a script.
 _INERT = HEADERS | {"Content-Security-Policy": "default-src 'none'; sandbox"}
@@ -40,6 +43,27 @@ class _VisibleRun:
     run: Run
     repo: Repo
     rule: JobRule | None
+    parts: tuple[Run, ...]
+
+    @property
+    def is_sharded(self) -> bool:
+        return any(run.request.part and run.request.part.shards > 1 for run in self.parts)
+
+    @property
+    def logged(self) -> Run:
+        """The run whose log is shown: for a job with parts, its last attempt or the shard that failed."""
+        if not self.is_sharded:
+            return self.parts[-1] if self.parts else self.run
+        has_failed = self.run.result and self.run.result.conclusion != "success"
+        return most_telling(self.parts) if has_failed else self.run
+
+
+def _shard(run: Run) -> int:
+    return run.request.part.shard if run.request.part else 0
+
+
+def _waiting(run: Run) -> str | None:
+    return scheduling.exactly(run.booking.wait) if run.booking.wait and run.state == "queued" else None
 
 
 def _rule(run: Run) -> JobRule | None:
@@ -54,13 +78,13 @@ def _is_members_only(rule: JobRule | None) -> bool:
 
 
 def _findings(run: Run, rule: JobRule | None) -> dict[str, object]:
-    result, wait = run.result, run.booking.wait if run.state == "queued" else None
+    result = run.result
     rehearsal = about_rehearsal(result.rehearsal) if result else []
     timed = result.benchmarks if result else ()
     limit = rule.benchmarks.allowed_slowdown if rule and rule.benchmarks else None
     widest = max(abs(end or 0) for end in (limit, *(end for each in timed for end in (each.low, each.high))))
     return {
-        "waiting": wait and scheduling.exactly(wait),
+        "waiting": _waiting(run),
         "cost": result and result.chip_hours and scheduling.hours(result.chip_hours),
         "rehearsal": rehearsal[0].replace("**", "") if rehearsal else "",
         "benchmarks": [(each, figures(each)) for each in timed],
@@ -123,7 +147,8 @@ class _RunPages:
         rule, freshness = _rule(run), Freshness.RECENT if is_polled else Freshness.NOW
         visitor = self._pages.visitor(request)
         repo = await self._access_control.admit(run.repo_id, visitor, _is_members_only(rule), freshness)
-        return _VisibleRun(run, repo, rule) if repo else None
+        parts = await self._db.run(run_store.parts_of, [id]) if repo and rule and rule.has_parts else ()
+        return _VisibleRun(run, repo, rule, parts) if repo else None
 
     def guarded(
         self, handler: Callable[[web.Request, _VisibleRun], Awaitable[web.StreamResponse]]
@@ -148,12 +173,20 @@ class _RunPages:
         """List a run's artifacts. There are none until it ends, since they may be half written."""
         return await self._store.artifacts(owner) or {} if run.state == "done" else {}
 
-    async def _files(self, run: Run) -> dict[str, object]:
+    async def _times(self, run: Run, owner: str) -> list[TimedTest]:
+        return await self._store.test_times(owner) if run.result and run.result.tests else []
+
+    async def _files(self, run: Run, logged: Run) -> dict[str, object]:
         owner, stored_log = await self._store.shown(run.request.id)
+        if logged is not run:
+            _, stored_log = await self._store.shown(logged.request.id)
+        times = await self._times(run, owner)
         size, files = stored_log.size if stored_log else 0, await self._artifacts(run, owner)
         spans, is_cut = await _screen(stored_log)
         listed = list(files.items())[:SHOWN_ARTIFACTS]
         return {
+            "slowest": times[:SLOWEST_TESTS],
+            "timed": len(times),
             "log": spans,
             "log_size": size,
             "log_is_cut": is_cut,
@@ -164,7 +197,7 @@ class _RunPages:
     async def page(self, request: web.Request, shown: _VisibleRun) -> web.StreamResponse:
         run, files = shown.run, None
         try:
-            files = await self._files(run)
+            files = await self._files(run, shown.logged)
         except Outage as error:
             log.warning("cannot read a run's files", error=str(error))
         response = self._pages.render(
@@ -176,19 +209,40 @@ class _RunPages:
             verdict=describe(run)[0],
             members_only=_is_members_only(shown.rule),
             files=files,
+            logged=shown.logged,
+            is_sharded=shown.is_sharded,
+            attempts=[(part, describe(part)[0], _waiting(part)) for part in sorted(shown.parts, key=_shard)],
             refresh=REFRESH_SECONDS,
             **_findings(run, shown.rule),
         )
         response.headers["Content-Security-Policy"] = _WITH_SCRIPT
-        if run.state == "queued" or not files:
+        if run.state == "queued" or (shown.is_sharded and not run.result) or not files:
             response.headers["Refresh"] = str(REFRESH_SECONDS)
         return response
+
+    async def tests(self, request: web.Request, shown: _VisibleRun) -> web.StreamResponse:
+        if not re.fullmatch("[0-9]{1,9}", start := request.query.get("start", "0")):
+            raise web.HTTPBadRequest(text="`start` must be a number of tests.\n")
+        owner, _ = await self._store.shown(shown.run.request.id)
+        words = request.query.get("q", "").strip()[:300]
+        tests = [test for test in await self._times(shown.run, owner) if words.lower() in test.name.lower()]
+        return self._pages.render(
+            request,
+            "run_tests.html",
+            run=shown.run,
+            repo=shown.repo,
+            words=words,
+            start=int(start),
+            tests=tests[int(start) :][:TESTS_A_PAGE],
+            total=len(tests),
+            seconds=sum(test.seconds for test in tests),
+        )
 
     async def log(self, request: web.Request, shown: _VisibleRun) -> web.StreamResponse:
         if not re.fullmatch("[0-9]{1,15}", offset := request.query.get("offset", "0")):
             raise web.HTTPBadRequest(text="`offset` must be a number of bytes.\n")
         # The state was read first, so with `done` the log is whole.
-        _, stored_log = await self._store.shown(shown.run.request.id)
+        _, stored_log = await self._store.shown(shown.logged.request.id)
         size = stored_log.size if stored_log else 0
         headers = {
             "Content-Type": "text/plain; charset=utf-8",
@@ -220,6 +274,7 @@ def routes(db: Database, pages: Pages, access_control: AccessControl, runners: R
     results, run = _RunPages(db, pages, access_control, runners), "/runs/{run:[0-9a-z_-]{1,100}}"
     return [
         web.get(run, results.guarded(results.page)),
+        web.get(f"{run}/tests", results.guarded(results.tests)),
         web.get(f"{run}/log", results.guarded(results.log)),
         web.get(f"{run}/artifacts/{{name:(?s:.+)}}", results.guarded(results.artifact)),
         static("run.css"),

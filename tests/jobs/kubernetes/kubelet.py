@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -24,20 +25,27 @@ class Kubelet:
     def __init__(self, client, folder):
         self.client, self._folder = client, folder
         self._processes, self._ended = {}, set()
+        self._sidecars = {}
         self.silent = set()
         """Pods whose node has stopped reporting."""
         self.paused = False
         self.image_path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
-    async def add_nodes(self, node_pool, accelerator="cpu", vms=None, chips_per_vm=4):
+    async def add_nodes(self, node_pool, accelerator="cpu", vms=None, chips_per_vm=4, arch="amd64"):
         slice_ = lookup(accelerator).on_vms_of(chips_per_vm)
-        labels = {"cloud.google.com/gke-nodepool": node_pool}
+        labels = {"cloud.google.com/gke-nodepool": node_pool, "kubernetes.io/arch": arch}
         room, taints = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "100Gi", "pods": "32"}, []
         if slice_.kind == "tpu":
             labels["cloud.google.com/gke-tpu-accelerator"] = slice_.gke_label
             labels["cloud.google.com/gke-tpu-topology"] = slice_.topology
             room["google.com/tpu"] = str(slice_.chips_per_vm)
             taints = [{"key": "google.com/tpu", "value": "present", "effect": "NoSchedule"}]
+        if slice_.kind == "gpu":
+            labels["cloud.google.com/gke-accelerator"] = slice_.gke_label
+            room["nvidia.com/gpu"] = str(slice_.chips_per_vm)
+            taints = [{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}]
+        if arch != "amd64":
+            taints.append({"key": "kubernetes.io/arch", "value": arch, "effect": "NoSchedule"})
         for _ in range(vms or slice_.vms):
             node = {
                 "metadata": {"generateName": f"{node_pool}-", "labels": labels},
@@ -79,8 +87,27 @@ class Kubelet:
                 process.terminate()
                 process.send_signal(signal.SIGCONT)
             await process.wait()
+        await self._stop_sidecars(name)
+
+    async def _stop_sidecars(self, name):
+        for process in self._sidecars.pop(name, ()):
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+    async def _start_sidecar(self, name, pod, container):
+        assert container["restartPolicy"] == "Always", "the job would wait for an init container to end"
+        # Kubernetes expands $(NAME), and reads $$ as $.
+        env = {each["name"]: (await self._value(pod, each)).replace("$$", "$") for each in container["env"]}
+        words = [
+            re.sub(r"\$\$|\$\((\w+)\)", lambda found: env.get(found[1], found[0]) if found[1] else "$", word)
+            for word in (*container["command"], *container.get("args", ()))
+        ]
+        process = await asyncio.create_subprocess_exec(*words, env=env | {"PATH": self.image_path})
+        self._sidecars.setdefault(name, []).append(process)
 
     async def _report_exit(self, name, code, reason, /, **status):
+        await self._stop_sidecars(name)
         state = {"terminated": {"exitCode": code, "reason": reason}}
         container = {
             "name": "job",
@@ -106,6 +133,8 @@ class Kubelet:
         [container] = pod["spec"]["containers"]
         env = {variable["name"]: await self._value(pod, variable) for variable in container["env"]}
         (volume := self._folder / name).mkdir(parents=True)
+        for sidecar in pod["spec"].get("initContainers", ()):
+            await self._start_sidecar(name, pod, sidecar)
         with (self._folder / f"{name}.log").open("wb") as log:
             self._processes[name] = await asyncio.create_subprocess_exec(
                 *container["command"], cwd=volume, env=env | {"PATH": self.image_path}, stdout=log, stderr=log
