@@ -52,7 +52,7 @@ async def listening(server, folder, port):
 
 class Gitea:
     def __init__(self, program, folder):
-        self.folder, self.port = folder, free_port()
+        self.folder, self.port, self.ssh_port = folder, free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [
             shutil.copy(program, folder / "gitea"),
@@ -64,11 +64,15 @@ class Gitea:
         self.env = {"PATH": os.defpath + ":" + os.environ["PATH"], "HOME": str(folder), "USER": "git"}
         (folder / "app.ini").write_text(
             f"[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {self.port}\nROOT_URL = {self.url}/\n"
-            "OFFLINE_MODE = true\nDISABLE_SSH = true\n"
+            "OFFLINE_MODE = true\nLFS_START_SERVER = true\nSTART_SSH_SERVER = true\n"
+            f"SSH_LISTEN_HOST = 127.0.0.1\nSSH_PORT = {self.ssh_port}\nBUILTIN_SSH_SERVER_USER = git\n"
+            "SSH_SERVER_HOST_KEYS = host_key\n"
             f"[database]\nDB_TYPE = sqlite3\nPATH = {folder}/gitea.db\nSQLITE_JOURNAL_MODE = WAL\n"
             "[security]\nINSTALL_LOCK = true\n[cron]\nENABLED = false\n"
             "[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n"
         )
+        (folder / "data").mkdir()
+        self.host_key = make_key("ssh-keygen", folder / "data/host_key")
         hand_over(folder)
         self._admin("migrate")
 

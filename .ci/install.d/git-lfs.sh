@@ -1,0 +1,1 @@
+conda_forge git-lfs git-lfs=3.7.1
