@@ -22,6 +22,8 @@ def landings(link: Link, limit: int, *beyond: str) -> tuple[Landed, ...]:
 
 
 def reverts(link: Link, limit: int, *beyond: str) -> tuple[Revert, ...]:
+    if not link.public.head():
+        return ()
     found = link.noted(REVERTS, f"--max-count={limit}", link.public.tip.id, *beyond)
     return tuple(Revert(note.number, note.commit, commit.id) for commit, note in found)
 

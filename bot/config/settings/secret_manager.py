@@ -3,11 +3,8 @@
 import base64
 import re
 from collections.abc import Mapping
-from http.client import HTTPException
-from urllib.error import HTTPError
 
 from bot.config.settings.environment import BadSetting
-from bot.config.settings.google_account import NoAccount, access_token, get_json
 
 _SCHEME = "google-secret:"
 _NAME = re.compile(r"(?:projects/([\w.:-]+)/secrets/)?([\w-]{1,255})(?:/versions/([\w-]+))?", re.ASCII)
@@ -26,13 +23,6 @@ def _resource(variable: str, environ: Mapping[str, str]) -> str:
     return f"projects/{project}/secrets/{name}/versions/{version or 'latest'}"
 
 
-def _token(environ: Mapping[str, str]) -> str:
-    try:
-        return access_token(environ)
-    except NoAccount as error:
-        raise BadSetting(f"a {_SCHEME} setting needs a Google Cloud service account, and {error}") from None
-
-
 def fetched(environ: Mapping[str, str]) -> dict[str, str]:
     """Fetch the secret for each `PULLWRIGHT_` variable that names one. If none does, make no request."""
     wanted = {
@@ -40,12 +30,24 @@ def fetched(environ: Mapping[str, str]) -> dict[str, str]:
         for variable, value in environ.items()
         if variable.startswith("PULLWRIGHT_") and value.strip().startswith(_SCHEME)
     }
-    if not wanted:
-        return {}
+    return _read(wanted, environ) if wanted else {}
+
+
+def _read(wanted: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
+    # Every command comes through this module, and loading the HTTP client takes a tenth of a short one.
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+
+    from bot.config.settings.google_account import NoAccount, access_token, get_json
+
+    try:
+        token = access_token(environ)
+    except NoAccount as error:
+        raise BadSetting(f"a {_SCHEME} setting needs a Google Cloud service account, and {error}") from None
     api = (
         environ.get("CLOUDSDK_API_ENDPOINT_OVERRIDES_SECRETMANAGER") or "https://secretmanager.googleapis.com"
     )
-    headers, values = {"Authorization": f"Bearer {_token(environ)}"}, {}
+    headers, values = {"Authorization": f"Bearer {token}"}, {}
     for variable, resource in wanted.items():
         try:
             data = get_json(f"{api.rstrip('/')}/v1/{resource}:access", headers)["payload"]["data"]
