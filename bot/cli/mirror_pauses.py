@@ -12,11 +12,10 @@ import click
 from bot.config.settings import secret_manager
 from bot.config.settings.environment import BadSetting, read_settings
 from bot.mirror.sides import SideName
-from bot.model.controls import AuditEntry, Part, Pause
 from bot.model.problems import InvalidFile
-from bot.text import pauses as text
 
 if TYPE_CHECKING:
+    from bot.model.controls import Part, Pause
     from bot.store.database import Database
 
 _GO_PAST = "add --ignore-pause"
@@ -41,7 +40,7 @@ class PauseGuard:
     landing: bool
     """Whether the command lands a pull request."""
     ignored: bool
-    _overridden: set[Pause] = field(default_factory=set)
+    _overridden: set["Pause"] = field(default_factory=set)
     """The pauses that were ignored already, so that each is audited once."""
 
     def __call__(self, side: SideName) -> None:
@@ -61,7 +60,7 @@ class PauseGuard:
             return path.samefile(self.file)
         return False
 
-    def _check_server_pauses(self, parts: list[Part]) -> None:
+    def _check_server_pauses(self, parts: list["Part"]) -> None:
         from bot.cli import settings as server
         from bot.config.server.schema import load_server
         from bot.store.database import Database
@@ -74,10 +73,12 @@ class PauseGuard:
                 with server.reporting_store_errors(), closing(Database.open(settings.database_url)) as db:
                     self._check(db, name, path.name, parts)
 
-    def _check(self, database: "Database", name: str, file: str, parts: list[Part]) -> None:
+    def _check(self, database: "Database", name: str, file: str, parts: list["Part"]) -> None:
         from bot.cli.operator import actor
+        from bot.model.controls import AuditEntry
         from bot.service.sync.manual_push import stopping_pause
         from bot.store import audit, repos
+        from bot.text import pauses as text
 
         repo_id, pause = database.call(stopping_pause, name, file, parts)
         if pause is None or pause in self._overridden:

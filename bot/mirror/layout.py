@@ -28,7 +28,8 @@ def _digest(value: object) -> str:
 
 def settings_digest(config: MirrorConfig) -> str:
     """Return a digest of the settings that decide the public tree, as they are written."""
-    transforms = [item.model_dump(exclude_defaults=True) for item in config.transforms]
+    # Dumped through the whole file's model, whose schema is built already.
+    transforms = config.model_dump(include={"transforms"}, exclude_defaults=True).get("transforms", ())
     settings = [config.internal.path, config.internal_only, config.public_only, transforms]
     # Left out at their defaults, so that the seals of releases without these keys still fit.
     if newer := config.model_dump(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from bot.config.mirror.schema import Markers, MirrorConfig
+from bot.config.mirror.schema import USUAL_MARKERS, Markers, MirrorConfig
 from bot.git.objects import GitCommit, GitPerson, decode, encode
 from bot.mirror.addresses import people_named, with_public_people
 from bot.mirror.content import Unbalanced, bytes_pattern
@@ -18,7 +18,6 @@ from bot.model.mirror import Refusal
 
 MAX_IMPORTED_CHARACTERS = 65_536
 
-_USUAL_MARKERS = Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL")
 # An earlier mention of the opening marker must not draw the private text after it into the part.
 _PUBLIC_PART = re.compile(rb"BEGIN[_-]PUBLIC((?:(?!BEGIN[_-]PUBLIC).)*?)END[_-]PUBLIC", re.DOTALL)
 # At the edges of lines they mark any message. Within a line they may just be mentioned.
@@ -72,7 +71,7 @@ class Wording:
         self._kept_authors = {address.lower() for address in config.authors.keep}
         self._forbidden = forbidden
         marks: list[Markers] = [item.strip for item in config.transforms if item.strip]
-        self._strippers = [Stripper(markers) for markers in (*marks, _USUAL_MARKERS)]
+        self._strippers = [Stripper(markers) for markers in (*marks, USUAL_MARKERS)]
         self._scrub = [bytes_pattern(f"(?m){pattern}") for pattern in config.messages.scrub]
         self._skip = [bytes_pattern(f"(?m){pattern}") for pattern in config.skip_commits]
         self._kept = {name.lower() for name in config.messages.keep_trailers}

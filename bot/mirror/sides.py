@@ -7,6 +7,7 @@ public, and internal commit ids are never offered to the public host during a fe
 import re
 import shlex
 import shutil
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from urllib.parse import unquote
 from bot.config.mirror.schema import MirrorSide
 from bot.git import GitError, Remote, Repository
 from bot.git.objects import GitCommit, Objects, decode
+from bot.git.refs import move_ref, read_refs
 from bot.git.trees import Trees
 from bot.mirror.errors import MirrorError
 from bot.model.mirror import Refusal
@@ -25,6 +27,7 @@ SideName = Literal["public", "internal"]
 Guard = Callable[[SideName], None]
 _SEEN = "refs/seen/"
 _FETCHED_AT_ONCE = 1000
+_MAINTAIN_EVERY_SECONDS = 600
 _NOT_THERE = ("couldn't find remote ref", "not our ref", "unadvertised object")
 
 
@@ -82,13 +85,21 @@ class Side:
         self._guard = guard
         self._refs: dict[str, str] = {}
 
+    def _maintenance(self) -> list[str]:
+        """Return the options of a fetch. Left alone, each would start a process to see whether to repack."""
+        stamp = self.repository.path / "maintained"
+        if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _MAINTAIN_EVERY_SECONDS:
+            return ["--no-auto-maintenance"]
+        stamp.touch()
+        return []
+
     def _fetch(self, *refspecs: str) -> bool:
         """Fetch from the remote. Return False if it answered, but lacks something that was asked for."""
         # Only a pattern needs pruning. With a short name such as `fix`, git would prune what it fetches.
         prune = ["--prune"] if any("*" in refspec for refspec in refspecs) else []
         try:
             self.repository.run(
-                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *prune,
+                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *prune, *self._maintenance(),
                 "--", self.remote.url, *refspecs, remote=self.remote,
             )  # fmt: skip
         except GitError as error:
@@ -110,8 +121,7 @@ class Side:
 
     def recall(self) -> None:
         """Take the refs as they were last fetched or pushed."""
-        rows = decode(self.repository.run("for-each-ref", "--format=%(refname) %(objectname)", _SEEN))
-        self._refs = dict(row.removeprefix(_SEEN).split(" ") for row in rows.split("\n") if row)
+        self._refs = read_refs(self.repository, _SEEN)
 
     def head(self, branch: str | None = None) -> GitCommit | None:
         found = self._refs.get(f"refs/heads/{branch or self.branch}")
@@ -252,7 +262,7 @@ class Side:
                 raise MirrorError(
                     Refusal.REJECTED, f"the {self.name} repository refused a push to {ref}: {error}"
                 ) from None
-            self.repository.run("update-ref", *((_SEEN + ref, commit) if commit else ("-d", _SEEN + ref)))
+            move_ref(self.repository, _SEEN + ref, commit)
         if commit:
             self._refs[ref] = commit
         else:

@@ -214,6 +214,10 @@ class Markers(_Section):
         return self
 
 
+# Validating a model on its own makes pydantic build its schema a second time, which every command would pay.
+USUAL_MARKERS = Markers.model_construct(begin="BEGIN-INTERNAL", end="END-INTERNAL")
+
+
 class Strip(Markers):
     paths: Many[Glob] = ()
     """The files to strip, by their paths at this step; all by default."""
@@ -385,7 +389,7 @@ class MirrorConfig(_Section):
     source_of_truth: Literal["internal", "public"] = "internal"
     export_to: Literal["branch", "pull_request"] = "branch"
     import_to: Literal["branch", "review", "pull_request"] = "branch"
-    pull_request: PullRequestWords = Field(default_factory=PullRequestWords)
+    pull_request: PullRequestWords = Field(default_factory=dict, validate_default=True)
     squash: Annotated[Squash | None, BeforeValidator(_on_or_off)] = None
     """Carry all that waits as one commit."""
     skip_commits: Many[Annotated[Regex, AfterValidator(_selective)]] = ()
@@ -413,8 +417,8 @@ class MirrorConfig(_Section):
     """Files in which BEGIN-INTERNAL and END-INTERNAL are ordinary text. Relative to `internal.path`."""
     public_submodules: Many[Text] = ()
     """Prefixes of submodule URLs that anyone may know."""
-    authors: Authors = Field(default_factory=Authors)
-    messages: Messages = Field(default_factory=Messages)
+    authors: Authors = Field(default_factory=dict, validate_default=True)
+    messages: Messages = Field(default_factory=dict, validate_default=True)
     committer: Author = "Pullwright <pullwright@invalid>"
     """The committer of the mirror's commits, on both sides."""
     trailer: Annotated[str, AfterValidator(_trailer)] = "GitOrigin-RevId"

@@ -2,7 +2,7 @@
 
 import re
 
-from bot.config.mirror.schema import Markers
+from bot.config.mirror.schema import USUAL_MARKERS, Markers
 from bot.mirror.content import Irreversible, PrivateText, Unbalanced, Unplaced, is_binary, lines_of
 from bot.mirror.placement import Edit
 from bot.mirror.transforms.pieces import Piece, first_indent, line_at, with_pieces
@@ -103,7 +103,7 @@ class UsualStripper(Stripper):
     """Strips BEGIN-INTERNAL blocks where no `strip` asks for it, so it must not trip on BACKEND-INTERNAL."""
 
     def __init__(self) -> None:
-        super().__init__(Markers(begin="BEGIN-INTERNAL", end="END-INTERNAL"))
+        super().__init__(USUAL_MARKERS)
         self._marker = re.compile(rb"BEGIN-INTERNAL|(?<![A-Z])END-INTERNAL")
 
     def _markers_in(self, line: bytes) -> list[bytes]:
