@@ -23,6 +23,7 @@ review:
   code_owners: true              # CODEOWNERS stands in for Prow's OWNERS files
   request_owners: true
   hold_label: do-not-merge/hold
+  conflict_label: needs-rebase
 
 land:
   label: approved

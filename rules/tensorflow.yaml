@@ -22,6 +22,7 @@ labels:
     color: "0052cc"
     description: The XLA compiler
   "stat:awaiting response":      # a maintainer adds this one; it starts the stale clock below
+    awaits_author: true          # the author's reply or push takes it off
     color: "f4b400"
     description: Waits for the author's reply
 

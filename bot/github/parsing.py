@@ -22,6 +22,7 @@ _KINDS: dict[str, EventKind] = {
     "ClosedEvent": "closed",
     "ReopenedEvent": "reopened",
 }
+_NEWCOMERS = ("FIRST_TIMER", "FIRST_TIME_CONTRIBUTOR", "NONE")
 _NOREPLY = re.compile(r"(\d{1,18})\+([\w-]+)(\[bot\])?@users\.noreply\.github\.com", re.ASCII | re.IGNORECASE)
 
 
@@ -47,6 +48,10 @@ def repo(data: Json) -> Repo:
         branch["name"],
         branch["target"]["oid"],
     )
+
+
+def conflicting(pull: Json) -> bool | None:
+    return {"CONFLICTING": True, "MERGEABLE": False}.get(pull["mergeable"])
 
 
 def pull_outline(pull: Json) -> Pull:
@@ -82,6 +87,8 @@ def pull_outline(pull: Json) -> Pull:
         commits=None,
         body_edited_at=edited_at(pull),
         body_editor=account(pull["editor"]),
+        conflicting=conflicting(pull),
+        newcomer=pull["authorAssociation"] in _NEWCOMERS,
     )
 
 

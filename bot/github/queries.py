@@ -97,7 +97,7 @@ _REPO = "databaseId nameWithOwner url isPrivate isArchived defaultBranchRef { na
 
 _PULL = f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
-    lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
+    mergeable authorAssociation lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
     mergeCommit {{ oid }} baseRefName baseRefOid baseRef {{ target {{ oid }} }}
     headRefName isCrossRepository headRepositoryOwner {{ login }}
     labels(first: 100) {{ totalCount nodes {{ name }} }}
@@ -136,7 +136,7 @@ BRANCH = _in_repo("$ref: String!", f"{_REPO} ref(qualifiedName: $ref) {{ target 
 OPEN_PULLS = _in_repo(
     "$after: String",
     f"{_REPO} pullRequests(states: OPEN, first: $size, after: $after) "
-    f"{{ {_MORE} nodes {{ number updatedAt headRefOid }} }}",
+    f"{{ {_MORE} nodes {{ number updatedAt headRefOid mergeable }} }}",
 )
 
 

@@ -13,7 +13,7 @@ from bot.github.errors import GitHubError, OverLimit, RateLimited, Refused, Unav
 from bot.github.paging import PAGE, Json, PageSize, next_cursor, nodes, whole_nodes
 from bot.github.timelines import TimelineReader, TimelineStore, TooMuchText, Trim
 from bot.model.people import Account, Role
-from bot.model.pulls import ChangedFile, Commit, Event, Pull, Repo, ReportedCheck
+from bot.model.pulls import ChangedFile, Commit, Event, ListedPull, Pull, Repo, ReportedCheck
 from bot.model.timelines import TimelineCopy
 
 MAX_LISTED_FILES = 3000
@@ -119,13 +119,14 @@ class Reader:
         data = await self._query(queries.BRANCH, ref=f"refs/heads/{name}")
         return self._repo(data), data["ref"] and data["ref"]["target"]["oid"]
 
-    async def open_pulls(self) -> tuple[Repo, dict[int, tuple[datetime, str]]]:
-        """Return the repository and, for each open pull request, when it was last updated and its head."""
+    async def open_pulls(self) -> tuple[Repo, dict[int, ListedPull]]:
+        """Return the repository, and its open pull requests by number."""
         pulls, after = {}, None
         while True:
             data = await self._query(queries.OPEN_PULLS, after=after)
             for node in nodes(data["pullRequests"], "the open pull requests"):
-                pulls[node["number"]] = (datetime.fromisoformat(node["updatedAt"]), node["headRefOid"])
+                updated_at = datetime.fromisoformat(node["updatedAt"])
+                pulls[node["number"]] = ListedPull(updated_at, node["headRefOid"], parsing.conflicting(node))
             if not (after := next_cursor(data["pullRequests"])):
                 return self._repo(data), pulls
 

@@ -278,6 +278,24 @@ class CommentPosted(Marker):
         self.id = f"comment:{digest(rule)}"
 
 
+class AuthorsTurnBegan(Marker):
+    """The stale clock started. `earlier` counts the author's turns that ended since the last activity."""
+
+    outcome = "began"
+
+    def __init__(self, last_activity: datetime, earlier: int) -> None:
+        self.id = f"turn:{last_activity.timestamp():.0f}:{earlier}"
+
+
+class AuthorsTurnEnded(Marker):
+    """The stale clock stopped, though no person had done anything."""
+
+    outcome = "ended"
+
+    def __init__(self, began: AuthorsTurnBegan) -> None:
+        self.id = f"{began.id}:end"
+
+
 class StaleReminded(Marker):
     """The author was reminded that nothing has happened since this time."""
 

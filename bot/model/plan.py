@@ -42,6 +42,11 @@ class Gate:
     def owner(self) -> Owner:
         return self.cause.owner if self.cause else "nobody"
 
+    @property
+    def counts(self) -> bool:
+        """Whether it has a say in whose turn it is. A question to the author has, though optional."""
+        return self.required or self.cause is Cause.AWAITING_RESPONSE
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -136,6 +141,8 @@ class Plan:
     checks: tuple[Check, ...] = ()
     status: str | None = None
     """The status comment."""
+    status_as_released: str = ""
+    """The same facts in an earlier layout. A comment that reads so is left alone until they change."""
     column: str | None = None
     entries: Entries = Entries()
     questions: tuple[Question, ...] = ()

@@ -93,6 +93,15 @@ class ReportedCheck:
 
 
 @dataclass(frozen=True)
+class ListedPull:
+    """What the list of open pull requests says of each."""
+
+    updated_at: datetime
+    head: str
+    conflicting: bool | None
+
+
+@dataclass(frozen=True)
 class Pull:
     """A pull request as it was read from GitHub. A list that is None could not be read whole."""
 
@@ -132,6 +141,10 @@ class Pull:
     """Whether there may be others, since only those of the newest reviews were read."""
     merge_commit: str = ""
     """Once it is merged, the commit with which it reached the base branch."""
+    conflicting: bool | None = False
+    """Whether GitHub finds a conflict with the base. None while it is working that out."""
+    newcomer: bool = False
+    """Whether GitHub knows of no earlier contribution by the author, and no role."""
 
     def touches(self, path: str) -> bool:
         return any(path in file.names for file in self.files or ())

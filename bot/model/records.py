@@ -161,6 +161,8 @@ class Records:
     landings: tuple[Landing, ...] = ()
     signatures: tuple[Signature, ...] = ()
     """The signatures of this pull request's people that are in force."""
+    revoked: tuple[tuple[str, int], ...] = ()
+    """The agreement and account id of each signature of theirs that stands revoked."""
     unbound: tuple[tuple[str, str], ...] = ()
     """The agreement and login of each imported entry that may be theirs, and has no account yet."""
     listings: tuple[Listing, ...] = ()

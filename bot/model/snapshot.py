@@ -27,11 +27,12 @@ class Question:
     - load: how many open pull requests the login `subject` has on hand.
     - labels: the repository's labels.
     - rebase: the paths in which the head differs from the commit `subject` merged onto the new merge base.
+    - conflicts: the paths in which the head conflicts with the tip of the base.
     - pushers: the ids of the accounts that have pushed since the time `subject`. Empty unless the push of the
       head is among those.
     """
 
-    kind: Literal["role", "member", "listed", "load", "labels", "rebase", "pushers"]
+    kind: Literal["role", "member", "listed", "load", "labels", "rebase", "conflicts", "pushers"]
     subject: str = ""
     account: Account | None = None
     fresh: bool = True

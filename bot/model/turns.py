@@ -47,6 +47,8 @@ class Cause(StrEnum):
     DRAFT = "draft", "author", "waiting", "draft"
     HELD_BY_AUTHOR = "held_by_author", "author", "waiting", "held"
     HELD = "held", "maintainer", "waiting", "held"
+    CONFLICT = "conflict", "author", "failed"
+    AWAITING_RESPONSE = "awaiting_response", "author", "waiting"
     MANY_COMMITS = "many_commits", "author", "failed"
     CONDITION_UNMET = "condition_unmet", "maintainer", "waiting"
     FACTS_UNKNOWN = "facts_unknown", "nobody", "waiting"

@@ -10,8 +10,10 @@ from bot.model.snapshot import Question, Snapshot
 from bot.model.turns import Cause
 from bot.policy import (
     acts,
+    answers,
     cla,
     closed_acts,
+    conflicts,
     exports,
     features,
     feedback,
@@ -33,6 +35,7 @@ from bot.policy.features import part
 from bot.policy.findings import Findings, gate
 from bot.policy.ledger import Ledger
 from bot.policy.size import measure, size_labels
+from bot.policy.turns import whose_turn
 from bot.text import gates, status
 
 
@@ -49,17 +52,19 @@ class _Evaluation:
 def _evaluate(facts: Facts, fixed: Findings, may_start: bool) -> _Evaluation:
     ledger, human = facts.ledger, Findings()
     human.extend(fixed)
+    human.extend(part(ledger, "review", conflicts.judge(facts)))
     human.extend(part(ledger, "landing", landing.draft_gate(ledger)))
     human.extend(part(ledger, "review", landing.hold_gate(ledger)))
     human.extend(part(ledger, "landing", landing.people_gates(facts)))
     human.extend(part(ledger, "landing", stacks.parent_gate(facts)))
     tests = jobs.judge(facts, may_start)
     machine = part(ledger, "landing", Findings(landing.outside_gates(ledger)))
-    machine.labels += [*labels.rule_labels(facts), *stale.stale_label(facts)]
+    machine.labels += labels.rule_labels(facts)
     machine.extend(part(ledger, "jobs", tests.findings))
     readiness = landing.judge(ledger, human.gates, machine.gates)
     human.extend(machine)
     human.extend(part(ledger, "landing", readiness.findings))
+    human.labels += stale.stale_label(facts, human.gates)
     return _Evaluation(facts, human, tests, readiness)
 
 
@@ -84,13 +89,20 @@ def _has_status(snapshot: Snapshot) -> bool:
     return any(event.text.startswith(status.STATUS_MARK) for event in comments)
 
 
-def _status(ledger: Ledger, found: Findings, notes: list[str]) -> str | None:
-    speaks = _has_status(ledger.snapshot) or (ledger.pull.state == "open" and (found.gates or notes))
+def _with_status(plan: Plan, ledger: Ledger, notes: list[str]) -> Plan:
+    pull, found = ledger.pull, plan.gates
+    # Where the rules set no gates, GitHub's own page shows a conflict or a label well enough.
+    has_gates = ledger.rules.wants_landing or bool(ledger.rules.jobs)
+    told = [one for one in found if has_gates or one.cause not in (Cause.CONFLICT, Cause.AWAITING_RESPONSE)]
+    speaks = _has_status(ledger.snapshot) or (pull.state == "open" and (told or notes))
     if not (speaks and ledger.has("status")):
-        return None
-    return status.status_comment(
-        ledger.pull, found.gates, notes, ledger.has("commands"), ledger.snapshot.page
-    )
+        return plan
+    content = (found, notes, ledger.has("commands"), ledger.snapshot.page)
+    plain = status.plain_status(pull, *content)
+    if pull.state != "open":
+        return replace(plan, status=plain)
+    comment = status.status_comment(pull, whose_turn(pull, found), *content)
+    return replace(plan, status=comment, status_as_released=plain)
 
 
 def _column(ledger: Ledger, state: str) -> str | None:
@@ -158,6 +170,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     fixed.labels += size_labels(size, pull, rules)
     fixed.extend(_cla(ledger))
     fixed.extend(part(ledger, "review", reviewed.findings))
+    fixed.extend(answers.awaited(ledger))
     fixed.extend(exports.judge(snapshot))
     fixed.checks += feedback.checks(snapshot)
 
@@ -170,8 +183,8 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     if judged:
         people.choose_people(result.facts, owners)
         people.post_comments(result.facts)
-        stale.remind_and_close(result.facts)
         stacks.follow_parent(ledger)
+        stale.remind_and_close(result.facts, result.findings.gates)
         landed_open.close_if_left_open(result.facts)
         restored.drop_repeats(ledger, commanded)
         if ledger.anticipate_outbox():
@@ -193,7 +206,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         "approved": reviewed.approved,
         "review": True,
     }
-    return Plan(
+    plan = Plan(
         size=size,
         labels=wanted,
         jobs=tuple(result.jobs.needed),
@@ -202,13 +215,13 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         ready=result.readiness.ready,
         ticket=result.readiness.ticket,
         checks=tuple(found.checks if confirmed else rights.unconfirmed(found.checks, on_grants)),
-        status=_status(ledger, found, notes),
         column=_column(ledger, next(state for state, holds in states.items() if holds)),
         entries=ledger.entries(),
         questions=tuple(ledger.ask.open),
         wake_at=_wake_at(result),
         givers=rights.givers(ledger) if on_grants else (),
     )
+    return _with_status(plan, ledger, notes)
 
 
 def _decide_closed(ledger: Ledger) -> Plan:
@@ -225,18 +238,18 @@ def _decide_closed(ledger: Ledger) -> Plan:
         if check.ours and check.status != "completed" and check.name not in reported:
             cancelled = Check(check.name, "completed", "cancelled", gates.NOT_LANDED, gates.PULL_CLOSED)
             found.checks.append(landing.passed_at_landing(ledger, check.name) or cancelled)
-    over = [rules.review.awaiting_label, rules.trust.needs_grant_label]
+    over = [rules.review.awaiting_label, rules.review.conflict_label, rules.trust.needs_grant_label]
     over += [rules.land.label] if pull.state == "closed" else []
     removed = (Label(name, False, f"the pull request is {pull.state}") for name in over if name)
-    return Plan(
+    plan = Plan(
         labels=tuple(features.shown(ledger, removed)),
         gates=tuple(found.gates),
         checks=tuple(found.checks),
-        status=_status(ledger, found, found.notes),
         column=_column(ledger, pull.state),
         entries=ledger.entries(),
         questions=tuple(ledger.ask.open),
     )
+    return _with_status(plan, ledger, found.notes)
 
 
 def _decide(ledger: Ledger) -> Plan:

@@ -74,7 +74,8 @@ def _comment_writes(snapshot: Snapshot, plan: Plan) -> Iterator[Write]:
         for e in timeline
         if e.kind == "comment" and snapshot.is_bot(e.actor) and e.text.startswith(STATUS_MARK)
     ]
-    if plan.status and (not ours or not _says_the_same(ours[0].text, plan.status)):
+    wordings = (plan.status or "", plan.status_as_released)
+    if plan.status and not (ours and any(_says_the_same(ours[0].text, one) for one in wordings)):
         yield PutComment(plan.status, ours[0].comment_id if ours else None)
     yield from (DeleteComment(duplicate.comment_id) for duplicate in ours[1:])
 

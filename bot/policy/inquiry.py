@@ -107,6 +107,9 @@ class Inquiry:
     def repo_labels(self) -> tuple[str, ...] | None:
         return self._names(Question("labels"))
 
+    def conflicts(self) -> tuple[str, ...] | None:
+        return self._names(Question("conflicts"))
+
     def changed_since(self, commit: str) -> tuple[str, ...] | None:
         return self._names(Question("rebase", commit))
 

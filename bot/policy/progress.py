@@ -4,17 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from bot.config.rules.features import OWNERS_GATE
 from bot.model.plan import Gate, Plan, Turn
 from bot.model.progress import Happening, Progress, Reasons, Stage
 from bot.model.snapshot import Snapshot
 from bot.policy.ledger import after_outbox
 from bot.policy.turns import whose_turn
-from bot.text.escape import code, one_line
+from bot.text.escape import one_line
+from bot.text.turns import state_of
 
 MAX_HAPPENINGS, MAX_PEOPLE = 100, 30
-# The summaries of these gates make sense without the gate's name.
-_SELF_EXPLAINING = ("draft", "hold", "landing", "go-ahead", "condition", "export", "review", OWNERS_GATE)
 
 
 def _first_seen_since(stage: Stage, gates: Iterable[Gate], snapshot: Snapshot) -> datetime:
@@ -28,10 +26,6 @@ def _first_seen_since(stage: Stage, gates: Iterable[Gate], snapshot: Snapshot) -
     last = pull.last("force_pushed", "review_requested", "review", "ready", "reopened")
     known = [gate.since for gate in gates if gate.since and gate.since != snapshot.records.head_seen_at]
     return max([*known, last.at if last else pull.created_at])
-
-
-def _why(gate: Gate) -> str:
-    return gate.summary if gate.name in _SELF_EXPLAINING else f"{code(gate.name)}: {gate.summary}"
 
 
 def _since(turn: Turn, snapshot: Snapshot, before: Progress | None) -> datetime:
@@ -53,7 +47,7 @@ def sum_up(snapshot: Snapshot, plan: Plan, before: Progress | None, shadow: bool
         turn.stage,
         _since(turn, replace(snapshot, pull=pull), before),
         turn.people[:MAX_PEOPLE],
-        _why(turn.gates[0]) if turn.gates else "",
+        state_of(turn.gates[0]) if turn.gates else "",
         shadow,
     )
 

@@ -28,7 +28,7 @@ def _people(pull: Pull, cause: Cause, gates: Iterable[Gate]) -> tuple[str, ...]:
 def whose_turn(pull: Pull, gates: Iterable[Gate]) -> Turn:
     """Return the turn of an open pull request with these gates."""
     gates = tuple(gates)
-    blocking = [(gate.cause, gate) for gate in gates if gate.cause and gate.required]
+    blocking = [(gate.cause, gate) for gate in gates if gate.cause and gate.counts]
     if not blocking:
         if pull.draft:
             return Turn("author", "draft", _people(pull, Cause.DRAFT, ()))

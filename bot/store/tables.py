@@ -467,6 +467,7 @@ pulls = Table(
     # The limit that its status comment says it has exceeded.
     Column("over_limit", Text),
     Column("upgraded_at", Time),
+    Column("conflicting", Boolean),
     Index("pulls_by_head", "repo_id", "head"),
     Index("pulls_by_openness", "repo_id", "open"),
 )

@@ -48,6 +48,17 @@ def held(holds: Sequence[Hold], entries: Sequence[str]) -> Words:
     return f"Held by {joined(parts)}", f"The holder, or {others}, comments `/unhold`."
 
 
+def conflict(base: str, paths: Sequence[str] | None) -> Words:
+    """`paths` is None if the files could not be found out."""
+    where = f" in {codes(paths)}" if paths else ""
+    step = f"The author merges {code(base)} in, or rebases onto it, and pushes."
+    return f"This conflicts with {code(base)}{where}", step
+
+
+def awaits_response(label: str) -> Words:
+    return f"The label {code(label)} asks for an answer", "The author replies or pushes."
+
+
 def many_commits(commits: int, waiver: str | None) -> Words:
     other_way = f", or a maintainer adds the label {code(waiver)}" if waiver else ""
     return f"{count(commits, 'commit')}, and the rules ask for one", f"The author squashes them{other_way}."

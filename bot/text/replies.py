@@ -205,14 +205,3 @@ def help_table(rows: Iterable[tuple[str, str, Sequence[str], Sequence[str]]]) ->
         also = f" Also {codes(f'/{alias}' for alias in aliases)}." if aliases else ""
         lines.append(f"| {code(usage)} | {summary}{also} | {who(entries)} |")
     return "\n".join(lines)
-
-
-def stale_reminder(author: Account | None, after: timedelta, close_after: timedelta | None) -> str:
-    greeting = f"@{author.login}: nothing" if author else "Nothing"
-    closing = f" It will be closed in {span(close_after)} otherwise." if close_after is not None else ""
-    return f"{greeting} has happened here for {span(after)}. Comment or push to keep it going.{closing}"
-
-
-def stale_closing(close_after: timedelta) -> str:
-    closed = f"Closed, as nothing has happened in the {span(close_after)} since the reminder."
-    return f"{closed} To go on, comment `/reopen` or ask a maintainer."

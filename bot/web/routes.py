@@ -37,6 +37,7 @@ def routes(service: Service, runners: Runners, pages: Pages) -> list[web.RouteDe
             pages,
             service.now,
             service.wake_workers,
+            service.memberships,
         ),
         *companies.routes(
             service.db,

@@ -164,6 +164,10 @@ async def test_a_team_in_the_companys_own_organisation_covers_its_members(stage)
             assert said in (await post(stage, client, LIST, kind="team", name=name)).page
         await post(stage, client, LIST, kind="team", name="Partner/devs")
         assert [await state(stage, one) for one in (member, newcomer)] == ["success", "failure"]
+        assert (
+            "The agreement of Partner Ltd covers triager"
+            in (await fetch(client, f"{stage.url}/cla/acme")).page
+        )
 
         github.add_team("partner/devs", [stage.triager, stage.outsider, stage.colleague])
         github.faults.fail("GET", "/teams/devs/memberships", times=None)

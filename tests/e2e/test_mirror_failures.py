@@ -62,7 +62,7 @@ async def test_a_failed_import_gives_a_safe_reason_blocks_no_other_and_sync_trie
     await stage.approve(other)
     status = await stage.status(stuck)
     assert "conflicts with newer work in README.md. Merge or rebase" in status
-    assert "`/sync`" in status
+    assert "The author brings the branch up to date" in status and "`/sync`" not in status
     assert (await stage.states(stuck))[IMPORT] == "failure"
     assert await stage.merged(other)
     assert SECRET in internal(stage, "show", f"main:{FOLDER}/core/tuned.py")

@@ -122,7 +122,7 @@ async def test_a_failing_hook_is_run_again_and_its_output_stays_private(scene):
     await until(delayed)
     (stage.folder / "up").touch()
     await export(stage)
-    assert "In internal review; it lands when that is done (since" in await stage.status(1)
+    assert "In internal review; it lands when that is done |" in await stage.status(1)
     assert (stage.folder / "opened").read_text() == "1\n"
 
 

@@ -76,11 +76,12 @@ async def test_an_outside_check_counts_only_from_its_own_app(stage):
     assert await stage.merged(number)
 
 
-async def test_a_silent_pull_request_is_reminded_then_closed_and_a_reply_resets_the_clock(stage):
+async def test_a_silent_pull_request_is_reminded_then_closed_and_a_reply_stops_the_clock(stage):
     board = stage.github.add_project("acme", "PR Queue", ["Assigned Reviewer", "Closed/Rejected"])
     await stage.set_up(f"extends: tensorflow\nboard: {{project: {board.number}}}")
     number = await stage.open()
     await stage.maintainer.label(stage.repo, number, "stat:awaiting response")
+    await stage.settle()
 
     async def after(days):
         await stage.wait(days * DAY)
@@ -90,7 +91,9 @@ async def test_a_silent_pull_request_is_reminded_then_closed_and_a_reply_resets_
     assert await after(13) == (False, "open")
     assert await after(2) == (True, "open")
     await stage.say(stage.outsider, number, "Still on it.")
-    assert await after(13) == (False, "open")
+    assert await after(30) == (False, "open")
+    await stage.maintainer.label(stage.repo, number, "stat:awaiting response")
+    await stage.settle()
     assert await after(30) == (True, "open")
     assert await after(13) == (True, "open")
     assert await after(2) == (True, "closed")

@@ -215,13 +215,14 @@ async def test_going_live_waits_for_a_preview_and_replays_nothing_the_first_time
             review={"approvals": 1},
             land={"via": "merge", "label": "ready"},
             stale={"after": "1d", "close_after": "1d"},
+            labels={"question": {"awaits_author": True}},
         ),
         server={"modes": {"acme/*": "shadow"}},
     )
     number = await stage.open()
 
     async def act_in_vain():
-        await maintainer.label(stage.repo, number, "kokoro:force-run", "ready")
+        await maintainer.label(stage.repo, number, "kokoro:force-run", "ready", "question")
         await maintainer.review(stage.repo, number)
         await stage.say(maintainer, number, f"/test {await stage.head(number)}\n/assign\n/help")
         await stage.wait(3 * DAY)
@@ -248,7 +249,7 @@ async def test_going_live_waits_for_a_preview_and_replays_nothing_the_first_time
     async def nothing_was_replayed(runs):
         pull = await stage.pull(number)
         assert (pull["state"], pull["assignees"], await stage.replies(number)) == ("open", [], [])
-        assert await stage.labels(number) == {"size:S"}
+        assert await stage.labels(number) == {"size:S", "question"}
         assert "0 of 1" in await stage.status(number)
         assert len(await stage.runs(number)) == runs
         assert await branch_runs(stage) == ()

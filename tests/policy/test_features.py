@@ -9,6 +9,7 @@ import pytest
 
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.features import SPECS, WITH_CHECKS
+from bot.model.decisions import AuthorsTurnBegan
 from bot.model.modes import FEATURES, EffectiveModes
 from bot.model.people import Account, Role
 from bot.model.pulls import Event, ReportedCheck
@@ -18,6 +19,7 @@ from bot.policy import features, steps
 from bot.policy.comparison import compare
 from bot.policy.decide import decide
 from tests.policy.cases import AUTHOR, HEAD, START, rules_of, snapshot_of
+from tests.policy.story import with_pull, with_records
 
 MAINTAINER = Account(2, "maintainer")
 LATER = START + timedelta(hours=1)
@@ -38,6 +40,14 @@ LANDS = {"review": {"approvals": 1}, "jobs": {"unit": {"run": "true"}}, "land": 
 
 def said(text, id="comment"):
     return Event(id, "comment", LATER, MAINTAINER, text)
+
+
+def long_in_conflict(since, **pull):
+    """A pull request whose stale clock has run out."""
+    snapshot = snapshot_of(**pull)
+    rulings = (AuthorsTurnBegan(since, 0).record(None, since),)
+    failed = ReportedCheck("cla/google", "completed", "failure", "google-cla")
+    return with_records(with_pull(snapshot, checks=(failed,), conflicting=True), rulings=rulings)
 
 
 def granted(snapshot, kind, act="act", subject=""):
@@ -127,7 +137,7 @@ def test_a_feature_newer_than_the_stored_modes_is_live_only_where_everything_alw
 
 @pytest.mark.parametrize("dormant", FEATURES)
 def test_a_dormant_feature_does_nothing_and_leaves_the_others_at_work(dormant):
-    rules, snapshot = rules_of(EVERYTHING), snapshot_of(answers=ROLES, timeline=(said("/help"),))
+    rules, snapshot = rules_of(EVERYTHING), long_in_conflict(LATER, answers=ROLES, timeline=(said("/help"),))
     plan = decide(snapshot := replace(snapshot, dormant=(dormant,)), rules)
     done = [*steps.writes(snapshot, rules, plan), *steps.one_time(plan).values()]
     with_steps = set(FEATURES) - {"mirror", "review", dormant}
@@ -192,7 +202,9 @@ def test_a_merge_is_compared_with_the_gates(approved, theirs, state, from_start,
 
 def test_another_tools_hold_label_keeps_a_pull_request_from_going_stale():
     def is_stale(*labels):
-        plan = decide(replace(snapshot_of(labels=labels), dormant=("review",)), rules_of(EVERYTHING))
+        plan = decide(
+            replace(long_in_conflict(START, labels=labels), dormant=("review",)), rules_of(EVERYTHING)
+        )
         return any(errand.feature == "stale" for errand in plan.entries.errands)
 
     assert is_stale()

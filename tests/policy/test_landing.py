@@ -115,10 +115,11 @@ def test_an_approved_change_that_stays_open_says_what_it_waits_for():
     assert pull.labels == {"size:S"}
     assert "Waiting for 2 gates" in pull.status
     assert "2 of 2 approvals (`@maintainer` and `@colleague`)" in pull.status
-    [job] = [line for line in pull.status.splitlines() if "`trillium`" in line]
-    assert "Waiting for permission to test this commit (since 20" in job
-    assert f"write access adds the label `kokoro:force-run` or comments `/test {pull.head}`" in job
-    assert "`integration` | Has not reported on this commit (since 20" in pull.status
+    [job] = [line for line in pull.status.splitlines() if "| `trillium`" in line]
+    assert "Waiting for permission to test this commit" in job
+    assert "write access adds the label `kokoro:force-run` or comments `/test` with the commit's id" in job
+    assert f"- `/test {pull.head}`" in pull.status
+    assert "`integration` | Has not reported on this commit" in pull.status
 
 
 @pytest.mark.parametrize("lifter", [COLLEAGUE, ADMIN])

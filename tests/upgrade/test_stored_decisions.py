@@ -43,6 +43,8 @@ ROWS = [
     (kinds.PeopleChosen("owners", ("@a",)), ("a",), f"owners:{digest(('@a',))}", "requested", ("a",)),
     (kinds.PersonRefused("cc", "Ann"), None, "refused:cc:ann", "refused", ()),
     (kinds.CommentPosted("r"), None, f"comment:{digest('r')}", "posted", ()),
+    (kinds.AuthorsTurnBegan(AT, 0), None, "turn:1767225600:0", "began", ()),
+    (kinds.AuthorsTurnEnded(kinds.AuthorsTurnBegan(AT, 1)), None, "turn:1767225600:1:end", "ended", ()),
     (REMINDED, None, "stale:1767225600", "reminded", ()),
     (kinds.StaleClosed(REMINDED), None, "stale:1767225600:close", "closed", ()),
     (SHOWN, "h", SHOWN_ID, "shown", ("h",)),

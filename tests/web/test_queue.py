@@ -189,6 +189,20 @@ async def test_waiting_for_me_takes_in_my_teams_and_nobody_learns_of_anothers(st
         assert [call.path for call in stage.calls(since)] == ["/orgs/acme/memberships/outsider"]
 
 
+async def test_waiting_for_me_takes_in_what_any_maintainer_could_move(stage):
+    await start_with_sign_in(stage, "review: {approvals: 1}\nland: {via: merge, auto: false}")
+    await stage.open(title="Unclaimed")
+    await stage.open(title="Their own", author=stage.maintainer)
+    await stage.approve(await stage.open(title="Needs a go-ahead"))
+    await stage.admin.request_review(stage.repo, await stage.open(title="Claimed"), "colleague")
+    await stage.settle()
+    async with visiting(stage, stage.maintainer) as own, visiting(stage, stage.triager) as other:
+        assert "Waiting for you 2 " in await read(own, stage, "/")
+        mine = await read(own, stage, "/queue?waiting_for=maintainer")
+        assert "Unclaimed" in mine and "Needs a go-ahead" in mine
+        assert "Waiting for you 0 " in await read(other, stage, "/")
+
+
 async def test_a_long_list_that_cannot_be_read_is_asked_for_no_more_often_than_one_that_can(
     stage, monkeypatch
 ):

@@ -25,6 +25,7 @@ def label_owners(rules: Rules) -> Iterator[tuple[str, Steps]]:
         ("trust", "needs_grant_label"): rules.trust.needs_grant_label,
         ("review", "awaiting_label"): rules.review.awaiting_label,
         ("review", "hold_label"): rules.review.hold_label,
+        ("review", "conflict_label"): rules.review.conflict_label,
         ("land", "label"): rules.land.label,
         ("cla", "signed_label"): rules.cla.signed_label if rules.cla.is_on else None,
         ("cla", "unsigned_label"): rules.cla.unsigned_label if rules.cla.is_on else None,
@@ -36,6 +37,8 @@ def label_owners(rules: Rules) -> Iterator[tuple[str, Steps]]:
             yield name, ("labels", name, "when")
         if rule.remove_when:
             yield name, ("labels", name, "remove_when")
+        elif rule.awaits_author:
+            yield name, ("labels", name, "awaits_author")
 
 
 def _label_patterns(*conditions: Condition | None) -> set[str]:

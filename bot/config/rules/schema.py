@@ -80,6 +80,8 @@ class LabelRule(Section):
     """Never take the label off, so that people can also add it by hand."""
     remove_when: Condition | None = None
     """For a label that people add: remove it when this is true."""
+    awaits_author: bool = False
+    """For a label that people add: it makes it the author's turn, and their reply or push takes it off."""
     color: Annotated[str, AfterValidator(_color)] | None = None
     """Six hexadecimal digits, used if the bot has to create the label."""
     description: str | None = Field(None, max_length=100)
@@ -139,6 +141,8 @@ class ReviewRules(Section):
     """The label to show while the pull request waits for a reviewer."""
     hold_label: LabelName | None = None
     """The label that shows a hold. Adding it is a `/hold`, whoever does; removing it is an `/unhold`."""
+    conflict_label: LabelName | None = None
+    """The label to show while the pull request conflicts with its base, such as `needs-rebase`."""
 
 
 class LandRules(Section):
@@ -166,13 +170,15 @@ class LandRules(Section):
 
 class StaleRules(Section):
     after: Duration | None = None
-    """Remind and label after this long with no push or other activity by a person. Off unless set."""
+    """Remind and label after this long of the author's turn with no act by a person. Off unless set."""
     close_after: Duration | None = None
     """Close this long after the reminder, unless something has happened."""
     when: Condition = Condition()
-    """Which pull requests can go stale. One on hold never does."""
+    """Which pull requests can go stale. One that is on hold, or not the author's turn, never does."""
     label: LabelName = "stale"
     """The label for a stale pull request."""
+    text: str | None = Field(None, min_length=1, max_length=20_000)
+    """The reminder, in Markdown. `{author}` mentions the author. A warning of `close_after` is added."""
 
 
 class BoardRules(Section):

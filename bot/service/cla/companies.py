@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
 
-from bot.config.rules.cla import Company, company_domain, is_open_to_all
+from bot.config.rules.cla import Company, company_domain
 from bot.config.server.schema import ServerConfig
 from bot.github.accounts import profile, team_exists
 from bot.github.app import App
@@ -60,10 +60,15 @@ def current(past: Iterable[ListChange]) -> list[ListChange]:
 
 def concerning(connection: Connection, pull: Pull) -> tuple[Listing, ...]:
     """Find the listings that may cover someone in this pull request."""
-    ids = sorted({str(account.id) for account in pull.people()})
-    # A free-mail domain may have been imported, or listed before it was known as one.
-    domains = sorted(one for one in rechecks.linked_domains(pull) if not is_open_to_all(one))
-    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": domains})
+    return concerning_accounts(connection, pull.people(), rechecks.linked_domains(pull))
+
+
+def concerning_accounts(
+    connection: Connection, accounts: Iterable[Account], domains: Iterable[str] = ()
+) -> tuple[Listing, ...]:
+    """Find the listings of these accounts and domains, and those of every team."""
+    ids = sorted({str(account.id) for account in accounts})
+    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": sorted(domains)})
     return tuple(one.listing for one in current(_in_time_order(found)))
 
 

@@ -123,6 +123,13 @@ def signers(connection: Connection, agreement: str | None = None, details: bool 
 
 def in_force(connection: Connection, accounts: Collection[Account]) -> tuple[Signature, ...]:
     """Read these accounts' signatures that are in force: the newest of each version, unless revoked."""
+    return standing(connection, accounts)[0]
+
+
+def standing(
+    connection: Connection, accounts: Collection[Account]
+) -> tuple[tuple[Signature, ...], tuple[tuple[str, int], ...]]:
+    """Read the signatures in force, and the agreement and account id of each one that stands revoked."""
     ids = sorted({account.id for account in accounts})
     found = _with_versions(connection, _read(connection.execute(_OF_ACCOUNTS, {"ids": ids})))
     by_person: defaultdict[tuple[str, int], dict[str, Signature]] = defaultdict(dict)
@@ -135,7 +142,9 @@ def in_force(connection: Connection, accounts: Collection[Account]) -> tuple[Sig
             versions[one.version] = Signature(
                 one.agreement, one.version, one.sha256, account, one.at, one.evidence
             )
-    return tuple(signature for versions in by_person.values() for signature in versions.values())
+    signed = tuple(signature for versions in by_person.values() for signature in versions.values())
+    revocations = {(one.agreement, one.owner) for one in found if one.action == "revoke"}
+    return signed, tuple(key for key, versions in by_person.items() if not versions and key in revocations)
 
 
 def _entry(action: Action, signature: Signature, at: datetime | None, evidence: str) -> SignatureEntry:

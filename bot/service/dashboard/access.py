@@ -235,6 +235,20 @@ class AccessControl:
         asked = [team for team in teams if team.partition("/")[0] in orgs]
         return list(compress(asked, await asyncio.gather(*map(is_in, asked))))
 
+    async def maintained_by(self, visitor: Account, repo_ids: Collection[int]) -> list[int]:
+        """Select the repositories to which the visitor is known to have write access."""
+        active = await self._db.run(page_queries.known_repos) if repo_ids else []
+        asked, slots = [one for one in active if one.id in repo_ids], asyncio.Semaphore(_AT_ONCE)
+
+        async def may_write(known: KnownRepo) -> bool:
+            async with slots:
+                try:
+                    return await self._role(known, visitor, Freshness.FOR_LISTS) >= Role.WRITE
+                except GitHubError:
+                    return False
+
+        return [one.id for one in compress(asked, await asyncio.gather(*map(may_write, asked)))]
+
     async def is_admin(
         self, visitor: Account | None, freshness: Freshness = Freshness.RECENT, strict: bool = False
     ) -> bool:

@@ -8,6 +8,7 @@ import structlog
 
 from bot.git import GitError, Repository
 from bot.git.changes import differs_from_rebase
+from bot.git.merges import NotMergeable, merge
 from bot.github.accounts import commits_with_authors
 from bot.github.errors import GitHubError, RateLimited
 from bot.model.pulls import Commit, Pull, Repo
@@ -51,6 +52,17 @@ async def answer(
                 snapshot.repo, commits, lambda git: differs_from_rebase(git, *commits)
             )
             return tuple(paths)
+        case "conflicts":
+            ends = [pull.base_commit, pull.head]
+            return await context.with_commits(snapshot.repo, ends, lambda git: _conflicts(git, *ends))
+
+
+def _conflicts(git: Repository, base: str, head: str) -> tuple[str, ...]:
+    try:
+        merge(git, base, head)
+    except NotMergeable as refusal:
+        return refusal.paths or ("(the whole history)",)
+    return ()
 
 
 log = structlog.get_logger()

@@ -55,10 +55,16 @@ def _filled(connection: Connection, repo_id: int, pull: int) -> set[Table]:
 
 def _cover(
     connection: Connection, pull: Pull, filled: set[Table]
-) -> tuple[tuple[Signature, ...], tuple[tuple[str, str], ...], tuple[Listing, ...]]:
-    """Return the signatures, unbound logins and company listings that may cover the pull request's people."""
+) -> tuple[
+    tuple[Signature, ...], tuple[tuple[str, int], ...], tuple[tuple[str, str], ...], tuple[Listing, ...]
+]:
+    """Return the signatures, revocations, unbound logins and listings of the pull request's people."""
+    signed, revoked = (
+        signatures.standing(connection, pull.people()) if tables.signatures in filled else ((), ())
+    )
     return (
-        signatures.in_force(connection, pull.people()) if tables.signatures in filled else (),
+        signed,
+        revoked,
         logins.pending_for(connection, pull.people()) if tables.claims in filled else (),
         companies.concerning(connection, pull) if tables.list_changes in filled else (),
     )
@@ -75,7 +81,7 @@ def load(
     key = (repo.id, pull.number)
     _take_turn(connection, *key, shared=True)
     filled = _filled(connection, *key)
-    signed, unbound, listings = _cover(connection, pull, filled)
+    signed, revoked, unbound, listings = _cover(connection, pull, filled)
 
     def rows(table: Table) -> Sequence[Row[Any]]:
         return connection.execute(_ROWS[table], naming(*key)).all() if table in filled else ()
@@ -99,6 +105,7 @@ def load(
         runs=run_store.for_pull(connection, *key) if tables.runs in filled else (),
         landings=landings.for_pull(connection, *key) if tables.landings in filled else (),
         signatures=signed,
+        revoked=revoked,
         unbound=unbound,
         listings=listings,
         column=column,
@@ -169,7 +176,7 @@ def _watch_signers(connection: Connection, snapshot: Snapshot) -> None:
         queue.make_due(connection, logins.BINDING)
     # What changed since the snapshot could not know that this pull request waits for it.
     filled = _filled(connection, snapshot.repo.id, pull.number)
-    if _cover(connection, pull, filled) != (seen.signatures, seen.unbound, seen.listings):
+    if _cover(connection, pull, filled) != (seen.signatures, seen.revoked, seen.unbound, seen.listings):
         queue.make_due(connection, queue.Key("pull", snapshot.repo.id, pull.number))
 
 

@@ -206,6 +206,9 @@ async def _snapshot(
     rulebook = await rules_in_force(context, repo)
     pull = await _with_commits(context, repo, pull, rulebook)
     ours = await context.db.run(_recall, context.known, pull, context.app_id, now)
+    if pull.conflicting is None and ours.seen and ours.seen.conflicting:
+        # GitHub forgets its answer whenever the base moves. Until it has a new one, git is asked.
+        pull = replace(pull, conflicting=True)
     if final:
         pull = await _with_all_review_comments(context, repo, pull)
     queued = ours.queued if pull.state == "open" else None

@@ -32,6 +32,7 @@ class Seen:
     board_column: str | None
     writes_since: datetime | None
     writes: int | None
+    conflicting: bool | None
 
     def recent_writes(self, now: datetime) -> int:
         return (self.writes or 0) if self.writes_since and now - self.writes_since < WRITE_WINDOW else 0
@@ -92,6 +93,7 @@ def save(connection: Connection, snapshot: Snapshot, asked: Iterable[str]) -> No
         "head_seen_at": snapshot.records.head_seen_at,
         "settled_at": None,
         "over_limit": None,
+        "conflicting": pull.conflicting,
         "snapshot": zlib.compress(msgspec.json.encode(kept), 1) if is_open else None,
     }
     # It stays open in our table until a reconcile has tidied up after it.
@@ -125,6 +127,7 @@ def save_over_limit(
         "settled_at": pull.updated_at,
         "snapshot": None,
         "over_limit": told,
+        "conflicting": pull.conflicting,
     }
     statements.put(connection, pulls, row)
     prebuilt.write(connection, _DROP_PEOPLE, naming(repo_id, pull.number))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, or_, select, tuple_
 
 from bot.model.plan import Plan
 from bot.model.progress import OPEN_STAGES, Progress, Reasons, Stage
@@ -57,6 +57,20 @@ _LINE = [progress.c[field.name] for field in fields(Progress)]
 _KEY = (progress.c.repo_id, progress.c.pull)
 _FIND = select(*_LINE, progress.c.reasons).where(of_named_pull(progress))
 _DROP_PEOPLE = delete(progress_people).where(of_named_pull(progress_people))
+_NAMES_SOMEONE = exists().where(
+    progress_people.c.repo_id == progress.c.repo_id,
+    progress_people.c.pull == progress.c.pull,
+    progress_people.c.part == "awaited",
+)
+_FOR_ANY_MAINTAINER = or_(
+    progress.c.stage == "maintainer", and_(progress.c.stage == "review", ~_NAMES_SOMEONE)
+)
+
+
+def _naming(part: str, names: Collection[str]) -> ColumnElement[bool]:
+    people = progress_people.c
+    theirs = and_(people.part == part, people.person.in_([name.lower() for name in names]))
+    return tuple_(*_KEY).in_(select(people.repo_id, people.pull).where(theirs))
 
 
 @dataclass(frozen=True)
@@ -70,17 +84,25 @@ class Selection:
     author: str = ""
     teams: Collection[str] = ()
     """Waiting for one of these counts as `waiting_for` too."""
+    maintained: Collection[int] = ()
+    """The repositories in which what any maintainer could move counts as `waiting_for` too."""
 
     def conditions(self) -> list[ColumnElement[Any]]:
-        own, people = progress.c, progress_people.c
+        own = progress.c
         found = [
             own.repo_id.in_(list(self.repo_ids)),
             or_(~own.shadow, own.repo_id.in_(list(self.with_shadow))),
         ]
-        for part, person, more in (("awaited", self.waiting_for, self.teams), ("author", self.author, ())):
-            if person:
-                theirs = and_(people.part == part, people.person.in_([person.lower(), *more]))
-                found.append(tuple_(*_KEY).in_(select(people.repo_id, people.pull).where(theirs)))
+        if self.author:
+            found.append(_naming("author", [self.author]))
+        if self.waiting_for:
+            theirs = _naming("awaited", [self.waiting_for, *self.teams])
+            if self.maintained:
+                others = func.lower(own.author) != self.waiting_for.lower()
+                theirs = or_(
+                    theirs, and_(own.repo_id.in_(list(self.maintained)), _FOR_ANY_MAINTAINER, others)
+                )
+            found.append(theirs)
         return found
 
 
@@ -114,6 +136,13 @@ def awaited_teams(connection: Connection, repo_ids: Collection[int], most: int) 
     return list(
         connection.scalars(query.group_by(own.person).order_by(func.count().desc(), own.person).limit(most))
     )
+
+
+def awaiting_any_maintainer(connection: Connection, seen: Selection, most: int) -> list[int]:
+    """Return the repositories with the most pull requests that any maintainer could move."""
+    repo = progress.c.repo_id
+    query = select(repo).where(_FOR_ANY_MAINTAINER, *seen.conditions()).group_by(repo)
+    return list(connection.scalars(query.order_by(func.count().desc(), repo).limit(most)))
 
 
 def tally(connection: Connection, chosen: Selection) -> dict[int, Counter[Stage]]:

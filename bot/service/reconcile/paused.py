@@ -17,7 +17,7 @@ from bot.store.database import Database
 from bot.store.queue import Key
 from bot.text import pauses as text
 from bot.text.escape import fit
-from bot.text.status import STATUS_MARK, status_comment
+from bot.text.status import STATUS_MARK, plain_status
 
 # Resuming makes the work due at once. This is only for a pause that was removed in another way.
 PUT_OFF_SECONDS = 3600.0
@@ -56,7 +56,7 @@ async def _show_notice(
         return
     else:
         # It came and went during the pause, so it will never be reconciled.
-        body = status_comment(pull, (), ())
+        body = plain_status(pull, (), ())
     if shown.split() != body.split():
         await Writer(context.client, repo, pull).write(
             PutComment(body, status.comment_id if status else None)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
+import cachetools
 import structlog
 from sqlalchemy import Connection
 
@@ -12,7 +13,7 @@ from bot.github.app import App
 from bot.github.errors import Deferred, GitHubError, RateLimited
 from bot.github.limits import RESERVE, Cost, can_wait
 from bot.model.digests import digest
-from bot.model.pulls import Repo
+from bot.model.pulls import ListedPull, Repo
 from bot.service.checks import store as verdict_store
 from bot.service.checks.pacing import make_due_paced
 from bot.service.cla import logins
@@ -35,6 +36,10 @@ from bot.store.queue import Key
 log = structlog.get_logger()
 # GitHub does not announce every loss of access, so the rights behind a green check are read this often.
 RIGHTS_LAST = timedelta(hours=1)
+# Nor does it announce that a push to a base has made a conflict. It starts to look when it is first asked,
+# so a sweep follows a push after this long, and one more if answers were missing.
+CONFLICT_SECONDS = 60.0
+_ASKED_AGAIN = cachetools.LRUCache[tuple[int, str], bool](10_000)
 
 
 def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
@@ -48,7 +53,9 @@ def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
     queue_store.wake_if_busy(connection, repo_id)
 
 
-async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: Repo) -> tuple[Rulebook, str]:
+async def _follow_rules(
+    context: RepoContext, offered: OfferedAgreements, repo: Repo, sweep_soon: bool = False
+) -> tuple[Rulebook, str]:
     """Make every open pull request due if the rules or the agreements have changed.
 
     The default branch is due whenever it has jobs, as its tip may have moved. Returns the rules, and
@@ -66,22 +73,36 @@ async def _follow_rules(context: RepoContext, offered: OfferedAgreements, repo: 
         repos.set_swept_rules(connection, known.id, now)
         make_due_paced(connection, known.id, pull_store.held_open(connection, known.id), wait)
 
+    def wake(connection: Connection) -> None:
+        _wake_branch(connection, known.id, rulebook.rules)
+        if sweep_soon:
+            queue.make_due(connection, Key("sweep", known.id), CONFLICT_SECONDS)
+
     if now != known.swept_rules:
         await go_live.hold_to_preview(context, await context.db.run(mode_store.find, known.id), rulebook)
         await context.db.run(store)
-    await context.db.run(_wake_branch, known.id, rulebook.rules)
+    await context.db.run(wake)
     return rulebook, now
 
 
-def _compare(
-    connection: Connection, repo_id: int, listed: Mapping[int, tuple[datetime, str]], now: datetime
-) -> None:
+def _has_changed(listed: ListedPull | None, seen: pull_store.Seen | None) -> bool:
+    if listed is None or seen is None or (listed.updated_at, listed.head) != (seen.settled_at, seen.head):
+        return True
+    return listed.conflicting not in (None, bool(seen.conflicting))
+
+
+def _again_for_conflicts(repo: Repo, listed: Mapping[int, ListedPull]) -> float | None:
+    tip = (repo.id, repo.default_commit)
+    if tip in _ASKED_AGAIN or all(one.conflicting is not None for one in listed.values()):
+        return None
+    _ASKED_AGAIN[tip] = True
+    return CONFLICT_SECONDS
+
+
+def _compare(connection: Connection, repo_id: int, listed: Mapping[int, ListedPull], now: datetime) -> None:
     """Make due the pull requests that changed, have old rights, or have former heads to close."""
-    held = {
-        number: (seen.settled_at, seen.head)
-        for number, seen in pull_store.held_open(connection, repo_id).items()
-    }
-    changed = {number for number in {*listed, *held} if listed.get(number) != held.get(number)}
+    held = pull_store.held_open(connection, repo_id)
+    changed = {number for number in {*listed, *held} if _has_changed(listed.get(number), held.get(number))}
     unconfirmed = [
         pull for pull, at in verdict_store.rights_read(connection, repo_id).items() if now - at > RIGHTS_LAST
     ]
@@ -111,17 +132,18 @@ async def _sweep(
         return None
     context = await contexts.open(known)
     repo, listed = await context.reader.open_pulls()
-    if repo.id == known.id:
-        rulebook, swept_rules = await _follow_rules(context, offered, repo)
-        await db.run(_compare, known.id, listed, context.now())
-        await survey.take(context, repo, rulebook, swept_rules)
-    return None
+    if repo.id != known.id:
+        return None
+    rulebook, swept_rules = await _follow_rules(context, offered, repo)
+    await db.run(_compare, known.id, listed, context.now())
+    await survey.take(context, repo, rulebook, swept_rules)
+    return _again_for_conflicts(repo, listed)
 
 
 async def after_push(
     db: Database, config: ServerConfig, contexts: RepoContexts, offered: OfferedAgreements, key: Key
 ) -> float | None:
-    """Check whether a push changed this repository's rules, and wake its mirror.
+    """Check whether a push changed this repository's rules, wake its mirror, and plan a sweep for conflicts.
 
     `runtime.invalidation` deals with the repositories that extend those rules.
     """
@@ -132,7 +154,7 @@ async def after_push(
     context = await contexts.open(known)
     if (repo := await context.reader.repo()).id != known.id:
         return None
-    _, swept_rules = await _follow_rules(context, offered, repo)
+    _, swept_rules = await _follow_rules(context, offered, repo, sweep_soon=True)
     if swept_rules != known.swept_rules and (await db.run(mode_store.find, known.id)).survey:
         await db.run(go_live.look_again, known.id)
     return (await db.run(lag.of_default_branch, repo)).again_in

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from typing import Any
 
 import cachetools
 from aiohttp import web
@@ -15,6 +16,8 @@ from bot.config.settings.environment import Settings
 from bot.model.cla import Agreement, Signature
 from bot.model.people import Account
 from bot.service.cla import signatures
+from bot.service.dashboard.cla_coverage import covering_company
+from bot.service.pulls.memberships import Memberships
 from bot.service.runtime.context import Clock
 from bot.service.runtime.wakeup import Wakeup
 from bot.store.database import Database
@@ -64,7 +67,9 @@ class _AgreementPage:
         pages: Pages,
         clock: Clock,
         wake_workers: Wakeup,
+        memberships: Memberships,
     ) -> None:
+        self._memberships = memberships
         self._db = db
         self._config = config
         self._settings = settings
@@ -90,13 +95,21 @@ class _AgreementPage:
             )
         return self._html[agreement.id]
 
-    async def _signed(self, agreement: Agreement, visitor: Account | None) -> list[Signature]:
-        """List the visitor's signatures of this agreement, with those of the current version last."""
-        in_force = await self._db.run(signatures.in_force, [visitor]) if visitor else ()
-        theirs = (one for one in in_force if one.agreement == agreement.id)
-        return sorted(
-            theirs, key=lambda one: (one.version == agreement.version, agreement.accepts(one.version))
+    async def _standing(self, agreement: Agreement, visitor: Account | None) -> dict[str, Any]:
+        """Find the visitor's best signature, whether theirs was revoked, and the company that covers them."""
+        if visitor is None:
+            return {"signature": None, "revoked": False, "employer": None}
+        in_force, revoked = await self._db.run(signatures.standing, [visitor])
+        signed = sorted(
+            (one for one in in_force if one.agreement == agreement.id),
+            key=lambda one: (one.version == agreement.version, agreement.accepts(one.version)),
         )
+        company = await covering_company(self._db, self._memberships, agreement, visitor)
+        return {
+            "signature": signed[-1] if signed else None,
+            "revoked": (agreement.id, visitor.id) in revoked,
+            "employer": company and self._config.agreements[agreement.id].companies[company].name,
+        }
 
     async def show(
         self,
@@ -107,7 +120,7 @@ class _AgreementPage:
     ) -> web.Response:
         agreement, visitor = self._agreement(request), self._pages.visitor(request)
         settings = self._config.agreements[agreement.id]
-        signed = await self._signed(agreement, visitor)
+        standing = await self._standing(agreement, visitor)
         draft = self._pages.drafts.read(request, request.path) if visitor and typed is None else {}
         response = self._pages.render(
             request,
@@ -116,7 +129,6 @@ class _AgreementPage:
             agreement=agreement,
             settings=settings,
             words=self._words(agreement),
-            signature=signed[-1] if signed else None,
             managed={
                 key: one for key, one in settings.companies.items() if visitor and visitor.id in one.managers
             },
@@ -125,6 +137,7 @@ class _AgreementPage:
             again="again" in request.query,
             mistakes=mistakes or {},
             longest=MAX_FIELD_CHARACTERS,
+            **standing,
         )
         if draft:
             self._pages.drafts.drop(request, response)
@@ -168,9 +181,10 @@ def routes(
     pages: Pages,
     clock: Clock,
     wake_workers: Wakeup,
+    memberships: Memberships,
 ) -> list[web.RouteDef]:
     page, guarded = (
-        _AgreementPage(db, config, settings, agreements, pages, clock, wake_workers),
+        _AgreementPage(db, config, settings, agreements, pages, clock, wake_workers, memberships),
         pages.guarded,
     )
     return [

@@ -19,7 +19,7 @@ from bot.text.runs import describe
 from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_name
 from bot.web.pages import Pages
 
-REPOS_A_PAGE, TEAMS_ASKED = 30, 20
+REPOS_A_PAGE, TEAMS_ASKED, REPOS_ASKED = 30, 20, 20
 _FILTERS = ("stage", "waiting_for", "author", "page")
 
 
@@ -48,9 +48,12 @@ class _QueuePages:
 
     async def _waiting_for(self, visitor: Account, seen: Selection) -> Selection:
         awaited = await self._db.run(summary.awaited_teams, seen.repo_ids, TEAMS_ASKED)
-        return replace(
-            seen, waiting_for=visitor.login, teams=await self._access_control.teams_of(visitor, awaited)
+        unclaimed = await self._db.run(
+            summary.awaiting_any_maintainer, Selection(seen.repo_ids, seen.with_shadow), REPOS_ASKED
         )
+        teams = await self._access_control.teams_of(visitor, awaited)
+        maintained = await self._access_control.maintained_by(visitor, unclaimed)
+        return replace(seen, waiting_for=visitor.login, teams=teams, maintained=maintained)
 
     async def _filtered(self, request: web.Request, address: Address, seen: Selection) -> Selection:
         """Apply the address's filters. Teams count only for the visitor, since others' teams are private."""
