@@ -230,7 +230,7 @@ class Runners:
         except RunStopped:
             result = STOPPED
         except Unrunnable as error:
-            result = RunResult("failure", str(error))
+            result = error.result
         except (InfrastructureDown, OSError) as error:
             said = (
                 str(error)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from bot.git import Remote
 from bot.model.runs import RunRequest, RunResult
@@ -66,6 +66,12 @@ class Timeouts:
 
 class Unrunnable(Exception):
     """The job cannot be run as it stands. The message is safe to show in public."""
+
+    def __init__(
+        self, message: str, mended_by: Literal["author", "maintainer", "operator"] = "operator"
+    ) -> None:
+        super().__init__(message)
+        self.result = RunResult("failure", message, mended_by=mended_by)
 
 
 class InfrastructureDown(Exception):

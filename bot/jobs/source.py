@@ -38,12 +38,12 @@ def _merged(repository: Repository, commit: str, base_commit: str, base: str) ->
     except NotMergeable as refusal:
         if not (paths := refusal.paths):
             raise Unrunnable(
-                f"The commit shares no history with {base}, so it cannot be merged and tested."
+                f"The commit shares no history with {base}, so it cannot be merged and tested.", "author"
             ) from None
         names = ", ".join(path[:100] for path in paths[:5])
         more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
         raise Unrunnable(
-            f"Merge conflict with {base} in {names}{more}. Merge or rebase, and push again."
+            f"Merge conflict with {base} in {names}{more}. Merge or rebase, and push again.", "author"
         ) from None
 
 

@@ -81,6 +81,8 @@ class RunResult:
     """The failed tests of such a run. Only those who may read its log are shown them."""
     infrastructure: bool = False
     """Whether the machines failed and not the code, so that another run may well pass."""
+    mended_by: Literal["author", "maintainer", "operator"] | None = None
+    """Who can make the job runnable, if it was refused as it stands."""
     preemptions: int = 0
     withheld: tuple[str, ...] = ()
     """The secrets and identity that the job named, but ran without because its author is not trusted."""

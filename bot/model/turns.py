@@ -67,6 +67,7 @@ class Cause(StrEnum):
     # The contributor agreement
     CLA_UNSIGNED = "cla_unsigned", "author", "failed"
     CLA_NEEDS_EXEMPTION = "cla_needs_exemption", "maintainer", "failed"
+    CLA_COMPANY_LAPSED = "cla_company_lapsed", "operator", "failed"
     CLA_NOT_SET_UP = "cla_not_set_up", "operator", "failed"
 
     # Jobs
@@ -78,6 +79,9 @@ class Cause(StrEnum):
     JOB_FAILED = "job_failed", "author", "failed"
     JOB_FAILS_ON_BASE = "job_fails_on_base", "maintainer", "failed"
     JOB_MACHINE_FAILED = "job_machine_failed", "operator", "failed"
+    JOB_NOT_PROVIDED_FOR = "job_not_provided_for", "operator", "failed"
+    JOB_MISCONFIGURED = "job_misconfigured", "maintainer", "failed"
+    JOB_DOES_NOT_MERGE = "job_does_not_merge", "author", "failed"
     JOB_CANCELLED_BY_AUTHOR = "job_cancelled_by_author", "author", "failed"
     JOB_CANCELLED = "job_cancelled", "maintainer", "failed"
 

@@ -1,12 +1,12 @@
 """Checks the contributor agreement: the opener, every author and every co-author must be covered by it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 from bot.config.rules.cla import OutsideVerdict
-from bot.model.cla import Agreement, mail_domain
+from bot.model.cla import Agreement, Listing, mail_domain
 from bot.model.decisions import AgreementCheckPlanned, AgreementCheckWritten, AgreementShown
 from bot.model.people import Account
 from bot.model.plan import Check, GateState, Label, Plan
@@ -121,6 +121,12 @@ def _versions_signed(ledger: Ledger, agreement: Agreement, account: Account) -> 
     return [one.version for one in held if (one.agreement, one.account.id) == (agreement.id, account.id)]
 
 
+def _names(listing: Listing, account: Account, people: _People) -> bool:
+    if listing.kind == "domain":
+        return (account.id, listing.name) in people.domains
+    return listing.kind == "account" and listing.github_id == account.id
+
+
 def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: _People) -> bool | None:
     """Tell whether an agreement covers an account, or return None if that is not known yet.
 
@@ -130,11 +136,7 @@ def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: 
     if any(map(agreement.accepts, _versions_signed(ledger, agreement, account))):
         return True
     listings = list(filter(agreement.honours, records.listings))
-    if any(
-        (one.kind == "account" and one.github_id == account.id)
-        or (one.kind == "domain" and (account.id, one.name) in people.domains)
-        for one in listings
-    ):
+    if any(_names(one, account, people) for one in listings):
         return True
     if (agreement.id, account.login.lower()) in records.unbound:
         return None
@@ -142,11 +144,27 @@ def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: 
     return any_of(ledger.ask.in_listed_team(account, team, _just_asked(ledger)) for team in teams)
 
 
-def _cause_of_missing(agreement: Agreement, unsigned: Collection[Account], people: _People) -> Cause:
+def _standing(ledger: Ledger, agreement: Agreement, account: Account, people: _People) -> text.Standing:
+    """Tell why an account that is not covered once was, if it was."""
+    records = ledger.snapshot.records
+    lapsed = (one for one in records.listings if one.agreement == agreement.id)
+    if any(_names(one, account, people) and one.company not in agreement.companies for one in lapsed):
+        return "company lapsed"
+    if _versions_signed(ledger, agreement, account):
+        return "outdated"
+    return "revoked" if (agreement.id, account.id) in records.revoked else "unsigned"
+
+
+def _cause_of_missing(
+    agreement: Agreement, missing: Mapping[Account, text.Standing], people: _People
+) -> Cause:
     if people.unlinked:
         return Cause.CLA_UNSIGNED
-    if all(account.is_app for account in unsigned):
+    standings = {standing for account, standing in missing.items() if not account.is_app}
+    if not standings:
         return Cause.CLA_NEEDS_EXEMPTION
+    if standings == {"company lapsed"}:
+        return Cause.CLA_COMPANY_LAPSED
     return Cause.CLA_UNSIGNED if agreement.on_page or agreement.by_comment else Cause.CLA_NOT_SET_UP
 
 
@@ -159,12 +177,12 @@ def _own_verdict(ledger: Ledger, name: str) -> _Verdict:
     people = _people(ledger)
     covered = {account: _is_covered(ledger, current, account, people) for account in people.accounts}
     unsigned = {account: commits for account, commits in people.accounts.items() if covered[account] is False}
-    outdated = {account for account in unsigned if _versions_signed(ledger, current, account)}
-    table = text.details(unsigned, people.unlinked, outdated, pull.author, current, url)
+    missing = {account: _standing(ledger, current, account, people) for account in unsigned}
+    table = text.details(unsigned, people.unlinked, missing, pull.author, current, url)
     details = "\n\n".join(filter(None, (table, text.agreement_section(current, url))))
     if unsigned or people.unlinked:
-        words = text.missing(list(unsigned), list(people.unlinked), current, check, url)
-        cause = _cause_of_missing(current, unsigned, people)
+        words = text.missing(missing, list(people.unlinked), current, check, url)
+        cause = _cause_of_missing(current, missing, people)
         return _Verdict(cause, words, text.title(len(unsigned) + len(people.unlinked)), details)
     if unknown := [account for account, answer in covered.items() if answer is None]:
         return _Verdict(Cause.FACTS_UNKNOWN, text.looking_up(unknown, current, check, url), details=details)

@@ -13,6 +13,12 @@ from bot.text import gates
 from bot.text.escape import code
 from bot.text.runs import STOPPED_EARLY, describe
 
+_REFUSED = {
+    "author": Cause.JOB_DOES_NOT_MERGE,
+    "maintainer": Cause.JOB_MISCONFIGURED,
+    "operator": Cause.JOB_NOT_PROVIDED_FOR,
+}
+
 
 def _is_the_bases_failure(result: RunResult) -> bool:
     """Tell whether the base fails too, and the change broke no further test."""
@@ -25,6 +31,8 @@ def _cause_of_failure(ledger: Ledger, run: Run, result: RunResult) -> Cause:
     if result.conclusion == "cancelled" and not (run.cancelled or "").startswith(STOPPED_EARLY):
         by_author = author and run.cancelled == gates.cancelled_by(author)
         return Cause.JOB_CANCELLED_BY_AUTHOR if by_author else Cause.JOB_CANCELLED
+    if result.mended_by:
+        return _REFUSED[result.mended_by]
     if result.infrastructure:
         return Cause.JOB_MACHINE_FAILED
     return Cause.JOB_FAILS_ON_BASE if _is_the_bases_failure(result) else Cause.JOB_FAILED

@@ -1,6 +1,7 @@
 """The CLA check's wording. It is public, so it names no employer and nothing from the signing form."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal
 from urllib.parse import quote
 
 from bot.model.cla import Agreement
@@ -10,6 +11,14 @@ from bot.text.escape import block, code
 from bot.text.gates import Words
 from bot.text.phrases import codes, count, joined, person, short
 
+Standing = Literal["unsigned", "outdated", "revoked", "company lapsed"]
+"""Why someone is not covered."""
+_PAST = {
+    "outdated": "signed only an earlier version",
+    "revoked": "had their signature revoked",
+    "company lapsed": "is listed by a company that has not signed this version",
+}
+_COMPANY_SIGNS = "The company signs this version, and the operator records that"
 _INLINE_BYTES = 40_000
 # Few enough that the longest rows leave room in a check for a whole quoted agreement.
 _MOST_ROWS = 20
@@ -66,17 +75,32 @@ def page_only(agreement: Agreement, url: str | None) -> str:
     return f"this agreement asks for details that do not belong in a comment. {step}"
 
 
+def _why_missing(missing: Mapping[Account, Standing], agreement: Agreement) -> list[str]:
+    said: dict[Standing, str] = {
+        "unsigned": "Not signed by {names}",
+        "outdated": "The agreement has a new version, {version}, since {names} signed",
+        "revoked": "The signature of {names} was revoked",
+        "company lapsed": "The company agreement that listed {names} does not cover version {version}",
+    }
+    return [
+        words.format(names=joined(names), version=code(agreement.version))
+        for standing, words in said.items()
+        if (names := [person(account) for account, theirs in missing.items() if theirs == standing])
+    ]
+
+
 def missing(
-    unsigned: Sequence[Account],
+    unsigned: Mapping[Account, Standing],
     unlinked: Sequence[Identity],
     agreement: Agreement,
     check: str,
     url: str | None,
 ) -> Words:
-    summary, steps = [], []
-    if unsigned:
-        summary.append(f"Not signed by {joined([person(account) for account in unsigned])}")
-        steps.append(_how_to_sign(agreement, check, url))
+    summary = _why_missing(unsigned, agreement)
+    standings = {standing for account, standing in unsigned.items() if not account.is_app}
+    steps = [_how_to_sign(agreement, check, url)] if standings - {"company lapsed"} else []
+    steps += [f"{_COMPANY_SIGNS}."] if "company lapsed" in standings else []
+    steps += [f"{_way_out(account, True, agreement, url)}." for account in unsigned if account.is_app][:1]
     if unlinked:
         summary.append(f"No account has the address {codes(identity.email for identity in unlinked)}")
         steps.append("Link the address to a GitHub account and comment `/cla check`, or amend the commit.")
@@ -143,7 +167,7 @@ def _unlinked_row(identity: Identity, commits: Sequence[str]) -> str:
 def details(
     unsigned: Mapping[Account, Sequence[str]],
     unlinked: Mapping[Identity, Sequence[str]],
-    outdated: Collection[Account],
+    standings: Mapping[Account, Standing],
     opener: Account | None,
     agreement: Agreement,
     url: str | None,
@@ -153,8 +177,12 @@ def details(
     for account, commits in unsigned.items():
         why = ["opened the pull request"] if account == opener else []
         why += [_wrote(commits)] if commits else []
-        why += ["signed only an earlier version"] if account in outdated else []
+        why += [_PAST[standings[account]]] if standings[account] in _PAST else []
         way_out = _way_out(account, account == opener, agreement, url)
+        if standings[account] == "company lapsed":
+            way_out = (
+                f"{_COMPANY_SIGNS}. To contribute in their own name, {way_out.replace('They', 'they', 1)}"
+            )
         rows.append(f"| {person(account)} | {' and '.join(why)} | {way_out} |")
     rows += [_unlinked_row(identity, commits) for identity, commits in unlinked.items()]
     if len(rows) > _MOST_ROWS:

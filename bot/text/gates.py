@@ -178,6 +178,14 @@ def after_failed_job(cause: Cause, entries: Sequence[str], base: str) -> str:
         Cause.JOB_MACHINE_FAILED: (
             f"The change is not at fault: the operator looks at the machines. To run it again, {retest}"
         ),
+        Cause.JOB_NOT_PROVIDED_FOR: (
+            "The change is not at fault. The operator provides what it lacks, or a maintainer changes the "
+            f"job; then {retest}"
+        ),
+        Cause.JOB_MISCONFIGURED: (
+            f"The change is not at fault. A maintainer sees to what its check says; then {retest}"
+        ),
+        Cause.JOB_DOES_NOT_MERGE: f"The author merges {code(base)} in, or rebases onto it, and pushes.",
         Cause.JOB_CANCELLED_BY_AUTHOR: f"The author stopped it. To run it again, {retest}",
         Cause.JOB_CANCELLED: f"The change was not judged. A maintainer decides when it runs again: {retest}",
     }[cause]

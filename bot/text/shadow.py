@@ -24,6 +24,7 @@ CHECKS_END = (
     "Take them out of the branch's rules, or for a short stop pause instead: see `pullwright pause --help`."
 )
 _IN_MODE: dict[Mode, str] = {"live": "Live", "shadow": "In shadow", "off": "Off"}
+_REACTIONS = {"THUMBS_UP": "👍", "CONFUSED": "😕", "EYES": "👀"}
 _VERBS = {
     "check": "report the check",
     "status comment": "write the status comment",
@@ -67,7 +68,8 @@ def where(number: int) -> str:
 
 
 def step(one: PlannedAction) -> str:
-    return one_line(f"{_VERBS.get(one.kind, one.kind)} {one.subject}", 240)
+    subject = _REACTIONS.get(one.subject, one.subject) if one.kind == "react" else one.subject
+    return one_line(f"{_VERBS.get(one.kind, one.kind)} {subject}", 240)
 
 
 def given(steps: Iterable[PlannedAction]) -> str:

@@ -14,6 +14,7 @@ _ASKS = {
     Cause.CONFLICT: "settle the conflict with the base branch",
     Cause.LANDING_NEEDS_REBASE: "bring the branch up to date",
     Cause.PARENT_GONE: "change the base branch",
+    Cause.JOB_DOES_NOT_MERGE: "bring the branch up to date",
     Cause.CHANGES_REQUESTED: "answer the review",
     Cause.AWAITING_RESPONSE: "reply to the maintainers",
     Cause.PROPOSAL_BROKEN: "mend the rule file",
@@ -32,7 +33,7 @@ _HEADINGS = {
 # The summaries of these gates make sense without the gate's name.
 _SELF_EXPLAINING = (
     "draft", "hold", "landing", "go-ahead", "condition", "export", "review", "code owners", "conflict",
-    "response", "parent",
+    "response", "parent", "queue",
 )  # fmt: skip
 
 

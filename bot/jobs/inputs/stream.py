@@ -19,7 +19,9 @@ async def needed_files(job: Job, store: ArtifactStore) -> dict[str, Blob]:
         if (artifacts := await store.artifacts(run_id)) is None:
             if check in (*job.work.request.failed_needs, *job.work.request.skipped_needs):
                 continue
-            raise Unrunnable(f"The artifacts of {check} are no longer kept. Run that job again first.")
+            raise Unrunnable(
+                f"The artifacts of {check} are no longer kept. Run that job again first.", "maintainer"
+            )
         folder = check.replace("/", "_") if check.strip(".") else run_key(check)
         files |= {f"gfile/{folder}/{name}": blob for name, blob in artifacts.items()}
     return files

@@ -151,7 +151,8 @@ class ExternalRunner(Runner):
             log.warning(
                 "an outside run failed", run=record.run_id, why=str(error), cause=str(error.__cause__)
             )
-            result = RunResult("failure", str(error), infrastructure=isinstance(error, InfrastructureDown))
+            down = RunResult("failure", str(error), infrastructure=True)
+            result = error.result if isinstance(error, Unrunnable) else down
         public = rule.logs == "public" and (follower.url or "").startswith(("https://", "http://"))
         result = replace(
             result, details_url=follower.url if public and len(follower.url or "") < 2000 else None,

@@ -97,7 +97,8 @@ class WorkflowSystem:
         if not await self._locate(record):
             if record.accepted:
                 raise Unrunnable(
-                    "The workflow's run was not found. Put the input `run_id` in its `run-name`."
+                    "The workflow's run was not found. Put the input `run_id` in its `run-name`.",
+                    "maintainer",
                 )
             request = work.request
             inputs = {

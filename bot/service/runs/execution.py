@@ -220,7 +220,7 @@ class RunWork:
             return UNINSTALLED
         except Unrunnable as refusal:
             self.needs_sweep = True
-            return RunResult("failure", str(refusal))
+            return refusal.result
         if self.has_given_way:
             return None
 

@@ -294,7 +294,7 @@ class RunLoop:
         try:
             route = self._route(known.name, run.request.definition)
         except Unrunnable as refusal:
-            await self._refuse(run, RunResult("failure", str(refusal)))
+            await self._refuse(run, refusal.result)
             return None
         candidate = AdmissionRequest.of(run, known, route)
         if route.has_parts and not run.request.part:
@@ -347,7 +347,7 @@ class RunLoop:
                 self._clock,
                 self._wake_workers,
                 candidates[id].run,
-                RunResult("failure", about_budget(wait)),
+                RunResult("failure", about_budget(wait), mended_by="operator"),
             )
 
     def _work_on(self, run: Run, known: KnownRepo) -> RunWork:

@@ -33,8 +33,12 @@ class GitHubActions:
             return await workflows.dispatch(workflow, current.default_branch, inputs)
         except Refused as refusal:
             if refusal.status == 404:
-                raise Unrunnable(f"The branch {current.default_branch} has no workflow {workflow}.") from None
-            raise Unrunnable(f"GitHub would not start {workflow}: {refusal.message[:300]}") from None
+                raise Unrunnable(
+                    f"The branch {current.default_branch} has no workflow {workflow}.", "maintainer"
+                ) from None
+            raise Unrunnable(
+                f"GitHub would not start {workflow}: {refusal.message[:300]}", "maintainer"
+            ) from None
 
     async def find(self, repo_id: int, repo: str, workflow: str, text: str) -> int | None:
         context, workflows = await self._reach(repo_id)
