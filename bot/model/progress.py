@@ -15,6 +15,7 @@ OPEN_STAGES: tuple[Stage, ...] = (
     "landing",
     "clear",
     "held",
+    "stacked",
     "draft",
 )
 

@@ -10,7 +10,7 @@ Owner = Literal["author", "reviewer", "maintainer", "operator", "nobody"]
 """Who must act. `nobody` means that the wait ends by itself."""
 Stage = Literal[
     "author", "review", "maintainer", "operator", "testing", "landing", "clear", "held", "draft",
-    "merged", "closed",
+    "stacked", "merged", "closed",
 ]  # fmt: skip
 STAGE_OF: dict[Owner, Stage] = {
     "author": "author",
@@ -91,7 +91,7 @@ class Cause(StrEnum):
     CHECK_NOT_RUN = "check_not_run", "maintainer", "failed"
 
     # A stacked pull request
-    PARENT_OPEN = "parent_open", "nobody", "waiting", "held"
+    PARENT_OPEN = "parent_open", "nobody", "waiting", "stacked"
     PARENT_GONE = "parent_gone", "author", "failed"
 
     # Landing

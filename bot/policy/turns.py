@@ -8,7 +8,7 @@ from bot.model.turns import Cause, Stage
 
 # With several gates open, the first of these stages is the one that the pull request is at.
 _FIRST: tuple[Stage, ...] = (
-    "landing", "draft", "held", "author", "operator", "review", "maintainer", "testing",
+    "landing", "draft", "held", "author", "stacked", "operator", "review", "maintainer", "testing",
 )  # fmt: skip
 
 

@@ -28,6 +28,7 @@ STAGES: Mapping[str, StageWords] = {
     "landing": StageWords("Landing", "done", "Pullwright"),
     "clear": StageWords("All clear", "good", "a merge"),
     "held": StageWords("On hold", "muted", "whoever put it on hold"),
+    "stacked": StageWords("Stacked", "muted", "the pull request that it builds on"),
     "draft": StageWords("Draft", "muted", "the author"),
     "merged": StageWords("Merged", "done"),
     "closed": StageWords("Closed", "muted"),

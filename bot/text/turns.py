@@ -26,6 +26,7 @@ _ASKS = {
 _HEADINGS = {
     "draft": "This is a draft",
     "held": "On hold",
+    "stacked": "Waiting for another pull request",
     "operator": "Waiting for the operator",
     "testing": "Waiting for tests and checks",
     "landing": "On its way to landing",
@@ -67,8 +68,6 @@ def heading(pull: Pull, turn: Turn) -> str:
         cause = _authors_gates(turn.gates)[0].cause
         ask = f"please {_ASKS[cause]}" if cause in _ASKS else "it is your turn"
         return f"{person(pull.author)}, {ask}" if pull.author else "Waiting for the author"
-    if turn.stage == "held" and turn.owner == "nobody":
-        return "Waiting for another pull request"
     if turn.stage == "review":
         names = codes((f"@{name}" for name in turn.people), "or")
         return f"Waiting for a review by {names}" if 0 < len(turn.people) <= 3 else "Waiting for a review"

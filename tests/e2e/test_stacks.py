@@ -25,7 +25,8 @@ async def stack(stage):
 async def test_a_child_waits_follows_its_parent_and_is_approved_again(stage, scene, via):
     await (scene if via == "mirror" else stage.set_up)(LANDS.format(via))
     parent, child = await stack(stage)
-    assert f"the branch of #{parent}, which has not landed" in await stage.status(child)
+    status = await stage.status(child)
+    assert "Waiting for another pull request" in status and f"the branch of #{parent}," in status
 
     await stage.approve(parent)
     moved = await stage.pull(child)
