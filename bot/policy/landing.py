@@ -134,11 +134,9 @@ def closed_findings(ledger: Ledger) -> Findings:
     record, merged = ledger.head_landing(), ledger.pull.state == "merged"
     if record is None or record.state in ("wanted", "waiting", "withdrawn", "failed"):
         return Findings()
-    if merged and record.state != "partly_landed":
+    if merged and record.state not in ("landed", "partly_landed"):
         # GitHub can announce the merge before the row is written.
-        record = replace(
-            record, state="landed", reason="", landed_as=record.landed_as or ledger.pull.merge_commit
-        )
+        record = replace(record, state="landed", reason="", landed_as=ledger.pull.merge_commit)
     if record.state in ("started", "in_review"):
         return Findings(notes=[mirror.CLOSED_IN_REVIEW] if record.state == "in_review" else [])
     if record.state == "imported":

@@ -224,7 +224,9 @@ def landing(record: Landing, cause: Cause | None, mirror: bool, entries: Sequenc
     stage = {
         "in_review": "In internal review; it lands when that is done",
         "imported": "Imported; it shows as merged after the next export",
-        "landed": f"Landed as {short(record.landed_as)}" if record.landed_as else "Landed",
+        "landed": f"Landed as {short(record.landed_as)}"
+        if record.landed_as
+        else f"Landed {short(record.commit)}",
     }.get(record.state, "Being imported" if mirror else "Being merged")
     if merging.is_too_early(record.reason):
         summary, step = merging.waiting(record.reason)

@@ -118,9 +118,6 @@ def arrived(
                 report(connection, repo_id, one.number, done)
                 if landing.ticket:
                     queue.make_due(connection, queue.Key("land", repo_id))
-            elif (landing.commit, landing.base, landing.landed_as) == (one.head, base, ""):
-                row = _row(repo_id, one.number, landing)
-                connection.execute(update(landings).where(*row).values(landed_as=one.public_commit))
 
 
 def called_off(connection: Connection, repo_id: int) -> list[int]:
