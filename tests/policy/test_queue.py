@@ -179,6 +179,12 @@ def test_a_member_whose_runs_keep_dying_lets_the_others_by():
     assert world.story[3:7] == ["batch 1"] * 3 + ["batch 2"]
     assert (world.landed, world.removed) == ([2], [])
 
+    world.now += timedelta(hours=1)
+    world.join(3).members[3] = replace(world.members[3], ready_at=START)
+    assert [position.number for position in world.plan().positions] == [3, 1]
+    world.members[1] = replace(world.members[1], prioritised_at=world.now)
+    assert [position.number for position in world.plan().positions] == [1, 3]
+
 
 @pytest.mark.parametrize(
     ("repeatable", "hours", "story"),

@@ -159,6 +159,8 @@ class Story(World):
             self.now += self.dice.randint(1, 5) * MINUTE
             self.dice.choices(list(weights), list(weights.values()))[0]()
             self.step()
+        self.facts = {"others_wait": self.dice.random() < 0.5}
+        self.step()
         again = self.plan()
         assert not (again.start or again.cancel or again.remove), "a plan that was carried out wants more"
         self.facts = {}

@@ -48,7 +48,7 @@ class _Decision:
     def decide(self) -> None:
         for member in self.line:
             if (stall := self.stalled.get(member.number)) and stall.until > self.snapshot.now:
-                self.positions[member.number] = Position(member.number, 0, "stalled", run_id=stall.run_id)
+                self.positions[member.number] = Position(member.number, 0, "stalled", run_id=stall.run.id)
                 self.draft.wake_times.append(stall.until)
         line = [member for member in self.line if member.number not in self.positions]
         self._check_base(bool(self.line or self.snapshot.failed))

@@ -45,7 +45,8 @@ def overlap(ours: Iterable[str] | None, theirs: Iterable[str] | None) -> bool:
 class Stall:
     until: datetime
     """When the member is tried again, by itself. This is also its new place in the line."""
-    run_id: str
+    run: QueueRun
+    """The last run that was lost."""
 
 
 def stalls(evidence: Evidence) -> dict[int, Stall]:
@@ -63,14 +64,14 @@ def stalls(evidence: Evidence) -> dict[int, Stall]:
                 for member in filter(None, map(members.get, run.heads)):
                     uses_it = run.job in evidence.with_needs([*member.jobs, *evidence.checks])
                     if uses_it and attempts[-QUICK_ATTEMPTS].created_at >= member.ready_at:
-                        found[member.number] = Stall(retry_at, run.id)
+                        found[member.number] = Stall(retry_at, run)
     return found
 
 
 def in_order(members: Iterable[Member], stalled: dict[int, Stall]) -> list[Member]:
     def rank(member: Member) -> tuple[int, float, int]:
         stall = stalled.get(member.number)
-        if member.prioritised_at and not stall:
+        if member.prioritised_at and not (stall and stall.run.created_at >= member.prioritised_at):
             return 0, -member.prioritised_at.timestamp(), member.number
         return 1, (stall.until if stall else member.ready_at).timestamp(), member.number
 
