@@ -69,7 +69,10 @@ def targets(rows: dict[str, dict[str, float]]) -> dict[str, bool]:
 
 
 def speed() -> dict[str, bool]:
-    """Time the decision when 100 pull requests are approved at once, after a week that fills the snapshot."""
+    """Time the decision when 100 pull requests are approved at once, after a week that fills the snapshot.
+
+    A decision includes building the snapshot, and every round of questions.
+    """
     week = WeekWithQueue(TODAY, 1, workload.PULLS, decide_queue, two_steps=False)
     week.play()
     week.now, week.events = max(run.created_at for run in week.seen.values()), []
@@ -80,7 +83,7 @@ def speed() -> dict[str, bool]:
     week.play()
     for number in range(1001, 1101):
         week.land(week.changes[number])
-    runs, times = len(week.seen), list[float]()
+    times = list[float]()
 
     def timed_turn() -> None:
         started = time.process_time()
@@ -92,7 +95,6 @@ def speed() -> dict[str, bool]:
     week.at(week.now + timedelta(seconds=1), timed_turn)
     week.play()
     said = f"{len(times)} decisions drain 100 pull requests: median {statistics.median(times):.0f} ms"
-    print(f"The week left {runs} runs. Each decision includes its rounds of questions.")
     return {f"{said}, slowest {max(times):.0f} ms; under 100 ms": max(times) < 100}
 
 

@@ -274,10 +274,14 @@ class WeekWithQueue(Week):
             self.counts[f"runs_{its.purpose}"] += 1
         for removal in plan.remove:
             self.throw_out(removal.number, self.seen[removal.run_id].tree)
-        for number, _ in plan.land.heads if plan.land else ():
-            self.merge(self.changes[number])
-        if plan.land or plan.remove or plan.wake_at:
-            self.at(self.now if plan.land or plan.remove else plan.wake_at or self.now, self.turn)
+        if plan.land:
+            for number in plan.land.numbers:
+                self.merge(self.changes[number])
+            # As in the server, only a batch's last commit gets the jobs that run after landing.
+            for request in branch_policy.after_landing(self.repo, self.rules.all_jobs, ()):
+                self.ask(request, None)
+        if again_at := self.now if plan.land or plan.remove else plan.wake_at:
+            self.at(again_at, self.turn)
 
     def throw_out(self, number: int, tree: str) -> None:
         del self.members[number]
@@ -297,8 +301,6 @@ class WeekWithQueue(Week):
         self.to_land.append(self.now - self.approved_at[number])
         if self.faults_in(tree):
             self.red.append((self.now, workload.fixed_at(self.seed, self.now, commit)))
-        for request in branch_policy.after_landing(self.repo, self.rules.all_jobs, ()):
-            self.ask(request, None)
 
     def figures(self) -> dict[str, float]:
         assert not self.members, "the queue did not drain"

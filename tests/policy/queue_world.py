@@ -34,7 +34,9 @@ def _rules(text):
 
 def rules_of(jobs, **queue):
     jobs = {name: {"run": "pytest", **keys} for name, keys in jobs.items()}
-    return _rules(json.dumps({"version": 1, "jobs": jobs, "land": {"via": "squash", "queue": queue}}))
+    return _rules(
+        json.dumps({"version": 1, "jobs": jobs, "land": {"via": "squash", "queue": {"parallel": 1} | queue}})
+    )
 
 
 def changes_in(tree):

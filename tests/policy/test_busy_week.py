@@ -14,3 +14,11 @@ def test_each_saving_lowers_the_chip_hours_and_every_landed_commit_is_tested():
     assert costs == sorted(set(costs), reverse=True)
     assert all(week["landed_tested"] == week["landed"] == weeks[0]["landed"] > 0 for week in weeks)
     assert [bool(week["reused"]) for week in weeks] == [False, False, False, True, True]
+
+
+def test_every_queue_lands_the_same_pull_requests_once_their_late_faults_are_mended():
+    command = (sys.executable, ROOT / "benchmarks/merge_queue.py", "--seeds", "1", "--pulls", "8", "--json")
+    weeks = json.loads(subprocess.check_output(command))
+    assert len({week["landed"] for week in weeks.values()}) == 1
+    late = [week for name, week in weeks.items() if name.endswith("two steps")]
+    assert [(week["red_hours"], week["thrown_out"] > 0) for week in late] == [(0, True)] * 3

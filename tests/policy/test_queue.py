@@ -121,7 +121,7 @@ def test_a_change_voids_the_candidate_at_once(event, batch):
 
 
 def test_a_newcomer_does_not_disturb_the_batch():
-    world = World(parallel=1).join_all(1, 2)
+    world = World().join_all(1, 2)
     world.step()
     plan = world.join(3).step()
     assert (plan.start, plan.cancel, world.states) == ((), (), {1: "testing", 2: "testing", 3: "waiting"})
@@ -180,7 +180,8 @@ def test_a_member_whose_runs_keep_dying_lets_the_others_by():
     assert (world.landed, world.removed) == ([2], [])
 
     world.now += timedelta(hours=1)
-    world.join(3).members[3] = replace(world.members[3], ready_at=START)
+    world.join(3)
+    world.members[3] = replace(world.members[3], ready_at=START)
     assert [position.number for position in world.plan().positions] == [3, 1]
     world.members[1] = replace(world.members[1], prioritised_at=world.now)
     assert [position.number for position in world.plan().positions] == [1, 3]
@@ -206,7 +207,7 @@ def test_the_base_is_ruled_out_before_anyone_is_blamed(repeatable, hours, story)
 
 
 def test_the_base_is_tested_again_when_a_second_member_fails_in_the_same_test():
-    world = green(batch=1, parallel=1).join_all(1, 2)
+    world = green(batch=1).join_all(1, 2)
     world.step()
     for _ in range(5):
         plan = world.finish(failure("a"))
@@ -347,7 +348,7 @@ def test_a_change_that_is_already_there_blocks_nothing():
     ],
 )
 def test_who_shares_a_batch_and_whether_it_is_trusted(job, second, batches):
-    world = World({"unit": job}, parallel=1).join(1).join(2, **second).join(3)
+    world = World({"unit": job}).join(1).join(2, **second).join(3)
     world.settle()
     assert [(each.candidate.numbers, each.candidate.trusted) for each in world.started] == batches
 
@@ -384,7 +385,7 @@ def test_the_next_batch_is_tested_while_a_suspect_is_confirmed():
 
 
 def after_failures(count, jobs=UNIT):
-    world = green(jobs, faults=[src(number) for number in range(100, 100 + count)], batch=12, parallel=1)
+    world = green(jobs, faults=[src(number) for number in range(100, 100 + count)], batch=12)
     for number in range(100, 100 + count):
         world.join(number).settle()
     world.started.clear()
@@ -465,7 +466,7 @@ def test_an_own_run_from_before_an_internal_commit_does_not_count():
 
 
 def test_places_and_estimates():
-    world = World(batch=2, parallel=1).join(1)
+    world = World(batch=2).join(1)
     assert world.step().positions[0].lands_at is None
     world.finish()
     world.join_all(2, 3, 4).join(5, prioritised_at=START).step()

@@ -28,7 +28,7 @@ OutsideChecks = Many[
 class QueueRules(Section):
     batch: int = Field(6, ge=1, le=50)
     """The most pull requests that are tested together."""
-    parallel: int = Field(1, ge=1, le=20)
-    """The most batches that are tested at once, each on top of the one before."""
+    parallel: int = Field(2, ge=1, le=20)
+    """The most batches that are tested at once, each on top of the one before, while chips are spare."""
     checks: OutsideChecks = ()
     """Outside checks that must pass on each batch, each a name or a `name` and an `app`."""
