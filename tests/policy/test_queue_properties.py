@@ -6,13 +6,23 @@ from dataclasses import replace
 
 import pytest
 
-from tests.policy.queue_world import MINUTE, PREEMPTED, World, changes_in, failure, rules_of, with_change
+from tests.policy.queue_world import (
+    MINUTE,
+    PREEMPTED,
+    World,
+    changes_in,
+    failure,
+    file_of,
+    rules_of,
+    with_change,
+)
 
 JOBS = {
     "build": {"required": False},
     "unit": {"accelerator": "v6e-8", "when": {"paths": ["src/**", "kernels/**"]}},
     "slice": {"accelerator": "v6e-32", "needs": ["build"], "when": {"paths": ["kernels/**"]}},
 }
+SHARED = "docs/changelog.md"
 NAMED = {"unit": ("src/", "kernels/"), "slice": ("kernels/",)}
 
 
@@ -22,7 +32,7 @@ class Story(World):
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
         super().__init__(JOBS)
-        self.checks, self.mirrored = dice.choice([[], ["lint"]]), dice.random() < 0.25
+        self.checks, self.mirrored = dice.choice([[], ["lint"]]), dice.random() < 0.4
         self.repeatable = dice.random() < 0.5
         self.new_rules()
         self.flaked, self.serial, self.seen = set(), 0, Counter()
@@ -48,6 +58,8 @@ class Story(World):
             change = dice.choice(others) + (f"#{self.serial}" if kind == "conflict" else "")
         number, trusted = self.serial, dice.random() < 0.8
         self.join(number, change, trusted=trusted, alone=dice.random() < 0.05)
+        if dice.random() < 0.5:
+            self.members[number] = replace(self.members[number], files=(file_of(change), SHARED))
         if kind == "good" and dice.random() < 0.5 and not self.broken_by(self.tip.tree):
             for job in self.members[number].jobs:
                 self.ran(number, job=job, trusted=trusted)
@@ -56,7 +68,9 @@ class Story(World):
         change = self.new_change()
         if self.dice.random() < 0.3 and change.startswith("src") and not self.broken_by(self.tip.tree):
             self.faults.append({change})
-        self.push(change, internal=self.mirrored)
+        elif self.dice.random() < 0.5:
+            change = f"{SHARED}#{self.serial}"
+        self.push(change, internal=self.mirrored and self.dice.random() < 0.8)
 
     def send_fix(self):
         for fault in self.broken_by(self.tip.tree):
@@ -150,7 +164,7 @@ class Story(World):
             self.end_a_run: 12,
             self.open_pull: 5,
             self.touch_a_member: 1,
-            self.push_from_outside: 1,
+            self.push_from_outside: 2,
             self.send_fix: 0.5,
             self.change_the_pool: 1,
             self.new_rules: 0.2,
@@ -184,4 +198,4 @@ class Story(World):
 def test_only_tested_trees_land_nobody_innocent_leaves_and_the_queue_drains(seeds):
     seen = sum((Story(seed).play(60).seen for seed in seeds), Counter())
     expected = {"failed", "conflict", "empty", "red", "fix landed", "speculation", "split", "repeat", "base"}
-    assert expected <= seen.keys(), "the stories no longer reach every kind of decision"
+    assert expected | {"old base"} <= seen.keys(), "the stories no longer reach every kind of decision"
