@@ -453,6 +453,7 @@ def test_an_internal_commit_voids_a_candidate_only_if_it_touches_its_files(chang
     world = World().join(1).join(2, files=files)
     world.step()
     world.push(change, internal=internal)
+    world.push("src/later.py", internal=True)
     world.settle()
     assert (world.story, world.landed) == (["batch 1 2"] * runs, [1, 2])
 
