@@ -18,7 +18,11 @@ def _most_chip_hours(rules: Rules, jobs: tuple[str, ...]) -> float:
     checks = rules.all_jobs
     known = (rule for rule in map(checks.__getitem__, jobs) if not rule.accelerator.startswith(CUSTOM))
     return sum(
-        chip_hours(lookup(rule.accelerator).chips, rule.timeout) for rule in known if not rule.is_external
+        chip_hours(lookup(rule.accelerator).chips, rule.for_trigger("pull_request").timeout)
+        * rule.shards
+        * (1 + rule.retries)
+        for rule in known
+        if not rule.is_external
     )
 
 

@@ -3,8 +3,11 @@
 import re
 
 from bot.service.runs import store as run_store
+from tests.e2e.test_merge_queue import open_each, queue_runs, queue_together, set_up
 from tests.support.browser import fetch, visiting
-from tests.support.jobs import Latch, branch_runs, counts, rules, summary
+from tests.support.controls import operate
+from tests.support.jobs import Latch, branch_runs, counts, reaches, rules, summary
+from tests.support.waiting import until
 
 # Reports each of the shard's files as one test, which takes as many seconds as the file says.
 TIMED = """
@@ -81,3 +84,28 @@ async def test_a_failed_matrix_entry_stops_its_siblings_for_good_and_if_decides_
     checks = await stage.checks(number)
     assert "t (1) failed" in summary(checks["t (2)"]) and "not deploy" in summary(checks["report"])
     assert set((await counts(stage, number)).values()) == {1}
+
+
+async def test_the_merge_queue_reads_one_result_for_a_sharded_job(stage):
+    await set_up(stage, run="true", shards=2)
+    numbers = await open_each(stage, "left", "right")
+    await queue_together(stage, numbers)
+    assert [await stage.merged(number) for number in numbers] == [True, True]
+    assert [(run.result.conclusion, run.result.shards) for run in await queue_runs(stage)] == [("success", 2)]
+
+
+async def test_a_pause_holds_back_shards_and_a_cancellation_reaches_them_all(stage):
+    await stage.set_up(rules({"t": {"run": Latch(stage).script, "shards": 3, "retries": 1}}))
+    operate(stage, "pause", "pool", "here", "--reason", "repairs")
+    number = await stage.open(author=stage.colleague, settle=False)
+
+    async def says_paused():
+        return "repairs" in summary((await stage.checks(number)).get("t") or {"output": {"summary": ""}})
+
+    await until(says_paused, "the shards' wait to reach the check")
+    operate(stage, "resume", "pool", "here")
+    await reaches(stage, number, "t", "in_progress")
+    await stage.say(stage.colleague, number, "/cancel")
+    [run] = await stage.runs(number)
+    assert [part.result.conclusion for part in await parts_of(stage, run)] == ["cancelled"] * 3
+    assert await stage.states(number) == {"t": "cancelled"}

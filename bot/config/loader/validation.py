@@ -76,7 +76,7 @@ def _problem(model: type[BaseModel], root: Node, error: ErrorDetails) -> Problem
     if kind == "missing":
         example = "`version: 1`" if steps == ("version",) else "it"
         return Problem(node.key or node.place, f"`{name}` is missing; add {example}")
-    found = f", not `{node.value[:60]}`" if isinstance(node.value, str) else ""
+    found = f", not `{node.value[:60]}`" if isinstance(node.value, str) and "[key]" not in steps else ""
     if kind.endswith(("_type", "_parsing")) and (expected := _EXPECTED.get(kind.partition("_")[0])):
         message = f"expected {expected}{found}"
     elif kind == "value_error":

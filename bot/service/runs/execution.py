@@ -105,8 +105,8 @@ class RunWork:
         self._fingerprint: RunFingerprint | None = None
         self._repo: Repo | None = None
         self._handed_over = run.is_admitted
-        self._held = run.booking.wait if run.is_admitted else None
-        self._hold_shown = run.booking.shown if run.is_admitted else None
+        self._held: Wait | None = None
+        self._hold_shown: Wait | None = None
         self._show_hold_after = 0.0
         self.stop = asyncio.Event()
         self.has_given_way = False
@@ -197,6 +197,7 @@ class RunWork:
     async def _gather(self, ended: Sequence[Run]) -> RunResult:
         await shards.gather(self._runners.store, self._run, deciding(ended), about_parts(ended))
         self._fingerprint = await self._db.run(fingerprints.recorded, self._run)
+        self.needs_sweep = False
         return combined(ended)
 
     async def _execute(self, placement: Placement | None) -> RunResult | None:

@@ -34,8 +34,12 @@ def _by_day(spent: Sequence[Spent], name_of: Callable[[Spent], str]) -> dict[str
 
 
 def _without_position(wait: Wait) -> str:
-    """Say why a run waits, without its position: gaps in the numbers would reveal private runs."""
-    return f"{sentence(scheduling.REASONS[wait.reason])}." if wait.position else scheduling.exactly(wait)
+    """Say why a run waits, without its position: gaps in the numbers would reveal private runs.
+
+    Kueue's words are left out too. They are for those who may read the run's log.
+    """
+    is_general = wait.position or wait.detail
+    return f"{sentence(scheduling.REASONS[wait.reason])}." if is_general else scheduling.exactly(wait)
 
 
 def _queue_order(run: Run) -> tuple[bool, float, datetime]:
