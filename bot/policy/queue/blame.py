@@ -61,7 +61,7 @@ def _clashes(evidence: Evidence, member: Member, failure: QueueRun) -> list[Base
     history = evidence.snapshot.history
     tests = failure.result.failed_tests if failure.result and not failure.result.log_is_private else ()
     test_files = [test.path for test in tests if test.path]
-    own = [run for run in evidence.verdicts(failure.job) if member.head in run.heads]
+    own = evidence.verdicts_with(member.head, failure.job)
     if last_pass := next(filter(passed, reversed(own)), None):
         commits = [change.commit for change in history]
         since = history[commits.index(last_pass.base) + 1 :] if last_pass.base in commits else history

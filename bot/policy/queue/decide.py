@@ -246,6 +246,8 @@ class _Decision:
             return
         together = [prefix.members[0] for prefix in prefixes if not prefix.members[0].alone]
         prefixes += merge_line(evidence, health.base, together, evidence.settings.batch).prefixes[1:][-1:]
+        if evidence.questions:
+            return
         trials = [judge(evidence, health, prefix) for prefix in prefixes]
         if fix := next((trial for trial in trials if trial.has_passed), None):
             self._land(fix, "fix")

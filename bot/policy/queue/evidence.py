@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from bot.config.loader.patterns import matches
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.back_off import exponential_wait
-from bot.model.queue import Diff, Merge, Merged, QueueRun, QueueSnapshot
+from bot.model.queue import Diff, Head, Merge, Merged, QueueRun, QueueSnapshot
 from bot.model.subjects import Trigger
 
 STRIKES = 2
@@ -78,6 +79,7 @@ class Evidence:
         self.snapshot, self.settings = snapshot, rules.land.queue
         self.rules: dict[str, JobRule] = rules.all_jobs
         self.checks = tuple(check.name for check in self.settings.checks)
+        self.landed = {change.head for change in snapshot.history}
         self.questions: dict[Merge | Diff, None] = {}
         self.definitions = dict.fromkeys(self.checks, ("",)) | {
             name: _definitions(rule) for name, rule in self.rules.items()
@@ -107,11 +109,25 @@ class Evidence:
         return self._on_tree.get((tree, job), [])
 
     def verdicts_on(self, tree: str, job: str) -> list[QueueRun]:
-        return [run for run in self.on(tree, job) if self.is_verdict(run)]
+        runs = self._on_tree.get((tree, job))
+        return list(filter(self.is_verdict, runs)) if runs else []
 
     def verdicts(self, job: str) -> list[QueueRun]:
         """Return a job's passes and failures on every tree, oldest first."""
         return self._verdicts.get(job, [])
+
+    @cached_property
+    def _by_head(self) -> dict[tuple[Head, str], list[QueueRun]]:
+        found = defaultdict(list)
+        for job, verdicts in self._verdicts.items():
+            for run in verdicts:
+                for head in run.heads:
+                    found[head, job].append(run)
+        return found
+
+    def verdicts_with(self, head: Head, job: str) -> list[QueueRun]:
+        """Return a job's passes and failures on the trees that this commit was merged into, oldest first."""
+        return self._by_head.get((head, job), [])
 
     def retry_at(self, attempts: Iterable[QueueRun]) -> datetime | None:
         """Return when to try again, if the last of these attempts were lost too often in a row."""

@@ -55,8 +55,8 @@ def stalls(evidence: Evidence) -> dict[int, Stall]:
     lost: defaultdict[tuple[str, str], list[QueueRun]] = defaultdict(list)
     found: dict[int, Stall] = {}
     for run in evidence.runs:
-        if evidence.is_verdict(run):
-            lost.pop((run.tree, run.job), None)
+        if (run.tree, run.job) in lost and evidence.is_verdict(run):
+            del lost[run.tree, run.job]
         elif run.by_queue and evidence.is_lost(run):
             attempts = lost[run.tree, run.job]
             attempts.append(run)

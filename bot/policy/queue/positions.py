@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cache
 
 from bot.model.queue import Member, Position
 from bot.policy.queue.costs import Costs
@@ -14,13 +15,13 @@ class Timetable:
 
     def __init__(self, evidence: Evidence, costs: Costs) -> None:
         self._evidence, self._costs = evidence, costs
-        self._durations = {job: costs.duration(job) for job in evidence.definitions}
+        self._duration = cache(costs.duration)
 
     def span(self, jobs: Sequence[str]) -> timedelta | None:
         """Return how long these jobs take, each after its needs, or None if one has never passed."""
         ends: dict[str, timedelta] = {}
         for job in self._evidence.with_needs(jobs):
-            if (duration := self._durations.get(job)) is None:
+            if (duration := self._duration(job)) is None:
                 return None
             ends[job] = duration + max(
                 (ends[need] for need in self._evidence.needs(job)), default=timedelta()

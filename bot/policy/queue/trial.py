@@ -61,12 +61,11 @@ def _pass_elsewhere(evidence: Evidence, prefix: Prefix, job: str) -> QueueRun | 
         return None
     heads = set(prefix.heads)
     needing = {member.head for member in prefix.members if job in member.jobs}
-    landed = {change.head for change in evidence.snapshot.history}
     latest: dict[str, QueueRun] = {}
-    for run in reversed(evidence.verdicts(job)):
+    for run in reversed(evidence.verdicts_with(min(needing), job) if needing else evidence.verdicts(job)):
         # Untrusted code can forge a pass, from any path. Such a pass counts only where that code lands too.
         if needing.issubset(run.heads) and (
-            run.trusted or (not prefix.trusted and set(run.heads) - landed <= heads)
+            run.trusted or (not prefix.trusted and set(run.heads) - evidence.landed <= heads)
         ):
             latest.setdefault(run.tree, run)
     for run in [run for run in latest.values() if really_passed(run)][:MOST_COMPARISONS]:
