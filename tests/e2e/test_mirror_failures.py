@@ -68,6 +68,7 @@ async def test_a_failed_import_gives_a_safe_reason_blocks_no_other_and_sync_trie
     assert SECRET in internal(stage, "show", f"main:{FOLDER}/core/tuned.py")
 
     stage.commit_internally({f"{FOLDER}/README.md": "A library.\n"})
+    await stage.look_again("land")
     assert await stage.say(stage.outsider, stuck, "/sync")
     assert not await stage.merged(stuck)
     await stage.say(stage.maintainer, stuck, "/sync")
