@@ -1,5 +1,6 @@
 """`pullwright runs`: the operator's view of the queue. It needs the database, but not GitHub."""
 
+import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -9,9 +10,14 @@ import click
 from bot.cli.operator import actor
 from bot.cli.output import CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
+from bot.model.refs import StartOutcome
 from bot.model.runs import Run
+from bot.policy.manual import BadStart, parsed_inputs
+from bot.service.controls import pauses
 from bot.service.runs import admin as run_admin
-from bot.store import repos
+from bot.service.runs import starts
+from bot.service.runs import store as run_store
+from bot.store import replicas, repos
 from bot.store.database import Database
 from bot.text.escape import one_line
 from bot.text.scheduling import REASONS, hours
@@ -28,6 +34,8 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
         "repo": repo,
         "pull": run.pull,
         "trigger": request.trigger,
+        "ref": None if run.pull else request.place,
+        "trusted": request.trusted,
         "queued_pulls": [number for number, _ in request.heads],
         "job": request.job,
         "parent": request.part and request.part.parent,
@@ -86,6 +94,7 @@ def _show(action: Callable[[Database], Sequence[Run]], as_json: bool) -> None:
     table = [("RUN", "FOR", "JOB", "AUTHOR", "ON", "POOL", "STATE")]
     for run, row in zip(found, rows, strict=True):
         where = row["repo"] + (f"#{row['pull']}" if row["pull"] else f" {row['trigger']}")
+        where += f" {one_line(row['ref'])}" if run.request.ref else ""
         who, pool = row["author"] or "-", row["pool"] or "-"
         table.append(
             (row["id"][:12], where, one_line(run.title), who, row["accelerator"], pool, _state(run, row))
@@ -97,7 +106,7 @@ def _show(action: Callable[[Database], Sequence[Run]], as_json: bool) -> None:
 
 @click.group()
 def command() -> None:
-    """List, cancel and prioritise runs. RUN is an id from `runs list`, or its first 6 or more characters."""
+    """Start, list, cancel and prioritise runs. RUN is an id from `runs list`, or its first 6 characters."""
 
 
 @command.command("list")
@@ -113,6 +122,59 @@ def command() -> None:
 def list_runs(repo: str | None, ended: int, as_json: bool) -> None:
     """List the runs under way, and then those that wait, in each pool's order."""
     _show(lambda database: database.call(run_admin.list_runs, repo, ended), as_json)
+
+
+def _outcome(database: Database, id: str, seconds: float) -> StartOutcome | None:
+    """Wait for a server to take a request up. None if none does in time, or none is running."""
+    end = time.monotonic() + seconds
+    while (outcome := database.call(starts.outcome_of, id)) is None:
+        if time.monotonic() >= end or not database.call(replicas.count):
+            break
+        time.sleep(0.1)
+    return outcome
+
+
+@command.command()
+@click.argument("repo", metavar="OWNER/NAME")
+@click.argument("job")
+@click.option(
+    "--ref", default="", help="A branch, a tag or a full commit id. By default, the default branch."
+)
+@click.option("--input", "inputs", multiple=True, metavar="KEY=VALUE", help="Set one of the job's inputs.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 3600),
+    default=10,
+    metavar="SECONDS",
+    help="How long to wait for a running server to find the commit and queue the runs. By default, 10.",
+)
+@json_flag
+def start(repo: str, job: str, ref: str, inputs: tuple[str, ...], wait: float, as_json: bool) -> None:
+    """Start a job that has the trigger `manual` or a `schedule`, with the jobs that it needs."""
+    with existing_database() as database:
+        if (known := database.call(repos.named, repo)) is None:
+            raise CommandFailed(f"Pullwright knows no repository called {one_line(repo)}")
+        try:
+            asked = database.call(
+                starts.add, known, job, ref, parsed_inputs(inputs), actor(), datetime.now(UTC)
+            )
+        except (BadStart, starts.CannotStart) as error:
+            raise CommandFailed(one_line(str(error), 1000)) from None
+        is_paused = database.call(pauses.read).stopping(known.id) is not None
+        outcome = _outcome(database, asked.id, 0 if is_paused else wait)
+    if outcome is None:
+        until = "the repository is resumed" if is_paused else "a server takes it up"
+        click.echo(f"Requested. It starts when {until}; `pullwright audit` then says how it went.", err=True)
+        if as_json:
+            print_json([])
+        return
+    if outcome.refusal:
+        raise CommandFailed(one_line(outcome.refusal, 1000))
+    if not outcome.trusted:
+        click.echo(
+            "The rules do not trust this ref, so it runs without secrets, identity or caches.", err=True
+        )
+    _show(lambda database: list(database.call(run_store.by_id, outcome.runs).values()), as_json)
 
 
 @command.command()

@@ -1,4 +1,4 @@
-"""Defines the facts that a decision about the default branch depends on, and the plan that it makes."""
+"""Defines the facts that a decision about branches and tags depends on, and the plan that it makes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Literal
 
 from bot.model.deliveries import Delivery
 from bot.model.pulls import Repo, ReportedCheck
+from bot.model.refs import ManualStart, Ref, SeenRefs, StartOutcome
 from bot.model.restores import Restore
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Answer, Question
@@ -19,8 +20,22 @@ PressOutcome = Literal["accepted", "refused", "forgotten"]
 
 
 @dataclass(frozen=True)
+class RefFacts:
+    """What was read of the refs besides the default branch."""
+
+    before: SeenRefs = field(default_factory=SeenRefs)
+    now: SeenRefs = field(default_factory=SeenRefs)
+    moved: tuple[Ref, ...] = ()
+    passed_over: tuple[str, ...] = ()
+    """The refs that moved, if they were too many to run jobs on."""
+    meant: Mapping[str, tuple[Ref, ...]] = field(default_factory=dict)
+    """For each start by hand whose ref could be read, all that the ref can mean."""
+    unread: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class BranchSnapshot:
-    """Everything that a decision about the default branch may depend on."""
+    """Everything that a decision about a repository's branches and tags may depend on."""
 
     now: datetime
     repo: Repo
@@ -42,11 +57,14 @@ class BranchSnapshot:
     """With `restore`: GitHub's checks on the tip, and on each commit that has unfinished runs."""
     public_url: str | None = None
     answers: Mapping[str, Answer] = field(default_factory=dict)
+    refs: RefFacts = field(default_factory=RefFacts)
+    starts: tuple[ManualStart, ...] = ()
+    """The requests to start a job by hand that are not yet decided, oldest first."""
 
 
 @dataclass(frozen=True)
 class BranchPlan:
-    """What to store for the default branch."""
+    """What to store for a repository's branches and tags."""
 
     runs: tuple[RunRequest, ...]
     marks: Mapping[str, datetime]
@@ -59,4 +77,6 @@ class BranchPlan:
     stand_ins: tuple[Run, ...]
     """After a restore: finished runs that are known only from their checks."""
     questions: tuple[Question, ...]
-    """Facts that the remaining presses wait for. Read them and decide again."""
+    """Facts that the remaining presses and starts wait for. Read them and decide again."""
+    seen: SeenRefs
+    starts: tuple[tuple[ManualStart, StartOutcome], ...]

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, assert_never
 
 from bot.model.people import Account
+from bot.model.refs import TAGS, name_under
 from bot.model.scheduling import Booking, Precedent
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Trigger, subject_of
 
@@ -12,6 +13,7 @@ Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
 Phase = Literal["setup", "lowering", "interpreting", "run"]
 
+TRIAL = " / try"
 CONFIDENCE = 0.99
 """The confidence level of a benchmark's interval."""
 
@@ -167,6 +169,27 @@ class RunRequest:
     failed_needs: tuple[str, ...] = ()
     """The needs that did not pass, for a job that runs even so. It is set when the run starts."""
     skipped_needs: tuple[str, ...] = ()
+    ref: str = ""
+    """`Ref.name` of what a `BranchTip` run tests. Empty for the default branch's own runs."""
+    start: str = ""
+    """The id of the `ManualStart` that asked for it."""
+    trial: bool = False
+    """Whether `definition` is a pull request's own, from `/try`. `job` then ends in `TRIAL`."""
+    is_guest: bool = False
+    """Whether a person asked for it on a pull request, where the rules never run it. It is untrusted."""
+
+    @property
+    def tag(self) -> str:
+        return name_under(TAGS, self.ref)
+
+    @property
+    def place(self) -> str:
+        """The branch, tag or commit that it runs on or is merged into."""
+        return self.base or self.tag or self.commit[:12]
+
+    @property
+    def has_caches(self) -> bool:
+        return not self.trial and (self.trusted or not self.ref)
 
 
 @dataclass(frozen=True)
@@ -219,7 +242,8 @@ class Run:
                 return self.request.job
             case BranchTip():
                 # The commit may also be a pull request's head, whose own check this run must not turn green.
-                return f"{self.request.job} / {'landed' if subject.trigger == 'landed' else 'scheduled'}"
+                words = {"schedule": "scheduled", "tag": f"tag {self.request.tag[:100]}"}
+                return f"{self.request.job} / {words.get(subject.trigger, subject.trigger)}"
             case QueueCandidate():
                 return f"{self.request.job} / queue"
             case _:

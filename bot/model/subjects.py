@@ -1,4 +1,4 @@
-"""What a run tests: a pull request's head, a commit of the default branch, or a merge queue's candidate.
+"""What a run tests: a pull request's head, a branch, tag or commit, or a merge queue's candidate.
 
 The subject decides the check's name, whether the commit is merged first, which cache the run may write,
 whether a failure raises an alert, and which work is woken when the run changes. Each of those decisions is a
@@ -8,7 +8,7 @@ whether a failure raises an alert, and which work is woken when the run changes.
 from dataclasses import dataclass
 from typing import ClassVar, Literal, assert_never
 
-Trigger = Literal["pull_request", "queue", "landed", "schedule"]
+Trigger = Literal["pull_request", "queue", "landed", "schedule", "tag", "manual"]
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class PullHead:
 
 @dataclass(frozen=True)
 class BranchTip:
-    """A commit that was the tip of the default branch when the run was requested."""
+    """A commit as it is: where a branch or a tag stood when the run was requested, or one named by id."""
 
-    trigger: Literal["landed", "schedule"]
+    trigger: Literal["landed", "schedule", "tag", "manual"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def subject_of(trigger: Trigger, pull: int | None) -> Subject:
             return UNOPENED if pull is None else PullHead(pull)
         case "queue":
             return QueueCandidate()
-        case "landed" | "schedule":
+        case "landed" | "schedule" | "tag" | "manual":
             return BranchTip(trigger)
         case _:
             assert_never(trigger)

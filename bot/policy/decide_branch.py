@@ -1,4 +1,4 @@
-"""Decides which runs the default branch needs. The live, shadow and restored reconciles all call this."""
+"""Decides which runs branches and tags need. The live, shadow and restored reconciles all call this."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,12 +8,14 @@ from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot, PressOut
 from bot.model.deliveries import Delivery
 from bot.model.digests import digest
 from bot.model.people import Account
+from bot.model.refs import HEADS, ManualStart, Ref, StartOutcome
 from bot.model.restores import STAND_IN, result_of
 from bot.model.runs import Run, RunRequest, RunResult
-from bot.policy import branch, trust
+from bot.policy import branch, manual, refs, trust
 from bot.policy.inquiry import Inquiry
 from bot.policy.jobs import run_check
 from bot.policy.restored import finished, shows_any
+from bot.text import starts as text
 from bot.text.restores import FROM_CHECK
 
 
@@ -63,7 +65,44 @@ def _timetable(snapshot: BranchSnapshot, rules: Rules, unfinished: Sequence[Run]
     if snapshot.rules_are_broken:
         return branch.Timetable([], dict(snapshot.marks), None)
     marks = {id: max(at, snapshot.live_since or at) for id, at in snapshot.marks.items()}
-    return branch.on_schedule(snapshot.repo, rules.all_jobs, marks, unfinished, snapshot.now)
+    default, targets = refs.default_tip(snapshot.repo), snapshot.refs.now.targets
+    others = [
+        Ref(name, tip) for name, tip in targets.items() if name.startswith(HEADS) and name != default.name
+    ]
+    return branch.on_schedule(snapshot.repo, rules.all_jobs, marks, unfinished, snapshot.now, others)
+
+
+def _started(
+    snapshot: BranchSnapshot, rules: Rules, ask: Inquiry, start: ManualStart
+) -> list[RunRequest] | None:
+    """Build the runs of a start by hand. None while its ref or a right is unread. Raises BadStart."""
+    if snapshot.live_since is None or start.at < snapshot.live_since:
+        raise manual.BadStart(text.NOT_LIVE)
+    if snapshot.rules_are_broken:
+        raise manual.BadStart(text.RULES_BROKEN)
+    # The rules may have changed since it was asked for.
+    names = manual.checks_named(rules, start.job)
+    manual.checked_inputs(manual.inputs_of(rules, names), start.inputs)
+    allowed = trust.rules_allow(rules, ask, start.account, "test") if start.account else True
+    if allowed is False:
+        raise manual.BadStart(text.NO_RIGHT)
+    if allowed is None or (meant := snapshot.refs.meant.get(start.id)) is None:
+        return None
+    if len(meant) != 1:
+        raise manual.BadStart(text.ambiguous(start.ref) if meant else text.no_such_ref(start.ref))
+    return branch.by_hand(snapshot.repo, rules.all_jobs, names, meant[0], start)
+
+
+def _starts(
+    snapshot: BranchSnapshot, rules: Rules, ask: Inquiry
+) -> Iterator[tuple[ManualStart, StartOutcome, list[RunRequest]]]:
+    for start in snapshot.starts:
+        try:
+            if runs := _started(snapshot, rules, ask, start):
+                ids = tuple(run.id for run in runs)
+                yield start, StartOutcome("", ids, runs[0].commit, runs[0].trusted), runs
+        except manual.BadStart as refusal:
+            yield start, StartOutcome(str(refusal)), []
 
 
 def _outcome(snapshot: BranchSnapshot, rules: Rules, ask: Inquiry, press: Delivery) -> PressOutcome | None:
@@ -78,7 +117,7 @@ def _outcome(snapshot: BranchSnapshot, rules: Rules, ask: Inquiry, press: Delive
 
 
 def decide_branch(snapshot: BranchSnapshot, rules: Rules) -> BranchPlan:
-    """Plan the default branch's runs: after a landing, on schedule, and for presses of a re-run button.
+    """Plan the runs after a landing, for a tag, on schedule, by hand, and for presses of a re-run button.
 
     After a restore, the results that GitHub shows are taken over first, so that nothing runs twice.
     """
@@ -89,7 +128,11 @@ def decide_branch(snapshot: BranchSnapshot, rules: Rules) -> BranchPlan:
     timetable = _timetable(
         snapshot, rules, [run for run in snapshot.unfinished if run.request.id not in ended]
     )
-    requests = [] if snapshot.rules_are_broken else _after_landing(snapshot, rules, known)
+    requests = []
+    if not snapshot.rules_are_broken:
+        requests += _after_landing(snapshot, rules, known)
+        for ref in snapshot.refs.moved:
+            requests += branch.after_push(snapshot.repo, rules.all_jobs, ref)
     requests += timetable.requests
 
     ask, presses = Inquiry(snapshot.answers), list[tuple[Delivery, PressOutcome]]()
@@ -102,6 +145,9 @@ def decide_branch(snapshot: BranchSnapshot, rules: Rules) -> BranchPlan:
             on_commit = _on(press.commit, [*known, *_queued(snapshot, requests)])
             requests += branch.again(on_commit, press.subject, press.id)
 
+    starts = list(_starts(snapshot, rules, ask))
+    requests += [request for _, _, runs in starts for request in runs]
+
     return BranchPlan(
         runs=tuple(requests),
         marks=timetable.marks,
@@ -110,4 +156,7 @@ def decide_branch(snapshot: BranchSnapshot, rules: Rules) -> BranchPlan:
         ended=tuple(ended.values()),
         stand_ins=stand_ins,
         questions=tuple(ask.open),
+        # What is pushed while the rules are broken gets its runs once they are mended.
+        seen=snapshot.refs.before if snapshot.rules_are_broken else snapshot.refs.now,
+        starts=tuple((start, outcome) for start, outcome, _ in starts),
     )

@@ -131,7 +131,8 @@ def _fails_on_base(run: Run, result: RunResult, on_branch: Sequence[Run]) -> Pre
     judged = [
         other
         for other in on_branch
-        if other.request.base == run.request.base and other.result and _ran_as_asked(other.result)
+        if other.request.base == run.request.base and not other.request.start
+        if other.result and _ran_as_asked(other.result)
     ]
     exact = [other for other in judged if other.request.commit == run.request.base_commit]
     if not _has_base(run.subject) or result.conclusion == "success" or not judged:

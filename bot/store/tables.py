@@ -33,6 +33,7 @@ from bot.model.progress import Reasons
 from bot.model.queue import Removal
 from bot.model.queue_records import QueueRecord, Ticket
 from bot.model.records import BotPull, Feedback, OutboxItem
+from bot.model.refs import ManualStart, SeenRefs, StartOutcome
 from bot.model.runs import Placement, RunRequest, RunResult
 from bot.model.scheduling import Wait
 from bot.model.shadow import Memory, Observation
@@ -430,6 +431,25 @@ schedule_marks = Table(
     Column("repo_id", BigInteger, primary_key=True),
     Column("id", Text, primary_key=True),
     _required("at", Time),
+)
+
+seen_refs = Table(
+    "seen_refs",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True, autoincrement=False),
+    _required("record", Json(SeenRefs)),
+)
+
+manual_starts = Table(
+    "manual_starts",
+    metadata,
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    _required("repo_id", BigInteger),
+    _required("at", Time),
+    _required("start", Json(ManualStart)),
+    Column("outcome", Json(StartOutcome)),
+    Index("manual_starts_by_repo", "repo_id", "serial"),
 )
 
 branch_decisions = Table(

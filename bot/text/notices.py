@@ -16,6 +16,7 @@ TEST = "This is a test message from Pullwright. Nothing has failed."
 _EVENTS: dict[Kind, tuple[str, str]] = {
     "scheduled": ("a scheduled run failed", "the scheduled run passes again"),
     "landed": ("a run after landing failed", "the run after landing passes again"),
+    "tag": ("a run for a tag failed", "the run for a tag passes again"),
     "queue": ("the merge queue is held by its base branch", "the merge queue moves again"),
     "drift": ("the mirror has drifted, and exports have stopped", "the mirror's drift is mended"),
     "leak": ("the mirror refused to publish a change", "the mirror's refusal is mended"),
@@ -25,9 +26,10 @@ _EVENTS: dict[Kind, tuple[str, str]] = {
 _LOOK_ALIKES = str.maketrans("<>`@&", "\u2039\u203a\u02cb\uff20\uff06")
 
 
-def about_run(commit: str, result: RunResult) -> str:
+def about_run(commit: str, result: RunResult, tag: str = "") -> str:
+    where = f"Tag {tag}, commit" if tag else "Commit"
     tests = ", ".join(test.name for test in result.failed_tests[:3])
-    return one_line(f"Commit {commit[:12]}. {result.reason} {f'Failed: {tests}' if tests else ''}", 500)
+    return one_line(f"{where} {commit[:12]}. {result.reason} {f'Failed: {tests}' if tests else ''}", 500)
 
 
 def parked_work(kind: str, repo: str | None, pull: int, error: str) -> str:

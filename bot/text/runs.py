@@ -6,7 +6,7 @@ from typing import assert_never
 from urllib.parse import quote
 
 from bot.model.accelerators import CUSTOM, is_gpu
-from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunResult
+from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunRequest, RunResult
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
 from bot.text import scheduling
 from bot.text.escape import block, code, fit, one_line
@@ -184,6 +184,13 @@ def _ways_to_run_again(subject: Subject) -> tuple[str, str]:
             assert_never(subject)
 
 
+def why_untrusted(request: RunRequest) -> str:
+    """Say why a run went without its secrets."""
+    if request.ref:
+        return "the job's rule does not trust this branch, tag or commit"
+    return "the job's rule does not trust pull requests" if request.is_guest else "the author is not trusted"
+
+
 def _details(run: Run, result: RunResult) -> list[str]:
     afresh, retry = _ways_to_run_again(run.subject)
     parts = scheduling.remarks(result, f"{afresh} to run it anyway.") + about_rehearsal(result.rehearsal)
@@ -202,7 +209,7 @@ def _details(run: Run, result: RunResult) -> list[str]:
     if result.interruptions:
         parts.append(f"Its server stopped {count(result.interruptions, 'time')} while it ran.")
     if result.withheld:
-        parts.append(f"It ran without {', '.join(map(code, result.withheld))}: the author is not trusted.")
+        parts.append(f"It ran without {', '.join(map(code, result.withheld))}: {why_untrusted(run.request)}.")
     if result.details_url:
         parts.append(f"[See the run]({quote(result.details_url, safe=':/?&=#%')})")
     parts += _benchmarks(result) + _failed_tests(result)

@@ -10,7 +10,7 @@ from cronsim import CronSim
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from bot.config.loader.document import Steps
-from bot.config.loader.fields import Duration, Many
+from bot.config.loader.fields import BranchPattern, Duration, Many, Trimmed
 from bot.config.loader.job_fields import (
     Cron,
     Name,
@@ -25,6 +25,7 @@ from bot.config.loader.sizes import Size
 from bot.config.loader.validation import Section, did_you_mean
 from bot.config.rules import job_if
 from bot.config.rules.conditions import Condition
+from bot.config.rules.job_inputs import MOST_INPUTS, Input, InputOrValue, variable
 from bot.config.rules.job_sections import MOST_SERVICES, Checkout, Service, ServiceName
 from bot.config.rules.matrix import MAX_CELLS, Cell, Matrix, fill, has_placeholder, label
 from bot.model.people import Account
@@ -51,6 +52,7 @@ def _once_filled(check: Callable[[str], str]) -> AfterValidator:
 
 
 _Name = Annotated[str, _once_filled(operator_name)]
+_TagPattern = Annotated[Trimmed, AfterValidator(lambda name: name.removeprefix("refs/tags/"))]
 
 
 def _if(text: str) -> str:
@@ -147,9 +149,16 @@ class JobRule(Section):
     matrix: Matrix | None = None
     """Makes one check for each combination. `${{ matrix.AXIS }}` stands for its value."""
     triggers: Many[Trigger] = ()
-    """When to run. By default, on the schedule if there is one, and otherwise for pull requests."""
+    """Any of `pull_request`, `queue`, `landed`, `tag` and `manual`. By default, `pull_request`, unless there
+    is a `schedule`."""
+    branches: Many[BranchPattern] = ()
+    """The branches for `landed` and `schedule`, which are trusted with its secrets. `*` is any text. By
+    default, the default branch."""
+    tags: Many[_TagPattern] = ()
+    """The tags for `tag`, which are trusted with its secrets. `*` is any text. By default it runs on every
+    tag, and trusts those on the default branch."""
     schedule: Cron | None = None
-    """When to run on the default branch, as five cron fields in UTC."""
+    """When to run on its `branches`, as five cron fields in UTC."""
     logs: Literal["public", "members"] = "public"
     """Who may read the log and the artifacts."""
     probe: bool | None = None
@@ -164,8 +173,9 @@ class JobRule(Section):
     """In place of `run`: the file name of a GitHub Actions workflow to dispatch."""
     endpoint: Name | None = None
     """In place of `run`: the operator's name for an outside CI system."""
-    inputs: dict[Name, str] = Field(default_factory=dict)
-    """Values for the workflow or the endpoint."""
+    inputs: dict[Name, InputOrValue] = Field(default_factory=dict)
+    """What a person may set when starting it, read as `$INPUT_NAME`. A workflow or an endpoint is passed
+    these, and plain values too."""
 
     _fails_with: str = PrivateAttr("")
 
@@ -175,8 +185,11 @@ class JobRule(Section):
             raise ValueError("a job needs `run`, or else `benchmarks`, or one of `workflow` and `endpoint`")
         if self.is_external and (stray := next((key for key in _SCRIPT_ONLY if getattr(self, key)), None)):
             raise ValueError(f"`{stray}` does nothing for a job that runs elsewhere; pass `inputs`")
-        if not self.is_external and self.inputs:
-            raise ValueError("`inputs` are for a `workflow` or an `endpoint`; a script takes `env`")
+        if not self.is_external and len(self.inputs) > len(self.declared_inputs):
+            raise ValueError(
+                "plain `inputs` are for a `workflow` or an `endpoint`; a script takes `env`, "
+                "or inputs such as `{default: x}`"
+            )
         if "schedule" in self.triggers and not self.schedule:
             raise ValueError("the trigger `schedule` needs the key `schedule`, as in `17 3 * * *`")
         if "queue" in self.triggers and "pull_request" not in self.triggers and not self.required:
@@ -213,6 +226,39 @@ class JobRule(Section):
         if holders and self.rehearse:
             raise ValueError("a rehearsal has no chips to give to a service; remove `rehearse`")
         return self
+
+    @model_validator(mode="after")
+    def _keys_fit_triggers(self) -> Self:
+        by_hand, inputs = self.runs_on("manual"), self.declared_inputs
+        if self.branches and not (by_hand or self.schedule or self.runs_on("landed")):
+            raise ValueError("`branches` is for `landed` and `schedule`; for pull requests use `when.base`")
+        if self.tags and not (by_hand or self.runs_on("tag")):
+            raise ValueError("`tags` needs the trigger `tag`, as in `triggers: [tag]`")
+        if any(pattern.startswith("!") for pattern in (*self.branches, *self.tags)):
+            raise ValueError("`branches` and `tags` take no `!`; list the names that should match")
+        if len(inputs) > MOST_INPUTS or len(set(map(variable, inputs))) < len(inputs):
+            raise ValueError(f"a job takes up to {MOST_INPUTS} `inputs`, each with a variable of its own")
+        unset = next((name for name, one in inputs.items() if one.required and not one.value), None)
+        if unset and (self.schedule or set(self.triggers) != {"manual"}):
+            raise ValueError(f"only a start by hand can set the input `{unset}`; give it a `default`")
+        return self
+
+    @property
+    def declared_inputs(self) -> dict[str, Input]:
+        return {name: one for name, one in self.inputs.items() if isinstance(one, Input)}
+
+    @property
+    def input_values(self) -> dict[str, str]:
+        return {name: one if isinstance(one, str) else one.value for name, one in self.inputs.items()}
+
+    def with_inputs(self, values: Mapping[str, str]) -> "JobRule":
+        """Return the rule with these checked values for those of its inputs that they name."""
+        given = {
+            name: one.model_copy(update={"default": values[name]})
+            for name, one in self.declared_inputs.items()
+            if name in values
+        }
+        return self.model_copy(update={"inputs": self.inputs | given}) if given else self
 
     @property
     def has_parts(self) -> bool:

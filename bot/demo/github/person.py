@@ -150,6 +150,21 @@ class Person:
             return commit
         raise GitError(f"{revision} names no commit")
 
+    async def push_tag(self, repo: Repo, name: str, commit: str, message: str = "") -> None:
+        """Create or move a tag on a commit, given by its id. With a message, the tag is annotated."""
+
+        def work() -> None:
+            git = Repository.create(self._world.root / "clones" / f"{self.id}-{repo.id}.git")
+            remote, target = Remote(repo.clone_url, self.token), self._find(git, repo, commit)
+            if message:
+                tagger = f"{self.login} <{self.email}> {int(self._world.now())} +0000"
+                text = f"object {target}\ntype commit\ntag {name}\ntagger {tagger}\n\n{message}\n"
+                target = git.line("mktag", stdin=text.encode())
+            git.run("push", "--quiet", remote.url, f"+{target}:refs/tags/{name}", remote=remote)
+
+        async with self._pushing:
+            await asyncio.to_thread(work)
+
     async def delete_branch(self, repo: Repo, branch: str) -> None:
         await self._on(repo, "DELETE", f"git/refs/heads/{quote(branch)}")
 

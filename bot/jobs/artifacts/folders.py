@@ -162,6 +162,8 @@ class JobFiles:
         A pull request or a candidate writes only its own, so nothing from it reaches any other run.
         """
         request = work.request
+        if not request.has_caches:
+            return []
         folder = self.root / "caches" / str(work.repo_id)
         file = f"{name}-{digest(request.job)}.tar"
         shared = folder / f"branch-{digest(request.base)}" / file

@@ -151,6 +151,8 @@ class ArtifactStore:
 
     async def save_caches(self, work: Work, uploads: Collection[WorkerUploads] = ()) -> None:
         """Save the caches of a run that passed. If that fails, the run still passes."""
+        if not work.request.has_caches:
+            return
 
         def key(name: str) -> str:
             return self._cache_key(self.files.caches(work, name)[0])

@@ -12,6 +12,7 @@ from typing import assert_never
 
 from pathspec import GitIgnoreSpec
 
+from bot.config.rules.job_inputs import variable
 from bot.config.server.schema import ServerConfig
 from bot.git import GitError
 from bot.jobs import source
@@ -22,7 +23,7 @@ from bot.jobs.inputs.placement import Assignment, assignment_for
 from bot.jobs.masking import Masker
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
 from bot.jobs.source import Source
-from bot.model.runs import Part
+from bot.model.runs import TRIAL, Part, RunRequest
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate
 
 MOST_FILES = 10_000
@@ -55,14 +56,15 @@ def kokoro_variables(work: Work) -> dict[str, str]:
         case PullHead():
             kind, pull = "PRESUBMIT_GITHUB", subject.number
         case BranchTip():
-            kind, pull = "CONTINUOUS_GITHUB" if subject.trigger == "landed" else "CONTINUOUS_INTEGRATION", 0
+            is_pushed = subject.trigger in ("landed", "tag")
+            kind, pull = "CONTINUOUS_GITHUB" if is_pushed else "CONTINUOUS_INTEGRATION", 0
         case QueueCandidate():
             kind, (pull, head) = "PRESUBMIT_GITHUB", request.heads[-1] if request.heads else (0, head)
         case _:
             assert_never(subject)
     values = {
         "BUILD_ID": request.id,
-        "JOB_NAME": f"{work.full_name}/{request.job}",
+        "JOB_NAME": f"{work.full_name}/{request.job.removesuffix(TRIAL) if request.trial else request.job}",
         "JOB_TYPE": kind,
         "ROOT_JOB_TYPE": kind,
         "GIT_COMMIT": request.commit,
@@ -77,6 +79,12 @@ def kokoro_variables(work: Work) -> dict[str, str]:
             "GITHUB_PULL_REQUEST_TARGET_BRANCH": request.base,
         }
     return {f"KOKORO_{name}": value for name, value in values.items()}
+
+
+def _trigger_variables(request: RunRequest) -> dict[str, str]:
+    # A pull request's base is left out, or `[ "$PULLWRIGHT_BRANCH" = main ]` would hold for unlanded code.
+    branch = "" if request.trigger in ("pull_request", "queue") else request.base
+    return {"PULLWRIGHT_TRIGGER": request.trigger, "PULLWRIGHT_BRANCH": branch, "PULLWRIGHT_TAG": request.tag}
 
 
 def _shard_variables(part: Part | None) -> dict[str, str]:
@@ -160,7 +168,7 @@ class Job:
             self.work, cache, self.folder.scratch, assignment.rule.checkout, assignment.submodule_urls
         )
         if self.assignment.withheld:
-            self.folder.note(f"Withheld from an untrusted author: {', '.join(self.assignment.withheld)}")
+            self.folder.note(f"Withheld from untrusted code: {', '.join(self.assignment.withheld)}")
         return prepared
 
     def _environment(self, worker: int) -> dict[str, str]:
@@ -173,6 +181,8 @@ class Job:
             "PULLWRIGHT_DEVICES": str(accelerator.devices),
             "PULLWRIGHT_WORKER": str(worker),
             **kokoro_variables(self.work),
+            **_trigger_variables(self.work.request),
+            **{variable(name): value for name, value in assignment.rule.input_values.items()},
             **_shard_variables(self.work.request.part),
         }
         if assignment.rule.runs_after_failure:

@@ -102,7 +102,7 @@ class WorkflowSystem:
                 )
             request = work.request
             inputs = {
-                **rule.inputs, "run_id": request.id, "commit": request.commit,
+                **rule.input_values, "run_id": request.id, "commit": request.commit,
                 "base_commit": request.base_commit, "trusted": "true" if request.trusted else "false",
             }  # fmt: skip
             record.asked_at = time.time()
@@ -161,7 +161,8 @@ class EndpointSystem:
                 "repo": work.full_name, "repo_url": work.web_url, "pull": work.pull, "job": request.job,
                 "commit": request.commit, "base": request.base, "base_commit": request.base_commit,
                 "trigger": request.trigger, "trusted": request.trusted, "accelerator": rule.accelerator,
-                "timeout_seconds": int(rule.timeout.total_seconds()), "inputs": rule.inputs,
+                "timeout_seconds": int(rule.timeout.total_seconds()), "inputs": rule.input_values,
+                "ref": request.ref or None,
             }  # fmt: skip
             await self._call("PUT", record, body)
             record.accepted = True

@@ -39,14 +39,17 @@ def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
 
 
 def _last_landed(connection: Connection, repo_id: int) -> set[str]:
-    """Return the commits of the newest post-landing run, and of the newest that is not a re-run.
+    """Return the commits of the default branch's newest post-landing run, and its newest that is no re-run.
 
     Both are needed, since a re-run may be on an older commit.
     """
     own = tables.runs.c
     contains = type_coerce(own.request, Text).contains
     query = select(own.request).where(
-        own.repo_id == repo_id, run_store.is_of_branch(), contains('"trigger":"landed"')
+        own.repo_id == repo_id,
+        run_store.is_of_branch(),
+        contains('"trigger":"landed"'),
+        ~contains('"ref":"refs/'),
     )
     newest = query.order_by(own.serial.desc()).limit(1)
     found = (connection.scalar(one) for one in (newest, newest.where(contains('"reusable":true'))))
@@ -102,4 +105,11 @@ def timeline_copies(connection: Connection, before: datetime, _after: int) -> Ba
     return _of_pulls(connection, timelines, timelines.c.read_at < before)
 
 
-HISTORY = {"runs": runs, "pages": closed_pages, "observations": closed_observations}
+def manual_starts(connection: Connection, before: datetime, _after: int) -> Batch:
+    own = tables.manual_starts.c
+    old = select(own.serial).where(own.at < before).limit(BATCH)
+    removed = connection.execute(delete(tables.manual_starts).where(own.serial.in_(old))).rowcount
+    return Batch(removed, 0 if removed == BATCH else None)
+
+
+HISTORY = {"runs": runs, "starts": manual_starts, "pages": closed_pages, "observations": closed_observations}

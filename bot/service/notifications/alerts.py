@@ -30,7 +30,8 @@ PARKED_QUIET = timedelta(hours=1)
 _OVERLAP = timedelta(minutes=10)
 _LONGEST_LOOKBACK = timedelta(days=1)
 _FEATURES: dict[Kind, Feature] = {
-    "scheduled": "jobs", "landed": "jobs", "drift": "mirror", "leak": "mirror", "mirror": "mirror",
+    "scheduled": "jobs", "landed": "jobs", "tag": "jobs",
+    "drift": "mirror", "leak": "mirror", "mirror": "mirror",
     "queue": "landing",
 }  # fmt: skip
 
@@ -46,19 +47,21 @@ def _alert_kind(subject: Subject) -> Kind | None:
         case PullHead() | QueueCandidate():
             return None
         case BranchTip():
-            return "landed" if subject.trigger == "landed" else "scheduled"
+            kinds: dict[str, Kind] = {"landed": "landed", "schedule": "scheduled", "tag": "tag"}
+            return kinds.get(subject.trigger)
         case _:
             assert_never(subject)
 
 
 def _verdict(run: Run) -> BranchJobResult | None:
-    """What an ended run says about its job on the default branch: nothing if cancelled or skipped."""
+    """What an ended run says about its job on its branch, or on tags: nothing if cancelled or skipped."""
     kind = _alert_kind(run.subject)
     if kind is None or run.result is None or run.result.conclusion == "cancelled" or run.result.skipped:
         return None
     request, failing = run.request, run.result.conclusion != "success"
-    summary = text.about_run(request.commit, run.result)
-    notice = Notice(kind, failing, run.repo_id, request.job, summary, page=f"/runs/{request.id}")
+    summary = text.about_run(request.commit, run.result, request.tag)
+    subject = f"{request.job} on {request.base}" if request.ref and request.base else request.job
+    notice = Notice(kind, failing, run.repo_id, subject, summary, page=f"/runs/{request.id}")
     return BranchJobResult(notice, request.commit, run.created_at)
 
 
@@ -66,7 +69,8 @@ def _repeats_an_older_commit(connection: Connection, run: Run, last: BranchJobRe
     if run.request.reusable:  # Only the first run on a landed commit is.
         return False
     return run.request.commit != last.commit and any(
-        other.check_name == run.check_name and other.created_at < last.asked_at
+        (other.check_name, other.request.ref) == (run.check_name, run.request.ref)
+        and other.created_at < last.asked_at
         for other in run_store.on_branch_commit(connection, run.repo_id, run.request.commit)
     )
 
@@ -176,7 +180,7 @@ class _Recipient:
     def close_ended(self, watched: set[str], mirrors: set[tuple[int, str]]) -> None:
         """Announce the end of failures that have disappeared, and forget those that no longer concern it."""
         for topic, notice in list(self._known.items()):
-            is_job = notice.kind in ("scheduled", "landed", "queue")
+            is_job = notice.kind in ("scheduled", "landed", "tag", "queue")
             if notice.kind == "parked" or (topic in watched and self._addressed(notice)):
                 continue
             # The settings' own fault has no row once they work.

@@ -111,6 +111,8 @@ def runs_with_trees(
         TestedRun(run, run.request.tree or trees.get(id, ""), id in repeatable)
         for id, run in run_store.by_id(connection, ids).items()
         if run.request.base == base and (run.pull is None or (run.pull, run.request.commit) in heads)
+        # A person's inputs, or their own definition, may have left the tests out.
+        if not (run.request.start or run.request.trial)
     ]
 
 

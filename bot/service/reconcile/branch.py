@@ -1,4 +1,4 @@
-"""Reconciles a default branch: stores the runs that `decide_branch` asks for, and writes their checks."""
+"""Reconciles branches and tags: stores the runs that `decide_branch` asks for, and writes their checks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,8 +10,10 @@ from sqlalchemy import Connection, select
 from bot.config.rules.schema import Rules
 from bot.github.check_writer import CheckWriter
 from bot.github.errors import GitHubError, RateLimited, Refused
-from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot
+from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot, RefFacts
+from bot.model.controls import AuditEntry
 from bot.model.pulls import Repo
+from bot.model.refs import ManualStart, SeenRefs
 from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.model.writes import write_kind
@@ -22,14 +24,14 @@ from bot.service.controls.modes import ModeControl
 from bot.service.pulls.facts import answer_about_rights
 from bot.service.pulls.memberships import Memberships
 from bot.service.queue import store as queue_store
-from bot.service.runs import branch_decisions, recovery, schedules
+from bot.service.runs import branch_decisions, recovery, refs, schedules, starts
 from bot.service.runs import store as run_store
 from bot.service.runtime import metrics
 from bot.service.runtime.context import RepoContext, RepoContexts
 from bot.service.runtime.rules import Rulebook, rules_in_force
 from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import branch as shadow_branch
-from bot.store import repos
+from bot.store import audit, repos
 from bot.store.database import Database
 from bot.store.queue import Key
 
@@ -47,6 +49,10 @@ def _pending_restore(connection: Connection, repo: Repo) -> tuple[Restore | None
     if restore is None or connection.scalar(select(branch_decisions.was_compared(repo.id, restore))):
         return None, set()
     return restore, {repo.default_commit, *(run.request.commit for run in _unfinished(connection, repo.id))}
+
+
+def _refs_to_read(connection: Connection, repo_id: int) -> tuple[SeenRefs, tuple[ManualStart, ...]]:
+    return refs.seen(connection, repo_id), starts.waiting(connection, repo_id)
 
 
 def _with_records(connection: Connection, snapshot: BranchSnapshot, app_id: int) -> BranchSnapshot:
@@ -83,18 +89,27 @@ def _decide_and_store(
         schedules.set_marks(connection, repo_id, plan.marks)
     for press, outcome in plan.presses:
         branch_decisions.add_press(connection, repo_id, press, outcome)
+    for start, started in plan.starts:
+        starts.settle(connection, repo_id, start, started)
+    if plan.seen != snapshot.refs.before:
+        refs.set_seen(connection, repo_id, plan.seen)
+        if skipped := snapshot.refs.passed_over:
+            said = f"{len(skipped):,} refs moved at once, so no job ran on them: {', '.join(skipped)}"
+            audit.add(connection, AuditEntry(now, "skip", repo_id=repo_id, subject="jobs", detail=said))
     return plan
 
 
 async def _request_runs(
     context: RepoContext, memberships: Memberships, repo: Repo, rulebook: Rulebook, live_since: datetime
-) -> BranchPlan:
-    """Decide for the branch and store the plan, reading any rights that it asks about.
+) -> tuple[BranchPlan, tuple[str, ...]]:
+    """Decide and store the plan, reading any rights that it asks about. Also return what could not be read.
 
-    Each round is stored at once, so a right that cannot be read delays only the re-run presses.
+    Each round is stored at once, so a right that cannot be read delays only presses and starts by hand.
     """
     restore, commits = await context.db.run(_pending_restore, repo)
     checks = {commit: await context.reader.checks(commit) for commit in commits}
+    seen, waiting = await context.db.run(_refs_to_read, repo.id)
+    facts = await refs.read(context, repo, rulebook.rules, seen, waiting, live_since)
     snapshot = BranchSnapshot(
         context.now(),
         repo,
@@ -103,6 +118,8 @@ async def _request_runs(
         restore=restore,
         checks=checks,
         public_url=context.public_url,
+        refs=facts,
+        starts=waiting,
     )
     while (
         plan := await context.db.run(_decide_and_store, snapshot, rulebook.rules, context.app_id)
@@ -111,11 +128,17 @@ async def _request_runs(
             question.key: await answer_about_rights(context, memberships, question)
             for question in plan.questions
         }
-        # The first round has dealt with any restore.
+        # The first round has dealt with any restore, and with the refs that moved.
         snapshot = replace(
-            snapshot, now=context.now(), restore=None, checks={}, answers={**snapshot.answers, **answers}
+            snapshot,
+            now=context.now(),
+            restore=None,
+            checks={},
+            answers={**snapshot.answers, **answers},
+            refs=RefFacts(plan.seen, plan.seen, meant=facts.meant),
+            starts=tuple(one for one in snapshot.starts if all(one != done for done, _ in plan.starts)),
         )
-    return plan
+    return plan, facts.unread
 
 
 async def _report_commit(context: RepoContext, repo: Repo, commit: str, changed: Sequence[Run]) -> None:
@@ -154,7 +177,7 @@ async def _report(context: RepoContext, repo: Repo) -> None:
 async def reconcile_branch(
     db: Database, contexts: RepoContexts, mode_control: ModeControl, memberships: Memberships, key: Key
 ) -> float | None:
-    """Reconcile one repository's default branch, and return the seconds until a schedule is next due."""
+    """Reconcile one repository's branches and tags, and return the seconds until a schedule is next due."""
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
     if (effective := await mode_control.read(known)).mode("jobs") == "off":
@@ -169,11 +192,13 @@ async def reconcile_branch(
     rulebook = await rules_in_force(context, repo)
     if effective.is_live("jobs"):
         with context.only_if_live("jobs"):
-            plan = await _request_runs(
+            plan, unread = await _request_runs(
                 context, memberships, repo, rulebook, effective.since("jobs", known.live_since)
             )
             context.wake_workers()
             await _report(context, repo)
+        if unread:
+            raise TryAgain("; ".join(unread))
     else:
         plan = await shadow_branch.observe(context, repo, rulebook, effective)
     return None if plan.next_slot is None else max(0, (plan.next_slot - context.now()).total_seconds())

@@ -23,7 +23,7 @@ from bot.service.controls import mode_store
 from bot.service.pulls import former_heads, lag
 from bot.service.pulls import store as pull_store
 from bot.service.queue import store as queue_store
-from bot.service.runs import schedules
+from bot.service.runs import refs, schedules
 from bot.service.runtime import metrics, names
 from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.rules import Rulebook, rules_in_force
@@ -43,12 +43,12 @@ _ASKED_AGAIN = cachetools.LRUCache[tuple[int, str], bool](10_000)
 
 
 def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
-    """Make the default branch due if it has jobs or schedule marks, and the merge queues if they are busy.
+    """Make the branches due if they have jobs or records of any, and the merge queues if they are busy.
 
-    The mark of a removed schedule must be dropped, or it could start a run later.
+    The record of a removed schedule or tag pattern must be dropped, or it could start a run later.
     """
-    wanted = any(rule.runs_on("landed") or rule.runs_on("schedule") for rule in rules.jobs.values())
-    if wanted or schedules.marks(connection, repo_id):
+    wanted = any(rule.schedule or {"landed", "tag"} & set(rule.triggers) for rule in rules.jobs.values())
+    if wanted or schedules.marks(connection, repo_id) or refs.seen(connection, repo_id).patterns:
         queue.make_due(connection, Key("branch", repo_id))
     queue_store.wake_if_busy(connection, repo_id)
 

@@ -9,12 +9,13 @@ from bot.model.decisions import RestoreCompared
 from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.model.subjects import QueueCandidate
-from bot.service.runs import branch_decisions, fingerprints, schedules
+from bot.service.runs import branch_decisions, fingerprints, schedules, starts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.store import queue, statements, tables
 from bot.store.queue import Key
 from bot.store.tables import restores
+from bot.text.starts import RESTORED
 
 _LAST = select(restores).order_by(restores.c.restored_at.desc()).limit(1)
 
@@ -46,6 +47,9 @@ def mark(connection: Connection, restore: Restore) -> None:
             run_store.cancel(connection, run.request.id, "The database was restored from a backup.")
         run_store.report(connection, run)
     schedules.skip_to(connection, restore.restored_at)
+    starts.refuse_all(connection, RESTORED)
+    # Tags that were pushed since the backup then count as old, so no release is published twice.
+    connection.execute(delete(tables.seen_refs))
     # With no position stored, reverts already on a public branch count as old and reopen nothing.
     connection.execute(delete(tables.mirror_branches))
     connection.execute(delete(tables.merge_queues))

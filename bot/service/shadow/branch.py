@@ -1,4 +1,4 @@
-"""Records which runs the default branch would have started while jobs are in shadow mode."""
+"""Records which runs branches and tags would have started while jobs are in shadow mode."""
 
 from dataclasses import replace
 
@@ -8,8 +8,10 @@ from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot
 from bot.model.decisions import ScheduleMark
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Repo
+from bot.model.runs import RunRequest
 from bot.model.shadow import Memory, Observation, PlannedAction
 from bot.policy.decide_branch import decide_branch
+from bot.service.runs import refs
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
@@ -21,11 +23,17 @@ def _decide(snapshot: BranchSnapshot, rulebook: Rulebook) -> BranchPlan:
     return decide_branch(replace(snapshot, rules_are_broken=bool(rulebook.problems)), rulebook.rules)
 
 
+def _described(run: RunRequest) -> str:
+    return f"{run.job} ({run.trigger}{f' {run.place}' if run.ref else ''}, {run.commit[:7]})"
+
+
 async def observe(
     context: RepoContext, repo: Repo, rulebook: Rulebook, effective: EffectiveModes
 ) -> BranchPlan:
     """Decide for the branch, and store the plan as an observation. No run starts."""
     followed, now = await trial_rules(context, repo) or rulebook, context.now()
+    before = await context.db.run(refs.seen, repo.id)
+    facts = await refs.read(context, repo, followed.rules, before, (), None)
 
     def decide_and_store(connection: Connection) -> BranchPlan:
         last, memory = shadow_store.find(connection, repo.id, BRANCH_NUMBER)
@@ -33,11 +41,10 @@ async def observe(
             now, repo, run_store.on_branch_commit(connection, repo.id, repo.default_commit)
         )
         marks = {} if followed.problems else {one.id: one.at for one in memory.rulings}
-        plan = _decide(replace(snapshot, marks=marks), followed)
-        started = {
-            run.id: PlannedAction("jobs", "run", f"{run.job} ({run.trigger}, {run.commit[:7]})")
-            for run in plan.runs
-        }
+        plan = _decide(replace(snapshot, marks=marks, refs=facts), followed)
+        if plan.seen != before:
+            refs.set_seen(connection, repo.id, plan.seen)
+        started = {run.id: PlannedAction("jobs", "run", _described(run)) for run in plan.runs}
         # Going live starts from the rules in force, and from no marks.
         on_going_live = _decide(snapshot, rulebook)
         seen = Observation(

@@ -24,7 +24,7 @@ from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs import store as run_store
 from bot.store.database import Database
 from bot.text import scheduling
-from bot.text.runs import about_rehearsal, describe, figures
+from bot.text.runs import about_rehearsal, describe, figures, why_untrusted
 from bot.text.terminal import Screen, Span
 from bot.web.pages import HEADERS, Handler, Pages, static
 
@@ -89,6 +89,8 @@ def _findings(run: Run, rule: JobRule | None) -> dict[str, object]:
         "rehearsal": rehearsal[0].replace("**", "") if rehearsal else "",
         "benchmarks": [(each, figures(each)) for each in timed],
         "limit": limit,
+        "inputs": {name: one.value for name, one in rule.declared_inputs.items()} if rule else {},
+        "why_untrusted": why_untrusted(run.request),
         "reach": next((reach for reach in _AXES if reach > widest), _AXES[-1]),
         "confidence": f"{CONFIDENCE:.0%}",
     }

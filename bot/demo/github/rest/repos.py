@@ -1,6 +1,7 @@
 """Repositories, forks, files and refs."""
 
 import base64
+import re
 from urllib.parse import quote
 
 from bot.demo.github import hosting, pushes
@@ -9,6 +10,7 @@ from bot.demo.github.errors import Json, Refusal, not_found
 from bot.demo.github.objects import OID, ZERO, Commit
 from bot.demo.github.rest.routing import REPO, Request, found, route
 from bot.demo.github.shapes import node_id
+from bot.demo.github.world import iso
 
 MAX_INLINE_BYTES = 1024 * 1024
 MAX_ENTRIES = 1000
@@ -112,10 +114,51 @@ async def get_ref(request: Request) -> Json:
     repo, ref = request.repo, f"refs/{request.args['ref']}"
     if not repo.refs:
         raise Refusal(409, "Git Repository is empty.")
-    oid, api = found(repo.refs.get(ref)), request.shapes.api(repo)
-    kind = "commit" if await repo.objects.find_commit(oid) else "tag"
-    target = {"type": kind, "sha": oid, "url": f"{api}/git/{kind}s/{oid}"}
-    return {"ref": ref, "node_id": node_id("REF", ref), "url": f"{api}/git/{quote(ref)}", "object": target}
+    return await _ref(request, ref, found(repo.refs.get(ref)))
+
+
+async def _target(request: Request, oid: str) -> Json:
+    objects = request.repo.objects
+    kind = "commit" if await objects.find_commit(oid) else found(await objects.entry(oid)).type
+    return {"type": kind, "sha": oid, "url": f"{request.shapes.api(request.repo)}/git/{kind}s/{oid}"}
+
+
+async def _ref(request: Request, ref: str, oid: str) -> Json:
+    url = f"{request.shapes.api(request.repo)}/git/{quote(ref)}"
+    return {"ref": ref, "node_id": node_id("REF", ref), "url": url, "object": await _target(request, oid)}
+
+
+@route("GET", f"{REPO}/git/matching-refs/{{ref*}}", "contents=read")
+async def list_matching_refs(request: Request) -> object:
+    """List every ref that starts with the text, whole names or not, on one page."""
+    refs, prefix = sorted(request.repo.refs.items()), f"refs/{request.args['ref']}"
+    if not refs:
+        raise Refusal(409, "Git Repository is empty.")
+    return [await _ref(request, ref, oid) for ref, oid in refs if ref.startswith(prefix)]
+
+
+@route("GET", f"{REPO}/git/tags/{{sha}}", "contents=read")
+async def get_tag(request: Request) -> Json:
+    entry = await request.repo.objects.entry(request.args["sha"])
+    if not entry or entry.type != "tag":
+        raise not_found()
+    header, _, message = entry.data.decode(errors="replace").partition("\n\n")
+    fields = dict(line.partition(" ")[::2] for line in header.split("\n"))
+    name, email, when = re.split(" ?[<>] ?", fields.get("tagger", "<> 0"))
+    return {
+        "sha": entry.oid, "node_id": node_id("TA", entry.oid), "url": request.world.api_url + request.path,
+        "tag": fields["tag"], "message": message, "object": await _target(request, fields["object"]),
+        "tagger": {"name": name, "email": email, "date": iso(int(when.split()[0]))},
+    }  # fmt: skip
+
+
+@route("GET", f"{REPO}/git/commits/{{sha}}", "contents=read")
+async def get_git_commit(request: Request) -> Json:
+    """Like GitHub, this finds a commit that only a fork has."""
+    commit = found(await request.repo.objects.find_commit(request.args["sha"]))
+    shape = request.shapes.commit(request.repo, commit)
+    own = {key: value for key, value in shape["commit"].items() if key != "comment_count"}
+    return own | {key: shape[key] for key in ("sha", "node_id", "html_url", "parents")}
 
 
 @route("DELETE", f"{REPO}/git/refs/{{ref*}}", "contents=write", "write", 204)

@@ -1,0 +1,75 @@
+"""Decides which branches and tags the jobs watch, which of them have moved, and which the rules trust."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from bot.config.loader.patterns import name_matches
+from bot.config.rules.jobs import JobRule
+from bot.model.pulls import Repo
+from bot.model.refs import HEADS, TAGS, Ref, SeenRefs
+
+# `git push --tags` can bring a project's whole past at once, and each of those would be a release.
+MOST_MOVED = 20
+# Code on these has not landed, so not even `branches: ["*"]` covers them.
+_UNLANDED = ("pullwright/", "gh-readonly-queue/")
+
+
+def default_tip(repo: Repo) -> Ref:
+    return Ref(HEADS + repo.default_branch, repo.default_commit, on_mainline=True)
+
+
+def _is_named(rule: JobRule, ref: Ref) -> bool:
+    if ref.branch:
+        return name_matches(rule.branches, ref.branch) and not ref.branch.startswith(_UNLANDED)
+    return bool(ref.tag) and name_matches(rule.tags, ref.tag)
+
+
+def covers(rule: JobRule, repo: Repo, ref: Ref) -> bool:
+    """Tell whether a job that has the fitting trigger runs on this branch or tag."""
+    if ref.tag:
+        return not rule.tags or _is_named(rule, ref)
+    return _is_named(rule, ref) if rule.branches else ref.branch == repo.default_branch
+
+
+def is_trusted(rule: JobRule, ref: Ref) -> bool:
+    """Tell whether the job gets its secrets, identity and caches on this ref.
+
+    That GitHub has a commit proves nothing: it serves every fork's commits under the parent's name.
+    """
+    return ref.on_mainline or _is_named(rule, ref)
+
+
+def watched(jobs: Iterable[JobRule], repo: Repo) -> tuple[str, ...]:
+    """Return patterns for the refs, besides the default branch, on which jobs run unasked."""
+    patterns = set[str]()
+    for rule in jobs:
+        if rule.runs_on("landed") or rule.runs_on("schedule"):
+            patterns.update(HEADS + pattern for pattern in rule.branches)
+        if rule.runs_on("tag"):
+            patterns.update(TAGS + pattern for pattern in rule.tags or ["*"])
+    return tuple(sorted(patterns - {HEADS + repo.default_branch}))
+
+
+def moved(before: SeenRefs, now: SeenRefs) -> list[str]:
+    """Return the refs that are new or have moved. What was there when the watch began is neither."""
+    patterns = before.patterns if before.live_since == now.live_since else ()
+    return [
+        ref
+        for ref, target in sorted(now.targets.items())
+        if before.targets.get(ref) != target and name_matches(patterns, ref)
+    ]
+
+
+def seen_now(
+    before: SeenRefs, patterns: tuple[str, ...], listed: Mapping[str, str], live_since: datetime | None
+) -> SeenRefs:
+    """Build the record of what GitHub has just listed.
+
+    A missing tag stays in it, so that one list with a gap cannot publish an old release again.
+    """
+    if not patterns:
+        return SeenRefs()
+    targets = {ref: target for ref, target in before.targets.items() if ref.startswith(TAGS)} | dict(listed)
+    return SeenRefs(
+        patterns, {ref: to for ref, to in targets.items() if name_matches(patterns, ref)}, live_since
+    )

@@ -1,0 +1,86 @@
+"""Runs on release branches, on tags, and by hand."""
+
+import aiohttp
+import pytest
+
+from tests.support.controls import invoke, operate, trail
+from tests.support.jobs import branch_runs, rules
+
+SAYS = 'echo "$PULLWRIGHT_TRIGGER $PULLWRIGHT_BRANCH$PULLWRIGHT_TAG ${TOKEN:+secret}" | tee -a $CACHE/said'
+JOB = {"run": f"{SAYS}; cp $CACHE/said .", "secrets": "hub", "caches": "pip", "artifacts": "said"}
+
+
+@pytest.fixture
+def server(stage):
+    (stage.folder / "hub").write_text("a-secret-value")
+    return {
+        "secrets": {"hub": {"file": "hub", "env": "TOKEN", "repos": ["acme/*"]}},
+        "caches": {"pip": {"env": "CACHE", "repos": ["acme/*"]}},
+    }
+
+
+async def said(stage, run, name="said"):
+    async with aiohttp.request("GET", f"{stage.url}/runs/{run.request.id}/artifacts/{name}") as reply:
+        return [line.strip() for line in (await reply.text()).splitlines()]
+
+
+async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage, server):
+    jobs = {"test": {**JOB, "triggers": ["landed", "tag"], "branches": "release/*"}}
+    await stage.set_up(rules(jobs), server=server, start=False)
+    person, repo = stage.maintainer, stage.repo
+    first = repo.tip("main")
+    old = await person.push(repo, "release/0.9", {"old": "x"})
+    await person.push_tag(repo, "v0.9", old)
+    await person.push(repo, "main", {"more": "x"})
+    await stage.start()
+
+    stage.github.faults.drop_webhooks("push")
+    backport = await person.push(repo, "release/1.0", {"fix": "x"})
+    await person.push_tag(repo, "stray", backport)
+    await person.push_tag(repo, "v1.0", first, "The first release")
+    await stage.look_again()
+    assert await stage.states(None, backport) == {"test / landed": "success", "test / tag stray": "success"}
+    assert await stage.states(None, first) == {"test / tag v1.0": "success"}
+    assert await stage.states(None, old) == {}
+    runs = [*await branch_runs(stage, backport), *await branch_runs(stage, first)]
+    assert [await said(stage, run) for run in runs] == [
+        ["landed release/1.0 secret"],
+        ["tag stray"],
+        ["tag v1.0 secret"],
+    ]
+
+    calls = len(stage.github.calls)
+    await stage.look_again()
+    assert stage.writes(calls) == []
+    assert len(operate(stage, "runs", "list", "--ended", 10)) == 3
+
+
+async def test_the_operator_starts_a_job_and_a_forks_commit_gets_no_secret_or_cache(stage, server):
+    job = {**JOB, "run": JOB["run"] + '; echo "$INPUT_TEST_FILTER" > input', "artifacts": ["said", "input"]}
+    job |= {"triggers": "manual", "inputs": {"test-filter": {"default": "all"}}}
+    await stage.set_up(rules({"soak": job}), server=server)
+    fork = await stage.outsider.fork(stage.repo)
+    theirs = await stage.outsider.push(fork, "main", {"theirs": "x"})
+    hostile = "$(echo ran) `id` ${{ matrix.x }} \"'"
+
+    async def start(*words):
+        assert operate(stage, "runs", "start", "acme/library", "soak", "--wait", 0, *words) == []
+        await stage.look_again("branch")
+
+    await start("--input", f"test-filter={hostile}")
+    await start("--ref", theirs)
+    await start("--ref", "main")
+    await start("--ref", "mian")
+    (one, two), [forked] = await branch_runs(stage), await branch_runs(stage, theirs)
+    assert (await said(stage, one, "input"), await said(stage, two, "input")) == ([hostile], ["all"])
+    assert await said(stage, two) == ["manual main secret"] * 2
+    assert await said(stage, forked) == ["manual"]
+    assert await stage.states(None, theirs) == {"soak / manual": "success"}
+    assert [entry["detail"].split("; ")[1] for entry in trail(stage, "start")] == [
+        "trusted",
+        "untrusted",
+        "trusted",
+        "refused: the repository has no branch, tag or commit called `mian`",
+    ]
+    mistyped = invoke(stage.environment, "runs", "start", "acme/library", "saok", status=1)
+    assert "did you mean `soak`?" in mistyped.output
