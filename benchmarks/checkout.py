@@ -8,6 +8,7 @@ The repository is generated, and is fetched from a folder. Exits 1 if a job with
 
 import argparse
 import asyncio
+import os
 import random
 import statistics
 import subprocess
@@ -76,10 +77,12 @@ async def measure(folder, commits, rounds):
 
     print(f"First run, which clones: {await first_command(runners, work({'history': False})):.1f} s")
     for name, checkout in CHECKOUTS.items():
+        before = sum(os.times()[:4])
         seconds = [await first_command(runners, work(checkout)) for _ in range(rounds)]
+        cpu = (sum(os.times()[:4]) - before) / rounds
         one, cache = work(checkout), runners.store.files.source(42)
         sent[name] = Path(source.prepare(one, cache, folder, rule_of(one).checkout, ()).pack).stat().st_size
-        spread = f"{min(seconds):.1f} to {max(seconds):.1f}"
+        spread = f"{min(seconds):.1f} to {max(seconds):.1f}; {cpu:.1f} s of CPU"
         print(f"{name:16} {statistics.median(seconds):5.1f} s ({spread}) {sent[name] / 1e6:6.1f} MB")
     project.git("clone", "--quiet", "--bare", "--depth=1", project.path.as_uri(), str(folder / "shallow"))
     least = sum(pack.stat().st_size for pack in (folder / "shallow").rglob("*.pack"))
