@@ -32,6 +32,8 @@ class Batch:
     """The tree that the branch must have before the first member, and after each."""
     rules: str
     """A digest of the rules under which it passed."""
+    tickets: tuple[Ticket, ...]
+    """Each member's ticket when it passed."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class QueueRecord:
     tip: str = ""
     untested: str = ""
     """Why the tip must be tested before anything more lands, if it must."""
+    red: str = ""
+    """What fails on the branch, from when it is found to be red until it is known not to be."""
+    export_awaited: str = ""
+    """The tip at which it last waited for the mirror to export internal commits."""
     batch: Batch | None = None
     base_state: BaseState = field(default_factory=BaseState)
     candidates: tuple[Candidate, ...] = ()

@@ -141,7 +141,9 @@ def closed_findings(ledger: Ledger) -> Findings:
         return Findings(notes=[mirror.CLOSED_IN_REVIEW] if record.state == "in_review" else [])
     if record.state == "imported":
         return Findings(checks=landing_findings(ledger, record).checks, notes=[mirror.CLOSED_AFTER_IMPORT])
-    return landing_findings(ledger, record)
+    found = landing_findings(ledger, record)
+    found.checks += queueing.passed_in_queue(ledger, record)
+    return found
 
 
 def passed_at_landing(ledger: Ledger, name: str) -> Check | None:

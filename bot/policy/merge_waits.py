@@ -13,6 +13,8 @@ from bot.model.records import Landing
 from bot.text import merging as text
 
 LONGEST_BETWEEN_TRIES = 3600
+# In the merge queue a try costs a run whenever the base has moved, so few are made against GitHub's word.
+QUICK_QUEUED_TRIES, LONGEST_BETWEEN_QUEUED_TRIES = 2, 86400
 _SOONEST_READ, _LATEST_READ = 2, 600
 # In these states GitHub itself says that it would not merge, and it changes them when it would.
 _HELD_BACK = ("blocked", "behind", "draft", "unknown")
@@ -52,7 +54,10 @@ def next_try_in(landing: Landing, pull: Pull, merge_state: str, now: datetime) -
     wait = (
         exponential_wait(60, doublings) if merge_state in _HELD_BACK else exponential_wait(1, doublings) - 1
     )
-    return max(0.0, min(wait, LONGEST_BETWEEN_TRIES) - (now - landing.at).total_seconds())
+    wait = min(wait, LONGEST_BETWEEN_TRIES)
+    if landing.ticket and merge_state in _HELD_BACK and landing.refusals > QUICK_QUEUED_TRIES:
+        wait = LONGEST_BETWEEN_QUEUED_TRIES
+    return max(0.0, wait - (now - landing.at).total_seconds())
 
 
 def next_read_in(quiet_for: float) -> float:

@@ -62,6 +62,16 @@ def deferred_findings(
     return gate(name, "passed", (title, ""), place), check
 
 
+def passed_in_queue(ledger: Ledger, record: Landing) -> list[Check]:
+    """Return the checks of the deferred jobs, as they stand once the queue has landed the head."""
+    jobs = record.ticket.jobs if record.ticket and record.landed_on else ()
+    return [
+        Check(check.name, "completed", "success", *text.PASSED_IN_QUEUE)
+        for check in ledger.pull.checks
+        if check.ours and check.conclusion == "neutral" and check.name in jobs
+    ]
+
+
 def removal(ledger: Ledger) -> Removal | None:
     """Return why the queue has put the head out, unless an act has just let it back in."""
     record = ledger.head_landing()

@@ -40,13 +40,14 @@ def other_tree(landed: Sequence[int]) -> str:
     return f"After {_numbers(landed)} landed, the branch did not have the tree that was tested"
 
 
+def red_base(state: BaseState, tip: str) -> str:
+    tests = f" Failed: {_names(state.tests)}." if state.tests else ""
+    return f"{_names(state.jobs)} fails on commit {tip[:12]}.{tests} Only a fix can land."
+
+
 def trouble(record: QueueRecord) -> str:
     """Say what the operator must know of a queue's branch, or nothing if all is well."""
-    state = record.base_state
-    if state.state == "red":
-        tests = f" Failed: {_names(state.tests)}." if state.tests else ""
-        return f"{_names(state.jobs)} fails on commit {record.tip[:12]}.{tests} Only a fix can land."
-    return record.untested and f"{record.untested}. The tip is being tested."
+    return record.red or (record.untested and f"{record.untested}. The tip is being tested.")
 
 
 def why_it_waits(position: Position, base: BaseState, branch: str) -> str:
@@ -55,7 +56,6 @@ def why_it_waits(position: Position, base: BaseState, branch: str) -> str:
     if position.state == "held" and base.state == "red":
         return f"{_BASE_IS_RED}: {_names(base.jobs)} fails on {one_line(branch, 100)} itself"
     return {
-        "held": "The base branch is being tested first",
         "conflicts": f"It conflicts with {ahead} in {_names(position.files)}, and waits to see if that lands",
         "duplicate": f"The same change is ahead of it, in {ahead}",
         "stalled": f"{_STALLED}, so others go first for a while",
@@ -137,6 +137,7 @@ def removal_comment(removal: Removal, branch: str, may_retest: Sequence[str], si
 
 
 FAILED_IN_QUEUE = "Failed in the merge queue"
+PASSED_IN_QUEUE: Words = ("Passed in the merge queue", "It passed on the base with this commit merged in.")
 RUNS_IN_QUEUE: Words = ("Runs in the merge queue", "")
 
 

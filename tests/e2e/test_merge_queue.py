@@ -98,6 +98,7 @@ async def test_a_batch_shares_one_run_which_a_hold_stops_and_the_front_is_on_rec
     await stage.settle()
     assert (await candidates(stage))[:3] == [[one, two], [one], [three]]
     assert [await stage.merged(number) for number in (one, two, three)] == [True, False, True]
+    assert [(await stage.states(number))["tests"] for number in (one, two)] == ["success", "neutral"]
     (entry,) = await audited(stage, "prioritise")
     assert (entry.actor, entry.pull, entry.detail) == ("maintainer", three, "the release waits")
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from bot.model.pulls import Event, Repo, ReportedCheck
+from bot.model.queue_records import Ticket
 from bot.model.records import DecisionRecord, Landing
 from bot.policy.decide import decide
 from bot.policy.merge_waits import next_try_in, put_off
@@ -78,3 +79,12 @@ def test_a_pull_request_that_landed_whole_on_another_branch_and_stayed_open_is_c
     assert [errand.kind for errand in plan.entries.errands] == errands
     if seconds_ago == 5:
         assert plan.wake_at == snapshot.now + timedelta(seconds=10)
+
+
+@pytest.mark.parametrize(
+    ("refusals", "state", "seconds"), [(2, "blocked", 120), (3, "blocked", 86400), (4, "clean", 7)]
+)
+def test_a_queued_merge_that_github_still_blocks_is_soon_tried_only_daily(refusals, state, seconds):
+    pull, landing = snapshot_of().pull, Landing(HEAD, "main", "started", START, ticket=Ticket())
+    waiting = replace(put_off(landing, pull, CHECK, state, START), refusals=refusals)
+    assert next_try_in(waiting, pull, state, START) == seconds

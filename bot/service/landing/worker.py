@@ -161,7 +161,7 @@ class LandingTurn:
             return LandingOutcome("withdrawn")
         with unless_stopped(context.db, seen), lag.only_while_current(context.db, seen.snapshot, began):
             (outcome,) = await lander.land([ClearedCommit(seen.snapshot.pull, wanted)])
-        return replace(outcome, landed_on=seen.snapshot.pull.base_commit) if outcome.landed_as else outcome
+        return replace(outcome, landed_on=seen.snapshot.pull.base_commit) if outcome.action else outcome
 
     async def _land_or_stop(self, number: int, wanted: Landing, is_tested: IsTested) -> LandingOutcome:
         """Land a commit. After a late stop, start over: the stopped write may repeat one that succeeded."""

@@ -1,7 +1,7 @@
 """Stores landings: one row for each commit that was cleared to land on a base branch."""
 
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -114,7 +114,9 @@ def arrived(
         for landing in for_pull(connection, repo_id, one.number):
             if (landing.commit, landing.base) == (one.head, base) and not landing.state.endswith("landed"):
                 state: LandingState = "landed" if one.merged else "partly_landed"
-                done = Landing(one.head, base, state, now, landed_as=one.public_commit)
+                done = replace(
+                    landing, state=state, at=now, reason="", removal=None, landed_as=one.public_commit
+                )
                 report(connection, repo_id, one.number, done)
                 if landing.ticket:
                     queue.make_due(connection, queue.Key("land", repo_id))

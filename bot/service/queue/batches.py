@@ -6,8 +6,11 @@ after a restart, or on another replica, it goes on where it stopped.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
+from bot.git import GitError
+from bot.github.errors import Unavailable
 from bot.mirror import Mirror, MirrorError
 from bot.model.queue import BaseChange, Candidate
 from bot.model.queue_records import Batch, Ticket
@@ -18,11 +21,13 @@ from bot.service.pulls import tickets
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.queue import store
-from bot.service.queue.snapshot import Branch, history_of
+from bot.service.queue.snapshot import Branch, QueueEvaluation, history_of
 from bot.service.sync.lookup import Mirrored
 from bot.text import queue as text
 
 LAG_SECONDS = 1.0
+LONGEST_LAG = timedelta(minutes=2)
+"""For this long after a landing, an older tip is taken for GitHub's lag, and not for a forced push."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,16 @@ class Ended:
     untested: str = ""
 
 
-async def new_batch(branch: Branch, candidate: Candidate) -> Batch | None:
+async def new_batch(seen: QueueEvaluation, candidate: Candidate) -> Batch | None:
     """Work out the trees that the branch will have. None if the last one would not be the tested one."""
+    branch = seen.branch
     steps = await branch.clone.steps(branch.tip, [commit for _, commit in candidate.heads])
     # Under a mirror, the candidate may predate internal commits that touch none of its members' files.
     is_tested = branch.is_exported or steps[-1].tree == candidate.tree
     if len(steps) <= len(candidate.heads) or not is_tested:
         return None
-    return Batch(candidate, branch.tip, tuple(step.tree for step in steps), branch.rulebook.meaning)
+    trees, held = tuple(step.tree for step in steps), tuple(map(seen.ticket, candidate.numbers))
+    return Batch(candidate, branch.tip, trees, branch.rulebook.meaning, held)
 
 
 async def has_unexported_commits(mirrored: Mirrored, branch: str) -> bool:
@@ -54,19 +61,37 @@ async def has_unexported_commits(mirrored: Mirrored, branch: str) -> bool:
         return False
 
 
-def _covers(tested: Ticket | None, fresh: Ticket | None) -> bool:
+def _covers(tested: Ticket, fresh: Ticket | None) -> bool:
     """Tell whether a candidate that was tested for one ticket has passed all that another asks for."""
-    if tested is None or fresh is None:
-        return False
-    return set(fresh.jobs) <= set(tested.jobs) and fresh.trusted <= tested.trusted
+    return fresh is not None and set(fresh.jobs) <= set(tested.jobs) and fresh.trusted <= tested.trusted
 
 
-async def _is_as_tested(branch: Branch, batch: Batch, landing: Landing, tip: str, seen: Evaluation) -> bool:
-    """Tell whether a fresh decision still fits the batch. The branch must be at `tip`, if one is given."""
-    shown = seen.snapshot.pull.base_commit
-    if tip and await branch.clone.is_behind(shown, tip):
-        raise Lagging(LAG_SECONDS)
-    if not _covers(landing.ticket, seen.plan.ticket):
+async def require_landing(branch: Branch, shown: str, last: Landing) -> None:
+    """Raise Lagging if GitHub's API shows the branch as it was before a landing of the last minutes."""
+    if last.landed_as and branch.clone.context.now() - last.at < LONGEST_LAG:
+        try:
+            is_behind = await branch.clone.is_behind(shown, last.landed_as)
+        except GitError as error:
+            raise Unavailable(str(error)) from error
+        if is_behind:
+            raise Lagging(LAG_SECONDS)
+
+
+def _tip_after(branch: Branch, batch: Batch, landed: Sequence[Landing]) -> str:
+    """Return the branch's tip once these members have landed. Nothing if it waits for their export."""
+    if not landed:
+        return batch.onto
+    return "" if branch.is_exported else landed[-1].landed_as or branch.tip
+
+
+async def _is_as_tested(
+    branch: Branch, batch: Batch, index: int, landed: Sequence[Landing], seen: Evaluation
+) -> bool:
+    """Tell whether a fresh decision on a member still fits the batch, of which these have landed."""
+    shown, tip = seen.snapshot.pull.base_commit, _tip_after(branch, batch, landed)
+    if landed and tip:
+        await require_landing(branch, shown, landed[-1])
+    if not _covers(batch.tickets[index], seen.plan.ticket):
         await branch.clone.context.db.run(tickets.follow, seen)
         return False
     return seen.rulebook.meaning == batch.rules and tip in ("", shown)
@@ -105,25 +130,21 @@ async def land_batch(turn: LandingTurn, branch: Branch, batch: Batch, is_new: bo
         return Ended(0)
     if not landed:
         # A member that turns out not to be ready must not cut the batch short after the first has landed.
-        for number, row in zip(numbers[1:], rows[1:], strict=True):
-            if not await turn.confirm(number, row, partial(_is_as_tested, branch, batch, row, batch.onto)):
+        for index in range(1, len(rows)):
+            if not await turn.confirm(
+                numbers[index], rows[index], partial(_is_as_tested, branch, batch, index, ())
+            ):
                 return Ended(0)
     while True:
-        # Imports do not move the public branch, and the exports that do are compared once all are through.
-        tip = (
-            batch.onto
-            if not landed
-            else ""
-            if branch.is_exported
-            else rows[landed - 1].landed_as or branch.tip
-        )
+        tip = _tip_after(branch, batch, rows[:landed])
         if landed and tip and not await _has_tested_tree(branch, batch, tip, landed):
             return Ended(landed, text.other_tree(numbers[:landed]))
         if landed == len(rows):
             break
-        number, row = numbers[landed], rows[landed]
         if all(one.state in ("wanted", "started") for one in rows[landed:]):
-            result = await turn.land(number, row, partial(_is_as_tested, branch, batch, row, tip))
+            result = await turn.land(
+                numbers[landed], rows[landed], partial(_is_as_tested, branch, batch, landed, rows[:landed])
+            )
             if result is None:
                 return None
             rows[landed] = result

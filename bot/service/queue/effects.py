@@ -88,11 +88,14 @@ def keep(connection: Connection, repo_id: int, before: QueueRecord, record: Queu
 
 def record_after(seen: QueueEvaluation, before: QueueRecord) -> QueueRecord:
     plan = seen.plan
+    is_unsettled = plan.base.state == "checking"
+    still_red = before.red if is_unsettled else ""
     return replace(
         before,
         decided_at=seen.snapshot.now,
         tip=seen.branch.tip,
-        untested=before.untested if plan.base.state == "checking" else "",
+        untested=before.untested if is_unsettled else "",
+        red=text.red_base(plan.base, seen.branch.tip) if plan.base.state == "red" else still_red,
         base_state=plan.base,
         candidates=plan.candidates,
         positions=plan.positions,

@@ -81,8 +81,10 @@ def _queue_run(run: Run, tree: str, repeatable: bool) -> QueueRun:
 
 def _room(config: ServerConfig, ours: Sequence[Run], live: Sequence[Run]) -> tuple[int | None, bool]:
     """Return the free chips in the pools that these runs used, and whether any other run waits there."""
-    pools = {run.booking.pool for run in ours if run.booking.pool}
+    # A run that is made of shards has no booking of its own.
+    pools = {run.booking.pool or (run.placement and run.placement.pool) or "" for run in ours} - {""}
     own = {run.request.id for run in ours if run.request.trigger == "queue"}
+    own |= {run.request.id for run in live if run.request.part and run.request.part.parent in own}
     there = [run for run in live if run.booking.pool in pools]
     spare = [
         pool.chips - sum(run.booking.chips for run in there if run.is_admitted and run.booking.pool == name)
@@ -103,7 +105,7 @@ async def history_of(branch: Branch) -> tuple[BaseChange, ...]:
         head, files = None, one.files
         if found := by_commit.get(one.commit):
             head, earlier = (found[0], found[1].commit), [change.commit for change in changes]
-            if (start := found[1].landed_on) in earlier[:-1]:
+            if (start := found[1].landed_on) in earlier[:-1] and not branch.is_exported:
                 del changes[earlier.index(start) + 1 :]
                 files = await branch.clone.paths(start, one.commit)
         changes.append(BaseChange(one.commit, one.tree, head, files, branch.is_exported and head is None))
@@ -128,7 +130,8 @@ async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time
             paths,
             ticket.trusted,
             ticket.prioritised_at,
-            alone=one_at_a_time or ticket.changes_rules or not ticket.granted,
+            # One that GitHub has refused to merge may be refused again, and so cut a batch short.
+            alone=one_at_a_time or ticket.changes_rules or not ticket.granted or bool(landing.refusals),
         )
         for (number, landing), paths in zip(waiting.items(), files, strict=True)
         if (ticket := landing.ticket)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import structlog
 from sqlalchemy import Connection
@@ -27,8 +27,6 @@ from bot.text import queue as text
 from bot.text.pauses import plain
 
 log = structlog.get_logger()
-LONGEST_LAG = timedelta(minutes=2)
-"""For this long after a landing, an older tip is taken for GitHub's lag, and not for a forced push."""
 EXPORT_SECONDS = 5.0
 """The export's push wakes the queue sooner, unless its webhook is lost."""
 
@@ -85,7 +83,8 @@ class _Queue:
             return await self.hold(plain(pause)) if pause else await self._land(branch)
         if await self._awaits_export():
             return await self.hold(plain(pause) if pause else text.AWAITS_EXPORT)
-        await self._require_own_landing(branch)
+        for _, last in await self._db.run(store.landed_as, self._repo_id, self._base, 1):
+            await batches.require_landing(branch, branch.tip, last)
         # What goes to internal review lands whenever its reviewers say, so nothing is tested on top of it.
         in_review = bool(self._mirrored and self._mirrored.config.import_to == "review")
         seen = await evaluate_queue(
@@ -100,12 +99,20 @@ class _Queue:
         )
         return any(landing.base == self._base for _, landing in imported)
 
-    async def _require_own_landing(self, branch: Branch) -> None:
-        """Raise Lagging if GitHub's API shows the branch as it was before the bot's last landing."""
-        for _, last in await self._db.run(store.landed_as, self._repo_id, self._base, 1):
-            is_recent = self._context.now() - last.at < LONGEST_LAG
-            if is_recent and await branch.clone.is_behind(branch.tip, last.landed_as):
-                raise Lagging(LAG_SECONDS)
+    async def _lets_export_go_first(self, seen: QueueEvaluation) -> bool:
+        """Tell whether to act only after the sync, since it has internal commits to export.
+
+        It waits once at each tip, so an export that fails or needs a review holds nothing up.
+        """
+        plan, tip = seen.plan, seen.branch.tip
+        if (
+            not (self._mirrored and (plan.start or plan.remove or plan.land))
+            or self.record.export_awaited == tip
+        ):
+            return False
+        if waits := await batches.has_unexported_commits(self._mirrored, self._base):
+            await self._db.run(store.save, self._repo_id, replace(self.record, export_awaited=tip))
+        return waits
 
     async def hold(self, reason: str) -> float | None:
         for number, landing in (await self.members()).items():
@@ -114,8 +121,7 @@ class _Queue:
 
     async def _carry_out(self, seen: QueueEvaluation, pause: str) -> float | None:
         plan = seen.plan
-        acts = plan.start or plan.remove or plan.land
-        if acts and self._mirrored and await batches.has_unexported_commits(self._mirrored, self._base):
+        if await self._lets_export_go_first(seen):
             return EXPORT_SECONDS
         for removal in plan.remove:
             if not await self._remove(seen, removal):
@@ -127,7 +133,7 @@ class _Queue:
             return (
                 None if plan.wake_at is None else max(0, (plan.wake_at - self._context.now()).total_seconds())
             )
-        if (batch := await batches.new_batch(seen.branch, plan.land)) is None:
+        if (batch := await batches.new_batch(seen, plan.land)) is None:
             raise Unavailable("the candidate that passed no longer merges into the tree that was tested")
         self.record = replace(self.record, batch=batch)
         await self._db.run(store.save, self._repo_id, self.record)
