@@ -16,6 +16,7 @@ from bot.mirror.inward import deliver
 from bot.mirror.link import Link
 from bot.mirror.messages import with_trailers
 from bot.mirror.position import Position, locate
+from bot.mirror.proposal_log import log_proposal
 from bot.mirror.resets import lost_exports, never_exported
 from bot.mirror.translation import Pair
 from bot.model.mirror import Adopted, Difference, Refusal, Verified
@@ -101,7 +102,10 @@ def _adopt_as_follower(link: Link, choose: Choice) -> Adopted:
         return Adopted()
     folder = link.translator.bring_in(exported, _chosen(link, exported, changes, choose))
     message = with_trailers("Start following the public repository", *follow_trailers(link, tip))
-    commit, branch = deliver(link, link.internal_commit(onto, folder, link.now(), message), "adopt")
+    made = link.internal_commit(onto, folder, link.now(), message)
+    if link.config.import_to != "branch":
+        log_proposal(link, made, tip.id)
+    commit, branch = deliver(link, made, "adopt")
     return Adopted(tuple(map(_difference, changes)), internal_commit=commit, review_branch=branch)
 
 

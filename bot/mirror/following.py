@@ -13,6 +13,7 @@ from bot.mirror.inward import ask_for_review, folder_with, propose
 from bot.mirror.link import Link
 from bot.mirror.messages import credits, people_in
 from bot.mirror.position import agrees
+from bot.mirror.proposal_log import landed_proposal, log_proposal
 from bot.mirror.pull_requests import move_branch
 from bot.mirror.records import FOLLOW, Record
 from bot.mirror.review import forget_hook
@@ -45,9 +46,9 @@ def _followers(link: Link, tip: GitCommit, limit: int = -1) -> Iterator[GitCommi
     return (commit for commit in map(link.internal.objects.commit, found) if link.records(commit, FOLLOW))
 
 
-def last_followed(link: Link, tip: GitCommit | None = None) -> GitCommit | None:
-    """Return the public commit that the internal folder was last brought up to, under today's settings."""
-    internal, public, tip = link.internal, link.public, tip or link.internal.tip
+def _recorded(link: Link, tip: GitCommit) -> GitCommit | None:
+    """Return the last public commit that the messages of an internal history say was followed."""
+    internal, public = link.internal, link.public
     if found := next(_followers(link, tip, 20), None) or next(_followers(link, tip), None):
         # A settled conflict may have come in as a merge since.
         later = internal.commits(f"--grep={FOLLOW}: ", f"{found.id}..{tip.id}") if found != tip else []
@@ -63,9 +64,26 @@ def last_followed(link: Link, tip: GitCommit | None = None) -> GitCommit | None:
     return None
 
 
+def _landed_unmarked(link: Link, recorded: GitCommit | None) -> tuple[GitCommit, GitCommit] | None:
+    """Return a public commit after `recorded` whose review landed without its message, and its copy."""
+    public, landed = link.public, landed_proposal(link) if link.config.import_to != "branch" else None
+    if landed and landed[1].fingerprint == link.layout.fingerprint:
+        commit, origin = landed[0], landed[1].origin
+        if public.contains(public.tip.id, origin) and not (recorded and public.contains(recorded.id, origin)):
+            return public.objects.commit(origin), commit
+    return None
+
+
+def last_followed(link: Link) -> GitCommit | None:
+    """Return the public commit that the internal folder was last brought up to, under today's settings."""
+    recorded = _recorded(link, link.internal.tip)
+    return landed[0] if (landed := _landed_unmarked(link, recorded)) else recorded
+
+
 def _copies(link: Link) -> Iterator[tuple[GitCommit, GitCommit]]:
+    yield from filter(None, [_landed_unmarked(link, _recorded(link, link.internal.tip))])
     followers = _followers(link, link.internal.tip)
-    return ((original, commit) for commit in followers if (original := _newest(link, [commit])))
+    yield from ((original, commit) for commit in followers if (original := _newest(link, [commit])))
 
 
 def changes_the_folder(link: Link, commit: GitCommit) -> bool:
@@ -127,7 +145,7 @@ class _Review:
     def start(self, last: GitCommit | None) -> tuple[GitCommit, GitCommit | None]:
         """Return what to build on, and what that has followed. It is the branch, if reviewers work on it."""
         link = self._link
-        there = last_followed(link, self._head) if self._is_edited else None
+        there = _recorded(link, self._head) if self._is_edited else None
         if self._head and there and not (last and link.public.contains(last.id, there.id)):
             return self._head, there
         return link.internal.tip, last
@@ -138,17 +156,17 @@ class _Review:
             if present and not self._is_edited:
                 move_branch(link, internal, self._branch, None)
             return None
-        followed = last_followed(link, head)
+        followed = _recorded(link, head) or link.public.tip
+        log_proposal(link, head, followed.id)
         # The rest of the internal repository moves on all day, which is no reason for another revision.
-        if present and (link.folder(present), last_followed(link, present)) == (link.folder(head), followed):
+        if present and (link.folder(present), _recorded(link, present)) == (link.folder(head), followed):
             head = present
         else:
             forget_hook(link, self._branch)
             move_branch(link, internal, self._branch, head.id)
         commits = internal.commits("--first-parent", "--reverse", f"{internal.tip.id}..{head.id}") or [head]
-        public = followed or link.public.tip
         # A squash that takes its message from the description then still says how far the folder has come.
-        return ask_for_review(link, self._branch, commits, public, str(follow_trailers(link, public)[0]))
+        return ask_for_review(link, self._branch, commits, followed, str(follow_trailers(link, followed)[0]))
 
 
 def follow(link: Link, mark_conflicts: bool = False) -> Exported:

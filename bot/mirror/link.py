@@ -32,6 +32,10 @@ class Link:
         opens_public_pulls: bool = True,
     ) -> None:
         self.config, self.public, self.internal = config, public, internal
+        self.source, self.target = (
+            (internal, public) if config.source_of_truth == "internal" else (public, internal)
+        )
+        """The source of truth, and the side that copies it."""
         self.cache, self.dry_run = cache, dry_run
         self.path = config.internal.path
         self.layout = Layout(config)

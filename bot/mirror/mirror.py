@@ -238,7 +238,9 @@ class Mirror:
         inner, outer = inner + tag_refs(config.tags.values()), outer + tag_refs(config.tags)
         if link.proposes_exports:
             # As a pattern, since the branch is often absent, and a fetch of an absent ref fails.
-            inner, outer = [*inner, log_refs(link)], [*outer, f"refs/heads/{EXPORT_BRANCHES}*"]
+            outer.append(f"refs/heads/{EXPORT_BRANCHES}*")
+        if link.proposes_exports or config.source_of_truth == "public":
+            inner.append(log_refs(link))
         if config.import_to == "review":
             link.internal.recall()
             squashes.remember_branches(link)

@@ -8,7 +8,7 @@ from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.git.trees import Change
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.link import Link
-from bot.mirror.proposal_log import landed_proposals
+from bot.mirror.proposal_log import landed_proposal
 from bot.mirror.records import (
     ABSORB,
     BASE,
@@ -105,15 +105,14 @@ def _compared_baseline(link: Link, commit: GitCommit, rival: Baseline | None) ->
     return Baseline(commit, origin) if agrees(link, commit, origin) else None
 
 
-def _proposed_baseline(link: Link, since: str, rival: Baseline | None) -> Baseline | None:
+def _proposed_baseline(link: Link, rival: Baseline | None) -> Baseline | None:
     """Recognise the export's pull request by its tree, after it was squashed or rebased."""
-    internal = link.internal
-    for commit, entry in landed_proposals(link, since):
-        origin = internal.objects.find_commit(entry.origin)
-        if origin and (rival is None or internal.contains(origin.id, rival.origin.id)):
-            is_other = entry.fingerprint != link.layout.fingerprint
-            return Baseline(commit, origin, is_other and not agrees(link, commit, origin), is_other)
-    return None
+    landed = landed_proposal(link, rival.public if rival else None)
+    origin = link.internal.objects.find_commit(landed[1].origin) if landed else None
+    if not (landed and origin) or (rival and not link.internal.contains(origin.id, rival.origin.id)):
+        return None
+    commit, is_other = landed[0], landed[1].fingerprint != link.layout.fingerprint
+    return Baseline(commit, origin, is_other and not agrees(link, commit, origin), is_other)
 
 
 def find_baseline(link: Link) -> Baseline | None:
@@ -133,7 +132,7 @@ def find_baseline(link: Link) -> Baseline | None:
         "--first-parent", f"--max-count={_UNSEALED_CANDIDATES}", f"--grep=^{link.config.trailer}: ", since
     )
     # The newest origin wins, wherever it stands: a copy of an old export on top of newer ones is drift.
-    best = (_proposed_baseline(link, since, sealed) if link.proposes_exports else None) or sealed
+    best = (_proposed_baseline(link, sealed) if link.proposes_exports else None) or sealed
     for commit in others:
         best = _compared_baseline(link, commit, best) or best
     return best

@@ -1,11 +1,10 @@
-"""Remembers the trees that went into the export's pull request, so that it may be merged in any way.
+"""Remembers the trees that went into the mirror's own pull request, so that it may be merged in any way.
 
 A squash or a rebase voids the seal, and may drop the whole message. The log is in the cache and, for other
 replicas and a lost cache, in a ref of the internal repository.
 """
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -21,10 +20,11 @@ _ENTRY = re.compile(r"^(\w{40}) (\w{40}) (\w{40}) (\w{64})$", re.MULTILINE)
 
 class Proposed(NamedTuple):
     base: str
-    """The public commit that it was made on."""
+    """The tip of the branch that it was made for."""
     tree: str
-    """Its mirrored files, or all its files if it changes only public-only ones."""
+    """The mirrored files; for an export that changes only public-only ones, all its files."""
     origin: str
+    """The commit of the source of truth that it carries."""
     fingerprint: str
 
 
@@ -45,35 +45,48 @@ def _entries(link: Link) -> list[Proposed]:
     return list(dict.fromkeys(Proposed(*fields) for fields in _ENTRY.findall(text)))
 
 
-def _key(link: Link, before: str, tree: str) -> str:
-    if not link.config.public_only or not link.translator.shared_changes(before, tree):
+def _key(link: Link, before: GitCommit, commit: GitCommit) -> str:
+    tree, trees = commit.tree, link.public.trees
+    if link.target is link.internal:
+        return link.folder(commit)
+    if not link.config.public_only or not link.translator.shared_changes(before.tree, tree):
         return tree
-    files = link.public.trees.diff(EMPTY_TREE, tree)
-    return link.public.trees.edit(tree, {c.path: None for c in files if link.layout.is_public_only(c.path)})
+    files = trees.diff(EMPTY_TREE, tree)
+    return trees.edit(tree, {file.path: None for file in files if link.layout.is_public_only(file.path)})
+
+
+def landed_proposal(link: Link, after: GitCommit | None = None) -> tuple[GitCommit, Proposed] | None:
+    """Return the latest proposal whose files the target branch has been given, and the commit that did so."""
+    side, entries, found = link.target, _entries(link), None
+    if not entries:
+        return None
+    known = filter(None, [after, side.objects.find_commit(entries[0].base)])
+    paths = [link.path] if side is link.internal and link.path else []
+    limits = ("--first-parent", f"--max-count={MAX_COMMITS_SEARCHED}", *(f"^{one.id}" for one in known))
+    for commit in map(side.objects.commit, side.revisions(*limits, side.tip.id, "--", *paths)):
+        # A later proposal may have landed earlier, if this one's files came back through a revert.
+        if not commit.parents or (found and side.contains(found[1].base, commit.id)):
+            break
+        keys = (commit.tree, _key(link, side.objects.commit(commit.parents[0]), commit))
+        for entry in entries[entries.index(found[1]) + 1 if found else 0 :]:
+            if entry.tree in keys and side.contains(commit.parents[0], entry.base):
+                found = commit, entry
+    return found
 
 
 def log_proposal(link: Link, commit: GitCommit, origin: str) -> None:
-    if link.dry_run:
+    """Add a commit to the log, before it is pushed."""
+    tip, objects, entries = link.target.tip, link.internal.objects, _entries(link)
+    entry = Proposed(tip.id, _key(link, tip, commit), origin, link.layout.fingerprint)
+    if link.dry_run or (entries and entries[-1][1:] == entry[1:]):
         return
-    tip, internal = link.public.tip, link.internal
-    entry = Proposed(tip.id, _key(link, tip.tree, commit.tree), origin, link.layout.fingerprint)
-    text = "\n".join(map(" ".join, [*_entries(link), entry][-MAX_ENTRIES:]))
-    link.public.ask_to_write()
+    # However long the next pull request waits, the one that landed last must not be forgotten.
+    landed = landed_proposal(link)
+    entries = entries[entries.index(landed[1]) if landed else 0 :]
+    text = "\n".join(map(" ".join, [*entries[:1], *entries[1:][-MAX_ENTRIES:], entry]))
+    link.target.ask_to_write()
     _memo(link).parent.mkdir(exist_ok=True)
     _memo(link).write_text(text)
-    note = internal.objects.write_commit(
-        internal.objects.write("tree", b""), (), link.now(), link.now(), text
-    )
-    internal.objects.flush()
-    internal.leave_note(note.id, log_refs(link).replace("*", link.public.branch))
-
-
-def landed_proposals(link: Link, since: str) -> Iterator[tuple[GitCommit, Proposed]]:
-    """Yield the commits of a range of the public branch that brought a proposed tree, newest first."""
-    public, entries = link.public, _entries(link)
-    limits = ("--first-parent", "--min-parents=1", f"--max-count={MAX_COMMITS_SEARCHED}")
-    for commit in map(public.objects.commit, public.revisions(*limits, since) if entries else ()):
-        keys = (commit.tree, _key(link, public.objects.commit(commit.parents[0]).tree, commit.tree))
-        for entry in reversed(entries):
-            if entry.tree in keys and public.contains(commit.parents[0], entry.base):
-                yield commit, entry
+    note = objects.write_commit(objects.write("tree", b""), (), link.now(), link.now(), text)
+    objects.flush()
+    link.internal.leave_note(note.id, log_refs(link).replace("*", link.public.branch))

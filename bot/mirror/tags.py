@@ -41,11 +41,6 @@ def tag_refs(names: Iterable[str]) -> list[str]:
     return [_TAGS + (name if "*" in name else f"{name}*") for name in names]
 
 
-def _sides(link: Link) -> tuple[Side, Side]:
-    exports = link.config.source_of_truth == "internal"
-    return (link.internal, link.public) if exports else (link.public, link.internal)
-
-
 def _read(side: Side, name: str, object_id: str) -> _Tag | None:
     """Read a tag, or return None if it does not lead to a commit."""
     annotations, found = [], side.objects.find(object_id)
@@ -62,7 +57,7 @@ def _read(side: Side, name: str, object_id: str) -> _Tag | None:
 
 def _missing(link: Link) -> list[_Tag]:
     """Return the tags on the source's branch that the other side lacks."""
-    source, target = _sides(link)
+    source, target = link.source, link.target
     pairs = [pair if source is link.public else (pair[1], pair[0]) for pair in link.config.tags.items()]
     present, wanted = target.refs_under(_TAGS), {}
     for name, object_id in source.refs_under(_TAGS).items():
@@ -74,7 +69,7 @@ def _missing(link: Link) -> list[_Tag]:
 
 def tagged_among(link: Link, commits: Sequence[GitCommit]) -> Iterator[str]:
     """Yield, for each tag that waits, the last of some commits of the branch that it contains."""
-    source, _ = _sides(link)
+    source = link.source
     for tag in _missing(link):
         later = set(
             source.revisions(commits[-1].id, f"^{tag.commit.id}", *(f"^{p}" for p in commits[0].parents))
@@ -100,7 +95,7 @@ def _too_old(link: Link, tag: _Tag) -> Path:
 
 def _place(link: Link, tag: _Tag, copies: Copies) -> GitCommit | None:
     """Return the commit that gets a tag, or None if the tag is older than the mirror or has to wait."""
-    source, _ = _sides(link)
+    source = link.source
     later, is_newest = set(source.revisions(source.tip.id, f"^{tag.commit.id}")), True
     for original, copy in copies():
         if original.id not in later and source.contains(tag.commit.id, original.id):
@@ -131,7 +126,7 @@ def _outgoing(link: Link, name: str, annotation: GitCommit) -> tuple[GitSignatur
 
 def _written(link: Link, tag: _Tag, commit: GitCommit) -> str:
     """Return the object that the tag names on the other side."""
-    _, target = _sides(link)
+    target = link.target
     if target is link.public:
         link.forbidden.check_text(tag.name, "its name", "rename it")
     if tag.annotation is None:
@@ -146,7 +141,7 @@ def _written(link: Link, tag: _Tag, commit: GitCommit) -> str:
 
 def carry_tags(link: Link, copies: Copies) -> tuple[tuple[str, ...], MirrorError | None]:
     """Push the tags that are due. Return their names, and the first refusal, which stops no other."""
-    _, target = _sides(link)
+    target = link.target
     pushed, refusal = [], None
     for tag in _missing(link):
         try:

@@ -1,6 +1,12 @@
 """The server's part in exports through a pull request, and in branches that a pattern names."""
 
-from tests.support.mirror_scene import branches, export, own_pulls, public, scene
+import asyncio
+
+import pytest
+
+from bot.config.mirror.schema import load_mirror
+from bot.mirror import Mirror
+from tests.support.mirror_scene import branches, change_mirror_file, export, own_pulls, public, scene
 from tests.support.stage import FOLDER, lines
 
 __all__ = ["scene"]
@@ -27,3 +33,18 @@ async def test_exports_share_one_pull_request_and_its_merge_lands_an_import(scen
     assert "### Merged" in await stage.status(number)
     assert branches(stage) == ["main", "r1"]
     assert len(await own_pulls(stage)) == 1
+
+
+@pytest.mark.parametrize("stage", [{"enterprise": True}], indirect=True)
+async def test_the_command_opens_the_pull_request_with_its_own_token(scene, monkeypatch):
+    stage = await scene(start=False)
+    monkeypatch.setenv("TOKEN", stage.admin.token)
+    side = {"url": stage.repo.clone_url, "token": {"env": "TOKEN"}}
+    change_mirror_file(stage, public=side, export_to="pull_request", pull_request={"body": "Nightly"})
+    mirror = Mirror(load_mirror(stage.folder / "mirror.yaml"), stage.folder / "cache")
+    for name in "ab":
+        stage.commit_internally({f"{FOLDER}/core/{name}.py": lines(3)}, f"Add {name}")
+        proposal = (await asyncio.to_thread(mirror.export)).proposal
+    [pull] = await stage.admin.pages(f"/repos/{stage.repo.full_name}/pulls?state=all")
+    assert (pull["html_url"], pull["title"]) == (proposal.url, "Export 2 commits")
+    assert pull["body"].startswith("Nightly\n\n- Add a\n- Add b\n")

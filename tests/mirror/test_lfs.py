@@ -2,9 +2,13 @@
 
 import gzip
 import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from bot.git import Remote
 from bot.mirror import Refusal
 from bot.mirror.lfs import carrier
 from tests.mirror.world import BLOCK
@@ -80,3 +84,40 @@ def test_a_pointer_needs_its_attribute_and_the_internal_server_stays_unnamed(wor
     world.internal.commit({".lfsconfig": "[lfs]\nurl = https://lfs.company.test/mono\n"})
     world.refused(Refusal.LEAK, world.mirror.export)
     assert objects(world.public) == {b"w"}
+
+
+def test_a_token_goes_only_to_the_lfs_server_and_a_cut_download_is_tried_again(world, monkeypatch):
+    seen, bodies = [], [b"we", b"weights"]
+
+    class Server(BaseHTTPRequestHandler):
+        def reply(self, status, body=b"", **headers):
+            seen.append((self.path, self.headers["Authorization"]))
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_POST(self):
+            [wanted] = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["objects"]
+            actions = {"download": {"href": f"http://localhost:{server.server_port}/moved"}}
+            self.reply(200, json.dumps({"objects": [wanted | {"actions": actions}]}).encode())
+
+        def do_GET(self):
+            if self.path == "/moved":
+                self.reply(302, Location="/content")
+            else:
+                self.reply(200, bodies.pop(0), **{"Content-Length": 7})
+
+    monkeypatch.setenv("TOKEN", "own")
+    pull = world.pull(1, TRACKED | {"w.bin": pointer(b"weights")})
+    with HTTPServer(("127.0.0.1", 0), Server) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        world.configure(public={"url": "public.git", "lfs_url": url, "token": {"env": "TOKEN"}})
+        mirror = world.open(public_token="the App's")
+        assert world.refused(Refusal.UNREACHABLE, mirror.import_pull, pull).retryable
+        mirror.import_pull(pull)
+        server.shutdown()
+    assert objects(world.internal) == {b"weights"}
+    assert dict(seen) == {"/objects/batch": Remote("", "own").authorization, "/moved": None, "/content": None}

@@ -70,11 +70,11 @@ def test_follow_keeps_one_branch_up_to_date_with_its_reviewers_work(empty, how):
     assert world.mirror.follow().proposal.head == first.head
     world.internal.commit({"corp/BUILD": "b\n"}, ref=f"refs/heads/{FOLLOW}")
     world.public.commit({"a": "2\n"})
-    proposal = world.mirror.follow().proposal
+    world.mirror.follow()
     assert (world.internal.tip(), world.internal.files(FOLLOW)) == (tip, {"a": "2\n", "corp/BUILD": "b\n"})
 
-    land(world.internal, FOLLOW, how, proposal.body if how == "squash" else "Merge")
-    assert world.mirror.follow().proposal is None
+    land(world.internal, FOLLOW, how)
+    assert world.open("cold").follow().proposal is None
     world.public.commit({"a": "3\n"}, "Three")
     assert world.mirror.follow().proposal.title == "Three"
     assert world.internal.tip(f"{FOLLOW}^") == world.internal.tip()

@@ -59,6 +59,8 @@ def _branch(name: str) -> str:
 def _name_or_pattern(name: str) -> str:
     if name.count("*") > 1 or not is_ref_name(name.replace("*", "x")):
         raise ValueError(f"`{name}` is not a name that git allows; a pattern has one *, such as release/*")
+    if re.search(r"^!|\{.*,.*\}", name):
+        raise ValueError(f"`{name}` would be taken as a plain name; a pattern has one *, and no ! or braces")
     return re.sub(r"^refs/(heads|tags)/", "", name)
 
 
@@ -134,6 +136,12 @@ def _commit(text: str) -> str:
 def _selective(pattern: str) -> str:
     if search(pattern, "") and search(pattern, "\0"):
         raise ValueError(f"`{pattern}` matches everything, so nothing could be exported")
+    return pattern
+
+
+def _mark(pattern: str) -> str:
+    if found := re.fullmatch(r"\^?\[([^\[\]]+)\]\$?", pattern):
+        raise ValueError(f"`{pattern}` matches any one of those characters; write '\\[{found[1]}\\]'")
     return pattern
 
 
@@ -392,7 +400,7 @@ class MirrorConfig(_Section):
     pull_request: PullRequestWords = Field(default_factory=dict, validate_default=True)
     squash: Annotated[Squash | None, BeforeValidator(_on_or_off)] = None
     """Carry all that waits as one commit."""
-    skip_commits: Many[Annotated[Regex, AfterValidator(_selective)]] = ()
+    skip_commits: Many[Annotated[Regex, AfterValidator(_selective), AfterValidator(_mark)]] = ()
     """Marks in a message. Such a commit's changes wait for the next, and its words and author stay behind."""
     review: InternalReview = Field(default_factory=dict, validate_default=True)
     glob_syntax: Literal["gitignore", "copybara"] = "gitignore"

@@ -21,7 +21,7 @@ from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
 from bot.mirror.leaks import Forbidden
 from bot.mirror.lfs.pointers import Pointer, default_server, read_pointer
-from bot.mirror.sides import Side
+from bot.mirror.sides import Side, remote_for
 from bot.mirror.transforms.routes import Route
 from bot.model.mirror import Refusal
 
@@ -79,8 +79,10 @@ class LfsCarrier:
         from bot.mirror.http import HttpFailure
         from bot.mirror.lfs.stores import store_of
 
+        settings = getattr(self._config, side.name)
         try:
-            yield store_of(side.remote, getattr(self._config, side.name).lfs_url)
+            # The App's token is for the repository's own address, so another server gets only the file's.
+            yield store_of(remote_for(settings) if settings.lfs_url else side.remote, settings.lfs_url)
         except (HttpFailure, KeyError, TypeError, ValueError, AttributeError) as error:
             why = error if isinstance(error, HttpFailure) else "its answer is not the batch API's"
             detail = f"cannot use the Git LFS server of the {side.name} repository: {why}; see `lfs_url`"

@@ -72,7 +72,9 @@ async def record(
     repo_id = mirrored.repo.id
     main = outward if mirrored.imports else inward
     lags: tuple[MirrorLag | None, MirrorLag | None] = (MirrorLag(), MirrorLag())
-    if main.step.reason or not main.tried:
+    # What waits in a pull request is still behind, although the sync succeeded.
+    destination = mirrored.config.export_to if mirrored.imports else mirrored.config.import_to
+    if main.step.reason or not main.tried or destination != "branch":
         lags = (None, None)
         with suppress(MirrorError):
             lags = await mirrored.as_fetched.run(branch, Mirror.lag)
