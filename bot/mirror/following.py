@@ -145,7 +145,7 @@ class _Review:
     def start(self, last: GitCommit | None) -> tuple[GitCommit, GitCommit | None]:
         """Return what to build on, and what that has followed. It is the branch, if reviewers work on it."""
         link = self._link
-        there = _recorded(link, self._head) if self._is_edited else None
+        there = _recorded(link, self._head) if self._head and self._is_edited else None
         if self._head and there and not (last and link.public.contains(last.id, there.id)):
             return self._head, there
         return link.internal.tip, last

@@ -1,7 +1,6 @@
 """Opens or updates a pull request on GitHub, GitHub Enterprise Server or Gitea, with a side's token."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -25,14 +24,14 @@ def _endpoints(url: str) -> list[str]:
 
 
 def _open_pulls(endpoint: str, headers: dict[str, str], proposal: Proposal) -> Iterator[Any]:
-    # GitHub filters by `head` and counts by `per_page`. Gitea lists them all, and counts by `limit`.
-    query = {"state": "open", "head": f"{endpoint.split('/')[-3]}:{proposal.branch}"}
-    for page in count(1):
-        paging = {"per_page": _PAGE, "limit": _PAGE, "page": page}
-        pulls = send_json("GET", f"{endpoint}?{urlencode(query | paging)}", headers)
-        yield from pulls
-        if not pulls or page == _MAX_PAGES:
+    # GitHub filters by `head`, while Gitea lists them all.
+    head = f"{endpoint.split('/')[-3]}:{proposal.branch}"
+    query = {"limit": _PAGE} if "/api/v1/" in endpoint else {"head": head}
+    for page in range(1, _MAX_PAGES + 1):
+        pulls = send_json("GET", f"{endpoint}?{urlencode({'state': 'open', 'page': page, **query})}", headers)
+        if not pulls:
             return
+        yield from pulls
 
 
 def _is_for(pull: Any, proposal: Proposal) -> bool:

@@ -93,6 +93,19 @@ def _too_old(link: Link, tag: _Tag) -> Path:
     return link.cache / "old-tags" / quote(link.public.branch, safe="", errors="replace") / tag.commit.id
 
 
+def _is_another_branchs(link: Link, tag: _Tag) -> bool:
+    """Tell whether the tag came with a merge or from the main branch, and is left to another branch."""
+    source, config = link.source, link.config
+    if len(config.branch_pairs) == 1:
+        return False
+    later = source.commits("--first-parent", source.tip.id, f"^{tag.commit.id}")
+    if later and later[-1].parents[:1] != (tag.commit.id,):
+        return True
+    main = (config.internal if source is link.internal else config.public).branch
+    tip = source.fetch_ref(f"refs/heads/{main}") if source.branch != main else None
+    return tip is not None and source.contains(tip, tag.commit.id)
+
+
 def _place(link: Link, tag: _Tag, copies: Copies) -> GitCommit | None:
     """Return the commit that gets a tag, or None if the tag is older than the mirror or has to wait."""
     source = link.source
@@ -101,7 +114,7 @@ def _place(link: Link, tag: _Tag, copies: Copies) -> GitCommit | None:
         if original.id not in later and source.contains(tag.commit.id, original.id):
             if _has_same_files(link, original, tag.commit):
                 return copy
-            if is_newest:
+            if is_newest or _is_another_branchs(link, tag):
                 return None
             raise MirrorError(
                 Refusal.CONFLICT,

@@ -36,8 +36,8 @@ async def test_exports_share_one_pull_request_and_its_merge_lands_an_import(scen
 
 
 @pytest.mark.parametrize("stage", [{"enterprise": True}], indirect=True)
-async def test_the_command_opens_the_pull_request_with_its_own_token(scene, monkeypatch):
-    stage = await scene(start=False)
+async def test_the_command_opens_the_pull_request_with_its_own_token(stage, monkeypatch):
+    await stage.set_up(mirror={}, start=False)
     monkeypatch.setenv("TOKEN", stage.admin.token)
     side = {"url": stage.repo.clone_url, "token": {"env": "TOKEN"}}
     change_mirror_file(stage, public=side, export_to="pull_request", pull_request={"body": "Nightly"})

@@ -141,3 +141,11 @@ def test_follow_squashes_skips_and_brings_tags(empty):
     assert (len(followed.commits), followed.tags, followed.skipped) == (1, ("v1",), (marked,))
     assert world.internal.show("%B", "v1").startswith("Import 2 changes\n\n- Add b\n- Add d\n")
     assert world.internal.files().keys() == set("abcd")
+
+
+def test_a_release_branch_leaves_the_main_branchs_tag_to_it(world):
+    world.configure(branches={"r*": "release/*"}, tags="v*")
+    world.internal.git("tag", "v1", world.internal.commit({"a": "a\n"}))
+    world.internal.commit({"fix": "f\n"}, ref="refs/heads/release/1", on="main")
+    assert world.open(branch="r1").export().tags == ()
+    assert world.mirror.export().tags == ("v1",)
