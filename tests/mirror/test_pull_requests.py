@@ -41,7 +41,12 @@ def test_exports_wait_on_one_branch_and_go_on_after_it_lands(world, how):
 def test_a_waiting_export_yields_to_foreign_work_drift_and_a_new_forbidden_word(world):
     world.configure(export_to="pull_request")
     world.internal.commit({"a": "zeus\n"})
-    head = world.mirror.export().proposal.head
+    before = world.public.refs(), world.internal.refs()
+    head = world.open(dry_run=True).export().proposal.head
+    with pytest.raises(ZeroDivisionError):
+        world.open(guard=lambda side: 1 / 0).export()
+    assert (world.public.refs(), world.internal.refs()) == before
+    assert world.mirror.export().proposal.head == head
     assert world.open("cold").export().proposal.head == head
     world.public.commit({"mine": "m\n"}, ref=f"refs/heads/{EXPORT}")
     world.refused(Refusal.CONFLICT, world.mirror.export)
