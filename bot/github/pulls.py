@@ -1,6 +1,7 @@
-"""Opens, describes, closes and reopens pull requests on the mirror's behalf."""
+"""Opens, describes, closes, reopens and rebases pull requests."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from bot.github.app import repo_parts
 from bot.github.client import Client
@@ -9,12 +10,20 @@ from bot.github.errors import Refused
 from bot.model.pulls import Repo
 
 _PULLS = "repos/{owner}/{repo}/pulls"
+_REBASE = """
+mutation($pull: ID!, $head: GitObjectID!) {
+  updatePullRequestBranch(input: {pullRequestId: $pull, expectedHeadOid: $head, updateMethod: REBASE}) {
+    pullRequest { number }
+  }
+}"""
 
 
 @dataclass(frozen=True)
 class OwnPull:
     number: int
     head: str
+    state: str
+    """`open`, `closed` or `merged`."""
 
 
 class PullsApi:
@@ -24,17 +33,19 @@ class PullsApi:
         self._bot_login = bot_login
         self._names = repo_parts(repo.name)
 
-    async def find(self, branch: str) -> OwnPull | None:
-        """Find the bot's open pull request from a branch of the repository.
+    async def find(self, branch: str, state: Literal["open", "all"] = "open") -> OwnPull | None:
+        """Find the bot's newest pull request from a branch of the repository.
 
         Only the bot's own counts, since anyone can open another from the same branch.
         """
         head = {"head": f"{self._repo.owner}:{branch}"}
         async for pull in self._client.getiter(
-            _PULLS + "?state=open&per_page=100{&head}", self._names | head
+            _PULLS + f"?state={state}&per_page=100{{&head}}", self._names | head
         ):
             if (pull["user"] or {}).get("login") == self._bot_login:
-                return OwnPull(pull["number"], pull["head"]["sha"])
+                return OwnPull(
+                    pull["number"], pull["head"]["sha"], "merged" if pull.get("merged_at") else pull["state"]
+                )
         return None
 
     async def open(self, branch: str, base: str, title: str, body: str) -> int:
@@ -48,6 +59,10 @@ class PullsApi:
     async def close(self, number: int) -> None:
         reply = await self._client.patch(f"{_PULLS}/{number}", self._names, data={"state": "closed"})
         confirmed(reply, "state", "closed")
+
+    async def rebase(self, node_id: str, head: str) -> None:
+        """Rebase a pull request's branch onto its base, unless its head has moved."""
+        confirmed(await self._client.query(_REBASE, pull=node_id, head=head), "updatePullRequestBranch")
 
     async def reopen(self, number: int) -> bool:
         """Reopen a pull request, and return whether it is open now.

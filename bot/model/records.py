@@ -7,6 +7,7 @@ from typing import Literal
 from bot.model.cla import Listing, Signature
 from bot.model.modes import FEATURES, Feature
 from bot.model.people import Account
+from bot.model.picks import Pick, PickKind, PickRequest
 from bot.model.queue import Removal
 from bot.model.queue_records import Ticket
 from bot.model.restores import Restore
@@ -21,13 +22,14 @@ LandingState = Literal[
 # The states in which the change is on the branch that is the source of truth.
 ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
 # Why the bot opened a pull request. `export` shows a pending internal change of a mirror.
-Purpose = Literal["export"]
+Purpose = Literal["export"] | PickKind
 BotPullState = Literal["open", "landed", "abandoned"]
 FeedbackState = Literal["pending", "success", "failure"]
 # `edit` rewrites a reply of the bot's. `retarget` changes the base branch from its first name to its second.
+# `rebase` names a head and its base, and its text is the asker. That of `delete_branch` is the tip.
 OutboxKind = Literal[
     "comment", "react", "label", "unlabel", "assign", "unassign", "cc", "uncc", "close", "reopen", "retitle",
-    "edit", "retarget",
+    "edit", "retarget", "revert", "cherry-pick", "rebase", "delete_branch",
 ]  # fmt: skip
 
 
@@ -81,6 +83,7 @@ class OutboxItem:
     text: str = ""
     names: tuple[str, ...] = ()
     feature: Feature | None = None
+    pick: PickRequest | None = None
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -134,6 +137,8 @@ class BotPull:
     """Whether the pull request is closed or merged, and the branch is removed."""
     purpose: Purpose = "export"
     """Why the bot opened it. The default is for records from before the purpose was stored."""
+    pick: Pick | None = None
+    """For a revert or cherry-pick, who asked for it and what is proven about `head`."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ Outcome = Literal["agrees", "differs", "unknown"]
 StepKind = Literal[
     "add label", "remove label", "check", "status comment", "comment", "react", "assign", "unassign",
     "request review", "withdraw review request", "close", "move card", "run", "land", "grant", "hold",
-    "reopen", "retitle", "edit comment", "change base",
+    "reopen", "retitle", "edit comment", "change base", "revert", "cherry-pick", "rebase", "delete branch",
 ]  # fmt: skip
 
 

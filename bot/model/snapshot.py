@@ -7,9 +7,10 @@ from typing import Literal
 from bot.model.cla import Agreement
 from bot.model.modes import Feature
 from bot.model.people import Account
+from bot.model.picks import BRANCH_PREFIXES
 from bot.model.problems import Problem
 from bot.model.pulls import Pull, Repo, ReportedCheck
-from bot.model.records import BotPull, Purpose, Records
+from bot.model.records import BotPull, Records
 from bot.model.stacks import Parent
 
 Answer = int | tuple[str, ...]
@@ -132,10 +133,11 @@ class Snapshot:
         return record if (record := self.bot_pull) and record.purpose == "export" else None
 
     @property
-    def origin(self) -> Purpose | Literal["contributor", "unchecked", "foreign"]:
+    def origin(self) -> Literal["export", "pick", "contributor", "unchecked", "foreign"]:
         """Where the head commit came from.
 
-        - A purpose: the bot opened the pull request for that purpose, and pushed this head.
+        - export: the mirror opened the pull request, and pushed this head.
+        - pick: the bot opened it as a revert or cherry-pick. Someone else may have pushed since.
         - contributor: someone other than the bot opened it.
         - unchecked: an export's head is not the recorded one, and the mirror has yet to say whose it is.
           GitHub announces a push before the mirror has recorded it.
@@ -143,9 +145,11 @@ class Snapshot:
         """
         if not self.is_bot(self.pull.author):
             return "contributor"
-        if (record := self.bot_pull) and record.head == self.pull.head:
-            return record.purpose
-        if (export := self.export) and not export.finished and export.foreign != self.pull.head:
+        if self.pull.head_branch.startswith(BRANCH_PREFIXES):
+            return "pick"
+        if (export := self.export) and export.head == self.pull.head:
+            return "export"
+        if export and not export.finished and export.foreign != self.pull.head:
             return "unchecked"
         return "foreign"
 

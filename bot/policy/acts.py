@@ -182,7 +182,7 @@ def _count_verdict(ledger: Ledger, act: Event, actor: Account, answers: list[str
 
 
 def _ready_label_added(call: CommandCall) -> None:
-    rights = {"approve": not call.ledger.is_author(call.actor), "test": bool(call.ledger.rules.jobs)}
+    rights = {"approve": not call.ledger.wrote(call.actor), "test": bool(call.ledger.rules.jobs)}
     also = [right for right, applies in rights.items() if applies and call.may(right)]
     call.also_offer = tuple("ok-to-test" if right == "test" else right for right in also)
     HANDLERS["merge"](call)

@@ -14,6 +14,7 @@ from bot.model.pulls import Identity
 from bot.model.records import DecisionRecord
 from bot.model.snapshot import Snapshot
 from bot.model.turns import Cause
+from bot.policy import pick_heads
 from bot.policy.conditions import outside_checks
 from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
@@ -93,9 +94,10 @@ def _people(ledger: Ledger) -> _People:
         if account.login.lower() not in exempt:
             found.accounts.setdefault(by_id.setdefault(account.id, account), []).extend(commits)
 
-    if opener := ledger.pull.author:
+    if (opener := ledger.pull.author) and ledger.snapshot.origin != "pick":
         require(opener)
-    for commit in ledger.pull.commits or ():
+    landed_before = pick_heads.landed_before(ledger)
+    for commit in (one for one in ledger.pull.commits or () if one.id not in landed_before):
         for identity in dict.fromkeys(commit.authors):
             if "@" in identity.email and identity.email.isascii() and identity.email.lower() in exempt:
                 continue

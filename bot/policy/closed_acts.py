@@ -19,10 +19,13 @@ MAX_AGE = timedelta(days=1)
 def take(ledger: Ledger) -> Ledger:
     """Run the new commands, and return the updated ledger. One whose right cannot be read yet is left."""
     closed = ledger.pull.last("closed")
-    since = max(ledger.snapshot.now - MAX_AGE, closed.at if closed else ledger.pull.created_at)
+    since, closed_at = ledger.snapshot.now - MAX_AGE, closed.at if closed else ledger.pull.created_at
     for text in sorted(texts.unread(ledger), key=lambda text: text.act.at):
         act, judged = text.act, ActJudged(f"{text.act.id}:closed")
         commands = [one for one in text.commands if one.name and COMMANDS[one.name].when_closed]
+        if act.at < closed_at:
+            # A merge can overtake the reading of a comment, and a cherry-pick is meant for afterwards.
+            commands = [one for one in commands if one.name == "cherry-pick"]
         missed = text.old or texts.before_upgrade(ledger, act.at) or restored.is_forgotten(ledger, act)
         if not commands or missed or text.intricate or act.at < since or ledger.is_decided(judged):
             continue

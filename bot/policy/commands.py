@@ -13,11 +13,12 @@ from bot.model.decisions import ChipsAsked, MovedToFront, RunCancelled
 from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import Hold, OutboxKind
-from bot.policy import cla, features, jobs, open_close, queueing
+from bot.policy import cla, features, jobs, open_close, picks, queueing, rebase
 from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.courtesy import is_courtesy
 from bot.policy.inquiry import known
 from bot.text import gates, queue, replies
+from bot.text.picks import OWN_WORK
 
 MAX_NAMES = 10
 # After this many runs of one job on one commit, only someone who may grant tests can ask for another.
@@ -149,8 +150,8 @@ def _approve(call: CommandCall) -> None:
         if not ledger.revoke(lambda grant: grant.kind == "approve" and grant.account.id == call.actor.id):
             raise CommandRefused(replies.NOTHING_TO_WITHDRAW)
         return
-    if ledger.is_author(call.actor):
-        raise CommandRefused(replies.OWN_APPROVAL)
+    if ledger.wrote(call.actor):
+        raise CommandRefused(replies.OWN_APPROVAL if ledger.is_author(call.actor) else OWN_WORK)
     named = call.take_commit()
     # Prow's way to say that no issue is linked, which is never asked for here.
     call.args = tuple(arg for arg in call.args if arg.lower() != "no-issue")
@@ -332,5 +333,8 @@ HANDLERS: dict[str, Callable[[CommandCall], None]] = {
     "sync": _sync,
     "merge": _merge,
     "prioritise": _prioritise,
+    "revert": picks.revert,
+    "cherry-pick": picks.cherry_pick,
+    "rebase": rebase.rebase,
     "override": _override,
 }

@@ -15,10 +15,10 @@ _ASK_AGAIN_AFTER = timedelta(minutes=1)
 
 
 def _is_past_conflicts(ledger: Ledger) -> bool:
-    """Tell whether the head is the bot's own, or has left for the base, where it may meet its own copy."""
+    """Tell whether the head is the mirror's own, or has left for the base, where it may meet its own copy."""
     record = ledger.head_landing()
     has_left = record is not None and record.state in ("started", "in_review", *ON_THE_BRANCH)
-    return has_left or ledger.snapshot.origin != "contributor"
+    return has_left or ledger.snapshot.origin not in ("contributor", "pick")
 
 
 def judge(facts: Facts) -> Findings:

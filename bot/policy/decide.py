@@ -22,6 +22,8 @@ from bot.policy import (
     landed_open,
     landing,
     people,
+    pick_heads,
+    picks,
     restored,
     review,
     rights,
@@ -130,9 +132,11 @@ def _wake_at(result: _Evaluation) -> datetime | None:
 
 def _take_acts_and_grants(ledger: Ledger) -> tuple[Ledger, bool]:
     """Judge new acts and bring the grants up to date. Return the ledger, and whether every act was judged."""
+    picks.grant_request(ledger)
     trust.grant_trusted_author(ledger)
     trust.carry_over_rebase(ledger)
     trust.keep_approvals(ledger)
+    pick_heads.bar_authors(ledger)
     ledger, judged = acts.take_acts(ledger)
     ledger.anticipate_outbox()
     review.withdraw_dismissed(ledger)
@@ -178,6 +182,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     on_grants = rights.checks_on_grants(ledger, result.findings.checks)
     if on_grants and not confirming:
         return _decide_open(ledger, confirming=True)
+    pick_notes = picks.notes(ledger) + picks.follow_wishes(ledger)
     commanded = len(ledger.outbox)
     landing.tell_what_landed(ledger)
     if judged:
@@ -195,7 +200,8 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)
-    notes = found.notes + restored.notes(ledger) + [gates.label_fight(label.name) for label in fought]
+    notes = found.notes + pick_notes + restored.notes(ledger)
+    notes += [gates.label_fight(label.name) for label in fought]
     for act in ledger.why_asked:
         ledger.send(act, "comment", status.why(pull, found.gates, wanted))
     labels.drop_overruled_changes(ledger, wanted)
@@ -228,6 +234,8 @@ def _decide_closed(ledger: Ledger) -> Plan:
     """Make the plan for a closed or merged pull request, which leaves nothing running, pending or waiting."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
     ledger = closed_acts.take(ledger)
+    picks.follow_wishes(ledger)
+    picks.remove_branch(ledger)
     jobs.stop_others(ledger, ())
     acts.answer_stops_after_merge(ledger)
     found = part(ledger, "landing", landing.closed_findings(ledger))

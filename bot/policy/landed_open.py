@@ -17,7 +17,7 @@ def close_if_left_open(facts: Facts) -> None:
         record and record.state == "landed" and ledger.has("landing") and ledger.rules.land.via == "mirror"
     ):
         return
-    if record.base == snapshot.repo.default_branch or snapshot.origin != "contributor":
+    if record.base == snapshot.repo.default_branch or snapshot.origin not in ("contributor", "pick"):
         return
     closed = ClosedAfterLanding(record.commit)
     reverted = RevertSeen.any_since(record.at, ledger.decisions.values())

@@ -68,6 +68,8 @@ class Ledger:
         self.why_asked: list[str] = []
         # The acts refused for doubt about their commit, each with its actor and reason, until answered.
         self.doubts: list[tuple[Account, str, Doubt]] = []
+        # On the bot's revert or cherry-pick, the ids of those whose work the head is.
+        self.co_authors: frozenset[int] = frozenset()
         self.base_change: Event | None = self.pull.last("base_changed")
 
     def draft(self) -> Self:
@@ -151,6 +153,10 @@ class Ledger:
 
     def is_author(self, account: Account) -> bool:
         return self.pull.author is not None and self.pull.author.id == account.id
+
+    def wrote(self, account: Account) -> bool:
+        """Tell whether the change is this account's own, which it therefore cannot approve."""
+        return self.is_author(account) or account.id in self.co_authors
 
     def head_runs(self, job: str) -> list[Run]:
         wanted = (job, self.pull.head, self.pull.base)

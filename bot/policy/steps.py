@@ -26,11 +26,16 @@ _STEP_KINDS: Mapping[OutboxKind, StepKind] = {
     "retitle": "retitle",
     "edit": "edit comment",
     "retarget": "change base",
+    "revert": "revert",
+    "cherry-pick": "cherry-pick",
+    "rebase": "rebase",
+    "delete_branch": "delete branch",
 }
 
 
 def _outbox_action(item: OutboxItem) -> PlannedAction:
-    subjects = {"comment": plain(item.text), "edit": "", "reopen": "", "retarget": "".join(item.names[1:])}
+    base = "".join(item.names[1:])
+    subjects = {"comment": plain(item.text), "edit": "", "reopen": "", "retarget": base, "rebase": base}
     subject = subjects.get(item.kind, ", ".join(item.names))
     return PlannedAction(item.feature or "commands", _STEP_KINDS[item.kind], subject)
 

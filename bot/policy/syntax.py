@@ -35,7 +35,17 @@ _OTHERS = (
     "open",
 )
 # Without a slash, words after these may be a sentence, and the command would take them for its arguments.
-_TAKE_ANY_WORDS = ("override", "retitle", "unhold", "remove-hold", "assign", "unassign", "cc", "uncc")
+_TAKE_ANY_WORDS = (
+    "override",
+    "revert",
+    "retitle",
+    "unhold",
+    "remove-hold",
+    "assign",
+    "unassign",
+    "cc",
+    "uncc",
+)
 
 
 _UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}

@@ -9,6 +9,7 @@ from bot.model.decisions import AuthorTrust, RebaseCompared
 from bot.model.people import Account, Role
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
+from bot.policy import pick_heads
 from bot.policy.inquiry import Inquiry, any_of, known
 from bot.policy.ledger import Ledger
 from bot.text import gates, replies
@@ -57,6 +58,11 @@ def _author_can_write(ledger: Ledger) -> bool | None:
 
 def _author_is_trusted(ledger: Ledger) -> bool | None:
     author = ledger.pull.author
+    if ledger.snapshot.origin == "pick":
+        # The bot's own commit is as trusted as if the asker had opened it. Nothing pushed on top of it is.
+        if not (untouched := pick_heads.is_untouched(ledger)):
+            return untouched
+        author = pick_heads.answerable(ledger)
     if author is None or _head_is_borrowed(ledger):
         return False
     if author.is_app:
@@ -159,11 +165,14 @@ def keep_approvals(ledger: Ledger) -> None:
         ledger.revoke(lambda grant: grant.source == "kept")
         return
     pull = ledger.pull
+    # The bot pushes to an author's branch only for `/rebase`, which changes nothing.
+    forced = (event.actor for event in pull.timeline if event.kind == "force_pushed")
+    rebaser = {str(actor.id) for actor in forced if actor and ledger.snapshot.is_bot(actor)}
     for grant in _left_behind(ledger):
         if grant.kind != "approve" or not ledger.on_this_base(grant) or not _author_can_write(ledger):
             continue
-        pushers = ledger.ask.pushers_since(grant.at)
-        if pull.author and pushers == (str(pull.author.id),) and _keeps_right(ledger, grant):
+        pushers = set(ledger.ask.pushers_since(grant.at) or ()) - rebaser
+        if pull.author and pushers == {str(pull.author.id)} and _keeps_right(ledger, grant):
             ledger.grant(replace(grant, commit=pull.head, source="kept"))
 
 

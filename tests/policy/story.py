@@ -157,6 +157,8 @@ class Story:
         self._snapshot = replace(with_records(snapshot, head_seen_at=snapshot.now), codeowners=codeowners)
         self._changed_since = {self.head: ()}
         self._pushes = []
+        self.sent = []
+        """Every outbox item so far."""
         self.wait(0)
         self.wait(age)
 
@@ -173,6 +175,7 @@ class Story:
 
     def _reconcile(self):
         self._snapshot, _, self.plan = reconcile(self._snapshot, self.rules, self._answer)
+        self.sent += self.plan.entries.errands
         self.reactions += [item.names[0] for item in self.plan.entries.errands if item.kind == "react"]
 
     def _land(self):
@@ -262,6 +265,14 @@ class Story:
         others = (one for one in self._snapshot.pull.checks if (one.name, one.app) != (name, app))
         check = ReportedCheck(name, "completed" if conclusion else "in_progress", conclusion, app)
         self.change(checks=(*others, check))
+
+    def opened_as(self, record):
+        """Start again as the pull request that the bot opened for this record."""
+        fields = {"head_owner": self._snapshot.repo.owner, "head_branch": record.branch, "author": BOT}
+        self._snapshot = with_records(
+            with_pull(self._snapshot, **fields), export=record, rulings=(), grants=(), runs=()
+        )
+        self.wait(1)
 
     def stack_on(self, parent):
         self._snapshot = replace(self._snapshot, parent=parent)

@@ -62,6 +62,11 @@ ROWS = [
     (kinds.ClosedAfterLanding("c"), None, "landed-but-open:c", "closed", ()),
     (kinds.RevertSeen("c"), True, "reverted:c", "told", ()),
     (kinds.RevertSeen("c"), False, "reverted:c", "old", ()),
+    (kinds.CherryPickAsked("IC_1", "r1"), Account(5, "ann"), "cherry-pick IC_1 r1", "wished", ("5", "ann")),
+    (kinds.PickHandled("IC_1"), None, "pick:IC_1", "handled", ()),
+    (kinds.PickGranted("c"), None, "pick-granted:c", "granted", ()),
+    (kinds.PickBranchRemoved("c"), None, "pick-branch:c", "removed", ()),
+    (kinds.PushersSeen("h"), ("5",), "pushers:h", "pushed", ("5",)),
     (kinds.RestoreCompared(Restore(AT.replace(year=2025), AT)), None, "restored:1767225600", "compared", ()),
     (kinds.ScheduleMark("schedule:s"), None, "schedule:s", "scheduled", ()),
 ]

@@ -62,9 +62,9 @@ SPECS: Mapping[Feature, FeatureSpec] = {
         label_sections=("cla",),
     ),
     "landing": FeatureSpec(
-        "The ready label, the overall check, and merging or importing",
+        "The ready label, the overall check, merging or importing, reverts, backports and rebases",
         needs=("commands", "cla", "review", "jobs"),
-        commands=("sync", "prioritise", "merge"),
+        commands=("sync", "prioritise", "merge", "revert", "cherry-pick", "rebase"),
         grants=("land",),
         checks=lambda rules: [rules.land.check, IMPORT_CHECK],
         gates=lambda rules: [PARENT_GATE, *(check.name for check in rules.land.checks)],

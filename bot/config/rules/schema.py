@@ -164,6 +164,8 @@ class LandRules(Section):
     """Outside checks that must pass, each a name or a `name` and an `app`."""
     check: CheckName | None = None
     """The name of a check that passes only when every gate has passed. Require it in the branch's rules."""
+    backport_label_prefix: str | None = Field("backport-to:", min_length=1, max_length=49)
+    """Adding a label made of this and a branch's name is a `/cherry-pick` to that branch."""
     queue: QueueRules = QueueRules()
     """The merge queue, which is on wherever the bot lands."""
 

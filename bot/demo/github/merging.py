@@ -53,7 +53,7 @@ async def merge(
         needed = "1 approving review is" if count == 1 else f"{count} approving reviews are"
         raise Refusal(405, f"At least {needed} required by reviewers with write access.")
     if method == "rebase":
-        result = await _rebase(hub, pull, base, actor)
+        result = await rebased(hub, pull, base, actor)
     else:
         if method == "squash":
             parents, author = [base], pull.author
@@ -70,7 +70,7 @@ async def merge(
     return result
 
 
-async def _rebase(hub: Hub, pull: Pull, tip: str, actor: Account) -> str:
+async def rebased(hub: Hub, pull: Pull, tip: str, actor: Account) -> str:
     objects, committer = pull.repo.objects, _signature(hub, actor)
     tree: str | None = (await objects.commit(tip)).tree
     for commit in await objects.log("--no-merges", f"{tip}..{pull.change.head}"):

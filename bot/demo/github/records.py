@@ -156,6 +156,7 @@ class Pull(Issue):
     merged_by: Account | None = None
     queue_ref: str | None = None
     in_stack: bool = False
+    maintainer_can_modify: bool = True
     requested: list[Account | Team] = field(default_factory=list)
 
     @property

@@ -209,7 +209,8 @@ class Shapes:
         files = pull.change.files
         return self.listed_pull(pull) | {
             "merged": bool(pull.merge_commit), "merged_by": pull.merged_by and self.user(pull.merged_by),
-            "mergeable": None, "mergeable_state": "unknown", "maintainer_can_modify": False,
+            "mergeable": None, "mergeable_state": "unknown",
+            "maintainer_can_modify": pull.maintainer_can_modify and pull.head_repo is not pull.repo,
             "comments": len(pull.comments), "review_comments": 0, "commits": len(pull.change.commits),
             "additions": sum(file.additions for file in files),
             "deletions": sum(file.deletions for file in files), "changed_files": len(files),

@@ -9,6 +9,7 @@ import cachetools
 import structlog
 from sqlalchemy import Connection
 
+from bot.git import GitError
 from bot.github.errors import GitHubError, Gone, RateLimited, Refused, Unavailable
 from bot.github.writer import Writer
 from bot.model.modes import FEATURES, Feature
@@ -22,6 +23,7 @@ from bot.service.checks import former_heads, verdicts, withdrawals
 from bot.service.checks import store as verdict_store
 from bot.service.controls import mode_store, modes
 from bot.service.landing import merge_waits
+from bot.service.picks import outbox as picks
 from bot.service.pulls import former_heads as pull_former_heads
 from bot.service.pulls import lag, landings, records, stacks, summary, tickets
 from bot.service.pulls import store as pull_store
@@ -139,7 +141,19 @@ class _Reconcile:
         """
         for item in (*self._snapshot.records.errands, *self._evaluation.plan.entries.errands):
             with self.deferred.unless_put_off(item):
-                await self._send_item(item)
+                await (self._move_branch if item.kind in picks.KINDS else self._send_item)(item)
+
+    async def _move_branch(self, item: OutboxItem) -> None:
+        """Carry out a revert, cherry-pick or rebase, and answer it. A failing git delays no other item."""
+        live, answer = any(map(self._evaluation.modes.is_live, item.features)), None
+        try:
+            answer = await picks.carry_out(self._context, self._snapshot, item) if live else None
+        except GitError as error:
+            self.failures.append(f"{item.kind}: {error}")
+            return
+        await self._db.run(_replace_item, *self._key, item, answer)
+        if answer:
+            await self._send_item(answer)
 
     async def _send_item(self, item: OutboxItem) -> None:
         try:
@@ -180,6 +194,13 @@ class _Reconcile:
         if pull.state == "open" and not (before and before.open and before.head == pull.head):
             key, app = Key("pull", *self._key), self._context.app
             inbox.catch_stray_checks(connection, app, key, pull.head, last_delivery)
+
+
+def _replace_item(
+    connection: Connection, repo_id: int, pull: int, item: OutboxItem, answer: OutboxItem | None
+) -> None:
+    records.add_to_outbox(connection, repo_id, pull, [answer] if answer else [])
+    records.remove_from_outbox(connection, repo_id, pull, item.id)
 
 
 def _forget(connection: Connection, key: Key) -> None:
@@ -230,12 +251,13 @@ def _check_and_enter(connection: Connection, seen: Evaluation) -> tuple[ApiLag, 
     """Check the snapshot for lag, and store its plan.
 
     Nothing is stored if the snapshot is too stale to act on, or the pull request was already closed when
-    first seen.
+    first seen and nobody has asked for its revert or cherry-pick.
     """
     snapshot, behind = seen.snapshot, lag.of_snapshot(connection, seen.snapshot)
     if behind.makes_read_useless:
         return behind, None
-    if snapshot.pull.state != "open" and seen.seen is None:
+    is_picked = any(item.pick for item in seen.plan.entries.errands)
+    if snapshot.pull.state != "open" and seen.seen is None and not is_picked:
         verdict_store.forget(connection, snapshot.repo.id, snapshot.pull.number)
         return behind, None
     return behind, _enter(connection, seen, bool(behind))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from bot.demo.github import lifecycle, merging
+from bot.demo.github import lifecycle, merging, updating
 from bot.demo.github.errors import Json
 from bot.demo.github.graph.commits import node
 from bot.demo.github.graph.connections import Failure
@@ -37,6 +37,7 @@ class Roots(Nodes):
             "markPullRequestReadyForReview": partial(self._set_draft, False),
             "convertPullRequestToDraft": partial(self._set_draft, True),
             "enqueuePullRequest": self._enqueue,
+            "updatePullRequestBranch": self._update_branch,
         }
         return {name: partial(_mutate, act) for name, act in mutations.items()} | {
             "repository": self._repository,
@@ -147,6 +148,15 @@ class Roots(Nodes):
         if not pull.open:
             raise Failure("UNPROCESSABLE", "The pull request is closed.")
         lifecycle.set_draft(self.hub, pull, draft, actor)
+        return {"pullRequest": self.pull(pull)}
+
+    async def _update_branch(self, given: Json) -> Json:
+        pull = self._record(given["pullRequestId"], Pull)
+        self.caller.require(pull.repo, "contents=write", "write")
+        if given.get("updateMethod") != "REBASE":
+            raise Failure("UNPROCESSABLE", "The local GitHub updates a branch only by rebasing it.")
+        async with pull.repo.lock:
+            await updating.rebase(self.hub, pull, self.caller, given.get("expectedHeadOid"))
         return {"pullRequest": self.pull(pull)}
 
     async def _enqueue(self, given: Json) -> Json:

@@ -88,6 +88,8 @@ async def update_pull(request: Request) -> Json:
             await lifecycle.reopen(hub, pull, actor)
         if base and base != pull.base_ref:
             await lifecycle.retarget(hub, pull, base, actor)
+        if (lets_in := fields.get("maintainer_can_modify", bool)) is not None:
+            pull.maintainer_can_modify = lets_in
         changes = {}
         if title and title != pull.title:
             hub.world.record(pull, "RenamedTitleEvent", actor, previousTitle=pull.title, currentTitle=title)

@@ -1,0 +1,1 @@
+"""Reverts, cherry-picks and rebases: the outbox items that move a branch."""

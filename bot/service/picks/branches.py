@@ -1,0 +1,62 @@
+"""Reads, creates and deletes the bot's branches with git, whose answers do not lag as the API's can."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bot.git import GitError, Remote, Repository
+from bot.github import guards
+from bot.github.errors import Refused
+from bot.model.pulls import Repo
+from bot.service.runtime.context import RepoContext
+
+Result = TypeVar("Result")
+_DENIED = ("The requested URL returned error: 403", "Write access to repository not granted")
+
+
+@dataclass(frozen=True)
+class Branches:
+    context: RepoContext
+    repo: Repo
+
+    async def _run(self, action: Callable[[Repository, Remote], Result], write: str = "") -> Result:
+        # Outside the clone's lock, so that a slow host holds up no other pull request.
+        git = await self.context.with_commits(self.repo, [self.repo.default_commit], lambda git: git)
+
+        async def attempt(token: str) -> Result:
+            if write:
+                await guards.ask(write)
+            return await asyncio.to_thread(action, git, Remote(f"{self.repo.url}.git", token))
+
+        return await self.context.app.run_git(self.context.known.installation, attempt, str)
+
+    async def tips(self, *branches: str) -> list[str | None]:
+        refs = [f"refs/heads/{branch}" for branch in branches]
+        listed = await self._run(lambda git, to: git.run("ls-remote", "--", to.url, *refs, remote=to))
+        found = {ref: id for id, _, ref in (row.partition("\t") for row in listed.decode().splitlines())}
+        return [found.get(ref) for ref in refs]
+
+    async def move(self, branch: str, old: str, new: str) -> bool:
+        """Move a branch only if it is at `old`, and return whether it was. An empty id means no branch.
+
+        Raises Refused if GitHub forbids it.
+        """
+        ref = f"refs/heads/{branch}"
+
+        def push(git: Repository, to: Remote) -> bool:
+            options = ("--porcelain", f"--force-with-lease={ref}:{old}")
+            done = git.attempt("push", *options, "--", to.url, f"{new}:{ref}", remote=to)
+            said = done.stdout.decode(errors="replace")
+            if reason := said.partition("[remote rejected]")[2].partition("\n")[0].strip(" ()"):
+                raise Refused(403, reason)
+            if done.returncode and "stale info" not in said:
+                raise GitError(f"git push failed: {done.stderr.decode(errors='replace').strip()}")
+            return not done.returncode
+
+        try:
+            return await self._run(push, f"git push {ref}")
+        except GitError as error:
+            if any(sign in str(error) for sign in _DENIED):
+                raise Refused(403, "the App may not push; it needs the permission Contents: write") from None
+            raise
