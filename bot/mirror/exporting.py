@@ -16,7 +16,7 @@ from bot.mirror.messages import people_in
 from bot.mirror.new_settings import exposure, remember_private
 from bot.mirror.position import InternalCommit, Position, exports, find_baseline, locate, refuse_drift
 from bot.mirror.records import PULL, REVERTS, Note, OriginClaim, Record, read_notes
-from bot.mirror.resets import contains_removed_exports, note_origin, refuse_reset, remember_export
+from bot.mirror.resets import contains_removed_exports, note_merged_export, refuse_reset, remember_export
 from bot.mirror.reverts import reverts_in
 from bot.mirror.shares import Share
 from bot.mirror.squashes import with_unmarked_landings
@@ -239,7 +239,7 @@ def _export_backlog(link: Link) -> tuple[Exported, MirrorError | None]:
     refuse_reset(link, position.baseline)
     remember_export(link, position.baseline.public)
     if link.proposes_exports:
-        note_origin(link, position.baseline.origin.id)
+        note_merged_export(link, position.baseline)
     refuse_drift(link, position)
     run = _Export(link, position)
     run.run()

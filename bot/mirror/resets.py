@@ -41,14 +41,19 @@ def publish(link: Link, commit: GitCommit) -> None:
     link.public.push(commit.id)
     remember_export(link, commit)
     if claim := OriginClaim.of(commit):
-        note_origin(link, claim.origin)
+        _note_origin(link, claim.origin)
 
 
-def note_origin(link: Link, origin: str) -> None:
-    """Note in the internal repository that this commit's export is on the public branch."""
-    refs, branch = last_export_refs(link), link.public.branch
-    if (noted := link.internal.matching(refs).get(branch)) is None or noted.id != origin:
-        link.internal.leave_note(origin, refs.replace("*", branch))
+def _note_origin(link: Link, origin: str) -> None:
+    link.internal.leave_note(origin, last_export_refs(link).replace("*", link.public.branch))
+
+
+def note_merged_export(link: Link, baseline: Baseline) -> None:
+    """Note in the internal repository an export that someone else put on the public branch."""
+    noted = link.internal.matching(last_export_refs(link)).get(link.public.branch)
+    if noted != baseline.origin and not link.dry_run:
+        link.public.ask_to_write()
+        _note_origin(link, baseline.origin.id)
 
 
 def _lost_origins(link: Link, baseline: Baseline) -> list[str]:
