@@ -155,13 +155,12 @@ def start(repo: str, job: str, ref: str, inputs: tuple[str, ...], wait: float, a
         if (known := database.call(repos.named, repo)) is None:
             raise CommandFailed(f"Pullwright knows no repository called {one_line(repo)}")
         try:
-            asked = database.call(
-                starts.add, known, job, ref, parsed_inputs(inputs), actor(), datetime.now(UTC)
-            )
+            asked = starts.Asked(job, ref, parsed_inputs(inputs))
+            stored = database.call(starts.add, known, asked, actor(), datetime.now(UTC))
         except (BadStart, starts.CannotStart) as error:
             raise CommandFailed(one_line(str(error), 1000)) from None
         is_paused = database.call(pauses.read).stopping(known.id) is not None
-        outcome = _outcome(database, asked.id, 0 if is_paused else wait)
+        outcome = _outcome(database, stored.id, 0 if is_paused else wait)
     if outcome is None:
         until = "the repository is resumed" if is_paused else "a server takes it up"
         click.echo(f"Requested. It starts when {until}; `pullwright audit` then says how it went.", err=True)

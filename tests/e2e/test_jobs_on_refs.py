@@ -1,10 +1,13 @@
 """Runs on release branches, on tags, and by hand."""
 
+import re
+
 import aiohttp
 import pytest
 
+from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.controls import invoke, operate, trail
-from tests.support.jobs import branch_runs, rules
+from tests.support.jobs import Latch, branch_runs, rules
 
 SAYS = 'echo "$PULLWRIGHT_TRIGGER $PULLWRIGHT_BRANCH$PULLWRIGHT_TAG ${TOKEN:+secret}" | tee -a $CACHE/said'
 JOB = {"run": f"{SAYS}; cp $CACHE/said .", "secrets": "hub", "caches": "pip", "artifacts": "said"}
@@ -84,3 +87,33 @@ async def test_the_operator_starts_a_job_and_a_forks_commit_gets_no_secret_or_ca
     ]
     mistyped = invoke(stage.environment, "runs", "start", "acme/library", "saok", status=1)
     assert "did you mean `soak`?" in mistyped.output
+
+
+async def test_those_who_may_test_start_and_cancel_a_job_on_the_dashboard(stage):
+    job = {"run": Latch(stage).script, "triggers": "manual", "inputs": {"rounds": {"type": "number"}}}
+    await start_with_sign_in(stage, rules({"soak": job}))
+    url, typed = f"{stage.url}/repos/acme/library/jobs", {"job": "soak", "token": "one", "input:rounds": "3"}
+
+    async def send(client, **fields):
+        [csrf] = set(re.findall('name="csrf" value="([^"]+)"', (await fetch(client, url)).page))
+        return await fetch(client, url, "POST", data={"csrf": csrf, **fields})
+
+    for person, status in ((stage.outsider, 404), (stage.triager, 403)):
+        async with visiting(stage, person) as client:
+            assert (await send(client, **typed)).status == status
+    async with visiting(stage, stage.maintainer) as client:
+        assert (await fetch(client, url, "POST", data=typed)).status == 403
+        wrong = await send(client, **typed | {"input:rounds": "<b>"})
+        assert (wrong.status, 'value="&lt;b&gt;"' in wrong.page, "<b>" in wrong.page) == (400, True, False)
+        for _ in range(2):
+            await send(client, **typed)
+            await stage.settle(runs=False)
+        [run] = await branch_runs(stage)
+        assert run.request.author.login == "maintainer"
+        await send(client, cancel=run.request.start)
+        await stage.settle()
+        assert "Cancelled soak" in text_of((await fetch(client, url)).page)
+    assert [(entry["action"], entry["actor"]) for entry in trail(stage)] == [
+        ("start", "maintainer"),
+        ("cancel", "maintainer"),
+    ]

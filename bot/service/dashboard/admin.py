@@ -18,6 +18,7 @@ SHOWN_FAILURES, ENTRIES_A_PAGE = 100, 50
 _FILTERS = {
     "grants": ("grant", "revoke"),
     "overrides": ("override",),
+    "runs": ("start", "skip", "cancel", "prioritise"),
     "syncs": ("import", "export", "merge"),
     "pauses": ("pause", "resume"),
 }

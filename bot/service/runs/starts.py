@@ -3,8 +3,9 @@
 import secrets
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 import msgspec
 from sqlalchemy import Connection, select, update
@@ -12,14 +13,18 @@ from sqlalchemy import Connection, select, update
 from bot.config.rules.inheritance import RuleFiles, build_rules
 from bot.config.rules.schema import Rules
 from bot.model.controls import AuditEntry
+from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.problems import InvalidFile
 from bot.model.refs import ManualStart, StartOutcome
 from bot.policy import manual
 from bot.service.controls import mode_store
-from bot.store import audit, queue, repos
+from bot.service.runs import parts
+from bot.service.runs import store as run_store
+from bot.store import audit, queue, repos, statements
 from bot.store.repos import KnownRepo
 from bot.store.tables import manual_starts
+from bot.text import gates
 
 MOST_WAITING = 20
 _OWN = manual_starts.c
@@ -29,12 +34,29 @@ class CannotStart(Exception):
     """No job of the repository can be started just now, however it is asked for."""
 
 
-def stored_rules(connection: Connection, known: KnownRepo) -> Rules:
-    """Build the last valid rules that the server has read. Raises CannotStart."""
-    with suppress(InvalidFile):
-        if (whole := repos.find(connection, known.id)) and whole.good_rules:
-            return build_rules(msgspec.json.decode(whole.good_rules, type=RuleFiles), stored=True)
-    raise CannotStart(f"the server has not read a valid rule file of {known.name} yet")
+@dataclass(frozen=True)
+class Asked:
+    """A request as it was typed."""
+
+    job: str
+    ref: str
+    inputs: Mapping[str, str]
+    token: str = ""
+    """The same request with the same token, as from a double click, starts nothing more."""
+
+
+@lru_cache(16)
+def _built(files: str) -> Rules | None:
+    try:
+        return build_rules(msgspec.json.decode(files, type=RuleFiles), stored=True)
+    except InvalidFile:
+        return None
+
+
+def stored_rules(connection: Connection, repo_id: int) -> Rules | None:
+    """Return the last valid rules that the server has read, if it has read any."""
+    known = repos.find(connection, repo_id)
+    return _built(known.good_rules) if known and known.good_rules else None
 
 
 def waiting(connection: Connection, repo_id: int) -> tuple[ManualStart, ...]:
@@ -53,33 +75,37 @@ def outcome_of(connection: Connection, id: str) -> StartOutcome | None:
 
 
 def add(
-    connection: Connection,
-    known: KnownRepo,
-    job: str,
-    ref: str,
-    inputs: Mapping[str, str],
-    by: Account | str,
-    now: datetime,
+    connection: Connection, known: KnownRepo, asked: Asked, by: Account | str, now: datetime
 ) -> ManualStart:
     """Check a request and store it. `by` is an account, or the operator. Raises BadStart or CannotStart."""
     if not (modes := mode_store.find(connection, known.id)).is_live("jobs"):
         raise CannotStart(f"jobs are not live in {known.name}")
-    # A terminal's clock may be behind, and an earlier request than this would be refused.
-    now = max(now, modes.since("jobs", known.live_since))
-    rules = stored_rules(connection, known)
-    values = manual.checked_inputs(manual.inputs_of(rules, manual.checks_named(rules, job)), inputs)
-    actor, account = (by, None) if isinstance(by, str) else (by.login, by)
-    start = ManualStart(secrets.token_hex(16), job, manual.checked_ref(ref), values, now, actor, account)
-    earlier = waiting(connection, known.id)
-    for one in earlier:
-        # A double click must not take the chips twice.
-        if (one.job, one.ref, one.inputs, one.actor) == (job, start.ref, values, actor):
-            return one
-    if len(earlier) >= MOST_WAITING:
+    if (rules := stored_rules(connection, known.id)) is None:
+        raise CannotStart(f"the server has not read a valid rule file of {known.name} yet")
+    if len(waiting(connection, known.id)) >= MOST_WAITING:
         raise CannotStart(f"{MOST_WAITING} earlier requests for {known.name} are still waiting")
-    connection.execute(manual_starts.insert().values(id=start.id, repo_id=known.id, at=now, start=start))
+    checks, ref = manual.checks_named(rules, asked.job), manual.checked_ref(asked.ref)
+    inputs = manual.checked_inputs(manual.inputs_of(rules, checks), asked.inputs)
+    actor, account = (by, None) if isinstance(by, str) else (by.login, by)
+    id = digest(known.id, actor, asked.token or secrets.token_hex(), asked.job, ref, inputs)
+    # A terminal's clock may be behind, and a request from before going live is refused.
+    at = max(now, modes.since("jobs", known.live_since))
+    start = ManualStart(id, asked.job, ref, inputs, at, actor, account)
+    statements.add_new(connection, manual_starts, [{"id": id, "repo_id": known.id, "at": at, "start": start}])
     queue.make_due(connection, queue.Key("branch", known.id))
     return start
+
+
+def cancel(connection: Connection, repo_id: int, id: str, by: Account, now: datetime) -> None:
+    """Stop the unfinished runs that a request has led to."""
+    for run in run_store.unreported_on_branch(connection, repo_id):
+        asked = run.request
+        if id and asked.start == id and not (run.result or run.cancelled):
+            parts.cancel_for_good(connection, run, gates.cancelled_by(by), now)
+            entry = AuditEntry(
+                now, "cancel", by.login, repo_id, None, asked.commit, asked.id, run.title, by.id
+            )
+            audit.add(connection, entry)
 
 
 def settle(connection: Connection, repo_id: int, start: ManualStart, outcome: StartOutcome) -> None:
