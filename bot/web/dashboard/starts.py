@@ -41,8 +41,9 @@ class _StartPages:
     wake_workers: Wakeup
 
     async def _visit(self, request: web.Request) -> _Visit:
-        visitor = self.pages.require_visitor(request)
-        if not (access := await self.access_control.named(repo_name(request), visitor, members_only=True)):
+        visitor = self.pages.visitor(request)
+        access = await self.access_control.named(repo_name(request), visitor, members_only=True)
+        if not (access and visitor):
             raise self.pages.not_found(request)
         return _Visit(access, visitor, await self.rights.open_to(access.repo.id, visitor))
 
