@@ -33,7 +33,7 @@ class Work:
 
     @property
     def subject(self) -> Subject:
-        return subject_of(self.request.trigger, self.pull)
+        return subject_of(self.request.trigger, self.pull, bool(self.request.bisect))
 
 
 class Runner(Protocol):

@@ -15,7 +15,7 @@ from bot.git.merges import NotMergeable, merge, tree_of
 from bot.git.repository import environment
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
 from bot.jobs.submodules import Submodule, fetch_all
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 
 _FETCHING: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
@@ -53,7 +53,7 @@ def commits_of(work: Work) -> tuple[str, ...]:
     match subject := work.subject:
         case PullHead():
             commits: tuple[str, ...] = (request.base_commit or request.commit, request.commit)
-        case BranchTip():
+        case BranchTip() | Suspect():
             commits = (request.commit,)
         case QueueCandidate():
             commits = (request.base_commit, *(commit for _, commit in request.heads))
@@ -103,6 +103,11 @@ def _tags(repository: Repository, remote: Remote, head: str) -> dict[str, str]:
     return dict(line.rpartition(" ")[::2] for line in listed.split("\n") if line and "\ufffd" not in line)
 
 
+def _is_in_history(repository: Repository, commit: str, head: str) -> bool:
+    """A force-push may have taken a commit off the branch, and then no job gets it."""
+    return bool(commit and repository.resolve(commit)) and repository.merge_base(commit, head) == commit
+
+
 def prepare(
     work: Work, cache: Path, folder: Path, checkout: Checkout, submodule_urls: Collection[str]
 ) -> Source:
@@ -112,6 +117,8 @@ def prepare(
     try:
         repository, head, base_commit = _tested(work, cache)
         refs = {f"refs/remotes/origin/{request.base}": base_commit} if request.base else {}
+        if _is_in_history(repository, request.baseline, head):
+            base_commit = request.baseline
         if checkout.tags:
             refs |= _tags(repository, work.remote, head)
         if not checkout.history:

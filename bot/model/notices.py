@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
-Kind = Literal["scheduled", "landed", "tag", "queue", "drift", "leak", "mirror", "parked"]
+Kind = Literal["scheduled", "landed", "tag", "culprit", "queue", "drift", "leak", "mirror", "parked"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, assert_never
 
+from bot.model.culprits import Bisect, Finding
 from bot.model.people import Account
 from bot.model.refs import TAGS, name_under
 from bot.model.scheduling import Booking, Precedent
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Trigger, subject_of
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Suspect, Trigger, subject_of
 
 Conclusion = Literal["success", "failure", "timed_out", "cancelled"]
 RunState = Literal["queued", "running", "done"]
@@ -111,6 +112,10 @@ class RunResult:
     """How many shards it was split into, if several."""
     retries: int = 0
     """How many failed attempts were repeated, over all its shards."""
+    is_unbuilt: bool = False
+    """Whether the checkout or `setup` failed, or the script exited with 125 as it would for `git bisect`."""
+    culprit: Finding | None = None
+    """For a run that turned a branch red: what the search for the cause has found."""
 
 
 @dataclass(frozen=True)
@@ -177,6 +182,14 @@ class RunRequest:
     """Whether `definition` is a pull request's own, from `/try`. `job` then ends in `TRIAL`."""
     is_guest: bool = False
     """Whether a person asked for it on a pull request, where the rules never run it. It is untrusted."""
+    bisect: Bisect | None = None
+    baseline: str = ""
+    """The earlier commit of the branch that benchmarks are measured against. If empty, the parent."""
+
+    @property
+    def watches_branch(self) -> bool:
+        """Whether its result says how a branch stands, after a landing or on a schedule."""
+        return self.trigger in ("landed", "schedule") and not self.bisect
 
     @property
     def tag(self) -> str:
@@ -232,7 +245,7 @@ class Run:
 
     @property
     def subject(self) -> Subject:
-        return subject_of(self.request.trigger, self.pull)
+        return subject_of(self.request.trigger, self.pull, bool(self.request.bisect))
 
     @property
     def check_name(self) -> str:
@@ -246,6 +259,8 @@ class Run:
                 return f"{self.request.job} / {words.get(subject.trigger, subject.trigger)}"
             case QueueCandidate():
                 return f"{self.request.job} / queue"
+            case Suspect():
+                return f"{self.request.job} / bisect"
             case _:
                 assert_never(subject)
 

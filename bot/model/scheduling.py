@@ -138,6 +138,8 @@ class PoolRequest:
     since: datetime
     prioritised_at: datetime | None = None
     admitted_at: datetime | None = None
+    goes_last: bool = False
+    """Whether it waits behind every other run, as the search for a culprit does."""
 
     @property
     def most_chip_hours(self) -> float:

@@ -1,4 +1,4 @@
-"""What a run tests: a pull request's head, a branch, tag or commit, or a merge queue's candidate.
+"""What a run tests: a pull request's head, a branch, tag or commit, a merge queue's candidate, or a suspect.
 
 The subject decides the check's name, whether the commit is merged first, which cache the run may write,
 whether a failure raises an alert, and which work is woken when the run changes. Each of those decisions is a
@@ -33,14 +33,23 @@ class QueueCandidate:
     trigger: ClassVar[Literal["queue"]] = "queue"
 
 
-Subject = PullHead | BranchTip | QueueCandidate
+@dataclass(frozen=True)
+class Suspect:
+    """An earlier commit of a branch, in the search for a culprit. Its script sees the red run's trigger."""
+
+    trigger: Trigger
+
+
+Subject = PullHead | BranchTip | QueueCandidate | Suspect
 
 UNOPENED = PullHead(0)
 """What `pullwright jobs run` tests: a contributor's change that has no pull request yet."""
 
 
-def subject_of(trigger: Trigger, pull: int | None) -> Subject:
-    """Rebuild a subject from the two fields in which it is stored."""
+def subject_of(trigger: Trigger, pull: int | None, is_bisect: bool) -> Subject:
+    """Rebuild a subject from the fields in which it is stored."""
+    if is_bisect:
+        return Suspect(trigger)
     match trigger:
         case "pull_request":
             return UNOPENED if pull is None else PullHead(pull)

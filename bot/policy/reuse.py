@@ -10,7 +10,7 @@ from typing import assert_never
 
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import Precedent, RunFingerprint
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Suspect
 
 Earlier = Sequence[tuple[RunFingerprint, Run]]
 """Runs that have ended, oldest first."""
@@ -47,6 +47,8 @@ def _may_reuse(subject: Subject) -> bool:
             return True
         case BranchTip():
             return subject.trigger == "landed"
+        case Suspect():
+            return False
         case _:
             assert_never(subject)
 
@@ -59,7 +61,7 @@ def _has_base(subject: Subject) -> bool:
     match subject:
         case PullHead():
             return True
-        case BranchTip() | QueueCandidate():
+        case BranchTip() | QueueCandidate() | Suspect():
             return False
         case _:
             assert_never(subject)

@@ -77,7 +77,7 @@ class _Queue:
         yield from sorted(urgent, key=lambda request: request.prioritised_at or self._now)
         own: defaultdict[_Party, deque[PoolRequest]] = defaultdict(deque)
         for request in self._waiting:
-            if not request.prioritised_at:
+            if not (request.prioritised_at or request.goes_last):
                 own[_party(request)].append(request)
         ranks = sorted(self._rank(requests[0]) for requests in own.values())
         while ranks:
@@ -85,6 +85,7 @@ class _Queue:
             yield requests.popleft()
             if requests:
                 heapq.heappush(ranks, self._rank(requests[0]))
+        yield from (request for request in self._waiting if request.goes_last and not request.prioritised_at)
 
 
 class _FreeCapacity:

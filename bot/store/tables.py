@@ -26,6 +26,7 @@ from sqlalchemy import (
 
 from bot.model.announcements import Announcement
 from bot.model.cla import ListChange
+from bot.model.culprits import Hunt
 from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes
 from bot.model.notices import BranchJobResult, Message, Notice
@@ -339,6 +340,7 @@ agreement_texts = Table(
 
 # --- Runs (service.runs) ---
 
+OF_A_HUNT = text("hunt IS NOT NULL")
 IS_PART = text("parent IS NOT NULL")
 IN_A_QUEUE = text("queue IS NOT NULL")
 
@@ -372,6 +374,22 @@ runs = Table(
     # The run of which it is a shard or an attempt.
     Column("parent", Text),
     Index("runs_by_parent", "parent", sqlite_where=IS_PART, postgresql_where=IS_PART),
+    # The search for a culprit that asked for it.
+    Column("hunt", Text),
+    Index("runs_by_hunt", "hunt", sqlite_where=OF_A_HUNT, postgresql_where=OF_A_HUNT),
+)
+
+benchmark_times = Table(
+    "benchmark_times",
+    metadata,
+    _serial(),
+    _required("repo_id", BigInteger),
+    *map(_required, ("branch", "run_id", "function", "job", "commit")),
+    _required("at", Time),
+    _required("seconds", Double),
+    _required("regressed", Boolean),
+    UniqueConstraint("run_id", "function"),
+    Index("benchmark_times_by_branch", "repo_id", "branch", "at"),
 )
 
 bookings = Table(
@@ -584,6 +602,22 @@ merge_queues = Table(
     Column("repo_id", BigInteger, primary_key=True),
     Column("base", Text, primary_key=True),
     _required("record", Json(QueueRecord)),
+)
+
+
+# --- Culprits (service.culprits) ---
+
+hunts = Table(
+    "hunts",
+    metadata,
+    _serial(),
+    Column("id", Text, nullable=False, unique=True),
+    _required("repo_id", BigInteger),
+    _required("red_run"),
+    _required("record", Json(Hunt)),
+    Column("ended_at", Time),
+    Index("hunts_by_repo", "repo_id", "serial"),
+    Index("hunts_by_end", "ended_at"),
 )
 
 

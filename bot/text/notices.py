@@ -17,6 +17,7 @@ _EVENTS: dict[Kind, tuple[str, str]] = {
     "scheduled": ("a scheduled run failed", "the scheduled run passes again"),
     "landed": ("a run after landing failed", "the run after landing passes again"),
     "tag": ("a run for a tag failed", "the run for a tag passes again"),
+    "culprit": ("the search for the culprit has ended",) * 2,
     "queue": ("the merge queue is held by its base branch", "the merge queue moves again"),
     "drift": ("the mirror has drifted, and exports have stopped", "the mirror's drift is mended"),
     "leak": ("the mirror refused to publish a change", "the mirror's refusal is mended"),

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from bot.model.accelerators import CUSTOM, is_gpu
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunRequest, RunResult
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
-from bot.text import scheduling
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Suspect
+from bot.text import culprits, scheduling
 from bot.text.escape import block, code, fit, one_line
 from bot.text.phrases import count
 
@@ -180,6 +180,8 @@ def _ways_to_run_again(subject: Subject) -> tuple[str, str]:
             return button, button
         case QueueCandidate():
             return "A maintainer can comment `/test`", "Wait for the merge queue"
+        case Suspect():
+            return ("Wait for the search for the culprit",) * 2
         case _:
             assert_never(subject)
 
@@ -212,7 +214,7 @@ def _details(run: Run, result: RunResult) -> list[str]:
         parts.append(f"It ran without {', '.join(map(code, result.withheld))}: {why_untrusted(run.request)}.")
     if result.details_url:
         parts.append(f"[See the run]({quote(result.details_url, safe=':/?&=#%')})")
-    parts += _benchmarks(result) + _failed_tests(result)
+    parts += culprits.in_check(result.culprit) + _benchmarks(result) + _failed_tests(result)
     if result.log_is_private:
         parts.append("This job's log is for members only, so it is not quoted here.")
     elif result.log_tail.strip():

@@ -87,7 +87,7 @@ async def test_a_private_repositorys_failure_is_told_once_and_an_outage_loses_no
         "slow": chat.destination("slow", format="google-chat", private=True),
         "others": chat.destination("others", repos="other/*"),
     }
-    job = {"run": "test ! -e broken", "triggers": "landed"}
+    job = {"run": "test ! -e broken", "triggers": "landed", "bisect": False}
     await stage.set_up(rules({"soak": job}), server={"notifications": destinations}, private=True)
     chat.down.add("slow")
     with capture_logs() as logs:

@@ -167,6 +167,8 @@ class JobRule(Section):
     """Run first on CPUs that stand in for the slice, and take chips only if that passes."""
     reuse: bool | None = None
     """Reuse an identical run that passed. On by default, unless the job has a network, secret or identity."""
+    bisect: bool | None = None
+    """Find the commit that turns it red. On by default, except with a secret, identity or outside system."""
     benchmarks: Benchmarks | None = None
     """JAX functions to time on the base and the head, after `run`."""
     workflow: Annotated[str, Field(pattern=r"^[\w-][\w.-]*\.ya?ml$")] | None = None

@@ -31,6 +31,7 @@ from bot.config.loader.validation import Section, did_you_mean
 from bot.config.rules.cla import ClaRules
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.conditions import Condition
+from bot.config.rules.culprits import CulpritRules
 from bot.config.rules.jobs import JobRule, expand
 from bot.config.rules.queue import OutsideChecks, QueueRules
 from bot.model.problems import Place
@@ -223,6 +224,8 @@ class Rules(Section):
     """Test jobs by name."""
     land: LandRules = LandRules()
     """When and how a pull request lands."""
+    culprits: CulpritRules = CulpritRules()
+    """The search for the commit that turns a branch red."""
     stale: StaleRules = StaleRules()
     """Reminders and closing."""
     board: BoardRules = BoardRules()

@@ -16,7 +16,7 @@ import msgspec
 
 from bot.files import atomic_write
 from bot.jobs.request import Work
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 
 State = TypeVar("State")
 MOST_READ = 1 << 20
@@ -159,7 +159,7 @@ class JobFiles:
     def caches(self, work: Work, name: str) -> list[Path]:
         """The archive that this run may write, and then any other that it may start from.
 
-        A pull request or a candidate writes only its own, so nothing from it reaches any other run.
+        A pull request, a candidate or a hunt writes only its own, so nothing from it reaches any other run.
         """
         request = work.request
         if not request.has_caches:
@@ -176,6 +176,8 @@ class JobFiles:
             case QueueCandidate():
                 members = digest(" ".join(str(number) for number, _ in request.heads))
                 return [folder / f"queue-{members}-{trust}" / file, shared]
+            case Suspect():
+                return [folder / f"hunt-{request.bisect and request.bisect.hunt}" / file, shared]
             case _:
                 assert_never(subject)
 

@@ -45,5 +45,7 @@ def fingerprint_of(
     )
     if inputs is None or request.failed_needs or not is_repeatable(assignment):
         return RunFingerprint(tree, setting)
-    compared_with = (request.trigger, request.base_commit) if assignment.rule.benchmarks else None
+    compared_with = (
+        (request.trigger, request.baseline or request.base_commit) if assignment.rule.benchmarks else None
+    )
     return RunFingerprint(tree, setting, _digest(tree, setting, inputs, compared_with))

@@ -23,8 +23,9 @@ from bot.jobs.inputs.placement import Assignment, assignment_for
 from bot.jobs.masking import Masker
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
 from bot.jobs.source import Source
+from bot.model.culprits import Bisect
 from bot.model.runs import TRIAL, Part, RunRequest
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 
 MOST_FILES = 10_000
 MOST_REPORT_BYTES = 64 << 20
@@ -55,7 +56,7 @@ def kokoro_variables(work: Work) -> dict[str, str]:
     match subject := work.subject:
         case PullHead():
             kind, pull = "PRESUBMIT_GITHUB", subject.number
-        case BranchTip():
+        case BranchTip() | Suspect():
             is_pushed = subject.trigger in ("landed", "tag")
             kind, pull = "CONTINUOUS_GITHUB" if is_pushed else "CONTINUOUS_INTEGRATION", 0
         case QueueCandidate():
@@ -85,6 +86,12 @@ def _trigger_variables(request: RunRequest) -> dict[str, str]:
     # A pull request's base is left out, or `[ "$PULLWRIGHT_BRANCH" = main ]` would hold for unlanded code.
     branch = "" if request.trigger in ("pull_request", "queue") else request.base
     return {"PULLWRIGHT_TRIGGER": request.trigger, "PULLWRIGHT_BRANCH": branch, "PULLWRIGHT_TAG": request.tag}
+
+
+def _bisect_variables(bisect: Bisect | None) -> dict[str, str]:
+    if bisect is None:
+        return {}
+    return {"PULLWRIGHT_BISECT": "1", "PULLWRIGHT_FAILED_TESTS": "\n".join(bisect.tests)}
 
 
 def _shard_variables(part: Part | None) -> dict[str, str]:
@@ -183,6 +190,7 @@ class Job:
             **kokoro_variables(self.work),
             **_trigger_variables(self.work.request),
             **{variable(name): value for name, value in assignment.rule.input_values.items()},
+            **_bisect_variables(self.work.request.bisect),
             **_shard_variables(self.work.request.part),
         }
         if assignment.rule.runs_after_failure:

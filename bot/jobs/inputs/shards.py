@@ -33,8 +33,8 @@ async def split(store: ArtifactStore, work: Work) -> list[tuple[str, ...]]:
 async def gather(store: ArtifactStore, parent: Run, deciding: Sequence[Run], note: str) -> None:
     """Give the parent its shards' artifacts, and record their files' times for the next split."""
     await store.collect([run.request.id for run in deciding], parent.request.id, note)
-    # Untrusted code, or a person's inputs, could give times that leave everybody's shards lopsided.
-    if not parent.request.trusted or parent.request.start:
+    # Untrusted code, a person's inputs or a bisect could give times that leave everybody's shards lopsided.
+    if not parent.request.trusted or parent.request.start or parent.request.bisect:
         return
     measured, present = dict[str, float](), set[str]()
     for run in deciding:

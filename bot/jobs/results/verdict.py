@@ -41,6 +41,8 @@ PROBLEMS = {
     "race": "A Pallas kernel has a data race.",
     "benchmarks": "The benchmarks stopped with status {status}.",
 }
+# The status with which a script tells `git bisect run` to skip a commit.
+_CANNOT_BE_TESTED = 125
 _INFRASTRUCTURE = ("probe", "probe-platform", "probe-devices", "probe-answer")
 _PHASES: dict[str, Phase] = {
     "checkout": "setup", "tools": "setup", "setup": "setup", "no-jax": "setup", "service": "setup",
@@ -116,7 +118,8 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
     )
     if bad:
         conclusion: Conclusion = "timed_out" if bad.problem == "timeout" else "failure"
-        return replace(result, conclusion=conclusion, reason=_reason(job, bad))
+        is_unbuilt = bad.problem in ("checkout", "setup") or bad.status == _CANNOT_BE_TESTED
+        return replace(result, conclusion=conclusion, reason=_reason(job, bad), is_unbuilt=is_unbuilt)
     if reason := _against_benchmarks(job, result.benchmarks):
         return replace(result, conclusion="failure", reason=reason)
     return result

@@ -10,6 +10,7 @@ from bot.service.app.land_and_sync import land_and_sync
 from bot.service.app.retention import prune
 from bot.service.app.service import Service
 from bot.service.checks import withdrawals
+from bot.service.culprits.worker import hunt_culprits
 from bot.service.notifications.worker import notify
 from bot.service.reconcile import paused, sweep
 from bot.service.reconcile.branch import reconcile_branch
@@ -54,7 +55,7 @@ def plain_pools(service: Service, runners: Runners) -> list[WorkerPool]:
         WorkerPool({"pull": pull}, config.workers),
         WorkerPool(sweeps, 3),
         WorkerPool({"catch_up": catch_up}, 1),
-        WorkerPool({"branch": branch}, 2),
+        WorkerPool({"branch": branch, "culprits": partial(hunt_culprits, db, contexts, modes, clock)}, 2),
         WorkerPool({"prune": partial(prune, db, config, clock)}, 1),
         WorkerPool({"notify": notifications}, 1),
         WorkerPool({"land": land}, 4),

@@ -105,11 +105,33 @@ def timeline_copies(connection: Connection, before: datetime, _after: int) -> Ba
     return _of_pulls(connection, timelines, timelines.c.read_at < before)
 
 
-def manual_starts(connection: Connection, before: datetime, _after: int) -> Batch:
-    own = tables.manual_starts.c
-    old = select(own.serial).where(own.at < before).limit(BATCH)
-    removed = connection.execute(delete(tables.manual_starts).where(own.serial.in_(old))).rowcount
+def _by_serial(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Batch:
+    chosen = select(table.c.serial).where(*old).limit(BATCH)
+    removed = connection.execute(delete(table).where(table.c.serial.in_(chosen))).rowcount
     return Batch(removed, 0 if removed == BATCH else None)
 
 
-HISTORY = {"runs": runs, "starts": manual_starts, "pages": closed_pages, "observations": closed_observations}
+def manual_starts(connection: Connection, before: datetime, _after: int) -> Batch:
+    return _by_serial(connection, tables.manual_starts, tables.manual_starts.c.at < before)
+
+
+def hunts(connection: Connection, before: datetime, _after: int) -> Batch:
+    """A hunt is kept for as long as its red run, which would otherwise be hunted again."""
+    own = tables.hunts.c
+    return _by_serial(
+        connection, tables.hunts, own.ended_at < before, ~exists().where(tables.runs.c.id == own.red_run)
+    )
+
+
+def benchmark_times(connection: Connection, before: datetime, _after: int) -> Batch:
+    return _by_serial(connection, tables.benchmark_times, tables.benchmark_times.c.at < before)
+
+
+HISTORY = {
+    "runs": runs,
+    "starts": manual_starts,
+    "hunts": hunts,
+    "benchmarks": benchmark_times,
+    "pages": closed_pages,
+    "observations": closed_observations,
+}

@@ -12,8 +12,9 @@ from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes, Feature
 from bot.model.notices import BranchJobResult, Kind, Notice
 from bot.model.runs import Run
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Suspect
 from bot.service.controls import mode_store
+from bot.service.culprits.notices import of_hunts
 from bot.service.notifications import store as notice_store
 from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
@@ -30,7 +31,7 @@ PARKED_QUIET = timedelta(hours=1)
 _OVERLAP = timedelta(minutes=10)
 _LONGEST_LOOKBACK = timedelta(days=1)
 _FEATURES: dict[Kind, Feature] = {
-    "scheduled": "jobs", "landed": "jobs", "tag": "jobs",
+    "scheduled": "jobs", "landed": "jobs", "tag": "jobs", "culprit": "jobs",
     "drift": "mirror", "leak": "mirror", "mirror": "mirror",
     "queue": "landing",
 }  # fmt: skip
@@ -44,7 +45,7 @@ def is_in_shadow(kind: Kind, modes: EffectiveModes) -> bool:
 def _alert_kind(subject: Subject) -> Kind | None:
     """The alert that a failed run raises. None if its check already reaches somebody who can act."""
     match subject:
-        case PullHead() | QueueCandidate():
+        case PullHead() | QueueCandidate() | Suspect():
             return None
         case BranchTip():
             kinds: dict[str, Kind] = {"landed": "landed", "schedule": "scheduled", "tag": "tag"}
@@ -202,7 +203,7 @@ def check_alerts(connection: Connection, destinations: Mapping[str, Destination]
     notice_store.set_read_up_to(connection, now)
     statuses = sync_store.all_statuses(connection)
     current = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
-    current += _of_queues(connection)
+    current += [*_of_queues(connection), *of_hunts(connection, now)]
     # What came and went before anybody listened is not worth a notice.
     found = [*(transitions if read_up_to else ()), *current]
     parked = [one for one in queue.failing(connection) if one.parked]

@@ -21,6 +21,7 @@ from bot.policy import branch as branch_policy
 from bot.policy.decide_branch import decide_branch
 from bot.policy.difference import check_writes
 from bot.service.controls.modes import ModeControl
+from bot.service.culprits.baselines import with_baseline
 from bot.service.pulls.facts import answer_about_rights
 from bot.service.pulls.memberships import Memberships
 from bot.service.queue import store as queue_store
@@ -84,7 +85,7 @@ def _decide_and_store(
     if snapshot.restore:
         branch_decisions.add_comparison(connection, repo_id, snapshot.restore, now)
     for request in plan.runs:
-        run_store.add(connection, request, repo_id, None, now)
+        run_store.add(connection, with_baseline(connection, repo_id, request), repo_id, None, now)
     if plan.marks != snapshot.marks:
         schedules.set_marks(connection, repo_id, plan.marks)
     for press, outcome in plan.presses:

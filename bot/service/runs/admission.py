@@ -55,6 +55,7 @@ class AdmissionRequest:
             author_id=author.id if author else None,
             since=run.created_at,
             prioritised_at=run.booking.prioritised_at,
+            goes_last=bool(run.request.bisect),
         )
         return cls(run, known, placement, pool_request)
 

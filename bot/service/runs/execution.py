@@ -22,7 +22,7 @@ from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import RunFingerprint, Wait
 from bot.policy import reuse
 from bot.policy.parts import combined, deciding, first_attempts
-from bot.service.runs import fingerprints, parts
+from bot.service.runs import benchmark_times, fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.source import fetch_source
@@ -61,6 +61,7 @@ def _finish(
         earlier = fingerprints.on_tree(connection, run, fingerprint.tree)
         on_branch = fingerprints.on_branch(connection, run) if result.conclusion != "success" else []
         result = reuse.with_history(run, fingerprint, result, earlier, on_branch)
+    benchmark_times.record(connection, run, result)
     parts.before_finish(connection, run, result, now)
     spent = run_usage.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
     run_store.finish(connection, run, replace(result, chip_hours=result.chip_hours + spent), now)
@@ -151,8 +152,8 @@ class RunWork:
 
     async def _reuse(self, work: Work) -> RunResult | None:
         """Store the run's fingerprint, and return the result of an earlier pass if one can be reused."""
-        # With no fingerprint, a rehearsal can never be taken for a run of the job itself.
-        if (run := self._run).request.part or run.request.rehearsal_only:
+        # With no fingerprint, a rehearsal or a bisect's few tests can never be taken for the whole job.
+        if (run := self._run).request.part or run.request.rehearsal_only or run.request.bisect:
             return None
         with suppress(RunStopped):
             # A run that is being adopted may have pods, which a hung git host must not leave unattended.

@@ -20,7 +20,7 @@ from bot.jobs.dispatch import Runners, Unrunnable
 from bot.jobs.request import STOPPED, Outage
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.scheduling import PoolRequest, Wait
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 from bot.policy import needs
 from bot.service.controls.modes import ModeControl
 from bot.service.runs import parts, recovery
@@ -68,6 +68,9 @@ def _concurrency_key(run: Run) -> tuple[int, int | str, str]:
             return run.repo_id, subject.number, job
         case BranchTip() | QueueCandidate():
             return run.repo_id, run.request.commit, job
+        case Suspect():
+            # A suspect that waits its turn must not hold back the branch's own run on that commit.
+            return run.repo_id, f"suspect {run.request.commit}", job
         case _:
             assert_never(subject)
 

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, fa
 from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
-from bot.model.subjects import BranchTip, PullHead, QueueCandidate
+from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 from bot.store import prebuilt, queue, statements
 from bot.store.statements import of_pull
 from bot.store.tables import bookings, merge_queues, runs
@@ -69,7 +69,7 @@ def parts_of(connection: Connection, parent_ids: Collection[str]) -> tuple[Run, 
 
 def is_of_branch(table: FromClause = runs) -> ColumnElement[bool]:
     """The SQL condition for runs whose subject is a `BranchTip`."""
-    return table.c.pull.is_(None) & table.c.queue.is_(None)
+    return table.c.pull.is_(None) & table.c.queue.is_(None) & table.c.hunt.is_(None)
 
 
 def _of_branch(repo_id: int) -> ColumnElement[bool]:
@@ -86,6 +86,10 @@ def of_queue(connection: Connection, repo_id: int, base: str, newest: int) -> tu
     return _where(connection, runs.c.repo_id == repo_id, runs.c.queue == base, newest=newest)
 
 
+def of_hunt(connection: Connection, hunt: str) -> tuple[Run, ...]:
+    return _where(connection, runs.c.hunt == hunt)
+
+
 def of_same_subject(connection: Connection, run: Run) -> tuple[Run, ...]:
     """The runs of the same pull request, of the default branch on the same commit, or of the same queue."""
     match subject := run.subject:
@@ -95,6 +99,8 @@ def of_same_subject(connection: Connection, run: Run) -> tuple[Run, ...]:
             return on_branch_commit(connection, run.repo_id, run.request.commit)
         case QueueCandidate():
             return of_queue(connection, run.repo_id, run.request.base, MAX_ON_A_COMMIT)
+        case Suspect():
+            return of_hunt(connection, run.request.bisect.hunt if run.request.bisect else "")
         case _:
             assert_never(subject)
 
@@ -128,9 +134,13 @@ def mark_reported(connection: Connection, ids: Collection[str]) -> None:
 def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | None, now: datetime) -> None:
     values = {"id": request.id, "repo_id": repo_id, "pull": pull, "request": request, "created_at": now}
     in_queue = request.trigger == "queue"
-    # A candidate's run has no check of its own to report.
-    values |= {"commit": request.commit, "state": "queued", "reported": in_queue or bool(request.part)}
-    values |= {"parent": request.part and request.part.parent}
+    # The run of a candidate or a suspect has no check of its own to report.
+    values |= {
+        "commit": request.commit,
+        "state": "queued",
+        "reported": in_queue or bool(request.part or request.bisect),
+    }
+    values |= {"parent": request.part and request.part.parent, "hunt": request.bisect and request.bisect.hunt}
     values |= {"queue": request.base if in_queue else None}
     statements.add_new(connection, runs, [values])
 
@@ -142,7 +152,7 @@ def cancel(connection: Connection, id: str, reason: str) -> None:
 
 
 def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
-    """Wake the work that follows the run: it brings the check up to date, or moves the merge queue on."""
+    """Wake the work that follows the run: it brings the check up to date, or moves a queue or a hunt on."""
     if run.request.part:
         return
     match subject := run.subject:
@@ -152,6 +162,8 @@ def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
             key = queue.Key("branch", run.repo_id)
         case QueueCandidate():
             key = queue.Key("land", run.repo_id)
+        case Suspect():
+            key = queue.Key("culprits", run.repo_id)
         case _:
             assert_never(subject)
     queue.make_due(connection, key, after_seconds)
@@ -162,7 +174,10 @@ def _advance(connection: Connection, run: Run, **values: Any) -> None:
     if run.subject != QueueCandidate():
         report(connection, run)
     if (result := values.get("result")) and run.pull is None and not run.request.part:
-        _wake_queue(connection, run, result)
+        if not run.request.bisect:
+            _wake_queue(connection, run, result)
+        if run.request.watches_branch and result.conclusion != "success":
+            queue.make_due(connection, queue.Key("culprits", run.repo_id))
 
 
 def _wake_queue(connection: Connection, run: Run, result: RunResult) -> None:

@@ -9,8 +9,9 @@ from bot.store.clock import NOW
 from bot.store.tables import work
 
 Kind = Literal[
-    "pull", "pushed", "branch", "sweep", "installations", "land", "runs", "catch_up", "notify", "prune"
-]
+    "pull", "pushed", "branch", "sweep", "installations", "land", "runs", "catch_up", "notify", "prune",
+    "culprits",
+]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 

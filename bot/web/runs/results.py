@@ -23,6 +23,7 @@ from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs import store as run_store
 from bot.store.database import Database
+from bot.text import culprits as culprit_text
 from bot.text import scheduling
 from bot.text.runs import about_rehearsal, describe, figures, why_untrusted
 from bot.text.terminal import Screen, Span
@@ -209,6 +210,7 @@ class _RunPages:
             run=run,
             repo=shown.repo,
             verdict=describe(run)[0],
+            culprit_text=culprit_text,
             members_only=_is_members_only(shown.rule),
             files=files,
             logged=shown.logged,

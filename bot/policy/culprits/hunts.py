@@ -1,0 +1,223 @@
+"""Takes a hunt one step on: weighs its runs, and asks for the next ones within its budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from bot.config.rules.jobs import JobRule, with_needs
+from bot.config.rules.schema import Rules
+from bot.model import accelerators
+from bot.model.culprits import Bisect, Ending, Finding, Hunt, Trial
+from bot.model.digests import digest
+from bot.model.runs import Run, RunRequest, RunResult
+from bot.model.scheduling import chip_hours
+from bot.policy.culprits.breakages import failed_in_rehearsal, failed_tests, outcome_of, regressions
+from bot.policy.culprits.search import CONFIDENCE, CONFIDENCE_TO_REVERT, Search, Step, next_step
+
+_SHORTEST_TIMEOUT = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class HuntSnapshot:
+    """Everything that a hunt's next step depends on. None of its own runs is live."""
+
+    hunt: Hunt
+    red: Run
+    needs: Sequence[RunRequest] = ()
+    """All that the red run needed, directly or not."""
+    runs: Sequence[Run] = ()
+    """The hunt's own, oldest first."""
+    history: Sequence[Run] = ()
+    """The job's runs on this branch for the same trigger."""
+    on_trees: Sequence[tuple[str, Run]] = ()
+    """The job's trusted runs for any trigger, each with its tree."""
+    others: Sequence[Hunt] = ()
+    """The repository's recent hunts."""
+
+    @property
+    def failure(self) -> RunResult:
+        assert self.red.result
+        return self.red.result
+
+
+@dataclass(frozen=True)
+class HuntPlan:
+    finding: Finding
+    runs: tuple[RunRequest, ...] = ()
+
+
+def is_wanted(rules: Rules, job: str) -> bool:
+    return job in rules.all_jobs and rules.all_jobs[job].bisect is not False
+
+
+def _has_side_effects(rules: Rules, snapshot: HuntSnapshot) -> bool:
+    """Tell whether the job may publish or deploy, which on an old commit would undo newer work."""
+    if rules.all_jobs[snapshot.hunt.job].bisect:
+        return False
+    asked = (JobRule.model_validate_json(one.definition) for one in (snapshot.red.request, *snapshot.needs))
+    return any(rule.secrets or rule.identity or rule.is_external for rule in asked)
+
+
+def _own_trials(snapshot: HuntSnapshot) -> list[Trial]:
+    lost = {run.request.id for run in snapshot.runs if outcome_of(run, snapshot.failure) == "void"}
+    for run in snapshot.runs:
+        if any(id in lost for _, id in run.request.needs):
+            lost.add(run.request.id)
+    return [
+        Trial(
+            asked.commit,
+            "void" if asked.id in lost else outcome_of(run, snapshot.failure),
+            asked.id,
+            is_narrowed=bool(asked.bisect and asked.bisect.tests),
+        )
+        for run in snapshot.runs
+        if (asked := run.request).job == snapshot.hunt.job
+    ]
+
+
+def _stored(snapshot: HuntSnapshot, commit: str, run: Run) -> list[Trial]:
+    outcome = outcome_of(run, snapshot.failure) if run.result and not run.result.reused else None
+    return [Trial(commit, outcome, run.request.id, is_stored=True)] if outcome in ("pass", "fail") else []
+
+
+def _hints(snapshot: HuntSnapshot) -> list[Trial]:
+    """A script may test less for another trigger, and another job may have another culprit."""
+    hunt, known = snapshot.hunt, {run.request.id for run in snapshot.history}
+    commits = dict(zip(hunt.trees, hunt.commits, strict=True))
+    hints = [
+        trial
+        for tree, run in snapshot.on_trees
+        if tree in commits and run.request.id not in known
+        for trial in _stored(snapshot, commits[tree], run)
+    ]
+    if any(hint.outcome == "pass" and hint.commit == hunt.red_commit for hint in hints):
+        hints = []
+    for found in (other.finding for other in snapshot.others if other.finding.ending == "found"):
+        if {found.passes, found.fails} <= set(hunt.commits):
+            hints += [Trial(found.passes, "pass"), Trial(found.fails, "fail")]
+    return hints
+
+
+def _search(snapshot: HuntSnapshot, rules: Rules, own: Sequence[Trial]) -> Search:
+    hunt, is_paired = snapshot.hunt, bool(regressions(snapshot.failure))
+    # Other runs of a benchmark had other baselines.
+    earlier = [run for run in snapshot.history if run.request.commit in hunt.commits]
+    stored = [
+        trial
+        for run in ([snapshot.red] if is_paired else earlier)
+        for trial in _stored(snapshot, run.request.commit, run)
+    ]
+    return Search(
+        hunt.commits,
+        [*stored, *own],
+        () if is_paired else _hints(snapshot),
+        can_narrow=bool(failed_tests(snapshot.failure)),
+        is_paired=is_paired,
+        is_flaky=any(one.job == hunt.job and one.finding.ending == "chance" for one in snapshot.others),
+        confidence=CONFIDENCE_TO_REVERT if rules.culprits.revert else CONFIDENCE,
+    )
+
+
+def _rule_for(request: RunRequest, snapshot: HuntSnapshot) -> JobRule:
+    """Return the job as the red run had it, less what the hunt does not need. It repeats runs by itself."""
+    rule = JobRule.model_validate_json(request.definition)
+    if request.job != snapshot.hunt.job:
+        return rule
+    timed, slower = rule.benchmarks, regressions(snapshot.failure)
+    timed = timed.model_copy(update={"functions": slower}) if timed and slower else timed
+    return rule.model_copy(update={"retries": 0, "benchmarks": timed})
+
+
+def _most_chip_hours(rule: JobRule) -> float:
+    chips = 0 if rule.is_external else accelerators.lookup(rule.accelerator).chips
+    return chip_hours(chips * rule.shards * (1 + rule.retries), rule.timeout)
+
+
+def _requests(snapshot: HuntSnapshot, step: Step, own: Sequence[Trial], left: float) -> list[RunRequest]:
+    """Request the job and its needs on the step's commit. None at all if the budget does not reach.
+
+    Their timeouts are cut so that together they cannot spend more than is left.
+    """
+    hunt, on_cpus = snapshot.hunt, failed_in_rehearsal(snapshot.failure)
+    originals: Mapping[str, RunRequest] = {one.job: one for one in (*snapshot.needs, snapshot.red.request)}
+    rules = {name: _rule_for(one, snapshot) for name, one in originals.items()}
+    # A commit is built once, unless that went wrong.
+    builds = sum(trial.commit == step.commit and trial.outcome in ("skip", "void") for trial in own)
+    ids = {name: digest(hunt.id, name, step.commit, builds) for name in rules}
+    ids[hunt.job] = digest(hunt.id, len(own))
+    known = {run.request.id for run in snapshot.runs}
+    names = [name for name in with_needs(rules, [hunt.job]) if ids[name] not in known]
+    costs = {name: 0 if on_cpus and name == hunt.job else _most_chip_hours(rules[name]) for name in names}
+    share = min(1, left / most) if (most := sum(costs.values())) else 1
+    spent = [run.result.chip_hours for run in snapshot.runs if run.result and run.request.job == hunt.job]
+    if most and left < min(filter(None, spent), default=0):
+        return []
+    requests = []
+    for name in names:
+        rule, is_capped, is_tested = rules[name], share < 1 and costs[name] > 0, name == hunt.job
+        if is_capped:
+            timeout = timedelta(seconds=int(rule.timeout.total_seconds() * share))
+            if timeout < _SHORTEST_TIMEOUT:
+                return []
+            rule = rule.model_copy(update={"timeout": timeout})
+        tests = failed_tests(snapshot.failure) if is_tested and step.narrowed else ()
+        request = replace(
+            originals[name],
+            id=ids[name],
+            commit=step.commit,
+            base_commit=step.commit,
+            definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
+            needs=tuple((need, ids[need]) for need in rule.needs),
+            reusable=False,
+            rehearsal_only=on_cpus and is_tested,
+            fails_with="",
+            baseline=hunt.commits[0] if regressions(snapshot.failure) else "",
+            bisect=Bisect(hunt.id, tests, is_capped),
+        )
+        requests.append(request)
+    return requests
+
+
+def _cut_short(snapshot: HuntSnapshot) -> Ending | None:
+    for run in snapshot.runs:
+        if run.cancelled:
+            return "stopped"
+        is_capped = run.request.bisect and run.request.bisect.is_capped
+        if is_capped and run.result and run.result.conclusion == "timed_out":
+            return "budget"
+    return None
+
+
+def _definition_changed(snapshot: HuntSnapshot) -> bool:
+    green = (run.request for run in snapshot.history if run.request.commit == snapshot.hunt.commits[0])
+    return any(one.definition != snapshot.red.request.definition for one in green)
+
+
+def decide_hunt(snapshot: HuntSnapshot, rules: Rules, is_red: bool = True) -> HuntPlan:
+    """Plan a hunt's next runs, or its end. `is_red` is whether the branch still has the failure."""
+    hunt, own, budget = snapshot.hunt, _own_trials(snapshot), rules.culprits.chip_hours
+    spent = sum(run.result.chip_hours for run in snapshot.runs if run.result)
+    search = _search(snapshot, rules, own)
+    step, requests = next_step(search), list[RunRequest]()
+    ending = _cut_short(snapshot) or step.ending
+    if not is_red:
+        ending = "mended"
+    elif not is_wanted(rules, hunt.job):
+        ending = "stopped"
+    elif ending == "outside" and _definition_changed(snapshot):
+        ending = "definition"
+    elif ending is None and _has_side_effects(rules, snapshot):
+        ending = "side_effects"
+    elif ending is None and not (requests := _requests(snapshot, step, own, budget - spent)):
+        ending = "budget"
+    finding = Finding(
+        ending,
+        hunt.commits[step.passes],
+        hunt.commits[step.fails],
+        step.fails - step.passes,
+        trials=tuple(sorted(search.trials, key=lambda trial: hunt.commits.index(trial.commit))),
+        chip_hours=spent,
+        budget=budget,
+        on_cpus=failed_in_rehearsal(snapshot.failure),
+    )
+    return HuntPlan(finding, tuple(requests))

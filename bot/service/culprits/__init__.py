@@ -1,0 +1,1 @@
+"""Hunts the commit that turned a branch's job red, and tells of it."""

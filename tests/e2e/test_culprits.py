@@ -1,0 +1,78 @@
+"""The wiring of the search for a culprit. Its decisions are tested in tests/policy/test_culprits.py."""
+
+import time
+
+import pytest
+from sqlalchemy import select
+
+from bot.service.runs import store as run_store
+from bot.store import tables
+from tests.support.jobs import REPORT, rules, summary
+
+HOUR, DAY = 3600, 86400
+# The test `multiplies` fails while the file `broken` is there, and nothing builds while `unbuildable` is.
+TESTS = (
+    f'test ! -e unbuildable || exit 125; test -e broken || exit 0; echo "{REPORT}" > sponge_log.xml; exit 1'
+)
+NIGHTLY = {"run": TESTS, "schedule": "0 3 * * *"}
+
+
+@pytest.fixture(autouse=True)
+def noon(stage):
+    stage.clock.ahead = (12 * HOUR - time.time()) % DAY
+
+
+async def night(stage, **how):
+    await stage.wait(DAY)
+    await stage.look_again("branch", **how)
+
+
+async def push(stage, *names):
+    """Push a commit for each file, and return the last."""
+    for name in names:
+        commit = await stage.maintainer.push(stage.repo, "main", {name: "x\n"})
+    return commit
+
+
+async def nightly_check(stage, commit=None, job="nightly"):
+    return (await stage.checks(None, commit or stage.repo.tip("main")))[f"{job} / scheduled"]
+
+
+async def bisects(stage):
+    def read(connection):
+        ids = connection.scalars(select(tables.runs.c.id).where(tables.runs.c.hunt.is_not(None))).all()
+        return list(run_store.by_id(connection, ids).values())
+
+    return await stage.service.db.run(read)
+
+
+async def test_a_pull_request_merged_by_hand_is_named_once_and_old_commits_change_nothing(stage):
+    said = "echo $PULLWRIGHT_TRIGGER/$PULLWRIGHT_BISECT/$PULLWRIGHT_FAILED_TESTS/$(cat $CCACHE/at); "
+    job = NIGHTLY | {"run": said + "git rev-parse HEAD > $CCACHE/at; " + TESTS, "caches": "ccache"}
+    server = {"caches": {"ccache": {"env": "CCACHE", "repos": ["acme/*"]}}}
+    await stage.set_up(rules({"nightly": job, "other": NIGHTLY}), server=server)
+    await night(stage)
+    green = stage.repo.tip("main")
+    await push(stage, "a")
+    number = await stage.open({"broken": "x\n"})
+    await stage.admin.merge(stage.repo, number)
+    culprit = stage.repo.tip("main")
+    red = await push(stage, "b")
+    await night(stage)
+
+    for name in ("nightly", "other"):
+        check = await nightly_check(stage, job=name)
+        assert check["conclusion"] == "failure"
+        assert f"The culprit is `{culprit[:12]}`, from #{number}." in summary(check)
+    (comment,) = await stage.replies(number)
+    assert "/ scheduled` fail on `main`" in comment and "`/revert`" in comment
+    own = [run for run in await bisects(stage) if run.request.job == "nightly"]
+    assert [run.request.commit for run in own[:2]] == [red, green]
+    assert all("schedule/1/multiplies/" in run.result.log_tail for run in own)
+    assert await stage.checks(None, culprit) == {}
+
+    spent = len(await bisects(stage))
+    await night(stage)
+    # The branch's cache is still the one that its last green night wrote.
+    assert f"schedule///{green}" in summary(await nightly_check(stage))
+    assert len(await bisects(stage)) == spent and len(await stage.replies(number)) == 1
