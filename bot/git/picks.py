@@ -30,16 +30,14 @@ class Applied(NamedTuple):
     exact: bool
 
 
-def _own_commits(objects: Objects, head: str, landed: GitCommit, listed: Sequence[str]) -> list[GitCommit]:
-    outside = landed.parents[0] if len(landed.parents) > 1 and landed.id != head else landed.id
-    options = ("--reverse", "--topo-order", f"--max-count={MAX_COMMITS}")
-    # After a fast-forward, only GitHub's list tells the pull request's commits from the branch's.
-    ids = objects.repository.line("rev-list", *options, head, f"^{outside}").split() or listed or [head]
-    return [commit for commit in map(objects.find_commit, ids) if commit]
+def _fast_forwarded_from(git: Repository, own: Sequence[GitCommit]) -> str:
+    """Return the newest commit of the branch that the pull request had, also if it merged the branch in."""
+    outside = {parent for one in own for parent in one.parents} - {one.id for one in own}
+    return min(git.line("merge-base", "--independent", *outside).split())
 
 
 def _tip_before(objects: Objects, landed: GitCommit, own: Sequence[GitCommit], onto: str) -> str:
-    """Walk back over the commits that a rebase or a fast-forward added. Any other landing is one commit."""
+    """Walk back over the commits that a rebase added. Any other landing is one commit."""
     left, commit = Counter((one.author, one.message.strip()) for one in own), landed
     while commit.id != onto and commit.parents and left[key := (commit.author, commit.message.strip())]:
         left[key] -= 1
@@ -53,13 +51,21 @@ def find_span(
     """Work out what a merge, squash, rebase or fast-forward of `head` put on the branch, up to `landed`.
 
     `listed` are the pull request's commits according to GitHub, and `onto` was on the branch before.
-    Returns None if `landed` is the first commit of all.
+    Returns None if it cannot be told where the landing began.
     """
     git, last = objects.repository, objects.commit(landed)
     if not last.parents:
         return None
-    own = _own_commits(objects, head, last, listed)
-    before = _tip_before(objects, last, own, onto)
+    options = ("--reverse", "--topo-order", f"--max-count={MAX_COMMITS}")
+    if landed == head:
+        # Only GitHub's list tells the pull request's commits from the branch's.
+        own = [commit for commit in map(objects.find_commit, listed) if commit]
+        if head not in listed or not all(one.parents for one in own):
+            return None
+        before = _fast_forwarded_from(git, own)
+    else:
+        ids = git.line("rev-list", *options, head, f"^{last.parents[0]}").split()
+        before = _tip_before(objects, last, own := [objects.commit(id) for id in ids], onto)
     as_shown = bool(git.merge_base(before, head)) and git.merge_tree(before, head) == (last.tree, [])
     is_merge = len(last.parents) > 1 and before == last.parents[0]
     return Span(before, landed, is_merge, tuple(one for one in own if len(one.parents) < 2), as_shown)

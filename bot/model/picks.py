@@ -54,5 +54,5 @@ class LandedChange:
 
 def branch_for(request: PickRequest, number: int, landed: LandedChange) -> str:
     """Name the bot's branch. Asking again gives the same name, and so finds the same pull request."""
-    name = f"pullwright/{request.kind}/{number}-{landed.commit[:7]}"
+    name = f"pullwright/{request.kind}/{number}-{landed.head[:7]}"
     return f"{name}/{request.branch}" if request.kind == "cherry-pick" else name

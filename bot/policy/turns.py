@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from bot.model.picks import BRANCH_PREFIXES
 from bot.model.plan import Gate, Turn
 from bot.model.pulls import Pull
 from bot.model.turns import Cause, Stage
@@ -16,6 +17,9 @@ def _people(pull: Pull, cause: Cause, gates: Iterable[Gate]) -> tuple[str, ...]:
     """Name those whose turn it is. Nobody is named where anyone in the owner's role could act."""
     author = pull.author.login if pull.author else ""
     if cause.owner == "author":
+        # The bot mends nothing on its own revert or cherry-pick, so it assigns the asker.
+        if pull.assignees and pull.head_branch.startswith(BRANCH_PREFIXES):
+            return pull.assignees
         return (author,) if author else ()
     if cause.owner not in ("reviewer", "maintainer") or cause.stage == "landing":
         return ()

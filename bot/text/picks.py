@@ -13,6 +13,7 @@ NOT_LANDED = "this pull request has not landed, so there is nothing to revert."
 CLOSED_UNLANDED = "it was closed without landing, so there is nothing to cherry-pick."
 NEEDS_BRANCH = "name the branch, as in `/cherry-pick release/1.2`."
 NOT_ON_THE_BRANCH = "the commit with which it landed is no longer on the branch."
+START_UNKNOWN = "it cannot be told which commits of the branch are this pull request's. Do it by hand."
 GAVE_UP = "git has kept failing for a day. Ask again; the operator's log has the cause."
 MIRRORS_BRANCH = "the mirror keeps this branch up to date by itself."
 LANDING_BEGUN = "this commit has begun to land, and a new one would have to land again."
@@ -82,6 +83,8 @@ def refused(message: str) -> str:
         return (
             "it would change a workflow, for which the operator must give the App the permission Workflows."
         )
+    if "not accessible by integration" in message:
+        return "the App may not do that. Its operator can check that it has the permission Contents: write."
     return f"GitHub said: {code(message, 300)}"
 
 

@@ -6,7 +6,7 @@ from bot.model.plan import Gate, Turn
 from bot.model.pulls import Pull
 from bot.model.turns import Cause
 from bot.text.escape import code
-from bot.text.phrases import codes, person
+from bot.text.phrases import codes
 
 # What an author is asked for, in the order in which to ask. A push starts the tests again, so they come late.
 _ASKS = {
@@ -67,7 +67,9 @@ def heading(pull: Pull, turn: Turn) -> str:
     if turn.stage == "author":
         cause = _authors_gates(turn.gates)[0].cause
         ask = f"please {_ASKS[cause]}" if cause in _ASKS else "it is your turn"
-        return f"{person(pull.author)}, {ask}" if pull.author else "Waiting for the author"
+        return (
+            f"{codes(f'@{name}' for name in turn.people)}, {ask}" if turn.people else "Waiting for the author"
+        )
     if turn.stage == "review":
         names = codes((f"@{name}" for name in turn.people), "or")
         return f"Waiting for a review by {names}" if 0 < len(turn.people) <= 3 else "Waiting for a review"

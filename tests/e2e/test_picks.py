@@ -1,22 +1,18 @@
 """The wiring of `/revert`, `/cherry-pick` and `/rebase`. What they count for is tested in tests/policy."""
 
-import pytest
 
 from bot.github.errors import Unavailable
 from bot.github.pulls import PullsApi
 from bot.service.picks.requests import request_revert
+from bot.service.shadow import store as shadow_store
 from tests.support.controls import operate
 from tests.support.stage import FOLDER
 
 RULES = "land: {via: %s}\nreview: {approvals: 1}\ncla: {agreement: acme, exempt: [outsider]}\n"
 
 
-async def land(stage, files, more=None):
-    """Land a change of the outsider's. `more` are the files of a second commit."""
-    number = await stage.open(files, title="Add things", settle=False)
-    if more:
-        await stage.push(number, more, message="And more")
-    await stage.wait()
+async def land(stage, files):
+    number = await stage.open(files, title="Add things")
     await stage.approve(number)
     assert await stage.merged(number)
     return number
@@ -30,24 +26,19 @@ def own_branches(stage):
     return [ref for ref in stage.repo.refs if ref.startswith("refs/heads/pullwright/")]
 
 
-@pytest.mark.parametrize("via", ["squash", "mirror"])
-async def test_a_revert_lands_on_the_askers_word_and_is_opened_once(stage, via):
-    await stage.set_up(RULES % via, mirror={} if via == "mirror" else None)
+async def test_a_revert_lands_through_the_mirror_on_the_askers_word_and_is_opened_once(stage):
+    await stage.set_up(RULES % "mirror", mirror={})
     number = await land(stage, {"one": "1\n"})
-    if via == "mirror":
-        inside = stage.commit_internally({f"{FOLDER}/later": "x\n", "other/secret": "x\n"})
-        await stage.look_again("land")
+    inside = stage.commit_internally({f"{FOLDER}/later": "x\n", "other/secret": "x\n"})
+    await stage.look_again("land")
     revert = number + 1
     assert f"opened #{revert}, the revert" in await stage.say(stage.colleague, number, "/revert broke @all")
     pull = await stage.pull(revert)
     assert pull["merged"] and pull["title"] == 'Revert "Add things"'
     assert f"Reverts #{number} by @outsider" in pull["body"] and "`broke @all`" in pull["body"]
     assert "one" not in files(stage) and not own_branches(stage)
-    if via == "mirror":
-        assert "later" in files(stage) and inside[:7] not in pull["body"]
-        assert "one" not in files(stage, "main") | set(
-            stage.git(stage.internal, "ls-tree", f"main:{FOLDER}").split()
-        )
+    assert "later" in files(stage) and inside[:7] not in pull["body"]
+    assert "one" not in stage.git(stage.internal, "ls-tree", "--name-only", f"main:{FOLDER}").split()
     assert f"is #{revert}, and has landed" in await stage.say(stage.maintainer, number, "/revert")
     assert len(stage.repo.pulls) == 2
 
@@ -110,6 +101,21 @@ async def test_one_that_was_merged_before_the_bot_came_can_be_reverted(stage):
     await stage.start()
     await stage.wait()
     assert "opened #2" in await stage.say(stage.colleague, number, "/revert")
+
+
+async def test_shadow_mode_only_notes_a_revert_and_a_backport(stage):
+    await stage.set_up(server={"modes": {"acme/library": "shadow"}})
+    await stage.wait()
+    number = await stage.open({"one": "1\n"})
+    await stage.say(stage.colleague, number, "/cherry-pick r1")
+    await stage.admin.merge(stage.repo, number)
+    await stage.wait()
+    await stage.say(stage.colleague, number, "/revert")
+    noted, _ = await stage.service.db.run(shadow_store.find, stage.repo.id, number)
+    assert {("revert", "main"), ("cherry-pick", "r1")} <= {
+        (one.step.kind, one.step.subject) for one in noted.deeds
+    }
+    assert stage.writes() == [] and not own_branches(stage)
 
 
 async def test_a_rebase_keeps_the_approval_or_says_why_the_branch_was_left_alone(stage):

@@ -45,6 +45,9 @@ def test_each_kind_of_landing_is_found_whole_and_nothing_before_it(objects):
         span = find_span(objects, head, landed, [first, head])
         assert (span.before, span.is_merge, span.as_shown) == expected
         assert [one.id for one in span.commits] == [first, head]
+    updated = commit(objects, both, head, tip, message="Merge the base")
+    assert find_span(objects, updated, updated, [first, head, updated]).before == tip
+    assert find_span(objects, head, head, listed=()) is None
 
 
 @pytest.mark.parametrize(

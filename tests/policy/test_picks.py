@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bot.model.picks import Pick, PickRequest
-from bot.model.pulls import Commit, Identity
+from bot.model.pulls import Commit, Event, Identity
 from bot.model.records import BotPull
 from tests.policy.cases import BOT, HEAD, START
 from tests.policy.story import COLLEAGUE, MAINTAINER, OUTSIDER, TRIAGER, Story
@@ -99,6 +99,21 @@ def test_a_clean_rebase_keeps_all_three_and_a_new_base_keeps_none():
 def test_the_author_of_the_change_cannot_approve_its_backport():
     story = opened(kind="cherry-pick", authors=(MAINTAINER.id,))
     assert "someone else must approve" in story.say(MAINTAINER, "/lgtm")
+
+
+def test_the_asker_is_the_one_to_mend_it():
+    story = opened(rules=RULES.replace('"true"', '"false"'))
+    assert [item.names for item in story.sent if item.kind == "assign"] == [("maintainer",)]
+    story.change(assignees=("maintainer",))
+    assert "`@maintainer`, " in story.status
+
+
+def test_the_bots_rebase_keeps_an_approval_that_outlasted_the_authors_push():
+    story = Story("review: {approvals: 1}\ntrust: {keep_approvals: true}", author=COLLEAGUE)
+    story.approve(MAINTAINER)
+    story.push()
+    story.push((), BOT, timeline=(*story.pull.timeline, Event("push", "force_pushed", START, BOT)))
+    assert story.gates["review"] == "passed"
 
 
 def test_the_askers_approval_can_be_withdrawn():

@@ -12,6 +12,7 @@ from bot.model.pulls import Repo
 from bot.service.runtime.context import RepoContext
 
 Result = TypeVar("Result")
+_PASSING = ("Internal Server Error", "cannot lock ref", "failed to update ref")
 _DENIED = ("The requested URL returned error: 403", "Write access to repository not granted")
 
 
@@ -48,10 +49,11 @@ class Branches:
             options = ("--porcelain", f"--force-with-lease={ref}:{old}")
             done = git.attempt("push", *options, "--", to.url, f"{new}:{ref}", remote=to)
             said = done.stdout.decode(errors="replace")
-            if reason := said.partition("[remote rejected]")[2].partition("\n")[0].strip(" ()"):
+            reason = said.partition("[remote rejected]")[2].partition("\n")[0].strip(" ()")
+            if reason and not any(sign in reason for sign in _PASSING):
                 raise Refused(403, reason)
             if done.returncode and "stale info" not in said:
-                raise GitError(f"git push failed: {done.stderr.decode(errors='replace').strip()}")
+                raise GitError(f"git push failed: {reason or done.stderr.decode(errors='replace').strip()}")
             return not done.returncode
 
         try:

@@ -40,7 +40,7 @@ def make(git: Repository, snapshot: Snapshot, request: PickRequest, landed: Land
     with closing(Objects(git)) as objects:
         listed = [commit.id for commit in pull.commits or ()]
         if (span := find_span(objects, landed.head, landed.commit, listed, landed.onto)) is None:
-            raise CannotPick(text.NOT_ON_THE_BRANCH)
+            raise CannotPick(text.START_UNKNOWN)
         old, new = (span.after, span.before) if is_revert else (span.before, span.after)
         try:
             applied = apply(git, old, new, tip)

@@ -36,6 +36,7 @@ from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import go_live
 from bot.service.shadow import observe as shadow
 from bot.service.shadow import store as shadow_store
+from bot.service.shadow.picks import observe_picks
 from bot.service.webhooks import inbox
 from bot.store import announcements, decisions, deliveries, repos
 from bot.store.database import Database
@@ -320,6 +321,7 @@ async def reconcile(
         merge_due_in = await merge_waits.follow(context, seen, behind)
         # Last, so that no trouble of the shadow's delays what is live.
         simulated = await shadow.observe(context, sources.memberships, seen)
+        await observe_picks(context, sources.memberships, seen)
         if failures := [*work.failures, *(simulated.unread if simulated else ())]:
             raise TryAgain("; ".join(failures))
         complete = not behind

@@ -49,6 +49,14 @@ def _remembering(snapshot: Snapshot, memory: Memory) -> Snapshot:
     return replace(snapshot, records=replace(snapshot.records, **vars(memory)))
 
 
+def as_if_live(snapshot: Snapshot, modes: EffectiveModes, since: datetime, memory: Memory) -> Snapshot:
+    """Return the snapshot as it would be had the features in shadow been live, with the shadow's records."""
+    records = replace(snapshot.records, live_since=max(since, snapshot.records.live_since), restore=None)
+    return _remembering(
+        replace(snapshot, records=records, dormant=modes.features("off"), went_live={}), memory
+    )
+
+
 def _after(memory: Memory, plan: Plan) -> Memory:
     entries = plan.entries
     return Memory(
@@ -72,11 +80,8 @@ async def simulate(
     if trial or snapshot.pull.state != "open":
         pull, owners = await completed(context, snapshot.repo, replace(snapshot.pull, state="open"), rulebook)
         snapshot = replace(snapshot, pull=pull, codeowners=owners)
-    records = replace(snapshot.records, live_since=max(since, snapshot.records.live_since), restore=None)
-    snapshot = replace(snapshot, records=records, dormant=seen.modes.features("off"), went_live={})
-    snapshot, plan, unread = await settle(
-        context, memberships, _remembering(snapshot, memory), rulebook.rules
-    )
+    snapshot = as_if_live(snapshot, seen.modes, since, memory)
+    snapshot, plan, unread = await settle(context, memberships, snapshot, rulebook.rules)
     once, memory = steps.permissions(rulebook.rules, plan) | steps.one_time(plan), _after(memory, plan)
     if plan.entries.errands:
         # That plan assumed that its outbox items would be sent, and in shadow they never are.
