@@ -16,14 +16,13 @@ _FIRST: tuple[Stage, ...] = (
 def _people(pull: Pull, cause: Cause, gates: Iterable[Gate]) -> tuple[str, ...]:
     """Name those whose turn it is. Nobody is named where anyone in the owner's role could act."""
     author = pull.author.login if pull.author else ""
+    # On the bot's revert or cherry-pick, the assignee is the asker, who stands in for the author.
+    is_pick = pull.head_branch.startswith(BRANCH_PREFIXES)
     if cause.owner == "author":
-        # The bot mends nothing on its own revert or cherry-pick, so it assigns the asker.
-        if pull.assignees and pull.head_branch.startswith(BRANCH_PREFIXES):
-            return pull.assignees
-        return (author,) if author else ()
+        return pull.assignees if is_pick else (author,) if author else ()
     if cause.owner not in ("reviewer", "maintainer") or cause.stage == "landing":
         return ()
-    for names in ([name for gate in gates for name in gate.people], pull.assignees):
+    for names in ([name for gate in gates for name in gate.people], () if is_pick else pull.assignees):
         if others := {name.lower(): name for name in names if name.lower() != author.lower()}:
             return tuple(others.values())
     return ()

@@ -145,6 +145,8 @@ def standing(pick: Pick, number: int, approves: bool) -> str:
         return f"This is not provably {what}, so read it before you approve it."
     if approves and request.asker:
         return f"This is {what}, so the request of {person(request.asker)} counts as an approval."
+    if request.asker and request.asker.id in pick.authors:
+        return f"This is {what}. The change is by {person(request.asker)}, so someone else approves it."
     return f"This is {what}."
 
 

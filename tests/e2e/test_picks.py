@@ -1,6 +1,5 @@
 """The wiring of `/revert`, `/cherry-pick` and `/rebase`. What they count for is tested in tests/policy."""
 
-
 from bot.github.errors import Unavailable
 from bot.github.pulls import PullsApi
 from bot.service.picks.requests import request_revert

@@ -99,6 +99,8 @@ def test_a_clean_rebase_keeps_all_three_and_a_new_base_keeps_none():
 def test_the_author_of_the_change_cannot_approve_its_backport():
     story = opened(kind="cherry-pick", authors=(MAINTAINER.id,))
     assert "someone else must approve" in story.say(MAINTAINER, "/lgtm")
+    story.change(assignees=("maintainer",))
+    assert "### Waiting for a review\n" in story.status and "so someone else approves" in story.status
 
 
 def test_the_asker_is_the_one_to_mend_it():

@@ -60,5 +60,5 @@ class Branches:
             return await self._run(push, f"git push {ref}")
         except GitError as error:
             if any(sign in str(error) for sign in _DENIED):
-                raise Refused(403, "the App may not push; it needs the permission Contents: write") from None
+                raise Refused(403, "Resource not accessible by integration") from None
             raise
