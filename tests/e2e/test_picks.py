@@ -136,3 +136,22 @@ async def test_a_rebase_keeps_the_approval_or_says_why_the_branch_was_left_alone
     await stage.admin.push(stage.repo, "main", {"one": "clash\n"})
     await stage.wait()
     assert "conflicts with `main` in `one`" in await stage.say(stage.outsider, number, "/rebase")
+
+
+async def test_a_rebase_leaves_a_newer_push_and_a_protected_branch_alone(stage, monkeypatch):
+    await stage.set_up()
+    number, real, pushed = await stage.open({"one": "1\n"}), PullsApi.rebase, []
+    await stage.admin.push(stage.repo, "v2", {"new": "x\n"}, start="main")
+    stage.github.protect(stage.repo, "v2")
+    protected = await stage.admin.open_pull(stage.repo, stage.repo, "v2", "Bring in v2")
+    await stage.admin.push(stage.repo, "main", {"two": "2\n"})
+    await stage.wait()
+
+    async def overtaken(*args):
+        pushed.append(await stage.push(number, {"newer": "x\n"}))
+        await real(*args)
+
+    monkeypatch.setattr(PullsApi, "rebase", overtaken)
+    assert "the head has moved" in await stage.say(stage.outsider, number, "/rebase")
+    assert [await stage.head(number)] == pushed
+    assert "long-lived" in await stage.say(stage.maintainer, protected, "/rebase")
