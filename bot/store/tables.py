@@ -25,8 +25,10 @@ from sqlalchemy import (
 )
 
 from bot.model.announcements import Announcement
+from bot.model.candidate_branches import CandidateBranch
 from bot.model.cla import ListChange
 from bot.model.culprits import Hunt
+from bot.model.merge_groups import GroupMember
 from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes
 from bot.model.notices import BranchJobResult, Message, Notice
@@ -602,6 +604,26 @@ merge_queues = Table(
     Column("repo_id", BigInteger, primary_key=True),
     Column("base", Text, primary_key=True),
     _required("record", Json(QueueRecord)),
+)
+
+candidate_branches = Table(
+    "candidate_branches",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("commit", Text, primary_key=True),
+    _required("base", Text),
+    _required("created_at", Time),
+    _required("removed", Boolean),
+    _required("record", Json(CandidateBranch)),
+)
+
+# The pull requests in GitHub's own merge queue (service.pulls.merge_groups).
+group_members = Table(
+    "group_members",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("pull", Integer, primary_key=True),
+    _required("record", Json(GroupMember)),
 )
 
 
