@@ -216,7 +216,10 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
             pull.head, pull.base, "withdrawn", ledger.snapshot.now, ticket=ticket or record.ticket
         )
     if record and record.state != "withdrawn":
-        found.extend(landing_findings(ledger, record))
+        shown = landing_findings(ledger, record)
+        # The gate of the job that failed in the queue says all that the queue's own would.
+        is_said = record.removal and any(one.name == record.removal.job and one.required for one in machine)
+        found.extend(replace(shown, gates=[]) if is_said else shown)
     earlier = [one for one in ledger.snapshot.records.landings if one.commit != pull.head]
     under_way = ("in_review", *ON_THE_BRANCH)
     found.notes += [gates.earlier_landing(one) for one in earlier if one.state in under_way][-1:]

@@ -95,7 +95,7 @@ def way_back(removal: Removal, may_retest: Sequence[str]) -> str:
         return "The author closes the pull request, or pushes what is still to land."
     if removal.reason == "conflict":
         return "The author merges the base branch in or rebases, and pushes."
-    return f"The author pushes a fix. {sentence(who(may_retest))} can comment `/retest` to queue it as it is."
+    return f"The author pushes a fix. To queue it as it is, {who(may_retest)} comments `/retest`."
 
 
 def removed(record: Landing, removal: Removal, may_retest: Sequence[str]) -> Words:

@@ -1,4 +1,4 @@
-"""The merge queue's wiring. What it decides is tested in tests/policy."""
+"""The merge queue's wiring. What it decides is tested in tests/policy, and restarts in tests/chaos."""
 
 import pytest
 
@@ -53,20 +53,22 @@ def files(stage):
     return set(stage.git(stage.repo.path, "ls-tree", "--name-only", "main").split())
 
 
-async def test_a_lone_pull_request_costs_no_run_and_names_the_commit_that_landed(stage):
-    await set_up(stage)
+async def test_a_lone_pull_request_costs_no_run_and_its_twin_is_told_that_it_is_not_needed(stage):
+    await set_up(stage, "rebase")
     (number,) = await open_each(stage, "left")
+    twin = await stage.open({"left": "left\n"}, stage.colleague, message="The same change")
     await stage.approve(number)
     assert await stage.merged(number) and await candidates(stage) == []
     assert f"Landed as `{stage.repo.tip('main')[:7]}`" in await stage.status(number)
+    await stage.approve(twin)
+    assert "already has its change" in (await stage.replies(twin))[0] and await candidates(stage) == []
     before = len(stage.github.calls)
     await stage.look_again("land")
     assert stage.calls(before) == []
 
 
-@pytest.mark.parametrize("via", ["rebase", "mirror"])
-async def test_of_two_that_clash_one_lands_and_the_other_is_told_and_can_come_back(stage, via):
-    await set_up(stage, via)
+async def test_of_two_that_clash_one_lands_and_the_other_is_told_and_can_come_back(stage):
+    await set_up(stage, "mirror")
     left, right = await open_each(stage, "left", "right")
     await queue_together(stage, [left, right])
     assert files(stage) & {"left", "right"} == {"left"}
@@ -74,10 +76,7 @@ async def test_of_two_that_clash_one_lands_and_the_other_is_told_and_can_come_ba
     assert "Out of the merge queue" in told and f"may clash with #{left}" in told
     assert (await stage.states(right))["tests"] == "failure"
 
-    if via == "mirror":
-        stage.commit_internally({f"{FOLDER}/left": None})
-    else:
-        await stage.admin.push(stage.repo, "main", {"left": None})
+    stage.commit_internally({f"{FOLDER}/left": None})
     await stage.wait()
     assert not await stage.merged(right)
     await stage.say(stage.colleague, right, "/retest")
@@ -103,8 +102,8 @@ async def test_a_batch_shares_one_run_which_a_hold_stops_and_the_front_is_on_rec
     assert (entry.actor, entry.pull, entry.detail) == ("maintainer", three, "the release waits")
 
 
-@pytest.mark.parametrize("mishap", ["hold", "push", "restart"])
-async def test_a_batch_that_is_interrupted_goes_on_or_has_its_tip_tested(stage, mishap):
+@pytest.mark.parametrize("mishap", ["hold", "push"])
+async def test_a_batch_that_is_interrupted_has_its_tip_tested(stage, mishap):
     await set_up(stage, triggers=["queue"])
     one, two = await open_each(stage, "a", "b")
     merge = stage.github.faults.delay(60, "PUT", f"/pulls/{one}/merge")
@@ -115,18 +114,13 @@ async def test_a_batch_that_is_interrupted_goes_on_or_has_its_tip_tested(stage, 
     await until(lambda: merge.hits, "the first merge")
     if mishap == "hold":
         await stage.maintainer.comment(stage.repo, two, "/hold")
-    elif mishap == "push":
-        await stage.admin.push(stage.repo, "main", {"c": "c\n"})
     else:
-        await stage.stop()
+        await stage.admin.push(stage.repo, "main", {"c": "c\n"})
     merge.lifted.set()
-    if mishap == "restart":
-        await until(lambda: stage.merged(one), "the merge")
-        await stage.start()
     await stage.settle()
-    expected = {"hold": [[one, two], []], "push": [[one, two], [], [two]], "restart": [[one, two]]}
+    expected = {"hold": [[one, two], []], "push": [[one, two], [], [two]]}
     assert await candidates(stage) == expected[mishap]
-    assert len(await audited(stage, "untested")) == (mishap != "restart")
+    assert len(await audited(stage, "untested")) == 1
     assert await stage.merged(two) == (mishap != "hold")
 
 

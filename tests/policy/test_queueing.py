@@ -87,6 +87,7 @@ def put_out(story, returns=0):
     story._snapshot = with_records(story._snapshot, landings=(landing,))
     story.say(MAINTAINER, "/unhold")
     assert not story.merged and (story.states["tpu"], story.states["all"]) == ("failure", "queued")
+    assert [name for name, state in story.gates.items() if state == "failed"] == ["tpu"]
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ class _Queue:
             return EXPORT_SECONDS
         for removal in plan.remove:
             if not await self._remove(seen, removal):
-                return LAG_SECONDS
+                return 0
         await self._db.run(effects.enter, seen, self.record, await effects.run_requests(seen), pause)
         self.record = effects.record_after(seen, self.record)
         self._context.wake_workers()
