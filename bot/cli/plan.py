@@ -139,6 +139,8 @@ def _left_out(case: Case, folder: Path, own_rules: bool) -> Iterator[str]:
 @click.option("--author", default="author", help="Its opener's login.")
 @click.option("--label", "labels", multiple=True, help="A label that it has.")
 @click.option("--draft", is_flag=True, help="It is a draft.")
+@click.option("--fork", is_flag=True, help="Its branch is in a fork.")
+@click.option("--first-time", is_flag=True, help="It is its opener's first contribution.")
 @click.option("--comment", type=_FILE, help="List the commands in this comment.")
 @click.option("--save", type=_FILE, help="Write the snapshot and its rules to this file.")
 @click.option("--replay", type=_FILE, help="Decide again, offline, from a file that --save wrote.")

@@ -88,6 +88,7 @@ def pull_outline(pull: Json) -> Pull:
         body_edited_at=edited_at(pull),
         body_editor=account(pull["editor"]),
         conflicting=conflicting(pull),
+        from_fork=pull["isCrossRepository"],
         newcomer=pull["authorAssociation"] in _NEWCOMERS,
     )
 

@@ -145,6 +145,7 @@ class Pull:
     """Whether GitHub finds a conflict with the base. None while it is working that out."""
     newcomer: bool = False
     """Whether GitHub knows of no earlier contribution by the author, and no role."""
+    from_fork: bool = False
 
     def touches(self, path: str) -> bool:
         return any(path in file.names for file in self.files or ())

@@ -13,7 +13,7 @@ from bot.model.queue_records import Ticket
 from bot.model.restores import Restore
 from bot.model.runs import Run
 
-GrantKind = Literal["test", "approve", "land", "override"]
+GrantKind = Literal["test", "try", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that a landing which may have happened is never
 # withdrawn unnoticed. `waiting` is a merge that GitHub refused as too early. A later reconcile asks again.
 LandingState = Literal[

@@ -177,7 +177,7 @@ class RunRequest:
     ref: str = ""
     """`Ref.name` of what a `BranchTip` run tests. Empty for the default branch's own runs."""
     start: str = ""
-    """The id of the `ManualStart` that asked for it."""
+    """The id of the `ManualStart`, or of the grant from `/try`, that asked for it."""
     trial: bool = False
     """Whether `definition` is a pull request's own, from `/try`. `job` then ends in `TRIAL`."""
     is_guest: bool = False

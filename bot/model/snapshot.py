@@ -64,6 +64,18 @@ class Impact:
 
 
 @dataclass(frozen=True)
+class ProposedJob:
+    """One check of the rule file that a pull request proposes."""
+
+    check: str
+    job: str
+    definition: str
+    """Its rule as JSON, with any matrix filled in."""
+    differs: bool = False
+    """Whether the default branch lacks it, or would run it differently."""
+
+
+@dataclass(frozen=True)
 class Proposal:
     """What is wrong with the rule file that this pull request proposes, and what it would change."""
 
@@ -71,6 +83,7 @@ class Proposal:
     impacts: tuple[Impact, ...] = ()
     compared: int = 0
     open_pulls: int = 0
+    jobs: tuple[ProposedJob, ...] = ()
 
 
 @dataclass(frozen=True)

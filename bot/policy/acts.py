@@ -12,7 +12,8 @@ from bot.model.decisions import ActJudged, ActOutcome, Doubt, HoldLabelCounted, 
 from bot.model.people import Account
 from bot.model.pulls import Event
 from bot.model.records import Hold
-from bot.policy import doubted, features, jobs, restored, texts, trust
+from bot.model.runs import TRIAL
+from bot.policy import doubted, features, jobs, restored, texts, trials, trust
 from bot.policy.call import CommandCall, CommandRefused, CommitInDoubt
 from bot.policy.commands import HANDLERS, warn_if_still_landing
 from bot.policy.inquiry import Unanswered, known
@@ -192,7 +193,7 @@ def _ready_label_added(call: CommandCall) -> None:
 
 def _ready_label_removed(call: CommandCall) -> None:
     acts = {grant.act for grant in call.ledger.grants.values() if grant.kind == "land"}
-    call.ledger.revoke(lambda grant: grant.kind != "test" and grant.act in acts)
+    call.ledger.revoke(lambda grant: grant.kind not in ("test", "try") and grant.act in acts)
     warn_if_still_landing(call)
 
 
@@ -201,7 +202,13 @@ def _press(ledger: Ledger, act: Event, actor: Account, answers: list[str]) -> Ac
     rules = ledger.rules
     has_jobs = ledger.counts(act, "jobs") and bool(jobs.pull_request_jobs(rules))
     if act.kind == "rerun":
-        if not has_jobs or (act.text and act.text not in jobs.pull_request_jobs(rules)):
+        if act.text.endswith(TRIAL) and any(run.check_name == act.text for run in trials.on_head(ledger)):
+            args = tuple(filter(None, (act.text.removesuffix(TRIAL), act.commit)))
+            call = CommandCall(ledger, act, actor, "try", args, answers=answers)
+            return "accepted" if _attempt(call, "the re-run button") else "refused"
+        if not ledger.counts(act, "jobs") or not (
+            act.text in jobs.askable_jobs(rules) if act.text else has_jobs
+        ):
             return None
         args = tuple(filter(None, (act.text, act.commit)))
         call = CommandCall(ledger, act, actor, "retest", args, answers=answers)

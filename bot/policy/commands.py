@@ -1,6 +1,7 @@
 """Implements each command. The caller has already checked the right to use it."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection
 
 from bot.config.rules.commands import COMMANDS
@@ -13,7 +14,7 @@ from bot.model.decisions import ChipsAsked, MovedToFront, RunCancelled
 from bot.model.modes import Feature
 from bot.model.people import Role
 from bot.model.records import Hold, OutboxKind
-from bot.policy import cla, features, jobs, open_close, picks, queueing, rebase
+from bot.policy import cla, features, guests, jobs, open_close, picks, queueing, rebase, trials
 from bot.policy.call import CommandCall, CommandRefused
 from bot.policy.courtesy import is_courtesy
 from bot.policy.inquiry import known
@@ -39,7 +40,10 @@ def _help(call: CommandCall) -> None:
     if call.typed == "help":
         call.answers.append(help_table(rules, call.ledger.snapshot.dormant))
     else:
-        listed = {name: rule.required for name, rule in jobs.pull_request_jobs(rules).items()}
+        usual = jobs.pull_request_jobs(rules)
+        listed = {
+            name: rule.required if name in usual else None for name, rule in jobs.askable_jobs(rules).items()
+        }
         call.answers.append(replies.job_list(listed, rules.who_may("test")))
 
 
@@ -50,16 +54,16 @@ def _why(call: CommandCall) -> None:
         call.ledger.why_asked.append(call.act.id)
 
 
-def _take_jobs(call: CommandCall) -> list[str]:
-    """Take the names of checks out of the arguments. An empty list means all of them."""
+def _take_jobs(call: CommandCall, also: Collection[str] = ()) -> list[str]:
+    """Take the names of checks, or those in `also`, out of the arguments. An empty list means all checks."""
     rules = call.ledger.rules
-    checks = jobs.pull_request_jobs(rules)
+    checks = [*jobs.askable_jobs(rules), *also]
     if not checks and not (rules.jobs and call.args):
         raise CommandRefused(replies.NO_JOBS)
     groups = {name: [name] for name in checks}
     for name, rule in rules.jobs.items():
         if own := [check for check in check_names(name, rule) if check in checks]:
-            groups[name] = own
+            groups[name] = [*own, name] if name in also else own
     names = call.take_names("job", [*groups, "all"], known_too={*rules.jobs, *rules.all_jobs})
     if elsewhere := [name for name in names if name not in (*groups, "all")]:
         raise CommandRefused(replies.not_for_pulls(elsewhere[0]))
@@ -71,7 +75,7 @@ def _take_jobs(call: CommandCall) -> list[str]:
 
 def _ok_to_test(call: CommandCall) -> None:
     if call.cancel:
-        call.ledger.revoke(lambda grant: grant.kind == "test")
+        call.ledger.revoke(lambda grant: grant.kind in ("test", "try"))
         return
     named = call.take_commit()
     call.refuse_arguments()
@@ -90,10 +94,15 @@ def _let_back_in(call: CommandCall) -> bool:
 
 
 def _test(call: CommandCall) -> None:
-    named = call.take_commit()
+    named, words = call.take_commit(), guests.take_inputs(call)
     names = _take_jobs(call)
+    if not names and not jobs.pull_request_jobs(call.ledger.rules):
+        raise CommandRefused(replies.ONLY_BY_NAME)
+    call.args += tuple(words)
+    asked = guests.with_inputs_among(call, names, words)
     for name in names or [""]:
-        call.grant("test", named, subject=name)
+        call.grant("test", named, subject=name, reason=shlex.join(words))
+    call.ledger.reruns |= dict.fromkeys(asked, call.act.id)
     for name in names or jobs.pull_request_jobs(call.ledger.rules):
         call.ledger.reruns[name] = call.act.id
         if not call.ledger.rules.all_jobs[name].runs_on("pull_request"):
@@ -103,7 +112,7 @@ def _test(call: CommandCall) -> None:
 
 def _failed_among(call: CommandCall, chosen: list[str]) -> list[str]:
     """Return the failed checks that a `/retest` asks for. An empty `chosen` means any."""
-    checks, only_required = jobs.pull_request_jobs(call.ledger.rules), call.typed == "retest-required"
+    checks, only_required = jobs.askable_jobs(call.ledger.rules), call.typed == "retest-required"
     failed = (name for name in jobs.failed(call.ledger) if name in (chosen or checks))
     return [name for name in failed if checks[name].required or not only_required]
 
@@ -115,6 +124,9 @@ def _retest(call: CommandCall) -> None:
     if call.act.kind != "rerun" and "failed" not in ledger.rules.jobs:
         call.args = tuple(arg for arg in call.args if arg.lower() != "failed")
     chosen = _take_jobs(call) if call.args else []
+    usual = jobs.pull_request_jobs(ledger.rules)
+    if unasked := [name for name in chosen if name not in usual and not ledger.head_runs(name)]:
+        raise CommandRefused(replies.has_not_failed(unasked[0]))
     if _let_back_in(call):
         return
     # A re-run button may run its job again whatever the result.
@@ -134,8 +146,10 @@ def _retest(call: CommandCall) -> None:
 
 def _cancel(call: CommandCall) -> None:
     ledger = call.ledger
-    names = _take_jobs(call) or list(jobs.pull_request_jobs(ledger.rules))
+    tried = trials.live(ledger)
+    names = _take_jobs(call, tried) or [*jobs.askable_jobs(ledger.rules), *tried]
     live = [run.request.id for name in names for run in ledger.head_runs(name) if run.state != "done"]
+    live += [id for name in names for id in tried.get(name, ())]
     asked = [ledger.reruns.pop(name) for name in names if name in ledger.reruns]
     if not live and not asked:
         raise CommandRefused(replies.NOTHING_RUNS)
@@ -315,6 +329,7 @@ HANDLERS: dict[str, Callable[[CommandCall], None]] = {
     "why": _why,
     "ok-to-test": _ok_to_test,
     "test": _test,
+    "try": trials.try_job,
     "retest": _retest,
     "cancel": _cancel,
     "lgtm": _approve,

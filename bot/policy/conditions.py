@@ -85,8 +85,14 @@ class Facts:
 
     def _plain_parts(self, when: Condition) -> Iterator[bool]:
         pull = self.ledger.pull
-        if when.draft is not None:
-            yield pull.draft == when.draft
+        is_new = pull.newcomer and pull.author is not None and not pull.author.is_app
+        for wanted, fact in (
+            (when.draft, pull.draft),
+            (when.fork, pull.from_fork),
+            (when.first_time, is_new),
+        ):
+            if wanted is not None:
+                yield fact == wanted
         if when.author is not None:
             yield pull.author is not None and pull.author.login.lower() in map(str.lower, when.author)
         for wildcards, branch in ((when.base, pull.base), (when.head, pull.head_branch)):
@@ -141,8 +147,8 @@ def describe(when: Condition) -> str:
     parts += [f"the {what} matches {code(pattern)}" for what, pattern in texts.items() if pattern is not None]
     if size := when.size:
         parts.append(f"{size.min} {'or more' if size.max is None else f'to {size.max}'} lines change")
-    if when.draft is not None:
-        parts.append("it is a draft" if when.draft else "it is not a draft")
+    flags = {"a draft": when.draft, "from a fork": when.fork, "a first contribution": when.first_time}
+    parts += [f"it is {'' if flag else 'not '}{what}" for what, flag in flags.items() if flag is not None]
     if when.checks:
         parts.append(f"{codes(when.checks)} passed")
     if when.age is not None:

@@ -30,6 +30,7 @@ from bot.policy import (
     rule_file,
     stacks,
     stale,
+    trials,
     trust,
 )
 from bot.policy.conditions import OUTSIDE_CHECK_POLL, Facts
@@ -60,6 +61,7 @@ def _evaluate(facts: Facts, fixed: Findings, may_start: bool) -> _Evaluation:
     human.extend(part(ledger, "landing", landing.people_gates(facts)))
     human.extend(part(ledger, "landing", stacks.parent_gate(facts)))
     tests = jobs.judge(facts, may_start)
+    trials.add_to(tests, ledger, may_start)
     machine = part(ledger, "landing", Findings(landing.outside_gates(ledger)))
     machine.labels += labels.rule_labels(facts)
     machine.extend(part(ledger, "jobs", tests.findings))
@@ -196,7 +198,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
             return _decide(ledger)
     found = replace(result.findings, labels=features.shown(ledger, result.findings.labels))
     ledger.runs, ledger.landing = result.jobs.start, result.readiness.landing
-    jobs.stop_others(ledger, result.jobs.current.values())
+    jobs.stop_others(ledger, [*result.jobs.current.values(), *result.jobs.trials])
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)

@@ -12,6 +12,7 @@ from bot.config.rules.schema import Rules
 from bot.model.modes import Feature
 from bot.model.plan import Label
 from bot.model.records import Grant
+from bot.model.runs import TRIAL
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
 from bot.policy.findings import Findings
 from bot.policy.ledger import Ledger
@@ -56,7 +57,7 @@ def _declaring(rules: Rules, check: str) -> Feature | None:
     for feature, spec in SPECS.items():
         if any(names and check in names(rules) for names in (spec.checks, spec.gates)):
             return feature
-    return None
+    return of_command("try") if check.endswith(TRIAL) else None
 
 
 def of_planned_check(rules: Rules, name: str) -> Feature:

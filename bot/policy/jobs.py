@@ -1,5 +1,6 @@
 """Decides which jobs run on the head, which runs stop, and what their checks say."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -10,10 +11,11 @@ from bot.model.digests import digest
 from bot.model.plan import Check, Gate, Label
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
+from bot.model.records import Grant
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.subjects import PullHead
 from bot.model.turns import Cause
-from bot.policy import queueing, trust
+from bot.policy import manual, queueing, trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.job_gates import run_gate
@@ -29,6 +31,8 @@ class Jobs:
     start: list[RunRequest] = field(default_factory=list)
     current: dict[str, Run] = field(default_factory=dict)
     """For each job, the run whose result counts."""
+    trials: list[Run] = field(default_factory=list)
+    """The runs of `/try` that may go on."""
 
 
 def pull_request_jobs(rules: Rules) -> dict[str, JobRule]:
@@ -38,12 +42,41 @@ def pull_request_jobs(rules: Rules) -> dict[str, JobRule]:
     return {name: checks[name] for name in names}
 
 
+def askable_jobs(rules: Rules) -> dict[str, JobRule]:
+    """Like `pull_request_jobs`, with the guests: `manual` jobs and their needs, which run only by name."""
+    checks = rules.all_jobs
+    by_hand = with_needs(checks, [name for name, rule in checks.items() if rule.runs_on("manual")])
+    return pull_request_jobs(rules) | {name: checks[name] for name in by_hand}
+
+
+def _invitations(ledger: Ledger) -> dict[str, Grant]:
+    """Map each guest that has been asked for on this very commit to the newest grant that covers it."""
+    grants = [grant for grant in ledger.granted("test") if grant.subject and grant.source == "act"]
+    if not grants:
+        return {}
+    askable, usual = askable_jobs(ledger.rules), pull_request_jobs(ledger.rules)
+    return {
+        name: grant
+        for grant in sorted(grants, key=lambda grant: grant.at)
+        if grant.subject in askable
+        for name in with_needs(askable, [grant.subject])
+        if name not in usual
+    }
+
+
+def _jobs_in_play(ledger: Ledger, invited: Iterable[str]) -> dict[str, JobRule]:
+    """Return the pull request's jobs, and those guests that are asked for or have a check to keep current."""
+    checks, askable = pull_request_jobs(ledger.rules), askable_jobs(ledger.rules)
+    present = [name for name in askable if name not in checks and ledger.head_runs(name)]
+    return checks | {name: askable[name] for name in with_needs(askable, [*invited, *present])}
+
+
 def passed(run: Run | None) -> bool:
     return run is not None and run.result is not None and run.result.conclusion == "success"
 
 
 def failed(ledger: Ledger) -> list[str]:
-    latest = {name: runs[-1] for name in pull_request_jobs(ledger.rules) if (runs := ledger.head_runs(name))}
+    latest = {name: runs[-1] for name in askable_jobs(ledger.rules) if (runs := ledger.head_runs(name))}
     return [name for name, run in latest.items() if not passed(run) and (run.result or run.cancelled)]
 
 
@@ -95,8 +128,18 @@ def _cause_for_new_run(
     return f"after {id}" if owed or asked or last.request.needs != needs else None
 
 
-def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, str], ...], cause: str) -> Run:
+def _request(
+    ledger: Ledger,
+    name: str,
+    rule: JobRule,
+    needs: tuple[tuple[str, str], ...],
+    cause: str,
+    invitation: Grant | None,
+) -> Run:
+    """Build a job's run. A guest is never trusted: its secrets may be meant for releases."""
     snapshot, pull = ledger.snapshot, ledger.pull
+    if invitation:
+        rule = rule.with_inputs(manual.parsed_inputs(shlex.split(invitation.reason)))
     request = rule.run_request(
         digest(snapshot.repo.id, pull.number, name, pull.head, pull.base, cause),
         name,
@@ -104,12 +147,14 @@ def _request(ledger: Ledger, name: str, rule: JobRule, needs: tuple[tuple[str, s
         commit=pull.head,
         base=pull.base,
         base_commit=pull.base_commit,
-        trusted=trust.author_trusted(ledger),
+        trusted=not invitation and trust.author_trusted(ledger),
         needs=needs,
         author=pull.author,
         reusable=cause == "first" and not ledger.is_decided(FreshRunAsked(pull.head, name)),
     )
-    return Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)
+    return Run(
+        replace(request, is_guest=bool(invitation)), snapshot.repo.id, pull.number, "queued", snapshot.now
+    )
 
 
 def _waiting_for_grant(ledger: Ledger) -> gates.Words:
@@ -160,7 +205,8 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
     `may_start` is False while the rules are broken or an act is unjudged. No new run is requested then.
     """
     ledger, rules, jobs = facts.ledger, facts.ledger.rules, Jobs()
-    if not ledger.has("jobs") or not (checks := pull_request_jobs(rules)):
+    invited = _invitations(ledger)
+    if not ledger.has("jobs") or not (checks := _jobs_in_play(ledger, invited)):
         return jobs
     for name in ledger.reruns:
         # Stored, as a job that waits for its needs is asked for only in a later reconcile.
@@ -169,7 +215,8 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
     jobs.needed = with_needs(checks, [name for name in checks if applies[name]])
     unknown = with_needs(checks, [name for name in checks if applies[name] is None])
     grants = ledger.granted("test")
-    named = with_needs(checks, [grant.subject for grant in grants if grant.subject in checks])
+    usual = pull_request_jobs(rules)
+    named = with_needs(checks, [*(grant.subject for grant in grants if grant.subject in usual), *invited])
     general = [grant for grant in grants if not grant.subject]
     startable = any(grant.source == "act" or not ledger.pull.draft for grant in general)
     deferred = queueing.deferred(ledger, checks, [name for name in checks if applies[name] or name in named])
@@ -195,7 +242,7 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
                 (need, jobs.current[need].request.id if need in jobs.current else "") for need in rule.needs
             )
             if may_start and (cause := _cause_for_new_run(ledger, name, needs, name not in deferred)):
-                run = _request(ledger, name, rule, needs, cause)
+                run = _request(ledger, name, rule, needs, cause, invited.get(name))
                 run = replace(run, request=replace(run.request, rehearsal_only=name in deferred))
                 jobs.start.append(run.request)
         check = None

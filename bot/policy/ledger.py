@@ -160,7 +160,7 @@ class Ledger:
 
     def head_runs(self, job: str) -> list[Run]:
         wanted = (job, self.pull.head, self.pull.base)
-        runs = self.snapshot.records.runs
+        runs = (run for run in self.snapshot.records.runs if not run.request.trial)
         return [run for run in runs if (run.request.job, run.request.commit, run.request.base) == wanted]
 
     def head_landing(self) -> Landing | None:

@@ -76,7 +76,7 @@ def _result_from_check(
 def _stand_ins(ledger: Ledger, restore: Restore) -> list[Run]:
     snapshot, pull, found = ledger.snapshot, ledger.pull, []
     newest: dict[str, str] = {}
-    for name, rule in jobs.pull_request_jobs(ledger.rules).items():
+    for name, rule in jobs.askable_jobs(ledger.rules).items():
         earlier = ledger.head_runs(name)
         newest[name] = earlier[-1].request.id if earlier else ""
         needs = tuple((need, newest[need]) for need in rule.needs)

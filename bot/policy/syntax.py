@@ -19,7 +19,7 @@ _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9-]{0,39}[,.:;!]?)(?:\s+(.*))?")
 # Leaves out paths such as /usr/lib, so that a pasted log need not be parsed.
 _LINE_START = re.compile(r"^/[A-Za-z][A-Za-z0-9-]*+(?!/)", re.MULTILINE)
 _OPENER = re.compile(r"\\.|<!--|`+")
-_ARGUMENT = re.compile(r'"([^"]*)"|(\S+)')
+_ARGUMENT = re.compile(r'"([^"]*)"|([\w.-]++="[^"]*"|\S+)')
 # Other bots' commands and everyday paths that are only a slip of the finger away from ours.
 _OTHERS = (
     "reset",
@@ -38,6 +38,7 @@ _OTHERS = (
 _TAKE_ANY_WORDS = (
     "override",
     "revert",
+    "try",
     "retitle",
     "unhold",
     "remove-hold",

@@ -130,7 +130,7 @@ def _left_behind(ledger: Ledger) -> list[Grant]:
         grant
         for grant in ledger.grants.values()
         if grant.source == "act"
-        and grant.kind != "override"
+        and grant.kind not in ("override", "try")
         and (
             not ledger.on_this_base(grant) or replace(grant, commit=ledger.pull.head).id not in ledger.grants
         )

@@ -95,17 +95,28 @@ def not_for_pulls(job: str) -> str:
     return f"{code(job)} is a job, but does not run on pull requests. `/test ?` lists those that do."
 
 
+def still_running(job: str) -> str:
+    return f"{code(job)} is still running. Wait for it, or comment {code(f'/cancel {job}')} first."
+
+
+def bad_inputs(reason: str) -> str:
+    return f"the inputs do not fit: {code(reason.replace('`', chr(39)), 400)}."
+
+
+ONLY_BY_NAME = "the jobs here run only by name. `/test ?` lists them."
+INPUTS_ONLY_BY_HAND = "inputs are only for `manual` jobs that pull requests do not otherwise run."
+
+
 def has_not_failed(job: str) -> str:
     return f"{code(job)} has not failed on this commit. {code(f'/test {job}')} runs it whatever its result."
 
 
-def job_list(jobs: Mapping[str, bool], entries: Sequence[str]) -> str:
-    """Write the answer to `/test ?`. `jobs` says of each whether it is required."""
+def job_list(jobs: Mapping[str, bool | None], entries: Sequence[str]) -> str:
+    """Write the answer to `/test ?`. `jobs` says if each is required, or None if it runs only by name."""
     if not jobs:
         return NO_JOBS.capitalize()
-    lines = [
-        f"- {code(f'/test {name}', 300)}{'' if needed else ' (optional)'}" for name, needed in jobs.items()
-    ]
+    remarks = {True: "", False: " (optional)", None: " (only by name)"}
+    lines = [f"- {code(f'/test {name}', 300)}{remarks[needed]}" for name, needed in jobs.items()]
     return "\n".join([f"These take {who(entries)}. `/test all` runs every job that applies.", "", *lines])
 
 

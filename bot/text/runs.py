@@ -195,6 +195,8 @@ def why_untrusted(request: RunRequest) -> str:
 
 def _details(run: Run, result: RunResult) -> list[str]:
     afresh, retry = _ways_to_run_again(run.subject)
+    if run.request.trial:
+        retry = "Press the check's re-run button"
     parts = scheduling.remarks(result, f"{afresh} to run it anyway.") + about_rehearsal(result.rehearsal)
     if reason := _reason(run, result):
         parts.append(f"Why: {code(reason, 600)}")

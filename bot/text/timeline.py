@@ -33,7 +33,13 @@ STAGES: Mapping[str, StageWords] = {
     "merged": StageWords("Merged", "done"),
     "closed": StageWords("Closed", "muted"),
 }
-GRANTS = {"test": "Permission to test", "approve": "Approval", "land": "Go-ahead", "override": "Override"}
+GRANTS = {
+    "test": "Permission to test",
+    "try": "Permission to try",
+    "approve": "Approval",
+    "land": "Go-ahead",
+    "override": "Override",
+}
 SOURCES = {
     "act": "",
     "trust": "the author is trusted",

@@ -1,4 +1,4 @@
-"""Runs on release branches, on tags, and by hand."""
+"""Runs on release branches, on tags, by hand, and for `/try`."""
 
 import re
 
@@ -8,6 +8,7 @@ import pytest
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.controls import invoke, operate, trail
 from tests.support.jobs import Latch, branch_runs, rules
+from tests.support.stage import RULE_FILE
 
 SAYS = 'echo "$PULLWRIGHT_TRIGGER $PULLWRIGHT_BRANCH$PULLWRIGHT_TAG ${TOKEN:+secret}" | tee -a $CACHE/said'
 JOB = {"run": f"{SAYS}; cp $CACHE/said .", "secrets": "hub", "caches": "pip", "artifacts": "said"}
@@ -52,8 +53,12 @@ async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage
         ["tag v1.0 secret"],
     ]
 
+    # A tag that is newer than the backup may have been published already.
+    await stage.stop()
+    await person.push_tag(repo, "v1.1", first)
+    invoke(stage.environment, "db", "mark-restored", "2026-01-01T00:00:00Z")
     calls = len(stage.github.calls)
-    await stage.look_again()
+    await stage.start()
     assert stage.writes(calls) == []
     assert len(operate(stage, "runs", "list", "--ended", 10)) == 3
 
@@ -117,3 +122,22 @@ async def test_those_who_may_test_start_and_cancel_a_job_on_the_dashboard(stage)
         ("start", "maintainer"),
         ("cancel", "maintainer"),
     ]
+
+
+async def test_a_pull_requests_own_definition_is_tried_beside_the_old_one(stage, server):
+    job = {**JOB, "when": {"fork": True, "first_time": False}}
+    await stage.set_up(rules({"test": job}), server=server)
+    changed = rules({"test": job | {"run": "PULLWRIGHT_TAG=new; " + JOB["run"]}})
+    number = await stage.open({RULE_FILE: "version: 1\n" + changed}, stage.colleague)
+    command = f"/try test {await stage.head(number)}"
+    assert command in await stage.status(number)
+    await stage.say(stage.maintainer, number, command)
+    await stage.maintainer.rerun_check(stage.repo, (await stage.checks(number))["test / try"]["id"])
+    await stage.settle()
+    assert [await said(stage, run) for run in await stage.runs(number)] == [
+        ["pull_request  secret"],
+        ["pull_request new secret"],
+        ["pull_request new secret"],
+    ]
+    assert (await stage.states(number))["test / try"] == "success"
+    assert [entry["subject"] for entry in trail(stage, "grant")] == ["test", "try test", "try test"]

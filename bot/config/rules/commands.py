@@ -43,11 +43,18 @@ COMMANDS = {
         ),
         CommandSpec(
             "test",
-            "[JOB... or all] [SHA]",
+            "[JOB... or all] [KEY=VALUE...] [SHA]",
             "Let this commit be tested, and run the jobs even if they have run. `/test ?` lists them.",
             _WRITE,
             "test",
             aliases=("gcbrun",),
+        ),
+        CommandSpec(
+            "try",
+            "JOB SHA",
+            "Run this pull request's own definition of a job. It opens no gate.",
+            _WRITE,
+            "test",
         ),
         CommandSpec(
             "retest",

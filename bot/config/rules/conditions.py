@@ -58,6 +58,10 @@ class Condition(Section):
     """The lines counted for the size label are in this range."""
     draft: bool | None = None
     """The pull request is, or is not, a draft."""
+    fork: bool | None = None
+    """The pull request's branch is, or is not, in a fork."""
+    first_time: bool | None = None
+    """The author is, or is not, a person with no commit or role here that GitHub shows to the App."""
     checks: Many[Trimmed] | None = None
     """All of these checks or commit statuses, from outside Pullwright, have passed on the head. A job or a
     gate waits until they have finished. With `*`, at least one must match, and all that match must pass."""

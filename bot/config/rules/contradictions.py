@@ -13,11 +13,12 @@ _MOST_CHARACTERS = 4000
 
 # One key of a condition, with its value. The value of `not` is a list of parts that must not all be true.
 Part = tuple[str, Any]
+_FLAGS = ("draft", "fork", "first_time")
 
 
 def _parts(when: Condition) -> Iterator[Part]:
     """Flatten a condition into the parts that must all be true."""
-    for key in ("labels", "base", "head", "author", "team", "title", "body", "size", "draft", "age"):
+    for key in ("labels", "base", "head", "author", "team", "title", "body", "size", "age", *_FLAGS):
         if (value := getattr(when, key)) is not None:
             yield key, [name.lower() for name in value] if key in ("labels", "author") else value
     for key in ("paths", "only_paths"):
@@ -34,8 +35,8 @@ def _parts(when: Condition) -> Iterator[Part]:
 
 def _negated(parts: list[Part]) -> Iterator[Part]:
     match parts:
-        case [("draft", value)]:
-            yield "draft", not value
+        case [(key, value)] if key in _FLAGS:
+            yield key, not value
         case [("not", inner)]:
             yield from inner
         case [("any", choices)]:
@@ -71,7 +72,7 @@ def _exclude_each_other(key: str, first: Any, second: Any) -> bool:
             not any("*" in name or name_matches(others, name) for name in names)
             for names, others in ((first, second), (second, first))
         )
-    return key == "draft" and first != second
+    return key in _FLAGS and first != second
 
 
 def _clash(parts: Sequence[Part]) -> str | None:

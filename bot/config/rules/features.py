@@ -40,8 +40,8 @@ SPECS: Mapping[Feature, FeatureSpec] = {
     "jobs": FeatureSpec(
         "Test jobs and their checks, also after landing and on a schedule",
         needs=("commands",),
-        commands=("ok-to-test", "test", "retest", "cancel"),
-        grants=("test",),
+        commands=("ok-to-test", "test", "try", "retest", "cancel"),
+        grants=("test", "try"),
         checks=lambda rules: rules.all_jobs,
         closes_retired_checks=True,
         label_sections=("trust",),

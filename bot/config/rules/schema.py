@@ -264,6 +264,8 @@ class Rules(Section):
         A rule for `/lgtm` or `/test` also covers its twin, and the reverse, or the twin would be a way round
         it.
         """
+        if command == "try":
+            return self.commands.get(command, self.who_may("test"))
         twin = self.commands.get(_TWINS.get(command, ""))
         return self.commands.get(command, twin or COMMANDS[command].who)
 

@@ -24,7 +24,9 @@ def unless_stopped(db: Database, seen: Evaluation) -> AbstractContextManager[Non
     relied_on = [
         grant.id
         for grant in snapshot.records.grants
-        if grant.kind != "test" and grant.commit == snapshot.pull.head and grant.id not in entries.revoked
+        if grant.kind not in ("test", "try")
+        and grant.commit == snapshot.pull.head
+        and grant.id not in entries.revoked
     ]
     objections = ActJudged.ids_with(OBJECTION, (*snapshot.records.rulings, *entries.rulings))
 

@@ -56,6 +56,8 @@ class ChangeDetails:
     author: str = "author"
     labels: tuple[str, ...] = ()
     draft: bool = False
+    fork: bool = False
+    first_time: bool = False
 
 
 def _commit(git: Repository, revision: str) -> str:
@@ -109,6 +111,8 @@ def case_from_git(folder: Path, base: str, head: str, change: ChangeDetails) -> 
         else git.line("log", "-1", "--no-show-signature", "--format=%s", head_commit),
         body=change.body,
         draft=change.draft,
+        from_fork=change.fork,
+        newcomer=change.first_time,
         head_branch=_branch(git, head),
         labels=change.labels,
         file_count=len(files),

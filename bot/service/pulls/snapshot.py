@@ -28,6 +28,7 @@ from bot.model.records import Records
 from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
 from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
+from bot.policy.trials import proposed_jobs
 from bot.service.cla.agreements import OfferedAgreements
 from bot.service.controls import mode_store
 from bot.service.pulls import records, stacks
@@ -170,7 +171,9 @@ async def _proposal(
                 if time.monotonic() < deadline
             ]
         )
-        proposal = sources.proposals[key] = Proposal((), tuple(filter(None, impacts)), len(impacts), total)
+        jobs = await asyncio.to_thread(proposed_jobs, proposed.rules, rulebook.rules)
+        proposal = Proposal((), tuple(filter(None, impacts)), len(impacts), total, jobs)
+        sources.proposals[key] = proposal
     return proposal
 
 

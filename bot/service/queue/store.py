@@ -134,7 +134,7 @@ def failed_pulls(connection: Connection, repo_id: int, base: str, now: datetime)
     latest = {
         (run.pull, run.request.job): run
         for run in found
-        if (run.pull, run.request.commit) in heads and run.request.base == base
+        if (run.pull, run.request.commit) in heads and run.request.base == base and not run.request.trial
     }
     return {
         FailedPull(number, asked.commit, job, asked.base_commit, bool(run.result.fails_on_base)): asked.id

@@ -152,8 +152,9 @@ class RunWork:
 
     async def _reuse(self, work: Work) -> RunResult | None:
         """Store the run's fingerprint, and return the result of an earlier pass if one can be reused."""
-        # With no fingerprint, a rehearsal or a bisect's few tests can never be taken for the whole job.
-        if (run := self._run).request.part or run.request.rehearsal_only or run.request.bisect:
+        # With no fingerprint, a rehearsal, a trial or a bisect's few tests can never be taken for the job.
+        run, asked = self._run, self._run.request
+        if asked.part or asked.rehearsal_only or asked.bisect or asked.trial:
             return None
         with suppress(RunStopped):
             # A run that is being adopted may have pods, which a hung git host must not leave unattended.
