@@ -384,6 +384,13 @@ def test_the_next_batch_is_tested_while_a_suspect_is_confirmed():
     assert (world.story[2:], world.landed) == (["repeat 1", "speculation 2"], [2])
 
 
+def test_a_copy_of_the_suspect_is_not_tested_beside_it():
+    world = green(parallel=2).join(1).join(2, "src/1.py")
+    world.step()
+    world.finish(failure())
+    assert world.story == ["batch 1", "repeat 1"]
+
+
 def after_failures(count, jobs=UNIT):
     world = green(jobs, faults=[src(number) for number in range(100, 100 + count)], batch=12)
     for number in range(100, 100 + count):

@@ -181,6 +181,8 @@ class _Decision:
         """Test a candidate ahead of its turn, if the chips are spare. Tell whether it is under way."""
         draft, evidence, snapshot = self.draft, self.evidence, self.snapshot
         jobs, tree = draft.first_stage(trial), trial.prefix.tree
+        if tree in draft.candidates:  # Another pull request makes the same change.
+            return False
         chips = sum(map(self.costs.chips, draft.startable(trial, jobs))) + draft.chips_asked_for()
         has_room = not snapshot.others_wait and (
             snapshot.spare_chips is None or chips <= snapshot.spare_chips
