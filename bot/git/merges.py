@@ -32,12 +32,16 @@ def merge(repository: Repository, onto: str, commit: str) -> Merged:
     tree, conflicts = repository.merge_tree(onto, commit)
     if conflicts:
         raise NotMergeable(conflicts)
-    date = "@" + repository.line("show", "--no-patch", "--format=%ct", onto) + " +0000"
-    made = repository.line(
-        "commit-tree", tree, "-p", onto, "-p", commit, "-m", f"Merge {commit} into {onto}",
+    return Merged(commit_onto(repository, tree, [onto, commit], f"Merge {commit} into {onto}"), tree)
+
+
+def commit_onto(repository: Repository, tree: str, parents: list[str], message: str) -> str:
+    """Commit a tree with its first parent's date, so that the same arguments always give the same id."""
+    date = "@" + repository.line("show", "--no-patch", "--format=%ct", parents[0]) + " +0000"
+    return repository.line(
+        "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message,
         env={"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date},
     )  # fmt: skip
-    return Merged(made, tree)
 
 
 def differing_paths(repository: Repository, old: str, new: str) -> list[str]:

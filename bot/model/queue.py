@@ -206,6 +206,8 @@ class Removal:
     """The files in conflict."""
     clashes_with: tuple[BaseChange, ...] = ()
     """What reached the base since it passed the job, or changed the files in conflict. Likeliest first."""
+    checks_url: str = ""
+    """If an outside check failed, which has no run of ours: the page that lists its report."""
 
 
 @dataclass(frozen=True)

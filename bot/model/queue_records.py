@@ -55,6 +55,8 @@ class QueueRecord:
     positions: tuple[Position, ...] = ()
     in_shadow: bool = False
     """Whether this is only what the queue would do."""
+    outside_trouble: str = ""
+    """Why outside systems give no result for its members, if they do not."""
 
     @property
     def is_idle(self) -> bool:

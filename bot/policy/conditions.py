@@ -1,6 +1,6 @@
 """Evaluates a rule's `when` condition to True, False, or None for not known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -15,14 +15,20 @@ from bot.text.phrases import codes, span
 # An outside check's result does not mark a pull request as updated, so the sweep cannot notice it.
 OUTSIDE_CHECK_POLL = timedelta(minutes=15)
 PASSING = ("success", "neutral", "skipped")
+# A check that ends in one of these ways has not judged the change.
+NOT_RUN = ("cancelled", "stale", "action_required", "startup_failure")
 
 
 def outside_checks(pull: Pull, name: str, app: str | None = None) -> list[ReportedCheck]:
     """Return other Apps' checks and statuses with this name, in which * matches any text."""
+    return named_checks(pull.checks, name, app)
+
+
+def named_checks(reported: Iterable[ReportedCheck], name: str, app: str | None) -> list[ReportedCheck]:
     slug = app and app.lower().removesuffix("[bot]")
     return [
         check
-        for check in pull.checks
+        for check in reported
         if name_matches([name], check.name) and not check.ours and slug in (None, check.app)
     ]
 

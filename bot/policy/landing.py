@@ -12,14 +12,11 @@ from bot.model.queue_records import Ticket
 from bot.model.records import ON_THE_BRANCH, Landing
 from bot.model.turns import Cause
 from bot.policy import jobs, queueing, trust
-from bot.policy.conditions import PASSING, Facts, describe, outside_checks
+from bot.policy.conditions import NOT_RUN, PASSING, Facts, describe, outside_checks
 from bot.policy.findings import Findings, all_passed, check_of, gate
 from bot.policy.landing_causes import cause_of
 from bot.policy.ledger import Ledger
 from bot.text import gates, mirror, status
-
-# A check that ends in one of these ways has not judged the change.
-_NOT_RUN = ("cancelled", "stale", "action_required", "startup_failure")
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ def outside_gates(ledger: Ledger) -> list[Gate]:
             return gate(wanted.name, "passed", ("Passed", ""), place)
         conclusion = next(filter(None, bad), None)
         cause = Cause.CHECK_FAILED if conclusion else Cause.CHECK_UNDER_WAY
-        if conclusion in _NOT_RUN:
+        if conclusion in NOT_RUN:
             cause = Cause.CHECK_NOT_RUN
         words = gates.outside_check(cause, conclusion, bool(reports))
         return gate(wanted.name, cause, words, place, ledger.snapshot.head_moved_at)

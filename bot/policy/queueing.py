@@ -15,20 +15,15 @@ from bot.policy import trust
 from bot.policy.findings import check_of, gate
 from bot.policy.ledger import Ledger
 from bot.text import queue as text
+from bot.text.outside_queue import is_outside_trouble
 from bot.text.pauses import is_pause
 
 GATE = "queue"
 
 
 def queue_jobs(rules: Rules) -> list[str]:
-    """Return the jobs that a candidate may have to pass. An outside system cannot fetch a candidate."""
-    checks = rules.all_jobs
-    return [
-        name
-        for name, rule in checks.items()
-        if rule.required and rule.runs_for_pulls
-        if not any(checks[one].is_external for one in with_needs(checks, [name]))
-    ]
+    """Return the jobs that a candidate may have to pass."""
+    return [name for name, rule in rules.all_jobs.items() if rule.required and rule.runs_for_pulls]
 
 
 def deferred(ledger: Ledger, checks: Mapping[str, JobRule], wanted: Collection[str]) -> set[str]:
@@ -77,7 +72,9 @@ def removal(ledger: Ledger) -> Removal | None:
     record = ledger.head_landing()
     if record is None or record.state != "failed" or record.removal is None or ledger.retry_landing:
         return None
-    return None if ledger.override(record.removal.job) else record.removal
+    # An override takes a job off the ticket. The queue's outside checks are on no ticket, so they stay.
+    job = record.removal.job
+    return None if job in ledger.rules.all_jobs and ledger.override(job) else record.removal
 
 
 def failed_findings(ledger: Ledger, why: Removal, place: Place | None) -> tuple[Gate, Check]:
@@ -114,7 +111,8 @@ def queue_gate(ledger: Ledger, record: Landing) -> Gate | None:
         return gate(GATE, cause, text.removed(record, why, ledger.rules.who_may("retest")), place, record.at)
     if not (record.ticket and record.state == "wanted"):
         return None
-    cause = Cause.LANDING_BLOCKED if text.is_red_base(record.reason) else Cause.LANDING_UNDER_WAY
+    is_blocked = text.is_red_base(record.reason) or is_outside_trouble(record.reason)
+    cause = Cause.LANDING_BLOCKED if is_blocked else Cause.LANDING_UNDER_WAY
     if text.is_stalled(record.reason) or is_pause(record.reason):
         cause = Cause.LANDING_DELAYED
     return gate(GATE, cause, text.waiting(record), place, record.at)

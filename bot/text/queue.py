@@ -7,6 +7,7 @@ from bot.model.queue_records import QueueRecord
 from bot.model.records import Landing
 from bot.text.escape import code, one_line
 from bot.text.gates import RESUMES, Words
+from bot.text.outside_queue import MENDS_OUTSIDE, is_outside_trouble
 from bot.text.pauses import is_pause
 from bot.text.phrases import codes, joined, sentence, short, who
 
@@ -47,7 +48,8 @@ def red_base(state: BaseState, tip: str) -> str:
 
 def trouble(record: QueueRecord) -> str:
     """Say what the operator must know of a queue's branch, or nothing if all is well."""
-    return record.red or (record.untested and f"{record.untested}. The tip is being tested.")
+    untested = record.untested and f"{record.untested}. The tip is being tested."
+    return record.red or untested or (record.outside_trouble and f"{record.outside_trouble}.")
 
 
 def why_it_waits(position: Position, base: BaseState, branch: str) -> str:
@@ -76,6 +78,8 @@ def waiting(record: Landing) -> Words:
     summary = f"In the merge queue for {code(record.base)}" + (f". {code(reason, 600)}" if reason else "")
     if is_red_base(reason):
         return summary, "A maintainer lands a fix or a revert, which the queue lets through."
+    if is_outside_trouble(reason):
+        return summary, MENDS_OUTSIDE
     if is_stalled(reason):
         return summary, "The operator looks into the pool and its budgets. The queue tries again by itself."
     return summary, RESUMES if is_pause(reason) else ""
@@ -130,7 +134,7 @@ def removal_comment(removal: Removal, branch: str, may_retest: Sequence[str], si
     parts = [
         "### Out of the merge queue",
         *removal_details(removal, branch),
-        link,
+        f"[See the checks]({removal.checks_url})." if removal.checks_url else link,
         way_back(removal, may_retest),
     ]
     return "\n\n".join(filter(None, parts))

@@ -1,10 +1,11 @@
 """The `land.queue` section of a rule file, and the outside checks that `land` names."""
 
+from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bot.config.loader.fields import CheckName, Many, Trimmed
+from bot.config.loader.fields import CheckName, Duration, Many, Trimmed
 from bot.config.loader.validation import Section
 
 
@@ -32,3 +33,5 @@ class QueueRules(Section):
     """The most batches that are tested at once, each on top of the one before, while chips are spare."""
     checks: OutsideChecks = ()
     """Outside checks that must pass on each batch, each a name or a `name` and an `app`."""
+    timeout: Duration = Field(timedelta(hours=1), ge=timedelta(minutes=1))
+    """How long those checks may take. After that, the queue asks for them again and blames nobody."""

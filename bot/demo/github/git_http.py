@@ -68,7 +68,8 @@ async def _receive(hub: Hub, repo: Repo, caller: Caller, body: bytes) -> bytes:
         for match in map(_UPDATE.match, commands)
         if match
     ]
-    if repo.protections or (caller.installation and not grants(caller.permissions, "workflows=write")):
+    lacks_workflows = caller.installation and not grants(caller.permissions, "workflows=write")
+    if repo.protections or repo.rulesets or lacks_workflows:
         if pack:
             await repo.objects.store_pack(pack)
         for update in updates:

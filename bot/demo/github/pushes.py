@@ -20,8 +20,8 @@ async def objection(repo: Repo, caller: Caller, ref: str, old: str, new: str) ->
             if file.path.startswith(".github/workflows/"):
                 return f"refusing to let a GitHub App update `{file.path}` without `workflows` permission"
     branch = ref.removeprefix("refs/heads/")
-    binding = (each for each in repo.rulesets if each.branch == branch and caller.actor not in each.bypass)
-    if ZERO not in (old, new) and any({"update", "pull_request"} & set(each.rules) for each in binding):
+    broken = {"creation"} if old == ZERO else {"deletion"} if new == ZERO else {"update", "pull_request"}
+    if ref != branch and broken & repo.rules_on(branch, caller.actor):
         return "push declined due to repository rule violations"
     if branch not in repo.protections or old == ZERO:
         return None

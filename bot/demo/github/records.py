@@ -1,6 +1,7 @@
 """The records that the server stores. Times are whole seconds since the epoch."""
 
 import asyncio
+import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -256,6 +257,11 @@ class Ruleset:
     rules: tuple[str, ...]
     bypass: tuple[Account, ...]
 
+    def covers(self, branch: str) -> bool:
+        """Match as GitHub does, where `*` stops at a slash and `**/` does not."""
+        pattern = re.escape(self.branch).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*")
+        return self.branch == "~ALL" or bool(re.fullmatch(pattern, branch))
+
 
 @dataclass(eq=False, repr=False)
 class Repo:
@@ -322,6 +328,11 @@ class Repo:
 
     def latest_statuses(self, commit: str) -> list[Status]:
         return list({status.context.lower(): status for status in self.statuses.get(commit, [])}.values())
+
+    def rules_on(self, branch: str, actor: Account | None = None) -> set[str]:
+        """The types of the rules that bind this account on a branch."""
+        binding = (each for each in self.rulesets if each.covers(branch) and actor not in each.bypass)
+        return {rule for each in binding for rule in each.rules}
 
     def unmet_checks(self, branch: str, commit: str, actor: Account) -> list[str]:
         """Return the required checks that stop `actor` from putting `commit` on `branch`."""

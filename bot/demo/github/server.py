@@ -216,7 +216,10 @@ class LocalGitHub:
     def add_ruleset(
         self, repo: Repo, name: str, branch: str, rules: Iterable[str], bypass: Iterable[Person | App] = ()
     ) -> Ruleset:
-        """Add a ruleset, by GitHub's rule types. Only `update` and `pull_request` are enforced, on pushes."""
+        """Add a ruleset, by GitHub's rule types. `branch` may be a pattern, or `~ALL`.
+
+        Only `creation`, `update`, `deletion`, `pull_request` and `merge_queue` are enforced.
+        """
         exempt = tuple(each.bot if isinstance(each, App) else each.account for each in bypass)
         repo.rulesets.append(Ruleset(self._world.new_id(), name, branch, tuple(rules), exempt))
         return repo.rulesets[-1]

@@ -32,11 +32,20 @@ class Branches:
 
         return await self.context.app.run_git(self.context.known.installation, attempt, str)
 
-    async def tips(self, *branches: str) -> list[str | None]:
-        refs = [f"refs/heads/{branch}" for branch in branches]
+    async def _listed(self, *patterns: str) -> dict[str, str]:
+        refs = [f"refs/heads/{pattern}" for pattern in patterns]
         listed = await self._run(lambda git, to: git.run("ls-remote", "--", to.url, *refs, remote=to))
-        found = {ref: id for id, _, ref in (row.partition("\t") for row in listed.decode().splitlines())}
-        return [found.get(ref) for ref in refs]
+        rows = (row.partition("\t") for row in listed.decode(errors="replace").splitlines())
+        return {ref.removeprefix("refs/heads/"): id for id, _, ref in rows}
+
+    async def tips(self, *branches: str) -> list[str | None]:
+        return list(map((await self._listed(*branches)).get, branches))
+
+    async def under(self, prefix: str) -> dict[str, str]:
+        """Return the tips of the branches whose names start so."""
+        return {
+            name: id for name, id in (await self._listed(f"{prefix}*")).items() if name.startswith(prefix)
+        }
 
     async def move(self, branch: str, old: str, new: str) -> bool:
         """Move a branch only if it is at `old`, and return whether it was. An empty id means no branch.

@@ -9,7 +9,7 @@ import cachetools
 
 from bot.git import GitError, Repository, merges
 from bot.model.pulls import Repo
-from bot.model.queue import Diff, Merge, Merged
+from bot.model.queue import Candidate, Diff, Merge, Merged
 from bot.service.runtime.context import RepoContext
 
 Result = TypeVar("Result")
@@ -138,6 +138,16 @@ class Clone:
             return [one for one in made if isinstance(one, merges.Merged)]
 
         return await self._run([base, *commits], work)
+
+    async def squashed(self, candidate: Candidate, message: str) -> str:
+        """Make one commit of a candidate, since a ruleset may forbid merge commits on any branch."""
+        commits = [commit for _, commit in candidate.heads]
+
+        def work(git: Repository) -> str:
+            _build(git, candidate.base, commits)
+            return merges.commit_onto(git, candidate.tree, [candidate.base], message)
+
+        return await self._run([candidate.base, *commits], work)
 
     async def answer(
         self, questions: Collection[Merge | Diff], recipes: Mapping[str, Merge]

@@ -15,6 +15,7 @@ from bot.model.queue_records import QueueRecord
 from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
 from bot.model.runs import RunRequest
 from bot.model.subjects import QueueCandidate
+from bot.policy.queue import outside
 from bot.service.controls import mode_store
 from bot.service.controls.modes import NotLive
 from bot.service.pulls import landings, records
@@ -29,10 +30,7 @@ from bot.text import queue as text
 def _may_start(seen: QueueEvaluation, wanted: WantedRun) -> bool:
     """Tell whether the job can be run on the candidate, and each of its commits has a grant for that job."""
     jobs, numbers = seen.branch.rulebook.rules.all_jobs, wanted.candidate.numbers
-    # An outside system can test only what it can fetch, and a candidate exists only in our clone.
-    if wanted.outside_check or (jobs[wanted.job].is_external and numbers):
-        return False
-    return all(
+    return not wanted.outside_check and all(
         ticket.granted or wanted.job in with_needs(jobs, [job for job in ticket.jobs if job in jobs])
         for ticket in map(seen.ticket, numbers)
     )
@@ -58,7 +56,7 @@ async def run_requests(seen: QueueEvaluation) -> list[RunRequest]:
     return requests
 
 
-def _who_left(connection: Connection, repo_id: int, base: str, heads: Sequence[Head]) -> list[int]:
+def who_left(connection: Connection, repo_id: int, base: str, heads: Sequence[Head]) -> list[int]:
     """Return those of a candidate's pull requests that are neither in the queue nor on the branch."""
     found = zip(heads, store.landings_of(connection, repo_id, base, heads), strict=True)
     return [number for (number, _), one in found if one.state not in ("wanted", "started", *ON_THE_BRANCH)]
@@ -67,7 +65,7 @@ def _who_left(connection: Connection, repo_id: int, base: str, heads: Sequence[H
 def cancel_runs_of_leavers(connection: Connection, repo_id: int) -> None:
     """Stop every candidate with a member that has left. This needs neither GitHub nor the git host."""
     for run in store.live_runs(connection, repo_id):
-        if left := _who_left(connection, repo_id, run.request.base, run.request.heads):
+        if left := who_left(connection, repo_id, run.request.base, run.request.heads):
             run_store.cancel(connection, run.request.id, text.member_left(left))
             queue.make_due(connection, Key("runs"))
 
@@ -99,6 +97,7 @@ def record_after(seen: QueueEvaluation, before: QueueRecord) -> QueueRecord:
         base_state=plan.base,
         candidates=plan.candidates,
         positions=plan.positions,
+        outside_trouble=outside.trouble(seen.pushed, [member.head for member in seen.snapshot.members]),
     )
 
 
@@ -117,7 +116,7 @@ def enter(
         run_store.cancel(connection, id, text.NO_LONGER_NEEDED)
     for request in requests:
         # Whoever left since the snapshot has woken the queue, which then decides without them.
-        if not _who_left(connection, repo_id, base, request.heads):
+        if not who_left(connection, repo_id, base, request.heads):
             run_store.add(connection, request, repo_id, None, now)
     for failed in plan.retest:
         decisions.add(
@@ -126,7 +125,8 @@ def enter(
         queue.make_due(connection, Key("pull", repo_id, failed.number))
     for position in plan.positions:
         landing = seen.members[position.number]
-        if (reason := pause or text.why_it_waits(position, plan.base, base)) != landing.reason:
+        stuck = outside.trouble(seen.pushed, [(position.number, landing.commit)])
+        if (reason := pause or stuck or text.why_it_waits(position, plan.base, base)) != landing.reason:
             landings.set_wait_reason(connection, repo_id, position.number, landing, reason)
     keep(connection, repo_id, before, record_after(seen, before))
 

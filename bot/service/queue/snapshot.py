@@ -9,16 +9,19 @@ from sqlalchemy import Connection
 
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import Gone
+from bot.model.candidate_branches import CandidateBranch
 from bot.model.queue import BaseChange, FailedPull, Head, Member, Merge, QueuePlan, QueueRun, QueueSnapshot
 from bot.model.queue_records import QueueRecord, Ticket
 from bot.model.records import Landing
 from bot.model.runs import Run
-from bot.policy.queue import decide_queue
+from bot.policy.queue import decide_queue, outside
+from bot.policy.queueing import queue_jobs
 from bot.service.queue import store
 from bot.service.queue.clone import Clone
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, rules_in_force
+from bot.store import candidate_branches
 
 HISTORY_LENGTH = 100
 RECENT = 20
@@ -44,6 +47,8 @@ class QueueEvaluation:
     plan: QueuePlan
     failed_runs: Mapping[FailedPull, str]
     """For each of the snapshot's failed pull requests, the id of the run that failed."""
+    pushed: Sequence[CandidateBranch] = ()
+    """The candidates that were pushed for outside systems, oldest first."""
 
     def ticket(self, number: int) -> Ticket:
         return self.members[number].ticket or Ticket()
@@ -119,7 +124,31 @@ def _recall(
     return runs, store.failed_pulls(connection, repo_id, base, now), run_store.live(connection)
 
 
+async def _with_outside_trees(branch: Branch, found: Sequence[store.TestedRun]) -> list[store.TestedRun]:
+    """Give a tree to a pull request's own runs in outside systems, where it is certain.
+
+    Such a system may test the commit as it is or merge it first. That is the same only if it has its base.
+    """
+    jobs, known = branch.rulebook.rules.all_jobs, []
+    for one in found:
+        asked = one.run.request
+        if (
+            one.run.pull
+            and asked.base_commit == branch.tip
+            and asked.job in jobs
+            and jobs[asked.job].is_external
+        ):
+            merged = (await branch.clone.steps(asked.base_commit, [asked.commit]))[-1]
+            one = one._replace(tree=merged.tree) if merged.commit == asked.commit else one
+        known.append(one)
+    return known
+
+
 async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time: bool) -> tuple[Member, ...]:
+    def lacks_grant(ticket: Ticket) -> bool:
+        # Outside checks need only the approval or go-ahead that every member has.
+        return not ticket.granted and bool(queue_jobs(branch.rulebook.rules))
+
     files = await branch.clone.files(branch.name, branch.tip, [one.commit for one in waiting.values()])
     return tuple(
         Member(
@@ -131,7 +160,7 @@ async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time
             ticket.trusted,
             ticket.prioritised_at,
             # One that GitHub has refused to merge may be refused again, and so cut a batch short.
-            alone=one_at_a_time or ticket.changes_rules or not ticket.granted or bool(landing.refusals),
+            alone=one_at_a_time or ticket.changes_rules or lacks_grant(ticket) or bool(landing.refusals),
         )
         for (number, landing), paths in zip(waiting.items(), files, strict=True)
         if (ticket := landing.ticket)
@@ -153,12 +182,16 @@ async def evaluate_queue(
     heads = {member.head for member in members} | {one.head for one in history[-RECENT:] if one.head}
     now = context.now()
     found, failed, live = await context.db.run(_recall, context.known.id, branch.name, heads, now)
+    found = await _with_outside_trees(branch, found)
+    pushed = await context.db.run(candidate_branches.of_queue, context.known.id, branch.name)
     trees = {change.commit: change.tree for change in history}
     runs = tuple(
         _queue_run(run, tree, repeatable)
         for run, tested, repeatable in found
         if (tree := tested or (trees.get(run.request.commit, "") if run.pull is None else ""))
     )
+    elsewhere = [run for one in pushed for run in outside.runs_of(one, branch.rulebook.rules.land.queue)]
+    runs = tuple(sorted([*runs, *elsewhere], key=lambda run: run.created_at)) if elsewhere else runs
     spare_chips, others_wait = _room(context.config, [one.run for one in found], live)
     snapshot = QueueSnapshot(
         now,
@@ -177,4 +210,4 @@ async def evaluate_queue(
     while (plan := await asyncio.to_thread(decide_queue, snapshot, branch.rulebook.rules)).questions:
         merges, diffs = await branch.clone.answer(plan.questions, recipes)
         snapshot = replace(snapshot, merges={**snapshot.merges, **merges}, diffs={**snapshot.diffs, **diffs})
-    return QueueEvaluation(branch, waiting, snapshot, plan, failed)
+    return QueueEvaluation(branch, waiting, snapshot, outside.with_links(plan, pushed), failed, pushed)

@@ -19,7 +19,7 @@ from bot.service.landing.worker import LandingTurn
 from bot.service.pulls import landings
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
-from bot.service.queue import batches, effects, store
+from bot.service.queue import batches, effects, outside, store
 from bot.service.queue.batches import LAG_SECONDS, Ended
 from bot.service.queue.snapshot import Branch, QueueEvaluation, evaluate_queue, read_branch
 from bot.store import audit
@@ -87,6 +87,7 @@ class _Queue:
             await batches.require_landing(branch, branch.tip, last)
         # What goes to internal review lands whenever its reviewers say, so nothing is tested on top of it.
         in_review = bool(self._mirrored and self._mirrored.config.import_to == "review")
+        await outside.read_checks(branch)
         seen = await evaluate_queue(
             branch, self.record, await self.members(), paused=bool(pause), one_at_a_time=in_review
         )
@@ -126,9 +127,12 @@ class _Queue:
         for removal in plan.remove:
             if not await self._remove(seen, removal):
                 return 0
-        await self._db.run(effects.enter, seen, self.record, await effects.run_requests(seen), pause)
+        requests, refused = await outside.publish(seen, await effects.run_requests(seen))
+        await self._db.run(effects.enter, seen, self.record, requests, pause)
         self.record = effects.record_after(seen, self.record)
         self._context.wake_workers()
+        if refused and plan.land is None:
+            return 0
         if plan.land is None:
             return (
                 None if plan.wake_at is None else max(0, (plan.wake_at - self._context.now()).total_seconds())
@@ -198,3 +202,6 @@ async def run_queues(turn: LandingTurn) -> None:
                 turn.report.retry_in.append(again_in)
         if step.reason:
             await queue.hold(step.reason)
+    with turn.errors.step("removing the merge queue's branches"):
+        if (again_in := await outside.remove_branches(context)) is not None:
+            turn.report.retry_in.append(again_in)

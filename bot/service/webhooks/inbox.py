@@ -13,13 +13,14 @@ from sqlalchemy import Connection
 
 from bot.github.app import App
 from bot.model.announcements import Announcement
+from bot.model.candidate_branches import PREFIX
 from bot.model.deliveries import Delivery
 from bot.service.checks import access_changes
 from bot.service.pulls import store as pull_store
 from bot.service.runtime.others_files import push_to
 from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.bursts import TOGETHER_SECONDS, Bursts, Timing
-from bot.store import announcements, deliveries, queue, replicas, repos
+from bot.store import announcements, candidate_branches, deliveries, queue, replicas, repos
 from bot.store.database import PROMPT_SECONDS, Database, StoreError
 from bot.store.queue import Key
 
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 _PULL_EVENTS = ("pull_request", "pull_request_review", "issue_comment", "merge_group")
 _CHECK_EVENTS = ("check_run", "check_suite", "status")
 _INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
+_QUEUE_REFS = (f"refs/heads/{PREFIX}", "refs/heads/gh-readonly-queue/")
 _FORESEEN = ("labeled", "unlabeled", "assigned", "unassigned", "review_requested", "review_request_removed")
 # A repository's id, name and installation. What was stored a moment ago need not be looked up again.
 _Naming = tuple[int, str, int]
@@ -42,6 +44,11 @@ def _is_echo(delivery: Delivery, app: App) -> bool:
         return delivery.app_id is not None and delivery.app_id == app.id and not delivery.is_rerun
     own = delivery.sender is not None and delivery.sender == app.login
     return own and (delivery.event == "issue_comment" or delivery.action in _FORESEEN)
+
+
+def _is_queue_push(delivery: Delivery) -> bool:
+    """Tell whether a delivery reports a merge queue's own branch, which no rule, job or mirror follows."""
+    return delivery.event == "push" and (delivery.subject or "").startswith(_QUEUE_REFS)
 
 
 def _to_wait_for(delivery: Delivery, app: App) -> Sequence[Announcement]:
@@ -87,6 +94,8 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
         return [Key("pull", repo_id, delivery.pull)]
     if delivery.commit and _is_about_a_head(delivery):
         numbers = pull_store.with_head(connection, repo_id, delivery.commit)
+        if not numbers and candidate_branches.is_standing(connection, repo_id, delivery.commit):
+            return [Key("land", repo_id)]
         branch = [Key("branch", repo_id)] if delivery.is_rerun else []
         return [*(Key("pull", repo_id, number) for number in numbers), *branch]
     return [Key("pushed", repo_id)] if event == "push" else []
@@ -105,7 +114,7 @@ def _store(
     told = [(one.repo_id, change) for one in added if one.repo_id for change in _to_wait_for(one, app)]
     announcements.add(connection, told)
     for delivery in added:
-        if delivery.installation is None or _is_echo(delivery, app):
+        if delivery.installation is None or _is_echo(delivery, app) or _is_queue_push(delivery):
             continue
         if delivery.repo_id and (delivery.event, delivery.action) == ("repository", "privatized"):
             repos.raise_visibility_version(connection, delivery.repo_id)

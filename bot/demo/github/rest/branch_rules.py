@@ -13,7 +13,7 @@ async def list_branch_rules(request: Request) -> Reply:
     rules = [
         {"type": rule, "ruleset_id": ruleset.id} | source
         for ruleset in repo.rulesets
-        if ruleset.branch == request.args["branch"]
+        if ruleset.covers(request.args["branch"])
         for rule in ruleset.rules
     ]
     return request.page(rules, dict)
@@ -45,7 +45,7 @@ async def get_branch(request: Request) -> Json:
         "name": name,
         "commit": request.shapes.commit(repo, commit),
         "_links": {"self": url, "html": f"{repo.url}/tree/{quote(name)}"},
-        "protected": bool(protection) or any(ruleset.branch == name for ruleset in repo.rulesets),
+        "protected": bool(protection) or any(ruleset.covers(name) for ruleset in repo.rulesets),
         "protection": {
             "enabled": bool(protection),
             "required_status_checks": _required_checks(checks)

@@ -1,0 +1,100 @@
+"""The merge queue's wiring to outside checks and outside runners."""
+
+import pytest
+
+from bot.service.queue import store as queue_store
+from tests.e2e.test_jobs_in_actions import WORKFLOW, quick_polls  # noqa: F401
+from tests.e2e.test_merge_queue import open_each, queue_together
+from tests.support.controls import operate
+from tests.support.jobs import rules
+from tests.support.stage import FILES
+from tests.support.waiting import until
+
+RULES = """
+    review: {approvals: 1}
+    land: {via: squash, queue: {checks: [{name: lint, app: github-actions}], parallel: 1}}
+"""
+
+
+def pushed(stage):
+    return [commit for ref, commit in stage.repo.refs.items() if "/pullwright/queue/main/" in ref]
+
+
+async def report(stage, conclusion):
+    (commit,) = pushed(stage)
+    actions = await stage.github.start_workflow(stage.repo, commit, event="push")
+    await actions.set_check(stage.repo, commit, "lint", conclusion)
+    await stage.settle()
+    return commit
+
+
+def names(stage, commit):
+    return {"a", "b"} & set(stage.git(stage.repo.path, "ls-tree", "--name-only", commit).split())
+
+
+async def test_an_outside_check_judges_each_attempt_and_only_the_culprit_leaves(stage):
+    await stage.set_up(RULES)
+    one, two = await open_each(stage, "a", "b")
+    await queue_together(stage, [one, two])
+    await stage.admin.set_status(stage.repo, pushed(stage)[0], "lint", "success")
+    await stage.settle()
+    tested = []
+    while pushed(stage):
+        has = names(stage, pushed(stage)[0])
+        tested.append((await report(stage, "failure" if "b" in has else "success"), has))
+    assert [has for _, has in tested] == [{"a", "b"}, {"a"}, {"a", "b"}]
+    assert len({commit for commit, _ in tested}) == 3
+    assert [await stage.merged(one), await stage.merged(two)] == [True, False]
+    assert f"/commit/{tested[-1][0]}" in (await stage.replies(two))[-1]
+
+
+@pytest.mark.parametrize("mishap", ["pause", "rules"])
+async def test_a_branch_that_is_no_longer_needed_is_removed(stage, mishap):
+    await stage.set_up(RULES)
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number)
+    assert len(pushed(stage)) == 1
+    if mishap == "pause":
+        operate(stage, "pause", "landing", "--all", "--reason", "a look")
+        await stage.say(stage.maintainer, number, "/hold")
+        assert pushed(stage)
+        operate(stage, "resume", "landing", "--all")
+        await stage.look_again("land")
+    else:
+        await stage.stop()
+        await stage.start()
+        await stage.admin.push(stage.repo, "main", {".github/pullwright.yaml": "version: 1\n"})
+    await stage.settle()
+    assert not pushed(stage) and not await stage.merged(number)
+
+
+async def trouble(stage):
+    return (await stage.service.db.run(queue_store.of_repo, stage.repo.id))["main"].outside_trouble
+
+
+async def test_a_refused_branch_and_a_silent_check_are_explained_and_blame_nobody(stage):
+    await stage.set_up(RULES)
+    stage.github.add_ruleset(stage.repo, "no new branches", "~ALL", ["creation"])
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number)
+    assert "GitHub refused the candidate's branch" in await stage.status(number)
+    stage.repo.rulesets.clear()
+    for seconds in (301, 601):
+        await stage.wait(seconds)
+        await stage.look_again("land")
+    assert "lint has not reported" in await stage.status(number) and "lint has not" in await trouble(stage)
+    await report(stage, "success")
+    assert await stage.merged(number) and not await trouble(stage)
+
+
+async def test_a_workflow_job_gets_the_candidate_that_lands(stage):
+    jobs = {"tpu": {"workflow": "tpu.yml", "triggers": ["queue"]}}
+    text = rules(jobs, land={"via": "squash"}, review={"approvals": 1})
+    await stage.set_up(text, FILES | {".github/workflows/tpu.yml": WORKFLOW})
+    await queue_together(stage, await open_each(stage, "a", "b"), runs=False)
+    (run,) = await until(lambda: stage.repo.workflow_runs, "the dispatch")
+    assert pushed(stage) == [run.inputs["commit"]]
+    run.status, run.conclusion = "completed", "success"
+    await stage.settle()
+    assert stage.git(stage.repo.path, "diff", "main", run.inputs["commit"]) == ""
+    assert names(stage, "main") == {"a", "b"} and not pushed(stage)
