@@ -125,7 +125,8 @@ async def test_a_batch_that_is_interrupted_has_its_tip_tested(stage, mishap):
 
 
 async def test_a_red_base_holds_the_queue_is_announced_and_lets_its_fix_through(stage, chat):
-    await set_up(stage, server={"notifications": {"team": chat.destination("team")}})
+    server = {"notifications": {"team": chat.destination("team")}}
+    await set_up(stage, server=server, when={"not": {"title": "Docs"}})
     (innocent,) = await open_each(stage, "a")
     await stage.admin.push(stage.repo, "main", {"broken": "x\n"})
     (victim,) = await open_each(stage, "b")
@@ -133,9 +134,12 @@ async def test_a_red_base_holds_the_queue_is_announced_and_lets_its_fix_through(
     assert "The base branch is red" in await stage.status(innocent) and not await stage.replies(innocent)
     assert "the merge queue is held" in chat.texts("team")[0]
 
-    await stage.wait()
+    ungranted = await stage.open({"notes": "x\n"}, title="Docs")
+    await stage.say(stage.maintainer, ungranted, "/approve\n/ok-to-test cancel\n/prioritise")
+    assert "The base branch is red" in await stage.status(ungranted)
     await stage.approve(await stage.open({"broken": None}, stage.colleague))
-    assert files(stage) & {"a", "broken"} == {"a"}
+    assert files(stage) & {"a", "notes", "broken"} == {"a", "notes"}
+    assert not any(ungranted in numbers for numbers in await candidates(stage))
     assert (await stage.states(victim))["tests"] == "success"
     await stage.wait()
     await stage.look_again("land")

@@ -10,7 +10,17 @@ from sqlalchemy import Connection
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import Gone
 from bot.model.candidate_branches import CandidateBranch
-from bot.model.queue import BaseChange, FailedPull, Head, Member, Merge, QueuePlan, QueueRun, QueueSnapshot
+from bot.model.queue import (
+    BaseChange,
+    FailedPull,
+    Head,
+    Member,
+    Merge,
+    Position,
+    QueuePlan,
+    QueueRun,
+    QueueSnapshot,
+)
 from bot.model.queue_records import QueueRecord, Ticket
 from bot.model.records import Landing
 from bot.model.runs import Run
@@ -167,6 +177,25 @@ async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time
     )
 
 
+async def _decide(
+    branch: Branch, snapshot: QueueSnapshot, recipes: Mapping[str, Merge]
+) -> tuple[QueueSnapshot, QueuePlan]:
+    while (plan := await asyncio.to_thread(decide_queue, snapshot, branch.rulebook.rules)).questions:
+        merges, diffs = await branch.clone.answer(plan.questions, recipes)
+        snapshot = replace(snapshot, merges={**snapshot.merges, **merges}, diffs={**snapshot.diffs, **diffs})
+    return snapshot, plan
+
+
+def _cannot_be_the_fix(waiting: Mapping[int, Landing], plan: QueuePlan) -> list[int]:
+    """Return the members with no grant for a job that is red on the base. They must not delay a real fix."""
+    red = set(plan.base.jobs if plan.base.state == "red" else ())
+    return [
+        number
+        for number, landing in waiting.items()
+        if (ticket := landing.ticket) and not (ticket.granted or red <= set(ticket.jobs))
+    ]
+
+
 async def evaluate_queue(
     branch: Branch,
     record: QueueRecord,
@@ -207,7 +236,12 @@ async def evaluate_queue(
         tip_is_untested=bool(record.untested),
     )
     recipes = {run.tree: Merge(run.base, tuple(commit for _, commit in run.heads)) for run in runs}
-    while (plan := await asyncio.to_thread(decide_queue, snapshot, branch.rulebook.rules)).questions:
-        merges, diffs = await branch.clone.answer(plan.questions, recipes)
-        snapshot = replace(snapshot, merges={**snapshot.merges, **merges}, diffs={**snapshot.diffs, **diffs})
+    snapshot, plan = await _decide(branch, snapshot, recipes)
+    if barred := _cannot_be_the_fix(waiting, plan):
+        others = tuple(member for member in members if member.number not in barred)
+        snapshot, plan = await _decide(branch, replace(snapshot, members=others), recipes)
+        held = (
+            Position(number, place, "held") for place, number in enumerate(barred, len(plan.positions) + 1)
+        )
+        plan = replace(plan, positions=(*plan.positions, *held))
     return QueueEvaluation(branch, waiting, snapshot, outside.with_links(plan, pushed), failed, pushed)
