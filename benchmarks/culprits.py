@@ -71,6 +71,7 @@ def main() -> int:
         "3% of sound runs fail": usual,
         "The same, with `culprits.revert`": replace(usual, confidence=CONFIDENCE_TO_REVERT),
         "3% of broken runs pass as well": replace(usual, misses=0.03),
+        "Both ways, with `culprits.revert`": replace(usual, misses=0.03, confidence=CONFIDENCE_TO_REVERT),
         "10% of commits cannot be built": replace(usual, unbuildable=0.1),
         "The culprit fails only half of its runs": replace(usual, misses=0.5),
         "No culprit": replace(usual, has_culprit=False),

@@ -33,7 +33,7 @@ def _row(run: Run, repo: str) -> dict[str, Any]:
         "id": request.id,
         "repo": repo,
         "pull": run.pull,
-        "trigger": request.trigger,
+        "trigger": "bisect" if request.bisect else request.trigger,
         "ref": None if run.pull else request.place,
         "trusted": request.trusted,
         "queued_pulls": [number for number, _ in request.heads],

@@ -59,6 +59,10 @@ class Workspace:
             return None
         tree = self.root / "base" / str(self.plan["name"])
         self._git("clone", "--quiet", "--shared", "--no-checkout", "--template=", ".", str(tree))
+        if (shallow := self.checkout / ".git" / "shallow").exists():
+            # Git shares nothing of a shallow repository, and the base may lie beyond the cut.
+            (tree / ".git" / "objects" / "info" / "alternates").write_text(f"{shallow.parent / 'objects'}\n")
+            (tree / ".git" / "shallow").write_bytes(shallow.read_bytes())
         self._git("-C", str(tree), "checkout", "--quiet", "--detach", bases.split()[0])
         return tree
 

@@ -65,7 +65,7 @@ def _caveats(run: Run) -> list[tuple[str, str]]:
     return caveats
 
 
-def _time(seconds: float | None) -> str:
+def benchmark_time(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     unit, size = (
@@ -80,7 +80,7 @@ def figures(timed: Benchmark) -> tuple[str, str, str, str, str]:
     if timed.change is not None:
         change, interval = f"{timed.change:+.1%}", f"{timed.low:+.1%} to {timed.high:+.1%}"
     verdict = "slower than allowed" if timed.regressed else _TIMED[timed.verdict]
-    return _time(timed.base_seconds), _time(timed.head_seconds), change, interval, verdict
+    return benchmark_time(timed.base_seconds), benchmark_time(timed.head_seconds), change, interval, verdict
 
 
 def spell_benchmark(timed: Benchmark) -> str:

@@ -1,5 +1,6 @@
 """The wiring of the search for a culprit. Its decisions are tested in tests/policy/test_culprits.py."""
 
+import re
 import time
 
 import pytest
@@ -7,6 +8,8 @@ from sqlalchemy import select
 
 from bot.service.runs import store as run_store
 from bot.store import tables
+from tests.support import quick
+from tests.support.browser import fetch, visiting
 from tests.support.jobs import REPORT, rules, summary
 
 HOUR, DAY = 3600, 86400
@@ -50,7 +53,8 @@ async def test_a_pull_request_merged_by_hand_is_named_once_and_old_commits_chang
     said = "echo $PULLWRIGHT_TRIGGER/$PULLWRIGHT_BISECT/$PULLWRIGHT_FAILED_TESTS/$(cat $CCACHE/at); "
     job = NIGHTLY | {"run": said + "git rev-parse HEAD > $CCACHE/at; " + TESTS, "caches": "ccache"}
     server = {"caches": {"ccache": {"env": "CCACHE", "repos": ["acme/*"]}}}
-    await stage.set_up(rules({"nightly": job, "other": NIGHTLY}), server=server)
+    report = NIGHTLY | {"needs": "nightly", "if": "always()", "run": 'test -z "$PULLWRIGHT_FAILED_NEEDS"'}
+    await stage.set_up(rules({"nightly": job, "other": NIGHTLY, "report": report}), server=server)
     await night(stage)
     green = stage.repo.tip("main")
     await push(stage, "a")
@@ -64,6 +68,7 @@ async def test_a_pull_request_merged_by_hand_is_named_once_and_old_commits_chang
         check = await nightly_check(stage, job=name)
         assert check["conclusion"] == "failure"
         assert f"The culprit is `{culprit[:12]}`, from #{number}." in summary(check)
+    assert "Culprit" not in summary(await nightly_check(stage, job="report"))
     (comment,) = await stage.replies(number)
     assert "/ scheduled` fail on `main`" in comment and "`/revert`" in comment
     own = [run for run in await bisects(stage) if run.request.job == "nightly"]
@@ -75,4 +80,33 @@ async def test_a_pull_request_merged_by_hand_is_named_once_and_old_commits_chang
     await night(stage)
     # The branch's cache is still the one that its last green night wrote.
     assert f"schedule///{green}" in summary(await nightly_check(stage))
+    assert f"The culprit is `{culprit[:12]}`" in summary(await nightly_check(stage))
     assert len(await bisects(stage)) == spent and len(await stage.replies(number)) == 1
+
+
+BENCH = """
+import time, jax.numpy as jnp, pathlib
+PAUSE = 0.004 if (pathlib.Path(__file__).parent / "slow").exists() else 0.001
+
+def dot():
+    result = jnp.ones(1)
+    return lambda: (time.sleep(PAUSE), result)[1]
+"""
+
+
+@pytest.mark.skipif(quick.CHOSEN, reason="starts JAX several times; `make test ALL=1` runs it")
+async def test_a_regression_before_the_nights_last_commit_is_hunted_and_plotted(stage):
+    timed = {"functions": "bench.py:dot", "rounds": 30, "max_slowdown": "50%"}
+    job = {"schedule": NIGHTLY["schedule"], "benchmarks": timed, "checkout": {"history": False}}
+    await stage.set_up(rules({"nightly": job}), {"bench.py": BENCH})
+    await night(stage)
+    culprit = await push(stage, "slow")
+    await push(stage, "a")
+    await night(stage)
+    check = await nightly_check(stage)
+    assert "slower, and the limit is 50%" in check["output"]["title"]
+    assert f"The culprit is `{culprit[:12]}`" in summary(check)
+    async with visiting(stage) as client:
+        assert "/benchmarks" in (await fetch(client, f"{stage.url}/repos/acme/library")).page
+        page = (await fetch(client, f"{stage.url}/repos/acme/library/benchmarks")).page
+    assert re.findall(r'<circle class="mark ([\w-]+)', page) == ["series-0", "bad"]

@@ -54,6 +54,13 @@ def test_a_flood_from_one_author_takes_turns_with_later_runs_of_others():
     assert [wait.position for wait in decision.waits.values()] == [1, 2, 3, 4, 5]
 
 
+def test_a_search_for_a_culprit_waits_behind_all_others_however_long_it_has_waited():
+    bisect = ticket("bisect", author=None, waited=900, goes_last=True)
+    assert decided(bisect, ticket("a"), ticket("b"), usage=[used(500)]).start == ["a", "b"]
+    assert decided(bisect, ticket("a")).start == ["a", "bisect"]
+    assert decided(replace(bisect, prioritised_at=NOW), ticket("a"), ticket("b")).start == ["bisect", "a"]
+
+
 def test_turns_go_by_chips_and_not_by_runs():
     small = [ticket(f"small-{n}", 4, author=2, waited=1) for n in range(5)]
     decision = decided(ticket("a", 16, waited=3), ticket("b", 16, waited=2), *small, chips=999)

@@ -91,3 +91,15 @@ def standing(history: Sequence[Run], hunts: Collection[Hunt]) -> Standing:
         new.append(Breakage(streak[0], green))
     red_runs = frozenset(run.request.id for run in (*streak, *slower.values()))
     return Standing(tuple(new), red_runs, is_new and is_unsettled)
+
+
+def repeats(history: Sequence[Run], red_runs: Collection[str], hunt: Hunt) -> list[Run]:
+    """List the runs that have failed as a hunt's red run did, with no pass between."""
+    red = next((run for run in history if run.request.id == hunt.red_run), None)
+    if red is None or red.result is None or hunt.red_run not in red_runs:
+        return []
+    if regressions(red.result):
+        same = [run for run in history if run.request.commit == hunt.red_commit]
+    else:
+        same = [run for run in history if run.request.id in red_runs]
+    return [run for run in same if run.result and outcome_of(run, red.result) == "fail"]

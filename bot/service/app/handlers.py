@@ -55,7 +55,13 @@ def plain_pools(service: Service, runners: Runners) -> list[WorkerPool]:
         WorkerPool({"pull": pull}, config.workers),
         WorkerPool(sweeps, 3),
         WorkerPool({"catch_up": catch_up}, 1),
-        WorkerPool({"branch": branch, "culprits": partial(hunt_culprits, db, contexts, modes, clock)}, 2),
+        WorkerPool(
+            {
+                "branch": branch,
+                "culprits": partial(hunt_culprits, db, contexts, modes, clock, service.wake_workers),
+            },
+            2,
+        ),
         WorkerPool({"prune": partial(prune, db, config, clock)}, 1),
         WorkerPool({"notify": notifications}, 1),
         WorkerPool({"land": land}, 4),

@@ -96,14 +96,12 @@ def on_trees(connection: Connection, repo_id: int, job: str, trees: Collection[s
     ]
 
 
-def show(connection: Connection, red: Run, finding: Finding) -> None:
-    """Put a finding on the red run and on its failed repeats, and have their check written again."""
-    same = run_store.on_branch_commit(connection, red.repo_id, red.request.commit)
-    for run in (run for run in same if series_of(run.request) == series_of(red.request)):
-        if run.result and run.result.conclusion != "success" and run.created_at >= red.created_at:
-            changed = {"result": replace(run.result, culprit=finding), "reported": False}
-            connection.execute(update(runs).where(runs.c.id == run.request.id).values(changed))
-    queue.make_due(connection, queue.Key("branch", red.repo_id))
+def show(connection: Connection, run: Run, finding: Finding) -> None:
+    """Put a finding on a failed run, and have its check written again."""
+    if run.result and run.result.culprit != finding:
+        changed = {"result": replace(run.result, culprit=finding), "reported": False}
+        connection.execute(update(runs).where(runs.c.id == run.request.id).values(changed))
+        queue.make_due(connection, queue.Key("branch", run.repo_id))
 
 
 def landed_with(connection: Connection, repo_id: int, branch: str, commit: str) -> list[int]:

@@ -17,8 +17,9 @@ from bot.model.digests import digest
 from bot.model.pulls import Repo
 from bot.model.records import OutboxItem
 from bot.model.runs import Run
-from bot.policy.culprits.breakages import Breakage, Standing, standing
+from bot.policy.culprits.breakages import Breakage, Standing, repeats, standing
 from bot.policy.culprits.hunts import HuntPlan, HuntSnapshot, decide_hunt, is_wanted
+from bot.policy.jobs import passed
 from bot.service.controls.modes import ModeControl
 from bot.service.culprits import store
 from bot.service.picks.requests import request_revert
@@ -27,6 +28,7 @@ from bot.service.runs import recovery
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.rules import rules_in_force
+from bot.service.runtime.wakeup import Wakeup
 from bot.store import queue, repos
 from bot.store.database import Database
 from bot.store.queue import Key
@@ -52,6 +54,23 @@ def _standing(connection: Connection, red: Run, hunts: list[Hunt]) -> Standing:
     return standing(store.history(connection, red.repo_id, red.request), hunts)
 
 
+def _explain_repeats(connection: Connection, red: Run, hunts: list[Hunt]) -> Standing:
+    """Show what was found on each later run with the same failure, and return how the job stands.
+
+    People look at the tip, and the next night's check replaces this one's on an unchanged commit.
+    """
+    found = standing(history := store.history(connection, red.repo_id, red.request), hunts)
+    for hunt in (hunt for hunt in hunts if hunt.finding.ending not in (None, "stopped", "mended")):
+        for run in repeats(history, found.red_runs, hunt):
+            store.show(connection, run, hunt.finding)
+    return found
+
+
+def _follows_a_failure(connection: Connection, red: Run) -> bool:
+    """Tell a job that only reports its needs' failure, with `if: always()`. The need has its own hunt."""
+    return not all(map(passed, run_store.by_id(connection, [id for _, id in red.request.needs]).values()))
+
+
 def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
     """List the new breakages and the hunts that can go on. Stops the runs of a hunt whose job is mended."""
     hunts, restore = store.recent(connection, repo_id), recovery.last(connection)
@@ -59,8 +78,9 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
     since = max(now - FAILURES_RECALLED, restore.restored_at) if restore else now - FAILURES_RECALLED
     failures = store.failures_since(connection, repo_id, since)
     by_series = {store.series_of(run.request): run for run in failures}
-    standings = [_standing(connection, run, hunts) for run in by_series.values()]
+    standings = [_explain_repeats(connection, run, hunts) for run in by_series.values()]
     new = [one for each in standings for one in each.new if (one.red.ended_at or now) >= since]
+    new = [one for one in new if not _follows_a_failure(connection, one.red)]
     going, ready, taken = [hunt for hunt in hunts if not hunt.ended_at], [], set()
     for hunt in going:
         red = run_store.by_id(connection, [hunt.red_run]).get(hunt.red_run)
@@ -150,7 +170,7 @@ async def _step(context: RepoContext, repo: Repo, rules: Rules, hunt: Hunt, can_
             store.end(connection, hunt, finding, now)
             store.show(connection, red, finding)
             queue.make_due(connection, Key("notify"))
-        elif red.result and red.result.culprit is None:
+        else:
             store.show(connection, red, hunt.finding)
         if finding.pull:
             page = f"{context.public_url}/runs/{hunt.red_run}" if context.public_url else None
@@ -169,7 +189,12 @@ async def _step(context: RepoContext, repo: Repo, rules: Rules, hunt: Hunt, can_
 
 
 async def hunt_culprits(
-    db: Database, contexts: RepoContexts, mode_control: ModeControl, clock: Clock, key: Key
+    db: Database,
+    contexts: RepoContexts,
+    mode_control: ModeControl,
+    clock: Clock,
+    wake_workers: Wakeup,
+    key: Key,
 ) -> float | None:
     """Take a repository's hunts on. Returns the seconds until this is due again, if it is."""
     if (known := await db.run(repos.find, key.repo_id)) is None:
@@ -177,6 +202,7 @@ async def hunt_culprits(
     if not (modes := await mode_control.read(known)).is_live("jobs"):
         return None
     survey = await db.run(_survey, known.id, clock())
+    wake_workers()
     if survey.new or survey.ready:
         context = await contexts.open(known)
         repo = await context.reader.repo()

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from bot.model.controls import Part
 from bot.service.controls import mode_store, pauses
 from bot.service.dashboard.access import Access
+from bot.service.runs import benchmark_times
 from bot.text import pauses as text
 
 _PAUSABLE: tuple[Part, ...] = ("landing", "import", "export")
@@ -22,6 +23,7 @@ class RepoHeading:
     """Whether all work on it is paused, so that its pull requests are shown as they were."""
     in_shadow: bool
     """Whether this visitor has a shadow report to read."""
+    has_benchmarks: bool
 
 
 def repo_heading(connection: Connection, access: Access) -> RepoHeading:
@@ -32,4 +34,5 @@ def repo_heading(connection: Connection, access: Access) -> RepoHeading:
         [(text.plain(pause), pause.since) for pause in in_force if pause],
         paused.stopping(repo_id) is not None,
         access.member and bool(mode_store.find(connection, repo_id).features("shadow")),
+        benchmark_times.has_any(connection, repo_id),
     )
