@@ -69,6 +69,8 @@ def pull_outline(pull: Json) -> Pull:
         updated_at=datetime.fromisoformat(pull["updatedAt"]),
         state=pull["state"].lower(),
         merge_commit=(pull.get("mergeCommit") or {}).get("oid", ""),
+        has_merge_queue=bool(pull.get("isMergeQueueEnabled")),
+        in_merge_queue=bool(pull.get("isInMergeQueue")),
         node_id=pull["id"],
         url=pull["url"],
         title=pull["title"],

@@ -99,6 +99,7 @@ _PULL = f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
     mergeable authorAssociation lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
     mergeCommit {{ oid }} baseRefName baseRefOid baseRef {{ target {{ oid }} }}
+    isMergeQueueEnabled isInMergeQueue
     headRefName isCrossRepository headRepositoryOwner {{ login }}
     labels(first: 100) {{ totalCount nodes {{ name }} }}
     assignees(first: 100) {{ totalCount nodes {{ login }} }}

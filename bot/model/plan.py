@@ -6,6 +6,7 @@ from typing import Literal
 
 from bot.model.cla import Signature
 from bot.model.digests import Tagged
+from bot.model.merge_groups import GroupMember
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Place, Problem
@@ -136,6 +137,9 @@ class Plan:
     gates: tuple[Gate, ...] = ()
     ready: bool = False
     """Every gate has passed for the head, but for the merge queue's."""
+    group_member: GroupMember | None = None
+    group_checks: tuple[Check, ...] = ()
+    """For its group in GitHub's own merge queue: the checks that differ from the head's."""
     ticket: Ticket | None = None
     """What the head must pass in the merge queue. None where the rules leave nothing to test there."""
     checks: tuple[Check, ...] = ()

@@ -143,6 +143,9 @@ class Pull:
     """Once it is merged, the commit with which it reached the base branch."""
     conflicting: bool | None = False
     """Whether GitHub finds a conflict with the base. None while it is working that out."""
+    has_merge_queue: bool = False
+    """Whether its base branch requires GitHub's own merge queue."""
+    in_merge_queue: bool = False
     newcomer: bool = False
     """Whether GitHub knows of no earlier contribution by the author, and no role."""
     from_fork: bool = False

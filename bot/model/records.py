@@ -16,9 +16,11 @@ from bot.model.runs import Run
 GrantKind = Literal["test", "try", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that a landing which may have happened is never
 # withdrawn unnoticed. `waiting` is a merge that GitHub refused as too early. A later reconcile asks again.
+# `enqueued` is in GitHub's own merge queue.
 LandingState = Literal[
-    "wanted", "started", "waiting", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed"
-]
+    "wanted", "started", "waiting", "withdrawn", "in_review", "imported", "landed", "partly_landed", "failed",
+    "enqueued",
+]  # fmt: skip
 # The states in which the change is on the branch that is the source of truth.
 ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
 # Why the bot opened a pull request. `export` shows a pending internal change of a mirror.

@@ -180,6 +180,8 @@ class RunRequest:
     """The id of the `ManualStart`, or of the grant from `/try`, that asked for it."""
     trial: bool = False
     """Whether `definition` is a pull request's own, from `/try`. `job` then ends in `TRIAL`."""
+    is_of_group: bool = False
+    """Whether `commit` is a group of GitHub's own merge queue. If others are in it, `heads` names all."""
     is_guest: bool = False
     """Whether a person asked for it on a pull request, where the rules never run it. It is untrusted."""
     bisect: Bisect | None = None
@@ -202,7 +204,8 @@ class RunRequest:
 
     @property
     def has_caches(self) -> bool:
-        return not self.trial and (self.trusted or not self.ref)
+        is_shared = self.is_of_group and self.heads
+        return not (self.trial or is_shared) and (self.trusted or not self.ref)
 
 
 @dataclass(frozen=True)

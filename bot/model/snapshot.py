@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model.cla import Agreement
+from bot.model.merge_groups import GroupContents
 from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.picks import BRANCH_PREFIXES
@@ -92,6 +93,8 @@ class QueueEntry:
 
     commit: str
     checks: tuple[ReportedCheck, ...]
+    contents: GroupContents | None = None
+    """None while GitHub's list of its queue does not account for the commit."""
 
 
 @dataclass(frozen=True)

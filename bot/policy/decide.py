@@ -21,6 +21,7 @@ from bot.policy import (
     labels,
     landed_open,
     landing,
+    merge_groups,
     people,
     pick_heads,
     picks,
@@ -197,8 +198,9 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         if ledger.anticipate_outbox():
             return _decide(ledger)
     found = replace(result.findings, labels=features.shown(ledger, result.findings.labels))
-    ledger.runs, ledger.landing = result.jobs.start, result.readiness.landing
-    jobs.stop_others(ledger, [*result.jobs.current.values(), *result.jobs.trials])
+    group = merge_groups.judge(ledger, result.jobs.findings.gates, found.checks, judged)
+    ledger.runs, ledger.landing = [*result.jobs.start, *group.start], result.readiness.landing
+    jobs.stop_others(ledger, [*[*result.jobs.current.values(), *group.current.values()], *result.jobs.trials])
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)
@@ -221,12 +223,14 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         owners=owners,
         gates=tuple(found.gates),
         ready=result.readiness.ready,
+        group_member=group.member,
+        group_checks=tuple(one for one in group.checks if confirmed or one.name not in on_grants),
         ticket=result.readiness.ticket,
         checks=tuple(found.checks if confirmed else rights.unconfirmed(found.checks, on_grants)),
         column=_column(ledger, next(state for state, holds in states.items() if holds)),
         entries=ledger.entries(),
         questions=tuple(ledger.ask.open),
-        wake_at=_wake_at(result),
+        wake_at=min(filter(None, (_wake_at(result), group.wake_at)), default=None),
         givers=rights.givers(ledger) if on_grants else (),
     )
     return _with_status(plan, ledger, notes)

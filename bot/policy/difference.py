@@ -56,8 +56,10 @@ def check_writes(
 def _queue_writes(snapshot: Snapshot, rules: Rules, plan: Plan, stored: StoredVerdicts) -> Iterator[PutCheck]:
     if entry := snapshot.queue_entry:
         note = carried_to_queue(snapshot.pull.head)
+        own = {check.name: check for check in plan.group_checks}
         carried = [
-            replace(check, summary=f"{note}\n\n{check.summary}", annotations=()) for check in plan.checks
+            own.get(check.name) or replace(check, summary=f"{note}\n\n{check.summary}", annotations=())
+            for check in plan.checks
         ]
         carried += passes.dropped_from_queue(snapshot, rules, plan, stored)
         yield from check_writes(carried, snapshot.pull.number, entry.commit, entry.checks)

@@ -131,6 +131,8 @@ def closed_findings(ledger: Ledger) -> Findings:
     record, merged = ledger.head_landing(), ledger.pull.state == "merged"
     if record is None or record.state in ("wanted", "waiting", "withdrawn", "failed"):
         return Findings()
+    if record.state == "enqueued" and not merged:
+        return Findings()
     if merged and record.state not in ("landed", "partly_landed"):
         # GitHub can announce the merge before the row is written.
         record = replace(record, state="landed", reason="", landed_as=ledger.pull.merge_commit)
@@ -149,7 +151,11 @@ def passed_at_landing(ledger: Ledger, name: str) -> Check | None:
     Landing begins only once every gate has passed, and a failed read can withdraw the checks after that.
     """
     record, rules = ledger.head_landing(), ledger.rules
-    if ledger.pull.state != "merged" or not record or record.state not in ("started", *ON_THE_BRANCH):
+    if (
+        ledger.pull.state != "merged"
+        or not record
+        or record.state not in ("started", "enqueued", *ON_THE_BRANCH)
+    ):
         return None
     if (runs := ledger.head_runs(name)) and jobs.passed(runs[-1]):
         return jobs.run_check(runs[-1], ledger.snapshot.public_url)

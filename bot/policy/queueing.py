@@ -15,7 +15,7 @@ from bot.policy import trust
 from bot.policy.findings import check_of, gate
 from bot.policy.ledger import Ledger
 from bot.text import queue as text
-from bot.text.outside_queue import is_outside_trouble
+from bot.text.outside_queue import IN_GITHUBS_QUEUE, is_outside_trouble
 from bot.text.pauses import is_pause
 
 GATE = "queue"
@@ -46,7 +46,8 @@ def deferred_findings(
 ) -> tuple[Gate, Check]:
     """Build the gate and the check of a deferred job that has nothing left to do before the queue."""
     rules, may_test = ledger.rules, ledger.rules.who_may("test")
-    if ledger.snapshot.origin != "export" and (rules.land.via == "none" or not ledger.has("landing")):
+    has_queue = ledger.pull.has_merge_queue or (rules.land.via != "none" and ledger.has("landing"))
+    if ledger.snapshot.origin != "export" and not has_queue:
         words = text.needs_test_command(may_test, name)
         found = gate(name, Cause.JOB_NEEDS_GRANT, words, place, ledger.snapshot.head_moved_at)
         return found, check_of(found)
@@ -86,15 +87,22 @@ def failed_findings(ledger: Ledger, why: Removal, place: Place | None) -> tuple[
     return gate(why.job, Cause.JOB_FAILED, (text.FAILED_IN_QUEUE, advice), place), check
 
 
-def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
-    """Work out the head's ticket from the gates of its jobs. None if the rules leave nothing to test."""
-    rules, record = ledger.rules, ledger.head_landing()
-    if rules.land.via == "none" or not ((jobs := queue_jobs(rules)) or rules.land.queue.checks):
-        return None
+def required_jobs(ledger: Ledger, job_gates: Collection[Gate]) -> tuple[str, ...]:
+    """Return the jobs that a queue must see pass before the head lands."""
     required = {one.name for one in job_gates if one.required}
+    return tuple(name for name in queue_jobs(ledger.rules) if name in required and not ledger.override(name))
+
+
+def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
+    """Work out the head's ticket from the gates of its jobs. None if our queue has nothing to test."""
+    rules, record = ledger.rules, ledger.head_landing()
+    if rules.land.via == "none" or not (queue_jobs(rules) or rules.land.queue.checks):
+        return None
+    if ledger.pull.has_merge_queue and rules.land.via != "mirror":
+        return None
     returns = record.ticket.returns if record and record.ticket else 0
     return Ticket(
-        jobs=tuple(name for name in jobs if name in required and not ledger.override(name)),
+        jobs=required_jobs(ledger, job_gates),
         trusted=trust.author_trusted(ledger),
         granted=any(not grant.subject for grant in ledger.granted("test")),
         changes_rules=ledger.pull.touches(RULE_FILE),
@@ -106,6 +114,8 @@ def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
 def queue_gate(ledger: Ledger, record: Landing) -> Gate | None:
     """Build the gate of a head that is in the queue, or that it has put out. None for any other."""
     place = ledger.rules.place("land", "queue") or ledger.rules.place("land", "via")
+    if record.state == "enqueued":
+        return gate(GATE, Cause.LANDING_UNDER_WAY, IN_GITHUBS_QUEUE, place, record.at)
     if record.state == "failed" and (why := record.removal):
         cause = Cause.JOB_FAILED if why.reason == "failed" else Cause.LANDING_NEEDS_REBASE
         return gate(GATE, cause, text.removed(record, why, ledger.rules.who_may("retest")), place, record.at)

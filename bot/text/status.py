@@ -119,4 +119,4 @@ def why(pull: Pull, gates: Sequence[Gate], labels: Sequence[Label]) -> str:
 
 
 def carried_to_queue(head: str) -> str:
-    return f"This is the verdict on the pull request's head, {short(head)}. Nothing ran on this commit."
+    return f"This is the verdict on the pull request's head, {short(head)}."

@@ -77,6 +77,7 @@ _LANDINGS = {
     "started": ("began to land", "done"),
     "waiting": ("waits for GitHub to allow the merge", "muted"),
     "withdrawn": ("was withdrawn from landing", "muted"),
+    "enqueued": ("joined GitHub's merge queue", "done"),
     "in_review": ("went into internal review", "done"),
     "imported": ("was imported", "done"),
     "landed": ("landed", "done"),

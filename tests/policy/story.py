@@ -84,10 +84,13 @@ def _written(snapshot, write):
             return _with_labels(snapshot, "labeled", [label.name for label in labels])
         case RemoveLabel(name):
             return _with_labels(snapshot, "unlabeled", [name])
-        case PutCheck(check, _, external_id):
-            serial = max((one.id for one in pull.checks), default=0) + 1
+        case PutCheck(check, commit, external_id):
+            on_group = snapshot.queue_entry and snapshot.queue_entry.commit == commit
+            shown = snapshot.queue_entry if on_group else pull
+            serial = max((one.id for one in shown.checks), default=0) + 1
             new = ReportedCheck(check.name, check.status, check.conclusion, "", True, serial, external_id)
-            return with_pull(snapshot, checks=(*(one for one in pull.checks if one.name != check.name), new))
+            shown = replace(shown, checks=(*(one for one in shown.checks if one.name != check.name), new))
+            return replace(snapshot, queue_entry=shown) if on_group else replace(snapshot, pull=shown)
         case PutComment(body, None):
             return with_event(snapshot, BOT, "comment", body)
         case PutComment(body, comment_id):

@@ -233,6 +233,11 @@ class LocalGitHub:
         async with repo.lock:
             return await merging.enqueue(self._hub, repo.pulls[number], repo.pulls[number].author)
 
+    async def finish_front_of_queue(self, repo: Repo, branch: str = "main") -> bool:
+        """End the wait of the merge queue's first entry. It is merged if its required checks have passed."""
+        async with repo.lock:
+            return await merging.finish_front(self._hub, repo, branch)
+
     async def start_workflow(
         self, repo: Repo, commit: str, workflow: str = "ci.yml", event: str = "pull_request"
     ) -> Person:

@@ -6,6 +6,7 @@ Both push to the repository's branches. They share one row of the queue, so one 
 from sqlalchemy import Connection, select
 
 from bot.service.controls.modes import ModeControl
+from bot.service.landing import github_queue
 from bot.service.landing.worker import LandingTurn, land_unqueued, may_land
 from bot.service.pulls.snapshot import SnapshotSources
 from bot.service.queue.worker import run_queues
@@ -41,6 +42,7 @@ async def land_and_sync(
     turn = LandingTurn(context, sources, lookup, errors)
     if may_land(modes, lookup):
         with context.only_if_live("landing"):
+            await db.run(github_queue.wake_if_paused, known.id)
             await land_unqueued(turn)
             await run_queues(turn)
     elif modes.mode("landing") == "shadow":

@@ -16,7 +16,8 @@ from bot.service.runtime.context import RepoContext
 async def _writes(
     context: RepoContext, seen: Evaluation, commit: str, ended: Sequence[Run], is_marked: bool
 ) -> list[PutCheck]:
-    if commit == seen.snapshot.pull.head:
+    group = seen.snapshot.queue_entry
+    if commit in (seen.snapshot.pull.head, group and group.commit):
         return []
     # If the commit is another open pull request's head, that one's plan covers its checks.
     close_all = is_marked and not await context.db.run(verdict_store.on_commit, context.known.id, commit)

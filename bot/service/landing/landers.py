@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from bot.github import merge_queue
 from bot.github.errors import Refused
 from bot.github.merging import Overtaken, Stacked, TooEarly
 from bot.github.writer import Writer
@@ -20,7 +21,7 @@ from bot.service.runtime.context import RepoContext
 from bot.service.sync.lookup import Mirrored
 from bot.text import merging
 
-Action = Literal["merge", "import"]
+Action = Literal["merge", "import", "enqueue"]
 _IMPORT_STATES: dict[ImportState, LandingState] = {
     ImportState.IN_REVIEW: "in_review",
     ImportState.PUBLIC_ONLY: "landed",
@@ -73,17 +74,21 @@ async def _in_order(
 
 @dataclass(frozen=True)
 class GitHubMerge:
-    """Lands by asking GitHub to merge, squash or rebase each pull request."""
+    """Lands by asking GitHub to merge, squash or rebase each pull request, or to queue it where it must."""
 
     context: RepoContext
     repo: Repo
     method: str
+    may_enqueue: bool = False
 
     async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
         return await _in_order(commits, self._merge)
 
     async def _merge(self, pull: Pull, landing: Landing) -> LandingOutcome:
         try:
+            if self.may_enqueue and pull.has_merge_queue:
+                await merge_queue.enqueue(self.context.client, self.repo.name, pull, landing.commit)
+                return LandingOutcome("enqueued", action="enqueue")
             tip = await Writer(self.context.client, self.repo, pull).merge(self.method, landing.commit)
         except Overtaken:
             raise

@@ -83,7 +83,7 @@ def _choose_lander(
     if via != "mirror":
         if mirrored and mirrored.exports_to(seen.snapshot.pull.base):
             return LandingOutcome("failed", text.WOULD_DRIFT)
-        return GitHubMerge(context, repo, via)
+        return GitHubMerge(context, repo, via, may_enqueue=True)
     if mirrored is None:
         return LandingOutcome("failed", text.NO_MIRROR)
     return MirrorImport(mirrored) if mirrored.imports else GitHubMerge(context, repo, "merge")

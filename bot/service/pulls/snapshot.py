@@ -25,13 +25,13 @@ from bot.model.people import Account
 from bot.model.plan import Plan
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
 from bot.model.records import Records
-from bot.model.snapshot import Proposal, Question, QueueEntry, Snapshot
+from bot.model.snapshot import Proposal, Question, Snapshot
 from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
 from bot.policy.trials import proposed_jobs
 from bot.service.cla.agreements import OfferedAgreements
 from bot.service.controls import mode_store
-from bot.service.pulls import records, stacks
+from bot.service.pulls import merge_groups, records, stacks
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.facts import answer, with_all_commits
 from bot.service.pulls.memberships import Memberships
@@ -228,7 +228,7 @@ async def _snapshot(
         public_url=context.public_url,
         rule_problems=rulebook.problems,
         proposal=await _proposal(context, sources, repo, pull, rulebook),
-        queue_entry=QueueEntry(queued, await context.reader.checks(queued)) if queued else None,
+        queue_entry=await merge_groups.read_entry(context, repo, pull, queued) if queued else None,
         final=final,
         dormant=tuple(one for one in FEATURES if not ours.modes.is_live(one)),
         went_live=ours.modes.went_live,

@@ -22,10 +22,10 @@ from bot.policy.lag import ApiLag
 from bot.service.checks import former_heads, verdicts, withdrawals
 from bot.service.checks import store as verdict_store
 from bot.service.controls import mode_store, modes
-from bot.service.landing import merge_waits
+from bot.service.landing import github_queue, merge_waits
 from bot.service.picks import outbox as picks
 from bot.service.pulls import former_heads as pull_former_heads
-from bot.service.pulls import lag, landings, records, stacks, summary, tickets
+from bot.service.pulls import lag, landings, merge_groups, records, stacks, summary, tickets
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation, SnapshotSources, evaluate
 from bot.service.reconcile import refused_writes
@@ -238,6 +238,7 @@ def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.
     records.enter(connection, snapshot, entries)
     stacks.wake_children(connection, snapshot, bool(seen.seen and seen.seen.open))
     tickets.follow(connection, seen)
+    merge_groups.note_member(connection, snapshot, seen.plan)
     recorded = verdicts.record(connection, seen, lagging)
     if snapshot.dormant != FEATURES:
         summary.note(connection, snapshot, seen.plan)
@@ -308,6 +309,7 @@ async def reconcile(
         writes = difference.state_writes(snapshot, seen.rulebook.rules, plan, recorded.before)
         # What the snapshot lacks may be a hold, so until then no check turns green and nothing lands.
         await work.write_all(write for write in writes if not (behind and _is_green(write)))
+        queue_due_in = await github_queue.follow(context, seen, behind)
         # Only now, since a branch's rules may require the checks that were just written, and a check
         # that is unfinished when the pull request is merged ends as cancelled.
         if (
@@ -318,7 +320,7 @@ async def reconcile(
             await db.run(landings.request, known.id, pull.number, plan.entries.landing)
         await work.send_outbox()
         await former_heads.close_checks(context, seen, recorded.former_heads, work.write_all)
-        merge_due_in = await merge_waits.follow(context, seen, behind)
+        merge_due_in = await merge_waits.follow(context, seen, behind) or queue_due_in
         # Last, so that no trouble of the shadow's delays what is live.
         simulated = await shadow.observe(context, sources.memberships, seen)
         await observe_picks(context, sources.memberships, seen)

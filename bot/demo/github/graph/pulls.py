@@ -223,6 +223,7 @@ class Nodes(CommitNodes):
             "headRef": self.ref(source, f"refs/heads/{pull.head_ref}") if visible else None,
             "headRepository": lambda: self.repo(source) if visible else None,
             "headRepositoryOwner": self.owner(source.owner),
+            "isMergeQueueEnabled": lambda: "merge_queue" in pull.repo.rules_on(pull.base_ref),
             "isInMergeQueue": lambda: pull in merging.queue(pull),
             "mergeable": mergeable, "mergeStateStatus": merge_state,
             "mergeCommit": functools.partial(self.commit_at, repo, pull.merge_commit),

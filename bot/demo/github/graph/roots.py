@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from bot.demo.github import lifecycle, merging, updating
 from bot.demo.github.errors import Json
 from bot.demo.github.graph.commits import node
-from bot.demo.github.graph.connections import Failure
+from bot.demo.github.graph.connections import Failure, connection
 from bot.demo.github.graph.pulls import CONTENTS, Nodes
 from bot.demo.github.records import Comment, Event, Project, ProjectItem, Pull, Repo, Review
 from bot.demo.github.rest.comments import react
@@ -36,6 +36,7 @@ class Roots(Nodes):
             "updateProjectV2ItemFieldValue": self._move_card,
             "markPullRequestReadyForReview": partial(self._set_draft, False),
             "convertPullRequestToDraft": partial(self._set_draft, True),
+            "dequeuePullRequest": self._dequeue,
             "enqueuePullRequest": self._enqueue,
             "updatePullRequestBranch": self._update_branch,
         }
@@ -53,7 +54,19 @@ class Roots(Nodes):
         repo = self.world.repo(f"{owner}/{name}") or self.world.former_names.get(f"{owner}/{name}".lower())
         if not repo or repo.deleted or not self.caller.sees(repo):
             raise _unresolved(f"a Repository with the name '{owner}/{name}'")
-        return self.repo(self._as_read(repo))
+        return self.repo(shown := self._as_read(repo)) | {"mergeQueue": partial(self._merge_queue, shown)}
+
+    def _merge_queue(self, repo: Repo, branch: str) -> Json:
+        entries = [
+            {
+                "position": index,
+                "pullRequest": self.pull(pull),
+                "headCommit": {"oid": repo.refs[pull.queue_ref or ""]},
+                "baseCommit": {"oid": merging.built_on(pull)},
+            }
+            for index, pull in enumerate(merging.queued(repo, branch), 1)
+        ]
+        return {"entries": lambda **page: connection(entries, dict, page)}
 
     def _as_read(self, repo: Repo) -> Repo:
         return repo if self.caller.scripted else self.hub.faults.replicas.as_read(repo)
@@ -159,6 +172,15 @@ class Roots(Nodes):
             await updating.rebase(self.hub, pull, self.caller, given.get("expectedHeadOid"))
         return {"pullRequest": self.pull(pull)}
 
+    async def _dequeue(self, given: Json) -> Json:
+        pull = self._record(given["id"], Pull)
+        self.caller.require(pull.repo, "contents=write", "write")
+        async with pull.repo.lock:
+            if pull not in merging.queue(pull):
+                raise Failure("UNPROCESSABLE", "Pull request is not in the queue")
+            await merging.dequeue(self.hub, pull, self.caller.actor)
+        return {}
+
     async def _enqueue(self, given: Json) -> Json:
         pull = self._record(given["pullRequestId"], Pull)
         self.caller.require(pull.repo, "contents=write", "write")
@@ -167,7 +189,10 @@ class Roots(Nodes):
                 raise Failure("UNPROCESSABLE", "Head branch was modified. Review and try again.")
             if pull in merging.queue(pull):
                 raise Failure("UNPROCESSABLE", "Pull request is already in the queue")
-            merging.require_checks(pull, self.caller.actor)
+            if unmet := pull.repo.unmet_checks(pull.base_ref, pull.change.head, self.caller.actor):
+                raise Failure(
+                    "UNPROCESSABLE", f'Pull request Required status check "{unmet[0]}" is expected.'
+                )
             await merging.enqueue(self.hub, pull, self.caller.actor)
         return {
             "mergeQueueEntry": node("MergeQueueEntry", "MQE", pull.id)

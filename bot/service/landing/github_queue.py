@@ -1,0 +1,54 @@
+"""Follows a landing through GitHub's own merge queue. It runs in the pull request's reconcile."""
+
+from sqlalchemy import Connection
+
+from bot.github import merge_queue
+from bot.model.controls import AuditEntry
+from bot.model.records import Landing
+from bot.policy.lag import ApiLag
+from bot.policy.merge_groups import LAG, next_move
+from bot.service.controls import pauses
+from bot.service.pulls import landings
+from bot.service.pulls.snapshot import Evaluation
+from bot.service.runtime.context import RepoContext
+from bot.store import audit, queue
+from bot.text import outside_queue as text
+
+
+def wake_if_paused(connection: Connection, repo_id: int) -> None:
+    """During a pause, have the pull requests taken out that GitHub would go on to merge."""
+    enqueued = landings.in_state(connection, repo_id, ["enqueued"])
+    for number, _ in enqueued if enqueued and pauses.stopping(connection, repo_id, "landing") else ():
+        queue.make_due(connection, queue.Key("pull", repo_id, number))
+
+
+def _store(connection: Connection, repo_id: int, number: int, landing: Landing) -> None:
+    landings.report(connection, repo_id, number, landing)
+    if landing.state == "wanted":
+        queue.make_due(connection, queue.Key("land", repo_id))
+
+
+async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float | None:
+    """Take a pull request out that may no longer land, and store how its stay ended.
+
+    Returns the seconds until it must be looked at again, if it must.
+    """
+    snapshot, db, repo_id, again_in = seen.snapshot, context.db, context.known.id, None
+    pull, is_live = snapshot.pull, seen.modes.is_live("landing")
+    for landing in snapshot.records.landings if is_live else ():
+        if not (landing.state == "enqueued" or pull.in_merge_queue):
+            continue
+        is_paused = bool(await db.run(pauses.stopping, repo_id, "landing"))
+        move = next_move(snapshot, landing, seen.plan.ready, is_paused)
+        if move.dequeue:
+            with context.only_if_live("landing"):
+                if not await merge_queue.dequeue(context.client, pull):
+                    # It may have been merged, which the next read shows.
+                    return LAG.total_seconds()
+            why = text.taken_out(seen.plan.ready)
+            entry = AuditEntry(snapshot.now, "dequeue", "", repo_id, pull.number, pull.head, pull.base, why)
+            await db.run(audit.add, entry)
+        if move.landing and (move.dequeue or not lag):
+            await db.run(_store, repo_id, pull.number, move.landing)
+        again_in = move.again_in or again_in
+    return again_in
