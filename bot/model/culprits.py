@@ -22,6 +22,8 @@ class Bisect:
     """The failing tests, which the script may run alone. They may come from a log that is for members."""
     is_capped: bool = False
     """Whether its timeout was cut to what is left of the budget."""
+    shares: tuple[tuple[str, ...], ...] = ()
+    """With `tests`: the test files of each shard that failed. The other shards need not run."""
 
 
 @dataclass(frozen=True)

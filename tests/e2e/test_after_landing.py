@@ -2,11 +2,13 @@
 
 import re
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import yaml
 
+from bot.service.app import old_rows
 from tests.e2e.test_culprits import NIGHTLY, bisects, night, nightly_check, noon, push  # noqa: F401
 from tests.e2e.test_merge_queue import queue_runs
 from tests.e2e.test_notifications import chat, look  # noqa: F401
@@ -182,3 +184,30 @@ async def test_the_manuals_job_runs_only_the_failing_tests_and_in_rehearsal_take
     assert {
         (run.result.tests, run.result.chip_hours, run.placement.rehearsal) for run in await bisects(stage)
     } == {(1, 0, True)}
+
+
+async def test_on_a_release_branch_only_the_failed_shard_is_repeated_and_the_hunt_is_pruned_last(stage):
+    script = f'grep -q b_test "$PULLWRIGHT_TEST_FILES" || exit 0; {NIGHTLY["run"]}'
+    job = {
+        "run": script,
+        "triggers": "landed",
+        "branches": "release/*",
+        "shards": 2,
+        "test_files": "*_test.py",
+    }
+    await stage.set_up(rules({"soak": job}), {"a_test.py": "\n", "b_test.py": "\n"})
+    await add_commit(stage, "old", "release/1")
+    await stage.stop()
+    commits = [await stage.admin.push(stage.repo, "release/1", {name: "x\n"}) for name in ("broken", "later")]
+    await stage.github.drain()
+    await stage.start()
+    await stage.look_again()
+    assert f"The culprit is `{commits[0][:12]}`" in summary(
+        (await stage.checks(None, commits[1]))["soak / landed"]
+    )
+    assert {run.request.part.files for run in await bisects(stage) if run.request.part} == {("b_test.py",)}
+
+    later, db = stage.service.now() + timedelta(days=1), stage.service.db
+    assert (await db.run(old_rows.hunts, later, 0)).removed == 0
+    await db.run(old_rows.runs, later, 0)
+    assert (await db.run(old_rows.hunts, later, 0)).removed == 1

@@ -27,6 +27,9 @@ async def split(store: ArtifactStore, work: Work) -> list[tuple[str, ...]]:
         return [()] * rule.shards
     cache = store.files.source(work.repo_id)
     files = await asyncio.get_running_loop().run_in_executor(FETCHERS, file_split.matching, work, rule, cache)
+    failed, present = work.request.bisect.shares if work.request.bisect else (), set(files)
+    if shares := [own for share in failed if (own := tuple(name for name in share if name in present))]:
+        return shares
     return file_split.divide(files, await _recorded(store, work.repo_id, work.request.job), rule.shards)
 
 

@@ -13,6 +13,7 @@ from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.scheduling import chip_hours
 from bot.policy.culprits.breakages import failed_in_rehearsal, failed_tests, outcome_of, regressions
 from bot.policy.culprits.search import CONFIDENCE, CONFIDENCE_TO_REVERT, Search, Step, next_step
+from bot.policy.parts import deciding
 
 _SHORTEST_TIMEOUT = timedelta(minutes=1)
 
@@ -33,6 +34,8 @@ class HuntSnapshot:
     """The job's trusted runs for any trigger, each with its tree."""
     others: Sequence[Hunt] = ()
     """The repository's recent hunts."""
+    parts: Sequence[Run] = ()
+    """The red run's shards and attempts."""
 
     @property
     def failure(self) -> RunResult:
@@ -128,6 +131,11 @@ def _rule_for(request: RunRequest, snapshot: HuntSnapshot) -> JobRule:
     return rule.model_copy(update={"retries": 0, "benchmarks": timed})
 
 
+def _failed_shares(snapshot: HuntSnapshot) -> tuple[tuple[str, ...], ...]:
+    failed = (run.request.part for run in deciding(snapshot.parts) if run.result and failed_tests(run.result))
+    return tuple(part.files for part in failed if part and part.files)
+
+
 def _most_chip_hours(rule: JobRule) -> float:
     chips = 0 if rule.is_external else accelerators.lookup(rule.accelerator).chips
     return chip_hours(chips * rule.shards * (1 + rule.retries), rule.timeout)
@@ -172,7 +180,7 @@ def _requests(snapshot: HuntSnapshot, step: Step, own: Sequence[Trial], left: fl
             rehearsal_only=on_cpus and is_tested,
             fails_with="",
             baseline=hunt.commits[0] if regressions(snapshot.failure) else "",
-            bisect=Bisect(hunt.id, tests, is_capped),
+            bisect=Bisect(hunt.id, tests, is_capped, _failed_shares(snapshot) if tests else ()),
         )
         requests.append(request)
     return requests

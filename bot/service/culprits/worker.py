@@ -143,6 +143,7 @@ def _decide(connection: Connection, hunt: Hunt, rules: Rules, now: datetime) -> 
         history,
         store.on_trees(connection, red.repo_id, hunt.job, hunt.trees),
         [other for other in hunts if now - other.started_at < FLAKES_RECALLED],
+        run_store.parts_of(connection, [hunt.red_run]),
     )
     return red, decide_hunt(snapshot, rules, hunt.red_run in standing(history, hunts).red_runs)
 
