@@ -83,6 +83,10 @@ def stale_label(facts: Facts, gates: Sequence[Gate]) -> list[Label]:
     return [Label(rules.stale.label, stale, reason, rules.place("stale"), "795548", about)]
 
 
+def _author_can_reopen(ledger: Ledger) -> bool:
+    return ledger.has("commands") and not {"author", "anyone"}.isdisjoint(ledger.rules.who_may("reopen"))
+
+
 def remind_and_close(facts: Facts, gates: Sequence[Gate]) -> None:
     ledger, rule = facts.ledger, facts.ledger.rules.stale
     if not _is_on(ledger) or (running := _is_running(facts, gates)) is None:
@@ -105,5 +109,10 @@ def remind_and_close(facts: Facts, gates: Sequence[Gate]) -> None:
         facts.wake_times.append(due := reminded_at + rule.close_after)
         if ledger.snapshot.now >= due:
             ledger.mark(closed)
-            ledger.send(closed.id, "comment", text.closing(rule.close_after), feature="stale")
+            ledger.send(
+                closed.id,
+                "comment",
+                text.closing(rule.close_after, _author_can_reopen(ledger)),
+                feature="stale",
+            )
             ledger.send(closed.id, "close", feature="stale")

@@ -35,20 +35,10 @@ _OTHERS = (
     "open",
 )
 # Without a slash, words after these may be a sentence, and the command would take them for its arguments.
-_TAKE_ANY_WORDS = (
-    "override",
-    "revert",
-    "try",
-    "retitle",
-    "unhold",
-    "remove-hold",
-    "assign",
-    "unassign",
-    "cc",
-    "uncc",
-)
-
-
+_TAKE_ANY_WORDS = ("override", "revert", "try", "retitle", "prioritise")
+_TAKE_PEOPLE = ("assign", "unassign", "cc")
+# Indents, list markers, headings and emphasis, after which a stop still counts.
+_BEFORE_NAME = r"(?:[ \t\xa0*_#+-]|\d{1,9}[.)]|\[x\])*+"
 _UNDO = {"label": "remove-label", "lgtm": "lgtm cancel", "approve": "approve cancel", "merge": "merge cancel"}
 # The commands whose `cancel` form takes a permission back.
 _WITHDRAWABLE = ("ok-to-test", "lgtm", "approve", "merge")
@@ -224,6 +214,15 @@ def read_commands(body: str) -> tuple[tuple[Command, ...], bool]:
     return tuple(command for command in found if command.name or command.near_miss), intricate
 
 
+def _needs_no_slash(command: Command) -> bool:
+    """Tell whether words after the bot's @name are a command, and not a sentence that starts like one."""
+    if command.name in _TAKE_PEOPLE and command.rest.lstrip().startswith("@"):
+        return True
+    if command.name in (*_TAKE_ANY_WORDS, *_TAKE_PEOPLE) or command.typed in ("unhold", "remove-hold"):
+        return is_courtesy(command.rest)
+    return command.name is not None
+
+
 def with_slashes(body: str, bot_login: str) -> str:
     """Rewrite each line that gives a command after the bot's @name as that command, with its slash."""
     name = bot_login.removesuffix("[bot]")
@@ -231,13 +230,12 @@ def with_slashes(body: str, bot_login: str) -> str:
         return body
 
     def rewritten(line: re.Match[str]) -> str:
-        word, rest = line["word"].lower(), line["rest"]
-        names_people = word != "retitle" and rest.lstrip().startswith("@")
-        plain = word not in _TAKE_ANY_WORDS or names_people or is_courtesy(rest)
-        return f"/{word}{rest}" if line["slash"] or (Command(word, "").name and plain) else line[0]
+        meant = Command(line["word"].lower(), line["rest"])
+        is_meant = line["slash"] or _needs_no_slash(meant)
+        return f"{line['lead']}/{meant.typed}{meant.rest}" if is_meant else line[0]
 
-    start = rf"^@{re.escape(name)}(?:\[bot\])?[,:]? ++(?:please ++)?"
-    command = r"(?P<slash>/?)(?P<word>[a-z][a-z0-9-]*+)(?P<rest>(?:[ ,.!][^\r\n]*+)?)(?=[\r\n]|\Z)"
+    start = rf"^(?P<lead>{_BEFORE_NAME})@{re.escape(name)}(?:\[bot\])?[*_,:]*+[ \t\xa0]++(?:please ++)?"
+    command = r"(?P<slash>/?)(?P<word>[a-z][a-z0-9-]*+)(?P<rest>[^\r\n]*+)"
     return re.sub(start + command, rewritten, body, flags=re.IGNORECASE | re.MULTILINE | re.ASCII)
 
 

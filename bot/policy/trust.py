@@ -10,7 +10,7 @@ from bot.model.people import Account, Role
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
 from bot.policy import pick_heads
-from bot.policy.inquiry import Inquiry, any_of, known
+from bot.policy.inquiry import Inquiry, known
 from bot.policy.ledger import Ledger
 from bot.text import gates, replies
 
@@ -185,10 +185,17 @@ def _keeps_right(ledger: Ledger, grant: Grant) -> bool | None:
 
 
 def confirm_rights(ledger: Ledger) -> bool:
-    """Read every giver's right again before landing. Return False if one could not be read."""
+    """Read every giver's right again before landing. Return False if one could not be read.
+
+    A kept approval rests on the author's write access too.
+    """
     kinds: tuple[GrantKind, ...] = ("approve", "land", "override")
     grants = [grant for kind in kinds for grant in ledger.granted(kind)]
-    return not any_of([_keeps_right(ledger, grant) is None for grant in grants])
+    rights = [_keeps_right(ledger, grant) for grant in grants]
+    if any(grant.source == "kept" for grant in grants):
+        rights.append(can_write := _author_can_write(ledger))
+        ledger.revoke(lambda grant: grant.source == "kept" and can_write is False)
+    return None not in rights
 
 
 def lapses(ledger: Ledger, kind: GrantKind) -> list[str]:

@@ -120,6 +120,9 @@ def job_list(jobs: Mapping[str, bool | None], entries: Sequence[str]) -> str:
     return "\n".join([f"These take {who(entries)}. `/test all` runs every job that applies.", "", *lines])
 
 
+REOPENED_SINCE = "it was closed and reopened after that."
+
+
 def already(state: str) -> str:
     return f"the pull request is {state}."
 

@@ -25,6 +25,7 @@ def reminder(
     return "\n\n".join(parts)
 
 
-def closing(close_after: timedelta) -> str:
+def closing(close_after: timedelta, can_reopen: bool) -> str:
     closed = f"Closed, as nothing has happened in the {span(close_after)} since the reminder."
-    return f"{closed} To go on, comment `/reopen` or ask a maintainer."
+    step = "comment `/reopen` or ask a maintainer" if can_reopen else "ask a maintainer to reopen it"
+    return f"{closed} To go on, {step}."

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.policy.story import ADMIN, COLLEAGUE, MAINTAINER, OUTSIDER, PARTNER, TRIAGER, Story
+from bot.policy.syntax import commands_in
+from tests.policy.story import ADMIN, COLLEAGUE, MAINTAINER, OUTSIDER, PARTNER, TRIAGER, Story, with_event
 
 RULES = """
     review: {approvals: 1}
@@ -23,7 +24,8 @@ UNCLEAR = [
     "/lgtm once the tests pass", "/lgtm thanks, but wait", "/lgtm thanks for the fix but wait", "/lgtm?",
     "/lgtm 👎", "/lgtm not", "/lgtm, as you know, approves", "@pullwright lgtm is broken", "@other /lgtm",
     "@pullwright-dev /lgtm", "> @pullwright /lgtm", "```\n@pullwright /lgtm\n```", "Say @pullwright /lgtm",
-    "<!--\n@pullwright lgtm\n-->",
+    "<!--\n@pullwright lgtm\n-->", "- @pullwright lgtm", "    @pullwright lgtm", "@pullwright lgtm?",
+    "@pullwright lgtm: what is it?", "@pullwright merge's broken",
 ]  # fmt: skip
 
 
@@ -51,6 +53,7 @@ def test_a_withdrawal_counts_whatever_follows_it(text):
         ("@pullwright unhold", True),
         ("/hold cancel the release first", False),
         ("@pullwright unhold does not work", False),
+        ("@pullwright unhold @ann, or should we wait?", False),
         ("/unhold, they said, lifts it", False),
     ],
 )
@@ -59,6 +62,26 @@ def test_only_plain_words_lift_a_hold(text, lifted):
     pull.say(MAINTAINER, "@pullwright hold")
     pull.say(MAINTAINER, text)
     assert ("hold" not in pull.gates) == lifted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@pullwright hold: the release is frozen", " @pullwright hold", "- @pullwright hold",
+        "**@pullwright hold**", "**@pullwright** hold", "@pullwright\xa0hold", "1. @pullwright lgtm cancel",
+    ],
+)  # fmt: skip
+def test_a_stop_after_the_bots_name_counts_wherever_one_with_a_slash_does(text):
+    pull = Story(REVIEW)
+    pull.approve()
+    pull.say(MAINTAINER, text)
+    pull.report("outside")
+    assert not pull.merged
+
+
+@pytest.mark.parametrize("text", ["revert @ann's change?", "prioritise is not working"])
+def test_a_sentence_to_the_bot_is_no_command(text):
+    assert commands_in(f"@pullwright {text}", "pullwright[bot]") == ((), False)
 
 
 def test_a_sentence_to_the_bot_overrides_nothing():
@@ -122,6 +145,36 @@ def test_close_and_reopen_follow_githubs_own_rights(closer, opener, state):
     assert pull.pull.state == "closed"
     assert bool(pull.say(opener, "/reopen")) == (state == "closed")
     assert pull.pull.state == state
+
+
+def unread(pull, *acts):
+    """Let these acts happen while the bot is paused."""
+    for act in acts:
+        pull._tick()
+        pull._snapshot = with_event(pull._snapshot, *act)
+    pull.wait(1)
+
+
+def test_an_author_cannot_take_over_a_maintainers_closing():
+    pull = Story(REVIEW)
+    unread(pull, (MAINTAINER, "comment", "/close"), (OUTSIDER, "comment", "/close"))
+    assert "closed it, so ask" in pull.say(OUTSIDER, "/reopen")
+
+
+def test_a_strangers_refused_close_does_not_keep_the_author_from_reopening():
+    pull = Story("stale: {after: 1d, close_after: 1d}", draft=True)
+    pull.say(PARTNER, "/close")
+    for _ in range(2):
+        pull.wait(86400)
+    assert pull.pull.state == "closed"
+    pull.say(OUTSIDER, "/reopen")
+    assert pull.pull.state == "open"
+
+
+def test_a_close_that_is_read_late_does_not_undo_a_reopening():
+    pull = Story(REVIEW)
+    unread(pull, (OUTSIDER, "comment", "/close"), (MAINTAINER, "closed"), (MAINTAINER, "reopened"))
+    assert pull.pull.state == "open" and "reopened after that" in pull.replies[-1]
 
 
 def test_a_close_stops_a_landing_that_the_same_comment_would_allow():

@@ -67,3 +67,13 @@ def test_the_reminder_can_be_reworded_and_still_warns_of_closing():
     case = Case("stale: {after: 1d, close_after: 2d, text: 'Hi {author}, still there?'}", draft=True)
     [reminder] = case.then("wait", DAY).replies
     assert "Hi @outsider, still there?" in reminder and "closed in 2 days" in reminder
+
+
+@pytest.mark.parametrize(
+    ("rules", "dormant", "offered"),
+    [("", (), True), ("", ("commands",), False), ("commands: {reopen: [write]}", (), False)],
+)
+def test_the_closing_offers_reopen_only_to_an_author_who_can_use_it(rules, dormant, offered):
+    case = Case(f"{STALE}\n{rules}", draft=True).seeing(dormant=dormant)
+    closing = case.then("wait", 11 * DAY).then("wait", 6 * DAY).replies[-1]
+    assert "Closed, as" in closing and ("`/reopen`" in closing) == offered

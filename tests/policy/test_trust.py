@@ -211,3 +211,14 @@ def test_a_kept_approval_ends_like_any_other(end):
     end(pull)
     pull.push()
     assert pull.gates["review"] == "waiting"
+
+
+@pytest.mark.parametrize(("role", "merged"), [(Role.WRITE, True), (Role.READ, False), (None, False)])
+def test_a_kept_approval_lands_only_while_the_author_can_still_write(role, merged):
+    rules = "review: {approvals: 1}\nland: {via: merge, checks: [outside]}\ntrust: {keep_approvals: true}"
+    pull = Story(rules, COLLEAGUE)
+    pull.approve()
+    pull.push()
+    pull.roles[COLLEAGUE] = role
+    pull.report("outside")
+    assert pull.merged == merged
