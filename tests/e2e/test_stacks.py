@@ -21,9 +21,12 @@ async def stack(stage):
     return parent, child
 
 
-@pytest.mark.parametrize("via", ["squash", "mirror"])
-async def test_a_child_waits_follows_its_parent_and_is_approved_again(stage, scene, via):
-    await (scene if via == "mirror" else stage.set_up)(LANDS.format(via))
+@pytest.mark.parametrize(
+    ("via", "jobs"),
+    [("squash", "jobs: {unit: {run: 'true'}}"), ("merge", ""), ("rebase", ""), ("mirror", "")],
+)
+async def test_a_child_waits_follows_its_parent_and_is_approved_again(stage, scene, via, jobs):
+    await (scene if via == "mirror" else stage.set_up)(LANDS.format(via) + jobs)
     parent, child = await stack(stage)
     status = await stage.status(child)
     assert "Waiting for another pull request" in status and f"the branch of #{parent}," in status
@@ -33,6 +36,7 @@ async def test_a_child_waits_follows_its_parent_and_is_approved_again(stage, sce
     assert (moved["base"]["ref"], moved["merged"]) == ("main", False)
     [reply] = await stage.replies(child)
     assert "follows it to `main`" in reply and "needs approving again" in reply
+    assert ("git rebase --onto" in reply) == (via != "merge")
 
     await stage.wait()
     await stage.approve(child)
@@ -59,3 +63,25 @@ async def test_a_forks_branch_of_the_same_name_is_no_parent(stage):
     number = await stage.open({"core/second.py": "y\n"}, base="change-0")
     await stage.approve(number)
     assert await stage.merged(number)
+
+
+async def test_a_strangers_pull_request_from_a_branch_holds_nothing_up(stage):
+    await stage.set_up(LANDS.format("merge"))
+    await stage.admin.push(stage.repo, "gpu-port", {"other.py": "x\n"}, start="main")
+    await stage.outsider.open_pull(stage.repo, stage.repo, "gpu-port", "Not my branch")
+    number = await stage.open(base="gpu-port")
+    await stage.approve(number)
+    assert await stage.merged(number)
+
+
+async def test_a_child_that_github_moves_itself_needs_approving_again(stage):
+    await stage.set_up(LANDS.format("merge"))
+    parent, child = await stack(stage)
+    await stage.stop()
+    await stage.maintainer.merge(stage.repo, parent)
+    await stage.maintainer.delete_branch(stage.repo, "lower")
+    await stage.start()
+    await stage.look_again("pull", child)
+    moved = await stage.pull(child)
+    assert (moved["base"]["ref"], moved["state"], await stage.replies(child)) == ("main", "open", [])
+    assert "Waiting for a review" in await stage.status(child)

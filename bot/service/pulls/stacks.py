@@ -20,7 +20,7 @@ async def read_parent(context: RepoContext, repo: Repo, pull: Pull, rules: Rules
     """Return the pull request whose branch is this one's base, unless that branch is long-lived."""
     if not may_be_stacked(repo, pull, rules):
         return None
-    parent = await github_stacks.find_parent(context.client, repo, pull)
+    parent = await github_stacks.find_parent(context.client, repo, pull, context.reader.role)
     if parent is None or await github_stacks.is_protected(context.client, repo, pull.base):
         return None
     if parent.state == "closed":
