@@ -118,6 +118,11 @@ def _check_ready(connection: Connection, known: KnownRepo, stored: EffectiveMode
         raise NotReady(f"Nobody has seen a full preview for {known.name} in the last day. {again} first.")
     if stored.previewed_rules != _swept_rules(connection, known.id):
         raise NotReady(f"The rules of {known.name} are not those that were previewed. {again} again.")
+    if _current_survey(stored, stored.previewed_rules) is None:
+        raise NotReady(
+            f"The server has yet to read the App's permissions on {known.name}. "
+            "If it is running and not paused, try again in a moment."
+        )
     if "pushed" in shadow_store.awaited(connection, known.id)[1]:
         raise NotReady(
             f"The server has yet to see whether a push to {known.name} changed its rules. "

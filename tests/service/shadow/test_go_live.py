@@ -12,7 +12,7 @@ from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
 from bot.model.modes import FEATURES, EffectiveModes, RepoSurvey
 from bot.model.records import OutboxItem
-from bot.model.shadow import Memory, Observation
+from bot.model.shadow import Memory, Observation, PlannedAction
 from bot.service.app.service import MODE_CLEAN_UPS
 from bot.service.controls import mode_store, modes
 from bot.service.doctor import machine
@@ -23,6 +23,7 @@ from bot.service.shadow.go_live import NotReady
 from bot.store import audit, queue, replicas, repos, tables
 from bot.store.database import Database
 from bot.text.shadow import CHECKS_END, HOLDS_UNHEEDED
+from bot.text.shadow import step as in_words
 from tests.policy.cases import HEAD, START
 from tests.support.controls import invoke
 
@@ -49,7 +50,9 @@ def preview(db):
     return db.call(go_live.preview, db.call(repos.find, 1))
 
 
-def confirm(db, now=START):
+def confirm(db, now=START, surveyed=True):
+    if surveyed and not (stored := db.call(mode_store.find, 1)).survey:
+        db.call(mode_store.put, 1, replace(stored, survey=RepoSurvey("", "rules")))
     return db.call(go_live.confirm, db.call(repos.find, 1), "terminal:operator", now)
 
 
@@ -81,6 +84,17 @@ def test_a_preview_says_how_much_of_the_backlog_it_lacks(db):
     assert preview(db).unseen is None
     with pytest.raises(NotReady, match="whether a push"):
         confirm(db)
+
+
+def test_a_partial_preview_does_not_spare_the_check_of_permissions(db):
+    follow(db, OFF, LIVE)
+    db.call(go_live.note_seen, 1, preview(db), START)
+    with pytest.raises(NotReady, match="yet to read the App's permissions"):
+        confirm(db, surveyed=False)
+
+
+def test_a_reaction_is_shown_as_people_see_it():
+    assert in_words(PlannedAction("commands", "react", "THUMBS_UP")).endswith(" 👍")
 
 
 def test_a_preview_counts_for_a_day_and_only_for_the_features_that_it_showed(db):
@@ -167,6 +181,7 @@ def test_going_live_with_jobs_but_not_review_says_that_hold_stops_nothing(tmp_pa
     with closing(Database.open(f"sqlite:///{tmp_path}/pullwright.db")) as db:
         db.call(repos.remember, 1, "acme/library", 1, START)
         follow(db, SHADOW, RepoModes(mode="shadow", features={"commands": "live", "jobs": "live"}))
+        db.call(mode_store.put, 1, replace(db.call(mode_store.find, 1), survey=RepoSurvey("", "rules")))
     for line in ("preview acme/library --partial", "go-live acme/library"):
         assert (
             HOLDS_UNHEEDED in invoke({"PULLWRIGHT_DATA_DIR": str(tmp_path)}, "shadow", *line.split()).output
