@@ -149,8 +149,10 @@ def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: 
 def _standing(ledger: Ledger, agreement: Agreement, account: Account, people: _People) -> text.Standing:
     """Tell why an account that is not covered once was, if it was."""
     records = ledger.snapshot.records
-    lapsed = (one for one in records.listings if one.agreement == agreement.id)
-    if any(_names(one, account, people) and one.company not in agreement.companies for one in lapsed):
+    listed = (one for one in records.listings if one.agreement == agreement.id)
+    lapsed = [one for one in listed if one.company not in agreement.companies]
+    in_teams = (ledger.ask.in_listed_team(account, one, False) for one in lapsed if one.kind == "team")
+    if any(_names(one, account, people) for one in lapsed) or any(in_teams):
         return "company lapsed"
     if _versions_signed(ledger, agreement, account):
         return "outdated"

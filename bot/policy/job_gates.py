@@ -1,5 +1,6 @@
 """Decides what a job's run means for its gate: who must act, and how."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from bot.model.plan import Check, Gate
@@ -52,3 +53,16 @@ def run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gat
     # The position is left to the check, so that the status comment is not rewritten as the queue moves.
     title = describe(replace(run, booking=Booking()))[0] if wait and wait.position else check.title
     return gate(check.name, Cause.JOB_UNDER_WAY, (code(title), ""), place, run.created_at)
+
+
+def behind_needs(waiting: Gate, needs: Iterable[Gate]) -> Gate:
+    """Give a job that waits for its needs the owner of one that is stuck, yet holds nothing up itself."""
+    for need in needs:
+        if need.cause is None:
+            cause, words = Cause.JOB_MISCONFIGURED, gates.need_overridden(need.name)
+        elif not need.required and need.owner != "nobody":
+            cause, words = need.cause, gates.need_stuck(need.name, (need.summary, need.next_step))
+        else:
+            continue
+        return gate(waiting.name, cause, words, waiting.place, waiting.since)
+    return waiting

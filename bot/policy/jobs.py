@@ -18,7 +18,7 @@ from bot.model.turns import Cause
 from bot.policy import manual, queueing, trust
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, check_of, gate
-from bot.policy.job_gates import run_gate
+from bot.policy.job_gates import behind_needs, run_gate
 from bot.policy.ledger import Ledger
 from bot.text import gates
 from bot.text.runs import describe
@@ -267,6 +267,10 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
                 why = Cause.JOB_OF_DRAFT if ledger.pull.draft else Cause.JOB_NEEDS_GRANT
                 words, ungranted = _waiting_for_grant(ledger), True
             found = gate(name, why, words, place, since)
+            if why is Cause.JOB_NEEDS_JOBS:
+                unmet = [one for one in jobs.findings.gates if one.name in blocked]
+                unmet = [one for one in unmet if one.cause or ledger.override(one.name)]
+                found, check = behind_needs(found, unmet), check_of(found)
         required = rule.required and (name in jobs.needed or name in unknown)
         jobs.findings.gates.append(replace(found, required=required))
         jobs.findings.checks.append(check or check_of(found))

@@ -169,6 +169,15 @@ def needs_jobs(names: Sequence[str]) -> Words:
     return f"Waiting for {codes(names)} to pass", ""
 
 
+def need_stuck(name: str, its_words: Words) -> Words:
+    return f"Cannot start until {code(name)} has passed. {its_words[0]}", its_words[1]
+
+
+def need_overridden(name: str) -> Words:
+    summary = f"Cannot start, as it needs {code(name)}, which was overridden and so will not pass"
+    return summary, "A maintainer has this job overridden too."
+
+
 def after_failed_job(cause: Cause, entries: Sequence[str], base: str) -> str:
     """Advise on a job that did not pass. `entries` are those who may run it again."""
     retest = f"{who(entries)} comments `/retest`."

@@ -139,6 +139,10 @@ async def test_a_domain_covers_only_an_address_that_github_links_to_that_account
         await post(stage, client, LIST, kind="domain", name="@partner.example")
     assert [await state(stage, one) for one in (covered, other)] == ["success", "failure"]
     assert "Not signed by `@outsider`. No account has the address" in await summary(stage, borrowed)
+    for person in (employee, stage.outsider):
+        async with visiting(stage, person) as client:
+            page = (await fetch(client, f"{stage.url}/cla/acme")).page
+        assert ("while you commit with your partner.example address" in page) == (person is employee)
 
     await restart_with(stage, **partner(stage, domains=["other.example"]))
     assert await state(stage, covered) == "failure"

@@ -1,7 +1,9 @@
 """A conflict with the base is noticed although GitHub announces none, and is at first unsure of it."""
 
+import pytest
 from sqlalchemy import select
 
+from bot.service.reconcile.sweep import conflict_delay
 from bot.store.tables import work
 
 RULES = "review: {approvals: 1, conflict_label: needs-rebase}\nland: {via: merge}"
@@ -40,3 +42,8 @@ async def test_a_push_to_the_base_makes_it_the_authors_turn_until_the_conflict_i
     await sweep_when_due(stage)
     assert await stage.merged(number)
     assert "needs-rebase" not in await stage.labels(number)
+
+
+@pytest.mark.parametrize(("open_pulls", "seconds"), [(1, 60), (200, 60), (201, 90), (2000, 600)])
+def test_the_sweep_after_a_push_waits_longer_for_a_longer_list(open_pulls, seconds):
+    assert conflict_delay(open_pulls) == seconds

@@ -16,11 +16,12 @@ from bot.policy.progress import sum_up
 from bot.policy.turns import whose_turn
 from bot.text import merging
 from tests.policy.cases import BOT, HEAD, START
-from tests.policy.story import COLLEAGUE, MAINTAINER, OUTSIDER, Story, app, with_records
+from tests.policy.story import ADMIN, COLLEAGUE, MAINTAINER, OUTSIDER, Story, app, with_records
 
 REVIEW = "review: {approvals: 1}"
 OWNERS = "review: {code_owners: true}"
 JOB = "jobs: {unit: {run: sleep}}"
+AFTER_OPTIONAL = "jobs: {a: {run: 'false', required: false}, b: {run: sleep, needs: [a]}}"
 LANDS = "land: {via: merge, auto: false}"
 OUTSIDE = "land: {checks: [lint]}"
 ASKS = "labels: {question: {awaits_author: true}}"
@@ -34,6 +35,8 @@ class Case(Story):
     conflicts = ("a.py", "b.py")
 
     def _answer(self, question):
+        if question.kind == "listed":
+            return int(question.subject.startswith("firm/devs "))
         return self.conflicts if question.kind == "conflicts" else super()._answer(question)
 
     def then(self, step, *args, **keywords):
@@ -136,10 +139,17 @@ WAYS = [
     ("CLA_COMPANY_LAPSED",
      lambda: unsigned(listings=(Listing("acme", "firm", "account", "outsider", OUTSIDER.id),)),
      "operator", "The company signs this version"),
+    ("CLA_COMPANY_LAPSED", lambda: unsigned(listings=(Listing("acme", "firm", "team", "firm/devs", 1),)),
+     "operator", "The company signs this version"),
+    ("CLA_UNSIGNED", lambda: unsigned(listings=(Listing("acme", "firm", "team", "firm/sales", 1),)),
+     "author", "comment `/cla sign`"),
     ("JOB_NEEDS_GRANT", lambda: Case(JOB), "maintainer", "write access adds the label"),
     ("JOB_OF_DRAFT", lambda: Case(JOB, draft=True), "author", "A draft is tested only when asked"),
     ("JOB_NEEDS_JOBS", lambda: granted("jobs: {a: {run: sleep}, b: {run: sleep, needs: [a]}}"),
      "nobody", "Waiting for `a`"),
+    ("JOB_FAILED", lambda: granted(AFTER_OPTIONAL), "author", "The author pushes a fix"),
+    ("JOB_MISCONFIGURED", lambda: granted(AFTER_OPTIONAL).then("say", ADMIN, f"/override a flaky {HEAD}"),
+     "maintainer", "it needs `a`, which was overridden"),
     ("JOB_UNDER_WAY", granted, "nobody", "Running"),
     ("JOB_PAUSED", paused_pool, "operator", "when the operator resumes"),
     ("JOB_FAILED", ended, "author", "The author pushes a fix"),

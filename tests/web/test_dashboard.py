@@ -12,6 +12,7 @@ import aiohttp
 import pytest
 import pytest_asyncio
 
+from bot.model.controls import AuditEntry
 from bot.model.mirror_status import Flow, MirrorStatus
 from bot.model.modes import FEATURES, EffectiveModes
 from bot.service.controls import mode_store, pauses
@@ -20,6 +21,7 @@ from bot.service.sync import store as sync_store
 from bot.store import audit, queue, repos
 from bot.store.database import StoreError
 from bot.web import query_queues
+from tests.policy.cases import START
 from tests.support.browser import chromium, fetch, text_of, visiting
 from tests.support.dashboard import CANARIES, HOSTILE, filled_dashboard, park
 
@@ -204,7 +206,10 @@ async def test_buttons_need_an_admin_their_token_and_a_form_that_makes_sense(sce
             reply = await admin("/admin/pause", "POST", **pause | change)
             assert (reply.status, said in reply.page) == (400, True)
         assert (await admin("/admin/retry", "POST", kind="none")).status == 400
+        override = AuditEntry(START, "override", "admin", stage.repo.id, subject="override lint")
+        await stage.service.db.run(audit.add, override)
         trail = text_of((await repo_admin("/repos/acme/library/audit")).page)
+        assert "Override lint" in trail
         assert ("Grant approve" in trail, "Import" in trail) == (True, False)
         assert "Import main" in text_of((await admin("/repos/acme/library/audit?show=syncs")).page)
     async with asking(scene, stage.maintainer) as maintainer:

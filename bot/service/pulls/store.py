@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from bot.model.pulls import Pull
 from bot.model.snapshot import Snapshot
@@ -55,6 +55,10 @@ def held_open(connection: Connection, repo_id: int) -> dict[int, Seen]:
     """Return the pull requests that are open in our records, by number."""
     rows = connection.execute(select(pulls.c.pull, *_COLUMNS).where(pulls.c.repo_id == repo_id, pulls.c.open))
     return {row[0]: Seen(*row[1:]) for row in rows}
+
+
+def count_open(connection: Connection, repo_id: int) -> int:
+    return connection.scalar(select(func.count()).where(pulls.c.repo_id == repo_id, pulls.c.open)) or 0
 
 
 def with_head(connection: Connection, repo_id: int, head: str) -> list[int]:
@@ -144,15 +148,28 @@ def last_snapshots(
 ) -> tuple[list[Snapshot], int]:
     """Return the stored snapshots of the newest open pull requests, and how many there are in all."""
     others = (pulls.c.repo_id == repo_id, pulls.c.pull != except_pull, pulls.c.snapshot.is_not(None))
+    total = connection.scalar(select(func.count()).select_from(pulls).where(*others)) or 0
+    return _snapshots(connection, others, limit), total
+
+
+def snapshots_involving(connection: Connection, account_id: int, limit: int) -> list[Snapshot]:
+    """Return the stored snapshots of some open pull requests that an account opened or has commits in."""
+    theirs = (people.c.part == "signer", people.c.person == str(account_id), pulls.c.snapshot.is_not(None))
+    return _snapshots(
+        connection, (*theirs, people.c.repo_id == pulls.c.repo_id, people.c.pull == pulls.c.pull), limit
+    )
+
+
+def _snapshots(connection: Connection, which: Iterable[ColumnElement[bool]], limit: int) -> list[Snapshot]:
     found = []
     for blob in connection.scalars(
-        select(pulls.c.snapshot).where(*others).order_by(pulls.c.pull.desc()).limit(limit)
+        select(pulls.c.snapshot).where(*which).order_by(pulls.c.pull.desc()).limit(limit)
     ):
         try:
             found.append(msgspec.json.decode(zlib.decompress(blob), type=Snapshot))
         except msgspec.ValidationError:
             continue  # Another version wrote it; the next reconcile writes it again.
-    return found, connection.scalar(select(func.count()).select_from(pulls).where(*others)) or 0
+    return found
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:

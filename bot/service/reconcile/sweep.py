@@ -1,5 +1,6 @@
 """Finds the changes that no webhook announced, and changes of rules."""
 
+import math
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
@@ -37,9 +38,14 @@ log = structlog.get_logger()
 # GitHub does not announce every loss of access, so the rights behind a green check are read this often.
 RIGHTS_LAST = timedelta(hours=1)
 # Nor does it announce that a push to a base has made a conflict. It starts to look when it is first asked,
-# so a sweep follows a push after this long, and one more if answers were missing.
-CONFLICT_SECONDS = 60.0
+# so a sweep follows a push, and one more if answers were missing. They wait longer for a longer list, and so
+# read at most 120 pages an hour however many pushes there are.
+CONFLICT_SECONDS, _SECONDS_A_PAGE, _PULLS_A_PAGE = 60.0, 30.0, 100
 _ASKED_AGAIN = cachetools.LRUCache[tuple[int, str], bool](10_000)
+
+
+def conflict_delay(open_pulls: int) -> float:
+    return max(CONFLICT_SECONDS, _SECONDS_A_PAGE * math.ceil(open_pulls / _PULLS_A_PAGE))
 
 
 def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
@@ -75,8 +81,8 @@ async def _follow_rules(
 
     def wake(connection: Connection) -> None:
         _wake_branch(connection, known.id, rulebook.rules)
-        if sweep_soon:
-            queue.make_due(connection, Key("sweep", known.id), CONFLICT_SECONDS)
+        if sweep_soon and (open_pulls := pull_store.count_open(connection, known.id)):
+            queue.make_due(connection, Key("sweep", known.id), conflict_delay(open_pulls))
 
     if now != known.swept_rules:
         await go_live.hold_to_preview(context, await context.db.run(mode_store.find, known.id), rulebook)
@@ -96,7 +102,7 @@ def _again_for_conflicts(repo: Repo, listed: Mapping[int, ListedPull]) -> float 
     if tip in _ASKED_AGAIN or all(one.conflicting is not None for one in listed.values()):
         return None
     _ASKED_AGAIN[tip] = True
-    return CONFLICT_SECONDS
+    return conflict_delay(len(listed))
 
 
 def _compare(connection: Connection, repo_id: int, listed: Mapping[int, ListedPull], now: datetime) -> None:

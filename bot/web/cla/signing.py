@@ -16,7 +16,7 @@ from bot.config.settings.environment import Settings
 from bot.model.cla import Agreement, Signature
 from bot.model.people import Account
 from bot.service.cla import signatures
-from bot.service.dashboard.cla_coverage import covering_company
+from bot.service.dashboard.cla_coverage import covering_listing
 from bot.service.pulls.memberships import Memberships
 from bot.service.runtime.context import Clock
 from bot.service.runtime.wakeup import Wakeup
@@ -104,11 +104,12 @@ class _AgreementPage:
             (one for one in in_force if one.agreement == agreement.id),
             key=lambda one: (one.version == agreement.version, agreement.accepts(one.version)),
         )
-        company = await covering_company(self._db, self._memberships, agreement, visitor)
+        listing = await covering_listing(self._db, self._memberships, agreement, visitor)
         return {
             "signature": signed[-1] if signed else None,
             "revoked": (agreement.id, visitor.id) in revoked,
-            "employer": company and self._config.agreements[agreement.id].companies[company].name,
+            "employer": listing and self._config.agreements[agreement.id].companies[listing.company].name,
+            "domain": listing.name if listing and listing.kind == "domain" else None,
         }
 
     async def show(

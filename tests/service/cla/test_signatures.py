@@ -2,6 +2,8 @@
 
 # ruff: noqa: F811
 
+import asyncio
+import time
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -123,3 +125,17 @@ def test_an_imported_record_of_texts_keeps_their_order_and_the_served_words_stan
     assert [one.text for one in db.call(agreements.served)] == ["Text", "Other words"]
     db.call(agreements.serve, [replace(AGREEMENT, version="2")], START)
     assert [one.text for one in db.call(agreements.served)] == ["Text", "Text"]
+
+
+async def test_a_form_that_is_posted_several_times_at_once_is_recorded_once(db):
+    def slowly(connection, write, *args):
+        is_new = write(connection, *args)
+        time.sleep(0.02)  # Keeps the transaction open while the others read.
+        return is_new
+
+    signature = Signature("acme", "1", "0" * 64, AUTHOR, START, "the form")
+    listing = Listing("acme", "firm", "domain", "firm.example")
+    signed = [db.run(slowly, signatures.sign_once, signature, {}) for _ in range(4)]
+    assert sum(await asyncio.gather(*signed)) == 1
+    changes = [ListChange(str(id), "add", listing, AUTHOR, START) for id in range(4)]
+    assert sum(await asyncio.gather(*(db.run(slowly, companies.record, one) for one in changes))) == 1
