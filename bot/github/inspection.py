@@ -102,6 +102,17 @@ async def branch_rules(client: Client, repo: str, branch: str) -> dict[int, list
     return rules
 
 
+async def required_checks(client: Client, repo: str, branch: str) -> set[str]:
+    """Return the names of the checks that a branch's rulesets and its classic protection require."""
+    names = repo_parts(repo) | {"branch": branch}
+    classic = (await client.getitem(_REPO + "/branches/{branch}", names)).get("protection") or {}
+    found = set((classic.get("required_status_checks") or {}).get("contexts", ()))
+    async for rule in client.getiter(_REPO + "/rules/branches/{branch}?per_page=100", names):
+        listed = (rule.get("parameters") or {}).get("required_status_checks", ())
+        found.update(check["context"] for check in listed)
+    return found
+
+
 async def rulesets(client: Client, repo: str, branch: str) -> list[Ruleset]:
     found = []
     for number, rules in (await branch_rules(client, repo, branch)).items():

@@ -4,11 +4,13 @@ GitHub builds one group for each entry, with all the entries ahead of it. The gr
 entry's pull request, so they stop as any of its runs do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+from bot.config.loader.patterns import name_matches
 from bot.config.rules.jobs import JobRule, with_needs
+from bot.config.rules.schema import Rules
 from bot.model.digests import digest
 from bot.model.merge_groups import GroupContents, GroupMember, ListedEntry
 from bot.model.plan import Check, Gate
@@ -50,6 +52,13 @@ def contents_of(commit: str, tip: str, listed: Sequence[ListedEntry]) -> GroupCo
         heads.append((entry.number, entry.head))
         commit = entry.built_on
     return GroupContents(tip, tuple(reversed(heads))) if heads else None
+
+
+def unrequired(rules: Rules, job_names: Collection[str], required: Collection[str]) -> list[str]:
+    """Return the jobs and outside checks that GitHub's queue would not wait for, given those it requires."""
+    own = [] if rules.land.check in required else [name for name in job_names if name not in required]
+    outside = [check.name for check in rules.land.queue.checks]
+    return own + [name for name in outside if not any(name_matches([name], one) for one in required)]
 
 
 def _member(ledger: Ledger, job_gates: Sequence[Gate]) -> GroupMember:

@@ -64,5 +64,10 @@ def group_failed(jobs: Sequence[str]) -> Words:
     return f"{names} did not pass on this group", "GitHub takes the pull request out of its queue."
 
 
+def not_required(checks: Sequence[str]) -> str:
+    names = joined([one_line(name, 60) for name in checks], most=5)
+    return f"GitHub's merge queue would merge without waiting for {names}, which the branch must require"
+
+
 def taken_out(for_pause: bool) -> str:
     return f"from GitHub's merge queue, as {'landing is paused' if for_pause else 'a gate is open again'}"

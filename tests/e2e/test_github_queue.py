@@ -49,3 +49,11 @@ async def test_a_pause_and_a_hold_take_it_out_and_cancel_the_groups_run(stage):
     assert [run.cancelled for run in await stage.runs(number)] == [
         "GitHub's merge queue no longer needs this run"
     ] * 2
+
+
+async def test_nothing_joins_a_queue_that_would_not_wait_for_its_jobs(stage):
+    await set_up(stage, "true", {"via": "squash"})
+    stage.github.protect(stage.repo, "main", [])
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number)
+    assert "without waiting for tests" in await stage.status(number) and not group(stage, number)

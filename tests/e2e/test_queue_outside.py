@@ -62,10 +62,25 @@ async def test_a_branch_that_is_no_longer_needed_is_removed(stage, mishap):
         await stage.look_again("land")
     else:
         await stage.stop()
+        # One that a restored backup has no record of, and a person's.
+        for name in (f"main/{stage.repo.tip('main')[:12]}", "mine"):
+            stage.git(stage.repo.path, "update-ref", f"refs/heads/pullwright/queue/{name}", "main")
         await stage.start()
         await stage.admin.push(stage.repo, "main", {".github/pullwright.yaml": "version: 1\n"})
     await stage.settle()
     assert not pushed(stage) and not await stage.merged(number)
+    assert bool(stage.repo.tip("pullwright/queue/mine")) == (mishap == "rules")
+
+
+async def test_nothing_is_pushed_in_shadow(stage):
+    await stage.set_up(
+        RULES, server={"modes": {"acme/*": {"mode": "live", "features": {"landing": "shadow"}}}}
+    )
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number)
+    await stage.look_again("land")
+    assert (await stage.service.db.run(queue_store.of_repo, stage.repo.id))["main"].candidates
+    assert not pushed(stage)
 
 
 async def trouble(stage):

@@ -64,7 +64,7 @@ EXTRAS: Mapping[str, Extra] = {
         Need(reads=("actions",)),
     ),
     "workflow changes": Extra(
-        "Merging changes to .github/workflows/", Need(writes=("workflows",)), "landing"
+        "Merging and queueing changes to .github/workflows/", Need(writes=("workflows",)), "landing"
     ),
     "issue notifications": Extra("Notifications as comments on an issue", Need(writes=("issues",))),
 }
@@ -166,7 +166,7 @@ def extras_used(rules: Rules, private: bool = False) -> Iterator[str]:
         yield "teams"
     if any(job.workflow for job in rules.jobs.values()):
         yield "workflow jobs"
-    if private and rules.land.checks:
+    if private and (rules.land.checks or rules.land.queue.checks):
         yield "workflow results"
     if rules.land.via in ("merge", "squash", "rebase"):
         yield "workflow changes"

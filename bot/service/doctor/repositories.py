@@ -19,7 +19,7 @@ from bot.model.modes import FEATURES, Feature, Mode
 from bot.model.pulls import Repo
 from bot.service.app.service import Service
 from bot.service.doctor import app as app_checks
-from bot.service.doctor import mirrors
+from bot.service.doctor import mirrors, queues
 from bot.service.doctor.finding import Finding
 from bot.service.doctor.outsiders import AgreementUse
 from bot.service.runtime import rules
@@ -107,7 +107,7 @@ class Survey:
             files = await context.files(repo.default_commit, *LOCATIONS)
             if permissions.owners_name_team(next(filter(None, files.values()), b"")):
                 extras.add("teams")
-        if rules.cla.is_on or rules.jobs or rules.land.check:
+        if rules.cla.is_on or rules.jobs or rules.land.check or rules.land.queue.checks:
             try:
                 in_force = await inspection.branch_rules(context.client, repo.name, repo.default_branch)
             except Refused:
@@ -173,6 +173,8 @@ class Survey:
                         use.command_is_open &= bool({"anyone", "author"} & set(one.rules.who_may("cla")))
                     used = {feature: its_modes[feature] for feature in permissions.features_used(one.rules)}
                     extras = await self._extras(context, repo, one.rules)
+                    if its_modes["landing"] != "off":
+                        found += await queues.branch_rules(context, repo, one.rules, "merge queue" in extras)
                     wanted.add(permissions.wanted(permissions.with_extras(used, extras)))
                 if (mirror := self.mirror_files.get(name.lower())) and modes["mirror"] != "off":
                     app_pushes, more = await self._mirror(context, repo, mirror, modes["mirror"])

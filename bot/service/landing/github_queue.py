@@ -1,18 +1,30 @@
-"""Follows a landing through GitHub's own merge queue. It runs in the pull request's reconcile."""
+"""Follows a landing through GitHub's own merge queue."""
 
 from sqlalchemy import Connection
 
-from bot.github import merge_queue
+from bot.github import inspection, merge_queue
 from bot.model.controls import AuditEntry
 from bot.model.records import Landing
 from bot.policy.lag import ApiLag
-from bot.policy.merge_groups import LAG, next_move
+from bot.policy.merge_groups import LAG, next_move, unrequired
+from bot.policy.queueing import queue_jobs
 from bot.service.controls import pauses
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.runtime.context import RepoContext
 from bot.store import audit, queue
 from bot.text import outside_queue as text
+
+
+async def objection(context: RepoContext, seen: Evaluation) -> str:
+    """Say why the pull request must not join: GitHub waits only for the checks that the branch requires."""
+    rules, pull = seen.rulebook.rules, seen.snapshot.pull
+    jobs = [one.name for one in seen.plan.gates if one.required and one.name in queue_jobs(rules)]
+    if not (pull.has_merge_queue and rules.land.via != "mirror" and (jobs or rules.land.queue.checks)):
+        return ""
+    required = await inspection.required_checks(context.client, seen.snapshot.repo.name, pull.base)
+    missing = unrequired(rules, jobs, required)
+    return text.not_required(missing) if missing else ""
 
 
 def wake_if_paused(connection: Connection, repo_id: int) -> None:
@@ -31,7 +43,7 @@ def _store(connection: Connection, repo_id: int, number: int, landing: Landing) 
 async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float | None:
     """Take a pull request out that may no longer land, and store how its stay ended.
 
-    Returns the seconds until it must be looked at again, if it must.
+    It runs in the reconcile, and returns the seconds until it must be looked at again, if it must.
     """
     snapshot, db, repo_id, again_in = seen.snapshot, context.db, context.known.id, None
     pull, is_live = snapshot.pull, seen.modes.is_live("landing")

@@ -13,6 +13,7 @@ from bot.model.controls import AuditEntry
 from bot.model.modes import EffectiveModes
 from bot.model.records import Landing, LandingState
 from bot.service.controls.pauses import stop_if_paused, unless_paused
+from bot.service.landing import github_queue
 from bot.service.landing.landers import (
     Action,
     ClearedCommit,
@@ -157,6 +158,8 @@ class LandingTurn:
             return lander
         if not await is_tested(seen):
             return LandingOutcome("wanted")
+        if objection := await github_queue.objection(context, seen):
+            return LandingOutcome("failed", objection)
         if not await context.db.run(landings.start, repo_id, number, wanted):
             return LandingOutcome("withdrawn")
         with unless_stopped(context.db, seen), lag.only_while_current(context.db, seen.snapshot, began):

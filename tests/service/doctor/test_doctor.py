@@ -49,10 +49,22 @@ def assert_starts(found, *starts):
     assert len(found) == len(starts), found
 
 
+async def test_a_ruleset_that_forbids_the_queues_branches_is_found(stage):
+    await stage.set_up("land: {via: squash, queue: {checks: [lint]}}", start=False)
+    stage.github.add_ruleset(stage.repo, "top level", "*", ["creation"])
+    stage.github.add_ruleset(stage.repo, "bypassed", "~ALL", ["creation"], [stage.app])
+    stage.github.add_ruleset(stage.repo, "keep", "**/*", ["deletion"])
+    assert_starts(await errors(stage), f"problem branch-rules {stage.repo.full_name}: the ruleset 'keep'")
+
+
 async def test_missing_permissions_and_events_follow_from_the_rules_and_the_mode(stage):
     rules = "trust: {teams: [acme/partners]}\njobs: {tpu: {workflow: tpu.yml}}\nland: {via: squash}"
     await stage.set_up(rules, start=False)
     stage.github.add_ruleset(stage.repo, "queue", "main", ["merge_queue"])
+    assert_starts(
+        await errors(stage), f"problem branch-rules {stage.repo.full_name}: GitHub's merge queue would merge"
+    )
+    stage.github.protect(stage.repo, "main", ["tpu"])
     assert await errors(stage) == []
 
     for name in ("members", "actions", "workflows", "organization_projects"):
