@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-from . import frames, outputs, processes, services
+from . import frames, last_command, outputs, processes, services
 from .script import Script
 from .workspace import Workspace
 
@@ -21,11 +21,15 @@ class Ending:
     problem: str = ""
     """A fixed code, never the job's own text, because the verdict may be public when the log is not."""
     files: list[outputs.Output] = field(default_factory=list)
+    failed_by_tests: bool = False
+    """Whether the job would have passed, but for the failed tests in its reports."""
 
     def stream(self) -> Iterator[bytes]:
         for file in self.files:
             yield from frames.of_file(*file)
-        yield frames.header("end", status=self.status, problem=self.problem)
+        yield frames.header(
+            "end", status=self.status, problem=self.problem, failed_by_tests=self.failed_by_tests
+        )
 
 
 def _copy(pipe: IO[bytes], log: IO[bytes]) -> None:
@@ -63,6 +67,13 @@ def _run_script(workspace: Workspace) -> Ending:
     return ending
 
 
+def _failed_by_tests(workspace: Workspace, ending: Ending) -> bool:
+    plan, reports = workspace.plan, [path for kind, _, path in ending.files if kind == "report"]
+    return not ending.problem and last_command.failed_by_tests(
+        workspace.root / "kit", plan["worker"], plan["run"], ending.status, reports
+    )
+
+
 def _gather(workspace: Workspace, ending: Ending, committed: outputs.Committed) -> None:
     try:
         ending.files += outputs.reports(workspace, committed)
@@ -70,7 +81,11 @@ def _gather(workspace: Workspace, ending: Ending, committed: outputs.Committed) 
         artifacts = outputs.artifacts(workspace)
         ending.files += artifacts
         # Outputs are required only of a passing run's first VM, and not of a rehearsal.
-        if ending.status or ending.problem or workspace.plan["worker"] or workspace.plan["rehearsal"]:
+        owes_outputs = not (workspace.plan["worker"] or workspace.plan["rehearsal"])
+        has_outputs = has_report and bool(artifacts or not workspace.plan["artifacts"])
+        if ending.status and (has_outputs or not owes_outputs):
+            ending.failed_by_tests = _failed_by_tests(workspace, ending)
+        if (ending.status and not ending.failed_by_tests) or ending.problem or not owes_outputs:
             return
         if not has_report:
             raise outputs.BadOutput("no-report", "No new file matches `reports`.")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from shlex import quote
 
-from . import notes, stand_in
+from . import last_command, notes, stand_in
 from .workspace import Workspace
 
 _FAULTS = ("lowering", "interpreting", "race")
@@ -81,11 +81,12 @@ class Script:
 
     def _run(self) -> list[str]:
         plan = self._plan
-        (self._kit / "run.sh").write_bytes(f"{plan['run']}\n".encode())
+        run = (last_command.watch(self._kit) if plan.get("has_quarantine") else "") + plan["run"]
+        (self._kit / "run.sh").write_bytes(f"{run}\n".encode())
         if plan["slice"] and plan["slice"]["processes"] > 1:
             return self._on_each_vm(plan["slice"]["processes"])
         if not plan["benchmarks"]:
-            return [plan["run"]]
+            return [run]
         # In a subshell, so that an `exit 0` or an `exec` does not skip the benchmarks.
         return [
             f"( . {self._at('run.sh')} )",

@@ -30,6 +30,8 @@ class Work:
     is_rehearsal: bool = False
     on_hold: Callable[[str], Awaitable[None]] | None = field(default=None, compare=False)
     """Is told again and again why a cluster holds the job back, or "" when it does not."""
+    quarantine: frozenset[str] = frozenset()
+    """The tests whose failures do not count."""
 
     @property
     def subject(self) -> Subject:

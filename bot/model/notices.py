@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
-Kind = Literal["scheduled", "landed", "tag", "culprit", "queue", "drift", "leak", "mirror", "parked"]
+Kind = Literal[
+    "scheduled", "landed", "tag", "culprit", "quarantine", "queue", "drift", "leak", "mirror", "parked"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 

@@ -116,6 +116,12 @@ class RunResult:
     """Whether the checkout or `setup` failed, or the script exited with 125 as it would for `git bisect`."""
     culprit: Finding | None = None
     """For a run that turned a branch red: what the search for the cause has found."""
+    quarantined: tuple[FailedTest, ...] = ()
+    """The tests that failed in quarantine. `failures` leaves them out. They are as private as the log."""
+    healthy_tests: tuple[str, ...] = ()
+    """The job's quarantined tests that have passed for long enough to be let out."""
+    lapsed_tests: tuple[str, ...] = ()
+    """The failed tests whose quarantine is past its date."""
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,7 @@ def combined(parts: Sequence[Run]) -> RunResult:
             :_MOST_FAILED_TESTS
         ],
         failed_tests=tuple(test for each in results for test in each.failed_tests)[:_MOST_FAILED_TESTS],
+        quarantined=tuple(test for each in results for test in each.quarantined),
         outputs={key: value for each in results for key, value in each.outputs.items()},
         preemptions=sum(each.preemptions for each in every),
         interruptions=sum(each.interruptions for each in every),

@@ -3,7 +3,7 @@
 It uses no I/O and no clock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import assert_never
@@ -68,9 +68,17 @@ def _has_base(subject: Subject) -> bool:
 
 
 def pass_to_reuse(
-    run: Run, fingerprint: RunFingerprint, earlier: Earlier, lasts: timedelta, now: datetime
+    run: Run,
+    fingerprint: RunFingerprint,
+    earlier: Earlier,
+    lasts: timedelta,
+    now: datetime,
+    quarantine: Collection[str] = (),
 ) -> Run | None:
-    """Return the newest pass with the same fingerprint, unless such a run has failed since."""
+    """Return the newest pass with the same fingerprint, unless such a run has failed since.
+
+    A pass that a quarantine allowed is reused only while its failed tests are still in `quarantine`.
+    """
     if not (run.request.reusable and fingerprint.reuse_key) or not _may_reuse(run.subject):
         return None
     same = [
@@ -83,6 +91,8 @@ def pass_to_reuse(
         if _is_verdict(result) and not result.reused:
             # Outputs often tell what changed since the base, which the tree does not determine.
             if result.conclusion != "success" or result.outputs or now - ended_at >= lasts:
+                return None
+            if any(test.name not in quarantine for test in result.quarantined):
                 return None
             if _may_speak_for(other, run):
                 return other
@@ -100,6 +110,7 @@ def reused(source: Run) -> RunResult:
         preemptions=0,
         retries=0,
         log_tail="",
+        healthy_tests=(),
     )
 
 
@@ -113,7 +124,8 @@ def _passed_in(result: RunResult, failing: RunResult) -> list[str]:
         all_ran = result.tests >= failing.tests
     else:
         all_ran = result.tests == failing.tests and 0 < result.failures == len(_failed(result))
-    return [name for name in _failed(failing) if name not in _failed(result)] if all_ran else []
+    failed_too = {*_failed(result), *(test.name for test in result.quarantined)}
+    return [name for name in _failed(failing) if name not in failed_too] if all_ran else []
 
 
 def _flaky(run: Run, fingerprint: RunFingerprint, result: RunResult, earlier: Earlier) -> Precedent | None:
@@ -124,7 +136,9 @@ def _flaky(run: Run, fingerprint: RunFingerprint, result: RunResult, earlier: Ea
         )
         if same and (theirs := other.result) and _ran_as_asked(theirs) and not theirs.reused:
             differing = [*_passed_in(theirs, result), *_passed_in(result, theirs)]
-            if differing or (theirs.conclusion == "success") != (result.conclusion == "success"):
+            is_opposite = (theirs.conclusion == "success") != (result.conclusion == "success")
+            # A quarantine can turn the same failure into a pass.
+            if differing or (is_opposite and not (theirs.quarantined or result.quarantined)):
                 witness, names = other, names + differing
     return _precedent(witness, sorted(set(names))) if witness else None
 

@@ -28,6 +28,7 @@ from bot.model.announcements import Announcement
 from bot.model.candidate_branches import CandidateBranch
 from bot.model.cla import ListChange
 from bot.model.culprits import Hunt
+from bot.model.flakes import Failures
 from bot.model.merge_groups import GroupMember
 from bot.model.mirror_status import MirrorStatus
 from bot.model.modes import EffectiveModes
@@ -670,6 +671,46 @@ mirror_status = Table(
     Column("repo_id", BigInteger, primary_key=True),
     Column("branch", Text, primary_key=True),
     Column("status", Json(MirrorStatus), nullable=False),
+)
+
+
+# --- Tests' history (service.runs.flakes) ---
+
+test_reports = Table(
+    "test_reports",
+    metadata,
+    _serial(),
+    _required("repo_id", BigInteger),
+    Column("run_id", Text, nullable=False, unique=True),
+    *map(_required, ("job", "commit", "tree", "setting", "suite")),
+    _required("at", Time),
+    _required("failures", Json(Failures)),
+    _required("chip_hours", Double),
+    _required("members_only", Boolean),
+    _required("has_flakes", Boolean),
+    Index("test_reports_by_job", "repo_id", "job", "serial"),
+    Index("test_reports_by_suite", "repo_id", "job", "suite"),
+    Index("test_reports_by_flakes", "repo_id", "has_flakes", "job"),
+)
+
+test_suites = Table(
+    "test_suites",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("job", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    _required("size", Integer),
+    _required("tests", LargeBinary),
+)
+
+test_streaks = Table(
+    "test_streaks",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("job", Text, primary_key=True),
+    Column("test", Text, primary_key=True),
+    _required("passes", Integer),
+    _required("members_only", Boolean),
 )
 
 

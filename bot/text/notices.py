@@ -18,6 +18,7 @@ _EVENTS: dict[Kind, tuple[str, str]] = {
     "landed": ("a run after landing failed", "the run after landing passes again"),
     "tag": ("a run for a tag failed", "the run for a tag passes again"),
     "culprit": ("the search for the culprit has ended",) * 2,
+    "quarantine": ("a test's quarantine is due for review",) * 2,
     "queue": ("the merge queue is held by its base branch", "the merge queue moves again"),
     "drift": ("the mirror has drifted, and exports have stopped", "the mirror's drift is mended"),
     "leak": ("the mirror refused to publish a change", "the mirror's refusal is mended"),
@@ -56,7 +57,8 @@ def headline(notice: Notice, quote: Quote) -> str:
     )
     where += f" {quote(notice.subject, 100)}" if notice.subject else ""
     event = _EVENTS[notice.kind][not notice.failing]
-    return f"{'❌' if notice.failing else '✅'} {where}: {event}{' (in shadow)' if notice.in_shadow else ''}."
+    sign = "🔔" if notice.kind == "quarantine" else "❌" if notice.failing else "✅"
+    return f"{sign} {where}: {event}{' (in shadow)' if notice.in_shadow else ''}."
 
 
 def message(notices: Sequence[Notice], quote: Quote, site: str | None) -> str:

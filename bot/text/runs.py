@@ -8,7 +8,7 @@ from urllib.parse import quote
 from bot.model.accelerators import CUSTOM, is_gpu
 from bot.model.runs import CONFIDENCE, Benchmark, Rehearsal, Run, RunRequest, RunResult
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Suspect
-from bot.text import culprits, scheduling
+from bot.text import culprits, flakes, scheduling
 from bot.text.escape import block, code, fit, one_line
 from bot.text.phrases import count
 
@@ -147,6 +147,9 @@ def _headline(run: Run, result: RunResult) -> str:
         return "Rehearsal passed"
     if result.conclusion == "success" and result.benchmarks:
         return f"{verdict}: {_benchmark_tally(result.benchmarks)}"
+    if result.conclusion == "success" and result.quarantined:
+        aside = len(result.quarantined)
+        return f"{verdict}: {count(result.tests, 'test')}, of which {aside:,} failed in quarantine"
     if result.conclusion == "success":
         return f"{verdict}: {count(result.tests, 'test')}" if result.tests else verdict
     if result.conclusion == "failure" and result.failures:
@@ -216,6 +219,7 @@ def _details(run: Run, result: RunResult) -> list[str]:
         parts.append(f"It ran without {', '.join(map(code, result.withheld))}: {why_untrusted(run.request)}.")
     if result.details_url:
         parts.append(f"[See the run]({quote(result.details_url, safe=':/?&=#%')})")
+    parts += flakes.in_check(result)
     parts += culprits.in_check(result.culprit) + _benchmarks(result) + _failed_tests(result)
     if result.log_is_private:
         parts.append("This job's log is for members only, so it is not quoted here.")

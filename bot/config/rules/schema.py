@@ -33,6 +33,7 @@ from bot.config.rules.commands import COMMANDS
 from bot.config.rules.conditions import Condition
 from bot.config.rules.culprits import CulpritRules
 from bot.config.rules.jobs import JobRule, expand
+from bot.config.rules.quarantine import QuarantinedTest, QuarantineRule
 from bot.config.rules.queue import OutsideChecks, QueueRules
 from bot.model.problems import Place
 
@@ -222,6 +223,8 @@ class Rules(Section):
     """Who may use each command: `anyone`, `author`, a role or higher, or a team. `[]` turns it off."""
     jobs: dict[str, JobRule] = Field(default_factory=dict)
     """Test jobs by name."""
+    quarantine: dict[QuarantinedTest, QuarantineRule] = Field(default_factory=dict, max_length=500)
+    """Up to 500 tests by name, which still run but fail no check until a date."""
     land: LandRules = LandRules()
     """When and how a pull request lands."""
     culprits: CulpritRules = CulpritRules()

@@ -229,6 +229,7 @@ class Job:
             "worker": worker,
             "setup": rule.setup,
             "run": rule.run,
+            "has_quarantine": bool(self.work.quarantine),
             "timeout": rule.timeout.total_seconds(),
             "env": self._environment(worker),
             "secrets": dict(self.secrets),

@@ -34,6 +34,8 @@ class Tally:
     """How many tests ran. Skipped and disabled tests are not counted, and a re-run counts once."""
     failures: int = 0
     failed_tests: list[FailedTest] = field(default_factory=list)
+    unnamed_failures: int = 0
+    """How many more failures the suites declare than their cases show, beside `failures`."""
 
 
 class _Reader:
@@ -50,7 +52,7 @@ class _Reader:
         self._skipped = False
         self._message: str | None = None
         self._trace = ""
-        self._cases_failed = 0
+        self._cases_failed = self._failure_tags = 0
         self._declared_failed = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -64,6 +66,7 @@ class _Reader:
             self._skipped = any(attributes.get(key, "").lower() in _NOT_RUN for key in ("status", "result"))
         elif tag in ("failure", "error") and self._open[-1] == "testcase":
             self._message = self._message or attributes.get("message", "")
+            self._failure_tags += 1
         elif tag == "skipped":
             self._skipped = True
         elif tag in ("testsuite", "testsuites"):
@@ -85,6 +88,8 @@ class _Reader:
             # A suite that crashed may give a count and no cases.
             self._tally.failures += self._declared_failed
             self._tally.tests = max(self._tally.tests, self._tally.failures)
+        elif not self._open:
+            self._tally.unnamed_failures += max(0, self._declared_failed - self._failure_tags)
 
     def _count(self) -> None:
         """Count a case that ran. Cases of one name in one suite are attempts at one test.

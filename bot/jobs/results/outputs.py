@@ -30,6 +30,8 @@ class WorkerEnding:
     tally: Tally = field(default_factory=Tally)
     findings: JaxReports = field(default_factory=JaxReports)
     outputs: dict[str, str] = field(default_factory=dict)
+    failed_by_tests: bool = False
+    """Whether the harness puts the status down to the failed tests alone."""
 
     @property
     def passed(self) -> bool:
@@ -44,6 +46,7 @@ class _Header:
     executable: bool = False
     status: Annotated[int, msgspec.Meta(ge=0, le=255)] = 0
     problem: str = ""
+    failed_by_tests: bool = False
 
 
 class _Refused(Exception):
@@ -129,6 +132,7 @@ def _read_frames(
         end, body = stream.tell() + header.size, _body(stream, header.size)
         if header.kind == "end":
             ending.status, ending.problem = header.status, header.problem or ending.problem
+            ending.failed_by_tests = header.failed_by_tests
             return
         if header.kind == "cache":
             cache = job.assignment.caches.get(header.name)

@@ -10,7 +10,9 @@ from bot.jobs.inputs.placement import LOCAL_DISK, LOCAL_MEMORY
 from bot.jobs.results.job_outputs import MOST_OUTPUT_BYTES
 from bot.jobs.results.junit import MOST_FAILED_TESTS
 from bot.jobs.results.outputs import WorkerEnding
-from bot.model.runs import Benchmark, Conclusion, Phase, Rehearsal, RunResult
+from bot.jobs.results.quarantine import set_aside
+from bot.model.runs import Benchmark, Conclusion, FailedTest, Phase, Rehearsal, RunResult
+from bot.text.flakes import NOT_EXPLAINED
 
 PROBLEMS = {
     "timeout": "The job ran past its timeout of {timeout}.",
@@ -102,6 +104,8 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
 
     The first ending that did not pass gives the reason. All VMs run the same tests, which count once.
     """
+    judged = [set_aside(ending, job.work.quarantine) for ending in endings]
+    endings, aside = [left for left, _ in judged], {test.name: test for _, own in judged for test in own}
     failed = {test.name: test for ending in reversed(endings) for test in ending.tally.failed_tests}
     # When the probe fails on one VM, the others may fail for the lack of it.
     unsound = [ending for ending in endings if ending.problem in _INFRASTRUCTURE]
@@ -111,6 +115,7 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
         tests=max(ending.tally.tests for ending in endings),
         failures=max(len(failed), *(ending.tally.failures for ending in endings)),
         failed_tests=tuple(failed.values())[:MOST_FAILED_TESTS],
+        quarantined=tuple(aside.values()),
         infrastructure=bool(unsound),
         rehearsal=_rehearsal(job, bad or endings[0]),
         benchmarks=endings[0].findings.benchmarks,
@@ -119,7 +124,10 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
     if bad:
         conclusion: Conclusion = "timed_out" if bad.problem == "timeout" else "failure"
         is_unbuilt = bad.problem in ("checkout", "setup") or bad.status == _CANNOT_BE_TESTED
-        return replace(result, conclusion=conclusion, reason=_reason(job, bad), is_unbuilt=is_unbuilt)
+        reason = _reason(job, bad) + f" {NOT_EXPLAINED}" * bool(
+            aside and not (bad.problem or result.failures)
+        )
+        return replace(result, conclusion=conclusion, reason=reason, is_unbuilt=is_unbuilt)
     if reason := _against_benchmarks(job, result.benchmarks):
         return replace(result, conclusion="failure", reason=reason)
     return result
@@ -134,5 +142,6 @@ def conclude(job: Job, result: RunResult, seconds: float | None) -> RunResult:
             seconds=round(seconds, 1), withheld=job.assignment.withheld,
         )  # fmt: skip
     if job.assignment.rule.logs == "members":
+        result = replace(result, quarantined=tuple(FailedTest(test.name, "") for test in result.quarantined))
         return replace(result, failed_tests=(), members_failed_tests=result.failed_tests, log_is_private=True)
     return replace(result, log_tail=job.folder.log_tail())

@@ -33,6 +33,9 @@ def outcome_of(run: Run, red: RunResult) -> Outcome:
     assert result
     if result.skipped or result.conclusion == "cancelled":
         return "skip"
+    # A quarantine that begins during a hunt must not make the commits from then on look good.
+    if {test.name for test in result.quarantined}.intersection(failed_tests(red)):
+        return "fail"
     if result.conclusion == "success":
         return "pass"
     if _is_void(run, result):

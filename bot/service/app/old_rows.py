@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, Text, delete, exists, select, tuple_, type_coerce
 
 from bot.service.runs import store as run_store
+from bot.service.runs.flakes import history
 from bot.store import tables
 from bot.store.tables import bookings, observations, progress, timelines, trials
 
@@ -127,11 +128,17 @@ def benchmark_times(connection: Connection, before: datetime, _after: int) -> Ba
     return _by_serial(connection, tables.benchmark_times, tables.benchmark_times.c.at < before)
 
 
+def test_reports(connection: Connection, before: datetime, _after: int) -> Batch:
+    removed = history.drop_old(connection, before)
+    return Batch(removed, 0 if removed else None)
+
+
 HISTORY = {
     "runs": runs,
     "starts": manual_starts,
     "hunts": hunts,
     "benchmarks": benchmark_times,
+    "tests": test_reports,
     "pages": closed_pages,
     "observations": closed_observations,
 }

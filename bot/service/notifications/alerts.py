@@ -18,6 +18,7 @@ from bot.service.culprits.notices import of_hunts
 from bot.service.notifications import store as notice_store
 from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
+from bot.service.runs.flakes import quarantines
 from bot.service.sync import store as sync_store
 from bot.store import queue, repos
 from bot.store.database import advisory_lock
@@ -31,7 +32,7 @@ PARKED_QUIET = timedelta(hours=1)
 _OVERLAP = timedelta(minutes=10)
 _LONGEST_LOOKBACK = timedelta(days=1)
 _FEATURES: dict[Kind, Feature] = {
-    "scheduled": "jobs", "landed": "jobs", "tag": "jobs", "culprit": "jobs",
+    "scheduled": "jobs", "landed": "jobs", "tag": "jobs", "culprit": "jobs", "quarantine": "jobs",
     "drift": "mirror", "leak": "mirror", "mirror": "mirror",
     "queue": "landing",
 }  # fmt: skip
@@ -204,10 +205,12 @@ def check_alerts(connection: Connection, destinations: Mapping[str, Destination]
     statuses = sync_store.all_statuses(connection)
     current = [*notice_store.failing_jobs(connection), *(n for one in statuses for n in _of_mirror(one))]
     current += [*_of_queues(connection), *of_hunts(connection, now)]
+    active = repos.active(connection)
+    current += [notice for known in active for notice in quarantines.notices(connection, known, now)]
     # What came and went before anybody listened is not worth a notice.
     found = [*(transitions if read_up_to else ()), *current]
     parked = [one for one in queue.failing(connection) if one.parked]
-    names, modes = {one.id: one.name for one in repos.active(connection)}, mode_store.every(connection)
+    names, modes = {one.id: one.name for one in active}, mode_store.every(connection)
     for name, destination in destinations.items():
         recipient = _Recipient(connection, name, destination, names, modes)
         recipient.notify(found)

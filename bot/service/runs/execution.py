@@ -11,6 +11,7 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.config.rules.jobs import JobRule
+from bot.config.rules.schema import Rules
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import GitHubError, Gone
 from bot.jobs.dispatch import Runners, Unrunnable, Work
@@ -20,11 +21,14 @@ from bot.jobs.request import STOPPED, InfrastructureDown, Outage, RunStopped, un
 from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import RunFingerprint, Wait
-from bot.policy import reuse
+from bot.policy import flakes, reuse
 from bot.policy.parts import combined, deciding, first_attempts
 from bot.service.runs import benchmark_times, fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
+from bot.service.runs.flakes import quarantines
+from bot.service.runs.flakes import results as test_results
+from bot.service.runs.flakes.results import Tested
 from bot.service.runs.source import fetch_source
 from bot.service.runtime import metrics, names
 from bot.service.runtime.context import Clock, RepoContexts
@@ -55,7 +59,13 @@ def _requeue(connection: Connection, run: Run, placement: Placement) -> None:
 
 
 def _finish(
-    connection: Connection, run: Run, result: RunResult, fingerprint: RunFingerprint | None, now: datetime
+    connection: Connection,
+    run: Run,
+    result: RunResult,
+    fingerprint: RunFingerprint | None,
+    tested: Tested | None,
+    rules: Rules | None,
+    now: datetime,
 ) -> None:
     if fingerprint and not result.reused:
         earlier = fingerprints.on_tree(connection, run, fingerprint.tree)
@@ -64,7 +74,10 @@ def _finish(
     benchmark_times.record(connection, run, result)
     parts.before_finish(connection, run, result, now)
     spent = run_usage.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
-    run_store.finish(connection, run, replace(result, chip_hours=result.chip_hours + spent), now)
+    result = replace(result, chip_hours=result.chip_hours + spent)
+    if tested:
+        test_results.record(connection, run, result, tested, rules, now)
+    run_store.finish(connection, run, test_results.with_notes(connection, run, result, rules, now), now)
 
 
 async def finish(
@@ -74,9 +87,11 @@ async def finish(
     run: Run,
     result: RunResult,
     fingerprint: RunFingerprint | None = None,
+    tested: Tested | None = None,
+    rules: Rules | None = None,
 ) -> None:
     """Store a run's result and its cost, and wake the work that reports it."""
-    await db.run(_finish, run, result, fingerprint, clock())
+    await db.run(_finish, run, result, fingerprint, tested, rules, clock())
     if not run.request.part:
         metrics.RUNS.labels(result.conclusion).inc()
     log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
@@ -131,6 +146,7 @@ class RunWork:
             run.pull,
             await context.remote(repo),
             on_hold=self._on_hold,
+            quarantine=flakes.in_force(quarantines.rules_of(self._known), run.request.job, self._clock()),
         )
 
     async def _on_hold(self, reason: str) -> None:
@@ -167,7 +183,9 @@ class RunWork:
         if run.is_admitted or not (fingerprint.reuse_key and run.request.reusable):
             return None
         earlier = await self._db.run(fingerprints.on_tree, run, fingerprint.tree)
-        source = reuse.pass_to_reuse(run, fingerprint, earlier, self._config.reuse_for, self._clock())
+        source = reuse.pass_to_reuse(
+            run, fingerprint, earlier, self._config.reuse_for, self._clock(), work.quarantine
+        )
         if source and await self._runners.inherit(source.request.id, run.request.id):
             return reuse.reused(source)
         return None
@@ -198,7 +216,7 @@ class RunWork:
 
     async def _gather(self, ended: Sequence[Run]) -> RunResult:
         await shards.gather(self._runners.store, self._run, deciding(ended), about_parts(ended))
-        self._fingerprint = await self._db.run(fingerprints.recorded, self._run)
+        self._fingerprint = await self._db.run(fingerprints.recorded, self._run.request.id)
         self.needs_sweep = False
         return combined(ended)
 
@@ -235,6 +253,22 @@ class RunWork:
         step = self._runners.rehearse if placement.rehearsal else self._runners.execute
         return await self._reuse(work) or await step(work, self.stop, started)
 
+    async def _tested(self, result: RunResult) -> Tested | None:
+        """Read the run's tests for their history. A parent has none of its own: its parts gave theirs."""
+        run, part = self._run, self._run.request.part
+        if not flakes.is_evidence(run, result):
+            return None
+        if not (
+            fingerprint := await self._db.run(fingerprints.recorded, part.parent if part else run.request.id)
+        ):
+            return None
+        try:
+            times = await self._runners.store.test_times(run.request.id)
+        except (Outage, OSError) as error:
+            log.warning("a run's tests are left out of their history", run=run.request.id, error=str(error))
+            return None
+        return await asyncio.to_thread(test_results.summarise, fingerprint, result, times)
+
     async def _give_way(self) -> None:
         await self._db.run(run_usage.release, self._run)
         self.has_given_way = True
@@ -258,7 +292,13 @@ class RunWork:
                 goes_on = result.conclusion == "success" and not (result.reused or run.request.rehearsal_only)
                 if placement and placement.rehearsal and goes_on:
                     return await self._db.run(_requeue, run, placement)
-                return await finish(self._db, self._clock, self._wake_workers, run, result, self._fingerprint)
+                tested, rules = (
+                    await self._tested(result) if placement else None,
+                    quarantines.rules_of(self._known),
+                )
+                return await finish(
+                    self._db, self._clock, self._wake_workers, run, result, self._fingerprint, tested, rules
+                )
             except GitHubError as error:
                 log.warning("cannot go on with a run yet", run=run.request.id, error=str(error))
                 if self.stop.is_set():

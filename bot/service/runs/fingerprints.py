@@ -58,6 +58,6 @@ def on_branch(connection: Connection, run: Run) -> list[Run]:
     return list(run_store.by_id(connection, [row.run_id for row in connection.execute(query)]).values())
 
 
-def recorded(connection: Connection, run: Run) -> RunFingerprint | None:
-    row = connection.execute(select(trials).where(trials.c.run_id == run.request.id)).first()
+def recorded(connection: Connection, run_id: str) -> RunFingerprint | None:
+    row = connection.execute(select(trials).where(trials.c.run_id == run_id)).first()
     return RunFingerprint(row.tree, row.setting, row.reuse_key) if row else None

@@ -1,0 +1,1 @@
+"""Each test's history, and how the quarantines stand."""
