@@ -26,11 +26,19 @@ def with_outcomes(request: RunRequest, needs: Mapping[str, Run | None]) -> RunRe
     return replace(request, failed_needs=_failed(needs), skipped_needs=skipped)
 
 
-def result_without_running(rule: JobRule, needs: Mapping[str, Run | None]) -> RunResult | None:
-    """Return how the job ends if it is not to run, or None if it is. `needs` are by their checks' names."""
+def result_without_running(
+    rule: JobRule, needs: Mapping[str, Run | None], checks_base: bool = False
+) -> RunResult | None:
+    """Return how the job ends if it is not to run, or None if it is. `needs` are by their checks' names.
+
+    A run with which the merge queue checks its base is not skipped for an output: outputs tell what has
+    changed, and there nothing has.
+    """
     if (failed := _failed(needs)) and not rule.runs_after_failure:
         return RunResult("cancelled", f"It needs {joined(failed)} to pass.")
     results = {name: _as_need(run) for name, run in needs.items()}
+    if checks_base and not failed and any(term.output for term in job_if.terms(rule.if_)):
+        return None
     for term in job_if.terms(rule.if_):
         # After a restore, a pass may be known only from its check. To guess "no output" could skip the tests.
         need = results[term.job] if term.job and term.output else None

@@ -158,3 +158,14 @@ async def test_in_shadow_it_says_what_it_would_do_and_runs_nothing(stage):
     said = invoke(stage.environment, "shadow", "report", "--all").output
     assert f"tests in the merge queue, on main with #{one} and #{two}" in said
     assert await candidates(stage) == [] and not await stage.merged(one)
+
+
+async def test_a_squash_does_not_bring_back_what_the_next_member_took_out(stage):
+    await set_up(stage, triggers=["queue"])
+    (one,) = await open_each(stage, "left")
+    two = await stage.copy(one, settle=False)
+    await stage.push(two, {"left": None, "right": "right\n"})
+    await stage.wait()
+    await queue_together(stage, [one, two])
+    assert (await candidates(stage))[0] == [one, two]
+    assert files(stage) & {"left", "right"} == {"left"} and not await stage.merged(two)

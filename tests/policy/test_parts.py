@@ -92,3 +92,10 @@ def test_a_job_is_never_skipped_for_an_output_that_is_lost_or_from_a_failure(con
     rule = JobRule.model_validate({"run": "true", "needs": "a", "if": condition})
     result = result_without_running(rule, {"a": need})
     assert (result and ("skipped" if result.skipped else result.conclusion)) == outcome
+
+
+@pytest.mark.parametrize(("condition", "runs"), [(ASKS, True), ("failure()", False)])
+def test_the_queues_check_of_its_base_is_not_skipped_because_nothing_changed(condition, runs):
+    rule = JobRule.model_validate({"run": "true", "needs": "a", "if": condition})
+    needs = {"a": ended(PARENT, replace(PASS, outputs={}))}
+    assert (result_without_running(rule, needs, checks_base=True) is None) == runs

@@ -488,3 +488,29 @@ def test_places_and_estimates():
         (3, 3, (5, 2), 40),
         (4, 4, (5, 2, 3), 60),
     ]
+
+
+def test_a_member_that_crashes_its_machines_is_tried_once_a_day_however_often_the_base_moves():
+    world, crashed = World().join(1), replace(PREEMPTED, chip_hours=2)
+    for hour in range(10 * 24):
+        world.now = START + timedelta(hours=hour + 1)
+        world.push(f"docs/{hour}.md")
+        world.step()
+        while world.live and world.now < START + timedelta(hours=hour + 2):
+            world.finish(crashed)
+    late = [run for run in world.runs.values() if run.created_at > START + timedelta(days=5)]
+    assert len(late) in (4, 5) and not world.removed
+
+
+@pytest.mark.parametrize(("trusted", "story"), [(True, ["batch 1"]), (False, ["batch 1", "speculation 1 2"])])
+def test_no_chips_go_to_a_speculation_that_will_not_count_for_want_of_trust(trusted, story):
+    world = World(batch=1, parallel=2).join(1, trusted=False).join(2, trusted=trusted)
+    world.step()
+    assert world.story == story
+
+
+def test_a_skipped_run_does_not_rule_out_the_base():
+    world = World(faults=[["src/bad.py"]])
+    world.push("src/bad.py")
+    world.ran(result=replace(PASS, skipped=True))
+    assert (world.join(1).settle().base.state, world.removed) == ("red", [])

@@ -14,6 +14,7 @@ from bot.policy.queue.evidence import (
     end_of,
     failing_tests,
     passed,
+    really_passed,
     strikes,
     trailing_failures,
 )
@@ -80,11 +81,20 @@ def _branch(evidence: Evidence, base: Base) -> list[Base]:
     return commits[: commits.index(base) + 1] if base in commits else [base]
 
 
+def speaks_for_base(run: QueueRun) -> bool:
+    """Tell whether a verdict on a tree of the branch shows how the branch stands.
+
+    An untrusted run may have failed only for want of a secret, and one that its `if` skipped shows nothing.
+    The queue's own run of the base always counts, since it can do no better.
+    """
+    is_of_base = run.by_queue and not run.heads
+    return is_of_base or really_passed(run) or (run.trusted and not passed(run))
+
+
 def _along(evidence: Evidence, commits: Sequence[Base], job: str) -> list[QueueRun]:
     """Return a job's verdicts along the branch. A tree that a revert brought back counts once, last."""
     trees = reversed(dict.fromkeys(commit.tree for commit in reversed(commits)))
-    # An untrusted run may have failed only for want of a secret.
-    return [run for tree in trees for run in evidence.verdicts_on(tree, job) if run.trusted or passed(run)]
+    return [run for tree in trees for run in evidence.verdicts_on(tree, job) if speaks_for_base(run)]
 
 
 def health_of(evidence: Evidence, base: Base) -> Health:

@@ -163,7 +163,10 @@ class _Decision:
             if last.size == len(trials):
                 break
             trial = stacked.pop(0) if stacked else self._next_batch(trials[last.size :])
-            if not self._speculate(trial, self.costs.chance_to_pass(last.prefix.members) if may_stack else 0):
+            # An untrusted run stops counting for trusted members once the untrusted ones ahead have landed.
+            lasts = last.prefix.trusted or not all(one.trusted for one in trial.prefix.members[last.size :])
+            chance = self.costs.chance_to_pass(last.prefix.members) if may_stack and lasts else 0
+            if not self._speculate(trial, chance):
                 break
             last = trial
 

@@ -1,13 +1,16 @@
 """Puts the members in order, and merges the first of them into the base, one after another."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from bot.model.queue import Head, Member, Position, QueueRun, Removal
 from bot.policy.queue.base import Base
-from bot.policy.queue.evidence import QUICK_ATTEMPTS, Evidence
+from bot.policy.queue.evidence import LONGEST_WAIT, QUICK_ATTEMPTS, Evidence, back_off, end_of
+
+COSTLY_ATTEMPTS, LONGEST_COSTLY_WAIT = 6, timedelta(days=1)
+"""Once a member has lost this many runs that spent chips, its waits grow from an hour to a day."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +52,42 @@ class Stall:
     """The last run that was lost."""
 
 
+def _costly_stall(evidence: Evidence, member: Member, lost: Sequence[QueueRun]) -> Stall | None:
+    """Slow down a member that may be crashing its machines. A new tree gives it no new quick attempts."""
+    jobs, in_a_row = evidence.with_needs(member.jobs), []
+    for run in lost:
+        if run.job in jobs and member.head in run.heads and run.created_at >= member.ready_at:
+            verdicts = evidence.verdicts_with(member.head, run.job)
+            in_a_row += [] if verdicts and verdicts[-1].created_at > run.created_at else [run]
+    attempts = max(Counter(run.job for run in in_a_row).values(), default=0)
+    if attempts < COSTLY_ATTEMPTS:
+        return None
+    wait = back_off(LONGEST_WAIT, attempts - COSTLY_ATTEMPTS, LONGEST_COSTLY_WAIT)
+    return Stall(end_of(in_a_row[-1]) + wait, in_a_row[-1])
+
+
 def stalls(evidence: Evidence) -> dict[int, Stall]:
     """Return the members whose runs have kept ending without a verdict since they joined, by number."""
     members = {member.head: member for member in evidence.snapshot.members}
     lost: defaultdict[tuple[str, str], list[QueueRun]] = defaultdict(list)
     found: dict[int, Stall] = {}
+    costly: list[QueueRun] = []
     for run in evidence.runs:
         if (run.tree, run.job) in lost and evidence.is_verdict(run):
             del lost[run.tree, run.job]
         elif run.by_queue and evidence.is_lost(run):
             attempts = lost[run.tree, run.job]
             attempts.append(run)
+            costly += [run] if run.result and run.result.chip_hours else []
             if len(attempts) >= QUICK_ATTEMPTS and (retry_at := evidence.retry_at(attempts)):
                 for member in filter(None, map(members.get, run.heads)):
                     uses_it = run.job in evidence.with_needs([*member.jobs, *evidence.checks])
                     if uses_it and attempts[-QUICK_ATTEMPTS].created_at >= member.ready_at:
                         found[member.number] = Stall(retry_at, run)
+    for member in members.values() if costly else ():
+        stall, other = _costly_stall(evidence, member, costly), found.get(member.number)
+        if stall and not (other and other.until > stall.until):
+            found[member.number] = stall
     return found
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bot.model.queue import Candidate, Purpose, QueueRun
-from bot.policy.queue.base import Health
+from bot.policy.queue.base import Health, speaks_for_base
 from bot.policy.queue.evidence import Evidence, is_live, passed, really_passed, trailing_failures
 from bot.policy.queue.line import Prefix
 
@@ -127,7 +127,9 @@ def judge_base(evidence: Evidence, health: Health, jobs: Iterable[str]) -> Trial
     must_pass = evidence.must_pass(trial.required)
     for job in evidence.with_needs(trial.required):
         runs = evidence.on(base.tree, job)
-        verdicts = [run for run in evidence.verdicts_on(base.tree, job) if run.trusted]
+        # What untrusted code has built is not handed to a run of the base.
+        usable = (run for run in evidence.verdicts_on(base.tree, job) if run.trusted or not run.heads)
+        verdicts = list(filter(speaks_for_base, usable))
         will_do = passed if job in must_pass else evidence.is_unread
         if job not in trial.required and verdicts and will_do(verdicts[-1]):
             trial.passes[job] = verdicts[-1]

@@ -97,6 +97,15 @@ async def _is_as_tested(
     return seen.rulebook.meaning == batch.rules and tip in ("", shown)
 
 
+async def _merges_as_tested(branch: Branch, batch: Batch, index: int, tip: str) -> bool:
+    """Tell whether a member merges into the real tip as it did into the candidate.
+
+    It may not if it shares commits with one ahead of it, since a squash or a rebase has rewritten those.
+    """
+    steps = await branch.clone.steps(tip, [batch.candidate.heads[index][1]])
+    return [step.tree for step in steps[1:]] == [batch.trees[index + 1]]
+
+
 def _unexplained(
     differing: Sequence[str] | None, own: Sequence[str] | None, changes: Sequence[BaseChange]
 ) -> bool:
@@ -141,7 +150,8 @@ async def land_batch(turn: LandingTurn, branch: Branch, batch: Batch, is_new: bo
             return Ended(landed, text.other_tree(numbers[:landed]))
         if landed == len(rows):
             break
-        if all(one.state in ("wanted", "started") for one in rows[landed:]):
+        fits = not (landed and tip) or await _merges_as_tested(branch, batch, landed, tip)
+        if fits and all(one.state in ("wanted", "started") for one in rows[landed:]):
             result = await turn.land(
                 numbers[landed], rows[landed], partial(_is_as_tested, branch, batch, landed, rows[:landed])
             )

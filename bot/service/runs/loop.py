@@ -246,7 +246,9 @@ class RunLoop:
             # A definition that cannot be read is refused with its route.
             with suppress(ValidationError):
                 if result := needs.result_without_running(
-                    JobRule.model_validate_json(request.definition), ended
+                    JobRule.model_validate_json(request.definition),
+                    ended,
+                    checks_base=run.subject == QueueCandidate() and not request.heads,
                 ):
                     await self._refuse(run, result)
                     return None
