@@ -113,7 +113,8 @@ class Crowd:
     def _open_pulls(self, repo, start):
         updated = self.recording.repository["pullRequest"]["updatedAt"]
         listed = itertools.islice(repo.pulls.items(), start, start + PAGE)
-        nodes = [{"number": number, "updatedAt": updated, "headRefOid": pull.head} for number, pull in listed]
+        alike = {"updatedAt": updated, "mergeable": "MERGEABLE"}
+        nodes = [alike | {"number": number, "headRefOid": pull.head} for number, pull in listed]
         return _page(nodes, str(start + PAGE) if start + PAGE < len(repo.pulls) else None)
 
     def _blob(self, expression):
