@@ -63,6 +63,18 @@ def smooth(rows, weights):
     return {product}
 """
 
+_TILES = """\
+def {name}(size):
+    return -(-size // 128) * 128
+"""
+_TEST_TILES = """\
+import tiles
+
+
+def test_a_size_fills_whole_tiles():
+    assert tiles.{name}(129) == 256
+"""
+
 INTERNAL_FILES = {
     "tinyops/smoothing.py": _SMOOTHING.format(product="(rows @ rows.T) @ weights"),
     "bench.py": """\
@@ -91,6 +103,8 @@ def test_rows_are_spread_over_the_whole_slice():
     assert len(result.sharding.device_set) == jax.device_count() == 8
     assert result.tolist() == [4.0] * 8
 """,
+    "sizing/tiles.py": _TILES.format(name="padded"),
+    "sizing/test_tiles.py": _TEST_TILES.format(name="padded"),
     "corp/BUILD": "# Built inside corp.example. Never exported.\n",
 }
 
@@ -124,6 +138,32 @@ RULES_WITH_BENCHMARK = RULES.replace(
   speed:
     benchmarks: {functions: ["bench.py:smooth"], rounds: 30, max_slowdown: 5%}
     when: {paths: [tinyops/smoothing.py]}
+  sizing:
+    run: python -m pytest -q --tb=line sizing --junitxml="$KOKORO_ARTIFACTS_DIR/sponge_log.xml"
+    env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: "1"}
+    when: {paths: ["sizing/**"]}
 """,
 )
 INSIDERS_CHANGE = {"tinyops/smoothing.py": _SMOOTHING.format(product="rows @ (rows.T @ weights)")}
+
+# Each passes alone, and git merges them without a conflict. But the second calls what the first renames.
+RENAMING = {
+    "sizing/tiles.py": _TILES.format(name="round_up"),
+    "sizing/test_tiles.py": _TEST_TILES.format(name="round_up"),
+}
+NEW_CALLER = {
+    "sizing/memory.py": """\
+import tiles
+
+
+def bytes_of(rows, columns):
+    return 4 * rows * tiles.padded(columns)
+""",
+    "sizing/test_memory.py": """\
+import memory
+
+
+def test_padding_takes_memory():
+    assert memory.bytes_of(8, 1) == 4096
+""",
+}

@@ -43,6 +43,7 @@ class Scene:
     internal: Repository
     outsider: Person
     maintainer: Person
+    colleague: Person
     server: asyncio.subprocess.Process
     server_url: str
     sandboxed: bool
@@ -153,7 +154,9 @@ async def set_scene(folder: Path, crowded: bool = False) -> AsyncIterator[Scene]
         github.add_org("acme")
         outsider, maintainer = github.add_user("outsider"), github.add_user("maintainer")
         repo = await github.add_repo("acme/tinyops")
-        github.set_role(repo, maintainer, "write")
+        colleague = github.add_user("colleague")
+        for person in (maintainer, colleague):
+            github.set_role(repo, person, "write")
         operator = github.add_user("operator")
         crowd = Crowd({person.login: person for person in (outsider, maintainer, operator)})
         if crowded:
@@ -187,7 +190,9 @@ async def set_scene(folder: Path, crowded: bool = False) -> AsyncIterator[Scene]
                 *serve, cwd=folder, env=environment, stdout=log, stderr=log
             )
         try:
-            scene = Scene(folder, github, repo, internal, outsider, maintainer, server, url, sandboxed, crowd)
+            scene = Scene(
+                folder, github, repo, internal, outsider, maintainer, colleague, server, url, sandboxed, crowd
+            )
             await scene.until("the server to start", lambda: _is_ready(url))
             app.webhook_url = f"{url}/webhook"
             await scene.until("the backlog to be labelled", crowd.has_been_seen)

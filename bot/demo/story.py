@@ -13,7 +13,7 @@ from bot.demo.comment_view import CommentView
 from bot.demo.scene import DemoFailed, Scene, commit_inside
 from bot.git import Repository
 
-_CLA, _TESTS, _SPEED = "cla/pullwright", "tpu-tests", "speed"
+_CLA, _TESTS, _SPEED, _SIZING = "cla/pullwright", "tpu-tests", "speed", "sizing"
 _COLOURS = {"success": "green", "failure": "red"}
 # The sample's `trust.settle`, and one more second because GitHub's times are rounded down.
 _READING_SECONDS = 2.2
@@ -44,7 +44,7 @@ class Story:
 
         async def reached() -> dict[str, Any] | None:
             run = (await self._watcher.checks(self._repo, head)).get(name)
-            if run and name in (_TESTS, _SPEED) and run["conclusion"] not in (None, *states):
+            if run and name in (_TESTS, _SPEED, _SIZING) and run["conclusion"] not in (None, *states):
                 raise DemoFailed(f"{name} ended in {run['conclusion']}:\n{run['output']['summary']}")
             return run if run and (run["conclusion"] or run["status"]) in states else None
 
@@ -64,12 +64,19 @@ class Story:
         labels = await self._scene.until(f"the label {having}", reached)
         self._show(f"labels: {', '.join(sorted(labels))}", "cyan")
 
-    async def _status(self, number: int, saying: str) -> str:
+    async def _comment(self, number: int, *saying: str) -> str:
         async def reached() -> str | None:
             bodies = [comment["body"] for comment in await self._watcher.comments(self._repo, number)]
-            return next((body for body in bodies if "pullwright:status" in body and saying in body), None)
+            return next((body for body in bodies if all(words in body for words in saying)), None)
 
-        return await self._scene.until(f"the status comment to say {saying!r}", reached)
+        return await self._scene.until(f"a comment to say {saying[-1]!r}", reached)
+
+    async def _status(self, number: int, saying: str) -> str:
+        return await self._comment(number, "pullwright:status", saying)
+
+    def _show_comment(self, body: str, title: str) -> None:
+        shown = CommentView(body.partition("\n")[2].partition("<sub>")[0])
+        self._console.print(Padding(Panel(shown, title=title), (0, 0, 0, 3)))
 
     async def _merged(self, number: int) -> None:
         async def reached() -> bool:
@@ -90,8 +97,7 @@ class Story:
         await self._labels(number, "size:S")
         await self._check(head, _CLA, "failure")
         await self._check(head, _TESTS, "queued")
-        status = (await self._status(number, "Blocked")).partition("\n")[2].partition("<sub>")[0]
-        self._console.print(Padding(Panel(CommentView(status), title="the status comment"), (0, 0, 0, 3)))
+        self._show_comment(await self._status(number, "Blocked"), "the status comment")
 
         self._step("They comment /cla sign.")
         await outsider.comment(repo, number, "/cla sign")
@@ -130,7 +136,7 @@ class Story:
 
     async def _insiders_change(self) -> None:
         scene = self._scene
-        self._step("The rules gain a benchmark. A speed-up made inside comes out as a pull request.")
+        self._step("The rules gain two jobs. A speed-up made inside comes out as a pull request.")
         rules = {".github/pullwright.yaml": sample.RULES_WITH_BENCHMARK}
         await scene.maintainer.push(self._repo, "main", rules, "Time the smoothing")
         commit = commit_inside(
@@ -149,6 +155,31 @@ class Story:
         scene.internal.run("update-ref", "refs/heads/main", commit)
         await self._merged(pull["number"])
 
+    async def _two_that_clash(self) -> None:
+        repo, maintainer, colleague = self._repo, self._scene.maintainer, self._scene.colleague
+        self._step("One pull request renames a function, and another adds a caller. Each is green.")
+        opened = []
+        for author, branch, files, title in (
+            (colleague, "round-up", sample.RENAMING, "Rename padded to round_up"),
+            (maintainer, "memory", sample.NEW_CALLER, "Estimate an array's memory"),
+        ):
+            head = await author.push(repo, branch, files, title)
+            opened.append((await author.open_pull(repo, repo, branch, title), head, title))
+        reading = asyncio.create_task(asyncio.sleep(_READING_SECONDS))
+        for author, (number, head, title) in zip((colleague, maintainer), opened, strict=True):
+            self._show(f"#{number} {title}")
+            await self._check(head, _SIZING, "success")
+            await author.comment(repo, number, "/cla sign")
+        (first, _, _), (second, _, _) = opened
+
+        self._step("Both are approved. The merge queue tests what main would be, and keeps one out.")
+        await reading
+        await maintainer.review(repo, first)
+        await self._merged(first)
+        await colleague.review(repo, second)
+        self._show_comment(await self._comment(second, "### Out of the merge queue"), f"on #{second}")
+        self._show(f"#{second} stays open, and main stays green.", "bold")
+
     async def tell(self) -> None:
         scene = self._scene
         self._console.print(
@@ -161,6 +192,7 @@ class Story:
             )
         await self._outsiders_pull_request()
         await self._insiders_change()
+        await self._two_that_clash()
 
     async def outcome(self) -> dict[str, Any]:
         pulls = []

@@ -210,6 +210,11 @@ class Removal:
     """If an outside check failed, which has no run of ours: the page that lists its report."""
 
 
+MemberState = Literal[
+    "waiting", "testing", "splitting", "landing", "held", "conflicts", "duplicate", "stalled"
+]
+
+
 @dataclass(frozen=True)
 class Position:
     """Where a member stands, and what it waits for.
@@ -228,7 +233,7 @@ class Position:
     number: int
     place: int
     """From 1."""
-    state: Literal["waiting", "testing", "splitting", "landing", "held", "conflicts", "duplicate", "stalled"]
+    state: MemberState
     ahead: tuple[int, ...] = ()
     blocked_by: tuple[int, ...] = ()
     files: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bot.model.queue import BaseState, Candidate, Position
+from bot.model.queue_places import PlaceInLine
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class QueueRecord:
     base_state: BaseState = field(default_factory=BaseState)
     candidates: tuple[Candidate, ...] = ()
     positions: tuple[Position, ...] = ()
+    shown: tuple[PlaceInLine, ...] = ()
+    """The places that the members' status comments give."""
     in_shadow: bool = False
     """Whether this is only what the queue would do."""
     outside_trouble: str = ""

@@ -9,6 +9,7 @@ from bot.model.modes import FEATURES, Feature
 from bot.model.people import Account
 from bot.model.picks import Pick, PickKind, PickRequest
 from bot.model.queue import Removal
+from bot.model.queue_places import PlaceInLine
 from bot.model.queue_records import Ticket
 from bot.model.restores import Restore
 from bot.model.runs import Run
@@ -188,3 +189,7 @@ class Records:
     """Until when this pull request was served by a release that read only paragraphs of unedited comments."""
     opened_with_head: bool = False
     """Whether GitHub announced the opening with this head, and has announced no push of it."""
+    queue_place: PlaceInLine | None = None
+    """Where it stands in the merge queue now."""
+    shown_queue_place: PlaceInLine | None = None
+    """The place that its status comment gives, which changes far less often."""

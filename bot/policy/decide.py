@@ -17,6 +17,7 @@ from bot.policy import (
     exports,
     features,
     feedback,
+    in_line,
     jobs,
     labels,
     landed_open,
@@ -204,10 +205,10 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)
-    notes = found.notes + pick_notes + restored.notes(ledger)
+    notes = found.notes + pick_notes + restored.notes(ledger) + in_line.status_notes(ledger, found.gates)
     notes += [gates.label_fight(label.name) for label in fought]
     for act in ledger.why_asked:
-        ledger.send(act, "comment", status.why(pull, found.gates, wanted))
+        ledger.send(act, "comment", in_line.why(snapshot, found.gates, wanted))
     labels.drop_overruled_changes(ledger, wanted)
     states = {
         "draft": pull.draft,
@@ -221,7 +222,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
         labels=wanted,
         jobs=tuple(result.jobs.needed),
         owners=owners,
-        gates=tuple(found.gates),
+        gates=tuple(in_line.as_shown(snapshot, found.gates)),
         ready=result.readiness.ready,
         group_member=group.member,
         group_checks=tuple(one for one in group.checks if confirmed or one.name not in on_grants),

@@ -43,7 +43,13 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(FILTERS)
-_SECTIONS = [("Repositories", "/"), ("Queue", "/queue"), ("Pools", "/pools"), ("Mirrors", "/mirrors")]
+_SECTIONS = [
+    ("Repositories", "/"),
+    ("Pull requests", "/queue"),
+    ("Merge queues", "/merge-queues"),
+    ("Pools", "/pools"),
+    ("Mirrors", "/mirrors"),
+]
 
 
 def render_alone(template: str, status: int = 200, /, **values: Any) -> web.Response:

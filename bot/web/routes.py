@@ -7,7 +7,7 @@ from bot.service.app.service import Service
 from bot.service.dashboard.starts import StartRights
 from bot.web import health, signin, sync, webhooks
 from bot.web.cla import companies, signing
-from bot.web.dashboard import admin, benchmarks, mirrors, pools, pulls, shadow, starts
+from bot.web.dashboard import admin, benchmarks, merge_queues, mirrors, pools, pulls, shadow, starts
 from bot.web.pages import Pages, static_routes
 from bot.web.runs import results, transfer
 from bot.web.setup import first_admin
@@ -25,6 +25,7 @@ def routes(service: Service, runners: Runners, pages: Pages) -> list[web.RouteDe
         *shadow.routes(service.db, pages, service.access_control),
         *pulls.routes(service.db, pages, service.access_control),
         *benchmarks.routes(service.db, pages, service.access_control),
+        *merge_queues.routes(service.db, pages, service.access_control, service.now),
         *pools.routes(service.db, service.config, pages, service.access_control, service.now, runners),
         *starts.routes(
             service.db,

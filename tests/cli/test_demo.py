@@ -50,14 +50,16 @@ def _check_the_story(told, outcome):
     assert "run unsandboxed" in told
     assert "assert 256.0 == 257" in told
     assert re.search(r"bench.py:smooth is [\d.]+% faster", told)
-    outsiders, insiders = outcome["pulls"]
+    outsiders, insiders, renaming, caller = outcome["pulls"]
+    assert (renaming["merged"], caller["merged"]) == (True, False)
+    assert "test_padding_takes_memory" in told and f"may clash with #{renaming['number']}" in told
     assert (outsiders["merged"], insiders["merged"]) == (True, True)
     assert outsiders["labels"] == ["comp:core", "ready to pull", "size:S"]
     assert outsiders["checks"] == dict.fromkeys(
         ("cla/pullwright", "tpu-tests", "import/pullwright"), "success"
     )
     public, internal = (Repository(Path(outcome[side])) for side in ("public", "internal"))
-    assert public.resolve("main~2^2") == outsiders["head"]
+    assert public.resolve("main~3^2") == outsiders["head"]
     inside = internal.read("main", "third_party/tinyops/tinyops/__init__.py")
     assert b"preferred_element_type" in inside
     assert b"corp.example" in inside

@@ -85,7 +85,7 @@ async def test_the_queue_follows_a_pull_request_from_draft_to_merged(stage):
         await stage.settle()
 
         assert await stage.merged(number)
-        assert "The queue is empty" in await read(client, stage, "/queue")
+        assert "No pull request is open" in await read(client, stage, "/queue")
         assert "Recently merged or closed Pull request Outcome When Add a thing" in await read(
             client, stage, REPO
         )

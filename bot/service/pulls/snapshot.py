@@ -31,7 +31,7 @@ from bot.policy.impact import impact
 from bot.policy.trials import proposed_jobs
 from bot.service.cla.agreements import OfferedAgreements
 from bot.service.controls import mode_store
-from bot.service.pulls import merge_groups, records, stacks
+from bot.service.pulls import merge_groups, queue_line, records, stacks
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.facts import answer, with_all_commits
 from bot.service.pulls.memberships import Memberships
@@ -111,7 +111,9 @@ def _recall(connection: Connection, known: KnownRepo, pull: Pull, app_id: int, n
     if "opened" in actions and "synchronize" not in actions:
         stored = replace(stored, opened_with_head=True)
     # Read after the timeline, so that an act made just after going live is not judged as in shadow.
-    return _Recalled(seen, mode_store.find(connection, known.id), stored, reruns, queued)
+    modes = mode_store.find(connection, known.id)
+    stored = queue_line.with_place(connection, known.id, pull, stored, modes, now)
+    return _Recalled(seen, modes, stored, reruns, queued)
 
 
 async def _files(context: RepoContext, repo: Repo, pull: Pull) -> tuple[ChangedFile, ...] | None:

@@ -16,9 +16,10 @@ from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
 from bot.model.runs import RunRequest
 from bot.model.subjects import QueueCandidate
 from bot.policy.queue import outside
+from bot.policy.queue.places import to_show
 from bot.service.controls import mode_store
 from bot.service.controls.modes import NotLive
-from bot.service.pulls import landings, records
+from bot.service.pulls import landings, queue_line, records
 from bot.service.queue import store
 from bot.service.queue.snapshot import QueueEvaluation
 from bot.service.runs import store as run_store
@@ -101,14 +102,27 @@ def record_after(seen: QueueEvaluation, before: QueueRecord) -> QueueRecord:
     )
 
 
+def _show_places(connection: Connection, repo_id: int, record: QueueRecord) -> QueueRecord:
+    """Choose the places for the status comments, and make the pull requests due whose place is new."""
+    decided = {position.number for position in record.positions}
+    line = queue_line.present(connection, repo_id, record, record.decided_at)
+    shown = to_show(record.shown, [one for one in line if one.number in decided])
+    for place in sorted(set(shown) - set(record.shown), key=lambda one: one.place):
+        queue.make_due(connection, Key("pull", repo_id, place.number))
+    return replace(record, shown=shown)
+
+
 def enter(
     connection: Connection,
     seen: QueueEvaluation,
     before: QueueRecord,
     requests: Collection[RunRequest],
     pause: str,
-) -> None:
-    """Store all of a plan but its landing and its removals. `pause` is the reason, if the queue is paused."""
+) -> QueueRecord:
+    """Store all of a plan but its landing and its removals, and return the queue's new record.
+
+    `pause` is the reason, if the queue is paused.
+    """
     repo_id, base, plan, now = seen.branch.clone.repo.id, seen.branch.name, seen.plan, seen.snapshot.now
     if not mode_store.find(connection, repo_id).is_live("landing"):
         raise NotLive("landing stopped being live while its queue was decided")
@@ -128,7 +142,9 @@ def enter(
         stuck = outside.trouble(seen.pushed, [(position.number, landing.commit)])
         if (reason := pause or stuck or text.why_it_waits(position, plan.base, base)) != landing.reason:
             landings.set_wait_reason(connection, repo_id, position.number, landing, reason)
-    keep(connection, repo_id, before, record_after(seen, before))
+    record = _show_places(connection, repo_id, record_after(seen, before))
+    keep(connection, repo_id, before, record)
+    return record
 
 
 def remove(

@@ -128,8 +128,7 @@ class _Queue:
             if not await self._remove(seen, removal):
                 return 0
         requests, refused = await outside.publish(seen, await effects.run_requests(seen))
-        await self._db.run(effects.enter, seen, self.record, requests, pause)
-        self.record = effects.record_after(seen, self.record)
+        self.record = await self._db.run(effects.enter, seen, self.record, requests, pause)
         self._context.wake_workers()
         if refused and plan.land is None:
             return 0

@@ -6,8 +6,10 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
+from bot.service.dashboard.access import Access, AccessControl
 from bot.service.dashboard.paging import Page
 from bot.text.escape import one_line
+from bot.web.pages import Pages
 
 REPO_PATH = "/repos/{owner}/{repo}"
 
@@ -49,3 +51,15 @@ class Paging:
 
 def repo_name(request: web.Request) -> str:
     return f"{request.match_info['owner']}/{request.match_info['repo']}"
+
+
+async def repo_access(request: web.Request, pages: Pages, access_control: AccessControl) -> Access:
+    """Find the repository, or raise a 404. An id wins over the name, which an old link may have wrong."""
+    visitor, repo_id = pages.visitor(request), Address(request, "repo_id").number("repo_id")
+    if repo_id is None:
+        access = await access_control.named(repo_name(request), visitor)
+    else:
+        access = await access_control.numbered(repo_id, visitor)
+    if access is None:
+        raise pages.not_found(request)
+    return access

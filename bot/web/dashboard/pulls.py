@@ -1,4 +1,4 @@
-"""The home page, the queue of pull requests, and each pull request's page."""
+"""The home page, the list of open pull requests, and each pull request's page."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,14 +9,14 @@ from aiohttp import web
 from bot.config.rules.schema import RULE_FILE
 from bot.model.people import Account
 from bot.service.dashboard import pulls
-from bot.service.dashboard.access import Access, AccessControl
+from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.paging import Page
 from bot.service.pulls import summary
 from bot.service.pulls.summary import Selection
 from bot.store.database import Database
 from bot.text import timeline
 from bot.text.runs import describe
-from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_name
+from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_access
 from bot.web.pages import Pages
 
 REPOS_A_PAGE, TEAMS_ASKED, REPOS_ASKED = 30, 20, 20
@@ -34,17 +34,6 @@ class _QueuePages:
 
     def _render(self, request: web.Request, template: str, **values: Any) -> web.Response:
         return self._pages.render(request, template, stages=timeline.STAGES, **values)
-
-    async def _access(self, request: web.Request) -> Access:
-        """Find the repository, or raise a 404. An id wins over the name, which an old link may have wrong."""
-        visitor, repo_id = self._pages.visitor(request), Address(request, "repo_id").number("repo_id")
-        if repo_id is None:
-            access = await self._access_control.named(repo_name(request), visitor)
-        else:
-            access = await self._access_control.numbered(repo_id, visitor)
-        if access is None:
-            raise self._pages.not_found(request)
-        return access
 
     async def _waiting_for(self, visitor: Account, seen: Selection) -> Selection:
         awaited = await self._db.run(summary.awaited_teams, seen.repo_ids, TEAMS_ASKED)
@@ -88,7 +77,10 @@ class _QueuePages:
         )
 
     async def repo(self, request: web.Request) -> web.Response:
-        access, address = await self._access(request), Address(request, *_FILTERS)
+        access, address = (
+            await repo_access(request, self._pages, self._access_control),
+            Address(request, *_FILTERS),
+        )
         repos = {access.repo.id: access.repo}
         chosen = await self._filtered(request, address, Selection(repos, repos if access.member else ()))
         unfiltered = not any(address[name] for name in _FILTERS)
@@ -99,7 +91,10 @@ class _QueuePages:
         return self._render(request, "queue.html", repos=repos, over=found.recently_closed, **values)
 
     async def pull(self, request: web.Request) -> web.Response:
-        access, number = await self._access(request), int(request.match_info["number"])
+        access, number = (
+            await repo_access(request, self._pages, self._access_control),
+            int(request.match_info["number"]),
+        )
         if (found := await self._db.run(pulls.pull_page, access, number)) is None:
             raise self._pages.not_found(request)
         return self._render(
