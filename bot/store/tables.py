@@ -542,6 +542,8 @@ holds = _of_pull(
 
 errands = _of_pull("errands", _required("errand", Json(OutboxItem)))
 
+HAS_LANDED = text("landed_as <> ''")
+
 landings = _of_pull(
     "landings",
     *map(_required, ("commit", "base", "state", "reason")),
@@ -553,6 +555,7 @@ landings = _of_pull(
     Column("landed_as", Text, nullable=False, server_default=""),
     Column("landed_on", Text, nullable=False, server_default=""),
     Index("landings_by_state", "repo_id", "state"),
+    Index("landings_by_time", "repo_id", "base", "at", sqlite_where=HAS_LANDED, postgresql_where=HAS_LANDED),
 )
 
 feedback = _of_pull("feedback", _required("report", Json(Feedback)))

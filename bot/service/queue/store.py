@@ -22,7 +22,7 @@ from bot.text import queue as text
 
 MOST_QUEUE_RUNS = 1000
 MOST_BRANCH_RUNS = 200
-MOST_FAILED_RUNS = 200
+MOST_FAILED_PULLS = 200
 BATCH_LANDS_WITHIN = timedelta(minutes=2)
 FAILURES_RECALLED = timedelta(days=14)
 
@@ -97,11 +97,12 @@ def runs_with_trees(
     connection: Connection, repo_id: int, base: str, heads: Collection[Head]
 ) -> list[TestedRun]:
     """The queue's runs, its members' own and the branch's, oldest first, each with the tree that it tests."""
-    of_repo = select(runs.c.id).where(runs.c.repo_id == repo_id, NO_PART).order_by(runs.c.serial.desc())
+    of_repo = select(runs.c.id).where(runs.c.repo_id == repo_id, NO_PART)
+    newest = of_repo.order_by(runs.c.serial.desc())
     kinds = (
-        of_repo.where(runs.c.queue == base).limit(MOST_QUEUE_RUNS),
-        of_repo.where(run_store.is_of_branch()).limit(MOST_BRANCH_RUNS),
-        of_repo.where(runs.c.commit.in_([commit for _, commit in heads]), runs.c.pull.is_not(None)),
+        newest.where(runs.c.queue == base).limit(MOST_QUEUE_RUNS),
+        newest.where(run_store.is_of_branch()).limit(MOST_BRANCH_RUNS),
+        of_repo.where(runs.c.commit.in_([commit for _, commit in heads]), runs.c.pull.in_([*dict(heads)])),
     )
     ids = [id for kind in kinds for id in connection.scalars(kind)]
     tested = connection.execute(select(trials).where(trials.c.run_id.in_(ids))).all()
@@ -118,17 +119,18 @@ def runs_with_trees(
 
 def failed_pulls(connection: Connection, repo_id: int, base: str, now: datetime) -> dict[FailedPull, str]:
     """The open pull requests whose latest own run of a job failed lately, each with that run's id."""
-    on_head = (pulls.c.repo_id == runs.c.repo_id) & (pulls.c.pull == runs.c.pull) & pulls.c.open
-    query = (
-        select(runs.c.pull)
-        .join(pulls, on_head & (pulls.c.head == runs.c.commit))
-        .where(runs.c.repo_id == repo_id, runs.c.ended_at > now - FAILURES_RECALLED, NO_PART)
-        .where(~type_coerce(runs.c.result, Text).contains('{"conclusion":"success"'))
-        .order_by(runs.c.ended_at.desc())
-        .limit(MOST_FAILED_RUNS)
-        .add_columns(runs.c.commit)
+    # Starting from the open pull requests, so that the runs of closed ones are never read.
+    still_open = select(pulls.c.pull, pulls.c.head).where(pulls.c.repo_id == repo_id, pulls.c.open)
+    has_failed = select(runs.c.id).where(
+        runs.c.repo_id == repo_id,
+        runs.c.pull == pulls.c.pull,
+        runs.c.commit == pulls.c.head,
+        runs.c.ended_at > now - FAILURES_RECALLED,
+        NO_PART,
+        ~type_coerce(runs.c.result, Text).contains('{"conclusion":"success"'),
     )
-    heads = {(row.pull, row.commit) for row in connection.execute(query)}
+    failing = sorted(map(tuple, connection.execute(still_open.where(has_failed.exists()))))
+    heads = set(failing[-MOST_FAILED_PULLS:])
     on_them = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.commit.in_([c for _, c in heads]))
     found = run_store.by_id(connection, connection.scalars(on_them.where(NO_PART)).all()).values()
     latest = {
@@ -153,7 +155,7 @@ def branch_run_ended_since(connection: Connection, repo_id: int, since: datetime
 def landed_as(connection: Connection, repo_id: int, base: str, most: int) -> list[tuple[int, Landing]]:
     """The latest landings on a branch whose commit there is known, newest first."""
     own = tables.landings.c
-    query = select(own.pull, own.commit).where(own.repo_id == repo_id, own.base == base, own.landed_as != "")
+    query = select(own.pull, own.commit).where(own.repo_id == repo_id, own.base == base, tables.HAS_LANDED)
     heads = [(row.pull, row.commit) for row in connection.execute(query.order_by(own.at.desc()).limit(most))]
     found = landings_of(connection, repo_id, base, heads)
     return [(number, landing) for (number, _), landing in zip(heads, found, strict=True)]
