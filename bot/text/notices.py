@@ -19,7 +19,7 @@ _EVENTS: dict[Kind, tuple[str, str]] = {
     "tag": ("a run for a tag failed", "the run for a tag passes again"),
     "culprit": ("the search for the culprit has ended",) * 2,
     "quarantine": ("a test's quarantine is due for review",) * 2,
-    "queue": ("the merge queue is held by its base branch", "the merge queue moves again"),
+    "queue": ("the merge queue is held up", "the merge queue moves again"),
     "drift": ("the mirror has drifted, and exports have stopped", "the mirror's drift is mended"),
     "leak": ("the mirror refused to publish a change", "the mirror's refusal is mended"),
     "mirror": ("the mirror is stuck", "the mirror works again"),
