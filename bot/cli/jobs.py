@@ -4,6 +4,7 @@ import asyncio
 import sys
 import tempfile
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -14,13 +15,15 @@ from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, repor
 from bot.config.loader.validation import did_you_mean
 from bot.config.rules import job_if
 from bot.config.rules.inheritance import load_rules
-from bot.config.rules.jobs import JobRule, check_names, expand, with_needs
+from bot.config.rules.jobs import check_names, with_needs
+from bot.config.rules.schema import Rules
 from bot.config.server.schema import load_server
 from bot.git import GitError
 from bot.jobs.kubernetes.preview import plain_server, preview
 from bot.jobs.request import Unrunnable
 from bot.jobs.workbench import OPERATORS_KEYS, Workbench
 from bot.model.runs import Run, RunResult
+from bot.policy import flakes
 from bot.text.escape import one_line
 from bot.text.runs import describe, spell_benchmark
 
@@ -32,22 +35,22 @@ def command() -> None:
     """Run or render a test job."""
 
 
-def _checks(rules: Path, name: str) -> tuple[dict[str, JobRule], list[str]]:
-    """Load a rule file's checks, and list those that this job's or check's name refers to."""
+def _checks(rules: Path, name: str) -> tuple[Rules, list[str]]:
+    """Load a rule file, and list the checks that this job's or check's name refers to."""
     with reporting_bad_files():
-        jobs = load_rules(rules).jobs
-    checks = expand(jobs)
+        loaded = load_rules(rules)
+    jobs, checks = loaded.jobs, loaded.all_jobs
     if name not in jobs and name not in checks:
         raise BadInput(f"{rules}: no job is called `{name}`; {did_you_mean(name, {*jobs, *checks})}")
-    return checks, check_names(name, jobs[name]) if name in jobs else [name]
+    return loaded, check_names(name, jobs[name]) if name in jobs else [name]
 
 
 async def _run_all(
-    bench: Workbench, checks: dict[str, JobRule], names: list[str], as_json: bool, keep: Path | None
+    bench: Workbench, rules: Rules, names: list[str], as_json: bool, keep: Path | None
 ) -> dict[str, RunResult]:
     results: dict[str, RunResult] = {}
-    for name in with_needs(checks, names):
-        rule = checks[name]
+    for name in with_needs(rules.all_jobs, names):
+        rule = rules.all_jobs[name]
         failed = tuple(need for need in rule.needs if results[need].conclusion != "success")
         if failed and not rule.runs_after_failure:
             results[name] = RunResult("failure", f"It needs {failed[0]}, which did not pass.")
@@ -63,7 +66,10 @@ async def _run_all(
             click.echo(f"{name} runs here without its {', '.join(lacking)}.", err=True)
         if rule.network and not bench.has_network:
             click.echo(f"{name} asks for a network, and has none here without --network.", err=True)
-        run = await bench.run(name, rule, lambda data: click.echo(data, nl=False, err=as_json), keep, failed)
+        quarantine = flakes.in_force(rules, name, datetime.now(UTC))
+        run = await bench.run(
+            name, rule, lambda data: click.echo(data, nl=False, err=as_json), keep, failed, quarantine
+        )
         results[name] = _report(run, as_json)
     return results
 
@@ -81,6 +87,8 @@ def _report(run: Run, as_json: bool) -> RunResult:
     for test in run.result.failed_tests or run.result.members_failed_tests:
         place = f"{test.path}:{test.line or 1}: " if test.path else ""
         click.echo("  " + one_line(f"{place}{test.name}: {test.message}"), err=as_json)
+    for test in run.result.quarantined:
+        click.echo("  " + one_line(f"In quarantine: {test.name}: {test.message}"), err=as_json)
     return run.result
 
 
@@ -100,7 +108,7 @@ def run(
     base: str | None, as_json: bool,
 ) -> None:  # fmt: skip
     """Run the job NAME, after those it needs, on this machine's CPUs and in this Python environment."""
-    checks, names = _checks(rules or repo / RULES, name)
+    loaded, names = _checks(rules or repo / RULES, name)
     structlog.configure(
         processors=[lambda _, __, event: f"{event.get('cause') or event['event']}"],
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
@@ -110,7 +118,7 @@ def run(
             bench = Workbench(
                 repo.resolve(), Path(scratch), sandbox=not no_sandbox, network=network, base=base
             )
-            results = asyncio.run(_run_all(bench, checks, names, as_json, artifacts))
+            results = asyncio.run(_run_all(bench, loaded, names, as_json, artifacts))
         except (GitError, Unrunnable, OSError) as error:
             if as_json:
                 print_json(asdict(RunResult("failure", str(error), ran_on="cpu")) | {"checks": {}})
@@ -150,7 +158,8 @@ def render(
     name: str, rules: Path, server: Path | None, repo: str | None, untrusted: bool, as_json: bool
 ) -> None:
     """Print the Kubernetes objects for the job NAME. Its pods fetch the script from the bot."""
-    checks, names = _checks(rules, name)
+    loaded, names = _checks(rules, name)
+    checks = loaded.all_jobs
     with reporting_bad_files():
         config = load_server(server) if server else None
     try:

@@ -72,6 +72,7 @@ class Workbench:
         show: Callable[[bytes], None],
         artifacts_to: Path | None,
         failed_needs: tuple[str, ...] = (),
+        quarantine: frozenset[str] = frozenset(),
     ) -> Run:
         """Run one expanded check, after those that it needs, and pass its log to `show` as it grows."""
         if rule.is_external or rule.accelerator.startswith(CUSTOM):
@@ -104,6 +105,7 @@ class Workbench:
             self._url,
             None,
             Remote(str(self._scratch / "snapshot.git")),
+            quarantine=quarantine,
         )
         runners, began, shown = self._runners(rule), datetime.now(UTC), 0
         if rule.has_parts:

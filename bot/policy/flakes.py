@@ -22,6 +22,7 @@ MOST_FAILURES = 50
 """A run with more failed tests says little about any one of them, and is not kept."""
 
 Outcome = Literal["passed", "failed", "flaky"]
+State = Literal["lapsed", "healthy", "held"]
 Suites = Mapping[str, bytes]
 """For each suite's digest, its tests as `pack` gives them."""
 
@@ -113,12 +114,16 @@ def flaky_tests(job: str, reports: Sequence[Report], ran: Mapping[str, Collectio
     ]
 
 
+def _covering(rules: Rules, named: Mapping[str, Collection[str]], job: str) -> dict[str, QuarantineRule]:
+    names = {name for name, checks in named.items() if job in checks}
+    return {test: rule for test, rule in rules.quarantine.items() if not rule.jobs or names & {*rule.jobs}}
+
+
 def covering(rules: Rules | None, job: str) -> dict[str, QuarantineRule]:
     """Return the quarantines that are written for a job's check, including those that have lapsed."""
     if rules is None or not rules.quarantine:
         return {}
-    names = {name for name, checks in checks_by_name(rules.jobs).items() if job.removesuffix(TRIAL) in checks}
-    return {test: rule for test, rule in rules.quarantine.items() if not rule.jobs or names & {*rule.jobs}}
+    return _covering(rules, checks_by_name(rules.jobs), job.removesuffix(TRIAL))
 
 
 def in_force(rules: Rules | None, job: str, now: datetime) -> frozenset[str]:
@@ -129,14 +134,22 @@ def in_force(rules: Rules | None, job: str, now: datetime) -> frozenset[str]:
 class Quarantine:
     test: str
     rule: QuarantineRule
-    state: Literal["lapsed", "healthy", "held"]
+    state: State
     passes: int | None
     """Its shortest streak among its jobs. None if it has not run, or the reader may not know."""
+    jobs: tuple[str, ...]
+    """The checks in which it holds."""
+    seen_in: tuple[str, ...]
+    """Those that have run the test since, as far as the reader may know."""
 
 
 def quarantines(rules: Rules, streaks: Iterable[Streak], now: datetime, for_member: bool) -> list[Quarantine]:
     """Tell how each quarantine stands. Only members learn anything that rests on a members-only run."""
-    covered, own = {job: covering(rules, job) for job in rules.all_jobs}, defaultdict[str, list[Streak]](list)
+    named = checks_by_name(rules.jobs)
+    covered, own = (
+        {job: _covering(rules, named, job) for job in rules.all_jobs},
+        defaultdict[str, list[Streak]](list),
+    )
     for streak in streaks:
         if streak.test in covered.get(streak.job, ()):
             own[streak.test].append(streak)
@@ -144,8 +157,9 @@ def quarantines(rules: Rules, streaks: Iterable[Streak], now: datetime, for_memb
     def standing(test: str, rule: QuarantineRule) -> Quarantine:
         is_secret = not for_member and any(one.members_only for one in own[test])
         passes = None if is_secret else min((one.passes for one in own[test]), default=None)
-        if rule.has_lapsed(now):
-            return Quarantine(test, rule, "lapsed", passes)
-        return Quarantine(test, rule, "healthy" if (passes or 0) >= HEALTHY_AFTER else "held", passes)
+        state: State = "healthy" if (passes or 0) >= HEALTHY_AFTER else "held"
+        jobs = tuple(job for job, tests in covered.items() if test in tests)
+        seen_in = tuple(sorted(one.job for one in own[test] if for_member or not one.members_only))
+        return Quarantine(test, rule, "lapsed" if rule.has_lapsed(now) else state, passes, jobs, seen_in)
 
     return [standing(test, rule) for test, rule in rules.quarantine.items()]

@@ -7,7 +7,7 @@ from bot.service.app.service import Service
 from bot.service.dashboard.starts import StartRights
 from bot.web import health, signin, sync, webhooks
 from bot.web.cla import companies, signing
-from bot.web.dashboard import admin, benchmarks, merge_queues, mirrors, pools, pulls, shadow, starts
+from bot.web.dashboard import admin, benchmarks, flakes, merge_queues, mirrors, pools, pulls, shadow, starts
 from bot.web.pages import Pages, static_routes
 from bot.web.runs import results, transfer
 from bot.web.setup import first_admin
@@ -35,6 +35,7 @@ def routes(service: Service, runners: Runners, pages: Pages) -> list[web.RouteDe
             service.now,
             service.wake_workers,
         ),
+        *flakes.routes(service.db, pages, service.access_control, service.now),
         *mirrors.routes(service.db, pages, service.access_control),
         *admin.routes(
             service.db, service.settings, pages, service.access_control, service.now, service.wake_workers

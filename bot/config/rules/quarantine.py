@@ -54,7 +54,7 @@ class QuarantineRule(Section):
 
 def checks_by_name(jobs: Mapping[str, JobRule]) -> dict[str, list[str]]:
     """Map each name that `jobs` may give to the checks that it stands for."""
-    whole = {name: list(check_names(name, rule)) for name, rule in jobs.items()}
+    whole = {name: check_names(name, rule) for name, rule in jobs.items()}
     return {check: [check] for checks in whole.values() for check in checks} | whole
 
 

@@ -9,6 +9,7 @@ from bot.model.controls import Part
 from bot.service.controls import mode_store, pauses
 from bot.service.dashboard.access import Access
 from bot.service.runs import benchmark_times
+from bot.service.runs.flakes import history
 from bot.text import pauses as text
 
 _PAUSABLE: tuple[Part, ...] = ("landing", "import", "export")
@@ -24,6 +25,7 @@ class RepoHeading:
     in_shadow: bool
     """Whether this visitor has a shadow report to read."""
     has_benchmarks: bool
+    has_tests: bool
 
 
 def repo_heading(connection: Connection, access: Access) -> RepoHeading:
@@ -35,4 +37,5 @@ def repo_heading(connection: Connection, access: Access) -> RepoHeading:
         paused.stopping(repo_id) is not None,
         access.member and bool(mode_store.find(connection, repo_id).features("shadow")),
         benchmark_times.has_any(connection, repo_id),
+        history.has_any(connection, repo_id, access.member),
     )

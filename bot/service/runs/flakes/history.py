@@ -31,7 +31,7 @@ def digest_of(suite: bytes) -> str:
     return hashlib.sha256(suite).hexdigest()[:32]
 
 
-def reports(
+def _reports(
     connection: Connection, repo_id: int, job: str, *conditions: ColumnElement[Any], most: int = MOST_REPORTS
 ) -> list[Report]:
     """Return a job's newest reports, oldest first."""
@@ -39,9 +39,17 @@ def reports(
     return [Report(*row) for row in connection.execute(query)][::-1]
 
 
-def suites(connection: Connection, repo_id: int, job: str, digests: Collection[str]) -> dict[str, bytes]:
+def _suites(connection: Connection, repo_id: int, job: str, digests: Collection[str]) -> dict[str, bytes]:
     query = select(_SUITE.digest, _SUITE.tests).filter_by(repo_id=repo_id, job=job)
     return {row.digest: row.tests for row in connection.execute(query.where(_SUITE.digest.in_(digests)))}
+
+
+def of_job(
+    connection: Connection, repo_id: int, job: str, for_member: bool
+) -> tuple[list[Report], dict[str, bytes]]:
+    """Return the reports that a reader may see, oldest first, and their suites."""
+    found = _reports(connection, repo_id, job, *([] if for_member else [~_REPORT.members_only]))
+    return found, _suites(connection, repo_id, job, {one.suite for one in found})
 
 
 def jobs_with_flakes(connection: Connection, repo_id: int) -> list[str]:
@@ -89,9 +97,11 @@ def add(connection: Connection, repo_id: int, report: Report, suite: bytes) -> b
     statements.add_new(connection, test_suites, [packed])
     connection.execute(test_reports.insert(), vars(report) | {"repo_id": repo_id, "has_flakes": False})
     same = (_REPORT.tree == report.tree, _REPORT.setting == report.setting)
-    on_tree = reports(connection, repo_id, job, *same, most=MOST_ON_A_TREE)
+    on_tree = _reports(connection, repo_id, job, *same, most=MOST_ON_A_TREE)
     if len(on_tree) > 1 and any(one.failures.tests for one in on_tree):
-        marked = flakes.with_flakes(on_tree, suites(connection, repo_id, job, {one.suite for one in on_tree}))
+        marked = flakes.with_flakes(
+            on_tree, _suites(connection, repo_id, job, {one.suite for one in on_tree})
+        )
         for new in set(marked).difference(on_tree):
             change = update(test_reports).filter_by(run_id=new.run_id)
             connection.execute(change.values(failures=new.failures, has_flakes=True))

@@ -1,0 +1,65 @@
+"""From a flaky test in a report to the dashboard, and through a quarantine."""
+
+from datetime import timedelta
+
+from bot.config.rules.schema import RULE_FILE
+from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
+from tests.support.jobs import rules, summary
+
+CASE = "<testcase classname='dot' name='{}' time='1'>{}</testcase>"
+
+
+def script(name):
+    """Fails one test at the first attempt."""
+    report = "<testsuite>" + CASE.format("sound", "") + CASE.format(name, "$failure") + "</testsuite>"
+    return (
+        'test "$PULLWRIGHT_ATTEMPT" = 2 || failure="<failure message=\'unlucky\'/>"\n'
+        f'(sleep 0.02; echo "{report}" > sponge_log.xml; test -z "$failure") 2>&1 | cat'
+    )
+
+
+async def test_trusted_flakes_are_ranked_and_a_members_only_job_stays_hidden(stage):
+    jobs = {
+        "open": {"run": script("&lt;b&gt;racy"), "retries": 1},
+        "closed": {"run": script("secret"), "retries": 1, "logs": "members"},
+    }
+    await start_with_sign_in(stage, rules(jobs))
+    await stage.open(author=stage.colleague)
+    outside = await stage.open({"other.py": ""})
+    await stage.say(stage.maintainer, outside, "/test open")
+    assert (await stage.states(outside))["open"] == "success"
+    address = f"{stage.url}/repos/acme/library/tests"
+    for person, sees_all in ((None, False), (stage.maintainer, True)):
+        async with visiting(stage, person) as client:
+            page = (await fetch(client, address)).page
+            history = (await fetch(client, f"{address}/history?job=closed&test=dot.secret")).page
+        assert "dot.<b>racy open · flaked in 1 of 2 runs" in text_of(page) and "<b>racy" not in page
+        assert ("secret" in page, "Flake rate 50.0%" in text_of(history)) == (sees_all, sees_all)
+
+
+async def test_a_private_repositorys_tests_are_not_found(stage):
+    await stage.set_up(private=True)
+    async with visiting(stage) as client:
+        for path in ("", "/history?job=a&test=b"):
+            assert (await fetch(client, f"{stage.url}/repos/acme/library/tests{path}")).status == 404
+
+
+async def test_only_the_default_branch_can_quarantine_and_only_until_the_date(stage):
+    jobs = {"tests": {"run": script("racy"), "shards": 2}}
+    await stage.set_up(rules(jobs))
+    until = (stage.service.now() + timedelta(days=1)).date()
+    lenient = rules(jobs, quarantine={"dot.racy": {"until": until}})
+    number = await stage.open({RULE_FILE: f"version: 1\n{lenient}"}, author=stage.colleague)
+    assert (await stage.states(number))["tests"] == "failure"
+
+    await stage.set_rules(lenient)
+    await stage.say(stage.colleague, number, "/retest")
+    check = (await stage.checks(number))["tests"]
+    assert check["conclusion"] == "success" and "**In quarantine:** `dot.racy`" in summary(check)
+    async with visiting(stage) as client:
+        assert "unlucky" in (await fetch(client, check["details_url"])).page.partition("<h2>Quarantine")[2]
+
+    await stage.wait(2 * 86400)
+    await stage.say(stage.colleague, number, "/test tests")
+    check = (await stage.checks(number))["tests"]
+    assert check["conclusion"] == "failure" and "has lapsed** for `dot.racy`" in summary(check)
