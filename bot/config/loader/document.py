@@ -5,7 +5,7 @@ Every scalar stays text until a field gives it a type, so `no`, `on` and `3.10` 
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
@@ -42,6 +42,18 @@ class Node:
     key: Place | None = None
     blank: bool = False
     """True if nothing is written after the key, not even `null`."""
+    written: str = field(default="", compare=False, repr=False)
+    """A scalar as it stands in the file, with its quotes and indentation."""
+
+    def place_of(self, word: str, offset: int) -> Place:
+        """Return where in the file the first `word` at or after this offset in a scalar's value stands."""
+        parts = self.written.split(word)
+        earlier = str(self.value).count(word, 0, offset)
+        if earlier + 1 >= len(parts):
+            return self.place
+        *above, start = re.split(r"\r\n?|\n", word.join(parts[: earlier + 1]))
+        column = len(start) + (1 if above else self.place.column)
+        return Place(self.place.file, self.place.line + len(above), column)
 
     def child(self, step: str | int) -> "Node | None":
         if isinstance(self.value, Mapping):
@@ -134,7 +146,9 @@ class _Composer:
         self._count(place, 1 + len(getattr(event, "value", "")) // 100, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = None if not event.style and event.value in _NULLS else event.value
-            node = Node(value, place, blank=value is None and not event.value)
+            start, end = event.start_mark, event.end_mark
+            written = start.buffer[start.pointer : end.pointer] if start.buffer and end else ""
+            node = Node(value, place, blank=value is None and not event.value, written=written)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Node(tuple(self._children(depth)), place)
         else:

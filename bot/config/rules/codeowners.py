@@ -42,13 +42,26 @@ def _expression(pattern: str) -> str | None:
     return f"(?s)^{start}{middle}{end}$"
 
 
+def _words(text: str) -> list[list[str]]:
+    lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+    return [_WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0]) for line in lines]
+
+
+def _valid_expression(words: list[str]) -> str | None:
+    return _expression(words[0]) if all(map(_OWNER.fullmatch, words[1:])) else None
+
+
+def validity(text: str) -> dict[int, bool]:
+    """Tell for each line that has a rule, by its number, whether GitHub reads it."""
+    return {number: bool(_valid_expression(words)) for number, words in enumerate(_words(text), 1) if words}
+
+
 @lru_cache(maxsize=32)
 def _lines(text: str) -> list[tuple[str, str, tuple[str, ...]]]:
     """Parse the valid lines, last first, into a literal for a quick test, an expression and the owners."""
     lines = []
-    for line in reversed(re.split("[\r\n]", text.removeprefix("\ufeff"))):
-        words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
-        if words and all(map(_OWNER.fullmatch, words[1:])) and (expression := _expression(words[0])):
+    for words in reversed(_words(text)):
+        if words and (expression := _valid_expression(words)):
             literal = max((part.strip("/") for part in re.split(r"[*?\\]", words[0])), key=len)
             lines.append((literal, expression, tuple(words[1:])))
     return lines

@@ -4,17 +4,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from bot.config.loader.document import Document, Node, parse, read_bytes
 from bot.config.loader.validation import did_you_mean, validate
-from bot.config.rules import never_matching
+from bot.config.rules import expressions, never_matching
 from bot.config.rules.consistency import Findings, cross_check
 from bot.config.rules.schema import Rules
 from bot.model.digests import Tagged, stable_hash
 from bot.model.problems import InvalidFile, Problem
 
 MAX_EXTENDS = 5
+MOST_EXPRESSIONS = 100
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the presets inside the package; a checkout has them beside it.
@@ -98,7 +100,8 @@ def _overlay(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
 def build_rules(files: RuleFiles, stored: bool = False) -> Rules:
     """Merge and validate the rule files. Raises InvalidFile with every problem, or NeedsFile.
 
-    `stored` files were valid when they were saved, so they skip the checks for rules that can never match.
+    `stored` files were valid when they were saved, so they skip the checks for rules that can never match
+    and for Actions' expressions.
     """
     chain = [parse(files.content, files.name)]
     problems: list[Problem] = []
@@ -125,6 +128,7 @@ def build_rules(files: RuleFiles, stored: bool = False) -> Rules:
         root = _overlay(root, top)
     # In a condition, a key that is left out would silently mean "always".
     problems += root.blanks_under(("when", "remove_when"))
+    problems += () if stored else islice(expressions.left_over(root), MOST_EXPRESSIONS)
 
     def check(rules: Rules) -> Findings:
         yield from cross_check(rules)

@@ -36,7 +36,7 @@ MAX_NAME = 100
 MOST_FUNCTIONS = 32
 MOST_ROUNDS = 500
 MOST_SHARDS = 64
-_FILLED = (
+FILLED = (
     "accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports",
     "arch", "test_files", "services",
 )  # fmt: skip
@@ -356,7 +356,7 @@ def _filled(value: Any, cell: Cell) -> Any:
 
 def _for_cell(rule: JobRule, cell: Cell) -> JobRule:
     data = rule.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"matrix"})
-    data |= {key: _filled(data[key], cell) for key in _FILLED if key in data}
+    data |= {key: _filled(data[key], cell) for key in FILLED if key in data}
     if "accelerator" in cell:
         data["accelerator"] = accelerator_name(cell["accelerator"])
     if accelerator_name(data.get("accelerator", "cpu")) == "cpu":
