@@ -1,46 +1,40 @@
 """`pullwright init`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
-import yaml
 
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
-from bot.config.loader.document import read_bytes
-from bot.config.rules.consistency import label_owners
+from bot.config.adopt.checkout import draft_for
+from bot.config.adopt.draft import Draft, Note, Outcome
 from bot.config.rules.inheritance import RuleFiles, build_rules, preset_names
-from bot.config.rules.labeler import ConvertedLabels, convert_labeler
 from bot.config.rules.schema import RULE_FILE
 from bot.text.escape import one_line
 
-_HEADER = """\
-# Pullwright's rules. They take effect from the default branch.
-# Try them first with `pullwright check` and `pullwright plan --base main --rules .github/pullwright.yaml`.
-version: 1
-extends: {preset}
-"""
-_EXAMPLES = """
-# cla:
-#   agreement: NAME              # one that the operator has defined
-
-# review:
-#   approvals: 1
-
-# jobs:
-#   tests:
-#     accelerator: cpu           # or a TPU slice, such as v6e-8
-#     run: python -m pytest --junitxml="$KOKORO_ARTIFACTS_DIR/sponge_log.xml"
-
-# land:
-#   via: squash                  # or merge, rebase, mirror
-"""
+_HEADINGS: dict[Outcome, str] = {
+    "carried over": "Carried over:",
+    "outside check": "Left in Actions as outside checks. Remove those that your branch does not require:",
+    "left": "Left as it is:",
+}
+_ABOUT_JOBS = (
+    "The jobs name the network `internet`, as Actions gave them one. The operator must define it.",
+    "Each runs in Actions too, until you remove it from its workflow and from the branch's required checks.",
+)
 
 
-def _labeler_rules(repo: Path) -> ConvertedLabels:
-    for path in (repo / ".github" / f"labeler.{ending}" for ending in ("yml", "yaml")):
-        if path.exists():
-            return convert_labeler(read_bytes(path), str(path))
-    return ConvertedLabels({}, ())
+def _line(note: Note) -> str:
+    return one_line(f"{note.place}: {note.message}", 500)
+
+
+def _report(draft: Draft) -> Iterator[str]:
+    for outcome, heading in _HEADINGS.items():
+        notes = sorted((note for note in draft.notes if note.outcome == outcome), key=lambda note: note.place)
+        yield from [heading] if notes else ()
+        for note in notes:
+            yield f"  {_line(note)}"
+            yield from (f"    - {one_line(detail, 500)}" for detail in note.details)
+    yield from _ABOUT_JOBS if "jobs" in draft.settings else ()
 
 
 @click.command()
@@ -51,38 +45,35 @@ def _labeler_rules(repo: Path) -> ConvertedLabels:
 @click.option("--force", is_flag=True, help="Replace a rule file that is there.")
 @json_flag
 def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
-    """Write a first .github/pullwright.yaml, carrying over .github/labeler.yml if there is one."""
-    target, text = repo / RULE_FILE, _HEADER.format(preset=preset)
+    """Write a first .github/pullwright.yaml from the workflows, CODEOWNERS, labeler and stale settings.
+
+    It carries over what maps exactly, lists what it did with each, and changes no other file.
+    """
+    target = repo / RULE_FILE
     if target.exists() and not force:
         raise CommandFailed(f"{target} is already there; give --force to replace it")
     with reporting_bad_files():
-        converted = _labeler_rules(repo)
-        taken = {
-            name.lower(): name for name, steps in label_owners(build_rules(RuleFiles(preset, text.encode())))
-        }
-        labels, notes = {}, [one_line(str(problem), 500) for problem in converted.left_out]
-        for name, rule in converted.labels.items():
-            if name.lower() in taken:
-                notes.append(
-                    f"`{name}` was not carried over: another rule already sets `{taken[name.lower()]}`"
-                )
-            else:
-                labels[name], taken[name.lower()] = rule, name
-        if labels:
-            text += "\n" + yaml.safe_dump(
-                {"labels": labels}, sort_keys=False, default_flow_style=None, allow_unicode=True
-            )
-        text += "".join(f"# {note}\n" for note in notes) + _EXAMPLES
+        draft = draft_for(repo, preset)
+        report = list(_report(draft))
+        text = draft.text(report)
         build_rules(RuleFiles(str(target), text.encode()))
     try:
         target.parent.mkdir(exist_ok=True)
         target.write_text(text, "utf-8")
     except OSError as error:
         raise BadInput(f"cannot write {target}: {error.strerror}") from None
-    for note in notes:
-        click.echo(note, err=True)
+    for line in report:
+        click.echo(line, err=True)
     if as_json:
-        print_json({"file": str(target), "labels": list(labels), "left_out": notes})
+        print_json(
+            {
+                "file": str(target),
+                "labels": list(draft.settings.get("labels", ())),
+                "jobs": list(draft.settings.get("jobs", ())),
+                "left_out": [_line(note) for note in draft.notes if note.outcome != "carried over"],
+                "notes": [vars(note) | {"place": str(note.place)} for note in draft.notes],
+            }
+        )
     else:
-        click.echo(f"Wrote {target}" + (f", with {len(labels)} of the labeler's rules." if labels else "."))
+        click.echo(f"Wrote {target}.")
         click.echo("Edit it, run `pullwright check`, and commit it to the default branch.")

@@ -78,12 +78,16 @@ def advice_for(expression: str) -> str | None:
     return f"use {ours}" if ours else "it has no equivalent; docs/using/jobs.md lists a job's variables"
 
 
+def _blanked(pattern: str, text: str) -> str:
+    """Put spaces in place of each match, so that the rest keeps its offsets."""
+    return re.sub(pattern, lambda found: " " * len(found[0]), text)
+
+
 def _in_text(node: Node, text: str, steps: tuple[str, ...]) -> Iterator[Problem]:
     key = steps[2] if steps[0] == "jobs" and steps[2:] else ""
-    for found in EXPRESSION.finditer(text):
+    is_markdown = steps[-1] in ("text", "description")
+    for found in EXPRESSION.finditer(_blanked("`[^`]+`", text) if is_markdown else text):
         shown = " ".join(found[0].split())[:100]
-        if steps[-1] in ("text", "description") and text.count("`", 0, found.start()) % 2:
-            continue  # Markdown that quotes an expression.
         if has_placeholder(found[0]):
             said = None if key in FILLED else f"the matrix fills only a job's {', '.join(FILLED)}"
         elif key == "if" and not re.search(r"\b(github|inputs|env|vars|secrets|matrix)\.", found[1]):
@@ -110,12 +114,10 @@ def _unset_variables(job: Node) -> Iterator[Problem]:
     assigned = set(re.findall(r"\b((?:GITHUB|RUNNER)_\w+)=", "\n".join(str(node.value) for node in scripts)))
     env = job.child("env")
     for node in scripts:
-        text = str(node.value)
-        for found in _VARIABLE.finditer(text):
+        for found in _VARIABLE.finditer(_blanked(r"(?m)^[ \t]*#.*", str(node.value))):
             name = found[1] or found[2]
-            commented = text[text.rfind("\n", 0, found.start()) + 1 : found.start()].lstrip().startswith("#")
             # The operator may well give a secret the name GITHUB_TOKEN.
-            if commented or name in assigned or name == "GITHUB_TOKEN" or (env and env.child(name)):
+            if name in assigned or name == "GITHUB_TOKEN" or (env and env.child(name)):
                 continue
             if ours := _equivalent(name.lower().replace("_", ".", 1)):
                 said = f"only Actions sets `${name}`; use {ours}. If it may be empty, write `${{{name}:-}}`"

@@ -23,7 +23,7 @@ _NEEDS_NO_EXCLUSION = re.compile(r"\*\*(/\*)?$|/[\w-][\w.-]*\.[A-Za-z]{2,}$")
 _MAX_GLOBS = 200
 
 
-class _NoEquivalent(Exception):
+class _NoEquivalent(ValueError):
     pass
 
 
@@ -64,7 +64,7 @@ def _rooted(glob: str) -> list[str]:
     return [one if one.startswith("**/") else f"/{one}" for one in globs]
 
 
-def _gitignore(*globs: str) -> list[str]:
+def as_rule_paths(*globs: str) -> list[str]:
     """Translate labeler globs into one list of gitignore patterns, which matches what any of them does.
 
     A gitignore pattern also takes in the contents of a folder that it matches, so those are excluded.
@@ -81,15 +81,17 @@ def _some_file(globs: list[str]) -> When:
     wanted = [glob for glob in globs if not glob.startswith("!")]
     if len(wanted) > 1:
         raise _NoEquivalent("it needs one file to match several globs")
-    excluded = _gitignore(*(glob[1:] for glob in globs if glob.startswith("!")))
-    return {"paths": _gitignore(wanted[0]) if wanted else ["*"]} | (
+    excluded = as_rule_paths(*(glob[1:] for glob in globs if glob.startswith("!")))
+    return {"paths": as_rule_paths(wanted[0]) if wanted else ["*"]} | (
         {"exclude_paths": excluded} if excluded else {}
     )
 
 
 def _every_file(glob: str) -> When:
     return (
-        {"not": {"paths": _gitignore(glob[1:])}} if glob.startswith("!") else {"only_paths": _gitignore(glob)}
+        {"not": {"paths": as_rule_paths(glob[1:])}}
+        if glob.startswith("!")
+        else {"only_paths": as_rule_paths(glob)}
     )
 
 

@@ -28,7 +28,8 @@ def _text_or_flat_mapping(value: object) -> object:
 _Value = Annotated[str | dict[str, str], BeforeValidator(_text_or_flat_mapping)]
 
 
-def _flat(entry: Mapping[str, _Value]) -> dict[str, str]:
+def flat(entry: Mapping[str, _Value]) -> dict[str, str]:
+    """Spread the mappings in a combination over keys such as `tpu.cores`."""
     cell: dict[str, str] = {}
     for axis, value in entry.items():
         cell |= (
@@ -65,10 +66,10 @@ class Matrix(Section):
             raise ValueError(f"more than {MAX_CELLS} combinations; use fewer values")
         known: dict[str, list[str]] = {}
         for key, text in (
-            pair for axis in axes for each in axes[axis] for pair in _flat({axis: each}).items()
+            pair for axis in axes for each in axes[axis] for pair in flat({axis: each}).items()
         ):
             known.setdefault(key, []).append(text)
-        for axis, value in (pair for entry in self.exclude for pair in _flat(entry).items()):
+        for axis, value in (pair for entry in self.exclude for pair in flat(entry).items()):
             if axis not in known:
                 raise ValueError(f"`exclude` names no axis `{axis}`; {did_you_mean(axis, known)}")
             if value not in known[axis]:
@@ -81,14 +82,14 @@ class Matrix(Section):
 
     def cells(self) -> list[Cell]:
         axes = self.__pydantic_extra__
-        grid = [_flat(dict(zip(axes, row, strict=True))) for row in itertools.product(*axes.values()) if row]
+        grid = [flat(dict(zip(axes, row, strict=True))) for row in itertools.product(*axes.values()) if row]
         kept = [
             cell
             for cell in grid
-            if not any(entry.items() <= cell.items() for entry in map(_flat, self.exclude))
+            if not any(entry.items() <= cell.items() for entry in map(flat, self.exclude))
         ]
         added = [
-            _flat({axis: entry[axis] for axis in axes if axis in entry} | entry) for entry in self.include
+            flat({axis: entry[axis] for axis in axes if axis in entry} | entry) for entry in self.include
         ]
         return [*kept, *(cell for cell in added if cell not in kept)]
 

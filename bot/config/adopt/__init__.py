@@ -1,0 +1,1 @@
+"""Builds a first rule file from the workflows and settings that a repository already has."""
