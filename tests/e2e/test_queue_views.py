@@ -2,16 +2,17 @@
 
 import json
 
-from tests.e2e.test_merge_queue import CLASH, open_each, queue_together
+from tests.e2e.test_merge_queue import CLASH, open_each, queue_runs, queue_together
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.controls import invoke
 from tests.support.jobs import Latch, rules
+from tests.support.waiting import until
 
 PAGE = "/repos/acme/library/merge-queue"
 
 
 def two_steps(run):
-    jobs = {"tests": {"run": run, "triggers": ["queue"]}}
+    jobs = {"tests": {"accelerator": "v6e-8", "run": run, "triggers": ["queue"]}}
     return rules(jobs, land={"via": "squash", "queue": {"parallel": 1}}, review={"approvals": 1})
 
 
@@ -24,9 +25,14 @@ async def page(stage, path, person=None):
         return text_of((await fetch(client, stage.url + path)).page)
 
 
+async def is_running(stage):
+    return (await queue_runs(stage))[0].state == "running"
+
+
 async def test_every_view_gives_the_place_and_then_the_split_and_who_was_put_out(stage):
     latch = Latch(stage)
-    await stage.set_up(two_steps(f"{latch.script}\n{CLASH}"))
+    pool = {"runner": "local", "accelerators": ["v6e"], "repos": ["acme/*"], "sandbox": False, "chips": 8}
+    await stage.set_up(two_steps(f"{latch.script}\n{CLASH}"), server={"pools": {"here": pool}})
     left, right = await open_each(stage, "left", "right")
     await queue_together(stage, [left, right], runs=False)
     await stage.say(stage.colleague, right, "/why", runs=False)
@@ -40,11 +46,14 @@ async def test_every_view_gives_the_place_and_then_the_split_and_who_was_put_out
     assert [one["pulls"] for one in queue["candidates"]] == [[left, right]]
     assert "did you mean" in listed(stage, "--repo", "acme/librar", status=2).output
 
+    await until(lambda: is_running(stage))
+    stage.clock.ahead += 900
     latch.open()
     await stage.settle()
     drawn = await page(stage, PAGE)
     assert f"#{left} #{right} Batch Failed" in drawn and f"#{left} Split Passed" in drawn
-    assert f"#{right} Repeat Failed" in drawn and "Landed in 7 days 1 " in drawn
+    assert f"#{right} Repeat Failed" in drawn and "Landed in 7 days 1 Chip-hours in 7 days 2 " in drawn
+    assert "2 chip-hours in all, 0 of them on its parts" in drawn
     assert f"#{right} was put out: tests fails" in listed(stage).output
     assert "place" not in await stage.status(right)
 
