@@ -19,7 +19,7 @@ from bot.jobs.artifacts.objects import FolderStorage, Storage
 from bot.jobs.artifacts.store import ArtifactStore
 from bot.jobs.inputs import fingerprint
 from bot.jobs.inputs.job import FETCHERS
-from bot.jobs.inputs.placement import assign, assign_rehearsal, assignment_for, rule_of
+from bot.jobs.inputs.placement import NOT_FOR_STRANGERS, assign, assign_rehearsal, assignment_for, rule_of
 from bot.jobs.kubernetes.pod_session import STATE, PodAttempt, PodSession
 from bot.jobs.kubernetes.pod_sessions import PodSessions
 from bot.jobs.kubernetes.sweep import Site, sweep
@@ -182,6 +182,9 @@ class Runners:
 
     def _runner_for(self, work: Work) -> Runner:
         if rule_of(work).is_external:
+            if work.request.is_foreign:
+                said = NOT_FOR_STRANGERS.format("runs in an outside system with secrets of its own")
+                raise Unrunnable(said, "maintainer")
             return self._external
         return self._pool_runners[assignment_for(self._config, work).pool.runner]
 

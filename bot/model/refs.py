@@ -20,6 +20,8 @@ class Ref:
     commit: str
     on_mainline: bool = False
     """Whether the commit is known to be in the default branch's first-parent history."""
+    on_lines: tuple[str, ...] = ()
+    """The patterns from jobs' `branches` that match a branch with the commit in its first-parent history."""
 
     @property
     def branch(self) -> str:

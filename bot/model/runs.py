@@ -190,6 +190,11 @@ class RunRequest:
     """Whether `commit` is a group of GitHub's own merge queue. If others are in it, `heads` names all."""
     is_guest: bool = False
     """Whether a person asked for it on a pull request, where the rules never run it. It is untrusted."""
+    is_foreign: bool = False
+    """Whether an untrusted author's code was brought by hand to a job that the rules run on no pull request.
+
+    Such a job was not written with that code in mind, so it gets no outside system and not our own network.
+    """
     bisect: Bisect | None = None
     baseline: str = ""
     """The earlier commit of the branch that benchmarks are measured against. If empty, the parent."""
@@ -211,7 +216,7 @@ class RunRequest:
     @property
     def has_caches(self) -> bool:
         is_shared = self.is_of_group and self.heads
-        return not (self.trial or is_shared) and (self.trusted or not self.ref)
+        return not (self.trial or self.is_guest or is_shared) and (self.trusted or not self.ref)
 
 
 @dataclass(frozen=True)

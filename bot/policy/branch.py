@@ -108,8 +108,16 @@ def by_hand(repo: Repo, jobs: Jobs, names: Sequence[str], ref: Ref, start: Manua
     """Request these checks and their needs with a person's inputs, and at that person's expense."""
     trusted = all(refs.is_trusted(jobs[name], ref) for name in names)
     jobs = {name: rule.with_inputs(start.inputs) for name, rule in jobs.items()}
+    # Only someone with write access can push a branch or a tag. A bare commit may be from anybody's fork.
+    may_be_anybodys = not (trusted or ref.branch or ref.tag)
+    for_pulls = with_needs(jobs, [name for name, rule in jobs.items() if rule.runs_for_pulls])
     return [
-        replace(request, start=start.id, author=start.account)
+        replace(
+            request,
+            start=start.id,
+            author=start.account,
+            is_foreign=may_be_anybodys and request.job not in for_pulls,
+        )
         for request in requests(repo, jobs, names, _MANUAL, ref, start.id, trusted=trusted)
     ]
 

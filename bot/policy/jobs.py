@@ -112,7 +112,7 @@ def _place(rules: Rules, check: str) -> Place | None:
 
 
 def _cause_for_new_run(
-    ledger: Ledger, name: str, needs: tuple[tuple[str, str], ...], in_full: bool
+    ledger: Ledger, name: str, needs: tuple[tuple[str, str], ...], in_full: bool, is_guest: bool
 ) -> str | None:
     runs = ledger.head_runs(name)
     if not runs:
@@ -125,6 +125,7 @@ def _cause_for_new_run(
     owed = stopped and not ledger.is_decided(RunCancelled(id))
     asked = name in ledger.reruns and (stopped or last.state == "done")
     owed |= ledger.is_decided(RetestOwed(id)) or (in_full and last.request.rehearsal_only)
+    owed |= last.request.is_guest and not is_guest
     return f"after {id}" if owed or asked or last.request.needs != needs else None
 
 
@@ -152,9 +153,9 @@ def _request(
         author=pull.author,
         reusable=cause == "first" and not ledger.is_decided(FreshRunAsked(pull.head, name)),
     )
-    return Run(
-        replace(request, is_guest=bool(invitation)), snapshot.repo.id, pull.number, "queued", snapshot.now
-    )
+    if invitation:
+        request = replace(request, is_guest=True, is_foreign=not trust.author_trusted(ledger))
+    return Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)
 
 
 def _waiting_for_grant(ledger: Ledger) -> gates.Words:
@@ -184,6 +185,9 @@ def _last_run(ledger: Ledger, name: str, is_granted: bool, is_deferred: bool) ->
     """Return a job's newest run, unless it has lost its grant, or is a rehearsal where more is needed."""
     run = next(reversed(ledger.head_runs(name)), None)
     if run is None or (run.request.rehearsal_only and not is_deferred):
+        return None
+    if run.request.is_guest and name in pull_request_jobs(ledger.rules):
+        # The rules have changed since. A person's inputs may have left that run's tests out.
         return None
     return run if run.result or is_granted else None
 
@@ -241,7 +245,8 @@ def judge(facts: Facts, may_start: bool) -> Jobs:
             needs = tuple(
                 (need, jobs.current[need].request.id if need in jobs.current else "") for need in rule.needs
             )
-            if may_start and (cause := _cause_for_new_run(ledger, name, needs, name not in deferred)):
+            cause = _cause_for_new_run(ledger, name, needs, name not in deferred, name not in usual)
+            if may_start and cause:
                 run = _request(ledger, name, rule, needs, cause, invited.get(name))
                 run = replace(run, request=replace(run.request, rehearsal_only=name in deferred))
                 jobs.start.append(run.request)

@@ -8,6 +8,8 @@ from bot.config.rules.jobs import JobRule
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.text.phrases import joined
 
+_PASS = RunResult("success")
+
 
 def _as_need(run: Run | None) -> RunResult:
     """A need that never started because its own needs failed counts as failed. Nobody cancelled it."""
@@ -26,6 +28,15 @@ def with_outcomes(request: RunRequest, needs: Mapping[str, Run | None]) -> RunRe
     return replace(request, failed_needs=_failed(needs), skipped_needs=skipped)
 
 
+def _might_run_but_for(failed: tuple[str, ...], rule: JobRule, results: Mapping[str, RunResult]) -> bool:
+    """Tell whether the job might have run, had these needs passed."""
+    terms = job_if.terms(rule.if_)
+    if not rule.runs_after_failure or job_if.holds(rule.if_, {**results, **dict.fromkeys(failed, _PASS)}):
+        return True
+    lacks_output = any(term.output and term.job in failed for term in terms)
+    return lacks_output and any(term.function == "always" for term in terms)
+
+
 def result_without_running(
     rule: JobRule, needs: Mapping[str, Run | None], checks_base: bool = False
 ) -> RunResult | None:
@@ -34,9 +45,11 @@ def result_without_running(
     A run with which the merge queue checks its base is not skipped for an output: outputs tell what has
     changed, and there nothing has.
     """
-    if (failed := _failed(needs)) and not rule.runs_after_failure:
+    failed, results = _failed(needs), {name: _as_need(run) for name, run in needs.items()}
+    runs_anyway = rule.runs_after_failure and job_if.holds(rule.if_, results)
+    if failed and not runs_anyway and _might_run_but_for(failed, rule, results):
+        # Not skipped, which is a pass: a failed or cancelled optional job would let the change land untested.
         return RunResult("cancelled", f"It needs {joined(failed)} to pass.")
-    results = {name: _as_need(run) for name, run in needs.items()}
     if checks_base and not failed and any(term.output for term in job_if.terms(rule.if_)):
         return None
     for term in job_if.terms(rule.if_):

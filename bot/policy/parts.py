@@ -7,11 +7,13 @@ and is charged like any other. The parent's result is made from theirs, and only
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from bot.config.rules.jobs import JobRule
 from bot.model.digests import digest
 from bot.model.runs import Part, Run, RunRequest, RunResult
 from bot.model.scheduling import Precedent
+from bot.model.subjects import PullHead
 
 _MOST_FAILED_TESTS = 50
 
@@ -73,12 +75,35 @@ def deciding(parts: Sequence[Run]) -> list[Run]:
     return [next(filter(speaks, reversed(attempts)), attempts[-1]) for attempts in _by_shard(parts)]
 
 
+def shards_to_keep(
+    run: Run, last: Run, its_parts: Sequence[Run], lasts: timedelta, now: datetime
+) -> list[Run]:
+    """Return the passed shards that a pull request's run takes over from the failed one that it repeats.
+
+    Elsewhere a run is repeated to learn whether it fails again, or because it is another night.
+    """
+    asked, attempts = run.request, deciding(its_parts)
+    is_same = replace(last.request, id=asked.id, reusable=asked.reusable) == asked
+    if not (is_same and isinstance(run.subject, PullHead)) or _result(last).conclusion == "success":
+        return []
+    is_whole = all(one.request.part and one.request.part.shards == len(attempts) for one in attempts)
+    if not is_whole or JobRule.model_validate_json(asked.definition).reuse is False:
+        return []
+
+    def age(one: Run) -> timedelta:
+        reused = _result(one).reused
+        return now - (reused.ended_at if reused else one.ended_at or one.created_at)
+
+    return [one for one in attempts if _result(one).conclusion == "success" and age(one) < lasts]
+
+
 def most_telling(parts: Sequence[Run]) -> Run:
     """Return the attempt that best explains the job's result: a failure of the code, before all else."""
 
-    def rank(run: Run) -> tuple[bool, bool, bool]:
+    def rank(run: Run) -> tuple[bool, ...]:
         result = _result(run)
-        return result.conclusion == "success", result.conclusion == "cancelled", result.infrastructure
+        said = result.conclusion
+        return said == "success", said == "cancelled", result.infrastructure, bool(result.reused)
 
     return min(deciding(parts), key=rank)
 
@@ -104,6 +129,9 @@ def combined(parts: Sequence[Run]) -> RunResult:
     )
     result, part = _result(telling), telling.request.part
     assert part
+    if result.conclusion == "success" and len(results) < part.shards:
+        said = f"The results of only {len(results)} of its {part.shards} shards are still kept."
+        return RunResult("failure", said, infrastructure=True)
     reason = (telling.cancelled if result.conclusion == "cancelled" else None) or result.reason
     return replace(
         result,

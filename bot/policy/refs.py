@@ -1,6 +1,6 @@
 """Decides which branches and tags the jobs watch, which of them have moved, and which the rules trust."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from bot.config.loader.patterns import name_matches
@@ -18,25 +18,26 @@ def default_tip(repo: Repo) -> Ref:
     return Ref(HEADS + repo.default_branch, repo.default_commit, on_mainline=True)
 
 
-def _is_named(rule: JobRule, ref: Ref) -> bool:
-    if ref.branch:
-        return name_matches(rule.branches, ref.branch) and not ref.branch.startswith(_UNLANDED)
-    return bool(ref.tag) and name_matches(rule.tags, ref.tag)
+def is_named(patterns: Sequence[str], branch: str) -> bool:
+    """Tell whether patterns from a job's `branches` cover this branch."""
+    return bool(branch) and name_matches(patterns, branch) and not branch.startswith(_UNLANDED)
 
 
 def covers(rule: JobRule, repo: Repo, ref: Ref) -> bool:
     """Tell whether a job that has the fitting trigger runs on this branch or tag."""
     if ref.tag:
-        return not rule.tags or _is_named(rule, ref)
-    return _is_named(rule, ref) if rule.branches else ref.branch == repo.default_branch
+        return not rule.tags or name_matches(rule.tags, ref.tag)
+    return is_named(rule.branches, ref.branch) if rule.branches else ref.branch == repo.default_branch
 
 
 def is_trusted(rule: JobRule, ref: Ref) -> bool:
     """Tell whether the job gets its secrets, identity and caches on this ref.
 
-    That GitHub has a commit proves nothing: it serves every fork's commits under the parent's name.
+    That GitHub has a commit proves nothing: it serves every fork's commits under the parent's name. Nor
+    does a tag's name: anyone with write access can put one on any commit.
     """
-    return ref.on_mainline or _is_named(rule, ref)
+    is_on_line = any(pattern in rule.branches for pattern in ref.on_lines)
+    return ref.on_mainline or is_on_line or is_named(rule.branches, ref.branch)
 
 
 def watched(jobs: Iterable[JobRule], repo: Repo) -> tuple[str, ...]:

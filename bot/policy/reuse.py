@@ -104,7 +104,7 @@ def reused(source: Run) -> RunResult:
     assert source.result
     return replace(
         source.result,
-        reused=_precedent(source),
+        reused=source.result.reused or _precedent(source),
         seconds=0,
         chip_hours=0,
         preemptions=0,

@@ -159,6 +159,7 @@ def _new_runs(ledger: Ledger, grant: Grant) -> Iterator[Run]:
             trial=True,
             start=grant.id,
             is_guest=name not in for_pulls,
+            is_foreign=name not in for_pulls and not trust.author_trusted(ledger),
             fails_with=groups[name] + TRIAL if rule.fail_fast and groups[name] != name else "",
         )
         yield Run(request, snapshot.repo.id, pull.number, "queued", snapshot.now)

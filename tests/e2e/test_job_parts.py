@@ -59,6 +59,23 @@ async def test_a_retry_repeats_only_the_failed_shard_and_is_shown_and_charged(st
     assert run.result.flaky.run_id == parts[1].request.id
 
 
+async def test_a_retest_repeats_only_the_failed_shard_and_keeps_the_others_artifacts(stage):
+    mended = stage.folder / "mended"
+    script = f"echo $KOKORO_BUILD_ID > id; test $PULLWRIGHT_SHARD = 1 -o -e {mended}"
+    await stage.set_up(rules({"t": {"run": script, "shards": 2, "artifacts": "id"}}))
+    number = await stage.open(author=stage.colleague)
+    mended.touch()
+    await stage.say(stage.colleague, number, "/retest")
+    failed, passed = await stage.runs(number)
+    (first, _), (kept, again) = await parts_of(stage, failed), await parts_of(stage, passed)
+    assert (await stage.states(number), passed.result.reused) == ({"t": "success"}, None)
+    assert (kept.result.reused.run_id, kept.booking.admitted_at) == (first.request.id, None)
+    async with visiting(stage) as client:
+        address = f"{stage.url}/runs/{passed.request.id}/artifacts"
+        ids = [(await fetch(client, f"{address}/shard-{n}/id")).page.strip() for n in (1, 2)]
+    assert ids == [first.request.id, again.request.id]
+
+
 async def test_a_failed_matrix_entry_stops_its_siblings_for_good_and_if_decides_the_rest(stage):
     latch = Latch(stage)
     jobs = {

@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.controls import invoke, operate, trail
-from tests.support.jobs import Latch, branch_runs, rules
+from tests.support.jobs import Latch, branch_runs, reaches, rules
 from tests.support.stage import RULE_FILE
+from tests.support.waiting import until
 
 SAYS = 'echo "$PULLWRIGHT_TRIGGER $PULLWRIGHT_BRANCH$PULLWRIGHT_TAG ${TOKEN:+secret}" | tee -a $CACHE/said'
 JOB = {"run": f"{SAYS}; cp $CACHE/said .", "secrets": "hub", "caches": "pip", "artifacts": "said"}
@@ -29,7 +30,7 @@ async def said(stage, run, name="said"):
 
 
 async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage, server):
-    jobs = {"test": {**JOB, "triggers": ["landed", "tag"], "branches": "release/*"}}
+    jobs = {"test": {**JOB, "triggers": ["landed", "tag"], "branches": "release/*", "tags": "v*"}}
     await stage.set_up(rules(jobs), server=server, start=False)
     person, repo = stage.maintainer, stage.repo
     first = repo.tip("main")
@@ -40,18 +41,26 @@ async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage
 
     stage.github.faults.drop_webhooks("push")
     backport = await person.push(repo, "release/1.0", {"fix": "x"})
-    await person.push_tag(repo, "stray", backport)
+    await person.push_tag(repo, "v1.0.1", backport)
+    unread = await person.push(repo, "feature", {"unread": "x"})
+    await person.push_tag(repo, "v9", unread)
     await person.push_tag(repo, "v1.0", first, "The first release")
     await stage.look_again()
-    assert await stage.states(None, backport) == {"test / landed": "success", "test / tag stray": "success"}
+    assert await stage.states(None, backport) == {"test / landed": "success", "test / tag v1.0.1": "success"}
     assert await stage.states(None, first) == {"test / tag v1.0": "success"}
     assert await stage.states(None, old) == {}
-    runs = [*await branch_runs(stage, backport), *await branch_runs(stage, first)]
+    runs = [run for commit in (backport, first, unread) for run in await branch_runs(stage, commit)]
     assert [await said(stage, run) for run in runs] == [
         ["landed release/1.0 secret"],
-        ["tag stray"],
+        ["tag v1.0.1 secret"],
         ["tag v1.0 secret"],
+        ["tag v9"],
     ]
+    await person.push_tag(repo, "v1.0-again", first)
+    await stage.look_again("branch")
+    assert await said(stage, (await branch_runs(stage, first))[-1]) == ["tag v1.0-again secret"], (
+        "a shared cache"
+    )
 
     # A tag that is newer than the backup may have been published already.
     await stage.stop()
@@ -60,7 +69,7 @@ async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage
     calls = len(stage.github.calls)
     await stage.start()
     assert stage.writes(calls) == []
-    assert len(operate(stage, "runs", "list", "--ended", 10)) == 3
+    assert len(operate(stage, "runs", "list", "--ended", 10)) == 5
 
 
 async def test_the_operator_starts_a_job_and_a_forks_commit_gets_no_secret_or_cache(stage, server):
@@ -92,6 +101,59 @@ async def test_the_operator_starts_a_job_and_a_forks_commit_gets_no_secret_or_ca
     ]
     mistyped = invoke(stage.environment, "runs", "start", "acme/library", "saok", status=1)
     assert "did you mean `soak`?" in mistyped.output
+
+
+async def test_a_strangers_commit_reaches_no_outside_system_or_our_network_by_hand(stage):
+    jobs = {"release": {"workflow": "release.yml"}, "soak": {"run": "true", "network": "host"}}
+    server = {"networks": {"host": {"share_host": True, "repos": ["acme/*"]}}}
+    await stage.set_up(
+        rules({name: job | {"schedule": "0 3 1 6 *"} for name, job in jobs.items()}), server=server
+    )
+    theirs = await stage.outsider.push(await stage.outsider.fork(stage.repo), "main", {"theirs": "x"})
+    ours = await stage.maintainer.push(stage.repo, "feature", {"ours": "x"})
+    operate(stage, "pause", "repo", "acme/library", "--reason", "repairs")
+    for job, ref in (("release", theirs), ("soak", theirs), ("soak", "feature")):
+        assert operate(stage, "runs", "start", "acme/library", job, "--ref", ref) == []
+    await stage.look_again("branch")
+    assert not await branch_runs(stage, ours)
+    operate(stage, "resume", "repo", "acme/library")
+    await stage.look_again("branch")
+    refused = [
+        "takes no untrusted author's code" in run.result.reason for run in await branch_runs(stage, theirs)
+    ]
+    assert (refused, await stage.states(None, ours)) == ([True, True], {"soak / manual": "success"})
+
+
+async def test_a_failed_matrix_entry_stops_none_of_another_start(stage):
+    latch = Latch(stage)
+    job = {"run": f"test $INPUT_BAD != ${{{{ matrix.n }}}}; {latch.script}", "inputs": {"bad": {}}}
+    job |= {"triggers": "manual", "matrix": {"n": ["1", "2"]}, "fail_fast": True}
+    await stage.set_up(rules({"t": job}))
+    operate(stage, "pause", "repo", "acme/library", "--reason", "So that both are queued at once")
+    for name, bad in (("t", 1), ("t (2)", 0)):
+        operate(stage, "runs", "start", "acme/library", name, "--input", f"bad={bad}")
+    operate(stage, "resume", "repo", "acme/library")
+
+    async def one_has_failed():
+        return any(run.result for run in await branch_runs(stage))
+
+    await until(one_has_failed, "the first start to fail")
+    latch.open()
+    await stage.settle()
+    assert [run.result.conclusion for run in await branch_runs(stage)] == ["failure", "cancelled", "success"]
+
+
+async def test_a_trial_that_was_running_in_a_backup_does_not_run_again(stage):
+    latch = Latch(stage)
+    await stage.set_up(rules({"soak": {"run": latch.script, "triggers": "manual"}}))
+    number = await stage.open(author=stage.colleague)
+    await stage.maintainer.comment(stage.repo, number, f"/try soak {await stage.head(number)}")
+    await reaches(stage, number, "soak / try", "in_progress")
+    await stage.stop()
+    invoke(stage.environment, "db", "mark-restored", "2026-01-01T00:00:00Z")
+    latch.open()
+    await stage.start()
+    assert [run.result.conclusion for run in await stage.runs(number)] == ["cancelled"]
 
 
 async def test_those_who_may_test_start_and_cancel_a_job_on_the_dashboard(stage):

@@ -1,7 +1,7 @@
 """What becomes of a job's shards and attempts, and of a job whose needs have ended."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -9,7 +9,7 @@ from bot.config.rules.jobs import JobRule
 from bot.model.runs import FailedTest, Run, RunResult
 from bot.model.subjects import QueueCandidate
 from bot.policy.needs import result_without_running
-from bot.policy.parts import combined, first_attempts, next_attempt
+from bot.policy.parts import combined, first_attempts, next_attempt, shards_to_keep
 
 RULE = JobRule(run="true", shards=2, retries=1)
 PARENT = RULE.run_request(
@@ -70,6 +70,38 @@ def test_every_attempt_is_charged_but_each_test_counts_once():
     assert (result.chip_hours, result.retries, result.tests, result.failures) == (4, 2, 20, 1)
 
 
+def test_a_job_does_not_pass_without_a_shard_whose_result_is_gone():
+    first, _ = first_attempts(PARENT, RULE, [(), ()])
+    assert combined([ended(first, PASS)]).conclusion == "failure"
+
+
+ON_PULL = replace(PARENT, trigger="pull_request")
+
+
+@pytest.mark.parametrize(
+    ("before", "changes", "result", "hours", "repeats_all"),
+    [
+        (ON_PULL, {}, FAIL, 23, False),
+        (ON_PULL, {}, STOPPED, 0, False),
+        (ON_PULL, {}, FAIL, 24, True),
+        (ON_PULL, {}, PASS, 0, True),
+        (ON_PULL, {"base_commit": "moved"}, FAIL, 0, True),
+        (ON_PULL, {"definition": '{"run":"other"}'}, FAIL, 0, True),
+        (ON_PULL, {"needs": (("build", "again"),)}, FAIL, 0, True),
+        (ON_PULL, {"trusted": False}, FAIL, 0, True),
+        (replace(ON_PULL, definition='{"run":"true","reuse":false}'), {}, FAIL, 0, True),
+        (PARENT, {}, FAIL, 0, True),
+    ],
+)
+def test_a_retest_keeps_the_passed_shards_of_the_very_same_run(before, changes, result, hours, repeats_all):
+    pull = 1 if before.trigger == "pull_request" else None
+    last = replace(ended(before, result), pull=pull)
+    again = replace(last, request=replace(before, id="2", **changes), result=None)
+    parts = list(map(ended, first_attempts(before, RULE, [(), ()]), (PASS, result)))
+    now = last.created_at + timedelta(hours=hours)
+    assert shards_to_keep(again, last, parts, timedelta(days=1), now) == ([] if repeats_all else parts[:1])
+
+
 ASKS = "needs.a.outputs.code == 'true'"
 
 
@@ -83,6 +115,12 @@ ASKS = "needs.a.outputs.code == 'true'"
         (ASKS, ended(PARENT, replace(PASS, outputs={})), "skipped"),
         (ASKS, ended(PARENT, replace(FAIL, outputs={})), "cancelled"),
         (ASKS, ended(PARENT, RunResult("success", "Known only from its check.")), "failure"),
+        (f"always() && {ASKS}", ended(PARENT, replace(FAIL, outputs={})), "cancelled"),
+        (f"always() && {ASKS}", ended(PARENT, STOPPED, cancelled="By the author."), "cancelled"),
+        (f"always() && {ASKS}", ended(PARENT, replace(PASS, outputs={})), "skipped"),
+        (f"failure() && {ASKS}", ended(PARENT, replace(FAIL, outputs={})), "skipped"),
+        ("always() && needs.a.result == 'success'", ended(PARENT, FAIL), "cancelled"),
+        ("always() && needs.a.result == 'skipped'", ended(PARENT, FAIL), "skipped"),
         ("failure()", None, None),
         ("failure()", ended(PARENT, RunResult("cancelled", "It needs b to pass.")), None),
         ("failure()", ended(PARENT, STOPPED, cancelled="By the operator."), "skipped"),

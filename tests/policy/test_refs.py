@@ -25,7 +25,13 @@ JOBS = {
     "build": {"run": "true", "inputs": {"jax": {}}},
     "test": {"run": "true", "triggers": ["landed"], "branches": ["main", "release/*"], "needs": ["build"]},
     "backport": {"run": "true", "triggers": ["landed"], "branches": "refs/heads/release/1.*"},
-    "publish": {"run": "true", "triggers": ["tag", "manual"], "tags": "v*", "needs": ["build"]},
+    "publish": {
+        "run": "true",
+        "triggers": ["tag", "manual"],
+        "tags": "v*",
+        "branches": "stable",
+        "needs": ["build"],
+    },
     "notes": {"run": "true", "triggers": ["tag"], "needs": ["build"]},
     "soak": {"run": "true", "schedule": "0 3 * * *", "branches": "*", "inputs": INPUTS, "needs": ["build"]},
 }
@@ -43,7 +49,9 @@ def decided(**fields):
         (Ref(HEADS + "release/2.0", HEAD), {"build", "test"}, set()),
         (Ref(HEADS + "feature", OTHER), set(), set()),
         (Ref(HEADS + "v1", OTHER), set(), set()),
-        (Ref(TAGS + "v1", OTHER), {"build", "publish"}, {"notes"}),
+        (Ref(TAGS + "v1", OTHER), set(), {"build", "publish", "notes"}),
+        (Ref(TAGS + "v1", OTHER, on_lines=("*",)), set(), {"build", "publish", "notes"}),
+        (Ref(TAGS + "v1", OTHER, on_lines=("stable",)), {"build", "publish"}, {"notes"}),
         (Ref(TAGS + "main", OTHER), set(), {"build", "notes"}),
         (Ref(TAGS + "release/1.0", OTHER), set(), {"build", "notes"}),
         (Ref(TAGS + "nightly", OTHER, on_mainline=True), {"build", "notes"}, set()),
@@ -56,6 +64,13 @@ def test_a_push_starts_the_jobs_that_name_its_ref(ref, trusted, untrusted):
     own = [run for run in runs if run.ref]
     assert {run.job: run.trusted for run in own} == {job: job in trusted for job in trusted | untrusted}
     assert all((run.commit, run.base, run.has_caches) == (ref.commit, ref.branch, run.trusted) for run in own)
+
+
+def test_a_job_whose_output_can_skip_another_is_never_reused():
+    asks = {"run": "true", "triggers": "landed", "needs": ["a", "b"], "if": "needs.a.outputs.code == 'true'"}
+    jobs = rules_of({"jobs": {"a": {"run": "true"}, "b": {"run": "true"}, "c": asks}}).all_jobs
+    runs = branch.after_landing(REPO, jobs, ())
+    assert {run.job: run.reusable for run in runs} == {"a": False, "b": True, "c": True}
 
 
 def test_a_run_on_another_branch_does_not_stand_for_the_default_ones():
@@ -111,7 +126,8 @@ def started(job, *meant, inputs=None, by=None, at=NOW, **fields):
     ("job", "ref", "trusted"),
     [
         ("publish", refs.default_tip(REPO), True),
-        ("publish", Ref(TAGS + "v1", OTHER), True),
+        ("publish", Ref(TAGS + "v1", OTHER), False),
+        ("publish", Ref(TAGS + "v1", OTHER, on_lines=("stable",)), True),
         ("publish", Ref(OTHER, OTHER, on_mainline=True), True),
         ("publish", Ref(OTHER, OTHER), False),
         ("publish", Ref(HEADS + "v1", OTHER), False),
@@ -129,6 +145,7 @@ def test_a_start_by_hand_is_trusted_only_on_a_ref_that_the_jobs_rule_trusts(job,
         (trusted, trusted, WRITER, False)
     }
     assert (outcome.trusted, outcome.commit) == (trusted, ref.commit)
+    assert [run.is_foreign for run in runs] == [False, ref == Ref(OTHER, OTHER)]
 
 
 TIP = refs.default_tip(REPO)
@@ -186,7 +203,8 @@ def test_what_git_would_not_take_as_a_name_is_no_ref(typed):
     ("keys", "said"),
     [
         ({"branches": "main"}, "use `when.base`"),
-        ({"tags": "v*"}, "needs the trigger `tag`"),
+        ({"tags": "v*", "triggers": "manual"}, "needs the trigger `tag`"),
+        ({"shards": 64, "matrix": {"n": list("abcdefghijklmnop")}}, "more than 1,000 runs"),
         ({"triggers": "tag", "tags": ["v*", "!v0*"]}, "take no `!`"),
         ({"inputs": {"a": "plain"}}, "a script takes `env`"),
         ({"inputs": {"a": {"defualt": "x"}}}, "did you mean `default`"),

@@ -64,12 +64,13 @@ def test_trials_without_a_key_or_with_another_never_match():
     assert not pass_to_reuse(run(), TRIAL, [(replace(TRIAL, reuse_key="other"), old)], DAY, NOW)
 
 
-def key(image=PINNED, tree="tree", inputs=(), trusted=True, base="tip", **keys):
+def key(image=PINNED, tree="tree", inputs=(), trusted=True, base="tip", trigger="pull_request", **keys):
     pool = {"runner": "kubernetes", "accelerators": ["v6e"], "repos": "*", "image": image}
     provided = {"secrets": {"hub": {"from_env": "HUB", "repos": "*"}}, "networks": {"web": {"repos": "*"}}}
     config = ServerConfig.model_validate({"version": 1, "pools": {"tpu": pool}} | provided)
     rule = JobRule.model_validate({"run": "true", "accelerator": "v6e-8"} | keys)
     request = run(definition=rule.model_dump_json(exclude_defaults=True), base_commit=base).request
+    request = replace(request, trigger=trigger)
     return fingerprint_of(request, assign(config, "acme/a", rule, trusted), tree, inputs).reuse_key
 
 
@@ -79,9 +80,10 @@ def test_all_that_a_result_depends_on_is_in_the_key():
         *(key(), key(tree="other"), key(run="false"), key(image=PINNED[:-1] + "b"), key(inputs=["wheel"])),
         *(key(secrets="hub", reuse=True), key(secrets="hub", reuse=True, trusted=False)),
         *(key(**timed), key(**timed, base="moved")),
+        *(key(run="test.sh $PULLWRIGHT_TRIGGER", trigger=trigger) for trigger in ("pull_request", "landed")),
     ]
     assert len(set(filter(None, keys))) == len(keys)
-    assert key() == key(base="reworded")
+    assert key() == key(base="reworded") == key(trigger="landed")
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,26 @@ def test_a_manual_job_runs_only_by_name_and_is_never_trusted():
     assert story.counts["publish"] == 1
 
 
+@pytest.mark.parametrize("author", [COLLEAGUE, OUTSIDER])
+@pytest.mark.parametrize("command", ["/test publish", "/try publish"])
+def test_a_job_that_pull_requests_do_not_run_gives_them_no_cache_and_knows_a_strangers_code(author, command):
+    story = proposing({}, author)
+    story.say(MAINTAINER, f"{command} {story.head}")
+    build, publish = (
+        next(run.request for run in story.runs if run.request.job.startswith(job))
+        for job in ("build", "publish")
+    )
+    assert (build.is_foreign, publish.is_foreign, publish.has_caches) == (False, author is OUTSIDER, False)
+
+
+def test_a_pass_with_a_persons_inputs_opens_no_gate_once_the_job_is_required():
+    story = Story(rules(JOBS), COLLEAGUE)
+    story.say(MAINTAINER, "/test publish")
+    story.rules = rules_of({"jobs": JOBS | {"publish": {"run": "false"}}})
+    story.wait()
+    assert (story.counts["publish"], story.states["publish"]) == (2, "failure")
+
+
 def test_inputs_in_a_comment_reach_a_manual_job_and_no_other():
     story = Story(rules(JOBS), COLLEAGUE)
     assert "only for `manual` jobs" in story.say(MAINTAINER, "/test unit filter=nothing")

@@ -36,6 +36,7 @@ MAX_NAME = 100
 MOST_FUNCTIONS = 32
 MOST_ROUNDS = 500
 MOST_SHARDS = 64
+MOST_RUNS = 1000
 FILLED = (
     "accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports",
     "arch", "test_files", "services",
@@ -135,7 +136,7 @@ class JobRule(Section):
     services: dict[ServiceName, Service] = Field(default_factory=dict, max_length=MOST_SERVICES)
     """Containers that run beside the script on each VM, in a Kubernetes pool."""
     shards: int = Field(1, ge=1, le=MOST_SHARDS)
-    """Split the job into this many runs, which report as one check."""
+    """Split the job into this many runs, which report as one check. All jobs together may make 1,000."""
     test_files: WorkspacePaths = ()
     """The files to divide among the shards, by their recorded times. See `$PULLWRIGHT_TEST_FILES`."""
     retries: int = Field(0, ge=0, le=5)
@@ -152,11 +153,11 @@ class JobRule(Section):
     """Any of `pull_request`, `queue`, `landed`, `tag` and `manual`. By default, `pull_request`, unless there
     is a `schedule`."""
     branches: Many[BranchPattern] = ()
-    """The branches for `landed` and `schedule`, which are trusted with its secrets. `*` is any text. By
-    default, the default branch."""
+    """The branches for `landed` and `schedule`. Their commits, tagged or not, are trusted with its secrets.
+    `*` is any text. By default, the default branch."""
     tags: Many[_TagPattern] = ()
-    """The tags for `tag`, which are trusted with its secrets. `*` is any text. By default it runs on every
-    tag, and trusts those on the default branch."""
+    """The tags for `tag`, by default all. `*` is any text. Only a tag on the default branch or on one of
+    `branches` gets the job's secrets."""
     schedule: Cron | None = None
     """When to run on its `branches`, as five cron fields in UTC."""
     logs: Literal["public", "members"] = "public"
@@ -180,6 +181,7 @@ class JobRule(Section):
     these, and plain values too."""
 
     _fails_with: str = PrivateAttr("")
+    _decides_others: bool = PrivateAttr(False)
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -232,9 +234,9 @@ class JobRule(Section):
     @model_validator(mode="after")
     def _keys_fit_triggers(self) -> Self:
         by_hand, inputs = self.runs_on("manual"), self.declared_inputs
-        if self.branches and not (by_hand or self.schedule or self.runs_on("landed")):
+        if self.branches and not (by_hand or self.schedule or self.runs_on("landed") or self.runs_on("tag")):
             raise ValueError("`branches` is for `landed` and `schedule`; for pull requests use `when.base`")
-        if self.tags and not (by_hand or self.runs_on("tag")):
+        if self.tags and not self.runs_on("tag"):
             raise ValueError("`tags` needs the trigger `tag`, as in `triggers: [tag]`")
         if any(pattern.startswith("!") for pattern in (*self.branches, *self.tags)):
             raise ValueError("`branches` and `tags` take no `!`; list the names that should match")
@@ -327,7 +329,7 @@ class JobRule(Section):
             trigger=subject.trigger,
             needs=needs,
             author=author,
-            reusable=reusable,
+            reusable=reusable and not self._decides_others,
             fails_with=self._fails_with,
         )
 
@@ -379,6 +381,10 @@ def expand(jobs: Mapping[str, JobRule]) -> dict[str, JobRule]:
             needs = dict.fromkeys(each for need in one.needs for each in named[need])
             checks[check] = one.model_copy(update={"needs": tuple(needs)})
             checks[check]._fails_with = name if cell and rule.fail_fast else ""
+    # Outputs, and the lack of one, often tell what changed since the base, which the tree does not determine.
+    for term in (term for rule in jobs.values() for term in job_if.terms(rule.if_)):
+        if term.output and term.job in checks:
+            checks[term.job]._decides_others = True
     return checks
 
 
@@ -407,6 +413,8 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
     if sum(len(_cells(name, rule)) for name, rule in jobs.items()) > MAX_CELLS:
         yield ("jobs",), f"the jobs make more than {MAX_CELLS} checks"
         return
+    if sum(len(_cells(name, rule)) * rule.shards for name, rule in jobs.items()) > MOST_RUNS:
+        yield ("jobs",), f"the jobs' `shards` and matrices make more than {MOST_RUNS:,} runs of one commit"
     named = _named(jobs)
     outside = {check for name, rule in jobs.items() if rule.is_external for check in named[name]}
     owners: dict[str, str] = {}

@@ -166,7 +166,7 @@ class JobFiles:
             return []
         folder = self.root / "caches" / str(work.repo_id)
         file = f"{name}-{digest(request.job)}.tar"
-        shared = folder / f"branch-{digest(request.base)}" / file
+        shared = folder / f"branch-{digest(request.base or request.ref)}" / file
         trust = "trusted" if request.trusted else "untrusted"
         match subject := work.subject:
             case PullHead():

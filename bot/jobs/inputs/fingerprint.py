@@ -11,6 +11,7 @@ from bot.model.runs import RunRequest
 from bot.model.scheduling import RunFingerprint
 
 _PINNED = re.compile(r"@sha256:[0-9a-f]{64}\Z")
+_ASKS_WHY = re.compile(r"PULLWRIGHT_(TRIGGER|BRANCH|TAG)\b")
 
 
 def _digest(*parts: object) -> str:
@@ -48,4 +49,6 @@ def fingerprint_of(
     compared_with = (
         (request.trigger, request.baseline or request.base_commit) if assignment.rule.benchmarks else None
     )
-    return RunFingerprint(tree, setting, _digest(tree, setting, inputs, compared_with))
+    # A script that asks why it runs may well test more on a branch than for a pull request.
+    cause = [request.trigger, request.place] if _ASKS_WHY.search(request.definition) else []
+    return RunFingerprint(tree, setting, _digest(tree, setting, inputs, compared_with, *cause))

@@ -20,6 +20,10 @@ LOCAL_MEMORY = 8 * GIB
 LOCAL_DISK = 4 * GIB
 MOST_VIRTUAL_DEVICES = 512
 
+NOT_FOR_STRANGERS = (
+    "This job {}, and the rules run it on no pull request, so it takes no untrusted author's code. "
+    "Someone with write access can push the commit to a branch, and start the job there."
+)
 Provided = TypeVar("Provided", bound=Resource)
 
 
@@ -197,4 +201,7 @@ def rule_of(work: Work) -> JobRule:
 
 def assignment_for(config: ServerConfig, work: Work) -> Assignment:
     real = assign(config, work.full_name, rule_of(work), work.request.trusted)
-    return assign_rehearsal(config, work.full_name, real) if work.is_rehearsal else real
+    chosen = assign_rehearsal(config, work.full_name, real) if work.is_rehearsal else real
+    if work.request.is_foreign and chosen.network and chosen.pool.runner == "local":
+        raise Unrunnable(NOT_FOR_STRANGERS.format("has the server's own network"), "maintainer")
+    return chosen

@@ -22,7 +22,7 @@ from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import RunFingerprint, Wait
 from bot.policy import flakes, reuse
-from bot.policy.parts import combined, deciding, first_attempts
+from bot.policy.parts import combined, deciding, first_attempts, shards_to_keep
 from bot.service.runs import benchmark_times, fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
@@ -210,8 +210,19 @@ class RunWork:
         """Queue a parent's first parts, unless there is a pass to reuse."""
         if result := await self._reuse(work):
             return result
-        shares = await unless_stopped(self.stop, shards.split(self._runners.store, work))
-        await self._db.run(parts.add, work.request.id, first_attempts(work.request, rule_of(work), shares))
+        before, now = await self._db.run(parts.of_run_before, self._run), self._clock()
+        passed = shards_to_keep(self._run, *before, self._config.reuse_for, now) if before else []
+        if before and passed:
+            shares = [one.request.part.files for one in deciding(before[1]) if one.request.part]
+        else:
+            shares = await unless_stopped(self.stop, shards.split(self._runners.store, work))
+        requests, kept = first_attempts(work.request, rule_of(work), shares), {}
+        for source in passed:
+            assert source.request.part
+            id = requests[source.request.part.shard - 1].id
+            if await self._runners.inherit(source.request.id, id):
+                kept[id] = reuse.reused(source)
+        await self._db.run(parts.add_first, self._run, requests, kept, now)
         return None
 
     async def _gather(self, ended: Sequence[Run]) -> RunResult:

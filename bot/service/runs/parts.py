@@ -4,7 +4,7 @@ A retry or an early stop is stored with the result that causes it. So no restart
 that come free go to no run that is about to be stopped.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -37,6 +37,28 @@ def add(connection: Connection, parent_id: str, requests: Iterable[RunRequest]) 
             run_usage.prioritise(connection, Run(request, parent.repo_id, parent.pull, "queued", at), at)
 
 
+def add_first(
+    connection: Connection,
+    parent: Run,
+    requests: Sequence[RunRequest],
+    kept: Mapping[str, RunResult],
+    now: datetime,
+) -> None:
+    """Queue a run's first parts. Those with a result in `kept` end at once."""
+    add(connection, parent.request.id, requests)
+    for run in run_store.by_id(connection, kept).values() if kept else ():
+        run_store.finish(connection, run, kept[run.request.id], now)
+
+
+def of_run_before(connection: Connection, run: Run) -> tuple[Run, tuple[Run, ...]] | None:
+    """Return the pull request's last run of this job, with its parts, if this one may be repeating it."""
+    if run.request.reusable or not isinstance(run.subject, PullHead):
+        return None
+    ended = [one for one in run_store.of_same_subject(connection, run) if one.result]
+    last = next((one for one in reversed(ended) if one.request.job == run.request.job), None)
+    return (last, run_store.parts_of(connection, [last.request.id])) if last else None
+
+
 def start_parent(connection: Connection, parent_id: str, placement: Placement, now: datetime) -> None:
     """Mark the parent as running with its first part, and again when the first rehearsal is over."""
     parent = _fresh(connection, parent_id)
@@ -65,7 +87,8 @@ def cancel_for_good(connection: Connection, run: Run, reason: str, now: datetime
 
 def _matrix(run: Run) -> tuple[object, ...]:
     request = run.request
-    return run.repo_id, run.subject, request.commit, request.base, request.fails_with
+    place = request.commit, request.base, request.ref
+    return run.repo_id, run.subject, place, request.start, request.fails_with
 
 
 def before_finish(connection: Connection, run: Run, result: RunResult, now: datetime) -> None:

@@ -42,8 +42,8 @@ def mark(connection: Connection, restore: Restore) -> None:
     for row in connection.execute(asked.returning(landings.c.repo_id, landings.c.pull)).all():
         queue.make_due(connection, Key("pull", row.repo_id, row.pull))
     for run in run_store.live(connection):
-        if run.subject == QueueCandidate() or run.request.bisect:
-            # No check says how it ended. The queue asks for it again if it still matters, and a hunt ends.
+        if run.subject == QueueCandidate() or run.request.bisect or run.request.trial:
+            # It may have ended since. The queue asks for it again if it still matters, and the others end.
             run_store.cancel(connection, run.request.id, "The database was restored from a backup.")
         run_store.report(connection, run)
     schedules.skip_to(connection, restore.restored_at)

@@ -13,7 +13,7 @@ from bot.github.errors import GitHubError, RateLimited
 from bot.github.refs import Refs
 from bot.model.branch import RefFacts
 from bot.model.pulls import Repo
-from bot.model.refs import ManualStart, Ref, SeenRefs
+from bot.model.refs import HEADS, ManualStart, Ref, SeenRefs, name_under
 from bot.policy import refs as policy
 from bot.policy.manual import BadStart, checks_named
 from bot.service.runtime.context import RepoContext
@@ -40,17 +40,38 @@ class _Reading:
     refs: Refs
 
     async def _placed(self, ref: Ref, jobs: Sequence[JobRule]) -> Ref:
-        """Find out if the ref is on the default branch's line, where one of these jobs' trust hangs on it."""
-        tip = self.repo.default_commit
-        if ref.commit == tip:
+        """Find out which branches' lines the ref is on, where one of these jobs' trust hangs on it."""
+        default = policy.default_tip(self.repo)
+        if ref.commit == default.commit:
             return replace(ref, on_mainline=True)
         if all(policy.is_trusted(rule, ref) for rule in jobs):
             return ref
+        patterns = sorted({pattern for rule in jobs for pattern in rule.branches})
+        # The default branch is read again, since one push may have brought both a tag and its commit.
+        listed = await self.refs.matching([default.name, *(HEADS + pattern for pattern in patterns)])
+        mainline = [listed.get(default.name, default.commit)]
+        lines = {
+            pattern: [
+                tip for name, tip in listed.items() if policy.is_named([pattern], name_under(HEADS, name))
+            ]
+            for pattern in patterns
+        }
 
-        def is_on_line(git: Repository) -> bool:
-            return ref.commit in git.line("rev-list", "--first-parent", tip).split()
+        def place(git: Repository) -> Ref:
+            def is_behind(tips: list[str]) -> bool:
+                history = git.line(
+                    "rev-list", "--first-parent", "--stdin", stdin="\n".join([*tips, ""]).encode()
+                )
+                return ref.commit in history.split()
 
-        return replace(ref, on_mainline=await self.context.with_commits(self.repo, [tip], is_on_line))
+            if is_behind(mainline):
+                return replace(ref, on_mainline=True)
+            return replace(
+                ref, on_lines=tuple(one for one, tips in lines.items() if tips and is_behind(tips))
+            )
+
+        commits = list({*mainline, *(tip for tips in lines.values() for tip in tips)})
+        return await self.context.with_commits(self.repo, commits, place)
 
     async def watched(self, before: SeenRefs, live_since: datetime | None) -> RefFacts:
         jobs = self.rules.jobs.values()
