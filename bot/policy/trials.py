@@ -23,8 +23,8 @@ from bot.text import trials as text
 _ABOUT_WHEN = {"when", "required", "triggers", "schedule", "branches", "tags"}
 
 
-def proposed_jobs(proposed: Rules, in_force: Rules) -> tuple[ProposedJob, ...]:
-    """Describe each check of a pull request's rules, and say which would run differently."""
+def proposed_jobs(proposed: Rules, *others: Rules) -> tuple[ProposedJob, ...]:
+    """Describe each check of a pull request's rules, and say which differ from those of all the `others`."""
 
     def content(rule: JobRule | None) -> object:
         return rule and rule.model_dump(exclude=_ABOUT_WHEN)
@@ -34,7 +34,7 @@ def proposed_jobs(proposed: Rules, in_force: Rules) -> tuple[ProposedJob, ...]:
             check,
             job,
             (rule := proposed.all_jobs[check]).model_dump_json(by_alias=True, exclude_defaults=True),
-            differs=content(rule) != content(in_force.all_jobs.get(check)),
+            differs=all(content(rule) != content(rules.all_jobs.get(check)) for rules in others),
         )
         for job, whole in proposed.jobs.items()
         for check in check_names(job, whole)

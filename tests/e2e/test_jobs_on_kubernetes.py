@@ -134,10 +134,15 @@ while True:
         "env": {"A": "expanded"},
     }
     worker |= {"ports": [port], "accelerator": True, "memory": "6Gi"}
+    crashing = {
+        "image": "pathways",
+        "command": ["sh", "-c", "echo $SAID; exit 3"],
+        "env": {"SAID": "Bad flag"},
+    }
     job = {
         "accelerator": "h100-8",
         "arch": "arm64",
-        "services": {"worker": worker},
+        "services": {"worker": worker, "proxy": crashing},
         "run": f"cat < /dev/tcp/127.0.0.1/{port}",
     }
     server = cluster(
@@ -155,7 +160,8 @@ while True:
     pod = held["spec"]["template"]["spec"]
     assert [each["resources"]["limits"] for each in (*pod["initContainers"], *pod["containers"])] == [
         {"memory": "6Gi", "nvidia.com/gpu": "8"},
-        {"memory": "2Gi"},
+        {"memory": "1Gi"},
+        {"memory": "1Gi"},
     ]
     admitted = {"spec": {"suspend": False}}
     await kubelet.client.patch(Job, held["metadata"]["name"], admitted, patch_type=PatchType.MERGE)
@@ -164,3 +170,6 @@ while True:
     await stage.settle()
     check = (await stage.checks(number))["t"]
     assert check["conclusion"] == "success" and "$(A) None" in summary(check)
+    assert "The service proxy exited with status 3 (Error) on VM 0, and was restarted.\nBad flag" in summary(
+        check
+    )

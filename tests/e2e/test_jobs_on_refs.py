@@ -188,8 +188,9 @@ async def test_those_who_may_test_start_and_cancel_a_job_on_the_dashboard(stage)
 
 async def test_a_pull_requests_own_definition_is_tried_beside_the_old_one(stage, server):
     job = {**JOB, "when": {"fork": True, "first_time": False}}
-    await stage.set_up(rules({"test": job}), server=server)
-    changed = rules({"test": job | {"run": "PULLWRIGHT_TAG=new; " + JOB["run"]}})
+    other = {"run": "true", "triggers": "manual"}
+    await stage.set_up(rules({"test": job, "other": other}), server=server)
+    changed = rules({"test": job | {"run": "PULLWRIGHT_TAG=new; " + JOB["run"]}, "other": other})
     number = await stage.open({RULE_FILE: "version: 1\n" + changed}, stage.colleague)
     command = f"/try test {await stage.head(number)}"
     assert command in await stage.status(number)
@@ -203,3 +204,8 @@ async def test_a_pull_requests_own_definition_is_tried_beside_the_old_one(stage,
     ]
     assert (await stage.states(number))["test / try"] == "success"
     assert [entry["subject"] for entry in trail(stage, "grant")] == ["test", "try test", "try test"]
+
+    newer = rules({"test": job, "other": other | {"run": "echo newer"}})
+    await stage.maintainer.push(stage.repo, "main", {RULE_FILE: "version: 1\n" + newer})
+    await stage.look_again("pull", number)
+    assert "adds or changes `test`, which" in await stage.status(number)

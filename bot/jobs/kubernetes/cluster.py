@@ -23,7 +23,7 @@ from lightkube.types import CascadeType
 
 from bot.config.server.pools import Pool
 from bot.jobs.kubernetes import gke_auth, kueue
-from bot.jobs.kubernetes.manifests import ATTEMPT_LABEL, OWNER_LABEL, RUN_LABEL, Manifest
+from bot.jobs.kubernetes.manifests import ATTEMPT_LABEL, OWNER_LABEL, RUN_LABEL, SERVICE_PREFIX, Manifest
 from bot.jobs.request import InfrastructureDown
 
 _KINDS: dict[str, Any] = {"Job": Job, "Secret": Secret, "Service": Service, "NetworkPolicy": NetworkPolicy}
@@ -46,6 +46,17 @@ class Unreachable(Exception):
 
 
 @dataclass(frozen=True)
+class ServiceCrash:
+    """The last exit of a service that had to be restarted."""
+
+    service: str
+    status: int
+    reason: str
+    output: str
+    """The end of what it printed. The kubelet keeps up to 2 KiB, and only after an error."""
+
+
+@dataclass(frozen=True)
 class PodView:
     worker: int
     scheduled: bool
@@ -55,6 +66,7 @@ class PodView:
     disrupted: bool
     reasons: tuple[str, ...]
     """Why the pod or its container is waiting or has ended, in Kubernetes' words."""
+    crashes: tuple[ServiceCrash, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,16 @@ def _pod_view(pod: Manifest, gone: bool) -> PodView:
     # A service that crashes is restarted, so only its waits count, such as one for its image.
     states += [each.get("state", {}).get("waiting", {}) for each in status.get("initContainerStatuses", ())]
     conditions = {each["type"] for each in status.get("conditions", ()) if each["status"] == "True"}
+    crashes = tuple(
+        ServiceCrash(
+            each["name"].removeprefix(SERVICE_PREFIX),
+            end["exitCode"],
+            end.get("reason", "Error"),
+            end.get("message", ""),
+        )
+        for each in status.get("initContainerStatuses", ())
+        if each["name"].startswith(SERVICE_PREFIX) and (end := each.get("lastState", {}).get("terminated"))
+    )
     return PodView(
         worker=int(metadata.get("annotations", {}).get("batch.kubernetes.io/job-completion-index", 0)),
         scheduled=bool(pod["spec"].get("nodeName")),
@@ -80,6 +102,7 @@ def _pod_view(pod: Manifest, gone: bool) -> PodView:
         deleted=gone or "deletionTimestamp" in metadata,
         disrupted="DisruptionTarget" in conditions or status.get("reason", "").startswith(_NODE_FAULTS),
         reasons=tuple(each["reason"] for each in (status, *states) if each.get("reason")),
+        crashes=crashes,
     )
 
 

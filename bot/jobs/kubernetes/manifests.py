@@ -15,6 +15,7 @@ ATTEMPT_LABEL = "pullwright/attempt"
 MULTI_HOST_LABEL = "pullwright/multi-host"
 NETWORK_LABEL = "pullwright/network"
 WORKSPACE = "/tmpfs"
+SERVICE_PREFIX = "service-"
 _GKE = "cloud.google.com/"
 _ARCH = "kubernetes.io/arch"
 _DAY = 86400
@@ -100,10 +101,12 @@ def _sidecar(assignment: Assignment, name: str) -> Manifest:
         "env": [{"name": key, "value": literal(value)} for key, value in service.env.items()],
     }
     return {
-        "name": f"service-{name}",
+        "name": SERVICE_PREFIX + name,
         "image": assignment.service_images[name],
         # This makes an init container a sidecar, which runs until the script's container ends.
         "restartPolicy": "Always",
+        # A crash's last lines then come with the pod's status, so we need no right to read logs.
+        "terminationMessagePolicy": "FallbackToLogsOnError",
         **{key: value for key, value in given.items() if value},
         **_confinement(assignment, name),
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],

@@ -60,6 +60,16 @@ class _Watch:
                 self._pods_are_current = False
                 await asyncio.sleep(self._timeouts.poll)
 
+    def crashes(self) -> list[str]:
+        """Describe the services that have crashed, for the run's log."""
+        mask = self._session.job.masker.mask_text
+        return [
+            f"The service {crash.service} exited with status {crash.status} ({crash.reason}) "
+            f"on VM {pod.worker}, and was restarted.\n{mask(crash.output)}".strip()
+            for pod in self._pods.values()
+            for crash in pod.crashes
+        ]
+
     async def _submit(self) -> None:
         job, attempt = self._session.job, self._session.attempt
         request = job.work.request
@@ -138,15 +148,13 @@ class KubernetesRunner(Runner):
         self._config, self._store, self._journal = config, store, store.journal
 
     async def _follow(
-        self, cluster: Cluster, session: PodSession, site: Site, stop: asyncio.Event, started: Started
+        self, watch: _Watch, session: PodSession, stop: asyncio.Event, started: Started
     ) -> RunResult | None:
         """Follow one attempt to its result. None if it was preempted."""
         key = run_key(session.job.work.request.id)
         self._sessions[key] = session
         try:
-            outcome = await unless_stopped(
-                stop, _Watch(cluster, session, site, self._timeouts).outcome(started)
-            )
+            outcome = await unless_stopped(stop, watch.outcome(started))
         except RunStopped:
             return STOPPED
         except InfrastructureDown as error:
@@ -205,10 +213,14 @@ class KubernetesRunner(Runner):
         await self._store.logs.append(run_id, gap + _STARTS_AGAIN, PodAttempt, succeed)
         return attempt
 
-    async def _conclude(self, job: Job, attempt: PodAttempt, result: RunResult) -> RunResult:
+    async def _conclude(
+        self, job: Job, attempt: PodAttempt, result: RunResult, notes: list[str]
+    ) -> RunResult:
         run_id, uploads = job.work.request.id, [attempt.handed[worker] for worker in sorted(attempt.handed)]
         seconds = time.time() - attempt.started_at if attempt.started_at else None
         await self._store.gather(run_id, uploads)
+        for note in notes:
+            await asyncio.to_thread(job.folder.note, note)
         result = await asyncio.to_thread(verdict.conclude, job, result, seconds)
         await self._store.record(run_id, result)
         await self._journal.forget(STATE, run_id)
@@ -226,7 +238,8 @@ class KubernetesRunner(Runner):
             attempt, started = await self._first_attempt(job, stop), once(started)
             while True:
                 session = PodSession(job, attempt, self._timeouts.linger, self._store)
-                result, attempt = await self._follow(cluster, session, site, stop, started), session.attempt
+                watch = _Watch(cluster, session, site, self._timeouts)
+                result, attempt = await self._follow(watch, session, stop, started), session.attempt
                 preemptions = attempt.preemptions + (result is None)
                 if result or preemptions > pool.preemption_retries:
                     break
@@ -234,7 +247,9 @@ class KubernetesRunner(Runner):
             result = result or RunResult(
                 "failure", "The job was preempted too often to finish.", infrastructure=True
             )
-            result = await self._conclude(job, attempt, replace(result, preemptions=preemptions))
+            result = await self._conclude(
+                job, attempt, replace(result, preemptions=preemptions), watch.crashes()
+            )
             for name in filter(None, (attempt.name, None if attempt.created else attempt.replaces)):
                 await _remove(cluster, name)
         return result

@@ -6,6 +6,7 @@ It writes nothing to GitHub, and to the database only the copy of a long timelin
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -25,7 +26,7 @@ from bot.model.people import Account
 from bot.model.plan import Plan
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
 from bot.model.records import Records
-from bot.model.snapshot import Proposal, Question, Snapshot
+from bot.model.snapshot import Proposal, ProposedJob, Question, Snapshot
 from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
 from bot.policy.trials import proposed_jobs
@@ -150,6 +151,19 @@ async def completed(context: RepoContext, repo: Repo, pull: Pull, rulebook: Rule
     return await _with_commits(context, repo, pull, rulebook), owners
 
 
+async def _proposed_jobs(
+    context: RepoContext, repo: Repo, pull: Pull, proposed: Rules, in_force: Rules
+) -> tuple[ProposedJob, ...]:
+    """Describe a pull request's own jobs. It has not changed one that is still as it was when it branched."""
+    jobs, commits = await asyncio.to_thread(proposed_jobs, proposed, in_force), [pull.base_commit, pull.head]
+    if any(job.differs for job in jobs):
+        with suppress(GitError):
+            if fork_point := await context.with_commits(repo, commits, lambda git: git.merge_base(*commits)):
+                before = await rules_at(context, repo, fork_point)
+                return await asyncio.to_thread(proposed_jobs, proposed, in_force, before.rules)
+    return jobs
+
+
 async def _proposal(
     context: RepoContext, sources: SnapshotSources, repo: Repo, pull: Pull, rulebook: Rulebook
 ) -> Proposal | None:
@@ -173,7 +187,7 @@ async def _proposal(
                 if time.monotonic() < deadline
             ]
         )
-        jobs = await asyncio.to_thread(proposed_jobs, proposed.rules, rulebook.rules)
+        jobs = await _proposed_jobs(context, repo, pull, proposed.rules, rulebook.rules)
         proposal = Proposal((), tuple(filter(None, impacts)), len(impacts), total, jobs)
         sources.proposals[key] = proposal
     return proposal

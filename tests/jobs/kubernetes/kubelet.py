@@ -19,6 +19,7 @@ from tests.support.waiting import until
 
 INDEX = "batch.kubernetes.io/job-completion-index"
 _DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
+_CONTAINER = {"image": "", "imageID": "", "ready": False, "restartCount": 0}
 
 
 class Kubelet:
@@ -103,20 +104,34 @@ class Kubelet:
             re.sub(r"\$\$|\$\((\w+)\)", lambda found: env.get(found[1], found[0]) if found[1] else "$", word)
             for word in (*container["command"], *container.get("args", ()))
         ]
-        process = await asyncio.create_subprocess_exec(*words, env=env | {"PATH": self.image_path})
+        with (self._folder / f"{name}-{container['name']}.log").open("wb") as log:
+            process = await asyncio.create_subprocess_exec(
+                *words, env=env | {"PATH": self.image_path}, stdout=log, stderr=log
+            )
         self._sidecars.setdefault(name, []).append(process)
+
+    async def _report_crashes(self, name, pod):
+        """Report the sidecars that have failed as waiting for a restart, which never comes."""
+        crashed = []
+        for container, process in zip(
+            pod["spec"].get("initContainers", ()), self._sidecars.get(name, ()), strict=False
+        ):
+            if process.returncode:
+                end = {"exitCode": process.returncode, "reason": "Error"}
+                if container.get("terminationMessagePolicy") == "FallbackToLogsOnError":
+                    end["message"] = (self._folder / f"{name}-{container['name']}.log").read_text()[-2048:]
+                states = {
+                    "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+                    "lastState": {"terminated": end},
+                }
+                crashed.append(_CONTAINER | {"name": container["name"], **states})
+        if len(crashed) > len(pod["status"].get("initContainerStatuses", ())):
+            await self.set_status(name, initContainerStatuses=crashed)
 
     async def _report_exit(self, name, code, reason, /, **status):
         await self._stop_sidecars(name)
         state = {"terminated": {"exitCode": code, "reason": reason}}
-        container = {
-            "name": "job",
-            "image": "",
-            "imageID": "",
-            "ready": False,
-            "restartCount": 0,
-            "state": state,
-        }
+        container = _CONTAINER | {"name": "job", "state": state}
         await self.set_status(
             name, phase="Failed" if code else "Succeeded", containerStatuses=[container], **status
         )
@@ -149,6 +164,7 @@ class Kubelet:
             await self._stop(name)
         elif name not in self._processes and not self.paused:
             await self._start(name, pod)
+        await self._report_crashes(name, pod)
         code = self._processes[name].returncode if name in self._processes else 137 if deleting else None
         if code is not None and name not in self._ended:
             self._ended.add(name)
