@@ -119,6 +119,8 @@ def _without_missing_token(config: MirrorConfig) -> MirrorConfig:
 def _empty_folder(_context: click.Context, _parameter: click.Parameter, folder: Path | None) -> Path | None:
     if folder and folder.is_dir() and any(folder.iterdir()):
         raise click.BadParameter(f"{folder} is not empty; give a new or empty folder")
+    if folder and folder.is_symlink() and not folder.exists():
+        raise click.BadParameter(f"{folder} is a link to nothing; give a new or empty folder")
     return folder
 
 

@@ -14,19 +14,34 @@ _ZIP = b"PK\3\4"
 _CHUNK_BYTES = 64 * 1024
 
 
-def _members(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield the name and content of each file in an archive. Any other file has none."""
     # Imported here, because starting Python is most of a short export.
     import importlib
     import zipfile
 
-    if content.startswith(_ZIP):
-        archive = zipfile.ZipFile(io.BytesIO(content))
+    head = file.read(8)
+    file.seek(0)
+    if head.startswith(_ZIP):
+        archive = zipfile.ZipFile(file)
         for member in archive.infolist():
             with suppress(RuntimeError, zipfile.BadZipFile):  # Encrypted, or packed in an unknown way.
                 yield member.filename, archive.open(member)
     for start, module in _STREAMS.items():
-        if content.startswith(start):
-            yield "", importlib.import_module(module).open(io.BytesIO(content))
+        if head.startswith(start):
+            yield "", importlib.import_module(module).open(file)
+
+
+def streamed(file: IO[bytes], depth: int = MAX_DEPTH) -> Iterator[bytes]:
+    """Yield the names and contents in an archive of any size, in chunks, as far as it can be read."""
+    with suppress(Exception):
+        for name, stream in _members(file) if depth else ():
+            yield encode(f"\n{name}\n")
+            with suppress(Exception):
+                while chunk := stream.read(_CHUNK_BYTES):
+                    yield chunk
+                stream.seek(0)
+                yield from streamed(stream, depth - 1)
 
 
 def unpacked(content: bytes, limit: int = MAX_OBJECT_BYTES, depth: int = MAX_DEPTH) -> bytes:
@@ -39,7 +54,7 @@ def unpacked(content: bytes, limit: int = MAX_OBJECT_BYTES, depth: int = MAX_DEP
     found = bytearray()
     # Each library has its own errors for a damaged file. What could be read is still searched.
     with suppress(Exception):
-        for name, stream in _members(content):
+        for name, stream in _members(io.BytesIO(content)):
             found += encode(f"{name}\n")
             start = len(found)
             with suppress(Exception):

@@ -1,7 +1,7 @@
 """Finds the branches that the patterns under `branches` stand for today."""
 
 from bot.mirror.link import Link
-from bot.mirror.records import BASE, SEAL
+from bot.mirror.records import ABSORB, BASE, IMPORT, SEAL
 from bot.mirror.resets import last_export_refs
 
 _HEADS = "refs/heads/"
@@ -15,6 +15,16 @@ def _cut_since_the_start(link: Link) -> list[str]:
             if (sealed := link.sealed(public.objects.commit(found))) and sealed[0].trailer != BASE:
                 return link.internal.seen_refs(_HEADS, f"--contains={sealed[1].id}")
     return []
+
+
+def _ends_in_skipped_commit(link: Link, branch: str) -> bool:
+    """Tell whether an internal branch's last public change has a mark of `skip_commits`, and must wait."""
+    commit = link.internal.head(branch) if link.config.skip_commits else None
+    while commit and not (link.records(commit, IMPORT) or link.records(commit, ABSORB)):
+        if link.shows(commit) is not False:
+            return link.wording.is_skipped(commit)
+        commit = link.internal.objects.commit(commit.parents[0]) if commit.parents else None
+    return False
 
 
 def matched_branches(link: Link) -> list[str]:
@@ -36,4 +46,5 @@ def matched_branches(link: Link) -> list[str]:
     started = internal.matching(last_export_refs(link))
     new = [n for n in names if not (public.head(n) or n in started or link.forbidden.found_in(n))]
     recent = _cut_since_the_start(link) if new and config.source_of_truth == "internal" else []
-    return [name for name in names if public.head(name) or (name in new and pairs[name] in recent)]
+    due = [name for name in new if pairs[name] in recent and not _ends_in_skipped_commit(link, pairs[name])]
+    return [name for name in names if public.head(name) or name in due]

@@ -37,7 +37,7 @@ from bot.mirror.proposal_log import log_refs
 from bot.mirror.records import OriginClaim
 from bot.mirror.resets import last_export_refs
 from bot.mirror.sides import Guard, LostRace, Side, remote_for
-from bot.mirror.tags import tag_refs
+from bot.mirror.tags import exported_tag_refs, tag_refs
 from bot.model.mirror import (
     Adopted,
     Exported,
@@ -235,7 +235,9 @@ class Mirror:
         if config.export_pending:
             inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
         outer = [DRAFT_REFS] if drafts or config.export_pending else []
-        inner, outer = inner + tag_refs(config.tags.values()), outer + tag_refs(config.tags)
+        if config.tags:
+            inner += [*tag_refs(config.tags.values()), exported_tag_refs(link)]
+            outer += tag_refs(config.tags)
         if link.proposes_exports:
             # As a pattern, since the branch is often absent, and a fetch of an absent ref fails.
             outer.append(f"refs/heads/{EXPORT_BRANCHES}*")

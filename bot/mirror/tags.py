@@ -1,6 +1,7 @@
 """Copies tags from the source of truth to the commits that have the same files on the other side.
 
-A tag that the other side has already is never moved or deleted.
+A tag that the other side has already is never moved or deleted. One that was deleted in public may have been
+purged, so each exported tag is noted: in the cache, and in a ref of the internal repository.
 """
 
 import re
@@ -31,6 +32,7 @@ Copies = Callable[[], Iterable[tuple[GitCommit, GitCommit]]]
 class _Tag:
     name: str
     """Its name on the other side."""
+    id: str
     commit: GitCommit
     annotation: GitCommit | None
     """An annotated tag's id, tagger and message, in the form that the rules for messages take."""
@@ -52,17 +54,35 @@ def _read(side: Side, name: str, object_id: str) -> _Tag | None:
         annotations.append(GitCommit(object_id, "", (), tagger, tagger, _SIGNATURE.sub("", message), b""))
         found = side.objects.find(target)
     commit = side.objects.find_commit(target)
-    return _Tag(name, commit, next(iter(annotations), None)) if commit else None
+    return _Tag(name, object_id, commit, next(iter(annotations), None)) if commit else None
+
+
+def exported_tag_refs(link: Link) -> str:
+    return link.own_refs("tagged")
+
+
+def _memo(link: Link, name: str) -> Path:
+    return link.cache / "tagged" / quote(name, safe="", errors="replace")
+
+
+def _note_export(link: Link, tag: _Tag) -> None:
+    if link.target is link.public and not link.dry_run:
+        _memo(link, tag.name).parent.mkdir(exist_ok=True)
+        _memo(link, tag.name).write_text(tag.id)
+        link.internal.leave_note(tag.id, exported_tag_refs(link).replace("*", tag.name))
 
 
 def _missing(link: Link) -> list[_Tag]:
-    """Return the tags on the source's branch that the other side lacks."""
+    """Return the tags on the source's branch that the other side lacks, and was not given as they are."""
     source, target = link.source, link.target
     pairs = [pair if source is link.public else (pair[1], pair[0]) for pair in link.config.tags.items()]
     present, wanted = target.refs_under(_TAGS), {}
+    noted = link.internal.refs_under(exported_tag_refs(link).removesuffix("*"))
     for name, object_id in source.refs_under(_TAGS).items():
         if (new := counterpart(name, pairs)) and is_ref_name(new) and new not in present:
-            wanted[name] = (new, object_id)
+            memo = _memo(link, new)
+            if object_id not in (noted.get(new), memo.exists() and memo.read_text()):
+                wanted[name] = (new, object_id)
     on_branch = source.seen_refs(_TAGS, f"--merged={source.tip.id}") if wanted else []
     return [tag for name in on_branch if name in wanted and (tag := _read(source, *wanted[name]))]
 
@@ -160,6 +180,7 @@ def carry_tags(link: Link, copies: Copies) -> tuple[tuple[str, ...], MirrorError
         try:
             if not _too_old(link, tag).exists() and (commit := _place(link, tag, copies)):
                 target.push_ref(_written(link, tag, commit), _TAGS + tag.name, replacing=True)
+                _note_export(link, tag)
                 pushed.append(tag.name)
         except LostRace:
             continue

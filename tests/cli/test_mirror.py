@@ -164,3 +164,11 @@ def test_export_and_verify_cover_every_branch_and_one_refusal_stops_no_other(wor
     assert (report["error"]["kind"], report["commits"][0]["subject"]) == ("leak", "Fix")
     assert {name: branch["ok"] for name, branch in report["branches"].items()} == {"main": False, "r1": True}
     assert world.public.files("r1")["fix"] == "fix\n"
+
+
+def test_a_folder_for_the_export_must_be_new_or_empty(world):
+    (world.root / "link").symlink_to("folder")
+    assert "link to nothing" in run(world, 2, "export", "--to-folder", str(world.root / "link"))
+    (world.root / "folder").mkdir()
+    assert "exported 2 files" in run(world, 0, "export", "--to-folder", str(world.root / "link"))
+    assert "is not empty" in run(world, 2, "export", "--to-folder", str(world.root / "folder"))

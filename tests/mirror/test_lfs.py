@@ -2,8 +2,10 @@
 
 import gzip
 import hashlib
+import io
 import json
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -28,6 +30,12 @@ def stored(side, content, instead=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(instead or content)
     return pointer(content)
+
+
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(zipfile.ZipInfo("data"), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def objects(side):
@@ -55,11 +63,13 @@ def test_objects_cross_both_ways_and_a_dry_run_or_a_pause_sends_none(world):
         gzip.compress(b"corp.example"),
         BLOCK.replace("corp.", "").encode(),
         b"\0" * 60 + b"corp.example",
+        zipped(gzip.compress(b"." * 100 + b"corp.example", mtime=0)),
     ],
-    ids=["binary", "packed", "marked", "across two pieces"],
+    ids=["binary", "packed", "marked", "across two pieces", "packed, in several pieces"],
 )
 def test_a_leak_in_an_object_stays_in_even_after_it_is_mended(world, content, monkeypatch):
     monkeypatch.setattr(carrier, "PIECE_BYTES", 64)
+    monkeypatch.setattr(carrier, "_OVERLAP_BYTES", 16)
     world.internal.commit(TRACKED | {"w.bin": stored(world.internal, content)})
     assert "w.bin" in str(world.refused(Refusal.LEAK, world.mirror.export))
     world.internal.commit({"w.bin": stored(world.internal, b"clean")})

@@ -8,6 +8,8 @@ import pytest
 
 from bot.git import Repository
 from bot.mirror import ImportState, MirrorError, Refusal
+from tests.mirror.test_lfs import TRACKED, objects, stored
+from tests.mirror.test_pull_requests import EXPORT, land
 from tests.mirror.world import World
 
 
@@ -59,6 +61,47 @@ def test_dying_after_any_step_that_writes_ends_in_one_import_and_one_export(worl
         copy.land(pull)
         assert_landed_once(copy, pull)
     assert fatal > 10
+
+
+@pytest.mark.parametrize("export_to", ["branch", "pull_request"])
+def test_dying_at_any_push_ends_in_one_squash_with_its_tag_and_lfs_object(world, monkeypatch, export_to):
+    world.internal.commit(TRACKED | {"w.bin": stored(world.internal, b"w")}, "Add w")
+    world.internal.git("tag", "-a", "v1", "-m", "One", world.internal.commit({"a": "a\n"}, "Add a"))
+    attempt = Repository.attempt
+
+    def export(copy):
+        if copy.mirror.export().proposal:
+            land(copy.public, EXPORT, "merge")
+            copy.mirror.export()
+
+    for fatal in itertools.count():
+        trial = world.root / str(fatal)
+        for name in ("public.git", "internal.git"):
+            shutil.copytree(world.root / name, trial / name)
+        copy, pushes = World(trial), itertools.count()
+        copy.configure(squash=True, tags="v*", export_to=export_to)
+
+        def dying(self, *args, fatal=fatal, pushes=pushes, **options):
+            if args[0] == "push" and next(pushes) == fatal:
+                raise Died
+            done = attempt(self, *args, **options)
+            if args[0] == "push" and next(pushes) == fatal:
+                raise Died
+            return done
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Repository, "attempt", dying)
+            try:
+                export(copy)
+                break
+            except Died:
+                pass
+        export(copy)
+        subjects = copy.public.git("log", "--no-merges", "--format=%s", "--all").splitlines()
+        assert sorted(subjects) == ["Export 2 changes", "Initial export"]
+        assert copy.public.refs().keys() == {"refs/heads/main", "refs/tags/v1"}
+        assert (copy.public.files("v1"), objects(copy.public)) == (copy.public.files(), {b"w"})
+    assert fatal >= 6
 
 
 def test_a_killed_process_leaves_a_cache_that_works(world):

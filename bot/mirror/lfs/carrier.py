@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from bot.config.mirror.schema import MirrorConfig
 from bot.git.objects import EMPTY_TREE, MAX_OBJECT_BYTES, decode, encode
 from bot.git.trees import TreeEntry
+from bot.mirror.archives import streamed
 from bot.mirror.content import Unbalanced, is_binary
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
@@ -42,6 +43,18 @@ def _pieces(file: Path) -> Iterator[bytes]:
         while more := content.read(PIECE_BYTES):
             piece = start + piece[-_OVERLAP_BYTES:] + more
             yield piece
+
+
+def _unpacked_pieces(file: Path) -> Iterator[bytes]:
+    """Yield all that an archive holds. A piece of a zip file cannot be unpacked alone."""
+    with file.open("rb") as content:
+        piece = bytearray()
+        for chunk in streamed(content):
+            piece += chunk
+            if len(piece) >= PIECE_BYTES:
+                yield bytes(piece)
+                del piece[:-_OVERLAP_BYTES]
+        yield bytes(piece)
 
 
 def _untracked(side: Side, tree: str, paths: Sequence[str]) -> list[str]:
@@ -140,6 +153,8 @@ class LfsCarrier:
                 if self._layout.forward(route, piece) != piece:
                     raise Unbalanced("it has text to strip or replace, and such files are not transformed")
                 self._forbidden.check_file(path, piece)
+            for piece in _unpacked_pieces(file) if self._config.forbid else ():
+                self._forbidden.check_file(f"{path} (unpacked)", piece)
         except Unbalanced as error:
             return f"{listing([path])}, in Git LFS: {error}"
         except MirrorError as error:
