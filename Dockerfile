@@ -6,7 +6,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY bot /source/bot
 COPY rules /source/rules
 RUN python3 -m venv /opt/pullwright \
-    && /opt/pullwright/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[postgres,storage]' \
+    && /opt/pullwright/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[convert,postgres,storage]' \
     && /opt/pullwright/bin/pip uninstall --yes pip
 
 FROM ${BASE}

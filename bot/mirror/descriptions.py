@@ -81,7 +81,10 @@ class Describer:
             imports = link.records(commit, IMPORT)
             if (commit.id in handled and not imports) or (imports and set(imports).isdisjoint(step.imports)):
                 continue
-            if share := min(limit, self._share(commit, bool(imports or link.records(commit, ABSORB)))):
+            is_public_work = bool(imports or link.records(commit, ABSORB))
+            if not (is_public_work or link.config.messages.merged_commits):
+                continue
+            if share := min(limit, self._share(commit, is_public_work)):
                 yield self._of_commit(commit, share, strict=False)
 
     def _of_pull_requests(self, step: InternalCommit) -> Iterator[Description]:

@@ -149,3 +149,38 @@ def test_a_release_branch_leaves_the_main_branchs_tag_to_it(world):
     world.internal.commit({"fix": "f\n"}, ref="refs/heads/release/1", on="main")
     assert world.open(branch="r1").export().tags == ()
     assert world.mirror.export().tags == ("v1",)
+
+
+def test_a_tag_that_was_deleted_in_public_stays_away_until_it_is_made_anew(world):
+    world.configure(tags="v*")
+    world.internal.git("tag", "-a", "v1", "-m", "Oops")
+    assert world.mirror.export().tags == ("v1",)
+    world.public.git("tag", "-d", "v1")
+    assert world.open("cold").export().tags == ()
+    [note] = [ref for ref in world.internal.refs() if "/tagged/" in ref]
+    world.internal.git("update-ref", "-d", note)
+    assert world.mirror.export().tags == ()
+    world.internal.git("tag", "-f", "-a", "v1", "-m", "Mended")
+    assert world.mirror.export().tags == ("v1",)
+
+
+def test_a_branch_that_is_cut_behind_a_skipped_commit_waits_as_the_main_one_does(world):
+    world.configure(branches={"r*": "release/*"}, skip_commits="^NO_EXPORT")
+    world.internal.commit({"a": "zeus\n"}, "Try\n\nNO_EXPORT")
+    world.internal.commit({"corp/plan": "p\n"}, ref="refs/heads/release/1", on="main")
+    assert world.mirror.with_matched_branches().public_branches == ("main",)
+    world.refused(Refusal.NOT_STARTED, world.open(branch="r1").export)
+    world.internal.commit({"a": "a\n"}, ref="refs/heads/release/1")
+    world.open(branch="r1").export()
+    assert world.public.files("r1")["a"] == "a\n"
+
+
+def test_a_merge_can_keep_its_commits_words_and_authors_in(world):
+    world.configure(messages={"merged_commits": False})
+    world.internal.commit(
+        {"a": "a\n"}, "zeus", ref="refs/heads/topic", on="main", author="zeus <z@acme.test>"
+    )
+    world.internal.commit({"a": "a\n"}, "Add a", merge="topic")
+    world.mirror.export()
+    assert world.public.show("%an: %s") == "Engineer: Add a"
+    assert "zeus" not in world.public.everything()

@@ -352,6 +352,8 @@ class Messages(_Section):
     """Send only the text between these markers."""
     mixed: Literal["marked", "whole"] = "marked"
     """How much of the message to export when a commit also changes private files."""
+    merged_commits: bool = True
+    """Whether a merge also tells the messages and authors of the internal commits that it brings."""
     fallback: Text = "Internal change"
     """The message of a commit that has no public text."""
     keep_trailers: Many[str] = ("Co-authored-by", "Signed-off-by", "Fixes", "Closes", "Resolves", "Note")

@@ -59,6 +59,11 @@ class _Converter:
         if (target := found.get(sides[1])) and target.pull_request is not None:
             self._settings["import_to" if self._follows else "export_to"] = "pull_request"
             self._settings["pull_request"] = target.pull_request
+        elif target and self._workflow.goes_to_review:
+            if not self._follows:
+                why = "opens a review, which only an internal side can have; see --source-of-truth"
+                self._findings.problems.append(NoEquivalent(self._workflow.destination, why).problem)
+            self._settings["import_to"] = "review"
 
     def _files(self) -> None:
         findings, settings = self._findings, self._settings
@@ -89,6 +94,9 @@ class _Converter:
                 metadata.add(call)
         found = metadata.settings()
         self._settings |= found | {"forbid": self._settings.get("forbid", []) + metadata.forbid}
+        tells_merged = self._workflow.origin.kwargs.get("first_parent") is False
+        if not (self._follows or tells_merged or metadata.squash.get("changes") == "hide"):
+            self._settings["messages"] = found["messages"] | {"merged_commits": False}
         hides = found["messages"] or (found["authors"] and metadata.squash.get("changes") != "hide")
         if self._follows and (hides or metadata.forbid):
             raise NoEquivalent(

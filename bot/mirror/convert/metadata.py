@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from bot.mirror.batches import MAX_LISTED_CHANGES
 from bot.mirror.convert.calls import Call, Findings, NoEquivalent
 
 _LABEL = re.compile(r"\$\{(\w+)\}")
@@ -56,6 +57,12 @@ class Metadata:
         else:
             self.rewrites.append({"pattern": _WHOLE, "to": text.replace("$", "$$")})
 
+    def _withhold_list(self, call: Call, why: str) -> None:
+        """List no changes, where the mirror's list could show what Copybara's does not."""
+        if self.squash.get("changes") in ("subjects", "messages"):
+            self.squash["changes"] = "hide"
+            self._findings.note(call, f"{why}, which the mirror cannot do; it lists no changes instead")
+
     def _squash_notes(self, call: Call) -> None:
         shown = dict.fromkeys(("compact", "show_ref", "show_author", "show_description"), True)
         given = call.take(prefix="", max=100, **shown, oldest_first=False, use_merge=True)
@@ -65,7 +72,11 @@ class Metadata:
         if not given.show_description or given.max < 1:
             self._fix_message(title)
         elif self.squash:
+            if given.max < MAX_LISTED_CHANGES:
+                self._findings.note(call, f"has `max`; the mirror lists up to {MAX_LISTED_CHANGES} changes")
             self.squash = {"title": title, "changes": "subjects" if given.compact else "messages"}
+            if not given.use_merge:
+                self._withhold_list(call, "leaves merges out of its list")
         elif given.compact:
             self.rewrites.append({"pattern": _FIRST_LINE, "to": "${1}"})
 
@@ -88,8 +99,7 @@ class Metadata:
             )
         if given.msg_if_no_match is not None or given.fail_if_no_match:
             rule["otherwise"] = call.texts([given.msg_if_no_match or ""])[0]
-        if self.squash.get("changes") in ("subjects", "messages"):
-            self._findings.note(call, "acts on each change's message, not on the list that is made of them")
+        self._withhold_list(call, "edits the finished list of changes")
         self.rewrites.append(rule)
 
     def _remove_label(self, call: Call) -> None:

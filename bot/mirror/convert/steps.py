@@ -68,6 +68,36 @@ def _verify(call: Call, findings: Findings) -> Step:
     return Step(call, "verify", paths=paths, options=options, one_way=not given.also_on_reversal)
 
 
+def _todo_steps(call: Call, findings: Findings) -> list[Step]:
+    """Spell out the modes of `core.todo_replace` that need no mapping."""
+    given = call.take(tags=["TODO", "NOTE"], mapping={}, mode="MAP_OR_IGNORE", paths=None, default="")
+    if given.mode not in ("SCRUB_NAMES", "USE_DEFAULT"):
+        raise NoEquivalent(call, f"has no equivalent for the mode {given.mode}")
+    paths = globs.translate(call, given.paths, findings)
+    tag = f"(?:{'|'.join(map(re.escape, call.texts(given.tags)))}) ?"
+
+    def rewrite(before: str, after: str, **groups: str) -> Step:
+        options = {"regex_groups": {"tag": tag, **groups}, "first_only": False, "multiline": False}
+        return Step(call, "replace", before, after, paths, options | {"ignore": []}, one_way=True)
+
+    if given.mode == "SCRUB_NAMES":
+        return [rewrite("${tag}(${names})", "${tag}", names=r"[^)]*[^\x00-\x20)][^)]*")]
+    # Copybara leaves `TODO()` alone, drops an item of several words, and keeps the spaces around the next.
+    words, space, name = r"[^,)]*[^ \t,)][ \t]+[^ \t,)][^,)]*", r"[ \t]*", r"[^ \t,)]*"
+    before = "${tag}(${dropped}${a}${name}${b}${rest})"
+    after = "${tag}(${a}" + given.default.replace("$", "$$") + "${b})"
+    forms = [(f"(?:{words},)+", name, "(?:,[^)]*)?"), ("", name, ",[^)]*"), ("", r"[^ \t,)]+", "")]
+    return [
+        # Several passes would read one tag inside another differently from Copybara's one.
+        Step(call, "verify", paths=paths, options={"no_match": rf"{tag}\([^)\n]*{tag}\("}, one_way=True),
+        rewrite("${tag}(${names})", "${tag}", names=f"{words}(?:,{words})*"),
+        *(
+            rewrite(before, after, dropped=one[0], name=one[1], rest=one[2], a=space, b=space)
+            for one in forms
+        ),
+    ]
+
+
 _READERS = {
     "core.move": _move,
     "core.copy": _move,
@@ -117,6 +147,8 @@ def _items(call: Call, backwards: bool, findings: Findings) -> Iterator[Step | C
     elif reader := _READERS.get(call.name):
         step = reader(call, findings)
         yield from filter(None, [_backwards(step) if backwards else step])
+    elif call.name == "core.todo_replace" and not backwards:
+        yield from _todo_steps(call, findings)
     elif re.fullmatch("a function|core.dynamic_transform", call.name):
         raise NoEquivalent(call, "runs code on each commit, as a dynamic transform; that has no equivalent")
     else:

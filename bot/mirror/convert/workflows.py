@@ -67,7 +67,10 @@ class Workflow:
         )
         if not given.checkout:
             raise NoEquivalent(self.call, "has no equivalent for `checkout = False`")
-        for key in ("after_migration", "after_workflow", "ask_for_confirmation"):
+        if given.ask_for_confirmation:
+            why = "asks before each push, and the mirror would not; drop that, and look with `--to-folder`"
+            findings.problems.append(NoEquivalent(self.call, why).problem)
+        for key in ("after_migration", "after_workflow"):
             if getattr(given, key):
                 findings.note(self.call, f"has `{key}`, which is left out")
         return given
@@ -168,6 +171,11 @@ def destination(call: Call, url: str | None, option: str, findings: Findings) ->
         lost = [key for key in ("pr_branch", *texts, "assignees", "draft") if getattr(given, key)]
         if lost := [key for key in lost if key not in pull_request]:
             findings.note(call, f"has `{'`, `'.join(lost)}`, which the mirror chooses for itself")
+    elif call.name == "git.gerrit_destination":
+        given = call.take(f"{_CONNECTION} change_id_policy", url=str, fetch=str, push_to_refs_for="")
+        if given.push_to_refs_for not in ("", branch := given.fetch):
+            raise NoEquivalent(call, "has no equivalent for `push_to_refs_for`")
+        findings.note(call, "became `import_to: review`; give a `review.hook` that pushes to refs/for")
     elif call.name in _DESTINATIONS:
         given = call.take(f"{_CONNECTION} pr_branch_to_update delete_pr_branch", url=str, push="", fetch="")
         branch = given.fetch or given.push or "master"

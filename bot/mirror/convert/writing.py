@@ -25,7 +25,7 @@ _COMMENTS = {
     "trailer": "The mirror carries on from the last commit that has this trailer.",
     "squash": "Waiting commits become one. `changes` is `hide`, `subjects` or `messages`.",
     "authors": "Who is named as an author.",
-    "messages": "What is changed in commit messages.",
+    "messages": "What is changed in commit messages. Copybara tells only a merge's own message and author.",
     "forbid": "Nothing that goes out may match: files, their names, or messages.",
 }
 

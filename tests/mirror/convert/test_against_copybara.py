@@ -21,11 +21,17 @@ CODE = (
     f"import corp.widgets, corp.widgets.more\n{BLOCK}import corp.widgets  # keep\n"
     "key = 'hunter2'  # private\na = 1\n\nb = 2  # TODO(kim, b/12) é\n"
 )
+TODOS = (
+    "TODO(kim): a (b) NOTE (kim, b/12) C++( kim ,lee)\nTODO() TODO( ) TODO  (kim) TODO(kim\n)\r\n"
+    "TODO(two words) TODO(two words, kim ) TODO(kim, two words) TODO(a b,c d) TODO(,kim) xTODO(f(é))\r\n"
+    "TODO(, kim ) TODO( ,) TODO(a b,) TODO(a b, ) TODO(\t)\n"
+)
 PLAIN = "LICENSE OWNERS README.md README.public.md docs/OWNERS docs/guide.md docs/roadmap.md corp/deploy.txt"
 FIRST = {
     **{name: f"{name}\nlast line\n" for name in [*PLAIN.split(), "/legal/NOTICE", "/top.md", "odd [1]/a b"]},
     **dict.fromkeys(["lib/core.py", "lib/core_test.py", "lib/deep/er.py"], CODE),
     **dict.fromkeys(["BUILD", "lib/BUILD"], 'deps = ["//third_party/numpy:core", "//third_party/X:y"]\n'),
+    **dict.fromkeys(["todo/scrubbed", "todo/replaced"], TODOS),
     "lib/api.h": "int a; /* secret\n*/ int b;\n// corp.widgets\n",
     "notes.txt": f'{BLOCK}$HOME \\"é\\"  "',
     "lib/link.py": ("120000", "core.py"),
@@ -48,6 +54,8 @@ def migrated(tmp_path_factory):
     first = origin.commit(FIRST)
     for files, message, author in LATER:
         origin.commit(files, message, author=author)
+    origin.commit({"README.md": "3\n"}, "PUBLIC: Draft", ref="refs/heads/topic", on="main", author=OUTSIDER)
+    origin.commit({"README.md": "3\n"}, "PUBLIC: Merge the draft", merge="topic")
     for name in NAMES:
         folder = shutil.copytree(HERE / "configs", root / name)
         Bare(folder / "theirs.git").commit({".github/ci.yml": "on: push\n"})

@@ -95,7 +95,21 @@ VENDOR = 'core.move("", "x"), destination_files = glob(["x/**"])'
         ),
         (
             'flow(metadata.replace_message("$1"))',
-            {"messages": {"rewrite": [{"pattern": r"(?s)\A.*", "to": "$$1"}]}},
+            {"messages": {"rewrite": [{"pattern": r"(?s)\A.*", "to": "$$1"}], "merged_commits": False}},
+        ),
+        ("flow(origin = git.origin(url = IN, first_parent = False))", {"messages": None}),
+        # Applied to each message instead of the list, this scrubber would remove nothing.
+        (
+            'flow(metadata.squash_notes("Sync"), metadata.scrubber("^  - .*zeus.*"), mode = "SQUASH")',
+            {"squash": {"title": "Sync", "changes": "hide"}},
+        ),
+        (
+            'flow(metadata.squash_notes("Sync", use_merge = False), mode = "SQUASH")',
+            {"squash": {"title": "Sync", "changes": "hide"}},
+        ),
+        (
+            f'flow({VENDOR}, destination = git.gerrit_destination(url = OUT, fetch = "main"))',
+            {"source_of_truth": "public", "import_to": "review"},
         ),
         (
             'flow(core.transform([core.replace("a.", "no")], reversal = []), '
@@ -117,6 +131,18 @@ VENDOR = 'core.move("", "x"), destination_files = glob(["x/**"])'
 def test_a_workflow_becomes_these_settings(sky, text, expected):
     settings = yaml.safe_load(convert(sky(text), Choices()).text)
     assert {key: settings.get(key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [
+        ("ask_for_confirmation = True", "asks before each push"),
+        ('destination = git.gerrit_destination(url = OUT, fetch = "main")', "opens a review"),
+    ],
+)
+def test_a_persons_look_before_an_export_is_never_dropped(sky, argument, cause):
+    (problem,) = convert(sky(f"flow({argument})"), Choices()).problems
+    assert cause in problem.message
 
 
 def test_an_import_is_paired_with_its_export_and_may_only_undo_it(sky):
