@@ -86,7 +86,7 @@ class _Server:
         url = self._url or default_server(self._remote.url)
         return url, {"Authorization": self._remote.authorization} if self._remote.token else {}
 
-    def _batch(self, operation: str, pointers: Sequence[Pointer], ref: str = "") -> dict[Pointer, Any]:
+    def batch(self, operation: str, pointers: Sequence[Pointer], ref: str = "") -> dict[Pointer, Any]:
         """Return the server's answer for each object, with the headers that each action needs."""
         url, login = self._endpoint(operation)
         objects = [pointer._asdict() for pointer in pointers]
@@ -103,7 +103,7 @@ class _Server:
 
     @contextmanager
     def open(self, pointer: Pointer) -> Iterator[IO[bytes]]:
-        answer = self._batch("download", [pointer])[pointer]
+        answer = self.batch("download", [pointer])[pointer]
         if error := answer.get("error"):
             raise MissingObject if error["code"] in (404, 410, 422) else HttpFailure(str(error["message"]))
         action = answer["actions"]["download"]
@@ -114,7 +114,7 @@ class _Server:
 
     def upload(self, pointers: Sequence[Pointer], source: Source, ref: str) -> None:
         for start in range(0, len(pointers), BATCH_SIZE):
-            for pointer, answer in self._batch("upload", pointers[start : start + BATCH_SIZE], ref).items():
+            for pointer, answer in self.batch("upload", pointers[start : start + BATCH_SIZE], ref).items():
                 if error := answer.get("error"):
                     raise HttpFailure(f"object {pointer.oid} was refused: {error['message']}")
                 self._put(pointer, answer.get("actions") or {}, source)
@@ -139,6 +139,14 @@ def store_of(remote: Remote, url: str | None) -> Store:
     if not url and remote.url.startswith(("/", "file://")):
         return _Folder(Path(remote.url if remote.url[0] == "/" else unquote(urlsplit(remote.url).path)))
     return _Server(remote, url)
+
+
+def try_server(remote: Remote, url: str) -> None:
+    """Ask a server about an object that it need not have. Raises HttpFailure unless it answers properly."""
+    try:
+        _Server(remote, url).batch("download", [Pointer("0" * 64, 1)])
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise HttpFailure("its answer is not the batch API's") from None
 
 
 def download(store: Store, pointer: Pointer, target: Path) -> None:

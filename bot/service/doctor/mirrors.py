@@ -12,6 +12,8 @@ from bot.git.repository import environment
 from bot.github import inspection
 from bot.github.errors import GitHubError
 from bot.mirror import MirrorError
+from bot.mirror.http import HttpFailure
+from bot.mirror.lfs.stores import try_server
 from bot.mirror.sides import remote_for
 from bot.model.apps import Protection, Ruleset
 from bot.service.doctor.app import TRY_AGAIN
@@ -19,6 +21,7 @@ from bot.service.doctor.finding import Finding
 from bot.service.runtime.context import RepoContext
 
 SECONDS = 45
+MAX_MATCHED_BRANCHES = 10
 # The mirror neither deletes nor rewrites a mirrored branch.
 _HARMLESS = {"creation", "deletion", "non_fast_forward", "copilot_code_review", "tag_name_pattern"}
 # It pushes straight to the branch: unsigned commits, among them merges, that no check has seen.
@@ -80,7 +83,29 @@ def side(
             else "Mend the mirror file's branches."
         )
         return Finding("mirror", subject, "problem", f"it has no branch {', '.join(absent)}", remedy)
+    try:
+        if endpoint.lfs_url:
+            try_server(remote_for(endpoint), endpoint.lfs_url)
+    except (HttpFailure, MirrorError) as error:
+        remedy = f"Check `{name}.lfs_url` and `{name}.token` in the mirror file."
+        return Finding("mirror", subject, "problem", f"its Git LFS server cannot be used: {error}", remedy)
     return Finding("mirror", subject, "ok", "it can be read" + (" and pushed to" if pushes else ""))
+
+
+def matched_branches(config: MirrorConfig, token: str | None) -> list[str]:
+    """Return the public branches that the patterns match, the highest versions only. This blocks."""
+    if not config.branch_patterns:
+        return []
+    try:
+        with tempfile.TemporaryDirectory(prefix="pullwright-doctor-") as folder:
+            Repository.create(Path(folder))
+            remote = remote_for(config.public, token)
+            rows = _git(folder, remote, "ls-remote", "--heads", "--sort=-v:refname", "--", remote.url)
+    except (GitError, MirrorError, OSError):
+        return []  # `side` says why.
+    names = (row.partition("refs/heads/")[2] for row in rows.split("\n"))
+    matched = [name for name in names if name not in config.branch_pairs and config.internal_branch(name)]
+    return matched[:MAX_MATCHED_BRANCHES]
 
 
 def judge_rules(

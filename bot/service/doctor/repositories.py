@@ -132,7 +132,8 @@ class Survey:
             # The App pushes only the pull request's branch, so it has to bypass no rule.
             return pushes and own, found
         if pushes and own:
-            for branch in config.public_branches:
+            matched = await asyncio.to_thread(mirrors.matched_branches, config, token)
+            for branch in (*config.public_branches, *matched):
                 found += await mirrors.branch_rules(context, repo.url, branch)
         elif pushes:
             said = "the mirror pushes with its own credentials, whose rights are not known here"

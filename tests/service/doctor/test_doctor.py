@@ -24,6 +24,7 @@ from bot.service.doctor import app, examine, machine, mirrors
 from bot.store import replicas
 from tests.support.command import run
 from tests.support.controls import operate
+from tests.support.mirror_scene import change_mirror_file
 from tests.support.network import free_port
 from tests.support.pages import ROOT
 
@@ -185,6 +186,20 @@ async def test_a_mirror_needs_both_sides_the_workflows_permission_and_a_way_past
         "problem mirror acme/library, public side: it cannot be pushed to",
         "problem branch-rules acme/library, branch main: its protection stops the mirror's pushes: Req",
         "problem permission acme: has not accepted contents:write",
+    )
+
+
+async def test_a_mirrors_lfs_server_and_the_branches_that_its_patterns_match_are_checked(stage):
+    await stage.set_up("land: {via: mirror}", mirror={"branches": {"r*": "release/*"}}, start=False)
+    for branch in ("r1", "other"):
+        stage.git(stage.repo.path, "branch", branch, "main")
+        stage.github.add_ruleset(stage.repo, branch, branch, ["update"])
+    side = {"url": str(stage.internal), "lfs_url": f"http://127.0.0.1:{free_port()}"}
+    change_mirror_file(stage, internal=side)
+    assert_starts(
+        await errors(stage),
+        "problem branch-rules acme/library, branch r1: the ruleset 'r1' (update) stops",
+        "problem mirror acme/library, internal side: its Git LFS server cannot be used",
     )
 
 
