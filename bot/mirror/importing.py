@@ -61,7 +61,7 @@ def _progress(link: Link, position: Position, number: int, commit: str) -> tuple
     if any(note.commit == commit for _, note in noted):
         return Stage.PARTLY_LANDED, None
     if link.proposes_exports and _was_exported(link, position, commit):
-        return Stage.LANDED, None
+        return Stage.SQUASHED, None
     review = review_of(link, number)
     if review and review.record.commit == commit:
         return Stage.IN_REVIEW, review.tip.id

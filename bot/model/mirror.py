@@ -51,6 +51,8 @@ class Stage(StrEnum):
     IN_REVIEW = "in_review"
     IMPORTED = "imported"
     LANDED = "landed"
+    SQUASHED = "squashed"
+    """It landed, but someone squashed or rebased the export's pull request, so GitHub sees no merge."""
     PARTLY_LANDED = "partly_landed"
     """It was exported, but not as a merge, because its edits to public-only files no longer applied."""
 

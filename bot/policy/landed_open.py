@@ -17,7 +17,9 @@ def close_if_left_open(facts: Facts) -> None:
         record and record.state == "landed" and ledger.has("landing") and ledger.rules.land.via == "mirror"
     ):
         return
-    if record.base == snapshot.repo.default_branch or snapshot.origin not in ("contributor", "pick"):
+    # A landed commit has a reason only if GitHub can never see it as merged.
+    will_show_as_merged = record.base == snapshot.repo.default_branch and not record.reason
+    if will_show_as_merged or snapshot.origin not in ("contributor", "pick"):
         return
     closed = ClosedAfterLanding(record.commit)
     reverted = RevertSeen.any_since(record.at, ledger.decisions.values())

@@ -29,8 +29,8 @@ def waiting(reason: str) -> tuple[str, str]:
 
 
 def landed_but_open(record: Landing) -> str:
+    usual = "GitHub did not mark this pull request as merged, which it promises only for the default branch"
     return (
         f"{record.commit} has landed on {code(record.base)}.\n\n"
-        "GitHub did not mark this pull request as merged, which it promises only for the default branch, "
-        "so Pullwright is closing it. There is nothing left for you to do."
+        f"{record.reason or usual}, so Pullwright is closing it. There is nothing left for you to do."
     )

@@ -19,6 +19,7 @@ WOULD_DRIFT = (
 )
 REVIEW_DROPPED = "The internal review ended without this commit landing. Ask a maintainer why."
 IMPORT_LOST = "The internal repository no longer holds this import. Ask a maintainer why."
+EXPORT_SQUASHED = "GitHub cannot mark this pull request as merged, since its export was squashed or rebased"
 
 PAST_RECALL = (
     "This commit was already in internal review, which Pullwright cannot call off. "

@@ -24,13 +24,18 @@ _STATES: dict[Stage, LandingState] = {
     Stage.IN_REVIEW: "in_review",
     Stage.IMPORTED: "imported",
     Stage.LANDED: "landed",
+    Stage.SQUASHED: "landed",
     Stage.PARTLY_LANDED: "partly_landed",
 }
 
 
+async def _stage(mirrored: Mirrored, number: int, landing: Landing) -> Stage:
+    return await mirrored.run(landing.base, lambda mirror: mirror.stage(number, landing.commit))
+
+
 async def import_state(mirrored: Mirrored, number: int, landing: Landing) -> LandingState | None:
     """How far a commit has come according to the two repositories. None if it has not been imported."""
-    return _STATES.get(await mirrored.run(landing.base, lambda mirror: mirror.stage(number, landing.commit)))
+    return _STATES.get(await _stage(mirrored, number, landing))
 
 
 async def refresh_waiting(
@@ -50,10 +55,12 @@ async def refresh_waiting(
         imported = []
     for number, landing in imported + random.sample(reviews, min(len(reviews), REVIEWS_CHECKED_PER_SYNC)):
         with errors.step("reading a stage", pull=number) as step:
-            state = await import_state(mirrored, number, landing)
+            state = _STATES.get(stage := await _stage(mirrored, number, landing))
         if step.reason:
             return
         reason = export_problem if state == "imported" else ""
+        if stage == Stage.SQUASHED:
+            reason = text.EXPORT_SQUASHED
         if state is None:
             state, reason = (
                 "failed",
