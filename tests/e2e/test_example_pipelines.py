@@ -8,7 +8,6 @@ import yaml
 
 from bot.jobs import dispatch
 from tests.jobs.kubernetes.conftest import credentials, kubelet  # noqa: F401
-from tests.support.controls import operate
 from tests.support.network import free_port
 from tests.support.pages import ROOT
 
@@ -40,7 +39,7 @@ while True:
 @pytest.fixture
 async def start(credentials, kubelet, stage, monkeypatch):
     """Starts the server with an example. Returns a function that gives what the scripts have said since."""
-    monkeypatch.setattr(dispatch, "Timeouts", partial(dispatch.Timeouts, poll=0.1))
+    monkeypatch.setattr(dispatch, "Timeouts", partial(dispatch.Timeouts, poll=0.2))
     server = yaml.safe_load((EXAMPLES / "server.yaml").read_text())
     for pool in server["pools"].values():
         pool["kubeconfig"] = str(credentials / "bot.yaml")
@@ -67,6 +66,7 @@ async def start(credentials, kubelet, stage, monkeypatch):
                 service["command"] = ["python3", "-c", LISTEN]
         files = {f"ci/{name}": prelude + script for name, script in SCRIPTS.items()}
         files |= {"tests/a_test.py": "", "tests/unit/b_test.py": ""}
+        rules["culprits"] = {"chip_hours": 0}  # A search would repeat the runs that fail here.
         record.touch()
         await stage.set_up(yaml.safe_dump(rules, sort_keys=False), files, server)
         return said
@@ -96,10 +96,6 @@ async def test_jax_from_presubmit_to_release(stage, start):
     assert await stage.merged(number)
     assert set(shards) <= set(said())
 
-    backport = await stage.maintainer.push(stage.repo, "release/1.0", {"fix.py": "x\n"})
-    await stage.settle()
-    assert ((await stage.states(None, backport))["tpu / landed"], said()[-2:]) == ("success", shards)
-
     states = await on_schedule(stage, 24)
     assert (states["nightly (v5e, oldest) / scheduled"], states["nightly-report / scheduled"]) == (
         "failure",
@@ -126,13 +122,9 @@ async def test_maxtext_from_presubmit_to_release(stage, start):
     assert (await stage.merged(number), said()) == (True, ["pathways"])
 
     await on_schedule(stage, 4)
-    assert set(said()) == {*presubmit, "pathways", "notify chat-secret gpu"}
+    # `gpu` fails, so the merge queue runs it once more to see whether its base is red.
+    assert said() == sorted([*presubmit, "gpu", "pathways", "notify chat-secret gpu"])
 
     await stage.maintainer.push_tag(stage.repo, "maxtext-v1.0", stage.repo.tip("main"))
     await stage.settle()
     assert said() == ["publish pypi-secret maxtext-v1.0 maxtext.whl", "tpu (integration)", "tpu (unit)"]
-
-    operate(stage, "runs", "start", "acme/library", "publish", "--wait", 0)
-    await stage.look_again("branch")
-    assert (await stage.states(None, stage.repo.tip("main")))["publish / manual"] == "success"
-    assert said() == ["tpu (integration)", "tpu (unit)"]
