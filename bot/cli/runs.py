@@ -182,8 +182,11 @@ def start(repo: str, job: str, ref: str, inputs: tuple[str, ...], wait: float, a
 @json_flag
 def cancel(ids: tuple[str, ...], reason: str, as_json: bool) -> None:
     """Stop runs. They stay cancelled until someone asks for them again."""
+    # It loads the whole merge queue, which the other commands should not wait for.
+    from bot.service.queue import cancelling
+
     now = datetime.now(UTC)
-    _show(lambda database: database.call(run_admin.cancel, ids, reason, now, actor()), as_json)
+    _show(lambda database: database.call(cancelling.cancel_runs, ids, reason, now, actor()), as_json)
 
 
 @command.command()

@@ -28,6 +28,8 @@ class Member:
     """When a maintainer moved it to the front. The latest such move comes first."""
     alone: bool = False
     """Whether it must be tested with no other member, as when it changes the rule file."""
+    overridden: tuple[str, ...] = ()
+    """The jobs that it need not pass, even while they fail on the base."""
 
     @property
     def head(self) -> Head:
@@ -196,7 +198,7 @@ class Removal:
 
     number: int
     commit: str
-    reason: Literal["failed", "conflict", "empty"]
+    reason: Literal["failed", "conflict", "empty", "cancelled"]
     """`conflict` is with the base. `empty` means that the base already has its change."""
     job: str = ""
     run_id: str = ""
@@ -208,6 +210,8 @@ class Removal:
     """What reached the base since it passed the job, or changed the files in conflict. Likeliest first."""
     checks_url: str = ""
     """If an outside check failed, which has no run of ours: the page that lists its report."""
+    why: str = ""
+    """If a person cancelled its testing: who, and what they said."""
 
 
 MemberState = Literal[

@@ -20,6 +20,9 @@ class Ticket:
     prioritised_at: datetime | None = None
     returns: int = 0
     """How often the commit has come back after the queue put it out."""
+    overridden: tuple[str, ...] = ()
+    cleared_at: datetime | None = None
+    """When its turn to be merged came, so that `land.check` may pass. The queue sets it and takes it back."""
 
 
 @dataclass(frozen=True)

@@ -147,11 +147,14 @@ def _retest(call: CommandCall) -> None:
 def _cancel(call: CommandCall) -> None:
     ledger = call.ledger
     tried = trials.live(ledger)
-    names = _take_jobs(call, tried) or [*jobs.askable_jobs(ledger.rules), *tried]
+    chosen = _take_jobs(call, tried)
+    names = chosen or [*jobs.askable_jobs(ledger.rules), *tried]
     live = [run.request.id for name in names for run in ledger.head_runs(name) if run.state != "done"]
     live += [id for name in names for id in tried.get(name, ())]
     asked = [ledger.reruns.pop(name) for name in names if name in ledger.reruns]
-    if not live and not asked:
+    is_for_queue = not chosen or not {*chosen}.isdisjoint(queueing.queue_jobs(ledger.rules))
+    has_left = is_for_queue and queueing.leave(ledger, call.act.at, gates.cancelled_by(call.actor))
+    if not (live or asked or has_left):
         raise CommandRefused(replies.NOTHING_RUNS)
     for id in live:
         ledger.mark(RunCancelled(id))

@@ -190,7 +190,7 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
     rules, pull, found = ledger.rules, ledger.pull, Findings()
     if not ledger.has("landing"):
         return Readiness(found, False, False, None)
-    record, change = ledger.head_landing(), None
+    record, change = ledger.head_landing(), ledger.put_out
     ticket = queueing.ticket(ledger, [one for one in machine if one.feature == "jobs"])
     is_out = record and queueing.removal(ledger) and queueing.queue_gate(ledger, record)
     machine = [*machine, is_out] if is_out else machine
@@ -203,8 +203,6 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
         found.labels.append(
             Label(name, labelled, reason, rules.place("land", "label"), "0e8a16", "Cleared to land")
         )
-    if rules.land.check:
-        found.checks.append(overall_check(pull, rules.land.check, [*human, *machine]))
     is_back = record is not None and record.removal is not None and not is_out
     if ready and rules.land.via != "none":
         if (
@@ -218,6 +216,9 @@ def judge(ledger: Ledger, human: list[Gate], machine: list[Gate]) -> Readiness:
         record = change = Landing(
             pull.head, pull.base, "withdrawn", ledger.snapshot.now, ticket=ticket or record.ticket
         )
+    if rules.land.check:
+        in_line = queueing.turn_to_come(ledger, record and replace(record, ticket=ticket)) if ready else []
+        found.checks.append(overall_check(pull, rules.land.check, [*human, *machine, *in_line]))
     if record and record.state != "withdrawn":
         shown = landing_findings(ledger, record)
         # The gate of the job that failed in the queue says all that the queue's own would.

@@ -65,6 +65,8 @@ class Ledger:
         # The jobs that an act asked to run again, each with that act's id.
         self.reruns: dict[str, str] = {}
         self.retry_landing = False
+        # The head's landing, once an act has taken it out of the merge queue.
+        self.put_out: Landing | None = None
         self.why_asked: list[str] = []
         # The acts refused for doubt about their commit, each with its actor and reason, until answered.
         self.doubts: list[tuple[Account, str, Doubt]] = []
@@ -165,7 +167,8 @@ class Ledger:
 
     def head_landing(self) -> Landing | None:
         wanted = (self.pull.head, self.pull.base)
-        return next((one for one in self.snapshot.records.landings if (one.commit, one.base) == wanted), None)
+        stored = (one for one in self.snapshot.records.landings if (one.commit, one.base) == wanted)
+        return self.put_out or next(stored, None)
 
     def entries(self) -> Entries:
         stored = self.snapshot.records

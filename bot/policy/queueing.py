@@ -1,6 +1,8 @@
 """Decides a pull request's side of the merge queue: its ticket, its gate, and the jobs that wait for it."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import datetime
 
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import RULE_FILE, Rules
@@ -96,11 +98,14 @@ def required_jobs(ledger: Ledger, job_gates: Collection[Gate]) -> tuple[str, ...
 def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
     """Work out the head's ticket from the gates of its jobs. None if our queue has nothing to test."""
     rules, record = ledger.rules, ledger.head_landing()
-    if rules.land.via == "none" or not (queue_jobs(rules) or rules.land.queue.checks):
+    if rules.land.via == "none" or not (
+        (queue_jobs(rules) and ledger.has("jobs")) or rules.land.queue.checks
+    ):
         return None
     if ledger.pull.has_merge_queue and rules.land.via != "mirror":
         return None
     returns = record.ticket.returns if record and record.ticket else 0
+    has_left = record is None or record.state == "withdrawn" or record.removal is not None
     return Ticket(
         jobs=required_jobs(ledger, job_gates),
         trusted=trust.author_trusted(ledger),
@@ -108,7 +113,31 @@ def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
         changes_rules=ledger.pull.touches(RULE_FILE),
         prioritised_at=max((one.at for one in MovedToFront.among(ledger.decisions.values())), default=None),
         returns=returns + bool(record and record.removal),
+        overridden=tuple(name for name in rules.all_jobs if ledger.override(name)),
+        cleared_at=record.ticket.cleared_at if record and record.ticket and not has_left else None,
     )
+
+
+def turn_to_come(ledger: Ledger, record: Landing | None) -> list[Gate]:
+    """Return the gate that keeps `land.check` from passing until the queue is about to merge the head."""
+    if not (record and record.ticket and record.state in ("wanted", "started")) or record.ticket.cleared_at:
+        return []
+    # Without the reason, so that the check is not written again whenever that changes.
+    return list(filter(None, [queue_gate(ledger, replace(record, state="wanted", reason=""))]))
+
+
+def leave(ledger: Ledger, asked_at: datetime, why: str) -> bool:
+    """Put the head out of the queue because a person has cancelled its testing. False if it is not in it."""
+    record, pull = ledger.head_landing(), ledger.pull
+    # The last look before a landing withdraws it if it finds the command first.
+    is_in = record and (record.state == "wanted" or (record.state == "withdrawn" and record.at >= asked_at))
+    if not (record and record.ticket and is_in):
+        return False
+    removal = Removal(pull.number, pull.head, "cancelled", why=why)
+    reason, now = text.removal_reason(removal, pull.base), ledger.snapshot.now
+    ledger.put_out = replace(record, state="failed", reason=reason, at=now, removal=removal)
+    ledger.retry_landing = False
+    return True
 
 
 def queue_gate(ledger: Ledger, record: Landing) -> Gate | None:
@@ -117,7 +146,8 @@ def queue_gate(ledger: Ledger, record: Landing) -> Gate | None:
     if record.state == "enqueued":
         return gate(GATE, Cause.LANDING_UNDER_WAY, IN_GITHUBS_QUEUE, place, record.at)
     if record.state == "failed" and (why := record.removal):
-        cause = Cause.JOB_FAILED if why.reason == "failed" else Cause.LANDING_NEEDS_REBASE
+        causes = {"failed": Cause.JOB_FAILED, "cancelled": Cause.JOB_CANCELLED}
+        cause = causes.get(why.reason, Cause.LANDING_NEEDS_REBASE)
         return gate(GATE, cause, text.removed(record, why, ledger.rules.who_may("retest")), place, record.at)
     if not (record.ticket and record.state == "wanted"):
         return None

@@ -17,6 +17,7 @@ NO_LONGER_NEEDED = "The merge queue no longer needs this candidate"
 NO_QUEUE = "the bot does not land pull requests here, so there is no merge queue."
 BRANCH_GONE = "The base branch no longer exists"
 AWAITS_EXPORT = "It waits until the mirror has exported the earlier imports"
+MERGED_BY_HAND = "It was merged while it waited in the merge queue"
 _BASE_IS_RED = "The base branch is red"
 _STALLED = "Its runs keep ending without a result"
 
@@ -39,6 +40,10 @@ def cut_short(landed: Sequence[int], left: Sequence[int]) -> str:
 
 def other_tree(landed: Sequence[int]) -> str:
     return f"After {_numbers(landed)} landed, the branch did not have the tree that was tested"
+
+
+def merged_by_hand(number: int, jobs: Sequence[str]) -> str:
+    return f"#{number} was merged past the merge queue, which had yet to pass {_names(jobs)} for it"
 
 
 def red_base(state: BaseState, tip: str) -> str:
@@ -89,12 +94,16 @@ def removal_reason(removal: Removal, branch: str) -> str:
     branch = one_line(branch, 100)
     if removal.reason == "failed":
         return f"{removal.job} fails once it is merged into {branch}"
+    if removal.reason == "cancelled":
+        return f"its testing was stopped. {removal.why.rstrip('.')}"
     if removal.reason == "empty":
         return f"{branch} already has its change"
     return f"it conflicts with {branch}" if removal.files else f"it shares no history with {branch}"
 
 
 def way_back(removal: Removal, may_retest: Sequence[str]) -> str:
+    if removal.reason == "cancelled":
+        return "A comment `/retest` queues it again."
     if removal.reason == "empty":
         return "The author closes the pull request, or pushes what is still to land."
     if removal.reason == "conflict":
@@ -114,6 +123,8 @@ def _change(change: BaseChange) -> str:
 def removal_details(removal: Removal, branch: str) -> list[str]:
     """Explain a removal in paragraphs, for its comment and for the check of the job that failed."""
     base, clashes = code(branch), joined([_change(one) for one in removal.clashes_with], "or")
+    if removal.reason == "cancelled":
+        return [f"The run that tested {short(removal.commit)} was stopped: {code(removal.why, 600)}"]
     if removal.reason == "empty":
         return [f"Merging {short(removal.commit)} would change nothing: {base} already has its change."]
     if removal.reason == "conflict":

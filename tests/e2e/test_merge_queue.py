@@ -1,4 +1,4 @@
-"""The merge queue's wiring. What it decides is tested in tests/policy, and restarts in tests/chaos."""
+"""The merge queue's wiring. What it decides is tested in tests/policy, and kills in tests/chaos."""
 
 import pytest
 
@@ -16,8 +16,8 @@ from tests.support.waiting import until
 CLASH = "! test -e left -a -e right && ! test -e broken"
 
 
-async def set_up(stage, via="squash", run=CLASH, server=None, **job):
-    text = rules({"tests": {"run": run, **job}}, land={"via": via}, review={"approvals": 1})
+async def set_up(stage, via="squash", run=CLASH, server=None, check=None, **job):
+    text = rules({"tests": {"run": run, **job}}, land={"via": via, "check": check}, review={"approvals": 1})
     await stage.set_up(text, server=server, mirror={} if via == "mirror" else None)
 
 
@@ -169,3 +169,34 @@ async def test_a_squash_does_not_bring_back_what_the_next_member_took_out(stage)
     await queue_together(stage, [one, two])
     assert (await candidates(stage))[0] == [one, two]
     assert files(stage) & {"left", "right"} == {"left"} and not await stage.merged(two)
+
+
+async def test_two_that_pass_alone_do_not_break_main_even_by_the_merge_button_or_after_a_restart(stage):
+    await set_up(stage, check="all")
+    stage.github.protect(stage.repo, "main", ["tests", "all"])
+    left, right = await open_each(stage, "left", "right")
+    await stage.approve(left)
+    assert await stage.merged(left) and (await stage.states(left))["all"] == "success"
+    operate(stage, "pause", "landing", "--all", "--reason", "to look")
+    await stage.approve(right)
+    assert await stage.states(right) == {"tests": "success", "all": "queued"}
+    await stage.stop()
+    operate(stage, "resume", "landing", "--all")
+    await stage.start()
+    await stage.look_again("land")
+    assert files(stage) & {"left", "right"} == {"left"}
+    assert f"may clash with #{left}" in (await stage.replies(right))[0]
+
+
+async def test_a_cancelled_run_stays_cancelled_and_a_merge_by_hand_has_the_tip_tested(stage):
+    await set_up(stage, run=Latch(stage).script, triggers=["queue"])
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number, runs=False)
+    operate(stage, "runs", "cancel", (await queue_runs(stage))[0].request.id, "--reason", "a rack is down")
+    await stage.look_again("land")
+    assert "a rack is down" in (await stage.replies(number))[0] and await candidates(stage) == [[number]]
+    await stage.say(stage.colleague, number, "/retest", runs=False)
+    await stage.admin.merge(stage.repo, number, "squash")
+    await stage.settle(runs=False)
+    assert await candidates(stage) == [[number], [number], []]
+    assert "was merged past the merge queue" in (await audited(stage, "untested"))[0].detail

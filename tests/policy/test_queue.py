@@ -514,3 +514,10 @@ def test_a_skipped_run_does_not_rule_out_the_base():
     world.push("src/bad.py")
     world.ran(result=replace(PASS, skipped=True))
     assert (world.join(1).settle().base.state, world.removed) == ("red", [])
+
+
+def test_an_override_lands_on_a_red_base_that_no_candidate_can_mend():
+    world = red_world().join(1)
+    world.settle()
+    world.join(2, "rules.yaml", jobs=(), overridden=("unit",)).settle()
+    assert (world.landed, world.states) == ([2], {1: "held"})

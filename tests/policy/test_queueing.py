@@ -6,6 +6,7 @@ import pytest
 
 from bot.model.queue import Removal
 from bot.model.records import Landing
+from tests.policy.queue_world import START
 from tests.policy.story import COLLEAGUE, MAINTAINER, OUTSIDER, Story, with_records
 
 LAND = "land: {via: squash, check: all}\nreview: {approvals: 1}\n"
@@ -109,3 +110,38 @@ def test_only_a_maintainer_moves_it_to_the_front():
     story = two_steps(author=OUTSIDER)
     assert story.say(OUTSIDER, "/prioritise") and story.plan.ticket.prioritised_at is None
     assert not story.say(MAINTAINER, "/prioritize it mends main") and story.plan.ticket.prioritised_at
+
+
+def queued(state="wanted", **ticket):
+    """Return a story whose head has a landing in this state, which never goes further."""
+    story = two_steps()
+    story._land = lambda: None
+    story.approve()
+    (landing,) = story._snapshot.records.landings
+    landing = replace(landing, state=state, ticket=replace(landing.ticket, **ticket))
+    story._snapshot = with_records(story._snapshot, landings=(landing,))
+    story.wait()
+    return story
+
+
+@pytest.mark.parametrize(
+    ("state", "is_cleared", "check"),
+    [
+        ("wanted", False, "queued"),
+        ("started", False, "queued"),
+        ("wanted", True, "success"),
+        ("waiting", True, "success"),
+        ("withdrawn", True, "queued"),
+    ],
+)
+def test_the_overall_check_passes_only_once_the_queue_has_cleared_the_head(state, is_cleared, check):
+    assert queued(state, cleared_at=START if is_cleared else None).states["all"] == check
+
+
+def test_cancel_takes_it_out_of_the_queue_until_retest():
+    story = queued()
+    assert not story.say(COLLEAGUE, "/cancel")
+    story.wait()
+    assert (story.gates["queue"], story.plan.ready) == ("failed", False)
+    story.say(COLLEAGUE, "/retest")
+    assert (story.gates["queue"], story.plan.ready) == ("waiting", True)

@@ -242,7 +242,8 @@ class _Decision:
         hopeful = [
             member
             for member in line
-            if member.prioritised_at or any(evidence.may_affect(job, member.files) for job in health.red)
+            if member.prioritised_at
+            or any(job in member.overridden or evidence.may_affect(job, member.files) for job in health.red)
         ]
         # A fix is written after the break, so it is among the last to join.
         hopeful.sort(key=lambda member: (not member.prioritised_at, -member.ready_at.timestamp()))

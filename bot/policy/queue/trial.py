@@ -92,9 +92,14 @@ def _read_runs(evidence: Evidence, trial: Trial, job: str, since: datetime) -> N
 
 
 def judge(evidence: Evidence, health: Health, prefix: Prefix) -> Trial:
-    """Judge a candidate. A job that fails on the base must pass on it, whether or not a member needs it."""
+    """Judge a candidate.
+
+    A job that fails on the base must pass on it, whether or not a member needs it. Only an override for every
+    member waives that: the fix may be to the rule file, and then no candidate can pass.
+    """
+    failing = [job for job in health.failing if not all(job in one.overridden for one in prefix.members)]
     jobs = [job for member in prefix.members for job in member.jobs if job in evidence.rules]
-    trial = Trial(prefix, list(dict.fromkeys([*jobs, *evidence.checks, *health.failing])))
+    trial = Trial(prefix, list(dict.fromkeys([*jobs, *evidence.checks, *failing])))
     joined_at = max(member.ready_at for member in prefix.members)
     ordered, needed = evidence.with_needs(trial.required), set[str]()
     must_pass = evidence.must_pass(trial.required)

@@ -9,6 +9,7 @@ from bot.policy.lag import ApiLag
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.runtime.context import RepoContext
+from bot.store import queue
 
 
 async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float | None:
@@ -16,6 +17,9 @@ async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float |
     snapshot, pull = seen.snapshot, seen.snapshot.pull
     own = (one for one in snapshot.records.landings if (one.commit, one.base) == (pull.head, pull.base))
     landing = next(own, None)
+    if landing and landing.state == "wanted" and landing.ticket and landing.ticket.cleared_at:
+        # The merge queue waits for the check that this reconcile has just written.
+        await context.db.run(queue.make_due, queue.Key("land", snapshot.repo.id))
     if landing is None or landing.state != "waiting" or seen.plan.entries.landing or lag:
         return None
     if not seen.modes.is_live("landing") or (pull.state == "open" and not seen.plan.ready):

@@ -32,6 +32,7 @@ from bot.service.sync.lookup import Mirrored, MirrorLookup
 from bot.service.sync.status import SyncResult
 from bot.store import audit
 from bot.text import mirror as text
+from bot.text.queue import MERGED_BY_HAND
 
 log = structlog.get_logger()
 IsTested = Callable[[Evaluation], Awaitable[bool]]
@@ -65,7 +66,10 @@ async def _decide_again(
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
-        return replace(_already_done("landed", "merge", wanted), landed_as=pull.merge_commit)
+        done = replace(_already_done("landed", "merge", wanted), landed_as=pull.merge_commit)
+        # GitHub's auto-merge may be quicker than the bot once the queue has cleared the head.
+        is_early = wanted.ticket and not (done.action or wanted.ticket.cleared_at)
+        return replace(done, reason=MERGED_BY_HAND) if is_early else done
     await lag.require_current(context.db, seen.snapshot)
     if same_change and seen.unread and not seen.plan.ready:
         raise Unavailable("; ".join(seen.unread))

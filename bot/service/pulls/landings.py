@@ -68,10 +68,13 @@ def _row(repo_id: int, pull: int, landing: Landing) -> tuple[ColumnElement[bool]
     return of_pull(landings, repo_id, pull), *same
 
 
-def set_ticket(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
+def set_ticket(
+    connection: Connection, repo_id: int, pull: int, landing: Landing, wake_queue: bool = True
+) -> None:
     """Store a landing's new ticket. It keeps its state, and so its place in the queue."""
     connection.execute(update(landings).where(*_row(repo_id, pull, landing)).values(ticket=landing.ticket))
-    queue.make_due(connection, queue.Key("land", repo_id))
+    if wake_queue:
+        queue.make_due(connection, queue.Key("land", repo_id))
 
 
 def put_back(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:

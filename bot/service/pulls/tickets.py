@@ -12,6 +12,7 @@ from bot.model.records import DecisionRecord
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
 from bot.store import audit, decisions, queue
+from bot.text.queue import MERGED_BY_HAND
 
 
 def _audit_move(connection: Connection, repo_id: int, pull: int, record: DecisionRecord) -> None:
@@ -49,4 +50,9 @@ def follow(connection: Connection, seen: Evaluation) -> None:
             if plan.ready and plan.ticket != landing.ticket:
                 landings.set_ticket(connection, *key, replace(landing, ticket=plan.ticket))
         elif landing.ticket and landing.state == "wanted":
-            landings.request(connection, *key, replace(landing, state="withdrawn", at=snapshot.now))
+            is_merged = pull.state == "merged" and (landing.commit, landing.base) == (pull.head, pull.base)
+            if is_merged and landing.ticket.cleared_at:
+                # GitHub's auto-merge was quicker. The queue records that, and goes on with its batch.
+                continue
+            left = replace(landing, state="withdrawn", at=snapshot.now)
+            landings.request(connection, *key, replace(left, reason=MERGED_BY_HAND if is_merged else ""))

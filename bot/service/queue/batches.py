@@ -20,7 +20,7 @@ from bot.service.landing.worker import LandingTurn
 from bot.service.pulls import tickets
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
-from bot.service.queue import store
+from bot.service.queue import clearance, store
 from bot.service.queue.snapshot import Branch, QueueEvaluation, history_of
 from bot.service.sync.lookup import Mirrored
 from bot.text import queue as text
@@ -63,7 +63,9 @@ async def has_unexported_commits(mirrored: Mirrored, branch: str) -> bool:
 
 def _covers(tested: Ticket, fresh: Ticket | None) -> bool:
     """Tell whether a candidate that was tested for one ticket has passed all that another asks for."""
-    return fresh is not None and set(fresh.jobs) <= set(tested.jobs) and fresh.trusted <= tested.trusted
+    if fresh is None or fresh.trusted > tested.trusted:
+        return False
+    return set(fresh.jobs) <= set(tested.jobs) and set(fresh.overridden) >= set(tested.overridden)
 
 
 async def require_landing(branch: Branch, shown: str, last: Landing) -> None:
@@ -95,6 +97,17 @@ async def _is_as_tested(
         await branch.clone.context.db.run(tickets.follow, seen)
         return False
     return seen.rulebook.meaning == batch.rules and tip in ("", shown)
+
+
+async def _may_land(
+    branch: Branch, batch: Batch, index: int, rows: Sequence[Landing], seen: Evaluation
+) -> bool:
+    """Tell whether the member whose turn it is may land. Raises Lagging until its check says so."""
+    is_tested = await _is_as_tested(branch, batch, index, rows[:index], seen)
+    # An import needs no check, and a green one would only let GitHub merge on the exported branch.
+    if is_tested and not branch.is_exported:
+        await clearance.require_green_check(branch.clone.context, seen, rows[index])
+    return is_tested
 
 
 async def _merges_as_tested(branch: Branch, batch: Batch, index: int, tip: str) -> bool:
@@ -153,7 +166,7 @@ async def land_batch(turn: LandingTurn, branch: Branch, batch: Batch, is_new: bo
         fits = not (landed and tip) or await _merges_as_tested(branch, batch, landed, tip)
         if fits and all(one.state in ("wanted", "started") for one in rows[landed:]):
             result = await turn.land(
-                numbers[landed], rows[landed], partial(_is_as_tested, branch, batch, landed, rows[:landed])
+                numbers[landed], rows[landed], partial(_may_land, branch, batch, landed, rows)
             )
             if result is None:
                 return None

@@ -13,14 +13,16 @@ from bot.model.digests import digest
 from bot.model.queue import Head, Removal, WantedRun
 from bot.model.queue_records import QueueRecord
 from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
+from bot.model.refs import HEADS, Ref
 from bot.model.runs import RunRequest
 from bot.model.subjects import QueueCandidate
+from bot.policy import refs
 from bot.policy.queue import outside
 from bot.policy.queue.places import to_show
 from bot.service.controls import mode_store
 from bot.service.controls.modes import NotLive
 from bot.service.pulls import landings, queue_line, records
-from bot.service.queue import store
+from bot.service.queue import clearance, store
 from bot.service.queue.snapshot import QueueEvaluation
 from bot.service.runs import store as run_store
 from bot.store import audit, decisions, queue
@@ -37,6 +39,20 @@ def _may_start(seen: QueueEvaluation, wanted: WantedRun) -> bool:
     )
 
 
+def _is_trusted(seen: QueueEvaluation, wanted: WantedRun) -> bool:
+    """Tell whether a run gets secrets.
+
+    A run of the base alone does only if that branch's code gets them anyway: by the rules, or merged with a
+    trusted member.
+    """
+    branch = seen.branch
+    if numbers := wanted.candidate.numbers:
+        return all(seen.ticket(number).trusted for number in numbers)
+    ref = Ref(HEADS + branch.name, branch.tip, on_mainline=branch.name == branch.clone.repo.default_branch)
+    is_named = refs.is_trusted(branch.rulebook.rules.all_jobs[wanted.job], ref)
+    return is_named or any(seen.ticket(number).trusted for number in seen.members)
+
+
 async def run_requests(seen: QueueEvaluation) -> list[RunRequest]:
     """Build the requests for the runs that the plan wants."""
     branch, requests = seen.branch, []
@@ -50,7 +66,7 @@ async def run_requests(seen: QueueEvaluation) -> list[RunRequest]:
             commit=steps[-1].commit,
             base=branch.name,
             base_commit=candidate.base,
-            trusted=all(seen.ticket(number).trusted for number in candidate.numbers),
+            trusted=_is_trusted(seen, wanted),
             needs=wanted.needs,
         )
         requests.append(replace(request, heads=candidate.heads, tree=candidate.tree))
@@ -132,6 +148,8 @@ def enter(
         # Whoever left since the snapshot has woken the queue, which then decides without them.
         if not who_left(connection, repo_id, base, request.heads):
             run_store.add(connection, request, repo_id, None, now)
+    first = plan.land and plan.land.numbers[0]
+    clearance.take_back(connection, repo_id, {n: one for n, one in seen.members.items() if n != first})
     for failed in plan.retest:
         decisions.add(
             connection, repo_id, failed.number, RetestOwed(seen.failed_runs[failed]).record(None, now)

@@ -76,6 +76,7 @@ async def read_branch(context: RepoContext, name: str, is_exported: bool) -> Bra
 
 def _queue_run(run: Run, tree: str, repeatable: bool) -> QueueRun:
     asked = run.request
+    is_of_base = asked.trigger == "queue" and not asked.heads
     return QueueRun(
         id=asked.id,
         job=asked.job,
@@ -87,7 +88,8 @@ def _queue_run(run: Run, tree: str, repeatable: bool) -> QueueRun:
         state=run.state,
         result=run.result,
         ended_at=run.ended_at,
-        trusted=asked.trusted,
+        # Even without secrets, nobody's code but the branch's own has had a say in it.
+        trusted=asked.trusted or is_of_base,
         by_queue=asked.trigger == "queue",
         cancelled=run.cancelled is not None,
         repeatable=repeatable,
@@ -171,6 +173,7 @@ async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time
             ticket.prioritised_at,
             # One that GitHub has refused to merge may be refused again, and so cut a batch short.
             alone=one_at_a_time or ticket.changes_rules or lacks_grant(ticket) or bool(landing.refusals),
+            overridden=ticket.overridden,
         )
         for (number, landing), paths in zip(waiting.items(), files, strict=True)
         if (ticket := landing.ticket)
@@ -192,7 +195,7 @@ def _cannot_be_the_fix(waiting: Mapping[int, Landing], plan: QueuePlan) -> list[
     return [
         number
         for number, landing in waiting.items()
-        if (ticket := landing.ticket) and not (ticket.granted or red <= set(ticket.jobs))
+        if (ticket := landing.ticket) and not (ticket.granted or red <= {*ticket.jobs, *ticket.overridden})
     ]
 
 

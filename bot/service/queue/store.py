@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Text, delete, select, type_coerce
 from bot.model.decisions import RetestOwed
 from bot.model.modes import EffectiveModes
 from bot.model.queue import FailedPull, Head
-from bot.model.queue_records import QueueRecord
+from bot.model.queue_records import QueueRecord, Ticket
 from bot.model.records import Landing
 from bot.model.runs import Run
 from bot.service.pulls import landings
@@ -67,6 +67,18 @@ def members(connection: Connection, repo_id: int) -> list[tuple[int, Landing]]:
     """The landings that wait in any of the repository's queues, with their pull requests' numbers."""
     waiting = landings.in_state(connection, repo_id, ["wanted", "started"])
     return [(number, landing) for number, landing in waiting if landing.ticket]
+
+
+def merged_by_hand(
+    connection: Connection, repo_id: int, base: str, numbers: Collection[int]
+) -> list[tuple[int, Ticket]]:
+    """Those of these pull requests that someone else merged while they waited, with their tickets."""
+    own = tables.landings.c
+    query = select(own.pull, own.ticket).where(
+        own.repo_id == repo_id, own.pull.in_(numbers), own.base == base
+    )
+    found = connection.execute(query.where(own.reason == text.MERGED_BY_HAND)) if numbers else ()
+    return [(row.pull, row.ticket) for row in found if row.ticket]
 
 
 def landings_of(connection: Connection, repo_id: int, base: str, heads: Sequence[Head]) -> list[Landing]:

@@ -19,7 +19,7 @@ from bot.service.landing.worker import LandingTurn
 from bot.service.pulls import landings
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
-from bot.service.queue import batches, effects, outside, store
+from bot.service.queue import batches, clearance, effects, outside, store
 from bot.service.queue.batches import LAG_SECONDS, Ended
 from bot.service.queue.snapshot import Branch, QueueEvaluation, evaluate_queue, read_branch
 from bot.store import audit
@@ -88,10 +88,21 @@ class _Queue:
         # What goes to internal review lands whenever its reviewers say, so nothing is tested on top of it.
         in_review = bool(self._mirrored and self._mirrored.config.import_to == "review")
         await outside.read_checks(branch)
+        await self._notice_merges_by_hand(branch)
         seen = await evaluate_queue(
             branch, self.record, await self.members(), paused=bool(pause), one_at_a_time=in_review
         )
         return await self._carry_out(seen, plain(pause) if pause else "")
+
+    async def _notice_merges_by_hand(self, branch: Branch) -> None:
+        """Have the tip tested if a member was merged before a job that runs only in the queue had passed."""
+        numbers, jobs = [one.number for one in self.record.positions], branch.rulebook.rules.all_jobs
+        only_here = {name for name, rule in jobs.items() if not rule.runs_on("pull_request")}
+        for number, ticket in await self._db.run(store.merged_by_hand, self._repo_id, self._base, numbers):
+            if (skipped := sorted(only_here & {*ticket.jobs})) and not self.record.untested:
+                ended = Ended(0, text.merged_by_hand(number, skipped))
+                await self._db.run(_end_batch, self._repo_id, self.record, ended, self._context.now())
+                self.record = replace(self.record, untested=ended.untested)
 
     async def _awaits_export(self) -> bool:
         """Tell whether the public tip lacks an earlier import, which every candidate must be built on."""
@@ -116,7 +127,9 @@ class _Queue:
         return waits
 
     async def hold(self, reason: str) -> float | None:
-        for number, landing in (await self.members()).items():
+        members = await self.members()
+        await self._db.run(clearance.take_back, self._repo_id, members)
+        for number, landing in members.items():
             await self._db.run(landings.set_wait_reason, self._repo_id, number, landing, reason)
         return None
 

@@ -244,7 +244,7 @@ def _enter(connection: Connection, seen: Evaluation, lagging: bool) -> verdicts.
         summary.note(connection, snapshot, seen.plan)
     if entries.landing:
         # If this reconcile ends early, the next asks for the landing again, even one that had failed.
-        waiting = replace(entries.landing, state="withdrawn")
+        waiting = entries.landing if entries.landing.removal else replace(entries.landing, state="withdrawn")
         landings.request(connection, snapshot.repo.id, snapshot.pull.number, waiting)
     return recorded
 

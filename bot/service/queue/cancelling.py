@@ -1,0 +1,32 @@
+"""Takes members out of their queue when a person cancels their run. Otherwise it would be started again."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from bot.model.queue import Removal
+from bot.model.runs import Run
+from bot.model.subjects import QueueCandidate
+from bot.service.queue import effects, store
+from bot.service.runs import admin as run_admin
+from bot.text import queue as text
+
+
+def cancel_runs(
+    connection: Connection, typed: tuple[str, ...], reason: str, now: datetime, actor: str
+) -> list[Run]:
+    """Cancel runs for the operator, and put out the members of any candidates among them.
+
+    Those who are also in a shorter candidate that is still being tested stay.
+    """
+    cancelled = run_admin.cancel(connection, typed, reason, now, actor)
+    for run in (one for one in cancelled if one.subject == QueueCandidate()):
+        asked, live = run.request, store.live_runs(connection, run.repo_id)
+        shorter = [one.request.heads for one in live if {*one.request.heads} < {*asked.heads}]
+        heads = [head for head in asked.heads if not any(head in others for others in shorter)]
+        found = store.landings_of(connection, run.repo_id, asked.base, heads)
+        for (number, commit), landing in zip(heads, found, strict=True):
+            removal = Removal(number, commit, "cancelled", run_id=asked.id, why=run.cancelled or "")
+            comment = text.removal_comment(removal, asked.base, (), None)
+            effects.remove(connection, run.repo_id, landing, removal, comment, now)
+    return cancelled
