@@ -10,10 +10,11 @@ _PULL = "repos/{owner}/{repo}/pulls/{number}"
 # GitHub answers 405 both to a merge that is too early and to one that it will never make, and documents
 # neither wording. Only these messages are taken as final, since wrongly retrying costs just a few tries.
 _NEVER = re.compile(
-    r"not allowed|can(not|'t) be rebased|merge conflict|merge queue|not authorized|protected ref"
+    r"not allowed|merge queue|not authorized|protected ref"
     r"|signatures|signed commits|must not contain merge commits|linear history",
     re.IGNORECASE,
 )
+_NEEDS_REBASE = re.compile(r"can(not|'t) be rebased|merge conflict", re.IGNORECASE)
 _CHECK_NAME = re.compile(r'"[^"]*"')
 
 
@@ -23,6 +24,10 @@ class TooEarly(Refused):
     def __init__(self, message: str, merge_state: str) -> None:
         super().__init__(405, " ".join(message.split()))
         self.merge_state = merge_state
+
+
+class NeedsRebase(Refused):
+    """The head does not merge into its base, or cannot be rebased onto it."""
 
 
 class Stacked(Refused):
@@ -62,6 +67,9 @@ async def merge(client: Client, names: dict[str, str], method: str, commit: str)
         return str(pull.get("merge_commit_sha") or "")
     if refusal is None:
         raise Unavailable("GitHub's reply to the merge call does not say that it merged")
-    if pull["mergeable"] is False or _NEVER.search(_CHECK_NAME.sub("", refusal.message)):
+    words = _CHECK_NAME.sub("", refusal.message)
+    if pull["mergeable"] is False or _NEEDS_REBASE.search(words):
+        raise NeedsRebase(refusal.status, refusal.message)
+    if _NEVER.search(words):
         raise refusal
     raise TooEarly(refusal.message, pull["mergeable_state"])

@@ -3,10 +3,20 @@
 from collections.abc import Sequence
 
 from bot.model.mirror import Difference, Exported, Refusal
+from bot.model.turns import Cause
 
 _OPERATOR = "The mirror is waiting for its operator. There is nothing for you to change."
 _AGAIN = "The mirror could not finish and will try again. There is nothing for you to change."
 _RETRYABLE = {Refusal.UNREACHABLE, Refusal.REJECTED, Refusal.RACE, Refusal.HOOK, Refusal.GIT}
+# A refusal that gives the public no reason of its own is the operator's, whatever its kind.
+_CAUSES = {
+    Refusal.CONFLICT: Cause.LANDING_NEEDS_REBASE,
+    Refusal.HIDDEN_UNICODE: Cause.LANDING_REFUSED,
+    Refusal.ROUND_TRIP: Cause.LANDING_REFUSED,
+    Refusal.UNSUPPORTED: Cause.LANDING_REFUSED,
+    Refusal.DRIFT: Cause.LANDING_FAILED,
+    Refusal.WRONG_COMMIT: Cause.LANDING_FAILED,
+}
 
 
 class MirrorError(Exception):
@@ -16,12 +26,23 @@ class MirrorError(Exception):
     """
 
     def __init__(
-        self, kind: Refusal, detail: str, public_reason: str | None = None, *, retryable: bool = False
+        self,
+        kind: Refusal,
+        detail: str,
+        public_reason: str | None = None,
+        *,
+        retryable: bool = False,
+        cause: Cause | None = None,
     ) -> None:
         super().__init__(detail)
         self.kind = kind
         self.retryable = retryable or kind in _RETRYABLE
         self.public_reason = public_reason or (_AGAIN if kind in _RETRYABLE else _OPERATOR)
+        usual = (
+            _CAUSES.get(kind) if public_reason else Cause.LANDING_UNDER_WAY if kind in _RETRYABLE else None
+        )
+        self.cause = cause or usual or Cause.LANDING_NOT_SET_UP
+        """Whose turn it is, if this keeps a pull request from landing."""
         self.exported = Exported()
         """What an export or `follow` pushed before it reached the commit that it refused."""
         self.differences: tuple[Difference, ...] = ()

@@ -20,6 +20,7 @@ from bot.mirror.resets import contains_removed_exports
 from bot.mirror.review import OpenReview, forget_hook, review_of, run_hook, tidy_branches
 from bot.mirror.translation import Pair, refuse_unsafe_names
 from bot.model.mirror import Imported, ImportState, PullChange, Refusal, Stage
+from bot.model.turns import Cause
 
 _UPDATE = "Merge or rebase onto the newest base branch; if that shows no conflict, try after the next export."
 
@@ -305,6 +306,7 @@ class _Import:
                 f"the new commit conflicts with work on the review branch in {listing(conflicts)}",
                 "The new commit conflicts with edits made in the internal review. "
                 "Ask a maintainer to settle it.",
+                cause=Cause.LANDING_FAILED,
             )
         return internal.objects.write_commit(tree, parents, link.now(), link.now(), text)
 

@@ -52,6 +52,7 @@ from bot.model.mirror import (
     Synced,
     Verified,
 )
+from bot.model.turns import Cause
 
 ATTEMPTS = 5
 
@@ -115,6 +116,7 @@ class Mirror:
                 Refusal.SETTINGS,
                 f"{self.branch} is not mirrored; the mirrored branches are {listing(config.public_branches)}",
                 "The base branch of this pull request is not mirrored. Choose another base branch.",
+                cause=Cause.LANDING_REFUSED,
             )
         urls = os.fsencode(f"{config.public.url}\n{config.internal.url}")
         self._cache = cache_dir.absolute() / hashlib.sha256(urls).hexdigest()[:16]

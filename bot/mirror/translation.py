@@ -15,6 +15,7 @@ from bot.mirror.lfs.carrier import LfsCarrier
 from bot.mirror.sides import Side
 from bot.mirror.transforms.routes import Route
 from bot.model.mirror import Refusal
+from bot.model.turns import Cause
 
 # Names that would write outside a work tree, or into its .git, on some system that checks them out.
 _UNSAFE_NAME = re.compile(r"(^|[/\\])(\.{0,2}|(\.git|git~1)[. ]*(:[^/]*)?)([/\\]|\Z)", re.IGNORECASE)
@@ -51,6 +52,7 @@ def _needs_settling(path: str, why: str) -> NeedsSettling:
         f"private text has no proven place in {listing([path])}: {why}",
         f"The change to {listing([path])} cannot be applied to the internal repository automatically. "
         "Ask a maintainer to settle it there; the pull request can stay as it is.",
+        cause=Cause.LANDING_FAILED,
     )
 
 

@@ -13,6 +13,7 @@ from bot.model.queue_places import PlaceInLine
 from bot.model.queue_records import Ticket
 from bot.model.restores import Restore
 from bot.model.runs import Run
+from bot.model.turns import Cause
 
 GrantKind = Literal["test", "try", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that a landing which may have happened is never
@@ -114,6 +115,8 @@ class Landing:
     """The branch's tip once it had landed, if that is known."""
     landed_on: str = ""
     """The branch's tip just before, if the merge queue landed it."""
+    cause: Cause | None = None
+    """Whose turn `reason` makes it. An earlier release stored none."""
 
 
 @dataclass(frozen=True)

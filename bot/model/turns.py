@@ -100,5 +100,6 @@ class Cause(StrEnum):
     LANDING_BLOCKED = "landing_blocked", "maintainer", "waiting"
     LANDING_DELAYED = "landing_delayed", "operator", "waiting"
     LANDING_NEEDS_REBASE = "landing_needs_rebase", "author", "failed"
+    LANDING_REFUSED = "landing_refused", "author", "failed"
     LANDING_FAILED = "landing_failed", "maintainer", "failed"
     LANDING_NOT_SET_UP = "landing_not_set_up", "operator", "failed"

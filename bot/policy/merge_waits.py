@@ -3,6 +3,7 @@
 Each try counts against GitHub's limit on creating content.
 """
 
+import re
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from bot.model.back_off import exponential_wait
 from bot.model.digests import digest
 from bot.model.pulls import Pull
 from bot.model.records import Landing
+from bot.model.turns import Cause
 from bot.text import merging as text
 
 LONGEST_BETWEEN_TRIES = 3600
@@ -18,6 +20,7 @@ QUICK_QUEUED_TRIES, LONGEST_BETWEEN_QUEUED_TRIES = 2, 86400
 _SOONEST_READ, _LATEST_READ = 2, 600
 # In these states GitHub itself says that it would not merge, and it changes them when it would.
 _HELD_BACK = ("blocked", "behind", "draft", "unknown")
+_ENDS_BY_ITSELF = re.compile("status check|base branch was modified", re.IGNORECASE)
 
 
 def _circumstances(pull: Pull, reason: str, merge_state: str) -> str:
@@ -35,10 +38,12 @@ def put_off(landing: Landing, pull: Pull, message: str, merge_state: str, now: d
     """Return the landing to store once GitHub has answered that it is too early to merge."""
     reason = text.too_early(message, merge_state)
     circumstances = _circumstances(pull, reason, merge_state)
+    ends_by_itself = text.is_undecided(message, merge_state) or _ENDS_BY_ITSELF.search(message)
     return replace(
         landing,
         state="waiting",
         reason=reason,
+        cause=Cause.LANDING_UNDER_WAY if ends_by_itself else Cause.LANDING_BLOCKED,
         at=now,
         refusals=landing.refusals + 1,
         refused_in=circumstances,

@@ -41,6 +41,7 @@ from bot.model.refs import ManualStart, SeenRefs, StartOutcome
 from bot.model.runs import Placement, RunRequest, RunResult
 from bot.model.scheduling import Wait
 from bot.model.shadow import Memory, Observation
+from bot.model.turns import Cause
 from bot.model.verdicts import Verdicts
 
 
@@ -554,6 +555,7 @@ landings = _of_pull(
     Column("removal", Json(Removal)),
     Column("landed_as", Text, nullable=False, server_default=""),
     Column("landed_on", Text, nullable=False, server_default=""),
+    Column("cause", Json(Cause)),
     Index("landings_by_state", "repo_id", "state"),
     Index("landings_by_time", "repo_id", "base", "at", sqlite_where=HAS_LANDED, postgresql_where=HAS_LANDED),
 )

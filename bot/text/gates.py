@@ -215,6 +215,8 @@ PULL_CLOSED = "The pull request was closed."
 def _after_failed_landing(cause: Cause | None, entries: Sequence[str]) -> str:
     if cause is Cause.LANDING_NEEDS_REBASE:
         return "The author brings the branch up to date with its base, and pushes."
+    if cause is Cause.LANDING_REFUSED:
+        return f"The author sees to that. If it needs no push, {who(entries)} then comments `/sync`."
     if cause is Cause.LANDING_NOT_SET_UP:
         return f"The operator mends that; then {who(entries)} can try again with `/sync`."
     return f"{sentence(who(entries))} can try again with `/sync`."

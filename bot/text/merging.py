@@ -11,10 +11,15 @@ _TOO_EARLY = "The merge has to wait: "
 _STILL_COMPUTING = "GitHub is still working out whether the change merges cleanly."
 
 
+def is_undecided(message: str, merge_state: str) -> bool:
+    return "not mergeable" in message.lower() and merge_state != "blocked"
+
+
 def too_early(message: str, merge_state: str) -> str:
     """Say why GitHub would not merge yet. Its own "not mergeable" would read as a conflict."""
-    undecided = "not mergeable" in message.lower() and merge_state != "blocked"
-    return _TOO_EARLY + (_STILL_COMPUTING if undecided else f"GitHub said: {message}")
+    return _TOO_EARLY + (
+        _STILL_COMPUTING if is_undecided(message, merge_state) else f"GitHub said: {message}"
+    )
 
 
 def is_too_early(reason: str) -> bool:

@@ -13,6 +13,7 @@ _ASKS = {
     Cause.CLA_UNSIGNED: "get the contributor agreement signed",
     Cause.CONFLICT: "settle the conflict with the base branch",
     Cause.LANDING_NEEDS_REBASE: "bring the branch up to date",
+    Cause.LANDING_REFUSED: "mend what kept it from landing",
     Cause.PARENT_GONE: "change the base branch",
     Cause.JOB_DOES_NOT_MERGE: "bring the branch up to date",
     Cause.CHANGES_REQUESTED: "answer the review",

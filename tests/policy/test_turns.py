@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from bot.mirror import MirrorError
 from bot.model.cla import Agreement, Listing, Signature
+from bot.model.mirror import Refusal
 from bot.model.problems import Place, Problem
 from bot.model.records import Landing
 from bot.model.runs import RunResult
@@ -12,9 +14,9 @@ from bot.model.scheduling import Booking, Precedent, Wait
 from bot.model.snapshot import Proposal
 from bot.model.stacks import Parent
 from bot.model.turns import Cause
+from bot.policy import merge_waits
 from bot.policy.progress import sum_up
 from bot.policy.turns import whose_turn
-from bot.text import merging
 from tests.policy.cases import BOT, HEAD, START
 from tests.policy.story import ADMIN, COLLEAGUE, MAINTAINER, OUTSIDER, Story, app, with_records
 
@@ -75,10 +77,22 @@ def paused_pool():
     return case
 
 
-def landing(state, reason=""):
+def landing(state, reason="", cause=None):
     case = Case("land: {via: mirror}")
     case._land = lambda: None
-    return case.then("approve").recorded(landings=(Landing(HEAD, "main", state, START, reason),))
+    return case.then("approve").recorded(landings=(Landing(HEAD, "main", state, START, reason, cause=cause),))
+
+
+def put_off(message, merge_state):
+    record = merge_waits.put_off(
+        Landing(HEAD, "main", "started", START), Case("").pull, message, merge_state, START
+    )
+    return landing(record.state, record.reason, record.cause)
+
+
+def mirror_says(kind, public_reason=None, state="failed"):
+    error = MirrorError(kind, "detail", public_reason)
+    return landing(state, error.public_reason, error.cause)
 
 
 def unsigned(author=OUTSIDER, agreements=(ACME,), **records):
@@ -178,18 +192,26 @@ WAYS = [
     ("PARENT_GONE", lambda: stacked("closed"), "author", "The author changes the base"),
     ("LANDING_UNDER_WAY", lambda: landing("started"), "nobody", "Being imported"),
     ("LANDING_IN_REVIEW", lambda: landing("in_review"), "maintainer", "In internal review"),
-    ("LANDING_BLOCKED", lambda: landing("waiting", merging.too_early("2 reviews are required", "blocked")),
+    ("LANDING_BLOCKED", lambda: put_off("2 reviews are required", "blocked"),
      "maintainer", "A maintainer sees to"),
-    ("LANDING_DELAYED", lambda: landing("wanted", "Landing is paused by the operator: release"),
+    ("LANDING_DELAYED",
+     lambda: landing("wanted", "Landing is paused by the operator: release", Cause.LANDING_DELAYED),
      "operator", "when the operator resumes"),
-    ("LANDING_NEEDS_REBASE", lambda: landing("failed", "Pull Request is not mergeable"),
+    ("LANDING_NEEDS_REBASE", lambda: mirror_says(Refusal.CONFLICT, "It conflicts."),
      "author", "The author brings the branch up to date"),
     ("LANDING_NEEDS_REBASE", lambda: landing("partly_landed"),
      "author", "The author merges the base branch in"),
     ("LANDING_FAILED", lambda: landing("failed", "Merge commits are not allowed"),
      "maintainer", "can try again with `/sync`"),
-    ("LANDING_NOT_SET_UP", lambda: landing("failed", "The operator has set up no mirror"),
-     "operator", "The operator mends that"),
+    ("LANDING_NOT_SET_UP", lambda: mirror_says(Refusal.LEAK), "operator", "The operator mends that"),
+    ("LANDING_REFUSED", lambda: mirror_says(Refusal.HIDDEN_UNICODE, "Remove them."),
+     "author", "The author sees to that"),
+    ("LANDING_REFUSED", lambda: mirror_says(Refusal.UNSUPPORTED, "Rename the operator file."),
+     "author", "The author sees to that"),
+    ("LANDING_DELAYED", lambda: mirror_says(Refusal.DRIFT, "A commit bypassed it.", "imported"),
+     "operator", "The operator looks into it"),
+    ("LANDING_UNDER_WAY", lambda: mirror_says(Refusal.UNREACHABLE, state="wanted"), "nobody", "try again"),
+    ("LANDING_UNDER_WAY", lambda: put_off("Pull Request is not mergeable", "unknown"), "nobody", "by itself"),
 ]  # fmt: skip
 
 

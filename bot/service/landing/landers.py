@@ -10,12 +10,13 @@ from typing import Literal, Protocol
 
 from bot.github import merge_queue
 from bot.github.errors import Refused
-from bot.github.merging import Overtaken, Stacked, TooEarly
+from bot.github.merging import NeedsRebase, Overtaken, Stacked, TooEarly
 from bot.github.writer import Writer
 from bot.mirror import Imported, ImportState, Mirror, MirrorError, PullChange
 from bot.mirror.conflicts import NeedsSettling
 from bot.model.pulls import Pull, Repo
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
+from bot.model.turns import Cause
 from bot.policy import merge_waits
 from bot.service.runtime.context import RepoContext
 from bot.service.sync.lookup import Mirrored
@@ -50,6 +51,7 @@ class LandingOutcome:
     """The row to store, if more changes than its state and reason."""
     landed_as: str = ""
     landed_on: str = ""
+    cause: Cause | None = None
 
 
 class Lander(Protocol):
@@ -98,7 +100,8 @@ class GitHubMerge:
             return LandingOutcome("waiting", record=waiting)
         except Refused as refusal:
             reason = merging.STACKED if isinstance(refusal, Stacked) else f"GitHub said: {refusal.message}"
-            return LandingOutcome("failed", reason)
+            cause = Cause.LANDING_NEEDS_REBASE if isinstance(refusal, NeedsRebase) else Cause.LANDING_FAILED
+            return LandingOutcome("failed", reason, cause=cause)
         return LandingOutcome("landed", action="merge", landed_as=tip)
 
 
@@ -135,9 +138,9 @@ def _import_or_hand_over(mirror: Mirror, change: PullChange) -> Imported:
             marked = mirror.import_pull(change, mark_conflicts=True)
         except MirrorError as error:
             raise MirrorError(
-                refusal.kind, f"{refusal} (that failed: {error})", refusal.public_reason
+                refusal.kind, f"{refusal} (that failed: {error})", refusal.public_reason, cause=refusal.cause
             ) from None
         if not marked.conflicts:
             return marked
         detail = f"private text has no proven place; settle {marked.review_branch}, and land it"
-        raise MirrorError(refusal.kind, detail, refusal.public_reason) from None
+        raise MirrorError(refusal.kind, detail, refusal.public_reason, cause=refusal.cause) from None

@@ -12,6 +12,7 @@ from bot.github.errors import Gone, OverLimit, Unavailable
 from bot.model.controls import AuditEntry
 from bot.model.modes import EffectiveModes
 from bot.model.records import Landing, LandingState
+from bot.model.turns import Cause
 from bot.service.controls.pauses import stop_if_paused, unless_paused
 from bot.service.landing import github_queue
 from bot.service.landing.landers import (
@@ -87,10 +88,10 @@ def _choose_lander(
     via, repo = seen.rulebook.rules.land.via, seen.snapshot.repo
     if via != "mirror":
         if mirrored and mirrored.exports_to(seen.snapshot.pull.base):
-            return LandingOutcome("failed", text.WOULD_DRIFT)
+            return LandingOutcome("failed", text.WOULD_DRIFT, cause=Cause.LANDING_FAILED)
         return GitHubMerge(context, repo, via, may_enqueue=True)
     if mirrored is None:
-        return LandingOutcome("failed", text.NO_MIRROR)
+        return LandingOutcome("failed", text.NO_MIRROR, cause=Cause.LANDING_NOT_SET_UP)
     return MirrorImport(mirrored) if mirrored.imports else GitHubMerge(context, repo, "merge")
 
 
@@ -185,16 +186,17 @@ class LandingTurn:
         """Store a landing's outcome or, after an error that may go away, why it is still waiting."""
         context, repo_id, row = self.context, self.context.known.id, None
         if outcome is None and not step.refused:
-            await context.db.run(landings.set_wait_reason, repo_id, number, wanted, step.reason)
+            await context.db.run(landings.set_wait_reason, repo_id, number, wanted, step.reason, step.cause)
         elif outcome and outcome.state == "wanted":
             await context.db.run(landings.put_back, repo_id, number, row := replace(wanted, state="wanted"))
         else:
-            outcome = outcome or LandingOutcome("failed", step.reason)
+            outcome = outcome or LandingOutcome("failed", step.reason, cause=step.cause)
             log.info("landing", pull=number, commit=wanted.commit, state=outcome.state)
             row = outcome.record or replace(
                 wanted,
                 state=outcome.state,
                 reason=outcome.reason,
+                cause=outcome.cause,
                 at=context.now(),
                 landed_as=outcome.landed_as,
                 landed_on=outcome.landed_on,
@@ -233,4 +235,4 @@ async def land_unqueued(turn: LandingTurn) -> None:
             await turn.land(number, wanted, needs_no_test)
     if unusable:
         for number, waiting in await db.run(landings.in_state, repo_id, ["imported"]):
-            await db.run(landings.set_wait_reason, repo_id, number, waiting, unusable)
+            await db.run(landings.set_wait_reason, repo_id, number, waiting, unusable, turn.lookup.step.cause)

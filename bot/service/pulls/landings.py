@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, exists, or_, select, update
 
 from bot.model.mirror import Landed
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
+from bot.model.turns import Cause
 from bot.service.pulls import former_heads
 from bot.store import queue
 from bot.store.database import insert
@@ -90,20 +91,22 @@ def start(connection: Connection, repo_id: int, pull: int, landing: Landing) -> 
     return connection.execute(mark).rowcount == 1
 
 
-def set_wait_reason(connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str) -> None:
+def set_wait_reason(
+    connection: Connection, repo_id: int, pull: int, landing: Landing, reason: str, cause: Cause | None = None
+) -> None:
     """Store why a landing is waiting, or clear that with an empty reason. Its state does not change."""
     row = _row(repo_id, pull, landing)
     waits = landings.c.state.in_(["wanted", "started", "in_review", "imported"])
     if connection.execute(
-        update(landings).where(*row, waits, landings.c.reason != reason).values(reason=reason)
+        update(landings).where(*row, waits, landings.c.reason != reason).values(reason=reason, cause=cause)
     ).rowcount:
         queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 
 def hold_all(connection: Connection, repo_id: int, reason: str) -> None:
-    """Store the same reason on every landing that is waiting for the bot."""
+    """Store the reason for a pause on every landing that is waiting for the bot."""
     for pull, landing in in_state(connection, repo_id, ["wanted", "started", "imported"]):
-        set_wait_reason(connection, repo_id, pull, landing, reason)
+        set_wait_reason(connection, repo_id, pull, landing, reason, Cause.LANDING_DELAYED)
 
 
 def arrived(

@@ -9,6 +9,7 @@ from prometheus_client import Counter
 
 from bot.github.errors import GitHubError, Gone, RateLimited
 from bot.mirror import MirrorError
+from bot.model.turns import Cause
 from bot.service.controls.pauses import Paused
 from bot.service.runtime.workers import TryAgain
 from bot.store.database import StoreError
@@ -30,6 +31,8 @@ class SyncStep:
     """What went wrong: a `Refusal`, `github` or `error`. Empty for a pause, which is no fault."""
     detail: str = ""
     """For the operator alone."""
+    cause: Cause | None = None
+    """Whose turn `reason` makes it, on a pull request that this step keeps from landing."""
 
 
 class ErrorCollector:
@@ -52,17 +55,18 @@ class ErrorCollector:
         except Paused as paused:
             if paused.pause.target.part == "repo":
                 raise
-            step.reason = str(paused)
+            step.reason, step.cause = str(paused), Cause.LANDING_DELAYED
         except MirrorError as error:
             REFUSALS.labels(error.kind.value).inc()
             log.warning(f"{name} failed", kind=error.kind.value, detail=str(error), **about)
             step.reason, step.refused = error.public_reason, not error.retryable
-            step.kind, step.detail = error.kind.value, str(error)
+            step.kind, step.detail, step.cause = error.kind.value, str(error), error.cause
         except GitHubError as error:
             log.warning(f"{name} failed", detail=str(error), **about)
             step.reason, step.kind, step.detail = mirror.GITHUB_TROUBLE, "github", str(error)
         except Exception as error:
             log.exception(f"{name} failed", **about)
             step.reason, step.kind, step.detail = mirror.OWN_TROUBLE, "error", type(error).__name__
+            step.cause = Cause.LANDING_DELAYED
         if step.kind and not step.refused:
             self.to_retry.append(name)

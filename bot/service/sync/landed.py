@@ -13,7 +13,7 @@ from bot.model.digests import digest
 from bot.model.records import Landing, LandingState, OutboxItem
 from bot.service.pulls import landings, records
 from bot.service.sync import store as sync_store
-from bot.service.sync.errors import ErrorCollector
+from bot.service.sync.errors import ErrorCollector, SyncStep
 from bot.service.sync.lookup import Mirrored
 from bot.store import audit, decisions
 from bot.text import mirror as text
@@ -38,27 +38,27 @@ async def import_state(mirrored: Mirrored, number: int, landing: Landing) -> Lan
     return _STATES.get(await _stage(mirrored, number, landing))
 
 
-async def refresh_waiting(
-    mirrored: Mirrored, branch: str, export_problem: str, errors: ErrorCollector
-) -> None:
+async def refresh_waiting(mirrored: Mirrored, branch: str, export: SyncStep, errors: ErrorCollector) -> None:
     """Update the landings that are in internal review, or imported and not yet exported.
 
-    `export_problem` says why the branch cannot be exported now, if it cannot.
+    `export` says why the branch cannot be exported now, if it cannot.
     """
     repo_id = mirrored.repo.id
     waiting = await mirrored.context.db.run(landings.in_state, repo_id, ["in_review", "imported"])
     reviews = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "in_review")]
     imported = [(number, one) for number, one in waiting if (one.base, one.state) == (branch, "imported")]
-    if export_problem:
+    if export.reason:
         for number, landing in imported:
-            await mirrored.context.db.run(landings.set_wait_reason, repo_id, number, landing, export_problem)
+            await mirrored.context.db.run(
+                landings.set_wait_reason, repo_id, number, landing, export.reason, export.cause
+            )
         imported = []
     for number, landing in imported + random.sample(reviews, min(len(reviews), REVIEWS_CHECKED_PER_SYNC)):
         with errors.step("reading a stage", pull=number) as step:
             state = _STATES.get(stage := await _stage(mirrored, number, landing))
         if step.reason:
             return
-        reason = export_problem if state == "imported" else ""
+        reason, cause = (export.reason, export.cause) if state == "imported" else ("", None)
         if stage == Stage.SQUASHED:
             reason = text.EXPORT_SQUASHED
         if state is None:
@@ -67,7 +67,7 @@ async def refresh_waiting(
                 text.REVIEW_DROPPED if landing.state == "in_review" else text.IMPORT_LOST,
             )
         if (state, reason) != (landing.state, landing.reason):
-            updated = replace(landing, state=state, reason=reason, at=mirrored.context.now())
+            updated = replace(landing, state=state, reason=reason, cause=cause, at=mirrored.context.now())
             await mirrored.context.db.run(landings.report, repo_id, number, updated)
 
 

@@ -11,6 +11,7 @@ import structlog
 
 from bot.mirror import Exported, Mirror, MirrorError, Synced
 from bot.model.modes import EffectiveModes
+from bot.model.turns import Cause
 from bot.service.controls import pauses
 from bot.service.controls.pauses import unless_paused
 from bot.service.pulls import landings
@@ -99,7 +100,8 @@ async def _export(mirrored: Mirrored, branch: str, imports: SyncResult, errors: 
         mirrored = mirrored.as_fetched
     with errors.step("reading the public branch", branch=branch):
         await landed.record_exports(mirrored, branch, exported)
-    await landed.refresh_waiting(mirrored, branch, plain(pause) if pause else outward.step.reason, errors)
+    export = SyncStep(plain(pause), cause=Cause.LANDING_DELAYED) if pause else outward.step
+    await landed.refresh_waiting(mirrored, branch, export, errors)
     if not pause:
         with (
             errors.step("export of pending changes", branch=branch),
