@@ -26,10 +26,11 @@ def _time(at: datetime | None) -> str | None:
 def _candidate(one: ShownCandidate) -> dict[str, Any]:
     runs = [
         {
-            "id": run.request.id,
-            "job": run.request.job,
-            "state": run.state,
-            "conclusion": run.result and run.result.conclusion,
+            "id": run.id or None,
+            "url": run.url or None,
+            "job": run.job,
+            "state": run.run.state,
+            "conclusion": run.run.result and run.run.result.conclusion,
         }
         for run in one.runs
     ]
@@ -97,7 +98,7 @@ def _lines(repo: str, queue: QueueView) -> Iterator[str]:
         members = "".join(f" + #{number}" for number in shown.numbers)
         yield f"  Candidate {shown.base[:7]}{members} ({words.PURPOSES[shown.purpose]}): {shown.state}"
         for run in shown.runs:
-            yield f"    {run.request.id[:12]} {one_line(run.request.job)}: {run_state(run)[0].lower()}"
+            yield f"    {run.id[:12] or 'outside check'} {one_line(run.job)}: {run_state(run.run)[0].lower()}"
     for out in queue.put_out:
         yield f"  #{out.removal.number} was put out: {one_line(out.reason, 600)}"
 

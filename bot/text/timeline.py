@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.model.progress import Happening, Progress, Reasons
+from bot.model.queue import QueueRun
 from bot.model.records import Grant, Hold, Landing
 from bot.model.runs import Run
 from bot.text.escape import code
@@ -94,7 +95,7 @@ class TimelineRow:
     run: str = ""
 
 
-def run_state(run: Run) -> tuple[str, str]:
+def run_state(run: Run | QueueRun) -> tuple[str, str]:
     """Give a run's state in a word, and the tone in which to show it."""
     return _RUN_STATES[run.result.conclusion if run.result else run.state]
 

@@ -5,6 +5,7 @@ import pytest
 from bot.service.queue import store as queue_store
 from tests.e2e.test_jobs_in_actions import WORKFLOW, quick_polls  # noqa: F401
 from tests.e2e.test_merge_queue import open_each, queue_together
+from tests.e2e.test_queue_views import PAGE, page
 from tests.support.controls import operate
 from tests.support.jobs import rules
 from tests.support.stage import FILES
@@ -46,6 +47,7 @@ async def test_an_outside_check_judges_each_attempt_and_only_the_culprit_leaves(
     assert len({commit for commit, _ in tested}) == 3
     assert [await stage.merged(one), await stage.merged(two)] == [True, False]
     assert f"/commit/{tested[-1][0]}" in (await stage.replies(two))[-1]
+    assert f"#{one} #{two} Batch Failed lint failed, as an outside check" in await page(stage, PAGE)
 
 
 @pytest.mark.parametrize("mishap", ["pause", "rules"])

@@ -40,7 +40,7 @@ async def test_every_view_gives_the_place_and_then_the_split_and_who_was_put_out
     assert place in await stage.status(right) and PAGE in await stage.status(right)
     assert f"Now: {place}" in (await stage.replies(right))[0]
     assert f"#{right}: {place.replace('`', '')}" in listed(stage).output
-    assert "2 being tested" in await page(stage, "/merge-queues")
+    assert "Being tested: 2" in await page(stage, "/merge-queues")
     (queue,) = json.loads(listed(stage, "--repo", "ACME/library", "--json").output)
     assert [one["ahead"] for one in queue["members"]] == [[], [left]]
     assert [one["pulls"] for one in queue["candidates"]] == [[left, right]]

@@ -6,18 +6,37 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select
 
-from bot.model.queue import Head, Purpose, Removal
+from bot.model.candidate_branches import CandidateBranch
+from bot.model.queue import Head, Purpose, QueueRun, Removal
 from bot.model.queue_places import PlaceInLine
 from bot.model.queue_records import QueueRecord
 from bot.model.runs import Run
 from bot.service.controls.targets import repo_id_of
 from bot.service.pulls import queue_line
 from bot.service.runs import store as run_store
-from bot.store import repos
+from bot.store import candidate_branches, repos
 from bot.store.tables import bookings, landings, merge_queues, progress, pulls, runs
 
 RECENT = timedelta(days=7)
 MOST_RUNS, MOST_BATCHES, MOST_PUT_OUT = 300, 12, 20
+
+
+@dataclass(frozen=True)
+class ShownRun:
+    run: Run | QueueRun
+    job: str
+    id: str = ""
+    """Empty for an outside check, which has `url` instead."""
+    url: str = ""
+    pull: int | None = None
+    """The pull request whose own run it is."""
+    chip_hours: float = 0
+    """What it cost the queue. A pull request's or a branch's run would have been made without it."""
+
+    @classmethod
+    def of(cls, run: Run) -> "ShownRun":
+        spent = run.result.chip_hours if run.result and run.request.tree else 0
+        return cls(run, run.request.job, run.request.id, pull=run.pull, chip_hours=spent)
 
 
 @dataclass
@@ -28,7 +47,7 @@ class ShownCandidate:
     heads: tuple[Head, ...]
     tree: str
     purpose: Purpose
-    runs: list[Run] = field(default_factory=list)
+    runs: list[ShownRun] = field(default_factory=list)
     parts: list["ShownCandidate"] = field(default_factory=list)
     present_state: str = ""
     """Its state in the latest plan, if it still matters."""
@@ -39,15 +58,14 @@ class ShownCandidate:
 
     @property
     def chip_hours(self) -> float:
-        """What the queue's own ended runs cost. A pull request's run would have been made without it."""
-        return sum(run.result.chip_hours for run in self.runs if run.result and run.request.tree)
+        return sum(one.chip_hours for one in self.runs)
 
     @property
     def state(self) -> str:
         """`testing`, `passed`, `failed`, or `dropped` if it ended without a verdict."""
         if self.present_state:
             return self.present_state
-        latest = {run.request.job: run.result for run in self.runs}.values()
+        latest = {one.job: one.run.result for one in self.runs}.values()
         if any(
             one and one.conclusion in ("failure", "timed_out") and not one.infrastructure for one in latest
         ):
@@ -99,20 +117,27 @@ def records(
     return sorted(allowed, key=lambda one: (one[1].is_idle, -len(one[1].positions)))
 
 
-def _candidates(record: QueueRecord, own: Iterable[Run], counted: dict[str, Run]) -> list[ShownCandidate]:
-    """Group the queue's runs by candidate, oldest first, and add the candidates of the latest plan."""
+def _candidates(
+    record: QueueRecord, own: Iterable[Run], pushed: Iterable[CandidateBranch], counted: dict[str, Run]
+) -> list[ShownCandidate]:
+    """Group the queue's runs and outside checks by candidate, oldest first, and add the latest plan's."""
+    tested = [(run.request.base_commit, run.request.heads, run.request.tree, ShownRun.of(run)) for run in own]
+    tested += [
+        (run.base, run.heads, run.tree, ShownRun(run, run.job, url=branch.url))
+        for branch in pushed
+        for run in branch.runs
+    ]
     found: dict[tuple[tuple[Head, ...], str], ShownCandidate] = {}
-    for run in own:
-        asked = run.request
-        new = ShownCandidate(asked.base_commit, asked.heads, asked.tree, "batch" if asked.heads else "base")
-        found.setdefault((asked.heads, asked.tree), new).runs.append(run)
+    for base, heads, tree, run in sorted(tested, key=lambda one: one[-1].run.created_at):
+        new = ShownCandidate(base, heads, tree, "batch" if heads else "base")
+        found.setdefault((heads, tree), new).runs.append(run)
     for one in record.candidates:
         shown = found.setdefault(
             (one.heads, one.tree), ShownCandidate(one.base, one.heads, one.tree, "batch")
         )
         shown.purpose, shown.present_state = one.purpose, one.state
-        listed = {run.request.id for run in shown.runs}
-        shown.runs[:0] = [counted[id] for id in one.runs if id in counted and id not in listed]
+        listed = {run.id for run in shown.runs}
+        shown.runs[:0] = [ShownRun.of(counted[id]) for id in one.runs if id in counted and id not in listed]
     return list(found.values())
 
 
@@ -164,10 +189,11 @@ def view(connection: Connection, repo_id: int, record: QueueRecord, now: datetim
         _put_out(connection, repo_id, record.base),
     )
     own = run_store.of_queue(connection, repo_id, record.base, MOST_RUNS)
+    pushed = candidate_branches.of_queue(connection, repo_id, record.base)
     counted = run_store.by_id(connection, [id for one in record.candidates for id in one.runs])
     batches = [
         batch
-        for index, batch in enumerate(nested(_candidates(record, own, counted)))
+        for index, batch in enumerate(nested(_candidates(record, own, pushed, counted)))
         if index < MOST_BATCHES or any(one.present_state for one in batch.family)
     ]
     numbers = [*(one.number for one in line), *(one.removal.number for one in put_out)]
