@@ -44,11 +44,18 @@ async def test_a_pause_and_a_hold_take_it_out_and_cancel_the_groups_run(stage):
     operate(stage, "resume", "landing", "--all")
     await stage.look_again("land", runs=False)
     assert group(stage, number)
+    operate(stage, "pause", "repo", "--all", "--reason", "the stop button")
+    await stage.look_again("land", runs=False)
+    assert not group(stage, number)
+    await stage.wait(1, runs=False)
+    operate(stage, "resume", "repo", "--all")
+    await stage.look_again("land", runs=False)
+    assert group(stage, number)
     await stage.say(stage.maintainer, number, "/hold")
     assert not group(stage, number)
     assert [run.cancelled for run in await stage.runs(number)] == [
         "GitHub's merge queue no longer needs this run"
-    ] * 2
+    ] * 3
 
 
 async def test_nothing_joins_a_queue_that_would_not_wait_for_its_jobs(stage):

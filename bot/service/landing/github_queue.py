@@ -1,9 +1,12 @@
 """Follows a landing through GitHub's own merge queue."""
 
+from dataclasses import replace
+
 from sqlalchemy import Connection
 
 from bot.github import inspection, merge_queue
 from bot.model.controls import AuditEntry
+from bot.model.pulls import Pull
 from bot.model.records import Landing
 from bot.policy.lag import ApiLag
 from bot.policy.merge_groups import LAG, next_move, unrequired
@@ -40,6 +43,27 @@ def _store(connection: Connection, repo_id: int, number: int, landing: Landing) 
         queue.make_due(connection, queue.Key("land", repo_id))
 
 
+async def _dequeue(context: RepoContext, pull: Pull, is_ready: bool) -> bool:
+    """Take a pull request out, and audit that. False if it had left already."""
+    with context.only_if_live("landing"):
+        if not await merge_queue.dequeue(context.client, pull):
+            return False
+    why = text.taken_out(is_ready)
+    entry = AuditEntry(context.now(), "dequeue", "", context.known.id, pull.number, pull.head, pull.base, why)
+    await context.db.run(audit.add, entry)
+    return True
+
+
+async def take_out_for_pause(context: RepoContext, number: int) -> None:
+    """Take out what the bot added, while the repository is paused and so no reconcile would notice a stop."""
+    db, repo_id = context.db, context.known.id
+    for landing in await db.run(landings.for_pull, repo_id, number):
+        if landing.state == "enqueued":
+            repo, pull = await context.reader.pull(number)
+            if repo.id == repo_id and await _dequeue(context, pull, is_ready=True):
+                await db.run(_store, repo_id, number, replace(landing, state="wanted"))
+
+
 async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float | None:
     """Take a pull request out that may no longer land, and store how its stay ended.
 
@@ -52,14 +76,9 @@ async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float |
             continue
         is_paused = bool(await db.run(pauses.stopping, repo_id, "landing"))
         move = next_move(snapshot, landing, seen.plan.ready, is_paused)
-        if move.dequeue:
-            with context.only_if_live("landing"):
-                if not await merge_queue.dequeue(context.client, pull):
-                    # It may have been merged, which the next read shows.
-                    return LAG.total_seconds()
-            why = text.taken_out(seen.plan.ready)
-            entry = AuditEntry(snapshot.now, "dequeue", "", repo_id, pull.number, pull.head, pull.base, why)
-            await db.run(audit.add, entry)
+        if move.dequeue and not await _dequeue(context, pull, seen.plan.ready):
+            # It may have been merged, which the next read shows.
+            return LAG.total_seconds()
         if move.landing and (move.dequeue or not lag):
             await db.run(_store, repo_id, pull.number, move.landing)
         again_in = move.again_in or again_in

@@ -8,6 +8,7 @@ from bot.github.writer import Writer
 from bot.model.controls import Pause
 from bot.model.writes import PutComment
 from bot.service.controls.modes import ModeControl
+from bot.service.landing import github_queue
 from bot.service.pulls import landings
 from bot.service.runtime.context import RepoContexts
 from bot.service.runtime.rules import rules_in_force
@@ -31,7 +32,7 @@ def _sets_gates(rules: Rules) -> bool:
 async def _show_notice(
     db: Database, contexts: RepoContexts, mode_control: ModeControl, key: Key, pause: Pause
 ) -> None:
-    """Show the pause in the status comment. This is the only write that a paused repository gets.
+    """Show the pause in the status comment.
 
     The first reconcile after the pause removes the notice.
     """
@@ -63,6 +64,14 @@ async def _show_notice(
         )
 
 
+async def _leave_githubs_queue(
+    db: Database, contexts: RepoContexts, mode_control: ModeControl, key: Key
+) -> None:
+    known = await db.run(repos.find, key.repo_id)
+    if known and (await mode_control.read(known)).is_live("landing"):
+        await github_queue.take_out_for_pause(await contexts.open(known), key.pull)
+
+
 async def put_off(
     db: Database,
     contexts: RepoContexts,
@@ -75,8 +84,10 @@ async def put_off(
     if key.kind == "pull":
         # One that is past a limit is refused once the pause is over.
         with suppress(OverLimit):
+            await _leave_githubs_queue(db, contexts, mode_control, key)
             await _show_notice(db, contexts, mode_control, key, pause)
     elif key.kind == "land":
         await db.run(landings.hold_all, key.repo_id, text.plain(pause))
+        await db.run(github_queue.wake_if_paused, key.repo_id)
         wake_workers()
     return PUT_OFF_SECONDS
