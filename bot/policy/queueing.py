@@ -1,6 +1,6 @@
 """Decides a pull request's side of the merge queue: its ticket, its gate, and the jobs that wait for it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,8 +12,9 @@ from bot.model.problems import Place
 from bot.model.queue import Removal
 from bot.model.queue_records import Ticket
 from bot.model.records import Landing
+from bot.model.refs import Ref
 from bot.model.turns import Cause
-from bot.policy import trust
+from bot.policy import refs, trust
 from bot.policy.findings import check_of, gate
 from bot.policy.ledger import Ledger
 from bot.text import queue as text
@@ -116,6 +117,14 @@ def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
         overridden=tuple(name for name in rules.all_jobs if ledger.override(name)),
         cleared_at=record.ticket.cleared_at if record and record.ticket and not has_left else None,
     )
+
+
+def trusts_base(rule: JobRule, base: Ref, members: Iterable[Ticket]) -> bool:
+    """Tell whether a run of the base alone gets secrets.
+
+    It does only if that branch's code gets them anyway: by the rules, or merged with a trusted member.
+    """
+    return refs.is_trusted(rule, base) or any(member.trusted for member in members)
 
 
 def turn_to_come(ledger: Ledger, record: Landing | None) -> list[Gate]:

@@ -5,7 +5,10 @@ from dataclasses import replace
 import pytest
 
 from bot.model.queue import Removal
+from bot.model.queue_records import Ticket
 from bot.model.records import Landing
+from bot.model.refs import HEADS, Ref
+from bot.policy.queueing import trusts_base
 from tests.policy.queue_world import START
 from tests.policy.story import COLLEAGUE, MAINTAINER, OUTSIDER, Story, with_records
 
@@ -145,3 +148,26 @@ def test_cancel_takes_it_out_of_the_queue_until_retest():
     assert (story.gates["queue"], story.plan.ready) == ("failed", False)
     story.say(COLLEAGUE, "/retest")
     assert (story.gates["queue"], story.plan.ready) == ("waiting", True)
+
+
+@pytest.mark.parametrize(
+    ("branch", "members", "is_trusted"),
+    [
+        ("main", [], True),
+        ("release/1", [False], True),
+        ("scratch", [False, True], True),
+        ("scratch", [False], False),
+        ("scratch", [], False),
+    ],
+)
+def test_a_run_of_the_base_gets_no_secrets_that_the_branch_would_not_get_anyway(branch, members, is_trusted):
+    jobs = "jobs: {tpu: {run: 'true', triggers: [queue, landed], branches: 'release/*'}}"
+    rule, base = Story(LAND + jobs).rules.all_jobs["tpu"], Ref(HEADS + branch, "a" * 40, branch == "main")
+    assert trusts_base(rule, base, [Ticket(trusted=one) for one in members]) == is_trusted
+
+
+def test_nothing_queues_for_jobs_that_are_not_live():
+    story = two_steps()
+    story._snapshot = replace(story._snapshot, dormant=frozenset({"jobs"}))
+    story.wait()
+    assert story.plan.ticket is None

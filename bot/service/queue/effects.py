@@ -16,7 +16,7 @@ from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
 from bot.model.refs import HEADS, Ref
 from bot.model.runs import RunRequest
 from bot.model.subjects import QueueCandidate
-from bot.policy import refs
+from bot.policy import queueing
 from bot.policy.queue import outside
 from bot.policy.queue.places import to_show
 from bot.service.controls import mode_store
@@ -40,17 +40,13 @@ def _may_start(seen: QueueEvaluation, wanted: WantedRun) -> bool:
 
 
 def _is_trusted(seen: QueueEvaluation, wanted: WantedRun) -> bool:
-    """Tell whether a run gets secrets.
-
-    A run of the base alone does only if that branch's code gets them anyway: by the rules, or merged with a
-    trusted member.
-    """
     branch = seen.branch
     if numbers := wanted.candidate.numbers:
         return all(seen.ticket(number).trusted for number in numbers)
     ref = Ref(HEADS + branch.name, branch.tip, on_mainline=branch.name == branch.clone.repo.default_branch)
-    is_named = refs.is_trusted(branch.rulebook.rules.all_jobs[wanted.job], ref)
-    return is_named or any(seen.ticket(number).trusted for number in seen.members)
+    return queueing.trusts_base(
+        branch.rulebook.rules.all_jobs[wanted.job], ref, map(seen.ticket, seen.members)
+    )
 
 
 async def run_requests(seen: QueueEvaluation) -> list[RunRequest]:
