@@ -10,7 +10,7 @@ from bot.model.queue_records import QueueRecord
 from bot.model.records import Landing
 from bot.text import queue as text
 
-MOST_EDITS = 5
+MOST_EDITS = 3
 """For one stay in the queue. Each costs a read and a write, and the last is kept for the start of testing."""
 LARGE_MOVE = 3
 """A place is shown anew once it has changed by this factor, and by this many places."""
