@@ -23,6 +23,7 @@ from bot.policy.ledger import Ledger
 from bot.policy.passes import is_green, waiting
 from bot.text import gates
 from bot.text import outside_queue as text
+from bot.text.runs import STOPPED_EARLY
 
 MOST_ATTEMPTS = 3
 """How often a job is started on one group, if its runs end without judging the code."""
@@ -80,8 +81,9 @@ def _members(own: GroupMember, contents: GroupContents | None) -> list[GroupMemb
 
 
 def _gave_no_verdict(run: Run) -> bool:
-    result = run.result
-    return not jobs.passed(run) and bool(run.cancelled or (result and result.infrastructure))
+    """Tell whether a run is worth repeating. One that a failed matrix entry stopped is not."""
+    is_interrupted = run.cancelled and not run.cancelled.startswith(STOPPED_EARLY)
+    return not jobs.passed(run) and bool(is_interrupted or (run.result and run.result.infrastructure))
 
 
 def _runs(ledger: Ledger, entry: QueueEntry, job: str) -> list[Run]:

@@ -3,13 +3,12 @@
 version: 1
 
 jobs:
-  # A change to the docs alone skips every job below. On a branch or a tag, all of them run.
+  # A change to the docs alone skips every job below. If the script fails, or on any other trigger, they run.
   changes:
     checkout: {history: false}
     run: |
-      if [ "$PULLWRIGHT_BRANCH$PULLWRIGHT_TAG" ] || ci/touches-code; then
-        echo code=true >> "$PULLWRIGHT_OUTPUT"
-      fi
+      if [[ $PULLWRIGHT_TRIGGER =~ ^(pull_request|queue)$ ]] && ci/only-docs; then exit; fi
+      echo code=true >> "$PULLWRIGHT_OUTPUT"
 
   wheel:
     needs: [changes]

@@ -18,7 +18,7 @@ EXAMPLES = ROOT / "docs/examples"
 SCRIPTS = {
     "build": "mkdir dist; git rev-parse HEAD^{tree} > dist/$1.whl",
     "install": 'for wheel; do test "$(cat "$wheel")" = "$(git rev-parse HEAD^{tree})"; done',
-    "touches-code": "! git diff --quiet origin/main -- . ':!*.md'",
+    "only-docs": "git diff --quiet origin/main -- . ':!*.md'",
     "test": """
         case "$1" in @*) set -- $(cat "${1#@}");; *) set --;; esac
         [ -z "$JAX_BACKEND_TARGET" ] || : < /dev/tcp/127.0.0.1/${JAX_BACKEND_TARGET##*:}
