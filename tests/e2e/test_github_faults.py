@@ -244,6 +244,7 @@ async def test_a_slow_clock_does_not_make_a_fresh_head_look_settled(stage):
     stage.clock.ahead, stage.clock = 600, Clock()
     await stage.start()
     number = await stage.open(settle=False)
+    await stage.push(number, {"core/more.py": "x\n"})
     await stage.settle()
     assert await stage.head(number) in await stage.say(stage.maintainer, number, "/approve")
     assert await stage.states(number) == {"ready": "queued"}
