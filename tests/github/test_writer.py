@@ -4,7 +4,7 @@ import pytest
 from bot.demo.github import LocalGitHub
 from bot.github.errors import Refused, Unavailable
 from bot.github.issues import IssuesApi
-from bot.github.merging import Overtaken, Stacked, TooEarly
+from bot.github.merging import NeedsRebase, Overtaken, Stacked, TooEarly
 from bot.github.people import NamesRefused
 from bot.github.pulls import PullsApi
 from bot.github.replies import Reply
@@ -116,7 +116,7 @@ async def test_a_merge_that_is_too_early_is_told_from_one_that_cannot_be_made(it
         ("Base branch was modified. Review and try the merge again.", Overtaken),
         ("Squash merges are not allowed on this repository.", Refused),
         ("Repository rule violations found\n\nChanges must be made through the merge queue\n\n", Refused),
-        ("This branch can't be rebased", Refused),
+        ("This branch can't be rebased", NeedsRebase),
     ]:
         faults.fail("PUT", "/merge$", 405, message=message)
         assert (await refusal())[0] is kind, message
@@ -127,6 +127,6 @@ async def test_a_merge_that_is_too_early_is_told_from_one_that_cannot_be_made(it
         it.github.protect(it.repo, "main", **rule)
         assert await refusal() == (TooEarly, "blocked")
     await it.keeper.push(it.repo, "main", {"a": "conflict"})
-    assert await refusal() == (Refused, None)
+    assert await refusal() == (NeedsRebase, None)
     it.github.stack(it.repo, [1])
     assert await refusal() == (Stacked, None)
