@@ -1,5 +1,6 @@
 """What a quarantine excuses, and what it never does, in real runs."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -60,6 +61,17 @@ async def test_a_script_is_excused_only_if_quarantined_tests_explain_its_status(
     assert result.conclusion == conclusion, result.log_tail
     assert [test.name for test in result.quarantined] == ([] if "crash" in script else ["t.flaky"])
     assert "pullwright_note" not in result.log_tail
+
+
+async def test_a_suite_that_pytests_own_settings_cut_short_is_not_excused(project, tmp_path):
+    setup = (
+        "printf 'def flaky(): assert 0\\ndef broken(): assert 0\\n' > t.py\n"
+        "printf '[pytest]\\naddopts = -x\\npython_functions = flaky broken\\n' > pytest.ini\n"
+        "export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"
+    )
+    script = f"{sys.executable} -m pytest t.py --junitxml=sponge_log.xml"
+    result = await run(project, tmp_path, script, setup=setup)
+    assert (result.conclusion, result.tests) == ("failure", 1) and "to their end" in result.reason
 
 
 async def test_another_failure_still_counts_and_is_the_only_one_blamed(project, tmp_path):

@@ -9,6 +9,13 @@ from bot.model.runs import FailedTest
 
 # How pytest-xdist and Bazel report a process that died, as if it were a failed test.
 _CRASH = re.compile(r"worker '[^']*' crashed|exited with error code")
+# What pytest prints for `-x` or `--maxfail`, which may come from its configuration and not the script.
+_STOPPED_EARLY = re.compile(r"stopping after \d+ failures !")
+
+
+def stopped_early(log: str) -> bool:
+    """Tell whether the test runner gave up after a failure, so that other tests never ran."""
+    return bool(_STOPPED_EARLY.search(log))
 
 
 def set_aside(ending: WorkerEnding, names: Collection[str]) -> tuple[WorkerEnding, list[FailedTest]]:

@@ -10,7 +10,7 @@ from bot.jobs.inputs.placement import LOCAL_DISK, LOCAL_MEMORY
 from bot.jobs.results.job_outputs import MOST_OUTPUT_BYTES
 from bot.jobs.results.junit import MOST_FAILED_TESTS
 from bot.jobs.results.outputs import WorkerEnding
-from bot.jobs.results.quarantine import set_aside
+from bot.jobs.results.quarantine import set_aside, stopped_early
 from bot.model.runs import Benchmark, Conclusion, FailedTest, Phase, Rehearsal, RunResult
 from bot.text.flakes import NOT_EXPLAINED
 
@@ -105,6 +105,9 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
     The first ending that did not pass gives the reason. All VMs run the same tests, which count once.
     """
     judged = [set_aside(ending, job.work.quarantine) for ending in endings]
+    is_cut_short = any(own for _, own in judged) and stopped_early(job.folder.log_tail(100_000, 2000))
+    if is_cut_short:
+        judged = [(ending, []) for ending in endings]
     endings, aside = [left for left, _ in judged], {test.name: test for _, own in judged for test in own}
     failed = {test.name: test for ending in reversed(endings) for test in ending.tally.failed_tests}
     # When the probe fails on one VM, the others may fail for the lack of it.
@@ -125,7 +128,7 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
         conclusion: Conclusion = "timed_out" if bad.problem == "timeout" else "failure"
         is_unbuilt = bad.problem in ("checkout", "setup") or bad.status == _CANNOT_BE_TESTED
         reason = _reason(job, bad) + f" {NOT_EXPLAINED}" * bool(
-            aside and not (bad.problem or result.failures)
+            is_cut_short or (aside and not (bad.problem or result.failures))
         )
         return replace(result, conclusion=conclusion, reason=reason, is_unbuilt=is_unbuilt)
     if reason := _against_benchmarks(job, result.benchmarks):
