@@ -25,6 +25,8 @@ class PickRequest:
     reason: str = ""
     seen: bool = False
     """Whether the asker is known to have meant the change as it landed, and no earlier revision."""
+    is_unvetted: bool = False
+    """Whether the change was merged by hand into a side branch, where no gate need have applied."""
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,11 @@ def take(ledger: Ledger) -> Ledger:
         if act.at < closed_at:
             # A merge can overtake the reading of a comment, and a cherry-pick is meant for afterwards.
             commands = [one for one in commands if one.name == "cherry-pick"]
-        missed = text.old or texts.before_upgrade(ledger, act.at) or restored.is_forgotten(ledger, act)
-        if not commands or missed or text.intricate or act.at < since or ledger.is_decided(judged):
+        if act.at < since or restored.is_forgotten(ledger, act):
+            # The request that it called off may still be on record.
+            commands = [one for one in commands if one.cancels]
+        missed = text.old or texts.before_upgrade(ledger, act.at)
+        if not commands or missed or text.intricate or ledger.is_decided(judged):
             continue
         with suppress(Unanswered):
             acts.judge_commands(draft := ledger.draft(), text, commands, judged)

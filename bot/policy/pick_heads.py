@@ -35,7 +35,11 @@ def landed_before(ledger: Ledger) -> set[str]:
     """Return the commits that only repeat or undo what has landed, and so need no contributor agreement."""
     if ledger.snapshot.origin != "pick" or not (record := ledger.snapshot.bot_pull):
         return set()
-    return {commit.id for commit in ledger.pull.commits or ()} if is_untouched(ledger) else {record.head}
+    if record.pick and record.pick.request.is_unvetted:
+        return set()
+    # Several commits can add up to the same change, and still put other work into the history.
+    commits = {commit.id for commit in ledger.pull.commits or ()}
+    return commits if len(commits) == 1 and is_untouched(ledger) else {record.head}
 
 
 def authors_on_record(snapshot: Snapshot) -> set[int]:

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from bot.model.decisions import CherryPickAsked, MovedToFront, PickBranchRemoved, PickGranted, PickHandled
 from bot.model.picks import LandedChange, PickRequest
-from bot.model.records import Grant
+from bot.model.records import ON_THE_BRANCH, Grant
 from bot.model.snapshot import Snapshot
 from bot.policy import pick_heads, restored, trust
 from bot.policy.call import CommandCall, CommandRefused
@@ -37,6 +37,14 @@ def _finally_landed(ledger: Ledger) -> LandedChange | None:
     return landed_change(ledger.snapshot) if ledger.pull.state != "open" else None
 
 
+def _is_vetted(snapshot: Snapshot, landed: LandedChange) -> bool:
+    """Tell whether a change is on the default branch, or passed the gates and was landed by the bot."""
+    return landed.base == snapshot.repo.default_branch or any(
+        (one.commit, one.base) == (landed.head, landed.base) and one.state in ON_THE_BRANCH
+        for one in snapshot.records.landings
+    )
+
+
 def _send(ledger: Ledger, request: PickRequest, landed: LandedChange) -> None:
     closed = ledger.pull.last("closed")
     asked_afterwards = closed is not None and request.at >= closed.at and landed.head == ledger.pull.head
@@ -44,7 +52,9 @@ def _send(ledger: Ledger, request: PickRequest, landed: LandedChange) -> None:
         (grant.kind, grant.account, grant.commit) == ("approve", request.asker, landed.head)
         for grant in ledger.grants.values()
     )
-    request = replace(request, seen=asked_afterwards or approved)
+    # Anyone with write access can merge anything into a branch of their own.
+    is_unvetted = request.kind == "cherry-pick" and not _is_vetted(ledger.snapshot, landed)
+    request = replace(request, seen=asked_afterwards or approved, is_unvetted=is_unvetted)
     ledger.send(request.cause, request.kind, names=(request.branch or landed.base,), feature="landing")
     ledger.outbox[-1] = replace(ledger.outbox[-1], pick=request)
 
@@ -62,13 +72,40 @@ def _objection_to(ledger: Ledger, branch: str) -> str | None:
     return text.same_branch(branch) if branch == ledger.pull.base else None
 
 
-def cherry_pick(call: CommandCall) -> None:
-    ledger = call.ledger
+def _take_branch(call: CommandCall) -> str | None:
     args = call.args[1:] if len(call.args) > 1 and call.args[0].lower() in ("to", "onto") else call.args
-    if not args:
-        raise CommandRefused(text.NEEDS_BRANCH)
-    branch, call.args = args[0].rstrip(",.!").strip("`").removeprefix("refs/heads/"), args[1:]
+    call.args = args[1:]
     call.refuse_arguments()
+    return args[0].rstrip(",.!").strip("`").removeprefix("refs/heads/") if args else None
+
+
+def _handled(request: PickRequest) -> PickHandled:
+    return PickHandled(f"{request.cause}:{request.branch}")
+
+
+def _call_off(call: CommandCall) -> None:
+    """Drop the cherry-picks that have not been passed on yet: all, or those to the branch that is named."""
+    call.drop_courtesy()
+    ledger, branch = call.ledger, _take_branch(call)
+    # After an outage, a request and the landing can be read together with this command.
+    unsent = [item.pick for item in ledger.outbox if item.pick and item.pick.kind == "cherry-pick"]
+    waiting = [one for one, _ in _wishes(ledger) if not ledger.is_decided(_handled(one))]
+    dropped = [one for one in (*unsent, *waiting) if branch in (None, one.branch) and one.at <= call.act.at]
+    if not dropped:
+        raise CommandRefused(text.NONE_WAITING)
+    for request in dropped:
+        ledger.mark(_handled(request))
+    ledger.outbox[:] = [item for item in ledger.outbox if item.pick not in dropped]
+    call.answers.append(text.called_off(list(dict.fromkeys(one.branch for one in dropped))))
+
+
+def cherry_pick(call: CommandCall) -> None:
+    if call.cancel:
+        _call_off(call)
+        return
+    ledger = call.ledger
+    if (branch := _take_branch(call)) is None:
+        raise CommandRefused(text.NEEDS_BRANCH)
     if objection := _objection_to(ledger, branch):
         raise CommandRefused(objection)
     if landed := _finally_landed(ledger):
@@ -82,7 +119,9 @@ def cherry_pick(call: CommandCall) -> None:
 
 def _wishes(ledger: Ledger) -> Iterator[tuple[PickRequest, str]]:
     """Yield the cherry-picks that wait for the landing, each with the words for the act that asked."""
-    for id, branch, asker, at in CherryPickAsked.among(ledger.decisions.values()):
+    for id, branch, asker, _ in CherryPickAsked.among(ledger.decisions.values()):
+        # Its record has the time at which it was read, which may be after the landing that it came before.
+        at = next((one.at for one in ledger.pull.timeline if one.id == id), ledger.pull.created_at)
         yield PickRequest("cherry-pick", id, at, asker, branch), replies.command("cherry-pick")
     prefix, pull = ledger.rules.land.backport_label_prefix, ledger.pull
     for label in pull.labels if prefix and ledger.rules.who_may("cherry-pick") else ():
@@ -100,7 +139,7 @@ def follow_wishes(ledger: Ledger) -> list[str]:
     if not ledger.has("landing") or (ledger.pull.state != "open" and not landed):
         return []
     for request, what in list(_wishes(ledger)):
-        handled = PickHandled(f"{request.cause}:{request.branch}")
+        handled = _handled(request)
         too_old = landed and closed and ledger.snapshot.now - max(request.at, closed.at) > MAX_AGE
         if too_old or ledger.is_decided(handled) or not request.asker:
             continue
@@ -132,7 +171,7 @@ def grant_request(ledger: Ledger) -> None:
     request, bot = pick.request, ledger.pull.author
     assert bot
     asker, approves = request.asker, False
-    if asker and pick.exact and request.seen and asker.id not in pick.authors:
+    if asker and pick.exact and request.seen and not request.is_unvetted and asker.id not in pick.authors:
         if (allowed := trust.may(ledger, asker, "approve")) is None:
             return
         approves = allowed
@@ -153,7 +192,9 @@ def notes(ledger: Ledger) -> list[str]:
     record = ledger.snapshot.bot_pull
     if ledger.snapshot.origin != "pick" or (untouched := pick_heads.is_untouched(ledger)) is None:
         return []
-    if not (untouched and record and record.pick):
+    if not (record and record.pick):
+        return [text.NO_RECORD]
+    if not untouched:
         return [text.AMENDED]
     approves = any(grant.act == record.pick.request.cause for grant in ledger.granted("approve"))
     return [text.standing(record.pick, record.number, approves)]

@@ -10,7 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from bot.config.rules.schema import IMPORT_CHECK, Rules
-from bot.model.decisions import ActJudged, CommentPosted, Judgement, RestoreCompared, RunCancelled
+from bot.model.decisions import (
+    ActJudged,
+    CommentPosted,
+    Judgement,
+    PickHandled,
+    RestoreCompared,
+    RunCancelled,
+)
 from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.plan import Check, Plan
@@ -162,6 +169,8 @@ def take_forgotten(ledger: Ledger, act: Event, judge: Callable[[Ledger, Event], 
         outcome = "forgotten"
     ledger.holds = ledger.holds | draft.holds if act.edited else draft.holds
     ledger.revoke(lambda grant: grant.id not in draft.grants)
+    # A cherry-pick that was called off stays so.
+    ledger.decisions |= {id: one for id, one in draft.decisions.items() if one.outcome == PickHandled.outcome}
     for id, reason in draft.cancels.items():
         ledger.cancels[id] = reason
         ledger.mark(RunCancelled(id))

@@ -20,6 +20,11 @@ LANDING_BEGUN = "this commit has begun to land, and a new one would have to land
 NOT_YOUR_BRANCH = "the branch is not in your own fork, so this needs someone with write access."
 BRANCH_MOVED = "the head has moved since you asked. Ask again if it is still behind."
 OWN_WORK = "you wrote this change or have pushed to it, so someone else must approve it."
+NONE_WAITING = "no such cherry-pick is waiting. To stop one that has been opened, close its pull request."
+NO_RECORD = (
+    "Pullwright has no record of making this commit, as after a restore from a backup. "
+    "It passes the gates like anyone else's change."
+)
 AMENDED = (
     "Someone has changed the commit that Pullwright made. Their commits need the contributor agreement, "
     "if there is one, and the approval of someone who has not pushed here."
@@ -42,6 +47,10 @@ def long_lived(name: str) -> str:
 
 def will_cherry_pick(branches: Sequence[str]) -> str:
     return f"Once this has landed, it will be cherry-picked to {codes(branches)}."
+
+
+def called_off(branches: Sequence[str]) -> str:
+    return f"This will not be cherry-picked to {codes(branches)}."
 
 
 def _noun(request: PickRequest) -> str:
@@ -143,6 +152,8 @@ def standing(pick: Pick, number: int, approves: bool) -> str:
     what = f"the exact inverse of #{number}" if request.kind == "revert" else f"the same change as #{number}"
     if not pick.exact:
         return f"This is not provably {what}, so read it before you approve it."
+    if request.is_unvetted:
+        return f"This is {what}, which was merged by hand into another branch, so it passes every gate anew."
     if approves and request.asker:
         return f"This is {what}, so the request of {person(request.asker)} counts as an approval."
     if request.asker and request.asker.id in pick.authors:

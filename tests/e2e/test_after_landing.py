@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bot.config.server.schema import load_server
+from bot.config.settings.environment import read_settings
 from bot.service.app import old_rows
+from bot.service.app.lifecycle import open_service, working
 from tests.e2e.test_culprits import NIGHTLY, bisects, night, nightly_check, noon, push  # noqa: F401
 from tests.e2e.test_merge_queue import queue_runs
 from tests.e2e.test_notifications import chat, look  # noqa: F401
@@ -19,6 +22,7 @@ from tests.support.controls import operate
 from tests.support.jobs import Latch, rules, summary
 from tests.support.mirror_scene import SECRET, export, scene  # noqa: F401
 from tests.support.pages import ROOT
+from tests.support.postgres import shared_postgres
 from tests.support.stage import FOLDER
 from tests.support.waiting import until
 
@@ -211,3 +215,51 @@ async def test_on_a_release_branch_only_the_failed_shard_is_repeated_and_the_hun
     assert (await db.run(old_rows.hunts, later, 0)).removed == 0
     await db.run(old_rows.runs, later, 0)
     assert (await db.run(old_rows.hunts, later, 0)).removed == 1
+
+
+@pytest.mark.xdist_group("postgres")
+async def test_two_replicas_search_once_and_open_one_revert(stage, request):
+    started = stage.folder / "bisects"
+    script = f'[ -z "$PULLWRIGHT_BISECT" ] || echo $KOKORO_BUILD_ID >> {started}; {NIGHTLY["run"]}'
+    gates = {"land": {"via": "merge"}, "review": {"approvals": 1}, "culprits": {"revert": True}}
+    await stage.set_up(rules({"nightly": NIGHTLY | {"run": script}}, **gates), start=False)
+    stage.environment["PULLWRIGHT_DATABASE_URL"] = shared_postgres(request.config).new_database()
+    await stage.start()
+    settings = read_settings(stage.environment)
+    async with open_service(settings, load_server(settings.config), stage.clock) as second, working(second):
+        await night(stage)
+        number = await land(stage, {"broken": "x\n"})
+        await night(stage)
+        await stage.say(stage.colleague, number, "/revert")
+        named, opened, found = await stage.replies(number)
+    assert "The culprit is" in named and f"Opened #{number + 1}" in opened and f"is #{number + 1}" in found
+    assert len(stage.repo.pulls) == 2
+    assert started.read_text().split() == [run.request.id for run in await bisects(stage)]
+
+
+async def test_a_restore_opens_no_second_revert_and_no_backport_that_was_called_off(stage):
+    disaster = Disaster(stage)
+    await stage.set_up(rules({}, land={"via": "merge"}, review={"approvals": 2}))
+    await add_commit(stage, "old", "release/1")
+    number = await stage.open({"one": "1\n"})
+    await stage.say(stage.colleague, number, "/cherry-pick release/1")
+    await disaster.back_up()
+    await stage.wait()
+    assert "will not be" in await stage.say(stage.colleague, number, "/cherry-pick cancel")
+    await stage.admin.merge(stage.repo, number)
+    await stage.wait()
+    await stage.say(stage.colleague, number, "/revert")
+    revert = number + 1
+    assert "counts as an approval" in await stage.status(revert)
+    await disaster.strike()
+    await disaster.restore()
+    await stage.start()
+    await stage.look_again()
+    await stage.look_again("pull", number)
+    assert f"the revert is #{revert}" in await stage.say(stage.colleague, number, "/revert")
+    assert len(stage.repo.pulls) == 2 and "no record of making this commit" in await stage.status(revert)
+    await stage.wait()
+    await stage.approve(revert)
+    assert not await stage.merged(revert)
+    await stage.approve(revert, stage.admin)
+    assert await stage.merged(revert)

@@ -1,6 +1,7 @@
 """Who may ask for a revert, a cherry-pick or a rebase, and what the request counts for."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -20,9 +21,9 @@ RULES = """
 LANDING = "review: {approvals: 1}\nland: {via: merge}"
 
 
-def opened(asker=MAINTAINER, kind="revert", seen=True, rules=RULES, **pick):
+def opened(asker=MAINTAINER, kind="revert", seen=True, rules=RULES, is_unvetted=False, **pick):
     story = Story(rules, author=BOT)
-    request = PickRequest(kind, "act", START, asker, seen=seen)
+    request = PickRequest(kind, "act", START, asker, seen=seen, is_unvetted=is_unvetted)
     record = BotPull(3, f"pullwright/{kind}/3-abc", "main", HEAD, "open", START, 7, purpose=kind)
     story.opened_as(replace(record, pick=Pick(request, **{"exact": True} | pick)))
     return story
@@ -55,6 +56,7 @@ def merge(story):
     [
         ({}, (True, True, True)),
         ({"kind": "cherry-pick"}, (True, True, True)),
+        ({"kind": "cherry-pick", "is_unvetted": True}, (False, False, True)),
         ({"exact": False}, (False, True, True)),
         ({"seen": False}, (False, True, True)),
         ({"authors": (MAINTAINER.id,)}, (False, True, True)),
@@ -76,6 +78,59 @@ def test_another_persons_push_ends_the_approval_the_trust_and_the_cla_waiver():
     story.approve(MAINTAINER)
     story.say(MAINTAINER, "/ok-to-test")
     assert standing(story) == (True, False, False)
+
+
+def test_commits_that_cancel_out_are_not_spared_the_cla():
+    story = opened()
+    other = Commit("other", (Identity("outsider", "outsider@example.com", OUTSIDER),))
+    story.push((), COLLEAGUE, commits=(*story.pull.commits, other))
+    story.wait()
+    assert story.gates["cla/pullwright"] != "passed"
+
+
+@pytest.mark.parametrize(
+    ("base", "by_hand", "is_unvetted"), [("main", True, False), ("side", False, False), ("side", True, True)]
+)
+def test_a_merge_by_hand_into_a_side_branch_vouches_for_nothing(base, by_hand, is_unvetted):
+    story = Story(LANDING)
+    story._snapshot = replace(story._snapshot, repo=replace(story._snapshot.repo, default_branch="main"))
+    story.change(base=base)
+    merge(story) if by_hand else story.approve()
+    assert story.merged
+    story.change(merge_commit="c" * 40)
+    story.say(MAINTAINER, "/cherry-pick r1")
+    assert [item.pick.is_unvetted for item in story.sent if item.pick] == [is_unvetted]
+
+
+@pytest.mark.parametrize(
+    ("person", "command", "left", "answer"),
+    [
+        (COLLEAGUE, "/cherry-pick cancel", [], "not be cherry-picked to `r1` and `r2`"),
+        (COLLEAGUE, "/backport cancel please", [], "`r1` and `r2`"),
+        (MAINTAINER, "/cherry-pick cancel `r1`", ["r2"], "not be cherry-picked to `r1`."),
+        (MAINTAINER, "/cherry-pick cancel r3", ["r1", "r2"], "no such cherry-pick"),
+        (MAINTAINER, "/cherry-pick cancel\n/cherry-pick r1", ["r1"], "will be cherry-picked"),
+        (OUTSIDER, "/cherry-pick cancel", ["r1", "r2"], "write access"),
+    ],
+)
+def test_an_early_request_can_be_called_off(person, command, left, answer):
+    story = Story(LANDING)
+    story.say(MAINTAINER, "/cherry-pick r1")
+    story.label(MAINTAINER, "backport-to:r2")
+    assert answer in story.say(person, command)
+    merge(story)
+    assert [branch for _, branch, _ in asked(story)] == left
+
+
+def test_an_early_request_that_is_read_late_does_not_vouch_for_what_landed():
+    story = Story(LANDING)
+    story.say(MAINTAINER, "/cherry-pick r1")
+    # The server's clock is ahead of GitHub's.
+    said = replace(story.pull.last("comment"), id="closed", kind="closed")
+    timeline = [replace(one, at=one.at - timedelta(seconds=9)) for one in story.pull.timeline]
+    closed = replace(said, at=said.at - timedelta(seconds=5))
+    story.change(state="merged", merge_commit="c" * 40, timeline=(*timeline, closed))
+    assert asked(story) == [("cherry-pick", "r1", False)]
 
 
 def test_a_pusher_can_still_object():

@@ -137,7 +137,7 @@ COMMANDS = {
         ),
         CommandSpec(
             "cherry-pick",
-            "BRANCH",
+            "[cancel] BRANCH",
             "Open a pull request with this change against that branch, now or once it has landed.",
             _WRITE,
             aliases=("backport", "cherrypick"),
