@@ -1,6 +1,6 @@
 """How often a hunt names the right commit, and in how many runs. It drives the real decision.
 
-Run it as `python -m benchmarks.culprits`. It exits with 1 if the first row misses a target.
+Run it as `python -m benchmarks.culprits [SEED]`. It exits with 1 if the first row misses a target.
 """
 
 import random
@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from bot.model.culprits import Outcome, Trial
-from bot.policy.culprits.search import CONFIDENCE, CONFIDENCE_TO_REVERT, Search, Step, next_step
+from bot.policy.culprits.search import Search, Step, next_step
 
 HUNTS = 1000
+# For the rows whose figures are close to a target.
+HUNTS_FOR_TARGETS = 20_000
 # Most hunts begin alike, and the decision is pure.
 _next_step = cache(next_step)
 
@@ -28,7 +30,7 @@ class World:
     unbuildable: float = 0
     has_culprit: bool = True
     is_flaky: bool = False
-    confidence: float = CONFIDENCE
+    will_revert: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def hunt(world: World, chance: random.Random) -> tuple[Step, int | None, int]:
     culprit = chance.randint(1, world.commits) if world.has_culprit else None
     unbuildable = {one for one in commits[1:-1] if chance.random() < world.unbuildable}
     trials = [Trial(commits[0], "pass", is_stored=True), Trial(commits[-1], "fail", is_stored=True)]
-    search = Search(commits, (), is_flaky=world.is_flaky, confidence=world.confidence)
+    search = Search(commits, (), is_flaky=world.is_flaky, will_revert=world.will_revert)
     while not (step := _next_step(replace(search, trials=tuple(trials)))).ending:
         is_broken = culprit is not None and int(step.commit) >= culprit
         fails = chance.random() < (1 - world.misses if is_broken else world.flakes)
@@ -64,26 +66,33 @@ def score(world: World, hunts: int = HUNTS, seed: int = 0) -> Score:
     return Score(sum(named) / hunts, named.count(False) / hunts, sum(runs for *_, runs in played) / hunts)
 
 
-def main() -> int:
+def main(seed: int = 0) -> int:
     usual = World()
+    both_ways = replace(usual, misses=0.03)
     very_flaky = World(flakes=0.3, has_culprit=False)
     worlds = {
         "3% of sound runs fail": usual,
-        "The same, with `culprits.revert`": replace(usual, confidence=CONFIDENCE_TO_REVERT),
-        "3% of broken runs pass as well": replace(usual, misses=0.03),
-        "Both ways, with `culprits.revert`": replace(usual, misses=0.03, confidence=CONFIDENCE_TO_REVERT),
+        "The same, with `culprits.revert`": replace(usual, will_revert=True),
+        "3% of broken runs pass as well": both_ways,
+        "Both ways, with `culprits.revert`": replace(usual, misses=0.03, will_revert=True),
         "10% of commits cannot be built": replace(usual, unbuildable=0.1),
         "The culprit fails only half of its runs": replace(usual, misses=0.5),
         "No culprit": replace(usual, has_culprit=False),
         "No culprit, and 30% of runs fail": very_flaky,
         "The same, once the job is known to be flaky": replace(very_flaky, is_flaky=True),
+        "1 commit, which is the culprit": replace(usual, commits=1),
+        "1 commit, no culprit, and 30% of runs fail": replace(very_flaky, commits=1),
+        "4 commits, and the culprit fails half of its runs": replace(usual, commits=4, misses=0.5),
     }
-    scores = {name: score(world) for name, world in worlds.items()}
+    scores = {
+        name: score(world, HUNTS_FOR_TARGETS if world in (usual, both_ways) else HUNTS, seed)
+        for name, world in worlds.items()
+    }
     print("| 30 commits | Culprit named | Innocent named | Mean runs |\n|---|---|---|---|")
     for name, one in scores.items():
-        print(f"| {name} | {one.right:.1%} | {one.innocent:.1%} | {one.runs:.1f} |")
+        print(f"| {name} | {one.right:.1%} | {one.innocent:.1%} | {one.runs:.2f} |")
     return 0 if next(iter(scores.values())).meets_targets else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -58,6 +58,8 @@ class Finding:
     """Whether rehearsals stood in for the slice."""
     is_reverting: bool = False
     """Whether the rules have asked for the revert."""
+    was_red: bool = False
+    """Whether the job was red already, so that this is only about the tests that have failed since."""
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,5 @@ class Hunt:
     started_at: datetime
     finding: Finding
     ended_at: datetime | None = None
+    known: tuple[str, ...] = ()
+    """The tests that were failing before, if the job was red already. They may be for members only."""

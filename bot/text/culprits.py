@@ -20,7 +20,8 @@ _WHY_NOT: dict[Ending, str] = {
     "baseline": "The last green commit can no longer be built, or now fails in another way.",
     "unsure": "The runs did not agree well enough to blame one commit.",
     "machines": "Three runs in a row were refused, or lost their machines. The operator can see why.",
-    "budget": "Another run would not fit in the budget. A maintainer can raise `culprits.chip_hours`.",
+    "budget": "Another run would not fit in the budget, which all jobs that turned red on this commit share. "
+    "A maintainer can raise `culprits.chip_hours`.",
     "history": "The last green commit is not among the red one's last 1,000 first parents, or the runs "
     "are no longer stored.",
     "side_effects": "The job, or one that it needs, has a secret or an identity, or runs elsewhere, so it "
@@ -57,11 +58,12 @@ def verdict(finding: Finding) -> str:
     """Name the culprit with its evidence, or say why none was found and what range is left."""
     if finding.ending is None:
         return "Searching for the commit that caused this. The result will appear here."
+    culprit = "The culprit of the newly failing tests" if finding.was_red else "The culprit"
     if finding.ending != "found":
-        return f"The culprit was not found. {_WHY_NOT[finding.ending]} {_range(finding)}".rstrip()
+        return f"{culprit} was not found. {_WHY_NOT[finding.ending]} {_range(finding)}".rstrip()
     source = f"from #{finding.pull}" if finding.pull else "which came with no pull request"
     return (
-        f"The culprit is {code(finding.fails[:12])}, {source}. "
+        f"{culprit} is {code(finding.fails[:12])}, {source}. "
         f"It {_tally(finding.trials, finding.fails, 'fail')}, and its parent {code(finding.passes[:12])} "
         f"{_tally(finding.trials, finding.passes, 'pass')}."
     )
@@ -70,7 +72,7 @@ def verdict(finding: Finding) -> str:
 def cost(finding: Finding) -> str:
     if not (runs := sum(not trial.is_stored for trial in finding.trials)):
         return ""
-    spent = f" and {hours(finding.chip_hours)} of {finding.budget:g}" if finding.chip_hours else ""
+    spent = f" and {hours(finding.chip_hours)} of {round(finding.budget, 2):g}" if finding.chip_hours else ""
     return f"The search took {count(runs, 'rehearsal' if finding.on_cpus else 'run')}{spent}."
 
 
@@ -98,7 +100,7 @@ def in_check(finding: Finding | None) -> list[str]:
 
 def comment(finding: Finding, check: str, branch: str, page: str | None, can_revert: bool) -> str:
     """Write the comment on the culprit's pull request."""
-    opening = f"This change made {code(check)} fail on {code(branch)}."
+    opening = f"This change made {'more tests of ' * finding.was_red}{code(check)} fail on {code(branch)}."
     opening += f" [See the failure]({page})." if page else ""
     if finding.is_reverting:
         remedy = "The rules ask for its revert, so that is being opened. It needs an approval to land."

@@ -84,6 +84,24 @@ async def test_a_pull_request_merged_by_hand_is_named_once_and_old_commits_chang
     assert len(await bisects(stage)) == spent and len(await stage.replies(number)) == 1
 
 
+async def test_a_second_breakage_of_a_red_job_is_named_and_both_findings_stay(stage):
+    case = "<testcase name='$name'><failure/></testcase>"
+    script = f"""ls *.bug || exit 0
+    echo "<testsuite>$(for name in *.bug; do echo "{case}"; done)</testsuite>" > sponge_log.xml; exit 1"""
+    await stage.set_up(rules({"nightly": NIGHTLY | {"run": script}}))
+    await night(stage)
+    first = await push(stage, "one.bug")
+    await night(stage)
+    second = await push(stage, "two.bug")
+    await push(stage, "a")
+    await night(stage)
+    written = len(stage.github.calls)
+    await stage.look_again("culprits")
+    assert stage.writes(written) == []
+    assert f"The culprit is `{first[:12]}`" in summary(await nightly_check(stage, first))
+    assert f"newly failing tests is `{second[:12]}`" in summary(await nightly_check(stage))
+
+
 BENCH = """
 import time, jax.numpy as jnp, pathlib
 PAUSE = 0.004 if (pathlib.Path(__file__).parent / "slow").exists() else 0.001

@@ -19,6 +19,7 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 PASS = RunResult("success", ran_on="tpu", chip_hours=1)
 FAIL = RunResult("failure", ran_on="tpu", chip_hours=1, failed_tests=(FailedTest("multiplies", ""),))
 OTHER = replace(FAIL, failed_tests=(FailedTest("adds", ""),))
+BOTH = replace(FAIL, failed_tests=(*OTHER.failed_tests, *FAIL.failed_tests))
 CRASH = replace(FAIL, failed_tests=())
 UNBUILT = replace(CRASH, is_unbuilt=True)
 LOST = RunResult("failure", infrastructure=True)
@@ -47,8 +48,13 @@ def play(world, failure=FAIL, job=JOB, length=16, culprits=None, build=None, **k
     jobs = {"nightly": job} | ({"build": build} if build else {})
     rules = Rules.model_validate({"version": 1, "jobs": jobs, "culprits": culprits or {}})
     red = run_on(length, failure, job)
-    history = [run_on(0, PASS, known.pop("green_job", job)), *known.pop("between", ()), red]
+    history = [
+        run_on(0, known.pop("before", PASS), known.pop("green_job", job)),
+        *known.pop("between", ()),
+        red,
+    ]
     hunt, runs = hunt_of(red, tuple(map(str, range(length + 1)))), []
+    hunt = replace(hunt, known=tuple(test.name for test in history[0].result.failed_tests))
     needs = [run_on(length, PASS, build, name="build").request] if build else []
     while (plan := decide_hunt(HuntSnapshot(hunt, red, needs, runs, history, **known), rules)).runs:
         runs += [Run(request, 1, None, "done", NOW, result=world(request)) for request in plan.runs]
@@ -169,11 +175,16 @@ def test_stored_results_save_runs_and_misleading_ones_blame_nobody():
         for commit, result in ((4, PASS), (5, FAIL))
     ]
     found_already = replace(hunt_of(run_on(16, FAIL)), finding=Finding("found", "4", "5", 1))
-    for known in ({"on_trees": stored}, {"others": [found_already]}, {"between": [stored[0][1]]}):
+    for known in ({"on_trees": stored}, {"others": [found_already]}):
         finding, asked = play(broken_at(5), **known)
         assert (finding.fails, len(asked) < plain) == ("5", True)
     for known in ({"on_trees": stored}, {"others": [found_already]}):
         assert play(broken_at(11), **known)[0].fails == "11"
+    with_pass, without = (
+        sum(len(play(broken_at(culprit), between=between)[1]) for culprit in range(5, 17))
+        for between in ([stored[0][1]], [])
+    )
+    assert with_pass < without
 
 
 def test_a_revert_by_the_rules_takes_more_proof():
@@ -206,6 +217,13 @@ def test_a_regression_is_hunted_with_only_its_benchmark_against_the_green_commit
         ([(0, PASS), (1, PASS), (0, FAIL)], {}, []),
         ([(0, PASS), (1, FAIL), (2, FAIL)], {1: "found"}, []),
         ([(0, PASS), (1, FAIL), (2, FAIL)], {1: "chance"}, [("1", "2")]),
+        ([(0, PASS), (1, OTHER), (2, BOTH), (3, BOTH)], {}, [("0", "1"), ("1", "2")]),
+        ([(0, OTHER), (1, BOTH)], {}, [("0", "1")]),
+        ([(0, OTHER), (1, FAIL)], {}, []),
+        ([(0, CRASH), (1, BOTH)], {}, []),
+        ([(0, replace(OTHER, failures=99)), (1, BOTH)], {}, []),
+        ([(0, BOTH), (1, OTHER), (2, BOTH)], {}, []),
+        ([(0, OTHER), (1, None), (2, BOTH)], {}, []),
         ([(0, PASS), (1, SLOWER), (2, PASS)], {}, [("", "1")]),
         ([(0, PASS), (1, SLOWER), (1, SLOWER), (2, SLOWER)], {1: "found"}, [("", "2")]),
     ],
@@ -216,5 +234,43 @@ def test_which_runs_open_a_hunt(runs, hunted, new):
     assert [(one.green, one.red.request.commit) for one in standing(history, hunts).new] == new
 
 
+def test_a_second_breakage_is_hunted_by_its_own_tests_alone():
+    finding, asked = play(lambda one: BOTH if int(one.commit) >= 11 else OTHER, BOTH, before=OTHER)
+    assert (finding.ending, finding.fails) == ("found", "11")
+    assert {one.bisect.tests for one in asked} == {("multiplies",)}
+    assert "newly failing tests is `11`" in text.verdict(finding)
+
+
+def test_a_flake_in_a_red_job_does_not_make_it_green():
+    history = [run_on(commit, result) for commit, result in enumerate((PASS, OTHER, BOTH, OTHER))]
+    flake = replace(hunt_of(history[2], finding=Finding("chance", "", "", 0)), known=("adds",))
+    found = standing(history, [hunt_of(history[1]), flake])
+    assert not found.new and len(found.red_runs) == 3
+
+
+@pytest.mark.parametrize(("passes", "takes_more"), [(2, True), (30, False)])
+def test_only_a_job_that_often_fails_by_chance_needs_more_proof(passes, takes_more):
+    flake = run_on("old", FAIL)
+    earlier = [flake, *(run_on(f"old {one}", PASS) for one in range(passes))]
+    others = [hunt_of(flake, finding=Finding("chance", "", "", 0))]
+    finding, asked = play(broken_at(5), between=earlier, others=others)
+    assert (finding.fails, len(asked) > len(play(broken_at(5))[1])) == ("5", takes_more)
+
+
+def test_a_matrix_that_turns_red_shares_one_budget():
+    ended = []
+    for entry in range(20):
+        finding, _ = play(broken_at(5), culprits={"chip_hours": 20}, others=ended)
+        ended.append(replace(hunt_of(run_on(16, FAIL), finding=finding), job=f"entry {entry}"))
+    assert 19 <= sum(hunt.finding.chip_hours for hunt in ended) <= 20
+    assert [hunt.finding.ending for hunt in (ended[0], ended[1], ended[-1])] == ["found", "found", "budget"]
+    elsewhere = [replace(hunt, red_commit="earlier") for hunt in ended]
+    assert play(broken_at(5), culprits={"chip_hours": 20}, others=elsewhere)[0].ending == "found"
+
+
 def test_the_targets_hold_among_30_commits_with_3_percent_of_flaky_runs():
-    assert score(World(), hunts=400).meets_targets
+    assert score(World(), hunts=10_000).meets_targets
+
+
+def test_a_broken_commit_that_passes_by_luck_rarely_puts_the_blame_on_another():
+    assert score(World(misses=0.03), hunts=1000).innocent <= 0.025

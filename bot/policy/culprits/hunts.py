@@ -7,15 +7,22 @@ from datetime import timedelta
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model import accelerators
-from bot.model.culprits import Bisect, Ending, Finding, Hunt, Trial
+from bot.model.culprits import Bisect, Ending, Finding, Hunt, Outcome, Trial
 from bot.model.digests import digest
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.scheduling import chip_hours
-from bot.policy.culprits.breakages import failed_in_rehearsal, failed_tests, outcome_of, regressions
-from bot.policy.culprits.search import CONFIDENCE, CONFIDENCE_TO_REVERT, Search, Step, next_step
+from bot.policy.culprits.breakages import (
+    failed_in_rehearsal,
+    failed_tests,
+    hunted_tests,
+    outcome_of,
+    regressions,
+)
+from bot.policy.culprits.search import Search, Step, next_step
 from bot.policy.parts import deciding
 
 _SHORTEST_TIMEOUT = timedelta(minutes=1)
+_FLAKY_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,9 @@ class HuntSnapshot:
         assert self.red.result
         return self.red.result
 
+    def outcome(self, run: Run) -> Outcome:
+        return outcome_of(run, self.failure, self.hunt.known)
+
 
 @dataclass(frozen=True)
 class HuntPlan:
@@ -62,14 +72,14 @@ def _has_side_effects(rules: Rules, snapshot: HuntSnapshot) -> bool:
 
 
 def _own_trials(snapshot: HuntSnapshot) -> list[Trial]:
-    lost = {run.request.id for run in snapshot.runs if outcome_of(run, snapshot.failure) == "void"}
+    lost = {run.request.id for run in snapshot.runs if snapshot.outcome(run) == "void"}
     for run in snapshot.runs:
         if any(id in lost for _, id in run.request.needs):
             lost.add(run.request.id)
     return [
         Trial(
             asked.commit,
-            "void" if asked.id in lost else outcome_of(run, snapshot.failure),
+            "void" if asked.id in lost else snapshot.outcome(run),
             asked.id,
             is_narrowed=bool(asked.bisect and asked.bisect.tests),
         )
@@ -79,7 +89,7 @@ def _own_trials(snapshot: HuntSnapshot) -> list[Trial]:
 
 
 def _stored(snapshot: HuntSnapshot, commit: str, run: Run) -> list[Trial]:
-    outcome = outcome_of(run, snapshot.failure) if run.result and not run.result.reused else None
+    outcome = snapshot.outcome(run) if run.result and not run.result.reused else None
     return [Trial(commit, outcome, run.request.id, is_stored=True)] if outcome in ("pass", "fail") else []
 
 
@@ -101,6 +111,12 @@ def _hints(snapshot: HuntSnapshot) -> list[Trial]:
     return hints
 
 
+def _is_flaky(snapshot: HuntSnapshot) -> bool:
+    """Tell whether the job fails by chance far more often than every search allows for."""
+    by_chance = {one.red_run for one in snapshot.others if one.finding.ending == "chance"}
+    return sum(run.request.id in by_chance for run in snapshot.history) > _FLAKY_SHARE * len(snapshot.history)
+
+
 def _search(snapshot: HuntSnapshot, rules: Rules, own: Sequence[Trial]) -> Search:
     hunt, is_paired = snapshot.hunt, bool(regressions(snapshot.failure))
     # Other runs of a benchmark had other baselines.
@@ -116,8 +132,8 @@ def _search(snapshot: HuntSnapshot, rules: Rules, own: Sequence[Trial]) -> Searc
         () if is_paired else _hints(snapshot),
         can_narrow=bool(failed_tests(snapshot.failure)),
         is_paired=is_paired,
-        is_flaky=any(one.job == hunt.job and one.finding.ending == "chance" for one in snapshot.others),
-        confidence=CONFIDENCE_TO_REVERT if rules.culprits.revert else CONFIDENCE,
+        is_flaky=_is_flaky(snapshot),
+        will_revert=rules.culprits.revert,
     )
 
 
@@ -168,7 +184,7 @@ def _requests(snapshot: HuntSnapshot, step: Step, own: Sequence[Trial], left: fl
             if timeout < _SHORTEST_TIMEOUT:
                 return []
             rule = rule.model_copy(update={"timeout": timeout})
-        tests = failed_tests(snapshot.failure) if is_tested and step.narrowed else ()
+        tests = hunted_tests(snapshot.failure, hunt.known) if is_tested and step.narrowed else ()
         request = replace(
             originals[name],
             id=ids[name],
@@ -201,9 +217,16 @@ def _definition_changed(snapshot: HuntSnapshot) -> bool:
     return any(one.definition != snapshot.red.request.definition for one in green)
 
 
+def _spent_by_others(snapshot: HuntSnapshot) -> float:
+    """Jobs and matrix entries that turned red on one commit share a budget. Their hunts take turns."""
+    place = (snapshot.hunt.branch, snapshot.hunt.red_commit)
+    return sum(one.finding.chip_hours for one in snapshot.others if (one.branch, one.red_commit) == place)
+
+
 def decide_hunt(snapshot: HuntSnapshot, rules: Rules, is_red: bool = True) -> HuntPlan:
     """Plan a hunt's next runs, or its end. `is_red` is whether the branch still has the failure."""
-    hunt, own, budget = snapshot.hunt, _own_trials(snapshot), rules.culprits.chip_hours
+    hunt, own = snapshot.hunt, _own_trials(snapshot)
+    budget = max(0, rules.culprits.chip_hours - _spent_by_others(snapshot))
     spent = sum(run.result.chip_hours for run in snapshot.runs if run.result)
     search = _search(snapshot, rules, own)
     step, requests = next_step(search), list[RunRequest]()
@@ -216,7 +239,7 @@ def decide_hunt(snapshot: HuntSnapshot, rules: Rules, is_red: bool = True) -> Hu
         ending = "definition"
     elif ending is None and _has_side_effects(rules, snapshot):
         ending = "side_effects"
-    elif ending is None and not (requests := _requests(snapshot, step, own, budget - spent)):
+    elif ending is None and not (requests := _requests(snapshot, step, own, max(0, budget - spent))):
         ending = "budget"
     finding = Finding(
         ending,
@@ -227,5 +250,6 @@ def decide_hunt(snapshot: HuntSnapshot, rules: Rules, is_red: bool = True) -> Hu
         chip_hours=spent,
         budget=budget,
         on_cpus=failed_in_rehearsal(snapshot.failure),
+        was_red=bool(hunt.known),
     )
     return HuntPlan(finding, tuple(requests))

@@ -14,7 +14,7 @@ Result = tuple[int, bool]
 FLAKE_RATE = 0.03
 """How often a sound commit is taken to fail."""
 # How often a broken commit fails, each with its prior weight: nearly always, or now and then, as with a race.
-_BROKEN = ((0.998, 0.099), (0.5, 0.001))
+_BROKEN = ((0.988, 0.096), (0.5, 0.004))
 # How often every commit fails if none is to blame.
 _UNBROKEN = ((FLAKE_RATE, 0.88), (0.35, 0.02))
 _KNOWN_FLAKY = 25

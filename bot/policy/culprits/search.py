@@ -7,8 +7,13 @@ from itertools import pairwise
 from bot.model.culprits import Ending, Outcome, Trial
 from bot.policy.culprits.odds import Odds, Result
 
-CONFIDENCE = 0.99
-CONFIDENCE_TO_REVERT = 0.9995
+# How likely a culprit must be before it is named. A short search can afford to confirm it; a long one stops
+# sooner, unless there is reason for doubt.
+CONFIDENCE = 0.97
+CONFIDENCE_IF_SHORT = 0.998
+CONFIDENCE_IN_DOUBT = 0.9995
+SHORT_RUNS = 6
+_CONFIDENCE_OF_RANGE = _CONFIDENCE_OF_CHANCE = 0.99
 MOST_RUNS = 30
 """Runs on CPUs cost no chip-hours, so the budget alone would not end a hunt."""
 _MOST_VOID = 3
@@ -27,8 +32,9 @@ class Search:
     is_paired: bool = False
     """Whether each run measures the green commit too, as a benchmark does."""
     is_flaky: bool = False
-    """Whether the job has lately failed by chance."""
-    confidence: float = CONFIDENCE
+    """Whether the job often fails by chance."""
+    will_revert: bool = False
+    """Whether the rules open the revert of what is found."""
 
 
 @dataclass(frozen=True)
@@ -96,14 +102,24 @@ def _check_ends(search: Search, evidence: _Evidence) -> int | Ending | None:
     return "baseline" if evidence.count(0, "skip", "unclear") > 1 else 0
 
 
+def _confidence(search: Search, evidence: _Evidence, suspect: int) -> float:
+    has_passed_since = any(
+        number >= suspect and not failed for number, failed in evidence.results(search.trials)
+    )
+    if search.will_revert or search.is_flaky or has_passed_since:
+        return CONFIDENCE_IN_DOUBT
+    return CONFIDENCE_IF_SHORT if len(evidence.fresh) < SHORT_RUNS else CONFIDENCE
+
+
 def _bisect(search: Search, evidence: _Evidence, odds: Odds) -> int | Step:
     red, results = len(search.commits) - 1, evidence.results(search.trials)
     results += [(0, False)] if search.is_paired else []
     testable = sorted(set(range(red + 1)) - evidence.untestable() | {0, red})
     passes, fails = max(pairwise(testable), key=lambda ends: odds.between(*ends))
-    if odds.of_none >= CONFIDENCE:
+    if odds.of_none >= _CONFIDENCE_OF_CHANCE:
         return Step(0, red, "chance")
-    if odds.between(passes, fails) < search.confidence:
+    is_likely = odds.between(passes, fails) >= _confidence(search, evidence, fails)
+    if not is_likely or odds.of_none >= 1 - _CONFIDENCE_OF_CHANCE:
         return odds.most_telling(testable[1:] if search.is_paired else testable)
     # Nobody is blamed on odds alone: the commit must have failed, and the one before it must have passed.
     for number, failed in ((fails, True), (passes, False)):
@@ -120,7 +136,7 @@ def next_step(search: Search) -> Step:
         odds = Odds(red, evidence.results(search.trials), evidence.results(search.hints), search.is_flaky)
         if isinstance(found := _bisect(search, evidence, odds), Step):
             return found
-        left, choice = odds.likely_range(CONFIDENCE), found
+        left, choice = odds.likely_range(_CONFIDENCE_OF_RANGE), found
     if isinstance(choice, str):
         return Step(*left, choice)
     if sum(trial.outcome == "void" for trial in evidence.fresh[-_MOST_VOID:]) == _MOST_VOID:

@@ -60,9 +60,15 @@ def _explain_repeats(connection: Connection, red: Run, hunts: list[Hunt]) -> Sta
     People look at the tip, and the next night's check replaces this one's on an unchanged commit.
     """
     found = standing(history := store.history(connection, red.repo_id, red.request), hunts)
-    for hunt in (hunt for hunt in hunts if hunt.finding.ending not in (None, "stopped", "mended")):
-        for run in repeats(history, found.red_runs, hunt):
-            store.show(connection, run, hunt.finding)
+    # Where a job has been broken twice, a run shows the newer finding.
+    shown = {
+        run.request.id: (run, hunt.finding)
+        for hunt in sorted(hunts, key=lambda hunt: bool(hunt.known))
+        for run in repeats(history, found.red_runs, hunt)
+    }
+    for run, finding in shown.values():
+        if finding.ending not in (None, "stopped", "mended"):
+            store.show(connection, run, finding)
     return found
 
 
@@ -122,7 +128,7 @@ async def _open(context: RepoContext, repo: Repo, breakage: Breakage) -> None:
     finding = Finding(None, commits[0] if commits else breakage.green, asked.commit, max(0, len(line) - 1))
     hunt = Hunt(
         digest("hunt", asked.id), asked.job, asked.base, asked.id, asked.commit, commits, trees,
-        context.now(), finding,
+        context.now(), finding, known=breakage.known,
     )  # fmt: skip
     await context.db.run(store.add, repo.id, hunt)
 
