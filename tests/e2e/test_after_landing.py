@@ -112,6 +112,8 @@ async def test_from_a_red_nightly_to_the_backport_of_the_mended_change(stage, ch
     await stage.say(stage.colleague, mended, "/backport release/1")
     assert await stage.merged(mended + 1)
     assert files(stage, "release/1") & {"feature", "broken", "after"} == {"feature"}
+    if via == "mirror":
+        assert stage.git(stage.internal, "show", f"release/1:{FOLDER}/feature").strip() == "2"
     assert len(stage.repo.pulls) == 4 and len(started.read_text().split()) == len(await bisects(stage))
 
 
