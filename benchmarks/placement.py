@@ -22,7 +22,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.config.mirror.schema import Markers
+from bot.config.mirror.transforms import Markers
 from bot.mirror.content import Irreversible, lines_of
 from bot.mirror.transforms.stripping import Stripper
 

@@ -15,7 +15,8 @@ from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, repor
 from bot.config.loader.validation import did_you_mean
 from bot.config.rules import job_if
 from bot.config.rules.inheritance import load_rules
-from bot.config.rules.jobs import check_names, with_needs
+from bot.config.rules.job_checks import check_names
+from bot.config.rules.jobs import with_needs
 from bot.config.rules.schema import Rules
 from bot.config.server.schema import load_server
 from bot.git import GitError

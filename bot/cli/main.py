@@ -28,7 +28,7 @@ SECTIONS = {
         "pause": "Stop a repository, landing, a mirror or a pool.",
         "resume": "End a pause.",
         "queue": "List the merge queues.",
-        "runs": "List, cancel and prioritise runs.",
+        "runs": "Start, list, cancel and prioritise runs.",
         "work": "List and retry failing work, and list the replicas.",
         "audit": "List grants, overrides, syncs and operators' acts.",
         "deliveries": "List stored webhook deliveries.",

@@ -13,8 +13,9 @@ import click
 from bot.cli import mirror_convert
 from bot.cli.mirror_pauses import PauseGuard, PushPaused
 from bot.cli.output import CommandFailed, json_flag, print_json, reporting_bad_files
+from bot.config.mirror.fields import is_ref_name
 from bot.config.mirror.globs import check_mirror_glob
-from bot.config.mirror.schema import MirrorConfig, is_ref_name, load_mirror
+from bot.config.mirror.schema import MirrorConfig, load_mirror
 from bot.mirror import Mirror, MirrorError, default_cache_dir
 from bot.mirror.errors import FutureBranch
 from bot.mirror.remedies import runnable

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
-from bot.config.mirror.schema import USUAL_MARKERS, Markers, MirrorConfig
+from bot.config.mirror.schema import MirrorConfig
+from bot.config.mirror.transforms import USUAL_MARKERS, Markers
 from bot.git.objects import GitCommit, GitPerson, decode, encode
 from bot.mirror.addresses import people_named, with_public_people
 from bot.mirror.content import Unbalanced, bytes_pattern

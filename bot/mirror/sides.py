@@ -28,7 +28,6 @@ Guard = Callable[[SideName], None]
 _SEEN = "refs/seen/"
 _FETCHED_AT_ONCE = 1000
 _MAINTAIN_EVERY_SECONDS = 600
-_NOT_THERE = ("couldn't find remote ref", "not our ref", "unadvertised object")
 
 
 class LostRace(Exception):
@@ -103,7 +102,7 @@ class Side:
                 "--", self.remote.url, *refspecs, remote=self.remote,
             )  # fmt: skip
         except GitError as error:
-            if any(sign in str(error) for sign in _NOT_THERE):
+            if error.is_missing_ref:
                 return False
             raise MirrorError(
                 Refusal.UNREACHABLE, f"cannot read the {self.name} repository: {error}"

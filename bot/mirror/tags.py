@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
+from bot.config.mirror.fields import is_ref_name
 from bot.config.mirror.ref_names import counterpart
-from bot.config.mirror.schema import is_ref_name
 from bot.git.objects import EMPTY_TREE, GitCommit, GitSignature, decode, encode
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link

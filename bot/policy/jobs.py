@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from bot.config.rules.jobs import JobRule, check_names, with_needs
+from bot.config.rules.job_checks import check_names
+from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.decisions import FreshRunAsked, RetestOwed, RunCancelled
 from bot.model.digests import digest

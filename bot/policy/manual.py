@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from bot.config.loader.validation import did_you_mean
+from bot.config.rules.job_checks import check_names
 from bot.config.rules.job_inputs import Input
-from bot.config.rules.jobs import check_names, with_needs
+from bot.config.rules.jobs import with_needs
 from bot.config.rules.schema import Rules
 
 LONGEST_REF = 250

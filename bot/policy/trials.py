@@ -6,7 +6,8 @@ The definition is untrusted. It keeps only the access that the default branch's 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from bot.config.rules.jobs import JobRule, check_names, with_needs
+from bot.config.rules.job_checks import check_names
+from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.digests import digest
 from bot.model.records import Grant

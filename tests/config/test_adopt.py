@@ -10,7 +10,7 @@ import yaml
 from bot.config.adopt.checkout import draft_for
 from bot.config.loader.patterns import matches
 from bot.config.rules.inheritance import RuleFiles, build_rules, load_rules
-from bot.config.rules.jobs import expand
+from bot.config.rules.job_checks import expand
 from tests.support.pages import ROOT
 
 PLAIN = {"runs-on": "ubuntu-latest", "steps": [{"run": "make"}]}

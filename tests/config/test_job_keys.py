@@ -8,7 +8,8 @@ import yaml
 from pydantic import ValidationError
 
 from bot.config.rules import job_if
-from bot.config.rules.jobs import JobRule, cross_check, expand
+from bot.config.rules.job_checks import cross_check, expand
+from bot.config.rules.jobs import JobRule
 from bot.model.accelerators import UnknownAccelerator, lookup
 from bot.model.runs import RunResult
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate

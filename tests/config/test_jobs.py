@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from bot.config.rules.inheritance import load_rules
-from bot.config.rules.jobs import JobRule, expand, with_needs
+from bot.config.rules.job_checks import expand
+from bot.config.rules.jobs import JobRule, with_needs
 from bot.model.problems import InvalidFile
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bot.config.mirror.schema import Markers, Replace
+from bot.config.mirror.transforms import Markers, Replace
 from bot.mirror.content import Irreversible, PrivateText, Unplaced, survives
 from bot.mirror.transforms.replacing import Replacer
 from bot.mirror.transforms.stripping import Stripper

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.config.mirror.schema import Markers, Replace
+from bot.config.mirror.transforms import Markers, Replace
 from bot.mirror import MirrorError, Refusal, Stage
 from bot.mirror.content import Irreversible
 from bot.mirror.transforms.replacing import Replacer

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.config.mirror.schema import MirrorConfig, Replace, load_mirror
+from bot.config.mirror.schema import MirrorConfig, load_mirror
+from bot.config.mirror.transforms import Replace
 from bot.mirror.content import Irreversible
 from bot.mirror.sides import remote_for
 from bot.mirror.transforms.replacing import Replacer

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from bot.config.mirror.schema import Rewrite, load_mirror
+from bot.config.mirror.schema import load_mirror
+from bot.config.mirror.transforms import Rewrite
 from bot.mirror.content import Irreversible, Unbalanced, lines_of, survives
 from bot.mirror.layout import settings_digest
 from bot.mirror.transforms import rewriting

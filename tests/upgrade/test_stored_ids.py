@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 import pytest
 
 from bot.config.rules.inheritance import RuleFiles, build_rules
-from bot.config.rules.jobs import expand
+from bot.config.rules.job_checks import expand
 from bot.jobs.artifacts import folders
 from bot.jobs.kubernetes.sweep import Site
 from bot.model.cla import Agreement, entry_id

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from bot.config.loader.document import Steps
 from bot.config.loader.patterns import name_matches
 from bot.config.loader.validation import did_you_mean
-from bot.config.rules import jobs, quarantine
+from bot.config.rules import job_checks, quarantine
 from bot.config.rules.commands import ALIASES, COMMANDS
 from bot.config.rules.conditions import Condition
 from bot.config.rules.schema import FEEDBACK_CHECK, IMPORT_CHECK, RULES_CHECK, Rules
@@ -170,5 +170,5 @@ def _check_names(rules: Rules) -> Findings:
 def cross_check(rules: Rules) -> Findings:
     for check in (_contradictions, _cycles, _rights, _never_true, _check_names):
         yield from check(rules)
-    yield from jobs.cross_check(rules.jobs)
+    yield from job_checks.cross_check(rules.jobs)
     yield from quarantine.cross_check(rules.quarantine, rules.jobs)

@@ -12,7 +12,7 @@ from bot.config.loader.validation import did_you_mean
 from bot.config.rules.conditions import Condition
 from bot.config.rules.consistency import Findings, conditions, label_owners
 from bot.config.rules.contradictions import why_never
-from bot.config.rules.jobs import check_names
+from bot.config.rules.job_checks import check_names
 from bot.config.rules.matrix import has_placeholder
 from bot.config.rules.schema import Rules
 from bot.model.problems import Problem

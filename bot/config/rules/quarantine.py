@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from bot.config.loader.document import Steps
 from bot.config.loader.fields import Many, Trimmed
 from bot.config.loader.validation import Section, did_you_mean
-from bot.config.rules.jobs import JobRule, check_names
+from bot.config.rules.job_checks import check_names
+from bot.config.rules.jobs import JobRule
 
 # A longer name is cut short when a report is read, so it could stand for several tests.
 _LONGEST_NAME = 299

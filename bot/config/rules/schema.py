@@ -32,7 +32,8 @@ from bot.config.rules.cla import ClaRules
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.conditions import Condition
 from bot.config.rules.culprits import CulpritRules
-from bot.config.rules.jobs import JobRule, expand
+from bot.config.rules.job_checks import expand
+from bot.config.rules.jobs import JobRule
 from bot.config.rules.quarantine import QuarantinedTest, QuarantineRule
 from bot.config.rules.queue import OutsideChecks, QueueRules
 from bot.model.problems import Place

@@ -8,7 +8,7 @@ from typing import Any
 
 import re2
 
-from bot.config.mirror.schema import PLACEHOLDER, Replace
+from bot.config.mirror.transforms import PLACEHOLDER, Replace
 from bot.mirror.content import Irreversible, PrivateText, Unplaced, bytes_pattern, is_binary, lines_of
 from bot.mirror.placement import Edit, are_similar
 from bot.mirror.transforms.pieces import (

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bot.config.mirror.schema import REFERENCE, MessageRewrite, Rewrite
+from bot.config.mirror.transforms import REFERENCE, MessageRewrite, Rewrite
 from bot.mirror.content import (
     Irreversible,
     PrivateText,

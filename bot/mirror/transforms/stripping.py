@@ -2,7 +2,7 @@
 
 import re
 
-from bot.config.mirror.schema import USUAL_MARKERS, Markers
+from bot.config.mirror.transforms import USUAL_MARKERS, Markers
 from bot.mirror.content import Irreversible, PrivateText, Unbalanced, Unplaced, is_binary, lines_of
 from bot.mirror.placement import Edit
 from bot.mirror.transforms.pieces import Piece, first_indent, line_at, with_pieces

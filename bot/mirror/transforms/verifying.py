@@ -1,6 +1,6 @@
 """The `verify` transform: changes nothing, and stops a file that has, or lacks, some text at this step."""
 
-from bot.config.mirror.schema import Verify
+from bot.config.mirror.transforms import Verify
 from bot.mirror.content import Irreversible, Unbalanced, bytes_pattern
 
 

@@ -1,17 +1,15 @@
 """Keeps a pull request's place in the merge queue true to its latest plan."""
 
 from dataclasses import replace
-from datetime import datetime
 
 from sqlalchemy import Connection
 
 from bot.model.controls import AuditEntry
 from bot.model.decisions import MovedToFront
-from bot.model.people import Account
 from bot.model.records import DecisionRecord
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
-from bot.store import audit, decisions, queue
+from bot.store import audit
 from bot.text.queue import MERGED_BY_HAND
 
 
@@ -21,20 +19,6 @@ def _audit_move(connection: Connection, repo_id: int, pull: int, record: Decisio
         record.at, "prioritise", actor.login, repo_id, pull, "", "merge queue", reason, actor.id
     )
     audit.add(connection, entry, f"prioritise:{repo_id}:{pull}:{record.id}")
-
-
-def move_to_front(
-    connection: Connection, repo_id: int, pull: int, cause: str, actor: Account, reason: str, now: datetime
-) -> None:
-    """Put a pull request first in its merge queue, now or whenever it joins, and audit that.
-
-    `cause` is the id of the act behind it, so that repeating the call changes nothing. The caller checks the
-    actor's right. The pull request must still pass every gate.
-    """
-    record = MovedToFront(cause).record((actor, reason), now)
-    decisions.add(connection, repo_id, pull, record)
-    _audit_move(connection, repo_id, pull, record)
-    queue.make_due(connection, queue.Key("pull", repo_id, pull))
 
 
 def follow(connection: Connection, seen: Evaluation) -> None:

@@ -4,14 +4,10 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime
 
 import structlog
-from sqlalchemy import Connection
 
 from bot.config.rules.jobs import JobRule
-from bot.config.rules.schema import Rules
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import GitHubError, Gone
 from bot.jobs.dispatch import Runners, Unrunnable, Work
@@ -23,14 +19,15 @@ from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import RunFingerprint, Wait
 from bot.policy import flakes, reuse
 from bot.policy.parts import combined, deciding, first_attempts, shards_to_keep
-from bot.service.runs import benchmark_times, fingerprints, parts
+from bot.service.runs import fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.flakes import quarantines
 from bot.service.runs.flakes import results as test_results
 from bot.service.runs.flakes.results import Tested
 from bot.service.runs.source import fetch_source
-from bot.service.runtime import metrics, names
+from bot.service.runs.transitions import finish, requeue, start
+from bot.service.runtime import names
 from bot.service.runtime.context import Clock, RepoContexts
 from bot.service.runtime.wakeup import Wakeup
 from bot.store.database import Database, StoreError
@@ -43,59 +40,6 @@ _FIRST_RETRY_SECONDS = 0.25
 # Kueue rewords its reason whenever a quota moves, and each change of a check is a write to GitHub.
 _HOLD_SHOWN_SECONDS = 300
 UNINSTALLED = RunResult("cancelled", "Pullwright is no longer installed on the repository.")
-
-
-def _start(connection: Connection, run: Run, placement: Placement, now: datetime) -> None:
-    run_store.start(connection, run, placement, now)
-    if not placement.rehearsal:
-        run_usage.begin(connection, run, now)
-    if run.request.part:
-        parts.start_parent(connection, run.request.part.parent, placement, now)
-
-
-def _requeue(connection: Connection, run: Run, placement: Placement) -> None:
-    run_store.requeue(connection, run, placement)
-    run_usage.release(connection, run)
-
-
-def _finish(
-    connection: Connection,
-    run: Run,
-    result: RunResult,
-    fingerprint: RunFingerprint | None,
-    tested: Tested | None,
-    rules: Rules | None,
-    now: datetime,
-) -> None:
-    if fingerprint and not result.reused:
-        earlier = fingerprints.on_tree(connection, run, fingerprint.tree)
-        on_branch = fingerprints.on_branch(connection, run) if result.conclusion != "success" else []
-        result = reuse.with_history(run, fingerprint, result, earlier, on_branch)
-    benchmark_times.record(connection, run, result)
-    parts.before_finish(connection, run, result, now)
-    spent = run_usage.settle(connection, run, 1 + result.preemptions + result.interruptions, now)
-    result = replace(result, chip_hours=result.chip_hours + spent)
-    if tested:
-        test_results.record(connection, run, result, tested, rules, now)
-    run_store.finish(connection, run, test_results.with_notes(connection, run, result, rules, now), now)
-
-
-async def finish(
-    db: Database,
-    clock: Clock,
-    wake_workers: Wakeup,
-    run: Run,
-    result: RunResult,
-    fingerprint: RunFingerprint | None = None,
-    tested: Tested | None = None,
-    rules: Rules | None = None,
-) -> None:
-    """Store a run's result and its cost, and wake the work that reports it."""
-    await db.run(_finish, run, result, fingerprint, tested, rules, clock())
-    if not run.request.part:
-        metrics.RUNS.labels(result.conclusion).inc()
-    log.info("run ended", run=run.request.id, job=run.request.job, conclusion=result.conclusion)
-    wake_workers()
 
 
 class RunWork:
@@ -257,7 +201,7 @@ class RunWork:
             return None
 
         async def started() -> None:
-            await self._db.run(_start, self._run, placement, self._clock())
+            await self._db.run(start, self._run, placement, self._clock())
             self._wake_workers()
 
         self._handed_over = True
@@ -302,7 +246,7 @@ class RunWork:
                     return None
                 goes_on = result.conclusion == "success" and not (result.reused or run.request.rehearsal_only)
                 if placement and placement.rehearsal and goes_on:
-                    return await self._db.run(_requeue, run, placement)
+                    return await self._db.run(requeue, run, placement)
                 tested, rules = (
                     await self._tested(result) if placement else None,
                     quarantines.rules_of(self._known),

@@ -27,7 +27,8 @@ from bot.service.runs import parts, recovery
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.service.runs.admission import AdmissionRequest, Blocks, Route, admit, decide
-from bot.service.runs.execution import UNINSTALLED, RunWork, finish
+from bot.service.runs.execution import UNINSTALLED, RunWork
+from bot.service.runs.transitions import finish
 from bot.service.runtime.context import Clock, RepoContexts
 from bot.service.runtime.leases import LeaseLost
 from bot.service.runtime.replica import Replica, pause

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bot.config.rules.inheritance import load_rules
-from bot.config.rules.jobs import expand
+from bot.config.rules.job_checks import expand
 from bot.config.server.schema import load_server
 from tests.jobs.project import Running
 
