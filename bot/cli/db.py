@@ -196,7 +196,7 @@ def _check_storage(url: str) -> None:
 @click.option("--files-only", is_flag=True, help="The rows have been moved: copy only logs and artifacts.")
 @json_flag
 def move(source: Path | None, target: str | None, files_only: bool, as_json: bool) -> None:
-    """Copy SQLite's data to PostgreSQL, and verify it. The SQLite file is left as it is.
+    """Copy SQLite's data to PostgreSQL, and verify it. The SQLite file is kept, but no longer served.
 
     Stop the server first. With PULLWRIGHT_STORAGE_URL, logs and artifacts are copied there.
     """

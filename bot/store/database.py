@@ -95,6 +95,20 @@ def address(url: str) -> URL:
     return parsed
 
 
+def moved_mark(url: URL) -> Path:
+    """Return the file that lies beside an SQLite database once its rows have moved to PostgreSQL."""
+    return Path(f"{url.database}.moved")
+
+
+def _refuse_moved(url: URL) -> URL:
+    if url.drivername == "sqlite" and (mark := moved_mark(url)).exists():
+        raise StoreError(
+            f"{url.database} was moved to PostgreSQL, so set PULLWRIGHT_DATABASE_URL. "
+            f"To go back to it, and lose what has happened since, delete {mark}"
+        )
+    return url
+
+
 def migrate(connection: Connection, revision: str = "head") -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
@@ -160,7 +174,7 @@ class Database:
     def open(cls, url: str, stall_seconds: float | None = None) -> Self:
         """Connect, and bring the tables up to date. A server gives `stall_seconds`: see `engines`."""
         try:
-            database = cls(engines.create(address(url), stall_seconds=stall_seconds))
+            database = cls(engines.create(_refuse_moved(address(url)), stall_seconds=stall_seconds))
         except ImportError:
             raise StoreError(
                 "PostgreSQL needs its driver: install Pullwright with the `postgres` extra"

@@ -1,5 +1,6 @@
 """Backing up, restoring and moving a whole database. All of these functions block."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import IO
@@ -13,7 +14,7 @@ from bot.service.backup import rows as backup_rows
 from bot.service.backup.layouts import Unreadable, revision_of, revisions
 from bot.service.runs import recovery
 from bot.store import audit
-from bot.store.database import StoreError, migrate
+from bot.store.database import StoreError, migrate, moved_mark
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,9 @@ def move(source: URL, target: URL, actor: str, now: datetime) -> Copied:
         counts = backup_rows.load(writing, found)
         detail = f"{sum(counts.values())} rows, from SQLite to PostgreSQL"
         audit.add(writing, AuditEntry(now, "move", actor, subject=source.database or "", detail=detail))
+    # A server that starts without the new URL would obey old commands again. It needs a writable folder too.
+    with suppress(OSError):
+        moved_mark(source).write_text(f"The rows were moved to PostgreSQL at {now.isoformat()}.\n")
     return Copied(found.revision, counts, now)
 
 

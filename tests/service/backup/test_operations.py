@@ -23,7 +23,7 @@ from bot.service.pulls import records
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
 from bot.store import audit, deliveries, queue, repos, tables
-from bot.store.database import Database, address
+from bot.store.database import Database, StoreError, address
 from tests.support.postgres import shared_postgres
 
 pytestmark = pytest.mark.xdist_group("postgres")
@@ -145,6 +145,9 @@ def test_a_move_carries_every_table_and_value_and_leaves_the_source(new_url, tmp
     done = db(source, "move", "--to", target, "--json", DATA_DIR=tmp_path)
     assert json.loads(done.stdout)["tables"].keys() == tables.metadata.tables.keys()
     assert "Logs and artifacts stay" in done.stderr
+    with pytest.raises(StoreError, match="was moved to PostgreSQL") as refusal:
+        Database.open(source)
+    Path(str(refusal.value).partition(", delete ")[2]).unlink()
     after = rows_of(target)
     assert [name for name in before if before[name] != after[name]] == ["audit", "work"]
     assert (set(before["audit"]) < set(after["audit"]), len(after["work"])) == (True, 1)
