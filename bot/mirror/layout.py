@@ -64,7 +64,10 @@ class Layout:
         root = config.internal.path
         self.rooted_globs: list[RootedGlob] = []
         self._has_copybara_globs = config.glob_syntax == "copybara"
-        self._refuses_binary_matches = config.binary_matches == "refuse"
+        self._refuses_binary_replace = config.binary_matches == "refuse"
+        self._refuses_binary_rewrite = self._refuses_binary_replace or (
+            config.binary_matches is None and config.source_of_truth == "internal"
+        )
         self._exports_submodules = config.export_submodules
         include = config.include if self._has_copybara_globs else tuple(map(_from_the_top, config.include))
         self._include = self._globs(include, root)
@@ -164,7 +167,8 @@ class Layout:
         texts = (read(content) for read in (other_readings(content) if is_encoded else ()))
         if any(step.forward(text) != text and step.removes_from(text) for text in texts):
             raise Unbalanced("a text to `replace` that is not in UTF-8; save the file as UTF-8")
-        if self._refuses_binary_matches and is_binary(content) and step.removes_from(content):
+        refuses = self._refuses_binary_rewrite if isinstance(step, Rewriter) else self._refuses_binary_replace
+        if refuses and is_binary(content) and step.removes_from(content):
             raise Unbalanced("a binary file has a text to replace; leave it out of that transform's `paths`")
 
     def forward(self, route: Route, content: bytes) -> bytes:

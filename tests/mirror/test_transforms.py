@@ -152,6 +152,16 @@ def test_a_binary_file_with_a_text_to_replace_can_stop_the_export(empty):
     assert "a.bin: a binary file" in str(world.refused(Refusal.LEAK, world.mirror.export))
 
 
+def test_a_zero_byte_does_not_carry_a_line_past_the_rewrite_that_drops_it(empty):
+    transforms = [{"rewrite": HEADER}, {"rewrite": {"pattern": r"^.*# private\n", "to": ""}}]
+    empty.configure(transforms=transforms)
+    world = empty.start({"a.bin": "\0"})
+    world.internal.commit({"a.bin": "\0\nkey = 1  # private\n"})
+    assert "a.bin: a binary file" in str(world.refused(Refusal.LEAK, world.mirror.export))
+    world.configure(transforms=transforms, binary_matches="ignore")
+    assert len(world.mirror.export().commits) == 1
+
+
 def test_each_setting_that_changes_the_public_tree_changes_the_digest(empty):
     move, digests = {"internal": "a", "public": "b"}, set()
     steps = [{"move": move}, {"copy": move}, {"move": {**move, "paths": "x"}}, {"remove": "a"}]

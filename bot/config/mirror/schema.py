@@ -171,8 +171,11 @@ class MirrorConfig(MirrorSection):
     """The internal refs to export as pull requests."""
     transforms: tuple[Transform, ...] = ()
     """In export order; an import runs them backwards."""
-    binary_matches: Literal["ignore", "refuse"] = "ignore"
-    """What to do if a binary file has the text of a `replace` or `rewrite`, which cannot change it."""
+    binary_matches: Literal["ignore", "refuse"] | None = None
+    """What to do if a binary file has the text of a `replace` or `rewrite`, which cannot change it.
+
+    By default an export refuses only for a `rewrite`, whose usual purpose is to keep text in.
+    """
     export_submodules: bool = True
     forbid: Many[SelectiveRegex] = ()
     """Regular expressions that nothing exported may match."""
