@@ -51,7 +51,7 @@ async def store(stage, job, number):
 
 
 async def an_event(stage, number):
-    """Reconcile a pull request. Return the median seconds, and whether any query read the history."""
+    """Reconcile a pull request. Return the median CPU seconds, and whether any query read the history."""
     statements, times = [], []
 
     def note(_connection, _cursor, statement, *_):
@@ -59,9 +59,9 @@ async def an_event(stage, number):
 
     event.listen(Engine, "before_cursor_execute", note)
     for _ in range(ROUNDS):
-        started = time.perf_counter()
+        started = time.process_time()
         await stage.look_again("pull", number)
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     event.remove(Engine, "before_cursor_execute", note)
     assert statements
     return statistics.median(times), any(" test_" in statement for statement in statements)
@@ -98,7 +98,7 @@ async def measure(folder, database_url):
         print(
             f"{step:20} median {statistics.median(taken) * 1000:.0f} ms, slowest {max(taken) * 1000:.0f} ms"
         )
-    print(f"an event: {before * 1000:.0f} ms before, {after * 1000:.0f} ms after; reads it: {reads_history}")
+    print(f"event CPU: {before * 1000:.0f} ms before, {after * 1000:.0f} ms after; reads it: {reads_history}")
     return not reads_history and all(max(taken) < 1 for taken in times.values())
 
 

@@ -2,7 +2,8 @@
 
 Under `set -e` a failed test ends the script, so later steps never run. And a later step can fail with the
 same status as the tests. So the shell notes each command as it begins, and the status is put down to the
-tests only if the script's final command began, and then wrote a report with a failure.
+tests only if the script's final command began, and then wrote a report with a failure. That command must be
+a test runner itself, since another script could have skipped steps of its own.
 """
 
 import re
@@ -10,7 +11,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from shlex import quote
 
-_STOPS_EARLY = re.compile(r"\s(-[qsv]*x[qsv]*|--exitfirst|--maxfail|--?fail_?-?fast|--notest_keep_going)\b")
+# Each runner, and its status when tests have failed and nothing else has.
+_RUNNERS = {
+    r"(^|[\s/])pytest(\s|$)": 1,
+    r"(^|[\s/])python[0-9.]*\s+\S*(_test|\btest_\w+)\.py(\s|$)": 1,
+    r"(^|[\s/])bazel(isk)?(\s+-\S+)*\s+test\s": 3,
+}
+# With these options a runner leaves tests out after a failure, or has another reason for the same status.
+_HIDES_MORE = re.compile(
+    r"\s(-[qsv]*x[qsv]*|--exitfirst|--maxfail|--?fail_?fast|--notest_keep_going|--cov-fail-under)\b"
+)
 
 
 def _note(kit: Path) -> Path:
@@ -46,6 +56,5 @@ def failed_by_tests(kit: Path, worker: int, script: str, status: int, reports: I
     is_final = bool(last) and whole.endswith(last) and whole.count(last) == 1
     # A pipeline's note names only its last part, so the runner is looked for in the script.
     line = re.split(r"\n|;|&&", _bare(script))[-1]
-    # For pytest, 3 is an internal error.
-    means_failed_tests = status == (3 if re.search(r"\bbazel(isk)?\b.*\stest\s", line) else 1)
-    return is_final and has_failure and means_failed_tests and not _STOPS_EARLY.search(line)
+    means_failed_tests = any(status == own and re.search(runner, line) for runner, own in _RUNNERS.items())
+    return is_final and has_failure and means_failed_tests and not _HIDES_MORE.search(line)

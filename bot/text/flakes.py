@@ -6,8 +6,8 @@ from bot.model.runs import RunResult
 from bot.text.phrases import codes, count
 
 NOT_EXPLAINED = (
-    "A quarantine excuses that only if the script's last command ran the tests to their end, "
-    "and failed because of them."
+    "A quarantine excuses that only if the last command is pytest, a Python test file or bazel test, "
+    "and ran the tests to their end. Otherwise follow the test command with `|| [ $? = 1 ]`."
 )
 
 

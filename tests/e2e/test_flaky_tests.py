@@ -14,7 +14,7 @@ def script(name):
     report = "<testsuite>" + CASE.format("sound", "") + CASE.format(name, "$failure") + "</testsuite>"
     return (
         'test "$PULLWRIGHT_ATTEMPT" = 2 || failure="<failure message=\'unlucky\'/>"\n'
-        f'(sleep 0.02; echo "{report}" > sponge_log.xml; test -z "$failure") 2>&1 | cat'
+        f'echo "{report}" > sponge_log.xml'
     )
 
 

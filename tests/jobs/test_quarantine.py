@@ -16,10 +16,10 @@ REPORTS = {
     "crash": junit(FLAKY.replace("unlucky", "worker &apos;gw0&apos; crashed while running")),
     "short": f"<testsuite failures='1' errors='1'>{FLAKY}</testsuite>",
 }
-# It stands for a test runner: `suite REPORT STATUS`. A file's time has steps of a few milliseconds.
-SUITE = """
-echo 'sleep 0.02; cp $1.xml $1.sponge_log.xml; exit $2' > suite; echo 'suite $2 $3' > bazel
-chmod +x suite bazel; PATH=$PWD:$PATH
+# It stands for a test runner: `pytest REPORT STATUS`. A file's time has steps of a few milliseconds.
+RUNNERS = """
+echo 'sleep 0.02; cp $1.xml $1.sponge_log.xml; exit $2' > pytest; echo 'pytest $2 $3' > bazel
+echo 'set -e; pytest flaky 1; echo lint' > run_pytest.sh; chmod +x pytest bazel run_pytest.sh; PATH=$PWD:$PATH
 """
 
 
@@ -31,27 +31,28 @@ def project(tmp_path_factory):
 
 
 async def run(project, folder, script, **keys):
-    work = replace(project.work({"setup": SUITE, "run": script, **keys}), quarantine=frozenset(["t.flaky"]))
+    work = replace(project.work({"setup": RUNNERS, "run": script, **keys}), quarantine=frozenset(["t.flaky"]))
     return await Running(Runners(server({"sandbox": False}), folder, None), work)
 
 
 @pytest.mark.parametrize(
     ("script", "keys", "conclusion"),
     [
-        ("suite sound 0\nsuite flaky \\\n  1 2>&1 | cat  # the tests\n", {}, "success"),
-        ("set -x; trap 'echo bye' EXIT; mkdir a && cd $_ && cd .. && suite flaky 1", {}, "success"),
-        ("suite flaky 1 || [ $? = 1 ]\necho more steps", {}, "success"),
+        ("pytest sound 0\npytest flaky \\\n  1 2>&1 | cat  # the tests\n", {}, "success"),
+        ("set -x; trap 'echo bye' EXIT; mkdir a && cd $_ && cd .. && pytest flaky 1", {}, "success"),
+        ("pytest flaky 1 || [ $? = 1 ]\necho more steps", {}, "success"),
         ("bazel test flaky 3", {}, "success"),
-        ("suite flaky 1\nsuite sound 0", {}, "failure"),
-        ("suite flaky 1 && echo lint", {}, "failure"),
-        ("suite flaky 1 || true\nsuite sound 1", {}, "failure"),
-        ("suite flaky 1 -x", {}, "failure"),
-        ("suite flaky 3", {}, "failure"),
-        ("suite flaky 139", {}, "failure"),
-        ("suite crash 1", {}, "failure"),
-        ("suite short 1", {}, "failure"),
-        ("suite flaky 1", {"reports": "missing.xml"}, "failure"),
-        ("suite flaky 1", {"artifacts": "*.whl"}, "failure"),
+        ("pytest flaky 1\npytest sound 0", {}, "failure"),
+        ("pytest flaky 1 && echo lint", {}, "failure"),
+        ("pytest flaky 1 || true\npytest sound 1", {}, "failure"),
+        ("./run_pytest.sh", {}, "failure"),
+        ("pytest flaky 1 -x", {}, "failure"),
+        ("pytest flaky 3", {}, "failure"),
+        ("pytest flaky 139", {}, "failure"),
+        ("pytest crash 1", {}, "failure"),
+        ("pytest short 1", {}, "failure"),
+        ("pytest flaky 1", {"reports": "missing.xml"}, "failure"),
+        ("pytest flaky 1", {"artifacts": "*.whl"}, "failure"),
     ],
 )
 async def test_a_script_is_excused_only_if_quarantined_tests_explain_its_status(
@@ -75,6 +76,6 @@ async def test_a_suite_that_pytests_own_settings_cut_short_is_not_excused(projec
 
 
 async def test_another_failure_still_counts_and_is_the_only_one_blamed(project, tmp_path):
-    result = await run(project, tmp_path, "suite both 1")
+    result = await run(project, tmp_path, "pytest both 1")
     assert (result.conclusion, result.failures) == ("failure", 1)
     assert [test.name for test in result.failed_tests] == ["broken"]
