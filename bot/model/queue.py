@@ -30,6 +30,8 @@ class Member:
     """Whether it must be tested with no other member, as when it changes the rule file."""
     overridden: tuple[str, ...] = ()
     """The jobs that it need not pass, even while they fail on the base."""
+    forked_at: str = ""
+    """The newest commit of the base branch that it contains, if that is known."""
 
     @property
     def head(self) -> Head:
@@ -207,9 +209,11 @@ class Removal:
     files: tuple[str, ...] = ()
     """The files in conflict."""
     clashes_with: tuple[BaseChange, ...] = ()
-    """What reached the base since it passed the job, or changed the files in conflict. Likeliest first."""
+    """What reached the base since it passed or forked, or changed the files in conflict. Likeliest first."""
     checks_url: str = ""
     """If an outside check failed, which has no run of ours: the page that lists its report."""
+    never_passed: bool = False
+    """Whether it has not passed the job on any base, so that the fault may be its own and no clash."""
     why: str = ""
     """If a person cancelled its testing: who, and what they said."""
 

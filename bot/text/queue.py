@@ -133,10 +133,12 @@ def removal_details(removal: Removal, branch: str) -> list[str]:
         return [f"{short(removal.commit)} {where or f'shares no history with {base}'}.{cause}"]
     tests = [f"- {code(name, 300)}" for name in removal.tests[:MOST_TESTS]]
     tests += [f"- and {len(removal.tests) - MOST_TESTS:,} more"] if removal.tests[MOST_TESTS:] else []
+    doubt = "The fault may be its own, or it may" if removal.never_passed else "It may"
+    clash = f"{doubt} clash with {clashes}, now on {base}. Merge {base} in to see the failure."
     return [
         f"{code(removal.job)} passes on {base}, and keeps failing with {short(removal.commit)} merged in.",
         "\n".join(["Failing tests:", *tests]) if tests else "",
-        f"It may clash with {clashes}, now on {base}. Merge {base} in to see the failure." if clashes else "",
+        clash if clashes else "",
     ]
 
 

@@ -71,7 +71,7 @@ class World:
         change = change or f"src/{number}.py"
         commit = f"{number}:{change}"
         self.changes[commit], self.now = change, self.now + timedelta(seconds=1)
-        member = Member(number, commit, self.now, files=(file_of(change),))
+        member = Member(number, commit, self.now, files=(file_of(change),), forked_at=self.tip.commit)
         evidence = Evidence(QueueSnapshot(self.now, "", ""), self.rules)
         jobs = [name for name, rule in self.rules.all_jobs.items() if rule.required]
         jobs = tuple(name for name in jobs if evidence.may_affect(name, member.files))

@@ -521,3 +521,13 @@ def test_an_override_lands_on_a_red_base_that_no_candidate_can_mend():
     world.settle()
     world.join(2, "rules.yaml", jobs=(), overridden=("unit",)).settle()
     assert (world.landed, world.states) == ([2], {1: "held"})
+
+
+@pytest.mark.parametrize(("fault", "named"), [(src(1, 2), [1]), (src(1), [])])
+def test_without_a_pass_of_its_own_the_author_learns_what_landed_since_it_forked(fault, named):
+    world = World(BY_PATH, faults=[fault])
+    world.push("src/before.py")
+    world.join_all(1, 2).push("docs/a.md")
+    world.settle()
+    [removal] = world.removed
+    assert [change.head[0] for change in removal.clashes_with] == named and removal.never_passed

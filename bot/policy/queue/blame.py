@@ -8,7 +8,7 @@ from bot.policy.queue.evidence import (
     STRIKES,
     Evidence,
     failing_tests,
-    passed,
+    really_passed,
     strikes,
     tested_at,
     trailing_failures,
@@ -57,23 +57,18 @@ def is_proven(failures: list[QueueRun], on_base: QueueRun) -> bool:
     )
 
 
-def _clashes(evidence: Evidence, member: Member, failure: QueueRun) -> list[BaseChange]:
+def _clashes(
+    evidence: Evidence, member: Member, failure: QueueRun, last_pass: QueueRun | None
+) -> list[BaseChange]:
+    """Return what reached the base since the member passed or, if it never has, since it forked."""
     history = evidence.snapshot.history
     tests = failure.result.failed_tests if failure.result and not failure.result.log_is_private else ()
     test_files = [test.path for test in tests if test.path]
-    own = evidence.verdicts_with(member.head, failure.job)
-    if last_pass := next(filter(passed, reversed(own)), None):
-        commits = [change.commit for change in history]
-        since = history[commits.index(last_pass.base) + 1 :] if last_pass.base in commits else history
-        suspects = [change for change in since if change.head not in last_pass.heads]
-        suspects = [
-            change for change in suspects if evidence.may_affect(failure.job, change.files)
-        ] or suspects
-    else:
-        # It may simply be broken, so name only what it was queued with or behind, and shares a file with.
-        queued = {head for run in evidence.runs if run.created_at >= member.ready_at for head in run.heads}
-        files = [*test_files, *(member.files or ())]
-        suspects = [change for change in history if change.head in queued and overlap(change.files, files)]
+    commits, start = [change.commit for change in history], last_pass.base if last_pass else member.forked_at
+    since = history[commits.index(start) + 1 :] if start in commits else history
+    unseen = [change for change in since if not (last_pass and change.head in last_pass.heads)]
+    suspects = [change for change in unseen if evidence.may_affect(failure.job, change.files)]
+    suspects = suspects or (unseen if last_pass else [])
     newest_first = suspects[::-1]
     return sorted(
         newest_first,
@@ -85,7 +80,14 @@ def _clashes(evidence: Evidence, member: Member, failure: QueueRun) -> list[Base
 
 
 def removal(evidence: Evidence, member: Member, failure: QueueRun) -> Removal:
-    clashes = tuple(_clashes(evidence, member, failure)[:MOST_CLASHES])
+    last_pass = next(filter(really_passed, reversed(evidence.verdicts_with(member.head, failure.job))), None)
     return Removal(
-        member.number, member.commit, "failed", failure.job, failure.id, failing_tests(failure), (), clashes
+        member.number,
+        member.commit,
+        "failed",
+        failure.job,
+        failure.id,
+        failing_tests(failure),
+        clashes_with=tuple(_clashes(evidence, member, failure, last_pass)[:MOST_CLASHES]),
+        never_passed=last_pass is None,
     )

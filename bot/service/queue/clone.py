@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cachetools
 
@@ -56,11 +56,16 @@ def _paths(git: Repository, old: str, new: str) -> tuple[str, ...] | None:
     return _listed(merges.differing_paths(git, old, new))
 
 
+class OwnChange(NamedTuple):
+    forked_at: str
+    files: tuple[str, ...] | None
+
+
 # The tip is not in the key. As the branch moves on, the list can only get shorter, so an old one is safe.
 @cachetools.cached(_ANSWERS, lambda git, commit, branch, _tip: (git.path, commit, branch), _ANSWERS_LOCK)
-def _own_paths(git: Repository, commit: str, _branch: str, tip: str) -> tuple[str, ...] | None:
+def _own_change(git: Repository, commit: str, _branch: str, tip: str) -> OwnChange:
     start = git.merge_base(tip, commit)
-    return _paths(git, start, commit) if start else None
+    return OwnChange(start, _paths(git, start, commit)) if start else OwnChange("", None)
 
 
 @dataclass(frozen=True)
@@ -120,10 +125,10 @@ class Clone:
         """The newest commits along the first parents of `tip`, oldest first."""
         return await self._run([tip], lambda git: _first_parents(git, tip, most))
 
-    async def files(self, branch: str, tip: str, commits: Sequence[str]) -> list[tuple[str, ...] | None]:
-        """The paths that each commit changes since it left the branch."""
+    async def changes(self, branch: str, tip: str, commits: Sequence[str]) -> list[OwnChange]:
+        """Where each commit left the branch, and the paths that it has changed since."""
         return await self._run(
-            [tip, *commits], lambda git: [_own_paths(git, one, branch, tip) for one in commits]
+            [tip, *commits], lambda git: [_own_change(git, one, branch, tip) for one in commits]
         )
 
     async def paths(self, old: str, new: str) -> tuple[str, ...] | None:

@@ -161,21 +161,22 @@ async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time
         # Outside checks need only the approval or go-ahead that every member has.
         return not ticket.granted and bool(queue_jobs(branch.rulebook.rules))
 
-    files = await branch.clone.files(branch.name, branch.tip, [one.commit for one in waiting.values()])
+    own = await branch.clone.changes(branch.name, branch.tip, [one.commit for one in waiting.values()])
     return tuple(
         Member(
             number,
             landing.commit,
             landing.at,
             ticket.jobs,
-            paths,
+            change.files,
             ticket.trusted,
             ticket.prioritised_at,
             # One that GitHub has refused to merge may be refused again, and so cut a batch short.
             alone=one_at_a_time or ticket.changes_rules or lacks_grant(ticket) or bool(landing.refusals),
             overridden=ticket.overridden,
+            forked_at=change.forked_at,
         )
-        for (number, landing), paths in zip(waiting.items(), files, strict=True)
+        for (number, landing), change in zip(waiting.items(), own, strict=True)
         if (ticket := landing.ticket)
     )
 
