@@ -63,7 +63,7 @@ COMMANDS = {
             _AUTHOR_OR_WRITE,
             aliases=("rerun", "retry", "retest-failed", "retest-required"),
         ),
-        CommandSpec("cancel", "[JOB...]", "Stop queued and running jobs.", _AUTHOR_OR_WRITE),
+        CommandSpec("cancel", "[JOB...]", "Stop its jobs, and leave the merge queue.", _AUTHOR_OR_WRITE),
         CommandSpec(
             "lgtm",
             "[SHA or cancel]",
