@@ -41,6 +41,8 @@ class SeenRefs:
     """The object that each ref pointed at. For an annotated tag that is not the commit."""
     live_since: datetime | None = None
     """When jobs had gone live, or None if this was seen in shadow mode."""
+    rule_file: str = ""
+    """A digest of the repository's own rule file, which changes only with the default branch's tip."""
 
 
 @dataclass(frozen=True)

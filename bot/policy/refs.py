@@ -61,16 +61,27 @@ def moved(before: SeenRefs, now: SeenRefs) -> list[str]:
     ]
 
 
+def newly_watched(before: SeenRefs, now: SeenRefs) -> list[str]:
+    """Return the refs that a change to the repository's own rule file has just brought under watch.
+
+    One that is on the default branch's tip is no older than that change, and so counts as pushed with it.
+    """
+    if before.live_since != now.live_since or before.rule_file in ("", now.rule_file):
+        return []
+    return [ref for ref in sorted(now.targets) if not name_matches(before.patterns, ref)]
+
+
 def seen_now(
-    before: SeenRefs, patterns: tuple[str, ...], listed: Mapping[str, str], live_since: datetime | None
+    before: SeenRefs,
+    patterns: tuple[str, ...],
+    listed: Mapping[str, str],
+    live_since: datetime | None,
+    rule_file: str = "",
 ) -> SeenRefs:
     """Build the record of what GitHub has just listed.
 
     A missing tag stays in it, so that one list with a gap cannot publish an old release again.
     """
-    if not patterns:
-        return SeenRefs()
     targets = {ref: target for ref, target in before.targets.items() if ref.startswith(TAGS)} | dict(listed)
-    return SeenRefs(
-        patterns, {ref: to for ref, to in targets.items() if name_matches(patterns, ref)}, live_since
-    )
+    targets = {ref: to for ref, to in targets.items() if name_matches(patterns, ref)}
+    return SeenRefs(patterns, targets, live_since, rule_file)

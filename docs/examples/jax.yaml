@@ -64,10 +64,10 @@ jobs:
     run: ci/notify "$PULLWRIGHT_FAILED_NEEDS"
 
   # Release. A tag brings along the jobs that this needs, so the wheels that are uploaded are those tested.
-  # Only a tag on main gets the token. Add `branches` to release from others, once a ruleset guards them.
   publish:
     triggers: [tag]
     tags: ["jax-v*"]
+    branches: ["release/*"]   # These get the token too, so let a ruleset say who may create and push them.
     needs: [wheels, tpu]
     network: internet
     secrets: [pypi]

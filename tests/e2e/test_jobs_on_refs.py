@@ -72,6 +72,18 @@ async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage
     assert len(operate(stage, "runs", "list", "--ended", 10)) == 5
 
 
+async def test_a_tag_that_comes_with_its_rule_is_released_and_an_older_one_is_not(stage):
+    await stage.set_up(rules({"test": {"run": "true"}}))
+    person, repo = stage.maintainer, stage.repo
+    await person.push_tag(repo, "v0.9", old := repo.tip("main"))
+    await stage.stop()
+    jobs = rules({"publish": {"run": "true", "triggers": "tag"}})
+    tip = await person.push(repo, "main", {RULE_FILE: "version: 1\n" + jobs})
+    await person.push_tag(repo, "v1.0", tip, "The first release")
+    await stage.start()
+    assert [await stage.states(None, one) for one in (old, tip)] == [{}, {"publish / tag v1.0": "success"}]
+
+
 async def test_the_operator_starts_a_job_and_a_forks_commit_gets_no_secret_or_cache(stage, server):
     job = {**JOB, "run": JOB["run"] + '; echo "$INPUT_TEST_FILTER" > input', "artifacts": ["said", "input"]}
     job |= {"triggers": "manual", "inputs": {"test-filter": {"default": "all"}}}

@@ -109,6 +109,20 @@ def test_only_what_is_pushed_while_jobs_watch_it_has_moved(before, lists, moved)
         before = now
 
 
+@pytest.mark.parametrize(
+    ("before", "names"),
+    [
+        (replace(BEFORE, rule_file="old"), [OLD]),
+        (replace(BEFORE, rule_file="new"), []),
+        (replace(BEFORE, rule_file="old", live_since=START - DAY), []),
+        (BEFORE, []),
+    ],
+)
+def test_only_a_change_to_the_repositorys_own_rules_brings_refs_with_it(before, names):
+    now = refs.seen_now(before, (TAGS + "*",), {V1: HEAD, OLD: HEAD}, START, "new")
+    assert refs.newly_watched(before, now) == names
+
+
 def test_a_tag_that_is_pushed_while_the_rules_are_broken_is_kept_for_later():
     facts = RefFacts(BEFORE, replace(BEFORE, targets={V2: HEAD}), (Ref(V2, HEAD),))
     broken = decided(refs=facts, rules_are_broken=True)

@@ -110,7 +110,7 @@ async def _request_runs(
     restore, commits = await context.db.run(_pending_restore, repo)
     checks = {commit: await context.reader.checks(commit) for commit in commits}
     seen, waiting = await context.db.run(_refs_to_read, repo.id)
-    facts = await refs.read(context, repo, rulebook.rules, seen, waiting, live_since)
+    facts = await refs.read(context, repo, rulebook, seen, waiting, live_since)
     snapshot = BranchSnapshot(
         context.now(),
         repo,

@@ -48,13 +48,19 @@ def conflict_delay(open_pulls: int) -> float:
     return max(CONFLICT_SECONDS, _SECONDS_A_PAGE * math.ceil(open_pulls / _PULLS_A_PAGE))
 
 
-def _wake_branch(connection: Connection, repo_id: int, rules: Rules) -> None:
+def _wake_branch(connection: Connection, repo_id: int, rules: Rules, are_new: bool) -> None:
     """Make the branches due if they have jobs or records of any, and the merge queues if they are busy.
 
-    The record of a removed schedule or tag pattern must be dropped, or it could start a run later.
+    The record of a removed schedule or tag pattern must be dropped, or it could start a run later. New
+    rules are recorded too, so that a tag which comes with the next ones is known to be new.
     """
+
+    def must_be_recorded() -> bool:
+        seen = refs.seen(connection, repo_id)
+        return bool(seen.patterns or (are_new and (rules.jobs or seen.rule_file)))
+
     wanted = any(rule.schedule or {"landed", "tag"} & set(rule.triggers) for rule in rules.jobs.values())
-    if wanted or schedules.marks(connection, repo_id) or refs.seen(connection, repo_id).patterns:
+    if wanted or schedules.marks(connection, repo_id) or must_be_recorded():
         queue.make_due(connection, Key("branch", repo_id))
     queue_store.wake_if_busy(connection, repo_id)
 
@@ -80,7 +86,7 @@ async def _follow_rules(
         make_due_paced(connection, known.id, pull_store.held_open(connection, known.id), wait)
 
     def wake(connection: Connection) -> None:
-        _wake_branch(connection, known.id, rulebook.rules)
+        _wake_branch(connection, known.id, rulebook.rules, now != known.swept_rules)
         if sweep_soon and (open_pulls := pull_store.count_open(connection, known.id)):
             queue.make_due(connection, Key("sweep", known.id), conflict_delay(open_pulls))
 

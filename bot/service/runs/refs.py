@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, select
 
 from bot.config.rules.jobs import JobRule
-from bot.config.rules.schema import Rules
+from bot.config.rules.schema import RULE_FILE
 from bot.git import GitError, Repository
 from bot.github.errors import GitHubError, RateLimited
 from bot.github.refs import Refs
 from bot.model.branch import RefFacts
+from bot.model.digests import digest
 from bot.model.pulls import Repo
 from bot.model.refs import HEADS, ManualStart, Ref, SeenRefs, name_under
 from bot.policy import refs as policy
 from bot.policy.manual import BadStart, checks_named
 from bot.service.runtime.context import RepoContext
+from bot.service.runtime.rules import Rulebook
 from bot.store import statements
 from bot.store.tables import seen_refs
 
@@ -26,17 +28,14 @@ def seen(connection: Connection, repo_id: int) -> SeenRefs:
 
 
 def set_seen(connection: Connection, repo_id: int, record: SeenRefs) -> None:
-    if record.patterns:
-        statements.put(connection, seen_refs, {"repo_id": repo_id, "record": record})
-    else:
-        connection.execute(delete(seen_refs).filter_by(repo_id=repo_id))
+    statements.put(connection, seen_refs, {"repo_id": repo_id, "record": record})
 
 
 @dataclass(frozen=True)
 class _Reading:
     context: RepoContext
     repo: Repo
-    rules: Rules
+    rulebook: Rulebook
     refs: Refs
 
     async def _placed(self, ref: Ref, jobs: Sequence[JobRule]) -> Ref:
@@ -73,11 +72,26 @@ class _Reading:
         commits = list({*mainline, *(tip for tips in lines.values() for tip in tips)})
         return await self.context.with_commits(self.repo, commits, place)
 
+    async def _on_tip(self, names: Sequence[str]) -> list[str]:
+        """Pick the refs that are on the default branch's tip. The API would take a call for each tag."""
+        if not names:
+            return []
+        remote, tip = await self.context.remote(self.repo), self.repo.default_commit
+        listed = await self.context.with_commits(
+            self.repo,
+            [tip],
+            lambda git: git.run("ls-remote", "--heads", "--tags", "--", remote.url, remote=remote),
+        )
+        pairs = (line.partition("\t") for line in listed.decode(errors="replace").split("\n"))
+        return sorted({name.removesuffix("^{}") for commit, _, name in pairs if commit == tip} & set(names))
+
     async def watched(self, before: SeenRefs, live_since: datetime | None) -> RefFacts:
-        jobs = self.rules.jobs.values()
+        jobs, files = self.rulebook.rules.jobs.values(), self.rulebook.files
         patterns = policy.watched(jobs, self.repo)
-        now = policy.seen_now(before, patterns, await self.refs.matching(patterns), live_since)
-        names = [name for name in policy.moved(before, now) if name != policy.default_tip(self.repo).name]
+        rule_file = digest(files.content.hex() if files.name == RULE_FILE else "")
+        now = policy.seen_now(before, patterns, await self.refs.matching(patterns), live_since, rule_file)
+        names = [*policy.moved(before, now), *await self._on_tip(policy.newly_watched(before, now))]
+        names = [name for name in names if name != policy.default_tip(self.repo).name]
         if len(names) > policy.MOST_MOVED:
             return RefFacts(before, now, passed_over=tuple(names))
         moved = []
@@ -92,7 +106,8 @@ class _Reading:
         if not start.ref:
             return (policy.default_tip(self.repo),)
         try:
-            jobs = [self.rules.all_jobs[name] for name in checks_named(self.rules, start.job)]
+            rules = self.rulebook.rules
+            jobs = [rules.all_jobs[name] for name in checks_named(rules, start.job)]
         except BadStart:
             return ()
         return tuple([await self._placed(ref, jobs) for ref in await self.refs.named(start.ref)])
@@ -101,13 +116,13 @@ class _Reading:
 async def read(
     context: RepoContext,
     repo: Repo,
-    rules: Rules,
+    rulebook: Rulebook,
     before: SeenRefs,
     starts: Sequence[ManualStart],
     live_since: datetime | None,
 ) -> RefFacts:
     """Read the watched refs, and those of these starts. What fails is noted, and holds nothing else up."""
-    reading, unread = _Reading(context, repo, rules, Refs(context.client, repo.name)), []
+    reading, unread = _Reading(context, repo, rulebook, Refs(context.client, repo.name)), []
     facts, meant = RefFacts(before, before), {}
     for start in (None, *starts):
         try:

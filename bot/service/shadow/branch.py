@@ -33,7 +33,7 @@ async def observe(
     """Decide for the branch, and store the plan as an observation. No run starts."""
     followed, now = await trial_rules(context, repo) or rulebook, context.now()
     before = await context.db.run(refs.seen, repo.id)
-    facts = await refs.read(context, repo, followed.rules, before, (), None)
+    facts = await refs.read(context, repo, followed, before, (), None)
 
     def decide_and_store(connection: Connection) -> BranchPlan:
         last, memory = shadow_store.find(connection, repo.id, BRANCH_NUMBER)
