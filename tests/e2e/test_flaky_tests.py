@@ -2,7 +2,10 @@
 
 from datetime import timedelta
 
+import pytest
+
 from bot.config.rules.schema import RULE_FILE
+from tests.support import quick
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.jobs import rules, summary
 
@@ -63,3 +66,32 @@ async def test_only_the_default_branch_can_quarantine_and_only_until_the_date(st
     await stage.say(stage.colleague, number, "/test tests")
     check = (await stage.checks(number))["tests"]
     assert check["conclusion"] == "failure" and "has lapsed** for `dot.racy`" in summary(check)
+
+
+@pytest.mark.skipif(quick.CHOSEN, reason="a long story; `make test ALL=1` runs it")
+async def test_a_quarantine_holds_in_the_queue_on_the_branch_and_in_a_search(stage):
+    failed = CASE.format("$name", "<failure/>")
+    cases = f'$(for name in *.bug; do [ ! -e "$name" ] || echo "{failed}"; done)'
+    job = {"run": f'echo "<testsuite>{CASE.format("sound", "")}{cases}</testsuite>" > sponge_log.xml'}
+    jobs = {"batch": job | {"triggers": "queue"}, "after": job | {"triggers": "landed"}}
+    gates = {"land": {"via": "merge"}, "review": {"approvals": 1}, "trust": {"test_on_approval": True}}
+    await stage.set_up(rules(jobs, **gates))
+    until = (stage.service.now() + timedelta(days=9)).date()
+    lenient = rules(jobs, **gates, quarantine={"dot.old.bug": {"until": until}})
+    both = {RULE_FILE: f"version: 1\n{lenient}", "old.bug": "x\n"}
+    for_itself = await stage.open(both)
+    await stage.approve(for_itself)
+    assert not await stage.merged(for_itself) and "batch" in await stage.status(for_itself)
+    await stage.say(stage.maintainer, for_itself, "/close")
+
+    async def landed():
+        await stage.settle()
+        return (await stage.checks(None, stage.repo.tip("main")))["after / landed"]
+
+    await stage.admin.push(stage.repo, "main", both)
+    assert (await landed())["conclusion"] == "success"
+    number = await stage.open({"one": "1\n"})
+    await stage.approve(number)
+    assert await stage.merged(number) and "In quarantine" in summary(await landed())
+    culprit = await stage.admin.push(stage.repo, "main", {"new.bug": "x\n"})
+    assert f"The culprit is `{culprit[:12]}`" in summary(await landed())
