@@ -14,7 +14,7 @@ from bot.mirror.records import BASE, PENDING, Note, settings_mark
 from bot.model.mirror import Pending, PendingState, Refusal
 
 
-def _described(link: Link, number: int, head: GitCommit, state: PendingState) -> Pending:
+def _described(number: int, head: GitCommit, state: PendingState) -> Pending:
     title, _, body = head.message[: head.message.index("\nPullwright-")].strip().partition("\n")
     title, body = (text.encode(errors="replace").decode() for text in (title, body))
     return Pending(number, f"test_{number}", state, head.id, title[:256], body.strip()[:60_000])
@@ -102,7 +102,7 @@ def _sync(
 ) -> Pending | None:
     branch = f"test_{number}"
     if draft and draft.has_landed(link):
-        return _described(link, number, draft.head, PendingState.LANDED)
+        return _described(number, draft.head, PendingState.LANDED)
     if revision is None or link.internal.contains(link.internal.tip.id, revision.id):
         # It may be among the commits that are not exported yet.
         translator = link.translator
@@ -112,9 +112,9 @@ def _sync(
         if waiting and draft and not draft.final:
             waiting = export_of(link, position, link.internal.tip).tree != link.public.tip.tree
         state = PendingState.OPEN if waiting else PendingState.ABANDONED
-        return _described(link, number, draft.head, state) if draft else None
+        return _described(number, draft.head, state) if draft else None
     if draft and draft.revision == revision.id and not _is_outdated(link, draft):
-        return _described(link, number, draft.head, PendingState.OPEN)
+        return _described(number, draft.head, PendingState.OPEN)
     if not draft and (_was_squashed(link, number, revision) or not _is_for_this_branch(link, revision)):
         return None
     if not draft and link.public.head(branch):
@@ -123,11 +123,11 @@ def _sync(
         )
     head = _preview(link, position, number, revision)
     if head is None:
-        return _described(link, number, draft.head, PendingState.ABANDONED) if draft else None
+        return _described(number, draft.head, PendingState.ABANDONED) if draft else None
     if draft and draft.revision == revision.id and _looks_the_same(head, draft.head):
-        return _described(link, number, draft.head, PendingState.OPEN)
+        return _described(number, draft.head, PendingState.OPEN)
     link.public.push(head.id, branch, replacing=True)
-    return _described(link, number, head, PendingState.OPEN)
+    return _described(number, head, PendingState.OPEN)
 
 
 def sync_pending(link: Link) -> tuple[Pending, ...]:
@@ -142,7 +142,7 @@ def sync_pending(link: Link) -> tuple[Pending, ...]:
             if error.kind == Refusal.UNREACHABLE:
                 raise
             refused = Pending(number, f"test_{number}", PendingState.REFUSED)
-            shown = _described(link, number, draft.head, PendingState.OPEN) if draft else refused
+            shown = _described(number, draft.head, PendingState.OPEN) if draft else refused
             results.append(replace(shown, problem=str(error), refusal=error.kind))
     return tuple(filter(None, results))
 

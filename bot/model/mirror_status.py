@@ -35,9 +35,6 @@ class Flow:
     """When a commit was last carried to the other side."""
     fault: Fault | None = None
 
-    def lag_seconds(self, now: datetime) -> float:
-        return max(0, (now - self.behind_since).total_seconds()) if self.behind_since else 0
-
 
 @dataclass(frozen=True)
 class MirrorStatus:

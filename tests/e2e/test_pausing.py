@@ -162,7 +162,7 @@ async def test_each_direction_of_a_mirror_stops_alone_and_its_lag_shows(scene, m
     status = await status_of(stage)
     assert (status.outward.behind, status.inward.behind, status.faults) == (2, 0, ())
     assert status.inward.carried_at
-    assert status.outward.lag_seconds(stage.service.now()) > 0
+    assert status.outward.behind_since < stage.service.now()
 
     await resume(stage, "export", REPO)
     assert await stage.merged(number)
