@@ -12,7 +12,7 @@ from bot.service.runs import recovery
 from bot.store import deliveries
 from bot.store.queue import Key
 from tests.support.handlers import handle
-from tests.support.jobs import counts, rules
+from tests.support.jobs import rules
 from tests.support.on_postgres import on_postgres
 
 
@@ -47,7 +47,8 @@ async def test_a_rerun_and_a_merge_group_from_downtime_count_once_and_not_again_
 
     stage.clock.ahead += 2 * 24 * 3600
     await stage.start()
-    assert await counts(stage, number) == {"test": 2}
+    commits = sorted(run.request.commit for run in await stage.runs(number))
+    assert commits == sorted([*[await stage.head(number)] * 2, queued])
     assert await stage.states(number, queued) == {"test": "success"}
     assert not any("status" in call.query for call in stage.calls())
     before = len(github.calls)
