@@ -98,6 +98,11 @@ def _in_text(node: Node, text: str, steps: tuple[str, ...]) -> Iterator[Problem]
             yield Problem(node.place_of("${{", found.start()), f"`{shown}` is not filled in here; {said}")
 
 
+def _names_a_check(steps: tuple[str, ...]) -> bool:
+    """Actions reports a skipped matrix job under its name as written, so a check's name can have braces."""
+    return "env" not in steps and "checks" in steps[2 if steps[0] == "jobs" else 1 :]
+
+
 def _in_values(node: Node, steps: tuple[str, ...]) -> Iterator[Problem]:
     if isinstance(node.value, Mapping):
         for key, child in node.value.items():
@@ -105,7 +110,7 @@ def _in_values(node: Node, steps: tuple[str, ...]) -> Iterator[Problem]:
     elif isinstance(node.value, tuple):
         for child in node.value:
             yield from _in_values(child, steps)
-    elif node.value and steps:
+    elif node.value and steps and not _names_a_check(steps):
         yield from _in_text(node, node.value, steps)
 
 

@@ -56,7 +56,7 @@ class Roots(Nodes):
             raise _unresolved(f"a Repository with the name '{owner}/{name}'")
         return self.repo(shown := self._as_read(repo)) | {"mergeQueue": partial(self._merge_queue, shown)}
 
-    def _merge_queue(self, repo: Repo, branch: str) -> Json:
+    def _merge_queue(self, repo: Repo, branch: str | None = None) -> Json:
         entries = [
             {
                 "position": index,
@@ -64,7 +64,7 @@ class Roots(Nodes):
                 "headCommit": {"oid": repo.refs[pull.queue_ref or ""]},
                 "baseCommit": {"oid": merging.built_on(pull)},
             }
-            for index, pull in enumerate(merging.queued(repo, branch), 1)
+            for index, pull in enumerate(merging.queued(repo, branch or repo.default_branch), 1)
         ]
         return {"entries": lambda **page: connection(entries, dict, page)}
 
