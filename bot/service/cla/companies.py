@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
 
-from bot.config.rules.cla import Company, company_domain
+from bot.config.rules.cla import Company, company_domain, is_open_to_all
 from bot.config.server.schema import ServerConfig
 from bot.github.accounts import profile, team_exists
 from bot.github.app import App
@@ -68,7 +68,9 @@ def concerning_accounts(
 ) -> tuple[Listing, ...]:
     """Find the listings of these accounts and domains, and those of every team."""
     ids = sorted({str(account.id) for account in accounts})
-    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": sorted(domains)})
+    # A free-mail domain may have been imported, or listed before it was known as one.
+    owned = sorted(one for one in domains if not is_open_to_all(one))
+    found = connection.scalars(_CONCERNING, {"ids": ids, "domains": owned})
     return tuple(one.listing for one in current(_in_time_order(found)))
 
 
