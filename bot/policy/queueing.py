@@ -107,7 +107,7 @@ def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
         return None
     returns = record.ticket.returns if record and record.ticket else 0
     has_left = record is None or record.state == "withdrawn" or record.removal is not None
-    return Ticket(
+    fresh = Ticket(
         jobs=required_jobs(ledger, job_gates),
         trusted=trust.author_trusted(ledger),
         granted=any(not grant.subject for grant in ledger.granted("test")),
@@ -115,8 +115,10 @@ def ticket(ledger: Ledger, job_gates: Collection[Gate]) -> Ticket | None:
         prioritised_at=max((one.at for one in MovedToFront.among(ledger.decisions.values())), default=None),
         returns=returns + bool(record and record.removal),
         overridden=tuple(name for name in rules.all_jobs if ledger.override(name)),
-        cleared_at=record.ticket.cleared_at if record and record.ticket and not has_left else None,
     )
+    # A clearance is for the ticket that the queue saw. Any other must be cleared anew.
+    held = record.ticket if record and not has_left else None
+    return held if held and replace(held, cleared_at=None) == fresh else fresh
 
 
 def trusts_base(rule: JobRule, base: Ref, members: Iterable[Ticket]) -> bool:

@@ -188,6 +188,23 @@ async def test_two_that_pass_alone_do_not_break_main_even_by_the_merge_button_or
     assert f"may clash with #{left}" in (await stage.replies(right))[0]
 
 
+async def test_a_batch_clears_each_member_in_turn_with_no_read_but_the_checks_and_the_merges(stage):
+    await set_up(stage, check="all")
+    stage.github.protect(stage.repo, "main", ["tests", "all"])
+    numbers = await open_each(stage, "a", "b", "c")
+    await queue_together(stage, numbers)
+    await until(lambda: not any(stage.repo.pulls[number].open for number in numbers), "all to land")
+    calls = stage.calls()
+    merges = [index for index, call in enumerate(calls) if call.path.endswith("/merge")]
+    between = [call.request or {} for call in calls[merges[-2] : merges[-1]]]
+    steps = [
+        "read" if "variables" in request else request["conclusion"]
+        for request in between
+        if request.get("name") == "all" or request.get("variables", {}).get("number") == numbers[-1]
+    ]
+    assert (len(merges), steps) == (3, ["read", "success", "read"])
+
+
 async def test_a_cancelled_run_stays_cancelled_and_a_merge_by_hand_has_the_tip_tested(stage):
     await set_up(stage, run=Latch(stage).script, triggers=["queue"])
     (number,) = await open_each(stage, "a")

@@ -141,6 +141,11 @@ def test_the_overall_check_passes_only_once_the_queue_has_cleared_the_head(state
     assert queued(state, cleared_at=START if is_cleared else None).states["all"] == check
 
 
+def test_a_clearance_does_not_cover_a_job_that_has_become_required_since():
+    story = queued(cleared_at=START, jobs=())
+    assert (story.states["all"], story.plan.ticket.cleared_at) == ("queued", None)
+
+
 def test_cancel_takes_it_out_of_the_queue_until_retest():
     story = queued()
     assert not story.say(COLLEAGUE, "/cancel")

@@ -142,6 +142,15 @@ async def _has_tested_tree(branch: Branch, batch: Batch, tip: str, landed: int) 
     )
 
 
+async def _rest_is_ready(turn: LandingTurn, branch: Branch, batch: Batch, rows: Sequence[Landing]) -> bool:
+    """Decide all but the first member afresh, so that none cuts the batch short once that has landed."""
+    for index in range(1, len(rows)):
+        is_tested = partial(_is_as_tested, branch, batch, index, ())
+        if not await turn.confirm(batch.candidate.numbers[index], rows[index], is_tested):
+            return False
+    return True
+
+
 async def land_batch(turn: LandingTurn, branch: Branch, batch: Batch, is_new: bool) -> Ended | None:
     """Land as much of a batch as may land now. None while it waits for an export or a retry."""
     context, heads, numbers = turn.context, batch.candidate.heads, batch.candidate.numbers
@@ -150,13 +159,9 @@ async def land_batch(turn: LandingTurn, branch: Branch, batch: Batch, is_new: bo
     if not (landed or is_new):
         # Nothing has moved, and much may have changed since the plan was made.
         return Ended(0)
-    if not landed:
-        # A member that turns out not to be ready must not cut the batch short after the first has landed.
-        for index in range(1, len(rows)):
-            if not await turn.confirm(
-                numbers[index], rows[index], partial(_is_as_tested, branch, batch, index, ())
-            ):
-                return Ended(0)
+    if not (landed or await _rest_is_ready(turn, branch, batch, rows)):
+        return Ended(0)
+    has_just_merged = False
     while True:
         tip = _tip_after(branch, batch, rows[:landed])
         if landed and tip and not await _has_tested_tree(branch, batch, tip, landed):
@@ -165,12 +170,14 @@ async def land_batch(turn: LandingTurn, branch: Branch, batch: Batch, is_new: bo
             break
         fits = not (landed and tip) or await _merges_as_tested(branch, batch, landed, tip)
         if fits and all(one.state in ("wanted", "started") for one in rows[landed:]):
+            if has_just_merged and branch.rulebook.rules.land.check and not branch.is_exported:
+                await clearance.clear_next(context, numbers[landed], rows[landed], batch.tickets[landed])
             result = await turn.land(
                 numbers[landed], rows[landed], partial(_may_land, branch, batch, landed, rows)
             )
             if result is None:
                 return None
-            rows[landed] = result
+            rows[landed], has_just_merged = result, bool(result.landed_on and result.landed_as)
         if rows[landed].state not in ON_THE_BRANCH:
             return Ended(landed, text.cut_short(numbers[:landed], numbers[landed:]) if landed else "")
         landed += 1

@@ -10,11 +10,14 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from bot.model.queue_records import Ticket
 from bot.model.records import Landing
 from bot.policy.passes import is_green, shown_checks
+from bot.service.controls import pauses
 from bot.service.pulls import landings
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
+from bot.service.queue import store
 from bot.service.runtime.context import RepoContext
 from bot.store import queue
 
@@ -44,6 +47,27 @@ async def require_green_check(context: RepoContext, seen: Evaluation, landing: L
     elif is_green(shown_checks(pull.checks).get(name)) or context.now() - ticket.cleared_at >= PATIENCE:
         return
     raise Lagging(POLL_SECONDS)
+
+
+async def clear_next(context: RepoContext, number: int, landing: Landing, tested: Ticket) -> None:
+    """Clear the member after one that the bot has just merged, and raise Lagging while its check is written.
+
+    That merge has shown the tip and the rules, so this needs no read of GitHub. The check's own reconcile
+    decides the member afresh, and so does its merge.
+    """
+    repo_id = context.known.id
+
+    def clear(connection: Connection) -> bool:
+        (present,) = store.landings_of(connection, repo_id, landing.base, [(number, landing.commit)])
+        is_same = (present.state, present.at, present.ticket) == ("wanted", landing.at, tested)
+        if not is_same or pauses.stopping(connection, repo_id, "landing"):
+            return False
+        _set(connection, repo_id, number, present, context.now())
+        return True
+
+    if await context.db.run(clear):
+        context.wake_workers()
+        raise Lagging(POLL_SECONDS)
 
 
 def take_back(connection: Connection, repo_id: int, members: Mapping[int, Landing]) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Text, delete, select, type_coerce
 
 from bot.model.decisions import RetestOwed
 from bot.model.modes import EffectiveModes
+from bot.model.pulls import Repo
 from bot.model.queue import FailedPull, Head
 from bot.model.queue_records import QueueRecord, Ticket
 from bot.model.records import Landing
@@ -49,9 +50,20 @@ def forget(connection: Connection, repo_id: int, base: str) -> None:
     connection.execute(delete(merge_queues).where(own.repo_id == repo_id, own.base == base))
 
 
-def wake_if_busy(connection: Connection, repo_id: int) -> None:
-    """Make the repository's queues due, unless all are idle. Call it when a branch may have moved."""
-    if not all(record.is_idle for record in of_repo(connection, repo_id).values()):
+def wake_if_busy(connection: Connection, repo: Repo, only_a_push: bool) -> None:
+    """Make the repository's queues due, unless all are idle. Call it when the default branch may have moved.
+
+    With `only_a_push`, nothing else is new, and a queue is not woken by its own batch's last merge.
+    """
+    repo_id = repo.id
+
+    def made_the_move(record: QueueRecord) -> bool:
+        if not (only_a_push and record.batch and record.base == repo.default_branch):
+            return False
+        rows = landings_of(connection, repo_id, record.base, record.batch.candidate.heads)
+        return [row.landed_as for row in rows if row.landed_as][-1:] == [repo.default_commit]
+
+    if not all(record.is_idle or made_the_move(record) for record in of_repo(connection, repo_id).values()):
         queue.make_due(connection, queue.Key("land", repo_id))
 
 

@@ -62,7 +62,6 @@ def _wake_branch(connection: Connection, repo_id: int, rules: Rules, are_new: bo
     wanted = any(rule.schedule or {"landed", "tag"} & set(rule.triggers) for rule in rules.jobs.values())
     if wanted or schedules.marks(connection, repo_id) or must_be_recorded():
         queue.make_due(connection, Key("branch", repo_id))
-    queue_store.wake_if_busy(connection, repo_id)
 
 
 async def _follow_rules(
@@ -87,6 +86,7 @@ async def _follow_rules(
 
     def wake(connection: Connection) -> None:
         _wake_branch(connection, known.id, rulebook.rules, now != known.swept_rules)
+        queue_store.wake_if_busy(connection, repo, only_a_push=sweep_soon and now == known.swept_rules)
         if sweep_soon and (open_pulls := pull_store.count_open(connection, known.id)):
             queue.make_due(connection, Key("sweep", known.id), conflict_delay(open_pulls))
 
