@@ -94,6 +94,11 @@ class Cause(StrEnum):
     PARENT_OPEN = "parent_open", "nobody", "waiting", "stacked"
     PARENT_GONE = "parent_gone", "author", "failed"
 
+    # The merge queue
+    QUEUE_BASE_RED = "queue_base_red", "maintainer", "waiting"
+    QUEUE_OUTSIDE_TROUBLE = "queue_outside_trouble", "maintainer", "waiting"
+    QUEUE_STALLED = "queue_stalled", "operator", "waiting"
+
     # Landing
     LANDING_UNDER_WAY = "landing_under_way", "nobody", "waiting", "landing"
     LANDING_IN_REVIEW = "landing_in_review", "maintainer", "waiting", "landing"

@@ -16,10 +16,10 @@ from bot.model.refs import Ref
 from bot.model.turns import Cause
 from bot.policy import refs, trust
 from bot.policy.findings import check_of, gate
+from bot.policy.landing_causes import cause_of
 from bot.policy.ledger import Ledger
 from bot.text import queue as text
-from bot.text.outside_queue import IN_GITHUBS_QUEUE, is_outside_trouble
-from bot.text.pauses import is_pause
+from bot.text.outside_queue import IN_GITHUBS_QUEUE
 
 GATE = "queue"
 
@@ -162,8 +162,6 @@ def queue_gate(ledger: Ledger, record: Landing) -> Gate | None:
         return gate(GATE, cause, text.removed(record, why, ledger.rules.who_may("retest")), place, record.at)
     if not (record.ticket and record.state == "wanted"):
         return None
-    is_blocked = text.is_red_base(record.reason) or is_outside_trouble(record.reason)
-    cause = Cause.LANDING_BLOCKED if is_blocked else Cause.LANDING_UNDER_WAY
-    if text.is_stalled(record.reason) or is_pause(record.reason):
-        cause = Cause.LANDING_DELAYED
-    return gate(GATE, cause, text.waiting(record), place, record.at)
+    is_queues_own = record.reason and record.cause in text.NEXT_STEPS
+    cause = (record.cause if is_queues_own else cause_of(record)) or Cause.LANDING_UNDER_WAY
+    return gate(GATE, cause, text.waiting(record, cause), place, record.at)

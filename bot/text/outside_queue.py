@@ -10,7 +10,6 @@ from bot.text.phrases import count, joined, sentence, who
 
 _NO_RESULT = "Outside tests give no result"
 _BRANCHES = f"{PREFIX}**"
-MENDS_OUTSIDE = "A maintainer mends that. The queue tries again by itself."
 
 
 def commit_message(base: str, numbers: Sequence[int], attempt: str) -> str:
@@ -39,10 +38,6 @@ def too_slow(check: str, limit: timedelta) -> str:
 
 def not_judged(check: str, conclusion: str) -> str:
     return f"{_NO_RESULT}: {one_line(check, 100)} ended as {conclusion}"
-
-
-def is_outside_trouble(reason: str) -> bool:
-    return reason.startswith(_NO_RESULT)
 
 
 IN_GITHUBS_QUEUE: Words = ("In GitHub's merge queue", "")

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from bot.model.queue import BaseChange, BaseState, Position, Removal
 from bot.model.queue_records import QueueRecord
 from bot.model.records import Landing
+from bot.model.turns import Cause
 from bot.text.escape import code, one_line
 from bot.text.gates import RESUMES, Words
-from bot.text.outside_queue import MENDS_OUTSIDE, is_outside_trouble
 from bot.text.pauses import is_pause
 from bot.text.phrases import codes, joined, sentence, short, who
 
@@ -18,8 +18,14 @@ NO_QUEUE = "the bot does not land pull requests here, so there is no merge queue
 BRANCH_GONE = "The base branch no longer exists"
 AWAITS_EXPORT = "It waits until the mirror has exported the earlier imports"
 MERGED_BY_HAND = "It was merged while it waited in the merge queue"
-_BASE_IS_RED = "The base branch is red"
-_STALLED = "Its runs keep ending without a result"
+STALLED = "Its runs keep ending without a result, so others go first for a while"
+_TRIES_AGAIN = "The queue tries again by itself."
+NEXT_STEPS = {
+    Cause.QUEUE_BASE_RED: "A maintainer lands a fix or a revert, which the queue lets through.",
+    Cause.QUEUE_OUTSIDE_TROUBLE: f"A maintainer mends that. {_TRIES_AGAIN}",
+    Cause.QUEUE_STALLED: f"The operator looks into the pool and its budgets. {_TRIES_AGAIN}",
+}
+"""The advice for each wait that only the queue has."""
 
 
 def _numbers(numbers: Iterable[int]) -> str:
@@ -57,37 +63,26 @@ def trouble(record: QueueRecord) -> str:
     return record.red or untested or (record.outside_trouble and f"{record.outside_trouble}.")
 
 
-def why_it_waits(position: Position, base: BaseState, branch: str) -> str:
-    """Say what keeps a member from moving. Its ordinary progress has no reason, so it costs no write."""
+def base_is_red(base: BaseState, branch: str) -> str:
+    return f"The base branch is red: {_names(base.jobs)} fails on {one_line(branch, 100)} itself"
+
+
+def behind_others(position: Position) -> str:
+    """Say how those ahead keep a member from being tested, if they do."""
     ahead = _numbers(position.blocked_by)
-    if position.state == "held" and base.state == "red":
-        return f"{_BASE_IS_RED}: {_names(base.jobs)} fails on {one_line(branch, 100)} itself"
     return {
         "conflicts": f"It conflicts with {ahead} in {_names(position.files)}, and waits to see if that lands",
         "duplicate": f"The same change is ahead of it, in {ahead}",
-        "stalled": f"{_STALLED}, so others go first for a while",
     }.get(position.state, "")
 
 
-def is_red_base(reason: str) -> bool:
-    return reason.startswith(_BASE_IS_RED)
-
-
-def is_stalled(reason: str) -> bool:
-    return reason.startswith(_STALLED)
-
-
-def waiting(record: Landing) -> Words:
+def waiting(record: Landing, cause: Cause) -> Words:
     """The words of a member's gate."""
     reason = record.reason
     summary = f"In the merge queue for {code(record.base)}" + (f". {code(reason, 600)}" if reason else "")
-    if is_red_base(reason):
-        return summary, "A maintainer lands a fix or a revert, which the queue lets through."
-    if is_outside_trouble(reason):
-        return summary, MENDS_OUTSIDE
-    if is_stalled(reason):
-        return summary, "The operator looks into the pool and its budgets. The queue tries again by itself."
-    return summary, RESUMES if is_pause(reason) else ""
+    if cause is Cause.LANDING_DELAYED:
+        return summary, RESUMES if is_pause(reason) else f"The operator looks into it. {_TRIES_AGAIN}"
+    return summary, NEXT_STEPS.get(cause, "")
 
 
 def removal_reason(removal: Removal, branch: str) -> str:

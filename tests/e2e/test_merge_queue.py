@@ -132,6 +132,7 @@ async def test_a_red_base_holds_the_queue_is_announced_and_lets_its_fix_through(
     (victim,) = await open_each(stage, "b")
     await stage.approve(innocent)
     assert "The base branch is red" in await stage.status(innocent) and not await stage.replies(innocent)
+    assert "A maintainer lands a fix" in await stage.status(innocent)
     assert "the merge queue is held" in chat.texts("team")[0]
 
     ungranted = await stage.open({"notes": "x\n"}, title="Docs")

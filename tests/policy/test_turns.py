@@ -83,6 +83,14 @@ def landing(state, reason="", cause=None):
     return case.then("approve").recorded(landings=(Landing(HEAD, "main", state, START, reason, cause=cause),))
 
 
+def in_queue(reason, cause):
+    case = Case("land: {via: merge}\njobs: {unit: {run: 'true'}}", COLLEAGUE)
+    case._land = lambda: None
+    (record,) = case.then("approve")._snapshot.records.landings
+    assert record.ticket
+    return case.recorded(landings=(replace(record, reason=reason, cause=cause),))
+
+
 def put_off(message, merge_state):
     record = merge_waits.put_off(
         Landing(HEAD, "main", "started", START), Case("").pull, message, merge_state, START
@@ -192,6 +200,13 @@ WAYS = [
     ("PARENT_GONE", lambda: stacked("closed"), "author", "The author changes the base"),
     ("LANDING_UNDER_WAY", lambda: landing("started"), "nobody", "Being imported"),
     ("LANDING_IN_REVIEW", lambda: landing("in_review"), "maintainer", "In internal review"),
+    ("QUEUE_BASE_RED", lambda: in_queue("Any words", Cause.QUEUE_BASE_RED), "maintainer", "lands a fix"),
+    ("QUEUE_OUTSIDE_TROUBLE", lambda: in_queue("Any words", Cause.QUEUE_OUTSIDE_TROUBLE),
+     "maintainer", "A maintainer mends that"),
+    ("QUEUE_STALLED", lambda: in_queue("Any words", Cause.QUEUE_STALLED), "operator", "its budgets"),
+    ("LANDING_DELAYED", lambda: in_queue("The bot failed", Cause.LANDING_DELAYED),
+     "operator", "The operator looks into it"),
+    ("LANDING_UNDER_WAY", lambda: in_queue("The base branch is red", None), "nobody", "In the merge queue"),
     ("LANDING_BLOCKED", lambda: put_off("2 reviews are required", "blocked"),
      "maintainer", "A maintainer sees to"),
     ("LANDING_DELAYED",

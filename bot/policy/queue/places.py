@@ -8,7 +8,7 @@ from bot.model.queue import Position
 from bot.model.queue_places import MOST_AHEAD, PlaceInLine
 from bot.model.queue_records import QueueRecord
 from bot.model.records import Landing
-from bot.text import queue as text
+from bot.policy.queue.waits import wait_of
 
 MOST_EDITS = 3
 """For one stay in the queue. Each costs a read and a write, and the last is kept for the start of testing."""
@@ -31,7 +31,7 @@ def places(record: QueueRecord, members: Mapping[int, Landing] | None, now: date
 
     def placed(index: int, position: Position) -> PlaceInLine:
         landing = members[position.number] if members else None
-        reason = landing.reason if landing else text.why_it_waits(position, record.base_state, record.base)
+        reason = landing.reason if landing else wait_of(position, record.base_state, record.base).reason
         return PlaceInLine(
             position.number,
             landing.at if landing else record.decided_at,

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, or_, select, update
+from sqlalchemy import ColumnElement, Connection, exists, false, or_, select, update
 
 from bot.model.mirror import Landed
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
@@ -97,8 +97,9 @@ def set_wait_reason(
     """Store why a landing is waiting, or clear that with an empty reason. Its state does not change."""
     row = _row(repo_id, pull, landing)
     waits = landings.c.state.in_(["wanted", "started", "in_review", "imported"])
+    is_new = or_(landings.c.reason != reason, landings.c.cause.is_(None) if cause else false())
     if connection.execute(
-        update(landings).where(*row, waits, landings.c.reason != reason).values(reason=reason, cause=cause)
+        update(landings).where(*row, waits, is_new).values(reason=reason, cause=cause)
     ).rowcount:
         queue.make_due(connection, queue.Key("pull", repo_id, pull))
 

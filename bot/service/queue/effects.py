@@ -10,15 +10,17 @@ from bot.config.rules.jobs import with_needs
 from bot.model.controls import AuditEntry
 from bot.model.decisions import RetestOwed
 from bot.model.digests import digest
-from bot.model.queue import Head, Removal, WantedRun
+from bot.model.queue import Head, Position, Removal, WantedRun
 from bot.model.queue_records import QueueRecord
 from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
 from bot.model.refs import HEADS, Ref
 from bot.model.runs import RunRequest
 from bot.model.subjects import QueueCandidate
+from bot.model.turns import Cause
 from bot.policy import queueing
 from bot.policy.queue import outside
 from bot.policy.queue.places import to_show
+from bot.policy.queue.waits import Wait, wait_of
 from bot.service.controls import mode_store
 from bot.service.controls.modes import NotLive
 from bot.service.pulls import landings, queue_line, records
@@ -124,6 +126,13 @@ def _show_places(connection: Connection, repo_id: int, record: QueueRecord) -> Q
     return replace(record, shown=shown)
 
 
+def _wait(seen: QueueEvaluation, position: Position) -> Wait:
+    head = (position.number, seen.members[position.number].commit)
+    if stuck := outside.trouble(seen.pushed, [head]):
+        return Wait(stuck, Cause.QUEUE_OUTSIDE_TROUBLE)
+    return wait_of(position, seen.plan.base, seen.branch.name)
+
+
 def enter(
     connection: Connection,
     seen: QueueEvaluation,
@@ -153,9 +162,9 @@ def enter(
         queue.make_due(connection, Key("pull", repo_id, failed.number))
     for position in plan.positions:
         landing = seen.members[position.number]
-        stuck = outside.trouble(seen.pushed, [(position.number, landing.commit)])
-        if (reason := pause or stuck or text.why_it_waits(position, plan.base, base)) != landing.reason:
-            landings.set_wait_reason(connection, repo_id, position.number, landing, reason)
+        wait = Wait(pause, Cause.LANDING_DELAYED) if pause else _wait(seen, position)
+        if wait != (landing.reason, landing.cause):
+            landings.set_wait_reason(connection, repo_id, position.number, landing, *wait)
     record = _show_places(connection, repo_id, record_after(seen, before))
     keep(connection, repo_id, before, record)
     return record

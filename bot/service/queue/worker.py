@@ -14,6 +14,8 @@ from bot.model.controls import AuditEntry, Part
 from bot.model.queue import Removal
 from bot.model.queue_records import QueueRecord
 from bot.model.records import Landing
+from bot.model.turns import Cause
+from bot.policy.queue.waits import Wait
 from bot.service.controls import pauses
 from bot.service.landing.worker import LandingTurn
 from bot.service.pulls import landings
@@ -80,9 +82,10 @@ class _Queue:
             await self._db.run(store.forget, self._repo_id, self._base)
             return None
         if self.record.batch:
-            return await self.hold(plain(pause)) if pause else await self._land(branch)
+            return await self.hold(plain(pause), Cause.LANDING_DELAYED) if pause else await self._land(branch)
         if await self._awaits_export():
-            return await self.hold(plain(pause) if pause else text.AWAITS_EXPORT)
+            wait = Wait(plain(pause), Cause.LANDING_DELAYED) if pause else Wait(text.AWAITS_EXPORT)
+            return await self.hold(*wait)
         for _, last in await self._db.run(store.landed_as, self._repo_id, self._base, 1):
             await batches.require_landing(branch, branch.tip, last)
         # What goes to internal review lands whenever its reviewers say, so nothing is tested on top of it.
@@ -126,11 +129,11 @@ class _Queue:
             await self._db.run(store.save, self._repo_id, replace(self.record, export_awaited=tip))
         return waits
 
-    async def hold(self, reason: str) -> float | None:
+    async def hold(self, reason: str, cause: Cause | None = None) -> float | None:
         members = await self.members()
         await self._db.run(clearance.take_back, self._repo_id, members)
         for number, landing in members.items():
-            await self._db.run(landings.set_wait_reason, self._repo_id, number, landing, reason)
+            await self._db.run(landings.set_wait_reason, self._repo_id, number, landing, reason, cause)
         return None
 
     async def _carry_out(self, seen: QueueEvaluation, pause: str) -> float | None:
@@ -213,7 +216,7 @@ async def run_queues(turn: LandingTurn) -> None:
             if (again_in := await _step(queue)) is not None:
                 turn.report.retry_in.append(again_in)
         if step.reason:
-            await queue.hold(step.reason)
+            await queue.hold(step.reason, step.cause)
     with turn.errors.step("removing the merge queue's branches"):
         if (again_in := await outside.remove_branches(context)) is not None:
             turn.report.retry_in.append(again_in)
