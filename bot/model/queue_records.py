@@ -63,6 +63,8 @@ class QueueRecord:
     """Whether this is only what the queue would do."""
     outside_trouble: str = ""
     """Why outside systems give no result for its members, if they do not."""
+    unrunnable: str = ""
+    """Why a job that its members need cannot be started, if one cannot."""
 
     @property
     def is_idle(self) -> bool:

@@ -97,6 +97,8 @@ class Cause(StrEnum):
     # The merge queue
     QUEUE_BASE_RED = "queue_base_red", "maintainer", "waiting"
     QUEUE_OUTSIDE_TROUBLE = "queue_outside_trouble", "maintainer", "waiting"
+    QUEUE_JOB_NOT_PROVIDED_FOR = "queue_job_not_provided_for", "operator", "waiting"
+    QUEUE_JOB_MISCONFIGURED = "queue_job_misconfigured", "maintainer", "waiting"
     QUEUE_STALLED = "queue_stalled", "operator", "waiting"
 
     # Landing

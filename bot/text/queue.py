@@ -23,6 +23,10 @@ _TRIES_AGAIN = "The queue tries again by itself."
 NEXT_STEPS = {
     Cause.QUEUE_BASE_RED: "A maintainer lands a fix or a revert, which the queue lets through.",
     Cause.QUEUE_OUTSIDE_TROUBLE: f"A maintainer mends that. {_TRIES_AGAIN}",
+    Cause.QUEUE_JOB_NOT_PROVIDED_FOR: (
+        f"The operator provides what the job lacks, or a maintainer changes the job. {_TRIES_AGAIN}"
+    ),
+    Cause.QUEUE_JOB_MISCONFIGURED: f"A maintainer mends the job. {_TRIES_AGAIN}",
     Cause.QUEUE_STALLED: f"The operator looks into the pool and its budgets. {_TRIES_AGAIN}",
 }
 """The advice for each wait that only the queue has."""
@@ -60,11 +64,16 @@ def red_base(state: BaseState, tip: str) -> str:
 def trouble(record: QueueRecord) -> str:
     """Say what the operator must know of a queue's branch, or nothing if all is well."""
     untested = record.untested and f"{record.untested}. The tip is being tested."
-    return record.red or untested or (record.outside_trouble and f"{record.outside_trouble}.")
+    stuck = record.outside_trouble or record.unrunnable
+    return record.red or untested or (stuck and f"{stuck}.")
 
 
 def base_is_red(base: BaseState, branch: str) -> str:
     return f"The base branch is red: {_names(base.jobs)} fails on {one_line(branch, 100)} itself"
+
+
+def cannot_run(job: str, why: str) -> str:
+    return f"{one_line(job, 100)} cannot run: {one_line(why, 400).rstrip('.')}"
 
 
 def behind_others(position: Position) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.config.rules.schema import RULE_FILE
 from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
 from bot.store import audit
@@ -204,6 +205,21 @@ async def test_a_batch_clears_each_member_in_turn_with_no_read_but_the_checks_an
         if request.get("name") == "all" or request.get("variables", {}).get("number") == numbers[-1]
     ]
     assert (len(merges), steps) == (3, ["read", "success", "read"])
+
+
+async def test_a_job_that_no_pool_can_run_is_named_to_the_operator_until_it_is_changed(stage, chat):
+    server = {"notifications": {"team": chat.destination("team")}}
+    await set_up(stage, server=server, triggers=["queue"], arch="arm64", accelerator="v6e-8")
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number)
+    status = await stage.status(number)
+    assert "tests cannot run: " in status and "no pool" in status and "The operator provides" in status
+    assert ["no pool" in text for text in chat.texts("team")] == [True]
+    mended = rules({"tests": {"run": "true"}}, land={"via": "squash"}, review={"approvals": 1})
+    await stage.admin.push(stage.repo, "main", {RULE_FILE: f"version: 1\n{mended}"})
+    await stage.wait()
+    await stage.look_again("land")
+    assert await stage.merged(number) and "moves again" in chat.texts("team")[-1]
 
 
 async def test_a_cancelled_run_stays_cancelled_and_a_merge_by_hand_has_the_tip_tested(stage):

@@ -1,6 +1,6 @@
 """Stores what a queue's plan decided: its runs, its retests, its removals, and why each member waits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -20,7 +20,7 @@ from bot.model.turns import Cause
 from bot.policy import queueing
 from bot.policy.queue import outside
 from bot.policy.queue.places import to_show
-from bot.policy.queue.waits import Wait, wait_of
+from bot.policy.queue.waits import Wait, unrunnable, wait_of
 from bot.service.controls import mode_store
 from bot.service.controls.modes import NotLive
 from bot.service.pulls import landings, queue_line, records
@@ -126,11 +126,11 @@ def _show_places(connection: Connection, repo_id: int, record: QueueRecord) -> Q
     return replace(record, shown=shown)
 
 
-def _wait(seen: QueueEvaluation, position: Position) -> Wait:
+def _wait(seen: QueueEvaluation, position: Position, refused: Mapping[int, Wait]) -> Wait:
     head = (position.number, seen.members[position.number].commit)
     if stuck := outside.trouble(seen.pushed, [head]):
         return Wait(stuck, Cause.QUEUE_OUTSIDE_TROUBLE)
-    return wait_of(position, seen.plan.base, seen.branch.name)
+    return refused.get(position.number) or wait_of(position, seen.plan.base, seen.branch.name)
 
 
 def enter(
@@ -160,12 +160,14 @@ def enter(
             connection, repo_id, failed.number, RetestOwed(seen.failed_runs[failed]).record(None, now)
         )
         queue.make_due(connection, Key("pull", repo_id, failed.number))
+    refused = unrunnable(seen.snapshot, seen.branch.rulebook.rules)
     for position in plan.positions:
         landing = seen.members[position.number]
-        wait = Wait(pause, Cause.LANDING_DELAYED) if pause else _wait(seen, position)
+        wait = Wait(pause, Cause.LANDING_DELAYED) if pause else _wait(seen, position, refused)
         if wait != (landing.reason, landing.cause):
             landings.set_wait_reason(connection, repo_id, position.number, landing, *wait)
-    record = _show_places(connection, repo_id, record_after(seen, before))
+    record = replace(record_after(seen, before), unrunnable=next(iter(refused.values()), Wait()).reason)
+    record = _show_places(connection, repo_id, record)
     keep(connection, repo_id, before, record)
     return record
 
