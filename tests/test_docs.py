@@ -24,7 +24,8 @@ def test_every_key_is_explained():
 @pytest.mark.parametrize("page", ["README.md", "docs/using/rules.md", "docs/using/commands.md"])
 def test_the_example_rule_files_are_valid(page):
     examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / page).read_text())
-    assert [build_rules(RuleFiles(page, example.encode())).version for example in examples] == [1]
+    (rules,) = (build_rules(RuleFiles(page, example.encode())) for example in examples)
+    assert page != "README.md" or rules.land.check, "without it, the merge button jumps the queue"
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -235,8 +235,9 @@ def test_probots_file_codeowners_and_files_to_translate_by_hand(adopt):
 
 def test_the_commented_examples_are_valid_and_show_two_steps(tmp_path):
     examples = draft_for(tmp_path, "default").text([]).partition("# cla:")[2].replace("\n# ", "\n")
-    job = build_rules(RuleFiles("", f"version: 1\ncla:{examples}".encode())).jobs["tpu-tests"]
-    assert (job.rehearse, job.triggers) == (True, ("queue",))
+    rules = build_rules(RuleFiles("", f"version: 1\ncla:{examples}".encode()))
+    job = rules.jobs["tpu-tests"]
+    assert (job.rehearse, job.triggers, rules.land.check) == (True, ("queue",), "all-gates")
 
 
 @pytest.mark.parametrize("name", ["jax.yaml", "maxtext.yaml"])

@@ -38,6 +38,7 @@ _EXAMPLES = """
 
 # land:
 #   via: squash                  # or merge, rebase, mirror
+#   check: all-gates             # require it in the branch's rules, or the merge button jumps the queue
 """
 
 Outcome = Literal["carried over", "outside check", "left"]
