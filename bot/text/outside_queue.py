@@ -42,6 +42,7 @@ def not_judged(check: str, conclusion: str) -> str:
 
 IN_GITHUBS_QUEUE: Words = ("In GitHub's merge queue", "")
 DEQUEUED = "it has left GitHub's merge queue; the timeline says why"
+TAKEN_OUT_NOT_LIVE = "from GitHub's merge queue, as landing is no longer live"
 GROUP_GONE = "GitHub's merge queue no longer needs this run"
 GROUP_UNKNOWN: Words = ("Waiting to learn what this group contains", "The bot asks GitHub again by itself.")
 GROUP_UNDER_WAY: Words = ("The required jobs run on this group", "")

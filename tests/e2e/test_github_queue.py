@@ -1,6 +1,9 @@
 """Landing through GitHub's own merge queue."""
 
-from tests.e2e.test_merge_queue import CLASH, open_each
+import pytest
+
+from tests.e2e.test_merge_queue import CLASH, audited, open_each
+from tests.e2e.test_shadow import restart
 from tests.support.controls import operate
 from tests.support.jobs import Latch, rules
 
@@ -56,6 +59,21 @@ async def test_a_pause_and_a_hold_take_it_out_and_cancel_the_groups_run(stage):
     assert [run.cancelled for run in await stage.runs(number)] == [
         "GitHub's merge queue no longer needs this run"
     ] * 3
+
+
+@pytest.mark.parametrize("mode", ["shadow", "off"])
+async def test_leaving_live_mode_takes_out_what_the_bot_added_once(stage, mode):
+    await set_up(stage, "true", {"via": "merge"})
+    (number,) = await open_each(stage, "a")
+    await stage.approve(number)
+    assert group(stage, number)
+    await restart(stage, mode)
+    await stage.settle()
+    assert not group(stage, number)
+    assert ["no longer live" in entry.detail for entry in await audited(stage, "dequeue")] == [True]
+    since = len(stage.github.calls)
+    await stage.look_again("land")
+    assert stage.writes(since) == []
 
 
 async def test_nothing_joins_a_queue_that_would_not_wait_for_its_jobs(stage):

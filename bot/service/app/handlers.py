@@ -11,6 +11,7 @@ from bot.service.app.retention import prune
 from bot.service.app.service import Service
 from bot.service.checks import withdrawals
 from bot.service.culprits.worker import hunt_culprits
+from bot.service.landing import github_queue
 from bot.service.notifications.worker import notify
 from bot.service.reconcile import paused, sweep
 from bot.service.reconcile.branch import reconcile_branch
@@ -71,10 +72,11 @@ def plain_pools(service: Service, runners: Runners) -> list[WorkerPool]:
 
 def controlled(service: Service, kind: Kind, handler: Handler) -> Handler:
     """Wrap a handler in the modes and pauses."""
-    # All that is done for a repository whose features are all off: its passed checks are withdrawn, once.
+    # All that is done for a repository whose features are all off: what the bot gave is withdrawn, once.
     while_off: dict[Kind, Handler] = {
         "sweep": partial(withdrawals.sweep_while_off, service.db),
         "pull": partial(withdrawals.withdraw_while_off, service.db, service.contexts),
+        "land": partial(github_queue.leave_while_off, service.db, service.contexts),
     }
     put_off = partial(
         paused.put_off, service.db, service.contexts, service.mode_control, service.wake_workers

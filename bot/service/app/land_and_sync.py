@@ -34,10 +34,14 @@ async def land_and_sync(
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
     modes = await mode_control.read(known)
-    if modes.mode("mirror") == "off" and modes.mode("landing") == "off":
+    left_behind = not modes.is_live("landing") and await db.run(github_queue.has_entries, known.id)
+    if modes.mode("mirror") == "off" and modes.mode("landing") == "off" and not left_behind:
         await db.run(sync_store.keep_only_statuses, known.id, ())
         return None
     context, errors = await contexts.open(known), ErrorCollector()
+    if left_behind:
+        with errors.step("leaving GitHub's merge queue"):
+            await github_queue.take_all_out(context)
     lookup = await look_up_mirror(context, modes, errors)
     turn = LandingTurn(context, sources, lookup, errors)
     if may_land(modes, lookup):

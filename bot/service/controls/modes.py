@@ -70,7 +70,10 @@ def change(
 
 
 def allow_withdrawal(repo_id: int) -> AbstractContextManager[None]:
-    """In this block, writes are sent though no feature is live. It is only for withdrawing a passed check."""
+    """In this block, writes are sent though no feature is live.
+
+    It is only for withdrawing what the bot gave while live: a passed check, or a place in GitHub's queue.
+    """
     return without((repo_id, FEATURES))
 
 

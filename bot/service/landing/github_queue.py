@@ -11,11 +11,12 @@ from bot.model.records import Landing
 from bot.policy.lag import ApiLag
 from bot.policy.merge_groups import LAG, next_move, unrequired
 from bot.policy.queueing import queue_jobs
-from bot.service.controls import pauses
+from bot.service.controls import modes, pauses
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
-from bot.service.runtime.context import RepoContext
-from bot.store import audit, queue
+from bot.service.runtime.context import RepoContext, RepoContexts
+from bot.store import audit, queue, repos
+from bot.store.database import Database
 from bot.text import outside_queue as text
 
 
@@ -43,15 +44,18 @@ def _store(connection: Connection, repo_id: int, number: int, landing: Landing) 
         queue.make_due(connection, queue.Key("land", repo_id))
 
 
-async def _dequeue(context: RepoContext, pull: Pull, is_ready: bool) -> bool:
+async def _take_out(context: RepoContext, pull: Pull, why: str) -> bool:
     """Take a pull request out, and audit that. False if it had left already."""
-    with context.only_if_live("landing"):
-        if not await merge_queue.dequeue(context.client, pull):
-            return False
-    why = text.taken_out(is_ready)
+    if not await merge_queue.dequeue(context.client, pull):
+        return False
     entry = AuditEntry(context.now(), "dequeue", "", context.known.id, pull.number, pull.head, pull.base, why)
     await context.db.run(audit.add, entry)
     return True
+
+
+async def _dequeue(context: RepoContext, pull: Pull, is_ready: bool) -> bool:
+    with context.only_if_live("landing"):
+        return await _take_out(context, pull, text.taken_out(is_ready))
 
 
 async def take_out_for_pause(context: RepoContext, number: int) -> None:
@@ -62,6 +66,35 @@ async def take_out_for_pause(context: RepoContext, number: int) -> None:
             repo, pull = await context.reader.pull(number)
             if repo.id == repo_id and await _dequeue(context, pull, is_ready=True):
                 await db.run(_store, repo_id, number, replace(landing, state="wanted"))
+
+
+def has_entries(connection: Connection, repo_id: int) -> bool:
+    return bool(landings.in_state(connection, repo_id, ["enqueued"]))
+
+
+async def take_all_out(context: RepoContext) -> None:
+    """Take out what the bot added while landing was live, since a hold could no longer stop it."""
+    db, repo_id = context.db, context.known.id
+    for number, landing in await db.run(landings.in_state, repo_id, ["enqueued"]):
+        repo, pull = await context.reader.pull(number)
+        if repo.id != repo_id:
+            return
+        left = replace(landing, state="withdrawn", at=context.now())
+        if (pull.head, pull.base) == (landing.commit, landing.base):
+            if pull.state == "merged":
+                left = replace(left, state="landed", landed_as=pull.merge_commit)
+            elif pull.state == "open":
+                with modes.allow_withdrawal(repo_id):
+                    await _take_out(context, pull, text.TAKEN_OUT_NOT_LIVE)
+        await db.run(_store, repo_id, number, left)
+
+
+async def leave_while_off(db: Database, contexts: RepoContexts, key: queue.Key) -> None:
+    """Do that for a repository whose features are all off."""
+    if (known := await db.run(repos.find, key.repo_id)) is None:
+        return
+    if await db.run(has_entries, known.id):
+        await take_all_out(await contexts.open(known))
 
 
 async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float | None:
