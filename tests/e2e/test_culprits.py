@@ -6,6 +6,8 @@ import time
 import pytest
 from sqlalchemy import select
 
+from bot.model.culprits import Finding
+from bot.service.culprits import store
 from bot.service.runs import store as run_store
 from bot.store import tables
 from tests.support import quick
@@ -82,6 +84,22 @@ async def test_a_pull_request_merged_by_hand_is_named_once_and_old_commits_chang
     assert f"schedule///{green}" in summary(await nightly_check(stage))
     assert f"The culprit is `{culprit[:12]}`" in summary(await nightly_check(stage))
     assert len(await bisects(stage)) == spent and len(await stage.replies(number)) == 1
+
+
+async def test_a_finding_that_arrives_while_the_check_is_written_is_still_shown(stage):
+    await stage.set_up(rules({"nightly": NIGHTLY | {"run": "false"}}))
+    await night(stage)
+    tip, db = stage.repo.tip("main"), stage.service.db
+    [as_written] = await db.run(run_store.on_branch_commit, stage.repo.id, tip)
+    before = summary(await nightly_check(stage))
+
+    def overtake(connection):
+        store.show(connection, as_written, Finding("found", "a" * 40, "b" * 40, 1))
+        run_store.mark_reported(connection, [as_written])
+
+    await db.run(overtake)
+    await stage.look_again("branch")
+    assert "b" * 12 not in before and "b" * 12 in summary(await nightly_check(stage))
 
 
 async def test_a_second_breakage_of_a_red_job_is_named_and_both_findings_stay(stage):

@@ -21,10 +21,13 @@ def most_steps():
 
     def tick():
         current[1] += STEPS_A_TICK
-        most[current[0]] = max(most[current[0]], current[1])
+        # A tick in a COMMIT must not bring back a statement from before the counts were cleared.
+        if current[0] in most:
+            most[current[0]] = max(most[current[0]], current[1])
 
     def begin(_connection, cursor, statement, *_rest):
         current[:] = statement, 0
+        most.setdefault(statement, 0)
         cursor.connection.set_progress_handler(tick, STEPS_A_TICK)
 
     event.listen(Engine, "before_cursor_execute", begin)

@@ -51,6 +51,6 @@ async def close_checks(
         if not await write_all(await _writes(context, seen, commit, ended, commit in marked)):
             continue
         if ended:
-            await db.run(run_store.mark_reported, [run.request.id for run in ended])
+            await db.run(run_store.mark_reported, ended)
         if commit in marked:
             await db.run(former_heads.remove, *key, commit)

@@ -155,7 +155,7 @@ async def _report_commit(context: RepoContext, repo: Repo, commit: str, changed:
                 raise
             log.warning("GitHub refused a check", commit=commit, error=str(refusal))
         metrics.WRITES.labels(write_kind(write)).inc()
-    await context.db.run(run_store.mark_reported, [run.request.id for run in changed if run.state == "done"])
+    await context.db.run(run_store.mark_reported, [run for run in changed if run.state == "done"])
 
 
 async def _report(context: RepoContext, repo: Repo) -> None:

@@ -127,8 +127,12 @@ def unreported(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ..
     return _where(connection, of_pull(runs, repo_id, pull), runs.c.ended_at.is_not(None), _UNREPORTED)
 
 
-def mark_reported(connection: Connection, ids: Collection[str]) -> None:
-    connection.execute(update(runs).where(runs.c.id.in_(ids)).values(reported=True))
+def mark_reported(connection: Connection, shown: Collection[Run]) -> None:
+    """Note that these runs' checks are written, except where a result has since gained a culprit."""
+    results = {run.request.id: run.result for run in shown}
+    stored = select(runs.c.id, runs.c.result).where(runs.c.id.in_(results)).with_for_update()
+    same = [id for id, result in connection.execute(stored).all() if result == results[id]]
+    connection.execute(update(runs).where(runs.c.id.in_(same)).values(reported=True))
 
 
 def add(connection: Connection, request: RunRequest, repo_id: int, pull: int | None, now: datetime) -> None:
