@@ -1,8 +1,12 @@
 """The merge queue's wiring. What it decides is tested in tests/policy, and kills in tests/chaos."""
 
+import itertools
+
 import pytest
 
 from bot.config.rules.schema import RULE_FILE
+from bot.github.errors import Unavailable
+from bot.service.landing.worker import LandingTurn
 from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
 from bot.store import audit
@@ -205,6 +209,21 @@ async def test_a_batch_clears_each_member_in_turn_with_no_read_but_the_checks_an
         if request.get("name") == "all" or request.get("variables", {}).get("number") == numbers[-1]
     ]
     assert (len(merges), steps) == (3, ["read", "success", "read"])
+
+
+async def test_a_batch_lands_although_every_second_read_of_a_member_fails(stage, monkeypatch):
+    await set_up(stage)
+    numbers = await open_each(stage, "a", "b", "c")
+    confirm, fails = LandingTurn.confirm, itertools.cycle([True, False])
+
+    async def unsteady(*arguments):
+        if next(fails):
+            raise Unavailable("GitHub answered 502")
+        return await confirm(*arguments)
+
+    monkeypatch.setattr(LandingTurn, "confirm", unsteady)
+    await queue_together(stage, numbers)
+    assert {"a", "b", "c"} <= files(stage) and await candidates(stage) == [numbers]
 
 
 async def test_a_job_that_no_pool_can_run_is_named_to_the_operator_until_it_is_changed(stage, chat):

@@ -10,13 +10,13 @@ from datetime import timedelta
 from functools import partial
 
 from bot.git import GitError
-from bot.github.errors import Unavailable
+from bot.github.errors import RateLimited, Unavailable
 from bot.mirror import Mirror, MirrorError
 from bot.model.queue import BaseChange, Candidate
 from bot.model.queue_records import Batch, Ticket
 from bot.model.records import ON_THE_BRANCH, Landing
 from bot.service.controls import pauses
-from bot.service.landing.worker import LandingTurn
+from bot.service.landing.worker import IsTested, LandingTurn
 from bot.service.pulls import tickets
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
@@ -26,6 +26,7 @@ from bot.service.sync.lookup import Mirrored
 from bot.text import queue as text
 
 LAG_SECONDS = 1.0
+MORE_READS = 3
 LONGEST_LAG = timedelta(minutes=2)
 """For this long after a landing, an older tip is taken for GitHub's lag, and not for a forced push."""
 
@@ -142,11 +143,26 @@ async def _has_tested_tree(branch: Branch, batch: Batch, tip: str, landed: int) 
     )
 
 
+async def _confirm(turn: LandingTurn, number: int, row: Landing, is_tested: IsTested) -> bool:
+    """Confirm a member, and read it again if a call fails.
+
+    A failure starts the batch over, so while some calls fail, a long batch would never get through them all.
+    """
+    for _ in range(MORE_READS):
+        try:
+            return await turn.confirm(number, row, is_tested)
+        except RateLimited:
+            raise
+        except Unavailable:
+            continue
+    return await turn.confirm(number, row, is_tested)
+
+
 async def _rest_is_ready(turn: LandingTurn, branch: Branch, batch: Batch, rows: Sequence[Landing]) -> bool:
     """Decide all but the first member afresh, so that none cuts the batch short once that has landed."""
     for index in range(1, len(rows)):
         is_tested = partial(_is_as_tested, branch, batch, index, ())
-        if not await turn.confirm(batch.candidate.numbers[index], rows[index], is_tested):
+        if not await _confirm(turn, batch.candidate.numbers[index], rows[index], is_tested):
             return False
     return True
 
