@@ -213,7 +213,7 @@ async def test_a_batch_clears_each_member_in_turn_with_no_read_but_the_checks_an
 
 async def test_a_batch_lands_although_every_second_read_of_a_member_fails(stage, monkeypatch):
     await set_up(stage)
-    numbers = await open_each(stage, "a", "b", "c")
+    numbers = await open_each(stage, "a", "b", "c", "d")
     confirm, fails = LandingTurn.confirm, itertools.cycle([True, False])
 
     async def unsteady(*arguments):
@@ -223,7 +223,9 @@ async def test_a_batch_lands_although_every_second_read_of_a_member_fails(stage,
 
     monkeypatch.setattr(LandingTurn, "confirm", unsteady)
     await queue_together(stage, numbers)
-    assert {"a", "b", "c"} <= files(stage) and await candidates(stage) == [numbers]
+    # The first lands on its own pass.
+    assert await candidates(stage) == [numbers[1:]]
+    assert {"a", "b", "c", "d"} <= files(stage)
 
 
 async def test_a_job_that_no_pool_can_run_is_named_to_the_operator_until_it_is_changed(stage, chat):
