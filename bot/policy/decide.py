@@ -6,6 +6,7 @@ from datetime import datetime
 from bot.config.rules.schema import Rules
 from bot.model.modes import FEATURES
 from bot.model.plan import Check, Label, Plan, Size
+from bot.model.records import ON_THE_BRANCH
 from bot.model.snapshot import Question, Snapshot
 from bot.model.turns import Cause
 from bot.policy import (
@@ -205,6 +206,9 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
 
     fought = [label for label in found.labels if labels.is_fought_over(ledger, label)]
     wanted = tuple(labels.styled(label, rules) for label in found.labels if label not in fought)
+    # Once the base has the head, git finds no diff, though GitHub may still show the pull request as open.
+    if pull.files == () and (done := ledger.head_landing()) and done.state in ON_THE_BRANCH:
+        wanted = ()
     notes = found.notes + pick_notes + restored.notes(ledger) + in_line.status_notes(ledger, found.gates)
     notes += [gates.label_fight(label.name) for label in fought]
     for act in ledger.why_asked:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.policy.story import ADMIN, COLLEAGUE, MAINTAINER, OUTSIDER, TRIAGER, Story
+from bot.model.records import Landing
+from tests.policy.story import ADMIN, COLLEAGUE, MAINTAINER, OUTSIDER, TRIAGER, Story, with_records
 
 JOB = 'jobs: {tests: {run: "true"}}\n'
 
@@ -137,3 +138,15 @@ def test_an_approved_change_is_held_until_after_a_release(lifter):
     pull.say(lifter, "/hold cancel")
     assert pull.merged
     assert "on hold" not in pull.labels
+
+
+@pytest.mark.parametrize(("state", "kept"), [("imported", True), ("landed", True), ("failed", False)])
+def test_labels_stay_when_the_diff_is_empty_because_the_head_has_landed(state, kept):
+    pull = Story('labels: {"area:core": {when: {paths: [core/]}}}')
+    before = pull.labels
+    assert "area:core" in before
+    pull._snapshot = with_records(
+        pull._snapshot, landings=(Landing(pull.head, "main", state, pull._snapshot.now),)
+    )
+    pull.change(files=(), file_count=0)
+    assert (pull.labels == before) == kept
