@@ -1,5 +1,6 @@
 """Moves a pull request's card on a project board."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cachetools
@@ -20,6 +21,8 @@ class _Board:
 
 # A board's ids rarely change. Where they have, the move is refused and they are read again.
 _boards: cachetools.TTLCache[tuple[Client, str, int, str], _Board] = cachetools.TTLCache(1000, 600)
+# Finding a card's id takes a write, so it is kept. The key is the client, the project and the pull request.
+_cards: cachetools.LRUCache[tuple[Client, str, str], str] = cachetools.LRUCache(10_000)
 
 
 async def _read(client: Client, owner: str, move: MoveCard) -> _Board:
@@ -35,12 +38,20 @@ async def _move(client: Client, board: _Board, node_id: str, move: MoveCard) -> 
         raise Refused(
             422, f"project {move.project} has no column {move.column!r} in its field {move.field!r}"
         )
+
+    async def set_column(item: str) -> None:
+        moved = await client.query(
+            queries.MOVE_CARD, project=board.project, item=item, field=board.field, option=option
+        )
+        confirmed(moved, "updateProjectV2ItemFieldValue")
+        _cards[key] = item
+
+    if item := _cards.pop(key := (client, board.project, node_id), None):
+        # Someone may have removed or archived the card since.
+        with suppress(Refused, Gone):
+            return await set_column(item)
     added = await client.query(queries.ADD_CARD, project=board.project, content=node_id)
-    item = confirmed(added, "addProjectV2ItemById")["item"]["id"]
-    moved = await client.query(
-        queries.MOVE_CARD, project=board.project, item=item, field=board.field, option=option
-    )
-    confirmed(moved, "updateProjectV2ItemFieldValue")
+    return await set_column(confirmed(added, "addProjectV2ItemById")["item"]["id"])
 
 
 async def move_card(client: Client, owner: str, node_id: str, move: MoveCard) -> None:

@@ -96,6 +96,9 @@ async def test_a_silent_pull_request_is_reminded_then_closed_and_a_reply_stops_t
     await stage.settle()
     assert await after(30) == (True, "open")
     assert await after(13) == (True, "open")
+    assert board.column(stage.repo, number) == "Assigned Reviewer"
+    # Someone removes the card, so the id that the bot has kept is no use.
+    board.items.clear()
     assert await after(2) == (True, "closed")
     assert ["It will be closed in 14 days" in reply for reply in await stage.replies(number)] == [
         True,
