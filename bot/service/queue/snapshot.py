@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import Gone
 from bot.model.candidate_branches import CandidateBranch
+from bot.model.pulls import Repo
 from bot.model.queue import (
     BaseChange,
     FailedPull,
@@ -64,14 +65,21 @@ class QueueEvaluation:
         return self.members[number].ticket or Ticket()
 
 
-async def read_branch(context: RepoContext, name: str, is_exported: bool) -> Branch | None:
-    """Read a base branch's tip, and the rules in force. None if there is no such branch."""
-    repo, tip = await context.reader.branch(name)
+async def read_branch(context: RepoContext, name: str, exported: Repo | None = None) -> Branch | None:
+    """Read a base branch's tip, and the rules in force. None if there is no such branch.
+
+    If only the mirror moves the branch, `exported` is the repository as this turn's lookup of the mirror read
+    it. Exports come later in the turn, so that read still has the default branch's tip.
+    """
+    if exported and exported.default_branch == name:
+        repo, tip = exported, exported.default_commit or None
+    else:
+        repo, tip = await context.reader.branch(name)
     if repo.id != context.known.id or repo.archived:
         raise Gone(f"{repo.name} is archived, or its name has passed to another repository")
     if tip is None:
         return None
-    return Branch(Clone(context, repo), name, tip, await rules_in_force(context, repo), is_exported)
+    return Branch(Clone(context, repo), name, tip, await rules_in_force(context, repo), bool(exported))
 
 
 def _queue_run(run: Run, tree: str, repeatable: bool) -> QueueRun:

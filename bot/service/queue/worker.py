@@ -77,7 +77,8 @@ class _Queue:
             # The bot was stopped while it landed this one, so first find out whether it did.
             if landing.state == "started" and await self.turn.land(number, landing, _never) is None:
                 return None
-        if (branch := await read_branch(self._context, self._base, bool(self._mirrored))) is None:
+        exported = self._mirrored.repo if self._mirrored else None
+        if (branch := await read_branch(self._context, self._base, exported)) is None:
             await self._db.run(effects.cancel_all, self._repo_id, self._base, text.BRANCH_GONE)
             await self._db.run(store.forget, self._repo_id, self._base)
             return None

@@ -53,7 +53,7 @@ async def observe_queues(context: RepoContext, modes: EffectiveModes) -> None:
     for base in (await db.run(queue_store.of_repo, repo_id)).keys() - waiting.keys():
         await db.run(queue_store.forget, repo_id, base)
     for base, members in waiting.items():
-        if branch := await read_branch(context, base, is_exported=False):
+        if branch := await read_branch(context, base):
             branch = replace(
                 branch, rulebook=await trial_rules(context, branch.clone.repo) or branch.rulebook
             )
