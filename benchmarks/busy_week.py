@@ -29,11 +29,11 @@ from bot.model.records import Records
 from bot.model.runs import FailedTest, Rehearsal, Run, RunRequest, RunResult
 from bot.model.scheduling import Capacity, PoolRequest, RunFingerprint, Usage, chip_hours
 from bot.model.snapshot import Snapshot
-from bot.policy import branch as branch_policy
-from bot.policy import reuse, scheduler
-from bot.policy.budgets import BudgetTracker
+from bot.policy.branches import runs as branch_policy
 from bot.policy.decide import decide
-from bot.policy.jobs import passed
+from bot.policy.runs import reuse, scheduler
+from bot.policy.runs.budgets import BudgetTracker
+from bot.policy.runs.jobs import passed
 
 MAINTAINER = Account(1001, "maintainer")
 POOL = {"runner": "kubernetes", "accelerators": ["v6e"], "repos": ["*"], "image": "ci@sha256:" + "0" * 64}

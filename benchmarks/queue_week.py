@@ -14,11 +14,20 @@ from busy_week_workload import Push, Story
 from bot.config.loader.patterns import matches
 from bot.config.rules.schema import Rules
 from bot.model.digests import digest
-from bot.model.queue import BaseChange, Diff, Member, Merge, Merged, QueuePlan, QueueRun, QueueSnapshot
+from bot.model.queue.decision import (
+    BaseChange,
+    Diff,
+    Member,
+    Merge,
+    Merged,
+    QueuePlan,
+    QueueRun,
+    QueueSnapshot,
+)
 from bot.model.runs import Rehearsal, RunRequest, RunResult
 from bot.model.subjects import QueueCandidate
-from bot.policy import branch as branch_policy
-from bot.policy.jobs import passed
+from bot.policy.branches import runs as branch_policy
+from bot.policy.runs.jobs import passed
 
 HOUR = timedelta(hours=1)
 REMEMBERED = timedelta(days=3)

@@ -6,7 +6,7 @@ pull request's own run, and throw a member out at its first failure.
 """
 
 from bot.config.rules.schema import Rules
-from bot.model.queue import Candidate, Merge, QueuePlan, QueueSnapshot, Removal, WantedRun
+from bot.model.queue.decision import Candidate, Merge, QueuePlan, QueueSnapshot, Removal, WantedRun
 
 ZUUL_WINDOW = 20
 

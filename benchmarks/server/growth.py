@@ -10,7 +10,7 @@ from benchmarks.server.memory import UNPACED, look_again
 from benchmarks.server.process import serve_crowd
 from benchmarks.server.recording import RULES, record
 from benchmarks.server.scene import staged
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import Database
 from tests.support import call_counts, history
 from tests.support.waiting import until
@@ -39,7 +39,7 @@ async def _events(crowd, server):
 async def _sweeps(crowd, server):
     with closing(Database.open(f"sqlite:///{server.database}")) as database:
         before = crowd.calls.total()
-        database.call(queue.make_due, queue.Key("sweep", crowd.repos[0].id))
+        database.call(work_queue.make_due, work_queue.Key("sweep", crowd.repos[0].id))
         await until(lambda: crowd.calls.total() > before, "the sweep")
         await crowd.quiet(0.4)
 

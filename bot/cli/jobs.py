@@ -24,7 +24,7 @@ from bot.jobs.kubernetes.preview import plain_server, preview
 from bot.jobs.request import Unrunnable
 from bot.jobs.workbench import OPERATORS_KEYS, Workbench
 from bot.model.runs import Run, RunResult
-from bot.policy import flakes
+from bot.policy.runs import flakes
 from bot.text.escape import one_line
 from bot.text.runs import describe, spell_benchmark
 

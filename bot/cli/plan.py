@@ -15,8 +15,8 @@ from bot.config.rules.inheritance import build_rules
 from bot.config.rules.schema import RULE_FILE
 from bot.git import GitError
 from bot.model.plan import Plan
+from bot.policy.commands.syntax import Command, read_commands
 from bot.policy.decide import decide
-from bot.policy.syntax import Command, read_commands
 from bot.service.pulls.offline import Case, ChangeDetails, case_from_git, load_case, rule_files
 from bot.text.escape import one_line
 from bot.text.phrases import count, plain

@@ -11,10 +11,10 @@ from bot.cli.output import json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.service.queue import views
 from bot.service.queue.views import QueueView, ShownCandidate
-from bot.text import queue as text
-from bot.text import queue_places as words
 from bot.text.escape import one_line
 from bot.text.phrases import count, plain
+from bot.text.queue import members as text
+from bot.text.queue import places as words
 from bot.text.scheduling import hours
 from bot.text.timeline import run_state
 

@@ -12,7 +12,7 @@ from bot.cli.output import CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.model.refs import StartOutcome
 from bot.model.runs import Run
-from bot.policy.manual import BadStart, parsed_inputs
+from bot.policy.branches.manual import BadStart, parsed_inputs
 from bot.service.controls import pauses
 from bot.service.runs import admin as run_admin
 from bot.service.runs import starts

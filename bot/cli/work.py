@@ -9,11 +9,11 @@ from bot.cli.operator import actor
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json
 from bot.cli.settings import existing_database
 from bot.service.controls import failing_work
-from bot.store import queue, replicas
-from bot.store.queue import Stuck
+from bot.store import replicas, work_queue
+from bot.store.work_queue import Stuck
 from bot.text.escape import one_line
 
-_NAME = re.compile(rf"({'|'.join(queue.KINDS)})(:[^\s#]+(#[0-9]+)?)?", re.IGNORECASE)
+_NAME = re.compile(rf"({'|'.join(work_queue.KINDS)})(:[^\s#]+(#[0-9]+)?)?", re.IGNORECASE)
 
 
 def _fields(one: Stuck) -> dict[str, object]:
@@ -42,7 +42,7 @@ def command() -> None:
 def list_failing(only_parked: bool, as_json: bool) -> None:
     """List work whose last attempt failed, the worst first, and work that is waiting for a git host."""
     with existing_database() as database:
-        found = [one for one in database.call(queue.failing) if one.parked or not only_parked]
+        found = [one for one in database.call(work_queue.failing) if one.parked or not only_parked]
     if as_json:
         print_json([_fields(one) for one in found])
         return

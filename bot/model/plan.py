@@ -11,7 +11,7 @@ from bot.model.modes import Feature
 from bot.model.people import Account
 from bot.model.problems import Place, Problem
 from bot.model.pulls import CheckStatus
-from bot.model.queue_records import Ticket
+from bot.model.queue.records import Ticket
 from bot.model.records import DecisionRecord, Grant, Hold, Landing, OutboxItem
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Question

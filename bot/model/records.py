@@ -8,9 +8,9 @@ from bot.model.cla import Listing, Signature
 from bot.model.modes import FEATURES, Feature
 from bot.model.people import Account
 from bot.model.picks import Pick, PickKind, PickRequest
-from bot.model.queue import Removal
-from bot.model.queue_places import PlaceInLine
-from bot.model.queue_records import Ticket
+from bot.model.queue.decision import Removal
+from bot.model.queue.places import PlaceInLine
+from bot.model.queue.records import Ticket
 from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.model.turns import Cause

@@ -7,20 +7,20 @@ from typing import Literal
 
 from bot.config.rules.cla import OutsideVerdict
 from bot.model.cla import Agreement, Listing, mail_domain
-from bot.model.decisions import AgreementCheckPlanned, AgreementCheckWritten, AgreementShown
+from bot.model.decisions.cla import AgreementCheckPlanned, AgreementCheckWritten, AgreementShown
 from bot.model.people import Account
 from bot.model.plan import Check, GateState, Label, Plan
 from bot.model.pulls import Identity
 from bot.model.records import DecisionRecord
 from bot.model.snapshot import Snapshot
 from bot.model.turns import Cause
-from bot.policy import pick_heads
+from bot.policy.checks.passes import written_for
 from bot.policy.conditions import outside_checks
 from bot.policy.difference import check_writes
 from bot.policy.findings import Findings, check_of, gate
 from bot.policy.inquiry import any_of
 from bot.policy.ledger import Ledger
-from bot.policy.passes import written_for
+from bot.policy.picks import pick_heads
 from bot.text import cla as text
 from bot.text import gates
 

@@ -9,38 +9,20 @@ from bot.model.plan import Check, Label, Plan, Size
 from bot.model.records import ON_THE_BRANCH
 from bot.model.snapshot import Question, Snapshot
 from bot.model.turns import Cause
-from bot.policy import (
-    acts,
-    answers,
-    cla,
-    closed_acts,
-    conflicts,
-    exports,
-    features,
-    feedback,
-    in_line,
-    jobs,
-    labels,
-    landed_open,
-    landing,
-    merge_groups,
-    people,
-    pick_heads,
-    picks,
-    restored,
-    review,
-    rights,
-    rule_file,
-    stacks,
-    stale,
-    trials,
-    trust,
-)
+from bot.policy import answers, cla, features, labels, people, restored, review, rule_file, stale, trust
+from bot.policy.checks import rights
+from bot.policy.commands import acts, closed_acts
 from bot.policy.conditions import OUTSIDE_CHECK_POLL, Facts
 from bot.policy.features import part
 from bot.policy.findings import Findings, gate
+from bot.policy.landing import conflicts, landed_open, landing, merge_groups, stacks
 from bot.policy.ledger import Ledger
+from bot.policy.picks import pick_heads, picks
+from bot.policy.queue import in_line
+from bot.policy.runs import jobs
+from bot.policy.runs import try_jobs as trials
 from bot.policy.size import measure, size_labels
+from bot.policy.sync import exports, feedback
 from bot.policy.turns import whose_turn
 from bot.text import gates, status
 

@@ -13,9 +13,9 @@ from bot.model.snapshot import Snapshot
 from bot.model.verdicts import StoredVerdicts
 from bot.model.wording import as_first_worded
 from bot.model.writes import AddLabels, DeleteComment, MoveCard, PutCheck, PutComment, RemoveLabel, Write
-from bot.policy import passes
+from bot.policy.checks import passes
+from bot.policy.checks.passes import CheckReport, is_green
 from bot.policy.labels import styled
-from bot.policy.passes import CheckReport, is_green
 from bot.text.escape import fit, one_line
 from bot.text.status import MARK_START, STATUS_MARK, carried_to_queue, outbox_mark
 

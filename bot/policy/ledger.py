@@ -8,7 +8,8 @@ from typing import Self
 
 from bot.config.rules.schema import Rules
 from bot.model.cla import Signature
-from bot.model.decisions import Decision, Doubt, Marker, Value
+from bot.model.decisions.acts import Doubt
+from bot.model.decisions.base import Decision, Marker, Value
 from bot.model.digests import digest
 from bot.model.modes import Feature
 from bot.model.people import Account

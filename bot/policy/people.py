@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.config.rules.schema import PeopleRule
-from bot.model.decisions import ChoosingRule, CommentPosted, PeopleChosen, PersonRefused
+from bot.model.decisions.people import ChoosingRule, CommentPosted, PeopleChosen, PersonRefused
 from bot.model.digests import Plain, digest
 from bot.policy.conditions import Facts
 from bot.policy.ledger import Ledger

@@ -10,14 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from bot.config.rules.schema import IMPORT_CHECK, Rules
-from bot.model.decisions import (
-    ActJudged,
-    CommentPosted,
-    Judgement,
-    PickHandled,
-    RestoreCompared,
-    RunCancelled,
-)
+from bot.model.decisions.acts import ActJudged, Judgement
+from bot.model.decisions.people import CommentPosted
+from bot.model.decisions.picks import PickHandled
+from bot.model.decisions.restores import RestoreCompared
+from bot.model.decisions.runs import RunCancelled
 from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.plan import Check, Plan
@@ -27,9 +24,9 @@ from bot.model.restores import STAND_IN, Restore, result_of
 from bot.model.runs import Run, RunResult
 from bot.model.snapshot import Snapshot
 from bot.model.subjects import PullHead
-from bot.policy import jobs
 from bot.policy.difference import check_writes
 from bot.policy.ledger import Ledger
+from bot.policy.runs import jobs
 from bot.text import restores as text
 
 Decide = Callable[[Snapshot, Rules], Plan]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from bot.config.rules.codeowners import owners_of
 from bot.config.rules.features import OWNERS_GATE
-from bot.model.decisions import ActJudged, ActOutcome
+from bot.model.decisions.acts import ActJudged, ActOutcome
 from bot.model.people import Account
 from bot.model.plan import Gate, Label
 from bot.model.pulls import Event

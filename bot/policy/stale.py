@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.model.decisions import AuthorsTurnBegan, AuthorsTurnEnded, StaleClosed, StaleReminded
+from bot.model.decisions.stale import AuthorsTurnBegan, AuthorsTurnEnded, StaleClosed, StaleReminded
 from bot.model.plan import Gate, Label
 from bot.model.turns import Cause
 from bot.policy.answers import owes_an_answer

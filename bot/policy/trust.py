@@ -5,13 +5,13 @@ from datetime import timedelta
 
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.schema import Rules
-from bot.model.decisions import AuthorTrust, RebaseCompared
+from bot.model.decisions.trust import AuthorTrust, RebaseCompared
 from bot.model.people import Account, Role
 from bot.model.pulls import Event
 from bot.model.records import Grant, GrantKind
-from bot.policy import pick_heads
 from bot.policy.inquiry import Inquiry, known
 from bot.policy.ledger import Ledger
+from bot.policy.picks import pick_heads
 from bot.text import gates, replies
 
 # Comparing an old commit with the head costs a fetch, so only the newest few are tried.

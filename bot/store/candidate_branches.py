@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, select, update
 
-from bot.model.candidate_branches import CandidateBranch
+from bot.model.queue.candidate_branches import CandidateBranch
 from bot.store import statements
 from bot.store.tables import candidate_branches
 

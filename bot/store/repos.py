@@ -7,10 +7,10 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from bot.model.modes import EffectiveModes
-from bot.store import prebuilt, queue
+from bot.store import prebuilt, work_queue
 from bot.store.database import insert
-from bot.store.queue import Key
 from bot.store.tables import private_signs, repos, standings
+from bot.store.work_queue import Key
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def remember(
         new.on_conflict_do_update(index_elements=["id"], set_=values | {"live_since": live_since})
     )
     if before and not listed:
-        queue.make_due(connection, Key("installations"))
+        work_queue.make_due(connection, Key("installations"))
 
 
 def retire_others(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.model.progress import Happening, Progress, Reasons
-from bot.model.queue import QueueRun
+from bot.model.queue.decision import QueueRun
 from bot.model.records import Grant, Hold, Landing
 from bot.model.runs import Run
 from bot.text.escape import code

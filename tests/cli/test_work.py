@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli.main import main
-from bot.store import audit, queue, replicas, repos
+from bot.store import audit, replicas, repos, work_queue
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from tests.policy.cases import START
 
 
@@ -18,11 +18,11 @@ def db(tmp_path, monkeypatch):
     monkeypatch.setenv("PULLWRIGHT_DATABASE_URL", url := f"sqlite:///{tmp_path}/store.db")
     with closing(Database.open(url)) as db:
         db.call(repos.remember, 1, "acme/library", 5, START)
-        for key, failures in [(Key("pull", 1, 7), queue.PARK_AFTER), (Key("installations"), 1)]:
-            db.call(queue.make_due, key, cause="the-delivery")
+        for key, failures in [(Key("pull", 1, 7), work_queue.PARK_AFTER), (Key("installations"), 1)]:
+            db.call(work_queue.make_due, key, cause="the-delivery")
             for _ in range(failures):
-                [claim], _ = db.call(queue.claim, [key.kind], "one", 1)
-                db.call(queue.release, claim, 0, "GitHub said \x1b[2J no")
+                [claim], _ = db.call(work_queue.claim, [key.kind], "one", 1)
+                db.call(work_queue.release, claim, 0, "GitHub said \x1b[2J no")
         yield db
 
 
@@ -57,7 +57,7 @@ def test_parked_work_is_listed_and_a_retry_of_it_is_audited(db):
 def test_a_bad_retry_changes_nothing(db, args, status, message):
     result = work("retry", *args)
     assert (result.exit_code, message in result.stderr) == (status, True)
-    assert len(db.call(queue.failing)) == 2
+    assert len(db.call(work_queue.failing)) == 2
 
 
 def test_live_replicas_are_listed(db):
@@ -67,9 +67,9 @@ def test_live_replicas_are_listed(db):
 
 
 def test_work_that_waits_for_a_git_host_is_listed_as_waiting(db):
-    db.call(queue.make_due, Key("land", 1))
-    [claim], _ = db.call(queue.claim, ["land"], "one", 1)
-    db.call(queue.note_stall, claim, "waiting for the git host of ssh://inside/mono", 10)
+    db.call(work_queue.make_due, Key("land", 1))
+    [claim], _ = db.call(work_queue.claim, ["land"], "one", 1)
+    db.call(work_queue.note_stall, claim, "waiting for the git host of ssh://inside/mono", 10)
     *_, state, why = work("list").stdout.splitlines()
     assert state.startswith("land:acme/library  waiting since") and why.endswith("ssh://inside/mono")
     assert work("retry", "land:acme/library").exit_code == 1

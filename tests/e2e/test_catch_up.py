@@ -10,7 +10,7 @@ from bot.model.restores import Restore
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
 from bot.store import deliveries
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from tests.support.handlers import handle
 from tests.support.jobs import rules
 from tests.support.on_postgres import on_postgres

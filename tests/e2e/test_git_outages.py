@@ -4,7 +4,7 @@ import pytest
 
 from bot.git import fetcher, repository
 from bot.service.runs import source
-from bot.store import queue
+from bot.store import work_queue
 from tests.support.jobs import reaches, rules, summary
 from tests.support.waiting import until
 
@@ -28,7 +28,7 @@ async def test_a_hold_is_taken_while_the_fetch_hangs_and_the_pass_ends_once_it_a
     await stage.push(number, {"core/new.py": "changed\n"}, start="upstream/main", force=True)
     await stage.say(stage.maintainer, number, "/hold", failing=True)
     assert "`/unhold`" in await stage.status(number)
-    [stuck] = await stage.service.db.run(queue.failing)
+    [stuck] = await stage.service.db.run(work_queue.failing)
     assert stuck.key.pull == number and "git host" in stuck.error
 
     stage.github.faults.clear()

@@ -17,7 +17,7 @@ from bot.model.plan import Label as PlannedLabel
 from bot.model.writes import AddLabels
 from bot.service.runtime.workers import TryAgain
 from bot.service.sync import store as sync_store
-from bot.store import queue, repos
+from bot.store import repos, work_queue
 from tests.support.handlers import handle
 from tests.support.jobs import Latch, reaches, rules
 from tests.support.on_postgres import on_postgres
@@ -43,7 +43,7 @@ async def measured(stage):
 
 
 async def sweep_installations(stage):
-    await stage.service.db.run(queue.make_due, queue.Key("installations"))
+    await stage.service.db.run(work_queue.make_due, work_queue.Key("installations"))
     stage.service.wake_workers()
     await stage.settle()
 
@@ -69,7 +69,7 @@ async def test_near_the_limit_gates_and_commands_go_on_and_cosmetics_come_after_
     assert (figures["installations_limited", "near"], figures["installations_limited", "at"]) == (1, 0)
     for name in ("deferred_total", "sweep"), ("lag_seconds_count", "pull"):
         assert figures[name] > before.get(name, 0)
-    assert 3000 < (await stage.service.db.run(queue.waits))["pull"] <= 3600
+    assert 3000 < (await stage.service.db.run(work_queue.waits))["pull"] <= 3600
 
     github.faults.skew_clock(3600)
     await stage.look_again("pull", number)
@@ -199,13 +199,13 @@ async def test_an_installation_that_cannot_be_listed_keeps_its_repositories_and_
     github.faults.expire_tokens()
     github.faults.fail("POST", "/access_tokens", 403, message="The organisation has an IP allow list")
     with pytest.raises(TryAgain, match="IP allow list"):
-        await handle(service, queue.Key("installations"))
+        await handle(service, work_queue.Key("installations"))
     assert [one.name for one in await service.db.run(repos.active)] == ["acme/library"]
 
     # A limit is no failure, so it does not lead to parking.
     github.faults.primary_rate_limit("GET", "/installation/repositories", reset_in=120)
     with pytest.raises(RateLimited):
-        await handle(service, queue.Key("installations"))
+        await handle(service, work_queue.Key("installations"))
 
 
 async def test_deleted_forks_and_users_and_an_ended_installation_leave_no_failing_work(stage):

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import Engine, event
 
 from bot.service.app.handlers import DUE_AT_START
-from bot.store import queue
+from bot.store import work_queue
 from tests.support import call_counts, history
 
 # Enough to tell a scan from one batch of pruning.
@@ -48,7 +48,7 @@ async def test_no_statement_reads_through_the_past(stage, most_steps):
     await stage.approve(number)
     assert await stage.merged(number)
     for key in DUE_AT_START:
-        await db.run(queue.make_due, key)
+        await db.run(work_queue.make_due, key)
     await stage.look_again()
     # Going through a row takes at least three steps.
     costly = [

@@ -15,7 +15,7 @@ from bot.config.settings.environment import read_settings
 from bot.service.app.lifecycle import open_service
 from bot.service.notifications import alerts
 from bot.service.runtime.leases import Lease, LeaseLost
-from bot.store import queue, tables
+from bot.store import tables, work_queue
 from tests.support.command import run_json
 from tests.support.controls import operate
 from tests.support.handlers import handle
@@ -25,7 +25,7 @@ from tests.support.postgres import shared_postgres
 from tests.support.stage import BOT, FOLDER
 
 TOKEN = "a-token-in-the-url"
-NOTIFY = queue.Key("notify")
+NOTIFY = work_queue.Key("notify")
 
 
 class Chat:
@@ -64,7 +64,7 @@ async def chat(tmp_path):
 async def look(stage):
     """Long enough later for any retry to be due."""
     stage.clock.ahead += 30
-    await stage.service.db.run(queue.make_due, NOTIFY)
+    await stage.service.db.run(work_queue.make_due, NOTIFY)
     stage.service.wake_workers()
     await stage.settle()
 
@@ -140,7 +140,7 @@ async def test_replicas_that_look_at_once_tell_once_whatever_an_older_one_was_se
         await asyncio.gather(
             *(s.db.run(alerts.check_alerts, newer.notifications, s.now()) for s in (one, other) * 3)
         )
-        (claim,), _ = await one.db.run(queue.claim, ["notify"], "slow replica", 1)
+        (claim,), _ = await one.db.run(work_queue.claim, ["notify"], "slow replica", 1)
         with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
             await handle(one, NOTIFY)
         assert chat.attempts == []
@@ -150,9 +150,9 @@ async def test_replicas_that_look_at_once_tell_once_whatever_an_older_one_was_se
 
 
 def park_something(connection):
-    queue.make_due(connection, NOTIFY)
+    work_queue.make_due(connection, NOTIFY)
     work = {"generation": 1, "due_at": 0, "leased_until": 0, "installation": 0, "error": "502"}
-    parked = {"kind": "prune", "repo_id": 0, "pull": 0, "failures": queue.PARK_AFTER}
+    parked = {"kind": "prune", "repo_id": 0, "pull": 0, "failures": work_queue.PARK_AFTER}
     connection.execute(tables.work.insert().values(**parked, **work))
 
 

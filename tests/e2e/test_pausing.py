@@ -14,7 +14,7 @@ from bot.service.pulls import landings
 from bot.service.runtime.leases import Lease, LeaseLost
 from bot.service.sync import store as sync_store
 from bot.service.sync.lookup import find_mirror
-from bot.store import queue, repos, tables
+from bot.store import repos, tables, work_queue
 from tests.support.controls import operate, trail
 from tests.support.jobs import rules, summary
 from tests.support.mirror_scene import SECRET, change_mirror_file, export, internal, public, scene
@@ -182,7 +182,7 @@ async def test_each_direction_of_a_mirror_stops_alone_and_its_lag_shows(scene, m
     with Lease(claim, 30, time.monotonic() - 31).in_force(), pytest.raises(LeaseLost):
         await mirrored.run("main", Mirror.export)
     assert stage.repo.tip("main") == exports[-1]
-    await stage.service.db.run(queue.release, claim, None)
+    await stage.service.db.run(work_queue.release, claim, None)
 
     await mirrored.run("main", Mirror.export)
     await stage.settle()
@@ -193,7 +193,7 @@ def lease_something(connection):
     """The database still names this holder, so only the holder's own clock can stop the push."""
     work = {"generation": 1, "due_at": 0, "leased_until": 0, "failures": 0, "installation": 0}
     connection.execute(tables.work.insert().values(kind="pushed", repo_id=1, pull=0, **work))
-    return queue.claim(connection, ["pushed"], "slow replica", 1)
+    return work_queue.claim(connection, ["pushed"], "slow replica", 1)
 
 
 async def test_a_mirror_in_shadow_pushes_nothing_and_still_shows_a_leak(scene):

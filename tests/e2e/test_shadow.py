@@ -14,7 +14,7 @@ from bot.service.app.handlers import controlled
 from bot.service.controls import modes
 from bot.service.pulls.snapshot import evaluate
 from bot.store import audit, repos, tables
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from tests.support.browser import fetch, start_with_sign_in, visiting
 from tests.support.jobs import Latch, branch_runs, reaches, rules
 from tests.support.stage import FOLDER, lines

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.service.landing import worker as landing_worker
-from bot.store import queue
+from bot.store import work_queue
 from tests.support.mirror_scene import internal, scene
 from tests.support.on_postgres import on_postgres
 from tests.support.waiting import until
@@ -98,7 +98,7 @@ async def test_a_stop_that_is_stored_after_the_last_decision_keeps_the_write_bac
             await stage.maintainer.comment(stage.repo, number, stop)
         else:
             await stage.colleague.review(stage.repo, number, "REQUEST_CHANGES")
-        await stage.service.db.run(queue.make_due, queue.Key("pull", stage.repo.id, number))
+        await stage.service.db.run(work_queue.make_due, work_queue.Key("pull", stage.repo.id, number))
         stage.service.wake_workers()
         await until(is_shown, shown)
 

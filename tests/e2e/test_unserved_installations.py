@@ -5,7 +5,7 @@ import yaml
 from sqlalchemy import select
 
 from bot.github.errors import Gone
-from bot.store import deliveries, queue, repos, tables
+from bot.store import deliveries, repos, tables, work_queue
 from tests.support.stage import FILES, RULE_FILE, lines
 
 RULES = "version: 1\njobs: {mine: {run: 'true'}}\n"
@@ -21,7 +21,7 @@ async def open_as_stranger(stage):
 
 
 async def run_now(stage, kind):
-    await stage.service.db.run(queue.make_due, queue.Key(kind))
+    await stage.service.db.run(work_queue.make_due, work_queue.Key(kind))
     stage.service.wake_workers()
     await stage.settle()
 

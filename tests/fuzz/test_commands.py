@@ -7,7 +7,7 @@ import nh3
 from cmarkgfm.cmark import Options
 from hypothesis import given
 
-from bot.policy.syntax import TooIntricate, find_commands, may_hold_commands, read_commands
+from bot.policy.commands.syntax import TooIntricate, find_commands, may_hold_commands, read_commands
 from tests.support.pieces import ODD, texts
 
 ASIDE = {"blockquote", "code", "pre", "details"}

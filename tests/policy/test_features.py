@@ -9,15 +9,16 @@ import pytest
 
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.features import SPECS, WITH_CHECKS
-from bot.model.decisions import AuthorsTurnBegan
+from bot.model.decisions.stale import AuthorsTurnBegan
 from bot.model.modes import FEATURES, EffectiveModes
 from bot.model.people import Account, Role
 from bot.model.pulls import Event, ReportedCheck
 from bot.model.records import Grant, GrantKind
 from bot.model.snapshot import Question
-from bot.policy import features, steps
-from bot.policy.comparison import compare
+from bot.policy import features
 from bot.policy.decide import decide
+from bot.policy.shadow import steps
+from bot.policy.shadow.comparison import compare
 from tests.policy.cases import AUTHOR, HEAD, START, rules_of, snapshot_of
 from tests.policy.story import with_pull, with_records
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model.decisions import PersonRefused
+from bot.model.decisions.people import PersonRefused
 from bot.policy.decide import decide
 from tests.policy.cases import START, rules_of, snapshot_of
 

@@ -13,7 +13,7 @@ from bot.model.runs import Run, RunResult
 from bot.model.snapshot import Question
 from bot.policy.decide import decide
 from bot.policy.difference import check_writes
-from bot.policy.jobs import run_check
+from bot.policy.runs.jobs import run_check
 from tests.policy.cases import AUTHOR, BOT, HEAD, START, rules_of, snapshot_of
 
 MAINTAINER = Account(2, "maintainer")

@@ -14,7 +14,7 @@ from bot.model.scheduling import Booking, Precedent, Wait
 from bot.model.snapshot import Proposal
 from bot.model.stacks import Parent
 from bot.model.turns import Cause
-from bot.policy import merge_waits
+from bot.policy.landing import merge_waits
 from bot.policy.progress import sum_up
 from bot.policy.turns import whose_turn
 from tests.policy.cases import BOT, HEAD, START

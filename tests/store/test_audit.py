@@ -19,7 +19,7 @@ from bot.service.notifications import alerts
 from bot.service.notifications import store as notice_store
 from bot.service.pulls import records
 from bot.service.sync import store as sync_store
-from bot.store import audit, queue, repos, tables
+from bot.store import audit, repos, tables, work_queue
 from bot.store.database import Database
 from tests.support.postgres import shared_postgres
 
@@ -77,9 +77,9 @@ def test_a_pause_puts_its_work_back_and_a_notice_is_stored_once(url):
         pause = Pause(Target("repo"), "admin", "Why", NOW)
         assert [db.call(pauses.put, pause) for _ in range(2)] == [True, False]
         assert db.call(pauses.stopping, 1, "landing") == pause
-        db.call(queue.make_due, queue.Key("pull", 1, 5), 3600)
+        db.call(work_queue.make_due, work_queue.Key("pull", 1, 5), 3600)
         assert [db.call(pauses.lift, pause.target, "admin", NOW) for _ in range(2)] == [True, False]
-        assert [claim.key.pull for claim in db.call(queue.claim, ["pull"], "one", 5)[0]] == [5]
+        assert [claim.key.pull for claim in db.call(work_queue.claim, ["pull"], "one", 5)[0]] == [5]
 
         db.call(sync_store.put_status, MirrorStatus(1, "main", NOW, Flow(fault=Fault("leak", "", "", NOW))))
         for _ in range(2):

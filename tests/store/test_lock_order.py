@@ -2,7 +2,7 @@ from contextlib import closing
 
 from sqlalchemy import event
 
-from bot.store import queue, replicas
+from bot.store import replicas, work_queue
 from bot.store.database import Database, LockOrder, at_commit
 
 
@@ -30,7 +30,7 @@ def test_queue_rows_are_locked_last(tmp_path):
 
     def work(connection):
         event.listen(connection, "before_cursor_execute", lambda *call: statements.append(call[2]))
-        queue.make_due(connection, queue.Key("pull", 1, 1))
+        work_queue.make_due(connection, work_queue.Key("pull", 1, 1))
         replicas.announce_change(connection, "rules")
 
     with closing(Database.open(f"sqlite:///{tmp_path}/bot.db")) as database:

@@ -13,9 +13,9 @@ from bot.model.cla import Agreement, Signature
 from bot.model.plan import Entries
 from bot.service.cla import signatures
 from bot.service.pulls import records
-from bot.store import engines, queue, replicas, repos, tables
+from bot.store import engines, replicas, repos, tables, work_queue
 from bot.store.database import Database, StoreError
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from tests.policy.cases import AUTHOR, START, snapshot_of
 from tests.store.test_store import KEY, claim
 from tests.support.postgres import shared_postgres
@@ -54,16 +54,16 @@ def someone_waits(connection):
 
 
 async def test_nobody_takes_a_row_in_the_middle_of_its_holders_transaction_yet_events_get_through(db):
-    db.call(queue.make_due, KEY)
+    db.call(work_queue.make_due, KEY)
     [held] = claim(db)
     db.call(lambda connection: connection.execute(update(tables.work).values(leased_until=1)))
-    task, go_on = await left_open(db, queue.has_lease, held)
-    await db.run_promptly(queue.make_due, KEY)
+    task, go_on = await left_open(db, work_queue.has_lease, held)
+    await db.run_promptly(work_queue.make_due, KEY)
     assert claim(db, "two") == []
     go_on.set()
     await task
     assert len(claim(db, "two")) == 1
-    assert not db.call(queue.has_lease, held)
+    assert not db.call(work_queue.has_lease, held)
 
 
 async def test_replicas_that_claim_and_make_due_in_any_order_share_the_work_and_never_deadlock(db):
@@ -72,10 +72,10 @@ async def test_replicas_that_claim_and_make_due_in_any_order_share_the_work_and_
     def make_due(connection, keys):
         attempts.append(1)
         for key in keys:
-            queue.make_due(connection, key)
+            work_queue.make_due(connection, key)
 
     await asyncio.gather(*(db.run(make_due, keys[::step]) for step in (1, -1) * 4))
-    rounds = await asyncio.gather(*(db.run(queue.claim, ["pull"], str(owner), 10) for owner in range(8)))
+    rounds = await asyncio.gather(*(db.run(work_queue.claim, ["pull"], str(owner), 10) for owner in range(8)))
     assert sorted(one.key for claims, _ in rounds for one in claims) == keys
     assert len(attempts) == 8
 
@@ -121,7 +121,7 @@ def test_a_transaction_whose_connection_is_cut_is_run_again(db):
 
     def cut_once(connection):
         attempts.append(1)
-        queue.make_due(connection, KEY)
+        work_queue.make_due(connection, KEY)
         if len(attempts) == 1:
             connection.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
 
@@ -148,9 +148,9 @@ async def test_a_signature_and_a_first_pass_that_overlap_do_not_miss_each_other(
 async def test_a_pass_that_will_see_an_event_cannot_begin_until_the_event_is_stored(db):
     def store_an_event(connection):
         del connection.info["postponed"]
-        queue.make_due(connection, KEY, cause="second")
+        work_queue.make_due(connection, KEY, cause="second")
 
-    db.call(queue.make_due, KEY, cause="first")
+    db.call(work_queue.make_due, KEY, cause="first")
     task, go_on = await left_open(db, store_an_event)
     assert claim(db) == []
     go_on.set()
@@ -160,11 +160,11 @@ async def test_a_pass_that_will_see_an_event_cannot_begin_until_the_event_is_sto
 
 async def test_an_event_that_waits_for_a_claim_to_be_stored_gets_a_pass_of_its_own(db):
     claims = []
-    db.call(queue.make_due, KEY, cause="first")
-    task, go_on = await left_open(db, lambda one: claims.extend(queue.claim(one, ["pull"], "one", 1)[0]))
-    event = asyncio.create_task(db.run(queue.make_due, KEY, cause="second"))
+    db.call(work_queue.make_due, KEY, cause="first")
+    task, go_on = await left_open(db, lambda one: claims.extend(work_queue.claim(one, ["pull"], "one", 1)[0]))
+    event = asyncio.create_task(db.run(work_queue.make_due, KEY, cause="second"))
     await until(lambda: db.run(someone_waits))
     go_on.set()
     await asyncio.gather(task, event)
-    db.call(queue.release, *claims, None)
+    db.call(work_queue.release, *claims, None)
     assert [one.cause for one in claim(db)] == ["second"]

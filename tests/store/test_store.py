@@ -18,9 +18,9 @@ from bot.model.runs import RunRequest
 from bot.service.cla import signatures
 from bot.service.pulls import landings, records
 from bot.service.pulls import store as pull_store
-from bot.store import deliveries, queue, repos, tables
+from bot.store import deliveries, repos, tables, work_queue
 from bot.store.database import Database, StoreError
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from tests.policy.cases import AUTHOR, HEAD, START, snapshot_of
 from tests.support.postgres import shared_postgres
 
@@ -47,7 +47,7 @@ def db(url):
 
 
 def claim(db, owner="one"):
-    return db.call(queue.claim, ["pull"], owner, 10)[0]
+    return db.call(work_queue.claim, ["pull"], owner, 10)[0]
 
 
 def test_the_migrations_make_exactly_the_tables_that_the_code_uses(db):
@@ -81,39 +81,39 @@ def test_sqlite_takes_the_write_lock_before_a_transaction_reads(tmp_path):
 
 def test_a_burst_is_one_claim_and_a_held_row_is_nobody_elses(db):
     for _ in range(20):
-        db.call(queue.make_due, KEY)
+        db.call(work_queue.make_due, KEY)
     [held] = claim(db)
     assert claim(db, "two") == []
-    db.call(queue.release, held, None)
+    db.call(work_queue.release, held, None)
     assert claim(db) == []
 
 
 def test_what_arrives_during_a_pass_gets_a_pass_of_its_own(db):
-    db.call(queue.make_due, KEY)
+    db.call(work_queue.make_due, KEY)
     [held] = claim(db)
-    db.call(queue.make_due, KEY)
-    db.call(queue.release, held, 3600)
+    db.call(work_queue.make_due, KEY)
+    db.call(work_queue.release, held, 3600)
     assert [again.key for again in claim(db)] == [KEY]
 
 
 def test_a_failed_pass_waits_unless_something_new_happens(db):
-    db.call(queue.make_due, KEY)
-    db.call(queue.release, claim(db)[0], 3600, "it failed")
-    claims, wait = db.call(queue.claim, ["pull"], "one", 10)
+    db.call(work_queue.make_due, KEY)
+    db.call(work_queue.release, claim(db)[0], 3600, "it failed")
+    claims, wait = db.call(work_queue.claim, ["pull"], "one", 10)
     assert (claims, round(wait, -2)) == ([], 3600)
-    assert db.call(queue.backlog) == {("pull", "failing"): 1}
-    db.call(queue.make_due, KEY)
+    assert db.call(work_queue.backlog) == {("pull", "failing"): 1}
+    db.call(work_queue.make_due, KEY)
     assert claim(db)[0].failures == 1
 
 
 def test_a_dead_holders_work_passes_on_and_it_can_no_longer_touch_it(db):
-    db.call(queue.make_due, KEY)
+    db.call(work_queue.make_due, KEY)
     [dead] = claim(db)
     db.call(lambda connection: connection.execute(update(tables.work).values(leased_until=1)))
     [alive] = claim(db, "two")
-    db.call(queue.release, dead, None)
-    assert not db.call(queue.renew, dead)
-    assert db.call(queue.renew, alive)
+    db.call(work_queue.release, dead, None)
+    assert not db.call(work_queue.renew, dead)
+    assert db.call(work_queue.renew, alive)
 
 
 def test_a_delivery_is_new_only_once(db):

@@ -7,7 +7,7 @@ from pathlib import Path
 from bot.config.rules.inheritance import NO_RULE_FILE, build_rules
 from bot.config.rules.reference import json_schema, key_table
 from bot.config.server import permissions
-from bot.policy.commands import help_table
+from bot.policy.commands.handlers import help_table
 
 ROOT = Path(__file__).parents[2]
 

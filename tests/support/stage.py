@@ -21,7 +21,7 @@ from bot.service.app.lifecycle import open_service
 from bot.service.runs import store as run_store
 from bot.service.runtime.replica import pause
 from bot.service.webhooks import bursts
-from bot.store import queue, tables
+from bot.store import tables, work_queue
 from bot.store.database import Database
 from bot.web.server import serving
 from tests.support.network import free_port
@@ -203,7 +203,7 @@ class Stage:
 
     async def look_again(self, kind="sweep", number=0, **how):
         """What the timer would bring about: a sweep, a mirror's poll ("land") or a wake-up ("pull")."""
-        await self.service.db.run(queue.make_due, queue.Key(kind, self.repo.id, number))
+        await self.service.db.run(work_queue.make_due, work_queue.Key(kind, self.repo.id, number))
         self.service.wake_workers()
         await self.settle(**how)
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.policy.syntax import find_commands
+from bot.policy.commands.syntax import find_commands
 from bot.text.escape import block, code, fit
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")

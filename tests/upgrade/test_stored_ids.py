@@ -28,7 +28,7 @@ from bot.model.writes import (
     Write,
     write_kind,
 )
-from bot.policy.branch import after_landing, on_schedule
+from bot.policy.branches.runs import after_landing, on_schedule
 from bot.policy.difference import check_writes, state_writes
 from bot.text import gates, status
 from tests.policy.cases import snapshot_of

@@ -18,7 +18,7 @@ from bot.model.modes import FEATURES, EffectiveModes
 from bot.service.controls import mode_store, pauses
 from bot.service.dashboard import queries as page_queries
 from bot.service.sync import store as sync_store
-from bot.store import audit, queue, repos
+from bot.store import audit, repos, work_queue
 from bot.store.database import StoreError
 from bot.web import query_queues
 from tests.policy.cases import START
@@ -316,7 +316,7 @@ async def test_a_browser_signs_in_shows_every_page_works_the_buttons_and_signs_o
         await page.get_by_text("You are signed out").wait_for()
         assert await page.context.cookies() == []
     assert complaints == []
-    assert not [one for one in await stage.service.db.run(queue.failing) if one.key.kind == "pull"]
+    assert not [one for one in await stage.service.db.run(work_queue.failing) if one.key.kind == "pull"]
     entries = await stage.service.db.run(lambda c: audit.page(c, actions=("pause", "resume", "retry")))
     assert [(one.action, one.actor_id) for one in entries] == [
         (action, scene.operator.id) for action in ("retry", "resume", "pause")

@@ -19,7 +19,7 @@ from bot.policy.culprits.breakages import (
     regressions,
 )
 from bot.policy.culprits.search import Search, Step, next_step
-from bot.policy.parts import deciding
+from bot.policy.runs.parts import deciding
 
 _SHORTEST_TIMEOUT = timedelta(minutes=1)
 _FLAKY_SHARE = 0.08

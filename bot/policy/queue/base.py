@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from bot.config.rules.jobs import JobRule
-from bot.model.queue import BaseState, FailedPull, QueueRun
+from bot.model.queue.decision import BaseState, FailedPull, QueueRun
 from bot.policy.queue.evidence import (
     STRIKES,
     Evidence,

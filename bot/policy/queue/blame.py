@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from bot.model.queue import BaseChange, Member, QueueRun, Removal
+from bot.model.queue.decision import BaseChange, Member, QueueRun, Removal
 from bot.policy.queue.base import Health
 from bot.policy.queue.evidence import (
     STRIKES,

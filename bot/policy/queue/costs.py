@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from bot.model.accelerators import UnknownAccelerator, lookup
-from bot.model.queue import Head, Member
+from bot.model.queue.decision import Head, Member
 from bot.model.scheduling import chip_hours
 from bot.policy.queue.evidence import Evidence, end_of, passed, really_passed
 

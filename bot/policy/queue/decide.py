@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Literal
 
 from bot.config.rules.schema import Rules
-from bot.model.queue import Candidate, Member, Position, Purpose, QueuePlan, QueueSnapshot, Removal
+from bot.model.queue.decision import Candidate, Member, Position, Purpose, QueuePlan, QueueSnapshot, Removal
 from bot.policy.queue import blame
 from bot.policy.queue.base import Base, Health, health_of, victims
 from bot.policy.queue.costs import Costs

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from bot.model.digests import digest
-from bot.model.queue import Candidate, Purpose, WantedRun
+from bot.model.queue.decision import Candidate, Purpose, WantedRun
 from bot.policy.queue.costs import Costs
 from bot.policy.queue.evidence import Evidence, is_live
 from bot.policy.queue.trial import Trial

@@ -9,7 +9,7 @@ from bot.config.loader.patterns import matches
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.back_off import exponential_wait
-from bot.model.queue import Diff, Head, Merge, Merged, QueueRun, QueueSnapshot
+from bot.model.queue.decision import Diff, Head, Merge, Merged, QueueRun, QueueSnapshot
 from bot.model.subjects import Trigger
 
 STRIKES = 2

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from bot.model.queue import Head, Member, Position, QueueRun, Removal
+from bot.model.queue.decision import Head, Member, Position, QueueRun, Removal
 from bot.policy.queue.base import Base
 from bot.policy.queue.evidence import LONGEST_WAIT, QUICK_ATTEMPTS, Evidence, back_off, end_of
 

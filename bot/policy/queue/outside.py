@@ -5,14 +5,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from bot.config.rules.queue import QueueRules
-from bot.model.candidate_branches import CandidateBranch
 from bot.model.digests import digest
 from bot.model.pulls import ReportedCheck
-from bot.model.queue import Head, QueuePlan, QueueRun
+from bot.model.queue.candidate_branches import CandidateBranch
+from bot.model.queue.decision import Head, QueuePlan, QueueRun
 from bot.model.runs import RunResult
 from bot.policy.conditions import NOT_RUN, PASSING, named_checks
 from bot.policy.queue.evidence import is_live
-from bot.text import outside_queue as text
+from bot.text.queue import outside as text
 
 PATIENCE = timedelta(minutes=10)
 """After this long with no sign of a check, people are told. The queue waits on until its timeout."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.model.queue import Position
-from bot.model.queue_places import MOST_AHEAD, PlaceInLine
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.decision import Position
+from bot.model.queue.places import MOST_AHEAD, PlaceInLine
+from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
 from bot.policy.queue.waits import wait_of
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 
-from bot.model.queue import Member, Position
+from bot.model.queue.decision import Member, Position
 from bot.policy.queue.costs import Costs
 from bot.policy.queue.evidence import Evidence
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from bot.model.queue import Candidate, Purpose, QueueRun
+from bot.model.queue.decision import Candidate, Purpose, QueueRun
 from bot.policy.queue.base import Health, speaks_for_base
 from bot.policy.queue.evidence import Evidence, is_live, passed, really_passed, trailing_failures
 from bot.policy.queue.line import Prefix

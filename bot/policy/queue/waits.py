@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from bot.config.rules.jobs import with_needs
 from bot.config.rules.schema import Rules
-from bot.model.queue import BaseState, Position, QueueRun, QueueSnapshot
+from bot.model.queue.decision import BaseState, Position, QueueRun, QueueSnapshot
 from bot.model.turns import Cause
-from bot.text import queue as text
+from bot.text.queue import members as text
 
 _REFUSED = {"operator": Cause.QUEUE_JOB_NOT_PROVIDED_FOR, "maintainer": Cause.QUEUE_JOB_MISCONFIGURED}
 

@@ -12,7 +12,7 @@ from bot.service.runtime.workers import Handler
 from bot.service.shadow import upkeep
 from bot.store import repos
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 
 def _before_work(connection: Connection, mode_control: ModeControl, key: Key) -> tuple[bool, Pause | None]:

@@ -15,7 +15,7 @@ from bot.github.limits import APIS, RESERVE, Cost
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import Clock
 from bot.service.sync import store as sync_store
-from bot.store import deliveries, queue, replicas
+from bot.store import deliveries, replicas, work_queue
 from bot.store.database import Database, StoreError
 
 Samples = Mapping[tuple[str, ...], float]
@@ -46,11 +46,13 @@ def _of_github(app: App) -> Iterator[GaugeMetricFamily]:
 
 
 def _of_queue(connection: Connection, now: datetime) -> Iterator[GaugeMetricFamily]:
-    counts, waits = queue.backlog(connection), queue.oldest_due(connection)
+    counts, waits = work_queue.backlog(connection), work_queue.oldest_due(connection)
     states = ("due", "failing", "parked")
-    backlog: Samples = {(kind, one): counts.get((kind, one), 0) for kind in queue.KINDS for one in states}
+    backlog: Samples = {
+        (kind, one): counts.get((kind, one), 0) for kind in work_queue.KINDS for one in states
+    }
     yield _gauge("backlog", "Work that is due now, failing or parked.", ["kind", "state"], backlog)
-    oldest: Samples = {(kind,): waits.get(kind, 0) for kind in queue.KINDS}
+    oldest: Samples = {(kind,): waits.get(kind, 0) for kind in work_queue.KINDS}
     yield _gauge("oldest_due_seconds", "How long due work has waited for a worker.", ["kind"], oldest)
     mark = deliveries.catch_up_mark(connection)
     age = _age(now, [mark.read_to] if mark else [])

@@ -20,7 +20,7 @@ from bot.service.reconcile.pull import LabelCache, reconcile
 from bot.service.runs.loop import RunLoop
 from bot.service.runtime.workers import Handler
 from bot.service.webhooks.catch_up import catch_up_deliveries
-from bot.store.queue import Key, Kind
+from bot.store.work_queue import Key, Kind
 
 # The work that no event starts. Each handler returns when it is due again.
 DUE_AT_START = (Key("installations"), Key("catch_up"), Key("runs"), Key("notify"), Key("prune"))

@@ -18,8 +18,8 @@ from bot.service.sync.errors import ErrorCollector
 from bot.service.sync.worker import look_up_mirror, sync_mirror
 from bot.store import repos
 from bot.store.database import Database
-from bot.store.queue import Key
 from bot.store.tables import work
+from bot.store.work_queue import Key
 
 
 def _failures_in_a_row(connection: Connection, key: Key) -> int:

@@ -19,7 +19,7 @@ from bot.service.app.service import Service
 from bot.service.runs.journal import open_runners
 from bot.service.runtime.replica import stall_seconds
 from bot.service.runtime.workers import Workers
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import Database
 
 # Python's own pool has five threads on one core, and git holds one for as long as a host keeps it waiting.
@@ -63,7 +63,7 @@ async def working(service: Service) -> AsyncIterator[Runners]:
         pools,
     )
     for key in DUE_AT_START:
-        await service.db.run(queue.make_due, key)
+        await service.db.run(work_queue.make_due, key)
     async with service.replica.registered():
         tasks = [
             asyncio.create_task(workers.run()),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.config.settings.environment import Settings
 from bot.service.runtime.replica import Replica
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import Database, StoreError, address
 
 # More than a batch of deliveries adds to the database.
@@ -38,7 +38,7 @@ async def obstacle(db: Database, settings: Settings, replica: Replica) -> str | 
     if not await asyncio.to_thread(all, map(_can_write, _folders(settings))):
         return "The disk is full, or cannot be written."
     try:
-        await db.run_promptly(queue.waits)
+        await db.run_promptly(work_queue.waits)
     except StoreError:
         return "The database does not answer."
     return None if await replica.can_store() else "The database cannot be written."

@@ -17,7 +17,7 @@ from bot.service.runs import recovery
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import Clock
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from bot.text.restores import NOT_COMPARED
 
 log = structlog.get_logger()

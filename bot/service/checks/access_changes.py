@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from bot.model.deliveries import Delivery
 from bot.service.checks import store as verdict_store
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 # The actions of each event that can take a role or a team's membership away.
 LOSSES = {

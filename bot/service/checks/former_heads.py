@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from bot.github.errors import Gone, Refused
 from bot.model.runs import Run
 from bot.model.writes import PutCheck
-from bot.policy.former_heads import closing_writes
+from bot.policy.checks.former_heads import closing_writes
 from bot.service.checks import store as verdict_store
 from bot.service.pulls import former_heads
 from bot.service.pulls.snapshot import Evaluation

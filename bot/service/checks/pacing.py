@@ -5,8 +5,8 @@ from collections.abc import Collection
 from sqlalchemy import Connection
 
 from bot.service.checks import store as verdict_store
-from bot.store import queue
-from bot.store.queue import Key
+from bot.store import work_queue
+from bot.store.work_queue import Key
 
 # A backlog is spread out, so that it leaves most of GitHub's hourly budget to what people do meanwhile.
 UNPACED = 20
@@ -21,4 +21,4 @@ def make_due_paced(connection: Connection, repo_id: int, numbers: Collection[int
     approved = verdict_store.rights_read(connection, repo_id) if len(numbers) > UNPACED else {}
     for position, number in enumerate(sorted(numbers, key=lambda one: (one in approved, one), reverse=True)):
         delay = wait + max(0, position - UNPACED) * PACE_SECONDS
-        queue.make_due(connection, Key("pull", repo_id, number), delay)
+        work_queue.make_due(connection, Key("pull", repo_id, number), delay)

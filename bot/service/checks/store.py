@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import Connection, and_, bindparam, delete, null, or_, select, union_all, update
 
 from bot.model.verdicts import Verdicts
-from bot.store import prebuilt, queue, statements
+from bot.store import prebuilt, statements, work_queue
 from bot.store.database import advisory_lock
 from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import check_verdicts, pulls, repos
@@ -49,7 +49,7 @@ def wake_others(connection: Connection, repo_id: int, pull: int, commit: str) ->
     """Make the other open pull requests on a commit due, since their checks may have waited for this one."""
     for other, _ in connection.execute(_ON_COMMIT, {"repo_id": repo_id, "commit": commit}).all():
         if other != pull:
-            queue.make_due(connection, queue.Key("pull", repo_id, other))
+            work_queue.make_due(connection, work_queue.Key("pull", repo_id, other))
 
 
 def forget(connection: Connection, repo_id: int, pull: int) -> None:

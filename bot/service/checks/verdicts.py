@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from bot.model.verdicts import StoredVerdicts, Verdicts
-from bot.policy import passes
+from bot.policy.checks import passes
 from bot.service.checks import store as verdict_store
 from bot.service.pulls import former_heads
 from bot.service.pulls.snapshot import Evaluation
-from bot.store import queue
-from bot.store.queue import Key
+from bot.store import work_queue
+from bot.store.work_queue import Key
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def record(connection: Connection, seen: Evaluation, lagging: bool) -> Recorded:
     for other in before.others:
         # An unreadable one may have been closed since, which only its own work can find out.
         if other.state != "decided":
-            queue.make_due(connection, Key("pull", repo_id, other.pull))
+            work_queue.make_due(connection, Key("pull", repo_id, other.pull))
     return Recorded(before, now, former_heads.of_pull(connection, repo_id, pull.number))
 
 
@@ -89,8 +89,8 @@ def follow_up(
     if others and complete:
         verdict_store.put(connection, repo_id, passes.after_reporting(now, seen.plan))
     if others and (wrote or _results(before.own) != _results(now)):
-        queue.make_due(connection, Key("pull", repo_id, now.pull))
+        work_queue.make_due(connection, Key("pull", repo_id, now.pull))
     for other in others if wrote else ():
         # The other pull request's check explains the wait better than ours, which only names it.
         if any(now.passes(name) and not other.passes(name) for name in now.checks):
-            queue.make_due(connection, Key("pull", repo_id, other.pull))
+            work_queue.make_due(connection, Key("pull", repo_id, other.pull))

@@ -13,7 +13,7 @@ from bot.github.check_writer import CheckWriter
 from bot.github.errors import GitHubError, Gone, OverLimit, RateLimited, Refused
 from bot.model.pulls import ReportedCheck
 from bot.model.verdicts import Verdicts
-from bot.policy import passes
+from bot.policy.checks import passes
 from bot.policy.difference import put_check
 from bot.service.checks import store as verdict_store
 from bot.service.checks.pacing import make_due_paced
@@ -23,8 +23,8 @@ from bot.service.runtime import metrics
 from bot.service.runtime.context import RepoContext, RepoContexts
 from bot.store import deliveries, repos
 from bot.store.database import Database
-from bot.store.queue import Key
-from bot.store.queue.failures import failures_in_a_row
+from bot.store.work_queue import Key
+from bot.store.work_queue.failures import failures_in_a_row
 from bot.text import passes as text
 from bot.text.gates import Words
 

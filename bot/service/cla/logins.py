@@ -13,13 +13,13 @@ from bot.github.errors import Gone
 from bot.model.cla import SignatureEntry
 from bot.model.people import Account
 from bot.service.cla import rechecks
-from bot.store import queue, repos
+from bot.store import repos, work_queue
 from bot.store.database import Database
 from bot.store.statements import insert_rows
 from bot.store.tables import claims, people, signatures
 
 # The queue's key for this work: a sweep that names no repository.
-BINDING = queue.Key("sweep")
+BINDING = work_queue.Key("sweep")
 _PENDING = claims.c.state == "pending"
 _RESOLVE = update(claims).where(claims.c.entry == bindparam("key"), claims.c.account_id.is_(None))
 _JOINED = signatures.outerjoin(claims, claims.c.entry == signatures.c.id)
@@ -48,7 +48,7 @@ def add(connection: Connection, entries: Iterable[SignatureEntry]) -> None:
 
 def make_due_if_pending(connection: Connection) -> None:
     if connection.scalar(select(claims.c.entry).where(_PENDING).limit(1)):
-        queue.make_due(connection, BINDING)
+        work_queue.make_due(connection, BINDING)
 
 
 def pending_for(connection: Connection, accounts: Collection[Account]) -> tuple[tuple[str, str], ...]:

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
 from bot.model.cla import mail_domain
 from bot.model.pulls import Pull
-from bot.store import queue, statements
+from bot.store import statements, work_queue
 from bot.store.database import advisory_lock
 from bot.store.tables import people
 
@@ -36,12 +36,12 @@ def note(connection: Connection, repo_id: int, pull: Pull) -> None:
     statements.add_new(connection, people, [key | {"part": part, "person": one} for part, one in parts])
 
 
-def _wake(connection: Connection, which: ColumnElement[bool], but: queue.Key | None = None) -> None:
+def _wake(connection: Connection, which: ColumnElement[bool], but: work_queue.Key | None = None) -> None:
     lock_signers(connection)
     query = select(people.c.repo_id, people.c.pull).where(which).distinct().order_by(people.c.pull.desc())
-    keys = [key for row in connection.execute(query).all() if (key := queue.Key("pull", *row)) != but]
+    keys = [key for row in connection.execute(query).all() if (key := work_queue.Key("pull", *row)) != but]
     for position, key in enumerate(keys):
-        queue.make_due(connection, key, max(0, position - _UNPACED) * _PACE_SECONDS)
+        work_queue.make_due(connection, key, max(0, position - _UNPACED) * _PACE_SECONDS)
 
 
 def wake_for(
@@ -49,7 +49,7 @@ def wake_for(
     ids: Collection[int] = (),
     logins: Collection[str] = (),
     domains: Collection[str] = (),
-    but: queue.Key | None = None,
+    but: work_queue.Key | None = None,
 ) -> None:
     """Queue the open pull requests that involve any of these people or domains, except `but`."""
     parts = {"signer": [str(id) for id in ids], LOGIN: list(logins), _DOMAIN: list(domains)}

@@ -19,9 +19,9 @@ from bot.model.people import Account
 from bot.service.cla import agreements, logins, rechecks
 from bot.store import tables
 from bot.store.database import advisory_lock
-from bot.store.queue import Key
 from bot.store.statements import insert_rows
 from bot.store.tables import signatures, signer_details
+from bot.store.work_queue import Key
 
 _STORED = ("id", "agreement", "action", "login", "account_id", "at", "version", "sha256", "evidence",
            "imported_at")  # fmt: skip

@@ -16,10 +16,10 @@ from bot.service.controls import mode_store
 from bot.service.runtime.context import Clock
 from bot.service.runtime.guards import checked, without
 from bot.service.runtime.workers import TryAgain
-from bot.store import audit, queue, replicas, repos
+from bot.store import audit, replicas, repos, work_queue
 from bot.store.database import Database
-from bot.store.queue import Key
 from bot.store.repos import KnownRepo
+from bot.store.work_queue import Key
 from bot.text import shadow as text
 
 log = structlog.get_logger()
@@ -51,7 +51,7 @@ def following(stored: EffectiveModes, entry: RepoModes, now: datetime) -> Effect
 def _reconcile_all_again(connection: Connection, repo_id: int) -> None:
     """Queue a sweep that treats the rules as changed, and so makes every open pull request due."""
     repos.set_swept_rules(connection, repo_id, "")
-    queue.make_due(connection, Key("sweep", repo_id))
+    work_queue.make_due(connection, Key("sweep", repo_id))
 
 
 def change(

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, select
 
 from bot.model.controls import EVERY_REPO, AuditEntry, Part, Pause, Pauses, Target
 from bot.service.runtime.guards import checked
-from bot.store import audit, prebuilt, queue, repos, statements
+from bot.store import audit, prebuilt, repos, statements, work_queue
 from bot.store.database import Database, insert
 from bot.store.tables import known_pools, pauses, work
 from bot.text import pauses as text
@@ -40,10 +40,10 @@ def _row(target: Target) -> ColumnElement[bool]:
 def _wake_affected_work(connection: Connection, target: Target) -> None:
     """Wake the run loop and the landings, so that they show or clear the pause's reason."""
     if target.part in ("repo", "pool"):
-        queue.make_due(connection, queue.Key("runs"))
+        work_queue.make_due(connection, work_queue.Key("runs"))
     if target.part != "pool":
         for id in [target.repo_id] if target.repo_id else sorted(one.id for one in repos.active(connection)):
-            queue.make_due(connection, queue.Key("land", id))
+            work_queue.make_due(connection, work_queue.Key("land", id))
 
 
 def _wake_put_off(connection: Connection, repo_id: int) -> None:
@@ -51,7 +51,7 @@ def _wake_put_off(connection: Connection, repo_id: int) -> None:
     of_repo = work.c.repo_id != 0 if repo_id == EVERY_REPO else work.c.repo_id == repo_id
     keys = (work.c.kind, work.c.repo_id, work.c.pull)
     for row in connection.execute(select(*keys).where(of_repo).order_by(*keys)).all():
-        queue.make_due(connection, queue.Key(*row))
+        work_queue.make_due(connection, work_queue.Key(*row))
 
 
 def _entry(action: str, target: Target, actor: str, actor_id: int | None, now: datetime) -> AuditEntry:

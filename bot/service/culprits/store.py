@@ -11,7 +11,7 @@ from bot.model.culprits import Finding, Hunt
 from bot.model.runs import Run, RunRequest
 from bot.service.runs import store as run_store
 from bot.service.runs.store import NO_PART
-from bot.store import queue, statements
+from bot.store import statements, work_queue
 from bot.store.tables import audit, hunts, landings, runs, trials
 
 MOST_HUNTS = 500
@@ -101,7 +101,7 @@ def show(connection: Connection, run: Run, finding: Finding) -> None:
     if run.result and run.result.culprit != finding:
         changed = {"result": replace(run.result, culprit=finding), "reported": False}
         connection.execute(update(runs).where(runs.c.id == run.request.id).values(changed))
-        queue.make_due(connection, queue.Key("branch", run.repo_id))
+        work_queue.make_due(connection, work_queue.Key("branch", run.repo_id))
 
 
 def landed_with(connection: Connection, repo_id: int, branch: str, commit: str) -> list[int]:

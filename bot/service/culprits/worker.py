@@ -19,7 +19,7 @@ from bot.model.records import OutboxItem
 from bot.model.runs import Run
 from bot.policy.culprits.breakages import Breakage, Standing, repeats, standing
 from bot.policy.culprits.hunts import HuntPlan, HuntSnapshot, decide_hunt, is_wanted
-from bot.policy.jobs import passed
+from bot.policy.runs.jobs import passed
 from bot.service.controls.modes import ModeControl
 from bot.service.culprits import store
 from bot.service.picks.requests import request_revert
@@ -29,9 +29,9 @@ from bot.service.runs import store as run_store
 from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.rules import rules_in_force
 from bot.service.runtime.wakeup import Wakeup
-from bot.store import queue, repos
+from bot.store import repos, work_queue
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from bot.text import culprits as text
 
 MOST_COMMITS = 1000
@@ -97,7 +97,7 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
         elif live and hunt.red_run not in _standing(connection, red, hunts).red_runs:
             for run in live:
                 run_store.cancel(connection, run.request.id, text.NO_LONGER_NEEDED)
-            queue.make_due(connection, Key("runs"))
+            work_queue.make_due(connection, Key("runs"))
         elif not live and hunt.red_commit not in taken:
             ready.append(hunt)
         # Jobs that broke together take turns, since the first one's culprit is where the others look first.
@@ -176,7 +176,7 @@ async def _step(context: RepoContext, repo: Repo, rules: Rules, hunt: Hunt, can_
         if finding.ending:
             store.end(connection, hunt, finding, now)
             store.show(connection, red, finding)
-            queue.make_due(connection, Key("notify"))
+            work_queue.make_due(connection, Key("notify"))
         else:
             store.show(connection, red, hunt.finding)
         if finding.pull:

@@ -9,10 +9,10 @@ from bot.service.controls import pauses
 from bot.service.dashboard import queries
 from bot.service.dashboard.access import Access
 from bot.service.dashboard.heading import RepoHeading, repo_heading
-from bot.store import audit, queue, replicas, repos
-from bot.store.queue import Stuck
+from bot.store import audit, replicas, repos, work_queue
 from bot.store.replicas import LiveReplica
 from bot.store.repos import KnownRepo
+from bot.store.work_queue import Stuck
 
 SHOWN_FAILURES, ENTRIES_A_PAGE = 100, 50
 _FILTERS = {
@@ -44,12 +44,12 @@ class Overview:
 
 def overview(connection: Connection) -> Overview:
     backlog = dict.fromkeys(("due", "failing", "parked"), 0)
-    for (_, state), count in queue.backlog(connection).items():
+    for (_, state), count in work_queue.backlog(connection).items():
         backlog[state] += count
     return Overview(
-        stuck=queue.failing(connection, SHOWN_FAILURES),
+        stuck=work_queue.failing(connection, SHOWN_FAILURES),
         backlog=backlog,
-        longest_wait=max(queue.oldest_due(connection).values(), default=0),
+        longest_wait=max(work_queue.oldest_due(connection).values(), default=0),
         paused=pauses.read(connection).all,
         replicas=replicas.live(connection),
         names=repos.names(connection),

@@ -8,8 +8,8 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from bot.model.flakes import Report
-from bot.policy import flakes
-from bot.policy.flakes import FlakyTest, Outcome, Quarantine
+from bot.policy.runs import flakes
+from bot.policy.runs.flakes import FlakyTest, Outcome, Quarantine
 from bot.service.dashboard.access import Access
 from bot.service.dashboard.heading import RepoHeading, repo_heading
 from bot.service.dashboard.paging import Page

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from bot.model.queue_places import PlaceInLine
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.places import PlaceInLine
+from bot.model.queue.records import QueueRecord
 from bot.service.dashboard.access import Access, View
 from bot.service.dashboard.heading import RepoHeading, repo_heading
 from bot.service.dashboard.paging import Page

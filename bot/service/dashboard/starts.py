@@ -9,7 +9,8 @@ from bot.model.people import Account
 from bot.model.refs import ManualStart, StartOutcome
 from bot.model.runs import Run
 from bot.model.snapshot import Answer
-from bot.policy import manual, trust
+from bot.policy import trust
+from bot.policy.branches import manual
 from bot.policy.inquiry import Inquiry
 from bot.service.dashboard.access import Access
 from bot.service.dashboard.heading import RepoHeading, repo_heading

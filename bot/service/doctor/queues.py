@@ -4,13 +4,13 @@ from bot.config.rules.jobs import with_needs
 from bot.config.rules.schema import Rules
 from bot.github import inspection
 from bot.github.errors import Refused
-from bot.model.candidate_branches import PREFIX
 from bot.model.pulls import Repo
-from bot.policy.merge_groups import unrequired
-from bot.policy.queueing import queue_jobs
+from bot.model.queue.candidate_branches import PREFIX
+from bot.policy.landing.merge_groups import unrequired
+from bot.policy.queue.queueing import queue_jobs
 from bot.service.doctor.finding import Finding
 from bot.service.runtime.context import RepoContext
-from bot.text.outside_queue import not_required
+from bot.text.queue.outside import not_required
 
 # A candidate is one unsigned commit that no check has seen, on a branch that is created and then deleted.
 _FATAL = {"creation", "deletion", "merge_queue", "required_signatures"}

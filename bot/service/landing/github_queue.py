@@ -9,15 +9,15 @@ from bot.model.controls import AuditEntry
 from bot.model.pulls import Pull
 from bot.model.records import Landing
 from bot.policy.lag import ApiLag
-from bot.policy.merge_groups import LAG, next_move, unrequired
-from bot.policy.queueing import queue_jobs
+from bot.policy.landing.merge_groups import LAG, next_move, unrequired
+from bot.policy.queue.queueing import queue_jobs
 from bot.service.controls import modes, pauses
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.runtime.context import RepoContext, RepoContexts
-from bot.store import audit, queue, repos
+from bot.store import audit, repos, work_queue
 from bot.store.database import Database
-from bot.text import outside_queue as text
+from bot.text.queue import outside as text
 
 
 async def objection(context: RepoContext, seen: Evaluation) -> str:
@@ -35,13 +35,13 @@ def wake_if_paused(connection: Connection, repo_id: int) -> None:
     """During a pause, have the pull requests taken out that GitHub would go on to merge."""
     enqueued = landings.in_state(connection, repo_id, ["enqueued"])
     for number, _ in enqueued if enqueued and pauses.stopping(connection, repo_id, "landing") else ():
-        queue.make_due(connection, queue.Key("pull", repo_id, number))
+        work_queue.make_due(connection, work_queue.Key("pull", repo_id, number))
 
 
 def _store(connection: Connection, repo_id: int, number: int, landing: Landing) -> None:
     landings.report(connection, repo_id, number, landing)
     if landing.state == "wanted":
-        queue.make_due(connection, queue.Key("land", repo_id))
+        work_queue.make_due(connection, work_queue.Key("land", repo_id))
 
 
 async def _take_out(context: RepoContext, pull: Pull, why: str) -> bool:
@@ -89,7 +89,7 @@ async def take_all_out(context: RepoContext) -> None:
         await db.run(_store, repo_id, number, left)
 
 
-async def leave_while_off(db: Database, contexts: RepoContexts, key: queue.Key) -> None:
+async def leave_while_off(db: Database, contexts: RepoContexts, key: work_queue.Key) -> None:
     """Do that for a repository whose features are all off."""
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return

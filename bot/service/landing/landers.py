@@ -17,7 +17,7 @@ from bot.mirror.conflicts import NeedsSettling
 from bot.model.pulls import Pull, Repo
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
 from bot.model.turns import Cause
-from bot.policy import merge_waits
+from bot.policy.landing import merge_waits
 from bot.service.runtime.context import RepoContext
 from bot.service.sync.lookup import Mirrored
 from bot.text import merging

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection, select
 
-from bot.model.decisions import OBJECTION, ActJudged
+from bot.model.decisions.acts import OBJECTION, ActJudged
 from bot.service.pulls import store as pull_store
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.runtime.guards import checked

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from bot.github import merging
 from bot.github.app import repo_parts
-from bot.policy import merge_waits
 from bot.policy.lag import ApiLag
+from bot.policy.landing import merge_waits
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.runtime.context import RepoContext
-from bot.store import queue
+from bot.store import work_queue
 
 
 async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float | None:
@@ -19,7 +19,7 @@ async def follow(context: RepoContext, seen: Evaluation, lag: ApiLag) -> float |
     landing = next(own, None)
     if landing and landing.state == "wanted" and landing.ticket and landing.ticket.cleared_at:
         # The merge queue waits for the check that this reconcile has just written.
-        await context.db.run(queue.make_due, queue.Key("land", snapshot.repo.id))
+        await context.db.run(work_queue.make_due, work_queue.Key("land", snapshot.repo.id))
     if landing is None or landing.state != "waiting" or seen.plan.entries.landing or lag:
         return None
     if not seen.modes.is_live("landing") or (pull.state == "open" and not seen.plan.ready):

@@ -33,7 +33,7 @@ from bot.service.sync.lookup import Mirrored, MirrorLookup
 from bot.service.sync.status import SyncResult
 from bot.store import audit
 from bot.text import mirror as text
-from bot.text.queue import MERGED_BY_HAND
+from bot.text.queue.members import MERGED_BY_HAND
 
 log = structlog.get_logger()
 IsTested = Callable[[Evaluation], Awaitable[bool]]

@@ -20,10 +20,10 @@ from bot.service.queue import store as queue_store
 from bot.service.runs import store as run_store
 from bot.service.runs.flakes import quarantines
 from bot.service.sync import store as sync_store
-from bot.store import queue, repos
+from bot.store import repos, work_queue
 from bot.store.database import advisory_lock
 from bot.text import notices as text
-from bot.text import queue as queue_text
+from bot.text.queue import members as queue_text
 
 # A mirror's other errors mostly clear up by themselves.
 MIRROR_PATIENCE = timedelta(minutes=15)
@@ -155,7 +155,7 @@ class _Recipient:
         for notice in filter(None, map(self._addressed, found)):
             self._tell(notice)
 
-    def notify_of_parked(self, parked: Sequence[queue.Stuck], now: datetime) -> None:
+    def notify_of_parked(self, parked: Sequence[work_queue.Stuck], now: datetime) -> None:
         """Announce parked work as one topic, at most hourly, so that an outage makes few messages."""
         routed = [(one, self._addressed(Notice("parked", True, one.key.repo_id))) for one in parked]
         mine = {f"{one.key.kind}:{one.key.repo_id}:{one.key.pull}": one for one, notice in routed if notice}
@@ -209,7 +209,7 @@ def check_alerts(connection: Connection, destinations: Mapping[str, Destination]
     current += [notice for known in active for notice in quarantines.notices(connection, known, now)]
     # What came and went before anybody listened is not worth a notice.
     found = [*(transitions if read_up_to else ()), *current]
-    parked = [one for one in queue.failing(connection) if one.parked]
+    parked = [one for one in work_queue.failing(connection) if one.parked]
     names, modes = {one.id: one.name for one in active}, mode_store.every(connection)
     for name, destination in destinations.items():
         recipient = _Recipient(connection, name, destination, names, modes)

@@ -19,7 +19,7 @@ from bot.service.notifications.senders import NotSent, send
 from bot.service.runtime.context import Clock, RepoContexts
 from bot.service.runtime.workers import back_off
 from bot.store.database import Database, StoreError
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 SENT = Counter("pullwright_notifications", "Attempts to send a notification.", ["outcome"])

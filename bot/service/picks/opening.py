@@ -14,8 +14,8 @@ from bot.model.controls import AuditEntry
 from bot.model.picks import LandedChange, Pick, PickRequest, branch_for
 from bot.model.records import BotPull
 from bot.model.snapshot import Snapshot
-from bot.policy import pick_heads
-from bot.policy.picks import landed_change
+from bot.policy.picks import pick_heads
+from bot.policy.picks.picks import landed_change
 from bot.service.picks import commits
 from bot.service.picks.branches import Branches
 from bot.service.picks.commits import CannotPick

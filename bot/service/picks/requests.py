@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from bot.model.decisions import PickHandled
+from bot.model.decisions.picks import PickHandled
 from bot.model.digests import digest
 from bot.model.picks import PickRequest
 from bot.model.records import OutboxItem

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, select
 from bot.model.records import BotPull, Feedback, Purpose
 from bot.service.pulls import landings
 from bot.service.pulls import store as pull_store
-from bot.store import queue, statements
+from bot.store import statements, work_queue
 from bot.store.database import insert
 from bot.store.tables import export_pulls, feedback
 
@@ -30,7 +30,7 @@ def put(connection: Connection, repo_id: int, record: BotPull) -> None:
     row = {"repo_id": repo_id, "branch": record.branch, "finished": record.finished, "record": record}
     statements.put(connection, export_pulls, row)
     if record.pull:
-        queue.make_due(connection, queue.Key("pull", repo_id, record.pull))
+        work_queue.make_due(connection, work_queue.Key("pull", repo_id, record.pull))
 
 
 def find_feedback(connection: Connection, repo_id: int, pull: int, commit: str) -> Feedback | None:
@@ -50,5 +50,5 @@ def put_feedback(connection: Connection, repo_id: int, pull: int, report: Feedba
     # This table's primary key is a serial number, so `statements.put` would never find the earlier report.
     new = insert(connection, feedback).values(**key, report=report)
     connection.execute(new.on_conflict_do_update(index_elements=list(key), set_={"report": report}))
-    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    work_queue.make_due(connection, work_queue.Key("pull", repo_id, pull))
     return True

@@ -11,7 +11,7 @@ from bot.model.mirror import Landed
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
 from bot.model.turns import Cause
 from bot.service.pulls import former_heads
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import insert
 from bot.store.statements import of_pull
 from bot.store.tables import holds, landings, pulls
@@ -46,7 +46,7 @@ def request(connection: Connection, repo_id: int, pull: int, landing: Landing) -
     not_started = or_(*(landings.c.state == state for state in ("wanted", "waiting", "withdrawn", "failed")))
     _put(connection, repo_id, pull, landing, not_started)
     if landing.state == "wanted" or landing.ticket:
-        queue.make_due(connection, queue.Key("land", repo_id))
+        work_queue.make_due(connection, work_queue.Key("land", repo_id))
 
 
 def report(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
@@ -61,7 +61,7 @@ def report(connection: Connection, repo_id: int, pull: int, landing: Landing) ->
     head = connection.scalar(select(pulls.c.head).where(of_pull(pulls, repo_id, pull)))
     if landing.state in ON_THE_BRANCH and landing.commit != head:
         former_heads.add(connection, repo_id, pull, landing.commit)
-    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    work_queue.make_due(connection, work_queue.Key("pull", repo_id, pull))
 
 
 def _row(repo_id: int, pull: int, landing: Landing) -> tuple[ColumnElement[bool], ...]:
@@ -75,7 +75,7 @@ def set_ticket(
     """Store a landing's new ticket. It keeps its state, and so its place in the queue."""
     connection.execute(update(landings).where(*_row(repo_id, pull, landing)).values(ticket=landing.ticket))
     if wake_queue:
-        queue.make_due(connection, queue.Key("land", repo_id))
+        work_queue.make_due(connection, work_queue.Key("land", repo_id))
 
 
 def put_back(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
@@ -101,7 +101,7 @@ def set_wait_reason(
     if connection.execute(
         update(landings).where(*row, waits, is_new).values(reason=reason, cause=cause)
     ).rowcount:
-        queue.make_due(connection, queue.Key("pull", repo_id, pull))
+        work_queue.make_due(connection, work_queue.Key("pull", repo_id, pull))
 
 
 def hold_all(connection: Connection, repo_id: int, reason: str) -> None:
@@ -126,7 +126,7 @@ def arrived(
                 )
                 report(connection, repo_id, one.number, done)
                 if landing.ticket:
-                    queue.make_due(connection, queue.Key("land", repo_id))
+                    work_queue.make_due(connection, work_queue.Key("land", repo_id))
 
 
 def called_off(connection: Connection, repo_id: int) -> list[int]:

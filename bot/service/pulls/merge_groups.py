@@ -9,9 +9,9 @@ from bot.model.merge_groups import GroupMember
 from bot.model.plan import Plan
 from bot.model.pulls import Pull, Repo
 from bot.model.snapshot import QueueEntry, Snapshot
-from bot.policy.merge_groups import contents_of
+from bot.policy.landing.merge_groups import contents_of
 from bot.service.runtime.context import RepoContext
-from bot.store import queue, statements
+from bot.store import statements, work_queue
 from bot.store.tables import group_members
 
 
@@ -43,4 +43,4 @@ def note_member(connection: Connection, snapshot: Snapshot, plan: Plan) -> None:
     statements.put(connection, group_members, {"repo_id": repo_id, "pull": pull.number, "record": member})
     # A newcomer is at the back. A group that has been waiting to learn of one looks again by itself.
     for other in stored.values() if before else ():
-        queue.make_due(connection, queue.Key("pull", repo_id, other.number))
+        work_queue.make_due(connection, work_queue.Key("pull", repo_id, other.number))

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select
 
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Pull
-from bot.model.queue_places import PlaceInLine
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.places import PlaceInLine
+from bot.model.queue.records import QueueRecord
 from bot.model.records import Records
 from bot.policy.queue.places import places
 from bot.service.pulls import landings

@@ -18,7 +18,7 @@ from bot.service.pulls import exports, former_heads, landings
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
-from bot.store import audit, decisions, prebuilt, queue, statements, tables
+from bot.store import audit, decisions, prebuilt, statements, tables, work_queue
 from bot.store.database import advisory_lock
 from bot.store.repos import KnownRepo
 from bot.store.statements import naming, of_named_pull, of_pull
@@ -142,7 +142,7 @@ def send(connection: Connection, repo_id: int, pull: int, head: str, item: Outbo
     row = {"repo_id": repo_id, "pull": pull, "open": True, "head": head, "head_seen_at": now}
     statements.add_new(connection, tables.pulls, [row])
     add_to_outbox(connection, repo_id, pull, [item])
-    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    work_queue.make_due(connection, work_queue.Key("pull", repo_id, pull))
 
 
 def remove_from_outbox(connection: Connection, repo_id: int, pull: int, id: str) -> None:
@@ -173,11 +173,11 @@ def _watch_signers(connection: Connection, snapshot: Snapshot) -> None:
     if snapshot.agreements and pull.state == "open":
         rechecks.note(connection, snapshot.repo.id, pull)
     if seen.unbound:
-        queue.make_due(connection, logins.BINDING)
+        work_queue.make_due(connection, logins.BINDING)
     # What changed since the snapshot could not know that this pull request waits for it.
     filled = _filled(connection, snapshot.repo.id, pull.number)
     if _cover(connection, pull, filled) != (seen.signatures, seen.revoked, seen.unbound, seen.listings):
-        queue.make_due(connection, queue.Key("pull", snapshot.repo.id, pull.number))
+        work_queue.make_due(connection, work_queue.Key("pull", snapshot.repo.id, pull.number))
 
 
 def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
@@ -192,7 +192,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     pull_store.save(connection, snapshot, asked)
     _watch_signers(connection, snapshot)
     if snapshot.origin == "unchecked" and snapshot.pull.state == "open":
-        queue.make_due(connection, queue.Key("land", repo_id))
+        work_queue.make_due(connection, work_queue.Key("land", repo_id))
     decisions.add(connection, repo_id, pull, *entries.rulings)
     grants = [
         {
@@ -213,7 +213,7 @@ def enter(connection: Connection, snapshot: Snapshot, entries: Entries) -> None:
     _stamp(connection, tables.holds, repo_id, pull, entries.lifted, lifted_at=now)
     add_to_outbox(connection, repo_id, pull, entries.errands)
     for signature in entries.signatures:
-        signatures.sign(connection, signature, made_in=queue.Key("pull", repo_id, pull))
+        signatures.sign(connection, signature, made_in=work_queue.Key("pull", repo_id, pull))
     recovery.stand_in(connection, entries.stand_ins, now)
     if entries.found_landing:
         landings.request(connection, repo_id, pull, entries.found_landing)

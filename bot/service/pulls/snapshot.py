@@ -29,7 +29,7 @@ from bot.model.records import Records
 from bot.model.snapshot import Proposal, ProposedJob, Question, Snapshot
 from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
-from bot.policy.trials import proposed_jobs
+from bot.policy.runs.try_jobs import proposed_jobs
 from bot.service.cla.agreements import OfferedAgreements
 from bot.service.controls import mode_store
 from bot.service.pulls import merge_groups, queue_line, records, stacks

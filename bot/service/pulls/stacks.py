@@ -9,11 +9,11 @@ from bot.github import stacks as github_stacks
 from bot.model.pulls import Pull, Repo
 from bot.model.snapshot import Snapshot
 from bot.model.stacks import Parent
-from bot.policy.stacks import may_be_stacked
+from bot.policy.landing.stacks import may_be_stacked
 from bot.service.pulls import landings
 from bot.service.pulls import store as pull_store
 from bot.service.runtime.context import RepoContext
-from bot.store import queue
+from bot.store import work_queue
 
 
 async def read_parent(context: RepoContext, repo: Repo, pull: Pull, rules: Rules) -> Parent | None:
@@ -36,4 +36,4 @@ def wake_children(connection: Connection, snapshot: Snapshot, was_open: bool) ->
     repo, pull = snapshot.repo, snapshot.pull
     if was_open != (pull.state == "open") and pull.head_owner.lower() == repo.owner.lower():
         for number in pull_store.based_on(connection, repo.id, pull.head_branch):
-            queue.make_due(connection, queue.Key("pull", repo.id, number))
+            work_queue.make_due(connection, work_queue.Key("pull", repo.id, number))

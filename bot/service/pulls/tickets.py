@@ -5,12 +5,12 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from bot.model.controls import AuditEntry
-from bot.model.decisions import MovedToFront
+from bot.model.decisions.queue import MovedToFront
 from bot.model.records import DecisionRecord
 from bot.service.pulls import landings
 from bot.service.pulls.snapshot import Evaluation
 from bot.store import audit
-from bot.text.queue import MERGED_BY_HAND
+from bot.text.queue.members import MERGED_BY_HAND
 
 
 def _audit_move(connection: Connection, repo_id: int, pull: int, record: DecisionRecord) -> None:

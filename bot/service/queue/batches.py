@@ -12,8 +12,8 @@ from functools import partial
 from bot.git import GitError
 from bot.github.errors import RateLimited, Unavailable
 from bot.mirror import Mirror, MirrorError
-from bot.model.queue import BaseChange, Candidate
-from bot.model.queue_records import Batch, Ticket
+from bot.model.queue.decision import BaseChange, Candidate
+from bot.model.queue.records import Batch, Ticket
 from bot.model.records import ON_THE_BRANCH, Landing
 from bot.service.controls import pauses
 from bot.service.landing.worker import IsTested, LandingTurn
@@ -23,7 +23,7 @@ from bot.service.pulls.snapshot import Evaluation
 from bot.service.queue import clearance, store
 from bot.service.queue.snapshot import Branch, QueueEvaluation, history_of
 from bot.service.sync.lookup import Mirrored
-from bot.text import queue as text
+from bot.text.queue import members as text
 
 LAG_SECONDS = 1.0
 MORE_READS = 3

@@ -4,12 +4,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from bot.model.queue import Removal
+from bot.model.queue.decision import Removal
 from bot.model.runs import Run
 from bot.model.subjects import QueueCandidate
 from bot.service.queue import effects, store
 from bot.service.runs import admin as run_admin
-from bot.text import queue as text
+from bot.text.queue import members as text
 
 
 def cancel_runs(

@@ -10,16 +10,16 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from bot.model.queue_records import Ticket
+from bot.model.queue.records import Ticket
 from bot.model.records import Landing
-from bot.policy.passes import is_green, shown_checks
+from bot.policy.checks.passes import is_green, shown_checks
 from bot.service.controls import pauses
 from bot.service.pulls import landings
 from bot.service.pulls.lag import Lagging
 from bot.service.pulls.snapshot import Evaluation
 from bot.service.queue import store
 from bot.service.runtime.context import RepoContext
-from bot.store import queue
+from bot.store import work_queue
 
 POLL_SECONDS = 10.0
 """The reconcile that writes the check wakes the queue sooner."""
@@ -31,7 +31,7 @@ def _set(connection: Connection, repo_id: int, number: int, landing: Landing, at
     assert landing.ticket
     ticket = replace(landing.ticket, cleared_at=at)
     landings.set_ticket(connection, repo_id, number, replace(landing, ticket=ticket), wake_queue=False)
-    queue.make_due(connection, queue.Key("pull", repo_id, number))
+    work_queue.make_due(connection, work_queue.Key("pull", repo_id, number))
 
 
 async def require_green_check(context: RepoContext, seen: Evaluation, landing: Landing) -> None:

@@ -9,7 +9,7 @@ import cachetools
 
 from bot.git import GitError, Repository, merges
 from bot.model.pulls import Repo
-from bot.model.queue import Candidate, Diff, Merge, Merged
+from bot.model.queue.decision import Candidate, Diff, Merge, Merged
 from bot.service.runtime.context import RepoContext
 
 Result = TypeVar("Result")

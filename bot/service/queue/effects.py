@@ -8,17 +8,16 @@ from sqlalchemy import Connection
 
 from bot.config.rules.jobs import with_needs
 from bot.model.controls import AuditEntry
-from bot.model.decisions import RetestOwed
+from bot.model.decisions.queue import RetestOwed
 from bot.model.digests import digest
-from bot.model.queue import Head, Position, Removal, WantedRun
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.decision import Head, Position, Removal, WantedRun
+from bot.model.queue.records import QueueRecord
 from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
 from bot.model.refs import HEADS, Ref
 from bot.model.runs import RunRequest
 from bot.model.subjects import QueueCandidate
 from bot.model.turns import Cause
-from bot.policy import queueing
-from bot.policy.queue import outside
+from bot.policy.queue import outside, queueing
 from bot.policy.queue.places import to_show
 from bot.policy.queue.waits import Wait, unrunnable, wait_of
 from bot.service.controls import mode_store
@@ -27,9 +26,9 @@ from bot.service.pulls import landings, queue_line, records
 from bot.service.queue import clearance, store
 from bot.service.queue.snapshot import QueueEvaluation
 from bot.service.runs import store as run_store
-from bot.store import audit, decisions, queue
-from bot.store.queue import Key
-from bot.text import queue as text
+from bot.store import audit, decisions, work_queue
+from bot.store.work_queue import Key
+from bot.text.queue import members as text
 
 
 def _may_start(seen: QueueEvaluation, wanted: WantedRun) -> bool:
@@ -82,21 +81,21 @@ def cancel_runs_of_leavers(connection: Connection, repo_id: int) -> None:
     for run in store.live_runs(connection, repo_id):
         if left := who_left(connection, repo_id, run.request.base, run.request.heads):
             run_store.cancel(connection, run.request.id, text.member_left(left))
-            queue.make_due(connection, Key("runs"))
+            work_queue.make_due(connection, Key("runs"))
 
 
 def cancel_all(connection: Connection, repo_id: int, base: str, reason: str) -> None:
     for run in store.live_runs(connection, repo_id):
         if run.request.base == base:
             run_store.cancel(connection, run.request.id, reason)
-            queue.make_due(connection, Key("runs"))
+            work_queue.make_due(connection, Key("runs"))
 
 
 def keep(connection: Connection, repo_id: int, before: QueueRecord, record: QueueRecord) -> None:
     """Store a queue's record, and tell the operator at once if its branch has broken or been mended."""
     store.save(connection, repo_id, record)
     if text.trouble(before) != text.trouble(record):
-        queue.make_due(connection, Key("notify"))
+        work_queue.make_due(connection, Key("notify"))
 
 
 def record_after(seen: QueueEvaluation, before: QueueRecord) -> QueueRecord:
@@ -122,7 +121,7 @@ def _show_places(connection: Connection, repo_id: int, record: QueueRecord) -> Q
     line = queue_line.present(connection, repo_id, record, record.decided_at)
     shown = to_show(record.shown, [one for one in line if one.number in decided])
     for place in sorted(set(shown) - set(record.shown), key=lambda one: one.place):
-        queue.make_due(connection, Key("pull", repo_id, place.number))
+        work_queue.make_due(connection, Key("pull", repo_id, place.number))
     return replace(record, shown=shown)
 
 
@@ -159,7 +158,7 @@ def enter(
         decisions.add(
             connection, repo_id, failed.number, RetestOwed(seen.failed_runs[failed]).record(None, now)
         )
-        queue.make_due(connection, Key("pull", repo_id, failed.number))
+        work_queue.make_due(connection, Key("pull", repo_id, failed.number))
     refused = unrunnable(seen.snapshot, seen.branch.rulebook.rules)
     for position in plan.positions:
         landing = seen.members[position.number]

@@ -12,9 +12,9 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.github.errors import Refused
-from bot.model.candidate_branches import PREFIX, CandidateBranch
 from bot.model.digests import digest
-from bot.model.queue import Candidate, QueueRun, WantedRun
+from bot.model.queue.candidate_branches import PREFIX, CandidateBranch
+from bot.model.queue.decision import Candidate, QueueRun, WantedRun
 from bot.model.runs import RunRequest
 from bot.policy.queue import outside
 from bot.policy.queue.evidence import is_live
@@ -24,7 +24,7 @@ from bot.service.queue import effects, store
 from bot.service.queue.snapshot import Branch, QueueEvaluation
 from bot.service.runtime.context import RepoContext
 from bot.store import candidate_branches
-from bot.text import outside_queue as text
+from bot.text.queue import outside as text
 
 log = structlog.get_logger()
 POLL_SECONDS = 120.0

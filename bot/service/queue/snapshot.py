@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 
 from bot.config.server.schema import ServerConfig
 from bot.github.errors import Gone
-from bot.model.candidate_branches import CandidateBranch
 from bot.model.pulls import Repo
-from bot.model.queue import (
+from bot.model.queue.candidate_branches import CandidateBranch
+from bot.model.queue.decision import (
     BaseChange,
     FailedPull,
     Head,
@@ -22,11 +22,11 @@ from bot.model.queue import (
     QueueRun,
     QueueSnapshot,
 )
-from bot.model.queue_records import QueueRecord, Ticket
+from bot.model.queue.records import QueueRecord, Ticket
 from bot.model.records import Landing
 from bot.model.runs import Run
 from bot.policy.queue import decide_queue, outside
-from bot.policy.queueing import queue_jobs
+from bot.policy.queue.queueing import queue_jobs
 from bot.service.queue import store
 from bot.service.queue.clone import Clone
 from bot.service.runs import store as run_store

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Text, delete, select, type_coerce
 
-from bot.model.decisions import RetestOwed
+from bot.model.decisions.queue import RetestOwed
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Repo
-from bot.model.queue import FailedPull, Head
-from bot.model.queue_records import QueueRecord, Ticket
+from bot.model.queue.decision import FailedPull, Head
+from bot.model.queue.records import QueueRecord, Ticket
 from bot.model.records import Landing
 from bot.model.runs import Run
 from bot.service.pulls import landings
 from bot.service.runs import store as run_store
 from bot.service.runs.store import NO_PART
-from bot.store import decisions, queue, tables
+from bot.store import decisions, tables, work_queue
 from bot.store.database import insert
 from bot.store.tables import merge_queues, pulls, runs, trials
-from bot.text import queue as text
+from bot.text.queue import members as text
 
 MOST_QUEUE_RUNS = 1000
 MOST_BRANCH_RUNS = 200
@@ -64,7 +64,7 @@ def wake_if_busy(connection: Connection, repo: Repo, only_a_push: bool) -> None:
         return [row.landed_as for row in rows if row.landed_as][-1:] == [repo.default_commit]
 
     if not all(record.is_idle or made_the_move(record) for record in of_repo(connection, repo_id).values()):
-        queue.make_due(connection, queue.Key("land", repo_id))
+        work_queue.make_due(connection, work_queue.Key("land", repo_id))
 
 
 def is_amid_batch(connection: Connection, repo_id: int, now: datetime) -> bool:
@@ -193,5 +193,5 @@ def after_mode_change(
         for run in live_runs(connection, repo_id):
             run_store.cancel(connection, run.request.id, text.NOT_LIVE)
         connection.execute(delete(merge_queues).where(merge_queues.c.repo_id == repo_id))
-        queue.make_due(connection, queue.Key("runs"))
-        queue.make_due(connection, queue.Key("land", repo_id))
+        work_queue.make_due(connection, work_queue.Key("runs"))
+        work_queue.make_due(connection, work_queue.Key("land", repo_id))

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select
 
-from bot.model.candidate_branches import CandidateBranch
-from bot.model.queue import Head, Purpose, QueueRun, Removal
-from bot.model.queue_places import PlaceInLine
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.candidate_branches import CandidateBranch
+from bot.model.queue.decision import Head, Purpose, QueueRun, Removal
+from bot.model.queue.places import PlaceInLine
+from bot.model.queue.records import QueueRecord
 from bot.model.runs import Run
 from bot.service.controls.targets import repo_id_of
 from bot.service.pulls import queue_line

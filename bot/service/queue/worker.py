@@ -11,8 +11,8 @@ from bot.git import GitError
 from bot.git.fetcher import SlowFetch
 from bot.github.errors import Unavailable
 from bot.model.controls import AuditEntry, Part
-from bot.model.queue import Removal
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.decision import Removal
+from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
 from bot.model.turns import Cause
 from bot.policy.queue.waits import Wait
@@ -25,8 +25,8 @@ from bot.service.queue import batches, clearance, effects, outside, store
 from bot.service.queue.batches import LAG_SECONDS, Ended
 from bot.service.queue.snapshot import Branch, QueueEvaluation, evaluate_queue, read_branch
 from bot.store import audit
-from bot.text import queue as text
 from bot.text.pauses import plain
+from bot.text.queue import members as text
 
 log = structlog.get_logger()
 EXPORT_SECONDS = 5.0

@@ -17,8 +17,8 @@ from bot.model.refs import ManualStart, SeenRefs
 from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.model.writes import write_kind
-from bot.policy import branch as branch_policy
-from bot.policy.decide_branch import decide_branch
+from bot.policy.branches import runs as branch_policy
+from bot.policy.branches.decide import decide_branch
 from bot.policy.difference import check_writes
 from bot.service.controls.modes import ModeControl
 from bot.service.culprits.baselines import with_baseline
@@ -34,7 +34,7 @@ from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import branch as shadow_branch
 from bot.store import audit, repos
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 AFTER_BATCH_SECONDS = 2.0

@@ -14,7 +14,7 @@ from bot.service.runtime.timelines import RETRY_REFUSED_AFTER
 from bot.service.runtime.workers import Handler
 from bot.store import repos
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from bot.text import limits as text
 from bot.text.status import STATUS_MARK
 

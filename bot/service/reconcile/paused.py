@@ -15,7 +15,7 @@ from bot.service.runtime.rules import rules_in_force
 from bot.service.runtime.wakeup import Wakeup
 from bot.store import repos
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from bot.text import pauses as text
 from bot.text.escape import fit
 from bot.text.status import STATUS_MARK, plain_status

@@ -40,7 +40,7 @@ from bot.service.shadow.picks import observe_picks
 from bot.service.webhooks import inbox
 from bot.store import announcements, decisions, deliveries, repos
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 MAX_WRITES_AN_HOUR = 300

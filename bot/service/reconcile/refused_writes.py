@@ -6,10 +6,10 @@ from sqlalchemy import Connection
 
 from bot.github.errors import GitHubError, Refused
 from bot.github.people import NamesRefused
-from bot.model.decisions import PersonRefused
+from bot.model.decisions.people import PersonRefused
 from bot.model.records import OutboxItem
 from bot.service.pulls import records
-from bot.store import decisions, queue
+from bot.store import decisions, work_queue
 from bot.text import replies
 
 
@@ -39,4 +39,4 @@ def record(
         for name in refusal.reasons:
             decisions.add(connection, repo_id, pull, PersonRefused(item.kind, name).record(None, now))
     # The plan assumed that the write would succeed, so it must be made again.
-    queue.make_due(connection, queue.Key("pull", repo_id, pull))
+    work_queue.make_due(connection, work_queue.Key("pull", repo_id, pull))

@@ -30,9 +30,9 @@ from bot.service.runtime.context import Clock, RepoContext, RepoContexts
 from bot.service.runtime.rules import Rulebook, rules_in_force
 from bot.service.runtime.workers import TryAgain
 from bot.service.shadow import go_live, survey
-from bot.store import queue, repos
+from bot.store import repos, work_queue
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 # GitHub does not announce every loss of access, so the rights behind a green check are read this often.
@@ -61,7 +61,7 @@ def _wake_branch(connection: Connection, repo_id: int, rules: Rules, are_new: bo
 
     wanted = any(rule.schedule or {"landed", "tag"} & set(rule.triggers) for rule in rules.jobs.values())
     if wanted or schedules.marks(connection, repo_id) or must_be_recorded():
-        queue.make_due(connection, Key("branch", repo_id))
+        work_queue.make_due(connection, Key("branch", repo_id))
 
 
 async def _follow_rules(
@@ -88,7 +88,7 @@ async def _follow_rules(
         _wake_branch(connection, known.id, rulebook.rules, now != known.swept_rules)
         queue_store.wake_if_busy(connection, repo, only_a_push=sweep_soon and now == known.swept_rules)
         if sweep_soon and (open_pulls := pull_store.count_open(connection, known.id)):
-            queue.make_due(connection, Key("sweep", known.id), conflict_delay(open_pulls))
+            work_queue.make_due(connection, Key("sweep", known.id), conflict_delay(open_pulls))
 
     if now != known.swept_rules:
         await go_live.hold_to_preview(context, await context.db.run(mode_store.find, known.id), rulebook)
@@ -162,7 +162,7 @@ async def after_push(
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return None
     if config.mirror_file(known.name):
-        await db.run(queue.make_due, Key("land", known.id))
+        await db.run(work_queue.make_due, Key("land", known.id))
     context = await contexts.open(known)
     if (repo := await context.reader.repo()).id != known.id:
         return None
@@ -189,9 +189,9 @@ async def sweep_installations(db: Database, config: ServerConfig, app: App, cloc
     def store(connection: Connection) -> None:
         for id, (name, installation) in sorted(installed.items()):
             repos.remember(connection, id, name, installation, started, listed=True)
-            queue.make_due(connection, Key("sweep", id))
+            work_queue.make_due(connection, Key("sweep", id))
             if config.mirror_file(name):
-                queue.make_due(connection, Key("land", id))
+                work_queue.make_due(connection, Key("land", id))
         repos.retire_others(connection, installed, started, failures)
         names.note_installed(connection, config, ids)
         logins.make_due_if_pending(connection)

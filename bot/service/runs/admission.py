@@ -11,8 +11,8 @@ from bot.config.server.schema import ServerConfig
 from bot.model.controls import Pauses
 from bot.model.runs import Placement, Run
 from bot.model.scheduling import Capacity, PoolRequest, Wait
-from bot.policy import scheduler
-from bot.policy.budgets import BudgetTracker, period
+from bot.policy.runs import scheduler
+from bot.policy.runs.budgets import BudgetTracker, period
 from bot.service.controls import pauses
 from bot.service.controls.modes import ModeControl
 from bot.service.runs import usage as run_usage

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, Exists, exists, select
 
 from bot.model.branch import BRANCH_NUMBER, PressOutcome
-from bot.model.decisions import RestoreCompared
+from bot.model.decisions.restores import RestoreCompared
 from bot.model.deliveries import Delivery
 from bot.model.restores import Restore
 from bot.store import statements

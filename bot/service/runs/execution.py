@@ -17,8 +17,8 @@ from bot.jobs.request import STOPPED, InfrastructureDown, Outage, RunStopped, un
 from bot.model.pulls import Repo
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import RunFingerprint, Wait
-from bot.policy import flakes, reuse
-from bot.policy.parts import combined, deciding, first_attempts, shards_to_keep
+from bot.policy.runs import flakes, reuse
+from bot.policy.runs.parts import combined, deciding, first_attempts, shards_to_keep
 from bot.service.runs import fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage

@@ -21,7 +21,7 @@ from bot.jobs.request import STOPPED, Outage
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.scheduling import PoolRequest, Wait
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
-from bot.policy import needs
+from bot.policy.runs import needs
 from bot.service.controls.modes import ModeControl
 from bot.service.runs import parts, recovery
 from bot.service.runs import store as run_store
@@ -36,8 +36,8 @@ from bot.service.runtime.wakeup import Wakeup
 from bot.service.runtime.workers import POLL_SECONDS
 from bot.store import repos
 from bot.store.database import Database, StoreError
-from bot.store.queue import Key
 from bot.store.repos import KnownRepo
+from bot.store.work_queue import Key
 from bot.text.scheduling import about_budget
 
 log = structlog.get_logger()

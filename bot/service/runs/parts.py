@@ -9,12 +9,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from bot.model.decisions import RunCancelled
+from bot.model.decisions.runs import RunCancelled
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Wait
 from bot.model.subjects import PullHead
-from bot.policy.jobs import passed
-from bot.policy.parts import next_attempt
+from bot.policy.runs.jobs import passed
+from bot.policy.runs.parts import next_attempt
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.store import decisions

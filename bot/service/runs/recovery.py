@@ -5,16 +5,16 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, exists, select, update
 
-from bot.model.decisions import RestoreCompared
+from bot.model.decisions.restores import RestoreCompared
 from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.model.subjects import QueueCandidate
 from bot.service.runs import branch_decisions, fingerprints, schedules, starts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
-from bot.store import queue, statements, tables
-from bot.store.queue import Key
+from bot.store import statements, tables, work_queue
 from bot.store.tables import restores
+from bot.store.work_queue import Key
 from bot.text.starts import RESTORED
 
 _LAST = select(restores).order_by(restores.c.restored_at.desc()).limit(1)
@@ -40,7 +40,7 @@ def mark(connection: Connection, restore: Restore) -> None:
         .values(state="withdrawn")
     )
     for row in connection.execute(asked.returning(landings.c.repo_id, landings.c.pull)).all():
-        queue.make_due(connection, Key("pull", row.repo_id, row.pull))
+        work_queue.make_due(connection, Key("pull", row.repo_id, row.pull))
     for run in run_store.live(connection):
         if run.subject == QueueCandidate() or run.request.bisect or run.request.trial:
             # It may have ended since. The queue asks for it again if it still matters, and the others end.

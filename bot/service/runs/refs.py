@@ -15,8 +15,8 @@ from bot.model.branch import RefFacts
 from bot.model.digests import digest
 from bot.model.pulls import Repo
 from bot.model.refs import HEADS, ManualStart, Ref, SeenRefs, name_under
-from bot.policy import refs as policy
-from bot.policy.manual import BadStart, checks_named
+from bot.policy.branches import refs as policy
+from bot.policy.branches.manual import BadStart, checks_named
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook
 from bot.store import statements

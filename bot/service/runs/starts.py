@@ -17,11 +17,11 @@ from bot.model.digests import digest
 from bot.model.people import Account
 from bot.model.problems import InvalidFile
 from bot.model.refs import ManualStart, StartOutcome
-from bot.policy import manual
+from bot.policy.branches import manual
 from bot.service.controls import mode_store
 from bot.service.runs import parts
 from bot.service.runs import store as run_store
-from bot.store import audit, queue, repos, statements
+from bot.store import audit, repos, statements, work_queue
 from bot.store.repos import KnownRepo
 from bot.store.tables import manual_starts
 from bot.text import gates
@@ -92,7 +92,7 @@ def add(
     at = max(now, modes.since("jobs", known.live_since))
     start = ManualStart(id, asked.job, ref, inputs, at, actor, account)
     statements.add_new(connection, manual_starts, [{"id": id, "repo_id": known.id, "at": at, "start": start}])
-    queue.make_due(connection, queue.Key("branch", known.id))
+    work_queue.make_due(connection, work_queue.Key("branch", known.id))
     return start
 
 

@@ -11,7 +11,7 @@ from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
-from bot.store import prebuilt, queue, statements
+from bot.store import prebuilt, statements, work_queue
 from bot.store.statements import of_pull
 from bot.store.tables import bookings, merge_queues, runs
 
@@ -161,16 +161,16 @@ def report(connection: Connection, run: Run, after_seconds: float = 0) -> None:
         return
     match subject := run.subject:
         case PullHead():
-            key = queue.Key("pull", run.repo_id, subject.number)
+            key = work_queue.Key("pull", run.repo_id, subject.number)
         case BranchTip():
-            key = queue.Key("branch", run.repo_id)
+            key = work_queue.Key("branch", run.repo_id)
         case QueueCandidate():
-            key = queue.Key("land", run.repo_id)
+            key = work_queue.Key("land", run.repo_id)
         case Suspect():
-            key = queue.Key("culprits", run.repo_id)
+            key = work_queue.Key("culprits", run.repo_id)
         case _:
             assert_never(subject)
-    queue.make_due(connection, key, after_seconds)
+    work_queue.make_due(connection, key, after_seconds)
 
 
 def _advance(connection: Connection, run: Run, **values: Any) -> None:
@@ -181,20 +181,20 @@ def _advance(connection: Connection, run: Run, **values: Any) -> None:
         if not run.request.bisect:
             _wake_queue(connection, run, result)
         if run.request.watches_branch and result.conclusion != "success":
-            queue.make_due(connection, queue.Key("culprits", run.repo_id))
+            work_queue.make_due(connection, work_queue.Key("culprits", run.repo_id))
 
 
 def _wake_queue(connection: Connection, run: Run, result: RunResult) -> None:
     """Wake the merge queue that an ended run may move on. Passes share a look, which costs an API call."""
-    key, base = queue.Key("land", run.repo_id), run.request.base
+    key, base = work_queue.Key("land", run.repo_id), run.request.base
     if run.subject == QueueCandidate():
         others = select(runs.c.id).where(
             runs.c.repo_id == run.repo_id, runs.c.commit == run.request.commit, _LIVE
         )
         can_wait = result.conclusion == "success" and connection.scalar(others.limit(1))
-        queue.make_due(connection, key, GATHER_PASSES_SECONDS if can_wait else 0)
+        work_queue.make_due(connection, key, GATHER_PASSES_SECONDS if can_wait else 0)
     elif connection.scalar(select(merge_queues.c.base).filter_by(repo_id=run.repo_id, base=base)):
-        queue.make_due(connection, key)
+        work_queue.make_due(connection, key)
 
 
 def requeue(connection: Connection, run: Run, rehearsal: Placement) -> None:
@@ -239,4 +239,4 @@ def after_mode_change(
         for run in live(connection):
             if run.repo_id == repo_id:
                 cancel(connection, run.request.id, "The operator has stopped jobs for this repository")
-        queue.make_due(connection, queue.Key("runs"))
+        work_queue.make_due(connection, work_queue.Key("runs"))

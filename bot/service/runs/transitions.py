@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from bot.config.rules.schema import Rules
 from bot.model.runs import Placement, Run, RunResult
 from bot.model.scheduling import RunFingerprint
-from bot.policy import reuse
+from bot.policy.runs import reuse
 from bot.service.runs import benchmark_times, fingerprints, parts
 from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage

@@ -14,9 +14,9 @@ from bot.git.fetcher import Fetcher, RemoteSource, SlowFetch
 from bot.git.waits import waiting_for
 from bot.model.pulls import Repo
 from bot.service.runtime import leases
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 Result = TypeVar("Result")
@@ -53,7 +53,7 @@ class Clones:
     async def _wake_after(self, key: Key, fetch: asyncio.Task[None]) -> None:
         try:
             await asyncio.shield(fetch)
-            await self._db.run(queue.make_due, key)
+            await self._db.run(work_queue.make_due, key)
             self._wake_workers()
         except Exception as error:
             log.warning("a slow fetch failed", repo_id=key.repo_id, pull=key.pull, error=str(error))

@@ -18,7 +18,7 @@ from bot.github.client import Client
 from bot.github.reader import Reader
 from bot.model.modes import Feature
 from bot.model.pulls import Repo
-from bot.policy.excerpts import with_needed_text
+from bot.policy.commands.excerpts import with_needed_text
 from bot.service.runtime.clones import Clones
 from bot.service.runtime.others_files import OthersFiles
 from bot.service.runtime.timelines import LoadedTimeline, TimelineCopies

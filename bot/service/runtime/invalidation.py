@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from bot.github.app import App
 from bot.service.runtime.others_files import OthersFiles
 from bot.service.runtime.replica import Replica
-from bot.store import queue, replicas
+from bot.store import replicas, work_queue
 from bot.store.database import Database
 
 # A change is stamped a moment before its commit, so each reading overlaps the last.
@@ -68,6 +68,6 @@ class InvalidationReader:
         """Ask for a sweep if a file that other repositories' rules extend may have changed. True if so."""
         if not self._rules_changed:
             return False
-        await self._db.run(queue.make_due, queue.Key("installations"))
+        await self._db.run(work_queue.make_due, work_queue.Key("installations"))
         self._rules_changed = False
         return True

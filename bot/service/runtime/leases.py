@@ -16,9 +16,9 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.github import guards
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import FENCE, Database, StoreError
-from bot.store.queue import Claim, Key
+from bot.store.work_queue import Claim, Key
 
 log = structlog.get_logger()
 _RETRY_SECONDS = 0.25
@@ -51,7 +51,7 @@ class Lease:
         self._ended = True
 
     def _fence(self, connection: Connection) -> None:
-        if self._ended or not queue.has_lease(connection, self.claim):
+        if self._ended or not work_queue.has_lease(connection, self.claim):
             self.end()
             raise LeaseLost
 
@@ -75,8 +75,8 @@ class Lease:
 
     def _extend(self, connection: Connection, is_well: bool) -> bool:
         if is_well:
-            queue.note_well(connection, self.claim)
-        return queue.renew(connection, self.claim, self.seconds)
+            work_queue.note_well(connection, self.claim)
+        return work_queue.renew(connection, self.claim, self.seconds)
 
     async def _renew(self, db: Database) -> None:
         asked_at = time.monotonic()

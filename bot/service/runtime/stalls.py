@@ -7,9 +7,9 @@ import structlog
 
 from bot.git.waits import HostWaits
 from bot.service.runtime.logs import redact
-from bot.store import audit, queue
+from bot.store import audit, work_queue
 from bot.store.database import Database, StoreError
-from bot.store.queue import Claim
+from bot.store.work_queue import Claim
 
 log = structlog.get_logger()
 STALLED_SECONDS = 8.0
@@ -21,7 +21,7 @@ class StallReporter:
 
     def __init__(self, db: Database, under_way: Callable[[], Iterable[tuple[Claim, HostWaits]]]) -> None:
         self._db, self._under_way = db, under_way
-        self._noted: set[tuple[queue.Key, str]] = set()
+        self._noted: set[tuple[work_queue.Key, str]] = set()
 
     async def run(self) -> None:
         while True:
@@ -37,9 +37,9 @@ class StallReporter:
             if stalled := waits.longer_than(STALLED_SECONDS):
                 why = f"waiting for the git host of {', '.join(dict.fromkeys(wait.url for wait in stalled))}"
                 await self._db.run(
-                    queue.note_stall, claim, audit.storable(redact(why), 500), stalled[0].seconds
+                    work_queue.note_stall, claim, audit.storable(redact(why), 500), stalled[0].seconds
                 )
                 noted.add((claim.key, claim.owner))
             elif (claim.key, claim.owner) in self._noted:
-                await self._db.run(queue.note_stall, claim, None)
+                await self._db.run(work_queue.note_stall, claim, None)
         self._noted = noted

@@ -27,9 +27,9 @@ from bot.service.runtime.logs import redact
 from bot.service.runtime.replica import Replica, pause
 from bot.service.runtime.stalls import StallReporter
 from bot.service.runtime.wakeup import Wakeup
-from bot.store import audit, deliveries, queue
+from bot.store import audit, deliveries, work_queue
 from bot.store.database import PROMPT_SECONDS, Database, StoreError
-from bot.store.queue import Claim, Key, Kind, Turns
+from bot.store.work_queue import Claim, Key, Kind, Turns
 
 log = structlog.get_logger()
 # Does the work, and says in how many seconds it is due again, if ever.
@@ -61,9 +61,9 @@ class _Ending:
     def store(self, connection: Connection, claim: Claim) -> datetime | None:
         """Release the claim. If the work dealt with a delivery, return when that arrived."""
         if self.how in ("done", "failed"):
-            queue.release(connection, claim, self.again_in, self.error)
+            work_queue.release(connection, claim, self.again_in, self.error)
         else:
-            queue.put_back(connection, claim, self.again_in or 0)
+            work_queue.put_back(connection, claim, self.again_in or 0)
         return deliveries.received_at(connection, claim.cause) if self.how == "done" and claim.cause else None
 
 
@@ -152,15 +152,15 @@ class Workers:
         self, connection: Connection, rooms: Sequence[tuple[_PoolState, int, Turns]], has_suspect: bool
     ) -> _Round:
         """Claim as much due work as the pools have room for."""
-        seconds, waits = self._config.lease_for.total_seconds(), queue.waits(connection)
+        seconds, waits = self._config.lease_for.total_seconds(), work_queue.waits(connection)
         leases, next_in = list[tuple[_PoolState, Lease]](), [POLL_SECONDS]
         for pool, free, turns in rooms:
             next_in += [waits[kind] for kind in pool.handlers if waits.get(kind, 0) > 0]
             if (due := [kind for kind in pool.handlers if waits.get(kind, 1) <= 0]) and free + turns.spare:
                 owner, asked_at = f"{self._replica.id}:{secrets.token_hex(6)}", time.monotonic()
                 turns = replace(turns, has_suspect=has_suspect)
-                claims, wait = queue.claim(connection, due, owner, free, seconds, turns)
-                has_suspect |= queue.has_suspect(claims)
+                claims, wait = work_queue.claim(connection, due, owner, free, seconds, turns)
+                has_suspect |= work_queue.has_suspect(claims)
                 leases += [(pool, Lease(claim, seconds, asked_at)) for claim in claims]
                 next_in += [wait] if wait else []
         # Last, so that a change which was stored together with this work is read with it.
@@ -178,7 +178,9 @@ class Workers:
                 self._replica.drained.set()
             return POLL_SECONDS
         rooms = [(pool, *pool.room()) for pool in self._pools]
-        has_suspect = queue.has_suspect(lease.claim for pool in self._pools for lease in pool.busy.values())
+        has_suspect = work_queue.has_suspect(
+            lease.claim for pool in self._pools for lease in pool.busy.values()
+        )
         try:
             found = await self._db.run(self._claim, rooms, has_suspect)
             if found.invalidations:
@@ -265,8 +267,8 @@ class Workers:
         """
 
         def store(connection: Connection) -> None:
-            queue.excuse(connection, lease.claim)
-            queue.make_due(connection, lease.claim.key)
+            work_queue.excuse(connection, lease.claim)
+            work_queue.make_due(connection, lease.claim.key)
 
         while True:
             await asyncio.sleep(min(10, lease.seconds / 3))
@@ -304,7 +306,7 @@ class Workers:
         if claim.key.kind != "pull":
             # There are few of these, and many pull requests may be waiting for one.
             longest = min(longest, self._config.sweep_every.total_seconds())
-        if (parked := failures >= queue.PARK_AFTER) or wait > longest:
+        if (parked := failures >= work_queue.PARK_AFTER) or wait > longest:
             wait = longest * random.uniform(0.75, 1)
         expected = isinstance(error, GitHubError | GitError | StoreError | TryAgain)
         facts = {"failures": failures, "parked": parked, "again_in": round(wait, 1)}

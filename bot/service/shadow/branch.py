@@ -5,12 +5,12 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from bot.model.branch import BRANCH_NUMBER, BranchPlan, BranchSnapshot
-from bot.model.decisions import ScheduleMark
+from bot.model.decisions.runs import ScheduleMark
 from bot.model.modes import EffectiveModes
 from bot.model.pulls import Repo
 from bot.model.runs import RunRequest
 from bot.model.shadow import Memory, Observation, PlannedAction
-from bot.policy.decide_branch import decide_branch
+from bot.policy.branches.decide import decide_branch
 from bot.service.runs import refs
 from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContext

@@ -16,7 +16,7 @@ from bot.service.pulls import store as pull_store
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook
 from bot.service.shadow import store as shadow_store
-from bot.store import audit, queue, repos
+from bot.store import audit, repos, work_queue
 from bot.store.repos import KnownRepo
 from bot.text import shadow as text
 
@@ -107,7 +107,7 @@ def note_seen(connection: Connection, repo_id: int, shown: Preview, now: datetim
 
 def look_again(connection: Connection, repo_id: int) -> None:
     """Have the server read the repository's rules, backlog and permissions now, and not at its next sweep."""
-    queue.make_due(connection, queue.Key("sweep", repo_id))
+    work_queue.make_due(connection, work_queue.Key("sweep", repo_id))
 
 
 def _check_ready(connection: Connection, known: KnownRepo, stored: EffectiveModes, now: datetime) -> None:
@@ -154,7 +154,7 @@ def confirm(connection: Connection, known: KnownRepo, actor: str, now: datetime)
     modes.change(
         connection, known.id, before, after, [shadow_store.after_mode_change, records.after_mode_change]
     )
-    queue.make_due(connection, queue.Key("land", known.id))
+    work_queue.make_due(connection, work_queue.Key("land", known.id))
     audit.add(connection, AuditEntry(now, "go-live", actor, known.id, detail=", ".join(before.pending)))
     return before.pending
 

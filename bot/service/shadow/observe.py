@@ -8,21 +8,21 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from bot.config.rules.schema import Rules
-from bot.model.decisions import is_about_rights
+from bot.model.decisions.trust import is_about_rights
 from bot.model.modes import FEATURES, EffectiveModes, Feature
 from bot.model.plan import Plan
 from bot.model.records import Landing
 from bot.model.shadow import Comparison, Memory, Observation, PlannedAction, SimulatedAction
 from bot.model.snapshot import Snapshot
-from bot.policy import comparison, steps
 from bot.policy.decide import decide
+from bot.policy.shadow import comparison, steps
 from bot.service.pulls import summary
 from bot.service.pulls.memberships import Memberships
 from bot.service.pulls.snapshot import Evaluation, completed, settle
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, trial_rules
 from bot.service.shadow import store as shadow_store
-from bot.store import queue
+from bot.store import work_queue
 
 MAX_SIMULATED_ACTIONS = 100
 
@@ -208,5 +208,5 @@ async def observe(context: RepoContext, memberships: Memberships, seen: Evaluati
         )
     await db.run(_store, seen, shadow, observation)
     if observation.queued or (last and last.queued):
-        await db.run(queue.make_due, queue.Key("land", snapshot.repo.id))
+        await db.run(work_queue.make_due, work_queue.Key("land", snapshot.repo.id))
     return shadow

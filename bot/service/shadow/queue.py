@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from bot.model.modes import EffectiveModes
-from bot.model.queue_records import QueueRecord
+from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
 from bot.model.shadow import PlannedAction
 from bot.service.queue import effects
@@ -18,7 +18,7 @@ from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import trial_rules
 from bot.service.shadow import store as shadow_store
 from bot.service.shadow.observe import with_simulated_actions
-from bot.text import queue as text
+from bot.text.queue import members as text
 
 
 def _actions(seen: QueueEvaluation) -> Iterator[tuple[int, PlannedAction]]:

@@ -11,9 +11,9 @@ from bot.model.modes import EffectiveModes
 from bot.service.controls import mode_store, modes
 from bot.service.controls.modes import ModeControl
 from bot.service.shadow import store as shadow_store
-from bot.store import queue
-from bot.store.queue import Key
+from bot.store import work_queue
 from bot.store.repos import KnownRepo
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 KEEP_OBSERVATIONS = timedelta(days=90)
@@ -30,7 +30,7 @@ def on_sweep(
             connection, known.id, stored, replace(stored, trial_rules=digest), mode_control.clean_ups
         )
     if files:
-        queue.make_due(connection, Key("branch", known.id))
+        work_queue.make_due(connection, Key("branch", known.id))
     if effective.pending:
         log.warning(
             "set to live, and still in shadow",

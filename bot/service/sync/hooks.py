@@ -20,7 +20,7 @@ from bot.model.records import Feedback, FeedbackState
 from bot.service.pulls import exports
 from bot.service.runtime.wakeup import Wakeup
 from bot.service.sync import store as sync_store
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import Database
 from bot.text.escape import as_shown
 
@@ -75,7 +75,7 @@ class InternalCaller:
 
     async def pushed(self) -> None:
         """Have the mirror synced now."""
-        await self.db.run(queue.make_due, queue.Key("land", await self._repo_id()))
+        await self.db.run(work_queue.make_due, work_queue.Key("land", await self._repo_id()))
         self.wake_workers()
 
     def _read(self, body: bytes) -> tuple[int, Feedback]:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from bot.mirror import Exported, Mirror, Revert, Stage, Synced
 from bot.model.controls import AuditEntry
-from bot.model.decisions import RevertSeen
+from bot.model.decisions.landing import RevertSeen
 from bot.model.digests import digest
 from bot.model.records import Landing, LandingState, OutboxItem
 from bot.service.pulls import landings, records

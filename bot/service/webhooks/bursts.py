@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 # Opening a pull request with ten labels sends eleven events, all but together.
 TOGETHER_SECONDS = 0.05

@@ -21,10 +21,10 @@ from bot.service.runtime import metrics
 from bot.service.runtime.context import Clock
 from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.inbox import Inbox
-from bot.store import deliveries, queue, repos
+from bot.store import deliveries, repos, work_queue
 from bot.store.database import Database
-from bot.store.queue import Key
 from bot.store.repos import KnownRepo
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 EVERY = timedelta(minutes=5)
@@ -87,8 +87,8 @@ def _sort_out(connection: Connection, attempts: Sequence[DeliveryAttempt]) -> _L
     counts = Counter(one.repo_id for one in lost if one.event in _FOUND_BY_A_SWEEP)
     swept = {id for id, count in counts.items() if id and count > MOST_FETCHED}
     for repo_id in swept:
-        queue.make_due(connection, Key("sweep", repo_id))
-        queue.make_due(connection, Key("pushed", repo_id))
+        work_queue.make_due(connection, Key("sweep", repo_id))
+        work_queue.make_due(connection, Key("pushed", repo_id))
     return _Lost(
         [one for one in lost if not (one.repo_id in swept and one.event in _FOUND_BY_A_SWEEP)], known
     )

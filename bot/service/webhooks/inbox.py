@@ -13,16 +13,16 @@ from sqlalchemy import Connection
 
 from bot.github.app import App
 from bot.model.announcements import Announcement
-from bot.model.candidate_branches import PREFIX
 from bot.model.deliveries import Delivery
+from bot.model.queue.candidate_branches import PREFIX
 from bot.service.checks import access_changes
 from bot.service.pulls import store as pull_store
 from bot.service.runtime.others_files import push_to
 from bot.service.runtime.wakeup import Wakeup
 from bot.service.webhooks.bursts import TOGETHER_SECONDS, Bursts, Timing
-from bot.store import announcements, candidate_branches, deliveries, queue, replicas, repos
+from bot.store import announcements, candidate_branches, deliveries, replicas, repos, work_queue
 from bot.store.database import PROMPT_SECONDS, Database, StoreError
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 log = structlog.get_logger()
 _PULL_EVENTS = ("pull_request", "pull_request_review", "issue_comment", "merge_group")
@@ -75,7 +75,7 @@ def catch_stray_checks(connection: Connection, app: App, key: Key, head: str, af
     """
     for delivery in deliveries.of_checks(connection, key.repo_id, head, after):
         if _is_about_a_head(delivery) and not _is_echo(delivery, app):
-            queue.make_due(connection, key, cause=delivery.id)
+            work_queue.make_due(connection, key, cause=delivery.id)
             return
 
 
@@ -130,7 +130,7 @@ def _store(
     bursts.forget_old(now := time.monotonic())
     for key, cause in due.items():
         timing = bursts.timing(key, now) if key.kind == "pull" else Timing(TOGETHER_SECONDS)
-        queue.make_due(connection, key, timing.delay, cause, timing.postpones)
+        work_queue.make_due(connection, key, timing.delay, cause, timing.postpones)
     return bool(due), new
 
 

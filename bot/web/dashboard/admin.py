@@ -16,7 +16,7 @@ from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs.loop import UNSHARED
 from bot.service.runtime.context import Clock
 from bot.service.runtime.wakeup import Wakeup
-from bot.store import queue
+from bot.store import work_queue
 from bot.store.database import Database
 from bot.web.dashboard.addresses import REPO_PATH, Address, repo_name
 from bot.web.pages import Handler, Pages
@@ -149,9 +149,9 @@ class _AdminPages:
         return web.post(f"/admin/{name}", self.for_admins(press))
 
     async def retry(self, form: Mapping[str, str], admin: Account) -> bool:
-        if (kind := next((kind for kind in queue.KINDS if kind == form.get("kind")), None)) is None:
+        if (kind := next((kind for kind in work_queue.KINDS if kind == form.get("kind")), None)) is None:
             raise _BadForm("there is no such kind of work")
-        key = queue.Key(kind, _number(form, "repo", 18), _number(form, "pull", 9))
+        key = work_queue.Key(kind, _number(form, "repo", 18), _number(form, "pull", 9))
         return await self._db.run(
             failing_work.retry, key, actor=admin.login, actor_id=admin.id, now=self._clock()
         )

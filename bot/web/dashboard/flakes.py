@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from bot.policy.flakes import HEALTHY_AFTER
+from bot.policy.runs.flakes import HEALTHY_AFTER
 from bot.service.dashboard.access import Access, AccessControl
 from bot.service.dashboard.flakes import PAGE_SIZE, flakes_page, history_page
 from bot.service.dashboard.paging import Page

@@ -9,8 +9,8 @@ from bot.service.dashboard.merge_queues import overview, repo_page
 from bot.service.queue.views import RECENT
 from bot.service.runtime.context import Clock
 from bot.store.database import Database
-from bot.text import queue_places
-from bot.text.queue import trouble
+from bot.text.queue import places as queue_places
+from bot.text.queue.members import trouble
 from bot.text.timeline import run_state
 from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_access
 from bot.web.pages import Pages, static

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from bot.model.people import Account
-from bot.policy.manual import BadStart
+from bot.policy.branches.manual import BadStart
 from bot.service.dashboard.access import Access, AccessControl
 from bot.service.dashboard.starts import StartRights, starts_page
 from bot.service.runs import starts

@@ -18,7 +18,7 @@ from bot.jobs.dispatch import Runners
 from bot.jobs.request import Outage
 from bot.model.pulls import Repo
 from bot.model.runs import CONFIDENCE, Run
-from bot.policy.parts import most_telling
+from bot.policy.runs.parts import most_telling
 from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.access_cache import Freshness
 from bot.service.runs import store as run_store

@@ -14,7 +14,7 @@ from bot.service.app import old_rows
 from bot.service.app.retention import prune_disk
 from bot.service.runs import recovery
 from bot.service.runs import store as run_store
-from bot.store import queue, tables
+from bot.store import tables, work_queue
 from tests.support.jobs import Latch, branch_runs, counts, rules
 from tests.support.waiting import until
 
@@ -30,7 +30,7 @@ def sizes(connection):
 
 async def prune_after(stage, days, **how):
     await stage.wait(days * DAY, **how)
-    await stage.service.db.run(queue.make_due, queue.Key("prune"))
+    await stage.service.db.run(work_queue.make_due, work_queue.Key("prune"))
     stage.service.wake_workers()
     await stage.settle(**how)
     return await stage.service.db.run(sizes)

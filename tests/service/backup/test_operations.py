@@ -22,7 +22,7 @@ from bot.service.backup.layouts import layouts, revisions
 from bot.service.pulls import records
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
-from bot.store import audit, deliveries, queue, repos, tables
+from bot.store import audit, deliveries, repos, tables, work_queue
 from bot.store.database import Database, StoreError, address
 from tests.support.postgres import shared_postgres
 
@@ -163,8 +163,8 @@ def test_a_move_refuses_what_is_in_use_or_filled_and_migrates_what_is_old(old, n
         with idle:
             idle.execute("UPDATE deliveries SET subject = 'a' || char(0) WHERE serial = 2")
         assert "the SQLite database is in use" in db(old, "move", "--to", target, status=1).stderr
-    call(target, queue.make_due, queue.Key("runs"))
-    call(target, queue.claim, ["runs"], "a server", 1)
+    call(target, work_queue.make_due, work_queue.Key("runs"))
+    call(target, work_queue.claim, ["runs"], "a server", 1)
     assert "the PostgreSQL database is in use" in db(old, "move", "--to", target, status=1).stderr
     call(target, lambda connection: connection.execute(text("UPDATE work SET leased_until = 0")))
 

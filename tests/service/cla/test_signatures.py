@@ -16,7 +16,7 @@ from bot.model.plan import Entries
 from bot.service.cla import agreements, companies, logins, signatures
 from bot.service.pulls import records
 from bot.store.database import Database
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 from tests.policy.cases import AUTHOR, START, snapshot_of
 from tests.store.test_store import claim, db, server, url  # noqa: F401
 

@@ -16,7 +16,7 @@ from bot.service.notifications import alerts
 from bot.service.notifications import store as notice_store
 from bot.service.runs import store as run_store
 from bot.service.sync import store as sync_store
-from bot.store import queue, repos, tables
+from bot.store import repos, tables, work_queue
 from bot.store.database import Database
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -56,7 +56,7 @@ class Watch:
             "due_at": 0,
             "leased_until": 0,
         }
-        rows = [row | {"pull": n, "failures": queue.PARK_AFTER, "error": "502"} for n in numbers]
+        rows = [row | {"pull": n, "failures": work_queue.PARK_AFTER, "error": "502"} for n in numbers]
         self.db.call(lambda connection: connection.execute(tables.work.insert(), rows))
 
     def news(self, name="private"):

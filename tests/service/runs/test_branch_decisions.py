@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from bot.model.decisions import RestoreCompared
+from bot.model.decisions.restores import RestoreCompared
 from bot.model.deliveries import Delivery
 from bot.model.records import DecisionRecord
 from bot.model.restores import Restore

@@ -14,7 +14,7 @@ from bot.service.app import old_rows
 from bot.service.runs.flakes import history, quarantines, results
 from bot.store import repos, tables
 from bot.store.database import Database
-from tests.policy.test_reuse import PASS, run
+from tests.policy.runs.test_reuse import PASS, run
 from tests.service.notifications.test_alerts import START, Watch
 from tests.support.postgres import shared_postgres
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model.decisions import RestoreCompared
+from bot.model.decisions.restores import RestoreCompared
 from bot.model.restores import Restore
 from bot.model.runs import RunRequest, RunResult
 from bot.service.runs import recovery

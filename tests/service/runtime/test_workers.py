@@ -18,10 +18,10 @@ from bot.service.app.lifecycle import open_service
 from bot.service.runtime import leases, stalls, workers
 from bot.service.runtime.leases import LeaseLost
 from bot.service.runtime.workers import TryAgain, Workers
-from bot.store import queue, repos
+from bot.store import repos, work_queue
 from bot.store.database import StoreError
-from bot.store.queue import Key
 from bot.store.tables import work
+from bot.store.work_queue import Key
 from tests.policy.cases import START
 from tests.support.waiting import until
 
@@ -39,7 +39,7 @@ async def start(tmp_path):
         service = await stack.enter_async_context(open_service(settings, config))
         for key in keys:
             service.db.call(repos.remember, key.repo_id, f"org-{key.repo_id}/repo", key.repo_id, START)
-            service.db.call(queue.make_due, key, cause="the-delivery")
+            service.db.call(work_queue.make_due, key, cause="the-delivery")
         service.db.call(lambda connection: connection.execute(update(work).values(lapses=lapses)))
         handler = partial(handler, service)
         pools = [({"runs": handler}, 1), ({"pull": handler}, slots)]
@@ -80,7 +80,7 @@ async def test_once_the_lease_has_passed_on_nothing_of_the_pass_can_write(start)
     async def handler(service, _key):
         async def attempts():
             return [
-                await refused(asyncio.create_task(service.db.run(queue.make_due, Key("land")))),
+                await refused(asyncio.create_task(service.db.run(work_queue.make_due, Key("land")))),
                 await refused(guards.ask("POST /labels")),
                 await refused(asyncio.to_thread(leases.ensure_held)),
             ]
@@ -110,7 +110,7 @@ async def test_a_process_that_was_paused_past_its_lease_writes_nothing_and_asks_
 
 
 async def test_a_lease_outlives_a_short_outage_and_a_long_one_stops_the_pass(start, monkeypatch):
-    renew, renewals, stopped = queue.renew, [], asyncio.Event()
+    renew, renewals, stopped = work_queue.renew, [], asyncio.Event()
 
     def renew_the_second_time(*args):
         renewals.append(stopped.is_set())
@@ -124,7 +124,7 @@ async def test_a_lease_outlives_a_short_outage_and_a_long_one_stops_the_pass(sta
         finally:
             stopped.set()
 
-    monkeypatch.setattr(queue, "renew", renew_the_second_time)
+    monkeypatch.setattr(work_queue, "renew", renew_the_second_time)
     await start(handler, KEY, lease_for=1.5)
     await until(stopped.is_set)
     assert renewals[:3] == [False] * 3
@@ -142,7 +142,7 @@ async def test_an_installation_whose_passes_hang_holds_up_no_other(start):
     await until(lambda: len(begun) == 2)
     service.db.call(repos.remember, 2, "other/repo", 2, START)
     for number in range(3):
-        service.db.call(queue.make_due, Key("pull", 2, number))
+        service.db.call(work_queue.make_due, Key("pull", 2, number))
     await until(lambda: len(begun) == 5)
     assert begun == [1, 1, 2, 2, 2]
 
@@ -162,12 +162,12 @@ async def test_passes_that_wait_for_git_hosts_free_their_slots_and_are_listed_wh
         monkeypatch.setattr(module, f"{name}_SECONDS", 0.02)
     keys = [Key("runs"), *(Key("pull", repo, number) for repo in (1, 2, 3) for number in (1, 2))]
     service, _ = await start(handler, *keys)
-    await until(lambda: len(service.db.call(queue.failing)) == len(keys))
-    assert {(one.key, one.failures, one.error) for one in service.db.call(queue.failing)} == {
+    await until(lambda: len(service.db.call(work_queue.failing)) == len(keys))
+    assert {(one.key, one.failures, one.error) for one in service.db.call(work_queue.failing)} == {
         (key, 0, f"waiting for the git host of https://git.invalid/{key.repo_id}") for key in keys
     }
     answered.set()
-    await until(lambda: not service.db.call(queue.failing))
+    await until(lambda: not service.db.call(work_queue.failing))
     assert sorted(begun) == sorted(keys)
 
 
@@ -176,16 +176,16 @@ async def test_failing_work_is_parked_until_an_event_and_its_log_names_the_deliv
 
     async def handler(_service, _key):
         contexts.append(structlog.contextvars.get_contextvars())
-        if len(contexts) <= queue.PARK_AFTER:
+        if len(contexts) <= work_queue.PARK_AFTER:
             raise TryAgain("GitHub said \0 no")
 
     monkeypatch.setattr(workers, "back_off", lambda _failures: 0)
     service, _ = await start(handler, KEY)
-    [stuck] = await until(lambda: [one for one in service.db.call(queue.failing) if one.parked])
+    [stuck] = await until(lambda: [one for one in service.db.call(work_queue.failing) if one.parked])
     assert (stuck.error, stuck.failures) == ("GitHub said \ufffd no", 10)
     assert timedelta(minutes=20) < stuck.next_try - service.now() <= timedelta(minutes=30)
 
-    service.db.call(queue.make_due, KEY, cause="a-comment")
+    service.db.call(work_queue.make_due, KEY, cause="a-comment")
     service.wake_workers()
     await until(lambda: not rows(service))
     assert [(one["delivery"], one["pull"]) for one in contexts[-2:]] == [
@@ -237,7 +237,7 @@ async def test_a_replica_that_outlives_its_lease_takes_back_the_blame(start):
     async def handler(service, _key):
         taken_over = update(work).values(owner="another", leased_until=time.time() + 999, lapses=1)
         await service.db.run(lambda connection: connection.execute(taken_over))
-        await service.db.run(queue.waits)
+        await service.db.run(work_queue.waits)
 
     service, _ = await start(handler, KEY, lease_for=0.9)
     await until(lambda: [(row.owner, row.lapses) for row in rows(service)] == [("another", 0)])

@@ -20,7 +20,7 @@ from bot.service.pulls import records
 from bot.service.shadow import go_live
 from bot.service.shadow import store as shadow_store
 from bot.service.shadow.go_live import NotReady
-from bot.store import audit, queue, replicas, repos, tables
+from bot.store import audit, replicas, repos, tables, work_queue
 from bot.store.database import Database
 from bot.text.shadow import CHECKS_END, HOLDS_UNHEEDED
 from bot.text.shadow import step as in_words
@@ -74,13 +74,13 @@ def test_a_preview_says_how_much_of_the_backlog_it_lacks(db):
         (3, None, ""),
         (4, FEATURES, "old"),
     ):
-        db.call(queue.make_due, queue.Key("pull", 1, number), 60)
+        db.call(work_queue.make_due, work_queue.Key("pull", 1, number), 60)
         if previewed:
             seen = Observation(number, "", "", HEAD, "open", START, previewed=previewed, rules=rules)
             db.call(shadow_store.save, 1, seen, Memory())
     assert (preview(db).seen, preview(db).unseen) == (1, 3)
     db.call(go_live.note_seen, 1, preview(db), START)
-    db.call(queue.make_due, queue.Key("pushed", 1))
+    db.call(work_queue.make_due, work_queue.Key("pushed", 1))
     assert preview(db).unseen is None
     with pytest.raises(NotReady, match="whether a push"):
         confirm(db)

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.service.webhooks.bursts import Bursts
-from bot.store.queue import Key
+from bot.store.work_queue import Key
 
 KEY = Key("pull", 1, 1)
 

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
 from bot.model.flakes import Report
-from bot.policy import flakes
+from bot.policy.runs import flakes
 from bot.store import statements
 from bot.store.database import advisory_lock
 from bot.store.tables import test_reports, test_suites

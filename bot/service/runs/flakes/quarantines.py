@@ -14,7 +14,7 @@ from bot.model.digests import digest
 from bot.model.flakes import Report, Streak
 from bot.model.notices import Notice
 from bot.model.problems import InvalidFile
-from bot.policy import flakes
+from bot.policy.runs import flakes
 from bot.store import statements
 from bot.store.repos import KnownRepo
 from bot.store.tables import test_streaks

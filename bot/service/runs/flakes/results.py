@@ -11,7 +11,7 @@ from bot.jobs.artifacts.timings import TimedTest
 from bot.model.flakes import Failures, Report
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import RunFingerprint
-from bot.policy import flakes
+from bot.policy.runs import flakes
 from bot.service.runs.flakes import history, quarantines
 
 

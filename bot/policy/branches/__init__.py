@@ -1,0 +1,1 @@
+"""Decides the runs on branches and tags, and those that are started by hand."""
