@@ -8,8 +8,8 @@ import sys
 from dataclasses import dataclass, replace
 from functools import cache
 
-from bot.model.culprits import Outcome, Trial
-from bot.policy.culprits.search import Search, Step, next_step
+from bot.model.culprits import BisectResult, Outcome
+from bot.policy.culprits.search import Search, SearchStep, next_step
 
 HUNTS = 1000
 # For the rows whose figures are close to a target.
@@ -44,18 +44,21 @@ class Score:
         return self.right >= 0.95 and self.innocent <= 0.01 and self.runs <= 9
 
 
-def hunt(world: World, chance: random.Random) -> tuple[Step, int | None, int]:
+def hunt(world: World, chance: random.Random) -> tuple[SearchStep, int | None, int]:
     """Play one hunt. Returns how it ended, the true culprit, and all the runs that it asked for."""
     commits = tuple(map(str, range(world.commits + 1)))
     culprit = chance.randint(1, world.commits) if world.has_culprit else None
     unbuildable = {one for one in commits[1:-1] if chance.random() < world.unbuildable}
-    trials = [Trial(commits[0], "pass", is_stored=True), Trial(commits[-1], "fail", is_stored=True)]
+    trials = [
+        BisectResult(commits[0], "pass", is_stored=True),
+        BisectResult(commits[-1], "fail", is_stored=True),
+    ]
     search = Search(commits, (), is_flaky=world.is_flaky, will_revert=world.will_revert)
     while not (step := _next_step(replace(search, trials=tuple(trials)))).ending:
         is_broken = culprit is not None and int(step.commit) >= culprit
         fails = chance.random() < (1 - world.misses if is_broken else world.flakes)
         outcome: Outcome = "skip" if step.commit in unbuildable else "fail" if fails else "pass"
-        trials.append(Trial(step.commit, outcome))
+        trials.append(BisectResult(step.commit, outcome))
     return step, culprit, len(trials) - 2
 
 

@@ -16,7 +16,7 @@ RULES = """
     review: {approvals: 1}
     jobs: {tests: {run: "true"}}
 """
-MOST_EXTRA_CALLS = 15
+MAX_EXTRA_CALLS = 15
 
 
 async def calls_for_each(count, with_check):
@@ -48,7 +48,7 @@ def main():
     isolate()
     calls, writes = asyncio.run(calls_for_each(options.pulls, options.check))
     print(f"{calls:.1f} calls for each of {options.pulls} pull requests, {writes:.1f} of them writes")
-    return int(options.baseline is not None and calls > options.baseline + MOST_EXTRA_CALLS)
+    return int(options.baseline is not None and calls > options.baseline + MAX_EXTRA_CALLS)
 
 
 if __name__ == "__main__":

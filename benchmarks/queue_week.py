@@ -19,7 +19,7 @@ from bot.model.queue.decision import (
     Diff,
     Member,
     Merge,
-    Merged,
+    MergeAnswer,
     QueuePlan,
     QueueRun,
     QueueSnapshot,
@@ -104,7 +104,7 @@ class WeekWithQueue(Week):
         self.history = [BaseChange(self.repo.default_commit, "start")]
         self.members: dict[int, Member] = {}
         self.seen: dict[str, QueueRun] = {}
-        self.merges: dict[Merge, Merged] = {}
+        self.merges: dict[Merge, MergeAnswer] = {}
         self.diffs: dict[Diff, tuple[str, ...] | None] = {}
         self.found: set[tuple[int, int]] = set()
         self.met: set[tuple[int, int]] = set()
@@ -252,7 +252,7 @@ class WeekWithQueue(Week):
         while (plan := self.decide(snapshot, self.rules)).questions:
             for question in plan.questions:
                 if isinstance(question, Merge):
-                    self.merges[question] = Merged(
+                    self.merges[question] = MergeAnswer(
                         self.tree_with(self.trees[question.base], *question.commits)
                     )
                 else:

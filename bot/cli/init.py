@@ -7,7 +7,7 @@ import click
 
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
 from bot.config.adopt.checkout import draft_for
-from bot.config.adopt.draft import Draft, Note, Outcome
+from bot.config.adopt.draft import Outcome, ReportEntry, RuleDraft
 from bot.config.rules.inheritance import RuleFiles, build_rules, preset_names
 from bot.config.rules.schema import RULE_FILE
 from bot.text.escape import one_line
@@ -23,11 +23,11 @@ _ABOUT_JOBS = (
 )
 
 
-def _line(note: Note) -> str:
+def _line(note: ReportEntry) -> str:
     return one_line(f"{note.place}: {note.message}", 500)
 
 
-def _report(draft: Draft) -> Iterator[str]:
+def _report(draft: RuleDraft) -> Iterator[str]:
     for outcome, heading in _HEADINGS.items():
         notes = sorted((note for note in draft.notes if note.outcome == outcome), key=lambda note: note.place)
         yield from [heading] if notes else ()

@@ -26,7 +26,7 @@ API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30)
 CALLS = Counter("pullwright_github_calls", "Requests to GitHub's API.", ["api", "kind", "outcome"])
 MAX_QUERY_REPLY_BYTES = 16 * 1024 * 1024
-_MOST_REDIRECTS = 3
+_MAX_REDIRECTS = 3
 _MINTING = re.compile(r"POST .*/app/installations/\d+/access_tokens")
 _MUTATION = re.compile(rb'\{\s*"query":\s*"mutation')
 # GitHub does not list what counts as content. These are the calls whose reference warns of that limit.
@@ -159,7 +159,7 @@ class Client(gidgethub.abc.GitHubAPI):
             nonlocal address
             sending = {**headers, "authorization": authorization, "x-github-api-version": API_VERSION}
             reply = await self._send(method, address, sending, body, cost)
-            for _ in range(_MOST_REDIRECTS):
+            for _ in range(_MAX_REDIRECTS):
                 if not (location := reply.moved_to(method)):
                     break
                 address = address.join(URL(location, encoded=True))

@@ -6,7 +6,7 @@ import cachetools
 
 from bot.github.replies import Reply
 
-MOST_BYTES = 8 * 1024 * 1024
+MAX_BYTES = 8 * 1024 * 1024
 _ENTRY_BYTES = 1500
 _KEPT_HEADERS = ("etag", "content-type", "link")
 
@@ -21,7 +21,7 @@ class KeptReplies:
     Bodies are kept as bytes, so that no caller can alter another's.
     """
 
-    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, most_bytes: int = MAX_BYTES) -> None:
         self._replies: cachetools.LRUCache[Hashable, Reply] = cachetools.LRUCache(most_bytes, _size)
 
     def find(self, key: Hashable) -> Reply | None:

@@ -18,7 +18,7 @@ from bot.github.parsing import Json
 log = structlog.get_logger()
 # How long the deliveries that come right after a start wait for GitHub to say whose App this is.
 _OWNER_WAIT_SECONDS = 2
-_MOST_LOGGED = 20
+_MAX_LOGGED = 20
 
 
 def _account_id(account: Json | None) -> int:
@@ -83,7 +83,7 @@ class ServedInstallations:
             await self._read_owner()  # The App may have been transferred.
         unserved = {one["id"]: one.get("account") or {} for one in listed if not await self.serves(one["id"])}
         if new := [account for id, account in unserved.items() if id not in self._unserved]:
-            named = {account.get("login", ""): account.get("id") for account in new[:_MOST_LOGGED]}
+            named = {account.get("login", ""): account.get("id") for account in new[:_MAX_LOGGED]}
             said = "the App is installed on accounts that are not served; to serve one, see `accounts`"
             log.warning(said, count=len(new), accounts=named)
         self._unserved = set(unserved)

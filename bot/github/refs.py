@@ -11,7 +11,7 @@ from bot.model.refs import HEADS, TAGS, Ref
 
 _GIT = "repos/{owner}/{repo}/git"
 _COMMIT_ID = re.compile("[0-9a-fA-F]{40}")
-_MOST_NESTED_TAGS = 10
+_MAX_NESTED_TAGS = 10
 
 
 class Refs:
@@ -37,7 +37,7 @@ class Refs:
     async def commit_of(self, target: str) -> str | None:
         """Follow a listed object through any annotated tags. None if it leads to a tree or a blob."""
         kind = self._kinds.get(target)
-        for _ in range(_MOST_NESTED_TAGS):
+        for _ in range(_MAX_NESTED_TAGS):
             if kind == "tag":
                 tagged = (await self._client.getitem(f"{_GIT}/tags/{target}", self._repo))["object"]
                 kind, target = tagged["type"], tagged["sha"]

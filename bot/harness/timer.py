@@ -17,7 +17,7 @@ from . import notes
 from .trees import Missing, Tree
 
 _TURN_SECONDS = 0.01
-_MOST_CALLS = 1000
+_MAX_CALLS = 1000
 
 
 class _Side:
@@ -71,7 +71,7 @@ class _Side:
 
 def _calls_in_a_turn(jax: Any, sides: list[_Side]) -> int:
     slowest = max(1e-9, *(side.turn(3) for side in sides))
-    calls = min(_MOST_CALLS, math.ceil(_TURN_SECONDS / slowest))
+    calls = min(_MAX_CALLS, math.ceil(_TURN_SECONDS / slowest))
     if jax.process_count() > 1:
         # The VMs must make the same calls, or a collective would wait for ever.
         calls = int(import_module("jax.experimental.multihost_utils").broadcast_one_to_all(calls))

@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 _MASK = b"***"
 _SHORTEST_LINE = 6
 # Longer than any secret. It bounds what a job can make us hold back by printing half a secret for ever.
-_MOST_HELD = 256 * 1024
+_MAX_HELD = 256 * 1024
 
 
 def _forms(secret: str) -> set[bytes]:
@@ -51,7 +51,7 @@ class Masker:
                 start = data.find(form[:1], start + 1, cut)
             cut = cut if start < 0 else start
         cut = next((start for start, end in self._spans(data) if start < cut < end), cut)
-        return cut if len(data) - cut <= _MOST_HELD else len(data)
+        return cut if len(data) - cut <= _MAX_HELD else len(data)
 
     def mask(self, data: bytes) -> bytes:
         parts, position = [], 0

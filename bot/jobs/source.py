@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_never
 
-from bot.config.rules.job_sections import Checkout
+from bot.config.rules.job_sections import CheckoutRule
 from bot.git import GitError, Remote, Repository
 from bot.git.merges import NotMergeable, merge, tree_of
 from bot.git.repository import environment
@@ -109,7 +109,7 @@ def _is_in_history(repository: Repository, commit: str, head: str) -> bool:
 
 
 def prepare(
-    work: Work, cache: Path, folder: Path, checkout: Checkout, submodule_urls: Collection[str]
+    work: Work, cache: Path, folder: Path, checkout: CheckoutRule, submodule_urls: Collection[str]
 ) -> Source:
     """Merge and pack the commit. The pack has only its history, none of other pull requests'."""
     request, shallow, modules = work.request, set[str](), list[Submodule]()

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from bot.git import GitError, Remote, Repository
 from bot.jobs.request import InfrastructureDown, Unrunnable
 
-MOST_SUBMODULES = 100
-MOST_NESTED = 4
+MAX_SUBMODULES = 100
+MAX_NESTED = 4
 _PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d{1,5})?(/[\w~+-][\w.~+-]*|/\.[\w-][\w.-]*)+", re.ASCII)
 _OVER_SSH = re.compile(r"(?:ssh://)?git@([\w.-]+)[:/]", re.ASCII)
 
@@ -84,8 +84,8 @@ def fetch_all(
     for holder, folder, parent_url, parent_commit, depth in parents:
         for path, name, written, linked in _listed(holder, parent_commit):
             shown = posixpath.join(folder, path)[:100]
-            if len(found) >= MOST_SUBMODULES or depth >= MOST_NESTED:
-                raise Unrunnable(f"A job may have {MOST_SUBMODULES} submodules, nested {MOST_NESTED} deep.")
+            if len(found) >= MAX_SUBMODULES or depth >= MAX_NESTED:
+                raise Unrunnable(f"A job may have {MAX_SUBMODULES} submodules, nested {MAX_NESTED} deep.")
             if not (own_url := allowed_url(written, parent_url, allowed)):
                 raise Unrunnable(
                     f"The operator's `submodules` do not allow the URL of the submodule {shown}."

@@ -27,7 +27,7 @@ class Bisect:
 
 
 @dataclass(frozen=True)
-class Trial:
+class BisectResult:
     """One run's evidence about one commit."""
 
     commit: str
@@ -39,7 +39,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Finding:
+class HuntFinding:
     """How far a hunt has come. All of it may be made public."""
 
     ending: Ending | None
@@ -51,7 +51,7 @@ class Finding:
     """How many commits that is."""
     pull: int | None = None
     """The pull request that brought the culprit."""
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[BisectResult, ...] = ()
     chip_hours: float = 0
     budget: float = 0
     on_cpus: bool = False
@@ -75,7 +75,7 @@ class Hunt:
     """The last green commit, and then its descendants along first parents, up to the red one."""
     trees: tuple[str, ...]
     started_at: datetime
-    finding: Finding
+    finding: HuntFinding
     ended_at: datetime | None = None
     known: tuple[str, ...] = ()
     """The tests that were failing before, if the job was red already. They may be for members only."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, assert_never
 
-from bot.model.culprits import Bisect, Finding
+from bot.model.culprits import Bisect, HuntFinding
 from bot.model.people import Account
 from bot.model.refs import TAGS, name_under
 from bot.model.scheduling import Booking, Precedent
@@ -114,7 +114,7 @@ class RunResult:
     """How many failed attempts were repeated, over all its shards."""
     is_unbuilt: bool = False
     """Whether the checkout or `setup` failed, or the script exited with 125 as it would for `git bisect`."""
-    culprit: Finding | None = None
+    culprit: HuntFinding | None = None
     """For a run that turned a branch red: what the search for the cause has found."""
     quarantined: tuple[FailedTest, ...] = ()
     """The tests that failed in quarantine. `failures` leaves them out. They are as private as the log."""

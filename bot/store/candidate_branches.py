@@ -8,7 +8,7 @@ from bot.model.queue.candidate_branches import CandidateBranch
 from bot.store import statements
 from bot.store.tables import candidate_branches
 
-MOST_READ = 500
+MAX_READ = 500
 KEPT_FOR = timedelta(days=14)
 _OWN = candidate_branches.c
 
@@ -21,7 +21,7 @@ def save(connection: Connection, repo_id: int, branch: CandidateBranch) -> None:
 def of_queue(connection: Connection, repo_id: int, base: str) -> list[CandidateBranch]:
     """The queue's latest pushes, oldest first."""
     query = select(_OWN.record).where(_OWN.repo_id == repo_id, _OWN.base == base)
-    found = list(connection.scalars(query.order_by(_OWN.created_at.desc()).limit(MOST_READ)))
+    found = list(connection.scalars(query.order_by(_OWN.created_at.desc()).limit(MAX_READ)))
     return sorted(found, key=lambda one: (one.created_at, one.attempt))
 
 

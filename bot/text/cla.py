@@ -21,7 +21,7 @@ _PAST = {
 _COMPANY_SIGNS = "The company signs this version, and the operator records that"
 _INLINE_BYTES = 40_000
 # Few enough that the longest rows leave room in a check for a whole quoted agreement.
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 SIGNED: Words = ("Everyone has signed", "")
 EXEMPT: Words = ("Everyone is exempt", "")
 DELETED_OPENER: Words = ("The opener's account is deleted", "An admin can use `/override`.")
@@ -185,8 +185,8 @@ def details(
             )
         rows.append(f"| {person(account)} | {' and '.join(why)} | {way_out} |")
     rows += [_unlinked_row(identity, commits) for identity, commits in unlinked.items()]
-    if len(rows) > _MOST_ROWS:
-        rows[_MOST_ROWS:] = [f"| {len(rows) - _MOST_ROWS:,} more | | They show as those above are cleared |"]
+    if len(rows) > _MAX_ROWS:
+        rows[_MAX_ROWS:] = [f"| {len(rows) - _MAX_ROWS:,} more | | They show as those above are cleared |"]
     return "\n".join(["| Who | Why | Way out |", "|---|---|---|", *rows]) if rows else ""
 
 

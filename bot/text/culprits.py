@@ -5,7 +5,7 @@ It names only commits of the repository itself, and quotes no commit's message a
 
 from collections.abc import Iterable
 
-from bot.model.culprits import Ending, Finding, Outcome, Trial
+from bot.model.culprits import BisectResult, Ending, HuntFinding, Outcome
 from bot.text.escape import code
 from bot.text.phrases import count, joined, plain, short
 from bot.text.scheduling import hours
@@ -38,7 +38,7 @@ _OUTCOMES: dict[Outcome, str] = {
 }
 
 
-def _tally(trials: Iterable[Trial], commit: str, outcome: Outcome) -> str:
+def _tally(trials: Iterable[BisectResult], commit: str, outcome: Outcome) -> str:
     own: list[Outcome] = [
         one.outcome for one in trials if one.commit == commit and one.outcome in ("pass", "fail")
     ]
@@ -47,14 +47,14 @@ def _tally(trials: Iterable[Trial], commit: str, outcome: Outcome) -> str:
     )
 
 
-def _range(finding: Finding) -> str:
+def _range(finding: HuntFinding) -> str:
     if not finding.suspects or finding.ending in ("chance", "outside", "mended"):
         return ""
     ends = code(f"{finding.passes[:12]}..{finding.fails[:12]}")
     return f"That leaves {count(finding.suspects, 'commit')}: {ends}."
 
 
-def verdict(finding: Finding) -> str:
+def verdict(finding: HuntFinding) -> str:
     """Name the culprit with its evidence, or say why none was found and what range is left."""
     if finding.ending is None:
         return "Searching for the commit that caused this. The result will appear here."
@@ -69,36 +69,36 @@ def verdict(finding: Finding) -> str:
     )
 
 
-def cost(finding: Finding) -> str:
+def cost(finding: HuntFinding) -> str:
     if not (runs := sum(not trial.is_stored for trial in finding.trials)):
         return ""
     spent = f" and {hours(finding.chip_hours)} of {round(finding.budget, 2):g}" if finding.chip_hours else ""
     return f"The search took {count(runs, 'rehearsal' if finding.on_cpus else 'run')}{spent}."
 
 
-def outcome(trial: Trial) -> str:
+def outcome(trial: BisectResult) -> str:
     return _OUTCOMES[trial.outcome] + (" earlier" if trial.is_stored else "")
 
 
-def by_commit(finding: Finding) -> dict[str, list[Trial]]:
-    found: dict[str, list[Trial]] = {}
+def by_commit(finding: HuntFinding) -> dict[str, list[BisectResult]]:
+    found: dict[str, list[BisectResult]] = {}
     for trial in finding.trials:
         found.setdefault(trial.commit, []).append(trial)
     return found
 
 
-def _evidence(finding: Finding) -> str:
+def _evidence(finding: HuntFinding) -> str:
     rows = [
         f"| {short(commit)} | {joined([*map(outcome, own)])} |" for commit, own in by_commit(finding).items()
     ]
     return "\n".join(["| Commit | Runs |", "|---|---|", *rows]) if cost(finding) else ""
 
 
-def in_check(finding: Finding | None) -> list[str]:
+def in_check(finding: HuntFinding | None) -> list[str]:
     return ["### Culprit", verdict(finding), cost(finding), _evidence(finding)] if finding else []
 
 
-def comment(finding: Finding, check: str, branch: str, page: str | None, can_revert: bool) -> str:
+def comment(finding: HuntFinding, check: str, branch: str, page: str | None, can_revert: bool) -> str:
     """Write the comment on the culprit's pull request."""
     opening = f"This change made {'more tests of ' * finding.was_red}{code(check)} fail on {code(branch)}."
     opening += f" [See the failure]({page})." if page else ""
@@ -115,5 +115,5 @@ def revert_reason(check: str, branch: str) -> str:
     return f"It made {check} fail on {branch}."
 
 
-def notice(finding: Finding) -> str:
+def notice(finding: HuntFinding) -> str:
     return plain(f"{verdict(finding)} {cost(finding)}", 600)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bot.text.gates import Words
 
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 
 NOT_IN_RULES: Words = (
     "No longer in the rules",
@@ -34,8 +34,8 @@ RIGHTS_UNKNOWN: Words = (
 
 
 def waits_for_others(number: int, others: Sequence[int]) -> Words:
-    names = ", ".join(f"#{other}" for other in others[:_MOST_LISTED])
-    if len(others) > _MOST_LISTED:
+    names = ", ".join(f"#{other}" for other in others[:_MAX_LISTED])
+    if len(others) > _MAX_LISTED:
         names += " and others"
     return (
         f"Waiting for {names}, on the same commit",

@@ -15,7 +15,7 @@ MARK_START = "<!-- pullwright:"
 STATUS_MARK = f"{MARK_START}status -->"
 _SIGNS = {"passed": "✅", "waiting": "⏳", "failed": "❌"}
 _WELCOME = "Welcome, and thank you for contributing! This comment always says what happens next."
-_MOST_STEPS = 4
+_MAX_STEPS = 4
 
 
 def outbox_mark(item_id: str) -> str:
@@ -51,7 +51,7 @@ def _opening(pull: Pull, turn: Turn, gates: Sequence[Gate]) -> list[str]:
         parts.append(_WELCOME)
     if steps := turns.authors_steps(gates):
         parts.append(steps[0])
-        more = [f"- {step}" for step in steps[1 : _MOST_STEPS + 1]]
+        more = [f"- {step}" for step in steps[1 : _MAX_STEPS + 1]]
         more += [f"- {len(steps) - 1 - len(more):,} more, in the table"] if len(steps) > 1 + len(more) else []
         parts += ["After that:", "\n".join(more)] if more else []
     elif turn.stage == "draft":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot.text.escape import code
 from bot.text.phrases import codes, who
 
-MOST_LISTED = 5
+MAX_LISTED = 5
 RULES_INVALID = "this pull request's rule file has errors, so it has no job to try. Its check lists them."
 FILES_UNKNOWN = "GitHub has not listed the changed files, so it is not known which rules to try."
 
@@ -38,10 +38,10 @@ def goes_without(job: str, names: Sequence[str]) -> str:
 
 def changed(jobs: Sequence[str], ran_as_before: Sequence[str], entries: Sequence[str], head: str) -> str:
     """Say that the pull request's definitions of these jobs are not in force, and how to try them."""
-    listed = jobs[:MOST_LISTED]
-    others = f", and {len(jobs) - len(listed):,} more" if jobs[MOST_LISTED:] else ""
+    listed = jobs[:MAX_LISTED]
+    others = f", and {len(jobs) - len(listed):,} more" if jobs[MAX_LISTED:] else ""
     said = f"This pull request adds or changes {codes(listed)}{others}, which takes effect once it lands."
-    if old := ran_as_before[:MOST_LISTED]:
+    if old := ran_as_before[:MAX_LISTED]:
         said += f" **Here, the default branch's definition is what runs for {codes(old)}.**"
     lines = [f"- {_command(job, head)}" for job in listed]
     return "\n".join([f"{said} To run the new definition first, {who(entries)} can comment:", "", *lines])

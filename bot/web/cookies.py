@@ -10,7 +10,7 @@ from aiohttp import web
 from bot.config.settings.environment import Settings
 from bot.service.runtime.context import Clock
 
-MOST_CHARACTERS = 2200
+MAX_CHARACTERS = 2200
 """For one cookie's values. Encoded, they fit a browser's 4 KiB, and all our cookies fit an 8 KiB header."""
 
 

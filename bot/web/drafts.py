@@ -9,7 +9,7 @@ from aiohttp import web
 
 from bot.config.settings.environment import Settings
 from bot.service.runtime.context import Clock
-from bot.web.cookies import MOST_CHARACTERS, SignedCookie
+from bot.web.cookies import MAX_CHARACTERS, SignedCookie
 
 DRAFT_SECONDS = 1800
 
@@ -25,7 +25,7 @@ class Drafts:
         """Pack a form's fields. Empty if there are none, they are too long, or another site posted them."""
         text = urlsafe_b64encode(zlib.compress(json.dumps([request.path, fields]).encode())).decode()
         is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
-        return text if fields and is_ours and len(text) <= MOST_CHARACTERS else ""
+        return text if fields and is_ours and len(text) <= MAX_CHARACTERS else ""
 
     def keep(self, response: web.StreamResponse, packed: str) -> None:
         self._cookie.write(response, packed=packed)

@@ -17,7 +17,7 @@ from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.access_cache import Freshness
 from bot.service.runtime.context import Clock
 from bot.store.database import StoreError
-from bot.web.cookies import MOST_CHARACTERS, SignedCookie
+from bot.web.cookies import MAX_CHARACTERS, SignedCookie
 from bot.web.pages import HEADERS, Pages, sign_in_path
 
 log = structlog.get_logger()
@@ -71,7 +71,7 @@ class _SignIn:
         back = back if back.isascii() and len(back) <= 1000 else ""
         attempt = {"state": state, "verifier": verifier, "next": back, "at": int(self._clock().timestamp())}
         attempts = [*self._attempts(request), attempt]
-        while len(json.dumps(attempts)) > MOST_CHARACTERS:
+        while len(json.dumps(attempts)) > MAX_CHARACTERS:
             del attempts[0]
         self._cookie.write(response, attempts=attempts)
         raise response

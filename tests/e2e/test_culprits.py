@@ -6,7 +6,7 @@ import time
 import pytest
 from sqlalchemy import select
 
-from bot.model.culprits import Finding
+from bot.model.culprits import HuntFinding
 from bot.service.culprits import store
 from bot.service.runs import store as run_store
 from bot.store import tables
@@ -94,7 +94,7 @@ async def test_a_finding_that_arrives_while_the_check_is_written_is_still_shown(
     before = summary(await nightly_check(stage))
 
     def overtake(connection):
-        store.show(connection, as_written, Finding("found", "a" * 40, "b" * 40, 1))
+        store.show(connection, as_written, HuntFinding("found", "a" * 40, "b" * 40, 1))
         run_store.mark_reported(connection, [as_written])
 
     await db.run(overtake)

@@ -82,7 +82,7 @@ async def test_nested_submodules_arrive_with_no_network_and_no_token(launch, pro
 def test_a_submodules_unpushed_commit_is_named(project, tmp_path, fetched):
     Project(tmp_path / "lib")
     link(project, "lib", f"{HOST}/lib", "1" * 40)
-    checkout = source.Checkout(submodules=True)
+    checkout = source.CheckoutRule(submodules=True)
     with pytest.raises(Unrunnable, match="has no commit 111111111111, which lib needs"):
         source.prepare(project.work("true"), tmp_path / "cache.git", tmp_path, checkout, [HOST])
 

@@ -29,7 +29,7 @@ async def test_memory_that_is_hidden_in_an_unmapped_file_counts(launch):
 
 
 async def test_artifacts_folders_count_towards_the_limit_on_files(launch, monkeypatch):
-    monkeypatch.setattr("bot.jobs.results.outputs.MOST_FILES", 5)
+    monkeypatch.setattr("bot.jobs.results.outputs.MAX_FILES", 5)
     result = await launch(
         {"run": "mkdir -p out/a/b/c/d/e/f; touch out/a/b/c/d/e/f/x", "artifacts": ["out/**"]}
     )

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.culprits import World, score
 from bot.config.rules.jobs import JobRule
 from bot.config.rules.schema import Rules
-from bot.model.culprits import Finding, Hunt
+from bot.model.culprits import Hunt, HuntFinding
 from bot.model.runs import Benchmark, FailedTest, Rehearsal, Run, RunResult
 from bot.model.subjects import BranchTip
 from bot.policy.culprits.breakages import standing
@@ -38,7 +38,7 @@ def run_on(commit, result, job=JOB, id=None, name="nightly", needs=()):
 
 
 def hunt_of(red, commits=(), finding=None):
-    finding = finding or Finding(None, "0", red.request.commit, len(commits) - 1)
+    finding = finding or HuntFinding(None, "0", red.request.commit, len(commits) - 1)
     return Hunt("hunt", "nightly", "main", red.request.id, red.request.commit, commits, commits, NOW, finding)
 
 
@@ -174,7 +174,7 @@ def test_stored_results_save_runs_and_misleading_ones_blame_nobody():
         (str(commit), run_on(commit, result, id=f"queue {commit}"))
         for commit, result in ((4, PASS), (5, FAIL))
     ]
-    found_already = replace(hunt_of(run_on(16, FAIL)), finding=Finding("found", "4", "5", 1))
+    found_already = replace(hunt_of(run_on(16, FAIL)), finding=HuntFinding("found", "4", "5", 1))
     for known in ({"on_trees": stored}, {"others": [found_already]}):
         finding, asked = play(broken_at(5), **known)
         assert (finding.fails, len(asked) < plain) == ("5", True)
@@ -230,7 +230,7 @@ def test_a_regression_is_hunted_with_only_its_benchmark_against_the_green_commit
 )
 def test_which_runs_open_a_hunt(runs, hunted, new):
     history = [run_on(commit, result, id=str(at)) for at, (commit, result) in enumerate(runs)]
-    hunts = [hunt_of(history[at], finding=Finding(ending, "", "", 0)) for at, ending in hunted.items()]
+    hunts = [hunt_of(history[at], finding=HuntFinding(ending, "", "", 0)) for at, ending in hunted.items()]
     assert [(one.green, one.red.request.commit) for one in standing(history, hunts).new] == new
 
 
@@ -243,7 +243,7 @@ def test_a_second_breakage_is_hunted_by_its_own_tests_alone():
 
 def test_a_flake_in_a_red_job_does_not_make_it_green():
     history = [run_on(commit, result) for commit, result in enumerate((PASS, OTHER, BOTH, OTHER))]
-    flake = replace(hunt_of(history[2], finding=Finding("chance", "", "", 0)), known=("adds",))
+    flake = replace(hunt_of(history[2], finding=HuntFinding("chance", "", "", 0)), known=("adds",))
     found = standing(history, [hunt_of(history[1]), flake])
     assert not found.new and len(found.red_runs) == 3
 
@@ -252,7 +252,7 @@ def test_a_flake_in_a_red_job_does_not_make_it_green():
 def test_only_a_job_that_often_fails_by_chance_needs_more_proof(passes, takes_more):
     flake = run_on("old", FAIL)
     earlier = [flake, *(run_on(f"old {one}", PASS) for one in range(passes))]
-    others = [hunt_of(flake, finding=Finding("chance", "", "", 0))]
+    others = [hunt_of(flake, finding=HuntFinding("chance", "", "", 0))]
     finding, asked = play(broken_at(5), between=earlier, others=others)
     assert (finding.fails, len(asked) > len(play(broken_at(5))[1])) == ("5", takes_more)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bot.config.adopt.draft import Draft
+from bot.config.adopt.draft import RuleDraft
 from bot.config.adopt.reading import root_of
 from bot.config.adopt.workflows import add_stale, add_workflows
 from bot.config.loader.document import Node, read_bytes
@@ -11,7 +11,7 @@ from bot.config.rules.consistency import label_owners
 from bot.config.rules.labeler import convert_labeler
 from bot.model.problems import InvalidFile, Place
 
-MOST_WORKFLOWS = 200
+MAX_WORKFLOWS = 200
 _BY_HAND = (".mergify.yml", ".mergify/config.yml", ".github/mergify.yml", "OWNERS", ".prow.yaml")
 
 
@@ -20,7 +20,7 @@ def _yaml_files(repo: Path, pattern: str) -> list[str]:
     return sorted(path.relative_to(repo).as_posix() for path in found)
 
 
-def _read(draft: Draft, repo: Path, name: str) -> Node | None:
+def _read(draft: RuleDraft, repo: Path, name: str) -> Node | None:
     try:
         return root_of(read_bytes(repo / name), name)
     except InvalidFile as invalid:
@@ -29,7 +29,7 @@ def _read(draft: Draft, repo: Path, name: str) -> Node | None:
         return None
 
 
-def _add_labels(draft: Draft, repo: Path, name: str) -> None:
+def _add_labels(draft: RuleDraft, repo: Path, name: str) -> None:
     converted = convert_labeler(read_bytes(repo / name), name)
     for problem in converted.left_out:
         draft.note(problem.place, "left", problem.message)
@@ -45,7 +45,7 @@ def _add_labels(draft: Draft, repo: Path, name: str) -> None:
         draft.note(Place(name), "carried over", f"{len(labels)} of the labeler's rules are now `labels`")
 
 
-def _add_owners(draft: Draft, repo: Path, name: str) -> None:
+def _add_owners(draft: RuleDraft, repo: Path, name: str) -> None:
     try:
         with (repo / name).open("rb") as file:
             content = file.read(codeowners.MAX_BYTES + 1)
@@ -63,17 +63,17 @@ def _add_owners(draft: Draft, repo: Path, name: str) -> None:
     draft.note(Place(name), "carried over", message, advice, *skipped[:20])
 
 
-def draft_for(repo: Path, preset: str) -> Draft:
+def draft_for(repo: Path, preset: str) -> RuleDraft:
     """Build a rule file from a checkout. Raises InvalidFile only for a broken `labeler.yml`."""
-    draft = Draft(preset)
+    draft = RuleDraft(preset)
     for name in _yaml_files(repo, ".github/labeler")[-1:]:
         _add_labels(draft, repo, name)
     if owners := next((name for name in codeowners.LOCATIONS if (repo / name).is_file()), None):
         _add_owners(draft, repo, owners)
     names = _yaml_files(repo, ".github/workflows/*")
-    for name in names[MOST_WORKFLOWS:]:
-        draft.note(Place(name), "left", f"only the first {MOST_WORKFLOWS} workflows are read")
-    add_workflows(draft, [root for name in names[:MOST_WORKFLOWS] if (root := _read(draft, repo, name))])
+    for name in names[MAX_WORKFLOWS:]:
+        draft.note(Place(name), "left", f"only the first {MAX_WORKFLOWS} workflows are read")
+    add_workflows(draft, [root for name in names[:MAX_WORKFLOWS] if (root := _read(draft, repo, name))])
     for name in _yaml_files(repo, ".github/stale"):
         if root := _read(draft, repo, name):
             add_stale(draft, root, "Probot's stale")

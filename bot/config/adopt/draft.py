@@ -45,7 +45,7 @@ Outcome = Literal["carried over", "outside check", "left"]
 
 
 @dataclass(frozen=True)
-class Note:
+class ReportEntry:
     place: Place
     outcome: Outcome
     message: str
@@ -89,11 +89,11 @@ def _merged(base: Settings, more: Settings) -> Settings:
     return merged
 
 
-class Draft:
+class RuleDraft:
     def __init__(self, preset: str) -> None:
         self._preset = preset
         self.settings: Settings = {}
-        self.notes: list[Note] = []
+        self.notes: list[ReportEntry] = []
         self.preset_rules = self._rules({})
 
     def _yaml(self, settings: Settings) -> str:
@@ -114,7 +114,7 @@ class Draft:
         return None
 
     def note(self, place: Place, outcome: Outcome, message: str, *details: str) -> None:
-        self.notes.append(Note(place, outcome, message, tuple(dict.fromkeys(details))))
+        self.notes.append(ReportEntry(place, outcome, message, tuple(dict.fromkeys(details))))
 
     def text(self, report: list[str]) -> str:
         """Return the file. It ends with the report as comments, if there is room for that."""

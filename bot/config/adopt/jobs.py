@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from bot.config.adopt.events import events_of, pull_condition, starts_of, stops_at_slash
 from bot.config.adopt.machines import machines_of
 from bot.config.adopt.reading import NoEquivalent, Settings, flag, pairs, text, texts
-from bot.config.adopt.steps import Script
+from bot.config.adopt.steps import ScriptBuilder
 from bot.config.loader.document import Node
 from bot.config.rules.expressions import EXPRESSION
 
@@ -82,7 +82,7 @@ def as_jobs(workflow: Node, node: Node, name: str, names: Mapping[str, str]) -> 
     for level in (workflow, node):
         env |= pairs(level.child("env"))
         defaults |= pairs(pairs(level.child("defaults")).get("run"), ("shell", "working-directory"))
-    keys |= Script(starts.inputs, differences).keys(job["steps"], env, defaults)
+    keys |= ScriptBuilder(starts.inputs, differences).keys(job["steps"], env, defaults)
 
     # A job has one schedule, which runs on all its `branches`. Actions' run only on the default branch.
     first, schedules = starts.keys, starts.schedules

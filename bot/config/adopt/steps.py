@@ -28,7 +28,7 @@ _CLOSED_QUOTES = r"""(?:\\.|(?<!\S)#[^\n]*+\n|'[^']*+'|"(?:\\.|[^"\\])*+"|[^'"\\
 _EXPANDS = re.compile(rf"""{_CLOSED_QUOTES}(?:"(?:\\.|[^"\\`(])*+)?""", re.DOTALL)
 
 
-class Script:
+class ScriptBuilder:
     """Collects the keys of a job whose steps all have an equivalent."""
 
     def __init__(self, inputs: Collection[str], differences: list[str]) -> None:

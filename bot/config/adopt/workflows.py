@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 
 from bot.config.adopt import stale
-from bot.config.adopt.draft import Draft
+from bot.config.adopt.draft import RuleDraft
 from bot.config.adopt.jobs import as_jobs, as_outside_check
 from bot.config.adopt.reading import NoEquivalent, Settings, items, pairs, text, texts
 from bot.config.loader.document import Node
@@ -18,7 +18,7 @@ _TWO_STEPS = (
 )
 
 
-def add_stale(draft: Draft, node: Node, source: str) -> None:
+def add_stale(draft: RuleDraft, node: Node, source: str) -> None:
     """Carry over the stale settings of an actions/stale step, or of Probot's file."""
     try:
         settings, differences = (stale.from_action if node.child("uses") else stale.from_probot)(node)
@@ -41,7 +41,7 @@ def _tests_pulls_on_tpus(job: Settings) -> bool:
     return "pull_request" in job.get("triggers", ()) and any(lookup(name).kind == "tpu" for name in names)
 
 
-def _gate(draft: Draft, name: str, when: Settings) -> Settings:
+def _gate(draft: RuleDraft, name: str, when: Settings) -> Settings:
     """Return the settings with which landing waits for a check, on the pull requests that get it."""
     if not when:
         return {"land": {"checks": [{"name": name, "app": "github-actions"}]}}
@@ -50,7 +50,7 @@ def _gate(draft: Draft, name: str, when: Settings) -> Settings:
     return {"land": {"when": {"all": [*filter(None, kept), {"any": [{"not": when}, {"checks": [name]}]}]}}}
 
 
-def _leave(draft: Draft, workflow: Node, job_id: str, job: Node, reason: NoEquivalent) -> None:
+def _leave(draft: RuleDraft, workflow: Node, job_id: str, job: Node, reason: NoEquivalent) -> None:
     message = f"`{job_id}` stays in Actions: {reason}"
     try:
         name, when = as_outside_check(workflow, job_id, job)
@@ -65,7 +65,7 @@ def _leave(draft: Draft, workflow: Node, job_id: str, job: Node, reason: NoEquiv
     draft.note(reason.place, "outside check", message, f"landing waits for `{name}`, by {where}")
 
 
-def _add_workflow(draft: Draft, workflow: Node, shared_ids: set[str]) -> None:
+def _add_workflow(draft: RuleDraft, workflow: Node, shared_ids: set[str]) -> None:
     jobs = pairs(workflow.child("jobs"))
     needs = {job_id: texts(job.child("needs")) for job_id, job in jobs.items()}
     try:
@@ -103,7 +103,7 @@ def _add_workflow(draft: Draft, workflow: Node, shared_ids: set[str]) -> None:
         draft.note(job.key or job.place, "carried over", f"`{job_id}` is now {listed}", *differences)
 
 
-def add_workflows(draft: Draft, workflows: list[Node]) -> None:
+def add_workflows(draft: RuleDraft, workflows: list[Node]) -> None:
     sections = [jobs.value for workflow in workflows if (jobs := workflow.child("jobs"))]
     ids = Counter(job_id.lower() for jobs in sections if isinstance(jobs, Mapping) for job_id in jobs)
     for workflow in workflows:

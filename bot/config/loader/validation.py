@@ -13,7 +13,7 @@ from bot.config.loader.document import Document, Node, Steps, parse, read_bytes
 from bot.model.problems import InvalidFile, Problem
 from bot.model.spelling import nearest
 
-_MOST_LISTED = 50
+_MAX_LISTED = 50
 _EXPECTED = {
     "bool": "`true` or `false`",
     "int": "a whole number",
@@ -47,8 +47,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if meant := nearest(word, known):
         return f"did you mean `{meant}`?"
-    more = f", and {len(known) - _MOST_LISTED} more" if known[_MOST_LISTED:] else ""
-    return f"known: {', '.join(known[:_MOST_LISTED])}{more}" if known else "none is defined"
+    more = f", and {len(known) - _MAX_LISTED} more" if known[_MAX_LISTED:] else ""
+    return f"known: {', '.join(known[:_MAX_LISTED])}{more}" if known else "none is defined"
 
 
 def _sections_in(annotation: Any) -> list[type[BaseModel]]:

@@ -9,7 +9,7 @@ from bot.config.loader.patterns import name_matches
 from bot.config.rules.conditions import Condition
 
 # Every pair of parts is compared, so skip a very large condition.
-_MOST_CHARACTERS = 4000
+_MAX_CHARACTERS = 4000
 
 # One key of a condition, with its value. The value of `not` is a list of parts that must not all be true.
 Part = tuple[str, Any]
@@ -101,7 +101,7 @@ def why_never(when: Condition, drafts: bool = True) -> str | None:
 
     `drafts=False` is for a rule that never acts on a draft.
     """
-    if len(when.model_dump_json(exclude_defaults=True)) > _MOST_CHARACTERS:
+    if len(when.model_dump_json(exclude_defaults=True)) > _MAX_CHARACTERS:
         return None
     parts = list(_parts(when))
     if (found := _clash(parts)) is None and not drafts and ("draft", True) in parts:

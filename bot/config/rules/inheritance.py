@@ -16,7 +16,7 @@ from bot.model.digests import Tagged, stable_hash
 from bot.model.problems import InvalidFile, Problem
 
 MAX_EXTENDS = 5
-MOST_EXPRESSIONS = 100
+MAX_EXPRESSIONS = 100
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the presets inside the package; a checkout has them beside it.
@@ -128,7 +128,7 @@ def build_rules(files: RuleFiles, stored: bool = False) -> Rules:
         root = _overlay(root, top)
     # In a condition, a key that is left out would silently mean "always".
     problems += root.blanks_under(("when", "remove_when"))
-    problems += () if stored else islice(expressions.left_over(root), MOST_EXPRESSIONS)
+    problems += () if stored else islice(expressions.left_over(root), MAX_EXPRESSIONS)
 
     def check(rules: Rules) -> Findings:
         yield from cross_check(rules)

@@ -16,7 +16,7 @@ from bot.config.rules.jobs import FILLED, JobRule
 from bot.config.rules.matrix import MAX_CELLS, Cell, fill, label
 
 MAX_NAME = 100
-MOST_RUNS = 1000
+MAX_RUNS = 1000
 
 
 def _cells(name: str, rule: JobRule) -> list[tuple[str, Cell]]:
@@ -84,8 +84,8 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
     if sum(len(_cells(name, rule)) for name, rule in jobs.items()) > MAX_CELLS:
         yield ("jobs",), f"the jobs make more than {MAX_CELLS} checks"
         return
-    if sum(len(_cells(name, rule)) * rule.shards for name, rule in jobs.items()) > MOST_RUNS:
-        yield ("jobs",), f"the jobs' `shards` and matrices make more than {MOST_RUNS:,} runs of one commit"
+    if sum(len(_cells(name, rule)) * rule.shards for name, rule in jobs.items()) > MAX_RUNS:
+        yield ("jobs",), f"the jobs' `shards` and matrices make more than {MAX_RUNS:,} runs of one commit"
     named = _named(jobs)
     outside = {check for name, rule in jobs.items() if rule.is_external for check in named[name]}
     owners: dict[str, str] = {}

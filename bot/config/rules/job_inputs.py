@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, model_validator
 from bot.config.loader.fields import Many
 from bot.config.loader.validation import Section, did_you_mean
 
-MOST_INPUTS = 25
+MAX_INPUTS = 25
 LONGEST_VALUE = 1000
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?", re.ASCII)
 

@@ -10,7 +10,7 @@ from bot.config.loader.job_fields import Name, Text, Variable
 from bot.config.loader.sizes import Size
 from bot.config.loader.validation import Section
 
-MOST_SERVICES = 8
+MAX_SERVICES = 8
 
 
 def _service_name(name: str) -> str:
@@ -22,7 +22,7 @@ def _service_name(name: str) -> str:
 ServiceName = Annotated[str, AfterValidator(_service_name)]
 
 
-class Service(Section):
+class ServiceRule(Section):
     image: Name
     """A container image that the operator has named."""
     command: Many[Text] = ()
@@ -41,7 +41,7 @@ class Service(Section):
     """Give the job's chips to this service, and not to the script."""
 
 
-class Checkout(Section):
+class CheckoutRule(Section):
     history: bool = True
     """With `false`, only the tested commit, its parents and the base are sent, which is much faster."""
     tags: bool = False

@@ -24,16 +24,16 @@ from bot.config.loader.sizes import Size
 from bot.config.loader.validation import Section
 from bot.config.rules import job_if
 from bot.config.rules.conditions import Condition
-from bot.config.rules.job_inputs import MOST_INPUTS, Input, InputOrValue, variable
-from bot.config.rules.job_sections import MOST_SERVICES, Checkout, Service, ServiceName
+from bot.config.rules.job_inputs import MAX_INPUTS, Input, InputOrValue, variable
+from bot.config.rules.job_sections import MAX_SERVICES, CheckoutRule, ServiceName, ServiceRule
 from bot.config.rules.matrix import Matrix, has_placeholder
 from bot.model.people import Account
 from bot.model.runs import RunRequest
 from bot.model.subjects import Subject, Trigger
 
-MOST_FUNCTIONS = 32
-MOST_ROUNDS = 500
-MOST_SHARDS = 64
+MAX_FUNCTIONS = 32
+MAX_ROUNDS = 500
+MAX_SHARDS = 64
 FILLED = (
     "accelerator", "run", "setup", "env", "image", "inputs", "needs", "caches", "artifacts", "reports",
     "arch", "test_files", "services",
@@ -75,15 +75,15 @@ def _percentage(text: object) -> str:
 class Benchmarks(Section):
     functions: Many[Annotated[str, AfterValidator(_function)]]
     """Each is `FILE:NAME`. It takes no arguments, and returns either arrays or the function to time."""
-    rounds: int = Field(80, ge=10, le=MOST_ROUNDS)
+    rounds: int = Field(80, ge=10, le=MAX_ROUNDS)
     """How many times to measure the base and the head. Four times as many halve the confidence interval."""
     max_slowdown: Annotated[str, BeforeValidator(_percentage)] | None = None
     """Fail if a function is confidently slower by more than this, such as `5%`."""
 
     @model_validator(mode="after")
     def _names_each_once(self) -> Self:
-        if not 0 < len(set(self.functions)) == len(self.functions) <= MOST_FUNCTIONS:
-            raise ValueError(f"`functions` takes 1 to {MOST_FUNCTIONS} functions, each named once")
+        if not 0 < len(set(self.functions)) == len(self.functions) <= MAX_FUNCTIONS:
+            raise ValueError(f"`functions` takes 1 to {MAX_FUNCTIONS} functions, each named once")
         return self
 
     @property
@@ -128,11 +128,11 @@ class JobRule(Section):
     """Jobs or checks that must pass first. Their artifacts arrive in `$KOKORO_GFILE_DIR/CHECK_NAME`."""
     if_: Annotated[str, AfterValidator(_if)] | None = Field(None, alias="if")
     """Whether to run once the needs have ended: `always()`, `failure()`, `needs.JOB.outputs.KEY == 'x'`."""
-    checkout: Checkout = Checkout()
+    checkout: CheckoutRule = CheckoutRule()
     """What the job gets besides the commit's files."""
-    services: dict[ServiceName, Service] = Field(default_factory=dict, max_length=MOST_SERVICES)
+    services: dict[ServiceName, ServiceRule] = Field(default_factory=dict, max_length=MAX_SERVICES)
     """Containers that run beside the script on each VM, in a Kubernetes pool."""
-    shards: int = Field(1, ge=1, le=MOST_SHARDS)
+    shards: int = Field(1, ge=1, le=MAX_SHARDS)
     """Split the job into this many runs, which report as one check. All jobs together may make 1,000."""
     test_files: WorkspacePaths = ()
     """The files to divide among the shards, by their recorded times. See `$PULLWRIGHT_TEST_FILES`."""
@@ -237,8 +237,8 @@ class JobRule(Section):
             raise ValueError("`tags` needs the trigger `tag`, as in `triggers: [tag]`")
         if any(pattern.startswith("!") for pattern in (*self.branches, *self.tags)):
             raise ValueError("`branches` and `tags` take no `!`; list the names that should match")
-        if len(inputs) > MOST_INPUTS or len(set(map(variable, inputs))) < len(inputs):
-            raise ValueError(f"a job takes up to {MOST_INPUTS} `inputs`, each with a variable of its own")
+        if len(inputs) > MAX_INPUTS or len(set(map(variable, inputs))) < len(inputs):
+            raise ValueError(f"a job takes up to {MAX_INPUTS} `inputs`, each with a variable of its own")
         unset = next((name for name, one in inputs.items() if one.required and not one.value), None)
         if unset and (self.schedule or set(self.triggers) != {"manual"}):
             raise ValueError(f"only a start by hand can set the input `{unset}`; give it a `default`")

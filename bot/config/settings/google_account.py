@@ -7,7 +7,7 @@ from http.client import HTTPException
 from typing import Any
 
 _TIMEOUT_SECONDS = 10
-_MOST_READ = 1 << 20
+_MAX_READ = 1 << 20
 
 
 class NoAccount(Exception):
@@ -23,7 +23,7 @@ def get_json(url: str, headers: dict[str, str], proxies: dict[str, str] | None =
     """Read one of Google's APIs. No redirect is followed, as it would carry the token along."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies), _NoRedirects)
     with opener.open(urllib.request.Request(url, headers=headers), timeout=_TIMEOUT_SECONDS) as response:
-        return json.loads(response.read(_MOST_READ))
+        return json.loads(response.read(_MAX_READ))
 
 
 def access_token(environ: Mapping[str, str]) -> str:

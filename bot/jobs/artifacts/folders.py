@@ -19,7 +19,7 @@ from bot.jobs.request import Work
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 
 State = TypeVar("State")
-MOST_READ = 1 << 20
+MAX_READ = 1 << 20
 RESULT: Final = "result"
 _NUMBERING = threading.Lock()
 
@@ -82,12 +82,12 @@ class RunFolder:
         gap = "" if self.log_tail(1) in ("", "\n") else "\n"
         self.append_log(f"{gap}[pullwright] {text}\n".encode(errors="replace"))
 
-    def read_log(self, offset: int = 0, limit: int = MOST_READ) -> bytes:
+    def read_log(self, offset: int = 0, limit: int = MAX_READ) -> bytes:
         """Bytes of the masked log, which only grows while the run lasts. Empty if there are none yet."""
         try:
             with self.log.open("rb") as file:
                 file.seek(min(max(0, offset), self.log_size()))
-                return file.read(max(0, min(limit, MOST_READ)))
+                return file.read(max(0, min(limit, MAX_READ)))
         except FileNotFoundError:
             return b""
 

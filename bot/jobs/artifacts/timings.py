@@ -9,7 +9,7 @@ from bot.jobs.artifacts.blobs import Blob
 
 FOLDER = ".pullwright-times"
 """No job may name an artifact so, and its files are never listed as artifacts."""
-MOST_TIMED = 100_000
+MAX_TIMED = 100_000
 
 
 class TimedTest(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -34,7 +34,7 @@ def _slowest_first(tests: Iterable[TimedTest]) -> list[TimedTest]:
 
 def encode(tests: Iterable[TimedTest], shards: int) -> bytes:
     """Encode the slowest tests of one shard, which gets its share of the limit."""
-    return msgspec.json.encode(_slowest_first(tests)[: MOST_TIMED // shards])
+    return msgspec.json.encode(_slowest_first(tests)[: MAX_TIMED // shards])
 
 
 async def read(files: Mapping[str, Blob]) -> list[TimedTest]:

@@ -14,7 +14,7 @@ from bot.jobs import source
 from bot.jobs.artifacts.timings import TimedTest
 from bot.jobs.request import InfrastructureDown, Unrunnable, Work
 
-MOST_TEST_FILES = 10_000
+MAX_TEST_FILES = 10_000
 # Importing a file takes time too, and so files that report no time at all are still spread out.
 _LEAST_SECONDS = 0.1
 
@@ -26,9 +26,9 @@ def matching(work: Work, rule: JobRule, cache: Path) -> list[str]:
     except GitError as error:
         raise InfrastructureDown("The commit could not be fetched.") from error
     files = sorted(GitIgnoreSpec.from_lines(rule.test_files).match_files(listed))
-    if not 0 < len(files) <= MOST_TEST_FILES:
+    if not 0 < len(files) <= MAX_TEST_FILES:
         raise Unrunnable(
-            f"`test_files` must match 1 to {MOST_TEST_FILES:,} files, and matches {len(files):,}."
+            f"`test_files` must match 1 to {MAX_TEST_FILES:,} files, and matches {len(files):,}."
         )
     if odd := next((name for name in files if not name.isprintable() or name[0] in "-@"), None):
         raise Unrunnable(f"The test file {odd[:100]!r} has a name that cannot be given as an argument.")

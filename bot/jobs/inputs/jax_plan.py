@@ -2,7 +2,7 @@
 
 from bot.jobs.inputs.placement import Assignment
 
-MOST_PROCESSES = 8
+MAX_PROCESSES = 8
 # For each generation: what JAX calls the chip, and how many TensorCores make one of its devices.
 _CHIPS = {
     "v4": ("TPU v4", 2),
@@ -16,7 +16,7 @@ _CHIPS = {
 def processes(assignment: Assignment) -> int:
     """How many processes a rehearsal uses: one for each VM, or for a large slice a divisor of that."""
     vms = assignment.rehearsing.vms if assignment.rehearsing else 1
-    return max(count for count in range(1, MOST_PROCESSES + 1) if vms % count == 0)
+    return max(count for count in range(1, MAX_PROCESSES + 1) if vms % count == 0)
 
 
 def _probe(assignment: Assignment) -> dict[str, object] | None:

@@ -27,8 +27,8 @@ from bot.model.culprits import Bisect
 from bot.model.runs import TRIAL, Part, RunRequest
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 
-MOST_FILES = 10_000
-MOST_REPORT_BYTES = 64 << 20
+MAX_FILES = 10_000
+MAX_REPORT_BYTES = 64 << 20
 # The kernel's limit sits above ours, so that a job which forks for ever is seen to be over.
 _SPARE_TASKS = 32
 # Slow fetches must not take the threads that watch limits and write logs.
@@ -237,9 +237,9 @@ class Job:
             "reports": _regexes(rule.reports),
             "artifacts": _regexes(rule.artifacts),
             "limits": {
-                "report": MOST_REPORT_BYTES,
+                "report": MAX_REPORT_BYTES,
                 "artifact": self.assignment.pool.max_artifacts,
-                "files": MOST_FILES,
+                "files": MAX_FILES,
             },
             "rlimits": {"RLIMIT_NPROC": pool.processes + _SPARE_TASKS} if in_sandbox else {},
             **jax_plan(self.assignment),

@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from bot.config.loader.sizes import GIB, spelled
-from bot.config.rules.job_sections import Service
+from bot.config.rules.job_sections import ServiceRule
 from bot.config.rules.jobs import JobRule
 from bot.config.server.pools import Pool
 from bot.config.server.resources import Cache, JobIdentity, JobSecret, Network, Resource
@@ -18,7 +18,7 @@ from bot.model.runs import Placement
 
 LOCAL_MEMORY = 8 * GIB
 LOCAL_DISK = 4 * GIB
-MOST_VIRTUAL_DEVICES = 512
+MAX_VIRTUAL_DEVICES = 512
 
 NOT_FOR_STRANGERS = (
     "This job {}, and the rules run it on no pull request, so it takes no untrusted author's code. "
@@ -94,7 +94,7 @@ def _accelerator(config: ServerConfig, name: str, repo: str) -> Accelerator:
     return provided("accelerator", added, name, repo).named(name.removeprefix(CUSTOM))
 
 
-def containers(rule: JobRule) -> list[JobRule | Service]:
+def containers(rule: JobRule) -> list[JobRule | ServiceRule]:
     return [rule, *rule.services.values()]
 
 
@@ -123,8 +123,8 @@ def _misfit(pool: Pool, rule: JobRule, accelerator: Accelerator, network: Networ
         return "runs no containers, so it has no `services`"
     if local and network and not network.share_host:
         return f"cannot offer the network profile {rule.network}"
-    if local and accelerator.devices > MOST_VIRTUAL_DEVICES:
-        return f"stands in for at most {MOST_VIRTUAL_DEVICES} devices"
+    if local and accelerator.devices > MAX_VIRTUAL_DEVICES:
+        return f"stands in for at most {MAX_VIRTUAL_DEVICES} devices"
     if not local and _is_tpu7x_slice(accelerator) and not pool.placement_policy:
         return "has no `placement_policy`, which tpu7x needs on several VMs"
     if pool.chips and accelerator.chips > pool.chips:
@@ -173,8 +173,8 @@ def assign(config: ServerConfig, repo: str, rule: JobRule, trusted: bool) -> Ass
 def assign_rehearsal(config: ServerConfig, repo: str, real: Assignment) -> Assignment:
     """Choose a `cpu` pool to rehearse in, preferably with the job's own runner, and so its image."""
     slice_, cpu = real.accelerator, lookup("cpu")
-    if slice_.devices > MOST_VIRTUAL_DEVICES:
-        raise Unrunnable(f"A rehearsal stands in for at most {MOST_VIRTUAL_DEVICES} devices.")
+    if slice_.devices > MAX_VIRTUAL_DEVICES:
+        raise Unrunnable(f"A rehearsal stands in for at most {MAX_VIRTUAL_DEVICES} devices.")
     # What the job asks of a TPU's VM says little about one process for each, so the pool's limits hold.
     rule = real.rule.model_copy(update={"cpu": None, "memory": None, "benchmarks": None})
     pools = [(name, pool) for name, pool in config.pools.items() if _takes(pool, repo, rule, cpu)]

@@ -33,8 +33,8 @@ LONGEST_LOG_CHUNK = 512 * 1024
 _LONGEST_LINE = 64 * 1024
 _SECONDS_TO_HOLD = 20
 # Twice what a pod sends at once, as a part that it has given up on may still be under way.
-_MOST_PARTS_AT_ONCE = 8
-_MOST_WAIT_NOTES = 20
+_MAX_PARTS_AT_ONCE = 8
+_MAX_WAIT_NOTES = 20
 _OUTAGE_NOTE_SECONDS = 30
 _UNMASKABLE = (
     b"[pullwright] A secret was changed during the run, so output that cannot be masked is left out.\n"
@@ -174,7 +174,7 @@ class PodSession:
 
     async def note_wait(self, why: str) -> None:
         """Say in the log why the job has not started. Each reason is given once."""
-        if why in self._wait_notes or len(self._wait_notes) >= _MOST_WAIT_NOTES:
+        if why in self._wait_notes or len(self._wait_notes) >= _MAX_WAIT_NOTES:
             return
         async with self._writing:
             await self._change(lambda stored: stored.started_at is None, f"[pullwright] {why}\n".encode())
@@ -307,7 +307,7 @@ class PodSession:
 
     async def add_part(self, worker: int, number: int, read: Callable[[], Awaitable[bytes]]) -> None:
         """Keep one part of a worker's output, in place of any earlier copy of it."""
-        if self.attempt.started_at is None or self._parts_under_way[worker] >= _MOST_PARTS_AT_ONCE:
+        if self.attempt.started_at is None or self._parts_under_way[worker] >= _MAX_PARTS_AT_ONCE:
             raise Busy
         self._parts_under_way[worker] += 1
         try:

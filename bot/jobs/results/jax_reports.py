@@ -6,15 +6,15 @@ from typing import Annotated
 
 import msgspec
 
-from bot.config.rules.jobs import MOST_FUNCTIONS, MOST_ROUNDS, Benchmarks
+from bot.config.rules.jobs import MAX_FUNCTIONS, MAX_ROUNDS, Benchmarks
 from bot.jobs.inputs.job import Job
 from bot.jobs.results.benchmarks import compare
 from bot.model.runs import Benchmark
 
-MOST_BYTES = 2 << 20
+MAX_BYTES = 2 << 20
 _LONGEST_TEXT = 600
 _Seconds = Annotated[
-    list[Annotated[float, msgspec.Meta(ge=1e-12, le=1e9)]], msgspec.Meta(max_length=MOST_ROUNDS)
+    list[Annotated[float, msgspec.Meta(ge=1e-12, le=1e9)]], msgspec.Meta(max_length=MAX_ROUNDS)
 ]
 
 
@@ -32,7 +32,7 @@ class _Timing:
 class _Sent:
     kernels: Annotated[int, msgspec.Meta(ge=0, le=1 << 31)]
     fault: str
-    timings: Annotated[list[_Timing], msgspec.Meta(max_length=MOST_FUNCTIONS)]
+    timings: Annotated[list[_Timing], msgspec.Meta(max_length=MAX_FUNCTIONS)]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 
 from bot.jobs.masking import Masker
 
-MOST_OUTPUT_BYTES = 4096
+MAX_OUTPUT_BYTES = 4096
 _LINE = re.compile(r"([\w-]{1,64})=([^\0]*)", re.ASCII)
 
 

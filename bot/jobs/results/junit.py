@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from bot.jobs.artifacts.timings import MOST_TIMED, TimedTest
+from bot.jobs.artifacts.timings import MAX_TIMED, TimedTest
 from bot.jobs.masking import Masker
 from bot.jobs.results.places import Checkout
 from bot.jobs.results.xml_text import as_utf8, without_colours
 from bot.model.runs import FailedTest
 
-MOST_FAILED_TESTS = 50
-_MOST_DEPTH = 64
-_MOST_NAMES = 1000
+MAX_FAILED_TESTS = 50
+_MAX_DEPTH = 64
+_MAX_NAMES = 1000
 _LONGEST_TAG = 4 << 20
 _LONGEST_TRACE = 256 * 1024
-_MOST_REMEMBERED = 50_000
+_MAX_REMEMBERED = 50_000
 _NOT_RUN = {"notrun", "disabled", "skipped", "ignored", "suppressed"}
 # Maven groups thousands with commas, and absltest writes short times with an exponent.
 _SECONDS = re.compile(r"[0-9]{1,7}(,[0-9]{3})?(\.[0-9]{0,30})?([eE]-[0-9]{1,2})?")
@@ -59,7 +59,7 @@ class _Reader:
         if not self._open and tag not in ("testsuite", "testsuites"):
             raise BrokenReport("it does not start with <testsuites> or <testsuite>")
         self._names.update((tag, *attributes))
-        if len(self._open) > _MOST_DEPTH or len(self._names) > _MOST_NAMES:
+        if len(self._open) > _MAX_DEPTH or len(self._names) > _MAX_NAMES:
             raise BrokenReport("it is nested too deeply, or has too many kinds of element")
         if tag == "testcase":
             self._case, self._message, self._trace = attributes, None, ""
@@ -96,14 +96,14 @@ class _Reader:
 
         A later pass does not undo a failure, since two different tests can share a name.
         """
-        if len(self._has_failed) >= _MOST_REMEMBERED or not self._case.get("name"):
+        if len(self._has_failed) >= _MAX_REMEMBERED or not self._case.get("name"):
             self._has_failed.clear()
         test = hash(tuple(map(self._case.get, ("file", "line", "classname", "name"))))
         self._tally.tests += test not in self._has_failed
         if not self._has_failed.setdefault(test, False) and self._message is not None:
             self._has_failed[test] = True
             self._fail(self._message)
-        if len(self._times) < MOST_TIMED and (seconds := _SECONDS.fullmatch(self._case.get("time", ""))):
+        if len(self._times) < MAX_TIMED and (seconds := _SECONDS.fullmatch(self._case.get("time", ""))):
             name, file = (
                 self._shown(self._name()[:2000])[:300],
                 self._shown(self._case.get("file", "")[:2000])[:300],
@@ -118,7 +118,7 @@ class _Reader:
     def _fail(self, message: str) -> None:
         self._cases_failed += 1
         self._tally.failures += 1
-        if len(self._tally.failed_tests) >= MOST_FAILED_TESTS:
+        if len(self._tally.failed_tests) >= MAX_FAILED_TESTS:
             return
         trace = without_colours(self._trace)
         path, line = self._checkout.place(self._case, trace, self._report)

@@ -11,10 +11,10 @@ import msgspec
 from bot.jobs.artifacts import timings
 from bot.jobs.artifacts.blobs import CHUNK
 from bot.jobs.artifacts.timings import TimedTest
-from bot.jobs.inputs.job import MOST_FILES, MOST_REPORT_BYTES, Job
+from bot.jobs.inputs.job import MAX_FILES, MAX_REPORT_BYTES, Job
 from bot.jobs.results import jax_reports
 from bot.jobs.results.jax_reports import JaxReports
-from bot.jobs.results.job_outputs import MOST_OUTPUT_BYTES, read_outputs
+from bot.jobs.results.job_outputs import MAX_OUTPUT_BYTES, read_outputs
 from bot.jobs.results.junit import BrokenReport, Tally, read_report
 from bot.jobs.results.places import Checkout
 
@@ -56,7 +56,7 @@ class _Refused(Exception):
 def most_bytes(job: Job) -> int:
     """The longest stream that a job may send: all of its limits together."""
     caches = sum(cache.max_size for cache in job.assignment.caches.values())
-    return job.assignment.pool.max_artifacts + MOST_REPORT_BYTES + caches + 2 * MOST_FILES * 1024
+    return job.assignment.pool.max_artifacts + MAX_REPORT_BYTES + caches + 2 * MAX_FILES * 1024
 
 
 async def spool(job: Job, read: Callable[[int], Awaitable[bytes]], path: Path) -> bool:
@@ -111,7 +111,7 @@ def _store(path: Path, body: Iterator[bytes], executable: bool) -> None:
 
 def _findings(job: Job, body: Iterator[bytes], size: int, ending: WorkerEnding) -> JaxReports:
     # Only once, as the statistics take time.
-    if size > jax_reports.MOST_BYTES or ending.findings != JaxReports():
+    if size > jax_reports.MAX_BYTES or ending.findings != JaxReports():
         raise _Refused("lost")
     if (found := jax_reports.read_jax_reports(job, b"".join(body))) is None:
         raise _Refused("lost")
@@ -121,10 +121,10 @@ def _findings(job: Job, body: Iterator[bytes], size: int, ending: WorkerEnding) 
 def _read_frames(
     job: Job, worker: int, stream: IO[bytes], ending: WorkerEnding, times: list[TimedTest]
 ) -> None:
-    room = {"report": MOST_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
+    room = {"report": MAX_REPORT_BYTES, "artifact": job.assignment.pool.max_artifacts}
     folders: set[Path] = set()
     checkout = Checkout(job.checkout_name, job.tested_files)
-    for _ in range(2 * MOST_FILES + len(job.assignment.caches) + 3):
+    for _ in range(2 * MAX_FILES + len(job.assignment.caches) + 3):
         try:
             header = msgspec.json.decode(stream.readline(_LONGEST_HEADER), type=_Header)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -144,7 +144,7 @@ def _read_frames(
             ending.findings = _findings(job, body, header.size, ending)
             continue
         if header.kind == "outputs":
-            found = read_outputs(b"".join(body), job.masker) if header.size <= MOST_OUTPUT_BYTES else None
+            found = read_outputs(b"".join(body), job.masker) if header.size <= MAX_OUTPUT_BYTES else None
             ending.outputs, ending.problem = found or {}, "outputs" if found is None else ending.problem
             stream.seek(end)
             continue
@@ -155,7 +155,7 @@ def _read_frames(
             path = _artifact_path(job, worker, header.name)
             # Empty files in deep folders have no size, but they cost disk and make every listing slow.
             folders.update(path.relative_to(job.folder.artifacts).parents)
-            if len(folders) > MOST_FILES:
+            if len(folders) > MAX_FILES:
                 raise _Refused("large-artifact")
             _store(path, body, header.executable)
             continue

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
-_MOST_FRAMES = 200
+_MAX_FRAMES = 200
 # pytest's, Go's and compilers' `path:12`, and Python's `File "path", line 12`. The innermost comes last.
 _FRAME = re.compile(
     r'^[ \t]{0,40}(?:File "([^"\n]{1,500})", line |([^\s:"]{1,500}\.\w{1,8}):)(\d{1,7})\b', re.M
@@ -67,7 +67,7 @@ class Checkout:
 
     def place(self, case: Mapping[str, str], trace: str, report: str) -> tuple[str | None, int | None]:
         """Return the innermost frame that is in the repository, or else the place that the case names."""
-        frames = islice(dict.fromkeys(_frames(trace)), _MOST_FRAMES)
+        frames = islice(dict.fromkeys(_frames(trace)), _MAX_FRAMES)
         for printed, line in (*frames, (case.get("file", ""), case.get("line", ""))):
             if printed and (path := self._find(printed, case.get("classname", ""), report)):
                 return path, max(1, int(line)) if re.fullmatch("[0-9]{1,7}", line) else None

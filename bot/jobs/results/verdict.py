@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from bot.config.loader.sizes import spelled
 from bot.jobs.inputs.jax_plan import processes
-from bot.jobs.inputs.job import MOST_FILES, MOST_REPORT_BYTES, Job
+from bot.jobs.inputs.job import MAX_FILES, MAX_REPORT_BYTES, Job
 from bot.jobs.inputs.placement import LOCAL_DISK, LOCAL_MEMORY
-from bot.jobs.results.job_outputs import MOST_OUTPUT_BYTES
-from bot.jobs.results.junit import MOST_FAILED_TESTS
+from bot.jobs.results.job_outputs import MAX_OUTPUT_BYTES
+from bot.jobs.results.junit import MAX_FAILED_TESTS
 from bot.jobs.results.outputs import WorkerEnding
 from bot.jobs.results.quarantine import set_aside, stopped_early
 from bot.model.runs import Benchmark, Conclusion, FailedTest, Phase, Rehearsal, RunResult
@@ -25,13 +25,13 @@ PROBLEMS = {
     "log": "The job printed more than {log}.",
     "escape": "An artifact or a report leads outside the workspace.",
     "artifact-name": "An artifact's name cannot be stored.",
-    "large-artifact": f"The artifacts are over {{artifacts}}, or {MOST_FILES:,} files.",
-    "large-report": f"The test reports are over {spelled(MOST_REPORT_BYTES)}, or {MOST_FILES:,} files.",
+    "large-artifact": f"The artifacts are over {{artifacts}}, or {MAX_FILES:,} files.",
+    "large-report": f"The test reports are over {spelled(MAX_REPORT_BYTES)}, or {MAX_FILES:,} files.",
     "no-artifact": "The job left no file that matches `artifacts`.",
     "no-report": "The job wrote no file that matches `reports`.",
     "broken-report": "A test report cannot be read, or is not valid JUnit XML.",
     "service": "A service did not open its ports in time.",
-    "outputs": f"$PULLWRIGHT_OUTPUT takes only KEY=VALUE lines, up to {MOST_OUTPUT_BYTES:,} bytes in all.",
+    "outputs": f"$PULLWRIGHT_OUTPUT takes only KEY=VALUE lines, up to {MAX_OUTPUT_BYTES:,} bytes in all.",
     "lost": "The job ended without reporting a result.",
     "no-jax": "The job's Python has no JAX. Install it in `setup`, or set `probe: false` if it uses none.",
     "probe": "The probe could not start JAX on {accelerator}.",
@@ -117,7 +117,7 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
         "success",
         tests=max(ending.tally.tests for ending in endings),
         failures=max(len(failed), *(ending.tally.failures for ending in endings)),
-        failed_tests=tuple(failed.values())[:MOST_FAILED_TESTS],
+        failed_tests=tuple(failed.values())[:MAX_FAILED_TESTS],
         quarantined=tuple(aside.values()),
         infrastructure=bool(unsound),
         rehearsal=_rehearsal(job, bad or endings[0]),

@@ -41,7 +41,7 @@ ENDPOINT_POOL = "endpoint:"
 _STATE: Name = "ticket"
 _LONGEST_QUEUE = timedelta(hours=6)
 # In polls. A system that fails for so long has lost the run, or we have lost it.
-_MOST_SILENCE = 60
+_MAX_SILENCE = 60
 _SECONDS_TO_KEEP_CANCELLING = 86400
 
 
@@ -93,7 +93,7 @@ class _Follower:
             if status and (result := _ended(status, rule)):
                 self.has_ended = True
                 return result
-            if silence > _MOST_SILENCE:
+            if silence > _MAX_SILENCE:
                 raise InfrastructureDown("The outside system stopped answering.")
             if (
                 status

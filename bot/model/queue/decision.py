@@ -105,7 +105,7 @@ class Merge:
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergeAnswer:
     """The answer to a `Merge`. An empty merge has the same tree as the merge before it."""
 
     tree: str | None
@@ -146,7 +146,7 @@ class QueueSnapshot:
 
     Until it has passed, only a candidate that has already passed every job may land.
     """
-    merges: Mapping[Merge, Merged] = field(default_factory=dict)
+    merges: Mapping[Merge, MergeAnswer] = field(default_factory=dict)
     diffs: Mapping[Diff, tuple[str, ...] | None] = field(default_factory=dict)
     """None where a tree is no longer at hand."""
 
@@ -224,7 +224,7 @@ MemberState = Literal[
 
 
 @dataclass(frozen=True)
-class Position:
+class QueuePosition:
     """Where a member stands, and what it waits for.
 
     The states are:
@@ -280,6 +280,6 @@ class QueuePlan:
     retest: tuple[FailedPull, ...] = ()
     """They failed on a red base, which is green again. Run their own job once more."""
     base: BaseState = BaseState()
-    positions: tuple[Position, ...] = ()
+    positions: tuple[QueuePosition, ...] = ()
     wake_at: datetime | None = None
     """When to decide again, if nothing happens before then."""

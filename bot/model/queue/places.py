@@ -5,7 +5,7 @@ from datetime import datetime
 
 from bot.model.queue.decision import MemberState
 
-MOST_AHEAD = 3
+MAX_AHEAD = 3
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class PlaceInLine:
     length: int
     state: MemberState = "waiting"
     ahead: tuple[int, ...] = ()
-    """The nearest `MOST_AHEAD` pull requests in front of it, in the line's order."""
+    """The nearest `MAX_AHEAD` pull requests in front of it, in the line's order."""
     lands_at: datetime | None = None
     reason: str = ""
     """What keeps it from moving, in plain text."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from bot.model.queue.decision import BaseState, Candidate, Position
+from bot.model.queue.decision import BaseState, Candidate, QueuePosition
 from bot.model.queue.places import PlaceInLine
 
 
@@ -56,7 +56,7 @@ class QueueRecord:
     batch: Batch | None = None
     base_state: BaseState = field(default_factory=BaseState)
     candidates: tuple[Candidate, ...] = ()
-    positions: tuple[Position, ...] = ()
+    positions: tuple[QueuePosition, ...] = ()
     shown: tuple[PlaceInLine, ...] = ()
     """The places that the members' status comments give."""
     in_shadow: bool = False

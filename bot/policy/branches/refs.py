@@ -9,7 +9,7 @@ from bot.model.pulls import Repo
 from bot.model.refs import HEADS, TAGS, Ref, SeenRefs
 
 # `git push --tags` can bring a project's whole past at once, and each of those would be a release.
-MOST_MOVED = 20
+MAX_MOVED = 20
 # Code on these has not landed, so not even `branches: ["*"]` covers them.
 _UNLANDED = ("pullwright/", "gh-readonly-queue/")
 

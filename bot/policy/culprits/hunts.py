@@ -7,7 +7,7 @@ from datetime import timedelta
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model import accelerators
-from bot.model.culprits import Bisect, Ending, Finding, Hunt, Outcome, Trial
+from bot.model.culprits import Bisect, BisectResult, Ending, Hunt, HuntFinding, Outcome
 from bot.model.digests import digest
 from bot.model.runs import Run, RunRequest, RunResult
 from bot.model.scheduling import chip_hours
@@ -18,7 +18,7 @@ from bot.policy.culprits.breakages import (
     outcome_of,
     regressions,
 )
-from bot.policy.culprits.search import Search, Step, next_step
+from bot.policy.culprits.search import Search, SearchStep, next_step
 from bot.policy.runs.parts import deciding
 
 _SHORTEST_TIMEOUT = timedelta(minutes=1)
@@ -55,7 +55,7 @@ class HuntSnapshot:
 
 @dataclass(frozen=True)
 class HuntPlan:
-    finding: Finding
+    finding: HuntFinding
     runs: tuple[RunRequest, ...] = ()
 
 
@@ -71,13 +71,13 @@ def _has_side_effects(rules: Rules, snapshot: HuntSnapshot) -> bool:
     return any(rule.secrets or rule.identity or rule.is_external for rule in asked)
 
 
-def _own_trials(snapshot: HuntSnapshot) -> list[Trial]:
+def _own_trials(snapshot: HuntSnapshot) -> list[BisectResult]:
     lost = {run.request.id for run in snapshot.runs if snapshot.outcome(run) == "void"}
     for run in snapshot.runs:
         if any(id in lost for _, id in run.request.needs):
             lost.add(run.request.id)
     return [
-        Trial(
+        BisectResult(
             asked.commit,
             "void" if asked.id in lost else snapshot.outcome(run),
             asked.id,
@@ -88,12 +88,14 @@ def _own_trials(snapshot: HuntSnapshot) -> list[Trial]:
     ]
 
 
-def _stored(snapshot: HuntSnapshot, commit: str, run: Run) -> list[Trial]:
+def _stored(snapshot: HuntSnapshot, commit: str, run: Run) -> list[BisectResult]:
     outcome = snapshot.outcome(run) if run.result and not run.result.reused else None
-    return [Trial(commit, outcome, run.request.id, is_stored=True)] if outcome in ("pass", "fail") else []
+    return (
+        [BisectResult(commit, outcome, run.request.id, is_stored=True)] if outcome in ("pass", "fail") else []
+    )
 
 
-def _hints(snapshot: HuntSnapshot) -> list[Trial]:
+def _hints(snapshot: HuntSnapshot) -> list[BisectResult]:
     """A script may test less for another trigger, and another job may have another culprit."""
     hunt, known = snapshot.hunt, {run.request.id for run in snapshot.history}
     commits = dict(zip(hunt.trees, hunt.commits, strict=True))
@@ -107,7 +109,7 @@ def _hints(snapshot: HuntSnapshot) -> list[Trial]:
         hints = []
     for found in (other.finding for other in snapshot.others if other.finding.ending == "found"):
         if {found.passes, found.fails} <= set(hunt.commits):
-            hints += [Trial(found.passes, "pass"), Trial(found.fails, "fail")]
+            hints += [BisectResult(found.passes, "pass"), BisectResult(found.fails, "fail")]
     return hints
 
 
@@ -117,7 +119,7 @@ def _is_flaky(snapshot: HuntSnapshot) -> bool:
     return sum(run.request.id in by_chance for run in snapshot.history) > _FLAKY_SHARE * len(snapshot.history)
 
 
-def _search(snapshot: HuntSnapshot, rules: Rules, own: Sequence[Trial]) -> Search:
+def _search(snapshot: HuntSnapshot, rules: Rules, own: Sequence[BisectResult]) -> Search:
     hunt, is_paired = snapshot.hunt, bool(regressions(snapshot.failure))
     # Other runs of a benchmark had other baselines.
     earlier = [run for run in snapshot.history if run.request.commit in hunt.commits]
@@ -157,7 +159,9 @@ def _most_chip_hours(rule: JobRule) -> float:
     return chip_hours(chips * rule.shards * (1 + rule.retries), rule.timeout)
 
 
-def _requests(snapshot: HuntSnapshot, step: Step, own: Sequence[Trial], left: float) -> list[RunRequest]:
+def _requests(
+    snapshot: HuntSnapshot, step: SearchStep, own: Sequence[BisectResult], left: float
+) -> list[RunRequest]:
     """Request the job and its needs on the step's commit. None at all if the budget does not reach.
 
     Their timeouts are cut so that together they cannot spend more than is left.
@@ -241,7 +245,7 @@ def decide_hunt(snapshot: HuntSnapshot, rules: Rules, is_red: bool = True) -> Hu
         ending = "side_effects"
     elif ending is None and not (requests := _requests(snapshot, step, own, max(0, budget - spent))):
         ending = "budget"
-    finding = Finding(
+    finding = HuntFinding(
         ending,
         hunt.commits[step.passes],
         hunt.commits[step.fails],

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bot.model.culprits import Ending, Outcome, Trial
+from bot.model.culprits import BisectResult, Ending, Outcome
 from bot.policy.culprits.odds import Odds, Result
 
 # How likely a culprit must be before it is named. A short search can afford to confirm it; a long one stops
@@ -14,18 +14,18 @@ CONFIDENCE_IF_SHORT = 0.998
 CONFIDENCE_IN_DOUBT = 0.9995
 SHORT_RUNS = 6
 _CONFIDENCE_OF_RANGE = _CONFIDENCE_OF_CHANCE = 0.99
-MOST_RUNS = 30
+MAX_RUNS = 30
 """Runs on CPUs cost no chip-hours, so the budget alone would not end a hunt."""
-_MOST_VOID = 3
+_MAX_VOID = 3
 
 
 @dataclass(frozen=True)
 class Search:
     commits: Sequence[str]
     """The last green commit first, and the red one last. They may be one and the same."""
-    trials: Sequence[Trial]
+    trials: Sequence[BisectResult]
     """Oldest first. The stored ones include the two runs that began the hunt."""
-    hints: Sequence[Trial] = ()
+    hints: Sequence[BisectResult] = ()
     """Results that may not be about this failure. They show where to look first, and prove nothing."""
     can_narrow: bool = False
     """Whether the failing tests' names are known."""
@@ -38,7 +38,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     """The range that is left, and either an ending or a commit to test."""
 
     passes: int
@@ -59,7 +59,7 @@ class _Evidence:
         commit = self._search.commits[number]
         return sum(trial.commit == commit and trial.outcome in outcomes for trial in self.fresh)
 
-    def results(self, trials: Sequence[Trial]) -> list[Result]:
+    def results(self, trials: Sequence[BisectResult]) -> list[Result]:
         clear = (trial for trial in trials if trial.outcome in ("pass", "fail"))
         return [(self._numbers[trial.commit], trial.outcome == "fail") for trial in clear]
 
@@ -111,13 +111,13 @@ def _confidence(search: Search, evidence: _Evidence, suspect: int) -> float:
     return CONFIDENCE_IF_SHORT if len(evidence.fresh) < SHORT_RUNS else CONFIDENCE
 
 
-def _bisect(search: Search, evidence: _Evidence, odds: Odds) -> int | Step:
+def _bisect(search: Search, evidence: _Evidence, odds: Odds) -> int | SearchStep:
     red, results = len(search.commits) - 1, evidence.results(search.trials)
     results += [(0, False)] if search.is_paired else []
     testable = sorted(set(range(red + 1)) - evidence.untestable() | {0, red})
     passes, fails = max(pairwise(testable), key=lambda ends: odds.between(*ends))
     if odds.of_none >= _CONFIDENCE_OF_CHANCE:
-        return Step(0, red, "chance")
+        return SearchStep(0, red, "chance")
     is_likely = odds.between(passes, fails) >= _confidence(search, evidence, fails)
     if not is_likely or odds.of_none >= 1 - _CONFIDENCE_OF_CHANCE:
         return odds.most_telling(testable[1:] if search.is_paired else testable)
@@ -125,22 +125,22 @@ def _bisect(search: Search, evidence: _Evidence, odds: Odds) -> int | Step:
     for number, failed in ((fails, True), (passes, False)):
         if (number, failed) not in results:
             return number
-    return Step(passes, fails, "found" if fails - passes == 1 else "skipped")
+    return SearchStep(passes, fails, "found" if fails - passes == 1 else "skipped")
 
 
-def next_step(search: Search) -> Step:
+def next_step(search: Search) -> SearchStep:
     """Decide how a hunt goes on, once all of its runs have ended."""
     evidence, red = _Evidence(search), len(search.commits) - 1
     left, choice = (0, red), _check_ends(search, evidence)
     if choice is None:
         odds = Odds(red, evidence.results(search.trials), evidence.results(search.hints), search.is_flaky)
-        if isinstance(found := _bisect(search, evidence, odds), Step):
+        if isinstance(found := _bisect(search, evidence, odds), SearchStep):
             return found
         left, choice = odds.likely_range(_CONFIDENCE_OF_RANGE), found
     if isinstance(choice, str):
-        return Step(*left, choice)
-    if sum(trial.outcome == "void" for trial in evidence.fresh[-_MOST_VOID:]) == _MOST_VOID:
-        return Step(*left, "machines")
-    if len(evidence.fresh) >= MOST_RUNS:
-        return Step(*left, "unsure")
-    return Step(*left, None, search.commits[choice], evidence.narrows(choice))
+        return SearchStep(*left, choice)
+    if sum(trial.outcome == "void" for trial in evidence.fresh[-_MAX_VOID:]) == _MAX_VOID:
+        return SearchStep(*left, "machines")
+    if len(evidence.fresh) >= MAX_RUNS:
+        return SearchStep(*left, "unsure")
+    return SearchStep(*left, None, search.commits[choice], evidence.narrows(choice))

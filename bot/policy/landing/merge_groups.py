@@ -27,7 +27,7 @@ from bot.text import gates
 from bot.text.queue import outside as text
 from bot.text.runs import STOPPED_EARLY
 
-MOST_ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 """How often a job is started on one group, if its runs end without judging the code."""
 LAG = timedelta(seconds=30)
 """For this long, GitHub's API may not show a change to its queue."""
@@ -100,7 +100,7 @@ def _next_run(
     snapshot, pull, entry = ledger.snapshot, ledger.pull, ledger.snapshot.queue_entry
     assert entry and entry.contents
     runs = _runs(ledger, entry, name)
-    if runs and not (_gave_no_verdict(runs[-1]) and len(runs) < MOST_ATTEMPTS):
+    if runs and not (_gave_no_verdict(runs[-1]) and len(runs) < MAX_ATTEMPTS):
         return None
     needs = [group.current.get(need) for need in rule.needs]
     if not all(run and run.result and (rule.runs_after_failure or jobs.passed(run)) for run in needs):
@@ -188,7 +188,7 @@ def judge(ledger: Ledger, job_gates: Sequence[Gate], on_head: Sequence[Check], m
 
 
 @dataclass(frozen=True)
-class Move:
+class EntryChange:
     """What to do about one landing that is, or was, in GitHub's queue."""
 
     landing: Landing | None = None
@@ -197,7 +197,7 @@ class Move:
     again_in: float | None = None
 
 
-def next_move(snapshot: Snapshot, landing: Landing, is_ready: bool, is_paused: bool) -> Move:
+def next_move(snapshot: Snapshot, landing: Landing, is_ready: bool, is_paused: bool) -> EntryChange:
     """Keep a landing true to GitHub's queue, and that queue true to the pull request's gates."""
     pull, now = snapshot.pull, snapshot.now
     is_head, is_enqueued = (
@@ -206,19 +206,19 @@ def next_move(snapshot: Snapshot, landing: Landing, is_ready: bool, is_paused: b
     )
     withdrawn = replace(landing, state="withdrawn", at=now) if is_enqueued else None
     if is_enqueued and is_head and pull.state == "merged":
-        return Move(replace(landing, state="landed", at=now, landed_as=pull.merge_commit))
+        return EntryChange(replace(landing, state="landed", at=now, landed_as=pull.merge_commit))
     if not is_head or pull.state != "open":
-        return Move(withdrawn)
+        return EntryChange(withdrawn)
     if pull.in_merge_queue:
         # Whatever the row says: the reply to the call that added it may have been lost.
         if not is_ready:
-            return Move(withdrawn, dequeue=True)
+            return EntryChange(withdrawn, dequeue=True)
         if is_paused and is_enqueued:
-            return Move(replace(landing, state="wanted"), dequeue=True)
+            return EntryChange(replace(landing, state="wanted"), dequeue=True)
         is_back = landing.state == "failed" and landing.reason == text.DEQUEUED
-        return Move(replace(landing, state="enqueued", reason="", at=now) if is_back else None)
+        return EntryChange(replace(landing, state="enqueued", reason="", at=now) if is_back else None)
     if not is_enqueued:
-        return Move()
+        return EntryChange()
     if now < landing.at + LAG:
-        return Move(again_in=(landing.at + LAG - now).total_seconds())
-    return Move(replace(landing, state="failed", reason=text.DEQUEUED, at=now))
+        return EntryChange(again_in=(landing.at + LAG - now).total_seconds())
+    return EntryChange(replace(landing, state="failed", reason=text.DEQUEUED, at=now))

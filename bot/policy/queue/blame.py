@@ -16,7 +16,7 @@ from bot.policy.queue.evidence import (
 from bot.policy.queue.line import overlap
 
 BASE_PASS_LASTS = timedelta(hours=24)
-MOST_CLASHES = 5
+MAX_CLASHES = 5
 
 
 def _are_unrelated(failures: list[QueueRun]) -> bool:
@@ -88,6 +88,6 @@ def removal(evidence: Evidence, member: Member, failure: QueueRun) -> Removal:
         failure.job,
         failure.id,
         failing_tests(failure),
-        clashes_with=tuple(_clashes(evidence, member, failure, last_pass)[:MOST_CLASHES]),
+        clashes_with=tuple(_clashes(evidence, member, failure, last_pass)[:MAX_CLASHES]),
         never_passed=last_pass is None,
     )

@@ -11,14 +11,22 @@ from itertools import takewhile
 from typing import Literal
 
 from bot.config.rules.schema import Rules
-from bot.model.queue.decision import Candidate, Member, Position, Purpose, QueuePlan, QueueSnapshot, Removal
+from bot.model.queue.decision import (
+    Candidate,
+    Member,
+    Purpose,
+    QueuePlan,
+    QueuePosition,
+    QueueSnapshot,
+    Removal,
+)
 from bot.policy.queue import blame
 from bot.policy.queue.base import Base, Health, health_of, victims
 from bot.policy.queue.costs import Costs
-from bot.policy.queue.draft import Draft
+from bot.policy.queue.draft import PlanDraft
 from bot.policy.queue.evidence import STRIKES, Evidence, failing_tests, strikes
 from bot.policy.queue.line import Chain, in_order, merge_line, stalls, starting_point
-from bot.policy.queue.positions import Timetable, positions
+from bot.policy.queue.positions import Estimates, positions
 from bot.policy.queue.trial import Trial, judge, judge_base
 
 WORTH_SPECULATING = 0.5
@@ -30,7 +38,7 @@ class _Decision:
 
     def __init__(self, evidence: Evidence, costs: Costs, removals: Sequence[Removal]) -> None:
         self.evidence, self.costs, self.snapshot = evidence, costs, evidence.snapshot
-        self.draft, self.timetable = Draft(evidence, costs), Timetable(evidence, costs)
+        self.draft, self.timetable = PlanDraft(evidence, costs), Estimates(evidence, costs)
         self.health = health_of(evidence, Base(self.snapshot.tip, self.snapshot.tip_tree))
         self.stalled = stalls(evidence)
         gone = {removal.number for removal in removals}
@@ -43,12 +51,14 @@ class _Decision:
         self.removals: list[Removal] = []
         self.land: Candidate | None = None
         self.ruling_out: list[str] = []
-        self.positions: dict[int, Position] = {}
+        self.positions: dict[int, QueuePosition] = {}
 
     def decide(self) -> None:
         for member in self.line:
             if (stall := self.stalled.get(member.number)) and stall.until > self.snapshot.now:
-                self.positions[member.number] = Position(member.number, 0, "stalled", run_id=stall.run.id)
+                self.positions[member.number] = QueuePosition(
+                    member.number, 0, "stalled", run_id=stall.run.id
+                )
                 self.draft.wake_times.append(stall.until)
         line = [member for member in self.line if member.number not in self.positions]
         self._check_base(bool(self.line or self.snapshot.failed))
@@ -59,7 +69,7 @@ class _Decision:
         if self.snapshot.paused or (self.health.failing and not self.land):
             fixing = {} if self.snapshot.paused or not self.health.red else self.positions
             self.positions = {
-                member.number: fixing.get(member.number) or Position(member.number, 0, "held")
+                member.number: fixing.get(member.number) or QueuePosition(member.number, 0, "held")
                 for member in self.line
             }
 
@@ -81,7 +91,9 @@ class _Decision:
             ahead = filter(None, (position.lands_at for position in self.positions.values()))
             lands_at = max([now, started + rounds * span, *ahead])
         for member in trial.prefix.members:
-            self.positions.setdefault(member.number, Position(member.number, 0, state, lands_at=lands_at))
+            self.positions.setdefault(
+                member.number, QueuePosition(member.number, 0, state, lands_at=lands_at)
+            )
 
     def _land(self, trial: Trial, purpose: Purpose) -> None:
         self.land = self.draft.show(trial, purpose)

@@ -17,7 +17,7 @@ DEAR = 2
 
 
 @dataclass
-class Draft:
+class PlanDraft:
     evidence: Evidence
     costs: Costs
     candidates: dict[str, Candidate] = field(default_factory=dict)

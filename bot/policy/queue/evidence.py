@@ -9,7 +9,7 @@ from bot.config.loader.patterns import matches
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.back_off import exponential_wait
-from bot.model.queue.decision import Diff, Head, Merge, Merged, QueueRun, QueueSnapshot
+from bot.model.queue.decision import Diff, Head, Merge, MergeAnswer, QueueRun, QueueSnapshot
 from bot.model.subjects import Trigger
 
 STRIKES = 2
@@ -181,7 +181,7 @@ class Evidence:
             matches(when.paths or (), path) and not matches(when.exclude_paths, path) for path in paths
         )
 
-    def merge(self, base: str, commits: tuple[str, ...]) -> Merged | None:
+    def merge(self, base: str, commits: tuple[str, ...]) -> MergeAnswer | None:
         """Return the result of a merge, or ask for it and return None."""
         question = Merge(base, commits)
         if (answer := self.snapshot.merges.get(question)) is None:

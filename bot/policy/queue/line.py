@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from bot.model.queue.decision import Head, Member, Position, QueueRun, Removal
+from bot.model.queue.decision import Head, Member, QueuePosition, QueueRun, Removal
 from bot.policy.queue.base import Base
 from bot.policy.queue.evidence import LONGEST_WAIT, QUICK_ATTEMPTS, Evidence, back_off, end_of
 
@@ -35,7 +35,7 @@ class Chain:
     prefixes: list[Prefix] = field(default_factory=list)
     """Each has one more member than the one before."""
     removals: list[Removal] = field(default_factory=list)
-    skipped: dict[int, Position] = field(default_factory=dict)
+    skipped: dict[int, QueuePosition] = field(default_factory=dict)
     """The members that do not fit on those ahead, by number. Their places are not filled in."""
 
 
@@ -129,11 +129,11 @@ def starting_point(evidence: Evidence, line: Sequence[Member]) -> tuple[Base, li
     return tip, list(line)
 
 
-def _misfit(member: Member, ahead: Sequence[Member], conflicts: tuple[str, ...] | None) -> Position:
+def _misfit(member: Member, ahead: Sequence[Member], conflicts: tuple[str, ...] | None) -> QueuePosition:
     """Describe a member that conflicts with those ahead or, if `conflicts` is None, adds nothing to them."""
     files = conflicts or member.files
     blockers = [other for other in ahead if overlap(other.files, files)] or ahead
-    return Position(
+    return QueuePosition(
         member.number,
         0,
         "duplicate" if conflicts is None else "conflicts",

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.model.queue.decision import Position
-from bot.model.queue.places import MOST_AHEAD, PlaceInLine
+from bot.model.queue.decision import QueuePosition
+from bot.model.queue.places import MAX_AHEAD, PlaceInLine
 from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
 from bot.policy.queue.waits import wait_of
 
-MOST_EDITS = 3
+MAX_EDITS = 3
 """For one stay in the queue. Each costs a read and a write, and the last is kept for the start of testing."""
 LARGE_MOVE = 3
 """A place is shown anew once it has changed by this factor, and by this many places."""
@@ -26,10 +26,10 @@ def places(record: QueueRecord, members: Mapping[int, Landing] | None, now: date
     line = [one for one in record.positions if members is None or one.number in members]
     known = {one.number for one in line}
     newcomers = sorted((one.at, number) for number, one in (members or {}).items() if number not in known)
-    line += [Position(number, 0, "waiting") for _, number in newcomers]
+    line += [QueuePosition(number, 0, "waiting") for _, number in newcomers]
     numbers = [one.number for one in line]
 
-    def placed(index: int, position: Position) -> PlaceInLine:
+    def placed(index: int, position: QueuePosition) -> PlaceInLine:
         landing = members[position.number] if members else None
         reason = landing.reason if landing else wait_of(position, record.base_state, record.base).reason
         return PlaceInLine(
@@ -39,7 +39,7 @@ def places(record: QueueRecord, members: Mapping[int, Landing] | None, now: date
             index + 1,
             len(line),
             position.state,
-            tuple(numbers[max(0, index - MOST_AHEAD) : index]),
+            tuple(numbers[max(0, index - MAX_AHEAD) : index]),
             position.lands_at if landing and not reason else None,
             reason,
             record.in_shadow,
@@ -69,9 +69,9 @@ def _to_show(shown: PlaceInLine | None, present: PlaceInLine) -> PlaceInLine | N
         # The new reason costs an edit anyway.
         return replace(present, edits=shown.edits)
     if present.state in _UNDER_TEST and shown.state not in _UNDER_TEST:
-        is_due = shown.edits < MOST_EDITS
+        is_due = shown.edits < MAX_EDITS
     else:
-        is_due = shown.edits < MOST_EDITS - 1 and (
+        is_due = shown.edits < MAX_EDITS - 1 and (
             _has_moved_far(shown, present) or _has_drifted(shown, present)
         )
     return replace(present, edits=shown.edits + 1) if is_due else shown

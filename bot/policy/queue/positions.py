@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 
-from bot.model.queue.decision import Member, Position
+from bot.model.queue.decision import Member, QueuePosition
 from bot.policy.queue.costs import Costs
 from bot.policy.queue.evidence import Evidence
 
 
-class Timetable:
+class Estimates:
     """Estimates landings from how long each job took lately, supposing that every batch passes."""
 
     def __init__(self, evidence: Evidence, costs: Costs) -> None:
@@ -42,8 +42,8 @@ class Timetable:
 
 
 def positions(
-    timetable: Timetable, line: Sequence[Member], known: Mapping[int, Position], now: datetime
-) -> tuple[Position, ...]:
+    timetable: Estimates, line: Sequence[Member], known: Mapping[int, QueuePosition], now: datetime
+) -> tuple[QueuePosition, ...]:
     """Complete the positions in `known` with their places, and add those of the members that only wait."""
     under_way = [
         each.lands_at for each in known.values() if each.state in ("testing", "splitting", "landing")
@@ -55,7 +55,7 @@ def positions(
     numbers = tuple(member.number for member in line)
     return tuple(
         replace(
-            known.get(number) or Position(number, 0, "waiting", lands_at=estimates.get(number)),
+            known.get(number) or QueuePosition(number, 0, "waiting", lands_at=estimates.get(number)),
             place=index + 1,
             ahead=numbers[:index],
         )

@@ -9,7 +9,7 @@ from bot.policy.queue.base import Health, speaks_for_base
 from bot.policy.queue.evidence import Evidence, is_live, passed, really_passed, trailing_failures
 from bot.policy.queue.line import Prefix
 
-MOST_COMPARISONS = 2
+MAX_COMPARISONS = 2
 """How many other trees a candidate is compared with, to find a pass that spares it a job."""
 
 
@@ -68,7 +68,7 @@ def _pass_elsewhere(evidence: Evidence, prefix: Prefix, job: str) -> QueueRun | 
             run.trusted or (not prefix.trusted and set(run.heads) - evidence.landed <= heads)
         ):
             latest.setdefault(run.tree, run)
-    for run in [run for run in latest.values() if really_passed(run)][:MOST_COMPARISONS]:
+    for run in [run for run in latest.values() if really_passed(run)][:MAX_COMPARISONS]:
         if not evidence.may_affect(job, evidence.diff(run.tree, prefix.tree)):
             return run
     return None

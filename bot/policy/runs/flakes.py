@@ -18,7 +18,7 @@ from bot.model.runs import TRIAL, Run, RunResult
 
 HEALTHY_AFTER = 30
 """How many runs in a row a quarantined test must pass, in every job that runs it, to be called healthy."""
-MOST_FAILURES = 50
+MAX_FAILURES = 50
 """A run with more failed tests says little about any one of them, and is not kept."""
 
 Outcome = Literal["passed", "failed", "flaky"]

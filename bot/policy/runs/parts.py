@@ -15,7 +15,7 @@ from bot.model.runs import Part, Run, RunRequest, RunResult
 from bot.model.scheduling import Precedent
 from bot.model.subjects import PullHead
 
-_MOST_FAILED_TESTS = 50
+_MAX_FAILED_TESTS = 50
 
 
 def _request(request: RunRequest, part: Part) -> RunRequest:
@@ -115,7 +115,7 @@ def _flaky(parts: Sequence[Run]) -> Precedent | None:
     ]
     if not failed:
         return None
-    names = sorted({test.name for run in failed for test in _result(run).failed_tests})[:_MOST_FAILED_TESTS]
+    names = sorted({test.name for run in failed for test in _result(run).failed_tests})[:_MAX_FAILED_TESTS]
     first = failed[0]
     return Precedent(first.request.id, first.request.commit, first.ended_at or first.created_at, tuple(names))
 
@@ -140,9 +140,9 @@ def combined(parts: Sequence[Run]) -> RunResult:
         tests=sum(each.tests for each in results),
         failures=sum(each.failures for each in results),
         members_failed_tests=tuple(test for each in results for test in each.members_failed_tests)[
-            :_MOST_FAILED_TESTS
+            :_MAX_FAILED_TESTS
         ],
-        failed_tests=tuple(test for each in results for test in each.failed_tests)[:_MOST_FAILED_TESTS],
+        failed_tests=tuple(test for each in results for test in each.failed_tests)[:_MAX_FAILED_TESTS],
         quarantined=tuple(test for each in results for test in each.quarantined),
         outputs={key: value for each in results for key, value in each.outputs.items()},
         preemptions=sum(each.preemptions for each in every),

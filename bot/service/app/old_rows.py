@@ -19,13 +19,13 @@ BATCH = 500
 
 
 @dataclass(frozen=True)
-class Batch:
+class Pruned:
     removed: int
     go_on_after: int | None
     """What the next call takes as `after`. None if there is no need for one."""
 
 
-def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
+def deliveries(connection: Connection, before: datetime, after: int) -> Pruned:
     """Delete one batch of old deliveries.
 
     Rows are in the order of their arrival, so the walk ends at the first batch with nothing old.
@@ -34,9 +34,9 @@ def deliveries(connection: Connection, before: datetime, after: int) -> Batch:
     query = select(own.serial, own.received_at).where(own.serial > after).order_by(own.serial)
     rows = connection.execute(query.limit(BATCH)).all()
     if not (old := [row.serial for row in rows if row.received_at < before]):
-        return Batch(0, None)
+        return Pruned(0, None)
     connection.execute(delete(tables.deliveries).where(own.serial.in_(old)))
-    return Batch(len(old), rows[-1].serial)
+    return Pruned(len(old), rows[-1].serial)
 
 
 def _last_landed(connection: Connection, repo_id: int) -> set[str]:
@@ -57,7 +57,7 @@ def _last_landed(connection: Connection, repo_id: int) -> set[str]:
     return {request.commit for request in found if request}
 
 
-def runs(connection: Connection, before: datetime, after: int) -> Batch:
+def runs(connection: Connection, before: datetime, after: int) -> Pruned:
     """Delete one batch of old runs.
 
     Runs of an open pull request or of the last landed commit are kept, or they would be requested again.
@@ -69,7 +69,7 @@ def runs(connection: Connection, before: datetime, after: int) -> Batch:
     )
     rows = connection.execute(query.where(own.serial > after).order_by(own.serial).limit(BATCH)).all()
     if not any(row.created_at < before for row in rows):
-        return Batch(0, None)
+        return Pruned(0, None)
     old = [row for row in rows if row.ended_at and row.ended_at < before and not row.open]
     landed_in = {row.repo_id for row in old if row.request.trigger == "landed"}
     tips = {id: _last_landed(connection, id) for id in landed_in}
@@ -81,42 +81,42 @@ def runs(connection: Connection, before: datetime, after: int) -> Batch:
     for table in (bookings, trials):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))
     connection.execute(delete(tables.runs).where(own.id.in_(ids)))
-    return Batch(len(ids), rows[-1].serial)
+    return Pruned(len(ids), rows[-1].serial)
 
 
-def _of_pulls(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Batch:
+def _of_pulls(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Pruned:
     """Delete one batch of matching rows, searching by repository so that the indexes are used."""
     key = (table.c.repo_id, table.c.pull)
     chosen = select(*key).where(table.c.repo_id.in_(select(tables.repos.c.id)), *old).limit(BATCH)
     removed = connection.execute(delete(table).where(tuple_(*key).in_(chosen), *old)).rowcount
-    return Batch(removed, 0 if removed == BATCH else None)
+    return Pruned(removed, 0 if removed == BATCH else None)
 
 
-def closed_pages(connection: Connection, before: datetime, _after: int) -> Batch:
+def closed_pages(connection: Connection, before: datetime, _after: int) -> Pruned:
     return _of_pulls(
         connection, progress, progress.c.stage.in_(["merged", "closed"]), progress.c.since < before
     )
 
 
-def closed_observations(connection: Connection, before: datetime, _after: int) -> Batch:
+def closed_observations(connection: Connection, before: datetime, _after: int) -> Pruned:
     return _of_pulls(connection, observations, ~observations.c.open, observations.c.seen_at < before)
 
 
-def timeline_copies(connection: Connection, before: datetime, _after: int) -> Batch:
+def timeline_copies(connection: Connection, before: datetime, _after: int) -> Pruned:
     return _of_pulls(connection, timelines, timelines.c.read_at < before)
 
 
-def _by_serial(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Batch:
+def _by_serial(connection: Connection, table: Table, *old: ColumnElement[Any]) -> Pruned:
     chosen = select(table.c.serial).where(*old).limit(BATCH)
     removed = connection.execute(delete(table).where(table.c.serial.in_(chosen))).rowcount
-    return Batch(removed, 0 if removed == BATCH else None)
+    return Pruned(removed, 0 if removed == BATCH else None)
 
 
-def manual_starts(connection: Connection, before: datetime, _after: int) -> Batch:
+def manual_starts(connection: Connection, before: datetime, _after: int) -> Pruned:
     return _by_serial(connection, tables.manual_starts, tables.manual_starts.c.at < before)
 
 
-def hunts(connection: Connection, before: datetime, _after: int) -> Batch:
+def hunts(connection: Connection, before: datetime, _after: int) -> Pruned:
     """A hunt is kept for as long as its red run, which would otherwise be hunted again."""
     own = tables.hunts.c
     return _by_serial(
@@ -124,13 +124,13 @@ def hunts(connection: Connection, before: datetime, _after: int) -> Batch:
     )
 
 
-def benchmark_times(connection: Connection, before: datetime, _after: int) -> Batch:
+def benchmark_times(connection: Connection, before: datetime, _after: int) -> Pruned:
     return _by_serial(connection, tables.benchmark_times, tables.benchmark_times.c.at < before)
 
 
-def test_reports(connection: Connection, before: datetime, _after: int) -> Batch:
+def test_reports(connection: Connection, before: datetime, _after: int) -> Pruned:
     removed = history.drop_old(connection, before)
-    return Batch(removed, 0 if removed else None)
+    return Pruned(removed, 0 if removed else None)
 
 
 HISTORY = {

@@ -36,7 +36,7 @@ def _give_up_doubts(connection: Connection, now: datetime) -> None:
 
 
 async def _walk(
-    db: Database, what: str, step: Callable[[Connection, datetime, int], old_rows.Batch], before: datetime
+    db: Database, what: str, step: Callable[[Connection, datetime, int], old_rows.Pruned], before: datetime
 ) -> None:
     """Call `step` until it has no more rows to delete."""
     removed, after = 0, 0

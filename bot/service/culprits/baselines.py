@@ -8,7 +8,7 @@ from bot.config.rules.jobs import JobRule
 from bot.model.runs import Run, RunRequest
 from bot.service.culprits import store
 
-_MOST_SEARCHED = 30
+_MAX_SEARCHED = 30
 
 
 def _measures(run: Run) -> bool:
@@ -22,7 +22,7 @@ def with_baseline(connection: Connection, repo_id: int, request: RunRequest) -> 
         request.watches_branch and JobRule.model_validate_json(request.definition).benchmarks
     ):
         return request
-    earlier = store.history(connection, repo_id, request, _MOST_SEARCHED)
+    earlier = store.history(connection, repo_id, request, _MAX_SEARCHED)
     # A repeat on an old commit does not make that commit the newest.
     commits = list(dict.fromkeys(run.request.commit for run in earlier if _measures(run)))
     before = commits[: commits.index(request.commit)] if request.commit in commits else commits

@@ -7,17 +7,17 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, Select, Text, select, type_coerce, update
 
-from bot.model.culprits import Finding, Hunt
+from bot.model.culprits import Hunt, HuntFinding
 from bot.model.runs import Run, RunRequest
 from bot.service.runs import store as run_store
 from bot.service.runs.store import NO_PART
 from bot.store import statements, work_queue
 from bot.store.tables import audit, hunts, landings, runs, trials
 
-MOST_HUNTS = 500
-MOST_FAILURES = 200
-MOST_HISTORY = 200
-MOST_HINTS = 500
+MAX_HUNTS = 500
+MAX_FAILURES = 200
+MAX_HISTORY = 200
+MAX_HINTS = 500
 _REQUEST, _RESULT = type_coerce(runs.c.request, Text), type_coerce(runs.c.result, Text)
 
 
@@ -33,7 +33,7 @@ def _read(connection: Connection, ids: Select[str], most: int) -> list[Run]:
 def recent(connection: Connection, repo_id: int) -> list[Hunt]:
     """The repository's newest hunts, oldest first."""
     query = select(hunts.c.record).where(hunts.c.repo_id == repo_id).order_by(hunts.c.serial.desc())
-    return list(connection.scalars(query.limit(MOST_HUNTS)))[::-1]
+    return list(connection.scalars(query.limit(MAX_HUNTS)))[::-1]
 
 
 def ended_since(connection: Connection, since: datetime) -> list[tuple[int, Hunt]]:
@@ -46,7 +46,7 @@ def add(connection: Connection, repo_id: int, hunt: Hunt) -> None:
     statements.add_new(connection, hunts, [row])
 
 
-def end(connection: Connection, hunt: Hunt, finding: Finding, now: datetime) -> None:
+def end(connection: Connection, hunt: Hunt, finding: HuntFinding, now: datetime) -> None:
     ended = replace(hunt, commits=(), trees=(), finding=finding, ended_at=now)
     connection.execute(update(hunts).where(hunts.c.id == hunt.id).values(record=ended, ended_at=now))
 
@@ -59,14 +59,14 @@ def failures_since(connection: Connection, repo_id: int, since: datetime) -> lis
         run_store.is_of_branch(),
         ~_RESULT.startswith('{"conclusion":"success"'),
     )
-    return [run for run in _read(connection, ids, MOST_FAILURES) if run.request.watches_branch]
+    return [run for run in _read(connection, ids, MAX_FAILURES) if run.request.watches_branch]
 
 
 def series_of(request: RunRequest) -> tuple[str, str, str]:
     return request.job, request.base, request.trigger
 
 
-def history(connection: Connection, repo_id: int, like: RunRequest, most: int = MOST_HISTORY) -> list[Run]:
+def history(connection: Connection, repo_id: int, like: RunRequest, most: int = MAX_HISTORY) -> list[Run]:
     """The newest runs of the same job on the same branch for the same trigger, oldest first."""
     same = map(_asks, ("job", "base", "trigger"), series_of(like))
     ids = select(runs.c.id).where(runs.c.repo_id == repo_id, run_store.is_of_branch(), *same)
@@ -90,13 +90,13 @@ def on_trees(connection: Connection, repo_id: int, job: str, trees: Collection[s
     query = select(trials.c.run_id, trials.c.tree).where(
         trials.c.repo_id == repo_id, trials.c.job == job, trials.c.tree.in_(trees)
     )
-    tested = {row.run_id: row.tree for row in connection.execute(query.limit(MOST_HINTS))}
+    tested = {row.run_id: row.tree for row in connection.execute(query.limit(MAX_HINTS))}
     return [
         (tested[id], run) for id, run in run_store.by_id(connection, tested).items() if run.request.trusted
     ]
 
 
-def show(connection: Connection, run: Run, finding: Finding) -> None:
+def show(connection: Connection, run: Run, finding: HuntFinding) -> None:
     """Put a finding on a failed run, and have its check written again."""
     if run.result and run.result.culprit != finding:
         changed = {"result": replace(run.result, culprit=finding), "reported": False}

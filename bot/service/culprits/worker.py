@@ -12,7 +12,7 @@ from bot.config.mirror.schema import EXPORT_BRANCHES
 from bot.config.rules.schema import Rules
 from bot.git import GitError, Repository
 from bot.github.commit_pulls import merged_with
-from bot.model.culprits import Finding, Hunt
+from bot.model.culprits import Hunt, HuntFinding
 from bot.model.digests import digest
 from bot.model.pulls import Repo
 from bot.model.records import OutboxItem
@@ -34,7 +34,7 @@ from bot.store.database import Database
 from bot.store.work_queue import Key
 from bot.text import culprits as text
 
-MOST_COMMITS = 1000
+MAX_COMMITS = 1000
 FAILURES_RECALLED = timedelta(days=7)
 FLAKES_RECALLED = timedelta(days=30)
 # A pass wakes nothing, so that a green branch costs nothing. This is how soon a hunt notices one.
@@ -107,7 +107,7 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
 
 def _first_parents(git: Repository, red: str, green: str) -> list[list[str]]:
     """List the commits from `green` to `red`, each with its tree. Nothing if no first parents join them."""
-    listed = git.line("log", "--first-parent", f"--max-count={MOST_COMMITS + 1}", "--format=%H %T", red)
+    listed = git.line("log", "--first-parent", f"--max-count={MAX_COMMITS + 1}", "--format=%H %T", red)
     line = [row.split() for row in listed.split("\n")]
     commits = [commit for commit, _ in line]
     green = green or "".join(commits[1:2])
@@ -125,7 +125,9 @@ async def _open(context: RepoContext, repo: Repo, breakage: Breakage) -> None:
             raise
         line = []
     commits, trees = tuple(commit for commit, _ in line), tuple(tree for _, tree in line)
-    finding = Finding(None, commits[0] if commits else breakage.green, asked.commit, max(0, len(line) - 1))
+    finding = HuntFinding(
+        None, commits[0] if commits else breakage.green, asked.commit, max(0, len(line) - 1)
+    )
     hunt = Hunt(
         digest("hunt", asked.id), asked.job, asked.base, asked.id, asked.commit, commits, trees,
         context.now(), finding, known=breakage.known,

@@ -10,7 +10,7 @@ from bot.service.dashboard.heading import RepoHeading, repo_heading
 from bot.service.runs import benchmark_times
 from bot.service.runs.benchmark_times import BenchmarkTime
 
-MOST_TIMES, MOST_POINTS = 10_000, 100
+MAX_TIMES, MAX_POINTS = 10_000, 100
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class BenchmarksPage:
 def _along_branch(times: list[BenchmarkTime]) -> list[BenchmarkTime]:
     """Move a repeat on an old commit back beside that commit's first run."""
     places = {commit: place for place, commit in enumerate(dict.fromkeys(one.commit for one in times))}
-    return sorted(times, key=lambda one: places[one.commit])[-MOST_POINTS:]
+    return sorted(times, key=lambda one: places[one.commit])[-MAX_POINTS:]
 
 
 def benchmarks_page(connection: Connection, access: Access, branch: str) -> BenchmarksPage:
@@ -35,7 +35,7 @@ def benchmarks_page(connection: Connection, access: Access, branch: str) -> Benc
             access.repo.default_branch if access.repo.default_branch in branches else "".join(branches[:1])
         )
     series: defaultdict[tuple[str, str], list[BenchmarkTime]] = defaultdict(list)
-    for one in benchmark_times.newest(connection, access.repo.id, branch, MOST_TIMES):
+    for one in benchmark_times.newest(connection, access.repo.id, branch, MAX_TIMES):
         series[one.job, one.function].append(one)
     ordered = {name: _along_branch(series[name]) for name in sorted(series)}
     return BenchmarksPage(repo_heading(connection, access), branches, branch, ordered)

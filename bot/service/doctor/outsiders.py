@@ -10,7 +10,7 @@ from bot.model.apps import AppProfile, Installation
 from bot.model.cla import Agreement
 from bot.service.doctor.finding import Finding, Status
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 @dataclass
@@ -33,7 +33,7 @@ def unserved(installations: Sequence[Installation], expected: Collection[str]) -
         return one.allowance.account.lower() in expected
 
     in_order = sorted(installations, key=is_expected, reverse=True)
-    for one in in_order[:_MOST_LISTED]:
+    for one in in_order[:_MAX_LISTED]:
         remedy = (
             f"If it is yours, add {one.allowance.account_id} to `accounts` in the server file, and restart. "
             "A stranger's needs nothing, nor does a company's that only lets its team be read for the CLA."
@@ -41,7 +41,7 @@ def unserved(installations: Sequence[Installation], expected: Collection[str]) -
         said = "the App is installed there, but this server does not work for that account"
         status: Status = "problem" if is_expected(one) else "warning"
         yield Finding("installation", one.allowance.account, status, said, remedy)
-    if rest := len(in_order[_MOST_LISTED:]):
+    if rest := len(in_order[_MAX_LISTED:]):
         remedy = "To see one, pass --repo OWNER/NAME."
         yield Finding("installation", "", "warning", f"{rest:,} more installations are not served", remedy)
 

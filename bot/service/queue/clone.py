@@ -9,11 +9,11 @@ import cachetools
 
 from bot.git import GitError, Repository, merges
 from bot.model.pulls import Repo
-from bot.model.queue.decision import Candidate, Diff, Merge, Merged
+from bot.model.queue.decision import Candidate, Diff, Merge, MergeAnswer
 from bot.service.runtime.context import RepoContext
 
 Result = TypeVar("Result")
-MOST_FILES = 10_000
+MAX_FILES = 10_000
 """Of a longer list of changed paths, the queue assumes that it may name any path."""
 # Commits never change, so neither do the answers. They expire before git could collect a merge's objects.
 _ANSWERS: cachetools.TTLCache[Hashable, Any] = cachetools.TTLCache(20_000, 3600)
@@ -28,23 +28,23 @@ def _remembered(work: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def _listed(paths: Sequence[str]) -> tuple[str, ...] | None:
-    return tuple(paths) if len(paths) <= MOST_FILES else None
+    return tuple(paths) if len(paths) <= MAX_FILES else None
 
 
 _tree = _remembered(merges.tree_of)
 
 
 @_remembered
-def _step(git: Repository, onto: str, commit: str) -> merges.Merged | Merged:
+def _step(git: Repository, onto: str, commit: str) -> merges.Merged | MergeAnswer:
     try:
         return merges.merge(git, onto, commit)
     except merges.NotMergeable as refusal:
-        return Merged(None, refusal.paths)
+        return MergeAnswer(None, refusal.paths)
 
 
-def _build(git: Repository, base: str, commits: Sequence[str]) -> merges.Merged | Merged:
-    """Merge commits into a base one after another. A `Merged` of the model says that one did not merge."""
-    made: merges.Merged | Merged = merges.Merged(base, _tree(git, base))
+def _build(git: Repository, base: str, commits: Sequence[str]) -> merges.Merged | MergeAnswer:
+    """Merge commits into a base one after another. A `MergeAnswer` says that one did not merge."""
+    made: merges.Merged | MergeAnswer = merges.Merged(base, _tree(git, base))
     for commit in commits:
         if isinstance(made, merges.Merged):
             made = _step(git, made.commit, commit)
@@ -156,14 +156,17 @@ class Clone:
 
     async def answer(
         self, questions: Collection[Merge | Diff], recipes: Mapping[str, Merge]
-    ) -> tuple[dict[Merge, Merged], dict[Diff, tuple[str, ...] | None]]:
+    ) -> tuple[dict[Merge, MergeAnswer], dict[Diff, tuple[str, ...] | None]]:
         """Answer a decision's questions. `recipes` say how to rebuild the trees that were made elsewhere."""
         asked = [one for one in questions if isinstance(one, Merge)]
 
-        def work(git: Repository) -> tuple[dict[Merge, Merged], dict[Diff, tuple[str, ...] | None]]:
+        def work(git: Repository) -> tuple[dict[Merge, MergeAnswer], dict[Diff, tuple[str, ...] | None]]:
             made = {one: _build(git, one.base, one.commits) for one in asked}
             return (
-                {one: its if isinstance(its, Merged) else Merged(its.tree) for one, its in made.items()},
+                {
+                    one: its if isinstance(its, MergeAnswer) else MergeAnswer(its.tree)
+                    for one, its in made.items()
+                },
                 {one: _diff(git, one, recipes) for one in questions if isinstance(one, Diff)},
             )
 

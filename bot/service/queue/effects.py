@@ -10,7 +10,7 @@ from bot.config.rules.jobs import with_needs
 from bot.model.controls import AuditEntry
 from bot.model.decisions.queue import RetestOwed
 from bot.model.digests import digest
-from bot.model.queue.decision import Head, Position, Removal, WantedRun
+from bot.model.queue.decision import Head, QueuePosition, Removal, WantedRun
 from bot.model.queue.records import QueueRecord
 from bot.model.records import ON_THE_BRANCH, Landing, OutboxItem
 from bot.model.refs import HEADS, Ref
@@ -19,7 +19,7 @@ from bot.model.subjects import QueueCandidate
 from bot.model.turns import Cause
 from bot.policy.queue import outside, queueing
 from bot.policy.queue.places import to_show
-from bot.policy.queue.waits import Wait, unrunnable, wait_of
+from bot.policy.queue.waits import QueueWait, unrunnable, wait_of
 from bot.service.controls import mode_store
 from bot.service.controls.modes import NotLive
 from bot.service.pulls import landings, queue_line, records
@@ -125,10 +125,10 @@ def _show_places(connection: Connection, repo_id: int, record: QueueRecord) -> Q
     return replace(record, shown=shown)
 
 
-def _wait(seen: QueueEvaluation, position: Position, refused: Mapping[int, Wait]) -> Wait:
+def _wait(seen: QueueEvaluation, position: QueuePosition, refused: Mapping[int, QueueWait]) -> QueueWait:
     head = (position.number, seen.members[position.number].commit)
     if stuck := outside.trouble(seen.pushed, [head]):
-        return Wait(stuck, Cause.QUEUE_OUTSIDE_TROUBLE)
+        return QueueWait(stuck, Cause.QUEUE_OUTSIDE_TROUBLE)
     return refused.get(position.number) or wait_of(position, seen.plan.base, seen.branch.name)
 
 
@@ -162,10 +162,10 @@ def enter(
     refused = unrunnable(seen.snapshot, seen.branch.rulebook.rules)
     for position in plan.positions:
         landing = seen.members[position.number]
-        wait = Wait(pause, Cause.LANDING_DELAYED) if pause else _wait(seen, position, refused)
+        wait = QueueWait(pause, Cause.LANDING_DELAYED) if pause else _wait(seen, position, refused)
         if wait != (landing.reason, landing.cause):
             landings.set_wait_reason(connection, repo_id, position.number, landing, *wait)
-    record = replace(record_after(seen, before), unrunnable=next(iter(refused.values()), Wait()).reason)
+    record = replace(record_after(seen, before), unrunnable=next(iter(refused.values()), QueueWait()).reason)
     record = _show_places(connection, repo_id, record)
     keep(connection, repo_id, before, record)
     return record

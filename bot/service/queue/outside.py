@@ -29,7 +29,7 @@ from bot.text.queue import outside as text
 log = structlog.get_logger()
 POLL_SECONDS = 120.0
 """A check's webhook wakes the queue sooner, unless it is lost or GitHub's API lags behind it."""
-MOST_STRAYS = 10
+MAX_STRAYS = 10
 
 
 def _awaits_checks(branch: CandidateBranch) -> bool:
@@ -164,7 +164,7 @@ async def remove_branches(context: RepoContext) -> float | None:
         unknown = tips.keys() - names - {one.name for one in needed}
         strays = (name for name in sorted(unknown) if name.endswith(f"/{tips[name][:12]}"))
         with pauses.unless_paused(db, repo_id, "landing"):
-            for name in [*sorted(names & tips.keys()), *islice(strays, MOST_STRAYS)]:
+            for name in [*sorted(names & tips.keys()), *islice(strays, MAX_STRAYS)]:
                 try:
                     await branches.move(name, tips[name], "")
                 except Refused as refusal:

@@ -17,8 +17,8 @@ from bot.model.queue.decision import (
     Head,
     Member,
     Merge,
-    Position,
     QueuePlan,
+    QueuePosition,
     QueueRun,
     QueueSnapshot,
 )
@@ -253,7 +253,8 @@ async def evaluate_queue(
         others = tuple(member for member in members if member.number not in barred)
         snapshot, plan = await _decide(branch, replace(snapshot, members=others), recipes)
         held = (
-            Position(number, place, "held") for place, number in enumerate(barred, len(plan.positions) + 1)
+            QueuePosition(number, place, "held")
+            for place, number in enumerate(barred, len(plan.positions) + 1)
         )
         plan = replace(plan, positions=(*plan.positions, *held))
     return QueueEvaluation(branch, waiting, snapshot, outside.with_links(plan, pushed), failed, pushed)

@@ -21,9 +21,9 @@ from bot.store.database import insert
 from bot.store.tables import merge_queues, pulls, runs, trials
 from bot.text.queue import members as text
 
-MOST_QUEUE_RUNS = 1000
-MOST_BRANCH_RUNS = 200
-MOST_FAILED_PULLS = 200
+MAX_QUEUE_RUNS = 1000
+MAX_BRANCH_RUNS = 200
+MAX_FAILED_PULLS = 200
 BATCH_LANDS_WITHIN = timedelta(minutes=2)
 FAILURES_RECALLED = timedelta(days=14)
 
@@ -124,8 +124,8 @@ def runs_with_trees(
     of_repo = select(runs.c.id).where(runs.c.repo_id == repo_id, NO_PART)
     newest = of_repo.order_by(runs.c.serial.desc())
     kinds = (
-        newest.where(runs.c.queue == base).limit(MOST_QUEUE_RUNS),
-        newest.where(run_store.is_of_branch()).limit(MOST_BRANCH_RUNS),
+        newest.where(runs.c.queue == base).limit(MAX_QUEUE_RUNS),
+        newest.where(run_store.is_of_branch()).limit(MAX_BRANCH_RUNS),
         of_repo.where(runs.c.commit.in_([commit for _, commit in heads]), runs.c.pull.in_([*dict(heads)])),
     )
     ids = [id for kind in kinds for id in connection.scalars(kind)]
@@ -154,7 +154,7 @@ def failed_pulls(connection: Connection, repo_id: int, base: str, now: datetime)
         ~type_coerce(runs.c.result, Text).contains('{"conclusion":"success"'),
     )
     failing = sorted(map(tuple, connection.execute(still_open.where(has_failed.exists()))))
-    heads = set(failing[-MOST_FAILED_PULLS:])
+    heads = set(failing[-MAX_FAILED_PULLS:])
     on_them = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.commit.in_([c for _, c in heads]))
     found = run_store.by_id(connection, connection.scalars(on_them.where(NO_PART)).all()).values()
     latest = {

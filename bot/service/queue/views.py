@@ -18,7 +18,7 @@ from bot.store import candidate_branches, repos
 from bot.store.tables import bookings, landings, merge_queues, progress, pulls, runs
 
 RECENT = timedelta(days=7)
-MOST_RUNS, MOST_BATCHES, MOST_PUT_OUT = 300, 12, 20
+MAX_RUNS, MAX_BATCHES, MAX_PUT_OUT = 300, 12, 20
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def _put_out(connection: Connection, repo_id: int, base: str) -> list[PutOut]:
         .where(own.repo_id == repo_id, own.state == "failed", own.base == base)
         .order_by(own.at.desc())
     )
-    return [PutOut(*row) for row in connection.execute(query) if row.removal][:MOST_PUT_OUT]
+    return [PutOut(*row) for row in connection.execute(query) if row.removal][:MAX_PUT_OUT]
 
 
 def totals(connection: Connection, repo_id: int, base: str, now: datetime) -> tuple[int, float]:
@@ -188,13 +188,13 @@ def view(connection: Connection, repo_id: int, record: QueueRecord, now: datetim
         queue_line.present(connection, repo_id, record, now),
         _put_out(connection, repo_id, record.base),
     )
-    own = run_store.of_queue(connection, repo_id, record.base, MOST_RUNS)
+    own = run_store.of_queue(connection, repo_id, record.base, MAX_RUNS)
     pushed = candidate_branches.of_queue(connection, repo_id, record.base)
     counted = run_store.by_id(connection, [id for one in record.candidates for id in one.runs])
     batches = [
         batch
         for index, batch in enumerate(nested(_candidates(record, own, pushed, counted)))
-        if index < MOST_BATCHES or any(one.present_state for one in batch.family)
+        if index < MAX_BATCHES or any(one.present_state for one in batch.family)
     ]
     numbers = [*(one.number for one in line), *(one.removal.number for one in put_out)]
     named = select(progress.c.pull, progress.c.title, progress.c.author).where(

@@ -15,7 +15,7 @@ from bot.model.queue.decision import Removal
 from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
 from bot.model.turns import Cause
-from bot.policy.queue.waits import Wait
+from bot.policy.queue.waits import QueueWait
 from bot.service.controls import pauses
 from bot.service.landing.worker import LandingTurn
 from bot.service.pulls import landings
@@ -85,7 +85,7 @@ class _Queue:
         if self.record.batch:
             return await self.hold(plain(pause), Cause.LANDING_DELAYED) if pause else await self._land(branch)
         if await self._awaits_export():
-            wait = Wait(plain(pause), Cause.LANDING_DELAYED) if pause else Wait(text.AWAITS_EXPORT)
+            wait = QueueWait(plain(pause), Cause.LANDING_DELAYED) if pause else QueueWait(text.AWAITS_EXPORT)
             return await self.hold(*wait)
         for _, last in await self._db.run(store.landed_as, self._repo_id, self._base, 1):
             await batches.require_landing(branch, branch.tip, last)

@@ -11,15 +11,15 @@ from bot.store import tables
 from bot.store.database import insert
 from bot.store.tables import trials
 
-MOST_RECALLED = 100
-MOST_SEARCHED_ON_BRANCH = 2000
+MAX_RECALLED = 100
+MAX_SEARCHED_ON_BRANCH = 2000
 # Asked for `state` or ordered by `serial`, SQLite reads every run that has ever ended.
 _OF_JOB = (
     select(trials)
     .join(tables.runs, tables.runs.c.id == trials.c.run_id)
     .where(tables.runs.c.ended_at.is_not(None))
     .order_by(tables.runs.c.ended_at.desc(), tables.runs.c.serial.desc())
-    .limit(MOST_RECALLED)
+    .limit(MAX_RECALLED)
 )
 
 
@@ -53,7 +53,7 @@ def on_branch(connection: Connection, run: Run) -> list[Run]:
     """The same job's ended runs among the default branch's newest, oldest first."""
     branch = tables.runs.alias()
     newest = select(branch.c.id).where(branch.c.repo_id == run.repo_id, run_store.is_of_branch(branch))
-    newest = newest.order_by(branch.c.serial.desc()).limit(MOST_SEARCHED_ON_BRANCH)
+    newest = newest.order_by(branch.c.serial.desc()).limit(MAX_SEARCHED_ON_BRANCH)
     query = _OF_JOB.where(trials.c.run_id.in_(newest), trials.c.job == run.request.job)
     return list(run_store.by_id(connection, [row.run_id for row in connection.execute(query)]).values())
 

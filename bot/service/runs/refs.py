@@ -92,7 +92,7 @@ class _Reading:
         now = policy.seen_now(before, patterns, await self.refs.matching(patterns), live_since, rule_file)
         names = [*policy.moved(before, now), *await self._on_tip(policy.newly_watched(before, now))]
         names = [name for name in names if name != policy.default_tip(self.repo).name]
-        if len(names) > policy.MOST_MOVED:
+        if len(names) > policy.MAX_MOVED:
             return RefFacts(before, now, passed_over=tuple(names))
         moved = []
         for name in names:

@@ -26,7 +26,7 @@ from bot.store.repos import KnownRepo
 from bot.store.tables import manual_starts
 from bot.text import gates
 
-MOST_WAITING = 20
+MAX_WAITING = 20
 _OWN = manual_starts.c
 
 
@@ -82,8 +82,8 @@ def add(
         raise CannotStart(f"jobs are not live in {known.name}")
     if (rules := stored_rules(connection, known.id)) is None:
         raise CannotStart(f"the server has not read a valid rule file of {known.name} yet")
-    if len(waiting(connection, known.id)) >= MOST_WAITING:
-        raise CannotStart(f"{MOST_WAITING} earlier requests for {known.name} are still waiting")
+    if len(waiting(connection, known.id)) >= MAX_WAITING:
+        raise CannotStart(f"{MAX_WAITING} earlier requests for {known.name} are still waiting")
     checks, ref = manual.checks_named(rules, asked.job), manual.checked_ref(asked.ref)
     inputs = manual.checked_inputs(manual.inputs_of(rules, checks), asked.inputs)
     actor, account = (by, None) if isinstance(by, str) else (by.login, by)

@@ -33,7 +33,7 @@ LEAST_OVERLAP = timedelta(minutes=1)
 # At the default period, one call a second.
 CALLS_A_PERIOD = 300
 # With more than this on one page, a sweep of the repository is cheaper than fetching each.
-MOST_FETCHED = 10
+MAX_FETCHED = 10
 _FOUND_BY_A_SWEEP = ("pull_request", "pull_request_review", "issue_comment", "push")
 _OF_INSTALLATIONS = ("installation", "installation_repositories", "repository")
 
@@ -85,7 +85,7 @@ def _sort_out(connection: Connection, attempts: Sequence[DeliveryAttempt]) -> _L
     restored_at = restore.restored_at if restore else None
     lost = [one for one in new if _is_wanted(one, known.get(one.repo_id or 0), restored_at)]
     counts = Counter(one.repo_id for one in lost if one.event in _FOUND_BY_A_SWEEP)
-    swept = {id for id, count in counts.items() if id and count > MOST_FETCHED}
+    swept = {id for id, count in counts.items() if id and count > MAX_FETCHED}
     for repo_id in swept:
         work_queue.make_due(connection, Key("sweep", repo_id))
         work_queue.make_due(connection, Key("pushed", repo_id))

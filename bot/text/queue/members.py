@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bot.model.queue.decision import BaseChange, BaseState, Position, Removal
+from bot.model.queue.decision import BaseChange, BaseState, QueuePosition, Removal
 from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
 from bot.model.turns import Cause
@@ -11,7 +11,7 @@ from bot.text.gates import RESUMES, Words
 from bot.text.pauses import is_pause
 from bot.text.phrases import codes, joined, sentence, short, who
 
-MOST_TESTS = 10
+MAX_TESTS = 10
 NOT_LIVE = "The operator has stopped landing for this repository"
 NO_LONGER_NEEDED = "The merge queue no longer needs this candidate"
 NO_QUEUE = "the bot does not land pull requests here, so there is no merge queue."
@@ -76,7 +76,7 @@ def cannot_run(job: str, why: str) -> str:
     return f"{one_line(job, 100)} cannot run: {one_line(why, 400).rstrip('.')}"
 
 
-def behind_others(position: Position) -> str:
+def behind_others(position: QueuePosition) -> str:
     """Say how those ahead keep a member from being tested, if they do."""
     ahead = _numbers(position.blocked_by)
     return {
@@ -135,8 +135,8 @@ def removal_details(removal: Removal, branch: str) -> list[str]:
         where = f"conflicts with {base} in {codes(removal.files)}" if removal.files else ""
         cause = f" The other side comes from {clashes}." if clashes else ""
         return [f"{short(removal.commit)} {where or f'shares no history with {base}'}.{cause}"]
-    tests = [f"- {code(name, 300)}" for name in removal.tests[:MOST_TESTS]]
-    tests += [f"- and {len(removal.tests) - MOST_TESTS:,} more"] if removal.tests[MOST_TESTS:] else []
+    tests = [f"- {code(name, 300)}" for name in removal.tests[:MAX_TESTS]]
+    tests += [f"- and {len(removal.tests) - MAX_TESTS:,} more"] if removal.tests[MAX_TESTS:] else []
     doubt = "The fault may be its own, or it may" if removal.never_passed else "It may"
     clash = f"{doubt} clash with {clashes}, now on {base}. Merge {base} in to see the failure."
     return [

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bot.model.queue.decision import Position
+from bot.model.queue.decision import QueuePosition
 from bot.model.queue.places import PlaceInLine
 from bot.model.queue.records import QueueRecord
 from bot.model.records import Landing
-from bot.policy.queue.places import MOST_EDITS, places, to_show
+from bot.policy.queue.places import MAX_EDITS, places, to_show
 from bot.text.queue.places import in_words
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -38,11 +38,11 @@ SHOWN = PlaceInLine(7, NOON, NOON, 30, 40, lands_at=after(120), edits=1)
         ({}, {"state": "testing"}, 2),
         ({"state": "testing"}, {"state": "splitting"}, None),
         ({}, {"state": "landing", "place": 1}, None),
-        ({"edits": MOST_EDITS - 1}, {"place": 1}, None),
-        ({"edits": MOST_EDITS - 1}, {"state": "testing"}, MOST_EDITS),
-        ({"edits": MOST_EDITS}, {"state": "testing"}, None),
-        ({"edits": MOST_EDITS}, {"reason": "Paused"}, MOST_EDITS),
-        ({"edits": MOST_EDITS}, {"joined_at": after(5)}, 1),
+        ({"edits": MAX_EDITS - 1}, {"place": 1}, None),
+        ({"edits": MAX_EDITS - 1}, {"state": "testing"}, MAX_EDITS),
+        ({"edits": MAX_EDITS}, {"state": "testing"}, None),
+        ({"edits": MAX_EDITS}, {"reason": "Paused"}, MAX_EDITS),
+        ({"edits": MAX_EDITS}, {"joined_at": after(5)}, 1),
     ],
 )
 def test_only_a_large_change_is_worth_an_edit(shown, present, edits):
@@ -51,7 +51,7 @@ def test_only_a_large_change_is_worth_an_edit(shown, present, edits):
 
 
 def test_the_line_closes_up_behind_a_leaver_and_a_newcomer_is_last():
-    decided = tuple(Position(number, number, "testing", lands_at=after(9)) for number in (1, 2, 3))
+    decided = tuple(QueuePosition(number, number, "testing", lands_at=after(9)) for number in (1, 2, 3))
     member = Landing("c", "main", "wanted", NOON)
     members = {9: member, 3: replace(member, reason="Paused"), 2: member}
     line = places(QueueRecord("main", NOON, positions=decided), members, NOON)

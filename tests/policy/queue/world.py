@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from bot.config.rules.inheritance import RuleFiles, build_rules
-from bot.model.queue.decision import BaseChange, Diff, Member, Merged, QueueRun, QueueSnapshot
+from bot.model.queue.decision import BaseChange, Diff, Member, MergeAnswer, QueueRun, QueueSnapshot
 from bot.model.runs import FailedTest, RunResult
 from bot.policy.queue import decide_queue
 from bot.policy.queue.evidence import Evidence
@@ -117,7 +117,7 @@ class World:
             before, tree = tree, with_change(tree, self.changes[commit])
         files = [file_of(change) for change in changes_in(tree) - changes_in(before)]
         conflicts = tuple(file for file in files if file in map(file_of, changes_in(before)))
-        self.merges[question] = Merged(None if conflicts else tree, conflicts)
+        self.merges[question] = MergeAnswer(None if conflicts else tree, conflicts)
 
     def plan(self):
         members, runs = tuple(self.members.values()), tuple(self.runs.values())

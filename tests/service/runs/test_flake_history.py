@@ -41,8 +41,8 @@ def kept(watch):
 
 
 def test_flakes_are_found_by_tree_and_the_history_stays_within_its_bounds(watch, monkeypatch):
-    monkeypatch.setattr(history, "MOST_REPORTS", 4)
-    monkeypatch.setattr(history, "MOST_PACKED_BYTES", 5 * 8)
+    monkeypatch.setattr(history, "MAX_REPORTS", 4)
+    monkeypatch.setattr(history, "MAX_PACKED_BYTES", 5 * 8)
     store(watch, 1, failed="a")
     store(watch, 2, failed="b", tree="other")
     store(watch, 3)

@@ -77,7 +77,7 @@ def test_no_query_reads_more_as_history_grows(database, monkeypatch):
         raw.set_progress_handler(None, 0)
         return len(taken)
 
-    monkeypatch.setattr(fingerprints, "MOST_SEARCHED_ON_BRANCH", 20)
+    monkeypatch.setattr(fingerprints, "MAX_SEARCHED_ON_BRANCH", 20)
     database.call(run_store.add, RUN.request, 1, None, NOW)
     database.call(add_history, range(1, 100))
     before = {name: database.call(steps, query) for name, query in QUERIES.items()}

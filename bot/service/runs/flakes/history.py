@@ -18,10 +18,10 @@ from bot.store import statements
 from bot.store.database import advisory_lock
 from bot.store.tables import test_reports, test_suites
 
-MOST_REPORTS = 2000
-MOST_PACKED_BYTES = 8_000_000
+MAX_REPORTS = 2000
+MAX_PACKED_BYTES = 8_000_000
 """A million tests, over all of a job's different suites."""
-MOST_ON_A_TREE = 200
+MAX_ON_A_TREE = 200
 _PRUNED_AT_ONCE = 500
 _REPORT, _SUITE = test_reports.c, test_suites.c
 _NEWEST = select(*(_REPORT[field.name] for field in fields(Report))).order_by(_REPORT.serial.desc())
@@ -32,7 +32,7 @@ def digest_of(suite: bytes) -> str:
 
 
 def _reports(
-    connection: Connection, repo_id: int, job: str, *conditions: ColumnElement[Any], most: int = MOST_REPORTS
+    connection: Connection, repo_id: int, job: str, *conditions: ColumnElement[Any], most: int = MAX_REPORTS
 ) -> list[Report]:
     """Return a job's newest reports, oldest first."""
     query = _NEWEST.where(_REPORT.repo_id == repo_id, _REPORT.job == job, *conditions).limit(most)
@@ -78,11 +78,11 @@ def _drop_through(connection: Connection, repo_id: int, job: str, serial: int) -
 
 def _keep_within_bounds(connection: Connection, repo_id: int, job: str) -> None:
     sizes = select(_SUITE.digest, _SUITE.size).filter_by(repo_id=repo_id, job=job)
-    uncounted, room = {row.digest: row.size for row in connection.execute(sizes)}, MOST_PACKED_BYTES
+    uncounted, room = {row.digest: row.size for row in connection.execute(sizes)}, MAX_PACKED_BYTES
     newest = select(_REPORT.serial, _REPORT.suite).filter_by(repo_id=repo_id, job=job)
     for place, row in enumerate(connection.execute(newest.order_by(_REPORT.serial.desc())).all()):
         room -= uncounted.pop(row.suite, 0)
-        if room < 0 or place >= MOST_REPORTS:
+        if room < 0 or place >= MAX_REPORTS:
             _drop_through(connection, repo_id, job, row.serial)
             return
 
@@ -97,7 +97,7 @@ def add(connection: Connection, repo_id: int, report: Report, suite: bytes) -> b
     statements.add_new(connection, test_suites, [packed])
     connection.execute(test_reports.insert(), vars(report) | {"repo_id": repo_id, "has_flakes": False})
     same = (_REPORT.tree == report.tree, _REPORT.setting == report.setting)
-    on_tree = _reports(connection, repo_id, job, *same, most=MOST_ON_A_TREE)
+    on_tree = _reports(connection, repo_id, job, *same, most=MAX_ON_A_TREE)
     if len(on_tree) > 1 and any(one.failures.tests for one in on_tree):
         marked = flakes.with_flakes(
             on_tree, _suites(connection, repo_id, job, {one.suite for one in on_tree})

@@ -28,7 +28,7 @@ def summarise(fingerprint: RunFingerprint, result: RunResult, times: Sequence[Ti
     """Pack a run's tests. None if too many failed. It blocks, so call it before the transaction."""
     named = (*result.failed_tests, *result.members_failed_tests, *result.quarantined)
     failed = {test.name for test in named} | {test.name for test in times if test.failed}
-    if not times or max(len(failed), result.failures) > flakes.MOST_FAILURES:
+    if not times or max(len(failed), result.failures) > flakes.MAX_FAILURES:
         return None
     failures = Failures(tuple(sorted(failed)), tuple(test.name for test in result.quarantined))
     return Tested(fingerprint, flakes.pack([*failed, *(test.name for test in times)]), failures)
