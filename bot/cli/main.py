@@ -50,6 +50,16 @@ def _load(name: str) -> ModuleType:
         gc.enable()
 
 
+def _skip_pydantic_plugins() -> None:
+    """Keep pydantic from searching every installed package for plugins, a tenth of a short command's work.
+
+    `PYDANTIC_DISABLE_PLUGINS` would save less than half of that, since the loader's imports are the rest.
+    """
+    loader = ModuleType("pydantic.plugin._loader")
+    vars(loader)["get_plugins"] = tuple
+    sys.modules.setdefault(loader.__name__, loader)
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -57,6 +67,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        _skip_pydantic_plugins()
         command: click.Command = _load(f"bot.cli.{cmd_name}").command
         return command
 

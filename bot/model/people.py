@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Literal
+
+GrantKind = Literal["test", "try", "approve", "land", "override"]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from bot.model.cla import Listing, Signature
 from bot.model.modes import FEATURES, Feature
-from bot.model.people import Account
+from bot.model.people import Account, GrantKind
 from bot.model.picks import Pick, PickKind, PickRequest
 from bot.model.queue.decision import Removal
 from bot.model.queue.places import PlaceInLine
@@ -15,7 +15,6 @@ from bot.model.restores import Restore
 from bot.model.runs import Run
 from bot.model.turns import Cause
 
-GrantKind = Literal["test", "try", "approve", "land", "override"]
 # `started` is stored before the push or the merge, so that a landing which may have happened is never
 # withdrawn unnoticed. `waiting` is a merge that GitHub refused as too early. A later reconcile asks again.
 # `enqueued` is in GitHub's own merge queue.

@@ -12,10 +12,10 @@ from bot.model.decisions.acts import Doubt
 from bot.model.decisions.base import Decision, Marker, Value
 from bot.model.digests import digest
 from bot.model.modes import Feature
-from bot.model.people import Account
+from bot.model.people import Account, GrantKind
 from bot.model.plan import Entries
 from bot.model.pulls import Event, Pull
-from bot.model.records import Grant, GrantKind, Landing, OutboxItem, OutboxKind
+from bot.model.records import Grant, Landing, OutboxItem, OutboxKind
 from bot.model.runs import Run, RunRequest
 from bot.model.snapshot import Snapshot
 from bot.policy.inquiry import Inquiry

@@ -6,9 +6,9 @@ from datetime import timedelta
 from bot.config.rules.commands import COMMANDS
 from bot.config.rules.schema import Rules
 from bot.model.decisions.trust import AuthorTrust, RebaseCompared
-from bot.model.people import Account, Role
+from bot.model.people import Account, GrantKind, Role
 from bot.model.pulls import Event
-from bot.model.records import Grant, GrantKind
+from bot.model.records import Grant
 from bot.policy.inquiry import Inquiry, known
 from bot.policy.ledger import Ledger
 from bot.policy.picks import pick_heads

@@ -11,9 +11,9 @@ from bot.config.rules.commands import COMMANDS
 from bot.config.rules.features import SPECS, WITH_CHECKS
 from bot.model.decisions.stale import AuthorsTurnBegan
 from bot.model.modes import FEATURES, EffectiveModes
-from bot.model.people import Account, Role
+from bot.model.people import Account, GrantKind, Role
 from bot.model.pulls import Event, ReportedCheck
-from bot.model.records import Grant, GrantKind
+from bot.model.records import Grant
 from bot.model.snapshot import Question
 from bot.policy import features
 from bot.policy.decide import decide

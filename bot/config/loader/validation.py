@@ -33,10 +33,6 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-# Set afterwards, because pydantic would parse this file's source to look for fields that Section lacks.
-Section.model_config["use_attribute_docstrings"] = True
-
-
 Model = TypeVar("Model", bound=BaseModel)
 # A check that spans fields. It yields the path of each bad value, and a message.
 CrossCheck = Callable[[Model], Iterable[tuple[Steps, str]]]

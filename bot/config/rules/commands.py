@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.model.records import GrantKind
+from bot.model.people import GrantKind
 
 
 @dataclass(frozen=True)

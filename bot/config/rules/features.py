@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bot.config.rules.schema import FEEDBACK_CHECK, IMPORT_CHECK, RULES_CHECK, Rules
 from bot.model.modes import FEATURES, Feature
-from bot.model.records import GrantKind
+from bot.model.people import GrantKind
 
 OWNERS_GATE = "code owners"
 PARENT_GATE = "parent"

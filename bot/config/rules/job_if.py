@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from bot.model.runs import RunResult
+if TYPE_CHECKING:
+    from bot.model.runs import RunResult
 
 _LONGEST = 1000
 _TERM = re.compile(
@@ -61,13 +63,13 @@ def terms(text: str | None) -> list[Term]:
     return [term for alternative in parse(text) for term in alternative] if text else []
 
 
-def _word(result: RunResult) -> str:
+def _word(result: "RunResult") -> str:
     return (
         "skipped" if result.skipped else "failure" if result.conclusion == "timed_out" else result.conclusion
     )
 
 
-def _holds(term: Term, needs: Mapping[str, RunResult]) -> bool:
+def _holds(term: Term, needs: Mapping[str, "RunResult"]) -> bool:
     if term.function:
         words = set(map(_word, needs.values()))
         return {"always": True, "failure": "failure" in words, "success": words <= {"success"}}[term.function]
@@ -77,7 +79,7 @@ def _holds(term: Term, needs: Mapping[str, RunResult]) -> bool:
     return (found.casefold() == term.value.casefold()) == term.equals
 
 
-def holds(text: str | None, needs: Mapping[str, RunResult]) -> bool:
+def holds(text: str | None, needs: Mapping[str, "RunResult"]) -> bool:
     """Tell whether a job runs after these results. Unless it calls a function, `success()` is implied."""
     if not any(term.function for term in terms(text)) and any(
         _word(one) != "success" for one in needs.values()

@@ -4,7 +4,7 @@ import graphlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from cronsim import CronSim
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
@@ -28,8 +28,10 @@ from bot.config.rules.job_inputs import MAX_INPUTS, Input, InputOrValue, variabl
 from bot.config.rules.job_sections import MAX_SERVICES, CheckoutRule, ServiceName, ServiceRule
 from bot.config.rules.matrix import Matrix, has_placeholder
 from bot.model.people import Account
-from bot.model.runs import RunRequest
 from bot.model.subjects import Subject, Trigger
+
+if TYPE_CHECKING:
+    from bot.model.runs import RunRequest
 
 MAX_FUNCTIONS = 32
 MAX_ROUNDS = 500
@@ -310,8 +312,11 @@ class JobRule(Section):
         needs: tuple[tuple[str, str], ...],
         author: Account | None = None,
         reusable: bool = False,
-    ) -> RunRequest:
+    ) -> "RunRequest":
         """Build a request to run this job. It carries a copy of the rule, so later edits do not affect it."""
+        # Not at the top: the model of runs is slow to load, and checking a file needs none of it.
+        from bot.model.runs import RunRequest
+
         return RunRequest(
             id=id,
             job=job,

@@ -1,10 +1,42 @@
 """Generates the JSON Schema and the reference tables from the rule models."""
 
+import ast
+import inspect
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
+
+from bot.config.loader.validation import Section
 from bot.config.rules.schema import Rules
+
+
+@cache
+def _docstrings(section: type) -> dict[str, str]:
+    """Return the docstring of each field that a class itself declares."""
+    (definition,) = ast.parse(inspect.getsource(section)).body
+    found = {}
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
+
+
+class _WithDocstrings(GenerateJsonSchema):
+    """Describes each key by its docstring. `use_attribute_docstrings` would parse them at every start."""
+
+    def model_schema(self, schema: ModelSchema) -> dict[str, Any]:
+        described, section = super().model_schema(schema), schema["cls"]
+        for owner in reversed(section.__mro__[: section.__mro__.index(Section)]):
+            for name, text in _docstrings(owner).items():
+                if field := section.model_fields.get(name):
+                    described["properties"][field.alias or name]["description"] = text
+        return described
 
 
 def _allow_bare_values(schema: Any) -> Any:
@@ -27,7 +59,7 @@ def _allow_bare_values(schema: Any) -> Any:
 def json_schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **_allow_bare_values(Rules.model_json_schema()),
+        **_allow_bare_values(Rules.model_json_schema(schema_generator=_WithDocstrings)),
     }
 
 

@@ -13,7 +13,7 @@ from bot.config.loader.fields import Duration, LocalPath, Many, RepoName, RepoPa
 from bot.config.loader.job_fields import Name
 from bot.config.loader.patterns import name_matches
 from bot.config.loader.validation import Section, did_you_mean, load
-from bot.config.rules.cla import AgreementSettings
+from bot.config.server.agreements import AgreementSettings
 from bot.config.server.modes import Modes, entry_for, with_default
 from bot.config.server.modes import problems as mode_problems
 from bot.config.server.notifications import Destination

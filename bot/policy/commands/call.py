@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bot.config.rules.commands import COMMANDS
-from bot.model.people import Account
+from bot.model.people import Account, GrantKind
 from bot.model.pulls import Event
-from bot.model.records import Grant, GrantKind
+from bot.model.records import Grant
 from bot.model.spelling import nearest
 from bot.policy import trust
 from bot.policy.commands.courtesy import is_courtesy

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select
 
-from bot.config.rules.cla import Company, company_domain, is_open_to_all
+from bot.config.server.agreements import Company, company_domain, is_open_to_all
 from bot.config.server.schema import ServerConfig
 from bot.github.accounts import profile, team_exists
 from bot.github.app import App

@@ -6,7 +6,7 @@ from typing import Literal
 
 from aiohttp import web
 
-from bot.config.rules.cla import Company, is_open_to_all
+from bot.config.server.agreements import Company, is_open_to_all
 from bot.config.server.schema import ServerConfig
 from bot.github.app import App
 from bot.github.errors import GitHubError

@@ -10,7 +10,7 @@ from aiohttp import web
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from bot.config.rules.cla import FormField
+from bot.config.server.agreements import FormField
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
 from bot.model.cla import Agreement, Signature
