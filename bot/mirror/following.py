@@ -26,14 +26,20 @@ def follow_trailers(link: Link, commit: GitCommit) -> tuple[object, ...]:
     return record, f"{link.config.trailer}: {commit.id}"
 
 
+def _is_reached(link: Link, commit: str) -> bool:
+    """Tell whether the public tip can be followed from a commit. A pin may move to any other, even back."""
+    public = link.public
+    if link.config.public.pin:
+        return bool(public.objects.find_commit(commit) or public.fetch_commit(commit))
+    return public.contains(public.tip.id, commit)
+
+
 def _newest(link: Link, commits: Sequence[GitCommit]) -> GitCommit | None:
     """Return the newest public commit that some internal ones followed under today's settings."""
     public, newest = link.public, None
     for record in (record for commit in commits for record in link.records(commit, FOLLOW)):
-        usable = record.settings == link.layout.fingerprint[:12] and public.contains(
-            public.tip.id, record.commit
-        )
-        if usable and (newest is None or public.contains(record.commit, newest)):
+        usable = record.settings == link.layout.fingerprint[:12] and _is_reached(link, record.commit)
+        if usable and (newest is None or link.config.public.pin or public.contains(record.commit, newest)):
             newest = record.commit
     return public.objects.commit(newest) if newest else None
 
@@ -53,13 +59,13 @@ def _recorded(link: Link, tip: GitCommit) -> GitCommit | None:
         # A settled conflict may have come in as a merge since.
         later = internal.commits(f"--grep={FOLLOW}: ", f"{found.id}..{tip.id}") if found != tip else []
         last = _newest(link, [found])
-        return _newest(link, [found, *later]) if last and later else last
+        return _newest(link, [found, *reversed(later)]) if last and later else last
     # Copybara's trailer is believed only if the trees confirm it.
     grep, paths = f"--grep=^{link.config.trailer}: ", filter(None, [link.path])
     for commit in internal.commits("--first-parent", "--max-count=1", grep, tip.id, "--", *paths):
         named = re.findall(rf"^{link.config.trailer}: ([0-9a-f]{{40}})$", commit.message, re.MULTILINE)
         for name in named[-1:]:
-            if public.contains(public.tip.id, name) and agrees(link, public.objects.commit(name), commit):
+            if _is_reached(link, name) and agrees(link, public.objects.commit(name), commit):
                 return public.objects.commit(name)
     return None
 
@@ -69,7 +75,12 @@ def _landed_unmarked(link: Link, recorded: GitCommit | None) -> tuple[GitCommit,
     public, landed = link.public, landed_proposal(link) if link.config.import_to != "branch" else None
     if landed and landed[1].fingerprint == link.layout.fingerprint:
         commit, origin = landed[0], landed[1].origin
-        if public.contains(public.tip.id, origin) and not (recorded and public.contains(recorded.id, origin)):
+        if link.config.public.pin:
+            marked = next(_followers(link, link.internal.tip, 20), None)
+            is_passed = marked is not None and link.internal.contains(marked.id, commit.id)
+        else:
+            is_passed = recorded is not None and public.contains(recorded.id, origin)
+        if not is_passed and _is_reached(link, origin):
             return public.objects.commit(origin), commit
     return None
 
@@ -119,6 +130,8 @@ def _hand_over(link: Link, onto: GitCommit, previous: str, refused: list[GitComm
 
 def _waiting(link: Link, onto: GitCommit, last: GitCommit | None) -> list[GitCommit]:
     public = link.public
+    if last and link.config.public.pin and not public.contains(public.tip.id, last.id):
+        return [public.tip]
     if last:
         commits = public.commits("--first-parent", "--reverse", f"{last.id}..{public.tip.id}")
         if commits and commits[0].parents[:1] != (last.id,):
@@ -146,7 +159,10 @@ class _Review:
         """Return what to build on, and what that has followed. It is the branch, if reviewers work on it."""
         link = self._link
         there = _recorded(link, self._head) if self._head and self._is_edited else None
-        if self._head and there and not (last and link.public.contains(last.id, there.id)):
+        is_passed = there == last or (
+            last and there and not link.config.public.pin and link.public.contains(last.id, there.id)
+        )
+        if self._head and there and not is_passed:
             return self._head, there
         return link.internal.tip, last
 

@@ -15,6 +15,7 @@ from bot.mirror.transforms.rewriting import Rewriter
 from bot.mirror.transforms.routes import Mover, PathStep, Remover, Renamer, Route, Routes
 from bot.mirror.transforms.stripping import Stripper, UsualStripper
 from bot.mirror.transforms.verifying import Verifier
+from bot.mirror.transforms.writing import Written, written_by
 
 Step = Stripper | Replacer | Rewriter | Verifier
 
@@ -76,6 +77,7 @@ class Layout:
         moves: list[PathStep] = []
         # Each with the number of moves before it, which says where in a route to find the file's path.
         self._steps: list[tuple[Step, Globs, int]] = []
+        writes = []
         for item in config.transforms:
             if move := item.move or item.copy_:
                 paths = self._globs(move.paths, root)
@@ -88,6 +90,8 @@ class Layout:
                 moves.append(Renamer(name.internal, name.public, paths, name.suffix, name.overwrite))
             elif item.remove:
                 moves.append(Remover(self._globs(item.remove, root)))
+            elif item.write:
+                writes.append((item.write, len(moves), len(self._steps)))
             elif item.strip:
                 self._steps.append((Stripper(item.strip), self._globs(item.strip.paths, root), len(moves)))
             elif item.replace:
@@ -103,6 +107,12 @@ class Layout:
         self.routes = Routes(moves)
         self._public_root = root
         self._public_only = self._globs(config.public_only, root)
+        self.written: dict[str, list[Written]] = {}
+        """What each `write` gives, by its public path."""
+        for file in (file for rule, *start in writes for file in written_by(rule, moves, *start)):
+            if not self.is_public_only(file.route[-1]):
+                self.written.setdefault(file.route[-1], []).append(file)
+        self.overwrites = self.routes.overwrites or bool(self.written)
         self.allow_hidden_unicode = self._globs(config.allow_hidden_unicode, root)
         marks = [item.strip for item in config.transforms if item.strip]
         are_ascii = all((mark.begin + mark.end).isascii() for mark in marks)
@@ -149,8 +159,8 @@ class Layout:
         """Return every internal path that is moved or copied to this public one."""
         return [route[0] for route in self.routes.arriving(public_path)]
 
-    def _steps_for(self, route: Route) -> list[Step]:
-        steps = [step for step, paths, moves in self._steps if not paths or paths.match(route[moves])]
+    def _steps_for(self, route: Route, first: int = 0) -> list[Step]:
+        steps = [step for step, paths, moves in self._steps[first:] if not paths or paths.match(route[moves])]
         if self._usual_stripper and not self._allow_markers.match(route[0]):
             steps.append(self._usual_stripper)
         return steps
@@ -171,8 +181,8 @@ class Layout:
         if refuses and is_binary(content) and step.removes_from(content):
             raise Unbalanced("a binary file has a text to replace; leave it out of that transform's `paths`")
 
-    def forward(self, route: Route, content: bytes) -> bytes:
-        steps = self._steps_for(route)
+    def forward(self, route: Route, content: bytes, first_step: int = 0) -> bytes:
+        steps = self._steps_for(route, first_step)
         is_encoded = is_encoded_text(content)
         for step in steps:
             before, content = content, step.forward(content)

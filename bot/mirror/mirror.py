@@ -220,10 +220,22 @@ class Mirror:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         fcntl.flock(stack.enter_context((cache / "lock").open("w")), fcntl.LOCK_EX)
         public = Side(
-            "public", cache, remote_for(config.public, self._public_token), self.branch, dry_run, guard
+            "public",
+            cache,
+            remote_for(config.public, self._public_token),
+            self.branch,
+            dry_run,
+            guard,
+            config.public.pin,
         )
         internal = Side(
-            "internal", cache, remote_for(config.internal), config.branch_pairs[self.branch], dry_run, guard
+            "internal",
+            cache,
+            remote_for(config.internal),
+            config.branch_pairs[self.branch],
+            dry_run,
+            guard,
+            config.internal.pin,
         )
         stack.callback(public.objects.close)
         stack.callback(internal.objects.close)

@@ -24,7 +24,7 @@ class Share(IntEnum):
 def _stays_private(link: Link, commit: GitCommit, path: str) -> bool:
     if link.layout.is_internal_only(path):
         return True
-    return link.layout.routes.overwrites and link.translator.is_overwritten(link.folder(commit), path)
+    return link.layout.overwrites and link.translator.is_overwritten(link.folder(commit), path)
 
 
 def is_mixed(link: Link, commit: GitCommit) -> bool:

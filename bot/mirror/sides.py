@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from bot.config.mirror.schema import MirrorSide
 from bot.git import GitError, Remote, Repository
-from bot.git.objects import GitCommit, Objects, decode
+from bot.git.objects import GitCommit, Objects, decode, is_full_id
 from bot.git.refs import move_ref, read_refs
 from bot.git.trees import Trees
 from bot.mirror.errors import MirrorError
@@ -53,6 +53,10 @@ def remote_for(endpoint: MirrorSide, token: str | None = None) -> Remote:
     return Remote(url, token, username, shlex.join(ssh))
 
 
+def pinned_ref(pin: str) -> str:
+    return pin if is_full_id(pin) else f"refs/tags/{pin}"
+
+
 def _open_cache(path: Path) -> Repository:
     """Open the cache, and clear what a killed process may have left.
 
@@ -70,7 +74,14 @@ def _open_cache(path: Path) -> Repository:
 
 class Side:
     def __init__(
-        self, name: SideName, cache: Path, remote: Remote, branch: str, dry_run: bool, guard: Guard
+        self,
+        name: SideName,
+        cache: Path,
+        remote: Remote,
+        branch: str,
+        dry_run: bool,
+        guard: Guard,
+        pin: str | None,
     ) -> None:
         self.name = name
         self.branch = branch
@@ -81,7 +92,8 @@ class Side:
         self.dry_run = dry_run
         self.before_push: Callable[[str, str], None] = lambda _commit, _ref: None
         """Sends what a commit needs beside git's objects, before it is pushed to a ref."""
-        self._guard = guard
+        self._guard, self._pin = guard, pin
+        self._tip_ref = pinned_ref(pin) if pin else f"refs/heads/{branch}"
         self._refs: dict[str, str] = {}
 
     def _maintenance(self) -> list[str]:
@@ -111,7 +123,7 @@ class Side:
 
     def refresh(self, *more: str) -> None:
         """Fetch the mirrored branch, and the refs or patterns in `more`, in one consistent view."""
-        wanted = list(dict.fromkeys([f"refs/heads/{self.branch}", *more]))
+        wanted = list(dict.fromkeys([self._tip_ref, *more]))
         if not self._fetch(*(f"+{ref}:{_SEEN}{ref}" for ref in wanted)):
             for ref in wanted:
                 if not self._fetch(f"+{ref}:{_SEEN}{ref}"):
@@ -123,13 +135,18 @@ class Side:
         self._refs = read_refs(self.repository, _SEEN)
 
     def head(self, branch: str | None = None) -> GitCommit | None:
-        found = self._refs.get(f"refs/heads/{branch or self.branch}")
+        found = self._refs.get(self._tip_ref if branch in (None, self.branch) else f"refs/heads/{branch}")
+        while self._pin and found and (tag := self.objects.find(found)) and tag[0] == "tag":
+            found = decode(tag[1]).split()[1]
         return self.objects.commit(found) if found else None
 
     @property
     def tip(self) -> GitCommit:
         if tip := self.head():
             return tip
+        if self._pin:
+            detail = f"the {self.name} repository has no tag or commit {self._pin}; give a commit's whole id"
+            raise MirrorError(Refusal.SETTINGS, detail)
         if self.name == "public":
             detail = f"the public branch {self.branch} does not exist; start it with `mirror export --init`"
             raise MirrorError(Refusal.NOT_STARTED, detail)
@@ -238,6 +255,9 @@ class Side:
         self.push_ref(commit, f"refs/heads/{branch or self.branch}", replacing=replacing)
 
     def push_ref(self, commit: str | None, ref: str, *, replacing: bool = False) -> None:
+        if self._pin:
+            detail = f"`{self.name}.pin` holds that side at {self._pin}, so nothing is pushed to it"
+            raise MirrorError(Refusal.SETTINGS, detail)
         seen = self._refs.get(ref)
         self.objects.flush()
         if commit and not ref.startswith("refs/tags/"):

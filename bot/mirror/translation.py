@@ -121,16 +121,37 @@ class Translator:
         return found[0] if found else None
 
     def is_overwritten(self, folder: str, path: str) -> bool:
-        """Tell whether other files take an internal file's place wherever it would go out."""
-        public_paths = self._layout.public_paths(path) if self._layout.routes.overwrites else []
+        """Tell whether other files or texts take an internal file's place wherever it would go out."""
+        layout = self._layout
+        public_paths = layout.public_paths(path) if layout.overwrites else []
         try:
-            sources = [self.source(folder, public_path) for public_path in public_paths]
+            sources = [self.source(folder, one) for one in public_paths if one not in layout.written]
         except MirrorError:
             return True
-        return bool(sources) and all(source and source[0][0] != path for source in sources)
+        return bool(public_paths) and all(source and source[0][0] != path for source in sources)
+
+    def _written(self, public_path: str, replaced: tuple[Route, TreeEntry] | None) -> TreeEntry:
+        """Return the file of a `write`. It keeps the mode of an internal file whose text it replaces."""
+        *earlier, written = self._layout.written[public_path]
+        if not all(written.replaces(one.route) for one in earlier):
+            raise MirrorError(Refusal.SETTINGS, f"two `write`s would both go out as {listing([public_path])}")
+        if replaced and not (replaced[1].is_file and written.replaces(replaced[0])):
+            detail = (
+                f"{listing([replaced[0][0]])} and a `write` would both go out as {listing([public_path])}"
+            )
+            raise MirrorError(Refusal.SETTINGS, detail)
+        try:
+            content = self._layout.forward(written.route, written.text, written.first_step)
+        except Unbalanced as error:
+            raise MirrorError(Refusal.LEAK, f"the `write` of {listing([public_path])}: {error}") from None
+        return TreeEntry(
+            replaced[1].mode if replaced else "100644", self._public.objects.write("blob", content)
+        )
 
     def _exported(self, folder: str, public_path: str) -> TreeEntry | None:
         source = self.source(folder, public_path)
+        if public_path in self._layout.written:
+            return self._written(public_path, source)
         if source is None or source[1].mode == SUBMODULE:
             return source[1] if source else None
         route, entry = source
@@ -180,7 +201,8 @@ class Translator:
     def touched(self, old_folder: str, new_folder: str) -> list[str]:
         """Return the public paths of the files that differ between two internal folders."""
         changes = self._internal.trees.diff(old_folder, new_folder)
-        return [path for change in changes for path in self._layout.public_paths(change.path)]
+        paths = [path for change in changes for path in self._layout.public_paths(change.path)]
+        return [*paths, *self._layout.written] if old_folder == EMPTY_TREE != new_folder else paths
 
     def advance(self, start: Pair, folder: str) -> Pair:
         return Pair(folder, self.export_paths(folder, start.tree, self.touched(start.folder, folder)))
@@ -208,6 +230,13 @@ class Translator:
 
         A new file belongs where it would have no copies, other than at the `changed` paths.
         """
+        if public_path in self._layout.written:
+            reason = (
+                f"The mirror writes {listing([public_path])} itself. Ask a maintainer to change its text."
+            )
+            raise MirrorError(
+                Refusal.ROUND_TRIP, f"a `write` gives {listing([public_path])} its text", reason
+            )
         layout, present = self._layout, self.source(folder, public_path)
         places = [present[0]] if present else layout.routes.arriving(public_path)
         while places[1:] and any(
@@ -221,7 +250,8 @@ class Translator:
     def _refuse_unequal_copies(
         self, folder: str, change: Change, place: Route, changed: Collection[str]
     ) -> None:
-        others = [path for path in self._layout.public_paths(place[0]) if path not in changed]
+        layout = self._layout
+        others = [p for p in layout.public_paths(place[0]) if p not in changed and p not in layout.written]
         if any(self._place(folder, path)[0] == place[0] for path in others):
             reason = f"{listing([change.path, *others])} are copies of one file. Change them all alike."
             raise MirrorError(Refusal.ROUND_TRIP, reason, reason)

@@ -45,6 +45,12 @@ def _branch(name: str) -> str:
     return name.removeprefix("refs/heads/")
 
 
+def _pin(name: str) -> str:
+    if not is_ref_name(name) or re.match("refs/(?!tags/)", name):
+        raise ValueError(f"`{name}` is not a tag's name or a commit's id")
+    return name.lower() if re.fullmatch("[0-9A-F]{40}", name) else name.removeprefix("refs/tags/")
+
+
 def _name_or_pattern(name: str) -> str:
     if name.count("*") > 1 or not is_ref_name(name.replace("*", "x")):
         raise ValueError(f"`{name}` is not a name that git allows; a pattern has one *, such as release/*")
@@ -142,6 +148,7 @@ def _glob(glob: str, info: ValidationInfo) -> str:
 Text = Annotated[str, Field(min_length=1)]
 Glob = Annotated[str, AfterValidator(_glob)]
 Branch = Annotated[str, AfterValidator(_branch)]
+Pin = Annotated[str, AfterValidator(_pin)]
 RefName = Annotated[str, AfterValidator(_name_or_pattern)]
 RefNames = Annotated[dict[RefName, RefName], BeforeValidator(_same_names), AfterValidator(_paired)]
 Url = Annotated[Text, AfterValidator(_url)]

@@ -29,6 +29,7 @@ from bot.config.mirror.fields import (
     InnerPath,
     LfsUrl,
     MirrorSection,
+    Pin,
     RefNames,
     RefPattern,
     SelectiveRegex,
@@ -76,6 +77,8 @@ class MirrorSide(MirrorSection):
     url: Url
     """A git URL or a path."""
     branch: Branch = "main"
+    pin: Pin | None = None
+    """For the source of truth, a tag or a whole commit id to take in place of the branch's tip."""
     token: MirrorSecret | None = None
     """The token for an HTTP(S) URL."""
     username: Text = "x-access-token"
@@ -243,6 +246,18 @@ class MirrorConfig(MirrorSection):
         return tuple(self.branch_pairs)
 
 
+def _one_way_faults(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
+    """Check the settings that suit only one source of truth."""
+    for name, side in (("public", config.public), ("internal", config.internal)):
+        if side.pin and name != config.source_of_truth:
+            yield (name, "pin"), "only the source of truth can be pinned; the mirror pushes to this side"
+        elif side.pin and (config.branches or config.export_pending):
+            yield (name, "pin"), "this mirrors one tag or commit; remove `branches` and `export_pending`"
+    if config.source_of_truth == "public":
+        for index in (index for index, item in enumerate(config.transforms) if item.write):
+            yield ("transforms", index), "with `source_of_truth: public`, there is no export to `write` to"
+
+
 def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
     if config.public.branch in config.branches:
         yield ("branches", config.public.branch), "this is `public.branch`, which is mirrored already"
@@ -250,6 +265,7 @@ def _cross_check(config: MirrorConfig) -> Iterator[tuple[Steps, str]]:
         yield ("internal", "url"), "the public and the internal repository are the same"
     if config.review.hook and config.import_to != "review":
         yield ("review", "hook"), "the hook runs only with `import_to: review`"
+    yield from _one_way_faults(config)
     if config.source_of_truth == "public":
         if config.export_to != "branch":
             yield ("export_to",), "with `source_of_truth: public`, nothing is exported; see `import_to`"
@@ -279,6 +295,9 @@ def parse_mirror(text: bytes, path: Path) -> MirrorConfig:
         problems.append(
             Problem(include.key or include.place, "`include` has no value; list the public files")
         )
+    for side in filter(None, map(root.child, ("public", "internal"))):
+        if (pin := side.child("pin")) and pin.value is None:
+            problems.append(Problem(pin.key or pin.place, "`pin` has no value; give a tag or a commit's id"))
     return validate(MirrorConfig, Document(root, tuple(problems)), _cross_check, path.absolute().parent)
 
 

@@ -126,6 +126,12 @@ class Rename(MirrorSection):
     overwrite: bool = False
 
 
+class Write(MirrorSection):
+    path: Annotated[InnerPath, Field(min_length=1)]
+    """The file, by its path at this step."""
+    text: str
+
+
 class Transform(MirrorSection):
     strip: Strip | None = None
     replace: Replace | None = None
@@ -135,12 +141,13 @@ class Transform(MirrorSection):
     copy_: Move | None = Field(None, alias="copy")
     rename: Rename | None = None
     remove: Annotated[Many[Glob], Field(min_length=1)] | None = None
+    write: Write | None = None
 
     @model_validator(mode="after")
     def _one_step(self) -> Self:
         if sum(step is not None for _, step in self) != 1:
             raise ValueError(
-                "give exactly one of strip, replace, rewrite, verify, move, copy, rename, remove"
+                "give exactly one of strip, replace, rewrite, verify, move, copy, rename, remove, write"
             )
         return self
 

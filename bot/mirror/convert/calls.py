@@ -91,15 +91,17 @@ def evaluate(file: Path, root: Path | None = None) -> list[Call]:
         raise InvalidFile([Problem(Place(str(file)), f"it runs for over {MAX_SECONDS} seconds")]) from None
     if done.returncode:
         raise InvalidFile([Problem(Place(str(file)), "it needs over 1 GiB of memory, or is nested too deep")])
-    result, calls = json.loads(done.stdout), list[Call]()
+    result = json.loads(done.stdout)
     if "error" in result:
         raise InvalidFile([Problem(_place(result), result["error"])])
+    calls = [Call(found["name"], _place(found), [], {}) for found in result["calls"]]
 
     def linked(value: Any) -> Any:
         if isinstance(value, dict):
             return calls[value["$call"]] if "$call" in value else {k: linked(v) for k, v in value.items()}
         return list(map(linked, value)) if isinstance(value, list) else value
 
-    for found in result["calls"]:
-        calls.append(Call(found["name"], _place(found), linked(found["args"]), linked(found["kwargs"])))
+    for call, found in zip(calls, result["calls"], strict=True):
+        call.args.extend(linked(found["args"]))
+        call.kwargs.update(linked(found["kwargs"]))
     return calls

@@ -54,7 +54,7 @@ class _Converter:
                     call, getattr(self._choices, f"{side}_url"), f"--{side}-url", self._findings
                 )
         for side in ("public", "internal"):
-            self._settings[side] = {"url": one.url, "branch": one.branch} if (one := found.get(side)) else {}
+            self._settings[side] = one.settings if (one := found.get(side)) else {}
         self._settings["source_of_truth"] = self._follows and "public"
         if (target := found.get(sides[1])) and target.pull_request is not None:
             self._settings["import_to" if self._follows else "export_to"] = "pull_request"
@@ -108,7 +108,7 @@ class _Converter:
         findings, undone = self._findings, [step.inverse for step in self._steps]
         for item in flatten(back.call, back.arguments(findings).transformations, findings):
             if isinstance(item, Step) and item not in undone:
-                if item.kind in ("replace", "verify", "copy"):
+                if item.kind in ("replace", "verify", "copy", "write"):
                     why = "does more than undo the export; an import runs the export's transforms backwards"
                     findings.problems.append(NoEquivalent(item.call, why).problem)
                 else:

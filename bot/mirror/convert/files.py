@@ -60,7 +60,14 @@ class Rebaser:
             move |= {"overwrite": True} if step.options["overwrite"] else {}
             self.transforms.append(Transform(step.kind, move, step.call))
 
+    def _write(self, step: Step) -> None:
+        self.widen(posixpath.commonpath([self._prefix, posixpath.dirname(step.before)]), step.call)
+        settings = {"path": _below(self._prefix, step.before), **step.options}
+        self.transforms.append(Transform("write", settings, step.call))
+
     def add(self, step: Step) -> None:
+        if step.kind == "write":
+            return self._write(step)
         if step.kind in ("move", "copy"):
             return self._move(step)
         paths = globs.within(self._prefix, step.paths)

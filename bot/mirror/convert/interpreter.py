@@ -1,6 +1,7 @@
 """A program that runs a Copybara file, and prints the calls that it makes as JSON.
 
 Copybara's functions only record their arguments here. The file can reach nothing but the files that it loads.
+A dynamic transform is then run once, with a `ctx` that records calls too and tells nothing about a change.
 This is a process of its own, so that a limit on time or memory can end it, and it imports nothing of the bot.
 """
 
@@ -11,7 +12,7 @@ import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import starlark
 
@@ -24,13 +25,36 @@ _MODULES = (
     "http leakr metadata npm patch piper python random re2 remotefiles rust service toml xml"
 )
 _PRELUDE = """
+functions_ = []
+
+def function_(impl, params = {}):
+    call = record_("a function", call_stack(), [], {})
+    # A file that has been loaded is frozen, and this list with it.
+    if is_running_():
+        functions_.append((call["$call"], impl, params))
+    return call
+
+def numbers_():
+    return [one[0] for one in functions_]
+
+def try_(index):
+    _, impl, params = functions_[index]
+    names = ("run", "new_path", "write_path", "set_message", "add_label", "add_text_before_labels")
+    impl(struct(
+        params = params,
+        console = struct(info = print, progress = print, verbose = print, warn = print),
+        success = print,
+        has_label_ = recorder_("ctx.find_label"),
+        **{name: recorder_("ctx." + name) for name in names}
+    ))
+
 def plain_(value):
     if type(value) in ("list", "tuple"):
         return [plain_(item) for item in value]
     if type(value) == "dict":
         return {str(key): plain_(item) for key, item in value.items()}
     if type(value) == "function":
-        return record_("a function", call_stack(), [], {})
+        return function_(value)
     return value
 
 def recorder_(name):
@@ -62,6 +86,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _FRAME = re.compile(r"^  \* (.+):(\d+), in ", re.MULTILINE)
+_OWN = {"reverse": "reverse_", "dynamic_transform": "function_"}
+_SKIP = "core.fail_with_noop"
 
 
 def _respelled(found: re.Match[str]) -> str:
@@ -71,8 +97,21 @@ def _respelled(found: re.Match[str]) -> str:
     return {"\t": " " * 8, "type": "type_"}.get(found[0], found[0])
 
 
-def _with_minus_calls(source: str) -> str:
-    """Turn `a - b` into a call, since globs can be subtracted and lists cannot. Lines keep their numbers."""
+def _label_tests(test: ast.expr) -> list[ast.Attribute]:
+    """Find the calls of `find_label` in a condition that ask only whether the label is there."""
+    if isinstance(test, ast.BoolOp):
+        return [found for value in test.values for found in _label_tests(value)]
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _label_tests(test.operand)
+    callee = test.func if isinstance(test, ast.Call) else None
+    return [callee] if isinstance(callee, ast.Attribute) and callee.attr == "find_label" else []
+
+
+def _with_own_calls(source: str) -> str:
+    """Turn `a - b` into a call, since globs can be subtracted and lists cannot, and mark tests for a label.
+
+    Lines keep their numbers.
+    """
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -85,6 +124,9 @@ def _with_minus_calls(source: str) -> str:
             gap = re.compile(rb"(?:#.*|[^-])*").match(raw, left)
             edits += [(starts[node.lineno] + node.col_offset, 0, b"minus_("), (end, 0, b")")]
             edits += [(gap.end(), 1, b",")] if gap else []
+        for callee in _label_tests(node.test) if isinstance(node, ast.If) else ():
+            end, length = starts[callee.end_lineno or 0] + (callee.end_col_offset or 0), len(callee.attr)
+            edits.append((end - length, length, b"has_label_"))
     for offset, length, text in sorted(edits, reverse=True):
         raw = raw[:offset] + text + raw[offset + length :]
     return raw.decode()
@@ -108,14 +150,60 @@ def _read(path: Path) -> str:
 class Interpreter:
     def __init__(self, root: Path) -> None:
         self.calls: list[dict[str, Any]] = []
+        self._label: Any = None
+        """The arguments for which `ctx.find_label` finds something."""
+        self._looks_inside = False
+        """Whether a file could tell the stand-in for `ctx` from the real one."""
         self._root, self._loaded = root, dict[Path, starlark.FrozenModule | None]()
         extensions = starlark.LibraryExtension
         self._globals = starlark.Globals.extended_by([extensions.StructType, extensions.CallStack])
 
-    def _record(self, name: str, stack: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _record(self, name: str, stack: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         file, line = [frame for frame in _FRAME.findall(stack) if frame[0] != "prelude"][-1]
         self.calls.append({"name": name, "file": file, "line": int(line), "args": args, "kwargs": kwargs})
+        if name == _SKIP:
+            raise ValueError(f"{_SKIP} stops every change")
+        if name == "ctx.find_label":
+            return (args, kwargs) == self._label
         return {"$call": len(self.calls) - 1, "$glob": name in ("glob", "-")}
+
+    def _attempt(self, module: starlark.FrozenModule, index: int, label: Any) -> tuple[list[Any], Any]:
+        """Run a function on a change that has one label or none. Return its calls, and any error."""
+        start, self._label = len(self.calls), label
+        try:
+            module.call("try_", index)
+        except starlark.StarlarkError as error:
+            return self.calls[start:], error
+        return self.calls[start:], None
+
+    def _fault(self, module: starlark.FrozenModule, index: int, function: dict[str, Any]) -> Any:
+        """Give a function's record the calls that it makes, or return where and why they could vary."""
+        start = len(self.calls)
+        calls, error = self._attempt(module, index, None)
+        if error:
+            failure = _failure(error, function["file"])
+            used = re.search(r"has no attribute `(\w+)`", failure["error"])
+            why = f"uses `{used[1]}`, which has no equivalent" if used else f"fails: {failure['error']}"
+            return failure, why
+        if self._looks_inside:
+            return function, "cannot be checked where `hasattr`, `getattr` or `dir` is used"
+        for asked in (call for call in calls if call["name"] == "ctx.find_label"):
+            label = asked["args"], asked["kwargs"]
+            others = self._attempt(module, index, label)[0]
+            later = others[others.index(asked) + 1 :]
+            if [call["name"] for call in later if call["name"] in ("ctx.find_label", _SKIP)] != [_SKIP]:
+                return asked, f"does something else for a label than {_SKIP}; that has no equivalent"
+        function["kwargs"]["calls"] = [{"$call": start + offset} for offset in range(len(calls))]
+        return None
+
+    def _try_functions(self, module: starlark.FrozenModule) -> None:
+        """Run a file's dynamic transforms. It is frozen by now, so they see the values that Copybara's do."""
+        for index, number in enumerate(cast(list[int], module.call("numbers_"))):
+            if fault := self._fault(module, index, function := self.calls[number]):
+                function["kwargs"]["calls"] = [{"$call": len(self.calls)}]
+                self.calls.append(
+                    {**fault[0], "name": "a dynamic transform", "args": [fault[1]], "kwargs": {}}
+                )
 
     def _resolve(self, label: str, beside: Path) -> Path:
         name = label.replace(":", "/").lstrip("/") + ".bara.sky"
@@ -130,19 +218,22 @@ class Interpreter:
                 raise ValueError(f"{path.name} loads itself")
             return loaded
         self._loaded[path] = None
-        source, prelude = _with_minus_calls(_TOKEN.sub(_respelled, _read(path))), _PRELUDE
+        source, prelude = _with_own_calls(_TOKEN.sub(_respelled, _read(path))), _PRELUDE
+        self._looks_inside |= bool(re.search(r"(?<![\w.])(hasattr|getattr|dir)\s*\(", source))
         for name in _MODULES.split():
             used = {
                 one: f'recorder_("{name}.{one}")' for one in re.findall(rf"\b{name}\s*\.\s*(\w+)", source)
             }
-            used |= {"reverse": "reverse_"} if name == "core" else {}
+            used |= _OWN if name == "core" else {}
             prelude += f"{name} = struct(**{{{', '.join(f'{key!r}: {one}' for key, one in used.items())}}})\n"
         module, dialect = starlark.Module(), starlark.Dialect.extended()
         module.add_callable("record_", self._record)
+        module.add_callable("is_running_", lambda: self._loaded[path] is None)
         starlark.eval(module, starlark.parse("prelude", prelude, dialect), self._globals)
         loader = starlark.FileLoader(lambda label: self.run(self._resolve(label, path)))
         starlark.eval(module, starlark.parse(str(path), source, dialect), self._globals, loader)
         frozen = self._loaded[path] = module.freeze()
+        self._try_functions(frozen)
         return frozen
 
 

@@ -12,6 +12,8 @@ _WHOLE = r"(?s)\A.*"
 _FIRST_LINE = r"\A(.*)(?s:.*)"
 _OWN_LABELS = ("COPYBARA_INTEGRATE_REVIEW", "ORIGINAL_AUTHOR")
 _TITLE = "Project import"
+# Copybara takes the others from the run or the origin, and not from the message.
+_IN_A_MESSAGE = re.compile(r"(?!(COPYBARA|FLAG|GERRIT|GIT|GITHUB|GITLAB)_)[\w-]+", re.ASCII)
 
 
 def _author(call: Call, text: str) -> str:
@@ -34,6 +36,8 @@ class Metadata:
         self.rewrites: list[dict[str, str]] = []
         self.forbid: list[str] = []
         self._default, self._findings = "", findings
+        self._skips: list[str] = []
+        self._may_add_labels = False
 
     def authoring(self, call: Call) -> None:
         if call.name in ("authoring.pass_thru", "authoring.overwrite"):
@@ -137,7 +141,22 @@ class Metadata:
         if self.squash:
             self._findings.note(call, "is left out; `squash.changes` can list the changes instead")
 
+    def _set_message(self, call: Call) -> None:
+        self._fix_message(call.take(message=str).message.strip() or _TITLE)
+
+    def _skip(self, call: Call) -> None:
+        label = call.take(label=str).label
+        if self.squash:
+            raise NoEquivalent(call, "skips a whole squash; the mirror skips single commits")
+        if self._may_add_labels or not _IN_A_MESSAGE.fullmatch(label):
+            raise NoEquivalent(call, "may find a label that is not in the commit's own message")
+        # A label without a value does not count, and neither does a line that is a URL.
+        self._skips.append(rf"^{label}( +[:=]|=)( .|[^ \n])|^{label}:( .|[^ /\n]|/($|[^/]))")
+
     def add(self, call: Call) -> None:
+        if call.name == "ctx.find_label":
+            return self._skip(call)
+        self._may_add_labels = True
         readers: dict[str, Callable[[Call], None]] = {
             "squash_notes": self._squash_notes,
             "replace_message": self._replace_message,
@@ -148,19 +167,23 @@ class Metadata:
             "use_last_change": self._use_last_change,
             "add_header": self._adds_text,
             "expose_label": self._adds_text,
+            "ctx.set_message": self._set_message,
+            "ctx.add_label": self._adds_text,
+            "ctx.add_text_before_labels": self._adds_text,
             # An import keeps its author without any label.
             "save_author": lambda _: None,
             "restore_author": lambda _: None,
         }
         if not (reader := readers.get(call.name.removeprefix("metadata."))):
             raise NoEquivalent(call)
-        reader(call)
+        return reader(call)
 
     def settings(self) -> dict[str, Any]:
         is_hidden = self.squash.get("changes") == "hide"
         authors = {"default": self._default} if is_hidden else self.authors
         return {
             "squash": self.squash,
+            "skip_commits": list(dict.fromkeys(self._skips)),
             "authors": {key: value for key, value in authors.items() if value},
             "messages": {"rewrite": self.rewrites} if self.rewrites and not is_hidden else {},
         }

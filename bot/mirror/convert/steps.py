@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from bot.mirror.convert import globs
+from bot.mirror.convert import dynamic, globs
 from bot.mirror.convert.calls import Call, Findings, NoEquivalent
 
 
@@ -14,7 +14,7 @@ class Step:
     """A transformation of files, with Copybara's paths and templates."""
 
     call: Call = field(compare=False)
-    kind: Literal["move", "copy", "rename", "remove", "replace", "verify"]
+    kind: Literal["move", "copy", "rename", "remove", "replace", "verify", "write"]
     before: str = ""
     after: str = ""
     paths: list[str] = field(default_factory=lambda: globs.ALL)
@@ -68,6 +68,12 @@ def _verify(call: Call, findings: Findings) -> Step:
     return Step(call, "verify", paths=paths, options=options, one_way=not given.also_on_reversal)
 
 
+def _write(call: Call, findings: Findings) -> Step:
+    given = call.take(path=Call, content=str)
+    path = _path(call, given.path.take(path=str).path)
+    return Step(call, "write", path, options={"text": given.content})
+
+
 def _todo_steps(call: Call, findings: Findings) -> list[Step]:
     """Spell out the modes of `core.todo_replace` that need no mapping."""
     given = call.take(tags=["TODO", "NOTE"], mapping={}, mode="MAP_OR_IGNORE", paths=None, default="")
@@ -105,6 +111,7 @@ _READERS = {
     "core.remove": _remove,
     "core.replace": _replace,
     "core.verify_match": _verify,
+    "ctx.write_path": _write,
 }
 
 
@@ -139,7 +146,11 @@ def _items(call: Call, backwards: bool, findings: Findings) -> Iterator[Step | C
         yield from flatten(call, call.args, findings, not backwards)
     elif call.name == "core.transform":
         yield from _group(call, backwards, findings)
-    elif call.name.startswith("metadata."):
+    elif call.name == dynamic.FUNCTION:
+        # Backwards, a function does nothing.
+        for one in () if backwards else flatten(call, dynamic.effects(call), findings):
+            yield replace(one, one_way=True) if isinstance(one, Step) else one
+    elif call.name.startswith(("metadata.", "ctx.")) and call.name not in _READERS:
         if backwards and call.kwargs.get("reversible"):
             yield replace(call, name=f"{call.name}, reversed,")
         elif not backwards:
@@ -149,14 +160,12 @@ def _items(call: Call, backwards: bool, findings: Findings) -> Iterator[Step | C
         yield from filter(None, [_backwards(step) if backwards else step])
     elif call.name == "core.todo_replace" and not backwards:
         yield from _todo_steps(call, findings)
-    elif re.fullmatch("a function|core.dynamic_transform", call.name):
-        raise NoEquivalent(call, "runs code on each commit, as a dynamic transform; that has no equivalent")
     else:
         raise NoEquivalent(call)
 
 
 def flatten(user: Call, values: list[Any], findings: Findings, backwards: bool = False) -> list[Step | Call]:
-    """Return transformations in the order in which they run. Those of `metadata` stay calls."""
+    """Return transformations in the order in which they run. Those of messages stay calls."""
     items: list[Step | Call] = []
     for value in values[::-1] if backwards else values:
         with findings.collecting():

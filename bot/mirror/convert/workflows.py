@@ -15,6 +15,7 @@ _ORIGINS = ("git.origin", "git.github_origin", "git.gitlab_origin")
 _PULL_ORIGINS = ("git.github_pr_origin", "git.gitlab_mr_origin", "git.gerrit_origin")
 _DESTINATIONS = ("git.destination", "git.github_destination")
 _REVIEW_DESTINATIONS = ("git.github_pr_destination", "git.gitlab_mr_destination", "git.gerrit_destination")
+_VERSION = re.compile(r"v?\d+(\.\d+){2}[\w.+-]*")
 # Arguments that change neither the files nor what is told about them.
 _CONNECTION = "credentials github_host_name partial_fetch primary_branch_migration repo_id integrates"
 _HARMLESS = (
@@ -33,6 +34,11 @@ class Repository:
     branch: str
     pull_request: dict[str, str] | None = None
     """For a destination that is reached through a pull request, the settings of that."""
+    pin: str = ""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"url": self.url, **({"pin": self.pin} if self.pin else {"branch": self.branch})}
 
 
 def _argument(call: Any, index: int, name: str) -> Any:
@@ -121,11 +127,13 @@ def choose(workflows: list[Workflow], name: str | None) -> Workflow:
 def _url(call: Call, url: str, option: str) -> str:
     if re.match(r"(?!https?://|ssh://|file://)[\w+.-]+(://|::)|.*\$\{", url):
         raise NoEquivalent(call, f"has an address that plain git cannot reach; give another with {option}")
+    if not (re.search("[:/]", url) or (url and Path(url).is_dir())):
+        raise NoEquivalent(call, f"has `{url}` in place of an address; give one with {option}")
     return url if ":" in url else str(Path(url).absolute())
 
 
 def _branch(call: Call, ref: str) -> str:
-    if re.fullmatch(r"[0-9a-f]{40}|refs/(?!heads/).*|v?\d+(\.\d+){2}|.*\$\{.*", ref):
+    if re.fullmatch(r"[0-9a-f]{40}|refs/(?!heads/).*|.*\$\{.*", ref):
         raise NoEquivalent(call, f"names `{ref}`, and the mirror needs a branch")
     return ref.removeprefix("refs/heads/")
 
@@ -156,7 +164,12 @@ def origin(call: Call, url: str | None, option: str, findings: Findings) -> Repo
     if given.ref in ("", "HEAD", "${COPYBARA_CONTEXT_REFERENCE}"):
         given.ref = "main"
         findings.note(call, "names no branch; `main` is assumed")
-    return Repository(url or _url(call, given.url, option), _branch(call, given.ref))
+    url = url or _url(call, given.url, option)
+    if _VERSION.fullmatch(given.ref):
+        findings.note(call, f"names `{given.ref}`, which is taken as a tag; if it is not, write `branch`")
+    elif not re.fullmatch(r"[0-9a-f]{40}|refs/tags/[^$]+", given.ref):
+        return Repository(url, _branch(call, given.ref))
+    return Repository(url, "", pin=given.ref.removeprefix("refs/tags/"))
 
 
 def destination(call: Call, url: str | None, option: str, findings: Findings) -> Repository:

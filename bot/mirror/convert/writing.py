@@ -24,6 +24,7 @@ _COMMENTS = {
     "export_to": "Exports go to a pull request, which is updated in place.",
     "trailer": "The mirror carries on from the last commit that has this trailer.",
     "squash": "Waiting commits become one. `changes` is `hide`, `subjects` or `messages`.",
+    "skip_commits": "A commit with such a label gets none of its own. Its changes go with the next.",
     "authors": "Who is named as an author.",
     "messages": "What is changed in commit messages. Copybara tells only a merge's own message and author.",
     "forbid": "Nothing that goes out may match: files, their names, or messages.",

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from bot.config.mirror.schema import MirrorConfig, MirrorSide
 from bot.git import GitError, Remote, Repository
+from bot.git.objects import is_full_id
 from bot.git.repository import environment
 from bot.github import inspection
 from bot.github.errors import GitHubError
 from bot.mirror import MirrorError
 from bot.mirror.http import HttpFailure
 from bot.mirror.lfs.stores import try_server
-from bot.mirror.sides import remote_for
+from bot.mirror.sides import pinned_ref, remote_for
 from bot.model.apps import Protection, Ruleset
 from bot.service.doctor.app import TRY_AGAIN
 from bot.service.doctor.finding import Finding
@@ -54,15 +55,14 @@ def side(
 ) -> Finding:
     """Check that a mirror's `public` or `internal` side answers, and takes pushes if it must. This blocks."""
     endpoint: MirrorSide = getattr(config, name)
-    subject, step = f"{repo}, {name} side", "read"
+    subject, step, pushes = f"{repo}, {name} side", "read", pushes and not endpoint.pin
     branches = config.public_branches if name == "public" else tuple(config.branch_pairs.values())
+    wanted = [pinned_ref(endpoint.pin)] if endpoint.pin else [f"refs/heads/{branch}" for branch in branches]
     try:
         with tempfile.TemporaryDirectory(prefix="pullwright-doctor-") as folder:
             Repository.create(Path(folder))
             remote = remote_for(endpoint, token)
-            refs = _git(
-                folder, remote, "ls-remote", "--", remote.url, *(f"refs/heads/{b}" for b in branches)
-            ).split()
+            refs = _git(folder, remote, "ls-remote", "--", remote.url, *wanted).split()
             if pushes:
                 step = "pushed to"
                 # A host checks the right to push before it lists its refs. A dry run then sends nothing.
@@ -75,7 +75,10 @@ def side(
             "and `known_hosts`."
         )
         return Finding("mirror", subject, "problem", f"it cannot be {step}: {error}", remedy)
-    if absent := [branch for branch in branches if f"refs/heads/{branch}" not in refs]:
+    # A host does not list commits, so only the first sync can tell whether it has a pinned one.
+    if endpoint.pin and not is_full_id(endpoint.pin) and wanted[0] not in refs:
+        return Finding("mirror", subject, "problem", f"it has no tag {endpoint.pin}", f"Mend `{name}.pin`.")
+    if not endpoint.pin and (absent := [branch for branch in branches if f"refs/heads/{branch}" not in refs]):
         start = name == "public" and config.source_of_truth == "internal"
         remedy = (
             f"Start it with `pullwright mirror export {shlex.quote(str(file))} --init`."

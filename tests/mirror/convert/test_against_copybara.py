@@ -54,6 +54,7 @@ def migrated(tmp_path_factory):
     first = origin.commit(FIRST)
     for files, message, author in LATER:
         origin.commit(files, message, author=author)
+    origin.git("tag", "--message=Release", "v1.0.0", "main")
     origin.commit({"README.md": "3\n"}, "PUBLIC: Draft", ref="refs/heads/topic", on="main", author=OUTSIDER)
     origin.commit({"README.md": "3\n"}, "PUBLIC: Merge the draft", merge="topic")
     for name in NAMES:
@@ -62,8 +63,8 @@ def migrated(tmp_path_factory):
         sides = f'ORIGIN = "file://{origin.path}"\nDESTINATION = "file://{folder}/theirs.git"\n'
         (folder / "sides.bara.sky").write_text(sides)
         sky = shutil.copy(folder / f"{name}.sky", folder / "copy.bara.sky")
-        command = f"migrate\n{sky}\ndefault\n{{}}\n--ignore-noop\n--nologging\n--output-root\n{root}/cache"
-        commands += [command.format(f"{first}\n--init-history\n--force"), command.format("main")]
+        command = f"migrate\n{sky}\ndefault\n{{}}--ignore-noop\n--nologging\n--output-root\n{root}/cache"
+        commands += [command.format(f"{first}\n--init-history\n--force\n"), command.format("")]
     jar = copybara.parents[1] / "share/copybara/copybara_deploy.jar"
     java = [copybara.with_name("java"), "-XX:TieredStopAtLevel=1", "-cp", jar, HERE / "Batch.java"]
     done = subprocess.run([*java, *commands], env=environment(copybara, root), capture_output=True, text=True)

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from bot.config.mirror.copybara_globs import CopybaraGlobs
+from bot.mirror.content import bytes_pattern
 from bot.mirror.convert import calls, globs
 from bot.mirror.convert.conversion import Choices, convert
 from bot.mirror.convert.workflows import WhichWorkflow
@@ -41,7 +42,7 @@ def sky(tmp_path):
 def test_everything_without_an_equivalent_is_named_with_its_line_and_nothing_is_written(sky, tmp_path):
     named = {
         'buildozer.modify(target = "a:b", commands = [])': "buildozer.modify has no equivalent",
-        "core.dynamic_transform(impl = lambda ctx: None)": "dynamic transform",
+        "core.dynamic_transform(impl = lambda ctx: ctx.read_path(None))": "uses `read_path`",
         'core.transform([patch.apply(patches = ["a"])], reversal = [])': "patch.apply",
         'core.move("${a}", "b/${a}", regex_groups = {"a": ".*"})': "`regex_groups`",
         'core.replace("${a}${a}", "", {"a": "x"}, repeated_groups = True)': "repeats",
@@ -116,6 +117,14 @@ VENDOR = 'core.move("", "x"), destination_files = glob(["x/**"])'
             'core.verify_match("b", None, True))',
             {"transforms": [{"rewrite": {"pattern": r"a\.", "to": "no", "by_line": True}}], "forbid": ["b"]},
         ),
+        (
+            f'flow(core.dynamic_transform(lambda ctx: ctx.set_message("Sync")), mode = "SQUASH", '
+            f'origin = git.origin(url = IN, ref = "{"a" * 40}"))',
+            {
+                "squash": {"title": "Sync", "changes": "hide"},
+                "internal": {"url": "https://git.test/in.git", "pin": "a" * 40},
+            },
+        ),
         (f"flow({VENDOR})", {"source_of_truth": "public"}),
         # `follow` would pass on what the scrubber removes.
         (
@@ -142,6 +151,61 @@ def test_a_workflow_becomes_these_settings(sky, text, expected):
 )
 def test_a_persons_look_before_an_export_is_never_dropped(sky, argument, cause):
     (problem,) = convert(sky(f"flow({argument})"), Choices()).problems
+    assert cause in problem.message
+
+
+VARYING = {
+    "ctx.set_message(ctx.message.upper())": "uses `message`",
+    'if ctx.find_label("A") == "yes": core.fail_with_noop("")': "uses `find_label`",
+    'if ctx.find_label("A"): ctx.run(core.remove(["a"]))': "something else for a label",
+    'if ctx.find_label("A") and not ctx.find_label("B"): core.fail_with_noop("")': "something else",
+    'if not ctx.find_label("A"): core.fail_with_noop("")': "stops every change",
+    'if ctx.find_label("FLAG_A"): core.fail_with_noop("")': "not in the commit's own message",
+    'ctx.add_label("A", "1")\n  if ctx.find_label("A"): core.fail_with_noop("")': "not in the commit's own",
+    'if ctx.run(glob(["a"])): ctx.run(core.remove(["b"]))': "lists the files",
+    'if ctx.run(core.move("a", "b")).is_noop: ctx.run(core.remove(["b"]))': "uses `is_noop`",
+    'if ctx.new_path("a").exists(): ctx.run(core.remove(["b"]))': "uses `exists`",
+    'if random.sample([0, 1], 1): ctx.run(core.remove(["b"]))': "random.sample has no equivalent",
+    'ctx.write_path(ctx.new_path("a"), "%s" % NOW)': "known only when Copybara runs",
+    'ctx.write_path(ctx.new_path("a"), "%s" % core.main_config_path)': "known only when Copybara runs",
+    "ctx.run(F)": "one dynamic transform from another",
+}
+
+
+def test_a_dynamic_transform_that_could_differ_between_changes_is_refused_by_its_line(sky):
+    blocks = [
+        f"def f{n}(ctx):\n  {body}\n" + "\n" * ("\n" not in body) + f"F{n} = core.dynamic_transform(f{n})\n"
+        for n, body in enumerate(VARYING)
+    ]
+    steps = ", ".join(f"F{n}" for n in range(len(VARYING)))
+    text = "".join(blocks) + f"F, NOW = F{len(VARYING) - 1}, datetime.now()\nflow({steps})"
+    problems = convert(sky(text), Choices()).problems
+    assert [(one.place.line - 2) // 4 for one in problems] == list(range(len(VARYING)))
+    for problem, cause in zip(problems, VARYING.values(), strict=True):
+        assert cause in problem.message
+
+
+SKIP = 'def f(ctx):\n  if ctx.find_label("No"): core.fail_with_noop("")\nF = core.dynamic_transform(f)\n'
+
+
+def test_a_skipped_label_is_found_where_copybara_finds_one(sky):
+    (mark,) = convert(sky(f"{SKIP}flow(F)"), Choices()).config.skip_commits
+    found = ["No: x", "No=x", "No  : x", "No:x", "No:/x", "No:  ", "No=//x"]
+    for line in [*found, "No:", "No: ", "No://x", " No: x", "Not: x", "no: x"]:
+        assert bool(bytes_pattern(f"(?m){mark}").search(f"A\n{line}\nb".encode())) == (line in found), line
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f'{SKIP}flow(F, mode = "SQUASH")', "skips a whole squash"),
+        (f'{SKIP}flow(F, description = str(hasattr(f, "a")))', "cannot be checked"),
+        (f"{SKIP}flow(f)", "passed on by a loaded file's function"),
+        ('flow(destination = git.destination(url = "OVERRIDDEN"))', "give one with --public-url"),
+    ],
+)
+def test_a_workflow_that_would_become_something_else_is_refused(sky, text, cause):
+    (problem,) = convert(sky(text), Choices()).problems
     assert cause in problem.message
 
 
