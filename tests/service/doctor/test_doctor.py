@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from bot.cli.settings import server_config
+from bot.config.mirror.schema import load_mirror
 from bot.config.server import permissions
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import read_settings
@@ -22,6 +23,7 @@ from bot.model.controls import Pause, Target
 from bot.service.controls import pauses
 from bot.service.doctor import app, examine, machine, mirrors
 from bot.store import replicas
+from tests.mirror.world import World
 from tests.support.command import run
 from tests.support.controls import operate
 from tests.support.mirror_scene import change_mirror_file
@@ -201,6 +203,15 @@ async def test_a_mirrors_lfs_server_and_the_branches_that_its_patterns_match_are
         "problem branch-rules acme/library, branch r1: the ruleset 'r1' (update) stops",
         "problem mirror acme/library, internal side: its Git LFS server cannot be used",
     )
+
+
+@pytest.mark.parametrize(("pin", "status"), [("v1", "ok"), ("v2", "problem")])
+def test_a_pinned_side_needs_its_tag_and_no_branch(tmp_path, pin, status):
+    world = World(tmp_path)
+    world.internal.commit({"a": "a\n"}, ref="refs/tags/v1")
+    world.configure(internal={"url": "internal.git", "pin": pin})
+    found = mirrors.side("acme/library", world.file, load_mirror(world.file), "internal", True)
+    assert (found.status, "pushed" in found.message) == (status, False)
 
 
 async def test_a_wrong_key_id_or_clock_is_told_apart_and_the_rest_is_unknown(stage, monkeypatch):
