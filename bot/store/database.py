@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy
-from alembic import command, config, util
 from sqlalchemy import URL, Connection, Engine, Table, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -109,11 +108,24 @@ def _refuse_moved(url: URL) -> URL:
     return url
 
 
+def _is_current(connection: Connection) -> bool:
+    """Tell whether the newest migration has been applied. Each file's name starts with its revision."""
+    if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+        return False
+    newest = max(path.name for path in MIGRATIONS.glob("versions/*.py")).partition("_")[0]
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalars().all() == [newest]
+
+
 def migrate(connection: Connection, revision: str = "head") -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+    if revision == "head" and _is_current(connection):
+        return
+    # Not at the top: it is slow to load, and most starts have nothing to migrate.
+    from alembic import command, config, util
+
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:

@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import func, select, text, update
 
 from bot.model.cla import Signature
@@ -19,7 +20,7 @@ from bot.service.cla import signatures
 from bot.service.pulls import landings, records
 from bot.service.pulls import store as pull_store
 from bot.store import deliveries, repos, tables, work_queue
-from bot.store.database import Database, StoreError
+from bot.store.database import MIGRATIONS, Database, StoreError
 from bot.store.work_queue import Key
 from tests.policy.cases import AUTHOR, HEAD, START, snapshot_of
 from tests.support.postgres import shared_postgres
@@ -55,6 +56,12 @@ def test_the_migrations_make_exactly_the_tables_that_the_code_uses(db):
         db.call(lambda connection: compare_metadata(MigrationContext.configure(connection), tables.metadata))
         == []
     )
+
+
+def test_migrations_are_named_for_their_revisions_so_that_the_last_name_is_the_newest():
+    oldest_first = list(ScriptDirectory(MIGRATIONS).walk_revisions())[::-1]
+    names = sorted(path.name for path in MIGRATIONS.glob("versions/*.py"))
+    assert [name.partition("_")[0] for name in names] == [script.revision for script in oldest_first]
 
 
 def test_a_database_from_a_newer_release_is_refused_and_left_alone(db, url):
