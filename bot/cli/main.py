@@ -1,9 +1,11 @@
 """The `pullwright` command. A subcommand's module loads only when it runs, so `--help` is quick."""
 
+import atexit
 import gc
 import importlib
 import sys
 from types import ModuleType
+from typing import Any
 
 import click
 
@@ -61,13 +63,20 @@ def _skip_pydantic_plugins() -> None:
 
 
 class _LazyGroup(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the process's program."""
+        _skip_pydantic_plugins()
+        # Most of what a command makes stays until it ends, so collect garbage less often, and not on exit.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        _skip_pydantic_plugins()
         command: click.Command = _load(f"bot.cli.{cmd_name}").command
         return command
 
