@@ -143,6 +143,7 @@ async def test_a_domain_covers_only_an_address_that_github_links_to_that_account
         async with visiting(stage, person) as client:
             page = (await fetch(client, f"{stage.url}/cla/acme")).page
         assert ("while you commit with your partner.example address" in page) == (person is employee)
+        assert ("may cover you already" in page) == (person is not employee)
 
     await restart_with(stage, **partner(stage, domains=["other.example"]))
     assert await state(stage, covered) == "failure"
