@@ -1,5 +1,6 @@
 """The search for a culprit, on a branch in memory whose commits are numbered from the last green one."""
 
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -274,3 +275,16 @@ def test_the_targets_hold_among_30_commits_with_3_percent_of_flaky_runs():
 
 def test_a_broken_commit_that_passes_by_luck_rarely_puts_the_blame_on_another():
     assert score(World(misses=0.03), hunts=1000).innocent <= 0.025
+
+
+@pytest.mark.parametrize("culprit", [3, 7, 12])
+def test_a_failure_that_comes_and_goes_is_not_blamed_on_a_later_commit_once_it_has_shown_that(culprit):
+    runs = Counter()
+
+    def every_other_run(asked):
+        runs[asked.commit] += 1
+        return FAIL if int(asked.commit) >= culprit and runs[asked.commit] % 2 == 0 else PASS
+
+    finding, _ = play(every_other_run)
+    assert finding.ending != "found" or int(finding.fails) == culprit
+    assert int(finding.passes) < culprit <= int(finding.fails)
