@@ -122,6 +122,8 @@ class RunResult:
     """The job's quarantined tests that have passed for long enough to be let out."""
     lapsed_tests: tuple[str, ...] = ()
     """The failed tests whose quarantine is past its date."""
+    failed_despite_quarantine: bool = False
+    """Whether a quarantined test counts as failed all the same, as after a crash."""
 
 
 @dataclass(frozen=True)
@@ -256,6 +258,8 @@ class Run:
     """From `Runners.placement`. The check of a running job needs it to say that no TPU is in use."""
     ended_at: datetime | None = None
     booking: Booking = field(default_factory=Booking)
+    quarantine_since: Literal["begun", "ended"] | None = None
+    """What has become of its failed tests' quarantine since it ran. Only a decision sets it."""
 
     @property
     def subject(self) -> Subject:

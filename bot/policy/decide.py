@@ -19,7 +19,7 @@ from bot.policy.landing import conflicts, landed_open, landing, merge_groups, st
 from bot.policy.ledger import Ledger
 from bot.policy.picks import pick_heads, picks
 from bot.policy.queue import in_line
-from bot.policy.runs import jobs
+from bot.policy.runs import jobs, quarantines
 from bot.policy.runs import try_jobs as trials
 from bot.policy.size import measure, size_labels
 from bot.policy.sync import exports, feedback
@@ -109,7 +109,9 @@ def _cla(ledger: Ledger) -> Findings:
 def _wake_at(result: _Evaluation) -> datetime | None:
     ledger = result.facts.ledger
     now = ledger.snapshot.now
-    times = [at for at in result.facts.wake_times if at > now]
+    runs = ((name, run.result) for name, run in result.jobs.current.items())
+    due = (*result.facts.wake_times, quarantines.first_expiry(ledger.rules, runs))
+    times = [at for at in due if at and at > now]
     waiting = {gate.name for gate in result.findings.gates if gate.required and gate.state != "passed"}
     outside_cla = {ledger.rules.cla.check} if ledger.rules.cla.outside else set()
     if waiting & outside_cla or (waiting and waiting <= {check.name for check in ledger.rules.land.checks}):
@@ -268,9 +270,20 @@ def first_questions(snapshot: Snapshot, rules: Rules) -> tuple[Question, ...]:
     return tuple(ledger.ask.open)
 
 
+def _under_todays_quarantines(snapshot: Snapshot, rules: Rules) -> Snapshot:
+    """Return the snapshot with its runs as they count now. What has landed is not judged again."""
+    pull, records = snapshot.pull, snapshot.records
+    if pull.state != "open" or any(
+        one.commit == pull.head and one.state in ("in_review", *ON_THE_BRANCH) for one in records.landings
+    ):
+        return snapshot
+    runs = tuple(quarantines.as_of(run, rules, snapshot.now) for run in records.runs)
+    return replace(snapshot, records=replace(records, runs=runs))
+
+
 @restored.with_stand_ins
 def decide(snapshot: Snapshot, rules: Rules) -> Plan:
-    ledger = Ledger(snapshot, exports.rules_for(snapshot, rules))
+    ledger = Ledger(_under_todays_quarantines(snapshot, rules), exports.rules_for(snapshot, rules))
     # For an unchecked head, the mirror is asked whose commit it is, and its answer brings another reconcile.
     unchecked = snapshot.origin == "unchecked" and snapshot.pull.state == "open"
     if unchecked or not any(map(ledger.has, FEATURES)):

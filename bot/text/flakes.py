@@ -9,6 +9,11 @@ NOT_EXPLAINED = (
     "A quarantine excuses that only if the last command is pytest, a Python test file or bazel test, "
     "and ran the tests to their end. Otherwise follow the test command with `|| [ $? = 1 ]`."
 )
+ENDED_SINCE = "The quarantine that excused these failures has ended."
+SINCE_THE_RUN = {
+    "begun": "The tests that failed have been put in quarantine since, so another run should pass.",
+    "ended": "It had passed, but only through a quarantine that has since ended.",
+}
 
 
 def in_check(result: RunResult) -> list[str]:

@@ -7,6 +7,7 @@ from bot.model.records import Grant, Hold, Landing
 from bot.model.turns import Cause
 from bot.text import merging
 from bot.text.escape import code
+from bot.text.flakes import SINCE_THE_RUN
 from bot.text.pauses import is_pause
 from bot.text.phrases import codes, count, joined, person, sentence, short, who
 
@@ -198,6 +199,10 @@ def after_failed_job(cause: Cause, entries: Sequence[str], base: str) -> str:
         Cause.JOB_CANCELLED_BY_AUTHOR: f"The author stopped it. To run it again, {retest}",
         Cause.JOB_CANCELLED: f"The change was not judged. A maintainer decides when it runs again: {retest}",
     }[cause]
+
+
+def after_quarantine_changed(since: str, entries: Sequence[str]) -> str:
+    return f"{SINCE_THE_RUN[since]} To run it again, {who(entries)} comments `/retest`."
 
 
 def superseded(head: str) -> str:

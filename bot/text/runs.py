@@ -12,6 +12,7 @@ from bot.text import culprits, flakes, scheduling
 from bot.text.escape import block, code, fit, one_line
 from bot.text.phrases import count
 
+BY_OPERATOR = "The operator cancelled it"
 _SHOWN_FAILURES = 10
 _VERDICTS = {"success": "Passed", "failure": "Failed", "timed_out": "Timed out", "cancelled": "Cancelled"}
 _PHASES = {
@@ -162,6 +163,12 @@ def _reason(run: Run, result: RunResult) -> str:
     return (run.cancelled if result.conclusion == "cancelled" else None) or result.reason
 
 
+def was_stopped_by_operator(run: Run) -> bool:
+    """Tell from its reason, which is all that is stored. A parent's reason quotes its shard's."""
+    of_shard = run.result.reason if run.result and run.result.conclusion == "cancelled" else ""
+    return BY_OPERATOR in (run.cancelled or of_shard)
+
+
 def _failed_tests(result: RunResult) -> list[str]:
     shown = result.failed_tests[:_SHOWN_FAILURES]
     parts = ["### Failed tests"] if shown else []
@@ -205,6 +212,8 @@ def _details(run: Run, result: RunResult) -> list[str]:
         parts.append(f"Why: {code(reason, 600)}")
     if result.infrastructure:
         parts.append(f"This says nothing about the change. {retry} to try again.")
+    if run.quarantine_since:
+        parts.append(f"**{flakes.SINCE_THE_RUN[run.quarantine_since]}** {retry} to run it again.")
     if result.shards:
         parts.append(f"It was split into {result.shards} shards.")
     if result.retries:

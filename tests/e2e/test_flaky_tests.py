@@ -5,6 +5,8 @@ from datetime import timedelta
 import pytest
 
 from bot.config.rules.schema import RULE_FILE
+from bot.service.landing.worker import LandingTurn
+from tests.e2e.test_merge_queue import open_each, queue_together
 from tests.support import quick
 from tests.support.browser import fetch, start_with_sign_in, text_of, visiting
 from tests.support.jobs import rules, summary
@@ -56,6 +58,7 @@ async def test_only_the_default_branch_can_quarantine_and_only_until_the_date(st
     assert (await stage.states(number))["tests"] == "failure"
 
     await stage.set_rules(lenient)
+    assert "put in quarantine since" in summary((await stage.checks(number))["tests"])
     await stage.say(stage.colleague, number, "/retest")
     check = (await stage.checks(number))["tests"]
     assert check["conclusion"] == "success" and "**In quarantine:** `dot.racy`" in summary(check)
@@ -63,7 +66,10 @@ async def test_only_the_default_branch_can_quarantine_and_only_until_the_date(st
         assert "unlucky" in (await fetch(client, check["details_url"])).page.partition("<h2>Quarantine")[2]
 
     await stage.wait(2 * 86400)
-    await stage.say(stage.colleague, number, "/test tests")
+    await stage.look_again("pull", number)
+    check = (await stage.checks(number))["tests"]
+    assert check["conclusion"] == "failure" and "a quarantine that has since ended" in summary(check)
+    await stage.say(stage.colleague, number, "/retest")
     check = (await stage.checks(number))["tests"]
     assert check["conclusion"] == "failure" and "has lapsed** for `dot.racy`" in summary(check)
 
@@ -95,3 +101,22 @@ async def test_a_quarantine_holds_in_the_queue_on_the_branch_and_in_a_search(sta
     assert await stage.merged(number) and "In quarantine" in summary(await landed())
     culprit = await stage.admin.push(stage.repo, "main", {"new.bug": "x\n"})
     assert f"The culprit is `{culprit[:12]}`" in summary(await landed())
+
+
+@pytest.mark.skipif(quick.CHOSEN, reason="a long story; `make test ALL=1` runs it")
+async def test_a_quarantine_that_lapses_amid_a_batch_stops_the_rest(stage, monkeypatch):
+    await stage.set_up()
+    until = (stage.service.now() + timedelta(days=1)).date()
+    gates = {"land": {"via": "merge"}, "review": {"approvals": 1}}
+    jobs = {"tests": {"run": script("racy"), "triggers": "queue"}}
+    await stage.set_rules(rules(jobs, **gates, quarantine={"dot.racy": {"until": until}}))
+    land = LandingTurn.land
+
+    async def land_slowly(*args):
+        landing = await land(*args)
+        stage.clock.ahead += 2 * 86400
+        return landing
+
+    monkeypatch.setattr(LandingTurn, "land", land_slowly)
+    await queue_together(stage, numbers := await open_each(stage, "a", "b"))
+    assert [await stage.merged(number) for number in numbers] == [True, False]

@@ -255,3 +255,13 @@ async def test_a_cancelled_run_stays_cancelled_and_a_merge_by_hand_has_the_tip_t
     await stage.settle(runs=False)
     assert await candidates(stage) == [[number], [number], []]
     assert "was merged past the merge queue" in (await audited(stage, "untested"))[0].detail
+
+    operate(stage, "runs", "cancel", (await queue_runs(stage))[-1].request.id)
+    await stage.look_again("land", runs=False)
+    assert len(await candidates(stage)) == 3
+    (waiting,) = await open_each(stage, "b")
+    await stage.approve(waiting)
+    assert "cancelled a run of main alone" in await stage.status(waiting)
+    await stage.wait(3600)
+    await stage.look_again("land", runs=False)
+    assert (await candidates(stage))[3:] == [[]]

@@ -1,16 +1,21 @@
 """The merge queue's wiring to outside checks and outside runners."""
 
+import asyncio
+
 import pytest
 
+from bot.service.picks.branches import Branches
 from bot.service.queue import store as queue_store
 from tests.e2e.test_jobs_in_actions import WORKFLOW, quick_polls  # noqa: F401
 from tests.e2e.test_merge_queue import open_each, queue_together
 from tests.e2e.test_queue_views import PAGE, page
+from tests.jobs.test_external import ci  # noqa: F401
 from tests.support.controls import operate
 from tests.support.jobs import rules
 from tests.support.stage import FILES
 from tests.support.waiting import until
 
+# ruff: noqa: F811
 RULES = """
     review: {approvals: 1}
     land: {via: squash, queue: {checks: [{name: lint, app: github-actions}], parallel: 1}}
@@ -115,3 +120,45 @@ async def test_a_workflow_job_gets_the_candidate_that_lands(stage):
     await stage.settle()
     assert stage.git(stage.repo.path, "diff", "main", run.inputs["commit"]) == ""
     assert names(stage, "main") == {"a", "b"} and not pushed(stage)
+
+
+async def set_up_endpoint(stage, ci):
+    jobs = {"tpu": {"endpoint": "ci", "triggers": ["queue"]}}
+    endpoint = {
+        "url": ci.config().endpoints["ci"].url,
+        "token": {"from_env": "CI_TOKEN"},
+        "repos": ["acme/*"],
+    }
+    text = rules(jobs, land={"via": "squash"}, review={"approvals": 1})
+    await stage.set_up(text, server={"endpoints": {"ci": endpoint}})
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+async def test_a_stop_during_a_candidates_push_doubles_no_run_and_leaves_no_branch(
+    stage, ci, monkeypatch, leaves
+):
+    await set_up_endpoint(stage, ci)
+    (number,) = await open_each(stage, "a")
+    move, pushing = Branches.move, asyncio.Event()
+
+    async def hang(*args):
+        monkeypatch.setattr(Branches, "move", move)
+        await move(*args)
+        pushing.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Branches, "move", hang)
+    await stage.maintainer.review(stage.repo, number)
+    await until(pushing.is_set, "the push")
+    await stage.stop()
+    [first] = pushed(stage)
+    if leaves:
+        await stage.colleague.edit_pull(stage.repo, number, state="closed")
+    ci.status = {"state": "success"}
+    await stage.start()
+    await stage.look_again()
+    assert not pushed(stage) and await stage.merged(number) != leaves
+    if not leaves:
+        [(_, asked)] = ci.puts
+        assert (asked["commit"], asked["trigger"], asked["pull"]) == (first, "queue", None)
+        assert stage.git(stage.repo.path, "diff", "main", asked["commit"]) == ""

@@ -61,6 +61,7 @@ async def test_a_script_is_excused_only_if_quarantined_tests_explain_its_status(
     result = await run(project, tmp_path, script, **keys)
     assert result.conclusion == conclusion, result.log_tail
     assert [test.name for test in result.quarantined] == ([] if "crash" in script else ["t.flaky"])
+    assert result.failed_despite_quarantine == ("crash" in script)
     assert "pullwright_note" not in result.log_tail
 
 

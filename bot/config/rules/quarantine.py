@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -48,6 +48,12 @@ class QuarantineRule(Section):
     """The jobs or matrix entries in which it holds. By default, all."""
     reason: str = Field("", max_length=300)
     """Why, for the dashboard."""
+
+    @property
+    def ends_at(self) -> datetime:
+        # People write 9999-12-31 for "never", and that day has no next.
+        last_day = min(self.until, date.max - timedelta(days=1))
+        return datetime.combine(last_day + timedelta(days=1), time(), UTC)
 
     def has_lapsed(self, now: datetime) -> bool:
         return now.astimezone(UTC).date() > self.until

@@ -119,6 +119,7 @@ def judge(job: Job, endings: Sequence[WorkerEnding]) -> RunResult:
         failures=max(len(failed), *(ending.tally.failures for ending in endings)),
         failed_tests=tuple(failed.values())[:MAX_FAILED_TESTS],
         quarantined=tuple(aside.values()),
+        failed_despite_quarantine=not job.work.quarantine.isdisjoint(failed),
         infrastructure=bool(unsound),
         rehearsal=_rehearsal(job, bad or endings[0]),
         benchmarks=endings[0].findings.benchmarks,

@@ -63,6 +63,8 @@ class QueueRun:
     """Whether it has been asked to stop."""
     repeatable: bool = False
     """Whether its result depends on its inputs alone, so that its fingerprint has a `reuse_key`."""
+    stopped_by_operator: bool = False
+    """Whether the operator cancelled it, or one of its shards."""
 
 
 @dataclass(frozen=True)
@@ -262,6 +264,8 @@ class BaseState:
     runs: tuple[str, ...] = ()
     """The ids of the runs that failed."""
     tests: tuple[str, ...] = ()
+    resumes_at: datetime | None = None
+    """When it is tested again, if the operator has cancelled its run."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Batch:
     """A digest of the rules under which it passed."""
     tickets: tuple[Ticket, ...]
     """Each member's ticket when it passed."""
+    expires_at: datetime | None = None
+    """When a quarantine lapses without which it would not have passed."""
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from bot.policy import trust
 from bot.policy.checks.passes import is_green, waiting
 from bot.policy.ledger import Ledger
 from bot.policy.queue import queueing
-from bot.policy.runs import jobs
+from bot.policy.runs import jobs, quarantines
 from bot.text import gates
 from bot.text.queue import outside as text
-from bot.text.runs import STOPPED_EARLY
+from bot.text.runs import STOPPED_EARLY, was_stopped_by_operator
 
 MAX_ATTEMPTS = 3
 """How often a job is started on one group, if its runs end without judging the code."""
@@ -83,7 +83,9 @@ def _members(own: GroupMember, contents: GroupContents | None) -> list[GroupMemb
 
 
 def _gave_no_verdict(run: Run) -> bool:
-    """Tell whether a run is worth repeating. One that a failed matrix entry stopped is not."""
+    """Tell whether a run is worth repeating. Not if the operator or a failed matrix entry stopped it."""
+    if was_stopped_by_operator(run):
+        return False
     is_interrupted = run.cancelled and not run.cancelled.startswith(STOPPED_EARLY)
     return not jobs.passed(run) and bool(is_interrupted or (run.result and run.result.infrastructure))
 
@@ -180,6 +182,8 @@ def judge(ledger: Ledger, job_gates: Sequence[Gate], on_head: Sequence[Check], m
         required = _run_jobs(ledger, entry, group, may_start)
         for check in on_head:
             group.checks += _overall(check, required) if check.name == ledger.rules.land.check else ()
+        results = ((name, run.result) for name, run in group.current.items())
+        group.wake_at = group.wake_at or quarantines.first_expiry(ledger.rules, results)
     kept = {run.request.id for run in group.current.values()}
     for run in ledger.snapshot.records.runs:
         if run.request.is_of_group and run.state != "done" and not (run.cancelled or run.request.id in kept):

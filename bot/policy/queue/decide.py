@@ -307,7 +307,7 @@ def decide_queue(snapshot: QueueSnapshot, rules: Rules) -> QueuePlan:
         land=None if paused else decision.land,
         remove=tuple(removals),
         retest=() if paused else victims(evidence, health),
-        base=health.state(evidence, decision.ruling_out),
+        base=replace(health.state(evidence, decision.ruling_out), resumes_at=draft.base_resumes_at),
         positions=positions(decision.timetable, decision.line, decision.positions, snapshot.now),
         wake_at=min(draft.wake_times, default=None),
     )

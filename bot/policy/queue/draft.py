@@ -1,19 +1,21 @@
 """Collects the candidates and runs that a decision wants. Any other run of the queue is cancelled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from bot.model.digests import digest
-from bot.model.queue.decision import Candidate, Purpose, WantedRun
+from bot.model.queue.decision import Candidate, Purpose, QueueRun, WantedRun
 from bot.policy.queue.costs import Costs
-from bot.policy.queue.evidence import Evidence, is_live
+from bot.policy.queue.evidence import Evidence, end_of, is_live
 from bot.policy.queue.trial import Trial
 
 RISKY = 0.15
 """From this failure rate on, a candidate's dear jobs wait for its cheap ones, which may fail first."""
 DEAR = 2
 """A job is dear if it costs more than this many times the cheapest that takes chips."""
+AFTER_CANCEL = timedelta(hours=1)
+"""How long the base alone is left untested once the operator has cancelled its run."""
 
 
 @dataclass
@@ -24,6 +26,7 @@ class PlanDraft:
     start: list[WantedRun] = field(default_factory=list)
     kept: set[str] = field(default_factory=set)
     wake_times: list[datetime] = field(default_factory=list)
+    base_resumes_at: datetime | None = None
 
     def show(self, trial: Trial, purpose: Purpose) -> Candidate:
         self.candidates[trial.prefix.tree] = trial.candidate(purpose)
@@ -65,6 +68,8 @@ class PlanDraft:
         due = []
         for job in self.startable(trial, jobs):
             attempts = evidence.on(prefix.tree, job)
+            if not prefix.members and self._is_put_off(attempts):
+                continue
             retry_at = evidence.retry_at(
                 run for run in attempts if all(run.created_at >= member.ready_at for member in prefix.members)
             )
@@ -75,6 +80,21 @@ class PlanDraft:
         if due:
             candidate = self.candidates[prefix.tree] = replace(trial.candidate(purpose), state="testing")
             self.start += [self._wanted(trial, candidate, job) for job in due]
+
+    def _is_put_off(self, attempts: Sequence[QueueRun]) -> bool:
+        """Tell whether a job on the base alone waits because the operator cancelled it.
+
+        A candidate's members leave then, but the base cannot. It is tested later, if anyone waits for it.
+        """
+        snapshot = self.evidence.snapshot
+        if not (attempts and attempts[-1].stopped_by_operator) or self.evidence.is_verdict(attempts[-1]):
+            return False
+        # The wait counts from the run's end, which may be still to come.
+        resumes_at = (end_of(attempts[-1]) if attempts[-1].result else snapshot.now) + AFTER_CANCEL
+        if snapshot.members and resumes_at > snapshot.now:
+            self.base_resumes_at = resumes_at
+            self.wake_times.append(resumes_at)
+        return not snapshot.members or resumes_at > snapshot.now
 
     def _wanted(self, trial: Trial, candidate: Candidate, job: str) -> WantedRun:
         evidence = self.evidence

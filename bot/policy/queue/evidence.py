@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -10,7 +11,9 @@ from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
 from bot.model.back_off import exponential_wait
 from bot.model.queue.decision import Diff, Head, Merge, MergeAnswer, QueueRun, QueueSnapshot
+from bot.model.runs import RunResult
 from bot.model.subjects import Trigger
+from bot.policy.runs.quarantines import has_expired
 
 STRIKES = 2
 """How many failures in a row on one tree show that it was not chance."""
@@ -72,6 +75,13 @@ def _definitions(rule: JobRule) -> tuple[str, ...]:
     )
 
 
+def _unless_expired(run: QueueRun, rules: Rules, now: datetime) -> QueueRun:
+    """Make a pass whose quarantine has ended count for nothing. It is kept, so that its id is not reused."""
+    if has_expired(rules, run.job, run.result, now):
+        return replace(run, cancelled=True, result=RunResult("cancelled"))
+    return run
+
+
 class Evidence:
     """The runs that were made under today's rules, and the questions that the snapshot does not answer."""
 
@@ -84,7 +94,11 @@ class Evidence:
         self.definitions = dict.fromkeys(self.checks, ("",)) | {
             name: _definitions(rule) for name, rule in self.rules.items()
         }
-        self.runs = [run for run in snapshot.runs if run.definition in self.definitions.get(run.job, ())]
+        self.runs = [
+            _unless_expired(run, rules, snapshot.now)
+            for run in snapshot.runs
+            if run.definition in self.definitions.get(run.job, ())
+        ]
         self._on_tree: defaultdict[tuple[str, str], list[QueueRun]] = defaultdict(list)
         self._verdicts: defaultdict[str, list[QueueRun]] = defaultdict(list)
         self._with_needs: dict[tuple[str, ...], list[str]] = {}

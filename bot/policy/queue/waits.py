@@ -46,4 +46,6 @@ def wait_of(position: QueuePosition, base: BaseState, branch: str) -> QueueWait:
         return QueueWait(text.base_is_red(base, branch), Cause.QUEUE_BASE_RED)
     if position.state == "stalled":
         return QueueWait(text.STALLED, Cause.QUEUE_STALLED)
+    if base.state == "checking" and base.resumes_at:
+        return QueueWait(text.base_run_cancelled(branch, base.resumes_at))
     return QueueWait(text.behind_others(position))

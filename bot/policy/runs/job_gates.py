@@ -46,6 +46,8 @@ def run_gate(ledger: Ledger, run: Run, check: Check, place: Place | None) -> Gat
     if run.result:
         cause = _cause_of_failure(ledger, run, run.result)
         advice = gates.after_failed_job(cause, ledger.rules.who_may("retest"), ledger.pull.base)
+        if run.quarantine_since:
+            advice = gates.after_quarantine_changed(run.quarantine_since, ledger.rules.who_may("retest"))
         return gate(check.name, cause, (code(check.title), advice), place, run.created_at)
     wait = run.booking.shown if run.state == "queued" else None
     if wait and wait.pause:

@@ -115,6 +115,11 @@ def _place(rules: Rules, check: str) -> Place | None:
     )
 
 
+def _is_meant_to_land(ledger: Ledger) -> bool:
+    record = ledger.head_landing()
+    return bool(ledger.granted("approve")) or (record is not None and record.state == "wanted")
+
+
 def _cause_for_new_run(
     ledger: Ledger, name: str, needs: tuple[tuple[str, str], ...], in_full: bool, is_guest: bool
 ) -> str | None:
@@ -130,6 +135,8 @@ def _cause_for_new_run(
     asked = name in ledger.reruns and (stopped or last.state == "done")
     owed |= ledger.is_decided(RetestOwed(id)) or (in_full and last.request.rehearsal_only)
     owed |= last.request.is_guest and not is_guest
+    # One change of quarantine can touch every open pull request. Only those about to land are worth chips.
+    owed |= last.quarantine_since is not None and _is_meant_to_land(ledger)
     return f"after {id}" if owed or asked or last.request.needs != needs else None
 
 

@@ -5,7 +5,7 @@ and is charged like any other. The parent's result is made from theirs, and only
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -14,6 +14,7 @@ from bot.model.digests import digest
 from bot.model.runs import Part, Run, RunRequest, RunResult
 from bot.model.scheduling import Precedent
 from bot.model.subjects import PullHead
+from bot.policy.runs.quarantines import no_longer_excused
 
 _MAX_FAILED_TESTS = 50
 
@@ -76,7 +77,12 @@ def deciding(parts: Sequence[Run]) -> list[Run]:
 
 
 def shards_to_keep(
-    run: Run, last: Run, its_parts: Sequence[Run], lasts: timedelta, now: datetime
+    run: Run,
+    last: Run,
+    its_parts: Sequence[Run],
+    lasts: timedelta,
+    now: datetime,
+    quarantine: Collection[str] = (),
 ) -> list[Run]:
     """Return the passed shards that a pull request's run takes over from the failed one that it repeats.
 
@@ -94,7 +100,8 @@ def shards_to_keep(
         reused = _result(one).reused
         return now - (reused.ended_at if reused else one.ended_at or one.created_at)
 
-    return [one for one in attempts if _result(one).conclusion == "success" and age(one) < lasts]
+    passed = [one for one in attempts if _result(one).conclusion == "success" and age(one) < lasts]
+    return [one for one in passed if not no_longer_excused(one.result, quarantine)]
 
 
 def most_telling(parts: Sequence[Run]) -> Run:
@@ -144,6 +151,7 @@ def combined(parts: Sequence[Run]) -> RunResult:
         ],
         failed_tests=tuple(test for each in results for test in each.failed_tests)[:_MAX_FAILED_TESTS],
         quarantined=tuple(test for each in results for test in each.quarantined),
+        failed_despite_quarantine=any(each.failed_despite_quarantine for each in results),
         outputs={key: value for each in results for key, value in each.outputs.items()},
         preemptions=sum(each.preemptions for each in every),
         interruptions=sum(each.interruptions for each in every),

@@ -11,6 +11,7 @@ from typing import assert_never
 from bot.model.runs import Run, RunResult
 from bot.model.scheduling import Precedent, RunFingerprint
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Subject, Suspect
+from bot.policy.runs.quarantines import no_longer_excused
 
 Earlier = Sequence[tuple[RunFingerprint, Run]]
 """Runs that have ended, oldest first."""
@@ -92,7 +93,7 @@ def pass_to_reuse(
             # Outputs often tell what changed since the base, which the tree does not determine.
             if result.conclusion != "success" or result.outputs or now - ended_at >= lasts:
                 return None
-            if any(test.name not in quarantine for test in result.quarantined):
+            if no_longer_excused(result, quarantine):
                 return None
             if _may_speak_for(other, run):
                 return other

@@ -15,6 +15,7 @@ from bot.mirror import Mirror, MirrorError
 from bot.model.queue.decision import BaseChange, Candidate
 from bot.model.queue.records import Batch, Ticket
 from bot.model.records import ON_THE_BRANCH, Landing
+from bot.policy.runs.quarantines import first_expiry
 from bot.service.controls import pauses
 from bot.service.landing.worker import IsTested, LandingTurn
 from bot.service.pulls import tickets
@@ -48,7 +49,9 @@ async def new_batch(seen: QueueEvaluation, candidate: Candidate) -> Batch | None
     if len(steps) <= len(candidate.heads) or not is_tested:
         return None
     trees, held = tuple(step.tree for step in steps), tuple(map(seen.ticket, candidate.numbers))
-    return Batch(candidate, branch.tip, trees, branch.rulebook.meaning, held)
+    results = ((run.job, run.result) for run in seen.snapshot.runs if run.id in candidate.runs)
+    expires_at = first_expiry(branch.rulebook.rules, results)
+    return Batch(candidate, branch.tip, trees, branch.rulebook.meaning, held, expires_at)
 
 
 async def has_unexported_commits(mirrored: Mirrored, branch: str) -> bool:
@@ -97,7 +100,8 @@ async def _is_as_tested(
     if not _covers(batch.tickets[index], seen.plan.ticket):
         await branch.clone.context.db.run(tickets.follow, seen)
         return False
-    return seen.rulebook.meaning == batch.rules and tip in ("", shown)
+    has_expired = batch.expires_at is not None and batch.expires_at <= seen.snapshot.now
+    return seen.rulebook.meaning == batch.rules and tip in ("", shown) and not has_expired
 
 
 async def _may_land(

@@ -33,6 +33,7 @@ from bot.service.runs import store as run_store
 from bot.service.runtime.context import RepoContext
 from bot.service.runtime.rules import Rulebook, rules_in_force
 from bot.store import candidate_branches
+from bot.text.runs import was_stopped_by_operator
 
 HISTORY_LENGTH = 100
 RECENT = 20
@@ -101,6 +102,7 @@ def _queue_run(run: Run, tree: str, repeatable: bool) -> QueueRun:
         by_queue=asked.trigger == "queue",
         cancelled=run.cancelled is not None,
         repeatable=repeatable,
+        stopped_by_operator=was_stopped_by_operator(run),
     )
 
 

@@ -14,6 +14,7 @@ from bot.service.runs import store as run_store
 from bot.service.runs import usage as run_usage
 from bot.store import audit, repos
 from bot.text.escape import one_line
+from bot.text.runs import BY_OPERATOR
 
 SHORTEST_PREFIX = 6
 
@@ -67,9 +68,7 @@ def cancel(
     connection: Connection, typed: tuple[str, ...], reason: str, now: datetime, actor: str = ""
 ) -> list[Run]:
     """Cancel the live runs whose ids start with what was typed. Raises NoSuchRun."""
-    said = (
-        f"The operator cancelled it: {one_line(reason)}" if reason.strip() else "The operator cancelled it."
-    )
+    said = f"{BY_OPERATOR}: {one_line(reason)}" if reason.strip() else f"{BY_OPERATOR}."
     chosen = _live(connection, typed)
     for run in chosen:
         parts.cancel_for_good(connection, run, said, now)

@@ -155,7 +155,9 @@ class RunWork:
         if result := await self._reuse(work):
             return result
         before, now = await self._db.run(parts.of_run_before, self._run), self._clock()
-        passed = shards_to_keep(self._run, *before, self._config.reuse_for, now) if before else []
+        passed = (
+            shards_to_keep(self._run, *before, self._config.reuse_for, now, work.quarantine) if before else []
+        )
         if before and passed:
             shares = [one.request.part.files for one in deciding(before[1]) if one.request.part]
         else:

@@ -1,6 +1,7 @@
 """The wording of the merge queue. A reason is plain text, and all else is Markdown."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from bot.model.queue.decision import BaseChange, BaseState, QueuePosition, Removal
 from bot.model.queue.records import QueueRecord
@@ -9,7 +10,7 @@ from bot.model.turns import Cause
 from bot.text.escape import code, one_line
 from bot.text.gates import RESUMES, Words
 from bot.text.pauses import is_pause
-from bot.text.phrases import codes, joined, sentence, short, who
+from bot.text.phrases import codes, joined, moment, sentence, short, who
 
 MAX_TESTS = 10
 NOT_LIVE = "The operator has stopped landing for this repository"
@@ -70,6 +71,13 @@ def trouble(record: QueueRecord) -> str:
 
 def base_is_red(base: BaseState, branch: str) -> str:
     return f"The base branch is red: {_names(base.jobs)} fails on {one_line(branch, 100)} itself"
+
+
+def base_run_cancelled(branch: str, resumes_at: datetime) -> str:
+    return (
+        f"The operator cancelled a run of {one_line(branch, 100)} alone, which the queue needs. "
+        f"It starts again at {moment(resumes_at)}, or when that branch moves"
+    )
 
 
 def cannot_run(job: str, why: str) -> str:

@@ -10,7 +10,7 @@ from bot.model.records import Landing
 from bot.model.runs import RunResult
 from bot.model.snapshot import QueueEntry
 from bot.policy.landing.merge_groups import contents_of, next_move
-from bot.text.runs import stopped_early
+from bot.text.runs import BY_OPERATOR, stopped_early
 from tests.policy.story import COLLEAGUE, OUTSIDER, Story, with_pull
 
 RULES = "jobs: {unit: {run: 'true'}, docs: {run: 'true', when: {paths: [docs/]}}}"
@@ -45,8 +45,10 @@ def test_a_job_that_any_member_needs_runs_once_every_member_has_a_grant(author, 
     assert not any(run.request.has_caches for run in story.runs if run.request.commit == "group")
 
 
-@pytest.mark.parametrize(("reason", "runs"), [("The group was gone.", 2), (stopped_early("unit (2)"), 1)])
-def test_a_stopped_run_is_repeated_unless_a_failed_matrix_entry_stopped_it(reason, runs):
+@pytest.mark.parametrize(
+    ("reason", "runs"), [("The group was gone.", 2), (stopped_early("unit (2)"), 1), (f"{BY_OPERATOR}.", 1)]
+)
+def test_a_stopped_run_is_repeated_unless_the_operator_or_a_failed_matrix_entry_stopped_it(reason, runs):
     story = Story(RULES, COLLEAGUE)
     in_group(story, replace(AHEAD, jobs=()))
     *others, last = story.runs

@@ -531,3 +531,23 @@ def test_without_a_pass_of_its_own_the_author_learns_what_landed_since_it_forked
     world.settle()
     [removal] = world.removed
     assert [change.head[0] for change in removal.clashes_with] == named and removal.never_passed
+
+
+@pytest.mark.parametrize(
+    ("anyone_waits", "minutes", "moves", "runs"),
+    [(True, 59, False, 1), (True, 60, False, 2), (True, 0, True, 2), (False, 600, False, 1)],
+)
+def test_a_run_of_the_base_that_the_operator_cancels_is_put_off(anyone_waits, minutes, moves, runs):
+    world = World().join(1) if anyone_waits else World()
+    world.ran(result=failure("a"))
+    world.step()
+    [run] = world.live
+    world.runs[run.id] = replace(run, cancelled=True, stopped_by_operator=True)
+    assert not world.step().start
+    world.end(run.id, RunResult("cancelled"))
+    assert world.step().wake_at == (world.now + 60 * MINUTE if anyone_waits else None)
+    world.now += minutes * MINUTE
+    if moves:
+        world.push("src/other.py")
+    world.step()
+    assert world.story == ["base"] * runs

@@ -137,3 +137,12 @@ def test_the_queues_check_of_its_base_is_not_skipped_because_nothing_changed(con
     rule = JobRule.model_validate({"run": "true", "needs": "a", "if": condition})
     needs = {"a": ended(PARENT, replace(PASS, outputs={}))}
     assert (result_without_running(rule, needs, checks_base=True) is None) == runs
+
+
+@pytest.mark.parametrize(("quarantine", "kept"), [({"racy"}, 1), (set(), 0)])
+def test_a_retest_keeps_a_shard_only_while_the_quarantine_that_excused_it_holds(quarantine, kept):
+    last = replace(ended(ON_PULL, FAIL), pull=1)
+    again = replace(last, request=replace(ON_PULL, id="2"), result=None)
+    excused = replace(PASS, quarantined=(FailedTest("racy", ""),))
+    parts = list(map(ended, first_attempts(ON_PULL, RULE, [(), ()]), (excused, FAIL)))
+    assert shards_to_keep(again, last, parts, timedelta(days=1), last.created_at, quarantine) == parts[:kept]
