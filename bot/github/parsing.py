@@ -64,6 +64,7 @@ def pull_outline(pull: Json) -> Pull:
         author=author,
         base=pull["baseRefName"],
         base_commit=pull["baseRef"]["target"]["oid"] if pull["baseRef"] else pull["baseRefOid"],
+        base_is_gone=not pull["baseRef"],
         head=pull["headRefOid"],
         created_at=datetime.fromisoformat(pull["createdAt"]),
         updated_at=datetime.fromisoformat(pull["updatedAt"]),

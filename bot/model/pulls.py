@@ -149,6 +149,8 @@ class Pull:
     newcomer: bool = False
     """Whether GitHub knows of no earlier contribution by the author, and no role."""
     from_fork: bool = False
+    base_is_gone: bool = False
+    """Whether its base branch has been deleted. `base_commit` is then the last that GitHub noted."""
 
     def touches(self, path: str) -> bool:
         return any(path in file.names for file in self.files or ())

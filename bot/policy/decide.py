@@ -231,6 +231,7 @@ def _decide_closed(ledger: Ledger) -> Plan:
     ledger = closed_acts.take(ledger)
     picks.follow_wishes(ledger)
     picks.remove_branch(ledger)
+    stacks.tell_if_closed_with_base(ledger)
     jobs.stop_others(ledger, ())
     acts.answer_stops_after_merge(ledger)
     found = part(ledger, "landing", landing.closed_findings(ledger))

@@ -44,3 +44,16 @@ def follows(parent: Parent, was_approved: bool, may_be_rewritten: bool) -> str:
             "force-push."
         )
     return " ".join(parts)
+
+
+def closed_with_base(parent: Parent, base: str, will_follow: bool) -> str:
+    onto = code(parent.base)
+    last = f"It then moves to {onto} by itself." if will_follow else f"Change its base to {onto}."
+    return (
+        f"The base branch {code(base)} was deleted, and GitHub closes the pull requests on such a branch. "
+        "This one has not landed. To get it back with its reviews:\n\n"
+        f"1. Someone with write access presses **Restore branch** on #{parent.number}.\n"
+        f"2. Reopen this pull request. {last}\n\n"
+        "Do not force-push before it is open again, or GitHub will refuse to reopen it. "
+        f"Or open a new pull request from the same branch to {onto}."
+    )

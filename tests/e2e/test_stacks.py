@@ -79,9 +79,32 @@ async def test_a_child_that_github_moves_itself_needs_approving_again(stage):
     parent, child = await stack(stage)
     await stage.stop()
     await stage.maintainer.merge(stage.repo, parent)
-    await stage.maintainer.delete_branch(stage.repo, "lower")
+    await stage.github.delete_merged_branch(stage.repo, parent)
     await stage.start()
     await stage.look_again("pull", child)
     moved = await stage.pull(child)
     assert (moved["base"]["ref"], moved["state"], await stage.replies(child)) == ("main", "open", [])
     assert "Waiting for a review" in await stage.status(child)
+
+
+@pytest.mark.parametrize("was_closed", [False, True])
+async def test_a_child_that_github_closes_is_told_a_way_back_that_works(stage, was_closed):
+    await stage.set_up(LANDS.format("merge"))
+    parent, child = await stack(stage)
+    tip = stage.repo.tip("lower")
+    if was_closed:
+        await stage.say(stage.colleague, child, "/close")
+    await stage.stop()
+    await stage.maintainer.merge(stage.repo, parent)
+    await stage.maintainer.delete_branch(stage.repo, "lower")
+    await stage.start()
+    await stage.look_again()
+    await stage.look_again("pull", child)
+    replies = await stage.replies(child)
+    assert len(replies) == (not was_closed)
+    if not was_closed:
+        assert f"**Restore branch** on #{parent}" in replies[0] and "to `main` by itself" in replies[0]
+        await stage.maintainer.push_many(stage.repo, "lower", [], start=tip)
+        await stage.colleague.edit_pull(stage.repo, child, state="open")
+        await stage.settle()
+        assert (await stage.pull(child))["base"]["ref"] == "main"

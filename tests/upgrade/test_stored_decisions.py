@@ -17,6 +17,7 @@ from bot.model.decisions.acts import (
 from bot.model.decisions.cla import AgreementCheckPlanned, AgreementCheckWritten, AgreementShown
 from bot.model.decisions.landing import (
     ClosedAfterLanding,
+    ClosedWithBase,
     ParentFollowed,
     PartialLandingAnnounced,
     RevertSeen,
@@ -85,6 +86,7 @@ ROWS = [
         "told",
         ("a", "b", "", "c"),
     ),
+    (ClosedWithBase("e"), None, "closed-with-base:e", "told", ()),
     (ParentFollowed(3), None, "followed:3", "followed", ()),
     (ClosedAfterLanding("c"), None, "landed-but-open:c", "closed", ()),
     (RevertSeen("c"), True, "reverted:c", "told", ()),

@@ -1,5 +1,7 @@
 """Checks pushes, and applies their effects. Callers must have the repository's lock."""
 
+from contextlib import suppress
+
 from bot.demo.github import checks, hosting, lifecycle
 from bot.demo.github.access import Caller, grants
 from bot.demo.github.errors import Json, Refusal
@@ -60,7 +62,7 @@ async def moved(hub: Hub, repo: Repo, ref: str, old: str, new: str, actor: Accou
     based = [pull for pull in pulls if pull.open and (pull.repo, pull.base_ref) == (repo, branch)]
     if new == ZERO:
         for pull in based:
-            await _lose_base(hub, pull, actor)
+            lifecycle.close(hub, pull, actor)
     elif based and old != ZERO:
         if hub.faults.indirect_merges_on_default_only and branch != repo.default_branch:
             return
@@ -76,16 +78,17 @@ async def _merge_reachable(hub: Hub, pulls: list[Pull], arrived: list[Commit], a
             lifecycle.close(hub, pull, actor, merge)
 
 
-async def _lose_base(hub: Hub, pull: Pull, actor: Account) -> None:
-    """Handle a deleted base branch: retarget the pull request if that branch was merged, or close it."""
-    for below in pull.repo.pulls.values():
-        if below.merge_commit and (below.head_repo, below.head_ref) == (pull.repo, pull.base_ref):
-            try:
-                await lifecycle.retarget(hub, pull, below.base_ref, actor, automatic=True)
-            except Refusal:
-                break
-            return
-    lifecycle.close(hub, pull, actor)
+async def delete_merged_branch(hub: Hub, merged: Pull, actor: Account) -> None:
+    """Delete a merged pull request's branch as its button does, which first retargets those based on it.
+
+    A deletion through git or the API closes them instead.
+    """
+    repo = merged.head_repo
+    for pull in repo.pulls.values():
+        if pull.open and pull.base_ref == merged.head_ref and repo is merged.repo:
+            with suppress(Refusal):
+                await lifecycle.retarget(hub, pull, merged.base_ref, actor, automatic=True)
+    await move(hub, repo, f"refs/heads/{merged.head_ref}", ZERO, actor)
 
 
 async def _payload(hub: Hub, repo: Repo, ref: str, old: str, new: str, forced: bool, actor: Account) -> Json:

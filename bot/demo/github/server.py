@@ -14,7 +14,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from bot.demo.github import access_events, checks, hosting, merging
+from bot.demo.github import access_events, checks, hosting, merging, pushes
 from bot.demo.github.access import Caller
 from bot.demo.github.api import Api
 from bot.demo.github.hub import Hub
@@ -227,6 +227,12 @@ class LocalGitHub:
     @property
     def apps(self) -> list[App]:
         return list(self._world.apps)
+
+    async def delete_merged_branch(self, repo: Repo, number: int) -> None:
+        """Press **Delete branch** on a merged pull request, which retargets those that are based on it."""
+        pull = repo.pulls[number]
+        async with pull.head_repo.lock:
+            await pushes.delete_merged_branch(self._hub, pull, pull.merged_by or pull.author)
 
     async def enqueue(self, repo: Repo, number: int) -> str:
         """Put a pull request in the merge queue, whatever its checks say, and return the commit to test."""

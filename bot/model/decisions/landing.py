@@ -34,6 +34,15 @@ class ParentFollowed(Marker):
         self.id = f"followed:{parent}"
 
 
+class ClosedWithBase(Marker):
+    """The author has been told how to undo this closing, which came with the deletion of the base branch."""
+
+    outcome = "told"
+
+    def __init__(self, event: str) -> None:
+        self.id = f"closed-with-base:{event}"
+
+
 class RevertSeen(Decision[bool]):
     """This public commit reverts the pull request. The value says whether a comment has announced that."""
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from bot.config.loader.patterns import name_matches
 from bot.config.rules.features import PARENT_GATE
 from bot.config.rules.schema import Rules
-from bot.model.decisions.landing import ParentFollowed
+from bot.model.decisions.landing import ClosedWithBase, ParentFollowed
 from bot.model.plan import Gate
 from bot.model.pulls import Pull, Repo
 from bot.model.stacks import Parent
@@ -28,7 +28,13 @@ MOVE_TAKES = timedelta(minutes=1)
 def may_be_stacked(repo: Repo, pull: Pull, rules: Rules) -> bool:
     """Tell whether it is worth looking for a parent."""
     lasting = pull.base == repo.default_branch or name_matches(rules.land.long_lived_branches, pull.base)
-    return pull.state == "open" and rules.land.via != "none" and not lasting
+    is_in_play = pull.state == "open" or has_lost_base(pull)
+    return is_in_play and rules.land.via != "none" and not lasting
+
+
+def has_lost_base(pull: Pull) -> bool:
+    """Tell whether it is closed and its base branch is deleted, in which state nobody can reopen it."""
+    return pull.state == "closed" and pull.base_is_gone
 
 
 def _parent(ledger: Ledger) -> Parent | None:
@@ -83,3 +89,15 @@ def follow_parent(ledger: Ledger) -> None:
         ledger.send(followed.id, "retarget", names=(pull.base, parent.base), feature="landing")
         words = text.follows(parent, bool(ledger.granted("approve")), ledger.rules.land.via != "merge")
         ledger.send(followed.id, "comment", words, feature="landing")
+
+
+def tell_if_closed_with_base(ledger: Ledger) -> None:
+    """Comment on a child that GitHub has closed, as it does when git or the API deletes its base."""
+    parent, pull, closed = _parent(ledger), ledger.pull, ledger.pull.last("closed")
+    if not (parent and closed and has_lost_base(pull) and ledger.has("landing")):
+        return
+    if not ledger.is_decided(told := ClosedWithBase(closed.id)):
+        ledger.mark(told)
+        is_tried = ledger.is_decided(ParentFollowed(parent.number)) or ledger.override(PARENT_GATE)
+        words = text.closed_with_base(parent, pull.base, _can_follow(ledger, parent) and not is_tried)
+        ledger.send(told.id, "comment", words, feature="landing")

@@ -248,7 +248,9 @@ async def _snapshot(
         final=final,
         dormant=tuple(one for one in FEATURES if not ours.modes.is_live(one)),
         went_live=ours.modes.went_live,
-        parent=await stacks.read_parent(context, repo, pull, rulebook.rules),
+        parent=await stacks.read_parent(
+            context, repo, pull, rulebook.rules, bool(ours.seen and ours.seen.open)
+        ),
     )
     return snapshot, rulebook, ours
 

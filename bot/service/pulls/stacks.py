@@ -16,9 +16,14 @@ from bot.service.runtime.context import RepoContext
 from bot.store import work_queue
 
 
-async def read_parent(context: RepoContext, repo: Repo, pull: Pull, rules: Rules) -> Parent | None:
-    """Return the pull request whose branch is this one's base, unless that branch is long-lived."""
-    if not may_be_stacked(repo, pull, rules):
+async def read_parent(
+    context: RepoContext, repo: Repo, pull: Pull, rules: Rules, was_open: bool
+) -> Parent | None:
+    """Return the pull request whose branch is this one's base, unless that branch is long-lived.
+
+    One that was closed already when it was last seen has no more use for a parent.
+    """
+    if not (may_be_stacked(repo, pull, rules) and (was_open or pull.state == "open")):
         return None
     parent = await github_stacks.find_parent(context.client, repo, pull, context.reader.role)
     if parent is None or await github_stacks.is_protected(context.client, repo, pull.base):

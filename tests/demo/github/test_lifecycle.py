@@ -157,18 +157,28 @@ async def test_editing_closing_and_reopening(scene):
     assert scene.events("pull_request", "edited")[0]["changes"]["base"]["ref"] == {"from": "main"}
 
 
-async def test_a_stacked_pull_request_moves_down_when_its_base_is_merged_and_deleted(scene):
+@pytest.mark.parametrize(
+    ("by_button", "state", "base", "event"),
+    [(True, "OPEN", "main", "AutomaticBaseChangeSucceededEvent"), (False, "CLOSED", "lower", "ClosedEvent")],
+)
+async def test_a_stacked_pull_request_moves_down_only_if_the_button_deletes_its_base(
+    scene, by_button, state, base, event
+):
     repo, maintainer = scene.repo, scene.maintainer
     await maintainer.push(repo, "lower", {"a": "a"})
     await maintainer.push(repo, "upper", {"b": "b"}, start="lower")
     lower = await maintainer.open_pull(repo, repo, "lower", "Lower")
     upper = await maintainer.open_pull(repo, repo, "upper", "Upper", base="lower")
     await maintainer.merge(repo, lower)
-    await maintainer.delete_branch(repo, "lower")
+    await (
+        scene.github.delete_merged_branch(repo, lower)
+        if by_button
+        else maintainer.delete_branch(repo, "lower")
+    )
     assert await scene.ask("state baseRefName timelineItems(last: 1) {nodes {__typename}}", upper) == {
-        "state": "OPEN",
-        "baseRefName": "main",
-        "timelineItems": {"nodes": [{"__typename": "AutomaticBaseChangeSucceededEvent"}]},
+        "state": state,
+        "baseRefName": base,
+        "timelineItems": {"nodes": [{"__typename": event}]},
     }
 
 
