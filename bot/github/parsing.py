@@ -70,6 +70,7 @@ def pull_outline(pull: Json) -> Pull:
         updated_at=datetime.fromisoformat(pull["updatedAt"]),
         state=pull["state"].lower(),
         merge_commit=(pull.get("mergeCommit") or {}).get("oid", ""),
+        merged_by=account(pull.get("mergedBy")),
         has_merge_queue=bool(pull.get("isMergeQueueEnabled")),
         in_merge_queue=bool(pull.get("isInMergeQueue")),
         node_id=pull["id"],

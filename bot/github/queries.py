@@ -98,7 +98,8 @@ _REPO = "databaseId nameWithOwner url isPrivate isArchived defaultBranchRef { na
 _PULL = f"""
     id number url title body state isDraft createdAt updatedAt author {_ACTOR}
     mergeable authorAssociation lastEditedAt editor {_ACTOR} {_NEWEST_REVIEWS}
-    mergeCommit {{ oid }} baseRefName baseRefOid baseRef {{ target {{ oid }} }}
+    mergeCommit {{ oid }} mergedBy {_ACTOR}
+    baseRefName baseRefOid baseRef {{ target {{ oid }} }}
     isMergeQueueEnabled isInMergeQueue
     headRefName isCrossRepository headRepositoryOwner {{ login }}
     labels(first: 100) {{ totalCount nodes {{ name }} }}

@@ -141,6 +141,7 @@ class Pull:
     """Whether there may be others, since only those of the newest reviews were read."""
     merge_commit: str = ""
     """Once it is merged, the commit with which it reached the base branch."""
+    merged_by: Account | None = None
     conflicting: bool | None = False
     """Whether GitHub finds a conflict with the base. None while it is working that out."""
     has_merge_queue: bool = False

@@ -228,6 +228,54 @@ async def test_a_batch_lands_although_every_second_read_of_a_member_fails(stage,
     assert {"a", "b", "c", "d"} <= files(stage)
 
 
+async def test_a_batch_is_not_cut_short_while_github_calls_a_member_not_mergeable(stage):
+    """It says so while it is slow to decide, and of a member whose merge it does not show yet."""
+    await set_up(stage, triggers=["queue"])
+    numbers, faults = await open_each(stage, "a", "b", "c"), stage.github.faults
+    slow, lost = (f"/pulls/{number}/merge" for number in numbers[1:])
+    faults.fail("PUT", slow, 405, message="Pull Request is not mergeable")
+    held = faults.delay(60, "PUT", lost)
+    faults.fail("PUT", lost, 503, after_effect=True)
+    operate(stage, "pause", "landing", "--all", "--reason", "gathering")
+    for number in numbers:
+        await stage.approve(number)
+    operate(stage, "resume", "landing", "--all")
+    await until(lambda: held.hits, "the last merge")
+    faults.hold_webhooks()
+    faults.read_lag, since = 60, len(stage.github.calls)
+    held.lifted.set()
+    after_refusal = lost.removesuffix("/merge")
+    await until(
+        lambda: any(call.path.endswith(after_refusal) and call.status for call in stage.calls(since)),
+        "a stale read after the repeated merge",
+    )
+    faults.read_lag = 0
+    faults.release_webhooks()
+
+    async def all_are_audited():
+        return sorted(entry.pull for entry in await audited(stage, "merge")) == numbers
+
+    await until(all_are_audited, "the merge to be found")
+    await stage.settle()
+    assert (await candidates(stage), await audited(stage, "untested")) == ([numbers], [])
+
+
+async def test_a_merge_of_the_bots_own_that_it_learns_of_late_is_not_taken_for_one_by_hand(stage):
+    await set_up(stage)
+    (number,) = await open_each(stage, "a")
+    operate(stage, "pause", "landing", "--all", "--reason", "to keep it waiting")
+    await stage.approve(number)
+    # As if a call that seemed to have failed had gone through.
+    await stage.github.as_app(stage.app, "acme").request(
+        "PUT", f"/repos/{stage.repo.full_name}/pulls/{number}/merge", {"merge_method": "squash"}
+    )
+    await stage.settle()
+    operate(stage, "resume", "landing", "--all")
+    await stage.look_again("land")
+    assert "Landed as" in await stage.status(number)
+    assert [entry.pull for entry in await audited(stage, "merge")] == [number]
+
+
 async def test_a_job_that_no_pool_can_run_is_named_to_the_operator_until_it_is_changed(stage, chat):
     server = {"notifications": {"team": chat.destination("team")}}
     await set_up(stage, server=server, triggers=["queue"], arch="arm64", accelerator="v6e-8")

@@ -17,6 +17,7 @@ from bot.text import merging as text
 LONGEST_BETWEEN_TRIES = 3600
 # In the merge queue a try costs a run whenever the base has moved, so few are made against GitHub's word.
 QUICK_QUEUED_TRIES, LONGEST_BETWEEN_QUEUED_TRIES = 2, 86400
+_BATCH_WAITS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 _SOONEST_READ, _LATEST_READ = 2, 600
 # In these states GitHub itself says that it would not merge, and it changes them when it would.
 _HELD_BACK = ("blocked", "behind", "draft", "unknown")
@@ -32,6 +33,18 @@ def _circumstances(pull: Pull, reason: str, merge_state: str) -> str:
     all_ended = "status checks" in reason and all(one.status == "completed" for one in pull.checks)
     verdicts = [(one.id, one.verdict) for one in pull.timeline if one.verdict not in ("", "commented")]
     return digest(merge_state, named, all_ended, verdicts if "review" in reason.lower() else None)
+
+
+def hold_batch_for(landing: Landing, message: str, merge_state: str) -> float:
+    """Return the seconds for which a queued landing keeps its turn after a refusal, or 0 if it gives it up.
+
+    Just after one merge, GitHub may refuse the next until it has worked out that it merges cleanly. It gives
+    the same answer for a merge that it has made, and does not show yet. To give up at once would cut the
+    batch short, and leave the branch at a tree that was not tested.
+    """
+    is_brief = text.is_undecided(message, merge_state) or "already in progress" in message.lower()
+    has_tries = landing.ticket and landing.refusals < len(_BATCH_WAITS)
+    return _BATCH_WAITS[landing.refusals] if is_brief and has_tries else 0
 
 
 def put_off(landing: Landing, pull: Pull, message: str, merge_state: str, now: datetime) -> Landing:

@@ -5,7 +5,7 @@ that are checked before each write.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from bot.github import merge_queue
@@ -52,6 +52,8 @@ class LandingOutcome:
     landed_as: str = ""
     landed_on: str = ""
     cause: Cause | None = None
+    again_in: float = 0
+    """If the landing is still under way, the seconds until it is tried again."""
 
 
 class Lander(Protocol):
@@ -95,6 +97,9 @@ class GitHubMerge:
         except Overtaken:
             raise
         except TooEarly as early:
+            if again_in := merge_waits.hold_batch_for(landing, early.message, early.merge_state):
+                under_way = replace(landing, state="started", refusals=landing.refusals + 1)
+                return LandingOutcome("started", record=under_way, again_in=again_in)
             now = self.context.now()
             waiting = merge_waits.put_off(landing, pull, early.message, early.merge_state, now)
             return LandingOutcome("waiting", record=waiting)

@@ -67,6 +67,8 @@ async def _decide_again(
     pull, entries = seen.snapshot.pull, seen.plan.entries
     same_change = (pull.head, pull.base) == (wanted.commit, wanted.base)
     if pull.state == "merged" and same_change:
+        if seen.snapshot.is_bot(pull.merged_by):
+            return LandingOutcome("landed", action="merge", landed_as=pull.merge_commit)
         done = replace(_already_done("landed", "merge", wanted), landed_as=pull.merge_commit)
         # GitHub's auto-merge may be quicker than the bot once the queue has cleared the head.
         is_early = wanted.ticket and not (done.action or wanted.ticket.cleared_at)
@@ -131,6 +133,10 @@ class LandingTurn:
             except lag.Lagging as lagging:
                 self.report.retry_in.append(lagging.again_in)
                 return None
+        if outcome and outcome.again_in:
+            await self.record(number, wanted, step, outcome)
+            self.report.retry_in.append(outcome.again_in)
+            return None
         if outcome and outcome.action == "import":
             self.report.imports[wanted.base].carried = self.report.imports[wanted.base].tried = True
         elif step.reason and not step.refused:

@@ -35,8 +35,9 @@ def follow(connection: Connection, seen: Evaluation) -> None:
                 landings.set_ticket(connection, *key, replace(landing, ticket=plan.ticket))
         elif landing.ticket and landing.state == "wanted":
             is_merged = pull.state == "merged" and (landing.commit, landing.base) == (pull.head, pull.base)
-            if is_merged and landing.ticket.cleared_at:
-                # GitHub's auto-merge was quicker. The queue records that, and goes on with its batch.
+            if is_merged and (landing.ticket.cleared_at or snapshot.is_bot(pull.merged_by)):
+                # GitHub's auto-merge was quicker, or the answer to the bot's own merge was lost.
+                # The queue records that, and goes on with its batch.
                 continue
             left = replace(landing, state="withdrawn", at=snapshot.now)
             landings.request(connection, *key, replace(left, reason=MERGED_BY_HAND if is_merged else ""))

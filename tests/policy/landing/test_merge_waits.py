@@ -7,7 +7,7 @@ from bot.model.pulls import Event, Repo, ReportedCheck
 from bot.model.queue.records import Ticket
 from bot.model.records import DecisionRecord, Landing
 from bot.policy.decide import decide
-from bot.policy.landing.merge_waits import next_try_in, put_off
+from bot.policy.landing.merge_waits import hold_batch_for, next_try_in, put_off
 from tests.policy.cases import HEAD, START, rules_of, snapshot_of
 
 CHECK = 'Required status check "build" is expected.'
@@ -88,3 +88,20 @@ def test_a_queued_merge_that_github_still_blocks_is_soon_tried_only_daily(refusa
     pull, landing = snapshot_of().pull, Landing(HEAD, "main", "started", START, ticket=Ticket())
     waiting = replace(put_off(landing, pull, CHECK, state, START), refusals=refusals)
     assert next_try_in(waiting, pull, state, START) == seconds
+
+
+@pytest.mark.parametrize(
+    ("message", "state", "ticket", "refusals", "seconds"),
+    [
+        ("Pull Request is not mergeable", "unknown", Ticket(), 0, 0.5),
+        ("Pull Request is not mergeable", "clean", Ticket(), 5, 16),
+        ("Merge already in progress", "clean", Ticket(), 1, 1),
+        ("Pull Request is not mergeable", "unknown", Ticket(), 6, 0),
+        ("Pull Request is not mergeable", "blocked", Ticket(), 0, 0),
+        ("Pull Request is not mergeable", "unknown", None, 0, 0),
+        (CHECK, "blocked", Ticket(), 0, 0),
+    ],
+)
+def test_a_batch_waits_a_little_for_a_refusal_that_ends_by_itself(message, state, ticket, refusals, seconds):
+    landing = Landing(HEAD, "main", "started", START, refusals=refusals, ticket=ticket)
+    assert hold_batch_for(landing, message, state) == seconds
