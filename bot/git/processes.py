@@ -105,6 +105,7 @@ class _Tether:
 _children: _Children | None = None
 # Not a parameter: no push that is started under a lease, by any code or thread, may outlive the lease.
 _tether: ContextVar[_Tether | None] = ContextVar("tether", default=None)
+_started: ContextVar[threading.Event | None] = ContextVar("started", default=None)
 
 
 @contextmanager
@@ -136,6 +137,16 @@ def tethered() -> Iterator[None]:
 
 
 @contextmanager
+def announcing(started: threading.Event) -> Iterator[None]:
+    """Set an event as soon as `run` has started a process in this block."""
+    token = _started.set(started)
+    try:
+        yield
+    finally:
+        _started.reset(token)
+
+
+@contextmanager
 def watched(leader: subprocess.Popen[bytes], *, writes: bool = False) -> Iterator[None]:
     """Track a process group while the caller waits for it. Raises ServerStopping if the server ended it."""
     children, tether = _children, _tether.get() if writes else None
@@ -157,6 +168,8 @@ def run(
         ) as process,
         watched(process, writes=writes),
     ):
+        if started := _started.get():
+            started.set()
         try:
             output, errors = process.communicate(stdin, seconds)
         except BaseException:

@@ -2,7 +2,6 @@
 
 from bot.mirror.link import Link
 from bot.mirror.records import ABSORB, BASE, IMPORT, SEAL
-from bot.mirror.resets import last_export_refs
 
 _HEADS = "refs/heads/"
 
@@ -35,7 +34,7 @@ def matched_branches(link: Link) -> list[str]:
     """
     config, public, internal = link.config, link.public, link.internal
     patterns = config.branch_patterns
-    internal.refresh(last_export_refs(link), *(_HEADS + name for name in patterns.values()))
+    internal.refresh(link.refs.exported, *(_HEADS + name for name in patterns.values()))
     public.refresh(*(_HEADS + name for name in (config.public.branch, *patterns)))
     pairs = {
         outer.replace("*", part): inner.replace("*", part)
@@ -43,7 +42,7 @@ def matched_branches(link: Link) -> list[str]:
         for part in internal.matching(_HEADS + inner)
     }
     names = sorted(name for name, inner in pairs.items() if config.internal_branch(name) == inner)
-    started = internal.matching(last_export_refs(link))
+    started = internal.matching(link.refs.exported)
     new = [n for n in names if not (public.head(n) or n in started or link.forbidden.found_in(n))]
     recent = _cut_since_the_start(link) if new and config.source_of_truth == "internal" else []
     due = [name for name in new if pairs[name] in recent and not _ends_in_skipped_commit(link, pairs[name])]

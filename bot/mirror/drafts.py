@@ -9,8 +9,7 @@ from bot.git.objects import GitCommit, encode
 from bot.mirror.link import Link
 from bot.mirror.position import InternalCommit
 from bot.mirror.records import BASE, PENDING, Note, read_notes
-
-DRAFT_REFS = "refs/heads/test_*"
+from bot.mirror.refs import DRAFT_REFS
 
 _CHANGE_ID = re.compile(r"^\s*(?:Change-Id|PiperOrigin-RevId): (\S+)\s*$", re.MULTILINE)
 

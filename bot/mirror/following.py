@@ -150,7 +150,7 @@ class _Review:
     """The internal branch on which followed commits wait, if they may not be pushed to the mirrored one."""
 
     def __init__(self, link: Link) -> None:
-        self._link, self._branch = link, link.review_branch("follow")
+        self._link, self._branch = link, link.refs.review_branch("follow")
         self._head = link.internal.head(self._branch)
         own = link.internal.commits(f"{link.internal.tip.id}..{self._head.id}") if self._head else []
         self._is_edited = any(commit.committer.person != link.committer for commit in own)

@@ -249,7 +249,7 @@ class _Import:
             return None
         # The name contains the head, so a branch that exists is this same work, perhaps half settled.
         name = f"conflict-{self._pull.number}-{self._head.id[:12]}"
-        branch = link.review_branch(name)
+        branch = link.refs.review_branch(name)
         if (commit := internal.head(branch)) is None:
             review = review_of(link, self._pull.number)
             commit = self._commit(folder, review.record.revision + 1 if review else 0)
@@ -259,7 +259,7 @@ class _Import:
         )
 
     def _propose(self, name: str, commit: GitCommit) -> None:
-        link, branch = self._link, self._link.review_branch(name)
+        link, branch = self._link, self._link.refs.review_branch(name)
         tidy_branches(link, self._position.backlog, keep=self._pull.number)
         forget_hook(link, branch)
         link.internal.push(commit.id, branch, replacing=True)
@@ -312,7 +312,7 @@ class _Import:
 
     def _put_up_for_review(self) -> Imported:
         link, internal, number = self._link, self._link.internal, self._pull.number
-        branch, review = link.review_branch(f"pr-{number}"), review_of(link, number)
+        branch, review = link.refs.review_branch(f"pr-{number}"), review_of(link, number)
         present = internal.head(branch)
         if present and not review and not internal.contains(internal.tip.id, present.id):
             detail = (
@@ -328,7 +328,7 @@ class _Import:
 
 
 def _in_review(link: Link, pull: PullChange, internal_commit: str | None, name: str) -> Imported:
-    branch = link.review_branch(name)
+    branch = link.refs.review_branch(name)
     facts = {"PULL_NUMBER": str(pull.number), "PUBLIC_COMMIT": pull.commit, "PULL_URL": pull.url}
     # A review system may make its commit message from these, where a typed trailer would be obeyed.
     title = link.wording.disarmed(" ".join(pull.title.split()), f"Pull request #{pull.number}")

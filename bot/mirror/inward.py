@@ -55,7 +55,7 @@ def ask_for_review(
 
 def propose(link: Link, commit: GitCommit, name: str, public: GitCommit) -> tuple[str, str]:
     # The name contains the public commit, so a branch that exists is this same work, perhaps edited.
-    branch = link.review_branch(f"{name}-{public.id[:12]}")
+    branch = link.refs.review_branch(f"{name}-{public.id[:12]}")
     present = link.internal.head(branch)
     if present is None:
         forget_hook(link, branch)

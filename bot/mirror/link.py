@@ -1,13 +1,11 @@
 """Everything that one operation works with: both sides, and the settings that join them."""
 
-import hashlib
-import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from bot.config.mirror.schema import MirrorConfig
-from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature, encode
+from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature
 from bot.git.trees import FOLDER, TreeEntry
 from bot.mirror import records
 from bot.mirror.errors import MirrorError
@@ -16,6 +14,7 @@ from bot.mirror.leaks import Forbidden, check_links
 from bot.mirror.lfs.carrier import LfsCarrier
 from bot.mirror.messages import Wording, with_trailers
 from bot.mirror.records import Note, OriginClaim, Record
+from bot.mirror.refs import MirrorRefs
 from bot.mirror.sides import Side
 from bot.mirror.submodules import Submodules
 from bot.mirror.translation import Translator
@@ -38,6 +37,7 @@ class Link:
         """The source of truth, and the side that copies it."""
         self.cache, self.dry_run = cache, dry_run
         self.path = config.internal.path
+        self.refs = MirrorRefs(config, public.branch)
         self.layout = Layout(config)
         self.forbidden = Forbidden(config.forbid, public)
         self.lfs = LfsCarrier(config, self.layout, self.forbidden, public, internal)
@@ -144,16 +144,3 @@ class Link:
             for note in records.read_notes(commit.message)
             if note.kind == kind
         ]
-
-    def own_refs(self, kind: str) -> str:
-        """Return the pattern of one kind of this mirror's internal refs, with * for the public branch.
-
-        URLs that differ only in their scheme give the same pattern.
-        """
-        address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", self.config.public.url).replace(":", "/")
-        return f"refs/pullwright/{kind}/{hashlib.sha256(encode(address.lower())).hexdigest()[:16]}/*"
-
-    def review_branch(self, name: str) -> str:
-        place = "-".join(filter(None, [*self.path.split("/"), *self.public.branch.split("/")]))
-        safe = "".join(char if char.isalnum() or char in "_-" else "_" for char in place)
-        return f"{self.config.review.branch_prefix}{safe}/{name}"

@@ -1,6 +1,7 @@
 """Provides the mirror's only entry point. Every call fetches both sides, acts, and is safe to repeat."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import threading
@@ -9,35 +10,15 @@ from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
-from bot.config.mirror.schema import EXPORT_BRANCHES, MirrorConfig
-from bot.git import GitError
+from bot.config.mirror.schema import MirrorConfig
+from bot.git import GitError, processes
 from bot.git.objects import TooLarge, is_full_id
 from bot.git.trees import PathClash
-from bot.mirror import (
-    adopting,
-    export_branch,
-    exporting,
-    folders,
-    following,
-    history,
-    importing,
-    inward,
-    pending,
-    squashes,
-)
-from bot.mirror.branches import matched_branches
-from bot.mirror.drafts import DRAFT_REFS
 from bot.mirror.errors import FutureBranch, MirrorError, listing
-from bot.mirror.glob_clashes import refuse_ambiguous_globs
-from bot.mirror.link import Link
-from bot.mirror.position import locate
-from bot.mirror.proposal_log import log_refs
-from bot.mirror.records import OriginClaim
-from bot.mirror.resets import last_export_refs
+from bot.mirror.refs import MirrorRefs
 from bot.mirror.sides import Guard, LostRace, Side, remote_for
-from bot.mirror.tags import exported_tag_refs, tag_refs
 from bot.model.mirror import (
     Adopted,
     Exported,
@@ -54,6 +35,9 @@ from bot.model.mirror import (
 )
 from bot.model.turns import Cause
 
+if TYPE_CHECKING:
+    from bot.mirror.operations import Operations
+
 ATTEMPTS = 5
 
 Result = TypeVar("Result")
@@ -67,21 +51,27 @@ def default_cache_dir() -> Path:
 
 @contextmanager
 def _in_background(action: Callable[[], None]) -> Iterator[None]:
-    """Run `action` in a thread while the block runs.
+    """Run `action` in a thread while the block runs. The block starts once the action has started a process.
 
     This avoids `concurrent.futures`, which imports `logging`: most of a short export's time goes on imports.
     """
     failures: list[BaseException] = []
+    started = threading.Event()
 
     def attempt() -> None:
         try:
-            action()
+            with processes.announcing(started):
+                action()
         except BaseException as failure:
             failures.append(failure)
+        finally:
+            started.set()
 
     thread = threading.Thread(target=copy_context().run, args=[attempt])
     thread.start()
     try:
+        # A busy block would otherwise keep the thread from the interpreter, and git would start late.
+        started.wait()
         yield
     finally:
         thread.join()
@@ -125,7 +115,11 @@ class Mirror:
 
     def with_matched_branches(self) -> MirrorConfig:
         """Return the settings, with the branches that their patterns stand for today."""
-        names = self._run(matched_branches, refresh=False) if self.config.branch_patterns else []
+        names = (
+            self._run(lambda link: link.matched_branches(), refresh=False)
+            if self.config.branch_patterns
+            else []
+        )
         return self.config.with_branches(names)
 
     def import_pull(self, pull: PullChange, *, mark_conflicts: bool = False) -> Imported:
@@ -133,33 +127,35 @@ class Mirror:
 
         With `mark_conflicts`, a change that conflicts goes to an internal branch for a person to settle.
         """
-        return self._run(lambda link: importing.import_pull(link, pull, mark_conflicts), "internal")
+        return self._run(lambda link: link.import_pull(pull, mark_conflicts), "internal")
 
     def export(self, *, init: bool = False) -> Exported:
         """Push what is new. If a commit is refused, those before it still go: see the error's `exported`."""
-        return self._run(lambda link: exporting.export(link, init), "internal")
+        return self._run(lambda link: link.export(init), "internal")
 
     def export_to_folder(self, folder: Path) -> tuple[str, ...]:
         """Write the internal tip's export into an empty or new folder, push nothing, and return the paths."""
 
-        def write(link: Link) -> tuple[str, ...]:
+        def write(link: "Operations") -> tuple[str, ...]:
             link.internal.refresh()
-            refuse_ambiguous_globs(link)
-            return folders.export_to_folder(link, folder)
+            link.refuse_ambiguous_globs()
+            return link.export_to_folder(folder)
 
         return self._run(write, "internal", refresh=False)
 
     def waiting_export(self) -> Pending | None:
         """With `export_to: pull_request`, return what is on that pull request's branch."""
-        return self._run(export_branch.waiting_export) if self.config.export_to == "pull_request" else None
+        return (
+            self._run(lambda link: link.waiting_export()) if self.config.export_to == "pull_request" else None
+        )
 
     def follow(self, *, mark_conflicts: bool = False) -> Exported:
         """With `source_of_truth: public`, bring the internal folder up to the public branch."""
-        return self._run(lambda link: following.follow(link, mark_conflicts), "public")
+        return self._run(lambda link: link.follow(mark_conflicts), "public")
 
     def absorb(self, *, mark_conflicts: bool = False) -> Imported:
         """Bring drift inward, so that exports can go on."""
-        return self._run(lambda link: inward.absorb(link, mark_conflicts), "internal")
+        return self._run(lambda link: link.absorb(mark_conflicts), "internal")
 
     def adopt(
         self,
@@ -168,54 +164,52 @@ class Mirror:
         take_internal: Sequence[str] = (),
     ) -> Adopted:
         """Record a baseline. Each file that differs needs a side: by a glob, or else by `prefer`."""
-        return self._run(
-            lambda link: adopting.adopt(link, adopting.chooser(link, prefer, take_public, take_internal))
-        )
+        return self._run(lambda link: link.adopt(link.chooser(prefer, take_public, take_internal)))
 
     def verify(self) -> Verified:
-        return self._run(adopting.verify)
+        return self._run(lambda link: link.verify())
 
     def sync_pending(self) -> tuple[Pending, ...]:
         """Bring the `test_NUMBER` branches in line with the refs that match `export_pending`."""
-        return self._run(pending.sync_pending) if self.config.export_pending else ()
+        return self._run(lambda link: link.sync_pending()) if self.config.export_pending else ()
 
     def remove_pending(self, number: int) -> bool:
         """Delete `test_NUMBER`. False if there is no such branch of the mirror's making."""
-        return self._run(lambda link: pending.remove_pending(link, number), drafts=True)
+        return self._run(lambda link: link.remove_pending(number), drafts=True)
 
     def stage(self, number: int, commit: str) -> Stage:
         if not is_full_id(commit):
             return Stage.NOT_IMPORTED
-        return self._run(lambda link: importing.progress(link, locate(link), number, commit)[0], "internal")
+        return self._run(lambda link: link.progress(link.locate(), number, commit)[0], "internal")
 
     def recent_landings(self, limit: int = 100) -> tuple[Landed, ...]:
         """Return the pull requests that landed last, newest first."""
-        return self._run(lambda link: history.landings(link, limit))
+        return self._run(lambda link: link.landings(limit))
 
     def recent_reverts(self, limit: int = 100) -> tuple[Revert, ...]:
         """Return the pull requests that were reverted last, newest first."""
-        return self._run(lambda link: history.reverts(link, limit))
+        return self._run(lambda link: link.reverts(limit))
 
     def recent(self, since: str, limit: int = 100) -> tuple[str, Exported]:
         """Return the public tip, and what came after the commit `since`.
 
         If that commit is unknown, no exports are listed.
         """
-        return self._run(lambda link: history.recent(link, since, limit))
+        return self._run(lambda link: link.recent(since, limit))
 
     def followed_since(self, when: datetime) -> tuple[Synced, ...]:
         """Return what `follow` has brought in since then, oldest first."""
-        return self._run(lambda link: history.follows(link, when))
+        return self._run(lambda link: link.follows(when))
 
     def lag(self) -> tuple[MirrorLag, MirrorLag]:
         """Return what waits to go out, and what waits to come in."""
-        return self._run(history.lag)
+        return self._run(lambda link: link.lag())
 
     def resolve(self, ref: str) -> str | None:
         """Return the commit that a ref of the public repository names now."""
         return self._run(lambda link: link.public.fetch_ref(ref), refresh=False)
 
-    def _open(self, stack: ExitStack) -> Link:
+    def _open(self, stack: ExitStack) -> tuple[Side, Side]:
         config, cache, dry_run, guard = self.config, self._cache, self._dry_run, self._guard
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         fcntl.flock(stack.enter_context((cache / "lock").open("w")), fcntl.LOCK_EX)
@@ -239,42 +233,35 @@ class Mirror:
         )
         stack.callback(public.objects.close)
         stack.callback(internal.objects.close)
-        link = Link(config, public, internal, cache, dry_run, self._opens_pulls)
+        return public, internal
+
+    def _link(self, stack: ExitStack, public: Side, internal: Side) -> "Operations":
+        # Not at the top: loading the engine takes as long as a fetch, so a command does both at once.
+        from bot.mirror.operations import Operations
+
+        link = Operations(self.config, public, internal, self._cache, self._dry_run, self._opens_pulls)
         stack.callback(link.lfs.close)
         return link
 
-    def _refresh(self, link: Link, drafts: bool) -> None:
-        config, branches = self.config, link.review_branch("*")
-        inner = [f"refs/heads/{branches}", squashes.KEPT_REFS + branches, last_export_refs(link)]
-        if config.export_pending:
-            inner += [config.export_pending, *(f"refs/heads/{name}" for name in config.branch_pairs.values())]
-        outer = [DRAFT_REFS] if drafts or config.export_pending else []
-        if config.tags:
-            inner += [*tag_refs(config.tags.values()), exported_tag_refs(link)]
-            outer += tag_refs(config.tags)
-        if link.proposes_exports:
-            # As a pattern, since the branch is often absent, and a fetch of an absent ref fails.
-            outer.append(f"refs/heads/{EXPORT_BRANCHES}*")
-        if link.proposes_exports or config.source_of_truth == "public":
-            inner.append(log_refs(link))
-        if config.import_to == "review":
-            link.internal.recall()
-            squashes.remember_branches(link)
-        with _in_background(lambda: link.internal.refresh(*inner)):
-            link.public.refresh(*outer)
-        # Another exporter may have pushed between the two fetches, from a commit that we lack.
-        tip = link.public.head()
-        if tip and (claim := OriginClaim.of(tip)) and not link.internal.objects.find_commit(claim.origin):
-            link.internal.refresh(*inner)
+    def _refresh(self, public: Side, internal: Side, load: Callable[[], "Operations"], drafts: bool) -> None:
+        inner, outer = MirrorRefs(self.config, self.branch).to_fetch(drafts)
+        if self.config.import_to == "review":
+            internal.recall()
+            load().remember_branches()
+        with _in_background(lambda: internal.refresh(*inner)), _in_background(lambda: public.refresh(*outer)):
+            link = load()
+        # Another exporter may have pushed between the two fetches.
+        if link.lacks_last_origin():
+            internal.refresh(*inner)
 
-    def _check_settings(self, link: Link) -> None:
+    def _check_settings(self, link: "Operations") -> None:
         if self.branch in self.config.branches and not (link.internal.head() or link.public.head()):
             raise FutureBranch(self.branch)
-        refuse_ambiguous_globs(link)
+        link.refuse_ambiguous_globs()
 
     def _run(
         self,
-        action: Callable[[Link], Result],
+        action: Callable[["Operations"], Result],
         truth: str | None = None,
         drafts: bool = False,
         refresh: bool = True,
@@ -285,17 +272,18 @@ class Mirror:
             raise MirrorError(Refusal.SETTINGS, detail)
         try:
             with ExitStack() as stack:
-                link = self._open(stack)
+                public, internal = self._open(stack)
+                load = functools.cache(lambda: self._link(stack, public, internal))
                 for attempt in range(ATTEMPTS):
                     if refresh and (self._fetch or drafts or attempt):
-                        self._refresh(link, drafts)
+                        self._refresh(public, internal, load, drafts)
                     elif refresh:
-                        link.public.recall()
-                        link.internal.recall()
+                        public.recall()
+                        internal.recall()
                     if refresh:
-                        self._check_settings(link)
+                        self._check_settings(load())
                     try:
-                        return action(link)
+                        return action(load())
                     except LostRace:
                         continue
         except TooLarge as error:

@@ -28,17 +28,13 @@ class Proposed(NamedTuple):
     fingerprint: str
 
 
-def log_refs(link: Link) -> str:
-    return link.own_refs("proposed")
-
-
 def _memo(link: Link) -> Path:
     return link.cache / "proposed" / quote(link.public.branch, safe="", errors="replace")
 
 
 def _entries(link: Link) -> list[Proposed]:
     """Return the log, oldest first."""
-    shared = link.internal.matching(log_refs(link)).get(link.public.branch)
+    shared = link.internal.matching(link.refs.proposed).get(link.public.branch)
     text = (
         (_memo(link).read_text() if _memo(link).exists() else "") + "\n" + (shared.message if shared else "")
     )
@@ -89,4 +85,4 @@ def log_proposal(link: Link, commit: GitCommit, origin: str) -> None:
     _memo(link).write_text(text)
     note = objects.write_commit(objects.write("tree", b""), (), link.now(), link.now(), text)
     objects.flush()
-    link.internal.leave_note(note.id, log_refs(link).replace("*", link.public.branch))
+    link.internal.leave_note(note.id, link.refs.proposed.replace("*", link.public.branch))

@@ -17,10 +17,6 @@ from bot.mirror.sides import LostRace
 from bot.model.mirror import Refusal
 
 
-def last_export_refs(link: Link) -> str:
-    return link.own_refs("exported")
-
-
 def _memo(link: Link) -> Path:
     return link.cache / "exported" / quote(link.public.branch, safe="", errors="replace")
 
@@ -45,12 +41,12 @@ def publish(link: Link, commit: GitCommit) -> None:
 
 
 def _note_origin(link: Link, origin: str) -> None:
-    link.internal.leave_note(origin, last_export_refs(link).replace("*", link.public.branch))
+    link.internal.leave_note(origin, link.refs.exported.replace("*", link.public.branch))
 
 
 def note_merged_export(link: Link, baseline: Baseline) -> None:
     """Note in the internal repository an export that someone else put on the public branch."""
-    noted = link.internal.matching(last_export_refs(link)).get(link.public.branch)
+    noted = link.internal.matching(link.refs.exported).get(link.public.branch)
     if noted != baseline.origin and not link.dry_run:
         link.public.ask_to_write()
         _note_origin(link, baseline.origin.id)
@@ -59,7 +55,7 @@ def note_merged_export(link: Link, baseline: Baseline) -> None:
 def _lost_origins(link: Link, baseline: Baseline) -> list[str]:
     """Return the internal commits last known to be exported, if that was after the baseline."""
     lost = []
-    noted = link.internal.matching(last_export_refs(link)).get(link.public.branch)
+    noted = link.internal.matching(link.refs.exported).get(link.public.branch)
     if noted and noted.id != baseline.origin.id and link.internal.contains(noted.id, baseline.origin.id):
         lost.append(noted.id)
     remembered = _remembered(link)
@@ -107,7 +103,7 @@ def handled_by_other_branches(link: Link, merge: GitCommit) -> set[str]:
     others = [name for name in link.config.public_branches if name != link.public.branch]
     if not others:
         return set()
-    origins = list(link.internal.matching(last_export_refs(link)).values())
+    origins = list(link.internal.matching(link.refs.exported).values())
     for tip in filter(None, (link.public.fetch_ref(f"refs/heads/{name}") for name in others)):
         newest = link.public.commits(*link.mainline, "--max-count=1", f"--grep=^{SEAL}: ", tip)
         origins += [sealed[1] for commit in newest if (sealed := link.sealed(commit))]

@@ -33,7 +33,9 @@ class OpenReview:
 
 def review_of(link: Link, number: int) -> OpenReview | None:
     internal = link.internal
-    tip = internal.head(link.review_branch(f"pr-{number}")) if link.config.import_to == "review" else None
+    tip = (
+        internal.head(link.refs.review_branch(f"pr-{number}")) if link.config.import_to == "review" else None
+    )
     fork = internal.repository.merge_base(internal.tip.id, tip.id) if tip else None
     if tip and fork:
         for record in newest_imports(link, internal.commits(f"{internal.tip.id}..{tip.id}")):
@@ -56,14 +58,14 @@ def tidy_branches(link: Link, backlog: Iterable[InternalCommit], keep: int) -> N
     landed = {(note.number, note.commit) for _, note in notes}
     untouched, over = [], squashes.abandoned(link, waiting.values(), backlog)
     for one in public:
-        if not internal.head(link.review_branch(one.name)):
+        if not internal.head(link.refs.review_branch(one.name)):
             over.append(one)
         elif one.tip == one.commit and one.tip.committer.person == link.committer:
             untouched += [one] if (one.record.pull, one.record.commit) in landed else []
     # A host may forbid deleting, which is no reason to block an import.
     with suppress(LostRace, MirrorError):
         for one in [*untouched, *over][:MAX_DELETED_AT_ONCE]:
-            if internal.head(branch := link.review_branch(one.name)):
+            if internal.head(branch := link.refs.review_branch(one.name)):
                 internal.push(None, branch, replacing=True)
             forget_hook(link, branch)
             squashes.forget(link, one.name)

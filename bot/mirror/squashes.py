@@ -19,9 +19,9 @@ from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import InternalCommit
 from bot.mirror.records import IMPORT, Record
+from bot.mirror.refs import KEPT_REFS
 from bot.mirror.sides import LostRace
 
-KEPT_REFS = "refs/pullwright/imports/"
 ABANDONED_AFTER_SECONDS = 30 * 86400
 MAX_REVIEW_COMMITS = 100
 
@@ -40,11 +40,11 @@ class ProposedImport:
 
 
 def _memo(link: Link, name: str) -> Path:
-    return link.cache / "proposals" / link.review_branch("").replace("/", "%") / name
+    return link.cache / "proposals" / link.refs.review_branch("").replace("/", "%") / name
 
 
 def _branches(link: Link) -> dict[str, GitCommit]:
-    return link.internal.matching(f"refs/heads/{link.review_branch('*')}")
+    return link.internal.matching(f"refs/heads/{link.refs.review_branch('*')}")
 
 
 def _remember(link: Link, name: str, tip: GitCommit) -> None:
@@ -65,12 +65,12 @@ def keep(link: Link, name: str, commit: GitCommit) -> None:
     if not link.dry_run:
         _remember(link, name, commit)
     with suppress(LostRace, MirrorError):
-        link.internal.push_ref(commit.id, KEPT_REFS + link.review_branch(name), replacing=True)
+        link.internal.push_ref(commit.id, KEPT_REFS + link.refs.review_branch(name), replacing=True)
 
 
 def forget(link: Link, name: str) -> None:
-    if link.internal.matching(f"{KEPT_REFS}{link.review_branch('*')}").get(name):
-        link.internal.push_ref(None, KEPT_REFS + link.review_branch(name), replacing=True)
+    if link.internal.matching(f"{KEPT_REFS}{link.refs.review_branch('*')}").get(name):
+        link.internal.push_ref(None, KEPT_REFS + link.refs.review_branch(name), replacing=True)
     if not link.dry_run:
         shutil.rmtree(_memo(link, name), ignore_errors=True)
 
@@ -98,7 +98,7 @@ def proposals(link: Link) -> list[ProposedImport]:
         for memo in _memo(link, "").glob("*/tip")
         if (commit := internal.objects.find_commit(memo.read_text()))
     }
-    kept, branches = internal.matching(f"{KEPT_REFS}{link.review_branch('*')}"), _branches(link)
+    kept, branches = internal.matching(f"{KEPT_REFS}{link.refs.review_branch('*')}"), _branches(link)
     for name in sorted(seen.keys() | kept.keys() | branches.keys()):
         tips = dict.fromkeys(source[name] for source in (branches, seen, kept) if name in source)
         versions = [proposal for tip in tips if (proposal := _proposal(link, name, tip))]

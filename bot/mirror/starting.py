@@ -8,7 +8,6 @@ from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
 from bot.mirror.position import InternalCommit, steps_between
 from bot.mirror.records import BASE, SEAL
-from bot.mirror.resets import last_export_refs
 from bot.model.mirror import Refusal
 
 
@@ -43,7 +42,7 @@ def _unseen_steps(link: Link, fork: GitCommit) -> list[InternalCommit]:
     The others were withheld, or purged.
     """
     internal = link.internal
-    exported = [fork, *internal.matching(last_export_refs(link)).values()]
+    exported = [fork, *internal.matching(link.refs.exported).values()]
     unseen = set(internal.revisions(internal.tip.id, *(f"^{commit.id}" for commit in exported)))
     return [step for step in steps_between(link, fork, internal.tip) if step.commit.id in unseen]
 

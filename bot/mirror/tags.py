@@ -16,10 +16,10 @@ from bot.config.mirror.ref_names import counterpart
 from bot.git.objects import EMPTY_TREE, GitCommit, GitSignature, decode, encode
 from bot.mirror.errors import MirrorError
 from bot.mirror.link import Link
+from bot.mirror.refs import TAGS
 from bot.mirror.sides import LostRace, Side
 from bot.model.mirror import Refusal
 
-_TAGS = "refs/tags/"
 _SIGNATURE = re.compile(
     r"^-----BEGIN (PGP SIGNATURE|PGP MESSAGE|SSH SIGNATURE|SIGNED MESSAGE)-----$.*", re.M | re.S
 )
@@ -38,11 +38,6 @@ class _Tag:
     """An annotated tag's id, tagger and message, in the form that the rules for messages take."""
 
 
-def tag_refs(names: Iterable[str]) -> list[str]:
-    """Return what to fetch for some names and patterns. A plain name gets a *, since it may not exist yet."""
-    return [_TAGS + (name if "*" in name else f"{name}*") for name in names]
-
-
 def _read(side: Side, name: str, object_id: str) -> _Tag | None:
     """Read a tag, or return None if it does not lead to a commit."""
     annotations, found = [], side.objects.find(object_id)
@@ -57,10 +52,6 @@ def _read(side: Side, name: str, object_id: str) -> _Tag | None:
     return _Tag(name, object_id, commit, next(iter(annotations), None)) if commit else None
 
 
-def exported_tag_refs(link: Link) -> str:
-    return link.own_refs("tagged")
-
-
 def _memo(link: Link, name: str) -> Path:
     return link.cache / "tagged" / quote(name, safe="", errors="replace")
 
@@ -69,21 +60,21 @@ def _note_export(link: Link, tag: _Tag) -> None:
     if link.target is link.public and not link.dry_run:
         _memo(link, tag.name).parent.mkdir(exist_ok=True)
         _memo(link, tag.name).write_text(tag.id)
-        link.internal.leave_note(tag.id, exported_tag_refs(link).replace("*", tag.name))
+        link.internal.leave_note(tag.id, link.refs.tagged.replace("*", tag.name))
 
 
 def _missing(link: Link) -> list[_Tag]:
     """Return the tags on the source's branch that the other side lacks, and was not given as they are."""
     source, target = link.source, link.target
     pairs = [pair if source is link.public else (pair[1], pair[0]) for pair in link.config.tags.items()]
-    present, wanted = target.refs_under(_TAGS), {}
-    noted = link.internal.refs_under(exported_tag_refs(link).removesuffix("*"))
-    for name, object_id in source.refs_under(_TAGS).items():
+    present, wanted = target.refs_under(TAGS), {}
+    noted = link.internal.refs_under(link.refs.tagged.removesuffix("*"))
+    for name, object_id in source.refs_under(TAGS).items():
         if (new := counterpart(name, pairs)) and is_ref_name(new) and new not in present:
             memo = _memo(link, new)
             if object_id not in (noted.get(new), memo.exists() and memo.read_text()):
                 wanted[name] = (new, object_id)
-    on_branch = source.seen_refs(_TAGS, f"--merged={source.tip.id}") if wanted else []
+    on_branch = source.seen_refs(TAGS, f"--merged={source.tip.id}") if wanted else []
     return [tag for name in on_branch if name in wanted and (tag := _read(source, *wanted[name]))]
 
 
@@ -179,7 +170,7 @@ def carry_tags(link: Link, copies: Copies) -> tuple[tuple[str, ...], MirrorError
     for tag in _missing(link):
         try:
             if not _too_old(link, tag).exists() and (commit := _place(link, tag, copies)):
-                target.push_ref(_written(link, tag, commit), _TAGS + tag.name, replacing=True)
+                target.push_ref(_written(link, tag, commit), TAGS + tag.name, replacing=True)
                 _note_export(link, tag)
                 pushed.append(tag.name)
         except LostRace:

@@ -8,14 +8,12 @@ from typing import Annotated
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationInfo,
 )
 
 from bot.config.loader.fields import Regex
 from bot.config.loader.patterns import search
-from bot.config.loader.validation import Section
 from bot.config.mirror.copybara_globs import check_copybara_glob
 from bot.config.mirror.globs import check_mirror_glob
 
@@ -167,8 +165,3 @@ Command = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 ]
 ON_OR_OFF = BeforeValidator(_on_or_off)
-
-
-class MirrorSection(Section):
-    # The mirror file has no JSON Schema, and parsing these docstrings would take a tenth of an export's time.
-    model_config = ConfigDict(use_attribute_docstrings=False)

@@ -16,7 +16,7 @@ from pydantic import (
 
 from bot.config.loader.document import Document, Steps, parse, read_bytes
 from bot.config.loader.fields import Duration, LocalPath, Many, Regex, Version
-from bot.config.loader.validation import validate
+from bot.config.loader.validation import Section, validate
 from bot.config.mirror.fields import (
     ON_OR_OFF,
     Author,
@@ -28,7 +28,6 @@ from bot.config.mirror.fields import (
     Glob,
     InnerPath,
     LfsUrl,
-    MirrorSection,
     Pin,
     RefNames,
     RefPattern,
@@ -50,7 +49,7 @@ from bot.model.problems import Problem
 EXPORT_BRANCHES = "pullwright/export/"
 
 
-class MirrorSecret(MirrorSection):
+class MirrorSecret(Section):
     env: Text | None = None
     """The environment variable that holds the secret."""
     file: LocalPath | None = None
@@ -73,7 +72,7 @@ class MirrorSecret(MirrorSection):
         return value.strip()
 
 
-class MirrorSide(MirrorSection):
+class MirrorSide(Section):
     url: Url
     """A git URL or a path."""
     branch: Branch = "main"
@@ -96,7 +95,7 @@ class InternalSide(MirrorSide):
     """The folder that is mirrored; the whole repository by default."""
 
 
-class Authors(MirrorSection):
+class Authors(Section):
     map: dict[str, Author] = Field(default_factory=dict)
     """For an internal address, the public `Name <address>`."""
     keep: Many[Text] = ()
@@ -105,7 +104,7 @@ class Authors(MirrorSection):
     """The author to show for all other internal authors. By default they are exported unchanged."""
 
 
-class Messages(MirrorSection):
+class Messages(Section):
     only: Markers | None = None
     """Send only the text between these markers."""
     mixed: Literal["marked", "whole"] = "marked"
@@ -124,7 +123,7 @@ class Messages(MirrorSection):
     """For an internal commit id, the message to send in place of its own."""
 
 
-class InternalReview(MirrorSection):
+class InternalReview(Section):
     branch_prefix: BranchPrefix = "pullwright/"
     """What the names of review branches start with."""
     hook: Command = ()
@@ -134,19 +133,19 @@ class InternalReview(MirrorSection):
     """Where the hook runs; the mirror file's folder by default."""
 
 
-class Squash(MirrorSection):
+class Squash(Section):
     title: Text | None = None
     """What the message starts with; by default the number of changes, or a lone change's own words."""
     changes: Literal["subjects", "messages", "hide"] = "subjects"
     """What the message tells of each change. `hide` leaves out the authors too."""
 
 
-class PullRequestWords(MirrorSection):
+class PullRequestWords(Section):
     title: Text | None = None
     body: str = ""
 
 
-class MirrorConfig(MirrorSection):
+class MirrorConfig(Section):
     version: Version
     public: MirrorSide
     internal: InternalSide

@@ -10,11 +10,11 @@ from pydantic import (
 
 from bot.config.loader.fields import Many, Regex
 from bot.config.loader.patterns import regex
+from bot.config.loader.validation import Section
 from bot.config.mirror.fields import (
     FileName,
     Glob,
     InnerPath,
-    MirrorSection,
     NonEmptyFileName,
     Text,
 )
@@ -23,7 +23,7 @@ PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 REFERENCE = re.compile(r"\$\$|\$\{(\w+)\}")
 
 
-class Markers(MirrorSection):
+class Markers(Section):
     begin: Text
     end: Text
 
@@ -43,7 +43,7 @@ class Strip(Markers):
     """The files to strip, by their paths at this step; all by default."""
 
 
-class Replace(MirrorSection):
+class Replace(Section):
     internal: Text
     public: str
     groups: dict[str, Regex] = Field(default_factory=dict)
@@ -63,7 +63,7 @@ class Replace(MirrorSection):
         return self
 
 
-class Substitution(MirrorSection):
+class Substitution(Section):
     pattern: Regex
     to: str
     """What replaces each match. `${1}` or `${name}` is a group, `${0}` the whole match, and `$$` a dollar."""
@@ -93,7 +93,7 @@ class Rewrite(Substitution):
     """The files to change, by their paths at this step; all by default."""
 
 
-class Verify(MirrorSection):
+class Verify(Section):
     match: Regex | None = None
     no_match: Regex | None = None
     paths: Many[Glob] = ()
@@ -106,7 +106,7 @@ class Verify(MirrorSection):
         return self
 
 
-class Move(MirrorSection):
+class Move(Section):
     internal: InnerPath
     """A file or folder; `.` is the top."""
     public: InnerPath
@@ -116,7 +116,7 @@ class Move(MirrorSection):
     """Whether a file replaces one that is at its new path already."""
 
 
-class Rename(MirrorSection):
+class Rename(Section):
     internal: NonEmptyFileName
     """The name of files in any folder."""
     public: FileName
@@ -126,13 +126,13 @@ class Rename(MirrorSection):
     overwrite: bool = False
 
 
-class Write(MirrorSection):
+class Write(Section):
     path: Annotated[InnerPath, Field(min_length=1)]
     """The file, by its path at this step."""
     text: str
 
 
-class Transform(MirrorSection):
+class Transform(Section):
     strip: Strip | None = None
     replace: Replace | None = None
     rewrite: Rewrite | None = None
