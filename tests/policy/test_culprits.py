@@ -127,7 +127,8 @@ def test_tests_from_a_members_log_reach_the_script_and_no_text():
     assert asked[0].bisect.tests == ("multiplies",) and "multiplies" not in repr(finding)
 
 
-def test_even_runs_that_hang_stay_within_the_budget_and_blame_nobody():
+@pytest.mark.parametrize("accelerator", ["v6e-8", "custom/next"])
+def test_even_runs_that_hang_stay_within_the_budget_and_blame_nobody(accelerator):
     def hangs_after_the_first_two(asked):
         most = 8 * 2 * JobRule.model_validate_json(asked.definition).timeout / timedelta(hours=1)
         return (
@@ -136,7 +137,8 @@ def test_even_runs_that_hang_stay_within_the_budget_and_blame_nobody():
             else RunResult("timed_out", ran_on="tpu", chip_hours=most)
         )
 
-    finding, _ = play(hangs_after_the_first_two, job=JOB | {"shards": 2}, culprits={"chip_hours": 5})
+    job, added = JOB | {"shards": 2, "accelerator": accelerator}, {"custom/next": 8}
+    finding, _ = play(hangs_after_the_first_two, job=job, culprits={"chip_hours": 5}, custom_chips=added)
     assert finding.ending == "budget" and 4.9 < finding.chip_hours <= 5
 
 

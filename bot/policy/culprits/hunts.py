@@ -1,12 +1,12 @@
 """Takes a hunt one step on: weighs its runs, and asks for the next ones within its budget."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from bot.config.rules.jobs import JobRule, with_needs
 from bot.config.rules.schema import Rules
-from bot.model import accelerators
+from bot.model.accelerators import CUSTOM, lookup
 from bot.model.culprits import Bisect, BisectResult, Ending, Hunt, HuntFinding, Outcome
 from bot.model.digests import digest
 from bot.model.runs import Run, RunRequest, RunResult
@@ -43,6 +43,8 @@ class HuntSnapshot:
     """The repository's recent hunts."""
     parts: Sequence[Run] = ()
     """The red run's shards and attempts."""
+    custom_chips: Mapping[str, int] = field(default_factory=dict)
+    """How many chips each accelerator has that the operator added, by its name in a rule file."""
 
     @property
     def failure(self) -> RunResult:
@@ -154,8 +156,12 @@ def _failed_shares(snapshot: HuntSnapshot) -> tuple[tuple[str, ...], ...]:
     return tuple(part.files for part in failed if part and part.files)
 
 
-def _most_chip_hours(rule: JobRule) -> float:
-    chips = 0 if rule.is_external else accelerators.lookup(rule.accelerator).chips
+def _most_chip_hours(rule: JobRule, snapshot: HuntSnapshot) -> float:
+    if rule.is_external:
+        return 0
+    name = rule.accelerator
+    # A job whose accelerator the operator has removed is refused, and so costs nothing.
+    chips = snapshot.custom_chips.get(name, 0) if name.startswith(CUSTOM) else lookup(name).chips
     return chip_hours(chips * rule.shards * (1 + rule.retries), rule.timeout)
 
 
@@ -175,7 +181,8 @@ def _requests(
     ids[hunt.job] = digest(hunt.id, len(own))
     known = {run.request.id for run in snapshot.runs}
     names = [name for name in with_needs(rules, [hunt.job]) if ids[name] not in known]
-    costs = {name: 0 if on_cpus and name == hunt.job else _most_chip_hours(rules[name]) for name in names}
+    costs = {name: _most_chip_hours(rules[name], snapshot) for name in names}
+    costs |= {hunt.job: 0} if on_cpus else {}
     share = min(1, left / most) if (most := sum(costs.values())) else 1
     spent = [run.result.chip_hours for run in snapshot.runs if run.result and run.request.job == hunt.job]
     if most and left < min(filter(None, spent), default=0):

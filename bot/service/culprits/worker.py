@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from bot.config.mirror.schema import EXPORT_BRANCHES
 from bot.config.rules.schema import Rules
+from bot.config.server.schema import ServerConfig
 from bot.git import GitError, Repository
 from bot.github.commit_pulls import merged_with
 from bot.model.culprits import Hunt, HuntFinding
@@ -135,7 +136,9 @@ async def _open(context: RepoContext, repo: Repo, breakage: Breakage) -> None:
     await context.db.run(store.add, repo.id, hunt)
 
 
-def _decide(connection: Connection, hunt: Hunt, rules: Rules, now: datetime) -> tuple[Run, HuntPlan]:
+def _decide(
+    connection: Connection, hunt: Hunt, rules: Rules, config: ServerConfig, now: datetime
+) -> tuple[Run, HuntPlan]:
     red = run_store.by_id(connection, [hunt.red_run])[hunt.red_run]
     if (needs := store.needs_of(connection, red.request)) is None or not hunt.commits:
         return red, HuntPlan(replace(hunt.finding, ending="history"))
@@ -152,6 +155,7 @@ def _decide(connection: Connection, hunt: Hunt, rules: Rules, now: datetime) -> 
         store.on_trees(connection, red.repo_id, hunt.job, hunt.trees),
         [other for other in hunts if now - other.started_at < FLAKES_RECALLED],
         run_store.parts_of(connection, [hunt.red_run]),
+        {one.named(name).name: one.chips for name, one in config.accelerators.items()},
     )
     return red, decide_hunt(snapshot, rules, hunt.red_run in standing(history, hunts).red_runs)
 
@@ -167,7 +171,7 @@ async def _pull_of(context: RepoContext, repo: Repo, branch: str, commit: str) -
 
 async def _step(context: RepoContext, repo: Repo, rules: Rules, hunt: Hunt, can_revert: bool) -> None:
     now = context.now()
-    red, plan = await context.db.run(_decide, hunt, rules, now)
+    red, plan = await context.db.run(_decide, hunt, rules, context.config, now)
     finding = plan.finding
     if finding.ending == "found" and (pull := await _pull_of(context, repo, hunt.branch, finding.fails)):
         finding = replace(finding, pull=pull, is_reverting=rules.culprits.revert and can_revert)
