@@ -10,6 +10,7 @@ from bot.config.adopt.checkout import draft_for
 from bot.config.adopt.draft import Outcome, ReportEntry, RuleDraft
 from bot.config.rules.inheritance import RuleFiles, build_rules, preset_names
 from bot.config.rules.schema import RULE_FILE
+from bot.files import atomic_write
 from bot.text.escape import one_line
 
 _HEADINGS: dict[Outcome, str] = {
@@ -50,7 +51,7 @@ def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
     It carries over what maps exactly, lists what it did with each, and changes no other file.
     """
     target = repo / RULE_FILE
-    if target.exists() and not force:
+    if (target.exists() or target.is_symlink()) and not force:
         raise CommandFailed(f"{target} is already there; give --force to replace it")
     with reporting_bad_files():
         draft = draft_for(repo, preset)
@@ -59,7 +60,9 @@ def command(repo: Path, preset: str, force: bool, as_json: bool) -> None:
         build_rules(RuleFiles(str(target), text.encode()))
     try:
         target.parent.mkdir(exist_ok=True)
-        target.write_text(text, "utf-8")
+        # This replaces a symbolic link, which could lead out of the checkout.
+        with atomic_write(target) as file:
+            file.write(text.encode())
     except OSError as error:
         raise BadInput(f"cannot write {target}: {error.strerror}") from None
     for line in report:

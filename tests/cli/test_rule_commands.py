@@ -122,6 +122,14 @@ def test_init_writes_a_valid_file_with_the_labelers_rules_and_replaces_none(tmp_
     assert written.read_text() == before
 
 
+def test_init_writes_through_no_link_that_a_checkout_brings(tmp_path):
+    (tmp_path / ".github").mkdir()
+    (tmp_path / ".github/pullwright.yaml").symlink_to(tmp_path / "elsewhere")
+    pullwright("init", "--repo", tmp_path, status=1)
+    pullwright("init", "--repo", tmp_path, "--force")
+    assert not (tmp_path / "elsewhere").exists()
+
+
 def test_a_path_in_nobodys_home_is_an_error_at_its_line(tmp_path):
     (tmp_path / "server.yaml").write_text("version: 1\nmirrors: {acme/a: ~no-such-user/mirror.yaml}\n")
     assert (

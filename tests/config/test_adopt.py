@@ -14,6 +14,7 @@ from bot.config.rules.job_checks import expand
 from tests.support.pages import ROOT
 
 PLAIN = {"runs-on": "ubuntu-latest", "steps": [{"run": "make"}]}
+NIGHTLY = {"schedule": [{"cron": "0 3 * * *"}]}
 
 
 @pytest.fixture
@@ -138,6 +139,15 @@ def test_a_schedule_does_not_spread_to_the_branches_of_a_push(adopt):
     assert scheduled.input_values == {"size": "s"}
 
 
+def test_a_second_schedule_runs_each_need_once(adopt):
+    on = {"schedule": [{"cron": "0 3 * * *"}, {"cron": "0 9 * * *"}]}
+    rules, _ = adopt(on=on, jobs={"build": PLAIN, "test": PLAIN | {"needs": "build"}})
+    assert [(job.schedule, job.needs) for name, job in rules.jobs.items() if name.startswith("test")] == [
+        ("0 3 * * *", ("build",)),
+        ("0 9 * * *", ("build-schedule-1",)),
+    ]
+
+
 def test_a_matrix_has_the_combinations_and_machines_that_it_has_in_actions(adopt):
     matrix = {
         "py": ["3.10", "3.12"],
@@ -211,14 +221,19 @@ def stale_action(**options):
 
 def test_stale_settings_replace_the_presets(adopt):
     options = {"days-before-pr-stale": 20, "days-before-close": -1, "days-before-issue-stale": 5}
-    stale = adopt(stale_action(**options), preset="tensorflow")[0].stale
+    stale = adopt(stale_action(**options), NIGHTLY, preset="tensorflow")[0].stale
     assert (stale.after.days, stale.close_after, stale.label, stale.when.labels) == (20, None, "Stale", None)
 
 
 @pytest.mark.parametrize("options", [{"exempt-all-milestones": True}, {"debug-only": True}])
 def test_stale_settings_that_would_close_other_pull_requests_are_left(adopt, options):
-    rules, notes = adopt(stale_action(**options))
+    rules, notes = adopt(stale_action(**options), NIGHTLY)
     assert rules.stale.after is None and f"`{min(options)}`" in notes
+
+
+def test_a_stale_action_that_no_schedule_starts_closes_nothing(adopt):
+    rules, notes = adopt(stale_action(), "workflow_dispatch")
+    assert rules.stale.after is None and "no schedule starts it" in notes
 
 
 def test_probots_file_codeowners_and_files_to_translate_by_hand(adopt):

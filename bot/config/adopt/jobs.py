@@ -88,8 +88,12 @@ def as_jobs(workflow: Node, node: Node, name: str, names: Mapping[str, str]) -> 
     first, schedules = starts.keys, starts.schedules
     if schedules and first.get("branches", ["main"]) in (["main"], ["master"]):
         first, schedules = first | {"schedule": schedules[0]}, schedules[1:]
-    more = {f"{name}-schedule-{number}": {"schedule": cron} for number, cron in enumerate(schedules, 1)}
-    return {each: when | keys for each, when in ({name: first} | more).items()}, differences
+    jobs = {name: first | keys}
+    for number, cron in enumerate(schedules, 1):
+        # Its needs have a copy for this schedule too, and would otherwise run twice.
+        needs = {"needs": [f"{need}-schedule-{number}" for need in keys["needs"]]} if "needs" in keys else {}
+        jobs[f"{name}-schedule-{number}"] = {"schedule": cron} | keys | needs
+    return jobs, differences
 
 
 def as_outside_check(workflow: Node, job_id: str, job: Node) -> tuple[str, Settings]:

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from bot.config.adopt import stale
 from bot.config.adopt.draft import RuleDraft
+from bot.config.adopt.events import events_of
 from bot.config.adopt.jobs import as_jobs, as_outside_check
 from bot.config.adopt.reading import NoEquivalent, Settings, items, pairs, text, texts
 from bot.config.loader.document import Node
@@ -33,6 +34,14 @@ def add_stale(draft: RuleDraft, node: Node, source: str) -> None:
         return
     advice = "only the author's turn counts as idle time", f"keep {source} for issues alone"
     draft.note(node.place, "carried over", f"{source} is now `stale`", *differences, *advice)
+
+
+def _add_stale_step(draft: RuleDraft, workflow: Node, step: Node) -> None:
+    # People switch the action off by taking its schedule away, and ours would then close pull requests again.
+    if "schedule" in events_of(workflow):
+        add_stale(draft, step, "actions/stale")
+    else:
+        draft.note(step.place, "left", "actions/stale was not carried over: no schedule starts it")
 
 
 def _tests_pulls_on_tpus(job: Settings) -> bool:
@@ -90,7 +99,7 @@ def _add_workflow(draft: RuleDraft, workflow: Node, shared_ids: set[str]) -> Non
             _leave(draft, workflow, job_id, job, refusal)
         for step in items(job.child("steps")):
             if text(step.child("uses")).startswith("actions/stale@"):
-                add_stale(draft, step, "actions/stale")
+                _add_stale_step(draft, workflow, step)
     kept = set(jobs) - set(carried)
     for job_id in reversed(order):
         kept.update(needs[job_id] if job_id in kept else ())
