@@ -1,10 +1,9 @@
-"""The two ways to put cleared commits on a branch: GitHub's merge, and the mirror's import.
+"""The two ways to put a commit on a branch: GitHub's merge, and the mirror's import.
 
 A lander only writes. Its caller decides what may land, holds the repository's lease, and sets the guards
 that are checked before each write.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -15,7 +14,7 @@ from bot.github.writer import Writer
 from bot.mirror import Imported, ImportState, Mirror, MirrorError, PullChange
 from bot.mirror.conflicts import NeedsSettling
 from bot.model.pulls import Pull, Repo
-from bot.model.records import ON_THE_BRANCH, Landing, LandingState
+from bot.model.records import Landing, LandingState
 from bot.model.turns import Cause
 from bot.policy.landing import merge_waits
 from bot.service.runtime.context import RepoContext
@@ -27,14 +26,6 @@ _IMPORT_STATES: dict[ImportState, LandingState] = {
     ImportState.IN_REVIEW: "in_review",
     ImportState.PUBLIC_ONLY: "landed",
 }
-
-
-@dataclass(frozen=True)
-class ClearedCommit:
-    """A pull request's commit that may land. `landing` names the commit and its base branch."""
-
-    pull: Pull
-    landing: Landing
 
 
 @dataclass(frozen=True)
@@ -57,38 +48,23 @@ class LandingOutcome:
 
 
 class Lander(Protocol):
-    async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
-        """Land the commits in order, and return an outcome for each one that was tried.
+    async def land(self, pull: Pull, landing: Landing) -> LandingOutcome:
+        """Land the commit that `landing` names.
 
-        It stops at the first that does not reach the branch, since later ones may have been tested on top of
-        it. If it raises, earlier commits may have landed, so mark each landing as started before the call.
+        If this raises, the commit may have landed all the same, so mark the landing as started first.
         """
-
-
-async def _in_order(
-    commits: Sequence[ClearedCommit], land_one: Callable[[Pull, Landing], Awaitable[LandingOutcome]]
-) -> list[LandingOutcome]:
-    outcomes = []
-    for commit in commits:
-        outcomes.append(outcome := await land_one(commit.pull, commit.landing))
-        if outcome.state not in ON_THE_BRANCH:
-            break
-    return outcomes
 
 
 @dataclass(frozen=True)
 class GitHubMerge:
-    """Lands by asking GitHub to merge, squash or rebase each pull request, or to queue it where it must."""
+    """Lands by asking GitHub to merge, squash or rebase the pull request, or to queue it where it must."""
 
     context: RepoContext
     repo: Repo
     method: str
     may_enqueue: bool = False
 
-    async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
-        return await _in_order(commits, self._merge)
-
-    async def _merge(self, pull: Pull, landing: Landing) -> LandingOutcome:
+    async def land(self, pull: Pull, landing: Landing) -> LandingOutcome:
         try:
             if self.may_enqueue and pull.has_merge_queue:
                 await merge_queue.enqueue(self.context.client, self.repo.name, pull, landing.commit)
@@ -112,14 +88,11 @@ class GitHubMerge:
 
 @dataclass(frozen=True)
 class MirrorImport:
-    """Lands by importing each commit into the internal repository. The sync exports it later."""
+    """Lands by importing the commit into the internal repository. The sync exports it later."""
 
     mirrored: Mirrored
 
-    async def land(self, commits: Sequence[ClearedCommit]) -> list[LandingOutcome]:
-        return await _in_order(commits, self._import)
-
-    async def _import(self, pull: Pull, landing: Landing) -> LandingOutcome:
+    async def land(self, pull: Pull, landing: Landing) -> LandingOutcome:
         change = PullChange(
             number=pull.number,
             commit=landing.commit,

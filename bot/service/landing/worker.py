@@ -17,7 +17,6 @@ from bot.service.controls.pauses import stop_if_paused, unless_paused
 from bot.service.landing import github_queue
 from bot.service.landing.landers import (
     Action,
-    ClearedCommit,
     GitHubMerge,
     Lander,
     LandingOutcome,
@@ -174,7 +173,7 @@ class LandingTurn:
         if not await context.db.run(landings.start, repo_id, number, wanted):
             return LandingOutcome("withdrawn")
         with unless_stopped(context.db, seen), lag.only_while_current(context.db, seen.snapshot, began):
-            (outcome,) = await lander.land([ClearedCommit(seen.snapshot.pull, wanted)])
+            outcome = await lander.land(seen.snapshot.pull, wanted)
         return replace(outcome, landed_on=seen.snapshot.pull.base_commit) if outcome.action else outcome
 
     async def _land_or_stop(self, number: int, wanted: Landing, is_tested: IsTested) -> LandingOutcome:
