@@ -13,7 +13,7 @@ import click
 from bot.cli import mirror_convert
 from bot.cli.mirror_pauses import PauseGuard, PushPaused
 from bot.cli.output import CommandFailed, json_flag, print_json, reporting_bad_files
-from bot.config.mirror.fields import is_ref_name
+from bot.config.loader.ref_names import is_ref_name
 from bot.config.mirror.globs import check_mirror_glob
 from bot.config.mirror.schema import MirrorConfig, load_mirror
 from bot.mirror import Mirror, MirrorError, default_cache_dir

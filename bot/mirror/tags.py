@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from bot.config.mirror.fields import is_ref_name
+from bot.config.loader.ref_names import is_ref_name
 from bot.config.mirror.ref_names import counterpart
 from bot.git.objects import EMPTY_TREE, GitCommit, GitSignature, decode, encode
 from bot.mirror.errors import MirrorError

@@ -24,6 +24,8 @@ LandingState = Literal[
 ]  # fmt: skip
 # The states in which the change is on the branch that is the source of truth.
 ON_THE_BRANCH: tuple[LandingState, ...] = ("imported", "landed", "partly_landed")
+# The states in which the head may have left for the base branch, so that it is too late to change it.
+LANDING_BEGUN: tuple[LandingState, ...] = ("started", "in_review", *ON_THE_BRANCH)
 # Why the bot opened a pull request. `export` shows a pending internal change of a mirror.
 Purpose = Literal["export"] | PickKind
 BotPullState = Literal["open", "landed", "abandoned"]

@@ -149,6 +149,11 @@ class Snapshot:
         return record if (record := self.bot_pull) and record.purpose == "export" else None
 
     @property
+    def is_mirrors(self) -> bool:
+        """Whether the mirror opened the pull request, whoever has pushed to it since."""
+        return self.origin not in ("contributor", "pick")
+
+    @property
     def origin(self) -> Literal["export", "pick", "contributor", "unchecked", "foreign"]:
         """Where the head commit came from.
 

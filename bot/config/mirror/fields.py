@@ -14,10 +14,9 @@ from pydantic import (
 
 from bot.config.loader.fields import Regex
 from bot.config.loader.patterns import search
+from bot.config.loader.ref_names import is_ref_name
 from bot.config.mirror.copybara_globs import check_copybara_glob
 from bot.config.mirror.globs import check_mirror_glob
-
-_BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^$")
 
 
 def _url(url: str, info: ValidationInfo) -> str:
@@ -31,10 +30,6 @@ def _url(url: str, info: ValidationInfo) -> str:
         return str((((info.context or {}).get("folder") or Path()) / Path(url).expanduser()).resolve())
     except RuntimeError:
         raise ValueError(f"`{url}` names an unknown user's home folder, or a loop of links") from None
-
-
-def is_ref_name(name: str) -> bool:
-    return not _BAD_REF.search(name)
 
 
 def _branch(name: str) -> str:
@@ -87,7 +82,7 @@ def _ref_pattern(pattern: str) -> str:
     if (
         pattern.count("*") != 1
         or not pattern.startswith("refs/")
-        or _BAD_REF.search(pattern.replace("*", "x"))
+        or not is_ref_name(pattern.replace("*", "x"))
     ):
         raise ValueError("give full ref names with one *, such as refs/heads/public/*")
     return pattern

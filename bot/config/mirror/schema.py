@@ -16,6 +16,7 @@ from pydantic import (
 
 from bot.config.loader.document import Document, Steps, parse, read_bytes
 from bot.config.loader.fields import Duration, LocalPath, Many, Regex, Version
+from bot.config.loader.ref_names import is_ref_name
 from bot.config.loader.validation import Section, validate
 from bot.config.mirror.fields import (
     ON_OR_OFF,
@@ -35,7 +36,6 @@ from bot.config.mirror.fields import (
     Text,
     TrailerName,
     Url,
-    is_ref_name,
 )
 from bot.config.mirror.globs import Globs
 from bot.config.mirror.ref_names import counterpart

@@ -48,15 +48,15 @@ def _for_cell(rule: JobRule, cell: Cell) -> JobRule:
     return JobRule.model_validate(data)
 
 
-def _named(jobs: Mapping[str, JobRule]) -> dict[str, list[str]]:
-    """Map each job or check name that `needs` may use to the checks that it means."""
+def checks_by_name(jobs: Mapping[str, JobRule]) -> dict[str, list[str]]:
+    """Map the name of each job and of each check to the checks that it stands for."""
     groups = {name: check_names(name, rule) for name, rule in jobs.items()}
     return {check: [check] for checks in groups.values() for check in checks} | groups
 
 
 def expand(jobs: Mapping[str, JobRule]) -> dict[str, JobRule]:
     """Expand valid jobs into one rule for each check, with matrices filled in and `needs` resolved."""
-    named, checks = _named(jobs), {}
+    named, checks = checks_by_name(jobs), {}
     for name, rule in jobs.items():
         for check, cell in _cells(name, rule):
             one = _for_cell(rule, cell) if cell else rule
@@ -86,7 +86,7 @@ def cross_check(jobs: Mapping[str, JobRule]) -> Iterator[tuple[Steps, str]]:
         return
     if sum(len(_cells(name, rule)) * rule.shards for name, rule in jobs.items()) > MAX_RUNS:
         yield ("jobs",), f"the jobs' `shards` and matrices make more than {MAX_RUNS:,} runs of one commit"
-    named = _named(jobs)
+    named = checks_by_name(jobs)
     outside = {check for name, rule in jobs.items() if rule.is_external for check in named[name]}
     owners: dict[str, str] = {}
     graph: dict[str, list[str]] = {}

@@ -264,6 +264,11 @@ class JobRule(Section):
         return self.model_copy(update={"inputs": self.inputs | given}) if given else self
 
     @property
+    def definition(self) -> str:
+        """The rule as it is stored with a run. Two runs are of the same job only if this is the same."""
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+
+    @property
     def has_parts(self) -> bool:
         """Whether its run only gathers the results of other runs: one for each attempt at each shard."""
         return self.shards > 1 or self.retries > 0
@@ -324,9 +329,7 @@ class JobRule(Section):
             commit=commit,
             base=base,
             base_commit=base_commit,
-            definition=self.for_trigger(subject.trigger).model_dump_json(
-                by_alias=True, exclude_defaults=True
-            ),
+            definition=self.for_trigger(subject.trigger).definition,
             trusted=trusted,
             trigger=subject.trigger,
             needs=needs,

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from bot.config.loader.document import Steps
 from bot.config.loader.fields import Many, Trimmed
 from bot.config.loader.validation import Section, did_you_mean
-from bot.config.rules.job_checks import check_names
+from bot.config.rules.job_checks import checks_by_name
 from bot.config.rules.jobs import JobRule
 
 # A longer name is cut short when a report is read, so it could stand for several tests.
@@ -57,12 +57,6 @@ class QuarantineRule(Section):
 
     def has_lapsed(self, now: datetime) -> bool:
         return now.astimezone(UTC).date() > self.until
-
-
-def checks_by_name(jobs: Mapping[str, JobRule]) -> dict[str, list[str]]:
-    """Map each name that `jobs` may give to the checks that it stands for."""
-    whole = {name: check_names(name, rule) for name, rule in jobs.items()}
-    return {check: [check] for checks in whole.values() for check in checks} | whole
 
 
 def cross_check(

@@ -1,17 +1,16 @@
 """Checks the job, ref and inputs of a request to start a job by hand."""
 
-import re
 from collections.abc import Iterable, Mapping
 
+from bot.config.loader.ref_names import is_ref_name
 from bot.config.loader.validation import did_you_mean
-from bot.config.rules.job_checks import check_names
+from bot.config.rules.job_checks import check_names, checks_by_name
 from bot.config.rules.job_inputs import Input
 from bot.config.rules.jobs import with_needs
 from bot.config.rules.schema import Rules
+from bot.model.refs import HEADS
 
 LONGEST_REF = 250
-# What `git check-ref-format` refuses.
-_NOT_IN_A_REF = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$")
 
 
 class BadStart(Exception):
@@ -27,9 +26,8 @@ def startable(rules: Rules) -> dict[str, list[str]]:
 def checks_named(rules: Rules, job: str) -> list[str]:
     """Return the checks that a job's name, or one check's, stands for. Raises BadStart."""
     groups = startable(rules)
-    named = {check: [check] for checks in groups.values() for check in checks} | groups
-    if job in named:
-        return named[job]
+    if checks := checks_by_name({name: rules.jobs[name] for name in groups}).get(job):
+        return checks
     if job in rules.jobs or job in rules.all_jobs:
         raise BadStart(f"`{job}` cannot be started by hand; add `manual` to its `triggers`")
     if not groups:
@@ -74,7 +72,7 @@ def parsed_inputs(words: Iterable[str]) -> dict[str, str]:
 def checked_ref(typed: str) -> str:
     """Return a ref without the spaces that pasting adds. Raises BadStart if git allows no such name."""
     ref = typed.strip()
-    if len(ref) > LONGEST_REF or not ref.isprintable() or _NOT_IN_A_REF.search(ref):
+    if len(ref) > LONGEST_REF or not ref.isprintable() or (ref and not is_ref_name(HEADS + ref)):
         raise BadStart(f"`{ref[:100]}` is not a branch, a tag or a commit's id")
     if ref.startswith("refs/pull/"):
         raise BadStart("to run a job on a pull request, comment `/test JOB` there")

@@ -201,7 +201,7 @@ def _requests(
             id=ids[name],
             commit=step.commit,
             base_commit=step.commit,
-            definition=rule.model_dump_json(by_alias=True, exclude_defaults=True),
+            definition=rule.definition,
             needs=tuple((need, ids[need]) for need in rule.needs),
             reusable=False,
             rehearsal_only=on_cpus and is_tested,

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from bot.model.plan import Label
-from bot.model.records import ON_THE_BRANCH
+from bot.model.records import LANDING_BEGUN
 from bot.model.turns import Cause
 from bot.policy.conditions import Facts
 from bot.policy.findings import Findings, gate
@@ -17,8 +17,8 @@ _ASK_AGAIN_AFTER = timedelta(minutes=1)
 def _is_past_conflicts(ledger: Ledger) -> bool:
     """Tell whether the head is the mirror's own, or has left for the base, where it may meet its own copy."""
     record = ledger.head_landing()
-    has_left = record is not None and record.state in ("started", "in_review", *ON_THE_BRANCH)
-    return has_left or ledger.snapshot.origin not in ("contributor", "pick")
+    has_left = record is not None and record.state in LANDING_BEGUN
+    return has_left or ledger.snapshot.is_mirrors
 
 
 def judge(facts: Facts) -> Findings:

@@ -19,7 +19,7 @@ def close_if_left_open(facts: Facts) -> None:
         return
     # A landed commit has a reason only if GitHub can never see it as merged.
     will_show_as_merged = record.base == snapshot.repo.default_branch and not record.reason
-    if will_show_as_merged or snapshot.origin not in ("contributor", "pick"):
+    if will_show_as_merged or snapshot.is_mirrors:
         return
     closed = ClosedAfterLanding(record.commit)
     reverted = RevertSeen.any_since(record.at, ledger.decisions.values())

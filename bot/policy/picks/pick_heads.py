@@ -47,7 +47,7 @@ def authors_on_record(snapshot: Snapshot) -> set[int]:
     """Return the ids of those whose change a pull request is, as far as the records say."""
     pick, opener = pick_of(snapshot), snapshot.pull.author
     found = {*(pick.authors if pick else ()), *PushersSeen.everyone(snapshot.records.rulings)}
-    if snapshot.origin not in ("contributor", "pick"):
+    if snapshot.is_mirrors:
         # The mirror opened it for whoever wrote its commits.
         found |= {account.id for account in snapshot.pull.people()}
     return found | ({opener.id} if opener else set())

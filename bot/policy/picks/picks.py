@@ -1,10 +1,10 @@
 """Implements `/revert`, `/cherry-pick` and the backport label, and decides what a request counts for."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
+from bot.config.loader.ref_names import is_ref_name
 from bot.model.decisions.picks import CherryPickAsked, PickBranchRemoved, PickGranted, PickHandled
 from bot.model.decisions.queue import MovedToFront
 from bot.model.picks import LandedChange, PickRequest
@@ -20,7 +20,7 @@ from bot.text import replies
 
 # A label on a pull request that landed long ago can be found long after anyone wanted its backport.
 MAX_AGE = timedelta(days=7)
-_NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^.{201}|^$")
+LONGEST_BRANCH = 200
 
 
 def landed_change(snapshot: Snapshot) -> LandedChange | None:
@@ -69,7 +69,7 @@ def revert(call: CommandCall) -> None:
 
 
 def _objection_to(ledger: Ledger, branch: str) -> str | None:
-    if _NOT_A_BRANCH.search(branch):
+    if len(branch) > LONGEST_BRANCH or not is_ref_name(branch):
         return text.bad_branch(branch)
     return text.same_branch(branch) if branch == ledger.pull.base else None
 

@@ -2,7 +2,7 @@
 
 from bot.config.loader.patterns import name_matches
 from bot.model.people import Role
-from bot.model.records import ON_THE_BRANCH
+from bot.model.records import LANDING_BEGUN
 from bot.policy.commands.call import CommandCall, CommandRefused
 from bot.policy.inquiry import known
 from bot.text import picks as text
@@ -15,9 +15,9 @@ def rebase(call: CommandCall) -> None:
     call.refuse_arguments()
     if pull.state != "open":
         raise CommandRefused(replies.already(pull.state))
-    if snapshot.origin not in ("contributor", "pick"):
+    if snapshot.is_mirrors:
         raise CommandRefused(text.MIRRORS_BRANCH)
-    if (landing := ledger.head_landing()) and landing.state in ("started", "in_review", *ON_THE_BRANCH):
+    if (landing := ledger.head_landing()) and landing.state in LANDING_BEGUN:
         raise CommandRefused(text.LANDING_BEGUN)
     # Anyone can open a pull request from a branch of the repository itself, or of another person's fork.
     is_ours = pull.head_owner.lower() == snapshot.repo.owner.lower()

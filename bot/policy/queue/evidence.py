@@ -70,9 +70,7 @@ def _definitions(rule: JobRule) -> tuple[str, ...]:
     triggers: tuple[Trigger, ...] = (
         ("queue", "pull_request", "landed", "schedule") if rule.timeouts else ("queue",)
     )
-    return tuple(
-        rule.for_trigger(each).model_dump_json(by_alias=True, exclude_defaults=True) for each in triggers
-    )
+    return tuple(rule.for_trigger(each).definition for each in triggers)
 
 
 def _unless_expired(run: QueueRun, rules: Rules, now: datetime) -> QueueRun:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from bot.config.rules.quarantine import QuarantineRule, checks_by_name
+from bot.config.rules.job_checks import checks_by_name
+from bot.config.rules.quarantine import QuarantineRule
 from bot.config.rules.schema import Rules
 from bot.model.flakes import Report, Streak
 from bot.model.runs import TRIAL, Run, RunResult

@@ -35,7 +35,7 @@ def proposed_jobs(proposed: Rules, *others: Rules) -> tuple[ProposedJob, ...]:
         ProposedJob(
             check,
             job,
-            (rule := proposed.all_jobs[check]).model_dump_json(by_alias=True, exclude_defaults=True),
+            (rule := proposed.all_jobs[check]).definition,
             differs=all(content(rule) != content(rules.all_jobs.get(check)) for rules in others),
         )
         for job, whole in proposed.jobs.items()

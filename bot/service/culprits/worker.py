@@ -90,7 +90,7 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
     new = [one for one in new if not _follows_a_failure(connection, one.red)]
     going, ready, taken = [hunt for hunt in hunts if not hunt.ended_at], [], set()
     for hunt in going:
-        red = run_store.by_id(connection, [hunt.red_run]).get(hunt.red_run)
+        red = run_store.find(connection, hunt.red_run)
         live = [run for run in run_store.of_hunt(connection, hunt.id) if run.state != "done"]
         if red is None or (restore and hunt.started_at < restore.restored_at):
             # Its check may already show how it ended, so that is left as it is.

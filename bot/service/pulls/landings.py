@@ -78,6 +78,11 @@ def set_ticket(
         work_queue.make_due(connection, work_queue.Key("land", repo_id))
 
 
+def in_queues(connection: Connection, repo_id: int) -> list[tuple[int, Landing]]:
+    """Return the landings that wait in any of the repository's merge queues, each with its pull request."""
+    return [(pull, one) for pull, one in in_state(connection, repo_id, ["wanted", "started"]) if one.ticket]
+
+
 def put_back(connection: Connection, repo_id: int, pull: int, landing: Landing) -> None:
     """Mark a landing that was under way as waiting again, now that it is known not to have happened."""
     row = _row(repo_id, pull, landing)

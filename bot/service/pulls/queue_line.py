@@ -18,8 +18,8 @@ from bot.store.tables import merge_queues
 def present(connection: Connection, repo_id: int, record: QueueRecord, now: datetime) -> list[PlaceInLine]:
     if record.in_shadow:
         return places(record, None, now)
-    waiting = landings.in_state(connection, repo_id, ["wanted", "started"])
-    members = {number: one for number, one in waiting if one.ticket and one.base == record.base}
+    waiting = landings.in_queues(connection, repo_id)
+    members = {number: one for number, one in waiting if one.base == record.base}
     return places(record, members, now)
 
 

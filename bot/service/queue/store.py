@@ -16,8 +16,7 @@ from bot.model.runs import Run
 from bot.service.pulls import landings
 from bot.service.runs import store as run_store
 from bot.service.runs.store import NO_PART
-from bot.store import decisions, tables, work_queue
-from bot.store.database import insert
+from bot.store import decisions, statements, tables, work_queue
 from bot.store.tables import merge_queues, pulls, runs, trials
 from bot.text.queue import members as text
 
@@ -41,8 +40,7 @@ def every(connection: Connection) -> list[tuple[int, QueueRecord]]:
 
 
 def save(connection: Connection, repo_id: int, record: QueueRecord) -> None:
-    new = insert(connection, merge_queues).values(repo_id=repo_id, base=record.base, record=record)
-    connection.execute(new.on_conflict_do_update(index_elements=["repo_id", "base"], set_={"record": record}))
+    statements.put(connection, merge_queues, {"repo_id": repo_id, "base": record.base, "record": record})
 
 
 def forget(connection: Connection, repo_id: int, base: str) -> None:
@@ -73,12 +71,6 @@ def is_amid_batch(connection: Connection, repo_id: int, now: datetime) -> bool:
         record.batch and record.batch.candidate.heads[1:] and now - record.decided_at < BATCH_LANDS_WITHIN
         for record in of_repo(connection, repo_id).values()
     )
-
-
-def members(connection: Connection, repo_id: int) -> list[tuple[int, Landing]]:
-    """The landings that wait in any of the repository's queues, with their pull requests' numbers."""
-    waiting = landings.in_state(connection, repo_id, ["wanted", "started"])
-    return [(number, landing) for number, landing in waiting if landing.ticket]
 
 
 def merged_by_hand(

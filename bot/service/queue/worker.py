@@ -66,7 +66,7 @@ class _Queue:
         self._mirrored = mirrored if mirrored and mirrored.exports_to(self._base) else None
 
     async def members(self) -> dict[int, Landing]:
-        found = await self._db.run(store.members, self._repo_id)
+        found = await self._db.run(landings.in_queues, self._repo_id)
         return {number: landing for number, landing in found if landing.base == self._base}
 
     async def step(self) -> float | None:
@@ -189,7 +189,7 @@ def _due_queues(connection: Connection, repo_id: int, now: datetime) -> Mapping[
         for base, record in stored.items()
         if not record.is_idle or store.branch_run_ended_since(connection, repo_id, record.decided_at)
     }
-    for _, landing in store.members(connection, repo_id):
+    for _, landing in landings.in_queues(connection, repo_id):
         due[landing.base] = stored.get(landing.base) or QueueRecord(landing.base, now)
     return due
 

@@ -22,13 +22,9 @@ from bot.store.database import advisory_lock
 from bot.text.runs import stopped_early
 
 
-def _fresh(connection: Connection, id: str) -> Run | None:
-    return run_store.by_id(connection, [id]).get(id)
-
-
 def add(connection: Connection, parent_id: str, requests: Iterable[RunRequest]) -> None:
     """Queue parts, with their parent's place in line and its priority."""
-    parent = _fresh(connection, parent_id)
+    parent = run_store.find(connection, parent_id)
     if parent is None or parent.state == "done":
         return
     for request in requests:
@@ -61,7 +57,7 @@ def of_run_before(connection: Connection, run: Run) -> tuple[Run, tuple[Run, ...
 
 def start_parent(connection: Connection, parent_id: str, placement: Placement, now: datetime) -> None:
     """Mark the parent as running with its first part, and again when the first rehearsal is over."""
-    parent = _fresh(connection, parent_id)
+    parent = run_store.find(connection, parent_id)
     if parent and (parent.placement is None or (parent.placement.rehearsal and not placement.rehearsal)):
         run_store.start(connection, parent, placement, now)
 
@@ -98,7 +94,11 @@ def before_finish(connection: Connection, run: Run, result: RunResult, now: date
         return
     # Two siblings that fail together would otherwise each wait for the other's row.
     advisory_lock(connection, f"siblings in {run.repo_id}")
-    if (stored := _fresh(connection, request.id)) is None or stored.cancelled or stored.state == "done":
+    if (
+        (stored := run_store.find(connection, request.id)) is None
+        or stored.cancelled
+        or stored.state == "done"
+    ):
         return
     if part:
         if again := next_attempt(request, result):

@@ -7,20 +7,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
-import msgspec
 from sqlalchemy import Connection, select, update
 
-from bot.config.rules.inheritance import RuleFiles, build_rules
 from bot.config.rules.schema import Rules
 from bot.model.controls import AuditEntry
 from bot.model.digests import digest
 from bot.model.people import Account
-from bot.model.problems import InvalidFile
 from bot.model.refs import ManualStart, StartOutcome
 from bot.policy.branches import manual
 from bot.service.controls import mode_store
 from bot.service.runs import parts
 from bot.service.runs import store as run_store
+from bot.service.runtime.stored_rules import rebuild
 from bot.store import audit, repos, statements, work_queue
 from bot.store.repos import KnownRepo
 from bot.store.tables import manual_starts
@@ -28,6 +26,7 @@ from bot.text import gates
 
 MAX_WAITING = 20
 _OWN = manual_starts.c
+_rebuilt = lru_cache(16)(rebuild)
 
 
 class CannotStart(Exception):
@@ -45,18 +44,10 @@ class Asked:
     """The same request with the same token, as from a double click, starts nothing more."""
 
 
-@lru_cache(16)
-def _built(files: str) -> Rules | None:
-    try:
-        return build_rules(msgspec.json.decode(files, type=RuleFiles), stored=True)
-    except InvalidFile:
-        return None
-
-
 def stored_rules(connection: Connection, repo_id: int) -> Rules | None:
     """Return the last valid rules that the server has read, if it has read any."""
     known = repos.find(connection, repo_id)
-    return _built(known.good_rules) if known and known.good_rules else None
+    return _rebuilt(known.good_rules) if known and known.good_rules else None
 
 
 def waiting(connection: Connection, repo_id: int) -> tuple[ManualStart, ...]:

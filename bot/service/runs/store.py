@@ -18,7 +18,7 @@ from bot.store.tables import bookings, merge_queues, runs
 _LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
 _UNREPORTED = runs.c.reported == false()
 NO_PART = runs.c.parent.is_(None)
-"""Leaves out shards and attempts, which have no checks. Only `live`, `by_id` and `parts_of` give them."""
+"""Leaves out shards and attempts, which have no check. Only `live`, `by_id`, `find` and `parts_of` give them."""
 _BOOKED = [bookings.c[field.name] for field in fields(Booking)]
 _NEWEST_FIRST = (
     select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id).order_by(runs.c.serial.desc())
@@ -60,6 +60,10 @@ def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]
 
 def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
     return {run.request.id: run for run in _read(connection, _NEWEST_FIRST.where(runs.c.id.in_(ids)))}
+
+
+def find(connection: Connection, id: str) -> Run | None:
+    return by_id(connection, [id]).get(id)
 
 
 def parts_of(connection: Connection, parent_ids: Collection[str]) -> tuple[Run, ...]:

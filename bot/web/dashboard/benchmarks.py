@@ -9,7 +9,7 @@ from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.benchmarks import benchmarks_page
 from bot.store.database import Database
 from bot.text.runs import benchmark_time
-from bot.web.dashboard.addresses import REPO_PATH, Address, repo_name
+from bot.web.dashboard.addresses import REPO_PATH, Address, repo_access
 from bot.web.filters import stack_ticks
 from bot.web.pages import Pages
 
@@ -29,8 +29,7 @@ def _ticks(values: Sequence[float]) -> list[float]:
 def routes(db: Database, pages: Pages, access_control: AccessControl) -> list[web.RouteDef]:
 
     async def show(request: web.Request) -> web.Response:
-        if not (access := await access_control.named(repo_name(request), pages.visitor(request))):
-            raise pages.not_found(request)
+        access = await repo_access(request, pages, access_control)
         address = Address(request, "branch")
         found = await db.run(benchmarks_page, access, address["branch"])
         return pages.render(

@@ -3,26 +3,26 @@
 from aiohttp import web
 
 from bot.policy.runs.flakes import HEALTHY_AFTER
-from bot.service.dashboard.access import Access, AccessControl
+from bot.service.dashboard.access import AccessControl
 from bot.service.dashboard.flakes import PAGE_SIZE, flakes_page, history_page
 from bot.service.dashboard.paging import Page
 from bot.service.runtime.context import Clock
 from bot.store.database import Database
-from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_name
+from bot.web.dashboard.addresses import REPO_PATH, Address, Paging, repo_access
 from bot.web.pages import Pages
 
 
 def routes(db: Database, pages: Pages, access_control: AccessControl, clock: Clock) -> list[web.RouteDef]:
-    async def admit(request: web.Request) -> Access:
-        if (access := await access_control.named(repo_name(request), pages.visitor(request))) is None:
-            raise pages.not_found(request)
-        return access
-
     async def ranking(request: web.Request) -> web.Response:
         address = Address(request, "q", "by", "page")
         by_waste = address["by"] == "waste"
         found = await flakes_page(
-            db, await admit(request), clock(), address["q"], by_waste, address.number("page")
+            db,
+            await repo_access(request, pages, access_control),
+            clock(),
+            address["q"],
+            by_waste,
+            address.number("page"),
         )
         return pages.render(
             request,
@@ -36,7 +36,7 @@ def routes(db: Database, pages: Pages, access_control: AccessControl, clock: Clo
         )
 
     async def history(request: web.Request) -> web.Response:
-        access = await admit(request)
+        access = await repo_access(request, pages, access_control)
         job, test = (request.query.get(name, "") for name in ("job", "test"))
         if not (test and job.isprintable()):
             raise pages.not_found(request)

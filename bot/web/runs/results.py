@@ -143,7 +143,7 @@ class _RunPages:
 
     async def _find(self, request: web.Request) -> _VisibleRun | None:
         id = request.match_info["run"]
-        if (run := (await self._db.run(run_store.by_id, [id])).get(id)) is None:
+        if (run := await self._db.run(run_store.find, id)) is None:
             return None
         # A page that follows a log asks every two seconds, which GitHub's budget would not bear.
         is_polled = run.state != "done" and "follow" in request.query and request.path.endswith(f"{id}/log")

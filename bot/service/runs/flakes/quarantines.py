@@ -1,20 +1,17 @@
 """Reads a repository's quarantines from its stored rules, and follows how the quarantined tests fare."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
-import msgspec
 from sqlalchemy import Connection, delete, select
 
-from bot.config.rules.inheritance import RuleFiles, build_rules
 from bot.config.rules.schema import Rules
 from bot.model.digests import digest
 from bot.model.flakes import Report, Streak
 from bot.model.notices import Notice
-from bot.model.problems import InvalidFile
 from bot.policy.runs import flakes
+from bot.service.runtime.stored_rules import rebuild
 from bot.store import statements
 from bot.store.repos import KnownRepo
 from bot.store.tables import test_streaks
@@ -26,10 +23,7 @@ _STREAKS = select(_OWN.test, _OWN.job, _OWN.passes, _OWN.members_only)
 
 @lru_cache(1024)
 def _with_quarantines(stored: str) -> Rules | None:
-    with suppress(InvalidFile):
-        rules = build_rules(msgspec.json.decode(stored, type=RuleFiles), stored=True)
-        return rules if rules.quarantine else None
-    return None
+    return rules if (rules := rebuild(stored)) and rules.quarantine else None
 
 
 def rules_of(known: KnownRepo) -> Rules | None:
