@@ -104,7 +104,7 @@ def _tags(repository: Repository, remote: Remote, head: str) -> dict[str, str]:
 
 
 def _is_in_history(repository: Repository, commit: str, head: str) -> bool:
-    """A force-push may have taken a commit off the branch, and then no job gets it."""
+    """Tell whether `head` contains a commit. A force-push may have taken it off the branch."""
     return bool(commit and repository.resolve(commit)) and repository.merge_base(commit, head) == commit
 
 

@@ -146,7 +146,9 @@ def _is_covered(ledger: Ledger, agreement: Agreement, account: Account, people: 
     return any_of(ledger.ask.in_listed_team(account, team, _just_asked(ledger)) for team in teams)
 
 
-def _standing(ledger: Ledger, agreement: Agreement, account: Account, people: _People) -> text.Standing:
+def _why_uncovered(
+    ledger: Ledger, agreement: Agreement, account: Account, people: _People
+) -> text.WhyUncovered:
     """Tell why an account that is not covered once was, if it was."""
     records = ledger.snapshot.records
     listed = (one for one in records.listings if one.agreement == agreement.id)
@@ -160,14 +162,14 @@ def _standing(ledger: Ledger, agreement: Agreement, account: Account, people: _P
 
 
 def _cause_of_missing(
-    agreement: Agreement, missing: Mapping[Account, text.Standing], people: _People
+    agreement: Agreement, missing: Mapping[Account, text.WhyUncovered], people: _People
 ) -> Cause:
     if people.unlinked:
         return Cause.CLA_UNSIGNED
-    standings = {standing for account, standing in missing.items() if not account.is_app}
-    if not standings:
+    reasons = {reason for account, reason in missing.items() if not account.is_app}
+    if not reasons:
         return Cause.CLA_NEEDS_EXEMPTION
-    if standings == {"company lapsed"}:
+    if reasons == {"company lapsed"}:
         return Cause.CLA_COMPANY_LAPSED
     return Cause.CLA_UNSIGNED if agreement.on_page or agreement.by_comment else Cause.CLA_NOT_SET_UP
 
@@ -181,7 +183,7 @@ def _own_verdict(ledger: Ledger, name: str) -> _Verdict:
     people = _people(ledger)
     covered = {account: _is_covered(ledger, current, account, people) for account in people.accounts}
     unsigned = {account: commits for account, commits in people.accounts.items() if covered[account] is False}
-    missing = {account: _standing(ledger, current, account, people) for account in unsigned}
+    missing = {account: _why_uncovered(ledger, current, account, people) for account in unsigned}
     table = text.details(unsigned, people.unlinked, missing, pull.author, current, url)
     details = "\n\n".join(filter(None, (table, text.agreement_section(current, url))))
     if unsigned or people.unlinked:

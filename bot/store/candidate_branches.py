@@ -25,12 +25,12 @@ def of_queue(connection: Connection, repo_id: int, base: str) -> list[CandidateB
     return sorted(found, key=lambda one: (one.created_at, one.attempt))
 
 
-def standing(connection: Connection, repo_id: int) -> list[CandidateBranch]:
+def not_removed(connection: Connection, repo_id: int) -> list[CandidateBranch]:
     """The pushes whose branches may exist."""
     return list(connection.scalars(select(_OWN.record).where(_OWN.repo_id == repo_id, ~_OWN.removed)))
 
 
-def is_standing(connection: Connection, repo_id: int, commit: str) -> bool:
+def may_exist(connection: Connection, repo_id: int, commit: str) -> bool:
     query = select(_OWN.commit).where(_OWN.repo_id == repo_id, _OWN.commit == commit, ~_OWN.removed)
     return connection.scalar(query) is not None
 

@@ -11,7 +11,7 @@ from bot.text.escape import block, code
 from bot.text.gates import Words
 from bot.text.phrases import codes, count, joined, person, short
 
-Standing = Literal["unsigned", "outdated", "revoked", "company lapsed"]
+WhyUncovered = Literal["unsigned", "outdated", "revoked", "company lapsed"]
 """Why someone is not covered."""
 _PAST = {
     "outdated": "signed only an earlier version",
@@ -75,8 +75,8 @@ def page_only(agreement: Agreement, url: str | None) -> str:
     return f"this agreement asks for details that do not belong in a comment. {step}"
 
 
-def _why_missing(missing: Mapping[Account, Standing], agreement: Agreement) -> list[str]:
-    said: dict[Standing, str] = {
+def _why_missing(missing: Mapping[Account, WhyUncovered], agreement: Agreement) -> list[str]:
+    said: dict[WhyUncovered, str] = {
         "unsigned": "Not signed by {names}",
         "outdated": "The agreement has a new version, {version}, since {names} signed",
         "revoked": "The signature of {names} was revoked",
@@ -84,22 +84,22 @@ def _why_missing(missing: Mapping[Account, Standing], agreement: Agreement) -> l
     }
     return [
         words.format(names=joined(names), version=code(agreement.version))
-        for standing, words in said.items()
-        if (names := [person(account) for account, theirs in missing.items() if theirs == standing])
+        for reason, words in said.items()
+        if (names := [person(account) for account, theirs in missing.items() if theirs == reason])
     ]
 
 
 def missing(
-    unsigned: Mapping[Account, Standing],
+    unsigned: Mapping[Account, WhyUncovered],
     unlinked: Sequence[Identity],
     agreement: Agreement,
     check: str,
     url: str | None,
 ) -> Words:
     summary = _why_missing(unsigned, agreement)
-    standings = {standing for account, standing in unsigned.items() if not account.is_app}
-    steps = [_how_to_sign(agreement, check, url)] if standings - {"company lapsed"} else []
-    steps += [f"{_COMPANY_SIGNS}."] if "company lapsed" in standings else []
+    reasons = {reason for account, reason in unsigned.items() if not account.is_app}
+    steps = [_how_to_sign(agreement, check, url)] if reasons - {"company lapsed"} else []
+    steps += [f"{_COMPANY_SIGNS}."] if "company lapsed" in reasons else []
     steps += [f"{_way_out(account, True, agreement, url)}." for account in unsigned if account.is_app][:1]
     if unlinked:
         summary.append(f"No account has the address {codes(identity.email for identity in unlinked)}")
@@ -167,7 +167,7 @@ def _unlinked_row(identity: Identity, commits: Sequence[str]) -> str:
 def details(
     unsigned: Mapping[Account, Sequence[str]],
     unlinked: Mapping[Identity, Sequence[str]],
-    standings: Mapping[Account, Standing],
+    reasons: Mapping[Account, WhyUncovered],
     opener: Account | None,
     agreement: Agreement,
     url: str | None,
@@ -177,9 +177,9 @@ def details(
     for account, commits in unsigned.items():
         why = ["opened the pull request"] if account == opener else []
         why += [_wrote(commits)] if commits else []
-        why += [_PAST[standings[account]]] if standings[account] in _PAST else []
+        why += [_PAST[reasons[account]]] if reasons[account] in _PAST else []
         way_out = _way_out(account, account == opener, agreement, url)
-        if standings[account] == "company lapsed":
+        if reasons[account] == "company lapsed":
             way_out = (
                 f"{_COMPANY_SIGNS}. To contribute in their own name, {way_out.replace('They', 'they', 1)}"
             )

@@ -146,7 +146,7 @@ def description(request: PickRequest, number: int, author: Account | None, commi
     return f"{verb} #{number}{by}, which landed as {commit}. {asked}{reason}"
 
 
-def standing(pick: Pick, number: int, approves: bool) -> str:
+def status_note(pick: Pick, number: int, approves: bool) -> str:
     """Say in the status comment what the request counts for."""
     request = pick.request
     what = f"the exact inverse of #{number}" if request.kind == "revert" else f"the same change as #{number}"

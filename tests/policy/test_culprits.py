@@ -12,7 +12,7 @@ from bot.config.rules.schema import Rules
 from bot.model.culprits import Hunt, HuntFinding
 from bot.model.runs import Benchmark, FailedTest, Rehearsal, Run, RunResult
 from bot.model.subjects import BranchTip
-from bot.policy.culprits.breakages import standing
+from bot.policy.culprits.breakages import job_health
 from bot.policy.culprits.hunts import HuntSnapshot, decide_hunt
 from bot.text import culprits as text
 
@@ -234,7 +234,7 @@ def test_a_regression_is_hunted_with_only_its_benchmark_against_the_green_commit
 def test_which_runs_open_a_hunt(runs, hunted, new):
     history = [run_on(commit, result, id=str(at)) for at, (commit, result) in enumerate(runs)]
     hunts = [hunt_of(history[at], finding=HuntFinding(ending, "", "", 0)) for at, ending in hunted.items()]
-    assert [(one.green, one.red.request.commit) for one in standing(history, hunts).new] == new
+    assert [(one.green, one.red.request.commit) for one in job_health(history, hunts).new] == new
 
 
 def test_a_second_breakage_is_hunted_by_its_own_tests_alone():
@@ -247,7 +247,7 @@ def test_a_second_breakage_is_hunted_by_its_own_tests_alone():
 def test_a_flake_in_a_red_job_does_not_make_it_green():
     history = [run_on(commit, result) for commit, result in enumerate((PASS, OTHER, BOTH, OTHER))]
     flake = replace(hunt_of(history[2], finding=HuntFinding("chance", "", "", 0)), known=("adds",))
-    found = standing(history, [hunt_of(history[1]), flake])
+    found = job_health(history, [hunt_of(history[1]), flake])
     assert not found.new and len(found.red_runs) == 3
 
 

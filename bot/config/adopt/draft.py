@@ -46,6 +46,8 @@ Outcome = Literal["carried over", "outside check", "left"]
 
 @dataclass(frozen=True)
 class ReportEntry:
+    """What became of one job or file."""
+
     place: Place
     outcome: Outcome
     message: str
@@ -90,6 +92,8 @@ def _merged(base: Settings, more: Settings) -> Settings:
 
 
 class RuleDraft:
+    """A rule file that stays valid as settings are added to it."""
+
     def __init__(self, preset: str) -> None:
         self._preset = preset
         self.settings: Settings = {}

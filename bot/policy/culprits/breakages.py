@@ -72,7 +72,7 @@ class Breakage:
 
 
 @dataclass(frozen=True)
-class Standing:
+class JobHealth:
     """How one job stands on one branch, after landings or on its schedule."""
 
     new: tuple[Breakage, ...]
@@ -111,7 +111,7 @@ def _further_breakages(streak: Sequence[Run]) -> Iterator[Breakage]:
             )
 
 
-def standing(history: Sequence[Run], hunts: Collection[Hunt]) -> Standing:
+def job_health(history: Sequence[Run], hunts: Collection[Hunt]) -> JobHealth:
     """Find what has turned a job red. `history` is in the order of asking.
 
     A benchmark is measured against an earlier commit, so a later pass does not mend its regression.
@@ -140,7 +140,7 @@ def standing(history: Sequence[Run], hunts: Collection[Hunt]) -> Standing:
         due.insert(0, Breakage(streak[0], green))
     ready = [one for one in due if one.red in streak[:settled]]
     red_runs = frozenset(run.request.id for run in (*streak, *slower.values()))
-    return Standing((*new, *ready), red_runs, len(ready) < len(due))
+    return JobHealth((*new, *ready), red_runs, len(ready) < len(due))
 
 
 def repeats(history: Sequence[Run], red_runs: Collection[str], hunt: Hunt) -> list[Run]:

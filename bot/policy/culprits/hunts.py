@@ -98,7 +98,10 @@ def _stored(snapshot: HuntSnapshot, commit: str, run: Run) -> list[BisectResult]
 
 
 def _hints(snapshot: HuntSnapshot) -> list[BisectResult]:
-    """A script may test less for another trigger, and another job may have another culprit."""
+    """Collect the results that suggest where to look first, and prove nothing.
+
+    A script may test less for another trigger, and another job may have another culprit.
+    """
     hunt, known = snapshot.hunt, {run.request.id for run in snapshot.history}
     commits = dict(zip(hunt.trees, hunt.commits, strict=True))
     hints = [
@@ -229,7 +232,7 @@ def _definition_changed(snapshot: HuntSnapshot) -> bool:
 
 
 def _spent_by_others(snapshot: HuntSnapshot) -> float:
-    """Jobs and matrix entries that turned red on one commit share a budget. Their hunts take turns."""
+    """Add up the chip-hours of the hunts from the same red commit, which share a budget and take turns."""
     place = (snapshot.hunt.branch, snapshot.hunt.red_commit)
     return sum(one.finding.chip_hours for one in snapshot.others if (one.branch, one.red_commit) == place)
 

@@ -35,6 +35,8 @@ LAG = timedelta(seconds=30)
 
 @dataclass
 class Group:
+    """What a pull request's plan wants for its group."""
+
     member: GroupMember | None = None
     checks: list[Check] = field(default_factory=list)
     """The checks for the group's commit that take the place of the head's."""

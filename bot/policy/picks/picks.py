@@ -91,7 +91,7 @@ def _call_off(call: CommandCall) -> None:
     ledger, branch = call.ledger, _take_branch(call)
     # After an outage, a request and the landing can be read together with this command.
     unsent = [item.pick for item in ledger.outbox if item.pick and item.pick.kind == "cherry-pick"]
-    waiting = [one for one, _ in _wishes(ledger) if not ledger.is_decided(_handled(one))]
+    waiting = [one for one, _ in _waiting_requests(ledger) if not ledger.is_decided(_handled(one))]
     dropped = [one for one in (*unsent, *waiting) if branch in (None, one.branch) and one.at <= call.act.at]
     if not dropped:
         raise CommandRefused(text.NONE_WAITING)
@@ -119,7 +119,7 @@ def cherry_pick(call: CommandCall) -> None:
         call.answers.append(text.will_cherry_pick([branch]))
 
 
-def _wishes(ledger: Ledger) -> Iterator[tuple[PickRequest, str]]:
+def _waiting_requests(ledger: Ledger) -> Iterator[tuple[PickRequest, str]]:
     """Yield the cherry-picks that wait for the landing, each with the words for the act that asked."""
     for id, branch, asker, _ in CherryPickAsked.among(ledger.decisions.values()):
         # Its record has the time at which it was read, which may be after the landing that it came before.
@@ -140,7 +140,7 @@ def follow_wishes(ledger: Ledger) -> list[str]:
     landed, closed, waiting = _finally_landed(ledger), ledger.pull.last("closed"), []
     if not ledger.has("landing") or (ledger.pull.state != "open" and not landed):
         return []
-    for request, what in list(_wishes(ledger)):
+    for request, what in list(_waiting_requests(ledger)):
         handled = _handled(request)
         too_old = landed and closed and ledger.snapshot.now - max(request.at, closed.at) > MAX_AGE
         if too_old or ledger.is_decided(handled) or not request.asker:
@@ -199,7 +199,7 @@ def notes(ledger: Ledger) -> list[str]:
     if not untouched:
         return [text.AMENDED]
     approves = any(grant.act == record.pick.request.cause for grant in ledger.granted("approve"))
-    return [text.standing(record.pick, record.number, approves)]
+    return [text.status_note(record.pick, record.number, approves)]
 
 
 def remove_branch(ledger: Ledger) -> None:

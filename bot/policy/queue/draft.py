@@ -20,6 +20,8 @@ AFTER_CANCEL = timedelta(hours=1)
 
 @dataclass
 class PlanDraft:
+    """The part of a plan that one decision has built so far."""
+
     evidence: Evidence
     costs: Costs
     candidates: dict[str, Candidate] = field(default_factory=dict)

@@ -32,6 +32,8 @@ class Prefix:
 
 @dataclass
 class Chain:
+    """What came of merging the line into a base, one member after another."""
+
     prefixes: list[Prefix] = field(default_factory=list)
     """Each has one more member than the one before."""
     removals: list[Removal] = field(default_factory=list)
@@ -46,6 +48,8 @@ def overlap(ours: Iterable[str] | None, theirs: Iterable[str] | None) -> bool:
 
 @dataclass(frozen=True)
 class Stall:
+    """A member that others may pass, since its runs keep ending without a verdict."""
+
     until: datetime
     """When the member is tried again, by itself. This is also its new place in the line."""
     run: QueueRun

@@ -14,7 +14,7 @@ from bot.policy.conditions import NOT_RUN, PASSING, named_checks
 from bot.policy.queue.evidence import is_live
 from bot.text.queue import outside as text
 
-PATIENCE = timedelta(minutes=10)
+WARN_AFTER = timedelta(minutes=10)
 """After this long with no sign of a check, people are told. The queue waits on until its timeout."""
 
 
@@ -67,7 +67,7 @@ def with_reports(
             run = ended(run, result, now) if result else run
         runs.append(run)
     troubles = [run.result.reason for run in runs if run.result and run.result.infrastructure]
-    troubles += map(text.never_reported, silent if waited >= PATIENCE else ())
+    troubles += map(text.never_reported, silent if waited >= WARN_AFTER else ())
     return replace(branch, runs=tuple(runs), trouble=next(iter(troubles), ""), is_heard=not silent)
 
 

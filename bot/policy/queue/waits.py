@@ -12,7 +12,10 @@ _REFUSED = {"operator": Cause.QUEUE_JOB_NOT_PROVIDED_FOR, "maintainer": Cause.QU
 
 
 class QueueWait(NamedTuple):
-    """Ordinary progress has no reason, so it costs no write. A wait without a cause ends by itself."""
+    """Why a member does not move, and whose turn that makes it.
+
+    Ordinary progress has no reason, so it costs no write. A wait without a cause ends by itself.
+    """
 
     reason: str = ""
     cause: Cause | None = None

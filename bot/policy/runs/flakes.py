@@ -155,7 +155,7 @@ def quarantines(rules: Rules, streaks: Iterable[Streak], now: datetime, for_memb
         if streak.test in covered.get(streak.job, ()):
             own[streak.test].append(streak)
 
-    def standing(test: str, rule: QuarantineRule) -> Quarantine:
+    def with_state(test: str, rule: QuarantineRule) -> Quarantine:
         is_secret = not for_member and any(one.members_only for one in own[test])
         passes = None if is_secret else min((one.passes for one in own[test]), default=None)
         state: State = "healthy" if (passes or 0) >= HEALTHY_AFTER else "held"
@@ -163,4 +163,4 @@ def quarantines(rules: Rules, streaks: Iterable[Streak], now: datetime, for_memb
         seen_in = tuple(sorted(one.job for one in own[test] if for_member or not one.members_only))
         return Quarantine(test, rule, "lapsed" if rule.has_lapsed(now) else state, passes, jobs, seen_in)
 
-    return [standing(test, rule) for test, rule in rules.quarantine.items()]
+    return [with_state(test, rule) for test, rule in rules.quarantine.items()]

@@ -12,7 +12,7 @@ _PASS = RunResult("success")
 
 
 def _as_need(run: Run | None) -> RunResult:
-    """A need that never started because its own needs failed counts as failed. Nobody cancelled it."""
+    """Return a need's result. One that never started because its own needs failed counts as failed."""
     if run is None or run.result is None or (run.result.conclusion == "cancelled" and not run.cancelled):
         return RunResult("failure")
     return run.result

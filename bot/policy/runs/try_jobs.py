@@ -55,12 +55,12 @@ def _with_needs(own: Sequence[ProposedJob], name: str) -> dict[str, JobRule]:
     return {check: rules[check] for check in with_needs(rules, chosen)}
 
 
-def _confined(rule: JobRule, standing: JobRule | None, is_private: bool) -> JobRule:
+def _confined(rule: JobRule, in_force: JobRule | None, is_private: bool) -> JobRule:
     """Take from a proposed rule whatever the default branch's job does not have."""
     update = {
-        "secrets": tuple(name for name in rule.secrets if standing and name in standing.secrets),
-        "identity": rule.identity if standing and rule.identity == standing.identity else None,
-        "network": rule.network if standing and rule.network == standing.network else None,
+        "secrets": tuple(name for name in rule.secrets if in_force and name in in_force.secrets),
+        "identity": rule.identity if in_force and rule.identity == in_force.identity else None,
+        "network": rule.network if in_force and rule.network == in_force.network else None,
         "logs": "members" if is_private else rule.logs,
     }
     return rule.model_copy(update=update)
@@ -73,9 +73,9 @@ def _objection(ledger: Ledger, checks: Mapping[str, JobRule]) -> str | None:
         if name + TRIAL in ledger.rules.all_jobs:
             return text.name_is_taken(name + TRIAL)
         # An outside system has secrets of its own, and decides by its inputs what to do with them.
-        standing = for_pulls.get(name)
-        asks_the_same = standing and all(
-            getattr(rule, key) == getattr(standing, key) for key in ("workflow", "endpoint", "input_values")
+        in_force = for_pulls.get(name)
+        asks_the_same = in_force and all(
+            getattr(rule, key) == getattr(in_force, key) for key in ("workflow", "endpoint", "input_values")
         )
         if rule.is_external and not asks_the_same:
             return text.runs_elsewhere(name)
@@ -135,17 +135,17 @@ def try_job(call: CommandCall) -> None:
 
 
 def _new_runs(ledger: Ledger, grant: Grant) -> Iterator[Run]:
-    snapshot, pull, standing = ledger.snapshot, ledger.pull, ledger.rules.all_jobs
+    snapshot, pull, in_force = ledger.snapshot, ledger.pull, ledger.rules.all_jobs
     own, for_pulls = _own_jobs(ledger), jobs.pull_request_jobs(ledger.rules)
     checks = _with_needs(own, grant.subject)
     if _objection(ledger, checks):
         return
     # Artifacts pass from one to the next, so one private log makes them all private.
-    is_private = any(standing[name].logs == "members" for name in checks if name in standing)
+    is_private = any(in_force[name].logs == "members" for name in checks if name in in_force)
     ids = {name: digest(snapshot.repo.id, pull.number, grant.id, name) for name in checks}
     groups = {one.check: one.job for one in own}
     for name, rule in checks.items():
-        request = _confined(rule, standing.get(name), is_private).run_request(
+        request = _confined(rule, in_force.get(name), is_private).run_request(
             ids[name],
             name + TRIAL,
             PullHead(pull.number),

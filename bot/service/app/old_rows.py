@@ -117,7 +117,7 @@ def manual_starts(connection: Connection, before: datetime, _after: int) -> Prun
 
 
 def hunts(connection: Connection, before: datetime, _after: int) -> Pruned:
-    """A hunt is kept for as long as its red run, which would otherwise be hunted again."""
+    """Delete old hunts. Each is kept for as long as its red run, which would otherwise be hunted again."""
     own = tables.hunts.c
     return _by_serial(
         connection, tables.hunts, own.ended_at < before, ~exists().where(tables.runs.c.id == own.red_run)

@@ -123,10 +123,10 @@ def signers(connection: Connection, agreement: str | None = None, details: bool 
 
 def in_force(connection: Connection, accounts: Collection[Account]) -> tuple[Signature, ...]:
     """Read these accounts' signatures that are in force: the newest of each version, unless revoked."""
-    return standing(connection, accounts)[0]
+    return in_force_and_revoked(connection, accounts)[0]
 
 
-def standing(
+def in_force_and_revoked(
     connection: Connection, accounts: Collection[Account]
 ) -> tuple[tuple[Signature, ...], tuple[tuple[str, int], ...]]:
     """Read the signatures in force, and the agreement and account id of each one that stands revoked."""

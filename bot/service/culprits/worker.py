@@ -18,7 +18,7 @@ from bot.model.digests import digest
 from bot.model.pulls import Repo
 from bot.model.records import OutboxItem
 from bot.model.runs import Run
-from bot.policy.culprits.breakages import Breakage, Standing, repeats, standing
+from bot.policy.culprits.breakages import Breakage, JobHealth, job_health, repeats
 from bot.policy.culprits.hunts import HuntPlan, HuntSnapshot, decide_hunt, is_wanted
 from bot.policy.runs.jobs import passed
 from bot.service.controls.modes import ModeControl
@@ -51,16 +51,16 @@ class _Survey:
     is_waiting: bool
 
 
-def _standing(connection: Connection, red: Run, hunts: list[Hunt]) -> Standing:
-    return standing(store.history(connection, red.repo_id, red.request), hunts)
+def _health(connection: Connection, red: Run, hunts: list[Hunt]) -> JobHealth:
+    return job_health(store.history(connection, red.repo_id, red.request), hunts)
 
 
-def _explain_repeats(connection: Connection, red: Run, hunts: list[Hunt]) -> Standing:
+def _explain_repeats(connection: Connection, red: Run, hunts: list[Hunt]) -> JobHealth:
     """Show what was found on each later run with the same failure, and return how the job stands.
 
     People look at the tip, and the next night's check replaces this one's on an unchanged commit.
     """
-    found = standing(history := store.history(connection, red.repo_id, red.request), hunts)
+    found = job_health(history := store.history(connection, red.repo_id, red.request), hunts)
     # Where a job has been broken twice, a run shows the newer finding.
     shown = {
         run.request.id: (run, hunt.finding)
@@ -85,8 +85,8 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
     since = max(now - FAILURES_RECALLED, restore.restored_at) if restore else now - FAILURES_RECALLED
     failures = store.failures_since(connection, repo_id, since)
     by_series = {store.series_of(run.request): run for run in failures}
-    standings = [_explain_repeats(connection, run, hunts) for run in by_series.values()]
-    new = [one for each in standings for one in each.new if (one.red.ended_at or now) >= since]
+    healths = [_explain_repeats(connection, run, hunts) for run in by_series.values()]
+    new = [one for each in healths for one in each.new if (one.red.ended_at or now) >= since]
     new = [one for one in new if not _follows_a_failure(connection, one.red)]
     going, ready, taken = [hunt for hunt in hunts if not hunt.ended_at], [], set()
     for hunt in going:
@@ -95,7 +95,7 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
         if red is None or (restore and hunt.started_at < restore.restored_at):
             # Its check may already show how it ended, so that is left as it is.
             store.end(connection, hunt, replace(hunt.finding, ending="stopped"), now)
-        elif live and hunt.red_run not in _standing(connection, red, hunts).red_runs:
+        elif live and hunt.red_run not in _health(connection, red, hunts).red_runs:
             for run in live:
                 run_store.cancel(connection, run.request.id, text.NO_LONGER_NEEDED)
             work_queue.make_due(connection, Key("runs"))
@@ -103,7 +103,7 @@ def _survey(connection: Connection, repo_id: int, now: datetime) -> _Survey:
             ready.append(hunt)
         # Jobs that broke together take turns, since the first one's culprit is where the others look first.
         taken.add(hunt.red_commit)
-    return _Survey(new, ready, bool(going) or any(one.is_unsettled for one in standings))
+    return _Survey(new, ready, bool(going) or any(one.is_unsettled for one in healths))
 
 
 def _first_parents(git: Repository, red: str, green: str) -> list[list[str]]:
@@ -157,7 +157,7 @@ def _decide(
         run_store.parts_of(connection, [hunt.red_run]),
         {one.named(name).name: one.chips for name, one in config.accelerators.items()},
     )
-    return red, decide_hunt(snapshot, rules, hunt.red_run in standing(history, hunts).red_runs)
+    return red, decide_hunt(snapshot, rules, hunt.red_run in job_health(history, hunts).red_runs)
 
 
 async def _pull_of(context: RepoContext, repo: Repo, branch: str, commit: str) -> int | None:

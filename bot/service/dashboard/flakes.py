@@ -64,7 +64,7 @@ async def _job_history(db: Database, access: Access, job: str, test: str | None 
 def _frame(connection: Connection, access: Access, now: datetime) -> tuple[RepoHeading, list[Quarantine]]:
     known = repos.find(connection, access.repo.id)
     rules = quarantines.rules_of(known) if known else None
-    found = quarantines.standing(connection, access.repo.id, rules, now, access.member)
+    found = quarantines.with_states(connection, access.repo.id, rules, now, access.member)
     return repo_heading(connection, access), sorted(
         found, key=lambda one: (one.state == "held", one.rule.until)
     )
@@ -85,7 +85,7 @@ async def flakes_page(
         job: await _job_history(db, access, job)
         for job in await db.run(history.jobs_with_flakes, access.repo.id)
     }
-    heading, standing = await db.run(_frame, access, now)
+    heading, quarantined = await db.run(_frame, access, now)
 
     def rank() -> FlakesPage:
         every = (one for job, own in jobs.items() for one in flakes.flaky_tests(job, own.reports, own.ran))
@@ -93,19 +93,19 @@ async def flakes_page(
         page = Page.of(wanted_page, len(found), PAGE_SIZE)
         shown = page.cut_from(_ranked(found, by_waste))
         tests = [(one, jobs[one.job].results(one.test)[-STRIP_LENGTH:]) for one in shown]
-        return FlakesPage(heading, standing, tests, page, sum(one.chip_hours for one in found))
+        return FlakesPage(heading, quarantined, tests, page, sum(one.chip_hours for one in found))
 
     return await asyncio.to_thread(rank)
 
 
 async def history_page(db: Database, access: Access, now: datetime, job: str, test: str) -> HistoryPage:
     own = await _job_history(db, access, job, test)
-    heading, standing = await db.run(_frame, access, now)
+    heading, quarantined = await db.run(_frame, access, now)
     results = own.results(test)
     totals = flakes.flaky_tests(job, [report for report, _ in results], own.ran)
     return HistoryPage(
         heading,
-        next((one for one in standing if one.test == test and job in one.jobs), None),
+        next((one for one in quarantined if one.test == test and job in one.jobs), None),
         next((one for one in totals if one.test == test), None),
         results,
     )

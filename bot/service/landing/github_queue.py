@@ -90,7 +90,7 @@ async def take_all_out(context: RepoContext) -> None:
 
 
 async def leave_while_off(db: Database, contexts: RepoContexts, key: work_queue.Key) -> None:
-    """Do that for a repository whose features are all off."""
+    """Take out what the bot added, for a repository whose features are all off."""
     if (known := await db.run(repos.find, key.repo_id)) is None:
         return
     if await db.run(has_entries, known.id):

@@ -17,9 +17,9 @@ from bot.model.snapshot import Snapshot
 from bot.policy.picks import pick_heads
 from bot.policy.picks.picks import landed_change
 from bot.service.picks import commits
-from bot.service.picks.branches import Branches
 from bot.service.picks.commits import CannotPick
 from bot.service.pulls import exports
+from bot.service.runtime.branches import Branches
 from bot.service.runtime.context import RepoContext
 from bot.store import audit
 from bot.text import picks as text

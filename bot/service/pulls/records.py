@@ -60,7 +60,9 @@ def _cover(
 ]:
     """Return the signatures, revocations, unbound logins and listings of the pull request's people."""
     signed, revoked = (
-        signatures.standing(connection, pull.people()) if tables.signatures in filled else ((), ())
+        signatures.in_force_and_revoked(connection, pull.people())
+        if tables.signatures in filled
+        else ((), ())
     )
     return (
         signed,

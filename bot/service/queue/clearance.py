@@ -23,7 +23,7 @@ from bot.store import work_queue
 
 POLL_SECONDS = 10.0
 """The reconcile that writes the check wakes the queue sooner."""
-PATIENCE = timedelta(minutes=1)
+LONGEST_WAIT = timedelta(minutes=1)
 """After this the merge is tried anyway. Another pull request on the same commit may hold the check back."""
 
 
@@ -44,7 +44,7 @@ async def require_green_check(context: RepoContext, seen: Evaluation, landing: L
             _set, context.known.id, pull.number, replace(landing, ticket=ticket), context.now()
         )
         context.wake_workers()
-    elif is_green(shown_checks(pull.checks).get(name)) or context.now() - ticket.cleared_at >= PATIENCE:
+    elif is_green(shown_checks(pull.checks).get(name)) or context.now() - ticket.cleared_at >= LONGEST_WAIT:
         return
     raise Lagging(POLL_SECONDS)
 

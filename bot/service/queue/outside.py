@@ -19,9 +19,9 @@ from bot.model.runs import RunRequest
 from bot.policy.queue import outside
 from bot.policy.queue.evidence import is_live
 from bot.service.controls import pauses
-from bot.service.picks.branches import Branches
 from bot.service.queue import effects, store
 from bot.service.queue.snapshot import Branch, QueueEvaluation
+from bot.service.runtime.branches import Branches
 from bot.service.runtime.context import RepoContext
 from bot.store import candidate_branches
 from bot.text.queue import outside as text
@@ -39,7 +39,7 @@ def _awaits_checks(branch: CandidateBranch) -> bool:
 async def read_checks(branch: Branch) -> None:
     """Store what has been reported on the queue's pushed candidates."""
     context, rules = branch.clone.context, branch.rulebook.rules.land.queue
-    for one in await context.db.run(candidate_branches.standing, context.known.id) if rules.checks else ():
+    for one in await context.db.run(candidate_branches.not_removed, context.known.id) if rules.checks else ():
         if one.base == branch.name and _awaits_checks(one):
             now = outside.with_reports(one, rules, await context.reader.checks(one.commit), context.now())
             if now != one:
@@ -121,8 +121,8 @@ async def publish(seen: QueueEvaluation, requests: Sequence[RunRequest]) -> tupl
         if not (checks or jobs[tree]):
             continue
         # A job can use a branch that is there. Another push would start every workflow again.
-        standing = [] if checks else await context.db.run(candidate_branches.standing, context.known.id)
-        there = (one for one in standing if one.is_pushed and _is_of(one, seen.branch.name, candidate))
+        pushed = [] if checks else await context.db.run(candidate_branches.not_removed, context.known.id)
+        there = (one for one in pushed if one.is_pushed and _is_of(one, seen.branch.name, candidate))
         branch = next(there, None) or await _push(seen, candidate, checks, jobs[tree])
         if branch and branch.is_pushed:
             ready += [replace(request, commit=branch.commit) for request in jobs[tree]]
@@ -137,11 +137,11 @@ def _is_of(branch: CandidateBranch, base: str, candidate: Candidate) -> bool:
 
 def _sort_out(connection: Connection, repo_id: int) -> tuple[list[CandidateBranch], list[CandidateBranch]]:
     """Return the branches that an outside system still needs, and those to remove now."""
-    if not (standing := candidate_branches.standing(connection, repo_id)):
+    if not (pushed := candidate_branches.not_removed(connection, repo_id)):
         return [], []
     queues, needed, spare = store.of_repo(connection, repo_id), [], []
     tested = {run.request.commit for run in store.live_runs(connection, repo_id)}
-    for one in standing:
+    for one in pushed:
         if one.commit in tested or (one.base in queues and _awaits_checks(one)):
             needed.append(one)
         else:

@@ -53,6 +53,8 @@ class Branch:
 
 @dataclass(frozen=True)
 class QueueEvaluation:
+    """A queue's plan, with all that it was made from."""
+
     branch: Branch
     members: Mapping[int, Landing]
     snapshot: QueueSnapshot

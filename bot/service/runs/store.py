@@ -18,7 +18,7 @@ from bot.store.tables import bookings, merge_queues, runs
 _LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
 _UNREPORTED = runs.c.reported == false()
 NO_PART = runs.c.parent.is_(None)
-"""Leaves out shards and attempts, which have no check. Only `live`, `by_id`, `find` and `parts_of` give them."""
+"""Leaves out shards and attempts, which have no check. Only `live`, `parts_of` and reads by id give them."""
 _BOOKED = [bookings.c[field.name] for field in fields(Booking)]
 _NEWEST_FIRST = (
     select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id).order_by(runs.c.serial.desc())

@@ -94,7 +94,7 @@ def _points_at(connection: Connection, delivery: Delivery) -> list[Key]:
         return [Key("pull", repo_id, delivery.pull)]
     if delivery.commit and _is_about_a_head(delivery):
         numbers = pull_store.with_head(connection, repo_id, delivery.commit)
-        if not numbers and candidate_branches.is_standing(connection, repo_id, delivery.commit):
+        if not numbers and candidate_branches.may_exist(connection, repo_id, delivery.commit):
             return [Key("land", repo_id)]
         branch = [Key("branch", repo_id)] if delivery.is_rerun else []
         return [*(Key("pull", repo_id, number) for number in numbers), *branch]

@@ -95,11 +95,11 @@ class _AgreementPage:
             )
         return self._html[agreement.id]
 
-    async def _standing(self, agreement: Agreement, visitor: Account | None) -> dict[str, Any]:
+    async def _coverage(self, agreement: Agreement, visitor: Account | None) -> dict[str, Any]:
         """Find the visitor's best signature, whether theirs was revoked, and the company that covers them."""
         if visitor is None:
             return {"signature": None, "revoked": False, "employer": None}
-        in_force, revoked = await self._db.run(signatures.standing, [visitor])
+        in_force, revoked = await self._db.run(signatures.in_force_and_revoked, [visitor])
         signed = sorted(
             (one for one in in_force if one.agreement == agreement.id),
             key=lambda one: (one.version == agreement.version, agreement.accepts(one.version)),
@@ -121,7 +121,7 @@ class _AgreementPage:
     ) -> web.Response:
         agreement, visitor = self._agreement(request), self._pages.visitor(request)
         settings = self._config.agreements[agreement.id]
-        standing = await self._standing(agreement, visitor)
+        coverage = await self._coverage(agreement, visitor)
         draft = self._pages.drafts.read(request, request.path) if visitor and typed is None else {}
         response = self._pages.render(
             request,
@@ -138,7 +138,7 @@ class _AgreementPage:
             again="again" in request.query,
             mistakes=mistakes or {},
             longest=MAX_FIELD_CHARACTERS,
-            **standing,
+            **coverage,
         )
         if draft:
             self._pages.drafts.drop(request, response)

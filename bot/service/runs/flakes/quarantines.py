@@ -45,7 +45,7 @@ def count(
         statements.put(connection, test_streaks, vars(streak) | own)
 
 
-def standing(
+def with_states(
     connection: Connection, repo_id: int, rules: Rules | None, now: datetime, for_member: bool
 ) -> list[flakes.Quarantine]:
     if rules is None:
@@ -57,8 +57,8 @@ def standing(
 def notices(connection: Connection, known: KnownRepo, now: datetime) -> Iterator[Notice]:
     """Yield a notice for each quarantine that has lapsed, or whose test is healthy again."""
     rules, page = rules_of(known), f"/repos/{known.name}/tests"
-    public = {one.test: one.state for one in standing(connection, known.id, rules, now, False)}
-    for one in standing(connection, known.id, rules, now, True):
+    public = {one.test: one.state for one in with_states(connection, known.id, rules, now, False)}
+    for one in with_states(connection, known.id, rules, now, True):
         if one.state == "lapsed":
             said = text.lapsed(one.test, one.rule.until)
             yield Notice("quarantine", True, known.id, f"{one.test} until {one.rule.until}", said, page=page)

@@ -55,7 +55,7 @@ def with_notes(
         return result
     own, failed = flakes.covering(rules, run.request.job), {test.name for test in result.failed_tests}
     found = [
-        one for one in quarantines.standing(connection, run.repo_id, rules, now, False) if one.test in own
+        one for one in quarantines.with_states(connection, run.repo_id, rules, now, False) if one.test in own
     ]
     aside = {test.name for test in result.quarantined}
     return replace(

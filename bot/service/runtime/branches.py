@@ -12,12 +12,14 @@ from bot.model.pulls import Repo
 from bot.service.runtime.context import RepoContext
 
 Result = TypeVar("Result")
-_PASSING = ("Internal Server Error", "cannot lock ref", "failed to update ref")
+_TEMPORARY = ("Internal Server Error", "cannot lock ref", "failed to update ref")
 _DENIED = ("The requested URL returned error: 403", "Write access to repository not granted")
 
 
 @dataclass(frozen=True)
 class Branches:
+    """The branches of one repository. Reverts, cherry-picks and the merge queue push through this."""
+
     context: RepoContext
     repo: Repo
 
@@ -59,7 +61,7 @@ class Branches:
             done = git.attempt("push", *options, "--", to.url, f"{new}:{ref}", remote=to)
             said = done.stdout.decode(errors="replace")
             reason = said.partition("[remote rejected]")[2].partition("\n")[0].strip(" ()")
-            if reason and not any(sign in reason for sign in _PASSING):
+            if reason and not any(sign in reason for sign in _TEMPORARY):
                 raise Refused(403, reason)
             if done.returncode and "stale info" not in said:
                 raise GitError(f"git push failed: {reason or done.stderr.decode(errors='replace').strip()}")
