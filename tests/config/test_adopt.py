@@ -73,6 +73,7 @@ def test_a_runners_label_gives_the_machine(adopt, label, machine):
         ({"if": "github.ref == 'x'"}, "`if`"),
         ({"services": {"db": {"image": "postgres"}}}, "`services`"),
         ({"permissions": {"id-token": "write"}}, "can write"),
+        ({"needs": [""]}, "it needs"),
         ({"timeout-minutes": "soon"}, "timeout"),
         ({"steps": "make"}, "pairs"),
     ],

@@ -33,7 +33,7 @@ def _image(container: Node, differences: list[str]) -> str:
 def _order(job: Mapping[str, Node], names: Mapping[str, str]) -> Settings:
     """Return `needs` and `if`. `names` has our name for each job that was carried over."""
     needs = texts(job.get("needs"))
-    if left := next((need for need in needs if need not in names), None):
+    if (left := next((need for need in needs if need not in names), None)) is not None:
         raise NoEquivalent(job["needs"], f"it needs `{left}`, which stays")
     keys: Settings = {"needs": [names[need] for need in needs]} if needs else {}
     if "if" in job:
