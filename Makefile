@@ -8,6 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pullwright needs Python 3.11 or newer; set PYTHON=")'
+	@echo "Installing Pullwright, JAX and the test tools into .venv. The first time, this takes a few minutes."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@

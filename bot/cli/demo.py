@@ -16,6 +16,7 @@ from bot.demo.scene import DemoFailed, set_scene
 from bot.git import GitError
 
 _MARK = ".made-by-the-demo"
+_NEXT = "To see the dashboard and land a pull request of your own, follow docs/tutorial.md."
 
 
 def _fresh_folder(parent: Path) -> Path:
@@ -51,6 +52,8 @@ async def _play(folder: Path, keep: bool, as_json: bool) -> None:
             if keep:
                 click.echo(instructions(scene, len(outcome["pulls"]) + 1), err=as_json)
                 await scene.server.wait()
+            else:
+                click.echo(f"\n{_NEXT}", err=as_json)
     except asyncio.CancelledError:
         if not told:
             raise click.Abort from None

@@ -124,7 +124,7 @@ def _left_out(case: Case, folder: Path, own_rules: bool) -> Iterator[str]:
     if not own_rules and edited.is_file() and rule_files(edited).content != case.rules.content:
         yield f"The rules are those committed on {pull.base}. To try this checkout's, add --rules {edited}"
     if not pull.file_count:
-        yield f"{pull.head_branch} changes nothing on {pull.base}. Only what is committed counts."
+        yield f"No file differs from {pull.base}. Only what is committed counts."
 
 
 @click.command()

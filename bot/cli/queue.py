@@ -100,7 +100,7 @@ def _lines(repo: str, queue: QueueView) -> Iterator[str]:
         for run in shown.runs:
             yield f"    {run.id[:12] or 'outside check'} {one_line(run.job)}: {run_state(run.run)[0].lower()}"
     for out in queue.put_out:
-        yield f"  #{out.removal.number} was put out: {one_line(out.reason, 600)}"
+        yield f"  #{out.removal.number} was removed: {one_line(out.reason, 600)}"
 
 
 @click.group()

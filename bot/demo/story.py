@@ -31,7 +31,7 @@ class Story:
     def _step(self, text: str) -> None:
         self._steps += 1
         self._console.print(
-            f"\n[bold]{self._steps}. {text}[/] [dim]({time.monotonic() - self._started:.0f} s)[/]"
+            f"\n[bold]{self._steps}. {text}[/] [dim]({time.monotonic() - self._started:.0f}s)[/]"
         )
 
     def _show(self, text: str, style: str = "") -> None:

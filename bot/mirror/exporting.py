@@ -177,7 +177,7 @@ class _Export:
         except MirrorError as error:
             if error.retryable:
                 raise
-            self._refuse(step, error, "a later commit that mends this goes out folded into it")
+            self._refuse(step, error, "mend it in a later commit, and the two go out as one")
             return True
         self.refusal = None
         if landing.tree != self._tip.tree or landing.notes:

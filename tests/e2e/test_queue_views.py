@@ -54,7 +54,7 @@ async def test_every_view_gives_the_place_and_then_the_split_and_who_was_put_out
     assert f"#{left} #{right} Batch Failed" in drawn and f"#{left} Split Passed" in drawn
     assert f"#{right} Repeat Failed" in drawn and "Landed in 7 days 1 Chip-hours in 7 days 2 " in drawn
     assert "2 chip-hours in all, 0 of them on its parts" in drawn
-    assert f"#{right} was put out: tests fails" in listed(stage).output
+    assert f"#{right} was removed: tests fails" in listed(stage).output
     assert "place" not in await stage.status(right)
 
 

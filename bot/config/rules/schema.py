@@ -194,7 +194,8 @@ class BoardRules(Section):
     columns: dict[Literal["draft", "review", "changes", "approved", "ready", "merged", "closed"], Trimmed] = (
         Field(default_factory=dict)
     )
-    """The column for each state. In a state with no column, the card stays where it is."""
+    """The column for each state: `draft`, `review`, `changes`, `approved`, `ready`, `merged` or `closed`.
+    In a state with no column, the card stays where it is."""
 
 
 class Rules(Section):
