@@ -313,3 +313,25 @@ async def test_a_cancelled_run_stays_cancelled_and_a_merge_by_hand_has_the_tip_t
     await stage.wait(3600)
     await stage.look_again("land", runs=False)
     assert (await candidates(stage))[3:] == [[]]
+
+
+async def test_cancelling_a_run_spares_the_members_ahead_that_have_passed(stage):
+    latch = Latch(stage)
+    job = {"run": f"while test -e b; do sleep 0.05; done; {latch.script}", "triggers": ["queue"]}
+    land = {"via": "squash", "queue": {"batch": 1}}
+    await stage.set_up(rules({"tests": job}, land=land, review={"approvals": 1}))
+    ahead, behind = await open_each(stage, "a", "b")
+    await queue_together(stage, [ahead, behind], runs=False)
+    operate(stage, "pause", "landing", "--all", "--reason", "a rack is down")
+    latch.open()
+
+    async def first_has_passed():
+        return (await queue_runs(stage))[0].result
+
+    await until(first_has_passed, "the first candidate to pass")
+    await stage.look_again("land", runs=False)
+    assert await candidates(stage) == [[ahead], [ahead, behind]]
+    operate(stage, "runs", "cancel", (await queue_runs(stage))[1].request.id)
+    operate(stage, "resume", "landing", "--all")
+    await stage.look_again("land")
+    assert await stage.merged(ahead) and "Out of the merge queue" in (await stage.replies(behind))[0]

@@ -17,13 +17,16 @@ def cancel_runs(
 ) -> list[Run]:
     """Cancel runs for the operator, and put out the members of any candidates among them.
 
-    Those who are also in a shorter candidate that is still being tested stay.
+    Those who are also in a shorter candidate that has passed, or is still being tested, stay.
     """
     cancelled = run_admin.cancel(connection, typed, reason, now, actor)
     for run in (one for one in cancelled if one.subject == QueueCandidate()):
         asked, live = run.request, store.live_runs(connection, run.repo_id)
-        shorter = [one.request.heads for one in live if {*one.request.heads} < {*asked.heads}]
-        heads = [head for head in asked.heads if not any(head in others for others in shorter)]
+        record = store.of_repo(connection, run.repo_id).get(asked.base)
+        others = [one.request.heads for one in live]
+        others += [one.heads for one in record.candidates if one.state == "passed"] if record else []
+        staying = {head for other in others if {*other} < {*asked.heads} for head in other}
+        heads = [head for head in asked.heads if head not in staying]
         found = store.landings_of(connection, run.repo_id, asked.base, heads)
         for (number, commit), landing in zip(heads, found, strict=True):
             removal = Removal(number, commit, "cancelled", run_id=asked.id, why=run.cancelled or "")
