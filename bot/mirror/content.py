@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import re2
 
 
-class Unbalanced(ValueError):
+class Untransformable(ValueError):
     """A file cannot be transformed safely: for example, a marker lacks its partner."""
 
 

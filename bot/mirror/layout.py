@@ -9,7 +9,7 @@ from bot.config.mirror.copybara_globs import CopybaraGlobs
 from bot.config.mirror.globs import Globs, RootedGlob
 from bot.config.mirror.schema import MirrorConfig
 from bot.mirror.charsets import Reading, ascii_readings, is_encoded_text, other_readings
-from bot.mirror.content import PrivateText, Unbalanced, is_binary
+from bot.mirror.content import PrivateText, Untransformable, is_binary
 from bot.mirror.transforms.replacing import Replacer
 from bot.mirror.transforms.rewriting import Rewriter
 from bot.mirror.transforms.routes import Mover, PathStep, Remover, Renamer, Route, Routes
@@ -171,15 +171,17 @@ class Layout:
         for read in self._marker_readings(content) if strippers else ():
             text = read(content)
             if any(step.is_marked(text) and not step.is_marked(content) for step in strippers):
-                raise Unbalanced("a strip marker that is not in plain UTF-8; save the file as UTF-8")
+                raise Untransformable("a strip marker that is not in plain UTF-8; save the file as UTF-8")
 
     def _refuse_missed_text(self, step: Replacer | Rewriter, content: bytes, is_encoded: bool) -> None:
         texts = (read(content) for read in (other_readings(content) if is_encoded else ()))
         if any(step.forward(text) != text and step.removes_from(text) for text in texts):
-            raise Unbalanced("a text to `replace` that is not in UTF-8; save the file as UTF-8")
+            raise Untransformable("a text to `replace` that is not in UTF-8; save the file as UTF-8")
         refuses = self._refuses_binary_rewrite if isinstance(step, Rewriter) else self._refuses_binary_replace
         if refuses and is_binary(content) and step.removes_from(content):
-            raise Unbalanced("a binary file has a text to replace; leave it out of that transform's `paths`")
+            raise Untransformable(
+                "a binary file has a text to replace; leave it out of that transform's `paths`"
+            )
 
     def forward(self, route: Route, content: bytes, first_step: int = 0) -> bytes:
         steps = self._steps_for(route, first_step)

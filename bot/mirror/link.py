@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from bot.config.mirror.schema import MirrorConfig
 from bot.git.objects import EMPTY_TREE, GitCommit, GitPerson, GitSignature
@@ -50,6 +51,10 @@ class Link:
         self.proposes_exports = config.export_to == "pull_request"
         self.mainline = ["--topo-order" if self.proposes_exports else "--first-parent"]
         """How git walks the public branch's exports. A merged pull request has them as its second parent."""
+
+    def cache_path(self, kind: str, name: str) -> Path:
+        """Return where the cache keeps one kind of note about a branch or tag, whatever its name."""
+        return self.cache / kind / quote(name, safe="", errors="replace")
 
     def folder(self, commit: GitCommit) -> str:
         return self.submodules.with_entries(self.internal.trees.folder(commit.tree, self.path), commit.tree)

@@ -7,7 +7,7 @@ from bot.config.mirror.schema import MirrorConfig
 from bot.config.mirror.transforms import USUAL_MARKERS, Markers
 from bot.git.objects import GitCommit, GitPerson, decode, encode
 from bot.mirror.addresses import people_named, with_public_people
-from bot.mirror.content import Unbalanced, bytes_pattern
+from bot.mirror.content import Untransformable, bytes_pattern
 from bot.mirror.errors import MirrorError
 from bot.mirror.leaks import Forbidden
 from bot.mirror.records import COPYBARA_IMPORT
@@ -129,7 +129,7 @@ class Wording:
         remedy = f"give another under `messages.replace`, as `{commit.id}: TEXT`"
         try:
             text = self._replacement(commit) or self._scrubbed(commit, marked_only) or self._settings.fallback
-        except Unbalanced as error:
+        except Untransformable as error:
             raise MirrorError(Refusal.LEAK, f"the message, {error}; {remedy}") from None
         own = (commit.author.person.email.lower(), commit.committer.person.email.lower())
         known = {person.email.lower() for person in public_people}

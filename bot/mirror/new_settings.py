@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from urllib.parse import quote
 
 from bot.config.mirror.schema import MirrorConfig
 from bot.git.objects import EMPTY_TREE, GitCommit
@@ -36,7 +35,7 @@ class Exposure(NamedTuple):
 
 
 def _memo(link: Link) -> Path:
-    return link.cache / "private" / quote(f"{link.public.branch}:{link.path}", safe="", errors="replace")
+    return link.cache_path("private", f"{link.public.branch}:{link.path}")
 
 
 def _found_private(link: Link) -> dict[str, str]:

@@ -7,7 +7,6 @@ replicas and a lost cache, in a ref of the internal repository.
 import re
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
 
 from bot.git.objects import EMPTY_TREE, GitCommit
 from bot.mirror.link import Link
@@ -29,7 +28,7 @@ class Proposed(NamedTuple):
 
 
 def _memo(link: Link) -> Path:
-    return link.cache / "proposed" / quote(link.public.branch, safe="", errors="replace")
+    return link.cache_path("proposed", link.public.branch)
 
 
 def _entries(link: Link) -> list[Proposed]:

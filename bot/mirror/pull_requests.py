@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from bot.git.objects import GitCommit
 from bot.mirror.batches import MAX_LISTED_CHANGES
@@ -26,7 +25,7 @@ def described(link: Link, side: Side, branch: str, commits: Sequence[GitCommit],
 
 
 def _memo(link: Link, side: Side, branch: str) -> Path:
-    return link.cache / "pull-requests" / quote(f"{side.name}:{branch}", safe="", errors="replace")
+    return link.cache_path("pull-requests", f"{side.name}:{branch}")
 
 
 def move_branch(link: Link, side: Side, branch: str, commit: str | None) -> None:

@@ -6,7 +6,6 @@ for other replicas and a lost cache in a ref of the internal repository.
 
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote
 
 from bot.git.objects import GitCommit
 from bot.mirror.errors import MirrorError
@@ -18,7 +17,7 @@ from bot.model.mirror import Refusal
 
 
 def _memo(link: Link) -> Path:
-    return link.cache / "exported" / quote(link.public.branch, safe="", errors="replace")
+    return link.cache_path("exported", link.public.branch)
 
 
 def _remembered(link: Link) -> str:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
 
 from bot.config.loader.ref_names import is_ref_name
 from bot.config.mirror.ref_names import counterpart
@@ -53,7 +52,7 @@ def _read(side: Side, name: str, object_id: str) -> _Tag | None:
 
 
 def _memo(link: Link, name: str) -> Path:
-    return link.cache / "tagged" / quote(name, safe="", errors="replace")
+    return link.cache_path("tagged", name)
 
 
 def _note_export(link: Link, tag: _Tag) -> None:
@@ -101,7 +100,7 @@ def _has_same_files(link: Link, first: GitCommit, second: GitCommit) -> bool:
 
 def _too_old(link: Link, tag: _Tag) -> Path:
     """Return the note that a tag is older than the mirror, which takes the whole history to find out."""
-    return link.cache / "old-tags" / quote(link.public.branch, safe="", errors="replace") / tag.commit.id
+    return link.cache_path("old-tags", link.public.branch) / tag.commit.id
 
 
 def _is_another_branchs(link: Link, tag: _Tag) -> bool:

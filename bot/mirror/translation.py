@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bot.git.objects import EMPTY_TREE, TooLarge
 from bot.git.trees import SUBMODULE, SYMLINK, Change, PathClash, TreeEntry
 from bot.mirror.conflicts import NeedsSettling, has_conflict_marker, marked_merge
-from bot.mirror.content import Irreversible, Unbalanced, Unplaced, is_binary, survives
+from bot.mirror.content import Irreversible, Unplaced, Untransformable, is_binary, survives
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
 from bot.mirror.lfs.carrier import LfsCarrier
@@ -142,7 +142,7 @@ class Translator:
             raise MirrorError(Refusal.SETTINGS, detail)
         try:
             content = self._layout.forward(written.route, written.text, written.first_step)
-        except Unbalanced as error:
+        except Untransformable as error:
             raise MirrorError(Refusal.LEAK, f"the `write` of {listing([public_path])}: {error}") from None
         return TreeEntry(
             replaced[1].mode if replaced else "100644", self._public.objects.write("blob", content)
@@ -162,10 +162,10 @@ class Translator:
         try:
             content = self._internal.objects.read("blob", entry.id)
             if has_conflict_marker(content):
-                raise Unbalanced("a conflict that the mirror marked is not settled yet")
+                raise Untransformable("a conflict that the mirror marked is not settled yet")
             if entry.is_file and not self._lfs.goes_out(entry, content, path):
                 content = self._layout.forward(route, content)
-        except Unbalanced as error:
+        except Untransformable as error:
             raise MirrorError(Refusal.LEAK, f"{listing([path])}: {error}") from None
         except TooLarge as error:
             raise MirrorError(Refusal.UNSUPPORTED, f"{listing([path])}: {error}") from None
@@ -330,7 +330,7 @@ class Translator:
                     continue
                 edits[place[0]] = self._marked(change._replace(old=earlier.old), place, source and source[1])
                 marked.append(change.path)
-            except (Irreversible, Unbalanced) as error:
+            except (Irreversible, Untransformable) as error:
                 raise _no_round_trip(change.path, str(error)) from None
         if unsettled:
             raise unsettled

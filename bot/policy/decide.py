@@ -19,8 +19,7 @@ from bot.policy.landing import conflicts, landed_open, landing, merge_groups, st
 from bot.policy.ledger import Ledger
 from bot.policy.picks import pick_heads, picks
 from bot.policy.queue import in_line
-from bot.policy.runs import jobs, quarantines
-from bot.policy.runs import try_jobs as trials
+from bot.policy.runs import jobs, quarantines, try_jobs
 from bot.policy.size import measure, size_labels
 from bot.policy.sync import exports, feedback
 from bot.policy.turns import whose_turn
@@ -46,7 +45,7 @@ def _evaluate(facts: Facts, fixed: Findings, may_start: bool) -> _Evaluation:
     human.extend(part(ledger, "landing", landing.people_gates(facts)))
     human.extend(part(ledger, "landing", stacks.parent_gate(facts)))
     tests = jobs.judge(facts, may_start)
-    trials.add_to(tests, ledger, may_start)
+    try_jobs.add_to(tests, ledger, may_start)
     machine = part(ledger, "landing", Findings(landing.outside_gates(ledger)))
     machine.labels += labels.rule_labels(facts)
     machine.extend(part(ledger, "jobs", tests.findings))
@@ -171,7 +170,7 @@ def _decide_open(ledger: Ledger, confirming: bool = False) -> Plan:
     on_grants = rights.checks_on_grants(ledger, result.findings.checks)
     if on_grants and not confirming:
         return _decide_open(ledger, confirming=True)
-    pick_notes = picks.notes(ledger) + picks.follow_wishes(ledger)
+    pick_notes = picks.notes(ledger) + picks.follow_requests(ledger)
     commanded = len(ledger.outbox)
     landing.tell_what_landed(ledger)
     if judged:
@@ -229,7 +228,7 @@ def _decide_closed(ledger: Ledger) -> Plan:
     """Make the plan for a closed or merged pull request, which leaves nothing running, pending or waiting."""
     snapshot, rules, pull = ledger.snapshot, ledger.rules, ledger.pull
     ledger = closed_acts.take(ledger)
-    picks.follow_wishes(ledger)
+    picks.follow_requests(ledger)
     picks.remove_branch(ledger)
     stacks.tell_if_closed_with_base(ledger)
     jobs.stop_others(ledger, ())

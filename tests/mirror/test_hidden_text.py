@@ -12,7 +12,7 @@ import pytest
 from bot.config.mirror.schema import MirrorConfig
 from bot.mirror import Refusal
 from bot.mirror.archives import unpacked
-from bot.mirror.content import Unbalanced
+from bot.mirror.content import Untransformable
 from bot.mirror.layout import Layout
 from bot.mirror.leaks import Forbidden
 from tests.mirror.world import BLOCK
@@ -81,7 +81,7 @@ def test_an_encoded_word_stops_the_export_unless_its_line_is_public_already(worl
     ids=lambda content: content[:6].hex(),
 )
 def test_a_marker_that_cannot_be_stripped_in_its_encoding_is_refused(content):
-    with pytest.raises(Unbalanced):
+    with pytest.raises(Untransformable):
         layout(transforms=[{"strip": {"begin": "内部开始", "end": "内部结束"}}]).forward(("a",), content)
 
 
@@ -139,7 +139,7 @@ def test_an_import_keeps_a_block_that_no_strip_names(empty):
 def test_a_text_that_cannot_be_replaced_in_its_encoding_is_refused(encoding):
     rules = layout(transforms=[{"replace": {"internal": "Jäger", "public": "Widgets"}}])
     assert rules.forward(("a",), "Bär\n".encode(encoding)) == "Bär\n".encode(encoding)
-    with pytest.raises(Unbalanced, match="replace"):
+    with pytest.raises(Untransformable, match="replace"):
         rules.forward(("a",), "Jäger\n".encode(encoding))
 
 

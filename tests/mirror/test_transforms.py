@@ -4,7 +4,7 @@ import pytest
 
 from bot.config.mirror.schema import load_mirror
 from bot.config.mirror.transforms import Rewrite
-from bot.mirror.content import Irreversible, Unbalanced, lines_of, survives
+from bot.mirror.content import Irreversible, Untransformable, lines_of, survives
 from bot.mirror.layout import settings_digest
 from bot.mirror.transforms import rewriting
 from bot.mirror.transforms.rewriting import Rewriter
@@ -43,13 +43,13 @@ def test_a_rewrite_replaces_its_matches(rule, text, expected):
 
 @pytest.mark.parametrize(("text", "cause"), [(b"a # private\r\n", "CRLF"), (b"caf\xe9 # private\n", "UTF-8")])
 def test_a_rewrite_that_would_miss_a_line_because_of_how_it_was_saved_stops(text, cause):
-    with pytest.raises(Unbalanced, match=cause):
+    with pytest.raises(Untransformable, match=cause):
         rewriter(DROP).forward(text)
 
 
 def test_a_rewrite_has_a_limit_on_time(monkeypatch):
     monkeypatch.setattr(rewriting, "MAX_SECONDS", -1)
-    with pytest.raises(Unbalanced, match="takes over"):
+    with pytest.raises(Untransformable, match="takes over"):
         rewriter({"pattern": "a(.*b)?", "to": ""}).forward(b"aaa")
 
 

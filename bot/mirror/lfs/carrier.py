@@ -17,7 +17,7 @@ from bot.config.mirror.schema import MirrorConfig
 from bot.git.objects import EMPTY_TREE, MAX_OBJECT_BYTES, decode, encode
 from bot.git.trees import TreeEntry
 from bot.mirror.archives import streamed
-from bot.mirror.content import Unbalanced, is_binary
+from bot.mirror.content import Untransformable, is_binary
 from bot.mirror.errors import MirrorError, listing
 from bot.mirror.layout import Layout
 from bot.mirror.leaks import Forbidden
@@ -151,11 +151,13 @@ class LfsCarrier:
         try:
             for piece in _pieces(file):
                 if self._layout.forward(route, piece) != piece:
-                    raise Unbalanced("it has text to strip or replace, and such files are not transformed")
+                    raise Untransformable(
+                        "it has text to strip or replace, and such files are not transformed"
+                    )
                 self._forbidden.check_file(path, piece)
             for piece in _unpacked_pieces(file) if self._config.forbid else ():
                 self._forbidden.check_file(f"{path} (unpacked)", piece)
-        except Unbalanced as error:
+        except Untransformable as error:
             return f"{listing([path])}, in Git LFS: {error}"
         except MirrorError as error:
             return f"in Git LFS, {error}"

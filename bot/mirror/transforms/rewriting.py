@@ -13,8 +13,8 @@ from bot.config.mirror.transforms import REFERENCE, MessageRewrite, Rewrite
 from bot.mirror.content import (
     Irreversible,
     PrivateText,
-    Unbalanced,
     Unplaced,
+    Untransformable,
     bytes_pattern,
     is_binary,
     lines_of,
@@ -73,7 +73,7 @@ class Rewriter:
         for text in content.split(b"\n") if self._rule.by_line else [content]:
             for found in () if any(one.fullmatch(text) for one in self._ignored) else self._found(text):
                 if time.thread_time() > deadline:
-                    raise Unbalanced(f"{self._name} takes over {MAX_SECONDS} seconds; simplify it")
+                    raise Untransformable(f"{self._name} takes over {MAX_SECONDS} seconds; simplify it")
                 new = b"".join(found[part] or b"" if isinstance(part, int) else part for part in self._parts)
                 matches += [(offset + found.start(), offset + found.end(), new)] * (new != found[0])
             offset += len(text) + 1
@@ -87,7 +87,7 @@ class Rewriter:
         result = b"".join([*parts, content[done:]])
         # RE2's `.` stops at a byte that is not UTF-8, so a line to drop could stay, whole or in part.
         if (readable := _as_utf8(content)) != content and self.apply(readable) != _as_utf8(result):
-            raise Unbalanced(f"{self._name} misses text that is not in UTF-8; save it as UTF-8")
+            raise Untransformable(f"{self._name} misses text that is not in UTF-8; save it as UTF-8")
         return result
 
     def forward(self, content: bytes) -> bytes:
@@ -95,7 +95,9 @@ class Rewriter:
             return content
         with_lf = content.replace(b"\r\n", b"\n")
         if with_lf != content and len(self.matches(with_lf)) > len(self.matches(content)):
-            raise Unbalanced(f"{self._name} misses lines because they end in CRLF; allow for `\\r?` in it")
+            raise Untransformable(
+                f"{self._name} misses lines because they end in CRLF; allow for `\\r?` in it"
+            )
         return self.apply(content)
 
     def removes_from(self, content: bytes) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from bot.config.mirror.transforms import USUAL_MARKERS, Markers
-from bot.mirror.content import Irreversible, PrivateText, Unbalanced, Unplaced, is_binary, lines_of
+from bot.mirror.content import Irreversible, PrivateText, Unplaced, Untransformable, is_binary, lines_of
 from bot.mirror.placement import Edit
 from bot.mirror.transforms.pieces import Piece, first_indent, line_at, with_pieces
 
@@ -38,7 +38,9 @@ class Stripper:
             (blocks.setdefault(len(kept), []) if opened or markers else kept).append(line)
             for marker in markers:
                 if marker == self._end and not opened:
-                    raise Unbalanced(f"line {number}: {self._end.decode()} has no {self._begin.decode()}")
+                    raise Untransformable(
+                        f"line {number}: {self._end.decode()} has no {self._begin.decode()}"
+                    )
                 if marker == self._begin and opened:
                     raise self._unclosed(opened)
                 opened = number if marker == self._begin else 0
@@ -46,8 +48,8 @@ class Stripper:
             raise self._unclosed(opened)
         return kept, {index: b"".join(lines) for index, lines in blocks.items()}
 
-    def _unclosed(self, line: int) -> Unbalanced:
-        return Unbalanced(f"line {line}: {self._begin.decode()} is not closed by {self._end.decode()}")
+    def _unclosed(self, line: int) -> Untransformable:
+        return Untransformable(f"line {line}: {self._begin.decode()} is not closed by {self._end.decode()}")
 
     def without_blocks(self, content: bytes) -> bytes:
         return b"".join(self.split(content)[0])
@@ -59,7 +61,7 @@ class Stripper:
         """
         for number, line in enumerate(lines_of(content) if b"\r" in content else (), 1):
             if b"\r" in line.strip() and self.is_marked(line):
-                raise Unbalanced(
+                raise Untransformable(
                     f"line {number}: a strip marker among lines that end in a carriage return alone; "
                     "end them with LF or CRLF"
                 )
@@ -71,7 +73,7 @@ class Stripper:
             self._refuse_bare_returns(content)
             return self.without_blocks(content)
         if self.is_marked(content.replace(b"\0", b"")):
-            raise Unbalanced("a strip marker in a binary or UTF-16 file, which cannot be stripped")
+            raise Untransformable("a strip marker in a binary or UTF-16 file, which cannot be stripped")
         return content
 
     def private(self, content: bytes) -> list[PrivateText]:

@@ -1,7 +1,7 @@
 """The `verify` transform: changes nothing, and stops a file that has, or lacks, some text at this step."""
 
 from bot.config.mirror.transforms import Verify
-from bot.mirror.content import Irreversible, Unbalanced, bytes_pattern
+from bot.mirror.content import Irreversible, Untransformable, bytes_pattern
 
 
 class Verifier:
@@ -19,7 +19,7 @@ class Verifier:
 
     def forward(self, content: bytes) -> bytes:
         if complaint := self._complaint(content):
-            raise Unbalanced(complaint)
+            raise Untransformable(complaint)
         return content
 
     def backward(self, old: bytes, edited: bytes) -> bytes:

@@ -135,7 +135,7 @@ def _waiting_requests(ledger: Ledger) -> Iterator[tuple[PickRequest, str]]:
                 yield request, replies.label_act(label, True)
 
 
-def follow_wishes(ledger: Ledger) -> list[str]:
+def follow_requests(ledger: Ledger) -> list[str]:
     """Ask for the cherry-picks whose time has come. Return the status note on those that still wait."""
     landed, closed, waiting = _finally_landed(ledger), ledger.pull.last("closed"), []
     if not ledger.has("landing") or (ledger.pull.state != "open" and not landed):

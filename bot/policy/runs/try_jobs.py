@@ -19,7 +19,7 @@ from bot.policy.commands.call import CommandCall, CommandRefused
 from bot.policy.ledger import Ledger
 from bot.policy.runs import jobs
 from bot.text import replies
-from bot.text import trials as text
+from bot.text import try_jobs as text
 
 # These decide whether a job runs, and a trial would show nothing of them.
 _ABOUT_WHEN = {"when", "required", "triggers", "schedule", "branches", "tags"}
