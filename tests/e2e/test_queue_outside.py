@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from bot.service.picks.branches import Branches
 from bot.service.queue import store as queue_store
+from bot.service.runtime.branches import Branches
 from tests.e2e.test_jobs_in_actions import WORKFLOW, quick_polls  # noqa: F401
 from tests.e2e.test_merge_queue import open_each, queue_together
 from tests.e2e.test_queue_views import PAGE, page
