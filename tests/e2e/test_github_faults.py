@@ -268,7 +268,7 @@ async def test_the_metrics_count_runs_and_mirrors_without_naming_them(stage, req
     assert (figures["pool_runs", "1", "running"], figures["pool_runs", "1", "queued"]) == (1, 1)
     assert [figures["mirror_branches", state] for state in ("ok", "drift", "failing")] == [0, 1, 0]
     assert [figures["mirror_lag_seconds", way] for way in ("in", "out")] == pytest.approx([300, 3600], abs=60)
-    manual = (Path(__file__).parents[2] / "docs/operating/monitoring.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
     names = {re.sub("_(bucket|count|sum)$", "", key[0]) for key in figures if not key[0].endswith("_created")}
     assert [
         name for name in names if f"`{name}`" not in manual and not name.startswith(("py", "process"))
