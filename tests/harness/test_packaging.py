@@ -2,6 +2,7 @@ import ast
 import io
 import sys
 import zipfile
+from zipimport import zipimporter
 
 from bot.jobs.inputs.job import harness
 
@@ -16,3 +17,8 @@ def test_what_is_sent_to_a_job_needs_only_python_3_10_and_its_library():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     assert imported - sys.stdlib_module_names == {"pullwright_harness"}
+
+
+def test_a_local_job_starts_from_bytecode(tmp_path):
+    (path := tmp_path / "harness.pyz").write_bytes(harness("piped", compiled=True))
+    assert zipimporter(f"{path}/pullwright_harness").get_filename("piped").endswith("piped.pyc")

@@ -2,12 +2,14 @@
 
 import asyncio
 import io
+import marshal
 import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from importlib import resources
+from importlib.util import MAGIC_NUMBER, source_hash
 from typing import assert_never
 
 from pathspec import GitIgnoreSpec
@@ -36,8 +38,11 @@ FETCHERS = ThreadPoolExecutor(8, "job-source")
 
 
 @cache
-def harness(entry: str) -> bytes:
-    """`bot/harness` as a zip for Python to run, with a workspace's path as its argument."""
+def harness(entry: str, *, compiled: bool = False) -> bytes:
+    """`bot/harness` as a zip for Python to run, with a workspace's path as its argument.
+
+    `compiled` adds bytecode, which this Python would otherwise make at each start. Other versions ignore it.
+    """
     main = (
         f"import pathlib, sys\nfrom pullwright_harness.{entry} import main\nmain(pathlib.Path(sys.argv[1]))\n"
     )
@@ -46,8 +51,16 @@ def harness(entry: str) -> bytes:
         archive.writestr("__main__.py", main)
         for module in (resources.files("bot") / "harness").iterdir():
             if module.name.endswith(".py"):
-                archive.writestr(f"pullwright_harness/{module.name}", module.read_bytes())
+                archive.writestr(name := f"pullwright_harness/{module.name}", text := module.read_bytes())
+                if compiled:
+                    archive.writestr(f"{name}c", _bytecode(name, text))
     return buffer.getvalue()
+
+
+def _bytecode(name: str, text: bytes) -> bytes:
+    """Make a .pyc file of the kind that is not checked against its source, as PEP 552 describes it."""
+    header = MAGIC_NUMBER + (1).to_bytes(4, "little") + source_hash(text)
+    return header + marshal.dumps(compile(text, name, "exec", dont_inherit=True))
 
 
 def kokoro_variables(work: Work) -> dict[str, str]:

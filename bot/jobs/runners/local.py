@@ -155,7 +155,7 @@ class LocalRunner(Runner):
     def _command(self, job: Job, temporary: Path) -> list[str]:
         pool, kit = job.assignment.pool, temporary / "kit"
         kit.mkdir()
-        sandbox.write_kit(kit, harness("piped"))
+        sandbox.write_kit(kit, harness("piped", compiled=True))
         if not pool.sandbox:
             return [sys.executable, "-I", str(kit / "harness.pyz"), str(temporary / "work")]
         temporary.chmod(0o755)
