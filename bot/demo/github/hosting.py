@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 from bot.demo.github.errors import Json
 from bot.demo.github.hub import Hub
@@ -13,6 +14,8 @@ from bot.git import Repository
 
 # Garbage collection in one repository would delete objects that its forks use.
 _CONFIG = """\
+[core]
+bare = true
 [gc]
 auto = 0
 [receive]
@@ -23,6 +26,7 @@ denyDeleteCurrent = true
 allowAnySHA1InWant = true
 allowFilter = true
 """
+_PLAIN_REF = re.compile(r"refs(/[\w-]+)+", re.ASCII)
 
 
 async def create(
@@ -47,17 +51,16 @@ async def create(
 
 
 def _initialise(repo: Repo, files: Files) -> None:
-    git = Repository.create(repo.path)
-    with (repo.path / "config").open("a") as config:
-        config.write(_CONFIG)
+    for folder in ("refs/heads", "refs/tags", *(() if repo.parent else ("objects/info", "objects/pack"))):
+        (repo.path / folder).mkdir(parents=True)
+    (repo.path / "HEAD").write_text("ref: refs/heads/main\n")
+    (repo.path / "config").write_text(_CONFIG)
     if repo.parent:
-        for folder in ("objects/info", "objects/pack", "objects"):
-            (repo.path / folder).rmdir()
         (repo.path / "objects").symlink_to((repo.parent.path / "objects").resolve())
     if files:
         who = Signature(repo.owner.login, repo.owner.email, repo.created_at)
         repo.refs["refs/heads/main"] = commit_files(
-            git, "refs/heads/main", [], files, "Initial commit", who, who
+            Repository(repo.path), "refs/heads/main", [], files, "Initial commit", who, who
         )
 
 
@@ -117,10 +120,21 @@ async def read_refs(repo: Repo) -> dict[str, str]:
     return dict(line.rsplit(" ", 1) for line in listing.split("\n") if line)
 
 
+def _write_plain(repo: Repo, ref: str, oid: str) -> bool:
+    """Write a ref as the file that it is, which spares a process. False leaves it to git."""
+    if oid != ZERO and _PLAIN_REF.fullmatch(ref) and not (repo.path / "packed-refs").exists():
+        with suppress(OSError):
+            (repo.path / ref).parent.mkdir(parents=True, exist_ok=True)
+            (draft := repo.path / "next-ref").write_text(f"{oid}\n")
+            draft.replace(repo.path / ref)
+            return True
+    return False
+
+
 async def write_refs(repo: Repo, targets: dict[str, str]) -> None:
     """Move refs without sending webhooks. An id of zeros deletes a ref."""
-    script = "".join(f"update {ref} {oid}\n" for ref, oid in targets.items())
-    await in_thread(Repository(repo.path).run, "update-ref", "--stdin", stdin=script.encode())
+    if left := [f"update {ref} {oid}\n" for ref, oid in targets.items() if not _write_plain(repo, ref, oid)]:
+        await in_thread(Repository(repo.path).run, "update-ref", "--stdin", stdin="".join(left).encode())
     repo.refs = {ref: oid for ref, oid in (repo.refs | targets).items() if oid != ZERO}
 
 

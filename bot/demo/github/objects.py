@@ -1,11 +1,13 @@
-"""Reads and writes git objects, off the event loop. Results that depend only on commit ids are cached."""
+"""Reads and writes git objects. Git runs off the event loop. What depends only on ids is cached."""
 
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.demo.github import loose
 from bot.demo.github.threads import in_thread
 from bot.git import Repository
 
@@ -13,6 +15,9 @@ ZERO = "0" * 40
 OID = re.compile(r"[0-9a-f]{40}")
 _FORMAT = "--format=%H%n%T%n%P%n%an%n%ae%n%at%n%cn%n%ce%n%ct%n%B"
 _CO_AUTHOR = re.compile(r"^co-authored-by:[ \t]*([^<\n]*?)[ \t]*<([^<>\n]+)>[ \t\r]*$", re.I | re.M)
+_PERSON = r"(\w[\w \[\]-]*[\w\]]) <([^<>\s]+)> (\d+) [+-]\d{4}\n"
+# Git's log tidies the names and messages of other commits.
+_PLAIN_COMMIT = re.compile(rf"tree (\w+)\n((?:parent \w+\n)*)author {_PERSON}committer {_PERSON}\n(\S[^\0]*)")
 _STATUSES = {"A": "added", "D": "removed", "M": "modified", "R": "renamed", "C": "copied", "T": "changed"}
 
 
@@ -72,6 +77,7 @@ class Objects:
         self._git = Repository(path)
         self._commits: dict[str, Commit] = {}
         self._comparisons: dict[tuple[str, str], Comparison | None] = {}
+        self._diffs: dict[tuple[str, str], tuple[FileChange, ...]] = {}
         self._merges: dict[tuple[str, str], str | None] = {}
         self._patches: dict[tuple[str, str], list[str]] = {}
         self._entries: dict[str, Entry | None] = {}
@@ -87,10 +93,31 @@ class Objects:
         self._commits.update((commit.oid, commit) for commit in commits)
         return commits
 
+    async def between(self, base: str, head: str) -> list[Commit]:
+        """The commits that `head` adds to `base`, oldest first."""
+        commit = await self.find_commit(head)
+        return [commit] if commit and commit.parents == (base,) else await self.log(f"{base}..{head}")
+
     async def find_commit(self, oid: str) -> Commit | None:
         if oid not in self._commits and OID.fullmatch(oid):
-            await self.log("--ignore-missing", "--no-walk", oid)
+            if commit := self._plain_commit(oid):
+                self._commits[oid] = commit
+            else:
+                await self.log("--ignore-missing", "--no-walk", oid)
         return self._commits.get(oid)
+
+    def _plain_commit(self, oid: str) -> Commit | None:
+        """Read a commit without git, if it is loose and ordinary."""
+        with suppress(loose.NotLoose, UnicodeDecodeError):
+            found = loose.find(self._git.path, oid)
+            if found and found[1] == "commit" and (match := _PLAIN_COMMIT.fullmatch(found[2].decode())):
+                tree, parents, *rest = match.groups()
+                return _parse_commit("\n".join([oid, tree, " ".join(parents.split()[1::2]), *rest]))
+        return None
+
+    def _is_parent(self, parent: str, child: str) -> bool:
+        commit = self._commits.get(child) or self._plain_commit(child)
+        return commit is not None and parent in commit.parents
 
     async def commit(self, oid: str) -> Commit:
         await self.find_commit(oid)
@@ -111,10 +138,14 @@ class Objects:
         """The object called `OID` or `COMMIT:PATH`."""
         if name in self._entries or "\n" in name or "\0" in name:
             return self._entries.get(name)
-        done = await in_thread(self._git.attempt, "cat-file", "--batch", stdin=f"{name}\n".encode())
-        header, _, data = done.stdout.partition(b"\n")
-        match = re.fullmatch(r"([0-9a-f]{40}) (\w+) \d+", header.decode(errors="replace"))
-        entry = Entry(match[1], match[2], data[:-1]) if match else None
+        try:
+            found = loose.find(self._git.path, name)
+            entry = Entry(*found) if found else None
+        except loose.NotLoose:
+            done = await in_thread(self._git.attempt, "cat-file", "--batch", stdin=f"{name}\n".encode())
+            header, _, data = done.stdout.partition(b"\n")
+            match = re.fullmatch(r"([0-9a-f]{40}) (\w+) \d+", header.decode(errors="replace"))
+            entry = Entry(match[1], match[2], data[:-1]) if match else None
         # A bare id that is missing now may be pushed later; a path at a commit never changes.
         if entry or ":" in name:
             self._entries[name] = entry
@@ -127,21 +158,27 @@ class Objects:
         return [(mode, oid, name, int(size.replace("-", "0"))) for mode, _, oid, size, name in fields]
 
     async def reaches(self, tip: str, commit: str) -> bool:
-        return await in_thread(self._git.merge_base, tip, commit) == commit
+        return await self._merge_base(commit, tip) == commit
+
+    async def _merge_base(self, base: str, head: str) -> str | None:
+        return base if self._is_parent(base, head) else await in_thread(self._git.merge_base, base, head)
 
     async def compare(self, base: str, head: str) -> Comparison | None:
         """What `head` adds to `base`, or None if they have no history in common."""
         if (base, head) not in self._comparisons:
-            fork = await in_thread(self._git.merge_base, base, head)
+            fork = await self._merge_base(base, head)
             comparison = None
             if fork:
-                commits, files = await asyncio.gather(self.log(f"{base}..{head}"), self.diff(fork, head))
+                commits, files = await asyncio.gather(self.between(base, head), self.diff(fork, head))
                 comparison = Comparison(base, head, fork, tuple(commits), files)
             self._comparisons[base, head] = comparison
         return self._comparisons[base, head]
 
     async def diff(self, old: str, new: str) -> tuple[FileChange, ...]:
-        return _parse_diff(await self._run("diff-tree", "-r", "-M", "-z", "--raw", "--numstat", old, new))
+        if (old, new) not in self._diffs:
+            output = await self._run("diff-tree", "-r", "-M", "-z", "--raw", "--numstat", old, new)
+            self._diffs[old, new] = _parse_diff(output)
+        return self._diffs[old, new]
 
     async def patches(self, change: Comparison) -> list[str]:
         """The hunks of each of `change.files`; empty for a binary or a plain rename."""
@@ -158,6 +195,8 @@ class Objects:
 
     async def merged_tree(self, ours: str, theirs: str) -> str | None:
         """The tree that merging gives, or None for a conflict."""
+        if self._is_parent(ours, theirs):
+            return (await self.commit(theirs)).tree
         if (ours, theirs) not in self._merges:
             tree, conflicts = await in_thread(self._git.merge_tree, ours, theirs)
             self._merges[ours, theirs] = None if conflicts else tree

@@ -25,14 +25,19 @@ def commit_files(
 
 def commit_series(
     git: Repository,
-    ref: str,
+    ref: str | None,
     parents: Sequence[str],
     commits: Sequence[tuple[str, Files]],
     author: Signature,
     committer: Signature,
     tree: str | None = None,
 ) -> str:
-    """Write a chain of commits, each a message and its files. `parents` and `tree` start the chain."""
+    """Write a chain of commits, each a message and its files. `parents` and `tree` start the chain.
+
+    `ref`, if there is one, moves to the last commit.
+    """
+    # Git does not write a ref that is reset to nothing.
+    ref, end = (ref, b"") if ref else ("refs/unwritten", b"reset refs/unwritten\n")
     start = "".join(f"{'merge' if index else 'from'} {parent}\n" for index, parent in enumerate(parents))
     start += f'M 040000 {tree} ""\n' if tree else ""
     stream = [f"reset {ref}\n".encode()]
@@ -42,7 +47,7 @@ def commit_series(
             stream.append(f"{role} {who.name} <{who.email}> {who.time} +0000\n".encode())
         stream += [_data(message.rstrip("\n") + "\n"), b"" if index else start.encode()]
         stream += [*(_change(path, content) for path, content in files.items()), b"\n"]
-    return git.line("fast-import", "--quiet", "--force", stdin=b"".join(stream) + b"get-mark :1\n")
+    return git.line("fast-import", "--quiet", "--force", stdin=b"".join([*stream, b"get-mark :1\n", end]))
 
 
 def _change(path: str, content: str | bytes | None) -> bytes:

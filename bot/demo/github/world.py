@@ -1,5 +1,6 @@
 """Everything that exists on one server, and how to look it up."""
 
+import functools
 import itertools
 import re
 import time
@@ -14,6 +15,7 @@ from bot.demo.github.records import Account, App, Event, Installation, Project, 
 _NOREPLY = re.compile(r"(?:(\d+)\+)?([^@+]+)@users\.noreply\.github\.com")
 
 
+@functools.lru_cache(maxsize=1024)
 def iso(seconds: float | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
