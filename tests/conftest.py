@@ -4,8 +4,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import network, quick
+from tests.support import databases, network, quick
 
+# Collection makes many objects and little garbage.
+gc.disable()
 pytest_plugins = ["tests.support.fixtures"]
 
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -13,6 +15,7 @@ os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 for name in [name for name in os.environ if name.startswith("PULLWRIGHT_") and "_TEST_" not in name]:
     del os.environ[name]
 network.allow_loopback_only()
+databases.start_from_a_copy()
 if quick.CHOSEN:
     quick.keep_files_in_memory()
     quick.share_compiled_statements()
@@ -28,6 +31,7 @@ def pytest_collection_finish():
     """As the server does after start-up: all that is imported stays, so it is not searched for garbage."""
     gc.freeze()
     gc.set_threshold(10_000)
+    gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

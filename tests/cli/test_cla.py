@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -54,17 +53,10 @@ class Terminal:
         return [tuple(map(row.get, keys)) for row in json.loads(self("list", "--json").stdout)]
 
 
-@pytest.fixture(scope="module")
-def empty_data(tmp_path_factory):
-    """Making the tables takes longer than most tests."""
-    folder = tmp_path_factory.mktemp("data")
-    Database.open(f"sqlite:///{folder}/pullwright.db").close()
-    return folder
-
-
 @pytest.fixture
-def cla(tmp_path, empty_data):
-    shutil.copytree(empty_data, tmp_path / "data")
+def cla(tmp_path):
+    (tmp_path / "data").mkdir()
+    Database.open(f"sqlite:///{tmp_path}/data/pullwright.db").close()
     return Terminal(tmp_path)
 
 

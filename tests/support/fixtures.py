@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.demo.github import LocalGitHub
 from bot.service.webhooks import bursts
 from tests.support import schemas
+from tests.support.direct_pushes import DirectGitHub
 from tests.support.stage import Clock, Stage
 
 
@@ -15,7 +15,7 @@ async def stage(request, tmp_path, monkeypatch):
     monkeypatch.setattr(bursts, "QUIET_SECONDS", 0)
     monkeypatch.setattr("bot.service.runs.loop.CALM_SECONDS", 0)
     clock = Clock(running=False)
-    async with LocalGitHub(tmp_path / "github", clock, **getattr(request, "param", {})) as github:
+    async with DirectGitHub(tmp_path / "github", clock, **getattr(request, "param", {})) as github:
         stage = Stage(github, clock, tmp_path)
         try:
             yield stage

@@ -2,11 +2,8 @@
 
 import asyncio
 import contextlib
-import functools
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 from textwrap import dedent
 
 import yaml
@@ -21,8 +18,7 @@ from bot.service.app.lifecycle import open_service
 from bot.service.runs import store as run_store
 from bot.service.runtime.replica import pause
 from bot.service.webhooks import bursts
-from bot.store import tables, work_queue
-from bot.store.database import Database
+from bot.store import prebuilt, tables, work_queue
 from bot.web.server import serving
 from tests.support.network import free_port
 from tests.support.waiting import until
@@ -31,6 +27,8 @@ RULE_FILE = ".github/pullwright.yaml"
 BOT = "pullwright[bot]"
 FOLDER = "third_party/library"
 FILES = {"core/dot.py": "def dot(a, b):\n    return a * b\n", "README.md": "A library.\n"}
+_work = tables.work.c
+_WORK = select(_work.owner, _work.due_at, _work.error).where(_work.kind != "runs")
 
 
 class Clock:
@@ -46,14 +44,6 @@ class Clock:
 
     def __call__(self):
         return (self._stopped_at or time.time()) + self.ahead
-
-
-@functools.cache
-def _empty_database():
-    """The migrations run once for each process, and not for each test."""
-    with tempfile.TemporaryDirectory() as folder:
-        Database.open(f"sqlite:///{folder}/empty.db").close()
-        return Path(folder, "empty.db").read_bytes()
 
 
 def lines(count):
@@ -162,7 +152,6 @@ class Stage:
         settings = read_settings(self.environment)
         if settings.database_url.startswith("sqlite") and not settings.data_dir.exists():
             settings.data_dir.mkdir(mode=0o700)
-            (settings.data_dir / "pullwright.db").write_bytes(_empty_database())
         opened = open_service(settings, load_server(settings.config), self.clock)
         self.service = await self._running.enter_async_context(opened)
         await self._running.enter_async_context(serving(self.service, "127.0.0.1", self.port))
@@ -172,13 +161,13 @@ class Stage:
         await self._running.aclose()
 
     def _busy(self, connection, with_runs):
-        work, soon = tables.work, time.time() + 0.3 + bursts.QUIET_SECONDS
+        soon = time.time() + 0.3 + bursts.QUIET_SECONDS
         # Before and after, since on PostgreSQL a run can end and make work due between two reads.
-        running = with_runs and run_store.live(connection)
-        rows = connection.execute(select(work).where(work.c.kind != "runs")).all()
+        running = with_runs and run_store.any_live(connection)
+        rows = prebuilt.rows(connection, _WORK)
         errors = [row.error for row in rows if row.error]
         waking = [row for row in rows if row.owner or (row.due_at < soon and not row.error)]
-        return waking or running or (with_runs and run_store.live(connection)), errors
+        return waking or running or (with_runs and run_store.any_live(connection)), errors
 
     async def settle(self, runs=True, failing=False):
         """Wait until nothing is left to do. `runs=False` leaves jobs going; `failing=True` leaves retries."""
