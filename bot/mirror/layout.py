@@ -65,8 +65,7 @@ class Layout:
         root = config.internal.path
         self.rooted_globs: list[RootedGlob] = []
         self._has_copybara_globs = config.glob_syntax == "copybara"
-        self._refuses_binary_replace = config.binary_matches == "refuse"
-        self._refuses_binary_rewrite = self._refuses_binary_replace or (
+        self._refuses_binary_matches = config.binary_matches == "refuse" or (
             config.binary_matches is None and config.source_of_truth == "internal"
         )
         self._exports_submodules = config.export_submodules
@@ -177,8 +176,10 @@ class Layout:
         texts = (read(content) for read in (other_readings(content) if is_encoded else ()))
         if any(step.forward(text) != text and step.removes_from(text) for text in texts):
             raise Untransformable("a text to `replace` that is not in UTF-8; save the file as UTF-8")
-        refuses = self._refuses_binary_rewrite if isinstance(step, Rewriter) else self._refuses_binary_replace
-        if refuses and is_binary(content) and step.removes_from(content):
+        self._refuse_binary_match(step, content)
+
+    def _refuse_binary_match(self, step: Replacer | Rewriter, content: bytes) -> None:
+        if self._refuses_binary_matches and is_binary(content) and step.removes_from(content):
             raise Untransformable(
                 "a binary file has a text to replace; leave it out of that transform's `paths`"
             )
@@ -200,6 +201,8 @@ class Layout:
             stages.append((step, old))
             old = old if isinstance(step, Verifier) else step.forward(old)
         for step, before in reversed(stages):
+            if isinstance(step, Replacer | Rewriter):
+                self._refuse_binary_match(step, edited)
             edited = step.backward(before, edited)
         return edited
 

@@ -144,10 +144,12 @@ def test_files_are_allowed_copied_moved_and_removed_in_both_directions(empty):
     assert [commit.subject for commit in world.mirror.export().commits] == ["Internal change"] * 3
 
 
-def test_a_binary_file_with_a_text_to_replace_can_stop_the_export(empty):
+def test_a_binary_file_with_a_text_to_replace_stops_the_export(empty):
     transforms = [{"rewrite": HEADER}, {"replace": {"internal": "secret", "public": "x"}}]
-    empty.configure(transforms=transforms, binary_matches="refuse")
+    empty.configure(transforms=transforms)
     world = empty.start({"a.bin": "\0"})
+    pull = world.pull(1, {"b.bin": "\0secret"})
+    world.refused(Refusal.ROUND_TRIP, world.mirror.import_pull, pull)
     world.internal.commit({"a.bin": "\0secret"})
     assert "a.bin: a binary file" in str(world.refused(Refusal.LEAK, world.mirror.export))
 

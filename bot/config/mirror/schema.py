@@ -176,7 +176,7 @@ class MirrorConfig(Section):
     binary_matches: Literal["ignore", "refuse"] | None = None
     """What to do if a binary file has the text of a `replace` or `rewrite`, which cannot change it.
 
-    By default an export refuses only for a `rewrite`, whose usual purpose is to keep text in.
+    By default an export refuses, and following a public source of truth does not.
     """
     export_submodules: bool = True
     forbid: Many[SelectiveRegex] = ()
