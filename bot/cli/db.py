@@ -24,8 +24,9 @@ from bot.text.phrases import count
 
 _PIPE = "-"
 _AFTER_RESTORE = (
-    "What was done from the terminal or the pages since then is lost: pauses, signatures and their "
-    "revocations. Repeat whatever is still needed before you start the server. See docs/operating/backup.md."
+    "Every repository is now paused. What was done from the terminal or the pages since then is lost: "
+    "pauses, signatures and their revocations. Repeat whatever is still needed, and then run "
+    "`pullwright resume repo --all`. See docs/operating/backup.md."
 )
 
 
@@ -105,7 +106,8 @@ def backup(file: str, force: bool, as_json: bool) -> None:
 def restore(file: str, replace: bool, dry_run: bool, as_json: bool) -> None:
     """Load a backup from FILE, or with - from standard input: all of it or nothing.
 
-    Stop every server first. No job, import or command is repeated afterwards.
+    Stop every server first. Every repository is paused afterwards, and no job, import or command is
+    repeated.
     """
     url = None if dry_run else _address(operator_settings(with_key=False).database_url)
     name = "standard input" if file == _PIPE else file
@@ -147,6 +149,7 @@ def mark_restored(time: datetime, as_json: bool) -> None:
     """Say that another tool has put the database back to TIME, so that nothing is repeated.
 
     For pg_restore, a disk's snapshot or a cloud's own backups. Run it before any server starts.
+    It pauses every repository.
     """
     url, now = _address(operator_settings(with_key=False).database_url), datetime.now(UTC)
     with reporting_store_errors():

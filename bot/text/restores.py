@@ -3,6 +3,7 @@
 from bot.model.restores import Restore
 from bot.text.phrases import moment
 
+PAUSED = "It was restored from a backup, and waits for the operator to check that."
 FROM_CHECK = "Pullwright was restored from a backup, and knows this run from its check alone."
 BASE_IN_DOUBT = "Pullwright was restored from a backup, and cannot tell which base branch was tested."
 IMPORT_FAILED = "Pullwright was restored from a backup, and knows of this failure from its check alone."

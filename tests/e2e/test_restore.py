@@ -14,6 +14,7 @@ from bot.service.runs import recovery
 from bot.service.runs import store as run_store
 from bot.store.database import address
 from tests.support.command import run_json
+from tests.support.controls import operate
 from tests.support.jobs import Latch, branch_runs, reaches, rules
 from tests.support.mirror_scene import drop_ref, export, internal, scene
 from tests.support.postgres import shared_postgres
@@ -51,11 +52,13 @@ class Disaster:
         await self.stage.stop()
         shutil.rmtree(self.stage.folder / "data", ignore_errors=True)
 
-    async def restore(self):
+    async def restore(self, resume=True):
         self.stage.clock.ahead += 60
         file, now = io.BytesIO(self._backup.getvalue()), self.stage.service.now()
         await asyncio.to_thread(backups.restore, self.url, file, "backup", "terminal:operator", now, True)
         self.stage.clock.ahead += 5
+        if resume:
+            operate(self.stage, "resume", "repo", "--all")
 
 
 @pytest.fixture
@@ -130,6 +133,24 @@ async def test_no_job_import_or_command_is_repeated_and_no_hold_or_revocation_is
     await stage.say(stage.colleague, failing, "/retest")
     # The base has moved since the second passed, so the merge queue tested it again.
     assert disaster.starts == [*starts, "test 2", "after 2", "test 3"]
+
+
+async def test_a_freeze_that_the_backup_lacks_lets_nothing_run_or_land(stage):
+    disaster = Disaster(stage)
+    await stage.set_up(rules({"test": {"run": disaster.script("test")}}, land={"via": "squash"}))
+    number = await stage.open(author=stage.colleague)
+    await disaster.back_up()
+    operate(stage, "pause", "landing", "acme/library", "--reason", "A freeze")
+    await disaster.strike()
+    await disaster.restore(resume=False)
+    await stage.start()
+    await stage.say(stage.maintainer, number, "/test\n/merge")
+    assert (await stage.merged(number), disaster.starts) == (False, ["test 1"])
+    assert "restored from a backup" in await stage.status(number)
+
+    operate(stage, "resume", "repo", "--all")
+    await stage.look_again("pull", number)
+    assert (await stage.merged(number), disaster.starts) == (True, ["test 1"] * 2)
 
 
 async def test_an_import_that_the_internal_review_turned_down_is_not_made_again(scene, stage):

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from bot.cli.main import main
 from bot.service.webhooks import bursts
 from bot.store.database import Database
+from tests.support.controls import invoke
 from tests.support.jobs import branch_runs
 from tests.support.postgres import shared_postgres
 from tests.upgrade import story
@@ -140,6 +141,7 @@ async def test_an_upgrade_loses_nothing_and_repeats_nothing(recording, tmp_path,
             restore = ("db", "restore", tmp_path / "backup.gz", "--json")
             restored = await asyncio.to_thread(pullwright, *restore, env=stage.environment)
             assert json.loads(restored)["tables"] == recording["backup"]
+            invoke(stage.environment, "resume", "repo", "--all")
         await asyncio.to_thread(assert_signatures_are_whole, tmp_path, recording, stage.environment)
         first_call = len(stage.github.calls)
         await stage.start()

@@ -7,14 +7,16 @@ from typing import IO
 
 from sqlalchemy import URL, Connection, exc
 
-from bot.model.controls import AuditEntry
+from bot.model.controls import AuditEntry, Pause, Target
 from bot.model.restores import Restore
 from bot.service.backup import archive as backup_archive
 from bot.service.backup import rows as backup_rows
 from bot.service.backup.layouts import Unreadable, revision_of, revisions
+from bot.service.controls import pauses
 from bot.service.runs import recovery
 from bot.store import audit
 from bot.store.database import StoreError, migrate, moved_mark
+from bot.text.restores import PAUSED
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ def verify(file: IO[bytes]) -> Copied:
 
 
 def _mark(connection: Connection, taken_at: datetime, name: str, actor: str, now: datetime) -> None:
+    """Record a restore, and pause every repository: the backup lacks any stop that came after it."""
+    everything = Target("repo")
+    if all(pause.target != everything for pause in pauses.read(connection).all):
+        pauses.put(connection, Pause(everything, actor, PAUSED, now))
     # This machine's clock may be behind the one that made the backup.
     recovery.mark(connection, Restore(taken_at, max(now, taken_at)))
     detail = f"the database as it was at {taken_at.isoformat()}"

@@ -15,10 +15,12 @@ from click.testing import CliRunner
 from sqlalchemy import func, select, text
 
 from bot.cli.main import main
+from bot.model.controls import Pause, Target
 from bot.model.deliveries import Delivery
 from bot.service.backup import archive as backup_archive
 from bot.service.backup import rows as backup_rows
 from bot.service.backup.layouts import layouts, revisions
+from bot.service.controls import pauses
 from bot.service.pulls import records
 from bot.service.pulls import store as pull_store
 from bot.service.runs import recovery
@@ -130,6 +132,11 @@ def test_a_restore_by_another_tool_can_be_marked(old):
         assert "a past time with its zone" in db(old, "mark-restored", bad, status=2).stderr
     db(old, "mark-restored", "2020-01-01T01:00+01:00")
     assert (call(old, recovery.last).taken_at, assert_whole(old)[0]) == (NOW, "restore")
+    assert [pause.target for pause in call(old, pauses.read).all] == [Target("repo")]
+
+    call(old, pauses.put, Pause(Target("repo"), "admin", "An incident", NOW))
+    db(old, "mark-restored", "2020-01-02T00:00Z")
+    assert [pause.reason for pause in call(old, pauses.read).all] == ["An incident"]
 
 
 def test_a_move_carries_every_table_and_value_and_leaves_the_source(new_url, tmp_path):
