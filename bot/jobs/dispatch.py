@@ -152,15 +152,14 @@ class Runners:
                 return None
             assignment, cache = assignment_for(self._config, work), self._files.source(work.repo_id)
             await self.fetch(work, patient=patient)
-            tree = await asyncio.get_running_loop().run_in_executor(FETCHERS, source.tested_tree, work, cache)
-            inputs = (
-                await self.store.input_digests(work.request)
-                if fingerprint.is_repeatable(assignment)
-                else None
-            )
+            in_thread, inputs, asks_why = asyncio.get_running_loop().run_in_executor, None, False
+            tree = await in_thread(FETCHERS, source.tested_tree, work, cache)
+            if fingerprint.is_repeatable(assignment):
+                inputs = await self.store.input_digests(work.request)
+                asks_why = await in_thread(FETCHERS, source.tree_mentions, cache, tree, fingerprint.ASKS_WHY)
         except (Unrunnable, GitError, OSError, Outage):
             return None
-        return fingerprint.fingerprint_of(work.request, assignment, tree, inputs)
+        return fingerprint.fingerprint_of(work.request, assignment, tree, inputs, asks_why)
 
     async def inherit(self, source_id: str, run_id: str) -> bool:
         """Give a run the artifacts of the pass that it reuses. False if that cannot be done."""

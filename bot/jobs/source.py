@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import assert_never
 
 from bot.config.rules.job_sections import CheckoutRule
+from bot.config.rules.schema import RULE_FILE
 from bot.git import GitError, Remote, Repository
 from bot.git.merges import NotMergeable, merge, tree_of
 from bot.git.repository import environment
@@ -82,6 +83,13 @@ def tested_tree(work: Work, cache: Path) -> str:
     """The tree that `prepare` packs. Raises GitError or Unrunnable."""
     repository, head, _ = _tested(work, cache)
     return tree_of(repository, head)
+
+
+def tree_mentions(cache: Path, tree: str, words: Collection[str]) -> bool:
+    """Tell whether any file in a tree, besides the rule file, may have one of these words."""
+    patterns = [f"-e{word}" for word in words]
+    searched = Repository(cache).attempt("grep", "-lF", *patterns, tree)
+    return searched.returncode > 1 or searched.stdout not in (b"", f"{tree}:{RULE_FILE}\n".encode())
 
 
 def tested_files(work: Work, cache: Path) -> list[str]:

@@ -6,12 +6,17 @@ from collections.abc import Sequence
 
 import msgspec
 
+from bot.jobs.inputs.job import shown_trigger
 from bot.jobs.inputs.placement import Assignment
 from bot.model.runs import RunRequest
 from bot.model.scheduling import RunFingerprint
 
 _PINNED = re.compile(r"@sha256:[0-9a-f]{64}\Z")
-_ASKS_WHY = re.compile(r"PULLWRIGHT_(TRIGGER|BRANCH|TAG)\b")
+# The variables that tell a script why it runs. One that reads them may test more after landing than before.
+ASKS_WHY = (
+    "PULLWRIGHT_TRIGGER", "PULLWRIGHT_BRANCH", "PULLWRIGHT_TAG", "KOKORO_JOB_TYPE", "KOKORO_ROOT_JOB_TYPE",
+    "KOKORO_GITHUB_PULL_REQUEST_",
+)  # fmt: skip
 
 
 def _digest(*parts: object) -> str:
@@ -30,9 +35,17 @@ def is_repeatable(assignment: Assignment) -> bool:
 
 
 def fingerprint_of(
-    request: RunRequest, assignment: Assignment, tree: str, inputs: Sequence[str] | None
+    request: RunRequest,
+    assignment: Assignment,
+    tree: str,
+    inputs: Sequence[str] | None,
+    tree_asks_why: bool = False,
 ) -> RunFingerprint:
-    """`inputs` has a digest of each need's artifacts, or is None if they are not known."""
+    """Work out what a run tests.
+
+    `inputs` has a digest of each need's artifacts, or is None if they are not known. `tree_asks_why` says
+    whether a file in the tree names one of `ASKS_WHY`.
+    """
     setting = _digest(
         request.job,
         request.definition,
@@ -49,6 +62,8 @@ def fingerprint_of(
     compared_with = (
         (request.trigger, request.baseline or request.base_commit) if assignment.rule.benchmarks else None
     )
-    # A script that asks why it runs may well test more on a branch than for a pull request.
-    cause = [request.trigger, request.place] if _ASKS_WHY.search(request.definition) else []
+    # Submodules are not searched, so any of them may ask.
+    may_ask = tree_asks_why or assignment.rule.checkout.submodules
+    asks_why = may_ask or any(name in request.definition for name in ASKS_WHY)
+    cause = [shown_trigger(request), request.place] if asks_why else []
     return RunFingerprint(tree, setting, _digest(tree, setting, inputs, compared_with, *cause))

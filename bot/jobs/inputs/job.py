@@ -95,10 +95,16 @@ def kokoro_variables(work: Work) -> dict[str, str]:
     return {f"KOKORO_{name}": value for name, value in values.items()}
 
 
+def shown_trigger(request: RunRequest) -> str:
+    """The trigger that a script sees. A pull request's pass counts in the queue, so both must look alike."""
+    return "pull_request" if request.trigger == "queue" else request.trigger
+
+
 def _trigger_variables(request: RunRequest) -> dict[str, str]:
+    trigger = shown_trigger(request)
     # A pull request's base is left out, or `[ "$PULLWRIGHT_BRANCH" = main ]` would hold for unlanded code.
-    branch = "" if request.trigger in ("pull_request", "queue") else request.base
-    return {"PULLWRIGHT_TRIGGER": request.trigger, "PULLWRIGHT_BRANCH": branch, "PULLWRIGHT_TAG": request.tag}
+    branch = "" if trigger == "pull_request" else request.base
+    return {"PULLWRIGHT_TRIGGER": trigger, "PULLWRIGHT_BRANCH": branch, "PULLWRIGHT_TAG": request.tag}
 
 
 def _bisect_variables(bisect: Bisect | None) -> dict[str, str]:

@@ -9,11 +9,13 @@ from bot.config.rules.jobs import JobRule
 from bot.config.server.schema import ServerConfig
 from bot.jobs.artifacts.folders import JobFiles
 from bot.jobs.artifacts.store import ArtifactStore
+from bot.jobs.dispatch import Runners
 from bot.jobs.inputs.fingerprint import fingerprint_of
 from bot.jobs.inputs.placement import assign
 from bot.model.runs import FailedTest, Rehearsal, Run, RunRequest, RunResult
 from bot.model.scheduling import RunFingerprint
 from bot.policy.runs.reuse import pass_to_reuse, reused, with_history
+from tests.jobs.project import Project, server
 
 NOW, DAY = datetime(2026, 1, 7, tzinfo=UTC), timedelta(days=1)
 TRIAL = RunFingerprint("tree", "setting", "key")
@@ -84,6 +86,27 @@ def test_all_that_a_result_depends_on_is_in_the_key():
     ]
     assert len(set(filter(None, keys))) == len(keys)
     assert key() == key(base="reworded") == key(trigger="landed")
+
+
+@pytest.mark.parametrize(
+    ("files", "is_shared"),
+    [
+        ({"ci/test": "pytest", ".github/pullwright.yaml": "# $PULLWRIGHT_TAG"}, True),
+        ({"ci/test": '[ "$PULLWRIGHT_TRIGGER" = pull_request ] || pytest slow'}, False),
+        ({"ci/test": "pytest", "conftest.py": 'SLOW = "CONTINUOUS" in os.environ["KOKORO_JOB_TYPE"]'}, False),
+    ],
+)
+async def test_a_pass_counts_after_landing_only_if_no_file_asks_why_it_runs(tmp_path, files, is_shared):
+    project = Project(tmp_path / "project")
+    project.commit(files)
+    config = server({"runner": "kubernetes", "image": PINNED})
+    runners, keys = Runners(config, tmp_path / "data", "http://127.0.0.1"), []
+    for trigger, pull in (("pull_request", 7), ("queue", None), ("landed", None)):
+        work = project.work("ci/test", pull, trigger=trigger, base_commit=project.head)
+        keys.append((await runners.fingerprint(work)).reuse_key)
+    await runners.close()
+    assert keys[0] and keys[0] == keys[1]
+    assert (keys[0] == keys[2]) == is_shared
 
 
 @pytest.mark.parametrize(
