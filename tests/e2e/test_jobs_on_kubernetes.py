@@ -161,7 +161,7 @@ while True:
     assert [each["resources"]["limits"] for each in (*pod["initContainers"], *pod["containers"])] == [
         {"memory": "6Gi", "nvidia.com/gpu": "8"},
         {"memory": "1Gi"},
-        {"memory": "1Gi"},
+        {"memory": "1Gi", "ephemeral-storage": "32Gi"},
     ]
     admitted = {"spec": {"suspend": False}}
     await kubelet.client.patch(Job, held["metadata"]["name"], admitted, patch_type=PatchType.MERGE)

@@ -41,9 +41,12 @@ class Pool(Resource):
     chips: int | None = Field(None, ge=1)
     """The most chips in use at once. If a local pool sets it, virtual devices count as chips."""
     memory: Size | None = None
-    """The most memory that a job may have on each VM, and what it gets unless it asks. Local: 8Gi."""
+    """The most memory that a job may have on each VM, and what it gets unless it asks.
+
+    Local: 8Gi. In a cluster, a job that shares its node gets a default by its accelerator.
+    """
     disk: Size | None = None
-    """How much a job may write. Local: 4Gi, kept in memory."""
+    """How much a job may write. Local: 4Gi, kept in memory. In a cluster, as for `memory`."""
     max_log: Size = 64 * MIB
     """A job that prints more is stopped."""
     max_artifacts: Size = 2 * GIB

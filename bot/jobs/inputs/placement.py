@@ -19,6 +19,11 @@ from bot.model.runs import Placement
 LOCAL_MEMORY = 8 * GIB
 LOCAL_DISK = 4 * GIB
 MAX_VIRTUAL_DEVICES = 512
+# For pods that share their node, in a pool that sets no limit. Memory is for each GPU. The sizes are also
+# requests, so they are small enough for ordinary nodes.
+_POD_MEMORY, _LARGE_GPU_MEMORY = 8 * GIB, 64 * GIB
+_CPU_POD_DISK, _GPU_POD_DISK = 10 * GIB, 32 * GIB
+_LARGE_GPUS = ("a100", "h100", "h200", "b200")
 
 NOT_FOR_STRANGERS = (
     "This job {}, and the rules run it on no pull request, so it takes no untrusted author's code. "
@@ -54,6 +59,25 @@ class Assignment:
     def chips(self) -> int:
         """The chips that the run is charged for. Virtual ones count only in a pool that sets `chips`."""
         return self.accelerator.chips if self.pool.runner != "local" or self.pool.chips else 0
+
+    @property
+    def memory(self) -> int | None:
+        """The limit on each VM, for the script and its services together. A TPU's pod owns its node."""
+        if self.pool.memory or self.pool.runner == "local":
+            return self.pool.memory or LOCAL_MEMORY
+        if self.accelerator.kind == "tpu":
+            return None
+        each = _LARGE_GPU_MEMORY if self.accelerator.family.startswith(_LARGE_GPUS) else _POD_MEMORY
+        # The default is no ceiling: it is for the containers that ask for nothing.
+        asked = sum(one.memory or 0 for one in containers(self.rule))
+        return asked + each * max(1, self.accelerator.chips_per_vm)
+
+    @property
+    def disk(self) -> int | None:
+        """How much the job may write on each VM."""
+        if self.pool.disk or self.pool.runner == "local":
+            return self.pool.disk or LOCAL_DISK
+        return {"cpu": _CPU_POD_DISK, "gpu": _GPU_POD_DISK}.get(self.accelerator.kind)
 
     @property
     def placement(self) -> Placement:

@@ -75,9 +75,9 @@ def _confinement(assignment: Assignment, service: str | None) -> Manifest:
     """The resources and rights of a service's container, or with None the script's."""
     pool, rule = assignment.pool, assignment.rule
     index, has_chips = [None, *rule.services].index(service), service == rule.chip_holder
-    memory = shares(pool.memory, [each.memory for each in containers(rule)])[index]
+    memory = shares(assignment.memory, [each.memory for each in containers(rule)])[index]
     cores = shares(pool.cpu, [each.cpu for each in containers(rule)])[index]
-    sizes = {"memory": memory, "ephemeral-storage": None if service else pool.disk}
+    sizes = {"memory": memory, "ephemeral-storage": None if service else assignment.disk}
     resources = _chip_resource(assignment) if has_chips else {}
     resources |= {name: spelled(int(size)) for name, size in sizes.items() if size}
     resources |= {"cpu": f"{max(0.001, round(cores, 3)):g}"} if cores else {}

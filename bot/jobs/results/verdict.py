@@ -6,7 +6,6 @@ from dataclasses import replace
 from bot.config.loader.sizes import spelled
 from bot.jobs.inputs.jax_plan import processes
 from bot.jobs.inputs.job import MAX_FILES, MAX_REPORT_BYTES, Job
-from bot.jobs.inputs.placement import LOCAL_DISK, LOCAL_MEMORY
 from bot.jobs.results.job_outputs import MAX_OUTPUT_BYTES
 from bot.jobs.results.junit import MAX_FAILED_TESTS
 from bot.jobs.results.outputs import WorkerEnding
@@ -58,9 +57,8 @@ def _reason(job: Job, ending: WorkerEnding) -> str:
         if ending.status:
             return f"The script exited with status {ending.status}."
         return "The script exited with status 0, but its report has failed tests."
-    local, seconds = pool.runner == "local", rule.timeout.total_seconds()
-    memory = rule.memory or pool.memory or (LOCAL_MEMORY if local else 0)
-    disk = pool.disk or (LOCAL_DISK if local else 0)
+    seconds = rule.timeout.total_seconds()
+    memory, disk = rule.memory or job.assignment.memory, job.assignment.disk
     return PROBLEMS.get(ending.problem, PROBLEMS["lost"]).format(
         status=ending.status,
         accelerator=job.assignment.asked_for.name,

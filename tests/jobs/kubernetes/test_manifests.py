@@ -8,6 +8,7 @@ from bot.jobs.request import Unrunnable
 from tests.jobs.project import server
 
 GKE = "cloud.google.com/"
+DISK = "ephemeral-storage"
 ADDED = {
     "next": {"gke_label": "tpu8t", "topology": "2x2x4", "chips_per_vm": 8},
     "l4": {"kind": "gpu", "gke_label": "nvidia-l4", "chips_per_vm": 2},
@@ -28,9 +29,11 @@ def render(accelerator, pool=None, trusted=True, **keys):
 @pytest.mark.parametrize(
     ("accelerator", "pool", "pods", "limits", "selectors"),
     [
-        ("cpu", {}, 1, {}, []),
-        ("gpu", {}, 1, {"nvidia.com/gpu": "1"}, []),
-        ("custom/l4", {}, 1, {"nvidia.com/gpu": "2"}, ["nvidia-l4"]),
+        ("cpu", {}, 1, {"memory": "8Gi", DISK: "10Gi"}, []),
+        ("cpu", {"memory": "2Gi", "disk": "1Gi"}, 1, {"memory": "2Gi", DISK: "1Gi"}, []),
+        ("gpu", {}, 1, {"nvidia.com/gpu": "1", "memory": "8Gi", DISK: "32Gi"}, []),
+        ("h100-2", {}, 1, {"nvidia.com/gpu": "2", "memory": "128Gi", DISK: "32Gi"}, ["nvidia-h100-80gb"]),
+        ("custom/l4", {}, 1, {"nvidia.com/gpu": "2", "memory": "16Gi", DISK: "32Gi"}, ["nvidia-l4"]),
         ("v5e-1", {}, 1, {"google.com/tpu": "1"}, ["tpu-v5-lite-podslice", "1x1"]),
         ("v6e-8", {"chips_per_vm": 8}, 1, {"google.com/tpu": "8"}, ["tpu-v6e-slice", "2x4"]),
         ("v6e-8", {}, 2, {"google.com/tpu": "4"}, ["tpu-v6e-slice", "2x4"]),
@@ -47,6 +50,12 @@ def test_each_vm_is_a_pod_that_takes_all_of_its_chips(accelerator, pool, pods, l
     assert pod["containers"][0]["resources"] == {"requests": limits, "limits": limits}
     assert list(pod["nodeSelector"].values()) == selectors
     assert ("Service" in objects) == ("subdomain" in pod) == ("NetworkPolicy" in objects) == (pods > 1)
+
+
+def test_the_default_memory_is_no_ceiling_and_is_shared_by_the_containers_that_ask_for_none():
+    pod = render("cpu", memory="64Gi", services={"a": {"image": "jax"}, "b": {"image": "jax"}})[1]
+    limits = [each["resources"]["limits"]["memory"] for each in (*pod["containers"], *pod["initContainers"])]
+    assert limits == ["64Gi", "4Gi", "4Gi"]
 
 
 def test_tpu7x_on_several_vms_is_refused_without_a_placement_policy():
@@ -80,5 +89,5 @@ def test_the_operators_names_are_resolved_and_only_trusted_code_gets_an_identity
     )
     assert (pod.get("serviceAccountName"), pod["automountServiceAccountToken"]) == (account, False)
     assert pod["containers"][0]["image"] == "jax:2"
-    assert pod["containers"][0]["resources"]["limits"] == {"cpu": "0.5", "memory": "3Gi"}
+    assert pod["containers"][0]["resources"]["limits"] == {"cpu": "0.5", "memory": "3Gi", DISK: "10Gi"}
     assert objects["Job"]["spec"]["template"]["metadata"]["labels"]["pullwright/network"] == "pypi"
