@@ -261,6 +261,8 @@ def webhook_problems(event, payload):
 def call_problems(call):
     if call.status == 500 and not call.injected:
         return ["the local GitHub crashed"]
+    if ".git/info/lfs/" in call.path:
+        return []  # Git LFS is no part of the API that the schemas describe.
     if call.path == "/graphql":
         return [] if call.request is None and call.status in (0, 401, 403) else _graphql_problems(call)
     problems = request_problems(call.method, call.raw_path, call.query, call.request)

@@ -141,10 +141,11 @@ def store_of(remote: Remote, url: str | None) -> Store:
     return _Server(remote, url)
 
 
-def try_server(remote: Remote, url: str) -> None:
+def try_server(remote: Remote, url: str | None) -> None:
     """Ask a server about an object that it need not have. Raises HttpFailure unless it answers properly."""
     try:
-        _Server(remote, url).batch("download", [Pointer("0" * 64, 1)])
+        if isinstance(store := store_of(remote, url), _Server):
+            store.batch("download", [Pointer("0" * 64, 1)])
     except (KeyError, TypeError, ValueError, AttributeError):
         raise HttpFailure("its answer is not the batch API's") from None
 

@@ -97,12 +97,12 @@ async def _github(
     config: ServerConfig | None,
     mirror_files: dict[str, MirrorConfig],
     only: Collection[str],
-) -> tuple[list[Finding], set[str]]:
-    """Run the checks that need GitHub. Also returns the mirrors whose public side was tried."""
+) -> tuple[list[Finding], dict[str, bool]]:
+    """Run the checks that need GitHub. Also returns `Survey.mirrors_seen`."""
     profile, found = await app.identity(settings) if settings.app_id and settings.private_key else (None, [])
     if not profile:
         said = "without access to GitHub, the webhook, permissions, events and rule files were not checked"
-        return [*found, Finding("permission", "", "unknown", said, "Mend what else is found.")], set()
+        return [*found, Finding("permission", "", "unknown", said, "Mend what else is found.")], {}
     # The bot's own readers want a service. This one has a database of its own, which nobody else sees.
     with tempfile.TemporaryDirectory(prefix="pullwright-doctor-") as scratch:
         apart = replace(
@@ -112,7 +112,7 @@ async def _github(
             found += await app.webhook(service.app.as_app, profile, settings)
             if config is None:
                 said = "what the App needs is not known without the server file"
-                return [*found, Finding("permission", "", "unknown", said, "Mend that file.")], set()
+                return [*found, Finding("permission", "", "unknown", said, "Mend that file.")], {}
             survey = Survey(service, profile, mirror_files, only)
             return [*found, *await _installations(survey, profile)], survey.mirrors_seen
 
@@ -143,8 +143,12 @@ async def examine(
             remedy = "To use it, add `mirror` to PULLWRIGHT_FEATURES, or to the server file's `modes`."
             found.append(Finding("mirror", name, "warning", "it has a mirror file, but is off", remedy))
             continue
-        file = config.mirror_file(name)
-        found.append(await asyncio.to_thread(mirrors.side, name, file, mirror, "internal", mode == "live"))
+        file, has_lfs = config.mirror_file(name), tried.get(name, False)
+        found.append(
+            await asyncio.to_thread(
+                mirrors.side, name, file, mirror, "internal", mode == "live", has_lfs=has_lfs
+            )
+        )
         if name not in tried:
             said = "it was not tried, as the App cannot see the repository"
             found.append(

@@ -51,7 +51,14 @@ def _git(folder: str, remote: Remote, *args: str) -> str:
 
 
 def side(
-    repo: str, file: Path | None, config: MirrorConfig, name: str, pushes: bool, token: str | None = None
+    repo: str,
+    file: Path | None,
+    config: MirrorConfig,
+    name: str,
+    pushes: bool,
+    token: str | None = None,
+    *,
+    has_lfs: bool = False,
 ) -> Finding:
     """Check that a mirror's `public` or `internal` side answers, and takes pushes if it must. This blocks."""
     endpoint: MirrorSide = getattr(config, name)
@@ -87,12 +94,18 @@ def side(
         )
         return Finding("mirror", subject, "problem", f"it has no branch {', '.join(absent)}", remedy)
     try:
-        if endpoint.lfs_url:
-            try_server(remote_for(endpoint), endpoint.lfs_url)
-    except (HttpFailure, MirrorError) as error:
+        if endpoint.lfs_url or has_lfs:
+            try_server(remote_for(endpoint) if endpoint.lfs_url else remote, endpoint.lfs_url)
+    except (HttpFailure, MirrorError, OSError) as error:
         remedy = f"Check `{name}.lfs_url` and `{name}.token` in the mirror file."
         return Finding("mirror", subject, "problem", f"its Git LFS server cannot be used: {error}", remedy)
     return Finding("mirror", subject, "ok", "it can be read" + (" and pushed to" if pushes else ""))
+
+
+async def uses_lfs(context: RepoContext, commit: str) -> bool:
+    """Tell whether a repository tracks files with Git LFS. Many hosts have no server for it."""
+    files = await context.files(commit, ".gitattributes") if commit else {}
+    return any(b"filter=lfs" in content for content in files.values() if content)
 
 
 def matched_branches(config: MirrorConfig, token: str | None) -> list[str]:

@@ -1,5 +1,7 @@
 """Checks that a repository's branch rules let its merge queue work."""
 
+from contextlib import suppress
+
 from bot.config.rules.jobs import with_needs
 from bot.config.rules.schema import Rules
 from bot.github import inspection
@@ -33,6 +35,23 @@ async def _candidate_branches(context: RepoContext, repo: Repo) -> list[Finding]
     return found
 
 
+async def _merge_button(context: RepoContext, repo: Repo, rules: Rules) -> list[Finding]:
+    """Warn if a person can merge past the gates, the queue and a pause."""
+    name, branch = rules.land.check, repo.default_branch
+    # A refusal means that the account's plan has no branch rules.
+    with suppress(Refused):
+        in_force = await inspection.branch_rules(context.client, repo.name, branch)
+        only_bypassers_merge = any("update" in types for types in in_force.values())
+        if only_bypassers_merge or name in await inspection.required_checks(
+            context.client, repo.name, branch
+        ):
+            return []
+    said = f"{branch} does not require `land.check`, so the merge button skips the gates and the queue"
+    first = f"Require `{name}`" if name else "Set `land.check` in the rules, and require that check"
+    remedy = f"{first} on {branch}: {repo.url}/settings/rules."
+    return [Finding("branch-rules", repo.name, "warning", said, remedy)]
+
+
 async def branch_rules(context: RepoContext, repo: Repo, rules: Rules, has_githubs: bool) -> list[Finding]:
     """Check the default branch's queue. `has_githubs` says whether that is GitHub's own."""
     jobs, checks = queue_jobs(rules), rules.all_jobs
@@ -45,4 +64,5 @@ async def branch_rules(context: RepoContext, repo: Repo, rules: Rules, has_githu
         remedy = f"Require those checks on {repo.default_branch}: {repo.url}/settings/rules."
         return [Finding("branch-rules", repo.name, "problem", not_required(missing), remedy)]
     is_pushed = rules.land.queue.checks or any(checks[job].is_external for job in with_needs(checks, jobs))
-    return await _candidate_branches(context, repo) if is_pushed else []
+    found = await _candidate_branches(context, repo) if is_pushed else []
+    return found + await _merge_button(context, repo, rules)

@@ -88,8 +88,8 @@ class Survey:
     only: Collection[str]
     seen: set[str] = field(default_factory=set)
     """The repositories that the App is installed on."""
-    mirrors_seen: set[str] = field(default_factory=set)
-    """Those whose public side has been tried."""
+    mirrors_seen: dict[str, bool] = field(default_factory=dict)
+    """Those whose public side has been tried, and whether each uses Git LFS."""
     agreements: dict[str, AgreementUse] = field(default_factory=dict)
     """Those that rules ask for."""
     complete: bool = True
@@ -126,8 +126,12 @@ class Survey:
         )
         token = await self.service.app.token(context.known.installation) if own else None
         file = self.service.config.mirror_file(repo.name)
-        found = [await asyncio.to_thread(mirrors.side, repo.name, file, config, "public", pushes, token)]
-        self.mirrors_seen.add(repo.name.lower())
+        has_lfs = self.mirrors_seen[repo.name.lower()] = await mirrors.uses_lfs(context, repo.default_commit)
+        found = [
+            await asyncio.to_thread(
+                mirrors.side, repo.name, file, config, "public", pushes, token, has_lfs=has_lfs
+            )
+        ]
         if config.export_to == "pull_request":
             # The App pushes only the pull request's branch, so it has to bypass no rule.
             return pushes and own, found

@@ -29,6 +29,7 @@ from tests.support.controls import operate
 from tests.support.mirror_scene import change_mirror_file
 from tests.support.network import free_port
 from tests.support.pages import ROOT
+from tests.support.stage import RULE_FILE
 
 
 def settings_of(stage, **changes):
@@ -36,14 +37,14 @@ def settings_of(stage, **changes):
 
 
 async def errors(stage, **changes):
-    """All that is not fine, as text, but for the sign-in and deliveries that a bare stage lacks."""
+    """All that is not fine, but for the sign-in, deliveries and required check that a stage lacks."""
     settings = settings_of(stage, **changes)
     found = [one for one in await examine(settings, server_config(settings)) if one.status != "ok"]
     assert all(one.remedy for one in found)
     return [
         f"{one.status} {one.check} {one.subject}: {one.message} -> {one.remedy}"
         for one in found
-        if one.check not in ("sign-in", "deliveries")
+        if one.check not in ("sign-in", "deliveries") and "merge button" not in one.message
     ]
 
 
@@ -58,6 +59,22 @@ async def test_a_ruleset_that_forbids_the_queues_branches_is_found(stage):
     stage.github.add_ruleset(stage.repo, "bypassed", "~ALL", ["creation"], [stage.app])
     stage.github.add_ruleset(stage.repo, "keep", "**/*", ["deletion"])
     assert_starts(await errors(stage), f"problem branch-rules {stage.repo.full_name}: the ruleset 'keep'")
+
+
+async def test_a_merge_button_that_skips_the_queue_is_found(stage):
+    async def remedies():
+        settings = settings_of(stage)
+        found = await examine(settings, server_config(settings))
+        return [one.remedy for one in found if (one.check, one.status) == ("branch-rules", "warning")]
+
+    await stage.set_up("land: {via: squash}", start=False)
+    assert_starts(await remedies(), "Set `land.check` in the rules")
+    await stage.maintainer.push(
+        stage.repo, "main", {RULE_FILE: "version: 1\nland: {via: squash, check: all}"}
+    )
+    assert_starts(await remedies(), "Require `all` on main")
+    stage.github.protect(stage.repo, "main", ["all"])
+    assert await remedies() == []
 
 
 async def test_missing_permissions_and_events_follow_from_the_rules_and_the_mode(stage):
@@ -203,6 +220,10 @@ async def test_a_mirrors_lfs_server_and_the_branches_that_its_patterns_match_are
         "problem branch-rules acme/library, branch r1: the ruleset 'r1' (update) stops",
         "problem mirror acme/library, internal side: its Git LFS server cannot be used",
     )
+
+    # The server that `url` implies matters once files are tracked. The local GitHub has none.
+    await stage.maintainer.push(stage.repo, "main", {".gitattributes": "*.bin filter=lfs -text\n"})
+    assert (await errors(stage))[0].startswith("problem mirror acme/library, public side: its Git LFS server")
 
 
 @pytest.mark.parametrize(("pin", "status"), [("v1", "ok"), ("v2", "problem")])
