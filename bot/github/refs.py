@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from bot.github import inspection
 from bot.github.app import repo_parts
 from bot.github.client import Client
 from bot.github.errors import Refused
@@ -16,7 +17,7 @@ _MAX_NESTED_TAGS = 10
 
 class Refs:
     def __init__(self, client: Client, repo: str) -> None:
-        self._client, self._repo = client, repo_parts(repo)
+        self._client, self._name, self._repo = client, repo, repo_parts(repo)
         self._kinds: dict[str, str] = {}
 
     async def starting_with(self, prefix: str) -> dict[str, str]:
@@ -42,6 +43,23 @@ class Refs:
                 tagged = (await self._client.getitem(f"{_GIT}/tags/{target}", self._repo))["object"]
                 kind, target = tagged["type"], tagged["sha"]
         return target if kind == "commit" else None
+
+    async def rule_types(self, branch: str) -> set[str]:
+        """Return the types of the rules that rulesets put on a branch."""
+        try:
+            in_force = await inspection.branch_rules(self._client, self._name, branch)
+        except Refused as refusal:
+            # The account's plan, or this Enterprise Server, has no rulesets.
+            if refusal.status not in (403, 404):
+                raise
+            return set()
+        return {kind for kinds in in_force.values() for kind in kinds}
+
+    async def has_protection(self, branch: str) -> bool:
+        """Tell whether any protection or ruleset applies to a branch."""
+        url = "repos/{owner}/{repo}/branches/{branch}"
+        found = await self._client.getitem(url, self._repo | {"branch": branch})
+        return bool(found["protected"] or await self.rule_types(branch))
 
     async def _commit(self, id: str) -> list[Ref]:
         try:

@@ -31,6 +31,8 @@ class RefFacts:
     meant: Mapping[str, tuple[Ref, ...]] = field(default_factory=dict)
     """For each start by hand whose ref could be read, all that the ref can mean."""
     unread: tuple[str, ...] = ()
+    open_branches: frozenset[str] = frozenset()
+    """The full names of the scheduled branches of which `Ref.is_open` is true, or may be."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Ref:
     """Whether the commit is known to be in the default branch's first-parent history."""
     on_lines: tuple[str, ...] = ()
     """The patterns from jobs' `branches` that match a branch with the commit in its first-parent history."""
+    is_open: bool = False
+    """Whether it is a branch that would give its pushers secrets which the default branch keeps from them."""
 
     @property
     def branch(self) -> str:

@@ -199,7 +199,10 @@ def _ways_to_run_again(subject: Subject) -> tuple[str, str]:
 def why_untrusted(request: RunRequest) -> str:
     """Say why a run went without its secrets."""
     if request.ref:
-        return "the job's rule does not trust this branch, tag or commit"
+        return (
+            "the job's rule does not trust this branch, tag or commit, "
+            "or no ruleset restricts both who creates that branch and who pushes to it"
+        )
     return "the job's rule does not trust pull requests" if request.is_guest else "the author is not trusted"
 
 

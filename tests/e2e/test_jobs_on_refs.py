@@ -66,10 +66,28 @@ async def test_a_backport_and_a_new_tag_are_tested_once_and_old_ones_never(stage
     await stage.stop()
     await person.push_tag(repo, "v1.1", first)
     invoke(stage.environment, "db", "mark-restored", "2026-01-01T00:00:00Z")
+    operate(stage, "resume", "repo", "--all")
     calls = len(stage.github.calls)
     await stage.start()
     assert stage.writes(calls) == []
     assert len(operate(stage, "runs", "list", "--ended", 10)) == 5
+
+
+async def test_nobody_gets_round_a_protected_default_branch_by_naming_another(stage, server):
+    job = {**JOB, "triggers": ["landed", "tag"], "branches": "release/*", "schedule": "0 * * * *"}
+    await stage.set_up(rules({"publish": job}), server=server)
+    person, repo = stage.maintainer, stage.repo
+    stage.github.protect(repo, "main")
+    stage.github.add_ruleset(repo, "releases", "release/1.*", ["creation", "update"], [person])
+    own = await stage.colleague.push(repo, "release/mine", {"steal": "x"})
+    await stage.colleague.push_tag(repo, "v9", own)
+    real = await person.push(repo, "release/1.0", {"fix": "x"})
+    await person.push_tag(repo, "v1.0", real)
+    await stage.wait(3600)
+    await stage.look_again("branch")
+    for commit, withheld in ((own, ("hub",)), (real, ())):
+        found = {run.request.trigger: run.result.withheld for run in await branch_runs(stage, commit)}
+        assert found == dict.fromkeys(("landed", "tag", "schedule"), withheld)
 
 
 async def test_a_tag_that_comes_with_its_rule_is_released_and_an_older_one_is_not(stage):
@@ -163,6 +181,7 @@ async def test_a_trial_that_was_running_in_a_backup_does_not_run_again(stage):
     await reaches(stage, number, "soak / try", "in_progress")
     await stage.stop()
     invoke(stage.environment, "db", "mark-restored", "2026-01-01T00:00:00Z")
+    operate(stage, "resume", "repo", "--all")
     latch.open()
     await stage.start()
     assert [run.result.conclusion for run in await stage.runs(number)] == ["cancelled"]

@@ -153,7 +153,8 @@ class JobRule(Section):
     is a `schedule`."""
     branches: Many[BranchPattern] = ()
     """The branches for `landed` and `schedule`. Their commits, tagged or not, are trusted with its secrets.
-    `*` is any text. By default, the default branch."""
+    If the default branch is protected, that takes a ruleset on them. `*` is any text. By default, the
+    default branch."""
     tags: Many[_TagPattern] = ()
     """The tags for `tag`, by default all. `*` is any text. Only a tag on the default branch or on one of
     `branches` gets the job's secrets."""
@@ -289,6 +290,11 @@ class JobRule(Section):
             return self
         fallback = self.timeouts.get("pull_request" if trigger == "queue" else trigger, self.timeout)
         return self.model_copy(update={"timeout": self.timeouts.get(trigger, fallback), "timeouts": {}})
+
+    @property
+    def has_credentials(self) -> bool:
+        """Whether it has a secret or an identity, or runs in a system that may have its own."""
+        return bool(self.secrets or self.identity or self.is_external)
 
     @property
     def is_external(self) -> bool:

@@ -69,7 +69,9 @@ def _timetable(snapshot: BranchSnapshot, rules: Rules, unfinished: Sequence[Run]
     marks = {id: max(at, snapshot.live_since or at) for id, at in snapshot.marks.items()}
     default, targets = refs.default_tip(snapshot.repo), snapshot.refs.now.targets
     others = [
-        Ref(name, tip) for name, tip in targets.items() if name.startswith(HEADS) and name != default.name
+        Ref(name, tip, is_open=name in snapshot.refs.open_branches)
+        for name, tip in targets.items()
+        if name.startswith(HEADS) and name != default.name
     ]
     return branch.on_schedule(snapshot.repo, rules.all_jobs, marks, unfinished, snapshot.now, others)
 

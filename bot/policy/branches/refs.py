@@ -1,10 +1,10 @@
 """Decides which branches and tags the jobs watch, which of them have moved, and which the rules trust."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from bot.config.loader.patterns import name_matches
-from bot.config.rules.jobs import JobRule
+from bot.config.rules.jobs import JobRule, with_needs
 from bot.model.pulls import Repo
 from bot.model.refs import HEADS, TAGS, Ref, SeenRefs
 
@@ -12,6 +12,7 @@ from bot.model.refs import HEADS, TAGS, Ref, SeenRefs
 MAX_MOVED = 20
 # Code on these has not landed, so not even `branches: ["*"]` covers them.
 _UNLANDED = ("pullwright/", "gh-readonly-queue/")
+_LIMIT_PUSHES = frozenset({"update", "pull_request", "merge_queue"})
 
 
 def default_tip(repo: Repo) -> Ref:
@@ -37,7 +38,25 @@ def is_trusted(rule: JobRule, ref: Ref) -> bool:
     does a tag's name: anyone with write access can put one on any commit.
     """
     is_on_line = any(pattern in rule.branches for pattern in ref.on_lines)
-    return ref.on_mainline or is_on_line or is_named(rule.branches, ref.branch)
+    return ref.on_mainline or is_on_line or (is_named(rule.branches, ref.branch) and not ref.is_open)
+
+
+def secret_patterns(jobs: Mapping[str, JobRule], names: Iterable[str]) -> list[str]:
+    """Return the `branches` of those among the named jobs that have credentials, or need a job that has."""
+    return [
+        pattern
+        for name in names
+        if jobs[name].branches and any(jobs[one].has_credentials for one in with_needs(jobs, [name]))
+        for pattern in jobs[name].branches
+    ]
+
+
+def is_closed(rule_types: Collection[str]) -> bool:
+    """Tell whether a branch's rulesets keep a person with write access from choosing its code.
+
+    Classic protection does not count: what it restricts cannot be read without Administration.
+    """
+    return "creation" in rule_types and not _LIMIT_PUSHES.isdisjoint(rule_types)
 
 
 def watched(jobs: Iterable[JobRule], repo: Repo) -> tuple[str, ...]:

@@ -146,7 +146,7 @@ def on_schedule(
             coming += [slot] if slot else []
     for ref in (refs.default_tip(repo), *other_branches):
         names = [name for name in _due_on(repo, due, _SCHEDULED, ref) if (name, ref.branch) not in busy]
-        found += requests(repo, jobs, names, _SCHEDULED, ref, now.timestamp())
+        found += requests(repo, jobs, names, _SCHEDULED, ref, now.timestamp(), trusted=not ref.is_open)
     return Timetable(found, new_marks, min(coming, default=None))
 
 

@@ -70,7 +70,7 @@ def _has_side_effects(rules: Rules, snapshot: HuntSnapshot) -> bool:
     if rules.all_jobs[snapshot.hunt.job].bisect:
         return False
     asked = (JobRule.model_validate_json(one.definition) for one in (snapshot.red.request, *snapshot.needs))
-    return any(rule.secrets or rule.identity or rule.is_external for rule in asked)
+    return any(rule.has_credentials for rule in asked)
 
 
 def _own_trials(snapshot: HuntSnapshot) -> list[BisectResult]:

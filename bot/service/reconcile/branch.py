@@ -136,7 +136,7 @@ async def _request_runs(
             restore=None,
             checks={},
             answers={**snapshot.answers, **answers},
-            refs=RefFacts(plan.seen, plan.seen, meant=facts.meant),
+            refs=RefFacts(plan.seen, plan.seen, meant=facts.meant, open_branches=facts.open_branches),
             starts=tuple(one for one in snapshot.starts if all(one != done for done, _ in plan.starts)),
         )
     return plan, facts.unread

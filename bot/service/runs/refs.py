@@ -1,6 +1,6 @@
 """Reads the branches, tags and commits that `decide_branch` needs, and stores which have been seen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -38,17 +38,37 @@ class _Reading:
     rulebook: Rulebook
     refs: Refs
 
+    def with_secrets(self, names: Iterable[str], jobs: Iterable[str]) -> set[str]:
+        """Pick the branches, besides the default one, on which one of these jobs would have credentials."""
+        patterns = policy.secret_patterns(self.rulebook.rules.all_jobs, jobs)
+        named = {name for name in names if policy.is_named(patterns, name_under(HEADS, name))}
+        return named - {policy.default_tip(self.repo).name}
+
+    async def open_among(self, names: Collection[str]) -> set[str]:
+        """Pick the branches that are easier to push to than the default one, which can change the rules."""
+        if not (names and await self.refs.has_protection(self.repo.default_branch)):
+            return set()
+        return {
+            name
+            for name in names
+            if not policy.is_closed(await self.refs.rule_types(name_under(HEADS, name)))
+        }
+
     async def _placed(self, ref: Ref, jobs: Sequence[JobRule]) -> Ref:
         """Find out which branches' lines the ref is on, where one of these jobs' trust hangs on it."""
         default = policy.default_tip(self.repo)
         if ref.commit == default.commit:
             return replace(ref, on_mainline=True)
+        every_job = self.rulebook.rules.all_jobs
+        ref = replace(ref, is_open=bool(await self.open_among(self.with_secrets([ref.name], every_job))))
         if all(policy.is_trusted(rule, ref) for rule in jobs):
             return ref
         patterns = sorted({pattern for rule in jobs for pattern in rule.branches})
         # The default branch is read again, since one push may have brought both a tag and its commit.
         listed = await self.refs.matching([default.name, *(HEADS + pattern for pattern in patterns)])
         mainline = [listed.get(default.name, default.commit)]
+        for name in await self.open_among(self.with_secrets(listed, every_job)):
+            del listed[name]
         lines = {
             pattern: [
                 tip for name, tip in listed.items() if policy.is_named([pattern], name_under(HEADS, name))
@@ -134,4 +154,12 @@ async def read(
             raise
         except (GitHubError, GitError) as error:
             unread.append(f"{start.ref if start else 'the branches and tags'}: {error}")
-    return replace(facts, meant=meant, unread=tuple(unread))
+    scheduled = [name for name, rule in rulebook.rules.all_jobs.items() if rule.schedule]
+    open_branches = reading.with_secrets(facts.now.targets, scheduled)
+    try:
+        open_branches = await reading.open_among(open_branches)
+    except RateLimited:
+        raise
+    except GitHubError as error:
+        unread.append(f"the branches' rules: {error}")
+    return replace(facts, meant=meant, unread=tuple(unread), open_branches=frozenset(open_branches))

@@ -47,6 +47,7 @@ def decided(**fields):
     ("ref", "trusted", "untrusted"),
     [
         (Ref(HEADS + "release/1.0", OTHER), {"build", "test", "backport"}, set()),
+        (Ref(HEADS + "release/1.0", OTHER, is_open=True), set(), {"build", "test", "backport"}),
         (Ref(HEADS + "release/2.0", HEAD), {"build", "test"}, set()),
         (Ref(HEADS + "feature", OTHER), set(), set()),
         (Ref(HEADS + "v1", OTHER), set(), set()),
@@ -86,6 +87,27 @@ def test_a_schedule_runs_on_each_of_its_branches_that_is_not_busy():
     [busy] = [run for run in decided(**due).runs if (run.job, run.base) == ("soak", "busy")]
     runs = decided(**due, runs=(run_of(busy),)).runs
     assert {run.base: run.commit for run in runs if run.job == "soak"} == {"main": HEAD, "release/1.0": OTHER}
+
+    due["refs"] = RefFacts(seen, seen, open_branches=frozenset({HEADS + "busy"}))
+    assert {(run.job, run.base) for run in decided(**due).runs if not run.trusted} == {
+        ("build", "busy"),
+        ("soak", "busy"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("types", "is_closed"),
+    [("creation update", True), ("creation pull_request", True), ("creation deletion", False),
+     ("update pull_request", False), ("", False)],
+)  # fmt: skip
+def test_a_branch_is_closed_only_if_nobody_can_just_create_or_push_it(types, is_closed):
+    assert refs.is_closed(types.split()) == is_closed
+
+
+def test_a_branch_needs_a_ruleset_only_for_a_job_with_credentials_of_its_own_or_of_a_need():
+    assert refs.secret_patterns(RULES.all_jobs, JOBS) == []
+    jobs = rules_of({"jobs": JOBS | {"build": {"run": "true", "secrets": "hub"}}}).all_jobs
+    assert refs.secret_patterns(jobs, jobs) == ["main", "release/*", "stable", "*"]
 
 
 V1, V2, OLD = TAGS + "v1", TAGS + "v2", TAGS + "old"
