@@ -67,7 +67,7 @@ jobs:
   publish:
     triggers: [tag]
     tags: ["jax-v*"]
-    branches: ["release/*"]   # These get the token too, so let a ruleset say who may create and push them.
+    branches: ["release/*"]   # To get the token, these need a ruleset that says who may create and push them.
     needs: [wheels, tpu]
     network: internet
     secrets: [pypi]
@@ -75,4 +75,5 @@ jobs:
 
 land:
   via: squash   # or `mirror`, with an internal source of truth
+  check: all-gates   # Require it in the branch's rules.
   checks: [{name: "Lint*", app: github-actions}]

@@ -7,7 +7,7 @@ jobs:
   changes:
     checkout: {history: false}
     run: |
-      if [[ $PULLWRIGHT_TRIGGER =~ ^(pull_request|queue)$ ]] && ci/only-docs; then exit; fi
+      if [ "$PULLWRIGHT_TRIGGER" = pull_request ] && ci/only-docs; then exit; fi
       echo code=true >> "$PULLWRIGHT_OUTPUT"
 
   wheel:
@@ -89,5 +89,5 @@ jobs:
       fi
 
 review: {approvals: 1}
-land: {via: squash}
+land: {via: squash, check: all-gates}   # Require that check in the branch's rules.
 stale: {after: 30d, close_after: 7d}
