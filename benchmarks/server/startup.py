@@ -30,7 +30,7 @@ async def measure():
         ]
         rounds = [[_seconds(*command) for command in commands] for _ in range(ROUNDS)]
     base, usage, check = (statistics.median(column) for column in zip(*rounds, strict=True))
-    for name, seconds, target in (("--help", usage, 0.6), ("check", check, 2)):
+    for name, seconds, target in (("--help", usage, 0.6), ("check", check, 1.4)):
         detail = f"{1000 * seconds:.0f} and {1000 * base:.0f} ms"
         yield Figure(
             f"`{name}`, as a share of importing aiohttp and gidgethub", seconds / base, target, detail=detail

@@ -28,7 +28,6 @@ from bot.model.mirror import (
     PullChange,
     Refusal,
 )
-from bot.text.phrases import count
 
 
 @dataclass(frozen=True)
@@ -205,6 +204,8 @@ def _subcommand(
 def export(mirror: Mirror, init: bool, to_folder: Path | None) -> _Report:
     """Publish new internal commits."""
     if to_folder:
+        from bot.text.phrases import count
+
         files = mirror.export_to_folder(to_folder)
         return _Report({"files": files}, [f"exported {count(len(files), 'file')} to {to_folder}"])
     exported = mirror.export(init=init)
@@ -334,6 +335,8 @@ def adopt(
 @_subcommand("verify", every_branch=True)
 def verify(mirror: Mirror) -> _Report:
     """Say whether the two sides agree, file by file."""
+    from bot.text.phrases import count
+
     verified = mirror.verify()
     lines = _difference_lines(verified.differences)
     if not lines:

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from bot.cli.output import BadInput, CommandFailed, json_flag, print_json, reporting_bad_files
-from bot.text.phrases import count
 
 
 def _write(output: Path, text: str, force: bool) -> None:
@@ -50,6 +49,7 @@ def command(sky_file: Path, output: Path, force: bool, as_json: bool, **choices:
     # Imported here, so that the other mirror commands do not pay for it.
     from bot.mirror.convert.conversion import Choices, convert
     from bot.mirror.convert.workflows import NO_REPOSITORY, WhichWorkflow
+    from bot.text.phrases import count
 
     if not find_spec("starlark"):
         raise CommandFailed("install Pullwright with its `convert` extra, or run: pip install starlark-pyo3")

@@ -43,7 +43,14 @@ def test_an_export_loads_only_the_mirror(tmp_path):
     world.internal.commit({"a": "a\n"})
     modules = imported("mirror", "export", "--init", world.file, "--cache-dir", tmp_path / "cache")
     assert "bot.mirror.link" in modules
-    unwanted = {"bot.config.rules", "bot.config.server", "bot.mirror.convert", "http.client", "logging"}
+    unwanted = {
+        "bot.config.rules",
+        "bot.config.server",
+        "bot.mirror.convert",
+        "bot.text",
+        "http.client",
+        "logging",
+    }
     assert not modules & {*SERVER, *SLOW, *unwanted}
 
 
