@@ -9,7 +9,7 @@ from tests.mirror.world import BLOCK, CORE, FILES, OUTSIDER, PUBLIC_CORE
 ODD_FILES = {
     "run.sh": ("100755", "#!/bin/sh\n"),
     "link.py": ("120000", "corp.widgets/widgets"),
-    "image.py": "\0\udcff corp.widgets widgets\r\n",
+    "image.py": "\0\udcff widgets\r\n",
     "dos.txt": "one\r\ntwo\r\nno end",
     "empty": "",
     "sp ace/\"quo'te\n\t\\é\udce9*.txt": "odd\n",
