@@ -12,14 +12,15 @@ import aiohttp
 import psycopg
 from aiohttp import web
 
+from bot.service.runtime.leases import Lease
 from tests.support.endpoints import answering
 from tests.support.network import free_port
 from tests.support.waiting import until
 
 _SERVE = "from bot.cli.main import main\nmain()"
 # For showing that the chaos test can fail: a replica believes for ever that it holds its leases.
-UNFENCED = """
-from bot.service.leases import Lease
+UNFENCED = f"""
+from {Lease.__module__} import Lease
 Lease.left = property(lambda lease: lease.seconds)
 Lease.deadline = property(lambda lease: __import__("time").monotonic() + lease.seconds, lambda *_: None)
 Lease._fence = lambda *_: None
