@@ -196,7 +196,10 @@ class Repository:
 
         def is_kept(ref: str) -> bool:
             # An unpacked ref is a file, and testing for that is cheaper than running git.
-            return (self.path / ref).is_file() or bool(self.resolve(ref))
+            if (self.path / ref).is_file():
+                return True
+            may_be_packed = any((self.path / name).exists() for name in ("packed-refs", "reftable"))
+            return may_be_packed and bool(self.resolve(ref))
 
         return [commit for commit in dict.fromkeys(commits) if not is_kept(f"refs/commits/{commit}")]
 

@@ -37,11 +37,18 @@ class ProcessTree:
         # Forked workers share pages. The exact figure is slow to get, so it only confirms.
         return "memory" if resident > memory and sum(map(_own_memory, members)) > memory else None
 
+    def _has_mark(self, process: psutil.Process) -> bool:
+        if psutil.LINUX:
+            # Parsing the environment of every process would cost several times as much.
+            variables = Path(f"/proc/{process.pid}/environ").read_bytes()
+            return f"\0{MARK}={self._mark}\0".encode() in b"\0" + variables
+        return process.environ().get(MARK) == self._mark
+
     def _marked(self) -> list[psutil.Process]:
         found = []
         for process in psutil.process_iter() if self._mark else ():
             with suppress(psutil.Error, OSError):
-                found += [process] if process.environ().get(MARK) == self._mark else []
+                found += [process] if self._has_mark(process) else []
         return found
 
     def end(self) -> None:

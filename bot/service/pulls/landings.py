@@ -11,19 +11,23 @@ from bot.model.mirror import Landed
 from bot.model.records import ON_THE_BRANCH, Landing, LandingState
 from bot.model.turns import Cause
 from bot.service.pulls import former_heads
-from bot.store import work_queue
+from bot.store import prebuilt, work_queue
 from bot.store.database import insert
-from bot.store.statements import of_pull
+from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import holds, landings, pulls
+
+_ALL = select(landings.c.pull, *(landings.c[field.name] for field in fields(Landing))).order_by(
+    landings.c.serial
+)
+_OF_PULL = _ALL.where(of_named_pull(landings))
 
 
 def _where(connection: Connection, *conditions: ColumnElement[Any]) -> list[tuple[int, Landing]]:
-    rows = connection.execute(select(landings).where(*conditions).order_by(landings.c.serial))
-    return [(row.pull, Landing(*(getattr(row, field.name) for field in fields(Landing)))) for row in rows]
+    return [(pull, Landing(*rest)) for pull, *rest in connection.execute(_ALL.where(*conditions))]
 
 
 def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Landing, ...]:
-    return tuple(landing for _, landing in _where(connection, of_pull(landings, repo_id, pull)))
+    return tuple(Landing(*row[1:]) for row in prebuilt.rows(connection, _OF_PULL, naming(repo_id, pull)))
 
 
 def in_state(

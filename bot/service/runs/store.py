@@ -1,18 +1,30 @@
 """Stores runs, and moves them from queued to running to done."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, assert_never
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, false, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    bindparam,
+    exists,
+    false,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from bot.model.modes import EffectiveModes
 from bot.model.runs import Placement, Run, RunRequest, RunResult
 from bot.model.scheduling import Booking
 from bot.model.subjects import BranchTip, PullHead, QueueCandidate, Suspect
 from bot.store import prebuilt, statements, work_queue
-from bot.store.statements import of_pull
+from bot.store.statements import naming, of_named_pull, of_pull
 from bot.store.tables import bookings, merge_queues, runs
 
 _LIVE = or_(runs.c.state == "queued", runs.c.state == "running")
@@ -24,6 +36,8 @@ _NEWEST_FIRST = (
     select(runs, *_BOOKED).outerjoin(bookings, bookings.c.run_id == runs.c.id).order_by(runs.c.serial.desc())
 )
 _ALL_LIVE = _NEWEST_FIRST.where(_LIVE)
+_OF_PULL = _NEWEST_FIRST.where(NO_PART, of_named_pull(runs))
+_WITH_ID = _NEWEST_FIRST.where(runs.c.id == bindparam("run"))
 _ONE_LIVE = select(runs.c.state).where(_LIVE).limit(1)
 # A quiet repository's tip gathers scheduled runs without end.
 MAX_ON_A_COMMIT = 2000
@@ -37,6 +51,10 @@ def _where(
 
 
 def _read(connection: Connection, query: Select[Any]) -> tuple[Run, ...]:
+    return _oldest_first(connection.execute(query).all())
+
+
+def _oldest_first(rows: Sequence[Any]) -> tuple[Run, ...]:
     return tuple(
         Run(
             row.request,
@@ -50,12 +68,12 @@ def _read(connection: Connection, query: Select[Any]) -> tuple[Run, ...]:
             row.ended_at,
             Booking() if row.chips is None else Booking(*row[-len(_BOOKED) :]),
         )
-        for row in reversed(connection.execute(query).all())
+        for row in reversed(rows)
     )
 
 
 def for_pull(connection: Connection, repo_id: int, pull: int) -> tuple[Run, ...]:
-    return _where(connection, of_pull(runs, repo_id, pull))
+    return _oldest_first(prebuilt.rows(connection, _OF_PULL, naming(repo_id, pull)))
 
 
 def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
@@ -63,7 +81,7 @@ def by_id(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
 
 
 def find(connection: Connection, id: str) -> Run | None:
-    return by_id(connection, [id]).get(id)
+    return next(iter(_oldest_first(prebuilt.rows(connection, _WITH_ID, {"run": id}))), None)
 
 
 def parts_of(connection: Connection, parent_ids: Collection[str]) -> tuple[Run, ...]:
@@ -115,7 +133,7 @@ def unreported_on_branch(connection: Connection, repo_id: int) -> tuple[Run, ...
 
 
 def live(connection: Connection) -> tuple[Run, ...]:
-    return _read(connection, _ALL_LIVE)
+    return _oldest_first(prebuilt.rows(connection, _ALL_LIVE))
 
 
 def any_live(connection: Connection) -> bool:
