@@ -1,12 +1,12 @@
 import aiohttp
 import pytest
 
-from bot.demo.github import LocalGitHub
 from bot.demo.github.records import Comment
 from bot.github import client
 from bot.github.app import App
 from bot.github.errors import TimedOut, Unavailable
 from bot.github.reader import Reader
+from tests.support.direct_pushes import DirectGitHub
 from tests.support.schemas import assert_conforms
 
 
@@ -36,7 +36,7 @@ class Scene:
 
 @pytest.fixture
 async def it(tmp_path):
-    async with LocalGitHub(tmp_path) as github, aiohttp.ClientSession() as session:
+    async with DirectGitHub(tmp_path) as github, aiohttp.ClientSession() as session:
         yield await Scene().open(github, session)
         assert_conforms(github)
 

@@ -1,7 +1,6 @@
 import aiohttp
 import pytest
 
-from bot.demo.github import LocalGitHub
 from bot.github.errors import Refused, Unavailable
 from bot.github.issues import IssuesApi
 from bot.github.merging import NeedsRebase, Overtaken, Stacked, TooEarly
@@ -13,12 +12,13 @@ from bot.model.plan import Check, Label
 from bot.model.records import OutboxItem
 from bot.model.writes import AddLabels, PutCheck, PutComment
 from tests.github.test_client import Connected
+from tests.support.direct_pushes import DirectGitHub
 
 
 @pytest.fixture
 async def it(tmp_path):
     """A pull request by `author`, in a repository to which `keeper` can write and `leaver` cannot."""
-    async with LocalGitHub(tmp_path) as github, aiohttp.ClientSession() as session:
+    async with DirectGitHub(tmp_path) as github, aiohttp.ClientSession() as session:
         it = await Connected().open(github, session, writes_a_minute=10_000)
         it.author, it.keeper, _ = map(github.add_user, ("author", "keeper", "leaver"))
         for person in (it.author, it.keeper):

@@ -9,11 +9,11 @@ from unittest import mock
 import yaml
 from aiohttp import web
 
-from bot.demo.github import LocalGitHub
 from bot.service.runs import store as run_store
 from bot.store import tables
 from bot.store.tables import bookings
 from tests.support.cla import agreement
+from tests.support.direct_pushes import DirectGitHub
 from tests.support.jobs import FAILING_TESTS, Latch, reaches, rules
 from tests.support.stage import FILES, RULE_FILE, Clock, Stage
 
@@ -133,7 +133,7 @@ async def _play(stage):
 @asynccontextmanager
 async def filled_dashboard(folder):
     clock = Clock()
-    async with LocalGitHub(folder / "github", clock) as github:
+    async with DirectGitHub(folder / "github", clock) as github:
         stage = Stage(github, clock, folder)
         try:
             yield await _play(stage)

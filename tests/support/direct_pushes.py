@@ -1,7 +1,7 @@
 """A local GitHub whose people push without git's client, which takes some twenty processes for a push.
 
-A push is checked and announced by the same code. `tests/demo/github` has people push over HTTP, and the bot
-always does.
+A push is checked and announced by the same code. Merges and other unusual pushes go over HTTP, as all do in
+`test_git_http.py`, and as the bot's do.
 """
 
 from bot.demo.github import LocalGitHub, Person, Refusal, pushes

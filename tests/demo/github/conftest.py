@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from bot.demo.github import LocalGitHub
 from tests.support import schemas
+from tests.support.direct_pushes import DirectGitHub
 from tests.support.endpoints import answering
 
 
@@ -79,13 +79,18 @@ class Scene:
 
 
 @pytest.fixture
-async def scene(request, tmp_path):
+def github_class():
+    return DirectGitHub
+
+
+@pytest.fixture
+async def scene(request, tmp_path, github_class):
     """Afterwards, all that the test sent and received is held to GitHub's schemas."""
     scene = Scene()
     enterprise = getattr(request, "param", None) == "enterprise"
     async with (
         answering([web.post("/hook", scene.listen)]) as listener,
-        LocalGitHub(tmp_path, lambda: scene.time, enterprise) as github,
+        github_class(tmp_path, lambda: scene.time, enterprise) as github,
         aiohttp.ClientSession() as session,
     ):
         await scene.set(github, session, f"{listener}/hook")

@@ -4,7 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bot.demo.github import LocalGitHub
 from bot.git import GitError, Remote, Repository
+
+
+@pytest.fixture
+def github_class():
+    return LocalGitHub
 
 
 @pytest.fixture
