@@ -68,6 +68,8 @@ def _not_followed(link: Link) -> list[GitCommit]:
     public, last = link.public, last_followed(link)
     if last is None:
         return [public.tip]
+    if link.config.public.pin and not public.contains(public.tip.id, last.id):
+        return [public.tip] if link.translator.shared_changes(last.tree, public.tip.tree) else []
     new = public.commits("--first-parent", "--reverse", f"{last.id}..{public.tip.id}")
     shows = partial(changes_the_folder, link)
     return list(filter(shows, not_skipped(link, new, shows)))

@@ -205,10 +205,11 @@ def steps_between(link: Link, origin: GitCommit, tip: GitCommit) -> tuple[Intern
         descendants = set(internal.revisions("--ancestry-path", span))
         chain = [commit for commit in chain if commit in descendants]
         if not chain:
+            pin = link.config.internal.pin
+            lacks = f"the pin {pin} does not descend from" if pin else "the internal branch no longer holds"
             raise MirrorError(
                 Refusal.REWRITTEN,
-                f"the internal branch no longer holds {origin.id}, which was exported last; "
-                "`mirror adopt` sets a new baseline",
+                f"{lacks} {origin.id}, which was exported last; `mirror adopt` sets a new baseline",
             )
     paths = [link.path, GITMODULES] if link.path else []
     wanted = {chain[0], *internal.revisions("--first-parent", span, "--", *paths)}

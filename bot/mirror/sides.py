@@ -138,6 +138,8 @@ class Side:
         found = self._refs.get(self._tip_ref if branch in (None, self.branch) else f"refs/heads/{branch}")
         while self._pin and found and (tag := self.objects.find(found)) and tag[0] == "tag":
             found = decode(tag[1]).split()[1]
+        if self._pin and found and not self.objects.find_commit(found):
+            raise MirrorError(Refusal.SETTINGS, f"`{self.name}.pin` names {self._pin}, which is not a commit")
         return self.objects.commit(found) if found else None
 
     @property

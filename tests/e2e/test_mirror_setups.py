@@ -104,6 +104,21 @@ async def test_a_public_source_of_truth_merges_on_github_and_is_followed(scene):
     assert internal(stage, "show", "main:copy/README.md") == "Pushed."
 
 
+async def test_a_pin_is_followed_by_its_id_or_its_tag_and_the_branch_is_not(scene):
+    stage = await scene(start=False)
+    first = public(stage, "rev-parse", "main")
+    await stage.admin.push(stage.repo, "main", {"new.py": "x\n"})
+    side = {"url": stage.repo.clone_url}
+    copy = {"url": "internal.git", "path": "copy"}
+    change_mirror_file(stage, source_of_truth="public", internal=copy, public=side | {"pin": first})
+    await stage.start()
+    assert internal(stage, "ls-tree", "--name-only", "main:copy").split() == ["README.md", "core"]
+    public(stage, "tag", "v1", "main")
+    change_mirror_file(stage, public=side | {"pin": "v1"})
+    await export(stage)
+    assert internal(stage, "show", "main:copy/new.py") == "x"
+
+
 async def test_rules_that_ask_for_a_missing_mirror_say_so(stage):
     await stage.set_up(LANDS)
     await stage.approve(number := await stage.open())

@@ -23,6 +23,13 @@ def test_an_export_stops_at_the_pin_and_nothing_is_imported_onto_it(world):
     assert "unreleased" not in world.public.everything()
     error = world.refused(Refusal.SETTINGS, world.mirror.import_pull, world.pull(1, {"b": "b\n"}))
     assert "`internal.pin`" in str(error)
+    pin("v1")
+    for target, kind, cause in [
+        (f"{released}^", Refusal.REWRITTEN, "v1 does not descend from"),
+        (f"{released}^{{tree}}", Refusal.SETTINGS, "not a commit"),
+    ]:
+        world.internal.git("tag", "--force", "v1", target)
+        assert cause in str(world.refused(kind, world.mirror.export))
 
 
 @pytest.mark.parametrize("import_to", ["branch", "pull_request"])
@@ -43,6 +50,8 @@ def test_follow_goes_to_a_release_on_another_branch_and_back_and_keeps_local_edi
             world.internal.commit({"b": "local\n"})
     again = world.mirror.follow()
     assert (again.commits, again.proposal) == ((), None)
+    world.public.git("tag", "--force", "v1", "main")
+    assert world.mirror.lag()[1].commits == 1
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,10 @@ class _Converter:
                     findings.note(
                         item.call, "is left out; an import puts each file where its export comes from"
                     )
+            elif isinstance(item, Call) and item.name in ("ctx.find_label", "metadata.verify_match"):
+                findings.note(item, "is left out, and stops no import; see `land` in the rule file")
+        if "pin" in self._settings["internal"]:
+            findings.note(back.call, f"`{back.name}` can import nothing until `branch` replaces `pin`")
         if back.files(findings) != self._workflow.files(findings)[::-1]:
             findings.note(
                 back.call, f"`{back.name}` has globs of its own; imports keep to those of the export"

@@ -11,11 +11,11 @@ from bot.mirror.convert.calls import Call, NoEquivalent
 FUNCTION = "a function"
 # These only describe a transformation. Another call could give a value that decides what the function does.
 _DESCRIBES = re.compile(
-    r"glob|-|ctx\.new_path|metadata\.\w+"
+    r"glob|-|ctx\.(new_path|success)|metadata\.\w+"
     r"|core\.(move|copy|rename|remove|replace|todo_replace|verify_match|transform|reverse)"
 )
-# What a recorded call, or a value that only Copybara knows, looks like once it is formatted into a text.
-_STAND_IN = re.compile(r'"\$call"|prelude\.lambda')
+# What `ctx` or a function of Copybara's looks like once it is formatted into a text.
+_STAND_IN = "prelude.lambda"
 
 
 def _refuse_unknown_values(user: Call, value: Any) -> None:
@@ -23,7 +23,7 @@ def _refuse_unknown_values(user: Call, value: Any) -> None:
         if value.name == FUNCTION:
             raise NoEquivalent(user, "runs one dynamic transform from another; list both in the workflow")
         value = [value.args, value.kwargs]
-    if isinstance(value, str) and _STAND_IN.search(value):
+    if isinstance(value, str) and _STAND_IN in value:
         raise NoEquivalent(user, "has a text that is known only when Copybara runs")
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         _refuse_unknown_values(user, item)

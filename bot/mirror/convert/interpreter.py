@@ -31,7 +31,7 @@ def function_(impl, params = {}):
     call = record_("a function", call_stack(), [], {})
     # A file that has been loaded is frozen, and this list with it.
     if is_running_():
-        functions_.append((call["$call"], impl, params))
+        functions_.append((call["$call"], impl, dict(params)))
     return call
 
 def numbers_():
@@ -39,11 +39,10 @@ def numbers_():
 
 def try_(index):
     _, impl, params = functions_[index]
-    names = ("run", "new_path", "write_path", "set_message", "add_label", "add_text_before_labels")
+    names = "run success new_path write_path set_message add_label add_text_before_labels".split()
     impl(struct(
         params = params,
         console = struct(info = print, progress = print, verbose = print, warn = print),
-        success = print,
         has_label_ = recorder_("ctx.find_label"),
         **{name: recorder_("ctx." + name) for name in names}
     ))
@@ -71,8 +70,46 @@ def minus_(left, right):
     return [recorder_("-")(left, right)] if type(left) == "list" else left - right
 
 def type_(value):
-    is_call = type(value) == "list" and value and type(value[0]) == "dict" and value[0].get("$glob")
-    return "glob" if is_call else type(value)
+    if type(value) == "list" and value and is_call_(value[0]) and value[0].get("$glob"):
+        return "glob"
+    return OWN_TYPE_ if is_call_(value) else type(value)
+
+# A call's record stands for a value of Copybara's. It can be passed on, but nothing may depend on its looks.
+OWN_TYPE_ = "a type of Copybara's"
+PLAIN_TYPES_ = "NoneType bool dict float function glob int list string struct tuple".split()
+
+def is_call_(value):
+    return type(value) == "dict" and "$call" in value
+
+def unknown_():
+    fail("this needs a value that is known only when Copybara runs")
+
+def known_(value):
+    if is_call_(value):
+        unknown_()
+    if type(value) in ("dict", "list", "tuple"):
+        for item in value.values() if type(value) == "dict" else value:
+            known_(item)
+    return value
+
+def equal_(left, right):
+    for one, other in ((left, right), (right, left)):
+        if one == OWN_TYPE_ and other not in PLAIN_TYPES_:
+            unknown_()
+        if other:
+            known_(one)
+    return left == right
+
+def among_(item, items):
+    if item == OWN_TYPE_:
+        return any([equal_(item, one) for one in items])
+    return known_(item) in (known_(items) if is_call_(items) else items)
+
+def str(value):
+    return "%s" % (known_(value),)
+
+def repr(value):
+    return "%r" % (known_(value),)
 
 def print(*args, **kwargs):
     pass
@@ -81,20 +118,31 @@ def new_author(author_string):
     return author_string
 """
 _TOKEN = re.compile(
-    r"""\#.*|\t|(?<![\w.])type(?=\()
+    r"""\#.*|\t|(?<![\w.])(?:type(?=\()|core\.main_config_path\b)
     |(?P<raw>\b[rR])?(?P<quote>\"\"\"|'''|"|')(?P<text>(?:\\[\s\S]|[^\\])*?)(?P=quote)""",
     re.VERBOSE,
 )
 _FRAME = re.compile(r"^  \* (.+):(\d+), in ", re.MULTILINE)
 _OWN = {"reverse": "reverse_", "dynamic_transform": "function_"}
 _SKIP = "core.fail_with_noop"
+_RESPELLED = {"\t": " " * 8, "type": "type_", "core.main_config_path": "unknown_()"}
+_RETURN_NONE = ("ctx.write_path", "ctx.set_message", "ctx.add_label", "ctx.add_text_before_labels")
+_OPERATORS = {
+    ast.Sub: b"minus_",
+    ast.Eq: b"equal_",
+    ast.NotEq: b"not equal_",
+    ast.In: b"among_",
+    ast.NotIn: b"not among_",
+}
+_OPERATOR = re.compile(rb"(?:#.*|[\s)\\])*+(-|[=!]=|in|not +in)")
+_LOAD = re.compile(rb"""(?m)^load *\((?:#.*|"[^"]*"|'[^']*'|[^)])*+""")
 
 
 def _respelled(found: re.Match[str]) -> str:
     """Respell a token that this interpreter reads differently from Copybara's."""
     if found["raw"] and re.search(r"""\\['"]""", found["text"]):
         return json.dumps(found["text"], ensure_ascii=False) + "\\\n" * found["text"].count("\n")
-    return {"\t": " " * 8, "type": "type_"}.get(found[0], found[0])
+    return _RESPELLED.get(found[0], found[0])
 
 
 def _label_tests(test: ast.expr) -> list[ast.Attribute]:
@@ -107,29 +155,52 @@ def _label_tests(test: ast.expr) -> list[ast.Attribute]:
     return [callee] if isinstance(callee, ast.Attribute) and callee.attr == "find_label" else []
 
 
-def _with_own_calls(source: str) -> str:
-    """Turn `a - b` into a call, since globs can be subtracted and lists cannot, and mark tests for a label.
+def _formatted(node: ast.AST) -> list[ast.expr]:
+    """Return the values that `%` or `format` puts into a text."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "format":
+        values = [one.value if isinstance(one, ast.Starred) else one for one in node.args]
+        return [*values, *(one.value for one in node.keywords)]
+    if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Mod):
+        return [node.right if isinstance(node, ast.BinOp) else node.value]
+    return []
 
-    Lines keep their numbers.
+
+def _with_own_calls(source: str) -> str:
+    """Turn operators into calls of the prelude, and mark tests for a label. Lines keep their numbers.
+
+    Globs can be subtracted and lists cannot, and a call's record must be neither compared nor formatted.
     """
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return source
-    raw, edits = source.encode(), []
+    raw = source.encode()
+    # Python allows no plain argument after a named one, as `load` does.
+    tree = ast.parse(_LOAD.sub(lambda found: found[0].replace(b"=", b","), raw).decode())
     starts = [0, 0, *(found.end() for found in re.finditer(b"\n", raw))]
+    edits: list[tuple[int, int, int, bytes]] = []
+    """Each has an offset, a length, a rank that puts outer calls before inner ones, and the new text."""
+
+    def end(node: ast.expr) -> int:
+        return starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+
+    def wrap(node: ast.expr, function: bytes) -> None:
+        edits.append((starts[node.lineno] + node.col_offset, 0, len(edits), b"(%s(" % function))
+        edits.append((end(node), 0, -1, b"))"))
+
     for node in ast.walk(tree):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
-            left, end = (starts[n.end_lineno or 0] + (n.end_col_offset or 0) for n in (node.left, node))
-            gap = re.compile(rb"(?:#.*|[^-])*").match(raw, left)
-            edits += [(starts[node.lineno] + node.col_offset, 0, b"minus_("), (end, 0, b")")]
-            edits += [(gap.end(), 1, b",")] if gap else []
+        for value in _formatted(node):
+            wrap(value, b"known_")
+        if isinstance(node, ast.BinOp | ast.Compare):
+            operator = node.op if isinstance(node, ast.BinOp) else node.ops[0]
+            if function := _OPERATORS.get(type(operator)):
+                if not (found := _OPERATOR.match(raw, end(node.left))):
+                    raise SyntaxError("an operator is split over lines", ("", node.lineno, 0, ""))
+                wrap(node, function)
+                edits.append((found.start(1), len(found[1]), 0, b","))
         for callee in _label_tests(node.test) if isinstance(node, ast.If) else ():
-            end, length = starts[callee.end_lineno or 0] + (callee.end_col_offset or 0), len(callee.attr)
-            edits.append((end - length, length, b"has_label_"))
-    for offset, length, text in sorted(edits, reverse=True):
-        raw = raw[:offset] + text + raw[offset + length :]
-    return raw.decode()
+            edits.append((end(callee) - len(callee.attr), len(callee.attr), 0, b"has_label_"))
+    pieces, done = [], 0
+    for offset, length, _, text in sorted(edits):
+        pieces += [raw[done:offset], text]
+        done = offset + length
+    return b"".join([*pieces, raw[done:]]).decode()
 
 
 def _read(path: Path) -> str:
@@ -165,6 +236,8 @@ class Interpreter:
             raise ValueError(f"{_SKIP} stops every change")
         if name == "ctx.find_label":
             return (args, kwargs) == self._label
+        if name in _RETURN_NONE:
+            return None
         return {"$call": len(self.calls) - 1, "$glob": name in ("glob", "-")}
 
     def _attempt(self, module: starlark.FrozenModule, index: int, label: Any) -> tuple[list[Any], Any]:
@@ -183,8 +256,8 @@ class Interpreter:
         if error:
             failure = _failure(error, function["file"])
             used = re.search(r"has no attribute `(\w+)`", failure["error"])
-            why = f"uses `{used[1]}`, which has no equivalent" if used else f"fails: {failure['error']}"
-            return failure, why
+            cause = failure["error"].removeprefix("fail: ")
+            return failure, f"uses `{used[1]}`, which has no equivalent" if used else f"fails: {cause}"
         if self._looks_inside:
             return function, "cannot be checked where `hasattr`, `getattr` or `dir` is used"
         for asked in (call for call in calls if call["name"] == "ctx.find_label"):
@@ -218,15 +291,20 @@ class Interpreter:
                 raise ValueError(f"{path.name} loads itself")
             return loaded
         self._loaded[path] = None
-        source, prelude = _with_own_calls(_TOKEN.sub(_respelled, _read(path))), _PRELUDE
-        self._looks_inside |= bool(re.search(r"(?<![\w.])(hasattr|getattr|dir)\s*\(", source))
+        source, prelude = _TOKEN.sub(_respelled, _read(path)), _PRELUDE
+        module, dialect = starlark.Module(), starlark.Dialect.extended()
+        starlark.parse(str(path), source, dialect)
+        try:
+            source = _with_own_calls(source)
+        except SyntaxError as error:
+            raise ValueError(f"line {error.lineno} of {path.name} cannot be read: {error.msg}") from None
+        self._looks_inside |= bool(re.search(r"(?<![\w.])((has|get)attr\b|dir\s*\()", source))
         for name in _MODULES.split():
             used = {
                 one: f'recorder_("{name}.{one}")' for one in re.findall(rf"\b{name}\s*\.\s*(\w+)", source)
             }
             used |= _OWN if name == "core" else {}
             prelude += f"{name} = struct(**{{{', '.join(f'{key!r}: {one}' for key, one in used.items())}}})\n"
-        module, dialect = starlark.Module(), starlark.Dialect.extended()
         module.add_callable("record_", self._record)
         module.add_callable("is_running_", lambda: self._loaded[path] is None)
         starlark.eval(module, starlark.parse("prelude", prelude, dialect), self._globals)

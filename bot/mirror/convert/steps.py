@@ -160,6 +160,8 @@ def _items(call: Call, backwards: bool, findings: Findings) -> Iterator[Step | C
         yield from filter(None, [_backwards(step) if backwards else step])
     elif call.name == "core.todo_replace" and not backwards:
         yield from _todo_steps(call, findings)
+    elif call.name in ("patch.apply", "patch.quilt_apply"):
+        raise NoEquivalent(call, "has no equivalent; in a vendored copy, `follow` keeps local edits instead")
     else:
         raise NoEquivalent(call)
 

@@ -168,6 +168,11 @@ VARYING = {
     'if random.sample([0, 1], 1): ctx.run(core.remove(["b"]))': "random.sample has no equivalent",
     'ctx.write_path(ctx.new_path("a"), "%s" % NOW)': "known only when Copybara runs",
     'ctx.write_path(ctx.new_path("a"), "%s" % core.main_config_path)': "known only when Copybara runs",
+    'if ctx.run(core.move("a", "b")) == ctx.success(): ctx.run(core.remove(["b"]))': "known only when",
+    'if(ctx.run(core.move("a", "b")))not in[ctx.success()]: ctx.run(core.remove(["b"]))': "known only when",
+    'if "{}".format(ctx.new_path("a")).endswith("a"): ctx.run(core.remove(["b"]))': "known only when",
+    "ctx.set_message(str(NOW)[:4])": "known only when",
+    'if type(ctx.new_path("a")) == "Path": ctx.run(core.remove(["b"]))': "known only when",
     "ctx.run(F)": "one dynamic transform from another",
 }
 
@@ -199,14 +204,22 @@ def test_a_skipped_label_is_found_where_copybara_finds_one(sky):
     ("text", "cause"),
     [
         (f'{SKIP}flow(F, mode = "SQUASH")', "skips a whole squash"),
-        (f'{SKIP}flow(F, description = str(hasattr(f, "a")))', "cannot be checked"),
+        (f'{SKIP}flow(F, description = str([hasattr][0](f, "a")))', "cannot be checked"),
         (f"{SKIP}flow(f)", "passed on by a loaded file's function"),
+        ('flow(patch.apply(series = "series"))', "`follow` keeps local edits"),
         ('flow(destination = git.destination(url = "OVERRIDDEN"))', "give one with --public-url"),
     ],
 )
 def test_a_workflow_that_would_become_something_else_is_refused(sky, text, cause):
     (problem,) = convert(sky(text), Choices()).problems
     assert cause in problem.message
+
+
+def test_what_an_import_will_not_do_is_noted(sky):
+    text = f'{SKIP}flow(origin = git.origin(url = IN, ref = "refs/tags/v"))\nback(F)'
+    notes = " ".join(note.message for note in convert(sky(text), Choices()).notes)
+    assert "find_label is left out" in notes
+    assert "can import nothing" in notes
 
 
 def test_an_import_is_paired_with_its_export_and_may_only_undo_it(sky):
