@@ -39,7 +39,11 @@ async def create(
     path = world.root / "repositories" / f"{name}-{number}.git"
     objects, lock = (parent.objects, parent.lock) if parent else (Objects(path), asyncio.Lock())
     repo = Repo(number, owner, name, private, path, world.url, world.now(), objects, lock, parent)
-    await in_thread(_initialise, repo, files)
+    await in_thread(_initialise, repo)
+    if files:
+        who = Signature(owner.login, owner.email, repo.created_at)
+        first = await in_thread(commit_files, Repository(path), None, [], files, "Initial commit", who, who)
+        await write_refs(repo, {"refs/heads/main": first})
     if parent:
         await write_refs(
             repo, {ref: oid for ref, oid in parent.refs.items() if not ref.startswith("refs/pull/")}
@@ -50,18 +54,13 @@ async def create(
     return repo
 
 
-def _initialise(repo: Repo, files: Files) -> None:
+def _initialise(repo: Repo) -> None:
     for folder in ("refs/heads", "refs/tags", *(() if repo.parent else ("objects/info", "objects/pack"))):
         (repo.path / folder).mkdir(parents=True)
     (repo.path / "HEAD").write_text("ref: refs/heads/main\n")
     (repo.path / "config").write_text(_CONFIG)
     if repo.parent:
         (repo.path / "objects").symlink_to((repo.parent.path / "objects").resolve())
-    if files:
-        who = Signature(repo.owner.login, repo.owner.email, repo.created_at)
-        repo.refs["refs/heads/main"] = commit_files(
-            Repository(repo.path), "refs/heads/main", [], files, "Initial commit", who, who
-        )
 
 
 def delete(hub: Hub, repo: Repo) -> None:

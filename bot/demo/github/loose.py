@@ -1,11 +1,14 @@
-"""Reads loose objects without git, since starting it costs a hundred times as much as the read.
+"""Reads and writes loose objects without git, since starting it costs far more than the work.
 
 Each function raises NotLoose if it cannot tell, and then the caller asks git.
 """
 
 import re
+import secrets
 import zlib
 from pathlib import Path
+
+from bot.git.objects import Objects
 
 _TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
 _NAME = re.compile(r"([0-9a-f]{40})(?::(.+))?")
@@ -22,6 +25,20 @@ def _read(repository: Path, oid: str) -> tuple[str, str, bytes]:
         raise NotLoose from None
     header, _, data = zlib.decompress(stored).partition(b"\0")
     return oid, header.split()[0].decode(), data
+
+
+class LooseObjects(Objects):
+    def find(self, object_id: str) -> tuple[str, bytes]:
+        return self._unwritten.get(object_id) or _read(self.repository.path, object_id)[1:]
+
+    def flush(self) -> None:
+        for oid, (kind, data) in self._unwritten.items():
+            if not (path := self.repository.path / f"objects/{oid[:2]}/{oid[2:]}").exists():
+                path.parent.mkdir(exist_ok=True)
+                draft = path.with_name(f"tmp_obj_{secrets.token_hex(6)}")
+                draft.write_bytes(zlib.compress(f"{kind} {len(data)}\0".encode() + data, 1))
+                draft.replace(path)
+        self._unwritten.clear()
 
 
 def find(repository: Path, name: str) -> tuple[str, str, bytes] | None:

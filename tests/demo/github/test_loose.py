@@ -22,3 +22,15 @@ async def test_what_is_read_without_git_is_what_git_reads_from_a_pack(tmp_path):
     git.run("repack", "-adq")
     assert await answers() == loose
     assert [one.data for one in loose[1] if one and one.type == "blob"] == [b"One\n\nMore  \n", b"robot[bot]"]
+
+
+def test_a_commit_written_without_git_is_the_one_that_git_writes(tmp_path):
+    ours, gits = Repository.create(tmp_path / "ours"), Repository.create(tmp_path / "gits")
+    who, parents = Signature("Zoë", "a@example.test", 1_800_000_000), []
+    steps = [{}, {"a/b/c": "1", "a.b": b"\xff", "é": ""}, {"a/b/c": None, "a/d": "2", "gone": None}, {}]
+    for files in [*steps, {"a": None}, {"é/now a folder": "3"}, {"é": "a file again"}]:
+        commit = commit_series(ours, None, parents, [("Subject\n\n", files)], who, who)
+        assert commit == commit_series(gits, "refs/heads/main", parents, [("Subject\n\n", files)], who, who)
+        parents = [commit]
+    ours.run("fsck", "--strict", commit)
+    assert not ours.run("for-each-ref")
