@@ -20,10 +20,12 @@ trust:
 jobs:
   unit:
     accelerator: v5e-4
+    probe: false
     run: "! grep -rn FIXME core"
     when: {paths: ["core/**"]}
   soak:
     accelerator: v5e-8
+    probe: false
     run: for step in $(seq 900); do echo "step $step of 900"; sleep 2; done
     when: {paths: ["lite/**"]}
     timeout: 1h

@@ -26,6 +26,7 @@ jobs:
   tpu-tests:
     accelerator: v6e-8
     run: python -m pytest -q --tb=line tests --junitxml="$KOKORO_ARTIFACTS_DIR/sponge_log.xml"
+    env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: "1"}
     when: {paths: [tinyops/__init__.py, "tests/**"]}
     timeout: 5m
 

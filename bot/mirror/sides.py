@@ -28,6 +28,7 @@ Guard = Callable[[SideName], None]
 _SEEN = "refs/seen/"
 _FETCHED_AT_ONCE = 1000
 _MAINTAIN_EVERY_SECONDS = 600
+_MAINTAINED = "maintained"
 
 
 class LostRace(Exception):
@@ -66,6 +67,7 @@ def _open_cache(path: Path) -> Repository:
         unfinished = path.with_suffix(".new")
         shutil.rmtree(unfinished, ignore_errors=True)
         Repository.create(unfinished)
+        (unfinished / _MAINTAINED).touch()
         unfinished.rename(path)
     for stale in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):
         stale.unlink(missing_ok=True)
@@ -98,7 +100,7 @@ class Side:
 
     def _maintenance(self) -> list[str]:
         """Return the options of a fetch. Left alone, each would start a process to see whether to repack."""
-        stamp = self.repository.path / "maintained"
+        stamp = self.repository.path / _MAINTAINED
         if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _MAINTAIN_EVERY_SECONDS:
             return ["--no-auto-maintenance"]
         stamp.touch()
