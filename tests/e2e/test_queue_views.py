@@ -12,7 +12,7 @@ PAGE = "/repos/acme/library/merge-queue"
 
 
 def two_steps(run):
-    jobs = {"tests": {"accelerator": "v6e-8", "run": run, "triggers": ["queue"]}}
+    jobs = {"tests": {"accelerator": "v6e-8", "probe": False, "run": run, "triggers": ["queue"]}}
     return rules(jobs, land={"via": "squash", "queue": {"parallel": 1}}, review={"approvals": 1})
 
 

@@ -19,7 +19,8 @@ from bot.store.database import Database
 from tests.jobs.project import processes_naming
 from tests.jobs.test_external import ci  # noqa: F401
 from tests.support.browser import fetch
-from tests.support.command import COMMAND, run
+from tests.support.command import COMMAND
+from tests.support.controls import invoke
 from tests.support.jobs import Latch, reaches, rules
 from tests.support.network import free_port
 from tests.support.postgres import shared_postgres
@@ -138,7 +139,7 @@ async def test_a_drain_waits_for_a_local_job_and_admits_no_other(stage, monkeypa
     first, second = await stage.runs(number)
     assert (first.result.conclusion, first.result.interruptions, second.is_admitted) == ("success", 0, False)
 
-    await asyncio.to_thread(run, "runs", "prioritise", second.request.id, env=stage.environment)
+    invoke(stage.environment, "runs", "prioritise", second.request.id)
     await stage.service.db.run(
         run_admin.cancel, (second.request.id,), "Not now", stage.service.now(), "admin"
     )

@@ -21,11 +21,15 @@ def past_of(connection):
     }
 
 
-def _copy(row, number, repo_id):
+def _copy(row, number):
     texts = ("id", "run_id", "commit", "head", "tree", "once")
     changes = {name: f"{number}-{row[name]}" for name in texts if isinstance(row.get(name), str)}
     changes |= {"pull": FIRST_COPY + number} if row.get("pull") else {}
-    changes |= {name: at - AGE for name, at in row.items() if isinstance(at, datetime)}
+    return row | changes
+
+
+def _aged(row, repo_id):
+    changes = {name: at - AGE for name, at in row.items() if isinstance(at, datetime)}
     changes |= {"repo_id": repo_id} if row.get("repo_id") else {}
     return {name: value for name, value in (row | changes).items() if name != "serial"}
 
@@ -33,7 +37,7 @@ def _copy(row, number, repo_id):
 def add_copies(connection, past, times, repo_id):
     for table, rows in past.items():
         # Rows of no pull request and with no id of their own cannot be told from their copies.
-        rows = [row for row in rows if row.get("pull") or row.get("run_id") or row.get("id")]
+        rows = [_aged(row, repo_id) for row in rows if row.get("pull") or row.get("run_id") or row.get("id")]
         for start in range(0, times if rows else 0, 500):
             numbers = range(start, min(times, start + 500))
-            connection.execute(table.insert(), [_copy(row, n, repo_id) for n in numbers for row in rows])
+            connection.execute(table.insert(), [_copy(row, n) for n in numbers for row in rows])
