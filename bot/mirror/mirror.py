@@ -23,7 +23,6 @@ from bot.model.mirror import (
     Adopted,
     Exported,
     Imported,
-    Landed,
     MirrorLag,
     Pending,
     PullChange,
@@ -181,10 +180,6 @@ class Mirror:
         if not is_full_id(commit):
             return Stage.NOT_IMPORTED
         return self._run(lambda link: link.progress(link.locate(), number, commit)[0], "internal")
-
-    def recent_landings(self, limit: int = 100) -> tuple[Landed, ...]:
-        """Return the pull requests that landed last, newest first."""
-        return self._run(lambda link: link.landings(limit))
 
     def recent_reverts(self, limit: int = 100) -> tuple[Revert, ...]:
         """Return the pull requests that were reverted last, newest first."""

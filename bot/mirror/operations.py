@@ -31,7 +31,6 @@ class Operations(Link):
     follows = history.follows
     import_pull = importing.import_pull
     lag = history.lag
-    landings = history.landings
     locate = position.locate
     matched_branches = branches.matched_branches
     progress = importing.progress

@@ -145,7 +145,7 @@ async def test_gitea_with_lfs_both_ways_and_exports_through_a_pull_request(empty
         assert [pull["title"] for pull in gitea.api(token, "GET", f"{repo}/pulls")] == ["Export 2 commits"]
         await until(merged)
         assert world.mirror.export().proposal is None
-        assert [(landed.head, landed.merged) for landed in world.mirror.recent_landings()] == [(head, True)]
+        assert [(landed.head, landed.merged) for landed in world.landings()] == [(head, True)]
         assert outside.pulled("a.bin") == weights[1]
 
         inside.push({f"{FOLDER}/c.bin": b"\0 at corp.example"})

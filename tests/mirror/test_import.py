@@ -254,7 +254,7 @@ def test_a_public_only_pull_request_lands_without_an_internal_commit(world):
     assert (imported.state, imported.public_commit) == (ImportState.PUBLIC_ONLY, world.public.tip())
     assert world.internal.tip() == internal
     assert world.mirror.stage(1, pull.commit) == Stage.LANDED
-    assert world.mirror.recent_landings()[0].head == pull.commit
+    assert world.landings()[0].head == pull.commit
     assert world.mirror.import_pull(pull).state == ImportState.ALREADY_DONE
     world.internal.commit({"a": "a\n"})
     world.mirror.export()

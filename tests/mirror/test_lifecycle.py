@@ -27,7 +27,7 @@ def test_a_pull_request_goes_in_and_comes_out_as_a_merge(world):
     assert world.public.files() == world.public.files(pull.commit)
     cold = world.open("another cache")
     assert cold.stage(7, pull.commit) == Stage.LANDED
-    assert cold.recent_landings() == exported.landed
+    assert cold.recent("0" * 40)[1].landed == exported.landed
     assert cold.recent(base, 100) == (world.public.tip(), exported)
     world.public.commit({".github/ci": "x\n"})
     assert cold.recent(exported.commits[0].public_commit, 100)[1] == Exported()

@@ -32,7 +32,7 @@ def test_exports_wait_on_one_branch_and_go_on_after_it_lands(world, how):
     assert world.open("cold").export().proposal is None
     assert f"refs/heads/{EXPORT}" not in world.public.refs()
     assert world.mirror.stage(1, pull.commit) == (Stage.LANDED if how == "merge" else Stage.SQUASHED)
-    assert [landed.merged for landed in world.mirror.recent_landings()] == [True] * (how == "merge")
+    assert [landed.merged for landed in world.landings()] == [True] * (how == "merge")
     world.configure(export_to="pull_request", internal_only=[*SETTINGS["internal_only"], "a"])
     assert world.mirror.export().proposal.title == "Apply new mirror settings"
     assert world.public.files(EXPORT).keys() == {"README.md", "src/core.py", ".github/ci", ".github/more"}

@@ -20,7 +20,7 @@ class Died(BaseException):
 def assert_landed_once(world, pull):
     assert world.internal.git("log", "--format=%s", "--grep=Pullwright-Import", "main") == "Improve widgets"
     assert world.public.git("log", "--merges", "--format=%P", "main").split()[1:] == [pull.commit]
-    assert [landed.head for landed in world.mirror.recent_landings()] == [pull.commit]
+    assert [landed.head for landed in world.landings()] == [pull.commit]
 
 
 def before_push(monkeypatch, rival, times=1):

@@ -51,7 +51,7 @@ def test_no_pull_request_brings_purged_commits_back(world):
     world.mirror.adopt("internal")
     stale = world.pull(4, {"four": "4\n"}, on=on_purged.commit)
     assert "Rebase" in world.refused(Refusal.CONFLICT, world.mirror.import_pull, stale).public_reason
-    assert {landed.number: landed.merged for landed in world.mirror.recent_landings()} == {2: False, 3: True}
+    assert {landed.number: landed.merged for landed in world.landings()} == {2: False, 3: True}
     assert "zeus" not in history(world)
 
 

@@ -26,7 +26,7 @@ def test_a_mirror_whose_tree_is_unaffected_carries_on_commit_by_commit(empty):
         world.internal.commit({"new/a": text}, text)
     world.mirror.export()
     assert world.public.subjects()[2:] == ["Merge pull request #2 from outsider:fix", "One", "Two"]
-    assert [landed.number for landed in world.mirror.recent_landings()] == [2, 1]
+    assert [landed.number for landed in world.landings()] == [2, 1]
     assert world.mirror.verify().differences == ()
 
 

@@ -152,6 +152,10 @@ class World:
         self.mirror.import_pull(pull)
         return self.mirror.export()
 
+    def landings(self):
+        """The pull requests that have landed, newest first, as a server that knows no commit is told."""
+        return self.mirror.recent("0" * 40)[1].landed
+
     def refused(self, kind, action, *args, **options):
         """Checks that a call is refused, pushes nothing, and gives a public reason with nothing internal."""
         before = self.public.refs(), self.internal.refs()
