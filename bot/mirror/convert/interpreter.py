@@ -50,6 +50,8 @@ def try_(index):
 def plain_(value):
     if type(value) in ("list", "tuple"):
         return [plain_(item) for item in value]
+    if type(value) == "dict" and "$text" in value:
+        return value["$text"]
     if type(value) == "dict":
         return {str(key): plain_(item) for key, item in value.items()}
     if type(value) == "function":
@@ -115,7 +117,7 @@ def print(*args, **kwargs):
     pass
 
 def new_author(author_string):
-    return author_string
+    return {"$call": None, "$text": author_string}
 """
 _TOKEN = re.compile(
     r"""\#.*|\t|(?<![\w.])(?:type(?=\()|core\.main_config_path\b)

@@ -18,7 +18,7 @@ IN, OUT = "https://git.test/in.git", "https://git.test/out.git"
 def flow(*transformations, **more):
     settings = dict(name = "default", origin = git.origin(url = IN, ref = "main"), mode = "ITERATIVE")
     settings.update(destination = git.destination(url = OUT, push = "main"))
-    settings.update(authoring = authoring.pass_thru("Team <team@project.test>"))
+    settings.update(authoring = authoring.pass_thru(new_author("Team <team@project.test>")))
     settings.update(more)
     core.workflow(transformations = list(transformations), **settings)
 def back(*transformations, **more):
@@ -173,6 +173,7 @@ VARYING = {
     'if "{}".format(ctx.new_path("a")).endswith("a"): ctx.run(core.remove(["b"]))': "known only when",
     "ctx.set_message(str(NOW)[:4])": "known only when",
     'if type(ctx.new_path("a")) == "Path": ctx.run(core.remove(["b"]))': "known only when",
+    'if new_author("A <a@b.c>") != "A <a@b.c>": ctx.run(core.remove(["b"]))': "known only when",
     "ctx.run(F)": "one dynamic transform from another",
 }
 
