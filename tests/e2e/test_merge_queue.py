@@ -260,6 +260,24 @@ async def test_a_batch_is_not_cut_short_while_github_calls_a_member_not_mergeabl
     assert (await candidates(stage), await audited(stage, "untested")) == ([numbers], [])
 
 
+async def test_a_pause_before_a_refused_merge_is_repeated_takes_the_green_check_back(stage):
+    await set_up(stage, check="ready")
+    (number,), faults = await open_each(stage, "a"), stage.github.faults
+    held = faults.delay(60, "PUT", "/merge")
+    faults.fail("PUT", "/merge", 405, message="Pull Request is not mergeable")
+    await stage.maintainer.review(stage.repo, number)
+    await until(lambda: held.hits, "the merge")
+    operate(stage, "pause", "landing", "--all", "--reason", "a freeze")
+    held.lifted.set()
+    await stage.look_again("land")
+    assert not await stage.merged(number)
+    assert (await stage.checks(number))["ready"]["conclusion"] is None
+
+    operate(stage, "resume", "landing", "--all")
+    await stage.look_again("land")
+    assert await stage.merged(number)
+
+
 async def test_a_merge_of_the_bots_own_that_it_learns_of_late_is_not_taken_for_one_by_hand(stage):
     await set_up(stage)
     (number,) = await open_each(stage, "a")

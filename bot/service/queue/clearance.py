@@ -71,7 +71,10 @@ async def clear_next(context: RepoContext, number: int, landing: Landing, tested
 
 
 def take_back(connection: Connection, repo_id: int, members: Mapping[int, Landing]) -> None:
-    """Make the check wait again for any of these members that was cleared, and cannot land after all."""
+    """Make the check wait again for any of these members that was cleared, and cannot land after all.
+
+    That includes one whose merge is to be repeated. If it did go through, the check's pass is restored.
+    """
     for number, landing in members.items():
-        if landing.ticket and landing.ticket.cleared_at and landing.state == "wanted":
+        if landing.ticket and landing.ticket.cleared_at:
             _set(connection, repo_id, number, landing, None)
