@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.config.mirror.schema import MirrorConfig
+from bot.files import atomic_write
 from bot.git.objects import EMPTY_TREE, MAX_OBJECT_BYTES, decode, encode
 from bot.git.trees import TreeEntry
 from bot.mirror.archives import streamed
@@ -124,8 +125,9 @@ class LfsCarrier:
         if not memo.exists():
             fault = find_fault()
             memo.parent.mkdir(parents=True, exist_ok=True)
-            memo.with_suffix(".new").write_bytes(encode(fault))
-            memo.with_suffix(".new").rename(memo)
+            # An empty verdict lets the content out, so a power cut must not leave one.
+            with atomic_write(memo) as file:
+                file.write(encode(fault))
         return decode(memo.read_bytes())
 
     def goes_out(self, entry: TreeEntry, content: bytes, path: str) -> bool:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import shlex
 import shutil
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 from urllib.parse import unquote, urlsplit
 
+from bot.files import atomic_write
 from bot.git import Remote, processes
 from bot.git.repository import environment
 from bot.mirror.http import SILENT_SECONDS, HttpFailure, origin_of, send, send_json
@@ -58,9 +58,8 @@ class _Folder:
         for pointer in pointers:
             if not (path := self._path(pointer)).exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                unfinished = path.with_suffix(f".{os.getpid()}")
-                shutil.copyfile(source(pointer), unfinished)
-                unfinished.rename(path)
+                with source(pointer).open("rb") as content, atomic_write(path) as copy:
+                    shutil.copyfileobj(content, copy)
 
 
 class _Server:
@@ -152,11 +151,11 @@ def try_server(remote: Remote, url: str | None) -> None:
 
 def download(store: Store, pointer: Pointer, target: Path) -> None:
     """Copy an object to a file, which exists afterwards only if its bytes are the ones that were named."""
-    digest, left, unfinished = hashlib.sha256(), pointer.size, target.with_suffix(".part")
-    with store.open(pointer) as content, unfinished.open("wb") as copy:
-        while left >= 0 and (chunk := content.read(1024 * 1024)):
-            digest.update(chunk)
-            left -= copy.write(chunk)
-    if left or digest.hexdigest() != pointer.oid:
-        raise MissingObject
-    unfinished.rename(target)
+    digest, left = hashlib.sha256(), pointer.size
+    with atomic_write(target) as copy:
+        with store.open(pointer) as content:
+            while left >= 0 and (chunk := content.read(1024 * 1024)):
+                digest.update(chunk)
+                left -= copy.write(chunk)
+        if left or digest.hexdigest() != pointer.oid:
+            raise MissingObject
