@@ -232,8 +232,9 @@ async def test_a_batch_is_not_cut_short_while_github_calls_a_member_not_mergeabl
     """It says so while it is slow to decide, and of a member whose merge it does not show yet."""
     await set_up(stage, triggers=["queue"])
     numbers, faults = await open_each(stage, "a", "b", "c"), stage.github.faults
-    slow, lost = (f"/pulls/{number}/merge" for number in numbers[1:])
-    faults.fail("PUT", slow, 405, message="Pull Request is not mergeable")
+    *slow, lost = (f"/pulls/{number}/merge" for number in numbers)
+    for merge in slow:
+        faults.fail("PUT", merge, 405, message="Pull Request is not mergeable")
     held = faults.delay(60, "PUT", lost)
     faults.fail("PUT", lost, 503, after_effect=True)
     operate(stage, "pause", "landing", "--all", "--reason", "gathering")

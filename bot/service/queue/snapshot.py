@@ -183,8 +183,8 @@ async def _members(branch: Branch, waiting: Mapping[int, Landing], one_at_a_time
             change.files,
             ticket.trusted,
             ticket.prioritised_at,
-            # One that GitHub has refused to merge may be refused again, and so cut a batch short.
-            alone=one_at_a_time or ticket.changes_rules or lacks_grant(ticket) or bool(landing.refusals),
+            # One that had to give up its turn when GitHub refused it could cut a batch short again.
+            alone=one_at_a_time or ticket.changes_rules or lacks_grant(ticket) or bool(landing.refused_in),
             overridden=ticket.overridden,
             forked_at=change.forked_at,
         )
