@@ -77,7 +77,7 @@ class ProposedJob:
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProposedRules:
     """What is wrong with the rule file that this pull request proposes, and what it would change."""
 
     problems: tuple[Problem, ...] = ()
@@ -113,7 +113,7 @@ class Snapshot:
     public_url: str | None = None
     rule_problems: tuple[Problem, ...] = ()
     """What is wrong with the default branch's rule file. If anything is, the rules are the last good ones."""
-    proposal: Proposal | None = None
+    proposal: ProposedRules | None = None
     queue_entry: QueueEntry | None = None
     final: bool = False
     """Whether this is the evaluation just before landing, in which every right is read again."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.model.problems import Problem
-from bot.model.snapshot import Impact, Proposal
+from bot.model.snapshot import Impact, ProposedRules
 from bot.text.escape import block, code
 from bot.text.phrases import codes, count
 from bot.text.scheduling import hours
@@ -40,7 +40,7 @@ def _row(impact: Impact) -> str:
     return f"| {pull} | {labels} | {jobs} | {readiness.strip()} | {cost} |"
 
 
-def impact_report(proposal: Proposal) -> tuple[str, str]:
+def impact_report(proposal: ProposedRules) -> tuple[str, str]:
     title = f"Valid; changes {len(proposal.impacts):,} of {count(proposal.compared, 'open pull request')}"
     lines = ["The new rules take effect when this lands on the default branch."]
     if proposal.compared < proposal.open_pulls:

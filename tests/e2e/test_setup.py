@@ -8,7 +8,7 @@ import stat
 
 import aiohttp
 
-from bot.service.setup.manifest import USUAL_FEATURES, Choices
+from bot.service.setup.manifest import USUAL_FEATURES, AppChoices
 from tests.support.browser import chromium
 from tests.support.command import COMMAND, run_json
 from tests.support.stage import FILES, lines
@@ -122,7 +122,7 @@ async def test_a_browser_goes_from_a_bare_server_to_a_labelled_pull_request(stag
 
 
 async def test_what_the_manifest_asks_for_is_enough_to_sign_approve_and_land(stage):
-    wanted = Choices("", "", "acme", "live", USUAL_FEATURES, ()).wanted
+    wanted = AppChoices("", "", "acme", "live", USUAL_FEATURES, ()).wanted
     stage.app.permissions, stage.app.events = wanted.levels, list(wanted.events)
     await stage.set_up("cla: {agreement: acme}\nreview: {approvals: 1}\nland: {via: squash}", private=True)
     stage.github.set_role(stage.repo, stage.outsider, "read")

@@ -11,7 +11,7 @@ from bot.model.problems import Place, Problem
 from bot.model.records import Landing
 from bot.model.runs import RunResult
 from bot.model.scheduling import Booking, Precedent, Wait
-from bot.model.snapshot import Proposal
+from bot.model.snapshot import ProposedRules
 from bot.model.stacks import Parent
 from bot.model.turns import Cause
 from bot.policy.landing import merge_waits
@@ -136,7 +136,7 @@ WAYS = [
     ("FACTS_UNKNOWN", lambda: Case(OWNERS, paths=None), "nobody", "Pullwright keeps trying"),
     ("RULES_BROKEN", lambda: Case("").seeing(rule_problems=(PROBLEM,)),
      "maintainer", "A maintainer mends it"),
-    ("PROPOSAL_BROKEN", lambda: Case("").seeing(proposal=Proposal((PROBLEM,))),
+    ("PROPOSAL_BROKEN", lambda: Case("").seeing(proposal=ProposedRules((PROBLEM,))),
      "author", "The author mends it"),
     ("FOREIGN_EXPORT", lambda: Case("land: {via: mirror}", BOT), "maintainer", "maintainer"),
     ("NEEDS_APPROVAL", lambda: Case(REVIEW), "reviewer", "other than the author, approves"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bot.config.adopt.reading import NoEquivalent, Settings, flag, items, pairs, text, texts
+from bot.config.adopt.reading import Settings, Untranslatable, flag, items, pairs, text, texts
 from bot.config.loader.document import Node
 from bot.config.rules.labeler import as_rule_paths
 
@@ -37,7 +37,7 @@ def stops_at_slash(pattern: str) -> bool:
 def _ref_patterns(node: Node, differences: list[str]) -> list[str]:
     for pattern in texts(node):
         if re.search(r"^!|[?+\[\\]", pattern):
-            raise NoEquivalent(node, f"`{pattern}` is more than a name with `*`")
+            raise Untranslatable(node, f"`{pattern}` is more than a name with `*`")
         if stops_at_slash(pattern):
             differences.append(f"`{pattern}` now also matches names with more slashes")
     return [pattern.replace("**", "*") for pattern in texts(node)]
@@ -47,19 +47,19 @@ def _changed_files(node: Node, ignored: bool) -> Settings:
     globs = texts(node)
     # In a workflow, ? and + repeat the character before them.
     if odd := next((glob for glob in globs if re.search(r"[?+{\\]|^\.?/|/$", glob.lstrip("!"))), None):
-        raise NoEquivalent(node, f"`{odd}` would match other files here")
+        raise Untranslatable(node, f"`{odd}` would match other files here")
     signs = "".join("!" if glob.startswith("!") else "+" for glob in globs)
     if not re.fullmatch(r"\++" if ignored else r"\++!*", signs):
-        raise NoEquivalent(node, "its paths depend on the order of their exclusions")
+        raise Untranslatable(node, "its paths depend on the order of their exclusions")
     # `**.py` reaches into folders. `src/**.py` is read the same way in a rule file.
     globs = [re.sub(r"(^!?|/)\*\*(?=[^/*])", r"\1**/*", glob) for glob in globs]
     if odd := next((glob for glob in globs if re.search(r"[^/!]\*\*", glob)), None):
-        raise NoEquivalent(node, f"`{odd}` would match other files here")
+        raise Untranslatable(node, f"`{odd}` would match other files here")
     try:
         named = as_rule_paths(*(glob for glob in globs if not glob.startswith("!")))
         excluded = as_rule_paths(*(glob[1:] for glob in globs if glob.startswith("!")))
     except ValueError as error:
-        raise NoEquivalent(node, str(error)) from None
+        raise Untranslatable(node, str(error)) from None
     if ignored:
         return {"paths": ["*"], "exclude_paths": named}
     return {"paths": named} | ({"exclude_paths": excluded} if excluded else {})
@@ -71,7 +71,7 @@ def pull_condition(event: Node, differences: list[str]) -> Settings:
     if "types" in keys:
         types = set(texts(keys["types"]))
         if not types >= _EACH_PUSH:
-            raise NoEquivalent(keys["types"], "it does not run at each push to a pull request")
+            raise Untranslatable(keys["types"], "it does not run at each push to a pull request")
         if others := sorted(types - _EACH_PUSH - {"reopened"}):
             differences.append(f"it does not run again on {', '.join(others)}")
     when: Settings = {}
@@ -108,7 +108,7 @@ def starts_of(workflow: Node) -> Starts:
     events, starts, triggers = events_of(workflow), Starts(), []
     for name, event in events.items():
         if name not in _KNOWN:
-            raise NoEquivalent(event, f"the event `{name}` has no equivalent")
+            raise Untranslatable(event, f"the event `{name}` has no equivalent")
     if "pull_request" in events:
         triggers.append("pull_request")
         if when := pull_condition(events["pull_request"], starts.differences):
@@ -123,9 +123,9 @@ def starts_of(workflow: Node) -> Starts:
         starts.inputs = {name: _input(node) for name, node in declared.items()}
     starts.schedules = [text(pairs(entry, ["cron"]).get("cron")) for entry in items(events.get("schedule"))]
     if "workflow_call" in events:
-        raise NoEquivalent(events["workflow_call"], "other workflows call it")
+        raise Untranslatable(events["workflow_call"], "other workflows call it")
     if not triggers and not starts.schedules:
-        raise NoEquivalent(workflow, "no event starts it")
+        raise Untranslatable(workflow, "no event starts it")
     if starts.inputs and (starts.schedules or triggers != ["manual"]):
         starts.differences.append("other triggers get the inputs' defaults, not empty text")
     starts.keys = ({"triggers": triggers} if triggers else {}) | starts.keys

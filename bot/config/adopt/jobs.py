@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from bot.config.adopt.events import events_of, pull_condition, starts_of, stops_at_slash
 from bot.config.adopt.machines import machines_of
-from bot.config.adopt.reading import NoEquivalent, Settings, flag, pairs, text, texts
+from bot.config.adopt.reading import Settings, Untranslatable, flag, pairs, text, texts
 from bot.config.adopt.steps import ScriptBuilder
 from bot.config.loader.document import Node
 from bot.config.rules.expressions import EXPRESSION
@@ -18,13 +18,13 @@ _KEYS = (
 
 def _refuse_rights(permissions: Node | None) -> None:
     if permissions and "write" in str(permissions.plain()):
-        raise NoEquivalent(permissions, "it asks for a token that can write")
+        raise Untranslatable(permissions, "it asks for a token that can write")
 
 
 def _image(container: Node, differences: list[str]) -> str:
     image = text(pairs(container, ["image"]).get("image") if container.child("image") else container)
     if "${{" in image:
-        raise NoEquivalent(container, "its image is worked out as it runs")
+        raise Untranslatable(container, "its image is worked out as it runs")
     name = re.sub(r"[^\w.-]+", "-", image.partition("@")[0].rpartition("/")[2]).removesuffix("-latest")
     differences.append(f"the operator must define the image `{name}` as {image}")
     return name
@@ -34,12 +34,12 @@ def _order(job: Mapping[str, Node], names: Mapping[str, str]) -> Settings:
     """Return `needs` and `if`. `names` has our name for each job that was carried over."""
     needs = texts(job.get("needs"))
     if (left := next((need for need in needs if need not in names), None)) is not None:
-        raise NoEquivalent(job["needs"], f"it needs `{left}`, which stays")
+        raise Untranslatable(job["needs"], f"it needs `{left}`, which stays")
     keys: Settings = {"needs": [names[need] for need in needs]} if needs else {}
     if "if" in job:
         keys["if"] = text(job["if"]).strip().removeprefix("${{").removesuffix("}}").strip()
         if not needs or keys["if"] not in ("always()", "failure()", "success()"):
-            raise NoEquivalent(job["if"], "its `if` has no exact equivalent")
+            raise Untranslatable(job["if"], "its `if` has no exact equivalent")
     return keys
 
 
@@ -58,13 +58,13 @@ def _limits(job: Mapping[str, Node], has_matrix: bool, differences: list[str]) -
 
 
 def as_jobs(workflow: Node, node: Node, name: str, names: Mapping[str, str]) -> tuple[Settings, list[str]]:
-    """Return the jobs that do what a workflow's job does, and how they differ. Raises NoEquivalent."""
+    """Return the jobs that do what a workflow's job does, and how they differ. Raises Untranslatable."""
     if called := node.child("uses"):
-        raise NoEquivalent(called, f"it calls the workflow `{text(called)}`")
+        raise Untranslatable(called, f"it calls the workflow `{text(called)}`")
     starts = starts_of(workflow)
     job, differences = pairs(node, _KEYS), starts.differences
     if "runs-on" not in job or "steps" not in job:
-        raise NoEquivalent(node, "it lacks `runs-on` or `steps`")
+        raise Untranslatable(node, "it lacks `runs-on` or `steps`")
     _refuse_rights(job.get("permissions") or workflow.child("permissions"))
     keys = machines_of(job["runs-on"], pairs(job.get("strategy")).get("matrix"))
     if "container" in job:
@@ -99,23 +99,23 @@ def as_jobs(workflow: Node, node: Node, name: str, names: Mapping[str, str]) -> 
 def as_outside_check(workflow: Node, job_id: str, job: Node) -> tuple[str, Settings]:
     """Return the name of a job's checks, and the condition for the pull requests that get them.
 
-    Raises NoEquivalent if landing should not wait for it, or might wait for ever.
+    Raises Untranslatable if landing should not wait for it, or might wait for ever.
     """
     if not (event := events_of(workflow).get("pull_request")):
-        raise NoEquivalent(job, "the event `pull_request` does not start it")
+        raise Untranslatable(job, "the event `pull_request` does not start it")
     when = pull_condition(event, [])
     # Our `*` also matches a slash, so landing could wait on a branch where the workflow never runs.
     bases = texts(event.child("branches"))
     if wider := [base for base in bases if stops_at_slash(base)]:
         when["base"] = [base.replace("**", "*") for base in bases if base not in wider]
         if not when["base"]:
-            raise NoEquivalent(event, f"`{wider[0]}` would match more branches here")
+            raise Untranslatable(event, f"`{wider[0]}` would match more branches here")
     if text(job.child("continue-on-error")).lower() == "true":
-        raise NoEquivalent(job, "it is allowed to fail")
+        raise Untranslatable(job, "it is allowed to fail")
     title = text(job.child("name"), job_id).strip()
     name = EXPRESSION.sub("*", title)
     if not re.search(r"\w", name):
-        raise NoEquivalent(job, "its check's name is worked out as it runs")
+        raise Untranslatable(job, "its check's name is worked out as it runs")
     has_matrix, is_call = bool(pairs(job.child("strategy")).get("matrix")), bool(job.child("uses"))
     # A skipped job reports its bare name, without its matrix values or the called workflow's jobs.
     if (has_matrix or is_call) and (job.child("if") or job.child("needs") or name != title):

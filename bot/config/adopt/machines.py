@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from bot.config.adopt.reading import NoEquivalent, Settings, items, pairs, texts
+from bot.config.adopt.reading import Settings, Untranslatable, items, pairs, texts
 from bot.config.loader.document import Node
 from bot.config.rules.matrix import MAX_CELLS, fill, flat
 from bot.model.accelerators import UnknownAccelerator, lookup
@@ -38,10 +38,10 @@ def _machine(runs_on: Node, cell: Settings) -> dict[str, str]:
     try:
         labels = [fill(label, flat(cell)).lower() for label in texts(runs_on)]
     except ValueError as error:
-        raise NoEquivalent(runs_on, str(error)) from None
+        raise Untranslatable(runs_on, str(error)) from None
     named = {_accelerator(label) for label in labels if label not in _SAY_NO_MORE}
     if len(named) != 1 or not (accelerator := named.pop()):
-        raise NoEquivalent(runs_on, f"no pool is known to match the runner `{', '.join(labels)}`")
+        raise Untranslatable(runs_on, f"no pool is known to match the runner `{', '.join(labels)}`")
     on_arm = any(re.search(r"\barm(64)?\b", label) for label in labels)
     return {"accelerator": accelerator, "arch": "arm64" if on_arm else "amd64"}
 
@@ -60,7 +60,7 @@ def _cells(matrix: Node, axes: Settings) -> list[Settings]:
     """List the combinations as Actions does: an `include` extends each one that it does not contradict."""
     included = _entries(matrix.child("include"))
     if math.prod(map(len, axes.values())) > MAX_CELLS or len(included) > MAX_CELLS:
-        raise NoEquivalent(matrix, f"its matrix has more than {MAX_CELLS} combinations")
+        raise Untranslatable(matrix, f"its matrix has more than {MAX_CELLS} combinations")
     excluded = _entries(matrix.child("exclude"))
     grid = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()) if row]
     grid, added = [cell for cell in grid if not any(_covers(entry, cell) for entry in excluded)], []
@@ -72,7 +72,7 @@ def _cells(matrix: Node, axes: Settings) -> list[Settings]:
     cells = grid + added
     for value in (value for cell in cells for value in cell.values()):
         if not all(isinstance(one, str) for one in (value.values() if isinstance(value, dict) else [value])):
-            raise NoEquivalent(matrix, "its matrix holds lists, or mappings inside mappings")
+            raise Untranslatable(matrix, "its matrix holds lists, or mappings inside mappings")
     return cells
 
 
@@ -81,14 +81,14 @@ def _matrix(matrix: Node | None) -> tuple[Settings, list[Settings]]:
     if matrix is None:
         return {}, [{}]
     if not isinstance(matrix.value, Mapping) or "${{" in str(matrix.plain()):
-        raise NoEquivalent(matrix, "its matrix is worked out as it runs")
+        raise Untranslatable(matrix, "its matrix is worked out as it runs")
     axes: Settings = {
         key: [item.plain() for item in items(node)]
         for key, node in matrix.value.items()
         if key not in ("include", "exclude")
     }
     if not (cells := _cells(matrix, axes)):
-        raise NoEquivalent(matrix, "its matrix is empty")
+        raise Untranslatable(matrix, "its matrix is empty")
     if "include" in matrix.value:
         return {"include": cells}, cells
     return axes | ({"exclude": _entries(matrix.child("exclude"))} if "exclude" in matrix.value else {}), cells
@@ -113,7 +113,9 @@ def machines_of(runs_on: Node, strategy_matrix: Node | None) -> Settings:
     for key, default in (("accelerator", "cpu"), ("arch", "amd64")):
         values = {machine[key] for machine in machines}
         if any(key in cell for cell in cells) and (key == "accelerator" or len(values) > 1):
-            raise NoEquivalent(strategy_matrix or runs_on, f"the matrix key `{key}` would choose the machine")
+            raise Untranslatable(
+                strategy_matrix or runs_on, f"the matrix key `{key}` would choose the machine"
+            )
         if len(values) > 1:
             cells = [cell | {key: machine[key]} for cell, machine in zip(cells, machines, strict=True)]
             matrix, keys[key] = {"include": _with_names(cells)}, f"${{{{ matrix.{key} }}}}"

@@ -10,7 +10,7 @@ Settings = dict[str, Any]
 """A part of a rule file, as plain data."""
 
 
-class NoEquivalent(Exception):
+class Untranslatable(Exception):
     """Something cannot be carried over as it is. The message says why, and `place` says where."""
 
     def __init__(self, node: Node, why: str) -> None:
@@ -31,10 +31,10 @@ def pairs(node: Node | None, known: Collection[str] | None = None) -> Mapping[st
     if node is None or node.value is None:
         return {}
     if not isinstance(node.value, Mapping):
-        raise NoEquivalent(node, "a value is not written as `key: value` pairs")
+        raise Untranslatable(node, "a value is not written as `key: value` pairs")
     for key, child in node.value.items():
         if known is not None and key not in known:
-            raise NoEquivalent(child, f"`{key}` has no exact equivalent")
+            raise Untranslatable(child, f"`{key}` has no exact equivalent")
     return node.value
 
 
@@ -48,7 +48,7 @@ def text(node: Node | None, default: str = "") -> str:
     if node is None or node.value is None:
         return default
     if not isinstance(node.value, str):
-        raise NoEquivalent(node, "a value is not text")
+        raise Untranslatable(node, "a value is not text")
     return node.value
 
 
@@ -59,5 +59,5 @@ def texts(node: Node | None) -> list[str]:
 def flag(node: Node | None, default: bool) -> bool:
     word = text(node, str(default)).lower()
     if node and word not in ("true", "false"):
-        raise NoEquivalent(node, f"`{text(node)}` is not plainly true or false")
+        raise Untranslatable(node, f"`{text(node)}` is not plainly true or false")
     return word == "true"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from bot.config.adopt.reading import NoEquivalent, Settings, flag, pairs, text, texts
+from bot.config.adopt.reading import Settings, Untranslatable, flag, pairs, text, texts
 from bot.config.loader.document import Node
 
 # These change nothing about which pull requests go stale, or when.
@@ -24,21 +24,21 @@ class _Options:
         self._read.update(names)
         found = next((one for name in names if (one := self._given.get(name)) and one.value), None)
         if found and "${{" in str(found.value):
-            raise NoEquivalent(found, "a setting is worked out as it runs")
+            raise Untranslatable(found, "a setting is worked out as it runs")
         return found
 
     def days(self, default: int, *names: str) -> str | None:
         """Return a number of days as a duration, or None for never."""
         word = text(node := self.get(*names), str(default))
         if node and not re.fullmatch(r"-?\d{1,5}|false", word):
-            raise NoEquivalent(node, f"`{word}` is not a whole number of days")
+            raise Untranslatable(node, f"`{word}` is not a whole number of days")
         return None if word.startswith(("-", "false")) else f"{word}d"
 
     def differences(self) -> list[str]:
         unread = {name: node for name, node in self._given.items() if name not in self._read}
         for name, node in unread.items():
             if not (_HARMLESS.fullmatch(name) or name in _LEFT_OUT or node.value in ("false", "", None)):
-                raise NoEquivalent(node, f"without `{name}`, the wrong pull requests might be closed")
+                raise Untranslatable(node, f"without `{name}`, the wrong pull requests might be closed")
         return [f"`{name}` is left out" for name in unread if name in _LEFT_OUT]
 
 
@@ -60,9 +60,9 @@ def from_action(step: Node) -> tuple[Settings, list[str]]:
         return [label.strip() for label in text(options.get(*names)).split(",") if label.strip()]
 
     if not (after := options.days(60, "days-before-pr-stale", "days-before-stale")):
-        raise NoEquivalent(step, "it marks no pull request")
+        raise Untranslatable(step, "it marks no pull request")
     if not flag(options.get("remove-pr-stale-when-updated", "remove-stale-when-updated"), True):
-        raise NoEquivalent(step, "it closes pull requests even after a reply")
+        raise Untranslatable(step, "it closes pull requests even after a reply")
     only: list[Settings] = [{"labels": [label]} for label in labels("only-pr-labels", "only-labels")]
     only += [{"labels": any_of}] if (any_of := labels("any-of-pr-labels", "any-of-labels")) else []
     only += [{"draft": False}] if flag(options.get("exempt-draft-pr"), False) else []
@@ -77,7 +77,7 @@ def from_probot(root: Node) -> tuple[Settings, list[str]]:
     options.get("pulls")
     after = options.days(60, "daysUntilStale")
     if not after or text(options.get("only")) == "issues":
-        raise NoEquivalent(root, "it marks no pull request")
+        raise Untranslatable(root, "it marks no pull request")
     only: list[Settings] = [{"labels": [label]} for label in texts(options.get("onlyLabels"))]
     defaults = [] if root.child("exemptLabels") else ["pinned", "security"]
     exempt = texts(options.get("exemptLabels")) or defaults

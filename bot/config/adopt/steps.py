@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Collection, Mapping
 
-from bot.config.adopt.reading import NoEquivalent, Settings, flag, items, pairs, text
+from bot.config.adopt.reading import Settings, Untranslatable, flag, items, pairs, text
 from bot.config.loader.document import Node
 from bot.config.rules.expressions import EXPRESSION
 from bot.config.rules.job_inputs import variable
@@ -49,8 +49,8 @@ class ScriptBuilder:
         if (exported := term.upper().replace(".", "_")) in _EXPORTS:
             return f"${{{exported}}}"
         if "secrets." in term or "github.token" in term:
-            raise NoEquivalent(node, f"it reads `{term}`, and only the operator can add a secret")
-        raise NoEquivalent(node, f"`{expression[0]}` has no exact equivalent")
+            raise Untranslatable(node, f"it reads `{term}`, and only the operator can add a secret")
+        raise Untranslatable(node, f"`{expression[0]}` has no exact equivalent")
 
     def _word(self, node: Node) -> str:
         """Quote a value as one word of the shell."""
@@ -78,12 +78,12 @@ class ScriptBuilder:
         script = text(node).rstrip()
         for found in re.finditer(r"\$\{?((?:GITHUB|RUNNER)_\w+)|::(set-output|add-mask)", script):
             if found[1] not in _EXPORTS and found[1] not in self._variables:
-                raise NoEquivalent(node, f"it uses Actions' own `{found[1] or found[2]}`")
+                raise Untranslatable(node, f"it uses Actions' own `{found[1] or found[2]}`")
 
         def replaced(found: re.Match[str]) -> str:
             ours, before = self._variable(node, found), script[: found.start()]
             if ours != found[0] and ("<<" in before or not _EXPANDS.fullmatch(before)):
-                raise NoEquivalent(node, f"`{found[0]}` stands where the shell may not expand a variable")
+                raise Untranslatable(node, f"`{found[0]}` stands where the shell may not expand a variable")
             return ours
 
         return EXPRESSION.sub(replaced, script)
@@ -91,7 +91,7 @@ class ScriptBuilder:
     def _run(self, step: Node, defaults: Mapping[str, Node]) -> str:
         keys = {**defaults, **pairs(step, ("name", "id", "run", "env", "shell", "working-directory"))}
         if "run" not in keys or (shell := text(keys.get("shell"))) not in _SHELLS:
-            raise NoEquivalent(keys.get("shell", step), "a step is not a plain bash script")
+            raise Untranslatable(keys.get("shell", step), "a step is not a plain bash script")
         env, outer = pairs(keys.get("env")), set(self._variables)
         lines = [_SHELLS[shell], *self._exports(env)]
         self._variables |= set(env)
@@ -124,18 +124,18 @@ class ScriptBuilder:
             self._differences.append("its cache is left out; name one of the operator's under `caches`")
         elif action == "actions/upload-artifact":
             if text(step.child("if"), "always()").strip("${} ") != "always()":
-                raise NoEquivalent(step, "it uploads only under a condition")
+                raise Untranslatable(step, "it uploads only under a condition")
             paths = [line.strip() for line in text(pairs(step.child("with")).get("path")).splitlines()]
             if any(path.startswith(("/", "~", "!")) for path in paths):
-                raise NoEquivalent(step, "it uploads from outside the checkout, or with exclusions")
+                raise Untranslatable(step, "it uploads from outside the checkout, or with exclusions")
             self._keys.setdefault("artifacts", []).extend(
                 f"/{path.removeprefix('./')}" for path in paths if path
             )
             self._differences.append("it fails if `artifacts` matches nothing")
         elif action.startswith("actions/setup-"):
-            raise NoEquivalent(step, f"it uses `{action}`; here a job's `image` brings its tools")
+            raise Untranslatable(step, f"it uses `{action}`; here a job's `image` brings its tools")
         else:
-            raise NoEquivalent(step, f"it uses `{action}`")
+            raise Untranslatable(step, f"it uses `{action}`")
 
     def keys(self, steps: Node, env: Mapping[str, Node], defaults: Mapping[str, Node]) -> Settings:
         """Return `run`, and the other keys that the steps call for."""
@@ -154,7 +154,7 @@ class ScriptBuilder:
             else:
                 scripts.append(self._run(step, defaults))
         if not scripts:
-            raise NoEquivalent(steps, "it has no `run` step")
+            raise Untranslatable(steps, "it has no `run` step")
         body = "\n".join([*lines, *scripts]) + "\n"
         exports = [f"export {name}={value}\n" for name, value in _EXPORTS.items() if name in body]
         return self._keys | {"run": "".join(exports) + body}

@@ -9,7 +9,7 @@ from bot.config.adopt import stale
 from bot.config.adopt.draft import RuleDraft
 from bot.config.adopt.events import events_of
 from bot.config.adopt.jobs import as_jobs, as_outside_check
-from bot.config.adopt.reading import NoEquivalent, Settings, items, pairs, text, texts
+from bot.config.adopt.reading import Settings, Untranslatable, items, pairs, text, texts
 from bot.config.loader.document import Node
 from bot.model.accelerators import lookup
 
@@ -28,8 +28,8 @@ def add_stale(draft: RuleDraft, node: Node, source: str) -> None:
             if "stale" in draft.settings
             else draft.add({"stale": settings})
         ):
-            raise NoEquivalent(node, problem)
-    except NoEquivalent as refusal:
+            raise Untranslatable(node, problem)
+    except Untranslatable as refusal:
         draft.note(refusal.place, "left", f"{source} was not carried over: {refusal}")
         return
     advice = "only the author's turn counts as idle time", f"keep {source} for issues alone"
@@ -59,13 +59,13 @@ def _gate(draft: RuleDraft, name: str, when: Settings) -> Settings:
     return {"land": {"when": {"all": [*filter(None, kept), {"any": [{"not": when}, {"checks": [name]}]}]}}}
 
 
-def _leave(draft: RuleDraft, workflow: Node, job_id: str, job: Node, reason: NoEquivalent) -> None:
+def _leave(draft: RuleDraft, workflow: Node, job_id: str, job: Node, reason: Untranslatable) -> None:
     message = f"`{job_id}` stays in Actions: {reason}"
     try:
         name, when = as_outside_check(workflow, job_id, job)
         if problem := draft.add(_gate(draft, name, when)):
-            raise NoEquivalent(job, problem)
-    except NoEquivalent as refusal:
+            raise Untranslatable(job, problem)
+    except Untranslatable as refusal:
         draft.note(reason.place, "left", message, f"landing does not wait for it: {refusal}")
         return
     where = "`land.when`" if when else "`land.checks`"
@@ -80,9 +80,9 @@ def _add_workflow(draft: RuleDraft, workflow: Node, shared_ids: set[str]) -> Non
     try:
         order = [job_id for job_id in TopologicalSorter(needs).static_order() if job_id in jobs]
     except CycleError:
-        raise NoEquivalent(workflow, "its jobs need each other") from None
+        raise Untranslatable(workflow, "its jobs need each other") from None
     if not order:
-        raise NoEquivalent(workflow, "it has no jobs")
+        raise Untranslatable(workflow, "it has no jobs")
     names: dict[str, str] = {}
     carried: dict[str, tuple[Settings, list[str]]] = {}
     for job_id in order:
@@ -91,11 +91,11 @@ def _add_workflow(draft: RuleDraft, workflow: Node, shared_ids: set[str]) -> Non
         try:
             ours, differences = as_jobs(workflow, job, name, names)
             if taken := ours.keys() & draft.settings.get("jobs", {}):
-                raise NoEquivalent(job, f"another job is called `{min(taken)}`")
+                raise Untranslatable(job, f"another job is called `{min(taken)}`")
             if problem := draft.add({"jobs": ours}):
-                raise NoEquivalent(job, problem)
+                raise Untranslatable(job, problem)
             names[job_id], carried[job_id] = name, (ours, differences)
-        except NoEquivalent as refusal:
+        except Untranslatable as refusal:
             _leave(draft, workflow, job_id, job, refusal)
         for step in items(job.child("steps")):
             if text(step.child("uses")).startswith("actions/stale@"):
@@ -118,5 +118,5 @@ def add_workflows(draft: RuleDraft, workflows: list[Node]) -> None:
     for workflow in workflows:
         try:
             _add_workflow(draft, workflow, {job_id for job_id, count in ids.items() if count > 1})
-        except NoEquivalent as refusal:
+        except Untranslatable as refusal:
             draft.note(refusal.place, "left", f"the workflow was not read to its end: {refusal}")

@@ -57,7 +57,7 @@ class Call:
 
 
 @dataclass
-class Findings:
+class ConversionReport:
     problems: list[Problem] = field(default_factory=list)
     """What could change the public files, or reveal more than Copybara does. Nothing is written then."""
     notes: list[Problem] = field(default_factory=list)

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from bot.config.mirror.schema import MirrorConfig, parse_mirror
 from bot.mirror.convert import files, globs, workflows
-from bot.mirror.convert.calls import Call, Findings, NoEquivalent, evaluate
-from bot.mirror.convert.files import Transform
+from bot.mirror.convert.calls import Call, ConversionReport, NoEquivalent, evaluate
+from bot.mirror.convert.files import TranslatedStep
 from bot.mirror.convert.metadata import Metadata
 from bot.mirror.convert.steps import Step, flatten
-from bot.mirror.convert.workflows import Repository, Workflow
+from bot.mirror.convert.workflows import Location, Workflow
 from bot.mirror.convert.writing import render
 from bot.model.problems import InvalidFile, Place, Problem
 
@@ -41,13 +41,13 @@ class Conversion:
 class _Converter:
     def __init__(self, workflow: Workflow, choices: Choices, follows: bool) -> None:
         self._workflow, self._choices, self._follows = workflow, choices, follows
-        self._call, self._findings = workflow.call, Findings()
+        self._call, self._findings = workflow.call, ConversionReport()
         self._steps: list[Step] = []
         self._settings: dict[str, Any] = {"version": 1}
 
     def _repositories(self) -> None:
         sides = ["internal", "public"][:: -1 if self._follows else 1]
-        calls, found = (self._workflow.origin, self._workflow.destination), dict[str, Repository]()
+        calls, found = (self._workflow.origin, self._workflow.destination), dict[str, Location]()
         for side, read, call in zip(sides, (workflows.origin, workflows.destination), calls, strict=True):
             with self._findings.collecting():
                 found[side] = read(
@@ -178,7 +178,7 @@ class _Converter:
         return Conversion((), text, tuple(notes), names, config)
 
 
-def _forbids_everywhere(transform: Transform) -> bool:
+def _forbids_everywhere(transform: TranslatedStep) -> bool:
     return transform.kind == "verify" and list(transform.settings) == ["no_match"]
 
 

@@ -4,11 +4,11 @@ import posixpath
 from typing import Any, NamedTuple
 
 from bot.mirror.convert import globs, templates
-from bot.mirror.convert.calls import Call, Findings, NoEquivalent
+from bot.mirror.convert.calls import Call, ConversionReport, NoEquivalent
 from bot.mirror.convert.steps import Step
 
 
-class Transform(NamedTuple):
+class TranslatedStep(NamedTuple):
     kind: str
     settings: Any
     call: Call
@@ -26,8 +26,8 @@ def _below(folder: str, path: str) -> str:
 class Rebaser:
     """Translates steps in order. Copybara's files start at their full paths, and the mirror's at the top."""
 
-    def __init__(self, folder: str, findings: Findings) -> None:
-        self.transforms: list[Transform] = []
+    def __init__(self, folder: str, findings: ConversionReport) -> None:
+        self.transforms: list[TranslatedStep] = []
         self._findings = findings
         self._prefix = folder
         """What Copybara's path of every file has before the mirror's, at this step."""
@@ -36,7 +36,7 @@ class Rebaser:
         """Shorten the prefix to a folder above it, by moving all of the mirror's files."""
         if folder != self._prefix:
             move = {"internal": ".", "public": _below(folder, self._prefix)}
-            self.transforms.append(Transform("move", move, call))
+            self.transforms.append(TranslatedStep("move", move, call))
             self._prefix = folder
 
     def _leave_out(self, step: Step) -> None:
@@ -58,12 +58,12 @@ class Rebaser:
             move: dict[str, Any] = {"internal": before or ".", "public": after or "."}
             move |= {} if takes_all else {"paths": globs.under(before, step.paths)}
             move |= {"overwrite": True} if step.options["overwrite"] else {}
-            self.transforms.append(Transform(step.kind, move, step.call))
+            self.transforms.append(TranslatedStep(step.kind, move, step.call))
 
     def _write(self, step: Step) -> None:
         self.widen(posixpath.commonpath([self._prefix, posixpath.dirname(step.before)]), step.call)
         settings = {"path": _below(self._prefix, step.before), **step.options}
-        self.transforms.append(Transform("write", settings, step.call))
+        self.transforms.append(TranslatedStep("write", settings, step.call))
 
     def add(self, step: Step) -> None:
         if step.kind == "write":
@@ -78,10 +78,10 @@ class Rebaser:
             return self._leave_out(step)
         kind, settings = found
         limited = settings if paths == globs.ALL else {**settings, "paths": paths}
-        return self.transforms.append(Transform(kind, paths if kind == "remove" else limited, step.call))
+        return self.transforms.append(TranslatedStep(kind, paths if kind == "remove" else limited, step.call))
 
 
-def inverted(steps: list[Step], findings: Findings) -> list[Step]:
+def inverted(steps: list[Step], findings: ConversionReport) -> list[Step]:
     """Return the steps that lead from the destination back to the origin, for a mirror that follows."""
     for index, step in enumerate(steps):
         with findings.collecting():

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from bot.config.mirror.copybara_globs import check_copybara_glob, fixed_start, inside, literal
-from bot.mirror.convert.calls import Call, Findings, NoEquivalent
+from bot.mirror.convert.calls import Call, ConversionReport, NoEquivalent
 
 ALL = ["**"]
 
@@ -52,7 +52,7 @@ def _union(call: Call, first: list[str], second: list[str]) -> list[str]:
     raise NoEquivalent(call, "adds globs whose `exclude` lists reach into each other; write them as one glob")
 
 
-def _written(call: Call, patterns: list[Any], findings: Findings) -> list[str]:
+def _written(call: Call, patterns: list[Any], findings: ConversionReport) -> list[str]:
     """Translate the items of `glob`'s lists."""
     if not all(isinstance(pattern, str) for pattern in patterns):
         return translate(call, patterns, findings)
@@ -68,7 +68,7 @@ def _written(call: Call, patterns: list[Any], findings: Findings) -> list[str]:
     return globs
 
 
-def _term(user: Call, term: Any, findings: Findings) -> list[str]:
+def _term(user: Call, term: Any, findings: ConversionReport) -> list[str]:
     if isinstance(term, str):
         return [_plain(literal(term))]
     if isinstance(term, Call) and term.name == "glob":
@@ -83,7 +83,7 @@ def _term(user: Call, term: Any, findings: Findings) -> list[str]:
     return kept + flipped(cut)
 
 
-def translate(user: Call, value: Any, findings: Findings) -> list[str]:
+def translate(user: Call, value: Any, findings: ConversionReport) -> list[str]:
     """Translate an argument of `user`: a sum of globs, a list of paths, or None for all files."""
     if value is None:
         return ALL

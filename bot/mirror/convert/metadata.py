@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bot.mirror.batches import MAX_LISTED_CHANGES
-from bot.mirror.convert.calls import Call, Findings, NoEquivalent
+from bot.mirror.convert.calls import Call, ConversionReport, NoEquivalent
 
 _LABEL = re.compile(r"\$\{(\w+)\}")
 _WHOLE = r"(?s)\A.*"
@@ -30,7 +30,7 @@ def _java_replacement(text: str) -> str:
 
 
 class Metadata:
-    def __init__(self, squashes: bool, findings: Findings) -> None:
+    def __init__(self, squashes: bool, findings: ConversionReport) -> None:
         self.squash = {"title": _TITLE, "changes": "hide"} if squashes else {}
         self.authors: dict[str, Any] = {}
         self.rewrites: list[dict[str, str]] = []

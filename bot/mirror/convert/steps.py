@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bot.mirror.convert import dynamic, globs
-from bot.mirror.convert.calls import Call, Findings, NoEquivalent
+from bot.mirror.convert.calls import Call, ConversionReport, NoEquivalent
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def _path(call: Call, path: str) -> str:
     return "/".join(names)
 
 
-def _move(call: Call, findings: Findings) -> Step:
+def _move(call: Call, findings: ConversionReport) -> Step:
     given = call.take(before=str, after=str, paths=None, overwrite=False)
     kind: Literal["move", "copy"] = "move" if call.name == "core.move" else "copy"
     before, after = _path(call, given.before), _path(call, given.after)
@@ -41,7 +41,7 @@ def _move(call: Call, findings: Findings) -> Step:
     return Step(call, kind, before, after, paths, options)
 
 
-def _rename(call: Call, findings: Findings) -> Step:
+def _rename(call: Call, findings: ConversionReport) -> Step:
     given = call.take(before=str, after=str, paths=None, overwrite=False, suffix=False)
     if "/" in given.before + given.after:
         raise NoEquivalent(call, "has no equivalent for a name with a folder in it; use core.move")
@@ -49,11 +49,11 @@ def _rename(call: Call, findings: Findings) -> Step:
     return Step(call, "rename", given.before, given.after, paths, options | {"suffix": given.suffix})
 
 
-def _remove(call: Call, findings: Findings) -> Step:
+def _remove(call: Call, findings: ConversionReport) -> Step:
     return Step(call, "remove", paths=globs.translate(call, call.take(paths=list).paths, findings))
 
 
-def _replace(call: Call, findings: Findings) -> Step:
+def _replace(call: Call, findings: ConversionReport) -> Step:
     flags = dict.fromkeys(("first_only", "multiline", "repeated_groups"), False)
     given = vars(call.take(before=str, after=str, regex_groups={}, paths=None, **flags, ignore=[]))
     call.texts([*given["regex_groups"].values(), *given["ignore"]])
@@ -61,20 +61,20 @@ def _replace(call: Call, findings: Findings) -> Step:
     return Step(call, "replace", given.pop("before"), given.pop("after"), paths, given)
 
 
-def _verify(call: Call, findings: Findings) -> Step:
+def _verify(call: Call, findings: ConversionReport) -> Step:
     given = call.take("failure_message", regex=str, paths=None, verify_no_match=False, also_on_reversal=False)
     options = {"no_match" if given.verify_no_match else "match": given.regex}
     paths = globs.translate(call, given.paths, findings)
     return Step(call, "verify", paths=paths, options=options, one_way=not given.also_on_reversal)
 
 
-def _write(call: Call, findings: Findings) -> Step:
+def _write(call: Call, findings: ConversionReport) -> Step:
     given = call.take(path=Call, content=str)
     path = _path(call, given.path.take(path=str).path)
     return Step(call, "write", path, options={"text": given.content})
 
 
-def _todo_steps(call: Call, findings: Findings) -> list[Step]:
+def _todo_steps(call: Call, findings: ConversionReport) -> list[Step]:
     """Spell out the modes of `core.todo_replace` that need no mapping."""
     given = call.take(tags=["TODO", "NOTE"], mapping={}, mode="MAP_OR_IGNORE", paths=None, default="")
     if given.mode not in ("SCRUB_NAMES", "USE_DEFAULT"):
@@ -126,13 +126,13 @@ def _backwards(step: Step) -> Step | None:
     return step.inverse
 
 
-def _group(call: Call, backwards: bool, findings: Findings) -> list[Step | Call]:
+def _group(call: Call, backwards: bool, findings: ConversionReport) -> list[Step | Call]:
     given = call.take(transformations=list, reversal=None, name="", ignore_noop=None, noop_behavior=None)
     if not isinstance(given.reversal, list):
         return flatten(call, given.transformations, findings, backwards)
     lists = (given.transformations, given.reversal)
     # What cannot be translated in the other direction matters only if a workflow runs it.
-    undone = flatten(call, lists[not backwards], Findings())
+    undone = flatten(call, lists[not backwards], ConversionReport())
     return [
         replace(one, one_way=one.inverse not in undone)
         if isinstance(one, Step) and one.kind == "replace"
@@ -141,7 +141,7 @@ def _group(call: Call, backwards: bool, findings: Findings) -> list[Step | Call]
     ]
 
 
-def _items(call: Call, backwards: bool, findings: Findings) -> Iterator[Step | Call]:
+def _items(call: Call, backwards: bool, findings: ConversionReport) -> Iterator[Step | Call]:
     if call.name == "core.reverse":
         yield from flatten(call, call.args, findings, not backwards)
     elif call.name == "core.transform":
@@ -166,7 +166,9 @@ def _items(call: Call, backwards: bool, findings: Findings) -> Iterator[Step | C
         raise NoEquivalent(call)
 
 
-def flatten(user: Call, values: list[Any], findings: Findings, backwards: bool = False) -> list[Step | Call]:
+def flatten(
+    user: Call, values: list[Any], findings: ConversionReport, backwards: bool = False
+) -> list[Step | Call]:
     """Return transformations in the order in which they run. Those of messages stay calls."""
     items: list[Step | Call] = []
     for value in values[::-1] if backwards else values:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from bot.mirror.convert import globs
-from bot.mirror.convert.calls import Call, Findings, NoEquivalent
+from bot.mirror.convert.calls import Call, ConversionReport, NoEquivalent
 
 NO_REPOSITORY = "https://public.invalid/none.git"
 
@@ -29,7 +29,7 @@ class WhichWorkflow(Exception):
 
 
 @dataclass
-class Repository:
+class Location:
     url: str
     branch: str
     pull_request: dict[str, str] | None = None
@@ -63,7 +63,7 @@ class Workflow:
         self.goes_to_review = getattr(self.destination, "name", "") in _REVIEW_DESTINATIONS
         self.is_sync = self.mode in ("SQUASH", "ITERATIVE") and not self.takes_pulls
 
-    def arguments(self, findings: Findings) -> SimpleNamespace:
+    def arguments(self, findings: ConversionReport) -> SimpleNamespace:
         given = self.call.take(
             _HARMLESS,
             **{"name": str, "origin": Call, "destination": Call, "authoring": Call, "transformations": []},
@@ -81,7 +81,7 @@ class Workflow:
                 findings.note(self.call, f"has `{key}`, which is left out")
         return given
 
-    def files(self, findings: Findings) -> tuple[list[str], list[str]]:
+    def files(self, findings: ConversionReport) -> tuple[list[str], list[str]]:
         """Return the globs of the origin and of the destination."""
         values = _argument(self.call, 5, "origin_files"), _argument(self.call, 6, "destination_files")
         return globs.translate(self.call, values[0], findings), globs.translate(
@@ -92,7 +92,7 @@ class Workflow:
     def vendors(self) -> bool:
         """Whether it fills one folder from a whole repository, as a copy of another project does."""
         try:
-            origin, destination = map(globs.common_folder, self.files(Findings()))
+            origin, destination = map(globs.common_folder, self.files(ConversionReport()))
         except NoEquivalent:
             return False
         return bool(destination) and not origin
@@ -138,20 +138,20 @@ def _branch(call: Call, ref: str) -> str:
     return ref.removeprefix("refs/heads/")
 
 
-def _stand_in(call: Call, url: str | None, option: str, findings: Findings) -> Repository:
+def _stand_in(call: Call, url: str | None, option: str, findings: ConversionReport) -> Location:
     if not call.name.startswith(("folder.", "piper.")):
         raise NoEquivalent(call)
     call.take()
     if not url and call.name == "folder.destination" and option == "--public-url":
         findings.note(call, "is `mirror export --to-folder`; `public.url` is only a placeholder")
-        return Repository(NO_REPOSITORY, "main")
+        return Location(NO_REPOSITORY, "main")
     if not url:
         raise NoEquivalent(call, f"names no git repository; give one with {option}")
     findings.note(call, "names no branch; `main` is assumed")
-    return Repository(url, "main")
+    return Location(url, "main")
 
 
-def origin(call: Call, url: str | None, option: str, findings: Findings) -> Repository:
+def origin(call: Call, url: str | None, option: str, findings: ConversionReport) -> Location:
     """Read an origin. `url`, which the command line gives as `option`, replaces its address."""
     if call.name not in _ORIGINS:
         return _stand_in(call, url, option, findings)
@@ -168,11 +168,11 @@ def origin(call: Call, url: str | None, option: str, findings: Findings) -> Repo
     if _VERSION.fullmatch(given.ref):
         findings.note(call, f"names `{given.ref}`, which is taken as a tag; if it is not, write `branch`")
     elif not re.fullmatch(r"[0-9a-f]{40}|refs/tags/[^$]+", given.ref):
-        return Repository(url, _branch(call, given.ref))
-    return Repository(url, "", pin=given.ref.removeprefix("refs/tags/"))
+        return Location(url, _branch(call, given.ref))
+    return Location(url, "", pin=given.ref.removeprefix("refs/tags/"))
 
 
-def destination(call: Call, url: str | None, option: str, findings: Findings) -> Repository:
+def destination(call: Call, url: str | None, option: str, findings: ConversionReport) -> Location:
     """Read a destination, as `origin` does."""
     pull_request = None
     if call.name == "git.github_pr_destination":
@@ -197,4 +197,4 @@ def destination(call: Call, url: str | None, option: str, findings: Findings) ->
             pull_request = {}
     else:
         return _stand_in(call, url, option, findings)
-    return Repository(url or _url(call, given.url, option), _branch(call, branch), pull_request)
+    return Location(url or _url(call, given.url, option), _branch(call, branch), pull_request)

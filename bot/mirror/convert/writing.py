@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from bot.mirror.convert.calls import Call
-from bot.mirror.convert.files import Transform
+from bot.mirror.convert.files import TranslatedStep
 from bot.model.problems import Place, Problem
 
 _WIDTH = 110
@@ -82,7 +82,7 @@ def render(
             lines += [(line, workflow) for line in _lines(f"{key}:", value, "  ")]
             continue
         lines += [("", workflow), ("transforms:", workflow)]
-        for kind, rule, call in map(Transform._make, value):
+        for kind, rule, call in map(TranslatedStep._make, value):
             source = _comment(f"{_where(call.place)}, {call.name}")
             lines += [(line, call) for line in (f"  {source}", *_lines(f"  - {kind}:", rule, " " * 6))]
     return lines

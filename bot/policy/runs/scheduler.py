@@ -28,7 +28,7 @@ _Party = tuple[str, int]
 
 
 @dataclass
-class Decision:
+class Admissions:
     start: list[str] = field(default_factory=list)
     waits: dict[str, Wait] = field(default_factory=dict)
     refusals: dict[str, Wait] = field(default_factory=dict)
@@ -144,12 +144,12 @@ def schedule(
     recent: Sequence[Usage],
     budgets: BudgetTracker,
     now: datetime,
-) -> Decision:
+) -> Admissions:
     """Decide for each waiting run whether it starts, waits or is refused.
 
     `requests` includes the runs that were admitted before. `recent` is the usage within `MEMORY`.
     """
-    decision, by_pool = Decision(), defaultdict[str, list[PoolRequest]](list)
+    decision, by_pool = Admissions(), defaultdict[str, list[PoolRequest]](list)
     for request in requests:
         by_pool[request.pool].append(request)
         if request.admitted_at:

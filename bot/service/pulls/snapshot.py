@@ -26,7 +26,7 @@ from bot.model.people import Account
 from bot.model.plan import Plan
 from bot.model.pulls import ChangedFile, Event, Pull, Repo
 from bot.model.records import Records
-from bot.model.snapshot import Proposal, ProposedJob, Question, Snapshot
+from bot.model.snapshot import ProposedJob, ProposedRules, Question, Snapshot
 from bot.policy.decide import decide, first_questions
 from bot.policy.impact import impact
 from bot.policy.runs.try_jobs import proposed_jobs
@@ -53,7 +53,7 @@ class SnapshotSources:
 
     memberships: Memberships
     offered: OfferedAgreements
-    proposals: cachetools.LRUCache[tuple[int, int, str, str, str], Proposal] = field(
+    proposals: cachetools.LRUCache[tuple[int, int, str, str, str], ProposedRules] = field(
         default_factory=lambda: cachetools.LRUCache(200)
     )
     """The previews of changed rule files, which are slow to work out."""
@@ -166,13 +166,13 @@ async def _proposed_jobs(
 
 async def _proposal(
     context: RepoContext, sources: SnapshotSources, repo: Repo, pull: Pull, rulebook: Rulebook
-) -> Proposal | None:
+) -> ProposedRules | None:
     """Preview how a change to the rule file would affect the other open pull requests."""
     if pull.state != "open" or not pull.touches(RULE_FILE):
         return None
     proposed = await rules_at(context, repo, pull.head)
     if proposed.problems:
-        return Proposal(proposed.problems)
+        return ProposedRules(proposed.problems)
     key = (repo.id, pull.number, pull.head, proposed.files.digest, rulebook.files.digest)
     if (proposal := sources.proposals.get(key)) is None:
         # The snapshots are the stored ones, so that nobody can spend the API budget by editing the rules.
@@ -188,7 +188,7 @@ async def _proposal(
             ]
         )
         jobs = await _proposed_jobs(context, repo, pull, proposed.rules, rulebook.rules)
-        proposal = Proposal((), tuple(filter(None, impacts)), len(impacts), total, jobs)
+        proposal = ProposedRules((), tuple(filter(None, impacts)), len(impacts), total, jobs)
         sources.proposals[key] = proposal
     return proposal
 

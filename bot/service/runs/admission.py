@@ -121,10 +121,10 @@ def decide(
     held: Sequence[PoolRequest],
     capacities: Mapping[str, Capacity],
     now: datetime,
-) -> scheduler.Decision:
+) -> scheduler.Admissions:
     """Run the scheduler, and store its admissions and waits. `held` are the runs admitted earlier."""
     if not (candidates := _unblocked(connection, mode_control, candidates, now)):
-        return scheduler.Decision()
+        return scheduler.Admissions()
     budgets = list(config.budgets.values())
     spent = {per: run_usage.usage(connection, period(per, now)[0]) for per in {one.per for one in budgets}}
     pool_requests = [*held, *(candidate.pool_request for candidate in candidates.values())]

@@ -55,7 +55,7 @@ def github_can_reach(url: str, settings: Settings) -> bool:
 
 
 @dataclass(frozen=True)
-class Choices:
+class AppChoices:
     """What the operator entered in the set-up form."""
 
     name: str

@@ -23,7 +23,7 @@ from bot.github.registration import convert
 from bot.model.apps import NewApp
 from bot.model.modes import FEATURES
 from bot.service.setup import first_admin
-from bot.service.setup.manifest import MAX_NAME, USUAL_FEATURES, Choices, is_plain_address
+from bot.service.setup.manifest import MAX_NAME, USUAL_FEATURES, AppChoices, is_plain_address
 from bot.web import pages
 from bot.web.connections import BoundedSite
 from bot.web.setup.first_admin import COOKIE, stylesheet
@@ -61,10 +61,10 @@ class SetUp:
         self._until = clock() + LINK_SECONDS
         features = settings.features or USUAL_FEATURES
         mode = settings.mode if mode_is_set else "shadow"
-        self._choices = Choices("", settings.public_url or "", "", mode, features, USUAL_EXTRAS)
-        self._states: dict[str, Choices] = {}
+        self._choices = AppChoices("", settings.public_url or "", "", mode, features, USUAL_EXTRAS)
+        self._states: dict[str, AppChoices] = {}
         self._finishing = asyncio.Lock()
-        self._unsaved: tuple[NewApp, Choices] | None = None
+        self._unsaved: tuple[NewApp, AppChoices] | None = None
         self._created: dict[str, Any] = {}
         self.stored = asyncio.Event()
         """Set once the keys are on disk. The browser then waits for `started`."""
@@ -115,12 +115,12 @@ class SetUp:
             max_name=MAX_NAME,
         )
 
-    def _read_choices(self, form: Any) -> Choices:
+    def _read_choices(self, form: Any) -> AppChoices:
         def text(name: str) -> str:
             return str(form.get(name, "")).strip()
 
         known, ticked = self._choices, form.getall("feature", [])
-        return Choices(
+        return AppChoices(
             name=text("name"),
             public_url=self._settings.public_url or text("public_url").rstrip("/"),
             organisation=None if text("owner") == "personal" else text("organisation").removeprefix("@"),
@@ -211,7 +211,7 @@ class SetUp:
             return self._halt(507, "The App's keys are not stored yet", said)
         return None
 
-    def _store(self, app: NewApp, choices: Choices) -> None:
+    def _store(self, app: NewApp, choices: AppChoices) -> None:
         data_dir, admin_url = self._settings.data_dir, None
         env_file.write(data_dir, choices.stored(app, self._settings))
         log.info("the App was created", app=app.profile.slug, keys=str(self._keys_file))

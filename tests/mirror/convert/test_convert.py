@@ -283,7 +283,7 @@ def test_a_sum_of_globs_is_exact_or_refused():
     for _ in range(200):
         terms = any_globs(chance), any_globs(chance)
         found = [calls.Call("glob", None, [term[:2], [term[2][1:]]], {}) for term in terms]
-        with calls.Findings().collecting():
+        with calls.ConversionReport().collecting():
             assert matched(globs.translate(found[0], found, None)) == matched(terms[0]) | matched(terms[1])
             exact += 1
     assert exact > 40

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bot.config.rules.jobs import JobRule
-from bot.model.snapshot import Proposal
+from bot.model.snapshot import ProposedRules
 from bot.policy.runs.try_jobs import proposed_jobs
 from tests.policy.cases import rules_of
 from tests.policy.story import COLLEAGUE, MAINTAINER, OUTSIDER, TRIAGER, Story
@@ -24,7 +24,7 @@ JOBS = {
 def proposing(changes, author=COLLEAGUE, standing=JOBS, **sections):
     story = Story(rules(standing, **sections), author)
     jobs = proposed_jobs(rules_of({"jobs": standing | changes}), story.rules)
-    story._snapshot = replace(story._snapshot, proposal=Proposal(jobs=jobs))
+    story._snapshot = replace(story._snapshot, proposal=ProposedRules(jobs=jobs))
     story.wait(1)
     return story
 

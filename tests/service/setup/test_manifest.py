@@ -5,9 +5,9 @@ import pytest
 
 from bot.config.server.schema import ServerConfig
 from bot.config.settings.environment import Settings
-from bot.service.setup.manifest import Choices
+from bot.service.setup.manifest import AppChoices
 
-GOOD = Choices("acme-bot", "https://bot.example.com/ci", "acme", "live", ("size",), ())
+GOOD = AppChoices("acme-bot", "https://bot.example.com/ci", "acme", "live", ("size",), ())
 
 
 def faults(api_url="https://api.github.com", **changes):
