@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import msgspec
-from sqlalchemy import Connection, Text, bindparam, delete, func, literal_column, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from bot.model.announcements import Announcement, StoredAnnouncement
 from bot.store import clock, prebuilt
@@ -11,12 +10,6 @@ from bot.store.tables import announcements
 
 _KEPT_SECONDS = 360
 _ADD = announcements.insert().inline().values(stored_at=clock.NOW)
-# On SQLite all rows go in one statement: it lets go of Python's lock at each, and every webhook waits.
-_LISTED = func.json_each(bindparam("rows", type_=Text)).table_valued("value").c.value
-_ADD_LISTED = announcements.insert().from_select(
-    ["repo_id", "about", "announcement", "stored_at"],
-    select(*(func.json_extract(_LISTED, literal_column(f"'$[{index}]'")) for index in range(3)), clock.NOW),
-)
 _ABOUT = (
     select(announcements.c.announcement, clock.NOW - announcements.c.stored_at)
     .where(announcements.c.repo_id == bindparam("repo_id"))
@@ -27,10 +20,7 @@ _ABOUT = (
 
 def add(connection: Connection, told: Sequence[tuple[int, Announcement]]) -> None:
     """Store announcements, each given with its repository's id."""
-    if told and connection.dialect.name == "sqlite":
-        listed = msgspec.json.encode([(repo_id, one.about, one) for repo_id, one in told])
-        connection.execute(_ADD_LISTED, {"rows": listed.decode()})
-    elif told:
+    if told:
         rows = ({"repo_id": repo_id, "about": one.about, "announcement": one} for repo_id, one in told)
         prebuilt.write(connection, _ADD, *rows)
 
