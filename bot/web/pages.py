@@ -10,7 +10,6 @@ from urllib.parse import urlencode, urlsplit
 import jinja2
 import structlog
 from aiohttp import web
-from aiohttp.typedefs import Middleware
 
 from bot.config.settings.environment import Settings
 from bot.github.errors import GitHubError
@@ -162,14 +161,17 @@ class Pages:
         text = self.render(request, "not_found.html").text
         return web.HTTPNotFound(text=text, content_type="text/html", headers=HEADERS)
 
-    def for_unknown_addresses(self) -> Middleware:
-        @web.middleware
-        async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if isinstance(request.match_info.http_exception, web.HTTPNotFound):
-                raise self.not_found(request)
-            return await handler(request)
+    def for_unknown_addresses(self) -> web.RouteDef:
+        """Make the last route, which takes what no other does. A middleware would slow every webhook."""
 
-        return answer
+        async def answer(request: web.Request) -> web.StreamResponse:
+            own = request.match_info.route.resource
+            others = [await one.resolve(request) for one in request.app.router.resources() if one is not own]
+            if allowed := {method for _, methods in others for method in methods}:
+                raise web.HTTPMethodNotAllowed(request.method, allowed)
+            raise self.not_found(request)
+
+        return web.route("*", "/{address:(?s:.*)}", answer)
 
     def guarded(self, handler: Handler) -> Handler:
         """Wrap a page's handler so that it answers 503, with no detail, when GitHub or the database fails.

@@ -22,8 +22,8 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     await service.db.run(agreements.serve, service.agreements.values(), service.now())
     async with working(service) as runners:
         pages = Pages(service.db, service.settings, service.now)
-        app = web.Application(middlewares=[pages.for_unknown_addresses()])
-        app.add_routes(routes(service, runners, pages))
+        app = web.Application()
+        app.add_routes([*routes(service, runners, pages), pages.for_unknown_addresses()])
         runner = web.AppRunner(app, shutdown_timeout=10)
         await runner.setup()
         try:

@@ -1,6 +1,7 @@
 """POST /webhook: verify, store, and only then answer."""
 
 import re
+from functools import cache
 
 import structlog
 from aiohttp import web
@@ -16,10 +17,11 @@ from bot.store.database import Database, StoreError
 
 log = structlog.get_logger()
 _HEADER_VALUE = re.compile(r"[!-~]{1,200}")
+_counter_for = cache(metrics.WEBHOOKS.labels)
 
 
 def _answer(status: int, text: str) -> web.Response:
-    metrics.WEBHOOKS.labels(status).inc()
+    _counter_for(status).inc()
     return web.Response(status=status, text=text + "\n")
 
 

@@ -143,6 +143,7 @@ async def test_odd_addresses_get_a_page_and_no_error(scene):
                 assert (reply.status, '"<b>' in reply.page) == (200, False)
         for path in (f"/repos/acme/{odd}", "/repos/acme/%FF", "/repos/acme/library/pulls/999999999"):
             assert (await ask(path)).status == 404
+        assert [(await ask(path)).status for path in ("/no%0Apage", "/webhook")] == [404, 405]
 
 
 async def test_a_crowd_has_one_query_under_way_and_holds_up_no_admin(scene, monkeypatch):
