@@ -52,20 +52,9 @@ def _load(name: str) -> ModuleType:
         gc.enable()
 
 
-def _skip_pydantic_plugins() -> None:
-    """Keep pydantic from searching every installed package for plugins, a tenth of a short command's work.
-
-    `PYDANTIC_DISABLE_PLUGINS` would save less than half of that, since the loader's imports are the rest.
-    """
-    loader = ModuleType("pydantic.plugin._loader")
-    vars(loader)["get_plugins"] = tuple
-    sys.modules.setdefault(loader.__name__, loader)
-
-
 class _LazyGroup(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the process's program."""
-        _skip_pydantic_plugins()
         # Most of what a command makes stays until it ends, so collect garbage less often, and not on exit.
         gc.set_threshold(10_000)
         atexit.register(gc.freeze)

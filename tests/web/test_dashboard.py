@@ -72,13 +72,14 @@ def every_request(scene):
         "worker": [0],
         "attempt": [0],
         "part": [0],
+        "address": ["no/such/page"],
     }
     for route in scene.router.routes():
         pattern = route.resource.canonical
         names = re.findall(r"\{(\w+)\}", pattern)
         assert set(names) <= set(values), f"give this test values for {pattern}"
         for chosen in itertools.product(*(values[name] for name in names)):
-            yield route.method, pattern.format(**dict(zip(names, chosen, strict=True)))
+            yield route.method.replace("*", "GET"), pattern.format(**dict(zip(names, chosen, strict=True)))
     for query in ("/?name=vault", "/queue?author=canary-author", "/queue?stage=review&page=2"):
         yield "GET", query
 
