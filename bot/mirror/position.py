@@ -211,12 +211,14 @@ def steps_between(link: Link, origin: GitCommit, tip: GitCommit) -> tuple[Intern
                 Refusal.REWRITTEN,
                 f"{lacks} {origin.id}, which was exported last; `mirror adopt` sets a new baseline",
             )
-    paths = [link.path, GITMODULES] if link.path else []
-    wanted = {chain[0], *internal.revisions("--first-parent", span, "--", *paths)}
     recorded = set(internal.revisions("-E", f"--grep=({IMPORT}|{ABSORB}): ", span))
-    if recorded.difference(chain):
-        wanted.update(internal.revisions("--first-parent", "--merges", span))
-    wanted |= recorded
+    wanted = {chain[0], *recorded}
+    if not wanted.issuperset(chain):
+        # This compares each commit's tree with its parent's, and so costs ten times the other lists.
+        paths = [link.path, GITMODULES] if link.path else []
+        wanted.update(internal.revisions("--first-parent", span, "--", *paths))
+        if recorded.difference(chain):
+            wanted.update(internal.revisions("--first-parent", "--merges", span))
     return _as_steps(link, [internal.objects.commit(commit) for commit in chain if commit in wanted])
 
 
