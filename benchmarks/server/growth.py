@@ -88,8 +88,9 @@ async def measure():
             await asyncio.to_thread(database.call, history.add_copies, *for_repo)
         await _open(crowd, server, PULLS)
 
-    [files] = await _ratios(recording, lambda c, s, size: _open(c, s, PULLS, size), (300, 3000), _events)
-    yield Figure("An event with 3,000 files, against 300", files, LINEAR)
+    # From 3,000 files on, GitHub's list may be cut off, and the bot does not read it at all.
+    [files] = await _ratios(recording, lambda c, s, size: _open(c, s, PULLS, size), (290, 2900), _events)
+    yield Figure("An event with 2,900 files, against 290", files, LINEAR)
     [rules] = await _ratios(
         recording, lambda c, s, _: _open(c, s, PULLS), (20, 200), _events, rules=_label_rules
     )
