@@ -82,10 +82,7 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
                 structlog.get_logger().info(
                     "listening", url=_url(host, bound), github=settings.api_url, mode=settings.mode
                 )
-                # Free what imports and migrations left. The rest of start-up's objects stay for good, and a
-                # request's are short-lived, so collect garbage less often.
-                gc.unfreeze()
-                gc.collect()
+                # Collect garbage less often: start-up's objects stay, and a request's are short-lived.
                 gc.freeze()
                 gc.set_threshold(10_000)
                 if setup:
