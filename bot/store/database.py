@@ -20,7 +20,7 @@ import sqlalchemy
 from sqlalchemy import URL, Connection, Engine, Table, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from bot.store import engines
+from bot.store import engines, tables
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -28,6 +28,12 @@ Item = TypeVar("Item")
 # GitHub waits 10 seconds for an answer.
 PROMPT_SECONDS = 8.0
 MIGRATIONS = Path(__file__).with_name("migrations")
+_VERSION = Table(
+    "alembic_version",
+    sqlalchemy.MetaData(),
+    sqlalchemy.Column("version_num", sqlalchemy.String(32)),
+    sqlalchemy.PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
 _MIGRATION_LOCK = 0x70756C6C
 _ATTEMPTS = 5
 _DEADLOCK_OR_CONFLICT = ("40P01", "40001")
@@ -108,12 +114,22 @@ def _refuse_moved(url: URL) -> URL:
     return url
 
 
+def _newest_revision() -> str:
+    """Each migration's file name starts with its revision."""
+    return max(path.name for path in MIGRATIONS.glob("versions/*.py")).partition("_")[0]
+
+
 def _is_current(connection: Connection) -> bool:
-    """Tell whether the newest migration has been applied. Each file's name starts with its revision."""
-    if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+    if not sqlalchemy.inspect(connection).has_table(_VERSION.name):
         return False
-    newest = max(path.name for path in MIGRATIONS.glob("versions/*.py")).partition("_")[0]
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalars().all() == [newest]
+    return connection.scalars(select(_VERSION)).all() == [_newest_revision()]
+
+
+def _create_tables(connection: Connection) -> None:
+    """Give an empty database what all the migrations would. A test holds the two ways to the same result."""
+    tables.metadata.create_all(connection, checkfirst=False)
+    _VERSION.create(connection)
+    connection.execute(_VERSION.insert().values(version_num=_newest_revision()))
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
@@ -123,7 +139,10 @@ def migrate(connection: Connection, revision: str = "head") -> None:
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     if revision == "head" and _is_current(connection):
         return
-    # Not at the top: it is slow to load, and most starts have nothing to migrate.
+    if revision == "head" and not sqlalchemy.inspect(connection).get_table_names():
+        _create_tables(connection)
+        return
+    # Not at the top: it is slow to load and stays in memory, and most starts have nothing to migrate.
     from alembic import command, config, util
 
     settings = config.Config(attributes={"connection": connection})

@@ -9,7 +9,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import func, select, text, update
+from sqlalchemy import func, inspect, select, text, update
 
 from bot.model.cla import Signature
 from bot.model.deliveries import Delivery
@@ -20,7 +20,7 @@ from bot.service.cla import signatures
 from bot.service.pulls import landings, records
 from bot.service.pulls import store as pull_store
 from bot.store import deliveries, repos, tables, work_queue
-from bot.store.database import MIGRATIONS, Database, StoreError
+from bot.store.database import MIGRATIONS, Database, StoreError, migrate
 from bot.store.work_queue import Key
 from tests.policy.cases import AUTHOR, HEAD, START, snapshot_of
 from tests.support.postgres import shared_postgres
@@ -51,11 +51,34 @@ def claim(db, owner="one"):
     return db.call(work_queue.claim, ["pull"], owner, 10)[0]
 
 
-def test_the_migrations_make_exactly_the_tables_that_the_code_uses(db):
-    assert (
-        db.call(lambda connection: compare_metadata(MigrationContext.configure(connection), tables.metadata))
-        == []
-    )
+def schema(connection):
+    """All that the database says of each table, whatever the order of its columns."""
+    inspector, found = inspect(connection), {}
+    for table in inspector.get_table_names():
+        parts = [*inspector.get_columns(table), inspector.get_pk_constraint(table)]
+        parts += [*inspector.get_unique_constraints(table), *inspector.get_foreign_keys(table)]
+        found |= {(table, repr(part)): None for part in parts}
+    if connection.dialect.name == "sqlite":
+        counts_up = "SELECT name, sql LIKE '%AUTOINCREMENT%' FROM sqlite_master WHERE type = 'table'"
+        others = (
+            f"SELECT name, sql FROM sqlite_master WHERE type != 'table' AND sql NOT NULL UNION {counts_up}"
+        )
+    else:
+        others = "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = current_schema()"
+    found |= dict(connection.execute(text(others)).all())
+    return found | {"revision": connection.scalar(text("SELECT version_num FROM alembic_version"))}
+
+
+def test_the_migrations_make_exactly_the_tables_that_the_code_uses_and_a_new_database_gets(db):
+    def made_by(connection, revision):
+        tables.metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        migrate(connection, revision)
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        return schema(connection)
+
+    migrated = db.call(made_by, ScriptDirectory(MIGRATIONS).get_current_head())
+    assert db.call(made_by, "head") == migrated
 
 
 def test_migrations_are_named_for_their_revisions_so_that_the_last_name_is_the_newest():
