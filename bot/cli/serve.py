@@ -82,9 +82,8 @@ async def _serve(settings: Settings, config: ServerConfig, host: str, port: int)
                 structlog.get_logger().info(
                     "listening", url=_url(host, bound), github=settings.api_url, mode=settings.mode
                 )
-                # Collect garbage less often: start-up's objects stay, and a request's are short-lived.
+                # Start-up's objects stay for good, so garbage collection need not visit them.
                 gc.freeze()
-                gc.set_threshold(10_000)
                 if setup:
                     setup.started.set_result(True)
                     await setting_up.aclose()
